@@ -1,0 +1,1 @@
+"""HPC Ferry. All Python modules are internal; the command line is the stable interface."""

@@ -1,0 +1,42 @@
+"""What a folder holds."""
+
+import enum
+import stat
+from dataclasses import dataclass
+
+
+class Kind(enum.Enum):
+    FILE = "file"
+    FOLDER = "folder"
+    LINK = "link"
+    SPECIAL = "special"
+
+    @staticmethod
+    def of(st_mode: int) -> "Kind":
+        return _KINDS.get(st_mode & 0o170000, Kind.SPECIAL)
+
+
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: bytes
+    kind: Kind
+    size: int
+    mtime: int
+    mode: int
+    nanoseconds: int = 0  # past `mtime`; SFTP cannot tell, so there it is 0
+
+    @property
+    def data_size(self) -> int:
+        """The bytes that a copy carries."""
+        return self.size if self.kind is Kind.FILE else 0
+
+    def matches(self, other: "Entry") -> bool:
+        """Equal kind, size and whole second: how copies on different sides are compared."""
+        return self.kind is other.kind and self.size == other.size and self.mtime == other.mtime
+
+    def unchanged_since(self, earlier: "Entry") -> bool:
+        """How two looks at the same file are compared."""
+        return self.matches(earlier) and self.nanoseconds == earlier.nanoseconds

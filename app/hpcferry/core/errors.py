@@ -1,0 +1,105 @@
+"""Errors that say what happened and what to do, classed by what a job does about them."""
+
+from hpcferry.core.text import shown
+
+
+class FerryError(Exception):
+    def __init__(self, message: str, advice: str = "", detail: str = "") -> None:
+        super().__init__(f"{message} {advice}".strip())
+        self.message, self.advice, self.detail = message, advice, detail
+
+
+class BadInput(FerryError):
+    """What the user typed cannot be understood."""
+
+
+class Refused(FerryError):
+    """A request that cannot be carried out."""
+
+
+class FileError(FerryError):
+    """One file cannot be handled. The job goes on with the others."""
+
+    def __init__(self, path: bytes, reason: str, advice: str = "") -> None:
+        super().__init__(f"{shown(path)}: {reason}", advice)
+        self.path, self.reason = path, reason
+
+
+class NotFound(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "No such file or folder.", "Check the path.")
+
+
+class Denied(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "Permission denied.", "Check its permissions and those of its folder.")
+
+
+class NameTaken(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(
+            path,
+            "The name is taken, perhaps by one that differs only in case or accents.",
+            "Nothing was overwritten. Use another name.",
+        )
+
+
+class WriteFailed(FileError):
+    """A write was refused, and a full disk or quota may be why. Only a test write can tell."""
+
+
+class SourceChanged(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The file is still being written.", "Retry when it has stopped changing.")
+
+
+class Mismatch(FileError):
+    def __init__(self, path: bytes, what: str) -> None:
+        super().__init__(path, f"The copy's {what} differs from the source's.", "Retry; if it stays, tell the center.")
+
+
+class MustPause(FerryError):
+    """The job cannot go on until somebody acts, and then can be resumed."""
+
+
+class OutOfSpace(MustPause):
+    def __init__(self, site: str, folder: bytes) -> None:
+        super().__init__(
+            f"Nothing more can be written to {shown(folder)} on {site}: most likely its space or quota is used up.",
+            "Make room there, then resume.",
+        )
+        self.folder = folder
+
+
+class ConnectError(FerryError):
+    """There is no working login to a site."""
+
+    def __init__(self, site: str, message: str, advice: str = "", detail: str = "") -> None:
+        super().__init__(message, advice, detail)
+        self.site = site
+
+
+class Unreachable(ConnectError):
+    """The network failed. Trying again by itself is safe."""
+
+
+class LinkLost(Unreachable):
+    def __init__(self, site: str, detail: str = "") -> None:
+        super().__init__(site, f"The connection to {site} was lost.", "Check the network or VPN.", detail)
+
+
+class LoginFailed(ConnectError):
+    """The site answered, but the login did not succeed. Only the user may try again."""
+
+
+def as_ferry_error(error: BaseException) -> FerryError:
+    """Anything unforeseen, in a form that a front end can show."""
+    if isinstance(error, FerryError):
+        return error
+    import traceback
+
+    return FerryError(
+        f"Something unexpected went wrong: {type(error).__name__}: {shown(str(error))}.",
+        "Try again, and please report it if it stays.",
+        "".join(traceback.format_exception(error)),
+    )

@@ -1,0 +1,131 @@
+"""A job: what was asked for, and how far it has come."""
+
+import enum
+from dataclasses import dataclass
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.locations import THIS_COMPUTER, Location
+from hpcferry.core.text import counted, shown
+
+
+class Action(enum.Enum):
+    COPY = "copy"
+    MOVE = "move"
+
+
+class Verify(enum.Enum):
+    CHECKSUM = "checksum"
+    SIZE = "size"
+
+
+class JobState(enum.Enum):
+    RUNNING = "running"
+    WAITING = "waiting"  # for the network, for room, or for its turn; goes on by itself
+    PAUSED = "paused"
+    INTERRUPTED = "interrupted"  # its program ended
+    DONE = "done"
+    INCOMPLETE = "incomplete"  # ran to its end, but some files did not arrive
+    FAILED = "failed"  # refused, or could not begin
+    CANCELLED = "cancelled"
+
+    @property
+    def active(self) -> bool:
+        return self in (JobState.RUNNING, JobState.WAITING)
+
+    @property
+    def stopped_midway(self) -> bool:
+        return self in (JobState.PAUSED, JobState.INTERRUPTED)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.active or self.stopped_midway
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    source_site: str | None
+    sources: tuple[bytes, ...]
+    destination: Location
+    verify: Verify = Verify.CHECKSUM
+    on_conflict: OnConflict = OnConflict.ASK
+    excludes: tuple[str, ...] = ()
+    dry_run: bool = False
+    offer_update: bool = False  # ask once up front if a folder is already there
+
+    @property
+    def checksums(self) -> bool:
+        return self.verify is Verify.CHECKSUM or self.action is Action.MOVE
+
+    @property
+    def title(self) -> str:
+        first = shown(paths.basename(self.sources[0]) or self.sources[0] or b"~")
+        return first if len(self.sources) == 1 else f"{first} and {len(self.sources) - 1:,} more"
+
+    @property
+    def stops(self) -> list[str]:
+        """The places that the bytes pass on the stream route."""
+        before, after = self.source_site, self.destination.site
+        return [*([before] if before else []), THIS_COMPUTER, *([after] if after else [])]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The whole job, earlier runs included. Skipped and failed files count as dealt with."""
+
+    bytes_done: int = 0
+    bytes_total: int = 0
+    files_done: int = 0
+    files_total: int = 0
+    files_failed: int = 0
+    files_skipped: int = 0
+
+    @property
+    def fraction(self) -> float:
+        # Each file weighs a little by itself, so that a tree of empty files advances too.
+        total = self.bytes_total + 4096 * self.files_total
+        return min(1.0, (self.bytes_done + 4096 * self.files_done) / total) if total else 0.0
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    id: int
+    request: Request
+    state: JobState
+    created: float
+    progress: Progress
+    message: str = ""  # why it waits, paused or failed
+    scanning: bool = False  # the totals are still growing
+    verifying: bool = False  # all bytes are sent; checks are still running
+    rate: float = 0.0  # bytes a second
+    seconds_left: float | None = None
+    elsewhere: bool = False  # another window or command is running it
+
+    @property
+    def outcome(self) -> str:
+        """One sentence on a job that ran to its end."""
+        progress = self.progress
+        arrived = progress.files_done - progress.files_failed - progress.files_skipped
+        return outcome_text(self.request, arrived, progress.files_skipped, progress.files_failed)
+
+
+def outcome_text(request: Request, arrived: int, skipped: int, failed: int) -> str:
+    verb = "moved" if request.action is Action.MOVE else "copied"
+    if request.dry_run:
+        parts = [f"{counted(arrived, 'file')} would be {verb}"]
+    elif arrived:
+        parts = [f"{counted(arrived, 'file')} {verb} and {'verified' if request.checksums else 'size-checked'}"]
+    else:
+        parts = [f"No files {verb}"]
+    if skipped:
+        parts.append(f"{skipped:,} already there or skipped")
+    if failed:
+        parts.append(f"{failed:,} {'would fail' if request.dry_run else 'failed'}")
+    return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Failure:
+    path: bytes  # at the source
+    reason: str

@@ -1,0 +1,60 @@
+"""Paths as bytes with forward slashes, on every side and every system."""
+
+import re
+
+_DRIVE = re.compile(rb"[A-Za-z]:")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$) *(\..*)?", re.IGNORECASE)
+
+
+def join(folder: bytes, name: bytes) -> bytes:
+    return folder + name if not folder or folder.endswith(b"/") else folder + b"/" + name
+
+
+def split(path: bytes) -> tuple[bytes, bytes]:
+    """The parent and the last name. A root is its own parent and has no name."""
+    trimmed = path.rstrip(b"/")
+    if not trimmed or (trimmed != path and _DRIVE.fullmatch(trimmed)):
+        return path, b""
+    head, slash, name = trimmed.rpartition(b"/")
+    head = head.rstrip(b"/")
+    return (head + slash if not head or _DRIVE.fullmatch(head) else head), name
+
+
+def parent(path: bytes) -> bytes:
+    return split(path)[0]
+
+
+def basename(path: bytes) -> bytes:
+    return split(path)[1]
+
+
+def lineage(path: bytes) -> list[bytes]:
+    """The folders from the root down to `path` itself."""
+    line = [path]
+    while (above := parent(line[-1])) and above != line[-1]:
+        line.append(above)
+    return line[::-1]
+
+
+def contains(folder: bytes, path: bytes) -> bool:
+    return path == folder or path.startswith(join(folder, b""))
+
+
+def is_plain_name(name: bytes) -> bool:
+    """Whether joining `name` to a folder stays directly inside that folder."""
+    return name not in (b"", b".", b"..") and b"/" not in name and b"\0" not in name
+
+
+def windows_name_problem(name: bytes) -> str | None:
+    """Why Windows would refuse `name`, or would read it as something else."""
+    try:
+        text = name.decode()
+    except UnicodeDecodeError:
+        return "Windows cannot hold a name that is not valid UTF-8."
+    if re.search(r'[<>:"\\|?*\x00-\x1f]', text):
+        return 'Windows allows no control characters and none of < > : " \\ | ? * in a name.'
+    if text.endswith((".", " ")):
+        return "Windows allows no dot or space at the end of a name."
+    if _WINDOWS_DEVICE.fullmatch(text):
+        return "Windows reserves this name for a device."
+    return None

@@ -1,0 +1,79 @@
+"""The ways in which coroutines here run side by side, or beside a thread."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Run everything at once. The first error, or a cancel, stops the rest and waits for them.
+
+    asyncio.TaskGroup before Python 3.13 drops a cancel that arrives together with an error.
+    """
+    pieces = list(work)
+    if len(pieces) <= 1:
+        return [await piece for piece in pieces]
+    tasks = [asyncio.ensure_future(piece) for piece in pieces]
+    await _wait_then_stop(tasks, asyncio.FIRST_EXCEPTION)
+    return [task.result() for task in tasks]
+
+
+async def first_of(work: Iterable[Awaitable[Any]]) -> None:
+    """Run everything until one ends, then stop the rest."""
+    await _wait_then_stop([asyncio.ensure_future(piece) for piece in work], asyncio.FIRST_COMPLETED)
+
+
+async def _wait_then_stop(tasks: list[asyncio.Future[T]], when: str) -> None:
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=when)
+    finally:
+        for task in tasks:
+            task.add_done_callback(ignore_outcome)
+        if running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running)
+    for task in tasks:
+        if task in done:
+            task.result()
+
+
+def ignore_outcome(future: asyncio.Future[Any]) -> None:
+    """A done-callback for a future whose error nobody needs to hear of."""
+    if not future.cancelled():
+        future.exception()
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """Run a call that may block for long on a thread that does not keep the program from quitting."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+class Shared(Generic[T]):
+    """One task that many await. A waiter's cancel does not stop it for the others."""
+
+    def __init__(self, work: Awaitable[T]) -> None:
+        self.task = asyncio.ensure_future(work)
+        self.task.add_done_callback(ignore_outcome)
+        self.waiters = 0
+
+    async def result(self) -> T:
+        if not self.task.done():
+            self.waiters += 1
+            try:
+                await asyncio.wait([self.task])
+            finally:
+                self.waiters -= 1
+        return self.task.result()

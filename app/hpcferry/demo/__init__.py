@@ -1,0 +1,1 @@
+"""Two practice centers, embedded."""

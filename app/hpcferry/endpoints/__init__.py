@@ -1,0 +1,1 @@
+"""The file operations of one site, or of this computer."""

@@ -1,0 +1,1 @@
+"""Logged-in byte streams: SSH config, known hosts, login, and remote commands."""

@@ -1,0 +1,1 @@
+"""What this computer keeps between runs."""

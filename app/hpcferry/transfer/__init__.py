@@ -1,0 +1,1 @@
+"""Running jobs: scan, copy, verify, and carry on after an interruption."""
