@@ -1,0 +1,155 @@
+"""Reads OpenSSH's config files: for the list of hosts, and for settings where there is no `ssh` to ask."""
+
+import getpass
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hpcferry.core.errors import BadInput
+from hpcferry.core.locations import SiteName
+from hpcferry.core.text import shown
+
+Options = dict[str, list[str]]
+
+_LINE = re.compile(r"([A-Za-z0-9]+)[\s=]+(.*)")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
+_ADDING_UP = ("identityfile", "certificatefile")
+_MAX_INCLUDE_DEPTH = 16
+_MAX_BYTES = 64 << 20
+
+
+def ssh_home() -> Path:
+    """The home folder as OpenSSH finds it: from the account, not from $HOME."""
+    if sys.platform != "win32":
+        import pwd
+
+        try:
+            return Path(pwd.getpwuid(os.getuid()).pw_dir)
+        except KeyError:
+            pass
+    return Path.home()
+
+
+def user_config(chosen: Path | None) -> Path:
+    return chosen or ssh_home() / ".ssh" / "config"
+
+
+def expand_home(text: str) -> str:
+    return str(ssh_home()) + text[1:] if text == "~" or text.startswith("~/") else text
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """OpenSSH's pattern lists: `*` and `?`, and `!` to rule a name out."""
+    found = False
+    for pattern in patterns:
+        expression = re.escape(pattern.removeprefix("!")).replace(r"\*", ".*").replace(r"\?", ".")
+        if re.fullmatch(expression, name):
+            if pattern.startswith("!"):
+                return False
+            found = True
+    return found
+
+
+def read_text(path: Path) -> str:
+    """Windows editors add a byte order mark, and PowerShell's `>` writes UTF-16."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return ""
+    except OSError as error:
+        raise BadInput(f"{shown(str(path))} cannot be read: {error.strerror}.", "Check its permissions.") from error
+    if len(data) > _MAX_BYTES:
+        raise BadInput(f"{shown(str(path))} is larger than 64 MiB.", "Check that this is the right file.")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace")
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def _words(value: str) -> list[str]:
+    found = []
+    for word in _WORD.findall(value):
+        if word.startswith("#"):
+            break
+        found.append(re.sub(r"""(["'])(.*?)\1""", r"\2", word))
+    return found
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    for line in read_text(path).splitlines():
+        if match := _LINE.fullmatch(line.strip()):
+            yield match[1].lower(), match[2]
+
+
+def _included(value: str, depth: int) -> Iterator[Path]:
+    if depth >= _MAX_INCLUDE_DEPTH:
+        raise BadInput("The SSH config includes itself.", "Check its Include lines.")
+    for word in _words(value):
+        pattern = os.path.join(ssh_home() / ".ssh", expand_home(word))
+        yield from map(Path, sorted(glob.glob(pattern)))
+
+
+def host_names(path: Path, depth: int = 0) -> list[str]:
+    """Every alias that is spelled out, in the order of the file."""
+    names: list[str] = []
+    for key, value in _lines(path):
+        if key == "host":
+            names += [shown(word) for word in _words(value) if not re.search(r"[*?!]", word)]
+        elif key == "include":
+            names += [name for other in _included(value, depth) for name in host_names(other, depth + 1)]
+    return list(dict.fromkeys(names))
+
+
+def options_for(site: SiteName, path: Path) -> Options:
+    """The settings for a site, shaped like the output of `ssh -G`. The first value of each wins."""
+    options: Options = {}
+    if site.user:
+        options["user"] = [site.user]
+    if site.port:
+        options["port"] = [str(site.port)]
+    _collect(site, path, options, 0)
+    options["hostname"] = [_hostname(site, options)]
+    return options
+
+
+def _hostname(site: SiteName, options: Options) -> str:
+    return options.get("hostname", ["%h"])[0].replace("%h", site.host).lower()
+
+
+def _collect(site: SiteName, path: Path, options: Options, depth: int) -> None:
+    applies = True
+    for key, value in _lines(path):
+        if key == "host":
+            applies = matches(site.host, _words(value))
+        elif key == "match":
+            applies = _criteria_hold(site, options, _words(value))
+        elif applies and key == "include":
+            for other in _included(value, depth):
+                _collect(site, other, options, depth + 1)
+        elif applies and (key in _ADDING_UP or key not in options):
+            options.setdefault(key, []).append(value if key == "proxycommand" else " ".join(_words(value)))
+
+
+def _criteria_hold(site: SiteName, options: Options, criteria: list[str]) -> bool:
+    facts = {
+        "host": _hostname(site, options),
+        "originalhost": site.host,
+        "user": options.get("user", [getpass.getuser()])[0],
+        "localuser": getpass.getuser(),
+        "tagged": options.get("tag", [""])[0],
+    }
+    rest = iter(criteria)
+    for word in rest:
+        name = word.lower().removeprefix("!")
+        if name in ("all", "final"):
+            holds = True
+        elif name in facts:
+            holds = matches(facts[name], next(rest, "").split(","))
+        else:
+            return False  # exec, canonical and localnetwork need OpenSSH itself
+        if holds == word.startswith("!"):
+            return False
+    return True

@@ -1,0 +1,129 @@
+"""The one place that quotes and runs commands at a center."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Sequence
+
+from hpcferry.core.segments import BLOCK, Segment
+from hpcferry.core.streams import ByteStream
+from hpcferry.core.tasks import Shared
+from hpcferry.ssh.connection import Connection
+
+_START_SECONDS = 10
+_MAX_OUTPUT = 4 << 20
+_MAX_BATCH_BYTES = 60_000  # well below any system's limit for one command
+_DIGEST = re.compile(rb"^\\?([0-9a-f]{64}) ", re.MULTILINE)
+_EMPTY_DIGEST = b"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+# OpenSSL uses the processor's SHA instructions, which sha256sum often does not.
+_FIND_HASHER = b"""LC_ALL=C; export LC_ALL
+for hasher in 'openssl dgst -sha256 -r' sha256sum 'shasum -a 256'; do
+  case "$($hasher </dev/null)" in %s*) echo ready; break;; esac
+done""" % (_EMPTY_DIGEST,)
+
+
+def quote(word: bytes) -> bytes:
+    return b"'" + word.replace(b"'", b"'\\''") + b"'"
+
+
+class Shell:
+    """A POSIX `sh` that reads our commands from its input.
+
+    The user's login shell only ever sees the word `sh`, so it may be bash, zsh or tcsh.
+    Paths are absolute, so none can be taken for an option.
+    Every method returns None when the shell cannot do the job; the caller then uses SFTP.
+    """
+
+    def __init__(self, stream: ByteStream) -> None:
+        self._stream = stream
+        self._output = b""
+        self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}  # by end mark, oldest first
+        self._ended = False
+        self._batch: tuple[list[bytes], Shared[list[bytes] | None]] | None = None
+        self._batch_bytes = 0
+        self._turns = asyncio.Semaphore(2)  # one batch runs while the next travels
+        stream.start(self._received, self._end)
+
+    @staticmethod
+    async def open(connection: Connection) -> "Shell | None":
+        if not (stream := await connection.open_command("sh")):
+            return None
+        shell = Shell(stream)
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                if (await shell._run(_FIND_HASHER) or b"").rstrip().endswith(b"ready"):
+                    return shell
+        except TimeoutError:
+            pass
+        shell._end()
+        return None
+
+    async def digests(self, path: bytes, segments: Sequence[Segment]) -> list[bytes] | None:
+        """SHA-256 of each segment."""
+        found: list[bytes] = []
+        # A few segments at a time, so that other files get their turn and a cancel takes effect.
+        for first in range(0, len(segments), 16):
+            part = segments[first : first + 16]
+            script = b'f=%s; test -f "$f" && test -r "$f" && {\n%s\n}' % (
+                quote(path),
+                b"\n".join(
+                    b'dd if="$f" bs=%d skip=%d count=%d | $hasher' % (BLOCK, one.start // BLOCK, -(-one.size // BLOCK))
+                    for one in part
+                ),
+            )
+            if (digests := await self._digests_from(script, len(part))) is None:
+                return None
+            found += digests
+        return found
+
+    async def digest(self, path: bytes) -> bytes | None:
+        """SHA-256 of a whole file. Files that ask at about the same time share one command."""
+        if b"\n" in path:
+            return None  # it could pass for a second line of output
+        if self._batch is None or self._batch_bytes > _MAX_BATCH_BYTES:
+            fresh: list[bytes] = []
+            self._batch, self._batch_bytes = (fresh, Shared(self._run_batch(fresh))), 0
+        words, running = self._batch
+        place = len(words)
+        words.append(quote(path))
+        self._batch_bytes += len(words[-1]) + 1
+        digests = await running.result()
+        return digests[place] if digests else None
+
+    async def _run_batch(self, words: list[bytes]) -> list[bytes] | None:
+        async with self._turns:
+            if self._batch and self._batch[0] is words:
+                self._batch = None
+            return await self._digests_from(b"$hasher " + b" ".join(words), len(words))
+
+    async def flush(self, path: bytes) -> bool:
+        return (await self._run(b"sync %s && echo flushed" % quote(path)) or b"").strip() == b"flushed"
+
+    async def _digests_from(self, script: bytes, expected: int) -> list[bytes] | None:
+        found = _DIGEST.findall(await self._run(script) or b"")
+        return [bytes.fromhex(digest.decode()) for digest in found] if len(found) == expected else None
+
+    async def _run(self, script: bytes) -> bytes | None:
+        if self._ended:
+            return None
+        mark = secrets.token_hex(12).encode()
+        self._waiting[mark + b"\n"] = reply = asyncio.get_running_loop().create_future()
+        self._stream.write(b"{ %s\n} </dev/null 2>/dev/null; echo %s\n" % (script, mark))
+        return await reply
+
+    def _received(self, data: bytes) -> None:
+        self._output += data
+        while self._waiting and (mark := next(iter(self._waiting))) in self._output:
+            output, _, self._output = self._output.partition(mark)
+            if not (reply := self._waiting.pop(mark)).done():
+                reply.set_result(output)
+        if len(self._output) > _MAX_OUTPUT:
+            self._end()
+
+    def _end(self) -> None:
+        self._ended, self._output = True, b""
+        self._stream.close()
+        for reply in self._waiting.values():
+            if not reply.done():
+                reply.set_result(None)
+        self._waiting.clear()

@@ -1,0 +1,124 @@
+"""What an SSH connection runs over: a TCP socket, a jump host's channel, or a ProxyCommand."""
+
+import contextlib
+import io
+import socket
+import subprocess
+import threading
+from collections.abc import Callable
+
+import paramiko
+
+from hpcferry.core.errors import Unreachable
+from hpcferry.core.text import shown, shown_lines
+from hpcferry.ssh.config import HostConfig
+
+BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
+CONNECT_SECONDS = 15
+_READ_AHEAD = 256 << 10
+
+
+class Wire:
+    """The socket as paramiko sees it. It reads ahead, and counts what arrives for the watchdog.
+
+    paramiko makes two small reads for each packet, and each one gives up the interpreter lock.
+    """
+
+    def __init__(self, carrier: socket.socket | paramiko.Channel) -> None:
+        self._carrier = carrier
+        self._buffer = io.BytesIO()
+        self._closed = False  # paramiko reads this attribute of its socket
+        self.arrivals = 0
+        self.send = carrier.send
+        self.settimeout = carrier.settimeout
+
+    def recv(self, size: int) -> bytes:
+        if data := self._buffer.read(size):
+            return data
+        self._buffer = io.BytesIO(self._carrier.recv(_READ_AHEAD))
+        self.arrivals += 1
+        return self._buffer.read(size)
+
+    def complaint(self) -> str:
+        """What the carrier itself had to say about a failure."""
+        return ""
+
+    def close(self) -> None:
+        self._closed = True
+        with contextlib.suppress(*BROKEN):
+            if isinstance(self._carrier, socket.socket):
+                self._carrier.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
+        with contextlib.suppress(*BROKEN):
+            self._carrier.close()
+
+
+class CommandWire(Wire):
+    """A ProxyCommand behind a socket pair, because Windows cannot wait on a pipe with a timeout."""
+
+    def __init__(self, command: str) -> None:
+        ours, self._theirs = socket.socketpair()
+        super().__init__(ours)
+        pipe = subprocess.PIPE
+        # The command is the user's own, and OpenSSH gives it to a shell too.
+        self._process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        self._errors = b""
+        self._listener = _start(self._keep_errors)
+        _start(self._run)
+
+    def _keep_errors(self) -> None:
+        assert self._process.stderr
+        with contextlib.suppress(OSError, ValueError):
+            while data := self._process.stderr.read(4096):
+                self._errors = (self._errors + data)[-1000:]
+
+    def _feed(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError, ValueError), self._process.stdin as stdin:
+            while data := self._theirs.recv(_READ_AHEAD):
+                while data:
+                    data = data[stdin.write(data) :]
+
+    def _run(self) -> None:
+        assert self._process.stdout
+        _start(self._feed)
+        with contextlib.suppress(OSError), self._process, self._theirs:
+            while data := self._process.stdout.read(_READ_AHEAD):
+                self._theirs.sendall(data)
+            self._listener.join(1)
+            self._theirs.shutdown(socket.SHUT_RDWR)
+
+    def complaint(self) -> str:
+        return shown_lines(self._errors)
+
+    def close(self) -> None:
+        super().close()
+        self._process.terminate()
+
+
+def _start(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
+    where = f"{shown(host.hostname)} (port {host.port})"
+    advice = "Check the host name and port, your network, and whether this site needs its VPN."
+    if jump:
+        try:
+            target, origin = (host.hostname, host.port), ("127.0.0.1", 0)
+            return Wire(jump.open_channel("direct-tcpip", target, origin, 16 << 20, timeout=CONNECT_SECONDS))
+        except BROKEN as error:
+            raise Unreachable(host.site, f"The jump host cannot reach {where}.", advice, shown(str(error))) from error
+    if host.proxy_command:
+        return CommandWire(host.proxy_command)
+    try:
+        carrier = socket.create_connection((host.hostname, host.port), CONNECT_SECONDS)
+    except (socket.gaierror, UnicodeError) as error:
+        raise Unreachable(host.site, f"The host {shown(host.hostname)} was not found.", advice, str(error)) from error
+    except ConnectionRefusedError as error:
+        raise Unreachable(host.site, f"{where} refused the connection.", advice, str(error)) from error
+    except OSError as error:
+        raise Unreachable(host.site, f"{where} does not answer.", advice, str(error)) from error
+    carrier.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return Wire(carrier)
