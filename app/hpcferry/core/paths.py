@@ -1,6 +1,7 @@
 """Paths as bytes with forward slashes, on every side and every system."""
 
 import re
+from collections.abc import Callable, Collection
 
 _DRIVE = re.compile(rb"[A-Za-z]:")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$) *(\..*)?", re.IGNORECASE)
@@ -36,8 +37,11 @@ def lineage(path: bytes) -> list[bytes]:
     return line[::-1]
 
 
-def contains(folder: bytes, path: bytes) -> bool:
-    return path == folder or path.startswith(join(folder, b""))
+def overlap_test(among: Collection[bytes]) -> Callable[[bytes], bool]:
+    """Tells whether a path is one of `among`, lies inside one, or holds one."""
+    named = set(among)
+    above = {folder for path in among for folder in lineage(path)}
+    return lambda path: path in above or not named.isdisjoint(lineage(path))
 
 
 def is_plain_name(name: bytes) -> bool:

@@ -78,6 +78,11 @@ class Connection:
         finally:
             self._question = None
 
+    @property
+    def alive(self) -> bool:
+        # paramiko ends its channels a moment before it calls the transport inactive.
+        return not self.closed and all(transport.is_active() and not wire.ended for transport, wire in self._hops)
+
     async def open_sftp(self) -> ByteStream | None:
         """None if the server grants no further channel, or has no SFTP."""
         return await self._open(lambda channel: channel.invoke_subsystem("sftp"))
@@ -97,7 +102,7 @@ class Connection:
                 channel = transport.open_session()
                 start(channel)
             except BROKEN as error:
-                if self.closed or not transport.is_active():
+                if not self.alive:
                     raise LinkLost(self.host.site) from error
                 return None
             return ChannelStream(channel)

@@ -20,6 +20,8 @@ _FIND_HASHER = b"""LC_ALL=C; export LC_ALL
 for hasher in 'openssl dgst -sha256 -r' sha256sum 'shasum -a 256'; do
   case "$($hasher </dev/null)" in %s*) echo ready; break;; esac
 done""" % (_EMPTY_DIGEST,)
+# A failed read must not hash like a failed read elsewhere.
+_HASH_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; } | $hasher'
 
 
 def quote(word: bytes) -> bytes:
@@ -66,10 +68,7 @@ class Shell:
             part = segments[first : first + 16]
             script = b'f=%s; test -f "$f" && test -r "$f" && {\n%s\n}' % (
                 quote(path),
-                b"\n".join(
-                    b'dd if="$f" bs=%d skip=%d count=%d | $hasher' % (BLOCK, one.start // BLOCK, -(-one.size // BLOCK))
-                    for one in part
-                ),
+                b"\n".join(_HASH_RANGE % (BLOCK, one.start // BLOCK, -(-one.size // BLOCK)) for one in part),
             )
             if (digests := await self._digests_from(script, len(part))) is None:
                 return None

@@ -29,13 +29,18 @@ class Wire:
         self._buffer = io.BytesIO()
         self._closed = False  # paramiko reads this attribute of its socket
         self.arrivals = 0
+        self.ended = False
         self.send = carrier.send
         self.settimeout = carrier.settimeout
 
     def recv(self, size: int) -> bytes:
         if data := self._buffer.read(size):
             return data
-        self._buffer = io.BytesIO(self._carrier.recv(_READ_AHEAD))
+        try:
+            data = self._carrier.recv(_READ_AHEAD)
+        except ConnectionError:
+            data = b""
+        self._buffer, self.ended = io.BytesIO(data), not data
         self.arrivals += 1
         return self._buffer.read(size)
 

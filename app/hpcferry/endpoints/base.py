@@ -1,0 +1,114 @@
+"""What every endpoint can do. Paths are absolute bytes, and a link at the end of one is never followed."""
+
+import abc
+from collections.abc import Sequence
+from typing import Protocol
+
+from hpcferry.core.entries import Entry
+from hpcferry.core.errors import NotFound
+from hpcferry.core.segments import Segment
+
+
+class Reader(Protocol):
+    async def read(self, offset: int, size: int) -> bytes:
+        """Fewer bytes only at the end of the file. Many reads may run at once."""
+
+    def release(self) -> None:
+        """Let go of the file without waiting."""
+
+
+class Writer(Protocol):
+    async def write(self, offset: int, data: bytes) -> None:
+        """Many writes may run at once, in any order."""
+
+    async def close(self) -> None:
+        """Some file systems report a failed write only here."""
+
+    def release(self) -> None:
+        """Let go of the file without waiting. Does nothing after `close`."""
+
+
+class Endpoint(abc.ABC):
+    """Failures raise `FileError`, or `LinkLost`."""
+
+    label: str
+    replaces_atomically: bool
+    files_at_once: int
+    has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
+
+    async def find(self, path: bytes) -> Entry | None:
+        try:
+            return await self.stat(path)
+        except NotFound:
+            return None
+
+    def name_problem(self, name: bytes) -> str | None:
+        """Why a file here cannot have this name, where that is known beforehand."""
+        return None
+
+    @abc.abstractmethod
+    async def resolve(self, path: bytes) -> bytes:
+        """The absolute path, free of links, of something that exists. Takes `~` and relative paths."""
+
+    @abc.abstractmethod
+    async def stat(self, path: bytes) -> Entry: ...
+
+    @abc.abstractmethod
+    async def list_folder(self, path: bytes) -> list[Entry]: ...
+
+    @abc.abstractmethod
+    async def free_space(self, path: bytes) -> int | None: ...
+
+    @abc.abstractmethod
+    async def read_link(self, path: bytes) -> bytes: ...
+
+    @abc.abstractmethod
+    async def make_link(self, path: bytes, target: bytes) -> None: ...
+
+    @abc.abstractmethod
+    async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...
+
+    @abc.abstractmethod
+    async def remove(self, path: bytes) -> None: ...
+
+    @abc.abstractmethod
+    async def remove_folder(self, path: bytes) -> None:
+        """Only an empty one."""
+
+    @abc.abstractmethod
+    async def rename(self, old: bytes, new: bytes) -> None:
+        """Never overwrites."""
+
+    @abc.abstractmethod
+    async def replace(self, old: bytes, new: bytes) -> None:
+        """Only where `replaces_atomically`."""
+
+    @abc.abstractmethod
+    async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
+        """For files and folders."""
+
+    @abc.abstractmethod
+    async def set_link_time(self, path: bytes, mtime: int) -> None: ...
+
+    @abc.abstractmethod
+    async def open_reader(self, path: bytes, size: int) -> Reader:
+        """`size` is how much will be read, as a hint."""
+
+    @abc.abstractmethod
+    async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
+        """A created file must not exist yet, and only its owner can read it."""
+
+    @abc.abstractmethod
+    async def flush(self, path: bytes) -> bool:
+        """Force a file and its name onto the disk. False if there is no way to."""
+
+    @abc.abstractmethod
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        """SHA-256 of segments of a file of `size` bytes, without carrying them. None where that cannot be done.
+
+        At a site this is the shell's view, which may show other files than SFTP does.
+        """
+
+    @abc.abstractmethod
+    async def settle(self) -> None:
+        """Wait until requests that were abandoned by a cancel can have no further effect."""

@@ -1,0 +1,300 @@
+"""This computer as an endpoint. Every call to the disk runs on a thread."""
+
+import asyncio
+import contextlib
+import errno
+import hashlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
+from hpcferry.core.locations import THIS_COMPUTER
+from hpcferry.core.segments import BLOCK, Segment
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint, Reader, Writer
+
+T = TypeVar("T")
+
+# O_NONBLOCK: a file that was swapped for a FIFO after the scan must not hang the open.
+_OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_NO_ROOM = (errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC))
+
+
+class LocalEndpoint(Endpoint):
+    label = THIS_COMPUTER
+    replaces_atomically = True
+    has_one_view = True
+
+    def __init__(self) -> None:
+        self.files_at_once = _open_file_limit() // 4
+        self._threads = ThreadPoolExecutor(8, "disk")
+        self._running: set[Future[Any]] = set()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+    def start(self, call: Callable[[], T]) -> Future[T]:
+        future = self._threads.submit(call)
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return future
+
+    async def call(self, path: bytes, call: Callable[[], T]) -> T:
+        try:
+            return await asyncio.wrap_future(self.start(call))
+        except OSError as error:
+            raise _file_error(path, error) from error
+
+    async def settle(self) -> None:
+        for future in self._running.copy():
+            while not future.done():  # noqa: ASYNC110 - awaiting it would let a cancel reach another job's call
+                await asyncio.sleep(0.01)
+
+    def name_problem(self, name: bytes) -> str | None:
+        return paths.windows_name_problem(name) if sys.platform == "win32" else None
+
+    async def resolve(self, path: bytes) -> bytes:
+        real = await self.call(path, lambda: os.path.realpath(os.path.expanduser(path), strict=True))
+        return real.replace(os.sep.encode(), b"/")
+
+    async def stat(self, path: bytes) -> Entry:
+        return _entry(paths.basename(path), await self.call(path, lambda: os.lstat(path)))
+
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        def scan() -> list[Entry]:
+            entries = []
+            with os.scandir(path) as found:
+                for item in found:
+                    with contextlib.suppress(FileNotFoundError):  # gone since
+                        entries.append(_entry(item.name, os.lstat(item.path)))
+            return entries
+
+        return await self.call(path, scan)
+
+    async def free_space(self, path: bytes) -> int | None:
+        with contextlib.suppress(FileError):
+            return (await self.call(path, lambda: shutil.disk_usage(os.fsdecode(path)))).free
+        return None
+
+    async def read_link(self, path: bytes) -> bytes:
+        return await self.call(path, lambda: os.readlink(path))
+
+    async def make_link(self, path: bytes, target: bytes) -> None:
+        await self.call(path, lambda: os.symlink(target, path))
+
+    async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
+        await self.call(path, lambda: os.mkdir(path, mode))
+
+    async def remove(self, path: bytes) -> None:
+        await self.call(path, lambda: _remove(path))
+
+    async def remove_folder(self, path: bytes) -> None:
+        await self.call(path, lambda: os.rmdir(path))
+
+    async def trash(self, path: bytes) -> None:
+        def send() -> None:
+            from send2trash import send2trash
+
+            send2trash(os.fsdecode(os.path.normpath(path)))
+
+        try:
+            await self.call(path, send)
+        except FileError as error:
+            raise FileError(path, f"It cannot be moved to the trash. {error.reason}", "It was not deleted.") from error
+
+    async def rename(self, old: bytes, new: bytes) -> None:
+        await self.call(new, lambda: _rename_to_free_name(old, new))
+
+    async def replace(self, old: bytes, new: bytes) -> None:
+        await self.call(new, lambda: os.replace(old, new))
+
+    async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
+        def apply() -> None:
+            if mtime is not None:
+                os.utime(path, (mtime, mtime))
+            if mode is not None:
+                os.chmod(path, mode)
+
+        await self.call(path, apply)
+
+    async def set_link_time(self, path: bytes, mtime: int) -> None:
+        if os.utime not in os.supports_follow_symlinks:
+            raise FileError(path, "This system cannot set the time of a link.")
+        await self.call(path, lambda: os.utime(path, (mtime, mtime), follow_symlinks=False))
+
+    async def open_reader(self, path: bytes, size: int) -> Reader:
+        return await _LocalFile(self, path).open(os.O_RDONLY)
+
+    async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
+        return await _LocalFile(self, path).open(os.O_WRONLY | (os.O_CREAT | os.O_EXCL if create else 0))
+
+    async def flush(self, path: bytes) -> bool:
+        def sync() -> None:
+            if sys.platform != "win32":  # there only a file that is open for writing can be, as ours were
+                for one in (path, paths.parent(path)):
+                    descriptor = os.open(one, os.O_RDONLY)
+                    try:
+                        os.fsync(descriptor)
+                    finally:
+                        os.close(descriptor)
+
+        await self.call(path, sync)
+        return True
+
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        file = await _LocalFile(self, path).open(os.O_RDONLY)
+        try:
+            return [await file.digest(segment) for segment in segments]
+        finally:
+            file.release()
+
+
+class _LocalFile:
+    """The lock keeps a call that outlives its cancelled caller from reaching a reused descriptor."""
+
+    def __init__(self, endpoint: LocalEndpoint, path: bytes) -> None:
+        self._endpoint, self._path = endpoint, path
+        self._lock = threading.Lock()
+        self._descriptor = -1
+        self._released = False
+
+    async def open(self, flags: int) -> "_LocalFile":
+        def start() -> None:
+            if not self._released:
+                self._descriptor = os.open(self._path, flags | _OPEN_FLAGS, 0o600)
+
+        try:
+            await self._locked(start)
+        except BaseException:
+            self.release()
+            raise
+        return self
+
+    async def _locked(self, call: Callable[[], T]) -> T:
+        def run() -> T:
+            with self._lock:
+                return call()
+
+        return await self._endpoint.call(self._path, run)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        os.lseek(self._descriptor, offset, os.SEEK_SET)
+        data = b""
+        while len(data) < size and (more := os.read(self._descriptor, size - len(data))):
+            data += more
+        return data
+
+    async def read(self, offset: int, size: int) -> bytes:
+        return await self._locked(lambda: self._read(offset, size))
+
+    async def digest(self, segment: Segment) -> bytes:
+        def compute() -> bytes:
+            hasher = hashlib.sha256()
+            for offset in range(segment.start, segment.end, BLOCK):
+                hasher.update(self._read(offset, min(BLOCK, segment.end - offset)))
+            return hasher.digest()
+
+        return await self._locked(compute)
+
+    async def write(self, offset: int, data: bytes) -> None:
+        def put() -> None:
+            os.lseek(self._descriptor, offset, os.SEEK_SET)
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+
+        await self._locked(put)
+
+    async def close(self) -> None:
+        def finish() -> None:
+            # Without this, a laptop that loses power can come back with the name but not the bytes.
+            os.fsync(self._descriptor)
+            self._close()
+
+        await self._locked(finish)
+
+    def _close(self) -> None:
+        descriptor, self._descriptor, self._released = self._descriptor, -1, True
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def release(self) -> None:
+        def finish() -> None:
+            with self._lock, contextlib.suppress(OSError):
+                self._close()
+
+        if not self._released:
+            self._released = True
+            self._endpoint.start(finish)
+
+
+def _entry(name: bytes, status: os.stat_result) -> Entry:
+    seconds, nanoseconds = divmod(status.st_mtime_ns, 10**9)
+    kind, mode = Kind.of(status.st_mode), status.st_mode & 0o7777
+    if sys.platform == "win32":
+        if status.st_reparse_tag == 0xA0000003:  # a junction is a link to a folder
+            kind = Kind.LINK
+        mode &= 0o755  # Windows calls everything writable by all
+    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds)
+
+
+def _remove(path: bytes) -> None:
+    try:
+        os.unlink(path)
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+        os.chmod(path, 0o600)  # Windows deletes no read-only file
+        os.unlink(path)
+
+
+def _rename_to_free_name(old: bytes, new: bytes) -> None:
+    if sys.platform != "win32":  # there a rename never overwrites
+        try:
+            os.link(old, new, follow_symlinks=False)
+        except (OSError, NotImplementedError):
+            # A folder, a disk without hard links, or a taken name.
+            if os.path.lexists(new):
+                raise FileExistsError from None
+        else:
+            try:
+                os.unlink(old)
+            except OSError:
+                os.unlink(new)
+                raise
+            return
+    os.rename(old, new)
+
+
+def _file_error(path: bytes, error: OSError) -> FileError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return NotFound(path)
+    if isinstance(error, PermissionError):
+        return Denied(path)
+    if isinstance(error, FileExistsError):
+        return NameTaken(path)
+    reason = f"{shown(error.strerror or str(error))}."
+    if error.errno in _NO_ROOM:
+        return WriteFailed(path, reason, "Make room on this disk.")
+    if error.errno in (errno.EINVAL, errno.EILSEQ, errno.ENAMETOOLONG):
+        return FileError(path, f"This disk cannot hold that name. {reason}", "Rename it, or use another disk.")
+    return FileError(path, reason)
+
+
+def _open_file_limit() -> int:
+    if sys.platform == "win32":
+        return 2048
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < 4096:  # macOS starts at 256
+        soft = 4096 if hard < 0 else min(hard, 4096)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return soft if soft > 0 else 4096

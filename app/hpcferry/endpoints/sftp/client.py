@@ -1,0 +1,216 @@
+"""One SFTP session: many requests in flight, matched to their replies by id."""
+
+import asyncio
+import collections
+import contextlib
+import re
+from collections.abc import Callable
+
+from hpcferry.core.errors import Denied, FerryError, FileError, LinkLost, LoginFailed, NotFound, WriteFailed
+from hpcferry.core.streams import ByteStream
+from hpcferry.core.text import shown, shown_lines
+from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, Status, Type, header, string
+
+# Enough to fill OpenSSH's 2 MiB window; more would only make browsing wait where it shares the channel.
+_BYTES_IN_FLIGHT = 4 << 20
+_SAFE_REQUEST = 32 << 10
+_LARGEST_REQUEST = 255 << 10
+_GREETING_SECONDS = 60
+_MAX_CHATTER = 64 << 10
+_VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
+
+Reply = asyncio.Future[Packet]
+
+
+class SftpClient:
+    def __init__(self, site: str, stream: ByteStream) -> None:
+        self.site = site
+        self.extensions: set[bytes] = set()
+        self.read_size = self.write_size = _SAFE_REQUEST
+        self.max_handles = 512
+        self.open_files = 0
+        self.queued_bytes = 0  # in flight, or waiting to be
+        self.on_end: Callable[[], None] = lambda: None
+        self._stream = stream
+        self._loop = asyncio.get_running_loop()
+        self._framer = Framer()
+        self._greeting: asyncio.Future[Packet | None] = self._loop.create_future()
+        self._chatter = b""
+        self._in_step = False
+        self._next_id = 0
+        self._pending: dict[int, tuple[Reply, int]] = {}
+        self._backlog: collections.deque[tuple[Reply, int, bytes, bytes | memoryview, int]] = collections.deque()
+        self._in_flight = 0
+        self._outgoing: list[bytes | memoryview] = []
+        self._ended: FerryError | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self._ended is not None
+
+    async def start(self) -> None:
+        self._stream.start(self._received, self.close)
+        self._stream.write(header(Type.INIT, 3, 0))
+        try:
+            await asyncio.wait([self._greeting], timeout=_GREETING_SECONDS)
+            greeting = self._greeting.result() if self._greeting.done() else None
+            if not greeting or greeting.number != 3:
+                raise self._no_greeting()
+            while not greeting.exhausted:
+                self.extensions.add(greeting.string())
+                greeting.string()
+            await self._learn_limits()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Malformed):
+                raise self.violation(error) from error
+            raise
+
+    def _no_greeting(self) -> LoginFailed:
+        said = f" It printed: “{shown_lines(self._chatter[:300])}”" if self._chatter.strip() else ""
+        return LoginFailed(
+            self.site,
+            f"The login to {self.site} worked, but SFTP did not start.{said}",
+            "Check that your start-up files there (such as ~/.bashrc) ask nothing and start no other shell, "
+            "and that this host is meant for file transfers.",
+        )
+
+    async def _learn_limits(self) -> None:
+        if b"limits@openssh.com" not in self.extensions:
+            return
+        with contextlib.suppress(FileError):
+            reply = await self.request(Type.EXTENDED, string(b"limits@openssh.com"))
+            limits = self.expect(reply, Type.EXTENDED_REPLY, b"")
+            limits.u64()
+            self.read_size = min(limits.u64() or _SAFE_REQUEST, _LARGEST_REQUEST)
+            self.write_size = min(limits.u64() or _SAFE_REQUEST, _LARGEST_REQUEST)
+            self.max_handles = limits.u64() or self.max_handles
+
+    def request(
+        self, kind: int, body: bytes, data: bytes | memoryview = b"", *, weight: int = 0, urgent: bool = False
+    ) -> Reply:
+        """Requests go out in order, except that urgent ones pass those held back. `weight` is the file data moved."""
+        if self._ended:
+            raise self._ended.with_traceback(None)
+        reply: Reply = self._loop.create_future()
+        self.queued_bytes += weight
+        if urgent or (not self._backlog and self._in_flight < _BYTES_IN_FLIGHT):
+            self._send(reply, kind, body, data, weight)
+        else:
+            self._backlog.append((reply, kind, body, data, weight))
+        return reply
+
+    def close_handle(self, handle: bytes) -> None:
+        """Without waiting for the answer."""
+        if not self._ended:
+            self.request(Type.CLOSE, string(handle))
+
+    def _send(self, reply: Reply, kind: int, body: bytes, data: bytes | memoryview, weight: int) -> None:
+        self._next_id = number = (self._next_id + 1) & 0xFFFFFFFF
+        self._pending[number] = reply, weight
+        self._in_flight += weight
+        if not self._outgoing:
+            # Each SSH packet costs the same, so all that this turn of the loop asks goes out together.
+            self._loop.call_soon(self._flush)
+        self._outgoing += header(kind, number, len(body) + len(data)), body, data
+
+    def _flush(self) -> None:
+        outgoing, self._outgoing = self._outgoing, []
+        self._stream.write(b"".join(outgoing))
+
+    def _received(self, data: bytes) -> None:
+        if self._ended:
+            return
+        try:
+            for packet in self._framer.feed(data if self._in_step else self._past_chatter(data)):
+                self._dispatch(packet)
+        except Malformed as error:
+            self.violation(error)
+        while self._backlog and self._in_flight < _BYTES_IN_FLIGHT:
+            reply, kind, body, payload, weight = self._backlog.popleft()
+            if reply.cancelled() and kind != Type.CLOSE:
+                self.queued_bytes -= weight
+            else:
+                self._send(reply, kind, body, payload, weight)
+
+    def _past_chatter(self, data: bytes) -> bytes:
+        """Start-up files such as .bashrc may print before the server's first packet."""
+        self._chatter += data
+        if match := _VERSION_PACKET.search(self._chatter):
+            self._in_step = True
+            data, self._chatter = self._chatter[match.start() :], self._chatter[: match.start()]
+            return data
+        if len(self._chatter) > _MAX_CHATTER:
+            self.close()
+        return b""
+
+    def _dispatch(self, packet: Packet) -> None:
+        if not self._greeting.done():
+            self._greeting.set_result(packet)
+            return
+        if not (waiting := self._pending.pop(packet.number, None)):
+            raise Malformed("a reply answers no request")
+        reply, weight = waiting
+        self._in_flight -= weight
+        self.queued_bytes -= weight
+        if not reply.cancelled():
+            reply.set_result(packet)
+        elif packet.kind == Type.HANDLE:
+            self.close_handle(packet.string())
+
+    def expect(self, reply: Packet, kind: Type, path: bytes, *, writing: bool = False) -> Packet:
+        """The reply if it is of this kind and no error; else raises what went wrong with `path`."""
+        if reply.kind != Type.STATUS:
+            if reply.kind != kind:
+                raise self.violation(Malformed(f"a reply has the type {reply.kind}, not {kind}"))
+            return reply
+        try:
+            code = reply.u32()
+            if code == Status.OK and kind is Type.STATUS:
+                return reply
+            text = b"" if reply.exhausted else reply.string()
+        except Malformed as error:
+            raise self.violation(error) from error
+        raise _status_error(code, shown(text[:200]), path, writing)
+
+    def violation(self, error: Malformed) -> FerryError:
+        """Ends the session, since nothing that follows can be trusted."""
+        failure = LoginFailed(self.site, f"{self.site} does not speak SFTP properly: {error}.", "Tell the center.")
+        self.close(failure)
+        return failure
+
+    def close(self, reason: FerryError | None = None) -> None:
+        if self._ended:
+            return
+        self._ended = reason or LinkLost(self.site)
+        self._stream.close()
+        if not self._greeting.done():
+            self._greeting.set_result(None)
+        for reply, *_ in (*self._pending.values(), *self._backlog):
+            if not reply.done():
+                reply.set_exception(self._ended)
+                reply.exception()  # nobody may be waiting for this one
+        self._pending.clear()
+        self._backlog.clear()
+        self.on_end()
+
+
+class EndOfFile(FileError):
+    """There is nothing more to read or list."""
+
+
+def _status_error(code: int, text: str, path: bytes, writing: bool) -> FileError:
+    if code == Status.EOF:
+        return EndOfFile(path, "The server reported the end of the file.")
+    if code == Status.NO_SUCH_FILE:
+        return NotFound(path)
+    if code == Status.PERMISSION_DENIED:
+        return Denied(path)
+    if code == Status.BAD_MESSAGE:  # OpenSSH's word for ENAMETOOLONG and EINVAL
+        return FileError(path, "The server cannot hold that name, or it is too long.", "Rename it.")
+    if code == Status.UNSUPPORTED:
+        return FileError(path, "The server does not support this operation.")
+    said = f": “{text}”" if text and text != "Failure" else " without saying why"
+    if writing:
+        return WriteFailed(path, f"The server refused to write{said}.", "Check space and quota there, then retry.")
+    return FileError(path, f"The server refused{said}.")

@@ -1,0 +1,239 @@
+"""A site as an endpoint."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry
+from hpcferry.core.errors import FileError, NameTaken, WriteFailed
+from hpcferry.core.segments import BLOCK, Segment
+from hpcferry.core.tasks import Shared, all_of
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint, Reader, Writer
+from hpcferry.endpoints.draft import discard, temporary_name
+from hpcferry.endpoints.sftp import packets
+from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
+from hpcferry.endpoints.sftp.file import SftpFile, open_handle
+from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Type, string
+from hpcferry.endpoints.sftp.session import Session
+
+T = TypeVar("T")
+
+MAX_FOLDER_ENTRIES = 5_000_000
+_POSIX_RENAME = b"posix-rename@openssh.com"
+
+
+class SftpEndpoint(Endpoint):
+    """With `browsing`, requests use the browsing channel and pass any bulk data that waits there."""
+
+    def __init__(self, session: Session, *, browsing: bool = False) -> None:
+        self._session, self._browsing = session, browsing
+        self._clients = [session.browsing] if browsing else session.data
+        self._extensions = session.browsing.extensions
+        self._turn = 0
+        self.label = session.site
+        self.replaces_atomically = _POSIX_RENAME in self._extensions
+        # A copy within one site holds two handles for each file, and folders need some too.
+        self.files_at_once = sum(max(1, min(256, client.max_handles // 3)) for client in self._clients)
+
+    def _client(self) -> SftpClient:
+        """Take turns, but go around a channel that is full of a big file."""
+        self._turn += 1
+        client = self._clients[self._turn // 32 % len(self._clients)]
+        return client if client.queued_bytes < BLOCK else min(self._clients, key=lambda one: one.queued_bytes)
+
+    async def _ask(self, kind: Type, path: bytes, body: bytes, answer: Type, read: Callable[[Packet], T]) -> T:
+        client = self._client()
+        reply = await client.request(kind, body, urgent=self._browsing)
+        try:
+            return read(client.expect(reply, answer, path))
+        except Malformed as error:
+            raise client.violation(error) from error
+
+    async def _do(self, kind: Type, path: bytes, body: bytes) -> None:
+        client = self._client()
+        client.expect(await client.request(kind, body, urgent=self._browsing), Type.STATUS, path)
+
+    async def _create(self, kind: Type, path: bytes, body: bytes) -> None:
+        client = self._client()
+        try:
+            client.expect(await client.request(kind, body, urgent=self._browsing), Type.STATUS, path, writing=True)
+        except WriteFailed as error:
+            # SFTP has one code for a taken name and a full disk.
+            if await self.find(path):
+                raise NameTaken(path) from error
+            raise
+
+    async def resolve(self, path: bytes) -> bytes:
+        # Relative paths start in the home folder.
+        relative = b"." + path[1:] if path == b"~" or path.startswith(b"~/") else path or b"."
+        real = await self._ask(Type.REALPATH, path, string(relative), Type.NAME, _one_name)
+        if not real.startswith(b"/") or b"\0" in real or b".." in real.split(b"/"):
+            raise FileError(path, f"The server resolves it to “{shown(real)}”, which is no absolute path.")
+        await self.stat(real)  # REALPATH lets the last name be missing
+        return real
+
+    async def stat(self, path: bytes) -> Entry:
+        attributes = await self._ask(Type.LSTAT, path, string(path), Type.ATTRS, Packet.attributes)
+        if not (entry := attributes.entry(paths.basename(path))):
+            raise FileError(path, "The server does not tell its type and size.")
+        return entry
+
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        found = await self._read_folder(path)
+        if not found:
+            # OpenSSH leaves out what it cannot stat, so a folder that may be read but not entered looks empty.
+            await self.stat(paths.join(path, b"."))
+        entries = []
+        for name, attributes in found.items():
+            if name in (b".", b".."):
+                continue
+            if not paths.is_plain_name(name):
+                raise FileError(path, f"The server lists “{shown(name[:200])}”, which is no name.", "Tell the center.")
+            if entry := attributes.entry(name) or await self.find(paths.join(path, name)):
+                entries.append(entry)
+        return entries
+
+    async def _read_folder(self, path: bytes) -> dict[bytes, Attributes]:
+        client, urgent = self._client(), self._browsing
+        handle = await open_handle(client, Type.OPENDIR, path, urgent=urgent)
+        found: dict[bytes, Attributes] = {}
+        ahead, listed, ended = 2, 0, False
+        try:
+            while not ended:
+                for reply in [client.request(Type.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
+                    try:
+                        names = client.expect(await reply, Type.NAME, path).names()
+                    except EndOfFile:
+                        ended = True
+                    else:
+                        found.update(names)
+                        listed += len(names) or 1000
+                if listed > MAX_FOLDER_ENTRIES:
+                    raise FileError(path, f"It lists more than {MAX_FOLDER_ENTRIES:,} entries.", "Split the folder.")
+                ahead = min(64, ahead * 4)
+        except Malformed as error:
+            raise client.violation(error) from error
+        finally:
+            client.close_handle(handle)
+        return found
+
+    async def free_space(self, path: bytes) -> int | None:
+        def available(reply: Packet) -> int:
+            _, fragment, _, _, blocks = (reply.u64() for _ in range(5))
+            return fragment * blocks
+
+        if (name := b"statvfs@openssh.com") in self._extensions:
+            with contextlib.suppress(FileError):
+                return await self._ask(Type.EXTENDED, path, string(name) + string(path), Type.EXTENDED_REPLY, available)
+        return None
+
+    async def read_link(self, path: bytes) -> bytes:
+        target = await self._ask(Type.READLINK, path, string(path), Type.NAME, _one_name)
+        if not target or b"\0" in target:
+            raise FileError(path, "The server gives no usable target for this link.")
+        return target
+
+    async def make_link(self, path: bytes, target: bytes) -> None:
+        session = self._session
+        if session.link_target_first is None:
+            session.link_target_first = await self._takes_target_first(paths.parent(path))
+        first, second = (target, path) if session.link_target_first else (path, target)
+        await self._create(Type.SYMLINK, path, string(first) + string(second))
+
+    async def _takes_target_first(self, folder: bytes) -> bool:
+        """OpenSSH reverses the draft's order. Guessing wrong would put a link wherever the target points."""
+        if _POSIX_RENAME in self._extensions and b"lsetstat@openssh.com" in self._extensions:
+            return True
+
+        async def try_out() -> bool:
+            first, second = (paths.join(folder, temporary_name(secrets.token_hex(4))) for _ in range(2))
+            await self._create(Type.SYMLINK, second, string(first) + string(second))
+            target_first = await self.find(second) is not None
+            await discard(self, second if target_first else first)
+            return target_first
+
+        return await Shared(try_out()).result()  # a cancel must not leave the trial link behind
+
+    async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
+        await self._create(Type.MKDIR, path, string(path) + Attributes(mode=mode).encode())
+
+    async def remove(self, path: bytes) -> None:
+        await self._do(Type.REMOVE, path, string(path))
+
+    async def remove_folder(self, path: bytes) -> None:
+        await self._do(Type.RMDIR, path, string(path))
+
+    async def rename(self, old: bytes, new: bytes) -> None:
+        await self._create(Type.RENAME, new, string(old) + string(new))
+
+    async def replace(self, old: bytes, new: bytes) -> None:
+        await self._do(Type.EXTENDED, new, string(_POSIX_RENAME) + string(old) + string(new))
+
+    async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
+        await self._do(Type.SETSTAT, path, string(path) + _attributes(path, mode, mtime))
+
+    async def set_link_time(self, path: bytes, mtime: int) -> None:
+        if (name := b"lsetstat@openssh.com") not in self._extensions:
+            raise FileError(path, "The server cannot set the time of a link.")
+        await self._do(Type.EXTENDED, path, string(name) + string(path) + _attributes(path, None, mtime))
+
+    def _clients_for(self, size: int) -> list[SftpClient]:
+        by_load = sorted(self._clients, key=lambda client: (client.queued_bytes // BLOCK, client.open_files // 32))
+        return by_load[: max(1, -(-size // BLOCK))]
+
+    async def open_reader(self, path: bytes, size: int) -> Reader:
+        file = SftpFile(path)
+        await file.open_on(self._clients_for(size), packets.OPEN_READ)
+        return file
+
+    async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
+        file, clients = SftpFile(path), self._clients_for(size)
+        if create:
+            flags = packets.OPEN_WRITE | packets.OPEN_CREATE | packets.OPEN_EXCLUSIVE
+            await file.open_on([clients.pop(0)], flags, 0o600)
+        await file.open_on(clients, packets.OPEN_WRITE)
+        return file
+
+    async def flush(self, path: bytes) -> bool:
+        if b"fsync@openssh.com" not in self._extensions:
+            shell = await self._session.shell()
+            return shell is not None and await shell.flush(path)
+        await self._sync(path)
+        with contextlib.suppress(FileError):  # not every server opens a folder as a file
+            await self._sync(paths.parent(path))
+        return True
+
+    async def _sync(self, path: bytes) -> None:
+        file = SftpFile(path)
+        await file.open_on(self._clients_for(0), packets.OPEN_READ)
+        try:
+            await file.sync()
+        finally:
+            file.release()
+
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        if not (shell := await self._session.shell()):
+            return None
+        if size > BLOCK:
+            return await shell.digests(path, segments)
+        digest = await shell.digest(path)
+        return [digest] if digest else None
+
+    async def settle(self) -> None:
+        # Each channel is served in order, so an answer means that all before it is done.
+        await all_of([client.request(Type.REALPATH, string(b".")) for client in self._clients])
+
+
+def _one_name(reply: Packet) -> bytes:
+    if reply.u32() != 1:
+        raise Malformed("a reply does not hold exactly one name")
+    return reply.string()
+
+
+def _attributes(path: bytes, mode: int | None, mtime: int | None) -> bytes:
+    if mtime is not None and not 0 <= mtime < 1 << 32:
+        raise FileError(path, "SFTP cannot express a time before 1970 or after 2106.")
+    return Attributes(mode=mode, mtime=mtime).encode()

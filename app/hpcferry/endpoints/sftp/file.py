@@ -1,0 +1,135 @@
+"""A remote file, open on several channels so that its ranges travel side by side."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hpcferry.core.errors import FileError
+from hpcferry.core.tasks import all_of
+from hpcferry.endpoints.sftp.client import EndOfFile, Reply, SftpClient
+from hpcferry.endpoints.sftp.packets import OPEN_WRITE, Attributes, Malformed, Type, string, u32, u64
+
+
+async def open_handle(
+    client: SftpClient, kind: Type, path: bytes, rest: bytes = b"", *, urgent: bool = False, writing: bool = False
+) -> bytes:
+    reply = client.request(kind, string(path) + rest, urgent=urgent)
+    try:
+        packet = await reply
+    except asyncio.CancelledError:
+        # The answer may have come in the same turn of the loop as the cancel.
+        if not reply.cancelled() and not reply.exception() and reply.result().kind == Type.HANDLE:
+            client.close_handle(reply.result().string())
+        raise
+    try:
+        return client.expect(packet, Type.HANDLE, path, writing=writing).string()
+    except Malformed as error:
+        raise client.violation(error) from error
+
+
+class SftpFile:
+    def __init__(self, path: bytes) -> None:
+        self._path = path
+        self._handles: dict[SftpClient, bytes] = {}
+
+    async def open_on(self, clients: Sequence[SftpClient], flags: int, mode: int | None = None) -> None:
+        rest, writing = u32(flags) + Attributes(mode=mode).encode(), bool(flags & OPEN_WRITE)
+
+        async def one(client: SftpClient) -> None:
+            client.open_files += 1
+            try:
+                self._handles[client] = await open_handle(client, Type.OPEN, self._path, rest, writing=writing)
+            except BaseException:
+                client.open_files -= 1
+                raise
+
+        try:
+            await all_of(map(one, clients))
+        except BaseException:
+            self.release()
+            raise
+
+    def _least_busy(self) -> tuple[SftpClient, bytes]:
+        client = min(self._handles, key=lambda client: client.queued_bytes)
+        return client, string(self._handles[client])
+
+    async def read(self, offset: int, size: int) -> bytes:
+        client, handle = self._least_busy()
+        parts: dict[int, bytes] = {}
+        wanted = _cut(offset, size, client.read_size)
+        end = offset + size
+        while wanted:
+            asked = [
+                (at, length, client.request(Type.READ, handle + u64(at) + u32(length), weight=length))
+                for at, length in wanted
+            ]
+            wanted = []
+            try:
+                for at, length, reply in asked:
+                    if not (data := await self._data(client, reply, length)):
+                        end = min(end, at)
+                        continue
+                    parts[at] = data
+                    if len(data) < length:
+                        # A short read is no end of file. Ask for the rest in pieces of the size that came.
+                        wanted += _cut(at + len(data), length - len(data), max(len(data), 4096))
+            finally:
+                for *_, reply in asked:
+                    reply.cancel()
+        return b"".join(parts[at] for at in sorted(parts) if at < end)
+
+    async def _data(self, client: SftpClient, reply: Reply, length: int) -> bytes:
+        try:
+            data = client.expect(await reply, Type.DATA, self._path).string()
+            if len(data) > length:
+                raise Malformed("it sent more data than was asked for")
+        except EndOfFile:
+            return b""
+        except Malformed as error:
+            raise client.violation(error) from error
+        return data
+
+    async def write(self, offset: int, data: bytes) -> None:
+        client, handle = self._least_busy()
+        view = memoryview(data)
+        await self._confirm(
+            [
+                (client, client.request(Type.WRITE, handle + u64(offset + at) + u32(n), view[at : at + n], weight=n))
+                for at, n in _cut(0, len(data), client.write_size)
+            ]
+        )
+
+    async def sync(self) -> None:
+        client, handle = self._least_busy()
+        await self._confirm([(client, client.request(Type.EXTENDED, string(b"fsync@openssh.com") + handle))])
+
+    async def close(self) -> None:
+        await self._confirm([(client, client.request(Type.CLOSE, string(handle))) for client, handle in self._take()])
+
+    def release(self) -> None:
+        for client, handle in self._take():
+            client.close_handle(handle)
+
+    def _take(self) -> list[tuple[SftpClient, bytes]]:
+        """Servers reuse handles at once, so none may be used, or closed, a second time."""
+        handles, self._handles = self._handles, {}
+        for client in handles:
+            client.open_files -= 1
+        return list(handles.items())
+
+    async def _confirm(self, asked: list[tuple[SftpClient, Reply]]) -> None:
+        failure: FileError | None = None
+        try:
+            for client, reply in asked:
+                try:
+                    client.expect(await reply, Type.STATUS, self._path, writing=True)
+                except FileError as error:
+                    failure = failure or error
+        finally:
+            for _, reply in asked:
+                reply.cancel()
+        if failure:
+            raise failure
+
+
+def _cut(start: int, size: int, step: int) -> list[tuple[int, int]]:
+    return [(at, min(step, start + size - at)) for at in range(start, start + size, step)]

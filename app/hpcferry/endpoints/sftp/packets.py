@@ -1,0 +1,183 @@
+"""The SFTP version 3 wire format. No I/O."""
+
+import enum
+import struct
+from dataclasses import dataclass
+
+from hpcferry.core.entries import Entry, Kind
+
+MAX_PACKET = 1 << 20
+
+_U32 = struct.Struct(">I")
+_U64 = struct.Struct(">Q")
+_HEAD = struct.Struct(">IBI")
+
+
+class Type(enum.IntEnum):
+    INIT = 1
+    VERSION = 2
+    OPEN = 3
+    CLOSE = 4
+    READ = 5
+    WRITE = 6
+    LSTAT = 7
+    FSTAT = 8
+    SETSTAT = 9
+    OPENDIR = 11
+    READDIR = 12
+    REMOVE = 13
+    MKDIR = 14
+    RMDIR = 15
+    REALPATH = 16
+    STAT = 17
+    RENAME = 18
+    READLINK = 19
+    SYMLINK = 20
+    STATUS = 101
+    HANDLE = 102
+    DATA = 103
+    NAME = 104
+    ATTRS = 105
+    EXTENDED = 200
+    EXTENDED_REPLY = 201
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    EOF = 1
+    NO_SUCH_FILE = 2
+    PERMISSION_DENIED = 3
+    FAILURE = 4
+    BAD_MESSAGE = 5
+    UNSUPPORTED = 8
+
+
+OPEN_READ, OPEN_WRITE, OPEN_CREATE, OPEN_EXCLUSIVE = 0x01, 0x02, 0x08, 0x20
+_HAS_SIZE, _HAS_OWNER, _HAS_MODE, _HAS_TIMES, _HAS_EXTENSIONS = 0x1, 0x2, 0x4, 0x8, 0x80000000
+
+
+class Malformed(Exception):
+    """The peer does not follow the protocol."""
+
+
+@dataclass(slots=True)
+class Attributes:
+    size: int | None = None
+    mode: int | None = None
+    mtime: int | None = None
+
+    def encode(self) -> bytes:
+        flags, fields = 0, b""
+        if self.size is not None:
+            flags, fields = _HAS_SIZE, u64(self.size)
+        if self.mode is not None:
+            flags, fields = flags | _HAS_MODE, fields + u32(self.mode)
+        if self.mtime is not None:
+            flags, fields = flags | _HAS_TIMES, fields + u32(self.mtime) * 2
+        return u32(flags) + fields
+
+    def entry(self, name: bytes) -> Entry | None:
+        """None if the server left out what a safe copy depends on."""
+        if self.mode is None or (self.size is None and Kind.of(self.mode) is Kind.FILE):
+            return None
+        return Entry(name, Kind.of(self.mode), self.size or 0, self.mtime or 0, self.mode & 0o7777)
+
+
+u32 = _U32.pack
+u64 = _U64.pack
+
+
+def string(value: bytes) -> bytes:
+    return u32(len(value)) + value
+
+
+def header(kind: int, number: int, body_size: int) -> bytes:
+    """`number` is the request's id, or the version in INIT and VERSION."""
+    return _HEAD.pack(body_size + 5, kind, number)
+
+
+class Packet:
+    """One packet, read field by field."""
+
+    __slots__ = ("_at", "_data", "_end", "kind", "number")
+
+    def __init__(self, kind: int, number: int, data: bytes, start: int, end: int) -> None:
+        self.kind, self.number, self._data, self._at, self._end = kind, number, data, start, end
+
+    @property
+    def exhausted(self) -> bool:
+        return self._at >= self._end
+
+    def _take(self, size: int) -> int:
+        at = self._at
+        if at + size > self._end:
+            raise Malformed("a packet ends in the middle of a field")
+        self._at = at + size
+        return at
+
+    def u32(self) -> int:
+        value: int = _U32.unpack_from(self._data, self._take(4))[0]
+        return value
+
+    def u64(self) -> int:
+        value: int = _U64.unpack_from(self._data, self._take(8))[0]
+        return value
+
+    def string(self) -> bytes:
+        at = self._take(self.u32())
+        return self._data[at : self._at]
+
+    def attributes(self) -> Attributes:
+        flags, found = self.u32(), Attributes()
+        if flags & _HAS_SIZE:
+            found.size = self.u64()
+            if found.size >= 1 << 56:
+                raise Malformed("a file size is impossibly large")
+        if flags & _HAS_OWNER:
+            self._take(8)
+        if flags & _HAS_MODE:
+            found.mode = self.u32()
+        if flags & _HAS_TIMES:
+            self._take(4)
+            found.mtime = self.u32()
+        if flags & _HAS_EXTENSIONS:
+            for _ in range(2 * self.u32()):
+                self.string()
+        return found
+
+    def names(self) -> list[tuple[bytes, Attributes]]:
+        found = []
+        for _ in range(self.u32()):
+            name = self.string()
+            self._take(self.u32())  # the line that `ls -l` would print
+            found.append((name, self.attributes()))
+        return found
+
+
+class Framer:
+    """Cuts a byte stream into packets."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+        self._held = 0
+        self._needed = _HEAD.size
+
+    def feed(self, data: bytes) -> list[Packet]:
+        self._pieces.append(data)
+        self._held += len(data)
+        if self._held < self._needed:
+            return []
+        data, at, packets = b"".join(self._pieces), 0, []
+        self._needed = _HEAD.size
+        while len(data) - at >= _HEAD.size:
+            length, kind, number = _HEAD.unpack_from(data, at)
+            if not 5 <= length <= MAX_PACKET:
+                raise Malformed(f"a packet claims {length:,} bytes, and the limit is {MAX_PACKET:,}")
+            end = at + 4 + length
+            if end > len(data):
+                self._needed = 4 + length
+                break
+            packets.append(Packet(kind, number, data, at + _HEAD.size, end))
+            at = end
+        self._pieces, self._held = [data[at:]], len(data) - at
+        return packets

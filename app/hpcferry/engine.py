@@ -1,0 +1,212 @@
+"""The one door to everything below: commands go in, events and questions come out as plain data."""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import BadInput, FileError, as_ferry_error
+from hpcferry.core.events import Asked, Emit, Event, JobChanged, Listing, Withdrawn
+from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
+from hpcferry.core.locations import Location
+from hpcferry.core.questions import Answer, Question
+from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.removal import remove_trees
+from hpcferry.endpoints.sites import Sites
+from hpcferry.ssh.config_file import host_names, user_config
+from hpcferry.state.home import default_home
+from hpcferry.state.journal import Journal
+from hpcferry.state.layout import LayoutFile
+from hpcferry.transfer.run import Services
+from hpcferry.transfer.scheduler import Scheduler
+
+T = TypeVar("T")
+
+
+class Engine:
+    """Runs on its own thread. Any thread may call it, and only `close` blocks.
+
+    Commands return futures that fail with `FerryError` alone. `listener` is called on the engine's thread.
+    With `patient`, jobs wait without end for the network or for room; without, they pause.
+    """
+
+    def __init__(
+        self, listener: Emit, *, ssh_config: Path | None = None, home: Path | None = None, patient: bool = False
+    ) -> None:
+        home = home or default_home()
+        self._listener = listener
+        self._ssh_config = ssh_config.absolute() if ssh_config else None
+        self._journal = Journal(home)
+        self._layout = LayoutFile(home)
+        self._questions = _Questions(self._emit)
+        self._sites = Sites(self._questions, self._emit)
+        services = Services(self._sites, self._questions, self._emit, patient)
+        self._scheduler = Scheduler(services, self._journal, self._ssh_config)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
+        self._thread.start()
+
+    def _emit(self, event: Event) -> None:
+        if isinstance(event, JobChanged):
+            self._scheduler.update_wakefulness()
+        self._listener(event)
+
+    def _command(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+        async def run() -> T:
+            try:
+                return await work()
+            except Exception as error:
+                raise as_ferry_error(error) from None
+
+        return asyncio.run_coroutine_threadsafe(run(), self._loop)
+
+    def answer(self, number: int, answer: object) -> None:
+        self._loop.call_soon_threadsafe(self._questions.answer, number, answer)
+
+    # Browsing
+
+    def site_names(self) -> Future[list[str]]:
+        return self._command(lambda: in_thread(lambda: host_names(user_config(self._ssh_config))))
+
+    async def _endpoint(self, location: Location) -> Endpoint:
+        return await self._sites.for_browsing(location.site, self._ssh_config)
+
+    def list_folder(self, location: Location) -> Future[Listing]:
+        async def work() -> Listing:
+            endpoint = await self._endpoint(location)
+            path = await endpoint.resolve(location.path)
+            if (await endpoint.stat(path)).kind is not Kind.FOLDER:
+                raise FileError(location.path, "This is not a folder.")
+            free_space = await endpoint.free_space(path)
+            return Listing(Location(location.site, path), await endpoint.list_folder(path), free_space)
+
+        return self._command(work)
+
+    def look_up(self, location: Location) -> Future[Entry]:
+        """The entry itself, even if it is a link."""
+
+        async def work() -> Entry:
+            endpoint = await self._endpoint(location)
+            parent, name = paths.split(location.path)
+            if not paths.is_plain_name(name) or location.path == b"~" or location.path.endswith(b"/"):
+                return await endpoint.stat(await endpoint.resolve(location.path))
+            return await endpoint.stat(paths.join(await endpoint.resolve(parent), name))
+
+        return self._command(work)
+
+    def make_folder(self, folder: Location, name: bytes) -> Future[None]:
+        async def work() -> None:
+            endpoint = await self._endpoint(folder)
+            await endpoint.make_folder(_new_path(endpoint, folder, name))
+
+        return self._command(work)
+
+    def rename(self, folder: Location, old: bytes, new: bytes) -> Future[None]:
+        async def work() -> None:
+            endpoint = await self._endpoint(folder)
+            await endpoint.rename(folder.child(old).path, _new_path(endpoint, folder, new))
+
+        return self._command(work)
+
+    def delete(self, folder: Location, names: Sequence[bytes]) -> Future[None]:
+        """To the trash on this computer; for good at a site."""
+
+        async def work() -> None:
+            targets = [folder.child(name).path for name in names]
+            if folder.site:
+                await remove_trees(await self._endpoint(folder), targets)
+            else:
+                for target in targets:
+                    await self._sites.local.trash(target)
+
+        return self._command(work)
+
+    # Jobs
+
+    def submit(self, request: Request) -> Future[int]:
+        return self._command(lambda: self._scheduler.submit(request))
+
+    def pause(self, job: int) -> Future[None]:
+        return self._command(lambda: self._scheduler.stop(job, JobState.PAUSED))
+
+    def pause_all(self) -> Future[None]:
+        return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
+
+    def resume(self, job: int) -> Future[None]:
+        return self._command(lambda: self._scheduler.resume(job))
+
+    def cancel(self, job: int) -> Future[None]:
+        return self._command(lambda: self._scheduler.cancel(job))
+
+    def forget(self, job: int) -> Future[None]:
+        return self._command(lambda: self._scheduler.forget(job))
+
+    def jobs(self) -> Future[list[JobStatus]]:
+        return self._command(self._scheduler.statuses)
+
+    def failures(self, job: int) -> Future[list[Failure]]:
+        return self._command(lambda: self._journal.failures(job))
+
+    # The program
+
+    def load_layout(self) -> Future[dict[str, Any]]:
+        return self._command(lambda: in_thread(self._layout.load))
+
+    def close(self, layout: dict[str, Any] | None = None) -> None:
+        """Running jobs are left as interrupted, with their checkpoints on disk."""
+        if self._loop.is_closed():
+            return
+        self._command(self._shut_down).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._journal.close()
+        if layout is not None:
+            with contextlib.suppress(OSError):  # a full disk must not keep the program from quitting
+                self._layout.save(layout)
+
+    async def _shut_down(self) -> None:
+        await self._scheduler.stop_all(JobState.INTERRUPTED)
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in others:
+                task.cancel()
+            await asyncio.wait(others)
+        self._sites.close()
+
+
+class _Questions:
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._numbers = itertools.count(1)
+        self._open: dict[int, asyncio.Future[Any]] = {}
+
+    async def ask(self, question: Question[Answer]) -> Answer | None:
+        number = next(self._numbers)
+        reply: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+        self._open[number] = reply
+        self._emit(Asked(number, question))
+        try:
+            return await reply
+        finally:
+            if self._open.pop(number, None):
+                self._emit(Withdrawn(number))
+
+    def answer(self, number: int, answer: object) -> None:
+        if (reply := self._open.pop(number, None)) and not reply.done():
+            reply.set_result(answer)
+
+
+def _new_path(endpoint: Endpoint, folder: Location, name: bytes) -> bytes:
+    if not paths.is_plain_name(name):
+        raise BadInput(f"“{shown(name)}” cannot be a name.", "Use one without a slash, other than “.” and “..”.")
+    if problem := endpoint.name_problem(name):
+        raise BadInput(problem, "Choose another name.")
+    return folder.child(name).path

@@ -1,0 +1,145 @@
+"""The journal's SQLite file: its format, and one thread that commits many changes at a time."""
+
+import asyncio
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hpcferry.core.errors import MustPause, Refused
+from hpcferry.core.tasks import Shared
+from hpcferry.core.text import shown
+
+T = TypeVar("T")
+
+VERSION = 1
+_JOB = "job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE"
+_TABLES = (
+    """jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, created REAL NOT NULL, asked TEXT NOT NULL,
+        request TEXT NOT NULL, ssh_config BLOB, source_address TEXT, destination_address TEXT,
+        begun INTEGER NOT NULL DEFAULT 0, state TEXT NOT NULL, message TEXT NOT NULL DEFAULT '',
+        progress TEXT NOT NULL DEFAULT '{}')""",
+    # Files that arrived, by their place at the source. `moved`: the source is deleted.
+    f"""files ({_JOB}, folder BLOB, name BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER, moved INTEGER,
+        run TEXT, PRIMARY KEY (job, folder, name)) WITHOUT ROWID""",
+    f"failures ({_JOB}, path BLOB, reason TEXT, PRIMARY KEY (job, path)) WITHOUT ROWID",
+    f"""decisions ({_JOB}, source BLOB, choice TEXT, name BLOB, existing_size INTEGER, existing_mtime INTEGER,
+        PRIMARY KEY (job, source)) WITHOUT ROWID""",
+    # Folders at the destination. `open`: it may hold temporary files.
+    f"folders ({_JOB}, path BLOB, made INTEGER, mtime INTEGER, open INTEGER, PRIMARY KEY (job, path)) WITHOUT ROWID",
+    f"""drafts ({_JOB}, target BLOB, name BLOB, size INTEGER, mtime INTEGER, nanoseconds INTEGER,
+        PRIMARY KEY (job, target)) WITHOUT ROWID""",
+    f"""segments ({_JOB}, draft BLOB, start INTEGER, size INTEGER, sha256 BLOB,
+        PRIMARY KEY (job, draft, start)) WITHOUT ROWID""",
+    f"asides ({_JOB}, path BLOB, aside BLOB, PRIMARY KEY (job, path)) WITHOUT ROWID",
+    f"claims ({_JOB}, path BLOB, writes INTEGER)",
+)
+
+
+class Database:
+    """Used from the engine's loop. With no path it lives in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, "journal")
+        self._connection: sqlite3.Connection | None = None
+        self._queued: list[tuple[str, tuple[Any, ...]]] = []
+        self._uncommitted: list[tuple[str, tuple[Any, ...]]] = []  # the thread's own; kept if a commit fails
+        self._next_flush: Shared[None] | None = None
+        self._flushing = asyncio.Lock()
+
+    def later(self, statement: str, *values: Any) -> None:
+        """Changes reach the disk in the order given, with the next flush."""
+        self._queued.append((statement, values))
+
+    async def flush(self) -> None:
+        """All who ask while a commit runs share the next one."""
+        self._next_flush = self._next_flush or Shared(self._flush())
+        await self._next_flush.result()
+
+    async def _flush(self) -> None:
+        async with self._flushing:
+            self._next_flush = None
+            await self._call(lambda connection: None)
+
+    async def rows(self, query: str, *values: Any) -> list[Any]:
+        return await self._call(lambda connection: connection.execute(query, values).fetchall())
+
+    async def transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def run(connection: sqlite3.Connection) -> T:
+            with _transaction(connection):
+                return work(connection)
+
+        return await self._call(run)
+
+    async def _call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        queued, self._queued = self._queued, []
+
+        def run() -> T:
+            self._uncommitted += queued
+            connection = self._connection = self._connection or self._open()
+            if self._uncommitted:
+                with _transaction(connection):
+                    for statement, values in self._uncommitted:
+                        connection.execute(statement, values)
+                self._uncommitted = []
+            return work(connection)
+
+        try:
+            return await Shared(asyncio.wrap_future(self._thread.submit(run))).result()
+        except sqlite3.OperationalError as error:
+            raise MustPause(
+                f"The journal {shown(str(self._path))} cannot be written: {error}. Most likely this disk has no space.",
+                "Make room on this computer, then resume.",
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise Refused(
+                f"The journal {shown(str(self._path))} is damaged: {error}.",
+                "Move that file away and start your transfer again; files that have arrived are not sent twice.",
+            ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path or ":memory:", timeout=60, isolation_level=None)
+        try:
+            if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                raise Refused(
+                    f"The journal {shown(str(self._path))} is from a newer HPC Ferry.", "Update this one to use it."
+                )
+            _use_write_ahead_log(connection)
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA foreign_keys = ON")
+            with _transaction(connection):
+                if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
+                    for table in _TABLES:
+                        connection.execute(f"CREATE TABLE {table}")
+                    connection.execute(f"PRAGMA user_version = {VERSION}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def close(self) -> None:
+        self._thread.submit(lambda: self._connection and self._connection.close())
+        self._thread.shutdown()
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # SQLite does not wait here if another program is setting up the same new file.
+    for tries_left in reversed(range(100)):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def _transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield

@@ -1,0 +1,227 @@
+"""The record of jobs, shared by every window and command on this computer."""
+
+import dataclasses
+import json
+import os
+import secrets
+import sqlite3
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.errors import Refused
+from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Progress, Request, Verify
+from hpcferry.core.locations import Location
+from hpcferry.core.tasks import in_thread
+from hpcferry.state import home as home_folder
+from hpcferry.state.database import Database
+
+_COLUMNS = "id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message, progress"
+
+
+@dataclass
+class JobRecord:
+    id: int
+    tag: str  # random; marks the job's temporary files
+    created: float
+    request: Request  # with absolute paths once `begun`
+    ssh_config: Path | None
+    source_address: str | None
+    destination_address: str | None
+    begun: bool
+    state: JobState
+    message: str
+    progress: Progress
+    locked: bool = False  # some program is running it
+
+    def status(self) -> JobStatus:
+        return JobStatus(
+            self.id, self.request, self.state, self.created, self.progress, self.message, elsewhere=self.locked
+        )
+
+
+class Journal:
+    """With no home it is kept in memory, for dry runs."""
+
+    def __init__(self, home: Path | None) -> None:
+        if home:
+            home_folder.prepare(home)
+        self._home = home
+        self.database = Database(home / "journal.sqlite" if home else None)
+        self._locks: dict[int, filelock.BaseFileLock] = {}
+
+    async def add(self, request: Request, ssh_config: Path | None) -> int:
+        """The new job is locked. An unfinished job for the very same request is taken up in its place."""
+        asked, config = _encode(request), os.fsencode(ssh_config) if ssh_config else None
+
+        def insert(connection: sqlite3.Connection) -> int:
+            same = "SELECT id, state FROM jobs WHERE asked = ? AND ssh_config IS ? ORDER BY id DESC"
+            for job, state in connection.execute(same, (asked, config)).fetchall():
+                if JobState(state).unfinished and self._try_lock(job, 0):
+                    return int(job)
+            job = connection.execute(
+                "INSERT INTO jobs (tag, created, asked, request, ssh_config, state) VALUES (?, ?, ?, ?, ?, ?)",
+                (secrets.token_hex(6), time.time(), asked, asked, config, JobState.RUNNING.value),
+            ).lastrowid
+            self._try_lock(job, 5)
+            return int(job)
+
+        return await self.database.transaction(insert)
+
+    async def records(self) -> list[JobRecord]:
+        return await self._select("ORDER BY id")
+
+    async def record(self, job: int) -> JobRecord:
+        if not (0 < job < 1 << 62 and (found := await self._select("WHERE id = ?", job))):
+            raise Refused(f"There is no job {job}.", "“hpcferry jobs” lists them.")
+        return found[0]
+
+    async def _select(self, clause: str, *values: Any) -> list[JobRecord]:
+        # Locks first: a job that ends in between is then seen as ended, not as interrupted.
+        active = await self.database.rows("SELECT id FROM jobs WHERE state IN ('running', 'waiting')")
+        free = await in_thread(lambda: {job for (job,) in active if not self._is_locked(job)})
+        records = [_record(row) for row in await self.database.rows(f"SELECT {_COLUMNS} FROM jobs {clause}", *values)]
+        for record in records:
+            if record.state.active and record.id in free:
+                record.state, record.message = JobState.INTERRUPTED, ""
+            record.locked = record.state.active
+        return records
+
+    def save_state(self, record: JobRecord) -> None:
+        progress = json.dumps(dataclasses.asdict(record.progress))
+        self.database.later(
+            "UPDATE jobs SET state = ?, message = ?, progress = ? WHERE id = ?",
+            *(record.state.value, record.message, progress, record.id),
+        )
+
+    def save_request(self, record: JobRecord) -> None:
+        self.database.later(
+            "UPDATE jobs SET request = ?, source_address = ?, destination_address = ?, begun = ? WHERE id = ?",
+            *(_encode(record.request), record.source_address, record.destination_address, record.begun, record.id),
+        )
+
+    async def failures(self, job: int) -> list[Failure]:
+        return [Failure(*row) for row in await self.database.rows("SELECT path, reason FROM failures WHERE job=?", job)]
+
+    async def forget(self, job: int) -> None:
+        self.database.later("DELETE FROM jobs WHERE id = ?", job)
+        await self.database.flush()
+
+    async def lock(self, job: int) -> None:
+        """The system lets go of the lock when the program dies, however it dies."""
+        # The wait outlasts another program's look at the lock.
+        if not await in_thread(lambda: self._try_lock(job, 0.5)):
+            raise Refused(f"Job {job} is running in another window or command.", "Stop it there, or let it finish.")
+
+    def unlock(self, job: int) -> None:
+        if lock := self._locks.pop(job, None):
+            lock.release()
+
+    def _lock_for(self, job: int) -> filelock.BaseFileLock:
+        assert self._home
+        return filelock.FileLock(self._home / "locks" / f"job-{job}", thread_local=False)
+
+    def _try_lock(self, job: int, seconds: float) -> bool:
+        if self._home:
+            lock = self._lock_for(job)
+            try:
+                lock.acquire(timeout=seconds)
+            except filelock.Timeout:
+                return False
+            self._locks[job] = lock
+        return True
+
+    def _is_locked(self, job: int) -> bool:
+        if not self._home or job in self._locks:
+            return True
+        try:
+            with self._lock_for(job).acquire(timeout=0):
+                return False
+        except filelock.Timeout:
+            return True
+
+    async def claim(self, job: int, writes: Collection[bytes], reads: Collection[bytes]) -> int | None:
+        """Reserve paths for a job, or name the running job that is in the way.
+
+        Sites are not compared, because several host names often lead to one disk.
+        """
+        touches_written, touches_read = paths.overlap_test(writes), paths.overlap_test(reads)
+
+        def reserve(connection: sqlite3.Connection) -> int | None:
+            connection.execute("DELETE FROM claims WHERE job = ?", (job,))
+            in_the_way = {
+                int(other)
+                for other, path, other_writes in connection.execute("SELECT job, path, writes FROM claims")
+                if touches_written(path) or (other_writes and touches_read(path))
+            }
+            if running := next(filter(self._is_locked, sorted(in_the_way)), None):
+                return running
+            claims = [(job, path, True) for path in writes] + [(job, path, False) for path in reads]
+            connection.executemany("INSERT INTO claims VALUES (?, ?, ?)", claims)
+            return None
+
+        return await self.database.transaction(reserve)
+
+    def release_claims(self, job: int) -> None:
+        self.database.later("DELETE FROM claims WHERE job = ?", job)
+
+    def close(self) -> None:
+        self.database.close()
+        for job in list(self._locks):
+            self.unlock(job)
+
+
+def _encode(request: Request) -> str:
+    """Latin-1 maps each byte of a path to one character."""
+    return json.dumps(
+        {
+            "action": request.action.value,
+            "source_site": request.source_site,
+            "sources": [source.decode("latin-1") for source in request.sources],
+            "destination_site": request.destination.site,
+            "destination": request.destination.path.decode("latin-1"),
+            "verify": request.verify.value,
+            "on_conflict": request.on_conflict.value,
+            "excludes": request.excludes,
+            "dry_run": request.dry_run,
+            "offer_update": request.offer_update,
+        }
+    )
+
+
+def _decode(text: str) -> Request:
+    stored = json.loads(text)
+    return Request(
+        Action(stored["action"]),
+        stored["source_site"],
+        tuple(source.encode("latin-1") for source in stored["sources"]),
+        Location(stored["destination_site"], stored["destination"].encode("latin-1")),
+        Verify(stored["verify"]),
+        OnConflict(stored["on_conflict"]),
+        tuple(stored["excludes"]),
+        stored["dry_run"],
+        stored["offer_update"],
+    )
+
+
+def _record(row: tuple[Any, ...]) -> JobRecord:
+    job, tag, created, request, config, source, destination, begun, state, message, progress = row
+    return JobRecord(
+        id=job,
+        tag=tag,
+        created=created,
+        request=_decode(request),
+        ssh_config=Path(os.fsdecode(config)) if config else None,
+        source_address=source,
+        destination_address=destination,
+        begun=bool(begun),
+        state=JobState(state),
+        message=message,
+        progress=Progress(**json.loads(progress)),
+    )

@@ -1,0 +1,32 @@
+"""Keeping the computer from going to sleep while bytes move. The screen may still lock."""
+
+import logging
+import threading
+
+# Shorter jobs are over before any idle timer runs out, and need not pay for the import.
+AFTER_SECONDS = 5.0
+
+logging.getLogger("wakepy").addHandler(logging.NullHandler())
+
+
+class StayAwake:
+    def __init__(self) -> None:
+        self._release: threading.Event | None = None
+
+    def set(self, wanted: bool) -> None:
+        if wanted and not self._release:
+            self._release = threading.Event()
+            threading.Thread(target=_hold, args=(self._release,), name="awake", daemon=True).start()
+        elif not wanted and self._release:
+            self._release.set()
+            self._release = None
+
+
+def _hold(release: threading.Event) -> None:
+    """Windows ties the request to the thread that made it."""
+    if release.wait(AFTER_SECONDS):
+        return
+    from wakepy import keep
+
+    with keep.running(on_fail="pass"):  # a server with no desktop does not sleep anyway
+        release.wait()

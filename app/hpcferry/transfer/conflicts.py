@@ -1,0 +1,83 @@
+"""Settling one conflict: by an earlier answer, by the job's policy, or by asking."""
+
+import dataclasses
+
+from hpcferry.core.conflicts import OnConflict, can_replace, decide, other_names
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError
+from hpcferry.core.locations import Location
+from hpcferry.core.questions import ResolveConflict
+from hpcferry.state.job_log import Decision
+from hpcferry.transfer.run import Item, Run
+
+_WORDS = {Kind.FILE: "file", Kind.FOLDER: "folder", Kind.LINK: "link", Kind.SPECIAL: "special file"}
+
+
+async def settle_conflict(run: Run, item: Item) -> bool:
+    """Changes the item so that it can go ahead, or returns False if it is to be skipped."""
+    existing = item.existing
+    assert existing
+    decision = run.log.decisions.get(item.source)
+    if item.name != item.entry.name:
+        decision = await _record(run, item, OnConflict.RENAME, existing)  # the new name is taken as well
+    elif not decision or (decision.existing_size, decision.existing_mtime) != (existing.size, existing.mtime):
+        choice = decide(run.request.on_conflict, item.entry, existing)
+        if choice is OnConflict.ASK:
+            decision = await _record(run, item, await _ask(run, item, existing), existing)
+        elif choice is OnConflict.RENAME:
+            decision = await _record(run, item, choice, existing)
+        else:
+            decision = Decision(choice, item.name, existing.size, existing.mtime)
+
+    if decision.choice is OnConflict.RENAME:
+        item.name, item.existing = decision.name, item.folder.present.get(decision.name)
+    elif decision.choice is OnConflict.OVERWRITE:
+        if not can_replace(item.entry, existing):
+            raise FileError(
+                item.source,
+                f"A {_WORDS[existing.kind]} of this name is in the way, and a {_WORDS[item.entry.kind]} "
+                "never replaces one.",
+                "Rename one of them.",
+            )
+        item.replace = True
+    return decision.choice is not OnConflict.SKIP
+
+
+async def _ask(run: Run, item: Item, existing: Entry) -> OnConflict:
+    request = run.request
+    source, target = Location(request.source_site, item.source), Location(request.destination.site, item.target)
+    question = ResolveConflict(run.record.id, source, target, item.entry, existing)
+    if request.dry_run or not (answer := await run.services.asker.ask(question)):
+        raise FileError(
+            item.source,
+            f"A different {_WORDS[existing.kind]} of this name is at the destination, and was left alone.",
+            "Retry and choose what to do (in a script: --on-conflict).",
+        )
+    if answer.for_all:
+        set_policy(run, answer.choice)
+    choice = decide(answer.choice, item.entry, existing)
+    return await _ask(run, item, existing) if choice is OnConflict.ASK else choice
+
+
+def set_policy(run: Run, policy: OnConflict) -> None:
+    run.record.request = dataclasses.replace(run.request, on_conflict=policy, offer_update=False)
+    run.journal.save_request(run.record)
+
+
+async def _record(run: Run, item: Item, choice: OnConflict, existing: Entry) -> Decision:
+    name = _second_name(item) if choice is OnConflict.RENAME else item.name
+    decision = Decision(choice, name, existing.size, existing.mtime)
+    await run.log.note_decision(item.source, decision)
+    return decision
+
+
+def _second_name(item: Item) -> bytes:
+    """A free name, or the one under which an earlier job already put this very file."""
+    folder = item.folder
+    for name in other_names(item.entry.name):
+        there = folder.present.get(name)
+        usable = there is None or (there.kind is Kind.FILE and there.matches(item.entry))
+        if usable and name != item.name and name not in folder.names:
+            folder.names.add(name)
+            return name
+    raise AssertionError

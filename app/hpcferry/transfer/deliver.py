@@ -1,0 +1,97 @@
+"""Bringing one file or link to the destination and, in a move, letting go of its source."""
+
+import contextlib
+import enum
+
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, Mismatch
+from hpcferry.core.events import WouldCopy
+from hpcferry.core.segments import Digests, segments_of
+from hpcferry.endpoints.draft import Draft
+from hpcferry.transfer.run import Item, Run
+from hpcferry.transfer.stream import FileCopy
+
+
+class Outcome(enum.Enum):
+    COPIED = "copied"
+    ALREADY_THERE = "already there"
+    DIFFERS = "differs"  # what looked like a copy is none, so this is a conflict after all
+
+
+async def deliver(run: Run, item: Item) -> Outcome:
+    """If something exists there and is not to be replaced, it is compared instead."""
+    compare = item.existing is not None and not item.replace
+    if run.request.dry_run and not (compare and item.entry.kind is Kind.LINK):
+        if not compare:
+            run.services.emit(WouldCopy(item.source, item.target, item.entry.data_size, item.replace))
+        return Outcome.ALREADY_THERE if compare else Outcome.COPIED
+    carry = _link if item.entry.kind is Kind.LINK else _file
+    if not await carry(run, item, compare):
+        return Outcome.DIFFERS
+    return Outcome.ALREADY_THERE if compare else Outcome.COPIED
+
+
+async def _file(run: Run, item: Item, compare: bool) -> bool:
+    if compare:
+        # Only a move comes here: equal size and time never justify deleting the source.
+        size = item.entry.size
+        digests = await run.source_sums.of(item.source, size, in_place=run.source_shell_proven)
+        if len(digests) != len(segments_of(size)) or await run.destination_sums.differing(
+            item.target, digests, size, in_place=run.destination_shell_proven
+        ):
+            return False
+        copy_mtime = item.entry.mtime
+    else:
+        copying = FileCopy(run, item)
+        copy_mtime, digests = (await copying.run()).mtime, copying.digests
+        run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=False)
+    if run.moving:
+        await _flush(run, item.target)
+        await _delete_source(run, item, None if compare else digests)
+        run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=True)
+    return True
+
+
+async def _link(run: Run, item: Item, compare: bool) -> bool:
+    destination = run.destination
+    points_to = await run.source.read_link(item.source)
+    if not compare:
+        draft = Draft(destination, item.target, run.tag) if item.replace else None
+        path = draft.path if draft else item.target
+        await run.space.guard(item.folder.target, lambda: destination.make_link(path, points_to))
+        with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
+            await destination.set_link_time(path, item.entry.mtime)
+        if draft:
+            await draft.commit(item.existing, run.log)
+    if await destination.read_link(item.target) != points_to:
+        if compare:
+            return False
+        raise Mismatch(item.source, "link target")
+    deleting = run.moving and not run.request.dry_run
+    if deleting:
+        with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
+            await destination.flush(item.folder.target)
+        await _delete_source(run, item, None)
+    if deleting or not compare:
+        run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=deleting)
+    return True
+
+
+async def _flush(run: Run, path: bytes) -> None:
+    if not await run.destination.flush(path):
+        run.tally.warn(
+            f"{run.destination.label} offers no way to force files onto its disks. "
+            "Sources are deleted once their copies have been read back and found equal."
+        )
+
+
+async def _delete_source(run: Run, item: Item, sent: Digests | None) -> None:
+    """`sent` is checked against the source once more, since a change can keep size and time."""
+    path, entry = item.source, item.entry
+    changed = sent and await run.source_sums.differing(path, sent, entry.size, in_place=run.source_shell_proven)
+    if changed or not (await run.source.stat(path)).unchanged_since(entry):
+        raise FileError(path, "It changed after it was copied, so it was not deleted.", "Retry to move it as it is now.")
+    try:
+        await run.source.remove(path)
+    except FileError as error:
+        raise FileError(path, f"It was copied and verified, but could not be deleted. {error.reason}") from error

@@ -1,0 +1,160 @@
+"""One run of one job: connecting, waiting out interruptions, and reporting."""
+
+import asyncio
+import contextlib
+import random
+import time
+
+from hpcferry.core.errors import (
+    ConnectError,
+    FerryError,
+    FileError,
+    MustPause,
+    OutOfSpace,
+    Refused,
+    Unreachable,
+    as_ferry_error,
+)
+from hpcferry.core.events import JobChanged, NeedNetwork, NeedRoom, RunEnded
+from hpcferry.core.jobs import JobState, JobStatus, Progress
+from hpcferry.core.rates import RateMeter
+from hpcferry.core.tasks import all_of, first_of
+from hpcferry.state.job_log import JobLog
+from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.one_pass import Declined, run_pass
+from hpcferry.transfer.run import Run, Services
+from hpcferry.transfer.tally import Tally
+
+LONGEST_RETRY_SECONDS = 60
+GIVE_UP_SECONDS = 15 * 60  # without a window
+ROOM_CHECK_SECONDS = 30
+_FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
+
+
+class Job:
+    """The caller holds the job's lock."""
+
+    def __init__(self, services: Services, journal: Journal, record: JobRecord) -> None:
+        self._services, self._journal, self.record = services, journal, record
+        self._log = JobLog(journal.database, record.id)
+        self._tally = Tally(record.id, self._log, services.emit, record.progress)
+        self._stop_as: JobState | None = None
+        self._stop, self._hurry = asyncio.Event(), asyncio.Event()
+        self._has_connected = False
+        self._rate, self._pace = RateMeter(2), RateMeter(30)
+        record.state, record.message, record.locked = JobState.RUNNING, "", False
+        self.status = record.status()
+
+    def stop(self, state: JobState) -> None:
+        self._stop_as = state
+        self._stop.set()
+
+    def try_now(self) -> None:
+        self._hurry.set()
+
+    async def run(self) -> RunEnded:
+        record, tally = self.record, self._tally
+        self._journal.release_claims(record.id)
+        error = None
+        try:
+            await first_of([self._work(), self._report(), self._stop.wait()])
+            state = self._stop_as or (JobState.INCOMPLETE if tally.files_failed else JobState.DONE)
+        except Declined:
+            state = JobState.CANCELLED
+        except Exception as caught:
+            error = as_ferry_error(caught)
+            refused = isinstance(error, Refused | FileError) or (isinstance(error, ConnectError) and not record.begun)
+            state = JobState.FAILED if refused else JobState.PAUSED
+        record.state, record.message, record.progress = state, str(error or ""), tally.progress
+        self._journal.save_state(record)
+        self._journal.release_claims(record.id)
+        with contextlib.suppress(FerryError):  # it then reads as interrupted, and can be resumed all the same
+            await self._journal.database.flush()
+        self.status = record.status()
+        return RunEnded(
+            self.status, tally.files_copied, tally.files_skipped, tally.files_failed, tally.bytes_sent, error
+        )
+
+    async def _work(self) -> None:
+        delay, stuck_since, reached = 1.0, 0.0, None
+        while True:
+            try:
+                await run_pass(await self._connect(), self._set_waiting)
+                return
+            except Unreachable as error:
+                # Before the first contact, the likeliest cause is a typing error.
+                if not self._has_connected and not (self._services.patient and self.record.begun):
+                    raise
+                if reached != (reached := (self._tally.files_copied, self._tally.bytes_carried)):
+                    delay, stuck_since = 1.0, time.monotonic()
+                if not self._services.patient and time.monotonic() - stuck_since > GIVE_UP_SECONDS:
+                    raise MustPause(error.message, "Resume the job when the network is back.") from error
+                self._set_waiting(f"{error.message} Trying again by itself.")
+                self._services.emit(NeedNetwork(self.record.id, error.site))
+                await self._rest(delay * random.uniform(1, 1.2))  # centers block bursts of connections
+                delay = min(2 * delay, LONGEST_RETRY_SECONDS)
+            except OutOfSpace as error:
+                if not self._services.patient:
+                    raise
+                await self._wait_for_room(error)
+
+    async def _connect(self) -> Run:
+        record, request, sites = self.record, self.record.request, self._services.sites
+        (source, record.source_address), (destination, record.destination_address) = await all_of(
+            [
+                sites.for_job(request.source_site, record.ssh_config, record.source_address),
+                sites.for_job(request.destination.site, record.ssh_config, record.destination_address),
+            ]
+        )
+        self._has_connected = True
+        self._run = Run(self._services, self._journal, record, self._log, self._tally, source, destination)
+        return self._run
+
+    async def _wait_for_room(self, error: OutOfSpace) -> None:
+        message = f"{error.message} Make room there, and the transfer goes on by itself."
+        self._set_waiting(message)
+        self._services.emit(NeedRoom(self.record.id, message))
+        while True:
+            await self._rest(ROOM_CHECK_SECONDS)
+            with contextlib.suppress(OutOfSpace):
+                with contextlib.suppress(Unreachable):  # the next pass deals with that
+                    await self._run.space.after_failure(error.folder)
+                return
+
+    async def _rest(self, seconds: float) -> None:
+        self._hurry.clear()
+        await first_of([asyncio.sleep(seconds), self._hurry.wait()])
+
+    def _set_waiting(self, reason: str | None) -> None:
+        self.record.state, self.record.message = JobState.WAITING if reason else JobState.RUNNING, reason or ""
+
+    async def _report(self) -> None:
+        """Ten times a second: tell the front end, and bring the checkpoints to disk."""
+        saved: tuple[JobState, str, Progress] | None = None
+        while True:
+            record = self.record
+            record.progress = self._tally.progress
+            self.status = self._measure(record.progress)
+            self._services.emit(JobChanged(self.status))
+            if saved != (saved := (record.state, record.message, record.progress)):
+                self._journal.save_state(record)
+            await all_of([self._journal.database.flush(), asyncio.sleep(0.1)])
+
+    def _measure(self, progress: Progress) -> JobStatus:
+        record, tally, now = self.record, self._tally, time.monotonic()
+        rate = self._rate.update(now, tally.bytes_carried)
+        pace = self._pace.update(now, tally.bytes_carried + _FILE_WEIGHT * tally.files_copied)
+        bytes_left, files_left = progress.bytes_total - progress.bytes_done, progress.files_total - progress.files_done
+        sending = bool(bytes_left) and not tally.scanning and record.state is JobState.RUNNING
+        return JobStatus(
+            record.id,
+            record.request,
+            record.state,
+            record.created,
+            progress,
+            record.message,
+            scanning=tally.scanning,
+            verifying=not tally.scanning and not bytes_left and progress.bytes_total > 0,
+            rate=rate,
+            seconds_left=(bytes_left + _FILE_WEIGHT * files_left) / pace if sending and pace else None,
+        )

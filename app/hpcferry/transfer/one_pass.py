@@ -1,0 +1,124 @@
+"""One pass of a job, from two connected sides to its last file. After any interruption a new pass begins."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import Denied, FileError, NotFound, OutOfSpace, Refused
+from hpcferry.core.questions import UpdateEarlierCopy
+from hpcferry.core.tasks import all_of
+from hpcferry.endpoints.draft import discard
+from hpcferry.state.job_log import FolderRecord
+from hpcferry.transfer.conflicts import set_policy
+from hpcferry.transfer.folders import clean_up, list_destination, recover_asides
+from hpcferry.transfer.prepare import make_destination, prove_apart, resolve_request
+from hpcferry.transfer.run import Run
+from hpcferry.transfer.scan import Walk
+from hpcferry.transfer.verify import shell_sees
+
+
+class Declined(Exception):
+    """The user chose not to go ahead."""
+
+
+async def run_pass(run: Run, waiting: Callable[[str | None], None]) -> None:
+    """`waiting` is told why the job stands still, and None when it moves again."""
+    run.record.request, missing = await resolve_request(run)
+    await _take_turn(run, waiting)
+    await run.log.load()
+    run.tally.begin_pass(*await run.log.moved_so_far())
+    sources = await _find_sources(run)
+    folder = run.request.destination.path
+    if run.request.dry_run:
+        await Walk(run).run(sources, {} if missing else await _present(run, sources, b""))
+        return
+
+    if run.resumed:
+        await run.destination.settle()
+        await recover_asides(run.destination, run.log)
+    run.record.begun = True
+    run.journal.save_request(run.record)
+    try:
+        if sources:
+            await run.log.open_folder(folder, FolderRecord(made=False, mtime=0))
+            await make_destination(run, missing)
+            await _transfer(run, sources, fresh=bool(missing))
+    except OutOfSpace:
+        await run.space.finish()
+        raise
+    except (Refused, Declined, FileError):
+        await clean_up(run.destination, run.log, run.tag)
+        for made in reversed(missing):
+            with contextlib.suppress(FileError):
+                await run.destination.remove_folder(made)
+        raise
+    if not run.resumed and not run.tally.files_failed:
+        run.log.close_folder(folder)
+    await clean_up(run.destination, run.log, run.tag)
+
+
+async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> None:
+    folder = run.request.destination.path
+    parents = {paths.parent(path) for path in sources}
+    folders = [path for path, entry in sources.items() if entry.kind is Kind.FOLDER]
+    try:
+        # The marker stays during the walk, which stops if it meets it at the source.
+        marker = await prove_apart(run, folder, parents, folders)
+    except Denied:
+        marker = b""
+    present = {} if fresh else await _present(run, sources, paths.basename(marker))
+    merging = [name for name in map(paths.basename, folders) if name in present and present[name].kind is Kind.FOLDER]
+    if not marker and len(merging) < len(sources):  # folders that are there already get their own proof
+        raise Refused(f"You may not write to {run.request.destination}.", "Choose another folder.")
+    if run.request.offer_update:
+        policy: OnConflict | None = run.request.on_conflict
+        if merging:
+            policy = await run.services.asker.ask(UpdateEarlierCopy(tuple(merging), run.request.destination))
+        if not policy:
+            raise Declined
+        set_policy(run, policy)
+    if run.moving:
+        run.destination_shell_proven = await shell_sees(run.destination, folder, run.tag)
+        run.source_shell_proven = all(await all_of(shell_sees(run.source, parent, run.tag) for parent in parents))
+    await Walk(run).run(sources, present)
+    if marker:
+        await discard(run.destination, marker)
+
+
+async def _take_turn(run: Run, waiting: Callable[[str | None], None]) -> None:
+    request = run.request
+    targets = [request.destination.child(paths.basename(source)).path for source in request.sources]
+    writes = [*targets, *request.sources] if run.moving else targets
+    while other := await run.journal.claim(run.record.id, writes, request.sources):
+        waiting(f"Waiting for job {other}, which works on the same folders.")
+        await asyncio.sleep(0.5)
+    waiting(None)
+
+
+async def _find_sources(run: Run) -> dict[bytes, Entry]:
+    found: dict[bytes, Entry] = {}
+
+    async def look(path: bytes) -> None:
+        try:
+            found[path] = await run.source.stat(path)
+        except FileError as error:
+            target = run.request.destination.child(paths.basename(path)).path
+            if not (isinstance(error, NotFound) and run.moving and run.resumed and await run.destination.find(target)):
+                run.tally.found(0)
+                run.tally.failed(path, 0, error)
+
+    await all_of(map(look, run.request.sources))
+    return found
+
+
+async def _present(run: Run, sources: dict[bytes, Entry], marker: bytes) -> dict[bytes, Entry]:
+    """A listing, because on a disk that ignores case only it tells `Run.log` from `run.log`."""
+    destination = run.request.destination
+    try:
+        return await list_destination(run, destination.path, keep=marker)
+    except Denied:  # a drop box
+        looks = await all_of(run.destination.find(destination.child(entry.name).path) for entry in sources.values())
+        return {entry.name: entry for entry in looks if entry}

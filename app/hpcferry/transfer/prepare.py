@@ -1,0 +1,116 @@
+"""Before a job writes: resolving its paths, and proving that source and destination are different folders."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import Denied, FileError, MustPause, NameTaken, NotFound, Refused
+from hpcferry.core.jobs import Request
+from hpcferry.core.locations import Location
+from hpcferry.core.tasks import all_of
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import discard, temporary_name, write_small
+from hpcferry.transfer.run import Run
+
+
+async def resolve_request(run: Run) -> tuple[Request, list[bytes]]:
+    """The request with absolute paths, and the folders that are missing on the way to its destination."""
+    request = run.request
+    folder, missing = await _resolve_destination(run.destination, request.destination.path)
+    sources = await _resolve_sources(run.source, request.sources)
+    resolved = dataclasses.replace(request, sources=sources, destination=Location(request.destination.site, folder))
+    if run.resumed and resolved != request:
+        raise MustPause(
+            "A folder of this job has become a link to somewhere else.",
+            "Put it back and resume, or cancel the job and start a new one.",
+        )
+    return resolved, missing
+
+
+async def _resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    parents: dict[bytes, bytes] = {}
+    by_name: dict[bytes, bytes] = {}
+    for path in named:
+        parent, name = paths.split(path)
+        if name in (b"", b".", b"..") or path.rstrip(b"/") == b"~":
+            parent, name = paths.split(await endpoint.resolve(path))
+        if not name:
+            raise Refused(f"{shown(path)} is the top of the file system.", "Name the folders inside it.")
+        if parent not in parents:
+            parents[parent] = (await _resolve_as_far_as_it_exists(endpoint, parent))[0]
+        source = paths.join(parents[parent], name)
+        if by_name.setdefault(name, source) != source:
+            raise Refused(
+                f"{shown(by_name[name])} and {shown(source)} would get the same name at the destination.",
+                "Send them to different folders.",
+            )
+    return tuple(by_name.values())
+
+
+async def _resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
+    folder, missing = await _resolve_as_far_as_it_exists(endpoint, path)
+    nearest = paths.parent(missing[0]) if missing else folder
+    if (await endpoint.stat(nearest)).kind is not Kind.FOLDER:
+        raise Refused(f"{shown(nearest)} on {endpoint.label} is not a folder.", "Name the folder to put things into.")
+    for one in missing:
+        if problem := endpoint.name_problem(paths.basename(one)):
+            raise FileError(one, problem)
+    return folder, missing
+
+
+async def _resolve_as_far_as_it_exists(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
+    try:
+        return await endpoint.resolve(path), []
+    except NotFound:
+        parent, name = paths.split(path)
+        if name in (b"", b".."):
+            raise
+    folder, missing = await _resolve_as_far_as_it_exists(endpoint, parent)
+    if name == b".":
+        return folder, missing
+    return paths.join(folder, name), [*missing, paths.join(folder, name)]
+
+
+async def make_destination(run: Run, missing: list[bytes]) -> None:
+    for path in missing:
+        try:
+            await run.space.guard(paths.parent(path), lambda: run.destination.make_folder(path))  # noqa: B023
+        except NameTaken:
+            if (await run.destination.stat(path)).kind is not Kind.FOLDER:  # else another job was faster
+                raise
+
+
+async def prove_apart(run: Run, target: bytes, same_as: Iterable[bytes], inside_of: Iterable[bytes]) -> bytes:
+    """Make a random marker in `target`, and refuse the job if the source side can see it.
+
+    Hosts that share a disk often mount it under different paths, so paths alone prove nothing.
+    Returns the marker's path; the caller removes it.
+    """
+    name = temporary_name(run.tag)
+    marker = paths.join(target, name)
+    await run.space.guard(target, lambda: write_small(run.destination, marker, b""))
+    parts = [part for part in target.split(b"/") if part]
+    tails = [b"/".join(parts[cut:]) for cut in range(len(parts) + 1)]
+    places = {paths.join(folder, tail): folder for folder in inside_of for tail in tails}
+
+    async def shows_marker(place: bytes) -> bool:
+        with contextlib.suppress(Denied):
+            return await run.source.find(paths.join(place, name)) is not None
+        return False
+
+    for candidates, relation in (({path: path for path in same_as}, "is the same folder as"), (places, "lies inside")):
+        for folder, seen in zip(candidates.values(), await all_of(map(shows_marker, candidates)), strict=True):
+            if seen:
+                await discard(run.destination, marker)
+                raise overlap_refusal(run, target, relation, folder)
+    return marker
+
+
+def overlap_refusal(run: Run, target: bytes, relation: str, source: bytes) -> Refused:
+    request = run.request
+    here, there = Location(request.destination.site, target), Location(request.source_site, source)
+    shared = "" if here.site == there.site else ": both sides see the same disk"
+    return Refused(f"{here} {relation} {there}{shared}.", "Choose a destination outside the source.")

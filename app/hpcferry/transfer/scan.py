@@ -1,0 +1,189 @@
+"""Walking the source, and feeding what it finds to workers while the walk goes on."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError
+from hpcferry.core.filters import Excludes
+from hpcferry.core.segments import BLOCK
+from hpcferry.core.tasks import first_of
+from hpcferry.endpoints.draft import is_temporary
+from hpcferry.state.job_log import Arrival
+from hpcferry.transfer.conflicts import settle_conflict
+from hpcferry.transfer.deliver import Outcome, deliver
+from hpcferry.transfer.folders import finish_folder, open_folder
+from hpcferry.transfer.prepare import overlap_refusal
+from hpcferry.transfer.run import SMALL_FILES_AT_ONCE, Folder, Item, Run
+
+_SCAN_AHEAD = 200_000  # files; bounds memory on huge trees
+
+
+class Walk:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._excludes = Excludes(run.request.excludes)
+        self._folders: asyncio.Queue[Item] = asyncio.LifoQueue()  # depth first keeps few folders open
+        self._small: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
+        self._large: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
+        self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
+        self._unscanned = self._unfinished_roots = 0
+        self._done = asyncio.Event()
+
+    async def run(self, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
+        """`sources` are the named ones by path, and `present` is what the destination folder holds."""
+        run = self._run
+        at_once = min(SMALL_FILES_AT_ONCE, run.source.files_at_once, run.destination.files_at_once)
+        some = max(1, min(16, at_once // 8))
+        crews: list[tuple[int, asyncio.Queue[Item], Callable[[Item], Awaitable[None]]]] = [
+            (2 * some, self._folders, self._scan),
+            (at_once, self._small, self._deliver_small),
+            (some, self._large, self._deliver),
+            (1, self._conflicts, self._settle),  # one question at a time
+        ]
+        workers = [self._work(queue, step) for count, queue, step in crews for _ in range(count)]
+        await first_of([self._feed(sources, present), *workers])
+
+    async def _feed(self, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
+        by_parent: dict[bytes, list[Entry]] = {}
+        for path, entry in sources.items():
+            by_parent.setdefault(paths.parent(path), []).append(entry)
+        names = {entry.name for entry in sources.values()}
+        self._unfinished_roots = len(by_parent)
+        self._count_unscanned(1)
+        for parent, entries in by_parent.items():
+            root = Folder(parent, self._run.request.destination.path, None, names=names, present=present)
+            await self._take_in(root, entries, present)
+        self._count_unscanned(-1)
+        if by_parent:
+            await self._done.wait()
+
+    async def _work(self, queue: asyncio.Queue[Item], step: Callable[[Item], Awaitable[None]]) -> None:
+        while True:
+            item = await queue.get()
+            try:
+                await step(item)
+            except FileError as error:
+                await self._fail(item, error)
+
+    def _count_unscanned(self, change: int) -> None:
+        self._unscanned += change
+        self._run.tally.scanning = self._unscanned > 0
+
+    async def _scan(self, item: Item) -> None:
+        run, above = self._run, item.folder
+        try:
+            if (now := await run.source.stat(item.source)).kind is not Kind.FOLDER:
+                raise FileError(item.source, "It is no longer a folder.", "Retry to copy it as it is now.")
+            item.entry = now
+            entries = await run.source.list_folder(item.source)
+            if any(is_temporary(entry.name, run.tag) for entry in entries):
+                raise overlap_refusal(run, run.request.destination.path, "lies inside", item.source)
+            relative = paths.join(above.relative, item.entry.name) if above.item else b""
+            folder = Folder(item.source, item.target, item, relative)
+            await self._take_in(folder, entries, await open_folder(run, folder, item))
+        finally:
+            self._count_unscanned(-1)
+
+    async def _take_in(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> None:
+        run = self._run
+        arrivals = await run.log.arrivals(folder.source) if run.resumed and present else {}
+        for number, entry in enumerate(entries):
+            if number % 1000 == 999:
+                await asyncio.sleep(0)
+            is_folder = entry.kind is Kind.FOLDER
+            named_folder = is_folder and folder.item is None
+            if not named_folder and self._excludes.cover(paths.join(folder.relative, entry.name), folder=is_folder):
+                folder.keeps_something = True
+                continue
+            folder.unfinished += 1
+            if not is_folder:
+                run.tally.found(entry.data_size)
+            item = Item(folder, entry, entry.name, present.get(entry.name))
+            if item.existing and not folder.names and not entry.matches(item.existing):
+                folder.names, folder.present = {one.name for one in entries}, present
+            await self._place(item, arrivals.get(entry.name))
+        await self._leave(folder)
+
+    async def _place(self, item: Item, arrival: Arrival | None = None) -> None:
+        run, entry, existing = self._run, item.entry, item.existing
+        if entry.kind is Kind.SPECIAL:
+            await self._fail(item, FileError(item.source, "Left out: it is a pipe, socket or device, not a file."))
+        elif problem := run.destination.name_problem(item.name):
+            await self._fail(item, FileError(item.source, problem, "Rename it, or send it to another system."))
+        elif not existing or item.replace or (existing.kind is entry.kind and entry.kind is not Kind.FILE):
+            await self._queue(item)
+        elif not (entry.matches(existing) or (arrival and arrival.still_holds(entry, existing))):
+            self._conflicts.put_nowait(item)
+        elif run.moving:
+            await self._queue(item)
+        else:
+            if arrival:
+                run.tally.arrived_earlier(entry.size, this_run=arrival.this_run)
+            else:
+                run.tally.skipped(entry.size)
+            await self._leave(item.folder)
+
+    async def _queue(self, item: Item) -> None:
+        if item.entry.kind is Kind.FOLDER:
+            self._count_unscanned(1)
+            self._folders.put_nowait(item)
+        else:
+            await (self._large if item.entry.data_size > BLOCK else self._small).put(item)
+
+    async def _settle(self, item: Item) -> None:
+        folder = item.folder
+        if not folder.names:  # a look-alike turned out to differ; the listings were not kept for it
+            folder.present = {entry.name: entry for entry in await self._run.destination.list_folder(folder.target)}
+            folder.names = {entry.name for entry in await self._run.source.list_folder(folder.source)}
+        if await settle_conflict(self._run, item):
+            await self._place(item)
+        else:
+            self._count_if_folder(item)
+            self._run.tally.skipped(item.bytes_left)
+            folder.keeps_something = True
+            await self._leave(folder)
+
+    async def _deliver_small(self, item: Item) -> None:
+        async with self._run.services.small_files:
+            await self._deliver(item)
+
+    async def _deliver(self, item: Item) -> None:
+        outcome = await deliver(self._run, item)
+        if outcome is Outcome.DIFFERS:
+            self._conflicts.put_nowait(item)
+            return
+        tally = self._run.tally
+        (tally.copied if outcome is Outcome.COPIED else tally.skipped)(item.bytes_left)
+        await self._leave(item.folder)
+
+    def _count_if_folder(self, item: Item) -> None:
+        """A folder that is not entered counts as one file, so that it shows in the result."""
+        if item.entry.kind is Kind.FOLDER:
+            self._run.tally.found(0)
+
+    async def _fail(self, item: Item, error: FileError) -> None:
+        self._count_if_folder(item)
+        self._run.tally.failed(item.source, item.bytes_left, error)
+        item.folder.keeps_something = True
+        await self._leave(item.folder)
+
+    async def _leave(self, folder: Folder) -> None:
+        """One thing in the folder is dealt with. The last one finishes the folder, and so on upwards."""
+        folder.unfinished -= 1
+        while not folder.unfinished and (item := folder.item):
+            try:
+                if not self._run.request.dry_run:
+                    await finish_folder(self._run, folder)
+            except FileError as error:
+                self._run.tally.found(0)
+                self._run.tally.failed(folder.source, 0, error)
+                folder.keeps_something = True
+            item.folder.keeps_something |= folder.keeps_something
+            folder = item.folder
+            folder.unfinished -= 1
+        if not folder.unfinished:
+            self._unfinished_roots -= 1
+            if not self._unfinished_roots:
+                self._done.set()

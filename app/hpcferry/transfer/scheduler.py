@@ -1,0 +1,145 @@
+"""The jobs that this program runs: starting, pausing, resuming and cancelling them."""
+
+import asyncio
+import dataclasses
+import os
+from pathlib import Path
+
+from hpcferry.core.errors import BadInput, FerryError, Refused
+from hpcferry.core.events import JobChanged
+from hpcferry.core.filters import Excludes
+from hpcferry.core.jobs import JobState, JobStatus, Request
+from hpcferry.core.locations import Location
+from hpcferry.state.job_log import JobLog
+from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.awake import StayAwake
+from hpcferry.transfer.folders import clean_up
+from hpcferry.transfer.job import Job
+from hpcferry.transfer.run import Services
+
+
+class Scheduler:
+    def __init__(self, services: Services, journal: Journal, ssh_config: Path | None) -> None:
+        self._services, self._journal, self._ssh_config = services, journal, ssh_config
+        self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
+        self._awake = StayAwake()
+
+    async def submit(self, request: Request) -> int:
+        """A dry run is job 0, and leaves nothing in the journal."""
+        if not request.sources:
+            raise BadInput("There is nothing to transfer.", "Name at least one source.")
+        Excludes(request.excludes)
+        journal = Journal(None) if request.dry_run else self._journal
+        record = await journal.record(await journal.add(_anchored(request), self._ssh_config))
+        self._start(journal, record)
+        return 0 if request.dry_run else record.id
+
+    async def resume(self, job: int) -> None:
+        """Also retries a job that failed in part or whole, and hurries one that waits."""
+        if job in self._running:
+            self._running[job][0].try_now()
+            return
+        record = await self._take(job)
+        if record.state in (JobState.DONE, JobState.CANCELLED):
+            self._journal.unlock(job)
+            raise Refused(f"Job {job} is {record.state.value}, so there is nothing to resume.")
+        self._start(self._journal, record)
+
+    async def _take(self, job: int) -> JobRecord:
+        await self._journal.record(job)
+        await self._journal.lock(job)
+        record = await self._journal.record(job)  # it may have changed until the lock was ours
+        record.ssh_config = self._ssh_config or record.ssh_config
+        return record
+
+    def _start(self, journal: Journal, record: JobRecord) -> None:
+        job, key = Job(self._services, journal, record), 0 if record.request.dry_run else record.id
+
+        async def run() -> None:
+            try:
+                ended = await job.run()
+            finally:
+                journal.unlock(record.id)
+                del self._running[key]
+                self.update_wakefulness()
+                if journal is not self._journal:
+                    journal.close()
+            self._services.emit(JobChanged(ended.status))
+            self._services.emit(ended)
+
+        self._running[key] = job, asyncio.create_task(run())
+
+    def update_wakefulness(self) -> None:
+        self._awake.set(any(job.status.state is JobState.RUNNING for job, _ in self._running.values()))
+
+    async def stop(self, job: int, state: JobState) -> None:
+        if running := self._running.get(job):
+            running[0].stop(state)
+            await asyncio.wait([running[1]])
+
+    async def stop_all(self, state: JobState) -> None:
+        await asyncio.gather(*(self.stop(job, state) for job in list(self._running)))
+
+    async def cancel(self, job: int) -> None:
+        """What has arrived stays. Returns when the temporary files are removed."""
+        await self.stop(job, JobState.CANCELLED)
+        record = await self._take(job)
+        try:
+            if record.state is JobState.DONE:
+                raise Refused(f"Job {job} is done, so there is nothing to cancel.")
+            await self._set_cancelled(record, "")
+            await self._remove_temporary_files(record)
+        finally:
+            self._journal.unlock(job)
+
+    async def _remove_temporary_files(self, record: JobRecord) -> None:
+        log, site = JobLog(self._journal.database, record.id), record.request.destination.site
+        if not await log.open_folders():
+            return
+        try:
+            destination, _ = await self._services.sites.for_job(site, record.ssh_config, record.destination_address)
+            await clean_up(destination, log, record.tag)
+            await self._journal.database.flush()
+        except FerryError as error:
+            await self._set_cancelled(record, f"Its temporary files are not removed yet. {error.message}")
+            raise
+
+    async def _set_cancelled(self, record: JobRecord, message: str) -> None:
+        record.state, record.message, record.locked = JobState.CANCELLED, message, False
+        self._journal.save_state(record)
+        await self._journal.database.flush()
+        self._services.emit(JobChanged(record.status()))
+
+    async def forget(self, job: int) -> None:
+        record = await self._take(job)
+        try:
+            if record.state.unfinished:
+                raise Refused(f"Job {job} is not finished.", "Cancel it first.")
+            await self._journal.forget(job)
+        finally:
+            self._journal.unlock(job)
+
+    async def statuses(self) -> list[JobStatus]:
+        ours = set(self._running)
+        records = await self._journal.records()
+        return [
+            self._running[record.id][0].status if record.id in self._running else record.status()
+            for record in records
+            if record.id in self._running or record.id not in ours  # else it ended while we read
+        ]
+
+
+def _anchored(request: Request) -> Request:
+    """Local paths made absolute, so that the job means the same from any working folder."""
+
+    def anchor(site: str | None, path: bytes) -> bytes:
+        if site or os.path.isabs(path := os.path.expanduser(path)):
+            return path
+        return Location.local(os.path.join(os.getcwd(), os.fsdecode(path))).path
+
+    destination = request.destination
+    return dataclasses.replace(
+        request,
+        sources=tuple(anchor(request.source_site, source) for source in request.sources),
+        destination=Location(destination.site, anchor(destination.site, destination.path)),
+    )

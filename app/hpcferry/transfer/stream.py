@@ -1,0 +1,163 @@
+"""The stream route: one file, from source to destination through this computer's memory."""
+
+import asyncio
+import time
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, Mismatch, SourceChanged, WriteFailed
+from hpcferry.core.segments import BLOCK, Digests, Segment, segments_of
+from hpcferry.endpoints.base import Writer
+from hpcferry.endpoints.draft import Draft
+from hpcferry.state.job_log import DraftRecord
+from hpcferry.transfer.attributes import stamp, warn_unkept
+from hpcferry.transfer.pump import EndedEarly, pump
+from hpcferry.transfer.run import Item, Run
+
+TRIES = 3
+_ZEROS = bytes(BLOCK)
+# SFTP times are whole seconds, so a file this young can change without its time changing.
+_YOUNG_SECONDS = 3
+
+
+class FileCopy:
+    def __init__(self, run: Run, item: Item) -> None:
+        self._run, self._item = run, item
+        self._source, self._target = item.source, item.target
+        earlier = run.log.drafts.get(self._target)
+        self._draft = Draft(run.destination, self._target, run.tag, earlier.name if earlier else None)
+        # The segments that the draft holds.
+        self.digests: Digests = earlier.digests if earlier and item.entry.unchanged_since(earlier.source) else {}
+
+    async def run(self) -> Entry:
+        """Returns the copy as it now stands under its final name."""
+        try:
+            copy = await self._with_retries()
+        except FileError as error:
+            await self._draft.abort()
+            self._run.log.clear_draft(self._target)
+            if error.path == self._draft.path:
+                raise FileError(self._target, error.reason, error.advice) from error
+            raise
+        self._run.log.clear_draft(self._target)
+        return copy
+
+    async def _with_retries(self) -> Entry:
+        if self._item.entry.size > 16 * BLOCK:
+            await self._look_again()  # the scan may be hours old
+        for tried in range(1, TRIES + 1):
+            try:
+                return await self._copy()
+            except (SourceChanged, Mismatch, WriteFailed) as error:
+                if isinstance(error, WriteFailed):
+                    await self._run.space.after_failure(self._item.folder.target)
+                if tried == TRIES:
+                    raise
+                if isinstance(error, SourceChanged):
+                    self.digests = {}
+                    await asyncio.sleep(tried - 1)
+                    await self._look_again()
+        raise AssertionError
+
+    async def _copy(self) -> Entry:
+        run, entry = self._run, self._item.entry
+        young = abs(time.time() - entry.mtime) < _YOUNG_SECONDS
+        held = await self._keep_what_is_held()
+        kept = dict(self.digests)
+
+        reader = await run.source.open_reader(self._source, entry.size)
+        try:
+            writer = await self._draft.begin(entry.size, resume=bool(kept))
+            try:
+                missing = [segment for segment in segments_of(entry.size) if segment not in kept]
+                await pump(
+                    reader,
+                    missing,
+                    run.services.budget,
+                    lambda offset, data: self._write(writer, offset, data, held),
+                    self._checkpoint,
+                )
+                await writer.close()
+            finally:
+                writer.release()
+        except EndedEarly:
+            raise SourceChanged(self._source) from None
+        finally:
+            reader.release()
+
+        await self._check_source(kept, young)
+        if run.request.checksums or kept:
+            await self._check_contents()
+        # After the close, since parallel file systems set the time again when they flush.
+        await stamp(run, self._draft.path, entry.mode & 0o777, entry.mtime)
+        copy = await self._check_size()
+        await self._draft.commit(self._item.existing if self._item.replace else None, run.log)
+        return copy
+
+    async def _keep_what_is_held(self) -> int:
+        """Trust earlier segments only as far as the draft still reaches. Returns its size."""
+        entry = self._item.entry
+        held = (await self._draft.held() or 0) if self.digests else 0
+        self.digests = {one: digest for one, digest in self.digests.items() if one.end <= held <= entry.size}
+        self._credit(sum(segment.size for segment in self.digests) - self._item.credited)
+        if entry.size > BLOCK:
+            self._run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self.digests))
+        return held if self.digests else 0
+
+    async def _write(self, writer: Writer, offset: int, data: bytes, held: int) -> None:
+        tally, size = self._run.tally, len(data)
+        if offset >= held and size >= 4096 and _ZEROS.startswith(data):
+            # Leave a hole. The file's very last byte is written, to give it its length.
+            offset, data = offset + size - 1, b"\0" if offset + size == self._item.entry.size else b""
+        if data:
+            await writer.write(offset, data)
+        tally.bytes_sent += len(data)
+        tally.bytes_carried += size
+        self._credit(size)
+
+    def _credit(self, size: int) -> None:
+        self._item.credited += size
+        self._run.tally.counts.bytes_done += size
+
+    def _checkpoint(self, segment: Segment, digest: bytes) -> None:
+        self.digests[segment] = digest
+        if self._item.entry.size > BLOCK:
+            self._run.log.note_segment(self._draft.name, segment, digest)
+
+    async def _check_source(self, kept: Digests, young: bool) -> None:
+        run, size = self._run, self._item.entry.size
+        changed = not (await run.source.stat(self._source)).unchanged_since(self._item.entry)
+        if not changed and young and run.request.checksums:
+            changed = bool(await run.source_sums.differing(self._source, self.digests, size, in_place=True))
+        elif not changed and kept:
+            # Only where it costs no traffic: reading the source again would undo the gain of resuming.
+            now = await run.source_sums.in_place(self._source, list(kept), size)
+            changed = now is not None and now != kept
+        if changed:
+            raise SourceChanged(self._source)
+
+    async def _check_contents(self) -> None:
+        # The draft's name is random, so a shell that finds these bytes under it sees the right file.
+        sums, size = self._run.destination_sums, self._item.entry.size
+        if wrong := await sums.differing(self._draft.path, self.digests, size, in_place=True):
+            for segment in wrong:
+                del self.digests[segment]
+            raise Mismatch(self._source, "checksum")
+
+    async def _check_size(self) -> Entry:
+        copy, entry = await self._run.destination.stat(self._draft.path), self._item.entry
+        if copy.kind is not Kind.FILE or copy.size != entry.size:
+            raise Mismatch(self._source, "size")
+        if copy.mtime != entry.mtime:
+            warn_unkept(self._run, "times")
+        if copy.mode & 0o777 != entry.mode & 0o777:
+            warn_unkept(self._run, "permissions")
+        return copy
+
+    async def _look_again(self) -> None:
+        item, now = self._item, await self._run.source.stat(self._source)
+        if now.kind is not Kind.FILE:
+            raise FileError(self._source, "It is no longer a plain file.", "Retry to copy it as it is now.")
+        if not now.unchanged_since(item.entry):
+            self.digests = {}
+        self._run.tally.counts.bytes_total += now.size - item.entry.size
+        item.entry = now

@@ -1,0 +1,77 @@
+"""Counting what a run has done, and telling the journal and the front end about it."""
+
+from dataclasses import dataclass
+
+from hpcferry.core.errors import FileError
+from hpcferry.core.events import Emit, FileFailed, Notice
+from hpcferry.core.jobs import Failure, Progress
+from hpcferry.state.job_log import JobLog
+
+
+@dataclass
+class Counts:
+    """Of the whole job. Each pass over the source counts afresh."""
+
+    bytes_done: int = 0
+    bytes_total: int = 0
+    files_done: int = 0
+    files_total: int = 0
+    files_failed: int = 0
+    files_skipped: int = 0
+
+
+class Tally:
+    def __init__(self, job: int, log: JobLog, emit: Emit, earlier: Progress) -> None:
+        self._job, self._log, self._emit = job, log, emit
+        self.counts = Counts(**vars(earlier))
+        self.scanning = True
+        self.files_copied = self.files_skipped = self.files_failed = self.bytes_sent = 0
+        self.bytes_carried = 0  # also the zeros that were not sent
+        self._told: set[bytes | str] = set()
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(**vars(self.counts))
+
+    def begin_pass(self, files_moved: int, bytes_moved: int) -> None:
+        self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved)
+        self.files_skipped = self.files_failed = 0
+        self.scanning = True
+
+    def found(self, size: int) -> None:
+        self.counts.files_total += 1
+        self.counts.bytes_total += size
+
+    def _dealt_with(self, bytes_left: int) -> None:
+        self.counts.files_done += 1
+        self.counts.bytes_done += bytes_left
+
+    def copied(self, bytes_left: int) -> None:
+        self._dealt_with(bytes_left)
+        self.files_copied += 1
+
+    def skipped(self, size: int) -> None:
+        self._dealt_with(size)
+        self.files_skipped += 1
+        self.counts.files_skipped += 1
+
+    def arrived_earlier(self, size: int, *, this_run: bool) -> None:
+        self._dealt_with(size)
+        self.files_skipped += not this_run
+
+    def failed(self, path: bytes, bytes_left: int, error: FileError) -> None:
+        self._dealt_with(bytes_left)
+        self.files_failed += 1
+        self.counts.files_failed += 1
+        # Name the path only where it is another one, such as the copy's.
+        failure = Failure(path, f"{error.reason} {error.advice}".strip() if error.path == path else str(error))
+        self._log.note_failure(failure)
+        if path not in self._told:
+            self._told.add(path)
+            self._emit(FileFailed(self._job, failure))
+
+    def warn(self, message: str) -> None:
+        """Once for each run."""
+        if message not in self._told:
+            self._told.add(message)
+            self._emit(Notice(self._job, message))

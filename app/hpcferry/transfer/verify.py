@@ -1,0 +1,67 @@
+"""Checksums of what a side holds: computed there where possible, else by reading it back."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hpcferry.core import paths
+from hpcferry.core.errors import FileError
+from hpcferry.core.segments import Digests, Segment, segments_of
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import discard, write_small
+from hpcferry.transfer.budget import Budget
+from hpcferry.transfer.pump import EndedEarly, pump
+
+
+@dataclass(frozen=True)
+class Checksums:
+    endpoint: Endpoint
+    budget: Budget
+
+    async def of(self, path: bytes, size: int, *, in_place: bool) -> Digests:
+        segments = segments_of(size)
+        found = await self.in_place(path, segments, size) if in_place else None
+        return found or await self._read_back(path, segments)
+
+    async def differing(self, path: bytes, expected: Digests, size: int, *, in_place: bool) -> list[Segment]:
+        """A shell's word is enough for a match. Where it disagrees, reading back decides."""
+        doubtful = sorted(expected, key=lambda segment: segment.start)
+        if in_place and (found := await self.in_place(path, doubtful, size)):
+            doubtful = [segment for segment in doubtful if found[segment] != expected[segment]]
+        found = await self._read_back(path, doubtful) if doubtful else {}
+        return [segment for segment in doubtful if found.get(segment) != expected[segment]]
+
+    async def in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> Digests | None:
+        digests = await self.endpoint.digests_in_place(path, segments, size)
+        return dict(zip(segments, digests, strict=True)) if digests else None
+
+    async def _read_back(self, path: bytes, segments: Sequence[Segment]) -> Digests:
+        """Segments that a shortened file no longer holds are missing from the result."""
+        found: Digests = {}
+        reader = await self.endpoint.open_reader(path, sum(segment.size for segment in segments))
+        try:
+            with contextlib.suppress(EndedEarly):
+                await pump(reader, segments, self.budget, None, found.__setitem__)
+        finally:
+            reader.release()
+        return found
+
+
+async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
+    """Whether checksums made in place are of the files that the endpoint shows.
+
+    A chroot can give SFTP and the shell different files under one path.
+    """
+    if endpoint.has_one_view:
+        return True
+    path, content = paths.join(folder, b".hpcferry-%s-proof.part" % tag.encode()), os.urandom(32)
+    await discard(endpoint, path)
+    try:
+        await write_small(endpoint, path, content)
+        seen = await endpoint.digests_in_place(path, segments_of(len(content)), len(content))
+    except FileError:
+        seen = None
+    await discard(endpoint, path)
+    return seen == [hashlib.sha256(content).digest()]
