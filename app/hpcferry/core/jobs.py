@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.locations import THIS_COMPUTER, Location
-from hpcferry.core.text import counted, shown
+from hpcferry.core.text import counted, duration_text, shown, size_text
 
 
 class Action(enum.Enum):
@@ -101,6 +101,28 @@ class JobStatus:
     rate: float = 0.0  # bytes a second
     seconds_left: float | None = None
     elsewhere: bool = False  # another window or command is running it
+
+    @property
+    def amounts(self) -> str:
+        progress, more = self.progress, "+" if self.scanning else ""
+        return (
+            f"{size_text(progress.bytes_done)} of {size_text(progress.bytes_total)}{more} · "
+            f"{progress.files_done:,} of {progress.files_total:,}{more} file{'' if progress.files_total == 1 else 's'}"
+        )
+
+    @property
+    def activity(self) -> str:
+        """One line on a job that is running."""
+        if self.scanning and not self.progress.files_total:
+            return "Getting ready…"
+        parts = [self.amounts]
+        if self.verifying:
+            parts.append("verifying" if self.request.checksums else "finishing")
+        elif self.rate:
+            parts.append(f"{size_text(self.rate)}/s")
+        if self.seconds_left is not None:
+            parts.append(f"{duration_text(self.seconds_left)} left")
+        return " · ".join(parts)
 
     @property
     def outcome(self) -> str:

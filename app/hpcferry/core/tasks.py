@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ async def first_of(work: Iterable[Awaitable[Any]]) -> None:
     await _wait_then_stop([asyncio.ensure_future(piece) for piece in work], asyncio.FIRST_COMPLETED)
 
 
-async def _wait_then_stop(tasks: list[asyncio.Future[T]], when: str) -> None:
+async def _wait_then_stop(tasks: Sequence[asyncio.Future[T]], when: str) -> None:
     try:
         done, _ = await asyncio.wait(tasks, return_when=when)
     finally:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
+from paramiko.pkey import UnknownKeyType
 
 from hpcferry.core.text import shown
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.paramiko_private import AgentAt
 
-_UNUSABLE = (OSError, ValueError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.UnknownKeyType)
+_UNUSABLE = (OSError, ValueError, UnsupportedAlgorithm, paramiko.SSHException, UnknownKeyType)
 
 Unlock = Callable[[Path, str], str | None]  # a key file and the last problem, to a passphrase
 
@@ -35,7 +36,7 @@ def keys_for(
                 except _UNUSABLE:
                     notes.append(f"{shown(str(file))} is not a private key that can be used here.")
                 else:
-                    yield in_agent.pop(key.asbytes(), None) or key
+                    yield in_agent.pop(key.asbytes(), key)
         if not host.identities_only:
             yield from in_agent.values()
     for file in locked:
@@ -52,7 +53,7 @@ def _unlock(file: Path, unlock: Unlock) -> paramiko.PKey | None:
         if not (passphrase := unlock(file, problem)):
             break
         try:
-            return paramiko.PKey.from_path(file, passphrase.encode("utf-8", "surrogateescape"))
+            return paramiko.PKey.from_path(file, passphrase.encode("utf-8", "surrogateescape"))  # type: ignore[arg-type]
         except _UNUSABLE:
             problem = "That passphrase does not unlock the key."
     return None

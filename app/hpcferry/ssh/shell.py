@@ -106,7 +106,8 @@ class Shell:
         if self._ended:
             return None
         mark = secrets.token_hex(12).encode()
-        self._waiting[mark + b"\n"] = reply = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        self._waiting[mark + b"\n"] = reply
         self._stream.write(b"{ %s\n} </dev/null 2>/dev/null; echo %s\n" % (script, mark))
         return await reply
 

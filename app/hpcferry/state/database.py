@@ -122,7 +122,7 @@ class Database:
         return connection
 
     def close(self) -> None:
-        self._thread.submit(lambda: self._connection and self._connection.close())
+        self._thread.submit(lambda: self._connection.close() if self._connection else None)
         self._thread.shutdown()
 
 

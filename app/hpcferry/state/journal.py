@@ -69,8 +69,9 @@ class Journal:
                 "INSERT INTO jobs (tag, created, asked, request, ssh_config, state) VALUES (?, ?, ?, ?, ?, ?)",
                 (secrets.token_hex(6), time.time(), asked, asked, config, JobState.RUNNING.value),
             ).lastrowid
+            assert job
             self._try_lock(job, 5)
-            return int(job)
+            return job
 
         return await self.database.transaction(insert)
 

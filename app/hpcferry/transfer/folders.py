@@ -6,9 +6,9 @@ import stat
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import Denied, FileError
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, recover_aside, remove_leftovers
 from hpcferry.state.job_log import FolderRecord, JobLog
-from hpcferry.endpoints.base import Endpoint
 from hpcferry.transfer.attributes import stamp
 from hpcferry.transfer.prepare import prove_apart
 from hpcferry.transfer.run import Folder, Item, Run

@@ -1,0 +1,77 @@
+"""`--json`: one object a line."""
+
+import base64
+import json
+from typing import Any
+
+from hpcferry.core.entries import Entry
+from hpcferry.core.events import Event, FileFailed, JobChanged, NeedNetwork, Notice, RunEnded, WouldCopy
+from hpcferry.core.jobs import JobStatus
+from hpcferry.core.locations import Location
+
+
+def emit(event: str, **fields: Any) -> None:
+    print(json.dumps({"event": event, **fields}), flush=True)
+
+
+def path_fields(key: str, path: bytes) -> dict[str, str]:
+    """JSON holds only Unicode, so a path that is not UTF-8 also comes as base64."""
+    text = path.decode("utf-8", "backslashreplace")
+    return {key: text} if text.encode() == path else {key: text, f"{key}_base64": base64.b64encode(path).decode()}
+
+
+def emit_entry(entry: Entry) -> None:
+    fields = path_fields("name", entry.name)
+    emit("entry", **fields, kind=entry.kind.value, size=entry.size, mtime=entry.mtime, mode=entry.mode)
+
+
+def emit_job(status: JobStatus) -> None:
+    request = status.request
+    emit(
+        "job",
+        job=status.id,
+        state=status.state.value,
+        action=request.action.value,
+        sources=[str(Location(request.source_site, source)) for source in request.sources],
+        destination=str(request.destination),
+        created=int(status.created),
+        message=status.message,
+        **vars(status.progress),
+    )
+
+
+class JsonReport:
+    def __init__(self) -> None:
+        self._last: dict[str, int] = {}
+
+    def pause(self) -> None:
+        """Nothing is in the way of a question."""
+
+    def show(self, event: Event) -> None:
+        match event:
+            case JobChanged(status):
+                keys = ("bytes_done", "bytes_total", "files_done", "files_total")
+                counts = {key: getattr(status.progress, key) for key in keys}
+                if counts != self._last:
+                    self._last = counts
+                    emit("progress", **counts)
+            case NeedNetwork(_, site):
+                emit("need_network", site=site)
+            case FileFailed(_, failure):
+                emit("file_failed", **path_fields("path", failure.path), reason=failure.reason)
+            case Notice(_, message):
+                emit("warning", message=message)
+            case WouldCopy(source, target, size, replaces):
+                fields = path_fields("path", source) | path_fields("target", target)
+                emit("would_copy", **fields, size=size, replaces=replaces)
+            case RunEnded(status, copied, skipped, failed, sent, _):
+                emit(
+                    "finished",
+                    job=None if status.request.dry_run else status.id,
+                    state=status.state.value,
+                    files_copied=copied,
+                    files_skipped=skipped,
+                    files_failed=failed,
+                    bytes_sent=sent,
+                    message=status.message,
+                )

@@ -1,0 +1,94 @@
+"""Answering the engine's questions on a terminal, through SSH_ASKPASS, or not at all."""
+
+import getpass
+import os
+import subprocess
+import sys
+from typing import Any
+
+from hpcferry.core.conflicts import OnConflict, can_replace
+from hpcferry.core.entries import Entry
+from hpcferry.core.questions import GiveSecrets, Prompt, Question, Resolution, ResolveConflict, TrustHostKey
+from hpcferry.core.text import shown, size_text, time_text
+
+
+def say(text: str, end: str = "\n") -> None:
+    """Everything but results goes to standard error."""
+    print(text, end=end, file=sys.stderr, flush=True)
+
+
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def answer(question: Question[Any]) -> object:
+    try:
+        if isinstance(question, GiveSecrets):
+            return _secrets(question)
+        if isinstance(question, TrustHostKey) and has_terminal():
+            return _host_key(question)
+        if isinstance(question, ResolveConflict) and has_terminal():
+            return _conflict(question)
+    except EOFError:
+        say("")
+    return None
+
+
+def _line(prompt: str) -> str:
+    say(prompt, end="")
+    if not (line := sys.stdin.readline()):
+        raise EOFError
+    return line.strip()
+
+
+def _host_key(question: TrustHostKey) -> bool:
+    say(f"This is the first connection to {question.site} ({question.address}). Its {question.key_type} key is")
+    say(f"  {question.fingerprint}")
+    say("Compare it with the fingerprint that the center publishes.")
+    while (reply := _line("Trust this host? (yes/no) ")).lower() not in ("yes", "no", "n", ""):
+        if reply == question.fingerprint:
+            return True
+    return reply.lower() == "yes"
+
+
+def _secrets(question: GiveSecrets) -> tuple[str, ...] | None:
+    if not has_terminal():
+        if question.problem:
+            return None  # a script would give the same wrong answer again, and get the account locked
+        replies = [_askpass(prompt) for prompt in question.prompts]
+        return None if None in replies else tuple(reply or "" for reply in replies)
+    for text in (question.problem, question.instructions):
+        if text:
+            say(text)
+    labels = [(f"({question.site}) {prompt.text} ", prompt.echo) for prompt in question.prompts]
+    return tuple(_line(label) if echo else getpass.getpass(label) for label, echo in labels)
+
+
+def _askpass(prompt: Prompt) -> str | None:
+    if not (program := os.environ.get("SSH_ASKPASS")):
+        return None
+    try:
+        result = subprocess.run([program, prompt.text], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    except OSError as error:
+        say(f"SSH_ASKPASS ({shown(program)}) cannot be run: {error.strerror}.")
+        return None
+    lines = result.stdout.decode(errors="replace").splitlines()
+    return None if result.returncode else lines[0] if lines else ""
+
+
+def _describe(entry: Entry) -> str:
+    return f"{entry.kind.value}, {size_text(entry.size)}, modified {time_text(entry.mtime, seconds=True)}"
+
+
+def _conflict(question: ResolveConflict) -> Resolution:
+    say(f"{question.target} already exists.")
+    say(f"  there: {_describe(question.existing)}")
+    say(f"  new:   {_describe(question.incoming)}")
+    choices = {"s": ("[s]kip", OnConflict.SKIP), "k": ("[k]eep both", OnConflict.RENAME)}
+    if can_replace(question.incoming, question.existing):
+        choices["o"] = ("[o]verwrite", OnConflict.OVERWRITE)
+        choices["n"] = ("overwrite if [n]ewer", OnConflict.NEWER)
+    menu = ", ".join(label for label, _ in choices.values())
+    while (reply := _line(f"{menu} (a capital letter applies to all): ")[:1]).lower() not in choices:
+        pass
+    return Resolution(choices[reply.lower()][1], for_all=reply.isupper())

@@ -1,0 +1,106 @@
+"""Progress and results for a person to read."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from hpcferry.cli.prompts import say
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FerryError
+from hpcferry.core.events import Event, FileFailed, JobChanged, Notice, RunEnded, WouldCopy
+from hpcferry.core.jobs import JobState, JobStatus, outcome_text
+from hpcferry.core.text import mode_text, shown, size_text, time_text
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+
+def print_error(error: FerryError) -> None:
+    say(f"Error: {error}")
+    if error.detail and os.environ.get("HPCFERRY_DEBUG"):
+        say(error.detail)
+
+
+def print_entry(entry: Entry) -> None:
+    slash = "/" if entry.kind is Kind.FOLDER else ""
+    print(f"{mode_text(entry)} {entry.size:>14} {time_text(entry.mtime)} {shown(entry.name)}{slash}")
+
+
+def print_job(status: JobStatus) -> None:
+    request = status.request
+    done = "100%" if status.state is JobState.DONE else f"{int(100 * status.progress.fraction)}%"
+    source = f"{request.source_site}:" if request.source_site else ""
+    print(
+        f"{status.id:>4}  {status.state.value:<11} {done:>4}  {time_text(status.created)}  "
+        f"{request.action.value} {source}{request.title} to {request.destination}"
+    )
+    if status.message:
+        print(f"      {status.message}")
+
+
+class TextReport:
+    def __init__(self) -> None:
+        self._live: Live | None = None
+        self._waiting_for = ""
+
+    def pause(self) -> None:
+        """Take the bar off the screen; the next progress event brings it back."""
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _say(self, text: str) -> None:
+        self.pause()
+        say(text)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case JobChanged(status) if status.state.active:
+                if status.message and status.message != self._waiting_for:
+                    self._say(status.message)
+                self._waiting_for = status.message
+                if sys.stderr.isatty() and not status.request.dry_run:
+                    self._draw(status)
+            case FileFailed(_, failure):
+                self._say(f"Failed: {shown(failure.path)}: {failure.reason}")
+            case Notice(_, message):
+                self._say(f"Warning: {message}")
+            case WouldCopy(source, target, size, replaces):
+                print(f"{'replace' if replaces else 'new':<8}{shown(source)} -> {shown(target)} ({size_text(size)})")
+            case RunEnded():
+                self.pause()
+                _print_result(event)
+
+    def _draw(self, status: JobStatus) -> None:
+        # rich is slow to import, and a script never needs it.
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        line = Table.grid(padding=(0, 1), expand=True)
+        line.add_column(max_width=30, no_wrap=True)
+        line.add_column(ratio=1)
+        line.add_column(justify="right", width=4)
+        fraction = status.progress.fraction
+        bar = ProgressBar(total=1, completed=fraction, complete_style="cyan", finished_style="cyan")
+        line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
+        picture = Group(line, Text(status.activity, "dim", no_wrap=True))
+        if not self._live:
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+        self._live.update(picture, refresh=True)
+
+
+def _print_result(ended: RunEnded) -> None:
+    status = ended.status
+    if status.state in (JobState.DONE, JobState.INCOMPLETE):
+        result = outcome_text(status.request, ended.files_copied, ended.files_skipped, ended.files_failed)
+        print(f"{result}." if status.request.dry_run else f"{result}; {size_text(ended.bytes_sent)} sent.")
+    if status.request.dry_run:
+        return
+    if status.state is JobState.INCOMPLETE:
+        say(f"To try the failed ones again: hpcferry resume {status.id}")
+    elif status.state.stopped_midway:
+        say(f"Job {status.id} is paused. To go on: hpcferry resume {status.id}")
