@@ -4,9 +4,10 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -20,6 +21,11 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     tasks = [asyncio.ensure_future(piece) for piece in pieces]
     await _wait_then_stop(tasks, asyncio.FIRST_EXCEPTION)
     return [task.result() for task in tasks]
+
+
+async def both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
+    one, other = await all_of([first, second])
+    return cast(T, one), cast(U, other)
 
 
 async def first_of(work: Iterable[Awaitable[Any]]) -> None:

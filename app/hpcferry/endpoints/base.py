@@ -1,6 +1,7 @@
 """What every endpoint can do. Paths are absolute bytes, and a link at the end of one is never followed."""
 
 import abc
+import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -28,12 +29,19 @@ class Writer(Protocol):
         """Let go of the file without waiting. Does nothing after `close`."""
 
 
+class Capacity:
+    """How many files may be under way at once, over all jobs. There is a limit on open files on every side."""
+
+    def __init__(self, files: int) -> None:
+        self.files = files
+        self.slots = asyncio.Semaphore(files)
+
+
 class Endpoint(abc.ABC):
     """Failures raise `FileError`, or `LinkLost`."""
 
     label: str
     replaces_atomically: bool
-    files_at_once: int
     has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
 
     async def find(self, path: bytes) -> Entry | None:
@@ -45,6 +53,10 @@ class Endpoint(abc.ABC):
     def name_problem(self, name: bytes) -> str | None:
         """Why a file here cannot have this name, where that is known beforehand."""
         return None
+
+    @abc.abstractmethod
+    async def capacity(self) -> Capacity:
+        """Call it before moving data: it also waits until the endpoint can do so at full speed."""
 
     @abc.abstractmethod
     async def resolve(self, path: bytes) -> bytes:

@@ -18,7 +18,7 @@ from hpcferry.core.errors import Denied, FileError, NameTaken, NotFound, WriteFa
 from hpcferry.core.locations import THIS_COMPUTER
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.text import shown
-from hpcferry.endpoints.base import Endpoint, Reader, Writer
+from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class LocalEndpoint(Endpoint):
     has_one_view = True
 
     def __init__(self) -> None:
-        self.files_at_once = _open_file_limit() // 4
+        self._capacity = Capacity(_open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
         self._running: set[Future[Any]] = set()
 
@@ -51,6 +51,9 @@ class LocalEndpoint(Endpoint):
             return await asyncio.wrap_future(self.start(call))
         except OSError as error:
             raise _file_error(path, error) from error
+
+    async def capacity(self) -> Capacity:
+        return self._capacity
 
     async def settle(self) -> None:
         for future in self._running.copy():

@@ -34,7 +34,7 @@ class Sites:
             return self.local, None
         session = await self._session((site, config), address)
         _check_address(site, address, session.address)
-        await session.widen()
+        session.widen()
         return SftpEndpoint(session), session.address
 
     async def _session(self, key: _Key, address: str | None) -> Session:

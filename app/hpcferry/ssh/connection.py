@@ -14,7 +14,7 @@ from hpcferry.core.errors import LinkLost, Unreachable
 from hpcferry.core.questions import Answer, Asker, Question
 from hpcferry.core.streams import ByteStream
 from hpcferry.core.tasks import in_thread
-from hpcferry.ssh.channel import ChannelStream
+from hpcferry.ssh.channel import Channels, ChannelStream
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.handshake import new_transport, shake_hands
 from hpcferry.ssh.login import Login, Remembered
@@ -54,6 +54,7 @@ class Connection:
             if isinstance(error, Unreachable):
                 error.site = self.host.site  # also when it was a jump host that failed
             raise
+        self._channels = Channels(self._loop, self._hops[-1][1])
         self._logged_in = True
 
     def _reach(self, host: HostConfig, remembered: Remembered) -> paramiko.Transport:
@@ -100,12 +101,13 @@ class Connection:
         def open_channel() -> ByteStream | None:
             try:
                 channel = transport.open_session()
+                stream = ChannelStream(channel, self._channels)
                 start(channel)
             except BROKEN as error:
                 if not self.alive:
                     raise LinkLost(self.host.site) from error
                 return None
-            return ChannelStream(channel)
+            return stream
 
         return await in_thread(open_channel)
 

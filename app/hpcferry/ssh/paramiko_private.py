@@ -3,11 +3,13 @@
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import paramiko
 from paramiko.agent import AgentSSH
+from paramiko.common import cMSG_CHANNEL_WINDOW_ADJUST
 
 
 class RekeySafeTransport(paramiko.Transport):
@@ -49,3 +51,28 @@ class AgentAt(AgentSSH):
 
     def close(self) -> None:
         self._close()  # type: ignore[attr-defined]
+
+
+class _Inlet:
+    """Stands in for a channel's input buffer."""
+
+    def __init__(self, channel: paramiko.Channel, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+        self._channel, self._on_data, self.close = channel, on_data, on_end
+
+    def feed(self, data: bytes) -> None:
+        self._on_data(data)
+        channel: Any = self._channel
+        if credit := channel._check_add_window(len(data)):
+            message = paramiko.Message()
+            message.add_byte(cMSG_CHANNEL_WINDOW_ADJUST)
+            message.add_int(channel.remote_chanid)
+            message.add_int(credit)
+            channel.transport._send_user_message(message)
+
+
+def divert_input(channel: paramiko.Channel, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+    """Have the reader thread pass a channel's data straight on.
+
+    Through `recv`, each packet is copied three more times and wakes one more thread.
+    """
+    channel.in_buffer = _Inlet(channel, on_data, on_end)  # type: ignore[assignment]

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import queue
 import socket
 import subprocess
 import threading
@@ -19,9 +20,10 @@ _READ_AHEAD = 256 << 10
 
 
 class Wire:
-    """The socket as paramiko sees it. It reads ahead, and counts what arrives for the watchdog.
+    """The socket as paramiko sees it. It batches both ways, and counts what arrives for the watchdog.
 
-    paramiko makes two small reads for each packet, and each one gives up the interpreter lock.
+    paramiko makes three system calls for each packet of 32 KiB, and each gives up the interpreter lock.
+    What waits to be sent is bounded by the channels' windows.
     """
 
     def __init__(self, carrier: socket.socket | paramiko.Channel) -> None:
@@ -30,12 +32,34 @@ class Wire:
         self._closed = False  # paramiko reads this attribute of its socket
         self.arrivals = 0
         self.ended = False
-        self.send = carrier.send
+        self.before_waiting: Callable[[], None] = lambda: None  # all that has arrived is parsed
         self.settimeout = carrier.settimeout
+        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        _start(self._keep_sending)
+
+    def send(self, data: bytes) -> int:
+        if self._closed:
+            raise BrokenPipeError
+        self._outgoing.put(data)
+        return len(data)
+
+    def _keep_sending(self) -> None:
+        with contextlib.suppress(*BROKEN):
+            while not self._closed:
+                batch = [self._outgoing.get()]
+                while len(batch) < 32 and not self._outgoing.empty():
+                    batch.append(self._outgoing.get())
+                rest = memoryview(b"".join(batch))
+                while rest and not self._closed:
+                    with contextlib.suppress(TimeoutError):  # paramiko sets a short one for its reads
+                        if not (sent := self._carrier.send(rest)):  # type: ignore[arg-type]
+                            return
+                        rest = rest[sent:]
 
     def recv(self, size: int) -> bytes:
         if data := self._buffer.read(size):
             return data
+        self.before_waiting()
         try:
             data = self._carrier.recv(_READ_AHEAD)
         except ConnectionError:
@@ -50,6 +74,7 @@ class Wire:
 
     def close(self) -> None:
         self._closed = True
+        self._outgoing.put(b"")
         with contextlib.suppress(*BROKEN):
             if isinstance(self._carrier, socket.socket):
                 self._carrier.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it

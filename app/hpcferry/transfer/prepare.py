@@ -9,7 +9,7 @@ from hpcferry.core.entries import Kind
 from hpcferry.core.errors import Denied, FileError, MustPause, NameTaken, NotFound, Refused
 from hpcferry.core.jobs import Request
 from hpcferry.core.locations import Location
-from hpcferry.core.tasks import all_of
+from hpcferry.core.tasks import all_of, both
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
@@ -19,8 +19,9 @@ from hpcferry.transfer.run import Run
 async def resolve_request(run: Run) -> tuple[Request, list[bytes]]:
     """The request with absolute paths, and the folders that are missing on the way to its destination."""
     request = run.request
-    folder, missing = await _resolve_destination(run.destination, request.destination.path)
-    sources = await _resolve_sources(run.source, request.sources)
+    (folder, missing), sources = await both(
+        _resolve_destination(run.destination, request.destination.path), _resolve_sources(run.source, request.sources)
+    )
     resolved = dataclasses.replace(request, sources=sources, destination=Location(request.destination.site, folder))
     if run.resumed and resolved != request:
         raise MustPause(
@@ -94,18 +95,18 @@ async def prove_apart(run: Run, target: bytes, same_as: Iterable[bytes], inside_
     await run.space.guard(target, lambda: write_small(run.destination, marker, b""))
     parts = [part for part in target.split(b"/") if part]
     tails = [b"/".join(parts[cut:]) for cut in range(len(parts) + 1)]
-    places = {paths.join(folder, tail): folder for folder in inside_of for tail in tails}
+    places = {paths.join(folder, tail): ("lies inside", folder) for folder in inside_of for tail in tails}
+    places |= {paths.join(folder, b""): ("is the same folder as", folder) for folder in same_as}
 
     async def shows_marker(place: bytes) -> bool:
         with contextlib.suppress(Denied):
             return await run.source.find(paths.join(place, name)) is not None
         return False
 
-    for candidates, relation in (({path: path for path in same_as}, "is the same folder as"), (places, "lies inside")):
-        for folder, seen in zip(candidates.values(), await all_of(map(shows_marker, candidates)), strict=True):
-            if seen:
-                await discard(run.destination, marker)
-                raise overlap_refusal(run, target, relation, folder)
+    for (relation, folder), seen in zip(places.values(), await all_of(map(shows_marker, places)), strict=True):
+        if seen:
+            await discard(run.destination, marker)
+            raise overlap_refusal(run, target, relation, folder)
     return marker
 
 

@@ -1,6 +1,5 @@
 """What the steps of a job share while both sides are connected."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from hpcferry.core import paths
@@ -18,7 +17,6 @@ from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.verify import Checksums
 
 BYTES_IN_FLIGHT = 32 << 20
-SMALL_FILES_AT_ONCE = 448  # a copy within one site holds two handles for each, and servers allow 1,024
 
 
 @dataclass
@@ -30,7 +28,6 @@ class Services:
     emit: Emit
     patient: bool  # wait without end for the network or for room, as a window does
     budget: Budget = field(default_factory=lambda: Budget(BYTES_IN_FLIGHT))
-    small_files: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(SMALL_FILES_AT_ONCE))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Walking the source, and feeding what it finds to workers while the walk goes on."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 
 from hpcferry.core import paths
@@ -8,14 +9,14 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
 from hpcferry.core.filters import Excludes
 from hpcferry.core.segments import BLOCK
-from hpcferry.core.tasks import first_of
+from hpcferry.core.tasks import both, first_of
 from hpcferry.endpoints.draft import is_temporary
 from hpcferry.state.job_log import Arrival
 from hpcferry.transfer.conflicts import settle_conflict
 from hpcferry.transfer.deliver import Outcome, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
 from hpcferry.transfer.prepare import overlap_refusal
-from hpcferry.transfer.run import SMALL_FILES_AT_ONCE, Folder, Item, Run
+from hpcferry.transfer.run import Folder, Item, Run
 
 _SCAN_AHEAD = 200_000  # files; bounds memory on huge trees
 
@@ -30,11 +31,15 @@ class Walk:
         self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
         self._unscanned = self._unfinished_roots = 0
         self._done = asyncio.Event()
+        self._slots: list[asyncio.Semaphore] = []
 
     async def run(self, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
         """`sources` are the named ones by path, and `present` is what the destination folder holds."""
         run = self._run
-        at_once = min(SMALL_FILES_AT_ONCE, run.source.files_at_once, run.destination.files_at_once)
+        capacities = {await run.source.capacity(), await run.destination.capacity()}
+        # Jobs in opposite directions take their slots in the same order, or they would block each other.
+        self._slots = [capacity.slots for capacity in sorted(capacities, key=id)]
+        at_once = min(capacity.files for capacity in capacities)
         some = max(1, min(16, at_once // 8))
         crews: list[tuple[int, asyncio.Queue[Item], Callable[[Item], Awaitable[None]]]] = [
             (2 * some, self._folders, self._scan),
@@ -74,10 +79,10 @@ class Walk:
     async def _scan(self, item: Item) -> None:
         run, above = self._run, item.folder
         try:
-            if (now := await run.source.stat(item.source)).kind is not Kind.FOLDER:
+            now, entries = await both(run.source.stat(item.source), run.source.list_folder(item.source))
+            if now.kind is not Kind.FOLDER:
                 raise FileError(item.source, "It is no longer a folder.", "Retry to copy it as it is now.")
             item.entry = now
-            entries = await run.source.list_folder(item.source)
             if any(is_temporary(entry.name, run.tag) for entry in entries):
                 raise overlap_refusal(run, run.request.destination.path, "lies inside", item.source)
             relative = paths.join(above.relative, item.entry.name) if above.item else b""
@@ -146,7 +151,7 @@ class Walk:
             await self._leave(folder)
 
     async def _deliver_small(self, item: Item) -> None:
-        async with self._run.services.small_files:
+        async with self._slots[0], self._slots[1] if len(self._slots) > 1 else contextlib.nullcontext():
             await self._deliver(item)
 
     async def _deliver(self, item: Item) -> None:

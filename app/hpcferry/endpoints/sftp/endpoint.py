@@ -9,9 +9,9 @@ from hpcferry.core import paths
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import FileError, NameTaken, WriteFailed
 from hpcferry.core.segments import BLOCK, Segment
-from hpcferry.core.tasks import Shared, all_of
+from hpcferry.core.tasks import Shared, all_of, both
 from hpcferry.core.text import shown
-from hpcferry.endpoints.base import Endpoint, Reader, Writer
+from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
 from hpcferry.endpoints.draft import discard, temporary_name
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
@@ -30,13 +30,17 @@ class SftpEndpoint(Endpoint):
 
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
         self._session, self._browsing = session, browsing
-        self._clients = [session.browsing] if browsing else session.data
         self._extensions = session.browsing.extensions
         self._turn = 0
         self.label = session.site
         self.replaces_atomically = _POSIX_RENAME in self._extensions
-        # A copy within one site holds two handles for each file, and folders need some too.
-        self.files_at_once = sum(max(1, min(256, client.max_handles // 3)) for client in self._clients)
+
+    @property
+    def _clients(self) -> list[SftpClient]:
+        return [self._session.browsing] if self._browsing else self._session.data
+
+    async def capacity(self) -> Capacity:
+        return await self._session.widen().result()
 
     def _client(self) -> SftpClient:
         """Take turns, but go around a channel that is full of a big file."""
@@ -69,10 +73,13 @@ class SftpEndpoint(Endpoint):
     async def resolve(self, path: bytes) -> bytes:
         # Relative paths start in the home folder.
         relative = b"." + path[1:] if path == b"~" or path.startswith(b"~/") else path or b"."
-        real = await self._ask(Type.REALPATH, path, string(relative), Type.NAME, _one_name)
+        # REALPATH lets the last name be missing, so STAT comes with it.
+        real, _ = await both(
+            self._ask(Type.REALPATH, path, string(relative), Type.NAME, _one_name),
+            self._ask(Type.STAT, path, string(relative), Type.ATTRS, Packet.attributes),
+        )
         if not real.startswith(b"/") or b"\0" in real or b".." in real.split(b"/"):
             raise FileError(path, f"The server resolves it to “{shown(real)}”, which is no absolute path.")
-        await self.stat(real)  # REALPATH lets the last name be missing
         return real
 
     async def stat(self, path: bytes) -> Entry:
@@ -100,7 +107,7 @@ class SftpEndpoint(Endpoint):
         client, urgent = self._client(), self._browsing
         handle = await open_handle(client, Type.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
-        ahead, listed, ended = 2, 0, False
+        ahead, listed, ended = 4, 0, False
         try:
             while not ended:
                 for reply in [client.request(Type.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
@@ -224,7 +231,7 @@ class SftpEndpoint(Endpoint):
 
     async def settle(self) -> None:
         # Each channel is served in order, so an answer means that all before it is done.
-        await all_of([client.request(Type.REALPATH, string(b".")) for client in self._clients])
+        await all_of([client.request(Type.REALPATH, string(b".")) for client in self._session.all_clients])
 
 
 def _one_name(reply: Packet) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from hpcferry.core.errors import LinkLost, LoginFailed
 from hpcferry.core.tasks import Shared, all_of
+from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
 from hpcferry.ssh.connection import Connection
 from hpcferry.ssh.shell import Shell
@@ -20,8 +21,8 @@ class Session:
         self.on_close: Callable[[], None] = lambda: None
         self.link_target_first: bool | None = None  # learned with the first link
         self._connection = connection
-        self._clients = [first]
-        self._widened: Shared[None] | None = None
+        self.all_clients = [first]
+        self._widened: Shared[Capacity] | None = None
         self._shell: Shared[Shell | None] | None = None
         first.on_end = connection.close
         connection.on_close = self._ended
@@ -47,16 +48,16 @@ class Session:
         self._connection.close()
 
     def _ended(self) -> None:
-        for client in self._clients:
+        for client in self.all_clients:
             client.close()
         self.on_close()
 
-    async def widen(self) -> None:
-        """Open the data channels, once."""
+    def widen(self) -> Shared[Capacity]:
+        """Open the data channels, once. Until they are open, the first channel serves."""
         self._widened = self._widened or Shared(self._open_data_channels())
-        await self._widened.result()
+        return self._widened
 
-    async def _open_data_channels(self) -> None:
+    async def _open_data_channels(self) -> Capacity:
         async def add() -> None:
             try:
                 client = await _open_client(self._connection)
@@ -64,13 +65,15 @@ class Session:
                 return  # a limit on processes, say; the channels we have still work
             if client:
                 client.on_end = self.close
-                self._clients.append(client)
+                self.all_clients.append(client)
 
         await all_of(add() for _ in range(_DATA_CHANNELS))
         if self.closed:
             raise LinkLost(self.site)
         # Browsing keeps its channel to itself unless that would cost the copy half its speed.
-        self.data = self._clients[1:] if len(self._clients) > 2 else list(self._clients)
+        self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
+        # A copy within one site holds two handles for each file, and folders need some too.
+        return Capacity(sum(max(1, min(256, client.max_handles // 3)) for client in self.data))
 
     async def shell(self) -> Shell | None:
         self._shell = self._shell or Shared(Shell.open(self._connection))
