@@ -1,48 +1,49 @@
 """A paramiko channel as a byte stream on the engine's loop."""
 
 import asyncio
+import collections
 import contextlib
-import queue
 import threading
 from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.ssh.paramiko_private import divert_input
-from hpcferry.ssh.wire import BROKEN, Wire
+from hpcferry.ssh.paramiko_private import divert_input, send_run
+from hpcferry.ssh.wire import BROKEN, Wire, packet_turn
 
 
 class Channels:
     """What the channels of one connection share. Waking a thread costs more than decrypting a packet."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, wire: Wire) -> None:
-        self.loop = loop
-        self.sending = threading.Lock()  # held for a run of packets, not for each
-        self._arrived: dict[ChannelStream, list[bytes]] = {}
+        self.held_back: set[ChannelStream] = set()  # waiting for the server's window
+        self._loop = loop
+        self._arrived: dict[ChannelStream, list[bytes | memoryview]] = {}
         wire.before_waiting = self._hand_over
 
-    def collect(self, stream: "ChannelStream", data: bytes) -> None:
+    def collect(self, stream: "ChannelStream", data: bytes | memoryview) -> None:
         """On paramiko's reader thread."""
         self._arrived.setdefault(stream, []).append(data)
 
     def _hand_over(self) -> None:
-        if self._arrived:
+        if self._arrived or self.held_back:
             arrived, self._arrived = self._arrived, {}
-            self.call(_deliver, arrived)
+            self._call(self._deliver, arrived)
 
-    def call(self, function: Callable[..., None], *arguments: object) -> None:
+    def _deliver(self, arrived: dict["ChannelStream", list[bytes | memoryview]]) -> None:
+        for stream in list(self.held_back):
+            stream.push()
+        for stream, pieces in arrived.items():
+            stream.received(b"".join(pieces))
+
+    def _call(self, function: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self.loop.call_soon_threadsafe(function, *arguments)
+            self._loop.call_soon_threadsafe(function, *arguments)
 
     def end(self, stream: "ChannelStream", *, on_reader_thread: bool) -> None:
         if on_reader_thread:
             self._hand_over()  # its last words come first
-        self.call(stream.ended)
-
-
-def _deliver(arrived: dict["ChannelStream", list[bytes]]) -> None:
-    for stream, pieces in arrived.items():
-        stream.received(b"".join(pieces))
+        self._call(stream.ended)
 
 
 class ChannelStream:
@@ -50,7 +51,7 @@ class ChannelStream:
 
     def __init__(self, channel: paramiko.Channel, channels: Channels) -> None:
         self._channel, self._channels = channel, channels
-        self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._outgoing: collections.deque[memoryview] = collections.deque()
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
         self._on_end: Callable[[], None] = lambda: None
@@ -64,7 +65,6 @@ class ChannelStream:
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         self._on_data, self._on_end = on_data, on_end
-        threading.Thread(target=self._send, name="ssh-out", daemon=True).start()
         if self._early:
             on_data(b"".join(self._early))
         if self._ended:
@@ -80,28 +80,29 @@ class ChannelStream:
             self._on_end()
 
     def write(self, data: bytes) -> None:
-        self._outgoing.put(data)
+        self._outgoing.append(memoryview(data))
+        self._channels.held_back.add(self)  # before the window is looked at, or its opening could be missed
+        self.push()
+
+    def push(self) -> None:
+        """Send as much as the server's window allows. This never blocks: the wire queues what it is given."""
+        channel, outgoing = self._channel, self._outgoing
+        if not channel.send_ready():
+            return
+        try:
+            with packet_turn:
+                while outgoing and channel.send_ready():
+                    if not (sent := send_run(channel, outgoing[0])):
+                        raise EOFError
+                    if rest := outgoing.popleft()[sent:]:
+                        outgoing.appendleft(rest)
+        except BROKEN:
+            outgoing.clear()  # the channel's end is reported through its input
+        if not outgoing:
+            self._channels.held_back.discard(self)
 
     def close(self) -> None:
-        self._outgoing.put(None)
-
-    def _send(self) -> None:
-        channel = self._channel
-
-        def send_one(rest: memoryview) -> memoryview:
-            # Not sendall, which copies the whole remainder for each packet.
-            if not (sent := channel.send(rest)):  # type: ignore[arg-type]
-                raise EOFError
-            return rest[sent:]
-
+        self._outgoing.clear()
+        self._channels.held_back.discard(self)
         with contextlib.suppress(*BROKEN):
-            while (data := self._outgoing.get()) is not None:
-                rest = memoryview(data)
-                while rest:
-                    with self._channels.sending:
-                        while rest and channel.send_ready():
-                            rest = send_one(rest)
-                    if rest:
-                        rest = send_one(rest)  # waits for the server's window
-        with contextlib.suppress(*BROKEN):
-            channel.close()
+            self._channel.close()

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from typing import cast
 
 import paramiko
 from paramiko.ssh_exception import IncompatiblePeer
@@ -24,7 +23,8 @@ Trusts = Callable[[TrustHostKey], bool | None]
 
 
 def new_transport(wire: Wire) -> paramiko.Transport:
-    transport = RekeySafeTransport(cast(paramiko.Channel, wire), _WINDOW, _PACKET)
+    transport = RekeySafeTransport(wire, _WINDOW, _PACKET)
+    transport.packetizer.REKEY_BYTES = 1 << 32  # each new key stalls the line; OpenSSH waits for 16 times as much
     transport.banner_timeout = transport.handshake_timeout = CONNECT_SECONDS
     transport.auth_timeout = None  # type: ignore[assignment]  # it would count the user's typing
     return transport

@@ -1,39 +1,48 @@
 """Every use of paramiko's private parts. A test fails for each if paramiko changes."""
 
-import contextlib
+import collections
+import os
 import socket
-import threading
+import struct
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import paramiko
 from paramiko.agent import AgentSSH
-from paramiko.common import cMSG_CHANNEL_WINDOW_ADJUST
+from paramiko.common import MSG_CHANNEL_DATA, MSG_CHANNEL_WINDOW_ADJUST
+from paramiko.packet import Packetizer
+
+from hpcferry.ssh.wire import Wire
+
+OnData = Callable[[bytes | memoryview], None]
+
+_CHANNEL_MESSAGE = struct.Struct(">BII")  # type, channel, and a length or a credit
+_TAG_BYTES = 16
 
 
 class RekeySafeTransport(paramiko.Transport):
-    """Hands the reader thread's own replies to another thread.
+    """Holds channel messages back during a key exchange, so that sending never blocks.
 
-    paramiko makes channel messages wait for a key exchange to end. If the reader thread itself
-    answers a channel close or a keepalive then, it waits for packets that only it can read.
+    paramiko makes the sender wait instead. If that is its own reader thread, answering a channel close
+    or a keepalive, it waits for packets that only it can read.
     """
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._replies = ThreadPoolExecutor(1, "ssh-replies")
+    def __init__(self, wire: Wire, window: int, packet: int) -> None:
+        super().__init__(wire, window, packet, packetizer_class=BulkPacketizer)  # type: ignore[arg-type]
+        self._held: collections.deque[paramiko.Message] = collections.deque()
 
     def _send_user_message(self, data: paramiko.Message) -> None:
-        send = super()._send_user_message  # type: ignore[misc]
-        if threading.current_thread() is self:
-            with contextlib.suppress(RuntimeError):  # already closed
-                self._replies.submit(send, data)
-        else:
-            send(data)
+        self._held.append(data)
+        self._send_held()
 
-    def close(self) -> None:
-        super().close()
-        self._replies.shutdown(wait=False, cancel_futures=True)
+    def _parse_newkeys(self, m: paramiko.Message) -> None:
+        super()._parse_newkeys(m)  # type: ignore[misc]
+        self._send_held()
+
+    def _send_held(self) -> None:
+        with self.clear_to_send_lock:
+            while self._held and self.active and self.clear_to_send.is_set():
+                self._send_message(self._held.popleft())  # type: ignore[attr-defined]
 
 
 class AgentAt(AgentSSH):
@@ -56,23 +65,96 @@ class AgentAt(AgentSSH):
 class _Inlet:
     """Stands in for a channel's input buffer."""
 
-    def __init__(self, channel: paramiko.Channel, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+    def __init__(self, channel: paramiko.Channel, on_data: OnData, on_end: Callable[[], None]) -> None:
         self._channel, self._on_data, self.close = channel, on_data, on_end
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | memoryview) -> None:
         self._on_data(data)
         channel: Any = self._channel
         if credit := channel._check_add_window(len(data)):
-            message = paramiko.Message()
-            message.add_byte(cMSG_CHANNEL_WINDOW_ADJUST)
-            message.add_int(channel.remote_chanid)
-            message.add_int(credit)
+            message = paramiko.Message(_CHANNEL_MESSAGE.pack(MSG_CHANNEL_WINDOW_ADJUST, channel.remote_chanid, credit))
             channel.transport._send_user_message(message)
 
 
-def divert_input(channel: paramiko.Channel, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+def divert_input(channel: paramiko.Channel, on_data: OnData, on_end: Callable[[], None]) -> None:
     """Have the reader thread pass a channel's data straight on.
 
     Through `recv`, each packet is copied three more times and wakes one more thread.
     """
     channel.in_buffer = _Inlet(channel, on_data, on_end)  # type: ignore[assignment]
+    channel.get_transport().packetizer.diverted[channel.get_id()] = channel  # type: ignore[attr-defined]
+
+
+class BulkPacketizer(Packetizer):
+    """Under AES-GCM, takes runs of channel data off the wire in one loop. All else is left to paramiko.
+
+    paramiko spends some forty calls on each packet, which is three times the cost of decrypting it.
+    """
+
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)  # type: ignore[arg-type]
+        self.wire = wire
+        self.diverted: dict[int, Any] = {}
+
+    def read_message(self) -> tuple[int, paramiko.Message]:
+        inner: Any = self
+        if self.diverted and inner._Packetizer__aead_in and not inner._Packetizer__compress_engine_in:
+            self._take_run(inner)
+        return super().read_message()
+
+    def _take_run(self, inner: Any) -> None:
+        arrived, decrypt, nonce = self.wire.unread, inner._Packetizer__block_engine_in.decrypt, inner._Packetizer__iv_in
+        at = packets = 0
+        while (end := at + 4 + int.from_bytes(length := arrived[at : at + 4]) + _TAG_BYTES) <= len(arrived):
+            plain = decrypt(nonce, arrived[at + 4 : end], length)
+            kind, number, size = _CHANNEL_MESSAGE.unpack_from(plain, 1)
+            channel = self.diverted.get(number)
+            if channel and kind == MSG_CHANNEL_DATA and size == len(plain) - 10 - plain[0]:
+                channel.in_buffer.feed(memoryview(plain)[10 : 10 + size])
+            elif channel and kind == MSG_CHANNEL_WINDOW_ADJUST:
+                with channel.lock:
+                    channel.out_window_size += size
+            else:
+                break
+            at, packets, nonce = end, packets + 1, _next_nonce(nonce)
+        self.wire.unread, inner._Packetizer__iv_in = arrived[at:], nonce
+        inner._Packetizer__sequence_number_in = (inner._Packetizer__sequence_number_in + packets) & 0xFFFFFFFF
+        inner._Packetizer__received_packets += packets
+        inner._Packetizer__received_bytes += at
+
+
+def send_run(channel: paramiko.Channel, data: memoryview) -> int:
+    """Like `channel.send` on a channel that is ready, but under AES-GCM as many packets as its window takes."""
+    transport: Any = channel.get_transport()
+    inner = transport.packetizer
+    with transport.clear_to_send_lock, inner._Packetizer__write_lock:
+        usable = inner._Packetizer__aead_out and not inner._Packetizer__compress_engine_out and not channel.closed
+        # paramiko's own path also notices when new keys are due.
+        due = inner._Packetizer__sent_bytes >= inner.REKEY_BYTES
+        if usable and not due and transport.clear_to_send.is_set() and not transport._held:
+            with channel.lock:
+                data = data[: channel.out_window_size]
+                channel.out_window_size -= len(data)
+            _seal(inner, channel.remote_chanid, data, channel.out_max_packet_size - 64)
+            return len(data)
+    return channel.send(data)  # type: ignore[arg-type]
+
+
+def _seal(inner: Any, number: int, data: memoryview, step: int) -> None:
+    """RFC 5647, section 7: the length in clear, then padding length, payload and padding in whole blocks."""
+    encrypt, filler, sealed = inner._Packetizer__block_engine_out.encrypt, os.urandom(19), []
+    for at in range(0, len(data), step):
+        piece = data[at : at + step]
+        padding = 4 + -(14 + len(piece)) % 16
+        head = bytes([padding]) + _CHANNEL_MESSAGE.pack(MSG_CHANNEL_DATA, number, len(piece))
+        length, nonce = (10 + len(piece) + padding).to_bytes(4), inner._Packetizer__iv_out
+        inner._Packetizer__iv_out = _next_nonce(nonce)  # first, so that no failure can lead to its reuse
+        sealed += length, encrypt(nonce, b"".join((head, piece, filler[:padding])), length)
+    inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(sealed) // 2) & 0xFFFFFFFF
+    inner._Packetizer__sent_packets += len(sealed) // 2
+    inner._Packetizer__sent_bytes += len(data)
+    inner.wire.send_pieces(sealed)
+
+
+def _next_nonce(nonce: bytes) -> bytes:
+    return nonce[:4] + ((int.from_bytes(nonce[4:]) + 1) & 0xFFFFFFFFFFFFFFFF).to_bytes(8)

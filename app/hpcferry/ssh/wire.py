@@ -1,7 +1,6 @@
 """What an SSH connection runs over: a TCP socket, a jump host's channel, or a ProxyCommand."""
 
 import contextlib
-import io
 import queue
 import socket
 import subprocess
@@ -16,39 +15,46 @@ from hpcferry.ssh.config import HostConfig
 
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
 CONNECT_SECONDS = 15
-_READ_AHEAD = 256 << 10
+_READ_AHEAD = 1 << 20
+_BULK = 32 << 10
+# The cipher lets go of the interpreter lock for each packet. Two threads that work on packets at the same time
+# would pass that lock back and forth, at a cost above that of the work itself, so they take turns by the batch.
+packet_turn = threading.Lock()
 
 
 class Wire:
     """The socket as paramiko sees it. It batches both ways, and counts what arrives for the watchdog.
 
-    paramiko makes three system calls for each packet of 32 KiB, and each gives up the interpreter lock.
-    What waits to be sent is bounded by the channels' windows.
+    Sending never blocks. What waits to be sent is bounded by the channels' windows.
     """
 
     def __init__(self, carrier: socket.socket | paramiko.Channel) -> None:
-        self._carrier = carrier
-        self._buffer = io.BytesIO()
-        self._closed = False  # paramiko reads this attribute of its socket
+        self.unread = memoryview(b"")
         self.arrivals = 0
         self.ended = False
         self.before_waiting: Callable[[], None] = lambda: None  # all that has arrived is parsed
         self.settimeout = carrier.settimeout
-        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._carrier = carrier
+        self._closed = False  # paramiko reads this attribute of its socket
+        self._parsing: threading.Thread | None = None
+        self._outgoing: queue.SimpleQueue[list[bytes]] = queue.SimpleQueue()
         _start(self._keep_sending)
 
     def send(self, data: bytes) -> int:
+        self.send_pieces([data])
+        return len(data)
+
+    def send_pieces(self, pieces: list[bytes]) -> None:
         if self._closed:
             raise BrokenPipeError
-        self._outgoing.put(data)
-        return len(data)
+        self._outgoing.put(pieces)
 
     def _keep_sending(self) -> None:
         with contextlib.suppress(*BROKEN):
             while not self._closed:
-                batch = [self._outgoing.get()]
+                batch = self._outgoing.get()
                 while len(batch) < 32 and not self._outgoing.empty():
-                    batch.append(self._outgoing.get())
+                    batch += self._outgoing.get()
                 rest = memoryview(b"".join(batch))
                 while rest and not self._closed:
                     with contextlib.suppress(TimeoutError):  # paramiko sets a short one for its reads
@@ -57,16 +63,28 @@ class Wire:
                         rest = rest[sent:]
 
     def recv(self, size: int) -> bytes:
-        if data := self._buffer.read(size):
-            return data
+        if not self.unread:
+            self._refill()
+        data, self.unread = self.unread[:size], self.unread[size:]
+        return bytes(data)
+
+    def _refill(self) -> None:
+        self._end_turn()
         self.before_waiting()
         try:
             data = self._carrier.recv(_READ_AHEAD)
         except ConnectionError:
             data = b""
-        self._buffer, self.ended = io.BytesIO(data), not data
+        self.unread, self.ended = memoryview(data), not data
         self.arrivals += 1
-        return self._buffer.read(size)
+        if len(data) > _BULK:
+            packet_turn.acquire()
+            self._parsing = threading.current_thread()
+
+    def _end_turn(self) -> None:
+        if self._parsing is threading.current_thread():
+            self._parsing = None
+            packet_turn.release()
 
     def complaint(self) -> str:
         """What the carrier itself had to say about a failure."""
@@ -74,7 +92,8 @@ class Wire:
 
     def close(self) -> None:
         self._closed = True
-        self._outgoing.put(b"")
+        self._end_turn()
+        self._outgoing.put([])
         with contextlib.suppress(*BROKEN):
             if isinstance(self._carrier, socket.socket):
                 self._carrier.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it

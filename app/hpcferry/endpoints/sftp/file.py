@@ -54,7 +54,7 @@ class SftpFile:
 
     async def read(self, offset: int, size: int) -> bytes:
         client, handle = self._least_busy()
-        parts: dict[int, bytes] = {}
+        parts: dict[int, memoryview] = {}
         wanted = _cut(offset, size, client.read_size)
         end = offset + size
         while wanted:
@@ -77,13 +77,13 @@ class SftpFile:
                     reply.cancel()
         return b"".join(parts[at] for at in sorted(parts) if at < end)
 
-    async def _data(self, client: SftpClient, reply: Reply, length: int) -> bytes:
+    async def _data(self, client: SftpClient, reply: Reply, length: int) -> memoryview:
         try:
-            data = client.expect(await reply, Type.DATA, self._path).string()
+            data = client.expect(await reply, Type.DATA, self._path).view()
             if len(data) > length:
                 raise Malformed("it sent more data than was asked for")
         except EndOfFile:
-            return b""
+            return memoryview(b"")
         except Malformed as error:
             raise client.violation(error) from error
         return data

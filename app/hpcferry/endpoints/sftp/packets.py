@@ -127,6 +127,11 @@ class Packet:
         at = self._take(self.u32())
         return self._data[at : self._at]
 
+    def view(self) -> memoryview:
+        """A string, without copying it."""
+        at = self._take(self.u32())
+        return memoryview(self._data)[at : self._at]
+
     def attributes(self) -> Attributes:
         flags, found = self.u32(), Attributes()
         if flags & _HAS_SIZE:
