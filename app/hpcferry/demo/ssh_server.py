@@ -1,0 +1,72 @@
+"""An SSH server on loopback that lets in one key and offers SFTP alone."""
+
+import contextlib
+import socket
+import threading
+from pathlib import Path
+
+import paramiko
+from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, OPEN_SUCCEEDED
+
+from hpcferry.demo.sftp_server import SftpServer
+from hpcferry.endpoints.sftp.packets import Framer, Malformed
+from hpcferry.ssh.wire import BROKEN
+
+
+class SshServer:
+    def __init__(self, root: Path, home: bytes, host_key: paramiko.PKey, user_key: paramiko.PKey) -> None:
+        self._host_key, self._rules = host_key, _Rules(root, home, user_key)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self._listener.getsockname()[1]
+        self._transports: list[paramiko.Transport] = []
+        self._closing = False
+        self._acceptor = threading.Thread(target=self._accept, name="demo-accept", daemon=True)
+        self._acceptor.start()
+
+    def _accept(self) -> None:
+        with self._listener:
+            while not self._closing:
+                connection, _ = self._listener.accept()
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                transport = paramiko.Transport(connection)
+                transport.add_server_key(self._host_key)
+                transport.start_server(threading.Event(), self._rules)
+                self._transports.append(transport)
+
+    def close(self) -> None:
+        self._closing = True
+        socket.create_connection(("127.0.0.1", self.port)).close()  # only a caller wakes `accept` on every system
+        self._acceptor.join()
+        for transport in self._transports:
+            transport.close()
+        for session in self._rules.sessions:
+            session.join(5)  # none may write while the folders are removed
+
+
+class _Rules(paramiko.ServerInterface):
+    def __init__(self, root: Path, home: bytes, user_key: paramiko.PKey) -> None:
+        self._root, self._home, self._user_key = root, home, user_key
+        self.sessions: list[threading.Thread] = []
+
+    def get_allowed_auths(self, username: str) -> str:
+        return "publickey"
+
+    def check_auth_publickey(self, username: str, key: paramiko.PKey) -> int:
+        return AUTH_SUCCESSFUL if key == self._user_key else AUTH_FAILED
+
+    def check_channel_request(self, kind: str, chanid: int) -> int:
+        return OPEN_SUCCEEDED if kind == "session" else OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+
+    def check_channel_subsystem_request(self, channel: paramiko.Channel, name: str) -> bool:
+        if name == "sftp":
+            session = threading.Thread(target=self._serve, args=(channel,), name="demo-sftp", daemon=True)
+            session.start()
+            self.sessions.append(session)
+        return name == "sftp"
+
+    def _serve(self, channel: paramiko.Channel) -> None:
+        framer, server = Framer(), SftpServer(self._root, self._home)
+        with contextlib.suppress(*BROKEN, Malformed), contextlib.closing(server), channel:
+            while data := channel.recv(1 << 24):
+                for request in framer.feed(data):
+                    channel.sendall(server.answer(request))
