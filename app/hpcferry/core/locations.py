@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hpcferry.core import paths
 from hpcferry.core.errors import BadInput
-from hpcferry.core.text import shown
+from hpcferry.core.text import as_edited, shown
 
 THIS_COMPUTER = "this computer"
 
@@ -68,6 +68,18 @@ class Location:
     @staticmethod
     def local(path: str | os.PathLike[str]) -> "Location":
         return Location(None, os.fsencode(os.fspath(path).replace(os.sep, "/")))
+
+    def typed(self, text: str) -> "Location":
+        """Where a path leads that was typed or pasted while looking at this folder."""
+        text = text.strip()
+        if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+            text = text[1:-1]
+        if not text:
+            return self
+        if (place := Location.parse(text)).site:
+            return place
+        path = as_edited(text if self.site else text.replace(os.sep, "/"), self.path)
+        return Location(self.site, path) if re.match(rb"/|~|[A-Za-z]:", path) else self.child(path)
 
     def child(self, name: bytes) -> "Location":
         return Location(self.site, paths.join(self.path, name))

@@ -3,6 +3,7 @@
 import stat
 import time
 import unicodedata
+from collections.abc import Sequence
 
 from hpcferry.core.entries import Entry, Kind
 
@@ -63,3 +64,16 @@ def mode_text(entry: Entry) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def items_text(names: Sequence[bytes]) -> str:
+    return f"“{shown(names[0])}”" if len(names) == 1 else counted(len(names), "item")
+
+
+def as_edited(text: str, original: bytes) -> bytes:
+    """The bytes meant by `text`, which began as `shown(original)`. The escapes that it put there are undone."""
+    edited = text.encode("utf-8", "replace")
+    for char in set(original.decode("utf-8", "surrogateescape")):
+        raw = char.encode("utf-8", "surrogateescape")
+        edited = edited.replace(shown(raw).encode(), raw)
+    return edited

@@ -41,7 +41,7 @@ class RekeySafeTransport(paramiko.Transport):
 
     def _send_held(self) -> None:
         with self.clear_to_send_lock:
-            while self._held and self.active and self.clear_to_send.is_set():
+            while self._held and self.is_active() and self.clear_to_send.is_set():
                 self._send_message(self._held.popleft())  # type: ignore[attr-defined]
 
 
@@ -142,7 +142,8 @@ def send_run(channel: paramiko.Channel, data: memoryview) -> int:
 
 def _seal(inner: Any, number: int, data: memoryview, step: int) -> None:
     """RFC 5647, section 7: the length in clear, then padding length, payload and padding in whole blocks."""
-    encrypt, filler, sealed = inner._Packetizer__block_engine_out.encrypt, os.urandom(19), []
+    encrypt, filler = inner._Packetizer__block_engine_out.encrypt, os.urandom(19)
+    sealed: list[bytes] = []
     for at in range(0, len(data), step):
         piece = data[at : at + step]
         padding = 4 + -(14 + len(piece)) % 16

@@ -90,9 +90,7 @@ async def _delete_source(run: Run, item: Item, sent: Digests | None) -> None:
     path, entry = item.source, item.entry
     changed = sent and await run.source_sums.differing(path, sent, entry.size, in_place=run.source_shell_proven)
     if changed or not (await run.source.stat(path)).unchanged_since(entry):
-        raise FileError(
-            path, "It changed after it was copied, so it was not deleted.", "Retry to move it as it is."
-        )
+        raise FileError(path, "It changed after it was copied, so it was not deleted.", "Retry to move it as it is.")
     try:
         await run.source.remove(path)
     except FileError as error:

@@ -151,7 +151,9 @@ class Walk:
             await self._leave(folder)
 
     async def _deliver_small(self, item: Item) -> None:
-        async with self._slots[0], self._slots[1] if len(self._slots) > 1 else contextlib.nullcontext():
+        async with contextlib.AsyncExitStack() as taken:
+            for slot in self._slots:
+                await taken.enter_async_context(slot)
             await self._deliver(item)
 
     async def _deliver(self, item: Item) -> None:

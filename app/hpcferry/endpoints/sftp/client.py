@@ -186,7 +186,7 @@ class SftpClient:
         self._stream.close()
         if not self._greeting.done():
             self._greeting.set_result(None)
-        for reply in [waiting[0] for waiting in (*self._pending.values(), *self._backlog)]:
+        for reply in [sent[0] for sent in self._pending.values()] + [held[0] for held in self._backlog]:
             if not reply.done():
                 reply.set_exception(self._ended)
                 reply.exception()  # nobody may be waiting for this one

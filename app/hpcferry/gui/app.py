@@ -1,0 +1,37 @@
+"""Starts Qt, the engine and the window, and ends them in order."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from hpcferry.core.locations import Location
+from hpcferry.core.shipped import resource
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.window import Window
+
+
+def run_window(
+    *, ssh_config: Path | None, home: Path | None = None, start: Sequence[Location] = (), demo: bool = False
+) -> None:
+    app = QApplication(sys.argv[:1])
+    app.setApplicationName("hpcferry")
+    app.setWindowIcon(QIcon(str(resource("icons/hpcferry.svg"))))
+    bridge = Bridge(ssh_config, home)
+    layout = None
+    try:
+        window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
+        window.show()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: app.exit())
+        ticker = QTimer(app)  # Python notices a signal only while it runs
+        ticker.timeout.connect(lambda: None)
+        ticker.start(250)
+        app.exec()
+        layout = window.saved_layout()
+    finally:
+        bridge.close(layout)

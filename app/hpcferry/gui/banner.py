@@ -1,0 +1,45 @@
+"""The strip under the panes. It appears only when a job needs the user, or has something they must know."""
+
+from hpcferry.core.errors import FerryError
+from hpcferry.core.events import Event, JobChanged, NeedNetwork, NeedRoom, Notice, RunEnded
+from hpcferry.core.jobs import JobState
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.message_bar import MessageBar, Remedy
+
+
+class Banner(MessageBar):
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+        self._about: int | None = None  # the job whose standstill is shown
+        self._hold = JobState.WAITING
+        bridge.happened.connect(self._happened)
+        bridge.failed.connect(self._failed)
+
+    def _failed(self, error: FerryError) -> None:
+        self._about = None
+        self.show_error(error)
+
+    def _resume(self, text: str, job: int) -> Remedy:
+        return text, lambda: self._bridge.when(self._bridge.engine.resume(job))
+
+    def _happened(self, event: Event) -> None:
+        match event:
+            case NeedNetwork(job, site):
+                self._about, self._hold = job, JobState.WAITING
+                self.show_warning(
+                    f"{site} does not answer. Check your network or VPN; the transfer goes on once it does.",
+                    self._resume("Try now", job),
+                )
+            case NeedRoom(job, message):
+                self._about, self._hold = job, JobState.WAITING
+                self.show_warning(message, self._resume("Try now", job))
+            case Notice(_, message):
+                self._about = None
+                self.show_warning(message)
+            case RunEnded(status, error=FerryError() as error):
+                self._about, self._hold = status.id, status.state
+                self.show_error(error, self._resume("Resume", status.id) if status.state.stopped_midway else None)
+            case JobChanged(status) if status.id == self._about and status.state is not self._hold:
+                self._about = None
+                self.hide()

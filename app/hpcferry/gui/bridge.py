@@ -1,0 +1,65 @@
+"""Brings the engine's events and results to the GUI thread."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from hpcferry.core.errors import FerryError, as_ferry_error
+from hpcferry.core.events import Event, SiteChanged, SiteState
+from hpcferry.engine import Engine
+
+T = TypeVar("T")
+
+
+class Bridge(QObject):
+    happened = Signal(object)  # an Event
+    failed = Signal(object)  # a FerryError that the command's caller has no place for
+    _posted = Signal(object)
+
+    def __init__(self, ssh_config: Path | None, home: Path | None) -> None:
+        super().__init__()
+        self._closed = False
+        self._site_states: dict[str, SiteState] = {}
+        self._posted.connect(self._run, Qt.ConnectionType.QueuedConnection)
+        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, patient=True)
+
+    def state_of(self, site: str) -> SiteState:
+        return self._site_states.get(site, SiteState.DISCONNECTED)
+
+    def when(
+        self,
+        future: Future[T],
+        done: Callable[[T], object] = lambda _: None,
+        failed: Callable[[FerryError], object] | None = None,
+    ) -> Future[T]:
+        """Neither callback runs for a cancelled future."""
+
+        def settle() -> None:
+            if future.cancelled():
+                return
+            if error := future.exception():
+                (failed or self.failed.emit)(as_ferry_error(error))
+            else:
+                done(future.result())
+
+        future.add_done_callback(lambda _: self._posted.emit(settle))
+        return future
+
+    def _post_event(self, event: Event) -> None:
+        self._posted.emit(lambda: self._announce(event))
+
+    def _announce(self, event: Event) -> None:
+        if isinstance(event, SiteChanged):
+            self._site_states[event.site] = event.state
+        self.happened.emit(event)
+
+    def _run(self, call: Callable[[], None]) -> None:
+        if not self._closed:
+            call()
+
+    def close(self, layout: dict[str, Any] | None = None) -> None:
+        self._closed = True
+        self.engine.close(layout)

@@ -1,0 +1,1 @@
+"""Dialogs. The modal ones ask for a decision."""

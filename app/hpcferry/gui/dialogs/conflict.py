@@ -1,0 +1,69 @@
+"""The questions of a transfer: a name that is taken, and a folder that is already there."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict, can_replace
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.locations import Location, site_label
+from hpcferry.core.questions import Resolution, ResolveConflict, UpdateEarlierCopy
+from hpcferry.core.text import items_text, shown, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Line, bold
+
+
+def conflict_dialog(parent: QWidget, question: ResolveConflict) -> Decision:
+    folder, name = paths.split(question.target.path)
+    heading = f"“{shown(name)}” already exists on {site_label(question.target.site)}"
+    dialog = Decision(parent, "Name already taken", heading, "file-compare", look.caution)
+    dialog.body.addWidget(Line(f"in {Location(None, folder)}", look.muted, Qt.TextElideMode.ElideMiddle))
+    dialog.body.addLayout(_comparison(question))
+    for_all = QCheckBox("Do the same for &all conflicts in this transfer")
+    dialog.body.addWidget(for_all)
+
+    def offer(text: str, choice: OnConflict, *, default: bool = False) -> None:
+        dialog.add_choice(text, lambda: Resolution(choice, for_all.isChecked()), default=default)
+
+    offer("&Skip", OnConflict.SKIP, default=True)
+    offer("&Keep both", OnConflict.RENAME)
+    if can_replace(question.incoming, question.existing):
+        offer("&Replace", OnConflict.OVERWRITE)
+        if question.incoming.kind is question.existing.kind:
+            offer("Replace if &newer", OnConflict.NEWER)
+    dialog.add_cancel("Pause")
+    return dialog
+
+
+def _comparison(question: ResolveConflict) -> QGridLayout:
+    grid = QGridLayout()
+    grid.setHorizontalSpacing(18)
+    sides = (("There now", question.existing, question.incoming), ("Arriving", question.incoming, question.existing))
+    for column, (title, entry, other) in enumerate(sides):
+        heading = Line(title)
+        heading.setFont(bold(heading.font()))
+        when = time_text(entry.mtime, seconds=True) + (" (newer)" if entry.mtime > other.mtime else "")
+        for number, cell in enumerate((heading, Line(_size(entry)), Line(when))):
+            grid.addWidget(cell, number, column)
+    return grid
+
+
+def _size(entry: Entry) -> str:
+    if entry.kind is not Kind.FILE:
+        return "a special file" if entry.kind is Kind.SPECIAL else f"a {entry.kind.value}"
+    return f"{size_text(entry.size)} ({entry.size:,} bytes)" if entry.size >= 1000 else size_text(entry.size)
+
+
+def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> Decision:
+    verb = "is" if len(question.folders) == 1 else "are"
+    heading = f"{items_text(question.folders)} {verb} already on {site_label(question.destination.site)}"
+    dialog = Decision(parent, "Update the earlier copy", heading, "folder-sync-outline")
+    dialog.say(
+        "Updating sends what is missing there and replaces files that are older there. "
+        "It asks about any other difference, and deletes nothing there."
+    )
+    dialog.add_choice("&Update", lambda: OnConflict.UPDATE, default=True)
+    dialog.add_choice("&Ask for each file", lambda: OnConflict.ASK)
+    dialog.add_cancel()
+    return dialog

@@ -1,0 +1,73 @@
+"""The frame of every dialog that asks for a decision."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
+
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Paragraph, Symbol, bold
+
+_WIDTH = 560
+
+
+class Decision(QDialog):
+    decided = Signal(object)  # None if it was dismissed
+
+    def __init__(self, parent: QWidget, title: str, heading: str, icon: str, color: look.Color = look.accent) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(_WIDTH)
+        self._answer: object = None
+        self.heading = Paragraph(heading)
+        self.heading.setFont(bold(self.font(), 1.15))
+        self.body = QVBoxLayout()
+        self.body.setSpacing(10)
+        self.body.addWidget(self.heading)
+        self._buttons = QDialogButtonBox()
+        layout = QGridLayout(self)
+        layout.setContentsMargins(20, 20, 20, 16)
+        layout.setSpacing(16)
+        layout.addWidget(Symbol(40, look.icon(icon, color)), 0, 0, Qt.AlignmentFlag.AlignTop)
+        layout.addLayout(self.body, 0, 1)
+        layout.addWidget(self._buttons, 1, 0, 1, 2)
+        self.finished.connect(self._report)
+
+    def say(self, text: str) -> Paragraph:
+        paragraph = Paragraph(text)
+        self.body.addWidget(paragraph)
+        return paragraph
+
+    def add_choice(self, text: str, answer: Callable[[], object], *, default: bool = False) -> QPushButton:
+        def choose() -> None:
+            self._answer = answer()
+            self.accept()
+
+        return self._add_button(text, QDialogButtonBox.ButtonRole.AcceptRole, choose, default)
+
+    def add_cancel(self, text: str = "Cancel", *, default: bool = False) -> QPushButton:
+        return self._add_button(text, QDialogButtonBox.ButtonRole.RejectRole, self.reject, default)
+
+    def _add_button(
+        self, text: str, role: QDialogButtonBox.ButtonRole, pressed: Callable[[], None], default: bool
+    ) -> QPushButton:
+        button = self._buttons.addButton(text, role)
+        button.clicked.connect(lambda: pressed())
+        button.setDefault(default)
+        if default and not self.focusWidget():
+            button.setFocus()
+        return button
+
+    def ask(self, then: Callable[[object], object]) -> None:
+        """`then` runs unless the dialog is dismissed."""
+        self.decided.connect(lambda answer: then(answer) if answer is not None else None)
+        self.open()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.resize(_WIDTH, self.heightForWidth(_WIDTH))  # Qt sizes wrapped text for another width
+        super().showEvent(event)
+
+    def _report(self) -> None:
+        self.decided.emit(self._answer)

@@ -1,0 +1,60 @@
+"""Puts the engine's questions to the user, one at a time."""
+
+from typing import Any
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from hpcferry.core.events import Asked, Event, Withdrawn
+from hpcferry.core.questions import GiveSecrets, Question, ResolveConflict, TrustHostKey, UpdateEarlierCopy
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.login import host_key_dialog, secrets_dialog
+
+
+class Questions(QObject):
+    def __init__(self, bridge: Bridge, window: QWidget) -> None:
+        super().__init__(window)
+        self._engine, self._window = bridge.engine, window
+        self._waiting: dict[int, Question[Any]] = {}  # the first is on the screen
+        self._dialog: Decision | None = None
+        self._on_screen = 0
+        bridge.happened.connect(self._happened)
+
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, Asked):
+            self._waiting[event.number] = event.question
+            self._show_next()
+        elif isinstance(event, Withdrawn):
+            self._waiting.pop(event.number, None)
+            if self._dialog and event.number == self._on_screen:
+                self._dialog.reject()
+
+    def _show_next(self) -> None:
+        if self._waiting and not self._dialog:
+            self._on_screen, question = next(iter(self._waiting.items()))
+            self._dialog = _dialog_for(self._window, question)
+            self._dialog.decided.connect(self._decided)
+            self._dialog.open()
+
+    def _decided(self, answer: object) -> None:
+        question, self._dialog = self._waiting.pop(self._on_screen, None), None
+        if isinstance(question, ResolveConflict) and answer is None:
+            self._engine.pause(question.job)
+        elif question:
+            self._engine.answer(self._on_screen, answer)
+        self._show_next()
+
+
+def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
+    match question:
+        case TrustHostKey():
+            return host_key_dialog(window, question)
+        case GiveSecrets():
+            return secrets_dialog(window, question)
+        case ResolveConflict():
+            return conflict_dialog(window, question)
+        case UpdateEarlierCopy():
+            return update_dialog(window, question)
+    raise TypeError(question)

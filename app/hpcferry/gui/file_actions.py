@@ -1,0 +1,102 @@
+"""What the user can do to files: asks where needed, then tells the engine."""
+
+from concurrent.futures import Future
+
+from PySide6.QtWidgets import QLineEdit
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FerryError
+from hpcferry.core.jobs import Action, Request
+from hpcferry.core.locations import Location, site_label
+from hpcferry.core.text import as_edited, items_text, shown
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.panes.cargo import Cargo
+from hpcferry.gui.panes.pane import Pane
+
+
+class FileActions:
+    def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane]) -> None:
+        self._bridge, self._engine, self._panes = bridge, bridge.engine, panes
+
+    def transfer(self, action: Action, cargo: Cargo, folder: Location) -> None:
+        def start(_: object = None) -> None:
+            self._bridge.when(self._engine.submit(Request(action, cargo.site, cargo.paths, folder, offer_update=True)))
+
+        if action is Action.COPY:
+            start()
+            return
+        what = items_text([paths.basename(path) for path in cargo.paths])
+        dialog = Decision(self._panes[0].window(), "Move", f"Move {what} to {folder}?", "file-move-outline")
+        dialog.say(f"Each file is deleted from {site_label(cargo.site)} once its copy is verified by checksum.")
+        dialog.add_choice("&Move", lambda: True, default=True)
+        dialog.add_cancel()
+        dialog.ask(start)
+
+    def new_folder(self, pane: Pane) -> None:
+        def make(text: object) -> None:
+            assert folder
+            name = as_edited(str(text), b"")
+            self._follow(self._engine.make_folder(folder, name), pane, folder, name)
+
+        if folder := pane.location:
+            _name_dialog(pane, "New folder", f"New folder in {folder}", "folder-plus-outline", "", "Create").ask(make)
+
+    def rename(self, pane: Pane) -> None:
+        if not (folder := pane.location) or len(selected := pane.table.selected) != 1:
+            return
+        old = selected[0].name
+
+        def apply(text: object) -> None:
+            if (new := as_edited(str(text), old)) != old:
+                self._follow(self._engine.rename(folder, old, new), pane, folder, new)
+
+        _name_dialog(pane, "Rename", f"Rename “{shown(old)}”", "pencil-outline", shown(old), "Rename").ask(apply)
+
+    def delete(self, pane: Pane) -> None:
+        if not (folder := pane.location) or not (selected := pane.table.selected):
+            return
+        names = [entry.name for entry in selected]
+        what = items_text(names)
+        if folder.site:
+            dialog = Decision(pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad)
+            contents = "Folders go with all that is in them. " * any(entry.kind is Kind.FOLDER for entry in selected)
+            dialog.say(f"{contents}A center has no trash, so this cannot be undone.")
+        else:
+            dialog = Decision(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
+        if len(names) > 1:
+            dialog.say(", ".join(map(shown, names[:8])) + (", …" if len(names) > 8 else ""))
+        dialog.add_choice("&Delete" if folder.site else "Move to &trash", lambda: True, default=not folder.site)
+        dialog.add_cancel(default=bool(folder.site))
+        dialog.ask(lambda _: self._follow(self._engine.delete(folder, names), pane, folder, None, f"Deleting {what}…"))
+
+    def _follow(self, work: Future[None], pane: Pane, folder: Location, select: bytes | None, doing: str = "") -> None:
+        def finish(error: FerryError | None) -> None:
+            pane.show_activity("")
+            if error:
+                pane.messages.show_error(error)
+            for one in self._panes:
+                if one is pane and pane.location == folder and not error:
+                    pane.navigator.refresh(select)
+                else:
+                    one.navigator.catch_up()
+
+        pane.messages.hide()
+        pane.show_activity(doing)
+        self._bridge.when(work, finish, finish)
+
+
+def _name_dialog(pane: Pane, title: str, heading: str, icon: str, name: str, verb: str) -> Decision:
+    dialog = Decision(pane, title, heading, icon)
+    field = QLineEdit(name)
+    field.setAccessibleName("Name")
+    dialog.body.addWidget(field)
+    field.setFocus()
+    field.setSelection(0, name.rfind(".") if "." in name[1:] else len(name))
+    button = dialog.add_choice(verb, lambda: name if field.text() == name else field.text().strip(), default=True)
+    button.setEnabled(bool(name))
+    field.textChanged.connect(lambda text: button.setEnabled(bool(text.strip())))
+    dialog.add_cancel()
+    return dialog

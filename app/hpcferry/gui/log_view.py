@@ -1,0 +1,41 @@
+"""The Log tab: what happened since the window opened."""
+
+import time
+
+from PySide6.QtWidgets import QFrame, QPlainTextEdit
+
+from hpcferry.core.errors import FerryError
+from hpcferry.core.events import Event, FileFailed, NeedNetwork, NeedRoom, Notice, RunEnded, SiteChanged
+from hpcferry.core.text import shown
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.transfers.job_row import status_text
+
+
+class LogView(QPlainTextEdit):
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self.setReadOnly(True)
+        self.setMaximumBlockCount(5000)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setAccessibleName("Log")
+        bridge.happened.connect(self._happened)
+        bridge.failed.connect(self.add_error)
+
+    def add_error(self, error: FerryError) -> None:
+        self._add(f"{error} {error.detail}")
+
+    def _add(self, text: str) -> None:
+        self.appendPlainText(f"{time.strftime('%H:%M:%S')}  {text}")
+
+    def _happened(self, event: Event) -> None:
+        match event:
+            case SiteChanged(site, state):
+                self._add(f"{site}: {state.value}")
+            case FileFailed(job, failure):
+                self._add(f"Job {job}: {shown(failure.path)}: {failure.reason}")
+            case Notice(job, message) | NeedRoom(job, message):
+                self._add(f"Job {job}: {message}")
+            case NeedNetwork(job, site):
+                self._add(f"Job {job}: waiting for {site}")
+            case RunEnded(status):
+                self._add(f"Job {status.id}, {status.request.title}: {status_text(status)}")

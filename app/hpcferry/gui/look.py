@@ -1,0 +1,76 @@
+"""Colors and icons. They are read when painted, so they follow a change between light and dark."""
+
+import functools
+from collections.abc import Callable
+
+from PySide6.QtCore import QRect, QSize
+from PySide6.QtGui import QColor, QIcon, QIconEngine, QPainter, QPalette, QPixmap
+from PySide6.QtWidgets import QApplication
+
+Color = Callable[[], QColor]
+
+
+def _for_scheme(light: str, dark: str) -> QColor:
+    return QColor(dark if QApplication.palette().window().color().lightness() < 128 else light)
+
+
+def accent() -> QColor:
+    return QApplication.palette().color(QPalette.ColorGroup.Active, QPalette.ColorRole.Highlight)
+
+
+def ink() -> QColor:
+    return faded(QApplication.palette().windowText().color(), 0.8)
+
+
+def muted() -> QColor:
+    return faded(QApplication.palette().windowText().color(), 0.62)
+
+
+def good() -> QColor:
+    return _for_scheme("#1f7a45", "#62c58b")
+
+
+def caution() -> QColor:
+    return _for_scheme("#a36200", "#eab04d")
+
+
+def bad() -> QColor:
+    return _for_scheme("#b93226", "#f28b80")
+
+
+def faded(color: QColor, opacity: float) -> QColor:
+    return QColor(color.red(), color.green(), color.blue(), round(255 * opacity))
+
+
+@functools.cache
+def icon(name: str, color: Color = ink) -> QIcon:
+    """From Material Design Icons."""
+    return QIcon(_Icon(name, color))
+
+
+@functools.cache
+def _glyph(name: str, rgba: int) -> QIcon:
+    import qtawesome  # after PySide6, so that it picks that binding
+
+    glyph: QIcon = qtawesome.icon(f"mdi6.{name}", color=QColor.fromRgba(rgba))
+    return glyph
+
+
+class _Icon(QIconEngine):
+    def __init__(self, name: str, color: Color) -> None:
+        super().__init__()
+        self._name, self._color = name, color
+
+    def _now(self, mode: QIcon.Mode) -> QIcon:
+        if mode is QIcon.Mode.Selected:
+            return _glyph(self._name, QApplication.palette().highlightedText().color().rgba())
+        return _glyph(self._name, (faded(ink(), 0.3) if mode is QIcon.Mode.Disabled else self._color()).rgba())
+
+    def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
+        self._now(mode).paint(painter, rect)
+
+    def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
+        return self._now(mode).pixmap(size, 1.0)
+
+    def clone(self) -> QIconEngine:
+        return _Icon(self._name, self._color)

@@ -1,0 +1,66 @@
+"""A strip that says what happened and what to do, where it happened."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
+
+from hpcferry.core.errors import FerryError
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Paragraph, Symbol, icon_button, row, text_button
+
+Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
+
+
+class MessageBar(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._color: look.Color = look.bad
+        self._remedy: Remedy | None = None
+        self._symbol = Symbol(20)
+        self.message = Paragraph()
+        self.button = text_button("", self._act)
+        self._detail = QPlainTextEdit()
+        self._detail.setReadOnly(True)
+        self._detail.setAccessibleName("Details")
+        self._detail.setFixedHeight(80)
+        self._more = text_button("Details", lambda: self._detail.setVisible(self._detail.isHidden()))
+        dismiss = icon_button("close", "Dismiss", self.hide)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(10, 6, 6, 6)
+        layout.addLayout(
+            row(self._symbol, self.message, self._more, self.button, dismiss, grow=self.message, spacing=8)
+        )
+        layout.addWidget(self._detail)
+        self.hide()
+
+    def show_error(self, error: FerryError, remedy: Remedy | None = None) -> None:
+        self._show(str(error), error.detail, remedy, "alert-circle-outline", look.bad)
+
+    def show_warning(self, text: str, remedy: Remedy | None = None) -> None:
+        self._show(text, "", remedy, "alert-outline", look.caution)
+
+    def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
+        self._color, self._remedy = color, remedy
+        self._symbol.set_icon(look.icon(icon, color))
+        self.message.setText(text)
+        self._detail.setPlainText(detail)
+        self._detail.hide()
+        self._more.setVisible(bool(detail))
+        self.button.setText(remedy[0] if remedy else "")
+        self.button.setVisible(bool(remedy))
+        self.show()
+        self.update()
+
+    def _act(self) -> None:
+        self.hide()
+        if self._remedy:
+            self._remedy[1]()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(look.faded(self._color(), 0.14))
+            painter.drawRoundedRect(self.rect(), 5, 5)

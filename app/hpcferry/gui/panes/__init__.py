@@ -1,0 +1,1 @@
+"""The two panes and what they are made of."""

@@ -1,0 +1,91 @@
+"""What a pane shows in place of files: how to connect, or that it is connecting."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QLineEdit, QListWidget, QListWidgetItem, QProgressBar, QVBoxLayout, QWidget
+
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Line, Paragraph, bold, row, text_button
+
+
+class _Card(QFrame):
+    """A centered column in the place of the table."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFrameShape(QFrame.Shape.StyledPanel)
+        content = QWidget()
+        content.setMaximumWidth(420)
+        self.column = QVBoxLayout(content)
+        self.column.setSpacing(8)
+        layout = row()
+        layout.addStretch(1)
+        layout.addWidget(content, 20)
+        layout.addStretch(1)
+        self.setLayout(layout)
+
+
+class ConnectPage(_Card):
+    chosen = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        title = Line("Connect to a center")
+        title.setFont(bold(title.font(), 1.3))
+        self._hint = Paragraph()
+        self.hosts = QListWidget()
+        self.hosts.setAccessibleName("Known sites")
+        self.hosts.setMinimumHeight(40)
+        self.hosts.setMaximumHeight(170)
+        self.field = QLineEdit()
+        self.field.setPlaceholderText("user@host or user@host:port")
+        self.field.setAccessibleName("Site to connect to")
+        self.button = text_button("Connect", self._submit)
+        self.button.setEnabled(False)
+        self.field.textChanged.connect(lambda text: self.button.setEnabled(bool(text.strip())))
+        self.field.returnPressed.connect(self.button.click)
+        self.hosts.itemSelectionChanged.connect(self._take_selected)
+        self.hosts.itemActivated.connect(lambda item: self.chosen.emit(item.text()))
+        self.column.addStretch()
+        self.column.addWidget(title)
+        self.column.addWidget(self._hint)
+        self.column.addWidget(self.hosts, 10)
+        self.column.addLayout(row(self.field, self.button))
+        self.column.addStretch()
+        self.setFocusProxy(self.field)
+        self.set_sites([])
+
+    def set_sites(self, sites: list[str]) -> None:
+        self.hosts.clear()
+        for site in sites:
+            self.hosts.addItem(QListWidgetItem(look.icon("server"), site))
+        self.hosts.setVisible(bool(sites))
+        self._hint.setText(
+            "Choose a site, or type one as you would for ssh."
+            if sites
+            else "Type your login as you would for ssh. Hosts in your SSH config appear here by themselves."
+        )
+
+    def _take_selected(self) -> None:
+        for item in self.hosts.selectedItems():
+            self.field.setText(item.text())
+
+    def _submit(self) -> None:
+        self.chosen.emit(self.field.text())
+
+
+class WaitingPage(_Card):
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        super().__init__()
+        self.text = Line()
+        self.text.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        bar = QProgressBar()
+        bar.setRange(0, 0)
+        bar.setFixedSize(200, 6)
+        self.cancel = text_button("Cancel", cancel)
+        self.column.addStretch()
+        self.column.addWidget(self.text)
+        for widget in (bar, self.cancel):
+            self.column.addWidget(widget, 0, Qt.AlignmentFlag.AlignHCenter)
+        self.column.addStretch()

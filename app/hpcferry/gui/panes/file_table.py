@@ -1,0 +1,151 @@
+"""The table of a pane: its look, its selection and its keys."""
+
+import itertools
+from collections.abc import Collection
+
+from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QRect, QSize, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
+
+from hpcferry.core.entries import Entry
+from hpcferry.gui import look
+from hpcferry.gui.panes.folder_model import MODIFIED, NAME, PERMISSIONS, SIZE, FolderModel, Index
+
+Select = QItemSelectionModel.SelectionFlag
+
+
+class FileTable(QTableView):
+    opened = Signal(object)  # an Entry
+    left_by_tab = Signal()
+    menu_wanted = Signal(object)  # a point on the screen
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.folder = FolderModel()
+        self.placeholder = ""
+        self._marking = False  # rows were marked by key, so the arrow keys leave them selected
+        self._kept: tuple[set[bytes], bytes | None, int] = (set(), None, 0)
+        self.setModel(self.folder)
+        self.setItemDelegate(_Cell(self))
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setSelectionMode(self.SelectionMode.ExtendedSelection)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setTabKeyNavigation(False)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setIconSize(QSize(18, 18))
+        self._set_up_headers()
+        self.folder.modelAboutToBeReset.connect(self._keep_place)
+        self.folder.modelReset.connect(self._restore_place)
+        self.doubleClicked.connect(self._open)
+
+    def _set_up_headers(self) -> None:
+        metrics, header = self.fontMetrics(), self.horizontalHeader()
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(metrics.height() + 10)
+        header.setHighlightSections(False)
+        header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
+        for column, widest in ((SIZE, "99.9 MB"), (MODIFIED, "2000-00-00 00:00"), (PERMISSIONS, "Permissions__")):
+            header.resizeSection(column, metrics.horizontalAdvance(widest) + 18)
+        header.setSortIndicator(NAME, Qt.SortOrder.AscendingOrder)
+        self.setSortingEnabled(True)
+
+    @property
+    def selected(self) -> list[Entry]:
+        spans = self.selectionModel().selection()
+        rows = {row for at in range(spans.count()) for row in range(spans.at(at).top(), spans.at(at).bottom() + 1)}
+        return [self.folder.rows[row] for row in sorted(rows)]
+
+    def select(self, names: Collection[bytes], current: bytes | None) -> None:
+        rows, selection = self.folder.rows, QItemSelection()
+        for chosen, run in itertools.groupby(range(len(rows)), lambda row: rows[row].name in names):
+            if chosen:
+                span = list(run)
+                selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
+        self.selectionModel().select(selection, Select.ClearAndSelect)
+        self._move_cursor(next((row for row, entry in enumerate(rows) if entry.name == current), 0))
+
+    def start_afresh(self, name: bytes | None) -> None:
+        self._marking = False
+        self.scrollToTop()
+        self.select([name] if name else [], name)
+        self.scrollTo(self.currentIndex())
+
+    def _move_cursor(self, row: int) -> None:
+        self.selectionModel().setCurrentIndex(self.folder.index(row, NAME), Select.NoUpdate)
+
+    def _keep_place(self) -> None:
+        index = self.currentIndex()
+        current = self.folder.rows[index.row()].name if index.isValid() else None
+        self._kept = {entry.name for entry in self.selected}, current, self.verticalScrollBar().value()
+
+    def _restore_place(self) -> None:
+        names, current, scrolled = self._kept
+        self.select(names, current)
+        self.verticalScrollBar().setValue(scrolled)
+
+    def _open(self, index: Index) -> None:
+        if index.isValid():
+            self.opened.emit(self.folder.rows[index.row()])
+
+    def _mark(self) -> None:
+        if not (index := self.currentIndex()).isValid():
+            return
+        how = Select.Toggle if self._marking else Select.Select
+        self._marking = True
+        self.selectionModel().select(index, how | Select.Rows)
+        self._move_cursor(min(index.row() + 1, len(self.folder.rows) - 1))
+
+    def selectionCommand(self, index: Index, event: QEvent | None = None) -> Select:
+        if self._marking and isinstance(event, QKeyEvent):
+            return Select.NoUpdate
+        return super().selectionCommand(index, event)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._marking = False
+        super().mousePressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        self.menu_wanted.emit(event.globalPos())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() == Qt.Key.Key_Tab:
+            self.left_by_tab.emit()
+            return True
+        return super().event(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._open(self.currentIndex())
+        elif event.key() in (Qt.Key.Key_Space, Qt.Key.Key_Insert):
+            self._mark()
+        elif event.key() == Qt.Key.Key_Escape:
+            self._marking = False
+            self.clearSelection()
+        elif event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            super().keyPressEvent(event)
+
+    def currentChanged(self, current: Index, previous: Index) -> None:
+        super().currentChanged(current, previous)
+        self.viewport().update()
+
+    def row_area(self, row: int) -> QRect:
+        return QRect(0, self.rowViewportPosition(row), self.viewport().width(), self.rowHeight(row))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self.viewport()) as painter:
+            if not self.folder.rows:
+                painter.setPen(look.muted())
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+            elif self.hasFocus() and self.currentIndex().isValid():
+                painter.setPen(look.faded(look.accent(), 0.7))
+                painter.drawRect(self.row_area(self.currentIndex().row()).adjusted(0, 0, -1, -1))
+
+
+class _Cell(QStyledItemDelegate):
+    """The table frames the whole current row, so a cell draws no focus of its own."""
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
+        super().initStyleOption(option, index)
+        option.state &= ~QStyle.StateFlag.State_HasFocus

@@ -1,0 +1,128 @@
+"""One folder's entries as a table: sorted, filtered, folders first."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.text import mode_text, shown, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.widgets import tooltip
+
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+
+COLUMNS = ("Name", "Size", "Modified", "Permissions")
+NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
+_ROOT = QModelIndex()
+_NUMBER = re.compile(r"[0-9]+")
+_TEXTS: tuple[Callable[[Entry], str], ...] = (
+    lambda entry: shown(entry.name),
+    lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
+    lambda entry: time_text(entry.mtime),
+    mode_text,
+)
+_SORT_KEYS: dict[int, Callable[[Entry], int]] = {
+    SIZE: lambda entry: entry.data_size,
+    MODIFIED: lambda entry: entry.mtime,
+    PERMISSIONS: lambda entry: entry.mode,
+}
+_ICONS = {Kind.FILE: "file-outline", Kind.LINK: "link-variant", Kind.SPECIAL: "file-question-outline"}
+
+
+class FolderModel(QAbstractTableModel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[Entry] = []
+        self.entries: list[Entry] = []  # by name, whether shown or not
+        self.shows_hidden = False
+        self.filter = ""
+        self._column, self._descending = NAME, False
+
+    def set_entries(self, entries: list[Entry]) -> None:
+        self.entries = sorted(entries, key=_natural_order)
+        self._arrange()
+
+    def set_shows_hidden(self, shows: bool) -> None:
+        self.shows_hidden = shows
+        self._arrange()
+
+    def set_filter(self, text: str) -> None:
+        self.filter = text.strip().casefold()
+        self._arrange()
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        self._column, self._descending = column, order == Qt.SortOrder.DescendingOrder
+        self._arrange()
+
+    def _arrange(self) -> None:
+        rows = [entry for entry in self.entries if self.shows_hidden or not entry.name.startswith(b".")]
+        if self.filter:
+            matches = _matcher(self.filter)
+            rows = [entry for entry in rows if matches(shown(entry.name).casefold())]
+        if key := _SORT_KEYS.get(self._column):
+            rows.sort(key=key, reverse=self._descending)
+        elif self._descending:
+            rows.reverse()
+        rows.sort(key=lambda entry: entry.kind is not Kind.FOLDER)
+        if rows != self.rows:
+            self.beginResetModel()
+            self.rows = rows
+            self.endResetModel()
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.rows)
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(COLUMNS)
+
+    def flags(self, index: Index) -> Qt.ItemFlag:
+        flags = super().flags(index)
+        return flags | Qt.ItemFlag.ItemIsDragEnabled if index.isValid() else flags
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(COLUMNS):
+            return None
+        if role == Role.TextAlignmentRole:
+            return _alignment(section)
+        return COLUMNS[section] if role == Role.DisplayRole else None
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+        if not index.isValid():
+            return None
+        entry, column = self.rows[index.row()], index.column()
+        if role == Role.DisplayRole:
+            return _TEXTS[column](entry)
+        if role == Role.TextAlignmentRole:
+            return _alignment(column)
+        if role == Role.ForegroundRole and column != NAME:
+            return look.muted()
+        if role == Role.DecorationRole and column == NAME:
+            return look.icon("folder", look.accent) if entry.kind is Kind.FOLDER else look.icon(_ICONS[entry.kind])
+        if role == Role.ToolTipRole and column == NAME:
+            return tooltip(shown(entry.name))
+        if role == Role.ToolTipRole and column == SIZE and entry.kind is Kind.FILE:
+            return f"{entry.size:,} bytes"
+        return None
+
+
+def _alignment(column: int) -> int:
+    side = Qt.AlignmentFlag.AlignRight if column == SIZE else Qt.AlignmentFlag.AlignLeft
+    return (side | Qt.AlignmentFlag.AlignVCenter).value
+
+
+def _natural_order(entry: Entry) -> tuple[str, bytes]:
+    """run9 comes before run10."""
+    name = entry.name.decode(errors="replace").casefold()
+    return _NUMBER.sub(lambda number: number[0].zfill(20), name), entry.name
+
+
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Any part of the name; with `*` or `?`, the whole name."""
+    if "*" not in pattern and "?" not in pattern:
+        return lambda name: pattern in name
+    whole = re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
+    return lambda name: whole.match(name) is not None

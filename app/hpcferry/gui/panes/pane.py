@@ -1,0 +1,278 @@
+"""One pane: a site, a folder there, and what is selected in it."""
+
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtWidgets import QLineEdit, QStackedLayout, QVBoxLayout, QWidget
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import BadInput, ConnectError, FerryError
+from hpcferry.core.events import Event, Listing, SiteChanged
+from hpcferry.core.locations import Location, SiteName
+from hpcferry.core.text import counted, shown, size_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.panes.connect_page import ConnectPage, WaitingPage
+from hpcferry.gui.panes.drag_table import DragTable
+from hpcferry.gui.panes.folder_model import COLUMNS
+from hpcferry.gui.panes.navigator import Navigator
+from hpcferry.gui.panes.path_bar import PathBar
+from hpcferry.gui.panes.site_chooser import SiteChooser
+from hpcferry.gui.widgets import Line, icon_button, row
+
+
+class Pane(QWidget):
+    changed = Signal()
+
+    def __init__(self, bridge: Bridge, name: str) -> None:
+        super().__init__()
+        self._bridge = bridge
+        self._active = False
+        self._activity = ""
+        self._unreached: Location | None = None  # restored at the start, but its site did not answer
+        self.setAccessibleName(name)
+        self.navigator = Navigator(bridge)
+        self.chooser, self.path_bar, self.messages = SiteChooser(), PathBar(), MessageBar()
+        self.table = DragTable()
+        self.table.setAccessibleName(f"Files in the {name.lower()}")
+        self.connect_page, self.waiting_page = ConnectPage(), WaitingPage(self.navigator.stop)
+        self.back_button = icon_button("arrow-left", "Back", self.navigator.back)
+        self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
+        self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
+        self.hidden_button.setCheckable(True)
+        self.filter = self._make_filter()
+        self.summary, self.free_space = Line(color=look.muted), Line(color=look.muted)
+        self._slow = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
+        self._lay_out()
+        self._wire_up()
+        self._show_state()
+
+    def _make_filter(self) -> QLineEdit:
+        field = QLineEdit()
+        field.setPlaceholderText("Filter")
+        field.setAccessibleName("Filter")
+        field.setClearButtonEnabled(True)
+        field.setMaximumWidth(170)
+        field.addAction(look.icon("magnify", look.muted), QLineEdit.ActionPosition.LeadingPosition)
+        escape = QAction(field)
+        escape.setShortcut(Qt.Key.Key_Escape)
+        escape.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        escape.triggered.connect(field.clear)
+        escape.triggered.connect(self.take_focus)
+        QWidget.addAction(field, escape)
+        return field
+
+    def _lay_out(self) -> None:
+        self._pages = QStackedLayout()
+        for page in (self.connect_page, self.waiting_page, self.table):
+            self._pages.addWidget(page)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(4, 10, 4, 4)
+        layout.setSpacing(5)
+        layout.addLayout(row(self.chooser, self.filter, self.hidden_button, grow=self.chooser))
+        layout.addLayout(row(self.back_button, self.up_button, self.path_bar, grow=self.path_bar, spacing=2))
+        layout.addWidget(self.messages)
+        layout.addLayout(self._pages, 1)
+        layout.addLayout(row(self.summary, self.free_space, grow=self.summary))
+
+    def _wire_up(self) -> None:
+        navigator = self.navigator
+        navigator.changed.connect(self._show_state)
+        navigator.arrived.connect(self._arrived)
+        navigator.failed.connect(self._failed)
+        self._slow.timeout.connect(self._show_waiting)
+        self._bridge.happened.connect(self._happened)
+        self.chooser.chosen.connect(navigator.open_site)
+        self.chooser.other_wanted.connect(self._offer_to_connect)
+        self.connect_page.chosen.connect(self._connect_to)
+        self.path_bar.chosen.connect(self.open_path)
+        self.path_bar.typed.connect(self._open_typed)
+        self.path_bar.left.connect(self.take_focus)
+        self.table.opened.connect(self._open_entry)
+        self.table.selectionModel().selectionChanged.connect(self._summarize)
+        self.table.folder.modelReset.connect(self._summarize)
+        self.filter.textChanged.connect(self._apply_filter)
+        self.filter.returnPressed.connect(self.take_focus)
+
+    @property
+    def location(self) -> Location | None:
+        """The folder on show."""
+        return self.navigator.here if self._pages.currentWidget() is self.table else None
+
+    def set_sites(self, sites: list[str]) -> None:
+        self.chooser.set_sites(sites)
+        self.connect_page.set_sites(sites)
+        self._show_state()
+
+    def set_active(self, active: bool) -> None:
+        self._active = active
+        self.update()
+
+    def show_activity(self, text: str) -> None:
+        """It stands in the place of the summary until it is empty again."""
+        self._activity = text
+        self._summarize()
+
+    def take_focus(self) -> None:
+        page = self._pages.currentWidget() or self
+        (self.waiting_page.cancel if page is self.waiting_page else page).setFocus()
+
+    # Going places
+
+    def _offer_to_connect(self) -> None:
+        self._unreached = None
+        self.messages.hide()
+        self.navigator.leave()
+        self.take_focus()
+
+    def _connect_to(self, text: str) -> None:
+        try:
+            self.navigator.open_site(str(SiteName.parse(text)))
+        except BadInput as error:
+            self.messages.show_error(error)
+
+    def open_path(self, path: bytes) -> None:
+        if here := self.location:
+            self.navigator.open(Location(here.site, path))
+
+    def _open_typed(self, text: str) -> None:
+        try:
+            if here := self.location:
+                self.navigator.open(here.typed(text))
+        except BadInput as error:
+            self.messages.show_error(error)
+
+    def _open_entry(self, entry: Entry) -> None:
+        if (here := self.location) and entry.kind in (Kind.FOLDER, Kind.LINK):
+            self.navigator.open(here.child(entry.name))
+
+    def _arrived(self, listing: Listing, moved: bool, select: bytes | None) -> None:
+        self._unreached = None
+        if moved:
+            self.messages.hide()
+            self.filter.clear()
+        self.table.location = listing.location
+        self.table.folder.set_entries(listing.entries)
+        if moved or select:
+            self.table.start_afresh(select)
+        self.path_bar.set_path(listing.location.path)
+        self.free_space.setText("" if listing.free_space is None else f"{size_text(listing.free_space)} free")
+
+    def _failed(self, error: FerryError, wanted: Location) -> None:
+        def again() -> None:
+            self.navigator.open(wanted, or_home=True)
+
+        self.messages.show_error(error, ("Try again", again) if isinstance(error, ConnectError) else None)
+
+    # Showing
+
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, SiteChanged):
+            self._show_state()
+
+    def _show_state(self) -> None:
+        here, goal = self.navigator.here, self.navigator.heading_for
+        if place := goal or here:
+            self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None)
+        else:
+            self.chooser.show_nothing()
+        if goal and (not here or goal.site != here.site):
+            self.messages.hide()
+            self._show_waiting()
+        elif goal and goal != here:
+            self._slow.start()
+        elif not goal:
+            self._slow.stop()
+            self._show_page(self.table if here else self.connect_page)
+
+    def _show_waiting(self) -> None:
+        here, goal = self.navigator.here, self.navigator.heading_for
+        if goal:
+            connecting = goal.site and (not here or goal.site != here.site)
+            self.waiting_page.text.setText(
+                f"Connecting to {goal.site}…" if connecting else f"Opening {shown(goal.path)}…"
+            )
+            self._show_page(self.waiting_page)
+
+    def _show_page(self, page: QWidget) -> None:
+        if page is not self._pages.currentWidget():
+            focus = self.window().focusWidget()
+            self._pages.setCurrentWidget(page)
+            if focus and self.isAncestorOf(focus):
+                self.take_focus()
+            elif focus:
+                focus.setFocus()
+        browsing = page is self.table
+        for widget in (self.up_button, self.filter, self.hidden_button):
+            widget.setEnabled(browsing)
+        self.back_button.setEnabled(bool(self.navigator.history))
+        self.path_bar.setEnabled(browsing)
+        if not browsing:
+            self.path_bar.set_path(b"")
+        elif self.navigator.here:
+            self.path_bar.set_path(self.navigator.here.path)
+        self.free_space.setVisible(browsing)
+        self._summarize()
+
+    def _apply_hidden(self) -> None:
+        self.table.folder.set_shows_hidden(self.hidden_button.isChecked())
+        self._summarize()
+
+    def _apply_filter(self, text: str) -> None:
+        self.table.folder.set_filter(text)
+        self._summarize()
+
+    def _summarize(self) -> None:
+        folder = self.table.folder
+        unseen = len(folder.entries) - len(folder.rows)
+        if selected := self.table.selected:
+            text = _selection_text(selected)
+        else:
+            text = counted(len(folder.rows), "item")
+            text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}" if unseen else ""
+        self.summary.setText(self._activity or text if self.location else "")
+        empty = "Only hidden files are here" if unseen else "This folder is empty"
+        self.table.placeholder = "No name matches the filter" if folder.filter else empty
+        self.table.viewport().update()
+        self.changed.emit()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._active:
+            with QPainter(self) as painter:
+                painter.fillRect(4, 2, self.width() - 8, 2, look.accent())
+
+    # Coming back at the next start
+
+    def saved(self) -> dict[str, Any]:
+        header, place = self.table.horizontalHeader(), self.navigator.here or self._unreached
+        return {
+            "site": place.site if place else None,
+            "path": place.path.decode("latin-1") if place else None,
+            "hidden": self.hidden_button.isChecked(),
+            "sort": header.sortIndicatorSection(),
+            "descending": header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder,
+        }
+
+    def restore(self, saved: object, default: Location | None) -> None:
+        place = default
+        match saved:
+            case {"site": str() | None as site, "path": str() | None as path, "sort": int(column), **rest}:
+                place = Location(site, path.encode("latin-1", "replace")) if path else None
+                self.hidden_button.setChecked(bool(rest.get("hidden")))
+                self._apply_hidden()
+                order = Qt.SortOrder.DescendingOrder if rest.get("descending") else Qt.SortOrder.AscendingOrder
+                self.table.sortByColumn(column % len(COLUMNS), order)
+        if place:
+            self._unreached = place
+            self.navigator.open(place, or_home=True)
+
+
+def _selection_text(selected: list[Entry]) -> str:
+    """What a folder holds is unknown until it is scanned, and the total says so."""
+    folders = sum(entry.kind is Kind.FOLDER for entry in selected)
+    if folders == len(selected):
+        return f"{counted(folders, 'folder')} selected"
+    text = f"{len(selected):,} selected, {size_text(sum(entry.data_size for entry in selected))}"
+    return f"{text} and {counted(folders, 'folder')}" if folders else text

@@ -1,0 +1,62 @@
+"""The list of sites at the top of a pane, and whether the chosen one is connected."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QWidget
+
+from hpcferry.core.events import SiteState
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Line, Symbol, row
+
+_DOTS = {
+    SiteState.CONNECTED: ("circle", look.good),
+    SiteState.CONNECTING: ("circle", look.caution),
+    SiteState.DISCONNECTED: ("circle-outline", look.muted),
+}
+
+
+class SiteChooser(QWidget):
+    chosen = Signal(object)  # a site, or None for this computer
+    other_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sites: list[str | None] = [None]
+        self.box = QComboBox()
+        self.box.setAccessibleName("Site")
+        self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.box.setMinimumContentsLength(16)
+        self.box.setMaxVisibleItems(20)
+        self.box.activated.connect(self._activated)
+        self._dot, self.state = Symbol(10), Line(color=look.muted)
+        self.setLayout(row(self.box, self._dot, self.state, grow=self.state))
+        self.set_sites([])
+
+    def set_sites(self, sites: list[str]) -> None:
+        self._sites = [None, *sites]
+        self.box.clear()
+        self.box.addItem(look.icon("laptop"), "This computer")
+        for site in sites:
+            self.box.addItem(look.icon("server"), site)
+        self.box.addItem(look.icon("plus"), "Connect to a center…")
+
+    def show_site(self, site: str | None, state: SiteState | None) -> None:
+        if site not in self._sites:
+            self.set_sites([name for name in (*self._sites, site) if name])
+        self.box.setCurrentIndex(self._sites.index(site))
+        self._show_state(state)
+
+    def show_nothing(self) -> None:
+        self.box.setCurrentIndex(len(self._sites))
+        self._show_state(None)
+
+    def _show_state(self, state: SiteState | None) -> None:
+        self._dot.setVisible(state is not None)
+        self.state.setText(state.value if state else "")
+        if state:
+            self._dot.set_icon(look.icon(*_DOTS[state]))
+
+    def _activated(self, index: int) -> None:
+        if index < len(self._sites):
+            self.chosen.emit(self._sites[index])
+        else:
+            self.other_wanted.emit()

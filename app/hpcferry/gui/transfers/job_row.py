@@ -1,0 +1,105 @@
+"""One job in the list: where it goes, how far it is, and what can be done with it."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from hpcferry.core.jobs import Action, Failure, JobState, JobStatus
+from hpcferry.core.text import counted, shown
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.failures import FailuresDialog
+from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
+from hpcferry.gui.widgets import Line, Symbol, bold, icon_button, row, text_button
+
+_LOOKS = {
+    JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
+    JobState.WAITING: ("clock-outline", look.caution),
+    JobState.PAUSED: ("pause-circle-outline", look.muted),
+    JobState.INTERRUPTED: ("pause-circle-outline", look.muted),
+    JobState.DONE: ("check-circle-outline", look.good),
+    JobState.INCOMPLETE: ("alert-outline", look.caution),
+    JobState.FAILED: ("alert-circle-outline", look.bad),
+    JobState.CANCELLED: ("close-circle-outline", look.muted),
+}
+
+
+class JobRow(QWidget):
+    def __init__(self, bridge: Bridge, status: JobStatus) -> None:
+        super().__init__()
+        self._bridge, engine, job = bridge, bridge.engine, status.id
+        self._symbol, self.title, self.percent, self.detail = Symbol(24), Line(), Line(), Line()
+        self.route = Line(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
+        self.title.setFont(bold(self.font()))
+        self.title.setMaximumWidth(320)
+        self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
+        self.bar, self.graph = ProgressBar(), RateGraph()
+        self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
+        self.pause_button = icon_button("pause", "Pause", lambda: bridge.when(engine.pause(job)))
+        self.resume_button = icon_button("play", "Resume", self._resume)
+        self.retry_button = icon_button("reload", "Retry", self._resume)
+        self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
+        text = QVBoxLayout()
+        text.setSpacing(3)
+        text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
+        text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
+        buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
+        layout = row(self._symbol, self.graph, *buttons, spacing=8)
+        layout.insertLayout(1, text, 1)
+        layout.setContentsMargins(10, 8, 10, 9)
+        self.setLayout(layout)
+        self.show_status(status)
+
+    def show_status(self, status: JobStatus) -> None:
+        self.status, request, state = status, status.request, status.state
+        icon, self.bar.color = _LOOKS[state]
+        self._symbol.set_icon(look.icon(icon, self.bar.color))
+        self.title.setText(request.title)
+        self.setAccessibleName(f"{request.title}, {state.value}")
+        verb = "Move" if request.action is Action.MOVE else "Copy"
+        self.route.setText(f"{verb}: {' → '.join(request.stops)}, into {shown(request.destination.path)}")
+        fraction = 1 if state is JobState.DONE else status.progress.fraction
+        self.bar.setValue(int(1000 * fraction))
+        self.bar.update()
+        self.percent.setText(f"{int(100 * fraction)}%")
+        self.detail.setText(status_text(status))
+        for meter in (self.bar, self.percent):
+            meter.setVisible(state.unfinished)
+        ours = not status.elsewhere
+        self.graph.setVisible(state.active and ours)
+        if state.active:
+            self.graph.add(status.rate)
+        self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
+        self.failures_button.setVisible(bool(status.progress.files_failed))
+        self.pause_button.setVisible(state.active and ours)
+        self.resume_button.setVisible(state.stopped_midway)
+        self.retry_button.setVisible(self._can_retry)
+        self.cancel_button.setVisible(state.unfinished and ours)
+
+    @property
+    def _can_retry(self) -> bool:
+        return self.status.state in (JobState.INCOMPLETE, JobState.FAILED)
+
+    def _resume(self) -> None:
+        self._bridge.when(self._bridge.engine.resume(self.status.id))
+
+    def _show_failures(self, failures: list[Failure]) -> None:
+        bridge, job = self._bridge, self.status.id  # the row may be cleared away while the dialog is open
+        retry = (lambda: bridge.when(bridge.engine.resume(job))) if self._can_retry else None
+        FailuresDialog(self.window(), self.status.request.title, failures, retry).show()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(10, self.height() - 1, self.width() - 20, 1, look.faded(look.ink(), 0.1))
+
+
+def status_text(status: JobStatus) -> str:
+    if status.elsewhere:
+        return f"Running in another window or command · {status.amounts}"
+    if status.state is JobState.RUNNING:
+        return status.activity
+    if status.state in (JobState.DONE, JobState.INCOMPLETE):
+        return status.outcome
+    if status.state is JobState.CANCELLED:
+        return f"Cancelled. {status.message or 'Files that had arrived are kept.'}"
+    return status.message or f"{status.state.value.capitalize()} · {status.amounts}"

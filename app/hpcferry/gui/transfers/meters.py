@@ -1,0 +1,59 @@
+"""A job's progress bar and the graph of its rate."""
+
+import collections
+import time
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from hpcferry.gui import look
+
+_SAMPLES = 40
+_SAMPLE_SECONDS = 0.5
+
+
+class ProgressBar(QProgressBar):
+    def __init__(self) -> None:
+        super().__init__()
+        self.color: look.Color = look.accent
+        self.setRange(0, 1000)
+        self.setFixedSize(200, 6)
+        self.setAccessibleName("Progress")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            for color, share in ((look.faded(look.ink(), 0.13), 1), (self.color(), self.value() / self.maximum())):
+                painter.setBrush(color)
+                painter.drawRoundedRect(QRectF(0, 0, self.width() * max(0, share), self.height()), 3, 3)
+
+
+class RateGraph(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._rates: collections.deque[float] = collections.deque(maxlen=_SAMPLES)
+        self._last = 0.0
+        self.setFixedSize(120, 32)
+        self.setAccessibleName("Rate over the last 20 seconds")
+        self.setToolTip(self.accessibleName())
+
+    def add(self, rate: float) -> None:
+        if (now := time.monotonic()) - self._last >= _SAMPLE_SECONDS:
+            self._last = now
+            self._rates.append(rate)
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if len(self._rates) < 2:
+            return
+        floor, peak, step = self.height() - 1, max(self._rates) or 1, self.width() / max(8, len(self._rates) - 1)
+        line = [QPointF(at * step, floor - (floor - 2) * rate / peak) for at, rate in enumerate(self._rates)]
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(look.faded(look.accent(), 0.18))
+            painter.drawPolygon([QPointF(0, floor), *line, QPointF(line[-1].x(), floor)])
+            painter.setPen(QPen(look.accent(), 1.4))
+            painter.drawPolyline(line)

@@ -1,0 +1,106 @@
+"""Small widgets that show any text as text. Qt's own would read HTML in a file name."""
+
+import html
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QFont, QIcon, QPainter, QPaintEvent
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
+
+from hpcferry.gui import look
+
+
+def tooltip(text: str) -> str:
+    return f"<span>{html.escape(text)}</span>" if text else ""
+
+
+def without_mnemonics(text: str) -> str:
+    return text.replace("&", "&&")
+
+
+def bold(font: QFont, scale: float = 1.0) -> QFont:
+    font.setWeight(QFont.Weight.DemiBold)
+    font.setPointSizeF(font.pointSizeF() * scale)
+    return font
+
+
+class Paragraph(QLabel):
+    """Wraps, and can be selected and copied."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setMinimumWidth(80)  # or one long path would widen the window
+        self.setText(text)
+
+
+class Line(QLabel):
+    """One line, shortened to fit. The tooltip then holds all of it."""
+
+    def __init__(
+        self, text: str = "", color: look.Color | None = None, cut: Qt.TextElideMode = Qt.TextElideMode.ElideRight
+    ) -> None:
+        super().__init__()
+        self.color, self._cut = color, cut
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setText(text)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(min(40, self.sizeHint().width()), self.fontMetrics().height())
+
+    def _fitted(self) -> str:
+        return self.fontMetrics().elidedText(self.text(), self._cut, self.width() + 1)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ToolTip:
+            self.setToolTip("" if self._fitted() == self.text() else tooltip(self.text()))
+        return super().event(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setPen(self.color() if self.color else self.palette().windowText().color())
+            painter.drawText(self.rect(), self.alignment(), self._fitted())
+
+
+class Symbol(QWidget):
+    def __init__(self, size: int, icon: QIcon | None = None) -> None:
+        super().__init__()
+        self._icon = icon or QIcon()
+        self.setFixedSize(size, size)
+
+    def set_icon(self, icon: QIcon) -> None:
+        self._icon = icon
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self._icon.paint(painter, self.rect())
+
+
+def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolButton:
+    button = QToolButton()
+    button.setIcon(look.icon(icon))
+    button.setIconSize(QSize(18, 18))
+    button.setAutoRaise(True)
+    button.setToolTip(name)
+    button.setAccessibleName(name)
+    button.clicked.connect(lambda: pressed())
+    return button
+
+
+def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
+    button = QPushButton(text)
+    button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+    button.clicked.connect(lambda: pressed())
+    return button
+
+
+def row(*widgets: QWidget, grow: QWidget | None = None, spacing: int = 6) -> QHBoxLayout:
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(spacing)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget is grow))
+    return layout

@@ -1,0 +1,246 @@
+"""The window: two panes above the transfers, and the commands that act on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QSplitter, QTabWidget, QVBoxLayout, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.events import Event, RunEnded
+from hpcferry.core.jobs import Action, JobState
+from hpcferry.core.locations import Location
+from hpcferry.gui import look
+from hpcferry.gui.banner import Banner
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.commands import Command
+from hpcferry.gui.dialogs.questions import Questions
+from hpcferry.gui.file_actions import FileActions
+from hpcferry.gui.log_view import LogView
+from hpcferry.gui.panes.navigator import HOME
+from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.transfers.job_list import JobList
+from hpcferry.gui.widgets import text_button
+
+_TYPED_SITES_KEPT = 12
+_LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
+
+
+class Window(QMainWindow):
+    def __init__(
+        self, bridge: Bridge, saved: dict[str, Any], start: Sequence[Location] = (), *, demo: bool = False
+    ) -> None:
+        super().__init__()
+        self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
+        self.bridge = bridge
+        self.panes = Pane(bridge, "Left pane"), Pane(bridge, "Right pane")
+        self.active = self.panes[0]
+        self.banner, self.jobs, self.log = Banner(bridge), JobList(bridge), LogView(bridge)
+        self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
+        self.commands: dict[Command, QAction] = {}
+        self._files = FileActions(bridge, self.panes)
+        self._configured_sites: list[str] = []
+        self._typed_sites: list[str] = []
+        Questions(bridge, self)
+        self._lay_out()
+        self._add_commands()
+        self._wire_up()
+        self._restore(saved, start)
+        self._activate(self.active)
+        self._count_jobs()
+        self.active.take_focus()
+
+    @property
+    def other(self) -> Pane:
+        return self.panes[self.active is self.panes[0]]
+
+    def _lay_out(self) -> None:
+        self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        for pane in self.panes:
+            self._sides.addWidget(pane)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.jobs, "Transfers")
+        self.tabs.addTab(self.log, "Log")
+        self.clear_button.setFlat(True)
+        self.tabs.setCornerWidget(self.clear_button)
+        below = QWidget()
+        column = QVBoxLayout(below)
+        column.setContentsMargins(4, 0, 4, 4)
+        column.addWidget(self.banner)
+        column.addWidget(self.tabs, 1)
+        self._levels = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._levels.addWidget(self._sides)
+        self._levels.addWidget(below)
+        self._levels.setStretchFactor(0, 1)
+        self._levels.setContentsMargins(4, 0, 4, 4)
+        self.setCentralWidget(self._levels)
+        self.resize(QSize(1200, 720).boundedTo(self.screen().availableSize() * 0.94))
+        self._levels.setSizes([440, 210])
+        self._sides.setSizes([self.width(), self.width()])
+
+    def _handlers(self) -> dict[Command, Callable[[], object]]:
+        return {
+            Command.COPY: lambda: self._send(Action.COPY),
+            Command.MOVE: lambda: self._send(Action.MOVE),
+            Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
+            Command.RENAME: lambda: self._files.rename(self.active),
+            Command.DELETE: lambda: self._files.delete(self.active),
+            Command.QUIT: self.close,
+            Command.REFRESH: lambda: self.active.navigator.refresh(),
+            Command.FILTER: lambda: self.active.filter.setFocus(),
+            Command.HIDDEN: lambda: self.active.hidden_button.click(),
+            Command.TRANSFERS: self._focus_transfers,
+            Command.BACK: lambda: self.active.navigator.back(),
+            Command.UP: lambda: self.active.navigator.up(),
+            Command.HOME: lambda: self.active.open_path(HOME),
+            Command.PATH: lambda: self.active.path_bar.edit(),
+            Command.SITE: lambda: self.active.chooser.box.showPopup(),
+        }
+
+    def _add_commands(self) -> None:
+        toolbar = self.addToolBar("Commands")
+        toolbar.setMovable(False)
+        toolbar.setIconSize(QSize(20, 20))
+        toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        toolbar.toggleViewAction().setVisible(False)
+        menus: dict[str, QMenu] = {}
+        for command, handler in self._handlers().items():
+            entry = command.value
+            action = self.commands[command] = QAction(entry.text, self)
+            action.setShortcuts([QKeySequence(key) for key in entry.keys])
+            key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+            action.setToolTip(f"{entry.hint or action.iconText()} ({key})")
+            action.triggered.connect(lambda _=False, handler=handler: handler())
+            if entry.menu not in menus:
+                menus[entry.menu] = self.menuBar().addMenu(entry.menu)
+            for place in (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],):
+                if entry.starts_group:
+                    place.addSeparator()
+                place.addAction(action)
+            if entry.icon:
+                action.setIcon(look.icon(entry.icon))
+        self.commands[Command.HIDDEN].setCheckable(True)
+        self._context_menu = QMenu(self)
+        self._context_menu.addActions([action for command, action in self.commands.items() if command.value.icon])
+
+    def _wire_up(self) -> None:
+        for pane in self.panes:
+            pane.changed.connect(self._enable_commands)
+            pane.navigator.arrived.connect(self._note_sites)
+            pane.navigator.failed.connect(self.log.add_error)
+            pane.table.dropped.connect(self._files.transfer)
+            pane.table.left_by_tab.connect(lambda: self.other.take_focus())
+            pane.table.menu_wanted.connect(self._context_menu.popup)
+        self.jobs.changed.connect(self._count_jobs)
+        self.bridge.happened.connect(self._happened)
+        self.bridge.when(self.bridge.engine.site_names(), self._set_configured_sites)
+        app = QApplication.instance()
+        assert isinstance(app, QApplication)
+        app.focusChanged.connect(self._focus_moved)
+        timer = QTimer(self)
+        timer.timeout.connect(self._watch_arrivals)
+        timer.start(1500)
+
+    # Commands
+
+    def _focus_moved(self, _: QWidget | None, widget: QWidget | None) -> None:
+        for pane in self.panes:
+            if widget and pane.isAncestorOf(widget):
+                self._activate(pane)
+
+    def _activate(self, active: Pane) -> None:
+        self.active = active
+        for pane in self.panes:
+            pane.set_active(pane is active)
+        self._enable_commands()
+
+    def _enable_commands(self) -> None:
+        pane, there = self.active, self.other.location
+        cargo = pane.table.cargo if pane.location else None
+        can_send = bool(cargo and there and cargo.can_go_to(there))
+        special = {
+            Command.COPY: can_send,
+            Command.MOVE: can_send,
+            Command.RENAME: bool(cargo and len(cargo.paths) == 1),
+            Command.DELETE: bool(cargo),
+            Command.BACK: bool(pane.navigator.history),
+            **dict.fromkeys((Command.QUIT, Command.TRANSFERS, Command.SITE), True),
+        }
+        for command, action in self.commands.items():
+            action.setEnabled(special.get(command, pane.location is not None))
+        self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
+
+    def _send(self, action: Action) -> None:
+        if (cargo := self.active.table.cargo) and (folder := self.other.location):
+            self._files.transfer(action, cargo, folder)
+
+    def _focus_transfers(self) -> None:
+        self.tabs.setCurrentWidget(self.jobs)
+        self.jobs.setFocus()
+
+    # Keeping up with jobs
+
+    def _count_jobs(self) -> None:
+        unfinished = sum(status.state.unfinished for status in self.jobs.statuses)
+        self.tabs.setTabText(0, f"Transfers ({unfinished})" if unfinished else "Transfers")
+        self.clear_button.setEnabled(unfinished < len(self.jobs.rows))
+
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, RunEnded):
+            for pane in self.panes:
+                pane.navigator.catch_up()
+
+    def _watch_arrivals(self) -> None:
+        """Lets a pane show files as they arrive in its folder."""
+        running = [status.request.destination for status in self.jobs.statuses if status.state is JobState.RUNNING]
+        for pane in self.panes:
+            here, navigator = pane.location, pane.navigator
+            if here and not navigator.heading_for and len(pane.table.folder.entries) < _LIVE_ENTRIES:
+                watched = any(Location(here.site, folder) in running for folder in paths.lineage(here.path))
+                if watched and not QApplication.mouseButtons():
+                    navigator.catch_up()
+
+    # Sites, and coming back at the next start
+
+    def _set_configured_sites(self, sites: list[str]) -> None:
+        self._configured_sites = sites
+        self._list_sites()
+
+    def _note_sites(self) -> None:
+        for site in {pane.navigator.here.site for pane in self.panes if pane.navigator.here}:
+            if site and site not in (*self._configured_sites, *self._typed_sites):
+                self._typed_sites = [*self._typed_sites, site][-_TYPED_SITES_KEPT:]
+                self._list_sites()
+
+    def _list_sites(self) -> None:
+        for pane in self.panes:
+            pane.set_sites(list(dict.fromkeys([*self._configured_sites, *self._typed_sites])))
+
+    def saved_layout(self) -> dict[str, Any]:
+        return {
+            "geometry": _text(self.saveGeometry()),
+            "sides": _text(self._sides.saveState()),
+            "levels": _text(self._levels.saveState()),
+            "left": self.panes[0].saved(),
+            "right": self.panes[1].saved(),
+            "sites": self._typed_sites,
+        }
+
+    def _restore(self, saved: dict[str, Any], start: Sequence[Location]) -> None:
+        self.restoreGeometry(_data(saved.get("geometry")))
+        self._sides.restoreState(_data(saved.get("sides")))
+        self._levels.restoreState(_data(saved.get("levels")))
+        if isinstance(sites := saved.get("sites"), list):
+            self._typed_sites = [site for site in sites if isinstance(site, str)]
+        left, right = start or (Location(None, HOME), None)
+        self.panes[0].restore(saved.get("left"), left)
+        self.panes[1].restore(saved.get("right"), right)
+
+
+def _text(data: QByteArray) -> str:
+    return bytes(data.toBase64().data()).decode()
+
+
+def _data(text: object) -> QByteArray:
+    return QByteArray.fromBase64(str(text).encode("ascii", "ignore"))
