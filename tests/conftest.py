@@ -1,0 +1,63 @@
+import contextlib
+import os
+
+import pytest
+
+from tests.rig.center import Centers
+from tests.rig.ferry import Command, Ferry
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """HPC Ferry's own folder. Nothing of the real user's is in reach."""
+    user = tmp_path / "user"
+    user.mkdir()
+    for name in ("SSH_AUTH_SOCK", "SSH_ASKPASS", "DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(user / f".{name.lower()}"))
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("HPCFERRY_HOME", str(tmp_path / "ferry"))
+    monkeypatch.setattr("hpcferry.ssh.config_file.ssh_home", lambda: user)
+    return tmp_path / "ferry"
+
+
+@pytest.fixture
+def centers(tmp_path):
+    with contextlib.closing(Centers(tmp_path)) as started:
+        yield started
+
+
+@pytest.fixture
+def a(centers):
+    return centers.start("a")
+
+
+@pytest.fixture
+def b(centers):
+    return centers.start("b")
+
+
+@pytest.fixture
+def new_ferry(centers, home):
+    """Starts another program on the same journal."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**options):
+            ferry = Ferry(centers.ssh_config, home, **options)
+            stack.callback(ferry.engine.close)
+            return ferry
+
+        yield start
+
+
+@pytest.fixture
+def ferry(new_ferry):
+    return new_ferry()
+
+
+@pytest.fixture
+def command(centers):
+    return Command(centers.ssh_config)

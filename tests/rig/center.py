@@ -1,0 +1,195 @@
+"""A real OpenSSH server on loopback, with an account that exists for it alone."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+USER = "researcher"
+PASSWORD = "correct horse ü"
+_HERE = Path(__file__).parent
+_SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
+# Root may pick any group; anyone else only one of their own.
+OTHER_GROUP = 4242 if os.geteuid() == 0 else max(os.getgroups(), key=lambda group: group != os.getgid())
+
+
+def program(name):
+    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    assert found, f"{name} is not installed; installers/test installs what the tests need"
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def keygen(path, kind="ed25519", passphrase=""):
+    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "test", "-f", path], check=True)
+    return Path(f"{path}.pub").read_text()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+class Center:
+    """`sshd` holds extra lines for sshd_config. `link` is (round trip in ms, Mbit/s).
+
+    With `faults`, SFTP passes through faulty_sftp.py, and they can be changed at any time.
+    """
+
+    def __init__(self, name, top, user_key, *, sshd="", faults=None, link=None, shell="sh", environment=None):
+        self.name, self.root, self.home = name, top / name, top / f"{name}.home"
+        self._private = top / f"{name}.server"
+        self._processes = []
+        for folder in (self.root, self.home, self._private):
+            folder.mkdir()
+        self.host_key = keygen(self._private / "host_key")
+        self.authorized_keys = self._private / "authorized_keys"
+        self.authorized_keys.write_text(Path(f"{user_key}.pub").read_text())
+        if faults is not None:
+            self.set_faults(**faults)
+            server = next(filter(os.path.exists, _SFTP_SERVERS))
+            sshd += f"\nSubsystem sftp {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
+        elif "Subsystem" not in sshd:
+            sshd += "\nSubsystem sftp internal-sftp"
+        self._start_sshd(sshd, self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {}))
+        if link:
+            target, self.port = self.port, free_port()
+            self._link = self._start([sys.executable, _HERE / "link.py", self.port, target, *link], stdout=-1)
+            with self._link.stdout:
+                self._link.stdout.readline()
+
+    def _start(self, command, **options):
+        self._processes.append(subprocess.Popen([str(word) for word in command], **options))
+        return self._processes[-1]
+
+    def _account(self, shell, with_password):
+        """nss_wrapper shows sshd our own user database, so the machine's accounts and homes stay out of it."""
+        secret = "*"
+        if with_password:
+            secret = subprocess.check_output(["openssl", "passwd", "-6", PASSWORD], text=True).strip()
+        (self._private / "passwd").write_text(
+            f"{USER}:{secret}:{os.getuid()}:{os.getgid()}::{self.home}:{program(shell)}\n"
+            "sshd:*:65533:65533::/run/sshd:/bin/false\n"
+        )
+        (self._private / "group").write_text(f"own:x:{os.getgid()}:\nproject:x:{OTHER_GROUP}:{USER}\n")
+        return {
+            "LD_PRELOAD": "libnss_wrapper.so",
+            "NSS_WRAPPER_PASSWD": str(self._private / "passwd"),
+            "NSS_WRAPPER_GROUP": str(self._private / "group"),
+        }
+
+    def _start_sshd(self, extra, environment):
+        ordinary = []
+        if os.geteuid() == 0:
+            Path("/run/sshd").mkdir(exist_ok=True)
+            # Without these, root meets file permissions as any user does.
+            ordinary = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner,-fsetid", "--inh-caps=-all"]
+        config, log = self._private / "sshd_config", self._private / "log"
+        for _ in range(5):  # another test may take the port first
+            self.port = free_port()
+            config.write_text(
+                f"{extra}\nListenAddress 127.0.0.1:{self.port}\nHostKey {self._private}/host_key\n"
+                f"AuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nPidFile none\nUsePAM no\n"
+                "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\n"
+            )
+            log.write_text("")
+            command = [*ordinary, program("sshd"), "-D", "-f", config, "-E", log]
+            self._sshd = self._start(command, env=os.environ | environment)
+            eventually(lambda: "listening" in self.log or self._sshd.poll() is not None)
+            if self._sshd.poll() is None:
+                return
+        raise AssertionError(f"sshd did not start: {self.log}")
+
+    def at(self, relative=""):
+        return f"{self.name}:{self.root / relative}"
+
+    @property
+    def log(self):
+        return (self._private / "log").read_text()
+
+    @property
+    def logins(self):
+        return self.log.count("Accepted ")
+
+    def set_faults(self, **faults):
+        (self._private / "faults.new").write_text(json.dumps(faults))
+        (self._private / "faults.new").replace(self._private / "faults")
+
+    @property
+    def requests(self):
+        """The SFTP requests that passed the fault filter, as (name, first string)."""
+        path = self._private / "requests"
+        return [tuple(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def set_link(self, up):
+        """Down is silent, as after a VPN switch: nothing is closed, and nothing answers."""
+        self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
+
+    def drop_connections(self):
+        for pid in _descendants(self._sshd.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def stop(self):
+        self.drop_connections()
+        for process in self._processes:
+            process.kill()
+            process.wait()
+
+
+def _descendants(ancestor):
+    parents = {}
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            parents[int(status.parent.name)] = int(status.read_bytes().rpartition(b")")[2].split()[1])
+    found = [ancestor]
+    for pid in found:
+        found += [child for child, parent in parents.items() if parent == pid]
+    return found[1:]
+
+
+class Centers:
+    """Starts centers, and keeps an SSH config and a known_hosts file that lead to them."""
+
+    def __init__(self, top):
+        self.top, self.key = top, top / "id"
+        self.ssh_config, self.known_hosts = top / "ssh_config", top / "known_hosts"
+        self._started = []
+        self._hosts = ""
+        keygen(self.key)
+        self.known_hosts.touch()
+        self.configure("")
+
+    def start(self, name, *, ssh="", known=True, **options):
+        center = Center(name, self.top, self.key, **options)
+        self._started.append(center)
+        self._hosts += f"Host {name}\n{ssh}\nHostName 127.0.0.1\nPort {center.port}\n"
+        self.configure("")
+        if known:
+            with self.known_hosts.open("a") as file:
+                file.write(f"[127.0.0.1]:{center.port} {center.host_key}")
+        return center
+
+    def configure(self, first):
+        """`first` goes on top, where it takes precedence."""
+        self.ssh_config.write_text(
+            f"{first}\n{self._hosts}Host *\nUser {USER}\nIdentityFile {self.key}\nIdentitiesOnly yes\n"
+            f"UserKnownHostsFile {self.known_hosts}\nGlobalKnownHostsFile /dev/null\n"
+        )
+
+    def close(self):
+        for center in self._started:
+            center.stop()

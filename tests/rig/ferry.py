@@ -1,0 +1,98 @@
+"""Driving HPC Ferry: through the engine in this process, or as a command."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from hpcferry.core.events import Asked, RunEnded
+from hpcferry.core.jobs import Action, Request
+from hpcferry.core.locations import Location
+from hpcferry.engine import Engine
+from tests.rig.center import eventually
+
+
+def request(action, *places, **options):
+    *sources, folder = (Location.parse(str(place)) for place in places)
+    return Request(action, sources[0].site, tuple(source.path for source in sources), folder, **options)
+
+
+def checkpointed(home):
+    """The bytes that the journal on disk says are held in partial files."""
+    try:
+        with closing(sqlite3.connect(f"file:{home}/journal.sqlite?mode=ro", uri=True)) as journal:
+            return journal.execute("SELECT coalesce(sum(size), 0) FROM segments").fetchone()[0]
+    except sqlite3.OperationalError:
+        return 0
+
+
+class Ferry:
+    """Questions get the `answers` in order, and are declined when those run out."""
+
+    def __init__(self, ssh_config, home, *, patient=False):
+        self.events, self.answers, self.home = [], [], home
+        self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, patient=patient)
+        self._ends_seen = 0
+
+    def _happened(self, event):
+        self.events.append(event)
+        if isinstance(event, Asked):
+            self.engine.answer(event.number, self.answers.pop(0) if self.answers else None)
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def questions(self):
+        return [asked.question for asked in self.seen(Asked)]
+
+    def list(self, place):
+        return self.engine.list_folder(Location.parse(str(place))).result(60)
+
+    def start(self, *places, action=Action.COPY, **options):
+        return self.engine.submit(request(action, *places, **options)).result()
+
+    def end(self):
+        """The next run to end."""
+        self._ends_seen += 1
+        return eventually(lambda: self.seen(RunEnded)[self._ends_seen - 1 :], 150)[0]
+
+    def copy(self, *places, **options):
+        self.start(*places, **options)
+        return self.end()
+
+    def move(self, *places, **options):
+        return self.copy(*places, action=Action.MOVE, **options)
+
+    def pause(self, job):
+        self.engine.pause(job).result()
+        return self.end()
+
+    def resume(self, job):
+        self.engine.resume(job).result()
+        return self.end()
+
+    def reasons(self, ended):
+        failures = self.engine.failures(ended.status.id).result()
+        return {failure.path.rpartition(b"/")[2]: failure.reason for failure in failures}
+
+
+class Command:
+    def __init__(self, ssh_config):
+        self.start_of_line = [sys.executable, "-m", "hpcferry", "-F", str(ssh_config)]
+
+    def start(self, *arguments, **options):
+        pipe = subprocess.PIPE
+        options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options
+        return subprocess.Popen([*self.start_of_line, *map(str, arguments)], **options)
+
+    def finish(self, process):
+        out, err = process.communicate(timeout=150)
+        assert "Traceback" not in err
+        result = subprocess.CompletedProcess(process.args, process.returncode, out, err)
+        result.events = [json.loads(line) for line in out.splitlines()] if "--json" in process.args else []
+        return result
+
+    def __call__(self, *arguments, **options):
+        return self.finish(self.start(*arguments, **options))

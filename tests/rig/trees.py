@@ -1,0 +1,52 @@
+"""Making trees of files, and comparing them."""
+
+import hashlib
+import os
+import random
+import stat
+from pathlib import Path
+
+MIB = 1 << 20
+LONG_AGO = 1_600_000_000
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def write(path, content=b"data", *, mtime=LONG_AGO, mode=0o644):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    path.chmod(mode)
+    os.utime(path, (mtime, mtime))
+    return path
+
+
+def snapshot(top):
+    """All that a copy must keep, for `top` and everything below it."""
+    found = {}
+
+    def look(path, relative):
+        status = os.lstat(path)
+        facts = (stat.filemode(status.st_mode), int(status.st_mtime))
+        if stat.S_ISLNK(status.st_mode):
+            found[relative] = ("link", os.readlink(path))
+        elif stat.S_ISDIR(status.st_mode):
+            found[relative] = facts
+            for name in os.listdir(path):
+                look(path + b"/" + name, relative + b"/" + name)
+        else:
+            with open(path, "rb") as file:
+                found[relative] = (*facts, hashlib.file_digest(file, "sha256").hexdigest())
+
+    look(os.fsencode(top), b"")
+    return found
+
+
+def names(folder):
+    return sorted(os.listdir(folder))
+
+
+def drafts(top):
+    return sorted(Path(top).rglob(".hpcferry-*"))
