@@ -35,7 +35,7 @@ def keygen(path, kind="ed25519", passphrase=""):
     return Path(f"{path}.pub").read_text()
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=45):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"

@@ -14,10 +14,25 @@ import sys
 import time
 
 NAMES = {
-    **{1: "init", 3: "open", 4: "close", 5: "read", 6: "write", 7: "lstat", 9: "setstat", 11: "opendir"},
-    **{12: "readdir", 13: "remove", 14: "mkdir", 15: "rmdir", 16: "realpath", 17: "stat", 18: "rename", 20: "symlink"},
+    1: "init",
+    3: "open",
+    4: "close",
+    5: "read",
+    6: "write",
+    7: "lstat",
+    9: "setstat",
+    11: "opendir",
+    12: "readdir",
+    13: "remove",
+    14: "mkdir",
+    15: "rmdir",
+    16: "realpath",
+    17: "stat",
+    18: "rename",
+    20: "symlink",
 }
 OK, FAILURE, DENIED, UNSUPPORTED = 0, 4, 3, 8
+_SESSION = os.getppid()
 
 
 def string(value):
@@ -78,6 +93,8 @@ class Faults:
         before = self.current()[fault]
         while self.current().get(fault) == before:
             time.sleep(0.02)
+            if os.getppid() != _SESSION:  # a held request dies with its connection
+                os._exit(0)
 
     def refuse(self, names, forward, request):
         return request.status(FAILURE) if request.name in names else forward(request)
@@ -153,7 +170,7 @@ class Faults:
     def ignore_case(self, _, forward, request):
         if request.name == "rename":
             request = request.changed(string(_lower_name(request.split(request.rest)[0])))
-        elif request.name in ("lstat", "mkdir"):
+        elif request.name in ("lstat", "mkdir", "open"):
             request = request.changed(request.rest, first=_lower_name(request.first))
         return forward(request)
 

@@ -1,0 +1,105 @@
+"""Races HPC Ferry against its peers between two OpenSSH servers, on the same data in one run.
+
+python -m tests.benchmarks.race big --runs 3
+"""
+
+import argparse
+import contextlib
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.rig.center import USER, Centers
+
+CIPHER = "aes128-gcm@openssh.com"
+FILES_PER_FOLDER = 200
+SAMPLED = ("scp", "rclone")  # they would need an hour for all the small files, so they get one folder
+
+
+@dataclass(frozen=True)
+class Workload:
+    link: tuple[int, int] | None  # on each leg: the round trip in ms, and Mbit/s
+    files: int
+    file_size: int
+
+
+WORKLOADS = {
+    "big": Workload((30, 1000), 1, 1 << 30),
+    "far": Workload((100, 1000), 1, 1 << 30),
+    "near": Workload(None, 1, 1 << 30),
+    "small": Workload((30, 1000), 20_000, 4096),
+}
+
+
+def fill(folder, work):
+    for number in range(work.files):
+        path = folder / f"d{number // FILES_PER_FOLDER}" / f"f{number}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            for offset in range(0, work.file_size, 1 << 24):
+                file.write(os.urandom(min(1 << 24, work.file_size - offset)))
+
+
+def shell_line(runner, centers, a, b, source):
+    """Copies `source` into b's folder `in`. The peers are tuned."""
+    ssh, target = f"-F {centers.ssh_config} -c {CIPHER}", b.root / "in"
+    ferry = f"{shlex.quote(sys.executable)} -m hpcferry -F {centers.ssh_config} copy a:{source} b:{target}"
+    remote_a, remote_b = (f":sftp,host=127.0.0.1,port={center.port},user={USER}:" for center in (a, b))
+    return {
+        "scp": f"scp {ssh} -q -3 -r -X nrequests=128 -X buffer=261120 a:{source} b:{target}/",
+        "tar": f"ssh {ssh} a tar -C {source.parent} -cf - {source.name} | ssh {ssh} b tar -C {target} -xf -",
+        "rclone": f"rclone copy -q --config /dev/null {remote_a}{source} {remote_b}{target}/{source.name}"
+        f" --sftp-key-file {centers.key} --sftp-ciphers {CIPHER} --sftp-chunk-size 255k --sftp-concurrency 128"
+        " --transfers 8 --checkers 2 --sftp-disable-hashcheck --sftp-shell-type unix",
+        "ferry": f"{ferry} --verify size",
+        "ferry-checksum": ferry,
+    }[runner]
+
+
+def timed(line, home):
+    """Seconds, and the peak memory of the largest process in MiB."""
+    os.sync()
+    start, quiet = time.monotonic(), subprocess.DEVNULL
+    environment = os.environ | {"HPCFERRY_HOME": str(home)}
+    with subprocess.Popen(line, shell=True, stdin=quiet, stdout=quiet, env=environment) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"This failed: {line}")
+    return time.monotonic() - start, usage.ru_maxrss / 1024
+
+
+def race(work, runners, runs, top):
+    rates = {runner: [] for runner in runners}
+    with contextlib.closing(Centers(top)) as centers:
+        a, b = (centers.start(name, link=work.link) for name in "ab")
+        fill(a.root / "data", work)
+        for runner in runners * runs:
+            sampled = work.files > 1 and runner in SAMPLED
+            source, files = (a.root / "data/d0", FILES_PER_FOLDER) if sampled else (a.root / "data", work.files)
+            for folder in (b.root / "in", top / "home"):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+            logins = b.logins
+            seconds, memory = timed(shell_line(runner, centers, a, b, source), top / "home")
+            subprocess.run(["diff", "-rq", source, b.root / "in" / source.name], check=True)
+            rate, unit = (files / seconds, "files/s") if files > 1 else (work.file_size / seconds / 1e6, "MB/s")
+            rates[runner].append(rate)
+            print(f"{runner:15}{rate:9.1f} {unit}{memory:6.0f} MiB{b.logins - logins:4} logins at b", flush=True)
+    print("median:", ", ".join(f"{runner} {statistics.median(values):.1f}" for runner, values in rates.items()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("runners", nargs="*", default=["scp", "rclone", "tar", "ferry", "ferry-checksum"])
+    parser.add_argument("--runs", type=int, default=3)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="hpcferry-race-") as scratch:
+        race(WORKLOADS[given.workload], given.runners, given.runs, Path(scratch))

@@ -1,0 +1,24 @@
+import contextlib
+
+import pytest
+
+from hpcferry.core.locations import Location
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.window import Window
+from tests.rig.user import User
+
+
+@pytest.fixture
+def open_window(qtbot, centers, home):
+    """Opens the window on the given places, or as it was left."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*places):
+            bridge = Bridge(centers.ssh_config, home)
+            locations = [Location.parse(str(place)) for place in places]
+            user = User(qtbot, Window(bridge, bridge.engine.load_layout().result(), locations))
+            stack.callback(user.quit)
+            user.until(lambda: all(pane.location for pane in user.window.panes[: len(places)]))
+            return user
+
+        yield start

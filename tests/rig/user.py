@@ -1,0 +1,98 @@
+"""Using the window as a person does: by keys, clicks and drops."""
+
+import shiboken6
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QPlainTextEdit
+
+from hpcferry.gui.panes.cargo import CargoData
+
+PLAIN = Qt.KeyboardModifier.NoModifier
+
+
+def rows(pane):
+    model = pane.table.folder
+    return [model.index(row, 0).data() for row in range(model.rowCount())]
+
+
+def words(widget):
+    labels = [label.text() for label in widget.findChildren(QLabel) if label.isVisible()]
+    return "\n".join(labels + [box.toPlainText() for box in widget.findChildren(QPlainTextEdit) if box.isVisible()])
+
+
+class User:
+    def __init__(self, qtbot, window):
+        self._qtbot, self.window = qtbot, window
+        self.left, self.right = window.panes
+        window.show()
+        self._activate(window)
+
+    def _activate(self, window):
+        window.activateWindow()  # there is no window manager to do it
+        self.until(lambda: QApplication.activeWindow() is window)
+
+    def until(self, condition):
+        self._qtbot.waitUntil(lambda: bool(condition()), timeout=45_000)
+        return condition()
+
+    def quit(self):
+        if shiboken6.isValid(self.window):
+            self.window.bridge.close(self.window.saved_layout())
+            shiboken6.delete(self.window)
+
+    def _open_dialogs(self):
+        return [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+
+    def dialog(self):
+        dialog = self.until(self._open_dialogs)[-1]
+        self._activate(dialog)
+        return dialog
+
+    def _focus(self):
+        self._activate((self._open_dialogs() or [self.window])[-1])
+        return QApplication.focusWidget()
+
+    def press(self, *keys):
+        for key in keys:
+            QTest.keySequence(self._focus(), QKeySequence(key))
+
+    def enter(self, text):
+        self._focus().insert(text)
+        self.press("Return")
+
+    def click(self, target, within=None):
+        """A button, or the text of one in the open dialog."""
+        if isinstance(target, str):
+            buttons = (within or self.dialog()).findChildren(QAbstractButton)
+            [target] = [one for one in buttons if one.isVisible() and one.text().replace("&", "").startswith(target)]
+        assert target.isVisible() and target.isEnabled()
+        QTest.mouseClick(target, Qt.MouseButton.LeftButton, pos=QPoint(8, target.height() // 2))
+
+    def _place_of(self, pane, name):
+        self.until(lambda: name in rows(pane))
+        return pane.table.visualRect(pane.table.folder.index(rows(pane).index(name), 0)).center()
+
+    def select(self, pane, *names):
+        self._activate(self.window)
+        for number, name in enumerate(names):
+            keys = Qt.KeyboardModifier.ControlModifier if number else PLAIN
+            QTest.mouseClick(pane.table.viewport(), Qt.MouseButton.LeftButton, keys, self._place_of(pane, name))
+
+    def drop(self, data, pane, onto=None, keys=PLAIN):
+        """Returns the drop event. Qt cannot be made to start a real drag from inside the program."""
+        viewport = pane.table.viewport()
+        point = self._place_of(pane, onto) if onto else viewport.rect().center()
+        rest = (Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, data, Qt.MouseButton.LeftButton, keys)
+        for event in (QDragEnterEvent(QPointF(point), *rest), QDropEvent(QPointF(point), *rest)):
+            QApplication.sendEvent(viewport, event)
+        return event
+
+    def drag(self, name, source, target, **options):
+        self.select(source, name)
+        return self.drop(CargoData(source.table.cargo), target, **options)
+
+    def job(self, number, state):
+        jobs = self.window.jobs.rows
+        self.until(lambda: number in jobs and jobs[number].status.state is state)
+        return jobs[number]
