@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from hpcferry.core.sites import Transport
 from tests.rig.center import Centers
 from tests.rig.ferry import Command, Ferry
 
@@ -18,6 +19,8 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(user / f".{name.lower()}"))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
+    monkeypatch.setenv("KRB5CCNAME", f"FILE:{user}/no-tickets")
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("HPCFERRY_HOME", str(tmp_path / "ferry"))
     monkeypatch.setattr("hpcferry.ssh.config_file.ssh_home", lambda: user)
@@ -41,12 +44,24 @@ def b(centers):
 
 
 @pytest.fixture
-def new_ferry(centers, home):
+def transport():
+    """A test or a module overrides this to run on another, or on both."""
+    return Transport.AUTO
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def new_ferry(centers, home, transport):
     """Starts another program on the same journal."""
     with contextlib.ExitStack() as stack:
 
         def start(**options):
-            ferry = Ferry(centers.ssh_config, home, **options)
+            ferry = Ferry(centers.ssh_config, home, **{"transport": transport} | options)
             stack.callback(ferry.engine.close)
             return ferry
 
@@ -59,5 +74,5 @@ def ferry(new_ferry):
 
 
 @pytest.fixture
-def command(centers):
-    return Command(centers.ssh_config)
+def command(centers, transport):
+    return Command(centers.ssh_config, transport)

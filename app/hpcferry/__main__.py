@@ -4,15 +4,16 @@ import sys
 from pathlib import Path
 
 from hpcferry.cli.commands import run_command_line
+from hpcferry.core.sites import Transport
 
 
-def _open_window(ssh_config: Path | None) -> None:
+def _open_window(ssh_config: Path | None, transport: Transport) -> None:
     from hpcferry.gui.display import require_display
 
     require_display()
     from hpcferry.gui.app import run_window
 
-    run_window(ssh_config=ssh_config)
+    run_window(ssh_config=ssh_config, transport=transport)
 
 
 def _open_demo() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
@@ -10,21 +11,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hpcferry.core import paths
+from hpcferry.core.checks import Finding
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput, FileError, as_ferry_error
-from hpcferry.core.events import Asked, Emit, Event, JobChanged, Listing, Withdrawn
+from hpcferry.core.events import Asked, Emit, Event, JobChanged, Listing, SiteChanged, SiteState, Withdrawn
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Answer, Question
+from hpcferry.core.sites import NewKey, Site, Transport
 from hpcferry.core.tasks import in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.check import check_site
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
+from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names, user_config
+from hpcferry.ssh.new_key import make_key
+from hpcferry.ssh.prompter import LoginServices, secret_names
 from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
+from hpcferry.state.site_book import SiteBook
+from hpcferry.state.vault import Vault
 from hpcferry.transfer.run import Services
 from hpcferry.transfer.scheduler import Scheduler
 
@@ -39,7 +48,13 @@ class Engine:
     """
 
     def __init__(
-        self, listener: Emit, *, ssh_config: Path | None = None, home: Path | None = None, patient: bool = False
+        self,
+        listener: Emit,
+        *,
+        ssh_config: Path | None = None,
+        home: Path | None = None,
+        patient: bool = False,
+        transport: Transport = Transport.AUTO,
     ) -> None:
         home = home or default_home()
         self._listener = listener
@@ -47,7 +62,8 @@ class Engine:
         self._journal = Journal(home)
         self._layout = LayoutFile(home)
         self._questions = _Questions(self._emit)
-        self._sites = Sites(self._questions, self._emit)
+        self._book, self._vault = SiteBook(home), Vault()
+        self._sites = Sites(LoginServices(self._questions, self._vault, self._emit), self._book, transport)
         services = Services(self._sites, self._questions, self._emit, patient)
         self._scheduler = Scheduler(services, self._journal, self._ssh_config)
         self._loop = asyncio.new_event_loop()
@@ -57,6 +73,8 @@ class Engine:
     def _emit(self, event: Event) -> None:
         if isinstance(event, JobChanged):
             self._scheduler.update_wakefulness()
+        elif isinstance(event, SiteChanged) and event.state is SiteState.CONNECTED:
+            self._scheduler.site_connected(event.site)
         self._listener(event)
 
     def _command(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
@@ -71,10 +89,49 @@ class Engine:
     def answer(self, number: int, answer: object) -> None:
         self._loop.call_soon_threadsafe(self._questions.answer, number, answer)
 
-    # Browsing
+    def _blocking(self, call: Callable[[], T]) -> Future[T]:
+        return self._command(lambda: in_thread(call))
 
-    def site_names(self) -> Future[list[str]]:
-        return self._command(lambda: in_thread(lambda: host_names(user_config(self._ssh_config))))
+    # Sites
+
+    def config_hosts(self) -> Future[list[str]]:
+        return self._blocking(lambda: host_names(user_config(self._ssh_config)))
+
+    def saved_sites(self) -> Future[list[Site]]:
+        return self._blocking(self._book.all)
+
+    def site(self, name: str) -> Future[Site]:
+        """Its saved settings, if it has any."""
+        return self._command(lambda: self._sites.named(name))
+
+    def save_site(self, site: Site, replacing: str | None = None) -> Future[None]:
+        return self._blocking(lambda: self._book.save(site, replacing))
+
+    def remove_site(self, name: str) -> Future[None]:
+        return self._blocking(lambda: self._book.remove(name))
+
+    def set_bookmark(self, folder: Location, wanted: bool) -> Future[None]:
+        return self._blocking(lambda: self._book.bookmark(folder.site or "", os.fsdecode(folder.path), wanted))
+
+    def sites_file(self) -> Future[Path]:
+        return self._blocking(self._book.ensure)
+
+    def check(self, site: Site) -> Future[list[Finding]]:
+        return self._command(lambda: check_site(self._sites, site, self._ssh_config))
+
+    def make_key(self, site: str, passphrase: str, folder: Path | None = None) -> Future[NewKey]:
+        return self._blocking(lambda: make_key(site, passphrase, folder))
+
+    def forget_secrets(self, site: Site) -> Future[int]:
+        """Gives how many there were."""
+
+        def forget() -> int:
+            hosts = [resolve(one, self._ssh_config) for one in ([site, site.shell_site] if site.shell_host else [site])]
+            return sum(map(self._vault.forget, {name for host in hosts for name in secret_names(host)}))
+
+        return self._blocking(forget)
+
+    # Browsing
 
     async def _endpoint(self, location: Location) -> Endpoint:
         return await self._sites.for_browsing(location.site, self._ssh_config)
@@ -158,7 +215,7 @@ class Engine:
     # The program
 
     def load_layout(self) -> Future[dict[str, Any]]:
-        return self._command(lambda: in_thread(self._layout.load))
+        return self._blocking(self._layout.load)
 
     def close(self, layout: dict[str, Any] | None = None) -> None:
         """Running jobs are left as interrupted, with their checkpoints on disk."""
@@ -175,11 +232,12 @@ class Engine:
 
     async def _shut_down(self) -> None:
         await self._scheduler.stop_all(JobState.INTERRUPTED)
+        self._sites.close()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
             await asyncio.wait(others)
-        self._sites.close()
+        self._sites.local.close()
 
 
 class _Questions:

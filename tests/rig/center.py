@@ -13,8 +13,9 @@ from pathlib import Path
 
 USER = "researcher"
 PASSWORD = "correct horse ü"
+_TOTP_SECRET = "3132333435363738393031323334353637383930"
 _HERE = Path(__file__).parent
-_SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
+SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
 # Root may pick any group; anyone else only one of their own.
 OTHER_GROUP = 4242 if os.geteuid() == 0 else max(os.getgroups(), key=lambda group: group != os.getgid())
 
@@ -47,24 +48,43 @@ class Center:
     """`sshd` holds extra lines for sshd_config. `link` is (round trip in ms, Mbit/s).
 
     With `faults`, SFTP passes through faulty_sftp.py, and they can be changed at any time.
+    `pam` lists what keyboard-interactive asks for in turn: "password", "code" (TOTP), or "message" (no prompt).
     """
 
-    def __init__(self, name, top, user_key, *, sshd="", faults=None, link=None, shell="sh", environment=None):
+    def __init__(
+        self,
+        name,
+        top,
+        user_key,
+        *,
+        sshd="",
+        faults=None,
+        link=None,
+        shell="sh",
+        environment=None,
+        pam=(),
+        host_key_kind="ed25519",
+    ):
         self.name, self.root, self.home = name, top / name, top / f"{name}.home"
         self._private = top / f"{name}.server"
         self._processes = []
         for folder in (self.root, self.home, self._private):
             folder.mkdir()
-        self.host_key = keygen(self._private / "host_key")
+        self.host_key_file = self._private / "host_key"
+        self.host_key = keygen(self.host_key_file, host_key_kind)
         self.authorized_keys = self._private / "authorized_keys"
         self.authorized_keys.write_text(Path(f"{user_key}.pub").read_text())
         if faults is not None:
             self.set_faults(**faults)
-            server = next(filter(os.path.exists, _SFTP_SERVERS))
+            server = next(filter(os.path.exists, SFTP_SERVERS))
             sshd += f"\nSubsystem sftp {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
         elif "Subsystem" not in sshd:
             sshd += "\nSubsystem sftp internal-sftp"
-        self._start_sshd(sshd, self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {}))
+        environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})
+        if pam:
+            sshd += "\nUsePAM yes\nKbdInteractiveAuthentication yes"
+            environment |= self._pam_stack(pam)
+        self._start_sshd(sshd, environment)
         if link:
             target, self.port = self.port, free_port()
             self._link = self._start([sys.executable, _HERE / "link.py", self.port, target, *link], stdout=-1)
@@ -90,6 +110,35 @@ class Center:
             "NSS_WRAPPER_PASSWD": str(self._private / "passwd"),
             "NSS_WRAPPER_GROUP": str(self._private / "group"),
         }
+
+    def _pam_stack(self, steps):
+        """pam_wrapper shows sshd our own PAM settings in place of the machine's."""
+        private, self._codes_used = self._private, 0
+        (private / "oath").write_text(f"HOTP/T30/6 {USER} - {_TOTP_SECRET}\n")
+        (private / "passdb").write_text(f"{USER}:{PASSWORD}:sshd\n")
+        matrix = next(Path("/usr/lib").glob("*/pam_wrapper/pam_matrix.so"))
+        modules = {
+            "password": f"{matrix} passdb={private}/passdb",
+            "code": f"pam_oath.so usersfile={private}/oath window=20 digits=6",
+            "message": "pam_echo.so Have your token ready",
+        }
+        (private / "pam").mkdir()
+        lines = [f"auth requisite {modules[step]}" for step in steps]
+        lines += [f"{kind} required pam_permit.so" for kind in ("auth", "account", "session")]
+        for service in ("sshd", "other"):
+            (private / "pam" / service).write_text("\n".join(lines) + "\n")
+        return {
+            "LD_PRELOAD": "libnss_wrapper.so libpam_wrapper.so",
+            "PAM_WRAPPER": "1",
+            "PAM_WRAPPER_DISABLE_DEEPBIND": "1",
+            "PAM_WRAPPER_SERVICE_DIR": str(private / "pam"),
+        }
+
+    def next_code(self):
+        """Each is good once, so each comes from a later half minute."""
+        self._codes_used += 1
+        when = f"@{int(time.time()) + 30 * self._codes_used}"
+        return subprocess.check_output([program("oathtool"), "--totp", "--now", when, _TOTP_SECRET], text=True).strip()
 
     def _start_sshd(self, extra, environment):
         ordinary = []
@@ -173,8 +222,8 @@ class Centers:
         self.known_hosts.touch()
         self.configure("")
 
-    def start(self, name, *, ssh="", known=True, **options):
-        center = Center(name, self.top, self.key, **options)
+    def start(self, name, *, ssh="", known=True, kind=Center, **options):
+        center = kind(name, self.top, self.key, **options)
         self._started.append(center)
         self._hosts += f"Host {name}\n{ssh}\nHostName 127.0.0.1\nPort {center.port}\n"
         self.configure("")
@@ -183,10 +232,11 @@ class Centers:
                 file.write(f"[127.0.0.1]:{center.port} {center.host_key}")
         return center
 
-    def configure(self, first):
+    def configure(self, first, *, with_key=True):
         """`first` goes on top, where it takes precedence."""
+        key = self.key if with_key else self.top / "no-key"
         self.ssh_config.write_text(
-            f"{first}\n{self._hosts}Host *\nUser {USER}\nIdentityFile {self.key}\nIdentitiesOnly yes\n"
+            f"{first}\n{self._hosts}Host *\nUser {USER}\nIdentityFile {key}\nIdentitiesOnly yes\n"
             f"UserKnownHostsFile {self.known_hosts}\nGlobalKnownHostsFile /dev/null\n"
         )
 

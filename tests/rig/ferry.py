@@ -6,11 +6,20 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from hpcferry.core.events import Asked, RunEnded
 from hpcferry.core.jobs import Action, Request
 from hpcferry.core.locations import Location
+from hpcferry.core.questions import Secrets
+from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 from tests.rig.center import eventually
+
+NOBODY_THERE = object()
+BOTH_TRANSPORTS = pytest.mark.parametrize(
+    "transport", [Transport.BUILTIN, Transport.OPENSSH], ids=lambda one: one.value
+)
 
 
 def request(action, *places, **options):
@@ -28,17 +37,19 @@ def checkpointed(home):
 
 
 class Ferry:
-    """Questions get the `answers` in order, and are declined when those run out."""
+    """Questions get the `answers` in order, and are declined when those run out. Text is a secret."""
 
-    def __init__(self, ssh_config, home, *, patient=False):
+    def __init__(self, ssh_config, home, **options):
         self.events, self.answers, self.home = [], [], home
-        self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, patient=patient)
+        self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, **options)
         self._ends_seen = 0
 
     def _happened(self, event):
         self.events.append(event)
         if isinstance(event, Asked):
-            self.engine.answer(event.number, self.answers.pop(0) if self.answers else None)
+            answer = self.answers.pop(0) if self.answers else None
+            if answer is not NOBODY_THERE:
+                self.engine.answer(event.number, Secrets((answer,)) if isinstance(answer, str) else answer)
 
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
@@ -79,8 +90,8 @@ class Ferry:
 
 
 class Command:
-    def __init__(self, ssh_config):
-        self.start_of_line = [sys.executable, "-m", "hpcferry", "-F", str(ssh_config)]
+    def __init__(self, ssh_config, transport):
+        self.start_of_line = [sys.executable, "-m", "hpcferry", "--transport", transport.value, "-F", str(ssh_config)]
 
     def start(self, *arguments, **options):
         pipe = subprocess.PIPE

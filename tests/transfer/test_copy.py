@@ -7,6 +7,7 @@ import pytest
 from hpcferry.core.events import JobChanged, WouldCopy
 from hpcferry.core.jobs import JobState, Verify
 from tests.rig.center import eventually
+from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.trees import MIB, drafts, names, noise, snapshot, write
 
 
@@ -53,6 +54,7 @@ def test_a_tree_arrives_whole_and_a_second_run_sends_nothing(ferry, a, b, way):
         pytest.param({"sshd": "Ciphers aes256-gcm@openssh.com"}, id="AES-256"),
     ],
 )
+@BOTH_TRANSPORTS
 def test_a_limited_server_still_copies_and_moves_on_one_login(ferry, centers, server):
     a, b = centers.start("a", **server), centers.start("b", **server)
     make_run(a.root / "run")
@@ -185,6 +187,7 @@ def peak_mib(command, *arguments):
 
 
 @pytest.mark.parametrize("slow_destination", [False, True], ids=["one site", "fast source, slow destination"])
+@BOTH_TRANSPORTS
 def test_memory_stays_bounded_with_a_file_larger_than_the_bound(command, centers, a, slow_destination):
     b = centers.start("b", link=(30, 400)) if slow_destination else a
     with (a.root / "f").open("wb") as file:

@@ -10,6 +10,7 @@ from hpcferry.core.events import Notice
 from hpcferry.core.jobs import JobState
 from hpcferry.core.paths import windows_name_problem
 from tests.rig.center import OTHER_GROUP
+from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.trees import LONG_AGO, MIB, names, noise, snapshot, write
 
 LATIN = b"caf\xe9.dat"
@@ -70,6 +71,7 @@ def test_names_are_taken_literally_by_every_login_shell(ferry, centers, a, shell
     assert names(b.home) == []
 
 
+@BOTH_TRANSPORTS
 def test_a_chatty_start_up_file_is_passed_over(ferry, centers, a):
     b = centers.start("b", shell="zsh", faults={})
     write(b.home / ".zshenv", b"echo Loading modules...\n")
@@ -78,6 +80,7 @@ def test_a_chatty_start_up_file_is_passed_over(ferry, centers, a):
     assert "read" not in dict(b.requests)
 
 
+@BOTH_TRANSPORTS
 def test_a_start_up_file_that_stops_sftp_is_quoted_and_named(ferry, centers, a):
     b = centers.start("b", shell="zsh", faults={})
     write(b.home / ".zshenv", b"echo Please accept the new terms; exit 1\n")

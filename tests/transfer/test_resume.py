@@ -9,7 +9,7 @@ from hpcferry.core.errors import Refused
 from hpcferry.core.events import NeedNetwork, RunEnded, SiteChanged, SiteState
 from hpcferry.core.jobs import Action, JobState, Verify
 from tests.rig.center import eventually
-from tests.rig.ferry import checkpointed
+from tests.rig.ferry import BOTH_TRANSPORTS, checkpointed
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
 
 NAME = os.fsdecode(b"caf\xe9.dat")
@@ -93,6 +93,7 @@ def test_a_resumed_file_with_a_wrong_byte_is_never_called_verified(ferry, center
     [(signal.SIGKILL, -9, "interrupted"), (signal.SIGINT, 130, "paused"), (signal.SIGTERM, 130, "paused")],
 )
 @pytest.mark.parametrize("again", ["resume", "the same command"])
+@BOTH_TRANSPORTS
 def test_a_killed_command_goes_on_inside_the_file(command, a, b, home, how, status, state, again):
     line = ("copy", "--json", a.at("run"), b.at())
     process = command.start(*line)
@@ -120,6 +121,7 @@ def test_a_move_goes_on_after_a_quit(new_ferry, a, b, home):
 
 
 @pytest.mark.parametrize("side", ["a", "b"])
+@BOTH_TRANSPORTS
 def test_a_broken_connection_is_made_again(ferry, a, b, side):
     ferry.start(a.at("run"), b.at())
     eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
@@ -134,10 +136,11 @@ def test_a_broken_connection_is_made_again(ferry, a, b, side):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("hpcferry.ssh.connection.PROBE_AFTER_SECONDS", 1)
-    monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 4)
+    monkeypatch.setattr("hpcferry.ssh.builtin.connection.PROBE_AFTER_SECONDS", 1)
+    monkeypatch.setattr("hpcferry.ssh.builtin.connection.DEAD_AFTER_SECONDS", 4)
 
 
+@BOTH_TRANSPORTS
 def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(ferry, centers, a, impatient):
     b = centers.start("b", link=(2, 1000))
     ferry.start(a.at("run"), b.at())
@@ -152,9 +155,10 @@ def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(fer
 
 
 @pytest.mark.parametrize("when", ["connecting", "copying"])
+@BOTH_TRANSPORTS
 def test_pause_and_quit_do_not_wait_for_a_silent_link(ferry, centers, a, when, monkeypatch):
-    monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 10_000)
-    monkeypatch.setattr("hpcferry.ssh.handshake.CONNECT_SECONDS", 10_000)
+    monkeypatch.setattr("hpcferry.ssh.builtin.connection.DEAD_AFTER_SECONDS", 10_000)
+    monkeypatch.setattr("hpcferry.ssh.builtin.handshake.CONNECT_SECONDS", 10_000)
     b = centers.start("b", link=(2, 1000))
     b.set_link(up=when == "copying")
     job = ferry.start(a.at("run"), b.at())

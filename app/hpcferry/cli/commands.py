@@ -4,42 +4,24 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hpcferry.cli import exit_status, json_report, text_report
 from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
+from hpcferry.cli.site_commands import check, sites
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FerryError, Refused, as_ferry_error
 from hpcferry.core.jobs import Action, JobState, Request, Verify
 from hpcferry.core.locations import Location
+from hpcferry.core.sites import Transport
 from hpcferry.core.sizes import parse_size
-
-if TYPE_CHECKING:
-    from hpcferry.cli.driver import Driver
-
-
-@dataclass
-class _Program:
-    open_window: Callable[[Path | None], None]
-    open_demo: Callable[[], None]
-    ssh_config: Path | None = None
-
-    @contextlib.contextmanager
-    def driver(self, *, as_json: bool = False) -> Iterator["Driver"]:
-        from hpcferry.cli.driver import Driver  # --help need not wait for paramiko
-
-        with contextlib.closing(Driver(self.ssh_config, as_json=as_json)) as driver:
-            yield driver
-
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -54,35 +36,37 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print one J
     "--transport",
     type=click.Choice(["auto", "builtin", "openssh"]),
     default="auto",
-    help="How to connect. This version has the builtin SSH client only.",
+    help="How to connect. With auto, each site's own setting holds, and the system's ssh is used where needed.",
 )
 @click.version_option(package_name="hpcferry", message="HPC Ferry %(version)s")
 @click.pass_context
 def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -> None:
     """Move data between supercomputing centers. With no command, the window opens.
 
-    A location is SITE:PATH, or a path on this computer. A site is a host from your SSH config, user@host, or
-    user@host:port.
+    A location is SITE:PATH, or a path on this computer. A site is one that you saved, a host from your SSH config,
+    user@host, or user@host:port.
     """
-    if transport == "openssh":
-        raise Refused("This version has no openssh transport.", "Leave out --transport.")
-    context.obj.ssh_config = ssh_config
+    context.obj.ssh_config, context.obj.transport = ssh_config, Transport(transport)
     if context.invoked_subcommand is None:
-        context.obj.open_window(ssh_config)
+        context.obj.open_window(ssh_config, context.obj.transport)
+
+
+_hpcferry.add_command(sites)
+_hpcferry.add_command(check)
 
 
 @_hpcferry.command()
 @click.pass_obj
-def demo(program: _Program) -> None:
+def demo(program: Program) -> None:
     """Open the window on two practice centers."""
     program.open_demo()
 
 
 @_hpcferry.command()
 @click.argument("location")
-@_json_option
+@json_option
 @click.pass_obj
-def ls(program: _Program, location: str, as_json: bool) -> None:
+def ls(program: Program, location: str, as_json: bool) -> None:
     """List a folder, hidden files included."""
     place = Location.parse(location)
     with program.driver() as driver:
@@ -128,9 +112,9 @@ def _transfer_command(action: Action, summary: str) -> None:
     )
     @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what matches, as in .gitignore.")
     @click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
-    @_json_option
+    @json_option
     @click.pass_obj
-    def command(program: _Program, /, **given: Any) -> Exit:
+    def command(program: Program, /, **given: Any) -> Exit:
         requests = _requests(action, **given)
         with program.driver(as_json=given["as_json"]) as driver:
             return max(driver.follow(driver.engine.submit(request)) for request in requests)
@@ -169,9 +153,9 @@ _transfer_command(Action.MOVE, "Copy, verify, and then delete at the source.")
 
 
 @_hpcferry.command()
-@_json_option
+@json_option
 @click.pass_obj
-def jobs(program: _Program, as_json: bool) -> None:
+def jobs(program: Program, as_json: bool) -> None:
     """List jobs, finished or not."""
     with program.driver() as driver:
         statuses = driver.wait(driver.engine.jobs())
@@ -183,9 +167,9 @@ def jobs(program: _Program, as_json: bool) -> None:
 
 @_hpcferry.command()
 @click.argument("job", type=int, required=False)
-@_json_option
+@json_option
 @click.pass_obj
-def resume(program: _Program, job: int | None, as_json: bool) -> Exit:
+def resume(program: Program, job: int | None, as_json: bool) -> Exit:
     """Go on with a job, or with every unfinished one.
 
     For a job in which files failed, name it to try those again.
@@ -205,7 +189,7 @@ def resume(program: _Program, job: int | None, as_json: bool) -> Exit:
 @_hpcferry.command()
 @click.argument("job", type=int)
 @click.pass_obj
-def cancel(program: _Program, job: int) -> None:
+def cancel(program: Program, job: int) -> None:
     """Give up a job and remove its temporary files.
 
     Files that have arrived stay.
@@ -215,15 +199,13 @@ def cancel(program: _Program, job: int) -> None:
     say(f"Job {job} is cancelled.")
 
 
-def run_command_line(
-    arguments: list[str], open_window: Callable[[Path | None], None], open_demo: Callable[[], None]
-) -> int:
+def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: Callable[[], None]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        program = _Program(open_window, open_demo)
+        program = Program(open_window, open_demo)
         with _hpcferry.make_context("hpcferry", list(arguments), obj=program) as context:
             status = _hpcferry.invoke(context)
         if sys.stdout:

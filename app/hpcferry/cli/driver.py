@@ -10,18 +10,21 @@ from hpcferry.cli import exit_status, prompts
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.json_report import JsonReport
 from hpcferry.cli.text_report import TextReport, print_error
+from hpcferry.core.errors import Unanswered
 from hpcferry.core.events import Asked, Event, RunEnded
+from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 
 T = TypeVar("T")
 
 
 class Driver:
-    def __init__(self, ssh_config: Path | None, *, as_json: bool) -> None:
+    def __init__(self, ssh_config: Path | None, transport: Transport, *, as_json: bool, remember: bool) -> None:
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._report = JsonReport() if as_json else TextReport()
         self._ended: RunEnded | None = None
-        self.engine = Engine(self._events.put, ssh_config=ssh_config)
+        self._remember = remember
+        self.engine = Engine(self._events.put, ssh_config=ssh_config, transport=transport)
 
     def close(self) -> None:
         self._report.pause()
@@ -46,17 +49,23 @@ class Driver:
                 if isinstance(event := self._events.get(), RunEnded):
                     self._report.show(event)
             raise
-        return exit_status.for_run(self._ended)
+        ended: RunEnded = self._ended
+        if isinstance(ended.error, Unanswered) and prompts.has_terminal() and not ended.status.request.dry_run:
+            return self.follow(self.engine.resume(ended.status.id))  # the prompt held us until now, so someone is back
+        return exit_status.for_run(ended)
 
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):
             event = self._events.get(timeout=0.5)  # on Windows, Ctrl+C does not end an endless wait
             if isinstance(event, Asked):
                 self._report.pause()
-                self.engine.answer(event.number, prompts.answer(event.question))
+                self.engine.answer(event.number, prompts.answer(event.question, remember=self._remember))
                 return
             if isinstance(event, RunEnded):
                 self._ended = event
+                if isinstance(event.error, Unanswered) and prompts.has_terminal():
+                    prompts.say(event.error.message)
+                    return
                 if event.error:
                     self._report.pause()
                     print_error(event.error)

@@ -8,7 +8,18 @@ from typing import Any
 
 from hpcferry.core.conflicts import OnConflict, can_replace
 from hpcferry.core.entries import Entry
-from hpcferry.core.questions import GiveSecrets, Prompt, Question, Resolution, ResolveConflict, TrustHostKey
+from hpcferry.core.questions import (
+    Confirm,
+    GiveSecrets,
+    Keeping,
+    Prompt,
+    Question,
+    RenewCertificate,
+    Resolution,
+    ResolveConflict,
+    Secrets,
+    TrustHostKey,
+)
 from hpcferry.core.text import shown, size_text, time_text
 
 
@@ -21,10 +32,19 @@ def has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def answer(question: Question[Any]) -> object:
+def answer(question: Question[Any], *, remember: bool) -> object:
     try:
         if isinstance(question, GiveSecrets):
-            return _secrets(question)
+            if remember and question.keeping is Keeping.UNTIL_QUIT:
+                say("This computer has no keyring, so nothing is remembered after this command.")
+            replies = _secrets(question)
+            return None if replies is None else Secrets(replies, remember)
+        if isinstance(question, RenewCertificate):
+            say(f"{question.reason} Running: {question.command}")
+            return True
+        if isinstance(question, Confirm):
+            say(question.text)
+            return question.only_tells or (has_terminal() and _line("(yes/no) ").lower() in ("y", "yes"))
         if isinstance(question, TrustHostKey) and has_terminal():
             return _host_key(question)
         if isinstance(question, ResolveConflict) and has_terminal():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hpcferry.cli.prompts import say
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, FileFailed, JobChanged, Notice, RunEnded, WouldCopy
+from hpcferry.core.events import Event, FileFailed, JobChanged, Notice, RunEnded, SiteChanged, SiteState, WouldCopy
 from hpcferry.core.jobs import JobState, JobStatus, outcome_text
 from hpcferry.core.text import mode_text, shown, size_text, time_text
 
@@ -42,6 +42,7 @@ class TextReport:
     def __init__(self) -> None:
         self._live: Live | None = None
         self._waiting_for = ""
+        self._logging_in: set[str] = set()  # a renew command may use the terminal meanwhile
 
     def pause(self) -> None:
         """Take the bar off the screen; the next progress event brings it back."""
@@ -59,8 +60,10 @@ class TextReport:
                 if status.message and status.message != self._waiting_for:
                     self._say(status.message)
                 self._waiting_for = status.message
-                if sys.stderr.isatty() and not status.request.dry_run:
+                if sys.stderr.isatty() and not status.request.dry_run and not self._logging_in:
                     self._draw(status)
+            case SiteChanged(site, state):
+                (self._logging_in.add if state is SiteState.CONNECTING else self._logging_in.discard)(site)
             case FileFailed(_, failure):
                 self._say(f"Failed: {shown(failure.path)}: {failure.reason}")
             case Notice(_, message):

@@ -1,5 +1,6 @@
 """Errors that say what happened and what to do, classed by what a job does about them."""
 
+from hpcferry.core.checks import Step
 from hpcferry.core.text import shown
 
 
@@ -74,9 +75,9 @@ class OutOfSpace(MustPause):
 class ConnectError(FerryError):
     """There is no working login to a site."""
 
-    def __init__(self, site: str, message: str, advice: str = "", detail: str = "") -> None:
+    def __init__(self, site: str, message: str, advice: str = "", detail: str = "", *, step: Step = Step.LOGIN) -> None:
         super().__init__(message, advice, detail)
-        self.site = site
+        self.site, self.step = site, step
 
 
 class Unreachable(ConnectError):
@@ -90,6 +91,13 @@ class LinkLost(Unreachable):
 
 class LoginFailed(ConnectError):
     """The site answered, but the login did not succeed. Only the user may try again."""
+
+
+class Unanswered(LoginFailed):
+    def __init__(self, site: str) -> None:
+        super().__init__(
+            site, f"The login to {site} was closed, because nobody answered it.", "Log in when you are ready."
+        )
 
 
 def as_ferry_error(error: BaseException) -> FerryError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcferry.core.entries import Entry
-from hpcferry.core.errors import FerryError
+from hpcferry.core.errors import FerryError, LoginFailed
 from hpcferry.core.jobs import Failure, JobStatus
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Question
@@ -64,6 +64,14 @@ class NeedNetwork:
 
 
 @dataclass(frozen=True)
+class NeedLogin:
+    """The job waits, and tries no further login by itself."""
+
+    job: int
+    error: LoginFailed
+
+
+@dataclass(frozen=True)
 class NeedRoom:
     job: int
     message: str
@@ -73,7 +81,7 @@ class NeedRoom:
 class Notice:
     """Worth knowing, but nothing failed."""
 
-    job: int
+    job: int | None
     message: str
 
 
@@ -91,7 +99,17 @@ class Withdrawn:
 
 
 Event = (
-    SiteChanged | JobChanged | RunEnded | FileFailed | WouldCopy | NeedNetwork | NeedRoom | Notice | Asked | Withdrawn
+    SiteChanged
+    | JobChanged
+    | RunEnded
+    | FileFailed
+    | WouldCopy
+    | NeedNetwork
+    | NeedLogin
+    | NeedRoom
+    | Notice
+    | Asked
+    | Withdrawn
 )
 Emit = Callable[[Event], None]
 

@@ -1,6 +1,7 @@
 """What the engine asks the user. Both front ends answer the same questions."""
 
-from dataclasses import dataclass
+import enum
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from hpcferry.core.conflicts import OnConflict
@@ -28,12 +29,43 @@ class Prompt:
     echo: bool = False
 
 
+class Keeping(enum.Enum):
+    """What can become of the passwords and passphrases among the answers."""
+
+    NEVER = "never"  # there are none; codes are not kept
+    UNTIL_QUIT = "until quit"  # there is no keyring
+    KEYRING = "keyring"
+
+
 @dataclass(frozen=True)
-class GiveSecrets(Question[tuple[str, ...]]):
+class Secrets:
+    replies: tuple[str, ...] = field(repr=False)
+    remember: bool = False  # in the keyring
+
+
+@dataclass(frozen=True)
+class GiveSecrets(Question[Secrets]):
     site: str
     prompts: tuple[Prompt, ...]
     instructions: str = ""  # the server's own words
     problem: str = ""  # why it is asked again
+    keeping: Keeping = Keeping.NEVER
+
+
+@dataclass(frozen=True)
+class Confirm(Question[bool]):
+    """Something that `ssh` wants the user to allow, or to do. If it only tells, it is withdrawn when that is done."""
+
+    site: str
+    text: str
+    only_tells: bool
+
+
+@dataclass(frozen=True)
+class RenewCertificate(Question[bool]):
+    site: str
+    reason: str
+    command: str
 
 
 @dataclass(frozen=True)
@@ -59,3 +91,16 @@ class UpdateEarlierCopy(Question[OnConflict]):
 
 class Asker(Protocol):
     async def ask(self, question: Question[Answer]) -> Answer | None: ...
+
+
+class SecretStore(Protocol):
+    """Any call may block, as when the keyring asks to be unlocked."""
+
+    def has_keyring(self) -> bool: ...
+
+    def recall(self, name: str) -> str | None: ...
+
+    def keep(self, name: str, secret: str, *, in_keyring: bool) -> None:
+        """Raises `Refused` if the keyring does not take it. It then lasts until the program quits."""
+
+    def forget(self, name: str) -> bool: ...

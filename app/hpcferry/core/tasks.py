@@ -23,6 +23,21 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     return [task.result() for task in tasks]
 
 
+async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `all_of`, but an error is raised only when the rest has ended too."""
+
+    async def outcome(piece: Awaitable[T]) -> T | Exception:
+        try:
+            return await piece
+        except Exception as error:
+            return error
+
+    outcomes = await all_of(map(outcome, work))
+    if errors := [one for one in outcomes if isinstance(one, Exception)]:
+        raise errors[0]
+    return cast(list[T], outcomes)
+
+
 async def both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
     one, other = await all_of([first, second])
     return cast(T, one), cast(U, other)

@@ -10,7 +10,7 @@ from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRA
 
 from hpcferry.demo.sftp_server import SftpServer
 from hpcferry.endpoints.sftp.packets import Framer, Malformed
-from hpcferry.ssh.wire import BROKEN
+from hpcferry.ssh.builtin.wire import BROKEN
 
 
 class SshServer:

@@ -1,46 +1,67 @@
 """One login for each site, shared by both panes and all jobs."""
 
+import dataclasses
 from pathlib import Path
 
-from hpcferry.core.errors import MustPause
-from hpcferry.core.events import Emit, SiteChanged, SiteState
-from hpcferry.core.questions import Asker
+from hpcferry.core.checks import Step
+from hpcferry.core.errors import BadInput, LoginFailed, MustPause
+from hpcferry.core.events import SiteChanged, SiteState
+from hpcferry.core.sites import Site, Transport
 from hpcferry.core.tasks import Shared, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.local import LocalEndpoint
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.ssh.config import HostConfig, resolve
-from hpcferry.ssh.connection import Connection
-from hpcferry.ssh.login import Remembered
+from hpcferry.ssh.prompter import LoginServices
+from hpcferry.state.site_book import SiteBook
 
-_Key = tuple[str, Path | None]  # the same alias can mean two hosts in two SSH configs
+# One name can mean two hosts: in two SSH configs, or before and after an edit.
+_Key = tuple[Site, Path | None]
 
 
 class Sites:
-    def __init__(self, asker: Asker, emit: Emit) -> None:
+    """`transport`, unless it is AUTO, takes the place of each site's own."""
+
+    def __init__(self, services: LoginServices, book: SiteBook, transport: Transport) -> None:
         self.local = LocalEndpoint()
-        self._asker, self._emit = asker, emit
-        self._remembered = Remembered()
+        self._services, self._book, self._transport = services, book, transport
         self._sessions: dict[_Key, Session] = {}
         self._logins: dict[_Key, Shared[Session]] = {}
+        self._last_refusal: dict[_Key, LoginFailed] = {}
 
-    async def for_browsing(self, site: str | None, config: Path | None) -> Endpoint:
-        return SftpEndpoint(await self._session((site, config), None), browsing=True) if site else self.local
+    async def named(self, name: str) -> Site:
+        try:
+            return await in_thread(lambda: self._book.find(name)) or Site(name)
+        except BadInput as error:
+            raise LoginFailed(name, error.message, error.advice, step=Step.NAME) from error
 
-    async def for_job(self, site: str | None, config: Path | None, address: str | None) -> tuple[Endpoint, str | None]:
+    async def for_browsing(self, name: str | None, config: Path | None) -> Endpoint:
+        return SftpEndpoint(await self.session(await self.named(name), config), browsing=True) if name else self.local
+
+    async def for_job(
+        self, name: str | None, config: Path | None, address: str | None, *, unattended: bool = False
+    ) -> tuple[Endpoint, str | None]:
         """The endpoint and its `user@host:port`. A job that has recorded an address connects to no other."""
-        if not site:
+        if not name:
             return self.local, None
-        session = await self._session((site, config), address)
-        _check_address(site, address, session.address)
+        session = await self.session(await self.named(name), config, address, unattended=unattended)
+        _check_address(name, address, session.address)
         session.widen()
         return SftpEndpoint(session), session.address
 
-    async def _session(self, key: _Key, address: str | None) -> Session:
+    async def session(
+        self, site: Site, config: Path | None, address: str | None = None, *, unattended: bool = False
+    ) -> Session:
+        """After a failed login, only one that the user asked for is tried."""
+        if self._transport is not Transport.AUTO:
+            site = dataclasses.replace(site, transport=self._transport)
+        key = site, config
         if key not in self._sessions and key not in self._logins:
-            host = await in_thread(lambda: resolve(*key))
-            _check_address(key[0], address, host.address)
+            if unattended and key in self._last_refusal:
+                raise self._last_refusal[key].with_traceback(None)
+            host = await in_thread(lambda: resolve(site, config))
+            _check_address(site.name, address, host.address)
             if key not in self._sessions and key not in self._logins:
                 self._logins[key] = Shared(self._log_in(key, host))
         if session := self._sessions.get(key):
@@ -54,33 +75,36 @@ class Sites:
                 login.task.cancel()  # if everyone gave up, take its question off the screen
 
     async def _log_in(self, key: _Key, host: HostConfig) -> Session:
-        self._emit(SiteChanged(host.site, SiteState.CONNECTING))
-        connection = Connection(host, self._asker)
+        site = key[0]
+        self._last_refusal.pop(key, None)
+        self._services.emit(SiteChanged(site.name, SiteState.CONNECTING))
         try:
-            await connection.log_in(self._remembered)
-            session = await Session.open(connection)
-        except BaseException:
-            self._emit(SiteChanged(host.site, SiteState.DISCONNECTED))
+            session = self._sessions[key] = await Session.open(site, host, self._services)
+        except LoginFailed as error:
+            self._last_refusal[key] = error
             raise
+        finally:
+            self._announce(site.name)
 
         def closed() -> None:
             del self._sessions[key]
-            self._emit(SiteChanged(host.site, SiteState.DISCONNECTED))
+            self._announce(site.name)
 
         session.on_close = closed
-        self._sessions[key] = session
-        self._emit(SiteChanged(host.site, SiteState.CONNECTED))
         return session
+
+    def _announce(self, name: str) -> None:
+        connected = any(site.name == name for site, _ in self._sessions)
+        self._services.emit(SiteChanged(name, SiteState.CONNECTED if connected else SiteState.DISCONNECTED))
 
     def close(self) -> None:
         for session in list(self._sessions.values()):
             session.close()
-        self.local.close()
 
 
 def _check_address(site: str, recorded: str | None, now: str) -> None:
     if recorded and recorded != now:
         raise MustPause(
             f"This job began with {site} as {recorded}, but {site} now leads to {now}.",
-            "Restore that entry in your SSH config and resume, or cancel the job and start a new one.",
+            "Restore that site's settings and resume, or cancel the job and start a new one.",
         )

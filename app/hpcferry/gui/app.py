@@ -11,17 +11,23 @@ from PySide6.QtWidgets import QApplication
 
 from hpcferry.core.locations import Location
 from hpcferry.core.shipped import resource
+from hpcferry.core.sites import Transport
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.window import Window
 
 
 def run_window(
-    *, ssh_config: Path | None, home: Path | None = None, start: Sequence[Location] = (), demo: bool = False
+    *,
+    ssh_config: Path | None,
+    home: Path | None = None,
+    transport: Transport = Transport.AUTO,
+    start: Sequence[Location] = (),
+    demo: bool = False,
 ) -> None:
     app = QApplication(sys.argv[:1])
     app.setApplicationName("hpcferry")
     app.setWindowIcon(QIcon(str(resource("icons/hpcferry.svg"))))
-    bridge = Bridge(ssh_config, home)
+    bridge = Bridge(ssh_config, home, transport)
     layout = None
     try:
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)

@@ -1,7 +1,7 @@
 """The strip under the panes. It appears only when a job needs the user, or has something they must know."""
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, JobChanged, NeedNetwork, NeedRoom, Notice, RunEnded
+from hpcferry.core.errors import FerryError, Unanswered
+from hpcferry.core.events import Event, JobChanged, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded
 from hpcferry.core.jobs import JobState
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar, Remedy
@@ -31,6 +31,10 @@ class Banner(MessageBar):
                     f"{site} does not answer. Check your network or VPN; the transfer goes on once it does.",
                     self._resume("Try now", job),
                 )
+            case NeedLogin(job, error):
+                self._about, self._hold = job, JobState.WAITING
+                advice = "The transfer goes on once you log in." if isinstance(error, Unanswered) else error.advice
+                self.show_warning(f"{error.message} {advice}", self._resume("Log in now", job))
             case NeedRoom(job, message):
                 self._about, self._hold = job, JobState.WAITING
                 self.show_warning(message, self._resume("Try now", job))

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from hpcferry.core.errors import FerryError, as_ferry_error
 from hpcferry.core.events import Event, SiteChanged, SiteState
+from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 
 T = TypeVar("T")
@@ -19,12 +20,12 @@ class Bridge(QObject):
     failed = Signal(object)  # a FerryError that the command's caller has no place for
     _posted = Signal(object)
 
-    def __init__(self, ssh_config: Path | None, home: Path | None) -> None:
+    def __init__(self, ssh_config: Path | None, home: Path | None, transport: Transport = Transport.AUTO) -> None:
         super().__init__()
         self._closed = False
         self._site_states: dict[str, SiteState] = {}
         self._posted.connect(self._run, Qt.ConnectionType.QueuedConnection)
-        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, patient=True)
+        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, patient=True, transport=transport)
 
     def state_of(self, site: str) -> SiteState:
         return self._site_states.get(site, SiteState.DISCONNECTED)

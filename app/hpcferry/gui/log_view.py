@@ -5,7 +5,7 @@ import time
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
 from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, FileFailed, NeedNetwork, NeedRoom, Notice, RunEnded, SiteChanged
+from hpcferry.core.events import Event, FileFailed, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded, SiteChanged
 from hpcferry.core.text import shown
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.transfers.job_row import status_text
@@ -34,7 +34,9 @@ class LogView(QPlainTextEdit):
             case FileFailed(job, failure):
                 self._add(f"Job {job}: {shown(failure.path)}: {failure.reason}")
             case Notice(job, message) | NeedRoom(job, message):
-                self._add(f"Job {job}: {message}")
+                self._add(f"Job {job}: {message}" if job else message)
+            case NeedLogin(job, error):
+                self._add(f"Job {job}: {error} {error.detail}")
             case NeedNetwork(job, site):
                 self._add(f"Job {job}: waiting for {site}")
             case RunEnded(status):

@@ -41,6 +41,9 @@ class MessageBar(QWidget):
     def show_warning(self, text: str, remedy: Remedy | None = None) -> None:
         self._show(text, "", remedy, "alert-outline", look.caution)
 
+    def show_success(self, text: str) -> None:
+        self._show(text, "", None, "check-circle-outline", look.good)
+
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
         self._color, self._remedy = color, remedy
         self._symbol.set_icon(look.icon(icon, color))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
@@ -11,6 +11,7 @@ from hpcferry.core import paths
 from hpcferry.core.events import Event, RunEnded
 from hpcferry.core.jobs import Action, JobState
 from hpcferry.core.locations import Location
+from hpcferry.core.sites import Site
 from hpcferry.gui import look
 from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
@@ -20,10 +21,12 @@ from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.sites.check_dialog import CheckDialog
+from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.widgets import text_button
 
-_TYPED_SITES_KEPT = 12
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 
@@ -33,15 +36,14 @@ class Window(QMainWindow):
     ) -> None:
         super().__init__()
         self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
-        self.bridge = bridge
-        self.panes = Pane(bridge, "Left pane"), Pane(bridge, "Right pane")
+        self.bridge, self.directory = bridge, Directory(bridge)
+        self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
         self.banner, self.jobs, self.log = Banner(bridge), JobList(bridge), LogView(bridge)
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
         self.commands: dict[Command, QAction] = {}
         self._files = FileActions(bridge, self.panes)
-        self._configured_sites: list[str] = []
-        self._typed_sites: list[str] = []
+        self._site_dialog: SiteDialog | None = None
         Questions(bridge, self)
         self._lay_out()
         self._add_commands()
@@ -95,7 +97,11 @@ class Window(QMainWindow):
             Command.UP: lambda: self.active.navigator.up(),
             Command.HOME: lambda: self.active.open_path(HOME),
             Command.PATH: lambda: self.active.path_bar.edit(),
+            Command.BOOKMARKS: lambda: self.active.bookmark_button.click(),
             Command.SITE: lambda: self.active.chooser.box.showPopup(),
+            Command.SITES: lambda: self._edit_sites(self.active.site or next(iter(self.directory.names), None)),
+            Command.NEW_SITE: lambda: self._edit_sites(None),
+            Command.TEST: lambda: self._test_site(self.active.site),
         }
 
     def _add_commands(self) -> None:
@@ -115,26 +121,29 @@ class Window(QMainWindow):
             if entry.menu not in menus:
                 menus[entry.menu] = self.menuBar().addMenu(entry.menu)
             for place in (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],):
-                if entry.starts_group:
+                if entry.starts_group and place.actions():
                     place.addSeparator()
                 place.addAction(action)
             if entry.icon:
                 action.setIcon(look.icon(entry.icon))
         self.commands[Command.HIDDEN].setCheckable(True)
         self._context_menu = QMenu(self)
-        self._context_menu.addActions([action for command, action in self.commands.items() if command.value.icon])
+        self._context_menu.addActions(
+            [action for command, action in self.commands.items() if command.value.icon and command is not Command.SITES]
+        )
 
     def _wire_up(self) -> None:
         for pane in self.panes:
             pane.changed.connect(self._enable_commands)
             pane.navigator.arrived.connect(self._note_sites)
             pane.navigator.failed.connect(self.log.add_error)
+            pane.connect_page.new_site_wanted.connect(lambda: self._edit_sites(None))
             pane.table.dropped.connect(self._files.transfer)
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
             pane.table.menu_wanted.connect(self._context_menu.popup)
         self.jobs.changed.connect(self._count_jobs)
         self.bridge.happened.connect(self._happened)
-        self.bridge.when(self.bridge.engine.site_names(), self._set_configured_sites)
+        self.directory.reload()
         app = QApplication.instance()
         assert isinstance(app, QApplication)
         app.focusChanged.connect(self._focus_moved)
@@ -165,7 +174,9 @@ class Window(QMainWindow):
             Command.RENAME: bool(cargo and len(cargo.paths) == 1),
             Command.DELETE: bool(cargo),
             Command.BACK: bool(pane.navigator.history),
-            **dict.fromkeys((Command.QUIT, Command.TRANSFERS, Command.SITE), True),
+            **dict.fromkeys((Command.QUIT, Command.TRANSFERS, Command.SITE, Command.SITES, Command.NEW_SITE), True),
+            Command.BOOKMARKS: bool(pane.location and pane.location.site),
+            Command.TEST: bool(pane.site),
         }
         for command, action in self.commands.items():
             action.setEnabled(special.get(command, pane.location is not None))
@@ -203,19 +214,29 @@ class Window(QMainWindow):
 
     # Sites, and coming back at the next start
 
-    def _set_configured_sites(self, sites: list[str]) -> None:
-        self._configured_sites = sites
-        self._list_sites()
-
     def _note_sites(self) -> None:
-        for site in {pane.navigator.here.site for pane in self.panes if pane.navigator.here}:
-            if site and site not in (*self._configured_sites, *self._typed_sites):
-                self._typed_sites = [*self._typed_sites, site][-_TYPED_SITES_KEPT:]
-                self._list_sites()
-
-    def _list_sites(self) -> None:
         for pane in self.panes:
-            pane.set_sites(list(dict.fromkeys([*self._configured_sites, *self._typed_sites])))
+            if pane.navigator.here and pane.navigator.here.site:
+                self.directory.note_use(pane.navigator.here.site)
+
+    def _edit_sites(self, name: str | None) -> SiteDialog:
+        if not self._site_dialog:
+            self._site_dialog = SiteDialog(self, self.bridge, self.directory)
+            self._site_dialog.connect_wanted.connect(lambda site: self.active.navigator.open_site(site))
+        self._site_dialog.open_on(name)
+        return self._site_dialog
+
+    def _test_site(self, name: str | None) -> None:
+        def test(site: Site) -> None:
+            CheckDialog(self, self.bridge, site, lambda: self._edit_sites(site.name).form.key_wanted.emit()).show()
+
+        if name:
+            self.bridge.when(self.bridge.engine.site(name), test)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
+            self.directory.reload()
+        super().changeEvent(event)
 
     def saved_layout(self) -> dict[str, Any]:
         return {
@@ -224,7 +245,7 @@ class Window(QMainWindow):
             "levels": _text(self._levels.saveState()),
             "left": self.panes[0].saved(),
             "right": self.panes[1].saved(),
-            "sites": self._typed_sites,
+            "sites": self.directory.typed,
         }
 
     def _restore(self, saved: dict[str, Any], start: Sequence[Location]) -> None:
@@ -232,7 +253,8 @@ class Window(QMainWindow):
         self._sides.restoreState(_data(saved.get("sides")))
         self._levels.restoreState(_data(saved.get("levels")))
         if isinstance(sites := saved.get("sites"), list):
-            self._typed_sites = [site for site in sites if isinstance(site, str)]
+            self.directory.typed = [site for site in sites if isinstance(site, str)]
+            self.directory.changed.emit()
         left, right = start or (Location(None, HOME), None)
         self.panes[0].restore(saved.get("left"), left)
         self.panes[1].restore(saved.get("right"), right)

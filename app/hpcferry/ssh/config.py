@@ -4,17 +4,18 @@ import getpass
 import os
 import re
 import shutil
-import socket
 import subprocess
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcferry.core.checks import Step
 from hpcferry.core.errors import BadInput, LoginFailed
 from hpcferry.core.locations import SiteName
+from hpcferry.core.sites import Site
 from hpcferry.core.text import shown, shown_lines
 from hpcferry.ssh import config_file
-from hpcferry.ssh.config_file import Options, expand_home
+from hpcferry.ssh.config_file import Options, expand_home, token_expander
+from hpcferry.ssh.programs import run_briefly
 
 _DEFAULT_KEYS = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"]
 _METHOD_SWITCHES = {
@@ -22,44 +23,73 @@ _METHOD_SWITCHES = {
     "keyboard-interactive": "kbdinteractiveauthentication",
     "password": "passwordauthentication",
 }
+_BEYOND_BUILTIN = (
+    "AddressFamily",
+    "BindAddress",
+    "BindInterface",
+    "HostbasedAuthentication",
+    "KnownHostsCommand",
+    "PKCS11Provider",
+    "ProxyUseFdpass",
+    "RevokedHostKeys",
+    "VerifyHostKeyDNS",
+)
+_UNSET = ("", "none", "no", "false", "any")
 _MAX_JUMPS = 8
 
 
 @dataclass(frozen=True)
 class HostConfig:
-    site: str
+    site: str  # for messages
+    alias: str
     hostname: str
     port: int
     user: str
     identity_files: tuple[Path, ...]
+    own_key: Path | None  # from the site's settings; the first of `identity_files`
+    keys_are_chosen: bool  # not just OpenSSH's default names
+    certificate_files: tuple[Path, ...]
     identities_only: bool
     agent_socket: str | None  # None: no agent; "": the system's own
     methods: tuple[str, ...]
     known_hosts: tuple[Path, ...]  # new keys go to the first
-    known_as: str
+    key_alias: str | None
     hash_known_hosts: bool
     proxy_command: str | None
     jump: "HostConfig | None"
+    config: Path | None
+    control_path: str | None
+    kerberos: bool
+    ciphers: tuple[str, ...]
+    beyond_builtin: tuple[str, ...]  # options in use that only OpenSSH knows
 
     @property
     def address(self) -> str:
         return str(SiteName(self.hostname, self.user, self.port))
 
+    @property
+    def known_as(self) -> str:
+        return self.key_alias or (self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}")
 
-def resolve(site: str, config: Path | None) -> HostConfig:
+    @property
+    def hops(self) -> list["HostConfig"]:
+        """The jump hosts in order, then this one."""
+        return [*(self.jump.hops if self.jump else ()), self]
+
+
+def resolve(site: Site, config: Path | None) -> HostConfig:
     """Blocks while `ssh -G` runs."""
-    if config and not config.exists():
-        raise LoginFailed(site, f"The SSH config {shown(str(config))} does not exist.", "Restore it, or name another.")
     try:
-        return _resolve(site, config, None, 0)
+        if config and not config.exists():
+            raise BadInput(f"The SSH config {shown(str(config))} does not exist.", "Restore it, or name another.")
+        return _resolve(site, site.name, site.login, config, site.jump or None, 0)
     except BadInput as error:
-        raise LoginFailed(site, error.message, error.advice) from error
+        raise LoginFailed(site.name, error.message, error.advice, step=Step.NAME) from error
 
 
-def _resolve(site: str, config: Path | None, jumps: str | None, depth: int) -> HostConfig:
+def _resolve(site: Site, label: str, name: SiteName, config: Path | None, jumps: str | None, depth: int) -> HostConfig:
     if depth > _MAX_JUMPS:
-        raise BadInput(f"The way to {site} leads through more than {_MAX_JUMPS} jump hosts.", "Check ProxyJump.")
-    name = SiteName.parse(site)
+        raise BadInput(f"The way to {site.name} leads through more than {_MAX_JUMPS} jump hosts.", "Check ProxyJump.")
     options = _ask_openssh(name, config) or config_file.options_for(name, config_file.user_config(config))
 
     def one(key: str, default: str = "") -> str:
@@ -68,36 +98,52 @@ def _resolve(site: str, config: Path | None, jumps: str | None, depth: int) -> H
     def unless_none(key: str) -> str | None:
         return None if one(key).lower() in ("", "none") else one(key)
 
+    def files(listed: list[str]) -> tuple[Path, ...]:
+        return tuple(Path(expand(expand_home(file))) for file in listed if file.lower() != "none")
+
     hostname, user, port_text = one("hostname"), one("user") or getpass.getuser(), one("port", "22")
+    if depth and site.jump and not name.user and user == getpass.getuser():
+        user = site.login.user or user  # a center's jump host takes the same account, not this computer's
     if not (re.fullmatch(r"[0-9]{1,5}", port_text) and 0 < int(port_text) < 65536):
-        raise BadInput(f"The SSH config gives {site} the port “{shown(port_text)}”.", "Use a number up to 65535.")
+        raise BadInput(f"The SSH config gives {label} the port “{shown(port_text)}”.", "Use a number up to 65535.")
     port, alias = int(port_text), unless_none("hostkeyalias")
-    expand = _expander({"h": hostname, "p": str(port), "r": user, "n": name.host, "k": alias or name.host})
+    expand = token_expander(hostname, str(port), user, name.host, alias)
 
     jump = None
-    if chain := jumps or unless_none("proxyjump"):
+    if (chain := jumps or unless_none("proxyjump")) and chain != "none":
         earlier, _, last = expand(chain).rpartition(",")
-        jump = _resolve(last, config, earlier or None, depth + 1)
-    command = unless_none("proxycommand")
+        via = SiteName.parse(last)
+        jump = _resolve(site, str(via), via, config, earlier or None, depth + 1)
+    command = None if chain else unless_none("proxycommand")
     known = [
         *_file_list(one("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2")),
         *_file_list(one("globalknownhostsfile", "/etc/ssh/ssh_known_hosts")),
     ]
     preferred = one("preferredauthentications", ",".join(_METHOD_SWITCHES)).split(",")
+    keys, own_key = options.get("identityfile", _DEFAULT_KEYS), Path(expand_home(site.key)) if site.key else None
     return HostConfig(
-        site=site,
+        site=label,
+        alias=name.host,
         hostname=hostname,
         port=port,
         user=user,
-        identity_files=tuple(Path(expand(expand_home(key))) for key in options.get("identityfile", _DEFAULT_KEYS)),
+        identity_files=tuple(dict.fromkeys([*([own_key] if own_key else []), *files(keys)])),
+        own_key=own_key,
+        keys_are_chosen=not set(_DEFAULT_KEYS) <= set(keys),
+        certificate_files=files(options.get("certificatefile", [])),
         identities_only=_is_on(one("identitiesonly", "no")),
         agent_socket=_agent_socket(expand(expand_home(one("identityagent")))),
         methods=tuple(m for m in preferred if m in _METHOD_SWITCHES and _is_on(one(_METHOD_SWITCHES[m], "yes"))),
-        known_hosts=tuple(Path(expand(expand_home(file))) for file in known),
-        known_as=alias or (hostname if port == 22 else f"[{hostname}]:{port}"),
+        known_hosts=files(known),
+        key_alias=alias,
         hash_known_hosts=_is_on(one("hashknownhosts", "no")),
-        proxy_command=expand(command) if command and not jump else None,
+        proxy_command=expand(command) if command else None,
         jump=jump,
+        config=config,
+        control_path=unless_none("controlpath"),
+        kerberos=_is_on(one("gssapiauthentication", "no")),
+        ciphers=tuple(one("ciphers").split(",")),
+        beyond_builtin=tuple(key for key in _BEYOND_BUILTIN if one(key.lower()).lower() not in _UNSET),
     )
 
 
@@ -118,23 +164,6 @@ def _agent_socket(value: str) -> str | None:
     return "" if value == "SSH_AUTH_SOCK" else value
 
 
-def _expander(host_tokens: dict[str, str]) -> Callable[[str], str]:
-    local = socket.gethostname()
-    tokens = host_tokens | {
-        "%": "%",
-        "d": str(config_file.ssh_home()),
-        "u": getpass.getuser(),
-        "i": str(os.getuid()) if hasattr(os, "getuid") else "0",
-        "l": local,
-        "L": local.partition(".")[0],
-    }
-
-    def replace(match: re.Match[str]) -> str:
-        return tokens.get(match[1], match[0]) if match[1] else os.environ.get(match[2], match[0])
-
-    return lambda text: re.sub(r"%(.)|\$\{(\w+)\}", replace, text)
-
-
 def _ask_openssh(name: SiteName, config: Path | None) -> Options | None:
     """None where there is no `ssh`, or where it would stumble over the file's encoding."""
     ssh = shutil.which("ssh")
@@ -145,13 +174,7 @@ def _ask_openssh(name: SiteName, config: Path | None) -> Options | None:
         if given:
             command += [flag, str(given)]
     try:
-        result = subprocess.run(
-            [*command, "--", name.host],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=30,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+        result = run_briefly([*command, "--", name.host])
     except subprocess.TimeoutExpired as error:
         raise BadInput("Reading the SSH config took too long.", "Check its “Match exec” lines.") from error
     if result.returncode:

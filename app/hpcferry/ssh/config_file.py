@@ -2,15 +2,19 @@
 
 import getpass
 import glob
+import hashlib
 import os
 import re
+import socket
+import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from hpcferry.core.errors import BadInput
 from hpcferry.core.locations import SiteName
 from hpcferry.core.text import shown
+from hpcferry.ssh.programs import run_briefly
 
 Options = dict[str, list[str]]
 
@@ -39,6 +43,30 @@ def user_config(chosen: Path | None) -> Path:
 
 def expand_home(text: str) -> str:
     return str(ssh_home()) + text[1:] if text == "~" or text.startswith("~/") else text
+
+
+def token_expander(hostname: str, port: str, user: str, alias: str, key_alias: str | None) -> Callable[[str], str]:
+    """For `%h`, `${NAME}` and their like."""
+    local = socket.gethostname()
+    tokens = {
+        "%": "%",
+        "C": hashlib.sha1(os.fsencode(local + hostname + port + user), usedforsecurity=False).hexdigest(),
+        "d": str(ssh_home()),
+        "h": hostname,
+        "i": str(os.getuid()) if hasattr(os, "getuid") else "0",
+        "k": key_alias or alias,
+        "L": local.partition(".")[0],
+        "l": local,
+        "n": alias,
+        "p": port,
+        "r": user,
+        "u": getpass.getuser(),
+    }
+
+    def replace(match: re.Match[str]) -> str:
+        return tokens.get(match[1], match[0]) if match[1] else os.environ.get(match[2], match[0])
+
+    return lambda text: re.sub(r"%(.)|\$\{(\w+)\}", replace, text)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -148,8 +176,18 @@ def _criteria_hold(site: SiteName, options: Options, criteria: list[str]) -> boo
             holds = True
         elif name in facts:
             holds = matches(facts[name], next(rest, "").split(","))
+        elif name == "exec":
+            expand = token_expander(facts["host"], options.get("port", ["22"])[0], facts["user"], site.host, None)
+            holds = _succeeds(expand(next(rest, "")))
         else:
-            return False  # exec, canonical and localnetwork need OpenSSH itself
+            return False  # canonical and localnetwork need OpenSSH itself
         if holds == word.startswith("!"):
             return False
     return True
+
+
+def _succeeds(command: str) -> bool:
+    try:
+        return run_briefly(command).returncode == 0
+    except subprocess.TimeoutExpired as error:
+        raise BadInput("Reading the SSH config took too long.", "Check its “Match exec” lines.") from error

@@ -1,7 +1,6 @@
 """The user's known_hosts files. They are read and appended to, never rewritten."""
 
 import base64
-import enum
 import hashlib
 import hmac
 import os
@@ -10,13 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcferry.ssh.config_file import matches, read_text
-
-
-class Trust(enum.Enum):
-    KNOWN = "known"
-    NEW = "new"
-    CHANGED = "changed"
-    REVOKED = "revoked"
 
 
 @dataclass(frozen=True)
@@ -40,15 +32,16 @@ class KnownHosts:
         self._lines = [key for file in files for key in self._read(file)]
 
     @property
+    def authorities(self) -> set[bytes]:
+        return {key.blob for key in self._lines if key.marker == "@cert-authority"}
+
+    @property
+    def revoked(self) -> set[bytes]:
+        return {key.blob for key in self._lines if key.marker == "@revoked"}
+
+    @property
     def keys(self) -> list[KnownKey]:
         return [key for key in self._lines if not key.marker]
-
-    def judge(self, blob: bytes) -> Trust:
-        if any(key.marker == "@revoked" and key.blob == blob for key in self._lines):
-            return Trust.REVOKED
-        if any(key.blob == blob for key in self.keys):
-            return Trust.KNOWN
-        return Trust.CHANGED if self.keys else Trust.NEW
 
     def add(self, key_type: str, blob: bytes, *, hashed: bool) -> None:
         name = self._host

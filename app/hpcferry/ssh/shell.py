@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.streams import ByteStream
 from hpcferry.core.tasks import Shared
-from hpcferry.ssh.connection import Connection
+from hpcferry.ssh.connection import Connection, Service
 
 _START_SECONDS = 10
 _MAX_OUTPUT = 4 << 20
@@ -48,7 +48,7 @@ class Shell:
 
     @staticmethod
     async def open(connection: Connection) -> "Shell | None":
-        if not (stream := await connection.open_command("sh")):
+        if not (stream := await connection.open(Service.SHELL)):
             return None
         shell = Shell(stream)
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import random
 import time
 
@@ -9,16 +10,18 @@ from hpcferry.core.errors import (
     ConnectError,
     FerryError,
     FileError,
+    LoginFailed,
     MustPause,
     OutOfSpace,
     Refused,
+    Unanswered,
     Unreachable,
     as_ferry_error,
 )
-from hpcferry.core.events import JobChanged, NeedNetwork, NeedRoom, RunEnded
+from hpcferry.core.events import JobChanged, NeedLogin, NeedNetwork, NeedRoom, RunEnded
 from hpcferry.core.jobs import JobState, JobStatus, Progress
 from hpcferry.core.rates import RateMeter
-from hpcferry.core.tasks import all_of, first_of
+from hpcferry.core.tasks import all_of, all_to_their_end, first_of
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.one_pass import Declined, run_pass
@@ -40,7 +43,8 @@ class Job:
         self._tally = Tally(record.id, self._log, services.emit, record.progress)
         self._stop_as: JobState | None = None
         self._stop, self._hurry = asyncio.Event(), asyncio.Event()
-        self._has_connected = False
+        self._has_connected = self._unattended = False
+        self.awaited_site: str | None = None
         self._rate, self._pace = RateMeter(2), RateMeter(30)
         record.state, record.message, record.locked = JobState.RUNNING, "", False
         self.status = record.status()
@@ -49,7 +53,8 @@ class Job:
         self._stop_as = state
         self._stop.set()
 
-    def try_now(self) -> None:
+    def try_now(self, *, by_user: bool) -> None:
+        self._unattended = self._unattended and not by_user
         self._hurry.set()
 
     async def run(self) -> RunEnded:
@@ -91,8 +96,14 @@ class Job:
                     raise MustPause(error.message, "Resume the job when the network is back.") from error
                 self._set_waiting(f"{error.message} Trying again by itself.")
                 self._services.emit(NeedNetwork(self.record.id, error.site))
-                await self._rest(delay * random.uniform(1, 1.2))  # centers block bursts of connections
+                await self._rest(delay * random.uniform(1, 1.2), error.site)  # centers block bursts of connections
                 delay = min(2 * delay, LONGEST_RETRY_SECONDS)
+            except LoginFailed as error:
+                if not (self._services.patient and (self.record.begun or isinstance(error, Unanswered))):
+                    raise
+                self._set_waiting(f"Waiting for you to log in. {error.message}")
+                self._services.emit(NeedLogin(self.record.id, error))
+                await self._rest(math.inf, error.site)
             except OutOfSpace as error:
                 if not self._services.patient:
                     raise
@@ -100,12 +111,16 @@ class Job:
 
     async def _connect(self) -> Run:
         record, request, sites = self.record, self.record.request, self._services.sites
-        (source, record.source_address), (destination, record.destination_address) = await all_of(
-            [
-                sites.for_job(request.source_site, record.ssh_config, record.source_address),
-                sites.for_job(request.destination.site, record.ssh_config, record.destination_address),
-            ]
-        )
+        unattended, self._unattended = self._unattended, True
+        sides = [
+            sites.for_job(request.source_site, record.ssh_config, record.source_address, unattended=unattended),
+            sites.for_job(
+                request.destination.site, record.ssh_config, record.destination_address, unattended=unattended
+            ),
+        ]
+        # On a retry, a side that is down must not cut off the other's login: each try would begin that anew.
+        wait_for = all_to_their_end if self._has_connected or record.begun else all_of
+        (source, record.source_address), (destination, record.destination_address) = await wait_for(sides)
         self._has_connected = True
         self._run = Run(self._services, self._journal, record, self._log, self._tally, source, destination)
         return self._run
@@ -121,9 +136,12 @@ class Job:
                     await self._run.space.after_failure(error.folder)
                 return
 
-    async def _rest(self, seconds: float) -> None:
+    async def _rest(self, seconds: float, site: str | None = None) -> None:
+        """It ends early when something else logs in to `site`."""
         self._hurry.clear()
+        self.awaited_site = site
         await first_of([asyncio.sleep(seconds), self._hurry.wait()])
+        self.awaited_site = None
 
     def _set_waiting(self, reason: str | None) -> None:
         self.record.state, self.record.message = JobState.WAITING if reason else JobState.RUNNING, reason or ""

@@ -37,7 +37,7 @@ class Scheduler:
     async def resume(self, job: int) -> None:
         """Also retries a job that failed in part or whole, and hurries one that waits."""
         if job in self._running:
-            self._running[job][0].try_now()
+            self._running[job][0].try_now(by_user=True)
             return
         record = await self._take(job)
         if record.state in (JobState.DONE, JobState.CANCELLED):
@@ -68,6 +68,11 @@ class Scheduler:
             self._services.emit(ended)
 
         self._running[key] = job, asyncio.create_task(run())
+
+    def site_connected(self, site: str) -> None:
+        for job, _ in self._running.values():
+            if job.awaited_site == site:
+                job.try_now(by_user=False)
 
     def update_wakefulness(self) -> None:
         self._awake.set(any(job.status.state is JobState.RUNNING for job, _ in self._running.values()))

@@ -206,7 +206,8 @@ class SftpEndpoint(Endpoint):
 
     async def flush(self, path: bytes) -> bool:
         if b"fsync@openssh.com" not in self._extensions:
-            shell = await self._session.shell()
+            # Another host cannot flush what this one has in its memory.
+            shell = None if self._session.shell_is_elsewhere else await self._session.shell()
             return shell is not None and await shell.flush(path)
         await self._sync(path)
         with contextlib.suppress(FileError):  # not every server opens a folder as a file

@@ -1,73 +1,115 @@
-"""The channels of one login: one for browsing, several for data, and a shell, as far as the server grants them."""
+"""The channels of one site: one for browsing, several for data, and a shell, within its limits and the server's."""
 
+import asyncio
+import contextlib
+import dataclasses
 from collections.abc import Callable
 
-from hpcferry.core.errors import LinkLost, LoginFailed
-from hpcferry.core.tasks import Shared, all_of
+from hpcferry.core.checks import Step
+from hpcferry.core.errors import ConnectError, LinkLost, LoginFailed
+from hpcferry.core.events import Notice
+from hpcferry.core.sites import Site
+from hpcferry.core.tasks import Shared, all_of, in_thread
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.ssh.connection import Connection
+from hpcferry.ssh.config import HostConfig, resolve
+from hpcferry.ssh.connect import connect
+from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.prompter import LoginServices
 from hpcferry.ssh.shell import Shell
 
 # OpenSSH takes 2 MiB per round trip on each channel; four fill a gigabit at 30 ms.
 _DATA_CHANNELS = 4
+_CHANNELS_ON_FURTHER_LOGINS = 2  # these fill one TCP window
+_SECONDS_BETWEEN_LOGINS = 0.5  # centers block bursts
 
 
 class Session:
-    def __init__(self, connection: Connection, first: SftpClient) -> None:
-        self.site, self.address = connection.host.site, connection.host.address
+    def __init__(self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient) -> None:
+        self.site, self.address = settings.name, connection.host.address
+        self.connection = connection
         self.browsing = first
         self.data = [first]
+        self.all_clients = [first]
         self.on_close: Callable[[], None] = lambda: None
         self.link_target_first: bool | None = None  # learned with the first link
-        self._connection = connection
-        self.all_clients = [first]
+        self.shell_failure: ConnectError | None = None
+        self.shell_is_elsewhere = bool(settings.shell_host)
+        self._settings, self._services = settings, services
+        self._further: list[Connection] = []
         self._widened: Shared[Capacity] | None = None
         self._shell: Shared[Shell | None] | None = None
         first.on_end = connection.close
         connection.on_close = self._ended
 
     @staticmethod
-    async def open(connection: Connection) -> "Session":
-        site = connection.host.site
+    async def open(settings: Site, host: HostConfig, services: LoginServices) -> "Session":
+        connection, name = await connect(settings, host, services, Service.SFTP), settings.name
         try:
             if not (first := await _open_client(connection)):
                 raise LoginFailed(
-                    site, f"The login to {site} worked, but it offers no SFTP.", "Use the center's transfer host."
+                    name, f"The login to {name} worked, but it offers no SFTP.", "Use the center's transfer host."
                 )
-        except BaseException:
+        except BaseException as error:
             connection.close()
+            if isinstance(error, ConnectError):
+                error.step = Step.SFTP
             raise
-        return Session(connection, first)
+        return Session(settings, services, connection, first)
 
     @property
     def closed(self) -> bool:
-        return self._connection.closed
+        return self.connection.closed
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
     def _ended(self) -> None:
         for client in self.all_clients:
             client.close()
+        for connection in self._further:
+            connection.close()
         self.on_close()
+
+    async def _log_in_again(self, host: HostConfig, first: Service, *, silent: bool) -> Connection:
+        connection = await connect(self._settings, host, self._services, first, silent=silent)
+        self._further.append(connection)
+        if self.closed:
+            connection.close()
+            raise LinkLost(self.site)
+        return connection
+
+    @property
+    def _room_for_shell(self) -> bool:
+        """Without one, every byte is read back, which costs more than one data channel gains."""
+        return self._settings.max_channels >= 3 and not self.shell_is_elsewhere
 
     def widen(self) -> Shared[Capacity]:
         """Open the data channels, once. Until they are open, the first channel serves."""
         self._widened = self._widened or Shared(self._open_data_channels())
         return self._widened
 
-    async def _open_data_channels(self) -> Capacity:
+    async def _add_channels(self, connection: Connection, count: int) -> None:
         async def add() -> None:
-            try:
-                client = await _open_client(self._connection)
-            except LoginFailed:
-                return  # a limit on processes, say; the channels we have still work
-            if client:
-                client.on_end = self.close
-                self.all_clients.append(client)
+            # The server may limit channels or processes; those we have still work.
+            with contextlib.suppress(LoginFailed):
+                if client := await _open_client(connection):
+                    client.on_end = self.close
+                    self.all_clients.append(client)
 
-        await all_of(add() for _ in range(_DATA_CHANNELS))
+        await all_of(add() for _ in range(count))
+
+    async def _open_data_channels(self) -> Capacity:
+        limit, first = self._settings.max_channels, self.connection
+        await self._add_channels(first, min(_DATA_CHANNELS, limit - 1 - self._room_for_shell))
+        for _ in range(0 if first.prompter.has_asked else self._settings.max_connections - 1):
+            await asyncio.sleep(_SECONDS_BETWEEN_LOGINS)
+            try:
+                further = await self._log_in_again(first.host, Service.SFTP, silent=True)
+                await self._add_channels(further, 1)
+                await self._add_channels(further, min(_CHANNELS_ON_FURTHER_LOGINS, limit) - 1)
+            except ConnectError:
+                break
         if self.closed:
             raise LinkLost(self.site)
         # Browsing keeps its channel to itself unless that would cost the copy half its speed.
@@ -76,12 +118,24 @@ class Session:
         return Capacity(sum(max(1, min(256, client.max_handles // 3)) for client in self.data))
 
     async def shell(self) -> Shell | None:
-        self._shell = self._shell or Shared(Shell.open(self._connection))
+        self._shell = self._shell or Shared(self._open_shell())
         return await self._shell.result()
+
+    async def _open_shell(self) -> Shell | None:
+        if not self.shell_is_elsewhere:
+            return await Shell.open(self.connection) if self._room_for_shell else None
+        try:
+            host = await in_thread(lambda: resolve(self._settings.shell_site, self.connection.host.config))
+            host = dataclasses.replace(host, site=f"{self.site}'s shell host")
+            return await Shell.open(await self._log_in_again(host, Service.SHELL, silent=False))
+        except ConnectError as error:
+            self.shell_failure = error
+            self._services.emit(Notice(None, f"{error.message} Copies to {self.site} are verified by reading back."))
+            return None
 
 
 async def _open_client(connection: Connection) -> SftpClient | None:
-    if not (stream := await connection.open_sftp()):
+    if not (stream := await connection.open(Service.SFTP)):
         return None
     client = SftpClient(connection.host.site, stream)
     try:

@@ -1,12 +1,17 @@
-"""The questions of a login: a new host's key, and secrets."""
+"""The questions of a login: a new host's key, secrets, and certificates."""
 
 from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
 
-from hpcferry.core.questions import GiveSecrets, TrustHostKey
+from hpcferry.core.questions import Confirm, GiveSecrets, Keeping, RenewCertificate, Secrets, TrustHostKey
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Line
+from hpcferry.gui.widgets import Hint, Line
+
+_NOT_IN_KEYRING = {
+    Keeping.NEVER: "This is used once, and not kept.",
+    Keeping.UNTIL_QUIT: "This computer has no keyring, so it is kept only until HPC Ferry quits.",
+}
 
 
 def host_key_dialog(parent: QWidget, question: TrustHostKey) -> Decision:
@@ -44,7 +49,29 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
         dialog.body.addWidget(field)
         fields.append(field)
     fields[0].setFocus()
-    dialog.body.addWidget(Line("Nothing that you type here is saved to disk.", look.muted))
-    dialog.add_choice("Log in", lambda: tuple(field.text() for field in fields), default=True)
+    box = QCheckBox("&Remember it in this computer's keyring" + " (codes are never kept)" * (len(fields) > 1), dialog)
+    box.setVisible(question.keeping is Keeping.KEYRING)
+    dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else Hint(_NOT_IN_KEYRING[question.keeping]))
+    dialog.add_choice("Log in", lambda: Secrets(tuple(one.text() for one in fields), box.isChecked()), default=True)
     dialog.add_cancel()
+    return dialog
+
+
+def confirm_dialog(parent: QWidget, question: Confirm) -> Decision:
+    dialog = Decision(parent, "Log in", f"Log in to {question.site}", "key-outline")
+    dialog.say(question.text)
+    if question.only_tells:
+        dialog.say("Touch your security key now.")
+    else:
+        dialog.add_choice("&Allow", lambda: True)
+    dialog.add_cancel(default=not question.only_tells)
+    return dialog
+
+
+def renew_dialog(parent: QWidget, question: RenewCertificate) -> Decision:
+    dialog = Decision(parent, "Certificate", f"Renew your certificate for {question.site}?", "certificate-outline")
+    dialog.say(question.reason)
+    dialog.say(f"This runs the site's renew command: {question.command}")
+    dialog.add_choice("&Renew", lambda: True, default=True)
+    dialog.add_choice("&Log in without it", lambda: False)
     return dialog

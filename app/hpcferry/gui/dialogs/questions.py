@@ -6,11 +6,20 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from hpcferry.core.events import Asked, Event, Withdrawn
-from hpcferry.core.questions import GiveSecrets, Question, ResolveConflict, TrustHostKey, UpdateEarlierCopy
+from hpcferry.core.questions import (
+    Confirm,
+    GiveSecrets,
+    Question,
+    RenewCertificate,
+    ResolveConflict,
+    TrustHostKey,
+    UpdateEarlierCopy,
+)
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.dialogs.login import host_key_dialog, secrets_dialog
+from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
+from hpcferry.gui.sites.check_dialog import CheckDialog
 
 
 class Questions(QObject):
@@ -34,9 +43,13 @@ class Questions(QObject):
     def _show_next(self) -> None:
         if self._waiting and not self._dialog:
             self._on_screen, question = next(iter(self._waiting.items()))
-            self._dialog = _dialog_for(self._window, question)
+            self._dialog = _dialog_for(self._front(), question)
             self._dialog.decided.connect(self._decided)
             self._dialog.open()
+
+    def _front(self) -> QWidget:
+        """A login that a test began belongs on top of that test."""
+        return next((one for one in self._window.findChildren(CheckDialog) if one.isVisible()), self._window)
 
     def _decided(self, answer: object) -> None:
         question, self._dialog = self._waiting.pop(self._on_screen, None), None
@@ -53,6 +66,10 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
             return host_key_dialog(window, question)
         case GiveSecrets():
             return secrets_dialog(window, question)
+        case Confirm():
+            return confirm_dialog(window, question)
+        case RenewCertificate():
+            return renew_dialog(window, question)
         case ResolveConflict():
             return conflict_dialog(window, question)
         case UpdateEarlierCopy():

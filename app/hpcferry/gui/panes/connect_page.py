@@ -28,6 +28,7 @@ class _Card(QFrame):
 
 class ConnectPage(_Card):
     chosen = Signal(str)
+    new_site_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,6 +53,7 @@ class ConnectPage(_Card):
         self.column.addWidget(self._hint)
         self.column.addWidget(self.hosts, 10)
         self.column.addLayout(row(self.field, self.button))
+        self.column.addWidget(text_button("Add a site…", self.new_site_wanted.emit))
         self.column.addStretch()
         self.setFocusProxy(self.field)
         self.set_sites([])

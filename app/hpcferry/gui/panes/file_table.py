@@ -9,9 +9,11 @@ from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOp
 
 from hpcferry.core.entries import Entry
 from hpcferry.gui import look
-from hpcferry.gui.panes.folder_model import MODIFIED, NAME, PERMISSIONS, SIZE, FolderModel, Index
+from hpcferry.gui.panes.folder_model import INDENT, MODIFIED, NAME, PERMISSIONS, SIZE, FolderModel, Index
 
 Select = QItemSelectionModel.SelectionFlag
+
+_GAP = 12
 
 
 class FileTable(QTableView):
@@ -46,7 +48,7 @@ class FileTable(QTableView):
         header.setHighlightSections(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         for column, widest in ((SIZE, "99.9 MB"), (MODIFIED, "2000-00-00 00:00"), (PERMISSIONS, "Permissions__")):
-            header.resizeSection(column, metrics.horizontalAdvance(widest) + 18)
+            header.resizeSection(column, metrics.horizontalAdvance(widest) + 14 + _GAP)
         header.setSortIndicator(NAME, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
 
@@ -149,3 +151,5 @@ class _Cell(QStyledItemDelegate):
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         super().initStyleOption(option, index)
         option.state &= ~QStyle.StateFlag.State_HasFocus
+        if index.column() > SIZE:
+            option.text = INDENT + option.text

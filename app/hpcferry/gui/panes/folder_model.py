@@ -17,6 +17,7 @@ Role = Qt.ItemDataRole
 
 COLUMNS = ("Name", "Size", "Modified", "Permissions")
 NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
+INDENT = "\u2003"  # sets a column off from the right-aligned one before it
 _ROOT = QModelIndex()
 _NUMBER = re.compile(r"[0-9]+")
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
@@ -88,7 +89,7 @@ class FolderModel(QAbstractTableModel):
             return None
         if role == Role.TextAlignmentRole:
             return _alignment(section)
-        return COLUMNS[section] if role == Role.DisplayRole else None
+        return INDENT * (section > SIZE) + COLUMNS[section] if role == Role.DisplayRole else None
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if not index.isValid():

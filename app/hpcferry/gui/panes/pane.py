@@ -6,29 +6,33 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QLineEdit, QStackedLayout, QVBoxLayout, QWidget
 
+from hpcferry.core.checks import Step
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import BadInput, ConnectError, FerryError
+from hpcferry.core.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.core.events import Event, Listing, SiteChanged
 from hpcferry.core.locations import Location, SiteName
 from hpcferry.core.text import counted, shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.panes.bookmark_button import BookmarkButton
 from hpcferry.gui.panes.connect_page import ConnectPage, WaitingPage
 from hpcferry.gui.panes.drag_table import DragTable
 from hpcferry.gui.panes.folder_model import COLUMNS
 from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
+from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.widgets import Line, icon_button, row
 
 
 class Pane(QWidget):
     changed = Signal()
 
-    def __init__(self, bridge: Bridge, name: str) -> None:
+    def __init__(self, bridge: Bridge, directory: Directory, name: str) -> None:
         super().__init__()
-        self._bridge = bridge
+        self._bridge, self._directory = bridge, directory
+        self._failed_site: str | None = None
         self._active = False
         self._activity = ""
         self._unreached: Location | None = None  # restored at the start, but its site did not answer
@@ -42,6 +46,7 @@ class Pane(QWidget):
         self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
         self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
         self.hidden_button.setCheckable(True)
+        self.bookmark_button = BookmarkButton()
         self.filter = self._make_filter()
         self.summary, self.free_space = Line(color=look.muted), Line(color=look.muted)
         self._slow = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
@@ -72,7 +77,9 @@ class Pane(QWidget):
         layout.setContentsMargins(4, 10, 4, 4)
         layout.setSpacing(5)
         layout.addLayout(row(self.chooser, self.filter, self.hidden_button, grow=self.chooser))
-        layout.addLayout(row(self.back_button, self.up_button, self.path_bar, grow=self.path_bar, spacing=2))
+        layout.addLayout(
+            row(self.back_button, self.up_button, self.path_bar, self.bookmark_button, grow=self.path_bar, spacing=2)
+        )
         layout.addWidget(self.messages)
         layout.addLayout(self._pages, 1)
         layout.addLayout(row(self.summary, self.free_space, grow=self.summary))
@@ -87,6 +94,9 @@ class Pane(QWidget):
         self.chooser.chosen.connect(navigator.open_site)
         self.chooser.other_wanted.connect(self._offer_to_connect)
         self.connect_page.chosen.connect(self._connect_to)
+        self._directory.changed.connect(self._list_sites)
+        self.bookmark_button.chosen.connect(self.open_path)
+        self.bookmark_button.toggle_wanted.connect(self._set_bookmark)
         self.path_bar.chosen.connect(self.open_path)
         self.path_bar.typed.connect(self._open_typed)
         self.path_bar.left.connect(self.take_focus)
@@ -101,10 +111,20 @@ class Pane(QWidget):
         """The folder on show."""
         return self.navigator.here if self._pages.currentWidget() is self.table else None
 
-    def set_sites(self, sites: list[str]) -> None:
-        self.chooser.set_sites(sites)
-        self.connect_page.set_sites(sites)
+    @property
+    def site(self) -> str | None:
+        """The one that this pane last tried to reach, or else shows."""
+        place = self.navigator.heading_for or self.navigator.here
+        return self._failed_site or (place.site if place else None)
+
+    def _list_sites(self) -> None:
+        self.chooser.set_sites(self._directory.names)
+        self.connect_page.set_sites(self._directory.names)
         self._show_state()
+
+    def _set_bookmark(self, folder: Location, wanted: bool) -> None:
+        work = self._bridge.engine.set_bookmark(folder, wanted)
+        self._bridge.when(work, lambda _: self._directory.reload(), self.messages.show_error)
 
     def set_active(self, active: bool) -> None:
         self._active = active
@@ -149,9 +169,10 @@ class Pane(QWidget):
             self.navigator.open(here.child(entry.name))
 
     def _arrived(self, listing: Listing, moved: bool, select: bytes | None) -> None:
-        self._unreached = None
-        if moved:
+        if moved or self._failed_site:
             self.messages.hide()
+        self._unreached = self._failed_site = None
+        if moved:
             self.filter.clear()
         self.table.location = listing.location
         self.table.folder.set_entries(listing.entries)
@@ -164,7 +185,10 @@ class Pane(QWidget):
         def again() -> None:
             self.navigator.open(wanted, or_home=True)
 
-        self.messages.show_error(error, ("Try again", again) if isinstance(error, ConnectError) else None)
+        self._failed_site = error.site if isinstance(error, ConnectError) else None
+        remedy = "Log in now" if isinstance(error, LoginFailed) and error.step is Step.LOGIN else "Try again"
+        self.messages.show_error(error, (remedy, again) if self._failed_site else None)
+        self.changed.emit()
 
     # Showing
 
@@ -214,6 +238,9 @@ class Pane(QWidget):
         elif self.navigator.here:
             self.path_bar.set_path(self.navigator.here.path)
         self.free_space.setVisible(browsing)
+        here = self.location
+        saved = self._directory.saved.get(here.site or "") if here else None
+        self.bookmark_button.show_place(here, saved.bookmarks if saved else ())
         self._summarize()
 
     def _apply_hidden(self) -> None:

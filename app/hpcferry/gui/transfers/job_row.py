@@ -72,7 +72,7 @@ class JobRow(QWidget):
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.pause_button.setVisible(state.active and ours)
-        self.resume_button.setVisible(state.stopped_midway)
+        self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.core.errors import Unreachable
-from hpcferry.core.text import shown, shown_lines
+from hpcferry.core.text import shown_lines
+from hpcferry.ssh import failures
 from hpcferry.ssh.config import HostConfig
 
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
@@ -151,23 +151,19 @@ def _start(work: Callable[[], None]) -> threading.Thread:
 
 
 def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
-    where = f"{shown(host.hostname)} (port {host.port})"
-    advice = "Check the host name and port, your network, and whether this site needs its VPN."
     if jump:
         try:
             target, origin = (host.hostname, host.port), ("127.0.0.1", 0)
             return Wire(jump.open_channel("direct-tcpip", target, origin, 16 << 20, timeout=CONNECT_SECONDS))
         except BROKEN as error:
-            raise Unreachable(host.site, f"The jump host cannot reach {where}.", advice, shown(str(error))) from error
+            raise failures.beyond_the_jump(host, str(error)) from error
     if host.proxy_command:
         return CommandWire(host.proxy_command)
     try:
         carrier = socket.create_connection((host.hostname, host.port), CONNECT_SECONDS)
     except (socket.gaierror, UnicodeError) as error:
-        raise Unreachable(host.site, f"The host {shown(host.hostname)} was not found.", advice, str(error)) from error
-    except ConnectionRefusedError as error:
-        raise Unreachable(host.site, f"{where} refused the connection.", advice, str(error)) from error
+        raise failures.name_not_found(host, str(error)) from error
     except OSError as error:
-        raise Unreachable(host.site, f"{where} does not answer.", advice, str(error)) from error
+        raise failures.port_closed(host, str(error), refused=isinstance(error, ConnectionRefusedError)) from error
     carrier.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return Wire(carrier)

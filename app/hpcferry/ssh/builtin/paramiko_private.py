@@ -1,26 +1,28 @@
 """Every use of paramiko's private parts. A test fails for each if paramiko changes."""
 
 import collections
+import contextlib
+import functools
 import os
-import socket
+import queue
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import paramiko
-from paramiko.agent import AgentSSH
-from paramiko.common import MSG_CHANNEL_DATA, MSG_CHANNEL_WINDOW_ADJUST
+from paramiko.common import MSG_CHANNEL_DATA, MSG_CHANNEL_WINDOW_ADJUST, MSG_DISCONNECT, MSG_USERAUTH_SUCCESS
 from paramiko.packet import Packetizer
 
-from hpcferry.ssh.wire import Wire
+from hpcferry.ssh.builtin.wire import Wire
 
 OnData = Callable[[bytes | memoryview], None]
 
 _CHANNEL_MESSAGE = struct.Struct(">BII")  # type, channel, and a length or a credit
 _TAG_BYTES = 16
+_LOGIN_MESSAGES = (6, 51, 52, 53, 60)  # service accepted, failure, success, banner, and the method's own
 
 
-class RekeySafeTransport(paramiko.Transport):
+class ClientTransport(paramiko.Transport):
     """Holds channel messages back during a key exchange, so that sending never blocks.
 
     paramiko makes the sender wait instead. If that is its own reader thread, answering a channel close
@@ -30,6 +32,18 @@ class RekeySafeTransport(paramiko.Transport):
     def __init__(self, wire: Wire, window: int, packet: int) -> None:
         super().__init__(wire, window, packet, packetizer_class=BulkPacketizer)  # type: ignore[arg-type]
         self._held: collections.deque[paramiko.Message] = collections.deque()
+        self.certificates_first = False
+        self.server_extensions: dict[str, bytes] = {}
+        self.first_proof: tuple[bytes, bytes] | None = None  # the host key as sent, and its signature of the session id
+
+    @property
+    def preferred_keys(self) -> tuple[str, ...]:
+        """paramiko always ranks certificates last, so that no server would ever send one."""
+        return tuple(sorted(super().preferred_keys, key=lambda name: ("-cert-" in name) != self.certificates_first))
+
+    def _verify_key(self, host_key: bytes, sig: bytes) -> None:
+        super()._verify_key(host_key, sig)  # type: ignore[misc]
+        self.first_proof = self.first_proof or (host_key, sig)
 
     def _send_user_message(self, data: paramiko.Message) -> None:
         self._held.append(data)
@@ -45,21 +59,42 @@ class RekeySafeTransport(paramiko.Transport):
                 self._send_message(self._held.popleft())  # type: ignore[attr-defined]
 
 
-class AgentAt(AgentSSH):
-    """An agent at a chosen socket, for IdentityAgent. paramiko's own class knows only $SSH_AUTH_SOCK."""
+class LoginLine:
+    """Stands in for paramiko's login handler, and passes the login's messages to the thread that drives it.
 
-    def __init__(self, path: str) -> None:
-        super().__init__()
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.connect(path)
-            self._connect(connection)  # type: ignore[attr-defined]
-        except BaseException:
-            connection.close()
-            raise
+    paramiko's own blocks its reader thread while the user types, signs with each key before it knows
+    that the server wants it, and mishandles RSA certificates from an agent.
+    """
 
-    def close(self) -> None:
-        self._close()  # type: ignore[attr-defined]
+    def __init__(self, transport: paramiko.Transport) -> None:
+        self._transport = cast(Any, transport)
+        self._inbox: queue.SimpleQueue[tuple[int, paramiko.Message]] = queue.SimpleQueue()
+        self._accepted = False
+        self._handler_table = {kind: functools.partial(self._arrived, kind) for kind in _LOGIN_MESSAGES}
+        self._transport.auth_handler = self
+
+    def _arrived(self, kind: int, message: paramiko.Message) -> None:
+        if kind == MSG_USERAUTH_SUCCESS:
+            self._accepted = True
+            self._transport._auth_trigger()
+        if not (self._accepted and kind != MSG_USERAUTH_SUCCESS):
+            self._inbox.put((kind, message))
+
+    def is_authenticated(self) -> bool:
+        return self._accepted
+
+    def abort(self) -> None:
+        self._inbox.put((MSG_DISCONNECT, paramiko.Message()))
+
+    def send(self, payload: bytes) -> None:
+        self._transport._send_user_message(paramiko.Message(payload))
+
+    def receive(self) -> tuple[int, paramiko.Message]:
+        while self._transport.is_active() or not self._inbox.empty():
+            with contextlib.suppress(queue.Empty):
+                if (arrival := self._inbox.get(timeout=0.2))[0] != MSG_DISCONNECT:
+                    return arrival
+        raise EOFError
 
 
 class _Inlet:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.ssh.paramiko_private import divert_input, send_run
-from hpcferry.ssh.wire import BROKEN, Wire, packet_turn
+from hpcferry.ssh.builtin.paramiko_private import divert_input, send_run
+from hpcferry.ssh.builtin.wire import BROKEN, Wire, packet_turn
 
 
 class Channels:

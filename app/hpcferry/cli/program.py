@@ -1,0 +1,33 @@
+"""What all commands share: the options before the command's name, and a way to the engine."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hpcferry.core.sites import Transport
+
+if TYPE_CHECKING:
+    from hpcferry.cli.driver import Driver
+
+OpenWindow = Callable[[Path | None, Transport], None]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+
+
+@dataclass
+class Program:
+    open_window: OpenWindow
+    open_demo: Callable[[], None]
+    ssh_config: Path | None = None
+    transport: Transport = Transport.AUTO
+
+    @contextlib.contextmanager
+    def driver(self, *, as_json: bool = False, remember: bool = False) -> Iterator["Driver"]:
+        from hpcferry.cli.driver import Driver  # --help need not wait for paramiko
+
+        with contextlib.closing(Driver(self.ssh_config, self.transport, as_json=as_json, remember=remember)) as driver:
+            yield driver

@@ -1,0 +1,47 @@
+"""The star in a pane: the site's bookmarks, and adding or removing the folder on show."""
+
+import os
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtWidgets import QMenu, QToolButton
+
+from hpcferry.core.locations import Location
+from hpcferry.core.text import shown
+from hpcferry.gui import look
+from hpcferry.gui.widgets import without_mnemonics
+
+
+class BookmarkButton(QToolButton):
+    chosen = Signal(object)  # a path
+    toggle_wanted = Signal(object, bool)  # a Location, and whether it is to be a bookmark
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._here: Location | None = None
+        self._bookmarks: list[bytes] = []
+        self.choices = QMenu(self)
+        self.setIconSize(QSize(18, 18))
+        self.setAutoRaise(True)
+        self.setToolTip("Bookmarks")
+        self.setAccessibleName("Bookmarks")
+        self.clicked.connect(self._pop_up)
+
+    def show_place(self, here: Location | None, bookmarks: tuple[str, ...]) -> None:
+        self._here, self._bookmarks = here, [os.fsencode(path) for path in bookmarks]
+        marked = here is not None and here.path in self._bookmarks
+        self.setIcon(look.icon("star", look.accent) if marked else look.icon("star-outline"))
+        self.setVisible(bool(here and here.site))
+
+    def _pop_up(self) -> None:
+        if not (here := self._here):
+            return
+        self.choices.clear()
+        for path in self._bookmarks:
+            text = self.fontMetrics().elidedText(shown(path), Qt.TextElideMode.ElideMiddle, 500)
+            action = self.choices.addAction(look.icon("folder", look.accent), without_mnemonics(text))
+            action.triggered.connect(lambda _=False, path=path: self.chosen.emit(path))
+        self.choices.addSeparator()
+        wanted = here.path not in self._bookmarks
+        toggle = self.choices.addAction("&Bookmark this folder" if wanted else "&Remove this bookmark")
+        toggle.triggered.connect(lambda: self.toggle_wanted.emit(here, wanted))
+        self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))

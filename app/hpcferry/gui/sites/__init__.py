@@ -1,0 +1,1 @@
+"""The site manager, and what goes with it."""

@@ -1,0 +1,62 @@
+"""The sites that the window offers: saved ones, hosts of the SSH config, and ones typed lately."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject, Signal
+
+from hpcferry.core.errors import FerryError
+from hpcferry.core.sites import Site
+from hpcferry.gui.bridge import Bridge
+
+_TYPED_KEPT = 12
+
+
+class Directory(QObject):
+    changed = Signal()
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+        self.saved: dict[str, Site] = {}
+        self.configured: list[str] = []
+        self.typed: list[str] = []
+        self.problem: FerryError | None = None  # with the file of saved sites
+        self._told: set[str] = set()
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.saved, *self.configured, *self.typed]))
+
+    def note_use(self, site: str) -> None:
+        if site not in self.names:
+            self.typed = [*self.typed, site][-_TYPED_KEPT:]
+            self.changed.emit()
+
+    def reload(self, then: Callable[[], object] = lambda: None) -> None:
+        """Both files may have been edited. `then` runs once the saved sites are read."""
+
+        def take_saved(sites: list[Site]) -> None:
+            before = self.problem, [(site, site.bookmarks) for site in self.saved.values()]
+            self.saved, self.problem = {site.name: site for site in sites}, None
+            if before != (None, [(site, site.bookmarks) for site in sites]):
+                self.changed.emit()
+            then()
+
+        def unreadable(error: FerryError) -> None:
+            self.problem = error
+            self._tell_once(error)
+            self.changed.emit()
+            then()
+
+        def take_configured(hosts: list[str]) -> None:
+            if hosts != self.configured:
+                self.configured = hosts
+                self.changed.emit()
+
+        self._bridge.when(self._bridge.engine.config_hosts(), take_configured, self._tell_once)
+        self._bridge.when(self._bridge.engine.saved_sites(), take_saved, unreadable)
+
+    def _tell_once(self, error: FerryError) -> None:
+        if str(error) not in self._told:
+            self._told.add(str(error))
+            self._bridge.failed.emit(error)

@@ -1,0 +1,48 @@
+"""Making a key: its passphrase, and then its public half to paste into a center's portal."""
+
+from collections.abc import Callable
+
+from PySide6.QtGui import QFontDatabase, QTextOption
+from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QWidget
+
+from hpcferry.core.errors import FerryError
+from hpcferry.core.sites import NewKey
+from hpcferry.core.text import shown
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+
+
+def make_key(
+    parent: QWidget, bridge: Bridge, site: str, made: Callable[[NewKey], None], failed: Callable[[FerryError], None]
+) -> None:
+    def show(key: NewKey) -> None:
+        made(key)
+        _public_half_dialog(parent, key).open()
+
+    dialog = Decision(parent, "New key", f"Make a key for {site}", "key-plus")
+    dialog.say("A passphrase protects the key if this computer is lost. Many centers require one.")
+    first, second = QLineEdit(placeholderText="Passphrase"), QLineEdit(placeholderText="Once more")
+    for field in (first, second):
+        field.setEchoMode(QLineEdit.EchoMode.Password)
+        field.setAccessibleName(field.placeholderText())
+        dialog.body.addWidget(field)
+    first.setFocus()
+    button = dialog.add_choice("&Make key", first.text, default=True)
+    for field in (first, second):
+        field.textChanged.connect(lambda: button.setEnabled(first.text() == second.text()))
+    dialog.add_cancel()
+    dialog.ask(lambda passphrase: bridge.when(bridge.engine.make_key(site, str(passphrase)), show, failed))
+
+
+def _public_half_dialog(parent: QWidget, key: NewKey) -> Decision:
+    dialog = Decision(parent, "New key", "Paste this into the center's portal", "key-outline")
+    text = QPlainTextEdit(key.public, readOnly=True, tabChangesFocus=True)
+    text.setAccessibleName("Public key")
+    text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    text.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
+    text.setFixedHeight(4 * text.fontMetrics().lineSpacing() + 12)
+    dialog.body.addWidget(text)
+    dialog.say(f"It can take a while until the center knows it. The private half stays here, in {shown(key.file)}.")
+    dialog.add_choice("&Copy and close", lambda: QApplication.clipboard().setText(key.public), default=True)
+    dialog.add_cancel("Close")
+    return dialog

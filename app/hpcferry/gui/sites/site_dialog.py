@@ -1,0 +1,228 @@
+"""The site manager: a list of sites beside the settings of one."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+from PySide6.QtCore import QUrl, Signal
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QDialog, QHBoxLayout, QListWidget, QListWidgetItem, QPushButton, QVBoxLayout, QWidget
+
+from hpcferry.core.errors import BadInput, FerryError, Refused
+from hpcferry.core.sites import NewKey, Site
+from hpcferry.core.text import counted, shown
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.sites.check_dialog import CheckDialog
+from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.key_dialogs import make_key
+from hpcferry.gui.sites.site_form import SiteForm
+from hpcferry.gui.widgets import icon_button, row, text_button
+
+
+class SiteDialog(QDialog):
+    connect_wanted = Signal(str)
+
+    def __init__(self, parent: QWidget, bridge: Bridge, directory: Directory) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Sites")
+        self._bridge, self._engine, self._directory = bridge, bridge.engine, directory
+        self._current: str | None = None  # None while a new site is being written
+        self.list, self.form, self.messages = QListWidget(), SiteForm(), MessageBar()
+        self.list.setAccessibleName("Sites")
+        self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
+        self.duplicate_button = icon_button("content-duplicate", "Duplicate this site", self._duplicate)
+        self.remove_button = icon_button("minus", "Remove this site", self._remove)
+        self.save_button = text_button("&Save", lambda: self._save(lambda: None))
+        self._lay_out()
+        self.list.currentTextChanged.connect(self._chosen)
+        self.form.edited.connect(self._enable)
+        self.form.key_wanted.connect(lambda: self._with_site(self._make_key))
+        self.form.forget_wanted.connect(lambda: self._with_site(self._forget))
+        directory.changed.connect(self._refresh)
+
+    def _lay_out(self) -> None:
+        tools = row(self.add_button, self.remove_button, self.duplicate_button, spacing=2)
+        tools.addStretch()
+        left = QVBoxLayout()
+        self.list.setFixedWidth(190)
+        left.addWidget(self.list)
+        left.addLayout(tools)
+        sides = QHBoxLayout()
+        sides.setSpacing(12)
+        sides.addLayout(left)
+        sides.addWidget(self.form, 1)
+        buttons = row(
+            text_button("Open the &file", self._open_file),
+            text_button("T&est connection", lambda: self._with_site(self._test)),
+            self.save_button,
+            text_button("&Connect", lambda: self._save(self._connect)),
+            text_button("Close", self.reject),
+        )
+        buttons.insertStretch(1)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(14, 14, 14, 14)
+        layout.setSpacing(10)
+        layout.addLayout(sides, 1)
+        layout.addWidget(self.messages)
+        layout.addLayout(buttons)
+        for button in self.findChildren(QPushButton):
+            button.setAutoDefault(False)
+        self.save_button.setDefault(True)
+        self.resize(820, 460)
+
+    def open_on(self, name: str | None) -> None:
+        """With None, on a new site."""
+        if self.isHidden():
+            (self._show_site(name) if name else self._begin_new())
+        self.show()
+        self.raise_()
+        self.activateWindow()
+
+    # The list
+
+    def _refresh(self) -> None:
+        if self._current and not self.form.changed:
+            self.form.load(self._directory.saved.get(self._current) or Site(self._current))
+        self.list.blockSignals(True)
+        self.list.clear()
+        for name in self._directory.names:
+            saved = name in self._directory.saved
+            item = QListWidgetItem(look.icon("server" if saved else "console", look.ink if saved else look.muted), name)
+            item.setToolTip("" if saved else "Not saved here: from your SSH config, or typed lately")
+            self.list.addItem(item)
+            if name == self._current:
+                self.list.setCurrentItem(item)
+        self.list.blockSignals(False)
+        if self._directory.problem:
+            self.messages.show_error(self._directory.problem)
+        self._enable()
+
+    def _enable(self) -> None:
+        self.save_button.setEnabled(self.form.changed)
+        self.duplicate_button.setEnabled(self._current is not None)
+        self.remove_button.setEnabled(self._current in (*self._directory.saved, *self._directory.typed))
+
+    def _chosen(self, name: str) -> None:
+        if name and name != self._current:
+            self._leave(lambda: self._show_site(name))
+
+    def _show_site(self, name: str) -> None:
+        self._current = name
+        self.form.load(self._directory.saved.get(name) or Site(name))
+        self.messages.hide()
+        self._refresh()
+
+    def _begin_new(self, like: Site | None = None) -> None:
+        self._current = None
+        self.form.load(like or Site(""), unsaved=like is not None)
+        self.messages.hide()
+        self._refresh()
+        self.form.setCurrentIndex(0)
+        self.form.fields["name"].setFocus()
+        self.form.fields["name"].selectAll()
+
+    def _leave(self, then: Callable[[], object]) -> None:
+        if not self.form.changed:
+            then()
+            return
+        name = shown(self.form.fields["name"].text().strip()) or "the new site"
+        dialog = Decision(self, "Unsaved changes", f"Save the changes to {name}?", "content-save-outline")
+        dialog.add_choice("&Save", lambda: True, default=True)
+        dialog.add_choice("&Discard", lambda: False)
+        dialog.add_cancel()
+        dialog.rejected.connect(self._refresh)
+        dialog.ask(lambda save: self._save(then) if save else then())
+
+    def reject(self) -> None:
+        self._leave(lambda: QDialog.reject(self))
+
+    # What can be done with a site
+
+    def _failed(self, error: FerryError) -> None:
+        self._refresh()
+        self.messages.show_error(error)
+
+    def _with_site(self, action: Callable[[Site], object]) -> None:
+        self.messages.hide()
+        try:
+            site = self.form.site()
+        except BadInput as error:
+            self._failed(error)
+        else:
+            action(site)
+
+    def _save(self, then: Callable[[], object]) -> None:
+        def save(site: Site) -> None:
+            def saved() -> None:
+                self._show_site(site.name)
+                then()
+
+            if site.name != self._current and self._current and not site.host:
+                site = dataclasses.replace(site, host=self._current)  # its old name was also its address
+            if self.form.changed:
+                work = self._engine.save_site(site, self._current)
+                self._bridge.when(work, lambda _: self._directory.reload(saved), self._failed)
+            else:
+                then()
+
+        self._with_site(save)
+
+    def _connect(self) -> None:
+        self.connect_wanted.emit(self._current)
+        self.accept()
+
+    def _duplicate(self) -> None:
+        def begin(site: Site) -> None:
+            stem = site.name.replace(":", "-").replace("[", "").replace("]", "")
+            name = next(n for n in (f"{stem}-{i}" for i in itertools.count(2)) if n not in self._directory.names)
+            self._begin_new(dataclasses.replace(site, name=name, host=site.host or site.name))
+
+        self._leave(lambda: self._with_site(begin))
+
+    def _remove(self) -> None:
+        name, directory = self._current or "", self._directory
+
+        def removed() -> None:
+            directory.typed = [one for one in directory.typed if one != name]
+            (self._show_site(directory.names[0]) if directory.names else self._begin_new())
+            directory.changed.emit()
+
+        def remove(_: object) -> None:
+            self._bridge.when(self._engine.remove_site(name), lambda _: directory.reload(removed), self._failed)
+
+        if name not in directory.saved:
+            removed()
+            return
+        dialog = Decision(self, "Remove the site", f"Remove {name} and its bookmarks?", "server-remove")
+        dialog.say("No file at the center is touched. Unfinished transfers of this site cannot go on without it.")
+        dialog.add_choice("&Remove", lambda: True)
+        dialog.add_cancel(default=True)
+        dialog.ask(remove)
+
+    def _test(self, site: Site) -> None:
+        CheckDialog(self, self._bridge, site, lambda: self._make_key(site)).show()
+
+    def _make_key(self, site: Site) -> None:
+        def made(key: NewKey) -> None:
+            self.form.fields["key"].setText(key.file)
+            self._save(lambda: None)
+
+        make_key(self, self._bridge, site.name, made, self._failed)
+
+    def _forget(self, site: Site) -> None:
+        def tell(count: int) -> None:
+            self.messages.show_success(f"Forgot {counted(count, 'secret')}." if count else "None was saved.")
+
+        self._bridge.when(self._engine.forget_secrets(site), tell, self._failed)
+
+    def _open_file(self) -> None:
+        def show(path: object) -> None:
+            if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(path))):
+                self._failed(
+                    Refused("No program opens this kind of file.", f"Open {shown(str(path))} in a text editor.")
+                )
+
+        self._bridge.when(self._engine.sites_file(), show, self._failed)

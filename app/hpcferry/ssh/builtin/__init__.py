@@ -1,0 +1,1 @@
+"""The builtin transport: SSH through paramiko."""

@@ -1,0 +1,133 @@
+"""One login through paramiko: opens channels on it, and notices when the link goes silent."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import logging
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from hpcferry.core.errors import LinkLost
+from hpcferry.core.streams import ByteStream
+from hpcferry.core.tasks import in_thread
+from hpcferry.ssh import connection
+from hpcferry.ssh.builtin.channel import Channels, ChannelStream
+from hpcferry.ssh.builtin.handshake import new_transport, shake_hands
+from hpcferry.ssh.builtin.login import Login
+from hpcferry.ssh.builtin.paramiko_private import ClientTransport
+from hpcferry.ssh.builtin.wire import BROKEN, Wire, open_wire
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.prompter import Prompter
+
+T = TypeVar("T")
+
+# paramiko logs every failure with a traceback; they reach the user as our own errors.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+
+
+class BuiltinConnection(Connection):
+    transport = "the builtin SSH client"
+
+    def __init__(self, host: HostConfig, prompter: Prompter) -> None:
+        super().__init__(host, prompter)
+        self._loop = asyncio.get_running_loop()
+        self._hops: list[tuple[ClientTransport, Wire]] = []  # jump hosts first
+        self._question: concurrent.futures.Future[Any] | None = None
+        self._logged_in = self._went_silent = False
+        self._watchdog = asyncio.create_task(self._watch())
+
+    async def _log_in(self, first: Service) -> None:
+        try:
+            await in_thread(self._reach)
+        except Exception as error:
+            if self._went_silent and not self.prompter.has_asked:
+                raise LinkLost(self.host.site) from error
+            raise
+        self._channels = Channels(self._loop, self._hops[-1][1])
+        self._logged_in = True
+
+    def _reach(self) -> None:
+        for hop in self.host.hops:
+            self._hop = hop
+            wire = open_wire(self._hop, self._hops[-1][0] if self._hops else None)
+            transport = new_transport(wire)
+            self._hops.append((transport, wire))
+            if self.closed:
+                self._close_hops()
+                raise LinkLost(self.host.site)
+            shake_hands(transport, wire, self._hop, lambda question: self._wait(self.prompter.ask(question)))
+            Login(transport, self._hop, self.prompter, self._wait).run()
+
+    def _wait(self, asking: Coroutine[Any, Any, T]) -> T | None:
+        if self.closed:
+            asking.close()
+            return None
+        self._question = asked = asyncio.run_coroutine_threadsafe(asking, self._loop)
+        try:
+            return asked.result()
+        except concurrent.futures.CancelledError:
+            return None
+        finally:
+            self._question = None
+
+    @property
+    def alive(self) -> bool:
+        # paramiko ends its channels a moment before it calls the transport inactive.
+        return not self.closed and all(transport.is_active() and not wire.ended for transport, wire in self._hops)
+
+    async def open(self, service: Service) -> ByteStream | None:
+        transport = self._hops[-1][0]
+
+        def open_channel() -> ByteStream | None:
+            try:
+                channel = transport.open_session()
+                stream = ChannelStream(channel, self._channels)
+                if service is Service.SFTP:
+                    channel.invoke_subsystem(service.value)
+                else:
+                    channel.set_combine_stderr(True)
+                    channel.exec_command(service.value)
+            except BROKEN as error:
+                if not self.alive:
+                    raise LinkLost(self.host.site) from error
+                return None
+            return stream
+
+        return await in_thread(open_channel)
+
+    async def _watch(self) -> None:
+        """Counts ticks, not clock time, so that waking from sleep gives the link a chance to answer.
+
+        sshd answers the probe itself, so an SFTP server that waits for a tape is not taken for dead.
+        """
+        seen, silence = 0, 0
+        while silence < (connection.DEAD_AFTER_SECONDS if self._logged_in else connection.DEAD_IN_LOGIN_SECONDS):
+            await asyncio.sleep(1)
+            arrivals = self._hops[-1][1].arrivals if self._hops else 0
+            silence = 0 if arrivals != seen or self._question else silence + 1
+            seen = arrivals
+            if self._logged_in and not self.alive:
+                break
+            if self._logged_in and silence == connection.PROBE_AFTER_SECONDS:
+                threading.Thread(target=self._probe, daemon=True).start()
+        self._went_silent = True
+        self.close()
+
+    def _probe(self) -> None:
+        with contextlib.suppress(*BROKEN):
+            self._hops[-1][0].global_request("keepalive@openssh.com")
+
+    def _hang_up(self) -> None:
+        self._watchdog.cancel()
+        if question := self._question:
+            question.cancel()
+        self._close_hops()
+
+    def _close_hops(self) -> None:
+        # Outermost first: once the socket is gone, closing what runs inside it cannot block.
+        for transport, wire in self._hops:
+            wire.close()
+            transport.close()

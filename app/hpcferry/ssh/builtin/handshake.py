@@ -1,0 +1,114 @@
+"""From an open wire to an encrypted session with a host whose key is trusted."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import paramiko
+from paramiko.pkey import UnknownKeyType
+from paramiko.ssh_exception import IncompatiblePeer
+
+from hpcferry.core.checks import Step
+from hpcferry.core.errors import BadInput, LoginFailed
+from hpcferry.core.questions import TrustHostKey
+from hpcferry.core.text import shown
+from hpcferry.ssh import failures
+from hpcferry.ssh.builtin.paramiko_private import ClientTransport
+from hpcferry.ssh.builtin.wire import BROKEN, CONNECT_SECONDS, Wire
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.config_file import matches
+from hpcferry.ssh.key_format import Certificate, certificate_in, kind_of, plain_key
+from hpcferry.ssh.known_hosts import KnownHosts, fingerprint
+
+_WINDOW = 16 << 20
+_PACKET = 128 << 10
+# Two logins that ask about the same new host would add it twice.
+_known_hosts_lock = threading.Lock()
+
+Trusts = Callable[[TrustHostKey], bool | None]
+
+
+def new_transport(wire: Wire) -> ClientTransport:
+    transport = ClientTransport(wire, _WINDOW, _PACKET)
+    transport.packetizer.REKEY_BYTES = 1 << 32  # each new key stalls the line; OpenSSH waits for 16 times as much
+    transport.banner_timeout = transport.handshake_timeout = CONNECT_SECONDS
+    return transport
+
+
+def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts: Trusts) -> None:
+    known = _read_known_hosts(host, host.known_as)
+    # Like ssh, also believe what is known of the same host on the usual port.
+    portless = known if host.key_alias or host.port == 22 else _read_known_hosts(host, host.hostname)
+    options = transport.get_security_options()
+    options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)
+    # A host has several keys. Ask for a kind that is on record, or it would look changed.
+    recorded = {key.key_type for key in known.keys or portless.keys}
+    options.key_types = sorted(
+        options.key_types, key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in recorded
+    )
+    transport.certificates_first = bool(known.authorities or portless.authorities)
+    try:
+        transport.start_client(timeout=CONNECT_SECONDS)
+        transport.get_remote_server_key()
+    except IncompatiblePeer as error:
+        raise failures.NoCommonCipher(host, str(error)) from error
+    except BROKEN as error:
+        raise failures.no_ssh_there(host, wire.complaint(), str(error)) from error
+    assert transport.first_proof
+    _check_key(host, known, portless, transport.first_proof[0], trusts)
+
+
+def _read_known_hosts(host: HostConfig, name: str) -> KnownHosts:
+    try:
+        return KnownHosts(host.known_hosts, name)
+    except BadInput as error:
+        raise LoginFailed(host.site, error.message, error.advice, step=Step.HOST_KEY) from error
+
+
+def _check_key(host: HostConfig, known: KnownHosts, portless: KnownHosts, blob: bytes, trusts: Trusts) -> None:
+    certificate, key = certificate_in(blob), plain_key(blob)
+    if {blob, key, certificate.authority if certificate else key} & (known.revoked | portless.revoked):
+        raise failures.key_revoked(host)
+    if (
+        certificate
+        and certificate.authority in known.authorities | portless.authorities
+        and _vouches(certificate, host)
+    ):
+        return
+    if any(one.blob == key for one in known.keys or portless.keys):
+        return
+    if known.keys:
+        old = min(known.keys, key=lambda one: one.key_type != kind_of(key))
+        raise failures.key_changed(host, fingerprint(key), str(old.file), old.line)
+    if not trusts(TrustHostKey(host.site, shown(host.known_as), shown(kind_of(key)), fingerprint(key))):
+        raise failures.key_not_accepted(host, fingerprint(key))
+    _add_key(host, key)
+
+
+def _vouches(certificate: Certificate, host: HostConfig) -> bool:
+    names = [name.lower() for name in certificate.principals]
+    if not certificate.for_host or certificate.has_critical_options:
+        return False
+    if certificate.expired or time.time() < certificate.valid_from:
+        return False
+    if names and not matches((host.key_alias or host.hostname).lower(), names):
+        return False
+    try:
+        authority = paramiko.PKey.from_type_string(kind_of(certificate.authority), certificate.authority)
+        return authority.verify_ssh_sig(certificate.signed_part, paramiko.Message(certificate.signature))
+    except (paramiko.SSHException, UnknownKeyType, ValueError):
+        return False
+
+
+def _add_key(host: HostConfig, key: bytes) -> None:
+    try:
+        with _known_hosts_lock:
+            if not (known := _read_known_hosts(host, host.known_as)).keys:
+                known.add(kind_of(key), key, hashed=host.hash_known_hosts)
+    except OSError as error:
+        raise LoginFailed(
+            host.site,
+            f"The host key cannot be saved in {shown(str(host.known_hosts[0]))}: {error.strerror}.",
+            "Make that file writable.",
+            step=Step.HOST_KEY,
+        ) from error

@@ -1,0 +1,179 @@
+"""Proving who the user is: by key, by password, or by answering the server's prompts (RFC 4252 and 4256)."""
+
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+
+import paramiko
+
+from hpcferry.core.errors import LinkLost, LoginFailed
+from hpcferry.core.questions import Prompt
+from hpcferry.core.text import shown_lines
+from hpcferry.ssh import certificates, failures
+from hpcferry.ssh.agent_client import running_agents
+from hpcferry.ssh.builtin.keys import Keys, Offer
+from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginLine
+from hpcferry.ssh.builtin.wire import BROKEN
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.key_format import CERTIFICATE_SUFFIX, kind_of, plain_key, string
+from hpcferry.ssh.prompter import Prompter, passphrase_name
+
+_SERVICE_REQUEST, _REQUEST, _FAILURE, _SUCCESS, _BANNER, _METHODS_OWN, _REPLIES = 5, 50, 51, 52, 53, 60, 61
+_TRIES = 3
+_MOST_PROMPTS = 20
+
+Wait = Callable[[Coroutine[Any, Any, Any]], Any]  # runs it on the engine's loop
+
+
+class Login:
+    """One login on one connection. Blocks, also while the user types."""
+
+    def __init__(self, transport: ClientTransport, host: HostConfig, prompter: Prompter, wait: Wait) -> None:
+        self._transport, self._host, self._prompter, self._wait = transport, host, prompter, wait
+        self._line = LoginLine(transport)
+        self._allowed: list[str] = []
+        self._accepted = False  # the last step was, be it the final one or one of several
+        self._notes: list[str] = []
+        self._unshown = ""  # the server's words, until there is a prompt to show them with
+        self._sent_secret = False
+        self._tries = 0
+
+    def run(self) -> None:
+        try:
+            self._line.send(bytes([_SERVICE_REQUEST]) + string("ssh-userauth"))
+            self._line.send(self._request("none"))
+            self._line.receive()
+            self._reply()
+            self._try_methods()
+        except BROKEN as error:
+            # Only what was sent decides whether trying again by itself is safe.
+            if not self._sent_secret and self._tries < _TRIES:
+                raise LinkLost(self._host.site) from error
+            self._notes.append(failures.SERVER_HUNG_UP)
+            raise self._refusal() from error
+
+    def _try_methods(self) -> None:
+        host, transport = self._host, self._transport
+        assert transport.first_proof and transport.session_id
+        with running_agents(host.agent_socket) as agents:
+            for agent in agents:
+                agent.bind(transport.first_proof[0], transport.session_id, transport.first_proof[1])
+            keys = Keys(host, agents, lambda file: self._wait(self._prompter.passphrase(host, file)), self._notes)
+            offers = keys.offers()
+            methods = {
+                "publickey": lambda: self._by_keys(offers),
+                "keyboard-interactive": self._by_prompts,
+                "password": self._by_password,
+            }
+            failed: set[str] = set()
+            for _ in range(10):
+                method = next((m for m in host.methods if m in self._allowed and m not in failed), None)
+                if method is None or self._line.is_authenticated():
+                    break
+                if not methods[method]():
+                    failed.add(method)
+        for file in keys.stayed_locked:
+            self._wait(self._prompter.rejected(passphrase_name(file)))
+        if not self._line.is_authenticated():
+            raise self._refusal()
+
+    def _request(self, method: str, rest: bytes = b"") -> bytes:
+        return bytes([_REQUEST]) + string(self._host.user) + string("ssh-connection") + string(method) + rest
+
+    def _exchange(self, payload: bytes) -> paramiko.Message | None:
+        self._line.send(payload)
+        return self._reply()
+
+    def _reply(self) -> paramiko.Message | None:
+        """The method's own next message, or None when the server has judged the step."""
+        kind, message = self._line.receive()
+        while kind == _BANNER:
+            self._tell(message.get_string())
+            kind, message = self._line.receive()
+        self._accepted = kind == _SUCCESS
+        if kind == _FAILURE:
+            self._allowed = message.get_string().decode(errors="replace").split(",")
+            self._accepted = message.get_boolean()
+        return message if kind == _METHODS_OWN else None
+
+    def _tell(self, words: bytes) -> None:
+        self._unshown = f"{self._unshown}\n{shown_lines(words[-4000:])}".strip()[-4000:]
+
+    def _words(self) -> str:
+        words, self._unshown = self._unshown, ""
+        return words
+
+    def _by_keys(self, offers: Iterator[Offer]) -> bool:
+        assert self._transport.session_id
+        for offer in offers:
+            algorithm, name = self._algorithm(offer.blob)
+            key = string(name) + string(offer.blob)
+            self._tries += 1
+            # Ask first: a signature may cost the user a passphrase or a touch.
+            if self._exchange(self._request("publickey", b"\0" + key)) is None:
+                continue
+            request = self._request("publickey", b"\1" + key)
+            if signature := offer.sign(string(self._transport.session_id) + request, algorithm):
+                self._exchange(request + string(signature))
+                if self._accepted:
+                    return True
+        return False
+
+    def _algorithm(self, blob: bytes) -> tuple[str, str]:
+        """Of the signature, and as the request names it."""
+        if (kind := kind_of(plain_key(blob))) != "ssh-rsa":
+            return kind, kind_of(blob)
+        taken = self._transport.server_extensions.get("server-sig-algs", b"")
+        algorithm = "rsa-sha2-512" if b"rsa-sha2-512" in taken else "rsa-sha2-256"
+        return algorithm, algorithm + (CERTIFICATE_SUFFIX if kind_of(blob) != kind else "")
+
+    def _by_password(self) -> bool:
+        for _ in range(_TRIES):
+            if (password := self._wait(self._prompter.password(self._host, self._words()))) is None:
+                raise self._given_up()
+            self._sent_secret = True
+            if self._exchange(self._request("password", b"\0" + string(password))) is not None:
+                raise LoginFailed(self._host.site, "The password has expired.", "Change it with ssh in a terminal.")
+            if self._accepted:
+                return True
+            self._notes.append("The password was not accepted.")
+        return False
+
+    def _by_prompts(self) -> bool:
+        for _ in range(_TRIES):
+            asked = False
+            challenge = self._exchange(self._request("keyboard-interactive", string("") * 2))
+            while challenge is not None:
+                replies = self._answer(challenge)
+                asked = asked or bool(replies)
+                challenge = self._exchange(
+                    bytes([_REPLIES]) + len(replies).to_bytes(4) + b"".join(map(string, replies))
+                )
+            if self._accepted or not asked:
+                break
+            self._notes.append("The answers to its prompts were not accepted.")
+        return self._accepted
+
+    def _answer(self, challenge: paramiko.Message) -> list[str]:
+        title, instructions, _language = (challenge.get_string() for _ in range(3))
+        self._tell(title + b"\n" + instructions)
+        if (count := challenge.get_int()) > _MOST_PROMPTS:
+            raise LoginFailed(
+                self._host.site, f"{self._host.site} sends {count:,} prompts at once.", "Tell the center."
+            )
+        prompts = [Prompt(shown_lines(challenge.get_string()[-1000:]), challenge.get_boolean()) for _ in range(count)]
+        if not prompts:
+            return []
+        replies: list[str] | None = self._wait(self._prompter.replies(self._host, prompts, self._words()))
+        if replies is None:
+            raise self._given_up()  # an empty answer would count against the account as a wrong one
+        self._sent_secret = True
+        return replies
+
+    def _given_up(self) -> LoginFailed:
+        return failures.declined(self._host, [*certificates.expiry_notes(self._host), *self._notes])
+
+    def _refusal(self) -> LoginFailed:
+        notes = [*certificates.expiry_notes(self._host), *self._notes]
+        if self._unshown:
+            notes.append(f"It says: “{self._unshown[-500:]}”")
+        return failures.login_refused(self._host, self._allowed, notes)

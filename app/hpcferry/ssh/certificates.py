@@ -1,0 +1,82 @@
+"""The user's certificates: naming one that has expired, and running the site's command to renew it."""
+
+import asyncio
+import contextlib
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from hpcferry.core.errors import LoginFailed
+from hpcferry.core.questions import RenewCertificate
+from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown, shown_lines, time_text
+from hpcferry.ssh.agent_client import running_agents
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.key_format import Certificate, certificate_in, public_blob
+from hpcferry.ssh.programs import NO_WINDOW
+from hpcferry.ssh.prompter import Prompter
+
+_RENEW_SECONDS = 600  # it may lead through a browser
+
+
+def in_files(host: HostConfig) -> dict[Path, Certificate]:
+    beside_keys = [Path(f"{key}{ending}") for key in host.identity_files for ending in ("-cert.pub", "")]
+    found = {file: certificate_in(public_blob(file) or b"") for file in (*host.certificate_files, *beside_keys)}
+    return {file: certificate for file, certificate in found.items() if certificate}
+
+
+def _named(host: HostConfig) -> list[tuple[str, Certificate]]:
+    """The agent's count only where there is no file, since they may belong to other centers."""
+    if files := in_files(host):
+        return [(f"The certificate {shown(str(file))}", certificate) for file, certificate in files.items()]
+    with running_agents(host.agent_socket) as agents:
+        held = [certificate_in(blob) for agent in agents for blob in agent.keys()]  # noqa: SIM118
+    return [("A certificate in your agent", certificate) for certificate in held if certificate]
+
+
+def _expiries(named: list[tuple[str, Certificate]]) -> list[str]:
+    return [f"{name} expired on {time_text(one.valid_until)}." for name, one in named if one.expired]
+
+
+def expiry_notes(host: HostConfig) -> list[str]:
+    """Blocks."""
+    notes = _expiries(_named(host))
+    return [*notes, "Renew it as the center describes."] if notes else []
+
+
+async def renew_if_needed(host: HostConfig, command: str, prompter: Prompter) -> None:
+    named = await in_thread(lambda: _named(host))
+    if not all(certificate.expired for _, certificate in named):
+        return
+    reason = " ".join(_expiries(named)) or f"There is no certificate for {host.site} yet."
+    if await prompter.ask(RenewCertificate(host.site, reason, shown(command))):
+        problem = await _run(command)
+        if problem:
+            raise LoginFailed(host.site, f"{reason} The renew command {problem}", "Try that command in a terminal.")
+
+
+async def _run(command: str) -> str | None:
+    """On a terminal, the command may ask its own questions there."""
+    terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    with tempfile.TemporaryFile() as output:
+        target = sys.stderr if terminal else output
+        process = await in_thread(
+            lambda: subprocess.Popen(
+                command,
+                shell=True,  # it is the user's own line
+                stdin=None if terminal else subprocess.DEVNULL,
+                stdout=target,
+                stderr=target,
+                creationflags=0 if terminal else NO_WINDOW,
+            )
+        )
+        try:
+            status = await asyncio.wait_for(in_thread(process.wait), _RENEW_SECONDS)
+        except TimeoutError:
+            return f"did not end within {_RENEW_SECONDS // 60} minutes."
+        finally:
+            with contextlib.suppress(OSError):
+                process.kill()
+        output.seek(max(0, output.seek(0, 2) - 500))
+        return f"failed with status {status}. {shown_lines(output.read())}".strip() if status else None

@@ -1,0 +1,71 @@
+"""Choosing a transport for a site, and logging in with it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from hpcferry.core.sites import Site, Transport
+from hpcferry.core.tasks import in_thread
+from hpcferry.ssh.builtin.connection import BuiltinConnection
+from hpcferry.ssh.certificates import renew_if_needed
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.failures import NoCommonCipher
+from hpcferry.ssh.key_format import kind_of, public_half
+from hpcferry.ssh.openssh.command import has_master
+from hpcferry.ssh.openssh.connection import OpenSshConnection
+from hpcferry.ssh.programs import run_briefly
+from hpcferry.ssh.prompter import LoginServices, Prompter
+
+
+async def connect(
+    site: Site, host: HostConfig, services: LoginServices, first: Service, *, silent: bool = False
+) -> Connection:
+    """With `silent`, a login that has a question fails."""
+
+    async def log_in(connection: Connection) -> Connection:
+        await connection.log_in(first)
+        return connection
+
+    prompter = Prompter(site.name, services, silent=silent)
+    if site.renew_command:
+        await renew_if_needed(host, site.renew_command, prompter)
+    free_to_choose = site.transport is Transport.AUTO and shutil.which("ssh") is not None
+    reason = await in_thread(lambda: why_openssh(host)) if free_to_choose else None
+    if reason or site.transport is Transport.OPENSSH:
+        return await log_in(OpenSshConnection(host, prompter, reason))
+    try:
+        return await log_in(BuiltinConnection(host, prompter))
+    except NoCommonCipher:
+        if not free_to_choose:
+            raise
+    return await log_in(OpenSshConnection(host, Prompter(site.name, services, silent=silent), "its encryption"))
+
+
+def why_openssh(host: HostConfig) -> str | None:
+    """What this host needs that only OpenSSH can do. Blocks."""
+    for hop in host.hops:
+        if has_master(hop):
+            return "a running ControlMaster"
+        if any(kind_of(public_half(file) or b"").startswith("sk-") for file in hop.identity_files):
+            return "a security key"
+        if hop.beyond_builtin:
+            return hop.beyond_builtin[0]
+        if re.search(r"\bssh(\.exe)?\"? ", hop.proxy_command or ""):
+            return "the ssh in its ProxyCommand"  # only so do that one's prompts reach our dialogs
+    # Many systems turn Kerberos on for all hosts, so that alone says nothing.
+    return "Kerberos" if any(hop.kerberos for hop in host.hops) and _has_ticket() else None
+
+
+def _has_ticket() -> bool:
+    if sys.platform == "win32":
+        return True  # tickets come with the Windows login, and no default config turns Kerberos on
+    if klist := shutil.which("klist"):
+        try:
+            return run_briefly([klist, "-s"]).returncode == 0
+        except subprocess.TimeoutExpired:
+            return False
+    return "KRB5CCNAME" in os.environ or Path(f"/tmp/krb5cc_{os.getuid()}").exists()

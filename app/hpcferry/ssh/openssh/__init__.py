@@ -1,0 +1,1 @@
+"""The openssh transport: the system's own `ssh`."""

@@ -1,0 +1,125 @@
+"""Taking the prompts of `ssh`, and putting each to the user as the question that it is."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import secrets
+import shutil
+import sys
+import sysconfig
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from hpcferry.core.errors import LoginFailed
+from hpcferry.core.questions import Confirm, Prompt, TrustHostKey
+from hpcferry.core.tasks import first_of, in_thread
+from hpcferry.core.text import shown, shown_lines
+from hpcferry.ssh import certificates, failures
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.openssh.askpass_program import VARIABLE
+from hpcferry.ssh.prompter import Prompter
+
+_NEW_HOST = re.compile(r"The authenticity of host '([^' ]+).*?\n(\S+) key fingerprint is:? (\S+?)\.?\n", re.DOTALL)
+_PASSPHRASE = re.compile(r"Enter passphrase for key '(.*)': ?", re.DOTALL)
+_PASSWORD = re.compile(r"(\S+)'s password: ?")
+# ssh puts this before a server's own words, so that those cannot pass for its request for a passphrase.
+_FROM_SERVER = re.compile(r"\((\S+)\) (.*)", re.DOTALL)
+_MARKS_SERVER_PROMPTS = (8, 5)
+
+
+class Askpass:
+    """`situation` gives the host being logged in to, and what it has said since the last prompt."""
+
+    def __init__(
+        self, prompter: Prompter, version: tuple[int, int], situation: Callable[[], tuple[HostConfig, str]]
+    ) -> None:
+        self._prompter, self._situation = prompter, situation
+        self._can_tell_apart = version >= _MARKS_SERVER_PROMPTS
+        self._token = secrets.token_hex(16)
+        self._calls: set[asyncio.Task[None]] = set()
+        self.failure: BaseException | None = None  # why the login must end
+        self.sent_secret = False
+
+    @contextlib.asynccontextmanager
+    async def serving(self, host: HostConfig) -> AsyncIterator[dict[str, str]]:
+        """Gives the environment for `ssh`."""
+        program = _program(host)
+        server = await asyncio.start_server(self._called, "127.0.0.1", 0)
+        try:
+            yield os.environ | {
+                VARIABLE: f"{server.sockets[0].getsockname()[1]} {self._token}",
+                "SSH_ASKPASS": program,
+                "SSH_ASKPASS_REQUIRE": "force",
+                "DISPLAY": os.environ.get("DISPLAY") or "none",  # before 8.4, ssh uses no askpass without one
+            }
+        finally:
+            server.close()
+            for call in self._calls:
+                call.cancel()
+
+    def _called(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        call = asyncio.create_task(self._serve(reader, writer))
+        call.add_done_callback(lambda _: writer.close())
+        self._calls.add(call)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            token, caller, hint, text = json.loads(await reader.readline())
+            if not secrets.compare_digest(token, self._token):
+                return
+        except (ValueError, TypeError, OSError):
+            return
+
+        async def reply() -> None:
+            writer.write(json.dumps(await self._answer(caller, hint, text)).encode() + b"\n")
+
+        try:
+            await first_of([reply(), reader.read(1)])  # ssh ends the program once a key has been touched
+        except ConnectionError:
+            return
+        except Exception as error:
+            self.failure = error
+            await asyncio.Event().wait()  # no answer at all; ssh is ended first
+
+    async def _answer(self, caller: int, hint: str, text: str) -> str:
+        prompter, (host, words) = self._prompter, self._situation()
+        account = f"{host.user}@{host.key_alias or host.hostname}"
+        reply: str | None
+        if found := _FROM_SERVER.fullmatch(text):
+            prompts, ours = [Prompt(shown_lines(found[2]))], self._can_tell_apart and found[1] == account
+            if not ours:  # from an ssh in the user's own ProxyCommand, say
+                prompts = [Prompt(shown_lines(text))]
+            reply = next(iter(await prompter.replies(host, prompts, words, from_host=ours) or ()), None)
+        elif found := _NEW_HOST.match(text):
+            label = host.site if found[1].lower() == host.known_as.lower() else shown(found[1])
+            if not await prompter.ask(TrustHostKey(label, shown(found[1]), shown(found[2]), shown(found[3]))):
+                raise failures.key_not_accepted(host, shown(found[3]))
+            return "yes"
+        elif hint or "(yes/no" in text:
+            if not await prompter.ask(Confirm(host.site, shown_lines(text), only_tells=hint == "none")):
+                raise LoginFailed(host.site, f"The login to {host.site} was cancelled.")
+            return "yes"
+        elif self._can_tell_apart and (found := _PASSPHRASE.fullmatch(text)):
+            return await prompter.passphrase(host, found[1], caller) or ""  # with none, ssh goes on to its next key
+        elif (found := _PASSWORD.fullmatch(text)) and found[1] == account:
+            reply = await prompter.password(host, words)
+        else:
+            reply = next(
+                iter(await prompter.replies(host, [Prompt(shown_lines(text))], words, from_host=False) or ()), None
+            )
+        if reply is None:
+            notes = await in_thread(lambda: certificates.expiry_notes(host))
+            raise failures.declined(host, notes + ["The last answer was not accepted."] * prompter.asked_again)
+        self.sent_secret = True
+        return reply
+
+
+def _program(host: HostConfig) -> str:
+    folders = (Path(sys.executable).parent, sysconfig.get_path("scripts"), Path(sys.argv[0]).parent)
+    if found := shutil.which(
+        "hpcferry-askpass", path=os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")])
+    ):
+        return os.path.abspath(found)
+    raise LoginFailed(host.site, "The program hpcferry-askpass is missing.", "Install HPC Ferry again.")

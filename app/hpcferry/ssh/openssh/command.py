@@ -1,0 +1,102 @@
+"""The command lines for `ssh`."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from hpcferry.core.checks import Step
+from hpcferry.core.errors import LoginFailed
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.connection import DEAD_AFTER_SECONDS, DEAD_IN_LOGIN_SECONDS, Service
+from hpcferry.ssh.programs import run_briefly
+
+CAN_MULTIPLEX = sys.platform != "win32"
+
+# These come first, so they hold whatever the user's config says.
+_ALWAYS = (
+    "BatchMode=no",
+    "ClearAllForwardings=yes",
+    "ControlPersist=no",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "LogLevel=VERBOSE",
+    "NoHostAuthenticationForLocalhost=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "StrictHostKeyChecking=ask",
+    "Tunnel=no",
+    "UpdateHostKeys=no",  # it would rewrite known_hosts
+    # ssh applies this limit to each step of the login too, so it cannot be the short one.
+    f"ServerAliveInterval={DEAD_AFTER_SECONDS}",
+    f"ServerAliveCountMax={DEAD_IN_LOGIN_SECONDS // DEAD_AFTER_SECONDS}",
+)
+_SINCE_8_7 = ("ForkAfterAuthentication=no", "StdinNull=no")
+
+
+def find_ssh(host: HostConfig) -> tuple[str, tuple[int, int]]:
+    """The program and its version. Blocks."""
+    if not (ssh := shutil.which("ssh")):
+        advice = "Install OpenSSH's client, or use the builtin transport."
+        raise LoginFailed(host.site, "The openssh transport needs the program ssh.", advice, step=Step.NAME)
+    return ssh, _version(ssh)
+
+
+@functools.cache
+def _version(ssh: str) -> tuple[int, int]:
+    found = re.search(rb"_(\d+)\.(\d+)", run_briefly([ssh, "-V"]).stderr)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+def has_master(host: HostConfig) -> bool:
+    """Whether the user's own ControlMaster for this host is running. Blocks."""
+    if not (CAN_MULTIPLEX and host.control_path and os.path.exists(host.control_path) and (ssh := shutil.which("ssh"))):
+        return False
+    try:
+        return run_briefly([*through_master(ssh, host.control_path), "-O", "check", "master"]).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False
+
+
+def through_master(ssh: str, socket: str) -> list[str]:
+    """If the master refuses, ssh would log in by itself. The ProxyCommand keeps it from that."""
+    return [ssh, "-F", os.devnull, "-T", "-S", socket.replace("%", "%%"), "-o", "ProxyCommand=false"]
+
+
+def asking_for(service: Service, alias: str) -> list[str]:
+    return [*(["-s"] if service is Service.SFTP else []), "--", alias, service.value]
+
+
+def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str | None = None) -> list[str]:
+    """Up to the host's name. Each hop without a log is reached through the user's ControlMaster.
+
+    The jump hosts are spelled out as a ProxyCommand, because ssh passes none of our options on to a ProxyJump.
+    """
+    ssh, version = find_ssh(host)
+    if host not in logs:
+        return through_master(ssh, host.control_path or "")
+    options = [*_ALWAYS, f"ControlMaster={'yes' if socket else 'no'}"]
+    if version >= (8, 7):
+        options += _SINCE_8_7
+    if any("gcm" in cipher for cipher in host.ciphers):
+        options.append("Ciphers=" + ",".join(sorted(host.ciphers, key=lambda cipher: "gcm" not in cipher)))
+    if host.jump:
+        proxy = [*login_command(host.jump, logs), "-W", f"[{host.hostname}]:{host.port}", "--", host.jump.alias]
+        line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
+        options.append("ProxyCommand=" + line.replace("%", "%%"))
+    elif not host.proxy_command:  # behind a proxy, the time would run while the user answers that one's prompts
+        options += [f"ConnectTimeout={DEAD_AFTER_SECONDS}", "ProxyJump=none"]
+    command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
+    for flag, path in (
+        ("-S", socket.replace("%", "%%") if socket else "none"),
+        ("-F", host.config),
+        ("-i", host.own_key),
+    ):
+        if path:
+            command += [flag, str(path)]
+    return command + [word for option in options for word in ("-o", option)]

@@ -1,0 +1,162 @@
+"""One login through `ssh`. The first stream's process is the master of all others, so none outlives this program."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from hpcferry.core.errors import LinkLost
+from hpcferry.core.streams import ByteStream
+from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown_lines
+from hpcferry.ssh import connection
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.openssh import command
+from hpcferry.ssh.openssh.askpass import Askpass
+from hpcferry.ssh.openssh.diagnosis import diagnose
+from hpcferry.ssh.openssh.process import Process
+from hpcferry.ssh.prompter import Prompter
+
+_LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
+_CHATTER = re.compile(r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_).*\n", re.M)
+_TICK = 0.02
+_LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
+
+
+class OpenSshConnection(Connection):
+    def __init__(self, host: HostConfig, prompter: Prompter, reason: str | None) -> None:
+        super().__init__(host, prompter)
+        self.transport = f"OpenSSH, chosen for {reason}" if reason else "OpenSSH"
+        short = command.CAN_MULTIPLEX and len(tempfile.gettempdir()) > _LONGEST_SOCKET_FOLDER
+        self._folder = Path(tempfile.mkdtemp(prefix="hpcferry-", dir="/tmp" if short else None))
+        self._logs: dict[HostConfig, Path] = {}  # of the hops that need a login, in order
+        self._shown = {"log": "", "errors": ""}
+        self._socket: str | None = None
+        self._processes: list[Process] = []
+        self._first_unused = True
+        self._watchdog: asyncio.Task[None] | None = None
+
+    async def _log_in(self, first: Service) -> None:
+        line = await in_thread(self._plan)
+        self._askpass = Askpass(self.prompter, self._version, self._situation)
+        async with self._askpass.serving(self.host) as environment:
+            await self._spawn(line + command.asking_for(first, self.host.alias), environment)
+            try:
+                await self._until_logged_in()
+            except BaseException:
+                self._processes[0].close()  # before its prompt is let go
+                raise
+        self._watchdog = asyncio.create_task(self._watch())
+
+    def _plan(self) -> list[str]:
+        self._ssh, self._version = command.find_ssh(self.host)
+        hops = self.host.hops
+        start = max((place + 1 for place, hop in enumerate(hops) if command.has_master(hop)), default=0)
+        self._logs = {hop: self._folder / f"log{place}" for place, hop in enumerate(hops[start:])}
+        if command.CAN_MULTIPLEX:
+            self._socket = str(self._folder / "s") if self._logs else self.host.control_path
+        return command.login_command(self.host, self._logs, self._socket)
+
+    def _log(self, hop: HostConfig) -> str:
+        with contextlib.suppress(OSError, KeyError), self._logs[hop].open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 100_000))
+            return os.fsdecode(file.read()).replace("\r", "")
+        return ""
+
+    def _advance(self) -> bool:
+        """Moves on to the hop that is being logged in to. False if none is left."""
+        hop = next((hop for hop in self._logs if not _LOGGED_IN.search(self._log(hop))), None)
+        self._hop = hop or self.host
+        return hop is not None
+
+    def _situation(self) -> tuple[HostConfig, str]:
+        self._advance()
+        now = {"errors": os.fsdecode(self._processes[0].errors), "log": _CHATTER.sub("", self._log(self._hop))}
+        words = "\n".join(now[source].removeprefix(self._shown[source]).strip() for source in now)
+        self._shown = now
+        return self._hop, shown_lines(words)
+
+    async def _until_logged_in(self) -> None:
+        master, silence = self._processes[0], 0.0
+        while True:
+            ended = master.ended.is_set()
+            if not await in_thread(self._advance):
+                return
+            if self._askpass.failure:
+                raise self._askpass.failure
+            if ended:
+                errors, sent = os.fsdecode(master.errors), self._askpass.sent_secret
+                raise await in_thread(lambda: diagnose(self._hop, self._log(self._hop), errors, sent_secret=sent))  # noqa: B023
+            silence = 0 if self.prompter.waiting else silence + _TICK
+            if silence > connection.DEAD_IN_LOGIN_SECONDS:
+                raise LinkLost(self.host.site)
+            await asyncio.sleep(_TICK)
+
+    async def _spawn(self, line: list[str], environment: dict[str, str] | None = None) -> Process:
+        process = await Process.spawn(line, environment)
+        self._processes.append(process)
+        if self.closed:
+            process.close()
+            raise LinkLost(self.host.site)
+        return process
+
+    @property
+    def alive(self) -> bool:
+        master = self._processes[0]
+        # 255 is ssh's own failure; any other status is that of what the server ran.
+        lost = master.status is not None and not 0 <= master.status < 255
+        refused = "request failed" in self._log(self.host) + os.fsdecode(master.errors)
+        return not self.closed and (not lost or refused)
+
+    async def open(self, service: Service) -> ByteStream | None:
+        if self._first_unused:
+            self._first_unused = False
+            return self._processes[0]
+        if not self._socket:
+            return None
+        return await self._spawn(
+            command.through_master(self._ssh, self._socket) + command.asking_for(service, "master")
+        )
+
+    async def _watch(self) -> None:
+        """If requests go unanswered, ask sshd itself for a subsystem that does not exist: its refusal shows life.
+
+        An idle link is left to ssh's own keepalives, so that the center's log does not fill with such requests.
+        """
+        seen, probed, silence = (0, 0), 0, 0
+        probe: Process | None = None
+        while self._socket and silence < connection.DEAD_AFTER_SECONDS:
+            await asyncio.sleep(1)
+            streams = self._processes
+            # Only bulk counts as taken: a pipe takes small requests even when the link is dead.
+            moved = sum(one.received for one in streams), sum(one.taken >> 16 for one in streams)
+            written = sum(one.written for one in streams)
+            if probe and probe.ended.is_set():
+                streams.remove(probe)
+                probe, silence = None, 0
+            silence = 0 if moved != seen or (written == probed and not probe) else silence + 1
+            seen = moved
+            if silence >= connection.PROBE_AFTER_SECONDS and not probe:
+                probed = written
+                with contextlib.suppress(LinkLost):
+                    line = [
+                        *command.through_master(self._ssh, self._socket),
+                        "-s",
+                        "--",
+                        "master",
+                        "hpcferry-keepalive",
+                    ]
+                    probe = await self._spawn(line)
+        if self._socket:
+            self.close()
+
+    def _hang_up(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        for process in self._processes:
+            process.close()
+        shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,0 +1,106 @@
+"""One `ssh` process as a byte stream."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hpcferry.ssh.programs import NO_WINDOW
+
+_PIPE_BYTES = 1 << 20
+
+
+class Process(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.errors = b""
+        self.status: int | None = None
+        self.ended = asyncio.Event()
+        self.received = self.written = 0
+        self._early: list[bytes] = []
+        self._on_data: Callable[[bytes], None] = self._early.append
+        self._on_end: Callable[[], None] = lambda: None
+        self._closed_one, self._closed_all, self._exited = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @staticmethod
+    async def spawn(command: list[str], environment: Mapping[str, str] | None = None) -> "Process":
+        # In a session of its own, ssh has no terminal to prompt on, and Ctrl+C reaches us alone.
+        apart: dict[str, Any] = {"creationflags": NO_WINDOW} if sys.platform == "win32" else {"start_new_session": True}
+        loop = asyncio.get_running_loop()
+        _, process = await loop.subprocess_exec(Process, *command, env=environment, **apart)
+        return process
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        self._input = transport.get_pipe_transport(0)
+        self._keeper = asyncio.create_task(self._see_out())
+        if sys.platform == "linux":
+            import fcntl
+
+            for number in (0, 1):
+                with contextlib.suppress(OSError, ValueError):
+                    pipe = transport.get_pipe_transport(number).get_extra_info("pipe")
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self.received += len(data)
+            self._on_data(data)
+        else:
+            self.errors = (self.errors + data)[-8000:]
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._closed_one.set()
+
+    def process_exited(self) -> None:
+        self.status = self._transport.get_returncode()
+        self._exited.set()
+        self._closed_one.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closed_all.set()
+
+    async def _see_out(self) -> None:
+        """A master holds the pipes of its clients, and outlives its own output, so neither alone marks the end."""
+        try:
+            await self._closed_one.wait()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closed_all.wait(), 1)
+        finally:
+            self.close()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._exited.wait(), 2)
+            self._transport.close()
+            await asyncio.sleep(0)
+            self.ended.set()
+            self._on_end()
+
+    @property
+    def taken(self) -> int:
+        """The bytes that ssh has read."""
+        return self.written - int(self._input.get_write_buffer_size())
+
+    def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+        self._on_data, self._on_end = on_data, on_end
+        if self._early:
+            on_data(b"".join(self._early))
+        if self.ended.is_set():
+            on_end()
+
+    def write(self, data: bytes) -> None:
+        if not self._input.is_closing():
+            self.written += len(data)
+            self._input.write(data)
+
+    def close(self) -> None:
+        if self.status is None and not self._transport.is_closing():
+            with contextlib.suppress(OSError):
+                if sys.platform == "win32":
+                    self._transport.terminate()
+                else:
+                    os.killpg(self._transport.get_pid(), signal.SIGTERM)  # with its proxies and prompts
+        if not self._input.is_closing():
+            self._input.abort()
