@@ -53,14 +53,15 @@ class Proftpd(Center):
             f"SystemLog {private}/log\nTransferLog none\nWtmpLog off\nDelayEngine off\nDelayTable none\nRootLogin on\n"
             f"AuthOrder mod_auth_file.c\nAuthUserFile {private}/users\nRequireValidShell off\nUseFtpUsers off\n"
             f"AllowOverwrite on\nAllowStoreRestart on\nAllowRetrieveRestart on\nSFTPEngine on\nSFTPLog {private}/sftp\n"
-            f"SFTPHostKey {private}/host_key\nSFTPAuthMethods publickey\nSFTPAuthorizedUserKeys file:{private}/rfc4716\n"
+            f"SFTPHostKey {private}/host_key\nSFTPAuthMethods publickey\n"
+            f"SFTPAuthorizedUserKeys file:{private}/rfc4716\n"
         )
         self._sshd = self._start([program("proftpd"), "-n", "-q", "-c", private / "proftpd.conf"], stderr=-3)
         _wait_for_port(self.port)
 
     @property
     def logins(self):
-        return self.log.count("Login successful")
+        return self.log.lower().count("login successful")
 
 
 def start_agent(stack, folder):
@@ -85,7 +86,8 @@ def start_kdc(stack, folder):
         f"[libdefaults]\ndefault_realm = {REALM}\ndns_lookup_kdc = false\ndns_lookup_realm = false\nrdns = false\n"
         'dns_canonicalize_hostname = false\nqualify_shortname = ""\nignore_acceptor_hostname = true\n'
         f"[kdcdefaults]\nkdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}\n"
-        f"[realms]\n{REALM} = {{\nkdc = 127.0.0.1:{port}\ndatabase_name = {folder}/db\nkey_stash_file = {folder}/stash\n}}\n"
+        f"[realms]\n{REALM} = {{\nkdc = 127.0.0.1:{port}\n"
+        f"database_name = {folder}/db\nkey_stash_file = {folder}/stash\n}}\n"
     )
     variables = {
         **dict.fromkeys(("KRB5_CONFIG", "KRB5_KDC_PROFILE"), str(folder / "krb5.conf")),

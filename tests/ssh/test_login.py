@@ -12,7 +12,7 @@ from hpcferry.core.questions import Keeping, Secrets
 from tests.rig.center import PASSWORD, eventually, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS, NOBODY_THERE, checkpointed
 from tests.rig.servers import Dropbear, Proftpd, start_agent
-from tests.rig.trees import MIB, noise, snapshot, write
+from tests.rig.trees import MIB, names, noise, snapshot, write
 
 pytestmark = BOTH_TRANSPORTS
 
@@ -72,7 +72,7 @@ def test_a_key_in_the_agent_that_identityagent_names(ferry, centers, a, agent, t
 def test_identitiesonly_keeps_the_agents_other_keys_back(ferry, a, agent, tmp_path):
     a.authorized_keys.write_text(keygen(tmp_path / "held"))
     agent(tmp_path / "held")
-    with pytest.raises(LoginFailed, match="did not accept the login as researcher.*from="):
+    with pytest.raises(LoginFailed, match=r"did not accept the login as researcher.*from="):
         ferry.list(a.at())
 
 
@@ -160,7 +160,7 @@ def test_after_a_drop_with_nobody_there_one_prompt_waits_and_then_a_button(new_f
     write(a.root / "f", noise(4 * MIB))
     ferry.answers = [a.next_code(), NOBODY_THERE, a.next_code()]
     job, _ = ferry.start(a.at("f"), b.at("one")), ferry.start(a.at("f"), b.at("two"))
-    eventually(lambda: checkpointed(ferry.home) and len(list(b.root.glob("*/.hpcferry*"))) == 4)
+    eventually(lambda: checkpointed(ferry.home) and len(names(b.root)) == 2)
     monkeypatch.setattr("hpcferry.ssh.prompter.ANSWER_SECONDS", 0.3)
     a.drop_connections()
     a.set_faults()
@@ -235,9 +235,10 @@ def test_other_servers_take_and_give_a_tree(ferry, centers, a, kind):
     b = centers.start("b", kind=kind, host_key_kind="ecdsa" if kind is Dropbear else "ed25519")
     write(a.root / "run/big", noise(3 * MIB + 1)), write(a.root / "run/sub/tool", mode=0o755)
     write(a.root / "run" / os.fsdecode(b"caf\xe9"), b"")
-    (a.root / "run/link").symlink_to("sub/tool")
+    for name, target in {"link": "sub/tool", "up": "../elsewhere", "far": "/no/where"}.items():
+        (a.root / "run" / name).symlink_to(target)
     assert ferry.reasons(ferry.copy(a.at("run"), b.at())) == {}
-    assert ferry.copy(a.at("run"), b.at()).files_skipped == 4
+    assert ferry.copy(a.at("run"), b.at()).files_skipped == 6
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
     assert ferry.reasons(ferry.move(b.at("run"), a.at("back"))) == {}
     assert snapshot(a.root / "back/run") == snapshot(a.root / "run")
@@ -257,3 +258,18 @@ def test_a_secret_is_in_no_event(ferry, centers):
     ferry.answers = [answer := Secrets((PASSWORD,))]
     ferry.list(a.at())
     assert PASSWORD not in repr([answer, ferry.events])
+
+
+def test_a_link_that_proftpd_respells_is_still_recognised(ferry, centers, a):
+    b = centers.start("b", kind=Proftpd)
+    os.symlink("./sub//x/", a.root / "link")
+    assert ferry.copy(a.at("link"), b.at()).files_copied == ferry.copy(a.at("link"), b.at()).files_skipped == 1
+    assert os.readlink(b.root / "link") == "./sub//x/"
+
+
+def test_a_server_that_hangs_up_when_asked_for_a_shell_is_not_asked_for_ever(ferry, centers, a):
+    hostile = 'case "$SSH_ORIGINAL_COMMAND" in *sftp*) exec /usr/lib/openssh/sftp-server;; esac; kill -9 $PPID'
+    b = centers.start("b", sshd=f"ForceCommand {hostile}")
+    write(a.root / "f")
+    assert ferry.copy(a.at("f"), b.at()).status.outcome == "1 file copied and verified"
+    assert b.logins <= 3

@@ -1,5 +1,6 @@
 """One login for each site, shared by both panes and all jobs."""
 
+import collections
 import dataclasses
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Sites:
         self._sessions: dict[_Key, Session] = {}
         self._logins: dict[_Key, Shared[Session]] = {}
         self._last_refusal: dict[_Key, LoginFailed] = {}
+        self._drops_over_shell: collections.Counter[_Key] = collections.Counter()
 
     async def named(self, name: str) -> Site:
         try:
@@ -88,9 +90,11 @@ class Sites:
 
         def closed() -> None:
             del self._sessions[key]
+            self._drops_over_shell[key] += session.just_asked_for_shell
             self._announce(site.name)
 
         session.on_close = closed
+        session.may_ask_for_shell = self._drops_over_shell[key] < 2  # one can be chance
         return session
 
     def _announce(self, name: str) -> None:

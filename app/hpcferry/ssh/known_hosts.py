@@ -24,6 +24,17 @@ def fingerprint(blob: bytes) -> str:
     return "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
+def append(file: Path, text: str) -> None:
+    """On a new line, in the file's own encoding."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with file.open("a+b") as out:
+        out.seek(0)
+        old = out.read()
+        encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(old[:2], "utf-8")
+        gap = "\n" if old and not old.endswith("\n".encode(encoding)) else ""
+        out.write(f"{gap}{text}".encode(encoding))
+
+
 class KnownHosts:
     """What the files say about one host."""
 
@@ -48,14 +59,7 @@ class KnownHosts:
         if hashed:
             salt = os.urandom(20)
             name = f"|1|{base64.b64encode(salt).decode()}|{base64.b64encode(self._hash(salt)).decode()}"
-        file = self._files[0]
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with file.open("a+b") as out:
-            out.seek(0)
-            old = out.read()
-            encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(old[:2], "utf-8")
-            gap = "\n" if old and not old.endswith("\n".encode(encoding)) else ""
-            out.write(f"{gap}{name} {key_type} {base64.b64encode(blob).decode()}\n".encode(encoding))
+        append(self._files[0], f"{name} {key_type} {base64.b64encode(blob).decode()}\n")
 
     def _hash(self, salt: bytes) -> bytes:
         return hmac.digest(salt, self._host.encode(), "sha1")

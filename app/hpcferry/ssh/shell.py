@@ -31,7 +31,7 @@ def quote(word: bytes) -> bytes:
 class Shell:
     """A POSIX `sh` that reads our commands from its input.
 
-    The user's login shell only ever sees the word `sh`, so it may be bash, zsh or tcsh.
+    The user's login shell does no more than start it, so it may be bash, zsh or tcsh.
     Paths are absolute, so none can be taken for an option.
     Every method returns None when the shell cannot do the job; the caller then uses SFTP.
     """

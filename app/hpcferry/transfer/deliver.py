@@ -2,12 +2,15 @@
 
 import contextlib
 import enum
+import posixpath
 
+from hpcferry.core import paths
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, Mismatch
 from hpcferry.core.events import WouldCopy
 from hpcferry.core.segments import Digests, segments_of
-from hpcferry.endpoints.draft import Draft
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import Draft, discard
 from hpcferry.transfer.run import Item, Run
 from hpcferry.transfer.stream import FileCopy
 
@@ -61,12 +64,13 @@ async def _link(run: Run, item: Item, compare: bool) -> bool:
         await run.space.guard(item.folder.target, lambda: destination.make_link(path, points_to))
         with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
             await destination.set_link_time(path, item.entry.mtime)
+        if not await _points_to(destination, path, points_to):
+            await discard(destination, path)
+            raise Mismatch(item.source, "link target")
         if draft:
             await draft.commit(item.existing, run.log)
-    if await destination.read_link(item.target) != points_to:
-        if compare:
-            return False
-        raise Mismatch(item.source, "link target")
+    elif not await _points_to(destination, item.target, points_to):
+        return False
     deleting = run.moving and not run.request.dry_run
     if deleting:
         with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
@@ -75,6 +79,14 @@ async def _link(run: Run, item: Item, compare: bool) -> bool:
     if deleting or not compare:
         run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=deleting)
     return True
+
+
+async def _points_to(endpoint: Endpoint, link: bytes, wanted: bytes) -> bool:
+    """Some servers respell a relative target when asked for it. Then its meaning and its length must agree."""
+    if (found := await endpoint.read_link(link)) == wanted:
+        return True
+    one, other = (posixpath.normpath(posixpath.join(paths.parent(link), target)) for target in (found, wanted))
+    return one == other and len(found) != (await endpoint.stat(link)).size == len(wanted)
 
 
 async def _flush(run: Run, path: bytes) -> None:

@@ -1,6 +1,7 @@
 """A site as an endpoint."""
 
 import contextlib
+import posixpath
 import secrets
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -141,6 +142,9 @@ class SftpEndpoint(Endpoint):
         target = await self._ask(Type.READLINK, path, string(path), Type.NAME, _one_name)
         if not target or b"\0" in target:
             raise FileError(path, "The server gives no usable target for this link.")
+        # ProFTPD turns a relative target into an absolute one. A link's size is its target's length, and tells.
+        if target.startswith(b"/") and (await self.stat(path)).size not in (0, len(target)):
+            return posixpath.relpath(target, paths.parent(path))
         return target
 
     async def make_link(self, path: bytes, target: bytes) -> None:

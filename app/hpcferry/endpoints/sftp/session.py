@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import dataclasses
+import math
+import time
 from collections.abc import Callable
 
 from hpcferry.core.checks import Step
@@ -34,6 +36,8 @@ class Session:
         self.on_close: Callable[[], None] = lambda: None
         self.link_target_first: bool | None = None  # learned with the first link
         self.shell_failure: ConnectError | None = None
+        self.may_ask_for_shell = True
+        self._shell_in_doubt_until = 0.0
         self.shell_is_elsewhere = bool(settings.shell_host)
         self._settings, self._services = settings, services
         self._further: list[Connection] = []
@@ -60,6 +64,11 @@ class Session:
     @property
     def closed(self) -> bool:
         return self.connection.closed
+
+    @property
+    def just_asked_for_shell(self) -> bool:
+        """In vain. Some SFTP-only servers answer that by hanging up."""
+        return time.monotonic() < self._shell_in_doubt_until
 
     def close(self) -> None:
         self.connection.close()
@@ -123,7 +132,12 @@ class Session:
 
     async def _open_shell(self) -> Shell | None:
         if not self.shell_is_elsewhere:
-            return await Shell.open(self.connection) if self._room_for_shell else None
+            if not (self._room_for_shell and self.may_ask_for_shell):
+                return None
+            self._shell_in_doubt_until = math.inf
+            shell = await Shell.open(self.connection)
+            self._shell_in_doubt_until = 0 if shell else time.monotonic() + 3
+            return shell
         try:
             host = await in_thread(lambda: resolve(self._settings.shell_site, self.connection.host.config))
             host = dataclasses.replace(host, site=f"{self.site}'s shell host")

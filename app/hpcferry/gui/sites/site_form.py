@@ -52,7 +52,7 @@ class SiteForm(QTabWidget):
         self.addTab(self._login_page(), "Login")
         self.addTab(self._advanced_page(), "Advanced")
         self.addTab(self._bookmarks_page(), "Bookmarks")
-        changes = [field.textChanged for field in (*self.fields.values(), self.bookmarks)]
+        changes = [self.bookmarks.textChanged, *(field.textChanged for field in self.fields.values())]
         for change in (
             *changes,
             self.transport.currentIndexChanged,

@@ -16,7 +16,7 @@ from hpcferry.core.errors import LoginFailed
 from hpcferry.core.questions import Confirm, Prompt, TrustHostKey
 from hpcferry.core.tasks import first_of, in_thread
 from hpcferry.core.text import shown, shown_lines
-from hpcferry.ssh import certificates, failures
+from hpcferry.ssh import certificates, failures, known_hosts
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.openssh.askpass_program import VARIABLE
 from hpcferry.ssh.prompter import Prompter
@@ -96,6 +96,8 @@ class Askpass:
             label = host.site if found[1].lower() == host.known_as.lower() else shown(found[1])
             if not await prompter.ask(TrustHostKey(label, shown(found[1]), shown(found[2]), shown(found[3]))):
                 raise failures.key_not_accepted(host, shown(found[3]))
+            with contextlib.suppress(OSError):  # older ssh would glue the key to a last line that has no end
+                await in_thread(lambda: known_hosts.append(host.known_hosts[0], ""))
             return "yes"
         elif hint or "(yes/no" in text:
             if not await prompter.ask(Confirm(host.site, shown_lines(text), only_tells=hint == "none")):

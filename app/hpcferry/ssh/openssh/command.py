@@ -69,7 +69,8 @@ def through_master(ssh: str, socket: str) -> list[str]:
 
 
 def asking_for(service: Service, alias: str) -> list[str]:
-    return [*(["-s"] if service is Service.SFTP else []), "--", alias, service.value]
+    """The shell first prints a line, since ssh gives no other sign that the server has accepted it."""
+    return ["-s", "--", alias, "sftp"] if service is Service.SFTP else ["--", alias, "echo; exec sh"]
 
 
 def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str | None = None) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hpcferry.core.errors import LinkLost
 from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import in_thread
+from hpcferry.core.tasks import first_of, in_thread
 from hpcferry.core.text import shown_lines
 from hpcferry.ssh import connection
 from hpcferry.ssh.config import HostConfig
@@ -24,6 +24,7 @@ from hpcferry.ssh.prompter import Prompter
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
 _CHATTER = re.compile(r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_).*\n", re.M)
 _TICK = 0.02
+_SHELL_GREETING_SECONDS = 2
 _LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
 
 
@@ -114,13 +115,15 @@ class OpenSshConnection(Connection):
 
     async def open(self, service: Service) -> ByteStream | None:
         if self._first_unused:
-            self._first_unused = False
-            return self._processes[0]
-        if not self._socket:
+            self._first_unused, process = False, self._processes[0]
+        elif self._socket:
+            line = command.through_master(self._ssh, self._socket) + command.asking_for(service, "master")
+            process = await self._spawn(line)
+        else:
             return None
-        return await self._spawn(
-            command.through_master(self._ssh, self._socket) + command.asking_for(service, "master")
-        )
+        if service is Service.SHELL:  # ProFTPD hangs up on input for a command that it has refused
+            await first_of([process.spoke.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
+        return process
 
     async def _watch(self) -> None:
         """If requests go unanswered, ask sshd itself for a subsystem that does not exist: its refusal shows life.

@@ -17,7 +17,7 @@ class Process(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.errors = b""
         self.status: int | None = None
-        self.ended = asyncio.Event()
+        self.spoke, self.ended = asyncio.Event(), asyncio.Event()
         self.received = self.written = 0
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
@@ -47,6 +47,7 @@ class Process(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
             self.received += len(data)
+            self.spoke.set()
             self._on_data(data)
         else:
             self.errors = (self.errors + data)[-8000:]

@@ -1,0 +1,129 @@
+"""Saved sites in use: their hosts and limits, and the test of their connection."""
+
+import socket
+
+import pytest
+
+from hpcferry.core.checks import Step, Verdict
+from hpcferry.core.events import Notice
+from hpcferry.core.jobs import JobState
+from hpcferry.core.sites import Site
+from tests.rig.center import PASSWORD, free_port, keygen
+from tests.rig.ferry import BOTH_TRANSPORTS
+from tests.rig.trees import MIB, noise, snapshot, write
+
+pytestmark = BOTH_TRANSPORTS
+
+VERBOSE = "LogLevel VERBOSE\n"
+
+
+def copy_to(ferry, a, b, site):
+    write(a.root / "f", noise(9 * MIB))
+    ferry.engine.save_site(site).result()
+    assert ferry.copy(a.at("f"), f"{site.name}:{b.root}").status.state is JobState.DONE
+    assert snapshot(b.root / "f") == snapshot(a.root / "f")
+
+
+def test_a_site_needs_no_ssh_config_entry(ferry, centers, a, b, tmp_path):
+    gate = centers.start("gate")
+    for center in (gate, b):
+        center.authorized_keys.write_text(
+            keygen(tmp_path / "own") if center is gate else gate.authorized_keys.read_text()
+        )
+    site = Site("new", host="127.0.0.1", port=b.port, jump=f"127.0.0.1:{gate.port}", key=str(tmp_path / "own"))
+    copy_to(ferry, a, b, site)
+    assert gate.logins == 1
+
+
+def test_a_shell_host_verifies_for_a_transfer_host_that_has_none(ferry, centers, a):
+    b, login = centers.start("b", faults={}, sshd="MaxSessions 1"), centers.start("login")
+    copy_to(ferry, a, b, Site("b", shell_host="login"))
+    assert login.logins == 1 and "read" not in dict(b.requests)
+
+
+def test_a_shell_host_that_is_down_costs_only_time(ferry, centers, a):
+    b = centers.start("b", faults={})
+    copy_to(ferry, a, b, Site("b", shell_host=f"127.0.0.1:{free_port()}"))
+    assert "read" in dict(b.requests) and "reading back" in ferry.seen(Notice)[0].message
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 6])
+def test_the_limit_on_channels_holds(ferry, centers, a, limit):
+    b = centers.start("b", sshd=VERBOSE)
+    copy_to(ferry, a, b, Site("b", max_channels=limit))
+    assert b.log.count("Starting session") == limit
+
+
+@pytest.mark.parametrize("asks", [False, True], ids=["key", "password"])
+def test_further_connections_are_opened_only_if_the_login_asked_nothing(ferry, centers, a, asks):
+    b = centers.start("b", sshd="PasswordAuthentication yes\nPubkeyAuthentication no" * asks)
+    ferry.answers = [PASSWORD]
+    copy_to(ferry, a, b, Site("b", max_connections=3))
+    assert b.logins == (1 if asks else 3)
+
+
+def test_an_edit_takes_effect_at_once_and_a_bookmark_costs_no_login(ferry, a, b):
+    ferry.engine.save_site(Site("x", host="a")).result()
+    ferry.engine.set_bookmark(ferry.list("x:").location, True).result()
+    assert (ferry.list("x:").location.path, a.logins) == (bytes(a.home), 1)
+    ferry.engine.save_site(Site("x", host="b"), "x").result()
+    assert ferry.list("x:").location.path == bytes(b.home)
+
+
+def verdicts(findings):
+    return {finding.step: finding.verdict for finding in findings}
+
+
+def test_a_check_walks_every_step_and_its_login_is_kept(ferry, centers):
+    centers.start("gate")
+    a = centers.start("a", ssh="ProxyJump gate")
+    assert verdicts(ferry.engine.check(Site("a")).result()) == dict.fromkeys(Step, Verdict.OK)
+    ferry.list(a.at())
+    assert a.logins == 1
+
+
+def test_a_host_with_sftp_only_works_with_a_limit(ferry, centers):
+    centers.start("a", sshd="ForceCommand internal-sftp")
+    assert verdicts(ferry.engine.check(Site("a")).result())[Step.SHELL] is Verdict.LIMITED
+
+
+@pytest.mark.parametrize(
+    ("fault", "step", "words"),
+    [
+        ("bad name", Step.NAME, "was not found"),
+        ("closed port", Step.PORT, "refused the connection"),
+        ("jump is down", Step.PORT, "refused the connection"),
+        ("jump refuses the key", Step.JUMP, "gate did not accept"),
+        ("jump forbids it", Step.JUMP, "jump host cannot reach"),
+        ("unknown key", Step.HOST_KEY, "not known yet"),
+        ("key tied to an address", Step.LOGIN, "from="),
+        ("no sftp", Step.SFTP, "login to a worked"),
+        ("shell host is down", Step.SHELL, "refused the connection"),
+    ],
+)
+def test_a_check_names_the_step_that_fails(ferry, centers, fault, step, words):
+    gate = centers.start("gate", sshd="AllowTcpForwarding no" * (fault == "jump forbids it"))
+    a = centers.start("a", known=fault != "unknown key", sshd="Subsystem other /bin/false" * (fault == "no sftp"))
+    closed = f"127.0.0.1:{free_port()}"
+    if fault == "key tied to an address":
+        a.authorized_keys.write_text('from="192.0.2.1" ' + a.authorized_keys.read_text())
+    if fault == "jump refuses the key":
+        gate.authorized_keys.write_text("")
+    site = {
+        "bad name": Site("a", host="empty..label"),  # no resolver is asked about such a name
+        "closed port": Site("a", host=closed),
+        "jump is down": Site("a", jump=closed),
+        "shell host is down": Site("a", shell_host=closed),
+    }.get(fault, Site("a", jump="gate" * fault.startswith("jump")))
+    findings = ferry.engine.check(site).result()
+    [failed] = [finding for finding in findings if finding.verdict is Verdict.FAILED]
+    assert (failed.step, words in f"{failed.text} {failed.advice}") == (step, True)
+    assert all(finding.verdict is Verdict.SKIPPED for finding in findings[findings.index(failed) + 1 :])
+
+
+def test_a_port_where_something_else_answers(ferry):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        checking = ferry.engine.check(Site("web", host=f"127.0.0.1:{server.getsockname()[1]}"))
+        with server.accept()[0] as caller:
+            caller.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        assert "does not answer as an SSH server" in checking.result()[1].text

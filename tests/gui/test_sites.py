@@ -1,0 +1,132 @@
+"""The site manager, bookmarks, and logins that need the user."""
+
+import pytest
+from PySide6.QtWidgets import QApplication, QCheckBox
+
+from hpcferry.core.jobs import JobState
+from hpcferry.core.questions import GiveSecrets, Keeping, Prompt, Secrets
+from hpcferry.gui.commands import Command
+from hpcferry.gui.dialogs.login import secrets_dialog
+from tests.rig.center import PASSWORD, USER
+from tests.rig.ferry import checkpointed
+from tests.rig.trees import MIB, noise, write
+from tests.rig.user import rows, words
+
+
+def add_site(user, **fields):
+    user.window.commands[Command.NEW_SITE].trigger()
+    manager = user.dialog()
+    for key, text in fields.items():
+        manager.form.fields[key].setText(text)
+    return manager
+
+
+def saved(user):
+    return list(user.window.directory.saved)
+
+
+def test_add_test_connect_duplicate_and_remove(open_window, a, b):
+    user = open_window(b.at(), b.at())
+    manager = add_site(user, name="my center", host="127.0.0.1", user=USER, port=f" {a.port}")
+    user.click("Save")
+    assert "my-center" in words(manager)
+    manager.form.fields["name"].setText("mine")
+    user.click("Test connection")
+    user.until(lambda: "mine works" in words(user.dialog()))
+    user.click("Close")
+    user.click("Connect")
+    user.until(lambda: user.left.location and user.left.location.site == "mine")
+    assert a.logins == 1
+    user.press("Ctrl+Shift+K")
+    user.click(manager.duplicate_button)
+    user.click("Save")
+    user.until(lambda: saved(user) == ["mine", "mine-2"] and manager.remove_button.isEnabled())
+    assert user.window.directory.saved["mine-2"].port == a.port
+    user.click(manager.remove_button)
+    user.click("Remove")
+    user.until(lambda: saved(user) == ["mine"])
+
+
+@pytest.mark.parametrize(("choice", "expected"), [("Save", ["draft"]), ("Discard", [])])
+def test_closing_with_unsaved_changes_asks(open_window, a, choice, expected):
+    user = open_window(a.at(), a.at())
+    manager = add_site(user, name="draft")
+    user.press("Esc")
+    user.click(choice)
+    user.until(manager.isHidden)
+    assert saved(user) == expected
+
+
+def test_a_failed_test_leads_to_a_new_key_that_works(open_window, a, b):
+    a.authorized_keys.write_text("")
+    user = open_window(b.at(), b.at())
+    add_site(user, name="a")
+    user.click("Test connection")
+    user.until(lambda: "from=" in words(user.dialog()))
+    user.click("Make a new key")
+    user.click("Make key")
+    user.until(lambda: "ssh-ed25519" in words(user.dialog()))
+    user.click("Copy")
+    a.authorized_keys.write_text(QApplication.clipboard().text())
+    user.until(lambda: saved(user) == ["a"])
+    user.click("Test connection")
+    user.until(lambda: "a works" in words(user.dialog()))
+
+
+def test_a_bookmark_is_added_followed_and_removed(open_window, a, b):
+    write(a.root / "deep/f")
+    user = open_window(a.at("deep"), b.at())
+    menu = user.left.bookmark_button.choices
+
+    def choose(place):
+        user.click(user.left.bookmark_button)
+        action = menu.actions()[place]
+        menu.close()
+        action.trigger()
+
+    choose(-1)
+    user.until(lambda: saved(user) == ["a"])
+    user.press("Backspace")
+    user.until(lambda: rows(user.left) == ["deep"])
+    choose(0)
+    user.until(lambda: rows(user.left) == ["f"])
+    choose(-1)
+    user.until(lambda: not user.window.directory.saved["a"].bookmarks)
+
+
+def test_a_broken_sites_file_is_reported(open_window, home, tmp_path):
+    write(home / "sites.toml", b"[sites.x\n")
+    user = open_window(tmp_path, tmp_path)
+    assert "line 1" in user.until(lambda: words(user.window.banner))
+
+
+@pytest.mark.parametrize("keeping", list(Keeping))
+def test_the_login_dialog_says_what_becomes_of_a_secret(open_window, tmp_path, keeping):
+    user, answers = open_window(tmp_path, tmp_path), []
+    dialog = secrets_dialog(user.window, GiveSecrets("a", (Prompt("Secret:"),), keeping=keeping))
+    dialog.ask(answers.append)
+    assert dialog.findChild(QCheckBox).isVisible() == (keeping is Keeping.KEYRING)
+    assert ("until HPC Ferry quits" in words(dialog)) == (keeping is Keeping.UNTIL_QUIT)
+    if keeping is Keeping.KEYRING:
+        user.click("Remember")
+    user.click("Log in")
+    assert answers == [Secrets(("",), remember=keeping is Keeping.KEYRING)]
+
+
+def test_a_login_that_nobody_answers_waits_behind_a_button(open_window, centers, b, home, monkeypatch):
+    a = centers.start("a", faults={"hold_reads_from": 2 * MIB}, sshd="PasswordAuthentication yes")
+    write(a.root / "big", noise(4 * MIB))
+    user = open_window(a.at(), b.at())
+    user.drag("big", user.left, user.right)
+    user.until(lambda: checkpointed(home))
+    a.authorized_keys.write_text("")
+    with monkeypatch.context() as patch:
+        patch.setattr("hpcferry.ssh.prompter.ANSWER_SECONDS", 0.3)
+        a.drop_connections()
+        a.set_faults()
+        user.until(lambda: "nobody answered" in words(user.window.banner))
+    user.click("Log in now", within=user.window.banner)
+    user.dialog()
+    user.enter(PASSWORD)
+    user.job(1, JobState.DONE)
+    assert user.window.banner.isHidden()
