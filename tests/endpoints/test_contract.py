@@ -10,14 +10,21 @@ import pytest
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NameTaken, NotFound
 from hpcferry.core.segments import segments_of
+from hpcferry.core.sites import Transport
 from hpcferry.endpoints.draft import Draft, write_small
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
+from hpcferry.ssh.prompter import LoginServices
+from hpcferry.state.site_book import SiteBook
+from tests.rig.servers import Dropbear, Proftpd
 from tests.rig.trees import LONG_AGO, MIB, names, noise, write
 
 SERVERS = {
     "local": None,
     "openssh": {},
+    "openssh, through ssh": {},
+    "dropbear": {"kind": Dropbear},
+    "proftpd": {"kind": Proftpd},
     "sftp only, one channel": {"sshd": "ForceCommand internal-sftp\nMaxSessions 1"},
     "no extensions": {"faults": {"no_extensions": True, "links_as_in_the_draft": True}},
 }
@@ -39,11 +46,12 @@ class Blocking:
 
 
 @pytest.fixture(params=SERVERS)
-def endpoint(request, centers):
+def endpoint(request, centers, home):
     site = None if SERVERS[request.param] is None else centers.start("a", **SERVERS[request.param]).name
+    transport = Transport.OPENSSH if "through ssh" in request.param else Transport.BUILTIN
     with asyncio.Runner() as runner:
-        sites = Blocking(runner.run, Sites(None, lambda event: None))
-        with contextlib.closing(sites):
+        sites = Blocking(runner.run, Sites(LoginServices(None, None, lambda event: None), SiteBook(home), transport))
+        with contextlib.closing(sites.inner.local), contextlib.closing(sites):
             connected = Blocking(runner.run, runner.run(sites.inner.for_job(site, centers.ssh_config, None))[0])
             connected.capacity()
             yield connected
@@ -132,9 +140,11 @@ def test_a_rename_never_overwrites(endpoint, folder):
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"free": b"1", "taken": b"2"}
 
 
-def test_a_link_keeps_its_target_byte_for_byte(endpoint, folder):
+def test_a_link_keeps_its_target_byte_for_byte(endpoint, folder, request):
     endpoint.make_link(folder / "link", b"../caf\xe9//x")
-    assert os.readlink(bytes(folder / "link")) == endpoint.read_link(folder / "link") == b"../caf\xe9//x"
+    assert os.readlink(bytes(folder / "link")) == b"../caf\xe9//x"
+    tidied = "proftpd" in request.node.name  # it does not tell the spelling
+    assert endpoint.read_link(folder / "link") == (b"../caf\xe9/x" if tidied else b"../caf\xe9//x")
     assert names(folder) == ["link"]
 
 
@@ -167,7 +177,7 @@ def test_checksums_in_place_are_right_or_declined(endpoint, folder, request):
         content, segments = noise(size), segments_of(size)
         right = [hashlib.sha256(content[segment.start : segment.end]).digest() for segment in segments]
         found = endpoint.digests_in_place(write(folder / "f", content), segments, size)
-        assert found == (None if "sftp only" in request.node.name else right)
+        assert found == (None if "sftp only" in request.node.name or "proftpd" in request.node.name else right)
 
 
 def test_free_space_is_told_or_unknown(endpoint, folder, request):

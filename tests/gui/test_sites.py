@@ -13,7 +13,7 @@ from tests.rig.trees import MIB, noise, write
 from tests.rig.user import rows, words
 
 
-def add_site(user, **fields):
+def add_site(user, /, **fields):
     user.window.commands[Command.NEW_SITE].trigger()
     manager = user.dialog()
     for key, text in fields.items():

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -171,7 +172,7 @@ class Center:
 
     @property
     def logins(self):
-        return self.log.count("Accepted ")
+        return len(re.findall(r"Accepted \S+ for ", self.log))
 
     def set_faults(self, **faults):
         (self._private / "faults.new").write_text(json.dumps(faults))

@@ -33,8 +33,9 @@ class User:
         self.until(lambda: QApplication.activeWindow() is window)
 
     def until(self, condition):
-        self._qtbot.waitUntil(lambda: bool(condition()), timeout=45_000)
-        return condition()
+        results = []
+        self._qtbot.waitUntil(lambda: results.append(condition()) or bool(results[-1]), timeout=45_000)
+        return results[-1]
 
     def quit(self):
         if shiboken6.isValid(self.window):
@@ -42,12 +43,17 @@ class User:
             shiboken6.delete(self.window)
 
     def _open_dialogs(self):
-        return [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+        shown = [dialog for dialog in self.window.findChildren(QDialog) if dialog.isVisible()]
+        return sorted(shown, key=lambda dialog: dialog.isModal())
 
     def dialog(self):
-        dialog = self.until(self._open_dialogs)[-1]
-        self._activate(dialog)
-        return dialog
+        def in_front():
+            for dialog in self._open_dialogs()[-1:]:
+                dialog.activateWindow()
+                return QApplication.activeWindow() is dialog and dialog
+            return None
+
+        return self.until(in_front)
 
     def _focus(self):
         self._activate((self._open_dialogs() or [self.window])[-1])

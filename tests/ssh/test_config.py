@@ -16,6 +16,7 @@ Host=gate   # the way in
     User = guard
 Host node* !node9
     HostName %h.cluster.test
+    User alice
     ProxyJump gate,inner@second.test:2200
     IdentityFile "{top}/my keys/%r@%h"
     CertificateFile {top}/%n-cert.pub

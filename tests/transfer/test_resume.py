@@ -136,8 +136,8 @@ def test_a_broken_connection_is_made_again(ferry, a, b, side):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("hpcferry.ssh.builtin.connection.PROBE_AFTER_SECONDS", 1)
-    monkeypatch.setattr("hpcferry.ssh.builtin.connection.DEAD_AFTER_SECONDS", 4)
+    monkeypatch.setattr("hpcferry.ssh.connection.PROBE_AFTER_SECONDS", 1)
+    monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 4)
 
 
 @BOTH_TRANSPORTS
@@ -157,7 +157,7 @@ def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(fer
 @pytest.mark.parametrize("when", ["connecting", "copying"])
 @BOTH_TRANSPORTS
 def test_pause_and_quit_do_not_wait_for_a_silent_link(ferry, centers, a, when, monkeypatch):
-    monkeypatch.setattr("hpcferry.ssh.builtin.connection.DEAD_AFTER_SECONDS", 10_000)
+    monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 10_000)
     monkeypatch.setattr("hpcferry.ssh.builtin.handshake.CONNECT_SECONDS", 10_000)
     b = centers.start("b", link=(2, 1000))
     b.set_link(up=when == "copying")
@@ -171,7 +171,7 @@ def test_pause_and_quit_do_not_wait_for_a_silent_link(ferry, centers, a, when, m
 def test_reconnecting_backs_off_and_a_command_pauses_in_the_end(ferry, a, b, monkeypatch):
     rests = []
 
-    async def rest(job, seconds):
+    async def rest(job, seconds, site):
         rests.append(seconds)
         if len(rests) == 9:
             monkeypatch.setattr("hpcferry.transfer.job.GIVE_UP_SECONDS", -1)

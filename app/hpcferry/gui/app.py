@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,10 @@ def run_window(
     start: Sequence[Location] = (),
     demo: bool = False,
 ) -> None:
+    # An exception from a signal, raised inside one of Qt's calls back into Python, would crash the program.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
     app = QApplication(sys.argv[:1])
     app.setApplicationName("hpcferry")
     app.setWindowIcon(QIcon(str(resource("icons/hpcferry.svg"))))
@@ -32,10 +37,8 @@ def run_window(
     try:
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
         window.show()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: app.exit())
         ticker = QTimer(app)  # Python notices a signal only while it runs
-        ticker.timeout.connect(lambda: None)
+        ticker.timeout.connect(lambda: app.exit() if stop.is_set() else None)
         ticker.start(250)
         app.exec()
         layout = window.saved_layout()

@@ -14,7 +14,9 @@ Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
 
 
 class MessageBar(QWidget):
-    def __init__(self) -> None:
+    """If it is `narrow`, its buttons go below the text."""
+
+    def __init__(self, *, narrow: bool = False) -> None:
         super().__init__()
         self._color: look.Color = look.bad
         self._remedy: Remedy | None = None
@@ -29,9 +31,12 @@ class MessageBar(QWidget):
         dismiss = icon_button("close", "Dismiss", self.hide)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(10, 6, 6, 6)
-        layout.addLayout(
-            row(self._symbol, self.message, self._more, self.button, dismiss, grow=self.message, spacing=8)
-        )
+        beside = () if narrow else (self._more, self.button)
+        layout.addLayout(row(self._symbol, self.message, *beside, dismiss, grow=self.message, spacing=8))
+        if narrow:
+            below = row(self._more, self.button)
+            below.insertStretch(0)
+            layout.addLayout(below)
         layout.addWidget(self._detail)
         self.hide()
 

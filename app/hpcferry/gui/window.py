@@ -219,16 +219,15 @@ class Window(QMainWindow):
             if pane.navigator.here and pane.navigator.here.site:
                 self.directory.note_use(pane.navigator.here.site)
 
-    def _edit_sites(self, name: str | None) -> SiteDialog:
+    def _edit_sites(self, name: str | None, *, to_make_key: bool = False) -> None:
         if not self._site_dialog:
             self._site_dialog = SiteDialog(self, self.bridge, self.directory)
             self._site_dialog.connect_wanted.connect(lambda site: self.active.navigator.open_site(site))
-        self._site_dialog.open_on(name)
-        return self._site_dialog
+        self._site_dialog.open_on(name, to_make_key=to_make_key)
 
     def _test_site(self, name: str | None) -> None:
         def test(site: Site) -> None:
-            CheckDialog(self, self.bridge, site, lambda: self._edit_sites(site.name).form.key_wanted.emit()).show()
+            CheckDialog(self, self.bridge, site, lambda: self._edit_sites(name, to_make_key=True)).show()
 
         if name:
             self.bridge.when(self.bridge.engine.site(name), test)

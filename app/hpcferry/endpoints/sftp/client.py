@@ -48,6 +48,13 @@ class SftpClient:
     def ended(self) -> bool:
         return self._ended is not None
 
+    @property
+    def is_openssh(self) -> bool:
+        """Going by its extensions: other servers have none, or some of their own."""
+        return bool(self.extensions) and all(
+            name.endswith(b"@openssh.com") or name in (b"copy-data", b"home-directory") for name in self.extensions
+        )
+
     async def start(self) -> None:
         self._stream.start(self._received, self.close)
         self._stream.write(header(Type.INIT, 3, 0))

@@ -1,5 +1,6 @@
 """A site as an endpoint."""
 
+import asyncio
 import contextlib
 import posixpath
 import secrets
@@ -7,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry
-from hpcferry.core.errors import FileError, NameTaken, WriteFailed
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NameTaken, NotFound, WriteFailed
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.tasks import Shared, all_of, both
 from hpcferry.core.text import shown
@@ -32,6 +33,8 @@ class SftpEndpoint(Endpoint):
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
         self._session, self._browsing = session, browsing
         self._extensions = session.browsing.extensions
+        self._lstat_is_sound = session.browsing.is_openssh
+        self._listing_for_link = asyncio.Semaphore(8)
         self._turn = 0
         self.label = session.site
         self.replaces_atomically = _POSIX_RENAME in self._extensions
@@ -84,10 +87,36 @@ class SftpEndpoint(Endpoint):
         return real
 
     async def stat(self, path: bytes) -> Entry:
-        attributes = await self._ask(Type.LSTAT, path, string(path), Type.ATTRS, Packet.attributes)
+        attributes = await (self._lstat(path) if self._lstat_is_sound else self._careful_lstat(path))
         if not (entry := attributes.entry(paths.basename(path))):
             raise FileError(path, "The server does not tell its type and size.")
         return entry
+
+    async def _lstat(self, path: bytes) -> Attributes:
+        return await self._ask(Type.LSTAT, path, string(path), Type.ATTRS, Packet.attributes)
+
+    async def _careful_lstat(self, path: bytes) -> Attributes:
+        """ProFTPD's LSTAT follows a link, so a delete would empty the folder it points to. Its listings are right."""
+
+        async def is_link() -> bool:
+            with contextlib.suppress(FileError):
+                return bool(await self._ask(Type.READLINK, path, string(path), Type.NAME, _one_name))
+            return False
+
+        async def lstat() -> Attributes | FileError:
+            try:
+                return await self._lstat(path)
+            except FileError as error:
+                return error
+
+        linked, told = await both(is_link(), lstat())
+        if linked and (isinstance(told, FileError) or Kind.of(told.mode or 0) is not Kind.LINK):
+            folder, name = paths.split(path)
+            async with self._listing_for_link:  # or a folder of many links is in memory many times
+                told = (await self._read_folder(folder)).get(name) or NotFound(path)
+        if isinstance(told, FileError):
+            raise told
+        return told
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         found = await self._read_folder(path)

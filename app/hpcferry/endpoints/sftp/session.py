@@ -109,7 +109,8 @@ class Session:
         await all_of(add() for _ in range(count))
 
     async def _open_data_channels(self) -> Capacity:
-        limit, first = self._settings.max_channels, self.connection
+        # ProFTPD parses all channels of a login in one buffer, and mixes up writes that arrive interleaved.
+        limit, first = self._settings.max_channels if self.browsing.is_openssh else 1, self.connection
         await self._add_channels(first, min(_DATA_CHANNELS, limit - 1 - self._room_for_shell))
         for _ in range(0 if first.prompter.has_asked else self._settings.max_connections - 1):
             await asyncio.sleep(_SECONDS_BETWEEN_LOGINS)

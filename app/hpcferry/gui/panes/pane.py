@@ -38,7 +38,7 @@ class Pane(QWidget):
         self._unreached: Location | None = None  # restored at the start, but its site did not answer
         self.setAccessibleName(name)
         self.navigator = Navigator(bridge)
-        self.chooser, self.path_bar, self.messages = SiteChooser(), PathBar(), MessageBar()
+        self.chooser, self.path_bar, self.messages = SiteChooser(), PathBar(), MessageBar(narrow=True)
         self.table = DragTable()
         self.table.setAccessibleName(f"Files in the {name.lower()}")
         self.connect_page, self.waiting_page = ConnectPage(), WaitingPage(self.navigator.stop)

@@ -12,7 +12,7 @@ from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, row, text_button
 
-_WIDTH = 640
+_TEXT_WIDTH = 480
 _LOOKS = {
     Verdict.OK: ("check-circle-outline", look.good),
     Verdict.LIMITED: ("alert-outline", look.caution),
@@ -36,6 +36,7 @@ class CheckDialog(QDialog):
         top = Qt.AlignmentFlag.AlignTop
         for number, (step, (symbol, text)) in enumerate(self._rows.items()):
             text.setAlignment(top)
+            text.setFixedWidth(_TEXT_WIDTH)
             grid.addWidget(symbol, number, 0, top)
             grid.addWidget(Line(step.title), number, 1, top)
             grid.addWidget(text, number, 2)
@@ -48,6 +49,7 @@ class CheckDialog(QDialog):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(20, 20, 20, 16)
         layout.setSpacing(16)
+        layout.setSizeConstraint(QVBoxLayout.SizeConstraint.SetFixedSize)
         layout.addWidget(self.heading)
         layout.addLayout(grid)
         layout.addStretch()
@@ -77,7 +79,7 @@ class CheckDialog(QDialog):
             text.setText(f"{finding.text}\n{finding.advice}".strip())
         self._report = "".join(f"{one.step.title}: {one.verdict.value}. {one.text}\n" for one in findings)
         failed = next((one.step for one in findings if one.verdict is Verdict.FAILED), None)
-        self._finish(f"{self._site.name} fails at: {failed.value}" if failed else f"{self._site.name} works")
+        self._finish(f"{self._site.name}: the {failed.value} step failed" if failed else f"{self._site.name} works")
         self._key_button.setVisible(failed is Step.LOGIN)
 
     def _failed(self, error: FerryError) -> None:
@@ -90,4 +92,6 @@ class CheckDialog(QDialog):
         self._key_button.hide()
         self._again_button.setEnabled(not running)
         self._copy_button.setEnabled(not running)
-        self.resize(_WIDTH, self.heightForWidth(_WIDTH))
+        for _, text in self._rows.values():  # a grid does not ask wrapped text for its height again
+            text.setMinimumHeight(0)
+            text.setMinimumHeight(max(0, text.heightForWidth(_TEXT_WIDTH)))

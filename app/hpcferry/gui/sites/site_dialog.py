@@ -73,13 +73,26 @@ class SiteDialog(QDialog):
         self.save_button.setDefault(True)
         self.resize(820, 460)
 
-    def open_on(self, name: str | None) -> None:
+    def open_on(self, name: str | None, *, to_make_key: bool = False) -> None:
         """With None, on a new site."""
+
+        def begin() -> None:
+            self._turn_to(name)
+            if to_make_key:
+                self._with_site(self._make_key)
+
         if self.isHidden():
-            (self._show_site(name) if name else self._begin_new())
+            self.form.load(Site(""))  # what was discarded on closing
         self.show()
         self.raise_()
         self.activateWindow()
+        self._leave(begin)
+
+    def _turn_to(self, name: str | None) -> None:
+        if name:
+            self._show_site(name)
+        else:
+            self._begin_new()
 
     # The list
 
@@ -187,7 +200,7 @@ class SiteDialog(QDialog):
 
         def removed() -> None:
             directory.typed = [one for one in directory.typed if one != name]
-            (self._show_site(directory.names[0]) if directory.names else self._begin_new())
+            self._turn_to(next(iter(directory.names), None))
             directory.changed.emit()
 
         def remove(_: object) -> None:

@@ -27,7 +27,7 @@ _TEXTS = {
     "name": ("&Name", "such as my-center"),
     "host": ("&Host", "the transfer host, or a host of your SSH config"),
     "user": ("&User", "as in your SSH config"),
-    "port": ("&Port", "22"),
+    "port": ("&Port", "22, or as in your SSH config"),
     "key": ("&Key", "your usual keys"),
     "jump": ("&Jump hosts", "none, or as in your SSH config"),
     "shell_host": ("S&hell host", "the transfer host"),
@@ -145,9 +145,11 @@ class SiteForm(QTabWidget):
 
 
 def _page() -> tuple[QWidget, QFormLayout]:
-    page = QWidget()
-    form = QFormLayout(page)
-    form.setContentsMargins(14, 16, 14, 10)
+    page, form = QWidget(), QFormLayout()
+    column = QVBoxLayout(page)
+    column.setContentsMargins(14, 16, 14, 10)
+    column.addLayout(form)
+    column.addStretch(1)
     form.setHorizontalSpacing(14)
     form.setVerticalSpacing(8)
     form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
