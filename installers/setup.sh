@@ -30,6 +30,14 @@ install_packages() {
     fi
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    # The tests start servers of their own, on loopback. Those that Debian has just started face the network.
+    [ -d /run/systemd/system ] || return 0
+    for package in "${missing[@]}"; do
+        case $package in
+        openssh-server) "${as_root[@]}" systemctl disable --now ssh.service ssh.socket || true ;;
+        proftpd-core | krb5-kdc | krb5-admin-server) "${as_root[@]}" systemctl disable --now "${package%-core}" || true ;;
+        esac
+    done
 }
 
 find_uv() {

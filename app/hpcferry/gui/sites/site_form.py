@@ -16,7 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from hpcferry.core.sites import MOST_CHANNELS, MOST_CONNECTIONS, Site, Transport, site_from
-from hpcferry.gui.widgets import Hint, row, text_button
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Hint, Line, row, text_button
 
 _TRANSPORTS = {
     Transport.AUTO: "Automatic",
@@ -161,4 +162,4 @@ def _add_row(form: QFormLayout, label: str, field: QWidget, hint: str = "") -> N
         field.setFixedWidth(80)
     form.addRow(label, field)
     if hint:
-        form.addRow("", Hint(hint))
+        form.addRow("", Line(hint, look.muted))
