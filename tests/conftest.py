@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from hpcferry.core.jobs import Route
 from hpcferry.core.sites import Transport
 from tests.rig.center import Centers
 from tests.rig.ferry import Command, Ferry
@@ -50,18 +51,24 @@ def transport():
 
 
 @pytest.fixture
+def route():
+    """Likewise. With HOP, every job goes through a cache of 3 MiB, though both sides answer."""
+    return Route.AUTO
+
+
+@pytest.fixture
 def stack():
     with contextlib.ExitStack() as opened:
         yield opened
 
 
 @pytest.fixture
-def new_ferry(centers, home, transport):
+def new_ferry(centers, home, transport, route):
     """Starts another program on the same journal."""
     with contextlib.ExitStack() as stack:
 
         def start(**options):
-            ferry = Ferry(centers.ssh_config, home, **{"transport": transport} | options)
+            ferry = Ferry(centers.ssh_config, home, **{"transport": transport, "route": route} | options)
             stack.callback(ferry.engine.close)
             return ferry
 

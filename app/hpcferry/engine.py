@@ -12,16 +12,18 @@ from typing import Any, TypeVar
 
 from hpcferry.core import paths
 from hpcferry.core.checks import Finding
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import BadInput, FileError, as_ferry_error
+from hpcferry.core.entries import Entry
+from hpcferry.core.errors import BadInput, FerryError, as_ferry_error
 from hpcferry.core.events import Asked, Emit, Event, JobChanged, Listing, SiteChanged, SiteState, Withdrawn
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Answer, Question
+from hpcferry.core.settings import Settings, Vpn
 from hpcferry.core.sites import NewKey, Site, Transport
 from hpcferry.core.tasks import in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.browser import Browser
 from hpcferry.endpoints.check import check_site
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
@@ -29,11 +31,15 @@ from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
 from hpcferry.ssh.prompter import LoginServices, secret_names
+from hpcferry.state import cache_folder
+from hpcferry.state.cache import Cache
 from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
+from hpcferry.state.settings_file import SettingsFile
 from hpcferry.state.site_book import SiteBook
 from hpcferry.state.vault import Vault
+from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.run import Services
 from hpcferry.transfer.scheduler import Scheduler
 
@@ -65,7 +71,11 @@ class Engine:
         self._book, self._vault = SiteBook(home), Vault()
         self._sites = Sites(LoginServices(self._questions, self._vault, self._emit), self._book, transport)
         services = Services(self._sites, self._questions, self._emit, patient)
-        self._scheduler = Scheduler(services, self._journal, self._ssh_config)
+        self._home, self._settings = home, SettingsFile(home)
+        self._cache = Cache(home, self._journal.database, self._settings, self._vault)
+        self._visits = Visits(services, self._cache, self._settings)
+        self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._visits)
+        self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
         self._thread.start()
@@ -131,21 +141,43 @@ class Engine:
 
         return self._blocking(forget)
 
+    # The cache and VPNs
+
+    def settings(self) -> Future[Settings]:
+        return self._blocking(self._settings.load)
+
+    def set_cache(self, folder: str, limit: str) -> Future[None]:
+        def save() -> None:
+            cache_folder.prepare(self._home, Settings(folder))
+            self._settings.set_cache(folder, limit)
+
+        return self._blocking(save)
+
+    def cache_use(self) -> Future[tuple[Path, int, int]]:
+        """Its folder, the bytes in it, and its limit."""
+        return self._blocking(lambda: cache_folder.describe(self._home, self._settings.load()))
+
+    def save_vpn(self, vpn: Vpn) -> Future[None]:
+        return self._blocking(lambda: self._settings.save_vpn(vpn))
+
+    def remove_vpn(self, name: str) -> Future[None]:
+        return self._blocking(lambda: self._settings.remove_vpn(name))
+
+    def switch_vpn(self) -> Future[None]:
+        """Run the commands for the switch that was last asked for."""
+        return self._command(self._visits.switch_on_request)
+
     # Browsing
 
     async def _endpoint(self, location: Location) -> Endpoint:
         return await self._sites.for_browsing(location.site, self._ssh_config)
 
     def list_folder(self, location: Location) -> Future[Listing]:
-        async def work() -> Listing:
-            endpoint = await self._endpoint(location)
-            path = await endpoint.resolve(location.path)
-            if (await endpoint.stat(path)).kind is not Kind.FOLDER:
-                raise FileError(location.path, "This is not a folder.")
-            free_space = await endpoint.free_space(path)
-            return Listing(Location(location.site, path), await endpoint.list_folder(path), free_space)
+        return self._command(lambda: self._browser.list_now(location))
 
-        return self._command(work)
+    def list_or_recall(self, location: Location, *, try_site: bool = True) -> Future[Listing]:
+        """If the site is out of reach, or without `try_site`, gives what was seen there last."""
+        return self._command(lambda: self._browser.list_or_recall(location, try_site=try_site))
 
     def look_up(self, location: Location) -> Future[Entry]:
         """The entry itself, even if it is a link."""
@@ -225,6 +257,7 @@ class Engine:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+        self._cache.close()
         self._journal.close()
         if layout is not None:
             with contextlib.suppress(OSError):  # a full disk must not keep the program from quitting
@@ -232,6 +265,9 @@ class Engine:
 
     async def _shut_down(self) -> None:
         await self._scheduler.stop_all(JobState.INTERRUPTED)
+        await self._scheduler.finish_tidying(5)
+        with contextlib.suppress(FerryError):
+            await self._journal.database.finish()
         self._sites.close()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:

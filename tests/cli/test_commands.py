@@ -16,7 +16,7 @@ def test_copy_reports_progress_and_counts_for_this_run(command, a, b):
     write(a.root / "run/f", noise(1000)), write(a.root / "run/g", noise(500))
     first, second = (command("copy", "--json", a.at("run"), b.at("y")) for _ in range(2))
     progress = {"bytes_done": 1500, "bytes_total": 1500, "files_done": 2, "files_total": 2}
-    assert first.events[-2] == {"event": "progress", **progress}
+    assert first.events[-2] == {"event": "progress", "job": 1, **progress}
     finished = {"event": "finished", "job": 1, "files_copied": 2, "files_skipped": 0, "files_failed": 0}
     assert first.events[-1].items() >= (finished | {"bytes_sent": 1500}).items()
     assert second.events[-1].items() >= {"job": 2, "files_copied": 0, "files_skipped": 2, "bytes_sent": 0}.items()

@@ -78,7 +78,7 @@ class Center:
         if faults is not None:
             self.set_faults(**faults)
             server = next(filter(os.path.exists, SFTP_SERVERS))
-            sshd += f"\nSubsystem sftp {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
+            sshd += f"\nSubsystem sftp exec {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
         elif "Subsystem" not in sshd:
             sshd += "\nSubsystem sftp internal-sftp"
         environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})

@@ -1,6 +1,7 @@
 """Driving HPC Ferry: through the engine in this process, or as a command."""
 
 import json
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -9,14 +10,16 @@ from contextlib import closing
 import pytest
 
 from hpcferry.core.events import Asked, RunEnded
-from hpcferry.core.jobs import Action, Request
+from hpcferry.core.jobs import Action, Request, Route
 from hpcferry.core.locations import Location
-from hpcferry.core.questions import Secrets
+from hpcferry.core.questions import ConfirmHop, Secrets
 from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 from tests.rig.center import eventually
+from tests.rig.trees import MIB
 
 NOBODY_THERE = object()
+BOTH_ROUTES = pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda one: one.value)
 BOTH_TRANSPORTS = pytest.mark.parametrize(
     "transport", [Transport.BUILTIN, Transport.OPENSSH], ids=lambda one: one.value
 )
@@ -39,12 +42,18 @@ def checkpointed(home):
 class Ferry:
     """Questions get the `answers` in order, and are declined when those run out. Text is a secret."""
 
-    def __init__(self, ssh_config, home, **options):
+    def __init__(self, ssh_config, home, route=Route.AUTO, **options):
+        self._route = {"route": route, "cache_limit": 3 * MIB} if route is Route.HOP else {}
+        self.plans = []
         self.events, self.answers, self.home = [], [], home
         self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, **options)
         self._ends_seen = 0
 
     def _happened(self, event):
+        if isinstance(event, Asked) and isinstance(event.question, ConfirmHop):
+            self.plans.append(event.question.plan)
+            self.engine.answer(event.number, True)
+            return
         self.events.append(event)
         if isinstance(event, Asked):
             answer = self.answers.pop(0) if self.answers else None
@@ -62,12 +71,12 @@ class Ferry:
         return self.engine.list_folder(Location.parse(str(place))).result(60)
 
     def start(self, *places, action=Action.COPY, **options):
-        return self.engine.submit(request(action, *places, **options)).result()
+        return self.engine.submit(request(action, *places, **self._route | options)).result()
 
     def end(self):
         """The next run to end."""
         self._ends_seen += 1
-        return eventually(lambda: self.seen(RunEnded)[self._ends_seen - 1 :], 150)[0]
+        return eventually(lambda: self.seen(RunEnded)[self._ends_seen - 1 :], 90)[0]
 
     def copy(self, *places, **options):
         self.start(*places, **options)
@@ -96,6 +105,7 @@ class Command:
     def start(self, *arguments, **options):
         pipe = subprocess.PIPE
         options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
         return subprocess.Popen([*self.start_of_line, *map(str, arguments)], **options)
 
     def finish(self, process):

@@ -106,3 +106,17 @@ def test_no_ssh_outlives_a_killed_program(command, centers, b):
     command.finish(process)
     a.set_faults()
     eventually(lambda: all("Disconnected from user" in center.log for center in (a, b)))
+
+
+def test_a_second_factor_that_also_says_password_is_no_rejection(ferry, centers):
+    a = centers.start("a", sshd="PubkeyAuthentication no", pam=["password", "password"])
+    ferry.answers = [PASSWORD, PASSWORD]
+    ferry.list(a.at())
+    assert [(one.problem, one.keeping.name) for one in ferry.questions] == [("", "UNTIL_QUIT"), ("", "NEVER")]
+
+
+def test_a_key_file_in_a_cipher_that_only_openssh_has(ferry, centers, a):
+    line = ["ssh-keygen", "-q", "-p", "-N", "open sesame", "-Z", "chacha20-poly1305@openssh.com", "-f", centers.key]
+    subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+    ferry.answers = ["open sesame"]
+    assert "chosen for the cipher of a key file" in login_text(ferry, "a")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from hpcferry.core.errors import LoginFailed, Unanswered
-from hpcferry.core.events import NeedLogin, SiteChanged, SiteState, Withdrawn
+from hpcferry.core.events import NeedLogin, NeedNetwork, SiteChanged, SiteState, Withdrawn
 from hpcferry.core.jobs import JobState
 from hpcferry.core.questions import Keeping, Secrets
 from tests.rig.center import PASSWORD, eventually, keygen
@@ -181,7 +181,7 @@ def test_a_site_that_is_down_does_not_make_the_other_ask_again_and_again(new_fer
     eventually(lambda: checkpointed(ferry.home))
     monkeypatch.setattr("hpcferry.transfer.job.LONGEST_RETRY_SECONDS", 0.05)
     drop(ferry, b), a.stop()
-    eventually(lambda: ferry.events.count(SiteChanged("a", SiteState.CONNECTING)) > 5)
+    eventually(lambda: len(ferry.seen(NeedNetwork)) > 5)
     assert (len(ferry.questions), b.logins) == (2, 2)
 
 
@@ -273,3 +273,33 @@ def test_a_server_that_hangs_up_when_asked_for_a_shell_is_not_asked_for_ever(fer
     write(a.root / "f")
     assert ferry.copy(a.at("f"), b.at()).status.outcome == "1 file copied and verified"
     assert b.logins <= 3
+
+
+def test_a_password_never_goes_to_a_namesake_behind_another_gateway(ferry, centers):
+    a = centers.start("a", sshd=BY_PASSWORD)
+    centers.start("north"), centers.start("south")
+    centers.configure(
+        f"Host one two\nHostName 127.0.0.1\nPort {a.port}\nHost one\nProxyJump north\nHost two\nProxyJump south"
+    )
+    ferry.answers = [PASSWORD]
+    ferry.list("one:")
+    with pytest.raises(LoginFailed, match="none was given"):
+        ferry.list("two:")
+
+
+def test_a_rejected_password_is_not_kept_because_a_key_worked_after_it(ferry, centers):
+    a = centers.start("a", sshd="PasswordAuthentication yes", ssh="PreferredAuthentications password,publickey")
+    ferry.answers = ["wrong"] * 3
+    ferry.list(a.at())
+    drop(ferry, a)
+    with pytest.raises(LoginFailed, match="none was given"):
+        ferry.list(a.at())
+    assert a.log.count("Failed password") == 3
+
+
+def test_of_many_configured_keys_the_one_in_the_agent_goes_first(ferry, centers, a, agent, tmp_path):
+    for number in range(7):
+        keygen(tmp_path / f"k{number}")
+    agent(centers.key)
+    centers.configure("".join(f"IdentityFile {tmp_path}/k{number}\n" for number in range(7)))
+    assert ferry.list(a.at()).entries == []

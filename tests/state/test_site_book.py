@@ -67,6 +67,18 @@ def test_an_edit_changes_nothing_else(book, edit, old, new):
     assert book.path.read_text() == WRITTEN.replace(old, new)
 
 
+def test_a_setting_for_an_empty_site_does_not_land_in_the_next(book):
+    book.path.write_text('[sites.a]\n[sites.b]\nhost = "h"\n')
+    book.save(Site("a", key="/k"), "a")
+    assert book.all() == [Site("a", key="/k"), Site("b", host="h")]
+
+
+def test_removing_the_last_bookmark_keeps_the_comments_among_them(book):
+    book.path.write_text('[sites.a]\nbookmarks = [\n  # "/old",\n  "/x",\n]\n')
+    book.bookmark("a", "/x", False)
+    assert (book.find("a").bookmarks, '# "/old"' in book.path.read_text()) == ((), True)
+
+
 def test_removing_a_site_keeps_the_next_ones_comment(book):
     book.remove("old")
     assert book.all() == [NEW] and "# The new one\n[sites.new]" in book.path.read_text()

@@ -6,7 +6,10 @@ from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.jobs import JobState
 from hpcferry.core.questions import Resolution, UpdateEarlierCopy
 from tests.rig.center import eventually
+from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, drafts, names, write
+
+pytestmark = BOTH_ROUTES
 
 
 @pytest.fixture(autouse=True)
@@ -75,12 +78,12 @@ def test_declining_the_update_changes_nothing(ferry, a, b):
 
 
 @pytest.mark.parametrize("name", ["newer.txt", "appears.txt"])
-def test_a_file_that_changes_or_appears_during_the_copy_is_not_overwritten(ferry, centers, b, name):
-    slow = centers.start("slow", faults={"hold": ["read"]})
-    write(slow.root / name, b"A" * 9)
-    ferry.start(slow.at(name), b.at("run"), on_conflict=OnConflict.OVERWRITE)
-    eventually(lambda: "read" in dict(slow.requests))
-    write(b.root / "run" / name, b"edited")
+def test_a_file_that_changes_or_appears_during_the_copy_is_not_overwritten(ferry, centers, a, name):
+    slow = centers.start("slow", faults={"hold": ["write"]})
+    write(a.root / name, b"A" * 9), write(slow.root / "run/newer.txt")
+    ferry.start(a.at(name), slow.at("run"), on_conflict=OnConflict.OVERWRITE)
+    eventually(lambda: "write" in dict(slow.requests))
+    write(slow.root / "run" / name, b"edited")
     slow.set_faults()
     assert ferry.end().files_failed == 1
-    assert (contents(b)[name], drafts(b.root)) == ("edited", [])
+    assert (contents(slow)[name], drafts(slow.root)) == ("edited", [])

@@ -5,9 +5,10 @@ import os
 import pytest
 
 from hpcferry.core.events import JobChanged, WouldCopy
-from hpcferry.core.jobs import JobState, Verify
+from hpcferry.core.jobs import JobState, Route, Verify
+from hpcferry.core.sites import Transport
 from tests.rig.center import eventually
-from tests.rig.ferry import BOTH_TRANSPORTS
+from tests.rig.ferry import BOTH_ROUTES, BOTH_TRANSPORTS
 from tests.rig.trees import MIB, drafts, names, noise, snapshot, write
 
 
@@ -23,6 +24,7 @@ def make_run(folder):
 
 
 @pytest.mark.parametrize("way", ["site to site", "upload", "download", "within a site", "within this computer"])
+@BOTH_ROUTES
 def test_a_tree_arrives_whole_and_a_second_run_sends_nothing(ferry, a, b, way):
     files = make_run(a.root / "run")
     source, target = {
@@ -54,7 +56,11 @@ def test_a_tree_arrives_whole_and_a_second_run_sends_nothing(ferry, a, b, way):
         pytest.param({"sshd": "Ciphers aes256-gcm@openssh.com"}, id="AES-256"),
     ],
 )
-@BOTH_TRANSPORTS
+@pytest.mark.parametrize(
+    ("transport", "route"),
+    [(Transport.BUILTIN, Route.STREAM), (Transport.OPENSSH, Route.STREAM), (Transport.BUILTIN, Route.HOP)],
+    ids=["builtin", "openssh", "hop"],
+)
 def test_a_limited_server_still_copies_and_moves_on_one_login(ferry, centers, server):
     a, b = centers.start("a", **server), centers.start("b", **server)
     make_run(a.root / "run")
@@ -67,12 +73,14 @@ def test_a_limited_server_still_copies_and_moves_on_one_login(ferry, centers, se
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/.", "/sub/.."])
+@BOTH_ROUTES
 def test_a_folder_arrives_under_its_name_however_its_path_ends(ferry, a, b, ending):
     write(a.root / "run/sub/f")
     ferry.copy(a.at("run") + ending, b.at() + "/")
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
+@BOTH_ROUTES
 def test_relative_paths_start_in_the_home_folder(ferry, a, b):
     write(a.home / "f")
     ferry.copy("a:f", "b:~/in")
@@ -80,6 +88,7 @@ def test_relative_paths_start_in_the_home_folder(ferry, a, b):
     assert snapshot(b.home / "in/f") == snapshot(b.home / "f") == snapshot(a.home / "f")
 
 
+@BOTH_ROUTES
 def test_one_bad_file_stops_nothing_and_can_be_retried(ferry, a, b):
     write(a.root / "run/good")
     write(a.root / "run/secret", mode=0)
@@ -110,12 +119,14 @@ def test_a_folder_that_may_not_be_written_to_is_refused(ferry, a, b):
     assert "may not write" in str(ended.error)
 
 
+@BOTH_ROUTES
 def test_two_sources_of_one_name_are_refused(ferry, a, b):
     write(a.root / "x/f"), write(a.root / "y/f")
     assert "same name" in str(ferry.copy(a.at("x/f"), a.at("y/f"), b.at()).error)
     assert names(b.root) == []
 
 
+@BOTH_ROUTES
 def test_excluded_files_are_left_out_and_a_move_leaves_them(ferry, a, b):
     for name in ("keep.dat", "x.tmp", "sub/y.tmp", "cache/z", "sub/cache"):
         write(a.root / "run" / name)

@@ -10,8 +10,10 @@ from hpcferry.core.events import Notice
 from hpcferry.core.jobs import JobState
 from hpcferry.core.paths import windows_name_problem
 from tests.rig.center import OTHER_GROUP
-from tests.rig.ferry import BOTH_TRANSPORTS
+from tests.rig.ferry import BOTH_ROUTES, BOTH_TRANSPORTS
 from tests.rig.trees import LONG_AGO, MIB, names, noise, snapshot, write
+
+pytestmark = BOTH_ROUTES
 
 LATIN = b"caf\xe9.dat"
 TWINS = ["é", unicodedata.normalize("NFD", "é"), "Run.log", "run.log", "a:b", "NUL"]

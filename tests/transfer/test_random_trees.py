@@ -7,7 +7,10 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from hpcferry.core.jobs import JobState
+from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import MIB, noise, snapshot, write
+
+pytestmark = BOTH_ROUTES
 
 NAMES = (st.binary(min_size=1, max_size=12) | st.text(min_size=1, max_size=8).map(str.encode)).filter(
     lambda name: b"/" not in name and b"\0" not in name and name not in (b".", b"..")

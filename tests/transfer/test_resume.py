@@ -158,7 +158,6 @@ def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(fer
 @BOTH_TRANSPORTS
 def test_pause_and_quit_do_not_wait_for_a_silent_link(ferry, centers, a, when, monkeypatch):
     monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 10_000)
-    monkeypatch.setattr("hpcferry.ssh.builtin.handshake.CONNECT_SECONDS", 10_000)
     b = centers.start("b", link=(2, 1000))
     b.set_link(up=when == "copying")
     job = ferry.start(a.at("run"), b.at())

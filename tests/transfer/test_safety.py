@@ -10,7 +10,10 @@ from hpcferry.core.errors import OutOfSpace
 from hpcferry.core.events import NeedRoom, Notice
 from hpcferry.core.jobs import Action, JobState, Verify
 from tests.rig.center import eventually
+from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
+
+pytestmark = BOTH_ROUTES
 
 SFTP_ONLY = "MaxSessions 1"
 
@@ -54,10 +57,10 @@ def test_an_old_file_that_was_moved_aside_comes_back_if_the_new_one_cannot_take_
 
 
 @pytest.mark.parametrize("then", ["resume", "cancel"])
-def test_a_crash_between_the_two_renames_is_put_in_order(command, centers, a, then):
+def test_a_crash_between_the_two_renames_is_put_in_order(command, centers, a, then, route):
     b = centers.start("b", faults={"no_extensions": True, "hold_final_rename": True})
     write(a.root / "f", b"newer"), write(b.root / "f", b"old")
-    process = command.start("copy", "--on-conflict", "overwrite", a.at("f"), b.at())
+    process = command.start("copy", "--route", route.value, "--on-conflict", "overwrite", a.at("f"), b.at())
     eventually(lambda: not (b.root / "f").exists())
     process.send_signal(signal.SIGSTOP)
     b.drop_connections()

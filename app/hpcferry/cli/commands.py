@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -12,16 +13,17 @@ import click
 
 from hpcferry.cli import exit_status, json_report, text_report
 from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.hop_commands import cache, vpns
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.site_commands import check, sites
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FerryError, Refused, as_ferry_error
-from hpcferry.core.jobs import Action, JobState, Request, Verify
+from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
 from hpcferry.core.locations import Location
+from hpcferry.core.settings import parse_cache_limit
 from hpcferry.core.sites import Transport
-from hpcferry.core.sizes import parse_size
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,8 +53,8 @@ def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -
         context.obj.open_window(ssh_config, context.obj.transport)
 
 
-_hpcferry.add_command(sites)
-_hpcferry.add_command(check)
+for _command in (sites, check, vpns, cache):
+    _hpcferry.add_command(_command)
 
 
 @_hpcferry.command()
@@ -93,7 +95,7 @@ def _transfer_command(action: Action, summary: str) -> None:
         "--route",
         type=click.Choice(["auto", "stream", "hop", "direct"]),
         default="auto",
-        help="How the bytes travel. This version has the stream route only.",
+        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other.",
     )
     @click.option(
         "--verify",
@@ -102,7 +104,7 @@ def _transfer_command(action: Action, summary: str) -> None:
         show_default=True,
         help="How copies are checked. A move always uses checksums.",
     )
-    @click.option("--cache-limit", metavar="SIZE", help="The most to keep on this computer. Streaming keeps nothing.")
+    @click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer.")
     @click.option(
         "--on-conflict",
         type=click.Choice(["ask", "skip", "overwrite", "newer", "rename"]),
@@ -117,7 +119,7 @@ def _transfer_command(action: Action, summary: str) -> None:
     def command(program: Program, /, **given: Any) -> Exit:
         requests = _requests(action, **given)
         with program.driver(as_json=given["as_json"]) as driver:
-            return max(driver.follow(driver.engine.submit(request)) for request in requests)
+            return driver.follow([functools.partial(driver.engine.submit, request) for request in requests])
 
 
 def _requests(
@@ -134,16 +136,26 @@ def _requests(
     as_json: bool,
 ) -> list[Request]:
     """One for each site among the sources."""
-    if cache_limit is not None:
-        parse_size(cache_limit)
-    if route in ("hop", "direct"):
-        raise Refused(f"This version has no {route} route.", "Use --route stream.")
+    limit = None if cache_limit is None else parse_cache_limit(cache_limit)
+    if route == "direct":
+        raise Refused("This version has no direct route.", "Leave out --route.")
     by_site: dict[str | None, list[bytes]] = {}
     for source in map(Location.parse, sources):
         by_site.setdefault(source.site, []).append(source.path)
     destination = Location.parse(folder)
     return [
-        Request(action, site, tuple(paths), destination, Verify(verify), OnConflict(on_conflict), exclude, dry_run)
+        Request(
+            action,
+            site,
+            tuple(paths),
+            destination,
+            Verify(verify),
+            OnConflict(on_conflict),
+            exclude,
+            dry_run,
+            route=Route(route),
+            cache_limit=limit,
+        )
         for site, paths in by_site.items()
     ]
 
@@ -183,7 +195,7 @@ def resume(program: Program, job: int | None, as_json: bool) -> Exit:
         if not chosen:
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
-        return max((driver.follow(driver.engine.resume(one)) for one in chosen), default=Exit.OK)
+        return driver.follow([functools.partial(driver.engine.resume, one) for one in chosen])
 
 
 @_hpcferry.command()
@@ -196,7 +208,8 @@ def cancel(program: Program, job: int) -> None:
     """
     with program.driver() as driver:
         driver.wait(driver.engine.cancel(job))
-    say(f"Job {job} is cancelled.")
+        later = next(status.message for status in driver.wait(driver.engine.jobs()) if status.id == job)
+    say(f"Job {job} is cancelled. {later}".strip())
 
 
 def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: Callable[[], None]) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ class Driver:
     def __init__(self, ssh_config: Path | None, transport: Transport, *, as_json: bool, remember: bool) -> None:
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._report = JsonReport() if as_json else TextReport()
-        self._ended: RunEnded | None = None
+        self._ended: list[RunEnded] = []
         self._remember = remember
         self.engine = Engine(self._events.put, ssh_config=ssh_config, transport=transport)
 
@@ -36,38 +37,53 @@ class Driver:
             self._next_event()
         return future.result()
 
-    def follow(self, started: Future[Any]) -> Exit:
-        """Report on a job until it stops."""
-        self._ended = None
+    def follow(self, starts: Sequence[Callable[[], Future[Any]]]) -> Exit:
+        """Start jobs and report on them until all have stopped. They run together, so that hops share their visits."""
+        statuses, running = [Exit.OK], 0
         try:
-            self.wait(started)
-            while not self._ended:
-                self._next_event()
+            for start in starts:
+                self.wait(start())
+                running += 1
+                while self._ended or (running and start is starts[-1]):
+                    running -= self._next_end(statuses)
         except KeyboardInterrupt:
             self.engine.pause_all().result()
             while not self._events.empty():
                 if isinstance(event := self._events.get(), RunEnded):
                     self._report.show(event)
             raise
-        ended: RunEnded = self._ended
-        if isinstance(ended.error, Unanswered) and prompts.has_terminal() and not ended.status.request.dry_run:
-            return self.follow(self.engine.resume(ended.status.id))  # the prompt held us until now, so someone is back
-        return exit_status.for_run(ended)
+        return max(statuses)
+
+    def _next_end(self, statuses: list[Exit]) -> bool:
+        """Whether a job has stopped for good."""
+        if not self._ended:
+            self._next_event()
+            return False
+        ended = self._ended.pop(0)
+        if _user_is_back(ended):
+            self.wait(self.engine.resume(ended.status.id))
+            return False
+        statuses.append(exit_status.for_run(ended))
+        return True
 
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):
             event = self._events.get(timeout=0.5)  # on Windows, Ctrl+C does not end an endless wait
             if isinstance(event, Asked):
-                self._report.pause()
+                self._report.before_question(event.question)
                 self.engine.answer(event.number, prompts.answer(event.question, remember=self._remember))
                 return
             if isinstance(event, RunEnded):
-                self._ended = event
-                if isinstance(event.error, Unanswered) and prompts.has_terminal():
-                    prompts.say(event.error.message)
-                    return
+                self._ended.append(event)
                 if event.error:
                     self._report.pause()
                     print_error(event.error)
+                if _user_is_back(event):
+                    return
             if event:
                 self._report.show(event)
+
+
+def _user_is_back(ended: RunEnded) -> bool:
+    """A login timed out, and its prompt held us until someone typed."""
+    return isinstance(ended.error, Unanswered) and prompts.has_terminal() and not ended.status.request.dry_run

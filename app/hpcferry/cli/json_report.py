@@ -5,9 +5,10 @@ import json
 from typing import Any
 
 from hpcferry.core.entries import Entry
-from hpcferry.core.events import Event, FileFailed, JobChanged, NeedNetwork, Notice, RunEnded, WouldCopy
+from hpcferry.core.events import Event, FileFailed, JobChanged, NeedNetwork, NeedRoom, Notice, RunEnded, WouldCopy
 from hpcferry.core.jobs import JobStatus
 from hpcferry.core.locations import Location
+from hpcferry.core.questions import ConfirmHop, Question
 
 
 def emit(event: str, **fields: Any) -> None:
@@ -42,24 +43,30 @@ def emit_job(status: JobStatus) -> None:
 
 class JsonReport:
     def __init__(self) -> None:
-        self._last: dict[str, int] = {}
+        self._last: dict[int, dict[str, int]] = {}
 
     def pause(self) -> None:
         """Nothing is in the way of a question."""
+
+    def before_question(self, question: Question[Any]) -> None:
+        if isinstance(question, ConfirmHop):
+            emit("hop_plan", job=question.job, **vars(question.plan))
 
     def show(self, event: Event) -> None:
         match event:
             case JobChanged(status):
                 keys = ("bytes_done", "bytes_total", "files_done", "files_total")
                 counts = {key: getattr(status.progress, key) for key in keys}
-                if counts != self._last:
-                    self._last = counts
-                    emit("progress", **counts)
-            case NeedNetwork(_, site):
-                emit("need_network", site=site)
+                if hop := status.hop:
+                    counts |= {"load": hop.load, "loads": hop.loads, "bytes_cached": hop.cached}
+                if counts != self._last.get(status.id):
+                    self._last[status.id] = counts
+                    emit("progress", job=None if status.request.dry_run else status.id, **counts)
+            case NeedNetwork(job, site, message, vpn, hop):
+                emit("need_network", site=site, job=job, **({"vpn": vpn, "message": message} if hop else {}))
             case FileFailed(_, failure):
                 emit("file_failed", **path_fields("path", failure.path), reason=failure.reason)
-            case Notice(_, message):
+            case Notice(_, message) | NeedRoom(_, message):
                 emit("warning", message=message)
             case WouldCopy(source, target, size, replaces):
                 fields = path_fields("path", source) | path_fields("target", target)

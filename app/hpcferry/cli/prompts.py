@@ -10,6 +10,7 @@ from hpcferry.core.conflicts import OnConflict, can_replace
 from hpcferry.core.entries import Entry
 from hpcferry.core.questions import (
     Confirm,
+    ConfirmHop,
     GiveSecrets,
     Keeping,
     Prompt,
@@ -18,6 +19,7 @@ from hpcferry.core.questions import (
     Resolution,
     ResolveConflict,
     Secrets,
+    SwitchAway,
     TrustHostKey,
 )
 from hpcferry.core.text import shown, size_text, time_text
@@ -42,6 +44,11 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, RenewCertificate):
             say(f"{question.reason} Running: {question.command}")
             return True
+        if isinstance(question, ConfirmHop):
+            return not has_terminal() or _line("Start? [Y/n] ").lower() in ("", "y", "yes")
+        if isinstance(question, SwitchAway):
+            say(f"Switching networks for {question.site} may interrupt {', '.join(question.running)}.")
+            return has_terminal() and _line("Switch now? [y/N] ").lower() in ("y", "yes")
         if isinstance(question, Confirm):
             say(question.text)
             return question.only_tells or (has_terminal() and _line("(yes/no) ").lower() in ("y", "yes"))

@@ -52,6 +52,8 @@ def list_sites(program: Program, as_json: bool) -> None:
 @click.argument("host", required=False, default="")
 @click.option("--user", default="", metavar="USER", help="The account, if HOST does not name it.")
 @click.option("--port", default="", metavar="PORT", help="The port, if HOST does not name it.")
+@click.option("--vpn", default="", metavar="NAME", help="The VPN that HOST needs.")
+@click.option("--shell-vpn", default="", metavar="NAME", help="The VPN of the shell host, if it is another.")
 @click.option("--shell-host", default="", metavar="HOST", help="Where to compute checksums if HOST has no shell.")
 @click.option("--jump", default="", metavar="HOSTS", help="Jump hosts in order, with commas between them.")
 @click.option("--key", default="", metavar="FILE", help="A private key to try first.")

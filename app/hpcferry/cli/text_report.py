@@ -2,13 +2,24 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpcferry.cli.prompts import say
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, FileFailed, JobChanged, Notice, RunEnded, SiteChanged, SiteState, WouldCopy
+from hpcferry.core.events import (
+    Event,
+    FileFailed,
+    JobChanged,
+    NeedNetwork,
+    Notice,
+    RunEnded,
+    SiteChanged,
+    SiteState,
+    WouldCopy,
+)
 from hpcferry.core.jobs import JobState, JobStatus, outcome_text
+from hpcferry.core.questions import ConfirmHop, Question
 from hpcferry.core.text import mode_text, shown, size_text, time_text
 
 if TYPE_CHECKING:
@@ -41,7 +52,7 @@ def print_job(status: JobStatus) -> None:
 class TextReport:
     def __init__(self) -> None:
         self._live: Live | None = None
-        self._waiting_for = ""
+        self._active: dict[int, JobStatus] = {}
         self._logging_in: set[str] = set()  # a renew command may use the terminal meanwhile
 
     def pause(self) -> None:
@@ -50,6 +61,13 @@ class TextReport:
             self._live.stop()
             self._live = None
 
+    def before_question(self, question: Question[Any]) -> None:
+        self.pause()
+        if isinstance(question, ConfirmHop):
+            say(f"{question.request.title} travels in loads through this computer.")
+            for name, text in question.plan.rows:
+                say(f"  {name:<13} {text}")
+
     def _say(self, text: str) -> None:
         self.pause()
         say(text)
@@ -57,11 +75,14 @@ class TextReport:
     def show(self, event: Event) -> None:
         match event:
             case JobChanged(status) if status.state.active:
-                if status.message and status.message != self._waiting_for:
+                before, self._active[status.id] = self._active.get(status.id), status
+                asks_for_switch = status.hop and status.hop.asks_for_switch  # that is said once, for all jobs
+                if status.message and not asks_for_switch and not (before and before.message == status.message):
                     self._say(status.message)
-                self._waiting_for = status.message
                 if sys.stderr.isatty() and not status.request.dry_run and not self._logging_in:
-                    self._draw(status)
+                    self._draw()
+            case NeedNetwork(message=message) if message:
+                self._say("\a" * sys.stderr.isatty() + message)
             case SiteChanged(site, state):
                 (self._logging_in.add if state is SiteState.CONNECTING else self._logging_in.discard)(site)
             case FileFailed(_, failure):
@@ -70,11 +91,12 @@ class TextReport:
                 self._say(f"Warning: {message}")
             case WouldCopy(source, target, size, replaces):
                 print(f"{'replace' if replaces else 'new':<8}{shown(source)} -> {shown(target)} ({size_text(size)})")
-            case RunEnded():
+            case RunEnded(status):
+                self._active.pop(status.id, None)
                 self.pause()
                 _print_result(event)
 
-    def _draw(self, status: JobStatus) -> None:
+    def _draw(self) -> None:
         # rich is slow to import, and a script never needs it.
         from rich.console import Console, Group
         from rich.live import Live
@@ -82,18 +104,20 @@ class TextReport:
         from rich.table import Table
         from rich.text import Text
 
-        line = Table.grid(padding=(0, 1), expand=True)
-        line.add_column(max_width=30, no_wrap=True)
-        line.add_column(ratio=1)
-        line.add_column(justify="right", width=4)
-        fraction = status.progress.fraction
-        bar = ProgressBar(total=1, completed=fraction, complete_style="cyan", finished_style="cyan")
-        line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
-        picture = Group(line, Text(status.activity, "dim", no_wrap=True))
+        parts: list[Table | Text] = []
+        for status in self._active.values():
+            line = Table.grid(padding=(0, 1), expand=True)
+            line.add_column(max_width=30, no_wrap=True)
+            line.add_column(ratio=1)
+            line.add_column(justify="right", width=4)
+            fraction = status.progress.fraction
+            bar = ProgressBar(total=1, completed=fraction, complete_style="cyan", finished_style="cyan")
+            line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
+            parts += line, Text(status.message or status.activity, "dim", no_wrap=True)
         if not self._live:
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
-        self._live.update(picture, refresh=True)
+        self._live.update(Group(*parts), refresh=True)
 
 
 def _print_result(ended: RunEnded) -> None:

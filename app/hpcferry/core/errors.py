@@ -72,6 +72,14 @@ class OutOfSpace(MustPause):
         self.folder = folder
 
 
+class CacheAway(MustPause):
+    def __init__(self, folder: str) -> None:
+        super().__init__(
+            f"The cache in {shown(folder)} is out of reach.",
+            "Plug its disk in, or choose the cache's folder again; the transfer then goes on by itself.",
+        )
+
+
 class ConnectError(FerryError):
     """There is no working login to a site."""
 
@@ -89,8 +97,21 @@ class LinkLost(Unreachable):
         super().__init__(site, f"The connection to {site} was lost.", "Check the network or VPN.", detail)
 
 
+class WrongNetwork(Unreachable):
+    """The same private address on another network is another machine."""
+
+    def __init__(self, site: str, vpn: str, detail: str) -> None:
+        message = f"{site} answers with another host key: wrong network, or a changed key. Nothing was sent."
+        advice = f"Connect to the {vpn} VPN. If you are on it, ask the center whether its key has changed."
+        super().__init__(site, message, advice, detail, step=Step.HOST_KEY)
+
+
 class LoginFailed(ConnectError):
     """The site answered, but the login did not succeed. Only the user may try again."""
+
+
+class KeyChanged(LoginFailed):
+    """The host key is not the one on record."""
 
 
 class Unanswered(LoginFailed):

@@ -1,5 +1,6 @@
 """What the engine tells its front end."""
 
+import dataclasses
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import FerryError, LoginFailed
+from hpcferry.core.hop import HopStatus
 from hpcferry.core.jobs import Failure, JobStatus
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Question
@@ -59,8 +61,18 @@ class WouldCopy:
 
 @dataclass(frozen=True)
 class NeedNetwork:
+    """A hop also tells why, which VPN, and where its data is."""
+
     job: int
     site: str
+    message: str = ""
+    vpn: str = ""
+    hop: HopStatus | None = None
+    stops: tuple[str, str] = ("", "")  # the source and the destination
+    can_switch: bool = False  # there is a command for it
+
+    def with_switch(self, can_switch: bool, problem: str) -> "NeedNetwork":
+        return dataclasses.replace(self, can_switch=can_switch, message=f"{problem} {self.message}".strip())
 
 
 @dataclass(frozen=True)
@@ -119,3 +131,6 @@ class Listing:
     location: Location  # absolute
     entries: list[Entry]
     free_space: int | None
+    offline: bool = False  # the site is out of reach, and this is from memory
+    seen: float | None = None  # when, if it is from memory and was ever seen
+    problem: FerryError | None = None  # why it is out of reach, unless that is just its VPN

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.hop import HopStatus, Phase, Side
 from hpcferry.core.locations import THIS_COMPUTER, Location
 from hpcferry.core.text import counted, duration_text, shown, size_text
 
@@ -12,6 +13,12 @@ from hpcferry.core.text import counted, duration_text, shown, size_text
 class Action(enum.Enum):
     COPY = "copy"
     MOVE = "move"
+
+
+class Route(enum.Enum):
+    AUTO = "auto"
+    STREAM = "stream"
+    HOP = "hop"
 
 
 class Verify(enum.Enum):
@@ -53,6 +60,8 @@ class Request:
     excludes: tuple[str, ...] = ()
     dry_run: bool = False
     offer_update: bool = False  # ask once up front if a folder is already there
+    route: Route = Route.AUTO
+    cache_limit: int | None = None
 
     @property
     def checksums(self) -> bool:
@@ -101,6 +110,7 @@ class JobStatus:
     rate: float = 0.0  # bytes a second
     seconds_left: float | None = None
     elsewhere: bool = False  # another window or command is running it
+    hop: HopStatus | None = None
 
     @property
     def amounts(self) -> str:
@@ -116,6 +126,21 @@ class JobStatus:
         if self.scanning and not self.progress.files_total:
             return "Getting ready…"
         parts = [self.amounts]
+        if hop := self.hop:
+            if self.scanning and hop.phase in (Phase.NEW, Phase.FETCH):
+                return f"Looking at what there is… {counted(self.progress.files_total, 'file')}"
+            doing = "fetching" if hop.working_at is Side.SOURCE else "delivering"
+            parts.insert(
+                0, "Deleting the originals" if hop.phase is Phase.CLEAR else f"{doing.capitalize()} {hop.load_text}"
+            )
+            parts[1] = f"{size_text(self.progress.bytes_done)} of {size_text(self.progress.bytes_total)} arrived"
+            parts += [f"{size_text(self.rate)}/s"] * bool(self.rate)
+            if hop.needed_in is not None:
+                last = (
+                    hop.working_at is Side.DESTINATION and hop.load == hop.loads and self.request.action is Action.COPY
+                )
+                parts.append(f"{'done' if last else 'next switch'} in {duration_text(hop.needed_in)}")
+            return " · ".join(parts)
         if self.verifying:
             parts.append("verifying" if self.request.checksums else "finishing")
         elif self.rate:

@@ -6,6 +6,8 @@ from typing import Generic, Protocol, TypeVar
 
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Entry
+from hpcferry.core.hop import Plan
+from hpcferry.core.jobs import Request
 from hpcferry.core.locations import Location
 
 Answer = TypeVar("Answer")
@@ -87,6 +89,20 @@ class ResolveConflict(Question[Resolution]):
 class UpdateEarlierCopy(Question[OnConflict]):
     folders: tuple[bytes, ...]
     destination: Location
+
+
+@dataclass(frozen=True)
+class ConfirmHop(Question[bool]):
+    job: int
+    request: Request
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class SwitchAway(Question[bool]):
+    site: str
+    vpn: str
+    running: tuple[str, ...]  # the titles of jobs that may lose their network
 
 
 class Asker(Protocol):

@@ -1,8 +1,10 @@
 """How a file is cut into segments, the unit of checkpoints and checksums."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-BLOCK = 1 << 20  # the unit of reading and writing; segments are whole blocks
+BLOCK = 1 << 20  # the unit of reading and writing
+GRAIN = 16 << 10  # segments are whole blocks, except where a load ends; there they are whole grains
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +24,36 @@ def segments_of(size: int) -> list[Segment]:
     """About 64 segments of 1 to 64 MiB each. An empty file has one empty segment."""
     step = BLOCK * min(64, max(1, size // (64 * BLOCK)))
     return [Segment(start, min(step, size - start)) for start in range(0, max(size, 1), step)]
+
+
+def without(segments: Iterable[Segment], taken: Iterable[Segment]) -> list[Segment]:
+    """What is left of `segments`, in order, when the bytes of `taken` are cut out."""
+    cuts, left, first = sorted(taken, key=lambda one: one.start), [], 0
+    for segment in segments:
+        at = segment.start
+        while first < len(cuts) and cuts[first].end <= at:
+            first += 1
+        for place in range(first, len(cuts)):
+            if cuts[place].start >= segment.end:
+                break
+            if cuts[place].start > at:
+                left.append(Segment(at, cuts[place].start - at))
+            at = max(at, cuts[place].end)
+        if at < segment.end or not (segment.size or cuts):
+            left.append(Segment(at, segment.end - at))
+    return left
+
+
+def blocks_within(segments: Iterable[Segment], most: int) -> list[Segment]:
+    """The first `most` bytes of `segments`, cut at the borders of blocks."""
+    blocks = []
+    for segment in segments:
+        at = segment.start
+        while at < segment.end and most:
+            blocks.append(Segment(at, size := min(BLOCK - at % BLOCK, segment.end - at, most)))
+            at, most = at + size, most - size
+    return blocks
+
+
+def total(segments: Iterable[Segment]) -> int:
+    return sum(segment.size for segment in segments)

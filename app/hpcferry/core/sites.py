@@ -29,7 +29,9 @@ class Site:
     host: str = ""
     user: str = ""
     port: int = 0
+    vpn: str = field(default="", compare=False)
     shell_host: str = ""
+    shell_vpn: str = ""
     jump: str = ""
     key: str = ""
     transport: Transport = Transport.AUTO
@@ -87,7 +89,9 @@ def site_from(name: str, typed: Mapping[str, object]) -> Site:
         host=host(text("host")),
         user=_user(text("user")),
         port=_number("port", text("port"), 65535) or 0,
+        vpn=shown(text("vpn")),
         shell_host=host(text("shell_host")),
+        shell_vpn=shown(text("shell_vpn")),
         jump=",".join(host(one) for one in text("jump").split(",") if one.strip()),
         key=text("key").strip("\"'"),
         transport=_transport(text("transport").lower()),

@@ -2,8 +2,9 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
@@ -41,6 +42,25 @@ async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
 async def both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
     one, other = await all_of([first, second])
     return cast(T, one), cast(U, other)
+
+
+async def each(
+    items: AsyncIterator[T], step: Callable[[T], Awaitable[None]], at_once: int, until: Callable[[], bool] = bool
+) -> None:
+    """Run `step` on each item, several at a time, and take no more once `until` holds."""
+    taking = asyncio.Lock()
+
+    async def work() -> None:
+        while not until():
+            async with taking:
+                try:
+                    item = await anext(items)
+                except StopAsyncIteration:
+                    return
+            await step(item)
+
+    async with contextlib.aclosing(cast(AsyncGenerator[T, None], items)):
+        await all_of(work() for _ in range(at_once))
 
 
 async def first_of(work: Iterable[Awaitable[Any]]) -> None:

@@ -37,12 +37,10 @@ class Capacity:
         self.slots = asyncio.Semaphore(files)
 
 
-class Endpoint(abc.ABC):
-    """Failures raise `FileError`, or `LinkLost`."""
+class Source(abc.ABC):
+    """What a copy reads from. Failures raise `FileError`, or `LinkLost`."""
 
     label: str
-    replaces_atomically: bool
-    has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
 
     async def find(self, path: bytes) -> Entry | None:
         try:
@@ -50,17 +48,9 @@ class Endpoint(abc.ABC):
         except NotFound:
             return None
 
-    def name_problem(self, name: bytes) -> str | None:
-        """Why a file here cannot have this name, where that is known beforehand."""
-        return None
-
     @abc.abstractmethod
     async def capacity(self) -> Capacity:
         """Call it before moving data: it also waits until the endpoint can do so at full speed."""
-
-    @abc.abstractmethod
-    async def resolve(self, path: bytes) -> bytes:
-        """The absolute path, free of links, of something that exists. Takes `~` and relative paths."""
 
     @abc.abstractmethod
     async def stat(self, path: bytes) -> Entry: ...
@@ -69,10 +59,34 @@ class Endpoint(abc.ABC):
     async def list_folder(self, path: bytes) -> list[Entry]: ...
 
     @abc.abstractmethod
-    async def free_space(self, path: bytes) -> int | None: ...
+    async def read_link(self, path: bytes) -> bytes: ...
 
     @abc.abstractmethod
-    async def read_link(self, path: bytes) -> bytes: ...
+    async def open_reader(self, path: bytes, size: int) -> Reader:
+        """`size` is how much will be read, as a hint."""
+
+    @abc.abstractmethod
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        """SHA-256 of segments of a file of `size` bytes, without carrying them. None where that cannot be done.
+
+        At a site this is the shell's view, which may show other files than SFTP does.
+        """
+
+
+class Endpoint(Source):
+    replaces_atomically: bool
+    has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
+
+    def name_problem(self, name: bytes) -> str | None:
+        """Why a file here cannot have this name, where that is known beforehand."""
+        return None
+
+    @abc.abstractmethod
+    async def resolve(self, path: bytes) -> bytes:
+        """The absolute path, free of links, of something that exists. Takes `~` and relative paths."""
+
+    @abc.abstractmethod
+    async def free_space(self, path: bytes) -> int | None: ...
 
     @abc.abstractmethod
     async def make_link(self, path: bytes, target: bytes) -> None: ...
@@ -103,23 +117,12 @@ class Endpoint(abc.ABC):
     async def set_link_time(self, path: bytes, mtime: int) -> None: ...
 
     @abc.abstractmethod
-    async def open_reader(self, path: bytes, size: int) -> Reader:
-        """`size` is how much will be read, as a hint."""
-
-    @abc.abstractmethod
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
         """A created file must not exist yet, and only its owner can read it."""
 
     @abc.abstractmethod
     async def flush(self, path: bytes) -> bool:
         """Force a file and its name onto the disk. False if there is no way to."""
-
-    @abc.abstractmethod
-    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
-        """SHA-256 of segments of a file of `size` bytes, without carrying them. None where that cannot be done.
-
-        At a site this is the shell's view, which may show other files than SFTP does.
-        """
 
     @abc.abstractmethod
     async def settle(self) -> None:

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from hpcferry.core.checks import Step
-from hpcferry.core.errors import BadInput, LoginFailed, MustPause
+from hpcferry.core.errors import BadInput, KeyChanged, LinkLost, LoginFailed, MustPause, WrongNetwork
 from hpcferry.core.events import SiteChanged, SiteState
 from hpcferry.core.sites import Site, Transport
 from hpcferry.core.tasks import Shared, in_thread
@@ -30,6 +30,8 @@ class Sites:
         self._sessions: dict[_Key, Session] = {}
         self._logins: dict[_Key, Shared[Session]] = {}
         self._last_refusal: dict[_Key, LoginFailed] = {}
+        self._told: dict[str, SiteState] = {}
+        self._vpns: dict[str, str] = {}
         self._drops_over_shell: collections.Counter[_Key] = collections.Counter()
 
     async def named(self, name: str) -> Site:
@@ -38,34 +40,63 @@ class Sites:
         except BadInput as error:
             raise LoginFailed(name, error.message, error.advice, step=Step.NAME) from error
 
-    async def for_browsing(self, name: str | None, config: Path | None) -> Endpoint:
-        return SftpEndpoint(await self.session(await self.named(name), config), browsing=True) if name else self.local
+    async def for_browsing(self, name: str | None, config: Path | None, patience: float | None = None) -> Endpoint:
+        if not name:
+            return self.local
+        return SftpEndpoint(await self.session(await self.named(name), config, patience=patience), browsing=True)
 
     async def for_job(
-        self, name: str | None, config: Path | None, address: str | None, *, unattended: bool = False
+        self,
+        name: str | None,
+        config: Path | None,
+        address: str | None,
+        *,
+        unattended: bool = False,
+        patience: float | None = None,
     ) -> tuple[Endpoint, str | None]:
         """The endpoint and its `user@host:port`. A job that has recorded an address connects to no other."""
         if not name:
             return self.local, None
-        session = await self.session(await self.named(name), config, address, unattended=unattended)
+        session = await self.session(await self.named(name), config, address, unattended=unattended, patience=patience)
         _check_address(name, address, session.address)
         session.widen()
         return SftpEndpoint(session), session.address
 
     async def session(
-        self, site: Site, config: Path | None, address: str | None = None, *, unattended: bool = False
+        self,
+        site: Site,
+        config: Path | None,
+        address: str | None = None,
+        *,
+        unattended: bool = False,
+        patience: float | None = None,
     ) -> Session:
-        """After a failed login, only one that the user asked for is tried."""
+        """After a failed login, only one that the user asked for is tried.
+
+        With `patience` it is a probe: the site, even if it is connected, has only so many seconds to answer.
+        """
         if self._transport is not Transport.AUTO:
             site = dataclasses.replace(site, transport=self._transport)
         key = site, config
+        self._vpns[site.name] = site.vpn
+        if (
+            patience
+            and (there := self._sessions.get(key))
+            and not await there.answers_within(patience)
+            and not there.closed
+        ):
+            raise LinkLost(site.name)
         if key not in self._sessions and key not in self._logins:
             if unattended and key in self._last_refusal:
                 raise self._last_refusal[key].with_traceback(None)
             host = await in_thread(lambda: resolve(site, config))
-            _check_address(site.name, address, host.address)
+            _check_address(site.name, address, host.identity)
             if key not in self._sessions and key not in self._logins:
-                self._logins[key] = Shared(self._log_in(key, host))
+                self._logins[key] = Shared(
+                    self._log_in(
+                        key, host.with_patience(patience) if patience else host, quiet=unattended and bool(patience)
+                    )
+                )
         if session := self._sessions.get(key):
             return session
         login = self._logins[key]
@@ -76,13 +107,16 @@ class Sites:
                 del self._logins[key]
                 login.task.cancel()  # if everyone gave up, take its question off the screen
 
-    async def _log_in(self, key: _Key, host: HostConfig) -> Session:
+    async def _log_in(self, key: _Key, host: HostConfig, *, quiet: bool) -> Session:
         site = key[0]
         self._last_refusal.pop(key, None)
-        self._services.emit(SiteChanged(site.name, SiteState.CONNECTING))
+        if not quiet:
+            self._tell(site.name, SiteState.CONNECTING)
         try:
             session = self._sessions[key] = await Session.open(site, host, self._services)
         except LoginFailed as error:
+            if isinstance(error, KeyChanged) and site.vpn:
+                raise WrongNetwork(site.name, site.vpn, str(error)) from error
             self._last_refusal[key] = error
             raise
         finally:
@@ -97,9 +131,26 @@ class Sites:
         session.may_ask_for_shell = self._drops_over_shell[key] < 2  # one can be chance
         return session
 
+    def is_connected(self, name: str | None) -> bool:
+        return not name or any(site.name == name for site, _ in self._sessions)
+
+    def asked_for_code(self, name: str) -> bool:
+        return any(one.connection.prompter.asked_for_code for one in self._sessions.values() if one.site == name)
+
     def _announce(self, name: str) -> None:
-        connected = any(site.name == name for site, _ in self._sessions)
-        self._services.emit(SiteChanged(name, SiteState.CONNECTED if connected else SiteState.DISCONNECTED))
+        self._tell(name, SiteState.CONNECTED if self.is_connected(name) else SiteState.DISCONNECTED)
+
+    def _tell(self, name: str, state: SiteState) -> None:
+        if self._told.get(name, SiteState.DISCONNECTED) is not state:
+            self._told[name] = state
+            self._services.emit(SiteChanged(name, state))
+
+    def network_changed(self, left: set[str]) -> None:
+        """These VPNs have been disconnected."""
+        gone = {vpn.casefold() for vpn in left}
+        for session in list(self._sessions.values()):
+            if self._vpns[session.site].casefold() in gone:
+                session.close()
 
     def close(self) -> None:
         for session in list(self._sessions.values()):

@@ -1,20 +1,15 @@
 """The user's certificates: naming one that has expired, and running the site's command to renew it."""
 
-import asyncio
-import contextlib
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 from hpcferry.core.errors import LoginFailed
+from hpcferry.core.programs import run_users_command
 from hpcferry.core.questions import RenewCertificate
 from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown, shown_lines, time_text
+from hpcferry.core.text import shown, time_text
 from hpcferry.ssh.agent_client import running_agents
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.key_format import Certificate, certificate_in, public_blob
-from hpcferry.ssh.programs import NO_WINDOW
 from hpcferry.ssh.prompter import Prompter
 
 _RENEW_SECONDS = 600  # it may lead through a browser
@@ -51,32 +46,6 @@ async def renew_if_needed(host: HostConfig, command: str, prompter: Prompter) ->
         return
     reason = " ".join(_expiries(named)) or f"There is no certificate for {host.site} yet."
     if await prompter.ask(RenewCertificate(host.site, reason, shown(command))):
-        problem = await _run(command)
+        problem = await run_users_command(command, _RENEW_SECONDS)
         if problem:
             raise LoginFailed(host.site, f"{reason} The renew command {problem}", "Try that command in a terminal.")
-
-
-async def _run(command: str) -> str | None:
-    """On a terminal, the command may ask its own questions there."""
-    terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    with tempfile.TemporaryFile() as output:
-        target = sys.stderr if terminal else output
-        process = await in_thread(
-            lambda: subprocess.Popen(
-                command,
-                shell=True,  # it is the user's own line
-                stdin=None if terminal else subprocess.DEVNULL,
-                stdout=target,
-                stderr=target,
-                creationflags=0 if terminal else NO_WINDOW,
-            )
-        )
-        try:
-            status = await asyncio.wait_for(in_thread(process.wait), _RENEW_SECONDS)
-        except TimeoutError:
-            return f"did not end within {_RENEW_SECONDS // 60} minutes."
-        finally:
-            with contextlib.suppress(OSError):
-                process.kill()
-        output.seek(max(0, output.seek(0, 2) - 500))
-        return f"failed with status {status}. {shown_lines(output.read())}".strip() if status else None

@@ -1,5 +1,6 @@
 """How to reach one site, according to the user's SSH config."""
 
+import dataclasses
 import getpass
 import os
 import re
@@ -11,11 +12,11 @@ from pathlib import Path
 from hpcferry.core.checks import Step
 from hpcferry.core.errors import BadInput, LoginFailed
 from hpcferry.core.locations import SiteName
+from hpcferry.core.programs import run_briefly
 from hpcferry.core.sites import Site
 from hpcferry.core.text import shown, shown_lines
 from hpcferry.ssh import config_file
 from hpcferry.ssh.config_file import Options, expand_home, token_expander
-from hpcferry.ssh.programs import run_briefly
 
 _DEFAULT_KEYS = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"]
 _METHOD_SWITCHES = {
@@ -36,6 +37,7 @@ _BEYOND_BUILTIN = (
 )
 _UNSET = ("", "none", "no", "false", "any")
 _MAX_JUMPS = 8
+CONNECT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,26 @@ class HostConfig:
     kerberos: bool
     ciphers: tuple[str, ...]
     beyond_builtin: tuple[str, ...]  # options in use that only OpenSSH knows
+    patience: float = CONNECT_SECONDS  # for the first sign of life
 
     @property
     def address(self) -> str:
         return str(SiteName(self.hostname, self.user, self.port))
 
     @property
+    def identity(self) -> str:
+        """Private names repeat from center to center, and the SSH config then tells the machines apart by an alias."""
+        return f"{self.address} ({shown(self.key_alias)})" if self.key_alias else self.address
+
+    @property
     def known_as(self) -> str:
         return self.key_alias or (self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}")
+
+    def with_patience(self, seconds: float) -> "HostConfig":
+        """It applies to the first hop, and not behind a ProxyCommand, which may have to log in somewhere first."""
+        if self.jump:
+            return dataclasses.replace(self, jump=self.jump.with_patience(seconds))
+        return self if self.proxy_command else dataclasses.replace(self, patience=seconds)
 
     @property
     def hops(self) -> list["HostConfig"]:

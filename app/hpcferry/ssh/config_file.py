@@ -13,8 +13,8 @@ from pathlib import Path
 
 from hpcferry.core.errors import BadInput
 from hpcferry.core.locations import SiteName
+from hpcferry.core.programs import run_briefly
 from hpcferry.core.text import shown
-from hpcferry.ssh.programs import run_briefly
 
 Options = dict[str, list[str]]
 
@@ -42,7 +42,7 @@ def user_config(chosen: Path | None) -> Path:
 
 
 def expand_home(text: str) -> str:
-    return str(ssh_home()) + text[1:] if text == "~" or text.startswith("~/") else text
+    return str(ssh_home()) + text[1:] if text == "~" or text.startswith("~/") else os.path.expanduser(text)
 
 
 def token_expander(hostname: str, port: str, user: str, alias: str, key_alias: str | None) -> Callable[[str], str]:

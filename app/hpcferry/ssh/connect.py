@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hpcferry.core.programs import run_briefly
 from hpcferry.core.sites import Site, Transport
 from hpcferry.core.tasks import in_thread
 from hpcferry.ssh.builtin.connection import BuiltinConnection
@@ -14,10 +15,9 @@ from hpcferry.ssh.certificates import renew_if_needed
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.failures import NoCommonCipher
-from hpcferry.ssh.key_format import kind_of, public_half
+from hpcferry.ssh.key_format import needs_openssh
 from hpcferry.ssh.openssh.command import has_master
 from hpcferry.ssh.openssh.connection import OpenSshConnection
-from hpcferry.ssh.programs import run_briefly
 from hpcferry.ssh.prompter import LoginServices, Prompter
 
 
@@ -50,8 +50,8 @@ def why_openssh(host: HostConfig) -> str | None:
     for hop in host.hops:
         if has_master(hop):
             return "a running ControlMaster"
-        if any(kind_of(public_half(file) or b"").startswith("sk-") for file in hop.identity_files):
-            return "a security key"
+        if reason := next(filter(None, map(needs_openssh, hop.identity_files)), None):
+            return reason
         if hop.beyond_builtin:
             return hop.beyond_builtin[0]
         if re.search(r"\bssh(\.exe)?\"? ", hop.proxy_command or ""):

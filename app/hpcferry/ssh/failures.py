@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hpcferry.core.checks import Step
-from hpcferry.core.errors import LoginFailed, Unreachable
+from hpcferry.core.errors import KeyChanged, LoginFailed, Unreachable
 from hpcferry.core.text import shown, shown_lines
 from hpcferry.ssh.config import HostConfig
 
@@ -45,6 +45,13 @@ def no_ssh_there(host: HostConfig, complaint: str, detail: str) -> Unreachable:
     return Unreachable(host.site, message, f"Check the port, {_NETWORK}", shown_lines(detail), step=Step.PORT)
 
 
+def handshake_stalled(host: HostConfig, detail: str) -> Unreachable:
+    advice = "If you are on a VPN, its packets may be too large; an MTU of about 1350 often helps."
+    return Unreachable(
+        host.site, f"{host.site} greets, and then goes silent.", advice, shown_lines(detail), step=Step.PORT
+    )
+
+
 def beyond_the_jump(host: HostConfig, detail: str) -> Unreachable:
     advice = "Check that name and port, and that the center allows this jump."
     message = f"The jump host cannot reach {_where(host)}."
@@ -59,7 +66,7 @@ def key_revoked(host: HostConfig) -> LoginFailed:
 
 
 def key_changed(host: HostConfig, fingerprint: str, file: str, line: int) -> LoginFailed:
-    return LoginFailed(
+    return KeyChanged(
         host.site,
         f"The host key of {host.site} has changed, so nothing was sent. Someone may be listening in.",
         f"If the center confirms the new key {fingerprint}, delete line {line} of {shown(file)} and connect again.",

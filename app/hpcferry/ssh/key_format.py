@@ -1,6 +1,7 @@
 """Public keys and certificates as OpenSSH writes them. A blob is either, in its wire form."""
 
 import base64
+import contextlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +103,16 @@ def public_blob(file: Path) -> bytes | None:
         return fields.string()
     except (OSError, IndexError, ValueError):
         return None
+
+
+def needs_openssh(key_file: Path) -> str | None:
+    """What about this key the builtin transport cannot handle."""
+    if kind_of(public_half(key_file) or b"").startswith("sk-"):
+        return "a security key"
+    with contextlib.suppress(OSError, IndexError, ValueError), key_file.open("rb") as file:
+        if b"chacha20" in base64.b64decode(file.read(_MAX_FILE).split(b"-----")[2])[:60]:
+            return "the cipher of a key file"
+    return None
 
 
 def public_half(key_file: Path) -> bytes | None:

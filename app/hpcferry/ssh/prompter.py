@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+import hashlib
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -38,7 +40,11 @@ class _Given:
 
 
 def password_name(host: HostConfig) -> str:
-    return f"password for {host.address}"
+    """It holds the whole way there: one name behind two gateways is two machines."""
+    way = [hop.identity for hop in reversed(host.hops)]
+    if proxy := host.hops[0].proxy_command:
+        way.append(f"proxy {hashlib.sha256(os.fsencode(proxy)).hexdigest()[:12]}")
+    return f"password for {' via '.join(way)}"
 
 
 def passphrase_name(file: Path | str) -> str:
@@ -60,7 +66,7 @@ class Prompter:
         self._site, self._services, self._silent = site, services, silent
         self._given: dict[str, _Given] = {}
         self._seen: set[tuple[str, str]] = set()
-        self.has_asked = self.asked_again = False
+        self.has_asked = self.asked_again = self.asked_for_code = False
         self.waiting = False
 
     async def ask(self, question: Question[Answer]) -> Answer | None:
@@ -88,10 +94,10 @@ class Prompter:
         return replies[0] if replies else None
 
     async def replies(
-        self, host: HostConfig, prompts: Sequence[Prompt], instructions: str, *, from_host: bool = True
+        self, host: HostConfig, prompts: Sequence[Prompt], instructions: str, *, may_keep: bool = True
     ) -> list[str] | None:
-        """To a server's own prompts. A kept password goes only to one that surely comes `from_host`."""
-        first = next(filter(asks_for_password, prompts), None) if from_host else None
+        """To a server's own prompts. Without `may_keep`, as where it is unsure who asks, each is taken for a code."""
+        first = next(filter(asks_for_password, prompts), None) if may_keep else None
         return await self._fill(
             host, [(one, password_name(host) if one is first else None) for one in prompts], instructions
         )
@@ -101,7 +107,7 @@ class Prompter:
     ) -> list[str] | None:
         """Each prompt comes with the name under which its answer may be kept."""
         store = self._services.secrets
-        asking = f"{host.address} {caller}"
+        asking = f"{password_name(host)} {caller}"
         marks = {(asking, name or prompt.text) for prompt, name in wanted}
         again = self.asked_again = not self._seen.isdisjoint(marks)
         if again:  # the server has started over, and that is said once
@@ -117,6 +123,7 @@ class Prompter:
             elif name in self._given:  # one key, for a jump host and for the host behind it
                 known[place] = self._given[name].secret
         if open_ones := [(place, *one) for place, one in enumerate(wanted) if place not in known]:
+            self.asked_for_code |= not all(name for _, _, name in open_ones)
             keeping = Keeping.NEVER
             if any(name for _, _, name in open_ones):
                 keeping = Keeping.KEYRING if await in_thread(store.has_keyring) else Keeping.UNTIL_QUIT

@@ -1,6 +1,7 @@
 """The one place that quotes and runs commands at a center."""
 
 import asyncio
+import math
 import re
 import secrets
 from collections.abc import Sequence
@@ -22,6 +23,11 @@ for hasher in 'openssl dgst -sha256 -r' sha256sum 'shasum -a 256'; do
 done""" % (_EMPTY_DIGEST,)
 # A failed read must not hash like a failed read elsewhere.
 _HASH_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; } | $hasher'
+
+
+def _hash_range(segment: Segment, file_size: int) -> bytes:
+    step = math.gcd(BLOCK, segment.start, 0 if segment.end == file_size else segment.size)
+    return _HASH_RANGE % (step, segment.start // step, -(-segment.size // step))
 
 
 def quote(word: bytes) -> bytes:
@@ -60,15 +66,15 @@ class Shell:
         shell._end()
         return None
 
-    async def digests(self, path: bytes, segments: Sequence[Segment]) -> list[bytes] | None:
-        """SHA-256 of each segment."""
+    async def digests(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        """SHA-256 of each segment of a file of `size` bytes."""
         found: list[bytes] = []
         # A few segments at a time, so that other files get their turn and a cancel takes effect.
         for first in range(0, len(segments), 16):
             part = segments[first : first + 16]
             script = b'f=%s; test -f "$f" && test -r "$f" && {\n%s\n}' % (
                 quote(path),
-                b"\n".join(_HASH_RANGE % (BLOCK, one.start // BLOCK, -(-one.size // BLOCK)) for one in part),
+                b"\n".join(_hash_range(one, size) for one in part),
             )
             if (digests := await self._digests_from(script, len(part))) is None:
                 return None

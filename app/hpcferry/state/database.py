@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -31,12 +32,25 @@ _TABLES = (
     # Folders at the destination. `open`: it may hold temporary files.
     f"folders ({_JOB}, path BLOB, made INTEGER, mtime INTEGER, open INTEGER, PRIMARY KEY (job, path)) WITHOUT ROWID",
     f"""drafts ({_JOB}, target BLOB, name BLOB, size INTEGER, mtime INTEGER, nanoseconds INTEGER,
-        PRIMARY KEY (job, target)) WITHOUT ROWID""",
+        origin BLOB, PRIMARY KEY (job, target)) WITHOUT ROWID""",
     f"""segments ({_JOB}, draft BLOB, start INTEGER, size INTEGER, sha256 BLOB,
         PRIMARY KEY (job, draft, start)) WITHOUT ROWID""",
     f"asides ({_JOB}, path BLOB, aside BLOB, PRIMARY KEY (job, path)) WITHOUT ROWID",
     f"claims ({_JOB}, path BLOB, writes INTEGER)",
+    # The hop route. `survey` is the source as last seen, and `present` the destination before the first load.
+    f"hops ({_JOB} PRIMARY KEY, record TEXT NOT NULL)",
+    f"""survey ({_JOB}, path BLOB, folder BLOB, name BLOB, relative BLOB, kind TEXT, size INTEGER, mtime INTEGER,
+        nanoseconds INTEGER, mode INTEGER, link BLOB, unproven INTEGER, error TEXT DEFAULT '', fate INTEGER DEFAULT 0,
+        wanted INTEGER DEFAULT 0, setbacks INTEGER DEFAULT 0, rival INTEGER, digests BLOB DEFAULT x'',
+        PRIMARY KEY (job, path)) WITHOUT ROWID""",
+    f"present ({_JOB}, relative BLOB, size INTEGER, mtime INTEGER, PRIMARY KEY (job, relative)) WITHOUT ROWID",
+    f"""chunks ({_JOB}, path BLOB, start INTEGER, size INTEGER, pack TEXT, offset INTEGER, length INTEGER, seal BLOB,
+        sha256 BLOB, PRIMARY KEY (job, path, start)) WITHOUT ROWID""",
+    """listings (config BLOB, site TEXT, path BLOB, leads_to BLOB, seen REAL, free_space INTEGER, entries BLOB,
+        PRIMARY KEY (config, site, path))""",
+    "notes (name TEXT PRIMARY KEY, value TEXT)",
 )
+_INDEXES = ("survey_by_folder ON survey (job, folder)", "listings_by_age ON listings (seen)")
 
 
 class Database:
@@ -60,6 +74,11 @@ class Database:
         self._next_flush = self._next_flush or Shared(self._flush())
         await self._next_flush.result()
 
+    async def finish(self) -> None:
+        """Without opening a journal that was never needed."""
+        if self._queued:
+            await self.flush()
+
     async def _flush(self) -> None:
         async with self._flushing:
             self._next_flush = None
@@ -68,6 +87,18 @@ class Database:
     async def rows(self, query: str, *values: Any) -> list[Any]:
         return await self._call(lambda connection: connection.execute(query, values).fetchall())
 
+    async def peek(self, query: str, *values: Any) -> list[Any]:
+        """Like `rows`, but without a commit first: it does not see changes that are still queued."""
+        return await self._call(lambda connection: connection.execute(query, values).fetchall(), commit=False)
+
+    def remember(self, name: str, value: object) -> None:
+        self.later("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, json.dumps(value))
+
+    async def recall(self, name: str) -> Any:
+        return next(
+            (json.loads(text) for (text,) in await self.rows("SELECT value FROM notes WHERE name=?", name)), None
+        )
+
     async def transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def run(connection: sqlite3.Connection) -> T:
             with _transaction(connection):
@@ -75,8 +106,8 @@ class Database:
 
         return await self._call(run)
 
-    async def _call(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        queued, self._queued = self._queued, []
+    async def _call(self, work: Callable[[sqlite3.Connection], T], *, commit: bool = True) -> T:
+        queued, self._queued = (self._queued, []) if commit else ([], self._queued)
 
         def run() -> T:
             self._uncommitted += queued
@@ -115,6 +146,8 @@ class Database:
                 if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
                     for table in _TABLES:
                         connection.execute(f"CREATE TABLE {table}")
+                    for index in _INDEXES:
+                        connection.execute(f"CREATE INDEX {index}")
                     connection.execute(f"PRAGMA user_version = {VERSION}")
         except BaseException:
             connection.close()

@@ -40,6 +40,7 @@ class FolderRecord:
 class DraftRecord:
     name: bytes
     source: Entry
+    origin: bytes  # the source's path
     digests: Digests = field(default_factory=dict)
 
 
@@ -59,10 +60,11 @@ class JobLog:
     def _delete(self, table: str, column: str, value: bytes) -> None:
         self._database.later(f"DELETE FROM {table} WHERE job = ? AND {column} = ?", self._job, value)
 
-    async def load(self) -> None:
-        """Begin a new pass over the source. What failed before is tried again."""
+    async def load(self, *, new_pass: bool = True) -> None:
+        """In a new pass over the source, what failed before is tried again."""
         rows, job = self._database.rows, self._job
-        self._database.later("DELETE FROM failures WHERE job = ?", job)
+        if new_pass:
+            self._database.later("DELETE FROM failures WHERE job = ?", job)
         self.decisions = {
             source: Decision(OnConflict(choice), *rest)
             for _, source, choice, *rest in await rows("SELECT * FROM decisions WHERE job = ?", job)
@@ -72,8 +74,10 @@ class JobLog:
             for path, made, mtime in await rows("SELECT path, made, mtime FROM folders WHERE job = ?", job)
         }
         self.drafts = {
-            target: DraftRecord(name, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds))
-            for _, target, name, size, mtime, nanoseconds in await rows("SELECT * FROM drafts WHERE job = ?", job)
+            target: DraftRecord(name, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds), origin)
+            for _, target, name, size, mtime, nanoseconds, origin in await rows(
+                "SELECT * FROM drafts WHERE job = ?", job
+            )
         }
         by_name = {draft.name: draft for draft in self.drafts.values()}
         for _, name, start, size, digest in await rows("SELECT * FROM segments WHERE job = ?", job):
@@ -118,8 +122,10 @@ class JobLog:
     def note_draft(self, target: bytes, draft: DraftRecord) -> None:
         """Replaces all that was recorded for this target."""
         self.clear_draft(target)
-        self.drafts[target] = DraftRecord(draft.name, draft.source)
-        self._put("drafts", target, draft.name, draft.source.size, draft.source.mtime, draft.source.nanoseconds)
+        self.drafts[target] = DraftRecord(draft.name, draft.source, draft.origin)
+        self._put(
+            "drafts", target, draft.name, draft.source.size, draft.source.mtime, draft.source.nanoseconds, draft.origin
+        )
         for segment, digest in draft.digests.items():
             self.note_segment(draft.name, segment, digest)
 

@@ -16,7 +16,7 @@ import filelock
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Progress, Request, Verify
+from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Progress, Request, Route, Verify
 from hpcferry.core.locations import Location
 from hpcferry.core.tasks import in_thread
 from hpcferry.state import home as home_folder
@@ -110,6 +110,15 @@ class Journal:
     async def failures(self, job: int) -> list[Failure]:
         return [Failure(*row) for row in await self.database.rows("SELECT path, reason FROM failures WHERE job=?", job)]
 
+    async def has_hopped(self, job: int) -> bool:
+        return bool(await self.database.rows("SELECT 1 FROM hops WHERE job = ?", job))
+
+    async def untidy(self) -> list[int]:
+        """Jobs that were given up, and may have temporary files at a site."""
+        query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
+            AND (id IN (SELECT job FROM hops) OR EXISTS (SELECT 1 FROM folders WHERE job = id AND open))"""
+        return [job for (job,) in await self.database.rows(query)]
+
     async def forget(self, job: int) -> None:
         self.database.later("DELETE FROM jobs WHERE id = ?", job)
         await self.database.flush()
@@ -192,6 +201,8 @@ def _encode(request: Request) -> str:
             "excludes": request.excludes,
             "dry_run": request.dry_run,
             "offer_update": request.offer_update,
+            "route": request.route.value,
+            "cache_limit": request.cache_limit,
         }
     )
 
@@ -208,6 +219,8 @@ def _decode(text: str) -> Request:
         tuple(stored["excludes"]),
         stored["dry_run"],
         stored["offer_update"],
+        Route(stored["route"]),
+        stored["cache_limit"],
     )
 
 

@@ -5,14 +5,15 @@ import enum
 import posixpath
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Kind
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch
 from hpcferry.core.events import WouldCopy
-from hpcferry.core.segments import Digests, segments_of
+from hpcferry.core.segments import Digests, segments_of, total
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import Draft, discard
 from hpcferry.transfer.run import Item, Run
 from hpcferry.transfer.stream import FileCopy
+from hpcferry.transfer.verify import Checksums
 
 
 class Outcome(enum.Enum):
@@ -28,6 +29,8 @@ async def deliver(run: Run, item: Item) -> Outcome:
         if not compare:
             run.services.emit(WouldCopy(item.source, item.target, item.entry.data_size, item.replace))
         return Outcome.ALREADY_THERE if compare else Outcome.COPIED
+    if run.relay:
+        run.relay.check_ready(item)
     carry = _link if item.entry.kind is Kind.LINK else _file
     if not await carry(run, item, compare):
         return Outcome.DIFFERS
@@ -35,7 +38,14 @@ async def deliver(run: Run, item: Item) -> Outcome:
 
 
 async def _file(run: Run, item: Item, compare: bool) -> bool:
-    if compare:
+    if compare and run.relay:
+        if run.relay.known_to_differ(item):
+            return False
+        digests = await run.destination_sums.of(item.target, item.entry.size, in_place=run.destination_shell_proven)
+        if total(digests) != item.entry.size:
+            return False
+        copy_mtime = item.entry.mtime
+    elif compare:
         # Only a move comes here: equal size and time never justify deleting the source.
         size = item.entry.size
         digests = await run.source_sums.of(item.source, size, in_place=run.source_shell_proven)
@@ -50,8 +60,7 @@ async def _file(run: Run, item: Item, compare: bool) -> bool:
         run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=False)
     if run.moving:
         await _flush(run, item.target)
-        await _delete_source(run, item, None if compare else digests)
-        run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=True)
+        await _let_go(run, item, digests, copy_mtime, look_alike=compare)
     return True
 
 
@@ -71,13 +80,12 @@ async def _link(run: Run, item: Item, compare: bool) -> bool:
             await draft.commit(item.existing, run.log)
     elif not await _points_to(destination, item.target, points_to):
         return False
-    deleting = run.moving and not run.request.dry_run
-    if deleting:
+    if not compare:
+        run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
+    if run.moving and not run.request.dry_run:
         with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
             await destination.flush(item.folder.target)
-        await _delete_source(run, item, None)
-    if deleting or not compare:
-        run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=deleting)
+        await _let_go(run, item, {}, item.entry.mtime, look_alike=compare)
     return True
 
 
@@ -97,13 +105,23 @@ async def _flush(run: Run, path: bytes) -> None:
         )
 
 
-async def _delete_source(run: Run, item: Item, sent: Digests | None) -> None:
+async def _let_go(run: Run, item: Item, digests: Digests, copy_mtime: int, *, look_alike: bool) -> None:
+    if run.relay:
+        run.relay.hand_over(item, digests, look_alike=look_alike)
+        return
+    sent = None if look_alike else digests
+    await delete_source(run.live_source, run.source_sums, item.source, item.entry, sent, run.source_shell_proven)
+    run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=True)
+
+
+async def delete_source(
+    source: Endpoint, sums: Checksums, path: bytes, entry: Entry, sent: Digests | None, in_place: bool
+) -> None:
     """`sent` is checked against the source once more, since a change can keep size and time."""
-    path, entry = item.source, item.entry
-    changed = sent and await run.source_sums.differing(path, sent, entry.size, in_place=run.source_shell_proven)
-    if changed or not (await run.source.stat(path)).unchanged_since(entry):
+    changed = sent and await sums.differing(path, sent, entry.size, in_place=in_place)
+    if changed or not (await source.stat(path)).unchanged_since(entry):
         raise FileError(path, "It changed after it was copied, so it was not deleted.", "Retry to move it as it is.")
     try:
-        await run.source.remove(path)
+        await source.remove(path)
     except FileError as error:
         raise FileError(path, f"It was copied and verified, but could not be deleted. {error.reason}") from error

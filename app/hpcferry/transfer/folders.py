@@ -5,12 +5,12 @@ import stat
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import Denied, FileError
+from hpcferry.core.errors import Denied, FileError, NotFound
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, recover_aside, remove_leftovers
 from hpcferry.state.job_log import FolderRecord, JobLog
 from hpcferry.transfer.attributes import stamp
-from hpcferry.transfer.prepare import prove_apart
+from hpcferry.transfer.prepare import overlap_refusal, prove_apart
 from hpcferry.transfer.run import Folder, Item, Run
 
 _OWNER = stat.S_IRWXU
@@ -44,7 +44,7 @@ async def _reopen(run: Run, folder: Folder, item: Item, existing: Entry) -> None
         with contextlib.suppress(FileError):
             await run.destination.set_attributes(folder.target, mode=existing.mode | _OWNER)
     # A move trusts equal files here enough to delete their sources, so each such folder needs its own proof.
-    if run.moving or item.folder.item is None:
+    if not run.relay and (run.moving or item.folder.item is None):
         try:
             above = paths.lineage(folder.source) if item.folder.item is None else [folder.source]
             inside = [folder.source] if item.folder.item is None else []
@@ -59,6 +59,8 @@ async def _reopen(run: Run, folder: Folder, item: Item, existing: Entry) -> None
 async def list_destination(run: Run, path: bytes, keep: bytes = b"") -> dict[bytes, Entry]:
     """Also clears away what an earlier run left there and cannot be resumed."""
     present = {entry.name: entry for entry in await run.destination.list_folder(path)}
+    if run.relay and run.relay.shows_source(present):
+        raise overlap_refusal(run, path, "is part of", run.request.sources[0])
     if run.resumed:
         resumable = {draft.name for draft in run.log.drafts.values()}
         await remove_leftovers(run.destination, path, present, run.tag, {keep, *resumable})
@@ -79,11 +81,20 @@ async def finish_folder(run: Run, folder: Folder) -> None:
         await stamp(run, folder.target, None if mode == now.mode else mode, folder.final_mtime)
     run.log.close_folder(folder.target)
     if run.moving and not folder.keeps_something:
-        try:
-            await run.source.remove_folder(folder.source)
-        except FileError as error:
-            reason = error.reason if isinstance(error, Denied) else "Something new has appeared in it."
-            raise FileError(folder.source, f"Its contents were moved, but the folder stays. {reason}") from error
+        if run.relay:
+            run.relay.hand_over_folder(folder)
+        else:
+            await remove_emptied(run.live_source, folder.source)
+
+
+async def remove_emptied(source: Endpoint, folder: bytes) -> None:
+    try:
+        await source.remove_folder(folder)
+    except NotFound:
+        return
+    except FileError as error:
+        reason = error.reason if isinstance(error, Denied) else "Something new has appeared in it."
+        raise FileError(folder, f"Its contents were moved, but the folder stays. {reason}") from error
 
 
 async def recover_asides(destination: Endpoint, log: JobLog) -> None:

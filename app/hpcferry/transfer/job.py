@@ -19,13 +19,18 @@ from hpcferry.core.errors import (
     as_ferry_error,
 )
 from hpcferry.core.events import JobChanged, NeedLogin, NeedNetwork, NeedRoom, RunEnded
-from hpcferry.core.jobs import JobState, JobStatus, Progress
+from hpcferry.core.hop import Side
+from hpcferry.core.jobs import JobState, JobStatus, Progress, Route
 from hpcferry.core.rates import RateMeter
 from hpcferry.core.tasks import all_of, all_to_their_end, first_of
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.hop.route import Hop
+from hpcferry.transfer.hop.trip import Trip
+from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.one_pass import Declined, run_pass
 from hpcferry.transfer.run import Run, Services
+from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.tally import Tally
 
 LONGEST_RETRY_SECONDS = 60
@@ -37,7 +42,9 @@ _FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
 class Job:
     """The caller holds the job's lock."""
 
-    def __init__(self, services: Services, journal: Journal, record: JobRecord) -> None:
+    def __init__(self, services: Services, journal: Journal, record: JobRecord, visits: Visits) -> None:
+        self._visits = visits
+        self._hop: Hop | None = None
         self._services, self._journal, self.record = services, journal, record
         self._log = JobLog(journal.database, record.id)
         self._tally = Tally(record.id, self._log, services.emit, record.progress)
@@ -55,6 +62,8 @@ class Job:
 
     def try_now(self, *, by_user: bool) -> None:
         self._unattended = self._unattended and not by_user
+        if self._hop and by_user:
+            self._hop.finder.hurry()
         self._hurry.set()
 
     async def run(self) -> RunEnded:
@@ -68,7 +77,9 @@ class Job:
             state = JobState.CANCELLED
         except Exception as caught:
             error = as_ferry_error(caught)
-            refused = isinstance(error, Refused | FileError) or (isinstance(error, ConnectError) and not record.begun)
+            refused = isinstance(error, Refused | FileError) or (
+                isinstance(error, ConnectError) and not self._under_way
+            )
             state = JobState.FAILED if refused else JobState.PAUSED
         record.state, record.message, record.progress = state, str(error or ""), tally.progress
         self._journal.save_state(record)
@@ -80,11 +91,31 @@ class Job:
             self.status, tally.files_copied, tally.files_skipped, tally.files_failed, tally.bytes_sent, error
         )
 
+    @property
+    def _under_way(self) -> bool:
+        return self.record.begun or self._hop is not None
+
+    async def _choose_route(self) -> Hop | None:
+        """`auto` may come to hop if two sites name different VPNs, or only one does. A dry run needs both at once."""
+        request, sites = self.record.request, self._services.sites
+        names = {Side.SOURCE: request.source_site, Side.DESTINATION: request.destination.site}
+        if request.dry_run or request.route is Route.STREAM:
+            return None
+        vpns = {side: (await sites.named(name)).vpn if name else "" for side, name in names.items()}
+        may_hop = all(names.values()) and len({vpn.casefold() for vpn in vpns.values()}) > 1
+        if not (may_hop or request.route is Route.HOP or await self._journal.has_hopped(self.record.id)):
+            return None
+        trip = Trip(
+            self._services, self._journal, self.record, self._log, self._tally, self._visits.cache, self._set_waiting
+        )
+        return Hop(trip, self._visits, vpns, self._rest)
+
     async def _work(self) -> None:
         delay, stuck_since, reached = 1.0, 0.0, None
+        self._hop = await self._choose_route()
         while True:
             try:
-                await run_pass(await self._connect(), self._set_waiting)
+                await (self._hop.run() if self._hop else run_pass(await self._connect(), self._set_waiting))
                 return
             except Unreachable as error:
                 # Before the first contact, the likeliest cause is a typing error.
@@ -99,7 +130,7 @@ class Job:
                 await self._rest(delay * random.uniform(1, 1.2), error.site)  # centers block bursts of connections
                 delay = min(2 * delay, LONGEST_RETRY_SECONDS)
             except LoginFailed as error:
-                if not (self._services.patient and (self.record.begun or isinstance(error, Unanswered))):
+                if not (self._services.patient and (self._under_way or isinstance(error, Unanswered))):
                     raise
                 self._set_waiting(f"Waiting for you to log in. {error.message}")
                 self._services.emit(NeedLogin(self.record.id, error))
@@ -122,8 +153,7 @@ class Job:
         wait_for = all_to_their_end if self._has_connected or record.begun else all_of
         (source, record.source_address), (destination, record.destination_address) = await wait_for(sides)
         self._has_connected = True
-        self._run = Run(self._services, self._journal, record, self._log, self._tally, source, destination)
-        return self._run
+        return Run(self._services, self._journal, record, self._log, self._tally, source, destination)
 
     async def _wait_for_room(self, error: OutOfSpace) -> None:
         message = f"{error.message} Make room there, and the transfer goes on by itself."
@@ -132,8 +162,12 @@ class Job:
         while True:
             await self._rest(ROOM_CHECK_SECONDS)
             with contextlib.suppress(OutOfSpace):
-                with contextlib.suppress(Unreachable):  # the next pass deals with that
-                    await self._run.space.after_failure(error.folder)
+                with contextlib.suppress(ConnectError):  # the next pass deals with that
+                    record = self.record
+                    destination, _ = await self._services.sites.for_job(
+                        record.request.destination.site, record.ssh_config, record.destination_address, unattended=True
+                    )
+                    await SpaceCheck(destination, record.tag).after_failure(error.folder)
                 return
 
     async def _rest(self, seconds: float, site: str | None = None) -> None:
@@ -163,6 +197,7 @@ class Job:
         rate = self._rate.update(now, tally.bytes_carried)
         pace = self._pace.update(now, tally.bytes_carried + _FILE_WEIGHT * tally.files_copied)
         bytes_left, files_left = progress.bytes_total - progress.bytes_done, progress.files_total - progress.files_done
+        hop = self._hop.status(rate) if self._hop else None
         sending = bool(bytes_left) and not tally.scanning and record.state is JobState.RUNNING
         return JobStatus(
             record.id,
@@ -174,5 +209,6 @@ class Job:
             scanning=tally.scanning,
             verifying=not tally.scanning and not bytes_left and progress.bytes_total > 0,
             rate=rate,
-            seconds_left=(bytes_left + _FILE_WEIGHT * files_left) / pace if sending and pace else None,
+            seconds_left=(bytes_left + _FILE_WEIGHT * files_left) / pace if sending and pace and not hop else None,
+            hop=hop,
         )

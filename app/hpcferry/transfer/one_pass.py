@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import Denied, FileError, NotFound, OutOfSpace, Refused
+from hpcferry.core.jobs import Action
 from hpcferry.core.questions import UpdateEarlierCopy
 from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.draft import discard
 from hpcferry.state.job_log import FolderRecord
+from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.conflicts import set_policy
 from hpcferry.transfer.folders import clean_up, list_destination, recover_asides
 from hpcferry.transfer.prepare import make_destination, prove_apart, resolve_request
@@ -27,25 +29,35 @@ class Declined(Exception):
 async def run_pass(run: Run, waiting: Callable[[str | None], None]) -> None:
     """`waiting` is told why the job stands still, and None when it moves again."""
     run.record.request, missing = await resolve_request(run)
-    await _take_turn(run, waiting)
+    await take_turn(run.journal, run.record, waiting)
     await run.log.load()
     run.tally.begin_pass(*await run.log.moved_so_far())
     sources = await _find_sources(run)
     folder = run.request.destination.path
     if run.request.dry_run:
-        await Walk(run).run(sources, {} if missing else await _present(run, sources, b""))
+        await Walk(run).run(sources, {} if missing else await list_present(run, sources, b""))
         return
 
+    async with writing_to(run, missing if sources else []):
+        if sources:
+            await _transfer(run, sources, fresh=bool(missing))
+    if not run.resumed and not run.tally.files_failed:
+        run.log.close_folder(folder)
+    await clean_up(run.destination, run.log, run.tag)
+
+
+@contextlib.asynccontextmanager
+async def writing_to(run: Run, missing: list[bytes]) -> AsyncIterator[None]:
+    """Puts in order what an earlier run left, and makes the destination. A job that is refused leaves nothing."""
     if run.resumed:
         await run.destination.settle()
         await recover_asides(run.destination, run.log)
     run.record.begun = True
     run.journal.save_request(run.record)
     try:
-        if sources:
-            await run.log.open_folder(folder, FolderRecord(made=False, mtime=0))
-            await make_destination(run, missing)
-            await _transfer(run, sources, fresh=bool(missing))
+        await run.log.open_folder(run.request.destination.path, FolderRecord(made=False, mtime=0))
+        await make_destination(run, missing)
+        yield
     except OutOfSpace:
         await run.space.finish()
         raise
@@ -55,9 +67,6 @@ async def run_pass(run: Run, waiting: Callable[[str | None], None]) -> None:
             with contextlib.suppress(FileError):
                 await run.destination.remove_folder(made)
         raise
-    if not run.resumed and not run.tally.files_failed:
-        run.log.close_folder(folder)
-    await clean_up(run.destination, run.log, run.tag)
 
 
 async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> None:
@@ -69,30 +78,40 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
         marker = await prove_apart(run, folder, parents, folders)
     except Denied:
         marker = b""
-    present = {} if fresh else await _present(run, sources, paths.basename(marker))
-    merging = [name for name in map(paths.basename, folders) if name in present and present[name].kind is Kind.FOLDER]
-    if not marker and len(merging) < len(sources):  # folders that are there already get their own proof
+    present = {} if fresh else await list_present(run, sources, paths.basename(marker))
+    if not marker and len(_merging(sources, present)) < len(
+        sources
+    ):  # folders that are there already get their own proof
         raise Refused(f"You may not write to {run.request.destination}.", "Choose another folder.")
-    if run.request.offer_update:
-        policy: OnConflict | None = run.request.on_conflict
-        if merging:
-            policy = await run.services.asker.ask(UpdateEarlierCopy(tuple(merging), run.request.destination))
-        if not policy:
-            raise Declined
-        set_policy(run, policy)
+    await offer_update(run, sources, present)
     if run.moving:
         run.destination_shell_proven = await shell_sees(run.destination, folder, run.tag)
-        run.source_shell_proven = all(await all_of(shell_sees(run.source, parent, run.tag) for parent in parents))
+        run.source_shell_proven = all(await all_of(shell_sees(run.live_source, parent, run.tag) for parent in parents))
     await Walk(run).run(sources, present)
     if marker:
         await discard(run.destination, marker)
 
 
-async def _take_turn(run: Run, waiting: Callable[[str | None], None]) -> None:
-    request = run.request
+def _merging(sources: dict[bytes, Entry], present: dict[bytes, Entry]) -> tuple[bytes, ...]:
+    folders = (entry.name for entry in sources.values() if entry.kind is Kind.FOLDER)
+    return tuple(name for name in folders if name in present and present[name].kind is Kind.FOLDER)
+
+
+async def offer_update(run: Run, sources: dict[bytes, Entry], present: dict[bytes, Entry]) -> None:
+    if run.request.offer_update:
+        policy: OnConflict | None = run.request.on_conflict
+        if merging := _merging(sources, present):
+            policy = await run.services.asker.ask(UpdateEarlierCopy(merging, run.request.destination))
+        if not policy:
+            raise Declined
+        set_policy(run, policy)
+
+
+async def take_turn(journal: Journal, record: JobRecord, waiting: Callable[[str | None], None]) -> None:
+    request = record.request
     targets = [request.destination.child(paths.basename(source)).path for source in request.sources]
-    writes = [*targets, *request.sources] if run.moving else targets
-    while other := await run.journal.claim(run.record.id, writes, request.sources):
+    writes = [*targets, *request.sources] if request.action is Action.MOVE else targets
+    while other := await journal.claim(record.id, writes, request.sources):
         waiting(f"Waiting for job {other}, which works on the same folders.")
         await asyncio.sleep(0.5)
     waiting(None)
@@ -114,7 +133,7 @@ async def _find_sources(run: Run) -> dict[bytes, Entry]:
     return found
 
 
-async def _present(run: Run, sources: dict[bytes, Entry], marker: bytes) -> dict[bytes, Entry]:
+async def list_present(run: Run, sources: dict[bytes, Entry], marker: bytes) -> dict[bytes, Entry]:
     """A listing, because on a disk that ignores case only it tells `Run.log` from `run.log`."""
     destination = run.request.destination
     try:

@@ -15,23 +15,26 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.transfer.run import Run
 
+MOVED_FOLDER = (
+    "A folder of this job has become a link to somewhere else.",
+    "Put it back and resume, or cancel the job and start a new one.",
+)
+
 
 async def resolve_request(run: Run) -> tuple[Request, list[bytes]]:
     """The request with absolute paths, and the folders that are missing on the way to its destination."""
     request = run.request
     (folder, missing), sources = await both(
-        _resolve_destination(run.destination, request.destination.path), _resolve_sources(run.source, request.sources)
+        resolve_destination(run.destination, request.destination.path),
+        resolve_sources(run.live_source, request.sources),
     )
     resolved = dataclasses.replace(request, sources=sources, destination=Location(request.destination.site, folder))
     if run.resumed and resolved != request:
-        raise MustPause(
-            "A folder of this job has become a link to somewhere else.",
-            "Put it back and resume, or cancel the job and start a new one.",
-        )
+        raise MustPause(*MOVED_FOLDER)
     return resolved, missing
 
 
-async def _resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tuple[bytes, ...]:
+async def resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tuple[bytes, ...]:
     parents: dict[bytes, bytes] = {}
     by_name: dict[bytes, bytes] = {}
     for path in named:
@@ -51,7 +54,7 @@ async def _resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tupl
     return tuple(by_name.values())
 
 
-async def _resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
+async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
     folder, missing = await _resolve_as_far_as_it_exists(endpoint, path)
     nearest = paths.parent(missing[0]) if missing else folder
     if (await endpoint.stat(nearest)).kind is not Kind.FOLDER:

@@ -1,13 +1,17 @@
 """What the steps of a job share while both sides are connected."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry
+from hpcferry.core.errors import FileError
 from hpcferry.core.events import Emit
 from hpcferry.core.jobs import Action, Request
 from hpcferry.core.questions import Asker
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.core.segments import Digests, Segment
+from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.sites import Sites
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
@@ -37,8 +41,9 @@ class Run:
     record: JobRecord
     log: JobLog
     tally: Tally
-    source: Endpoint
+    source: Source
     destination: Endpoint
+    relay: "Relay | None" = None
 
     def __post_init__(self) -> None:
         self.tag = self.record.tag
@@ -54,6 +59,12 @@ class Run:
     def request(self) -> Request:
         return self.record.request
 
+    @property
+    def live_source(self) -> Endpoint:
+        """Only where there is no relay."""
+        assert isinstance(self.source, Endpoint)
+        return self.source
+
 
 @dataclass(eq=False)
 class Folder:
@@ -65,6 +76,7 @@ class Folder:
     present: dict[bytes, Entry] = field(default_factory=dict)  # at the destination
     unfinished: int = 1  # its items, and its own scan
     keeps_something: bool = False  # a move leaves something in it
+    waits: bool = False  # something in it comes with a later load
     final_mode: int = 0
     final_mtime: int = 0
 
@@ -89,3 +101,36 @@ class Item:
     @property
     def bytes_left(self) -> int:
         return self.entry.data_size - self.credited
+
+
+class Postponed(Exception):
+    """A file's data, or the rest of it, comes with a later load."""
+
+
+class Relay(Protocol):
+    """What a pass does differently when its source is out of reach, and a load stands in for it."""
+
+    def earlier_failure(self, item: Item) -> FileError | None:
+        """Each load makes a new pass, and a file that has failed is not carried again for each."""
+
+    def failed(self, item: Item, error: FileError) -> None: ...
+
+    def check_ready(self, item: Item) -> None:
+        """Raises `Postponed` or `FileError`."""
+
+    async def at_hand(self, item: Item, missing: list[Segment]) -> list[Segment]: ...
+
+    def set_back(self, item: Item) -> bool:
+        """Data of an earlier load was lost at the destination. False if that has happened too often."""
+
+    def postpone(self, item: Item) -> None: ...
+
+    def known_to_differ(self, item: Item) -> bool: ...
+
+    def hand_over(self, item: Item, digests: Digests, *, look_alike: bool) -> None:
+        """A move may delete the source at its next visit, if that still has these digests."""
+
+    def hand_over_folder(self, folder: Folder) -> None: ...
+
+    def shows_source(self, names: Collection[bytes]) -> bool:
+        """Whether a folder at the destination that holds these names is one of the source's."""

@@ -16,7 +16,7 @@ from hpcferry.transfer.conflicts import settle_conflict
 from hpcferry.transfer.deliver import Outcome, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
 from hpcferry.transfer.prepare import overlap_refusal
-from hpcferry.transfer.run import Folder, Item, Run
+from hpcferry.transfer.run import Folder, Item, Postponed, Run
 
 _SCAN_AHEAD = 200_000  # files; bounds memory on huge trees
 
@@ -71,6 +71,11 @@ class Walk:
                 await step(item)
             except FileError as error:
                 await self._fail(item, error)
+            except Postponed:
+                assert self._run.relay
+                self._run.relay.postpone(item)
+                item.folder.waits = True
+                await self._leave(item.folder)
 
     def _count_unscanned(self, change: int) -> None:
         self._unscanned += change
@@ -113,7 +118,9 @@ class Walk:
 
     async def _place(self, item: Item, arrival: Arrival | None = None) -> None:
         run, entry, existing = self._run, item.entry, item.existing
-        if entry.kind is Kind.SPECIAL:
+        if run.relay and (error := run.relay.earlier_failure(item)):
+            await self._fail(item, error)
+        elif entry.kind is Kind.SPECIAL:
             await self._fail(item, FileError(item.source, "Left out: it is a pipe, socket or device, not a file."))
         elif problem := run.destination.name_problem(item.name):
             await self._fail(item, FileError(item.source, problem, "Rename it, or send it to another system."))
@@ -173,6 +180,8 @@ class Walk:
     async def _fail(self, item: Item, error: FileError) -> None:
         self._count_if_folder(item)
         self._run.tally.failed(item.source, item.bytes_left, error)
+        if self._run.relay:
+            self._run.relay.failed(item, error)
         item.folder.keeps_something = True
         await self._leave(item.folder)
 
@@ -181,13 +190,14 @@ class Walk:
         folder.unfinished -= 1
         while not folder.unfinished and (item := folder.item):
             try:
-                if not self._run.request.dry_run:
+                if not (self._run.request.dry_run or folder.waits):
                     await finish_folder(self._run, folder)
             except FileError as error:
                 self._run.tally.found(0)
                 self._run.tally.failed(folder.source, 0, error)
                 folder.keeps_something = True
             item.folder.keeps_something |= folder.keeps_something
+            item.folder.waits |= folder.waits
             folder = item.folder
             folder.unfinished -= 1
         if not folder.unfinished:

@@ -1,7 +1,9 @@
 """The jobs that this program runs: starting, pausing, resuming and cancelling them."""
 
 import asyncio
+import contextlib
 import dataclasses
+import itertools
 import os
 from pathlib import Path
 
@@ -10,18 +12,22 @@ from hpcferry.core.events import JobChanged
 from hpcferry.core.filters import Excludes
 from hpcferry.core.jobs import JobState, JobStatus, Request
 from hpcferry.core.locations import Location
-from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.awake import StayAwake
-from hpcferry.transfer.folders import clean_up
+from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.job import Job
 from hpcferry.transfer.run import Services
+from hpcferry.transfer.tidy import tidy
 
 
 class Scheduler:
-    def __init__(self, services: Services, journal: Journal, ssh_config: Path | None) -> None:
+    def __init__(self, services: Services, journal: Journal, ssh_config: Path | None, visits: Visits) -> None:
+        self._visits, visits.running_elsewhere = visits, self._titles_except
+        self._tidying: set[asyncio.Task[None]] = set()
+        self._one_tidy = asyncio.Lock()
         self._services, self._journal, self._ssh_config = services, journal, ssh_config
         self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
+        self._dry_runs = itertools.count(-1, -1)
         self._awake = StayAwake()
 
     async def submit(self, request: Request) -> int:
@@ -53,11 +59,16 @@ class Scheduler:
         return record
 
     def _start(self, journal: Journal, record: JobRecord) -> None:
-        job, key = Job(self._services, journal, record), 0 if record.request.dry_run else record.id
+        job = Job(self._services, journal, record, self._visits)
+        key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
             try:
                 ended = await job.run()
+                if ended.status.state in (JobState.FAILED, JobState.CANCELLED) and await journal.has_hopped(record.id):
+                    with contextlib.suppress(FerryError):
+                        await self._visits.free(record.id)
+                        await tidy(self._services, journal, record, log_in=False)
             finally:
                 journal.unlock(record.id)
                 del self._running[key]
@@ -73,6 +84,41 @@ class Scheduler:
         for job, _ in self._running.values():
             if job.awaited_site == site:
                 job.try_now(by_user=False)
+        task = asyncio.create_task(self._tidy_up())
+        self._tidying.add(task)
+        task.add_done_callback(self._tidying.discard)
+
+    async def _tidy_up(self) -> None:
+        """Jobs that were cancelled while a site was out of reach get their files removed now."""
+        async with self._one_tidy:
+            with contextlib.suppress(FerryError):
+                for job in await self._journal.untidy():
+                    with contextlib.suppress(FerryError):
+                        if job not in self._running:
+                            await self._tidy_job(await self._take(job), log_in=False)
+
+    async def _tidy_job(self, record: JobRecord, *, log_in: bool) -> None:
+        """Lets go of the job's lock."""
+        try:
+            if record.state in (JobState.FAILED, JobState.CANCELLED):
+                left = await tidy(self._services, self._journal, record, log_in=log_in)
+                if record.state is JobState.CANCELLED:
+                    later = f"Its temporary files are removed at the next visit to {' and '.join(left)}."
+                    await self._set_cancelled(record, later if left else "")
+        finally:
+            self._journal.unlock(record.id)
+
+    async def finish_tidying(self, seconds: float) -> None:
+        if self._tidying:
+            await asyncio.wait(self._tidying, timeout=seconds)
+
+    def _titles_except(self, jobs: set[int]) -> list[str]:
+        others = [
+            job.record.request
+            for number, (job, _) in self._running.items()
+            if number not in jobs and job.status.state is JobState.RUNNING
+        ]
+        return [request.title for request in others if request.source_site or request.destination.site]
 
     def update_wakefulness(self) -> None:
         self._awake.set(any(job.status.state is JobState.RUNNING for job, _ in self._running.values()))
@@ -86,28 +132,20 @@ class Scheduler:
         await asyncio.gather(*(self.stop(job, state) for job in list(self._running)))
 
     async def cancel(self, job: int) -> None:
-        """What has arrived stays. Returns when the temporary files are removed."""
+        """What has arrived stays. Temporary files are removed now if their site answers, else at the next visit."""
         await self.stop(job, JobState.CANCELLED)
-        record = await self._take(job)
-        try:
-            if record.state is JobState.DONE:
-                raise Refused(f"Job {job} is done, so there is nothing to cancel.")
-            await self._set_cancelled(record, "")
-            await self._remove_temporary_files(record)
-        finally:
-            self._journal.unlock(job)
-
-    async def _remove_temporary_files(self, record: JobRecord) -> None:
-        log, site = JobLog(self._journal.database, record.id), record.request.destination.site
-        if not await log.open_folders():
-            return
-        try:
-            destination, _ = await self._services.sites.for_job(site, record.ssh_config, record.destination_address)
-            await clean_up(destination, log, record.tag)
-            await self._journal.database.flush()
-        except FerryError as error:
-            await self._set_cancelled(record, f"Its temporary files are not removed yet. {error.message}")
-            raise
+        async with self._one_tidy:
+            record = await self._take(job)
+            try:
+                if record.state is JobState.DONE:
+                    raise Refused(f"Job {job} is done, so there is nothing to cancel.")
+                await self._set_cancelled(record, "")
+                if await self._journal.has_hopped(job):
+                    await self._visits.free(job)
+            except BaseException:
+                self._journal.unlock(job)
+                raise
+        await self._tidy_job(record, log_in=True)
 
     async def _set_cancelled(self, record: JobRecord, message: str) -> None:
         record.state, record.message, record.locked = JobState.CANCELLED, message, False
@@ -120,6 +158,8 @@ class Scheduler:
         try:
             if record.state.unfinished:
                 raise Refused(f"Job {job} is not finished.", "Cancel it first.")
+            if record.state is JobState.CANCELLED and job in await self._journal.untidy():
+                raise Refused(f"Job {job} stays in the list for now.", record.message)
             await self._journal.forget(job)
         finally:
             self._journal.unlock(job)

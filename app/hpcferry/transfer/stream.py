@@ -1,22 +1,23 @@
-"""The stream route: one file, from source to destination through this computer's memory."""
+"""One file, through this computer's memory: from its source on the stream route, from the cache on the hop route."""
 
 import asyncio
+import functools
 import time
 
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch, SourceChanged, WriteFailed
-from hpcferry.core.segments import BLOCK, Digests, Segment, segments_of
+from hpcferry.core.segments import BLOCK, Digests, Segment, segments_of, total, without
 from hpcferry.endpoints.base import Writer
 from hpcferry.endpoints.draft import Draft
 from hpcferry.state.job_log import DraftRecord
 from hpcferry.transfer.attributes import stamp, warn_unkept
 from hpcferry.transfer.pump import EndedEarly, pump
-from hpcferry.transfer.run import Item, Run
+from hpcferry.transfer.run import Item, Postponed, Run
 
 TRIES = 3
 _ZEROS = bytes(BLOCK)
 # SFTP times are whole seconds, so a file this young can change without its time changing.
-_YOUNG_SECONDS = 3
+YOUNG_SECONDS = 3
 
 
 class FileCopy:
@@ -27,6 +28,9 @@ class FileCopy:
         self._draft = Draft(run.destination, self._target, run.tag, earlier.name if earlier else None)
         # The segments that the draft holds.
         self.digests: Digests = earlier.digests if earlier and item.entry.unchanged_since(earlier.source) else {}
+        self._checkpoints = earlier is not None  # a file of one block needs none, unless a load ends inside it
+        self._lost: FileError | None = None  # why parts that had arrived must come again
+        self._reach = 0  # the end of what this try writes
 
     async def run(self) -> Entry:
         """Returns the copy as it now stands under its final name."""
@@ -42,12 +46,18 @@ class FileCopy:
         return copy
 
     async def _with_retries(self) -> Entry:
-        if self._item.entry.size > 16 * BLOCK:
+        if self._item.entry.size > 16 * BLOCK and not self._run.relay:
             await self._look_again()  # the scan may be hours old
         for tried in range(1, TRIES + 1):
             try:
                 return await self._copy()
+            except Postponed:
+                if self._lost and self._run.relay and not self._run.relay.set_back(self._item):
+                    raise self._lost from None
+                raise
             except (SourceChanged, Mismatch, WriteFailed) as error:
+                if isinstance(error, Mismatch):
+                    self._lost = error
                 if isinstance(error, WriteFailed):
                     await self._run.space.after_failure(self._item.folder.target)
                 if tried == TRIES:
@@ -60,31 +70,21 @@ class FileCopy:
 
     async def _copy(self) -> Entry:
         run, entry = self._run, self._item.entry
-        young = abs(time.time() - entry.mtime) < _YOUNG_SECONDS
+        young = abs(time.time() - entry.mtime) < YOUNG_SECONDS
         held = await self._keep_what_is_held()
         kept = dict(self.digests)
+        missing = without(segments_of(entry.size), kept)
+        at_hand = await run.relay.at_hand(self._item, missing) if run.relay else missing
+        self._checkpoints |= entry.size > BLOCK or at_hand != missing
+        if self._checkpoints:
+            run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self._source, self.digests))
+        if at_hand:
+            await self._send(at_hand, held, resume=bool(kept))
+        if at_hand != missing:
+            raise Postponed
 
-        reader = await run.source.open_reader(self._source, entry.size)
-        try:
-            writer = await self._draft.begin(entry.size, resume=bool(kept))
-            try:
-                missing = [segment for segment in segments_of(entry.size) if segment not in kept]
-                await pump(
-                    reader,
-                    missing,
-                    run.services.budget,
-                    lambda offset, data: self._write(writer, offset, data, held),
-                    self._checkpoint,
-                )
-                await writer.close()
-            finally:
-                writer.release()
-        except EndedEarly:
-            raise SourceChanged(self._source) from None
-        finally:
-            reader.release()
-
-        await self._check_source(kept, young)
+        if not run.relay:  # else that was done when it was fetched
+            await self._check_source(kept, young)
         if run.request.checksums or kept:
             await self._check_contents()
         # After the close, since parallel file systems set the time again when they flush.
@@ -93,21 +93,37 @@ class FileCopy:
         await self._draft.commit(self._item.existing if self._item.replace else None, run.log)
         return copy
 
+    async def _send(self, segments: list[Segment], held: int, *, resume: bool) -> None:
+        run, self._reach = self._run, segments[-1].end
+        reader = await run.source.open_reader(self._source, self._item.entry.size)
+        try:
+            writer = await self._draft.begin(self._item.entry.size, resume=resume)
+            try:
+                write = functools.partial(self._write, writer, held=held)
+                await pump(reader, segments, run.services.budget, write, self._checkpoint)
+                await writer.close()
+            finally:
+                writer.release()
+        except EndedEarly:
+            raise SourceChanged(self._source) from None
+        finally:
+            reader.release()
+
     async def _keep_what_is_held(self) -> int:
         """Trust earlier segments only as far as the draft still reaches. Returns its size."""
-        entry = self._item.entry
-        held = (await self._draft.held() or 0) if self.digests else 0
-        self.digests = {one: digest for one, digest in self.digests.items() if one.end <= held <= entry.size}
-        self._credit(sum(segment.size for segment in self.digests) - self._item.credited)
-        if entry.size > BLOCK:
-            self._run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self.digests))
+        before, size = self.digests, self._item.entry.size
+        held = (await self._draft.held() or 0) if before else 0
+        self.digests = {one: digest for one, digest in before.items() if one.end <= held <= size and one.size}
+        if total(self.digests) < total(before):
+            self._lost = self._lost or Mismatch(self._source, "size")
+        self._credit(total(self.digests) - self._item.credited)
         return held if self.digests else 0
 
     async def _write(self, writer: Writer, offset: int, data: bytes, held: int) -> None:
         tally, size = self._run.tally, len(data)
         if offset >= held and size >= 4096 and _ZEROS.startswith(data):
-            # Leave a hole. The file's very last byte is written, to give it its length.
-            offset, data = offset + size - 1, b"\0" if offset + size == self._item.entry.size else b""
+            # Leave a hole. The very last byte is written, to give the file its length.
+            offset, data = offset + size - 1, b"\0" if offset + size == self._reach else b""
         if data:
             await writer.write(offset, data)
         tally.bytes_sent += len(data)
@@ -120,7 +136,7 @@ class FileCopy:
 
     def _checkpoint(self, segment: Segment, digest: bytes) -> None:
         self.digests[segment] = digest
-        if self._item.entry.size > BLOCK:
+        if self._checkpoints:
             self._run.log.note_segment(self._draft.name, segment, digest)
 
     async def _check_source(self, kept: Digests, young: bool) -> None:

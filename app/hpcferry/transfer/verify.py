@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hpcferry.core import paths
 from hpcferry.core.errors import FileError
 from hpcferry.core.segments import Digests, Segment, segments_of
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.draft import discard, write_small
 from hpcferry.transfer.budget import Budget
 from hpcferry.transfer.pump import EndedEarly, pump
@@ -17,7 +17,7 @@ from hpcferry.transfer.pump import EndedEarly, pump
 
 @dataclass(frozen=True)
 class Checksums:
-    endpoint: Endpoint
+    endpoint: Source
     budget: Budget
 
     async def of(self, path: bytes, size: int, *, in_place: bool) -> Digests:

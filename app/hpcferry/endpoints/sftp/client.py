@@ -49,6 +49,10 @@ class SftpClient:
         return self._ended is not None
 
     @property
+    def unanswered(self) -> int:
+        return len(self._pending)
+
+    @property
     def is_openssh(self) -> bool:
         """Going by its extensions: other servers have none, or some of their own."""
         return bool(self.extensions) and all(

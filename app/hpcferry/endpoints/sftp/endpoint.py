@@ -258,8 +258,8 @@ class SftpEndpoint(Endpoint):
     async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         if not (shell := await self._session.shell()):
             return None
-        if size > BLOCK:
-            return await shell.digests(path, segments)
+        if size > BLOCK or list(segments) != [Segment(0, size)]:
+            return await shell.digests(path, segments, size)
         digest = await shell.digest(path)
         return [digest] if digest else None
 

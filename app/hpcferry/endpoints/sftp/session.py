@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 
 from hpcferry.core.checks import Step
-from hpcferry.core.errors import ConnectError, LinkLost, LoginFailed
+from hpcferry.core.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
 from hpcferry.core.events import Notice
 from hpcferry.core.sites import Site
 from hpcferry.core.tasks import Shared, all_of, in_thread
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
+from hpcferry.endpoints.sftp.packets import Type, string
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
@@ -24,11 +25,12 @@ from hpcferry.ssh.shell import Shell
 _DATA_CHANNELS = 4
 _CHANNELS_ON_FURTHER_LOGINS = 2  # these fill one TCP window
 _SECONDS_BETWEEN_LOGINS = 0.5  # centers block bursts
+_SECONDS_FOR_OTHER_VPN = 3
 
 
 class Session:
     def __init__(self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient) -> None:
-        self.site, self.address = settings.name, connection.host.address
+        self.site, self.address = settings.name, connection.host.identity
         self.connection = connection
         self.browsing = first
         self.data = [first]
@@ -69,6 +71,18 @@ class Session:
     def just_asked_for_shell(self) -> bool:
         """In vain. Some SFTP-only servers answer that by hanging up."""
         return time.monotonic() < self._shell_in_doubt_until
+
+    async def answers_within(self, seconds: float) -> bool:
+        """A change of network kills a link long before that is noticed. One that nothing else uses is closed."""
+        try:
+            await asyncio.wait_for(self.browsing.request(Type.REALPATH, string(b"."), urgent=True), seconds)
+        except TimeoutError:
+            if sum(client.unanswered for client in self.all_clients) <= 1:
+                self.close()
+            return False
+        except LinkLost:
+            return False
+        return True
 
     def close(self) -> None:
         self.connection.close()
@@ -142,8 +156,12 @@ class Session:
         try:
             host = await in_thread(lambda: resolve(self._settings.shell_site, self.connection.host.config))
             host = dataclasses.replace(host, site=f"{self.site}'s shell host")
+            if self._settings.shell_vpn:
+                host = host.with_patience(_SECONDS_FOR_OTHER_VPN)
             return await Shell.open(await self._log_in_again(host, Service.SHELL, silent=False))
         except ConnectError as error:
+            if (vpn := self._settings.shell_vpn) and isinstance(error, Unreachable | KeyChanged):
+                error = ConnectError(self.site, f"{self.site}'s shell host needs the {vpn} VPN.", detail=str(error))
             self.shell_failure = error
             self._services.emit(Notice(None, f"{error.message} Copies to {self.site} are verified by reading back."))
             return None

@@ -14,9 +14,10 @@ from hpcferry.core.questions import TrustHostKey
 from hpcferry.core.text import shown
 from hpcferry.ssh import failures
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport
-from hpcferry.ssh.builtin.wire import BROKEN, CONNECT_SECONDS, Wire
-from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.builtin.wire import BROKEN, Wire
+from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
 from hpcferry.ssh.config_file import matches
+from hpcferry.ssh.connection import DEAD_IN_LOGIN_SECONDS
 from hpcferry.ssh.key_format import Certificate, certificate_in, kind_of, plain_key
 from hpcferry.ssh.known_hosts import KnownHosts, fingerprint
 
@@ -31,7 +32,7 @@ Trusts = Callable[[TrustHostKey], bool | None]
 def new_transport(wire: Wire) -> ClientTransport:
     transport = ClientTransport(wire, _WINDOW, _PACKET)
     transport.packetizer.REKEY_BYTES = 1 << 32  # each new key stalls the line; OpenSSH waits for 16 times as much
-    transport.banner_timeout = transport.handshake_timeout = CONNECT_SECONDS
+    transport.handshake_timeout = CONNECT_SECONDS
     return transport
 
 
@@ -47,12 +48,16 @@ def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts
         options.key_types, key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in recorded
     )
     transport.certificates_first = bool(known.authorities or portless.authorities)
+    # A proxy may lead its user through a login of its own first.
+    transport.banner_timeout = patience = DEAD_IN_LOGIN_SECONDS if host.proxy_command else host.patience
     try:
-        transport.start_client(timeout=CONNECT_SECONDS)
+        transport.start_client(timeout=patience + CONNECT_SECONDS)
         transport.get_remote_server_key()
     except IncompatiblePeer as error:
         raise failures.NoCommonCipher(host, str(error)) from error
     except BROKEN as error:
+        if transport.remote_version and not wire.ended:
+            raise failures.handshake_stalled(host, str(error)) from error
         raise failures.no_ssh_there(host, wire.complaint(), str(error)) from error
     assert transport.first_proof
     _check_key(host, known, portless, transport.first_proof[0], trusts)

@@ -48,6 +48,7 @@ class Keys:
         if host.own_key and not host.own_key.exists():
             self._notes.append(f"The key {shown(str(host.own_key))} does not exist.")
         chosen = [file for file in host.identity_files if host.keys_are_chosen or file == host.own_key]
+        chosen.sort(key=lambda file: (file != host.own_key, not self._by_agent(plain_key(public_half(file) or b""))))
         offered = set()
         for offer in self._in_order(chosen, [file for file in host.identity_files if file not in chosen]):
             certificate = certificate_in(offer.blob)

@@ -15,7 +15,7 @@ from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginLine
 from hpcferry.ssh.builtin.wire import BROKEN
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.key_format import CERTIFICATE_SUFFIX, kind_of, plain_key, string
-from hpcferry.ssh.prompter import Prompter, passphrase_name
+from hpcferry.ssh.prompter import Prompter, asks_for_password, passphrase_name, password_name
 
 _SERVICE_REQUEST, _REQUEST, _FAILURE, _SUCCESS, _BANNER, _METHODS_OWN, _REPLIES = 5, 50, 51, 52, 53, 60, 61
 _TRIES = 3
@@ -34,7 +34,7 @@ class Login:
         self._accepted = False  # the last step was, be it the final one or one of several
         self._notes: list[str] = []
         self._unshown = ""  # the server's words, until there is a prompt to show them with
-        self._sent_secret = False
+        self._sent_secret = self._password_asked = False
         self._tries = 0
 
     def run(self) -> None:
@@ -71,6 +71,8 @@ class Login:
                     break
                 if not methods[method]():
                     failed.add(method)
+                    if method != "publickey":
+                        self._wait(self._prompter.rejected(password_name(host)))
         for file in keys.stayed_locked:
             self._wait(self._prompter.rejected(passphrase_name(file)))
         if not self._line.is_authenticated():
@@ -140,7 +142,7 @@ class Login:
 
     def _by_prompts(self) -> bool:
         for _ in range(_TRIES):
-            asked = False
+            asked = self._password_asked = False
             challenge = self._exchange(self._request("keyboard-interactive", string("") * 2))
             while challenge is not None:
                 replies = self._answer(challenge)
@@ -163,7 +165,10 @@ class Login:
         prompts = [Prompt(shown_lines(challenge.get_string()[-1000:]), challenge.get_boolean()) for _ in range(count)]
         if not prompts:
             return []
-        replies: list[str] | None = self._wait(self._prompter.replies(self._host, prompts, self._words()))
+        # A second factor often asks for a "Password:" too.
+        asking = self._prompter.replies(self._host, prompts, self._words(), may_keep=not self._password_asked)
+        replies: list[str] | None = self._wait(asking)
+        self._password_asked |= any(map(asks_for_password, prompts))
         if replies is None:
             raise self._given_up()  # an empty answer would count against the account as a wrong one
         self._sent_secret = True

@@ -11,10 +11,9 @@ import paramiko
 
 from hpcferry.core.text import shown_lines
 from hpcferry.ssh import failures
-from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
 
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
-CONNECT_SECONDS = 15
 _READ_AHEAD = 1 << 20
 _BULK = 32 << 10
 # The cipher lets go of the interpreter lock for each packet. Two threads that work on packets at the same time
@@ -160,7 +159,7 @@ def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
     if host.proxy_command:
         return CommandWire(host.proxy_command)
     try:
-        carrier = socket.create_connection((host.hostname, host.port), CONNECT_SECONDS)
+        carrier = socket.create_connection((host.hostname, host.port), host.patience)
     except (socket.gaierror, UnicodeError) as error:
         raise failures.name_not_found(host, str(error)) from error
     except OSError as error:

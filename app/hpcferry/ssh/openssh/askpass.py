@@ -91,7 +91,7 @@ class Askpass:
             prompts, ours = [Prompt(shown_lines(found[2]))], self._can_tell_apart and found[1] == account
             if not ours:  # from an ssh in the user's own ProxyCommand, say
                 prompts = [Prompt(shown_lines(text))]
-            reply = next(iter(await prompter.replies(host, prompts, words, from_host=ours) or ()), None)
+            reply = next(iter(await prompter.replies(host, prompts, words, may_keep=ours) or ()), None)
         elif found := _NEW_HOST.match(text):
             label = host.site if found[1].lower() == host.known_as.lower() else shown(found[1])
             if not await prompter.ask(TrustHostKey(label, shown(found[1]), shown(found[2]), shown(found[3]))):
@@ -109,7 +109,7 @@ class Askpass:
             reply = await prompter.password(host, words)
         else:
             reply = next(
-                iter(await prompter.replies(host, [Prompt(shown_lines(text))], words, from_host=False) or ()), None
+                iter(await prompter.replies(host, [Prompt(shown_lines(text))], words, may_keep=False) or ()), None
             )
         if reply is None:
             notes = await in_thread(lambda: certificates.expiry_notes(host))

@@ -1,6 +1,7 @@
 """The command lines for `ssh`."""
 
 import functools
+import math
 import os
 import re
 import shlex
@@ -12,9 +13,9 @@ from pathlib import Path
 
 from hpcferry.core.checks import Step
 from hpcferry.core.errors import LoginFailed
+from hpcferry.core.programs import run_briefly
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import DEAD_AFTER_SECONDS, DEAD_IN_LOGIN_SECONDS, Service
-from hpcferry.ssh.programs import run_briefly
 
 CAN_MULTIPLEX = sys.platform != "win32"
 
@@ -91,13 +92,14 @@ def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str
         line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
         options.append("ProxyCommand=" + line.replace("%", "%%"))
     elif not host.proxy_command:  # behind a proxy, the time would run while the user answers that one's prompts
-        options += [f"ConnectTimeout={DEAD_AFTER_SECONDS}", "ProxyJump=none"]
+        options += [f"ConnectTimeout={math.ceil(host.patience)}", "ProxyJump=none"]
     command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
     for flag, path in (
         ("-S", socket.replace("%", "%%") if socket else "none"),
         ("-F", host.config),
-        ("-i", host.own_key),
     ):
         if path:
             command += [flag, str(path)]
+    if host.own_key:  # it would take the place of the default keys
+        command += [word for file in host.identity_files if file.exists() for word in ("-i", str(file))]
     return command + [word for option in options for word in ("-o", option)]

@@ -19,7 +19,7 @@ from hpcferry.ssh.openssh import command
 from hpcferry.ssh.openssh.askpass import Askpass
 from hpcferry.ssh.openssh.diagnosis import diagnose
 from hpcferry.ssh.openssh.process import Process
-from hpcferry.ssh.prompter import Prompter
+from hpcferry.ssh.prompter import Prompter, password_name
 
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
 _CHATTER = re.compile(r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_).*\n", re.M)
@@ -51,6 +51,9 @@ class OpenSshConnection(Connection):
             except BaseException:
                 self._processes[0].close()  # before its prompt is let go
                 raise
+        for hop in self._logs:  # a key may have succeeded after a password failed
+            if not re.search(r'^Authenticated .*using "(password|keyboard-interactive)', self._log(hop), re.MULTILINE):
+                await self.prompter.rejected(password_name(hop))
         self._watchdog = asyncio.create_task(self._watch())
 
     def _plan(self) -> list[str]:

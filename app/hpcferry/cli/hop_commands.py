@@ -1,0 +1,100 @@
+"""The commands for the hop route's settings: the cache, and how VPNs are switched."""
+
+import dataclasses
+import os
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.text import shown, size_text
+from hpcferry.vpn import presets
+
+
+@click.command()
+@click.option("--folder", metavar="FOLDER", help="Where to keep it, such as on an external disk; '' for the default.")
+@click.option("--limit", metavar="SIZE", help="The most that it may hold; '' for half of the free space.")
+@json_option
+@click.pass_obj
+def cache(program: Program, folder: str | None, limit: str | None, as_json: bool) -> None:
+    """Show or set the cache that hops travel through."""
+    with program.driver() as driver:
+        now = driver.wait(driver.engine.settings())
+        if (folder, limit) != (None, None):
+            place = (
+                now.cache_folder if folder is None else folder.strip() and os.path.abspath(os.path.expanduser(folder))
+            )
+            driver.wait(driver.engine.set_cache(place, now.cache_limit if limit is None else limit.strip()))
+        path, used, most = driver.wait(driver.engine.cache_use())
+    if as_json:
+        json_report.emit("cache", **json_report.path_fields("path", bytes(path)), bytes_cached=used, limit=most)
+    else:
+        print(f"{shown(str(path))}: " + (f"{size_text(used)} of {size_text(most)} used" if most else "out of reach"))
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def vpns(context: click.Context, as_json: bool) -> None:
+    """List or set the commands that switch VPNs."""
+    if context.invoked_subcommand:
+        return
+    with context.obj.driver() as driver:
+        known = driver.wait(driver.engine.settings()).vpns
+    for vpn in known.values():
+        if as_json:
+            json_report.emit("vpn", **vars(vpn))
+        else:
+            print(f"{shown(vpn.name)} ({'automatic' if vpn.automatic else 'on request'})")
+            print(f"  connect:    {shown(vpn.connect)}\n  disconnect: {shown(vpn.disconnect)}")
+    if not known and not as_json:
+        say("No VPN has commands yet, so you are asked to switch. See: hpcferry vpns set --help")
+
+
+@vpns.command("presets")
+def list_presets() -> None:
+    """List the ready-made commands for this system."""
+    for preset in presets.presets():
+        print(f"{preset.key:<15} {preset.title}; the profile is {preset.asks_for}. {preset.note}".strip())
+
+
+@vpns.command("set", epilog="Example: hpcferry vpns set TUD --preset networkmanager --profile 'TU Dresden' --automatic")
+@click.argument("name")
+@click.option("--preset", metavar="PRESET", help="Take the commands from one that “vpns presets” lists.")
+@click.option("--profile", default="", metavar="TEXT", help="What the preset's client calls this VPN.")
+@click.option("--connect", metavar="COMMAND", help="A command of your own.")
+@click.option("--disconnect", metavar="COMMAND", help="A command of your own.")
+@click.option("--automatic/--on-request", default=None, help="Whether a hop switches to it by itself.")
+@click.pass_obj
+def set_vpn(
+    program: Program,
+    name: str,
+    preset: str | None,
+    profile: str,
+    connect: str | None,
+    disconnect: str | None,
+    automatic: bool | None,
+) -> None:
+    """Give a VPN its commands. NAME is what its sites give as their VPN."""
+    with program.driver() as driver:
+        vpn = driver.wait(driver.engine.settings()).vpn(name.strip())
+        before = presets.commands(preset, profile) if preset else (vpn.connect, vpn.disconnect)
+        vpn = dataclasses.replace(
+            vpn,
+            connect=before[0] if connect is None else connect.strip(),
+            disconnect=before[1] if disconnect is None else disconnect.strip(),
+            automatic=vpn.automatic if automatic is None else automatic,
+        )
+        driver.wait(driver.engine.save_vpn(vpn))
+    say(f"Saved. {shown(vpn.name)} is switched {'automatically' if vpn.automatic else 'on a click in the window'}.")
+
+
+@vpns.command()
+@click.argument("name")
+@click.pass_obj
+def remove(program: Program, name: str) -> None:
+    """Forget a VPN's commands."""
+    with program.driver() as driver:
+        driver.wait(driver.engine.remove_vpn(name.strip()))
+    say(f"Removed {shown(name)}.")

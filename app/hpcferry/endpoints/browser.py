@@ -1,0 +1,49 @@
+"""Listing folders for a pane, from memory where a site is out of reach."""
+
+import dataclasses
+import os
+import posixpath
+from pathlib import Path
+
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, Unreachable, WrongNetwork
+from hpcferry.core.events import Listing
+from hpcferry.core.locations import Location
+from hpcferry.endpoints.sites import Sites
+from hpcferry.state import listings
+from hpcferry.state.database import Database
+
+_PATIENCE_SECONDS = 4  # with a site that names a VPN, and so is often out of reach
+
+
+class Browser:
+    def __init__(self, sites: Sites, database: Database, config: Path | None) -> None:
+        self._sites, self._database, self._config = sites, database, config
+        self._scope = os.fsencode(config or "")
+
+    async def list_now(self, place: Location, patience: float | None = None) -> Listing:
+        endpoint = await self._sites.for_browsing(place.site, self._config, patience)
+        path = await endpoint.resolve(place.path)
+        if (await endpoint.stat(path)).kind is not Kind.FOLDER:
+            raise FileError(place.path, "This is not a folder.")
+        free_space = await endpoint.free_space(path)
+        return Listing(Location(place.site, path), await endpoint.list_folder(path), free_space)
+
+    async def list_or_recall(self, place: Location, *, try_site: bool) -> Listing:
+        if not place.site:
+            return await self.list_now(place)
+        vpn, problem = (await self._sites.named(place.site)).vpn, None
+        if try_site or self._sites.is_connected(place.site):
+            try:
+                listing = await self.list_now(place, _PATIENCE_SECONDS if vpn else None)
+            except Unreachable as error:
+                problem = error
+            else:
+                await listings.remember(self._database, self._scope, place.path, listing)
+                return listing
+        tidied = Location(place.site, posixpath.normpath(place.path or b"~"))
+        recalled = await listings.recall(self._database, self._scope, tidied)
+        if problem and not (recalled or vpn):
+            raise problem
+        listing = recalled or Listing(tidied, [], None, offline=True)
+        return dataclasses.replace(listing, problem=problem if isinstance(problem, WrongNetwork) or not vpn else None)

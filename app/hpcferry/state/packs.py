@@ -1,0 +1,96 @@
+"""The cache's files. A pack is a header and then chunks, each compressed if that pays, and encrypted.
+
+Where each chunk lies, and its nonce and tag, are in the journal, so that a pack takes no more room than its data.
+"""
+
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import zstandard
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+HEADER = b"HPCFERRY PACK 1\n"
+_SAMPLE = 16 << 10
+_NONCE, _TAG = 12, 16
+
+_own = threading.local()  # a compressor serves one thread
+
+
+class Damaged(Exception):
+    """A chunk is missing from the cache, or is not what was stored."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    start: int  # in its file at the source
+    size: int
+    pack: str
+    offset: int
+    length: int  # less than `size` if it is compressed
+    seal: bytes
+    sha256: bytes = b""
+
+
+def _smaller(data: bytes) -> bytes:
+    compressor = _own.__dict__.get("compressor") or _own.__dict__.setdefault("compressor", zstandard.ZstdCompressor(3))
+    if len(data) > 4 * _SAMPLE:
+        samples = data[:_SAMPLE] + data[len(data) // 2 :][:_SAMPLE] + data[-_SAMPLE:]
+        if len(compressor.compress(samples)) > 0.97 * len(samples):
+            return data
+    packed: bytes = compressor.compress(data)
+    return packed if len(packed) < len(data) else data
+
+
+def seal(cipher: AESGCM, data: bytes, label: bytes) -> tuple[memoryview, bytes]:
+    """What to store, and its seal. `label` ties it to its place in its file."""
+    nonce = os.urandom(_NONCE)
+    sealed = cipher.encrypt(nonce, _smaller(data), label)
+    return memoryview(sealed)[:-_TAG], nonce + sealed[-_TAG:]
+
+
+def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
+    try:
+        data = cipher.decrypt(chunk.seal[:_NONCE], stored + chunk.seal[_NONCE:], label)
+    except InvalidTag:
+        raise Damaged from None
+    return data if chunk.length == chunk.size else zstandard.decompress(data, chunk.size)
+
+
+class Pack:
+    """Blocks. Any thread may use it, also after a `close`."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        self.path, self.size = path, size
+        self._lock = threading.Lock()
+        self._file: BinaryIO | None = None
+
+    def create(self) -> None:
+        self.path.touch(0o600, exist_ok=False)
+        self.path.write_bytes(HEADER)
+
+    def _at(self, offset: int) -> BinaryIO:
+        self._file = self._file or self.path.open("r+b")
+        self._file.seek(offset)
+        return self._file
+
+    def write(self, offset: int, data: memoryview) -> None:
+        with self._lock:
+            file = self._at(offset)
+            file.write(data)
+            file.flush()
+
+    def read(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            return self._at(offset).read(length)
+
+    def close(self, *, flush: bool = False) -> None:
+        with self._lock:
+            if file := self._file:
+                self._file = None
+                with file:
+                    if flush:
+                        os.fsync(file.fileno())

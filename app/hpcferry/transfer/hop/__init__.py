@@ -1,0 +1,1 @@
+"""The hop route: through the cache, one network at a time."""

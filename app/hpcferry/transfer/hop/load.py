@@ -1,0 +1,136 @@
+"""A load, as the source of an ordinary pass at the destination: the survey stands in for the site."""
+
+import bisect
+from collections.abc import Collection, Sequence
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.locations import site_label
+from hpcferry.core.segments import Digests, Segment, without
+from hpcferry.endpoints.base import Capacity, Reader, Source
+from hpcferry.state.hop_log import Fate, Surveyed
+from hpcferry.state.packs import Chunk, Damaged
+from hpcferry.transfer.hop import markers
+from hpcferry.transfer.hop.survey import reason_of
+from hpcferry.transfer.hop.trip import Trip
+from hpcferry.transfer.run import Folder, Item, Postponed
+from hpcferry.transfer.stream import TRIES
+
+_CLOCKS_DIFFER_SECONDS = 600
+
+
+def _surveyed(item: Item) -> Surveyed:
+    assert isinstance(item.entry, Surveyed)
+    return item.entry
+
+
+def still_to_deliver(entry: Surveyed) -> bool:
+    return entry.kind is Kind.FOLDER or entry.fate not in (Fate.COPIED, Fate.LOOK_ALIKE)
+
+
+class Load(Source):
+    """It is also the pass's `Relay`."""
+
+    def __init__(self, trip: Trip) -> None:
+        self._trip, self._hop, self._job = trip, trip.hop, trip.record.id
+        self._capacity = Capacity(1024)
+        self.label = site_label(trip.request.source_site)
+        self.postponed = 0
+        self.proven_apart = False  # by a look at both sides at once
+
+    # As a source
+
+    async def capacity(self) -> Capacity:
+        return self._capacity
+
+    async def stat(self, path: bytes) -> Surveyed:
+        if not (entry := await self._hop.find(path)):
+            raise NotFound(path)
+        return entry
+
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        return [entry for entry in await self._hop.inside(path) if still_to_deliver(entry)]
+
+    async def read_link(self, path: bytes) -> bytes:
+        return (await self.stat(path)).link
+
+    async def open_reader(self, path: bytes, size: int) -> Reader:
+        return _ChunkReader(self._trip, path, await self._trip.cache.chunks_of(self._job, path) if size else [])
+
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> None:
+        """The site is out of reach."""
+
+    # As a relay
+
+    def earlier_failure(self, item: Item) -> FileError | None:
+        return FileError(item.source, error) if (error := _surveyed(item).error) else None
+
+    def failed(self, item: Item, error: FileError) -> None:
+        self._hop.update(item.source, error=reason_of(error) if error.path == item.source else str(error))
+
+    def check_ready(self, item: Item) -> None:
+        entry, existing = _surveyed(item), item.existing
+        if existing and entry.unproven:
+            reason = "Its folder cannot be written to, so it is not proven that the destination is another disk."
+            raise FileError(item.source, f"{reason} It was left alone.", "Copy it instead.")
+        if entry.kind is not Kind.FILE or (existing and not item.replace):
+            return
+        # On a shared disk, a file this new could be the source itself, edited since it was fetched. Another look tells.
+        recent = existing and existing.mtime > max(entry.mtime, self._trip.record.created - _CLOCKS_DIFFER_SECONDS)
+        if existing and recent and entry.rival != existing.mtime and not (self._trip.moving or self.proven_apart):
+            self._hop.update(item.source, rival=existing.mtime)
+            raise Postponed
+        if entry.size and not entry.cached and item.target not in self._trip.log.drafts:
+            raise Postponed
+
+    async def at_hand(self, item: Item, missing: list[Segment]) -> list[Segment]:
+        if not item.entry.size:
+            return missing
+        chunks = await self._trip.cache.chunks_of(self._job, item.source)
+        return without(missing, without(missing, [Segment(chunk.start, chunk.size) for chunk in chunks]))
+
+    def set_back(self, item: Item) -> bool:
+        setbacks = _surveyed(item).setbacks + 1
+        self._hop.update(item.source, setbacks=setbacks)
+        return setbacks < TRIES
+
+    def postpone(self, item: Item) -> None:
+        self.postponed += 1
+        self._hop.update(item.source, wanted=self._hop.record.passes + 1)
+
+    def known_to_differ(self, item: Item) -> bool:
+        return _surveyed(item).fate is Fate.DIFFERS
+
+    def hand_over(self, item: Item, digests: Digests, *, look_alike: bool) -> None:
+        self._hop.hand_over(item.source, Fate.LOOK_ALIKE if look_alike else Fate.COPIED, digests)
+
+    def hand_over_folder(self, folder: Folder) -> None:
+        if folder.item and _surveyed(folder.item).fate is not Fate.KEEPS:
+            self._hop.update(folder.source, fate=Fate.COPIED)
+
+    def shows_source(self, names: Collection[bytes]) -> bool:
+        tag = self._trip.record.tag
+        return markers.inside(tag) in names or markers.beside(tag) in names
+
+
+class _ChunkReader:
+    def __init__(self, trip: Trip, path: bytes, chunks: list[Chunk]) -> None:
+        self._trip, self._path, self._chunks = trip, path, chunks
+
+    async def read(self, offset: int, size: int) -> bytes:
+        parts, end = [], offset + size
+        while offset < end:
+            chunk = self._chunks[bisect.bisect_right(self._chunks, offset, key=lambda one: one.start) - 1]
+            try:
+                if not chunk.start <= offset < chunk.start + chunk.size:
+                    raise Damaged
+                data = await self._trip.cache.fetch(self._trip.record.id, self._path, chunk)
+            except Damaged:
+                self._trip.tally.warn("Part of the cache was damaged or missing. It is fetched again.")
+                raise Postponed from None
+            parts.append(data[offset - chunk.start : end - chunk.start])
+            offset += len(parts[-1])
+        return b"".join(parts)
+
+    def release(self) -> None:
+        """The cache keeps its packs open."""

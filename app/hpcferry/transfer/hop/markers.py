@@ -1,0 +1,45 @@
+"""How a move on the hop route proves that its two sides differ.
+
+It cannot look at both at once, and its last visit is to the source. So the markers lie at the source, one in each
+folder, and the destination must not show them.
+"""
+
+import contextlib
+
+from hpcferry.core import paths
+from hpcferry.core.errors import FileError
+from hpcferry.core.tasks import each
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import discard, write_small
+from hpcferry.state.hop_log import HopLog
+from hpcferry.state.journal import JobRecord
+
+
+def inside(tag: str) -> bytes:
+    """In each folder that is moved."""
+    return b".hpcferry-%s-source.part" % tag.encode()
+
+
+def beside(tag: str) -> bytes:
+    """In the folders that hold the named sources."""
+    return b".hpcferry-%s-parent.part" % tag.encode()
+
+
+async def put(source: Endpoint, folder: bytes, name: bytes) -> bool:
+    path = paths.join(folder, name)
+    with contextlib.suppress(FileError):
+        await write_small(source, path, b"")
+        return True
+    with contextlib.suppress(FileError):
+        return await source.find(path) is not None
+    return False
+
+
+async def remove_all(source: Endpoint, record: JobRecord, hop: HopLog) -> None:
+    async def remove(folder: bytes) -> None:
+        await discard(source, paths.join(folder, inside(record.tag)))
+
+    if hop.record.marked:
+        await each(hop.folders(), lambda folder: remove(folder.path), 64)
+        for parent in {paths.parent(path) for path in record.request.sources}:
+            await discard(source, paths.join(parent, beside(record.tag)))

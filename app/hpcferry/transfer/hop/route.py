@@ -1,0 +1,226 @@
+"""One hop from start to end: go to whichever side is needed and answers, do what is due there, and ask for the next."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Awaitable, Callable
+
+from hpcferry.core.errors import CacheAway, Unreachable, WrongNetwork
+from hpcferry.core.events import NeedNetwork, NeedRoom
+from hpcferry.core.hop import SIDES, Happening, HopStatus, Phase, Side
+from hpcferry.core.jobs import Route
+from hpcferry.core.locations import site_label
+from hpcferry.core.questions import ConfirmHop
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.state.packs import Damaged
+from hpcferry.transfer.hop import clear, forecast, markers
+from hpcferry.transfer.hop.fill import Fill
+from hpcferry.transfer.hop.finder import Finder
+from hpcferry.transfer.hop.survey import survey_destination, survey_source
+from hpcferry.transfer.hop.trip import Trip
+from hpcferry.transfer.hop.unload import unload
+from hpcferry.transfer.hop.visits import Member, Stage, Visits
+from hpcferry.transfer.one_pass import Declined, run_pass, take_turn
+
+PAUSE_SECONDS = 1.0  # between probes
+
+Rest = Callable[[float, str | None], Awaitable[None]]  # ends early when the user or a login to that site hurries it
+
+
+class Hop:
+    def __init__(self, trip: Trip, visits: Visits, vpns: dict[Side, str], rest: Rest) -> None:
+        self._trip, self._visits, self._vpns, self._rest = trip, visits, vpns, rest
+        self.finder = Finder(trip)
+        self._working_at: Side | None = None
+        self._carried_before = 0
+        self._asked: str | None = None
+        self._streaming = self._may_stream = trip.request.route is Route.AUTO
+
+    def status(self, rate: float) -> HopStatus | None:
+        """None while the job streams, or may yet."""
+        carried = self._trip.tally.bytes_carried - self._carried_before
+        if self._streaming:
+            return None
+        status = forecast.status_of(self._trip, self._working_at, carried, rate)
+        return dataclasses.replace(status, asks_for_switch=self._trip.record.message == self._asked)
+
+    @property
+    def _phase(self) -> Phase:
+        return self._trip.hop.record.phase
+
+    async def run(self) -> None:
+        trip = self._trip
+        with self._visits.joined(trip.record.id) as member:
+            member.vpns = set(filter(None, self._vpns.values()))
+            await trip.hop.load()
+            await trip.count_wanted()
+            trip.tally.files_failed, trip.tally.scanning = (
+                trip.tally.counts.files_failed * trip.hop.record.scanned,
+                False,
+            )
+            while self._phase is not Phase.DONE:
+                try:
+                    if await self._next_visit(member):
+                        return
+                except Unreachable:
+                    await self._rest(PAUSE_SECONDS, None)
+                except CacheAway as error:
+                    await self._wait_for_cache(member, error)
+                except Damaged:  # a pack vanished while it was being filled
+                    await trip.cache.drop(trip.record.id)
+                finally:
+                    self._working_at = None
+            await trip.cache.drop(trip.record.id)
+            await trip.hop.clear()
+
+    async def _next_visit(self, member: Member) -> bool:
+        """True if the job came to its end by streaming."""
+        trip = self._trip
+        member.stage = Stage.ASIDE
+        await take_turn(trip.journal, trip.record, trip.waiting)
+        if self._phase is not Phase.NEW or not self._may_stream:
+            await self._take_cache(member)
+        found = await self._wait_for_a_side(member)
+        if self._may_stream and self._phase in (Phase.NEW, Phase.FETCH):
+            other = next((side for side in Side if side not in SIDES[self._phase]), None)
+            if other and (endpoint := await self.finder.also(other, log_in=True)):
+                found[other] = endpoint
+            if len(found) == len(Side):
+                await self._stream(member, found[Side.SOURCE], found[Side.DESTINATION])
+                return True
+        self._streaming = False
+        await self._take_cache(member)
+        if side := next((side for side in SIDES[self._phase] if side in found), None):
+            await self._visit(member, side, found[side])
+        return False
+
+    async def _take_cache(self, member: Member) -> None:
+        trip, record, stage = self._trip, self._trip.hop.record, member.stage
+        while not trip.cache.try_to_own():
+            member.stage = Stage.ASIDE
+            trip.waiting("Waiting for another window or command, which is using the cache.")
+            await asyncio.sleep(PAUSE_SECONDS)
+        member.stage = stage
+        await trip.cache.open()
+        trip.limit = await trip.cache.limit(trip.request.cache_limit)
+        if not record.has_load:
+            await trip.cache.drop(trip.record.id)
+        elif not trip.cache.used_by(trip.record.id):
+            await trip.cache.drop(trip.record.id)
+            record.has_load, record.load_size = False, 0
+            await trip.hop.note(Happening.CACHE_LOST)
+        member.has_load_for = trip.site(Side.DESTINATION) if self._phase is Phase.DELIVER else None
+
+    async def _wait_for_cache(self, member: Member, error: CacheAway) -> None:
+        member.stage = Stage.ASIDE
+        self._trip.waiting(str(error))
+        self._trip.services.emit(NeedRoom(self._trip.record.id, str(error)))
+        while True:
+            await self._rest(PAUSE_SECONDS, None)
+            try:
+                return await self._trip.cache.open()
+            except CacheAway:
+                continue
+
+    async def _wait_for_a_side(self, member: Member) -> dict[Side, Endpoint]:
+        trip, sides = self._trip, SIDES[self._phase]
+        member.stage = Stage.TRYING
+        while not (found := await self.finder.answering(sides)):
+            member.stage, self._streaming = Stage.WAITING, False
+            need = self._need(Side.SOURCE if Side.SOURCE in sides else Side.DESTINATION)
+            self._asked = need.message
+            trip.waiting(need.message)
+            await self._visits.ask_for(member, need)
+            await self._rest(PAUSE_SECONDS, need.site)
+        self._visits.begin_work(member)
+        trip.waiting(None)
+        return found
+
+    def _need(self, side: Side) -> NeedNetwork:
+        trip, status = self._trip, forecast.status_of(self._trip, None, 0, 0)
+        site, vpn, load = site_label(trip.site(side)), self._vpns[side], status.load_text
+        why = {
+            Phase.NEW: f"{site} does not answer.",
+            Phase.FETCH: f"{load.capitalize() if trip.hop.record.scanned else 'The first load'} is next, from {site}.",
+            Phase.PART: f"{site} stopped answering during {load}.",
+            Phase.DELIVER: f"{load.capitalize()} is on this computer, for {site}.",
+            Phase.CLEAR: f"Everything has arrived. The originals on {site} can now be deleted.",
+        }[self._phase]
+        other = next((name for name in self._vpns.values() if name and name != vpn), "")
+        action = f"Switch to the {vpn} VPN." if vpn else f"Leave the {other} VPN." if other else "Check your network."
+        error = self.finder.errors.get(side)
+        message = f"{error.message} {action}" if isinstance(error, WrongNetwork) else f"{why} {action}"
+        stops = (site_label(trip.site(Side.SOURCE)), site_label(trip.site(Side.DESTINATION)))
+        return NeedNetwork(trip.record.id, site, message, vpn, dataclasses.replace(status, cached=0), stops)
+
+    async def _stream(self, member: Member, source: Endpoint, destination: Endpoint) -> None:
+        trip = self._trip
+        member.stage, self._streaming = Stage.ASIDE, True
+        await markers.remove_all(source, trip.record, trip.hop)
+        await trip.hop.clear()
+        await run_pass(trip.run(source, destination), trip.waiting)
+
+    async def _visit(self, member: Member, side: Side, endpoint: Endpoint) -> None:
+        trip = self._trip
+        forecast.note_login(trip, side)
+        self._working_at, self._carried_before, began = side, trip.tally.bytes_carried, time.monotonic()
+        if side is Side.SOURCE:
+            began = await self._at_source(member, endpoint)
+        elif self._phase is Phase.NEW:
+            await survey_destination(trip, endpoint)
+            await trip.hop.note(Happening.SURVEYED)
+        else:
+            at_once = not (trip.moving or trip.hop.record.passes)
+            await unload(trip, endpoint, await self.finder.also(Side.SOURCE, log_in=False) if at_once else None)
+            member.has_load_for = None
+            await trip.count_wanted()
+            await forecast.check_room(trip)
+        forecast.note_rate(trip, side, trip.tally.bytes_carried - self._carried_before, time.monotonic() - began)
+
+    async def _at_source(self, member: Member, source: Endpoint) -> float:
+        """Returns when it began to fetch."""
+        trip, hop = self._trip, self._trip.hop
+        if not hop.record.scanned:
+            await survey_source(trip, source)
+        if trip.moving:
+            await clear.delete_arrived(trip, source)
+        if self._phase is Phase.CLEAR:
+            if not (await hop.wanted_totals(trip.request.on_conflict))[0]:
+                await clear.remove_folders(trip, source)
+                await hop.note(Happening.CLEARED)
+                return 0
+            await hop.note(Happening.MORE_WANTED)
+        files = await trip.count_wanted()
+        await forecast.check_room(trip)
+        await self._confirm(member, files)
+        await self._visits.let_deliveries_go_first(trip.site(Side.SOURCE))
+        began = time.monotonic()
+        while not (complete := await Fill(trip, source).run()) and await self._visits.evict_one():
+            pass
+        if complete or hop.record.has_load:
+            await hop.note(Happening.LOADED)
+        else:
+            await self._wait_for_room(member)
+        return began
+
+    async def _confirm(self, member: Member, files: int) -> None:
+        trip = self._trip
+        if files and not trip.hop.record.confirmed:
+            question = ConfirmHop(trip.record.id, trip.request, await forecast.plan_for(trip, files))
+            if not await trip.services.asker.ask(question):
+                raise Declined
+            trip.hop.record.confirmed = True
+            await trip.hop.save()
+
+    async def _wait_for_room(self, member: Member) -> None:
+        trip = self._trip
+        member.stage, self._working_at = Stage.ASIDE, None
+        others = bool(trip.cache.holders)
+        trip.waiting(
+            "Waiting until another transfer has delivered its load." if others else "The cache's disk is full."
+        )
+        while True:
+            await self._rest(PAUSE_SECONDS, None)
+            trip.limit = await trip.cache.limit(trip.request.cache_limit)
+            if trip.cache.has_room(trip.limit) or await self._visits.evict_one():
+                return

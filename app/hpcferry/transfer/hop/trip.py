@@ -1,0 +1,49 @@
+"""What the steps of one hop share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hpcferry.core.hop import Side
+from hpcferry.core.jobs import Action, Request
+from hpcferry.endpoints.base import Endpoint, Source
+from hpcferry.state.cache import Cache
+from hpcferry.state.hop_log import HopLog
+from hpcferry.state.job_log import JobLog
+from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.run import Relay, Run, Services
+from hpcferry.transfer.tally import Tally
+
+
+@dataclass
+class Trip:
+    services: Services
+    journal: Journal
+    record: JobRecord
+    log: JobLog
+    tally: Tally
+    cache: Cache
+    waiting: Callable[[str | None], None]  # is told why the job stands still, and None when it moves again
+
+    def __post_init__(self) -> None:
+        self.hop = HopLog(self.journal.database, self.record.id)
+        self.moving = self.request.action is Action.MOVE
+        self.limit = 0  # of the cache, as of this visit
+        self.bytes_wanted = 0  # that have yet to reach the destination
+
+    @property
+    def request(self) -> Request:
+        return self.record.request
+
+    def site(self, side: Side) -> str | None:
+        return self.request.source_site if side is Side.SOURCE else self.request.destination.site
+
+    def run(self, source: Source, destination: Endpoint, relay: Relay | None = None) -> Run:
+        return Run(self.services, self.journal, self.record, self.log, self.tally, source, destination, relay)
+
+    async def count_wanted(self) -> int:
+        """Returns how many files."""
+        await self.log.load(new_pass=False)
+        files, size = await self.hop.wanted_totals(self.request.on_conflict)
+        begun = sum(segment.size for draft in self.log.drafts.values() for segment in draft.digests)
+        self.bytes_wanted = max(0, size - begun)
+        return files

@@ -1,0 +1,1 @@
+"""Switching VPN clients, and noticing that the network has changed."""

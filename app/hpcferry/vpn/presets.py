@@ -1,0 +1,28 @@
+"""Ready-made commands for common VPN clients."""
+
+import shlex
+import subprocess
+import sys
+import tomllib
+
+from hpcferry.core.errors import BadInput
+from hpcferry.core.settings import VpnPreset
+from hpcferry.core.shipped import resource
+from hpcferry.core.text import shown
+
+
+def presets() -> list[VpnPreset]:
+    """Those for this system."""
+    tables = tomllib.loads(resource("vpn-presets.toml").read_text("utf-8"))
+    return [VpnPreset(key, **table) for key, table in tables.items() if sys.platform in table.pop("systems")]
+
+
+def commands(key: str, profile: str) -> tuple[str, str]:
+    """To connect and to disconnect."""
+    known = {preset.key: preset for preset in presets()}
+    if not (preset := known.get(key.strip().lower())):
+        raise BadInput(f"There is no preset “{shown(key[:50])}” for this system.", f"There are: {', '.join(known)}.")
+    if not (profile := profile.strip()):
+        raise BadInput(f"The preset {preset.key} needs {preset.asks_for}.", "Give it as the profile.")
+    word = subprocess.list2cmdline([profile]) if sys.platform == "win32" else shlex.quote(profile)
+    return preset.connect.replace("{profile}", word), preset.disconnect.replace("{profile}", word)
