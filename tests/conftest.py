@@ -7,6 +7,7 @@ from hpcferry.core.jobs import Route
 from hpcferry.core.sites import Transport
 from tests.rig.center import Centers
 from tests.rig.ferry import Command, Ferry
+from tests.rig.networks import Networks
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
@@ -83,3 +84,19 @@ def ferry(new_ferry):
 @pytest.fixture
 def command(centers, transport):
     return Command(centers.ssh_config, transport)
+
+
+@pytest.fixture
+def quick_probes(monkeypatch):
+    monkeypatch.setattr("hpcferry.transfer.hop.route.PAUSE_SECONDS", 0.05)
+    for name in (
+        "transfer.hop.finder.QUICK_SECONDS",
+        "transfer.hop.finder.PATIENT_SECONDS",
+        "endpoints.browser._PATIENCE_SECONDS",
+    ):
+        monkeypatch.setattr(f"hpcferry.{name}", 0.6)
+
+
+@pytest.fixture
+def net(centers, home, quick_probes):
+    return Networks(centers, home)

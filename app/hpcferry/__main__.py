@@ -24,7 +24,7 @@ def _open_demo() -> None:
     from hpcferry.gui.app import run_window
 
     with practice_centers() as demo:
-        run_window(ssh_config=demo.ssh_config, home=demo.home, start=demo.start, demo=True)
+        run_window(ssh_config=demo.ssh_config, home=demo.home, start=demo.start, demo=demo.networks)
 
 
 def main() -> None:

@@ -52,6 +52,8 @@ class Center:
     `pam` lists what keyboard-interactive asks for in turn: "password", "code" (TOTP), or "message" (no prompt).
     """
 
+    address = "127.0.0.1"
+
     def __init__(
         self,
         name,
@@ -151,7 +153,7 @@ class Center:
         for _ in range(5):  # another test may take the port first
             self.port = free_port()
             config.write_text(
-                f"{extra}\nListenAddress 127.0.0.1:{self.port}\nHostKey {self._private}/host_key\n"
+                f"{extra}\nListenAddress {self.address}:{self.port}\nHostKey {self._private}/host_key\n"
                 f"AuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nPidFile none\nUsePAM no\n"
                 "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\n"
             )
@@ -183,6 +185,10 @@ class Center:
         """The SFTP requests that passed the fault filter, as (name, first string)."""
         path = self._private / "requests"
         return [tuple(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    @property
+    def link_pid(self):
+        return self._link.pid
 
     def set_link(self, up):
         """Down is silent, as after a VPN switch: nothing is closed, and nothing answers."""

@@ -47,7 +47,7 @@ class Ferry:
         self.plans = []
         self.events, self.answers, self.home = [], [], home
         self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, **options)
-        self._ends_seen = 0
+        self.ends_seen = self.needs_seen = 0
 
     def _happened(self, event):
         if isinstance(event, Asked) and isinstance(event.question, ConfirmHop):
@@ -75,8 +75,8 @@ class Ferry:
 
     def end(self):
         """The next run to end."""
-        self._ends_seen += 1
-        return eventually(lambda: self.seen(RunEnded)[self._ends_seen - 1 :], 90)[0]
+        self.ends_seen += 1
+        return eventually(lambda: self.seen(RunEnded)[self.ends_seen - 1 :], 90)[0]
 
     def copy(self, *places, **options):
         self.start(*places, **options)

@@ -104,10 +104,10 @@ def test_with_a_shell_nothing_is_read_back(ferry, centers, a):
 
 def test_a_file_that_keeps_changing_is_tried_three_times_and_reported(ferry, centers, b):
     a = centers.start("a", faults={"grow_while_read": str(centers.top / "a/run/log")})
-    write(a.root / "run/log", b""), write(a.root / "run/ok")
+    write(a.root / "run/log", b"log\n"), write(a.root / "run/ok")
     ended = ferry.move(a.at("run"), b.at())
     assert "still being written" in ferry.reasons(ended)[b"log"]
-    assert (a.root / "run/log").read_bytes() == b"more\n" * 3
+    assert (a.root / "run/log").read_bytes() == b"log\n" + b"more\n" * 3
     assert (names(a.root / "run"), names(b.root / "run")) == (["log"], ["ok"])
 
 

@@ -102,7 +102,7 @@ class Plan:
             ("Cache", f"{size_text(self.cache)}, so up to {counted(self.loads, 'load')}"),
             ("VPN switches", f"up to {self.switches:,}"),
             ("Login codes", f"up to {self.codes:,}" if self.codes else "none"),
-            ("Time", f"about {duration_text(self.seconds)} {basis}, plus the waits for you"),
+            ("Time", f"about {duration_text(self.seconds)} {basis}"),
         ]
 
 

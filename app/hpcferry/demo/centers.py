@@ -1,8 +1,10 @@
 """Two practice centers, with keys, an SSH config and settings that exist for one run only."""
 
 import contextlib
+import functools
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hpcferry.core.locations import Location
 from hpcferry.demo import research_data
 from hpcferry.demo.ssh_server import SshServer
 
+_CACHE_LIMIT = "60 MB"  # so that the largest folder takes a few loads
 _CENTERS = (
     ("lakeside", "/lustre/ocean/demo", research_data.fill_source),
     ("hilltop", "/data/workspaces/demo", research_data.fill_destination),
@@ -25,6 +28,7 @@ class Demo:
     ssh_config: Path
     home: Path
     start: tuple[Location, ...]  # one for each pane
+    networks: dict[str, Callable[[], None]]  # by name, what connects to that pretend VPN
 
 
 @contextlib.contextmanager
@@ -33,10 +37,11 @@ def practice_centers() -> Iterator[Demo]:
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hpcferry-demo-")))
         user_key = _new_key(top / "id")
         config = known_hosts = ""
+        servers: dict[str, SshServer] = {}
         for name, home, fill in _CENTERS:
             fill(top / name / home.lstrip("/"))
             host_key = _new_key(top / f"{name}.key")
-            server = SshServer(top / name, home.encode(), host_key, user_key)
+            server = servers[name] = SshServer(top / name, home.encode(), host_key, user_key)
             stack.callback(server.close)
             config += f"Host {name}\n  HostName 127.0.0.1\n  Port {server.port}\n  User demo\n"
             known_hosts += f"[127.0.0.1]:{server.port} {host_key.get_name()} {host_key.get_base64()}\n"
@@ -47,7 +52,23 @@ def practice_centers() -> Iterator[Demo]:
         )
         (top / "known_hosts").write_text(known_hosts, "utf-8")
         (top / "ssh_config").write_text(config, "utf-8")
-        yield Demo(top / "ssh_config", top / "settings", tuple(Location(name, b"~") for name, _, _ in _CENTERS))
+        home_folder = top / "settings"
+        home_folder.mkdir()
+        (home_folder / "sites.toml").write_text(
+            "".join(f'[sites.{name}]\nvpn = "{name.title()}"\n' for name in servers)
+        )
+        (home_folder / "settings.toml").write_text(f'[cache]\nlimit = "{_CACHE_LIMIT}"\n')
+        (home_folder / "cache.key").write_text(os.urandom(32).hex())  # or it would go to the user's keyring
+
+        def connect(only: str | None) -> None:
+            for name, server in servers.items():
+                server.set_reachable(only in (None, name))
+
+        choices = {"Both at once": None} | {f"{name.title()} only": name for name in servers}
+        networks: dict[str, Callable[[], None]] = {
+            text: functools.partial(connect, only) for text, only in choices.items()
+        }
+        yield Demo(top / "ssh_config", home_folder, tuple(Location(name, b"~") for name in servers), networks)
 
 
 def _new_key(path: Path) -> paramiko.PKey:

@@ -19,7 +19,7 @@ class SshServer:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self._transports: list[paramiko.Transport] = []
-        self._closing = False
+        self._closing = self._out_of_reach = False
         self._acceptor = threading.Thread(target=self._accept, name="demo-accept", daemon=True)
         self._acceptor.start()
 
@@ -27,11 +27,19 @@ class SshServer:
         with self._listener:
             while not self._closing:
                 connection, _ = self._listener.accept()
+                if self._out_of_reach:
+                    connection.close()
+                    continue
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 transport = paramiko.Transport(connection)
                 transport.add_server_key(self._host_key)
                 transport.start_server(threading.Event(), self._rules)
                 self._transports.append(transport)
+
+    def set_reachable(self, reachable: bool) -> None:
+        self._out_of_reach = not reachable
+        while self._transports and not reachable:
+            self._transports.pop().close()
 
     def close(self) -> None:
         self._closing = True

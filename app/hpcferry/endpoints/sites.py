@@ -79,12 +79,7 @@ class Sites:
             site = dataclasses.replace(site, transport=self._transport)
         key = site, config
         self._vpns[site.name] = site.vpn
-        if (
-            patience
-            and (there := self._sessions.get(key))
-            and not await there.answers_within(patience)
-            and not there.closed
-        ):
+        if patience and (there := self._sessions.get(key)) and not await there.answers_within(patience):
             raise LinkLost(site.name)
         if key not in self._sessions and key not in self._logins:
             if unattended and key in self._last_refusal:

@@ -14,6 +14,7 @@ from hpcferry.core.locations import Location
 from hpcferry.core.shipped import resource
 from hpcferry.core.sites import Transport
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.pretend_vpn import Networks
 from hpcferry.gui.window import Window
 
 
@@ -23,7 +24,7 @@ def run_window(
     home: Path | None = None,
     transport: Transport = Transport.AUTO,
     start: Sequence[Location] = (),
-    demo: bool = False,
+    demo: Networks | None = None,
 ) -> None:
     # An exception from a signal, raised inside one of Qt's calls back into Python, would crash the program.
     stop = threading.Event()

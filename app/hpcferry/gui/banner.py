@@ -2,15 +2,21 @@
 
 from hpcferry.core.errors import FerryError, Unanswered
 from hpcferry.core.events import Event, JobChanged, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded
+from hpcferry.core.hop import HopStatus
 from hpcferry.core.jobs import JobState
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar, Remedy
+from hpcferry.gui.notify import Notifier
+from hpcferry.gui.transfers.hop_picture import HopPicture
 
 
 class Banner(MessageBar):
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, notifier: Notifier) -> None:
         super().__init__()
-        self._bridge = bridge
+        self._bridge, self._notifier = bridge, notifier
+        self.picture = HopPicture()
+        self.top_row.insertWidget(2, self.picture)
         self._about: int | None = None  # the job whose standstill is shown
         self._hold = JobState.WAITING
         bridge.happened.connect(self._happened)
@@ -23,8 +29,23 @@ class Banner(MessageBar):
     def _resume(self, text: str, job: int) -> Remedy:
         return text, lambda: self._bridge.when(self._bridge.engine.resume(job))
 
+    def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
+        self.picture.hide()
+        super()._show(text, detail, remedy, icon, color)
+
+    def _ask_for_switch(self, need: NeedNetwork) -> None:
+        engine, remedy = self._bridge.engine, self._resume("Try now", need.job)
+        if need.can_switch:
+            remedy = "Switch", lambda: self._bridge.when(engine.switch_vpn())
+        self._about, self._hold = need.job, JobState.WAITING
+        self._show(need.message, "", remedy, "vpn", look.accent)
+        self.picture.show_need(need)
+        self._notifier.notify(f"HPC Ferry needs {need.site}", need.message)
+
     def _happened(self, event: Event) -> None:
         match event:
+            case NeedNetwork(hop=HopStatus()):
+                self._ask_for_switch(event)
             case NeedNetwork(job, site):
                 self._about, self._hold = job, JobState.WAITING
                 self.show_warning(
@@ -35,6 +56,7 @@ class Banner(MessageBar):
                 self._about, self._hold = job, JobState.WAITING
                 advice = "The transfer goes on once you log in." if isinstance(error, Unanswered) else error.advice
                 self.show_warning(f"{error.message} {advice}", self._resume("Log in now", job))
+                self._notifier.notify(f"HPC Ferry needs a login to {error.site}", error.message)
             case NeedRoom(job, message):
                 self._about, self._hold = job, JobState.WAITING
                 self.show_warning(message, self._resume("Try now", job))

@@ -34,3 +34,4 @@ class Command(enum.Enum):
     SITES = _Entry("&Sites", "&Sites…", ("Ctrl+Shift+K",), "server", "Add, edit and test sites", starts_group=True)
     NEW_SITE = _Entry("&Sites", "&Add a site…")
     TEST = _Entry("&Sites", "&Test connection…")
+    HOP_SETTINGS = _Entry("&Sites", "&VPNs and cache…", starts_group=True)

@@ -37,7 +37,7 @@ class LogView(QPlainTextEdit):
                 self._add(f"Job {job}: {message}" if job else message)
             case NeedLogin(job, error):
                 self._add(f"Job {job}: {error} {error.detail}")
-            case NeedNetwork(job, site):
-                self._add(f"Job {job}: waiting for {site}")
+            case NeedNetwork(job, site, message):
+                self._add(f"Job {job}: waiting for {site}. {message}")
             case RunEnded(status):
                 self._add(f"Job {status.id}, {status.request.title}: {status_text(status)}")

@@ -32,7 +32,8 @@ class MessageBar(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(10, 6, 6, 6)
         beside = () if narrow else (self._more, self.button)
-        layout.addLayout(row(self._symbol, self.message, *beside, dismiss, grow=self.message, spacing=8))
+        self.top_row = row(self._symbol, self.message, *beside, dismiss, grow=self.message, spacing=8)
+        layout.addLayout(self.top_row)
         if narrow:
             below = row(self._more, self.button)
             below.insertStretch(0)

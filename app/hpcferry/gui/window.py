@@ -11,6 +11,7 @@ from hpcferry.core import paths
 from hpcferry.core.events import Event, RunEnded
 from hpcferry.core.jobs import Action, JobState
 from hpcferry.core.locations import Location
+from hpcferry.core.settings import Settings
 from hpcferry.core.sites import Site
 from hpcferry.gui import look
 from hpcferry.gui.banner import Banner
@@ -19,10 +20,13 @@ from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.questions import Questions
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
+from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.pretend_vpn import Networks, PretendVpn
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.hop_settings import HopSettings
 from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.widgets import text_button
@@ -32,20 +36,21 @@ _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 class Window(QMainWindow):
     def __init__(
-        self, bridge: Bridge, saved: dict[str, Any], start: Sequence[Location] = (), *, demo: bool = False
+        self, bridge: Bridge, saved: dict[str, Any], start: Sequence[Location] = (), *, demo: Networks | None = None
     ) -> None:
         super().__init__()
         self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
         self.bridge, self.directory = bridge, Directory(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        self.banner, self.jobs, self.log = Banner(bridge), JobList(bridge), LogView(bridge)
+        self.banner, self.jobs, self.log = Banner(bridge, Notifier(self)), JobList(bridge), LogView(bridge)
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
         self.commands: dict[Command, QAction] = {}
         self._files = FileActions(bridge, self.panes)
         self._site_dialog: SiteDialog | None = None
         Questions(bridge, self)
         self._lay_out()
+        self.pretend_vpn = PretendVpn(demo) if demo else None
         self._add_commands()
         self._wire_up()
         self._restore(saved, start)
@@ -102,6 +107,7 @@ class Window(QMainWindow):
             Command.SITES: lambda: self._edit_sites(self.active.site or next(iter(self.directory.names), None)),
             Command.NEW_SITE: lambda: self._edit_sites(None),
             Command.TEST: lambda: self._test_site(self.active.site),
+            Command.HOP_SETTINGS: lambda: self.bridge.when(self.bridge.engine.settings(), self._edit_hop_settings),
         }
 
     def _add_commands(self) -> None:
@@ -126,6 +132,8 @@ class Window(QMainWindow):
                 place.addAction(action)
             if entry.icon:
                 action.setIcon(look.icon(entry.icon))
+        if self.pretend_vpn:
+            toolbar.addWidget(self.pretend_vpn)
         self.commands[Command.HIDDEN].setCheckable(True)
         self._context_menu = QMenu(self)
         self._context_menu.addActions(
@@ -171,10 +179,14 @@ class Window(QMainWindow):
         special = {
             Command.COPY: can_send,
             Command.MOVE: can_send,
-            Command.RENAME: bool(cargo and len(cargo.paths) == 1),
-            Command.DELETE: bool(cargo),
+            Command.NEW_FOLDER: bool(pane.location) and not pane.navigator.offline,
+            Command.RENAME: bool(cargo and len(cargo.paths) == 1) and not pane.navigator.offline,
+            Command.DELETE: bool(cargo) and not pane.navigator.offline,
             Command.BACK: bool(pane.navigator.history),
-            **dict.fromkeys((Command.QUIT, Command.TRANSFERS, Command.SITE, Command.SITES, Command.NEW_SITE), True),
+            **dict.fromkeys(
+                (Command.QUIT, Command.TRANSFERS, Command.SITE, Command.SITES, Command.NEW_SITE, Command.HOP_SETTINGS),
+                True,
+            ),
             Command.BOOKMARKS: bool(pane.location and pane.location.site),
             Command.TEST: bool(pane.site),
         }
@@ -231,6 +243,10 @@ class Window(QMainWindow):
 
         if name:
             self.bridge.when(self.bridge.engine.site(name), test)
+
+    def _edit_hop_settings(self, settings: Settings) -> None:
+        named = [site.vpn for site in self.directory.saved.values() if site.vpn]
+        HopSettings(self, self.bridge, settings, named).open()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():

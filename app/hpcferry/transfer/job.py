@@ -64,6 +64,7 @@ class Job:
         self._unattended = self._unattended and not by_user
         if self._hop and by_user:
             self._hop.finder.hurry()
+            self._visits.ask_again()
         self._hurry.set()
 
     async def run(self) -> RunEnded:

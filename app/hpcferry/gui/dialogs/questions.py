@@ -8,16 +8,19 @@ from PySide6.QtWidgets import QWidget
 from hpcferry.core.events import Asked, Event, Withdrawn
 from hpcferry.core.questions import (
     Confirm,
+    ConfirmHop,
     GiveSecrets,
     Question,
     RenewCertificate,
     ResolveConflict,
+    SwitchAway,
     TrustHostKey,
     UpdateEarlierCopy,
 )
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
 
@@ -66,6 +69,10 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
             return host_key_dialog(window, question)
         case GiveSecrets():
             return secrets_dialog(window, question)
+        case ConfirmHop():
+            return plan_dialog(window, question)
+        case SwitchAway():
+            return switch_dialog(window, question)
         case Confirm():
             return confirm_dialog(window, question)
         case RenewCertificate():

@@ -1,5 +1,6 @@
 """Where a pane is, where it is going, and where it has been."""
 
+import dataclasses
 from concurrent.futures import Future
 
 from PySide6.QtCore import QObject, Signal
@@ -23,20 +24,31 @@ class Navigator(QObject):
         self._bridge = bridge
         self.here: Location | None = None
         self.heading_for: Location | None = None
+        self.offline: Listing | None = None  # what is on show, if that is from memory
         self.history: list[Location] = []
         self._pending: Future[Listing] | None = None
         self._stale = False  # something changed while a listing was on its way
 
     def open(
-        self, location: Location, select: bytes | None = None, *, back: bool = False, or_home: bool = False
+        self,
+        location: Location,
+        select: bytes | None = None,
+        *,
+        back: bool = False,
+        or_home: bool = False,
+        insist: bool = False,
     ) -> None:
-        """With `or_home`, a folder that is gone leads to the site's home folder."""
+        """With `or_home`, a folder that is gone leads to the site's home folder. A site that was out of reach is tried
+        again only if one does `insist`.
+        """
         self.stop()
+        try_site = insist or not (self.offline and self.offline.location.site == location.site)
 
         def done(listing: Listing) -> None:
             if self._pending is not future:
                 return
             before, self.here = self.here, listing.location
+            self.offline = listing if listing.offline else None
             if before and before != self.here and not back:
                 self.history.append(before)
             self.arrived.emit(listing, before != self.here, select)
@@ -52,7 +64,9 @@ class Navigator(QObject):
                 self._finish()
                 self.failed.emit(error, location)
 
-        future = self._pending = self._bridge.when(self._bridge.engine.list_folder(location), done, failed)
+        future = self._pending = self._bridge.when(
+            self._bridge.engine.list_or_recall(location, try_site=try_site), done, failed
+        )
         self.heading_for = location
         self.changed.emit()
 
@@ -73,13 +87,13 @@ class Navigator(QObject):
         self.stop()
         if self.here:
             self.history.append(self.here)
-        self.here = None
+        self.here = self.offline = None
         self.changed.emit()
 
     def open_site(self, site: str | None) -> None:
         """At the folder where this pane last was there."""
         visited = [place for place in (*self.history, self.here) if place and place.site == site]
-        self.open(visited[-1] if visited else Location(site, HOME), or_home=True)
+        self.open(visited[-1] if visited else Location(site, HOME), or_home=True, insist=True)
 
     def back(self) -> None:
         if self.history:
@@ -92,7 +106,16 @@ class Navigator(QObject):
 
     def refresh(self, select: bytes | None = None) -> None:
         if self.here:
-            self.open(self.here, select)
+            self.open(self.here, select, insist=True)
+
+    def go_offline(self, shown: Listing | None) -> None:
+        """The site was lost, and what is on show is all that is known."""
+        if shown and not self.offline:
+            self.offline = dataclasses.replace(shown, offline=True)
+
+    def site_changed(self, site: str, state: SiteState) -> None:
+        if self.here and self.here.site == site and self.offline and state is SiteState.CONNECTED:
+            self.catch_up()
 
     def catch_up(self) -> None:
         """Refresh unasked. That never starts a login, and never takes the place of what the user asked for."""

@@ -1,5 +1,7 @@
 """One pane: a site, a folder there, and what is selected in it."""
 
+import dataclasses
+import time
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -9,9 +11,9 @@ from PySide6.QtWidgets import QLineEdit, QStackedLayout, QVBoxLayout, QWidget
 from hpcferry.core.checks import Step
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput, ConnectError, FerryError, LoginFailed
-from hpcferry.core.events import Event, Listing, SiteChanged
+from hpcferry.core.events import Event, Listing, SiteChanged, SiteState
 from hpcferry.core.locations import Location, SiteName
-from hpcferry.core.text import counted, shown, size_text
+from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
@@ -33,6 +35,7 @@ class Pane(QWidget):
         super().__init__()
         self._bridge, self._directory = bridge, directory
         self._failed_site: str | None = None
+        self._listing: Listing | None = None
         self._active = False
         self._activity = ""
         self._unreached: Location | None = None  # restored at the start, but its site did not answer
@@ -117,6 +120,12 @@ class Pane(QWidget):
         place = self.navigator.heading_for or self.navigator.here
         return self._failed_site or (place.site if place else None)
 
+    @property
+    def _vpn(self) -> str:
+        place = self.navigator.heading_for or self.navigator.here
+        saved = self._directory.saved.get(place.site or "") if place else None
+        return saved.vpn if saved else ""
+
     def _list_sites(self) -> None:
         self.chooser.set_sites(self._directory.names)
         self.connect_page.set_sites(self._directory.names)
@@ -169,11 +178,14 @@ class Pane(QWidget):
             self.navigator.open(here.child(entry.name))
 
     def _arrived(self, listing: Listing, moved: bool, select: bytes | None) -> None:
-        if moved or self._failed_site:
+        if moved or self._failed_site or (self._listing and self._listing.problem):
             self.messages.hide()
         self._unreached = self._failed_site = None
         if moved:
             self.filter.clear()
+        if listing.problem:
+            self.messages.show_error(listing.problem, ("Try again", self.navigator.refresh))
+        self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
         self.table.location = listing.location
         self.table.folder.set_entries(listing.entries)
         if moved or select:
@@ -194,12 +206,20 @@ class Pane(QWidget):
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, SiteChanged):
+            self.navigator.site_changed(event.site, event.state)
+            if (
+                event.state is SiteState.DISCONNECTED
+                and (here := self.location)
+                and here.site == event.site
+                and self._vpn
+            ):
+                self.navigator.go_offline(self._listing)
             self._show_state()
 
     def _show_state(self) -> None:
         here, goal = self.navigator.here, self.navigator.heading_for
         if place := goal or here:
-            self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None)
+            self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None, self._vpn)
         else:
             self.chooser.show_nothing()
         if goal and (not here or goal.site != here.site):
@@ -259,8 +279,19 @@ class Pane(QWidget):
         else:
             text = counted(len(folder.rows), "item")
             text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}" if unseen else ""
+        offline = self.navigator.offline
+        if offline and offline.seen:
+            today = time_text(offline.seen)[:10] == time_text(time.time())[:10]
+            text += (
+                f" · as last seen {'at ' + time_text(offline.seen)[11:] if today else 'on ' + time_text(offline.seen)}"
+            )
+        elif offline:
+            text = "Not seen yet"
+        self.summary.color = look.caution if offline else look.muted
         self.summary.setText(self._activity or text if self.location else "")
         empty = "Only hidden files are here" if unseen else "This folder is empty"
+        if offline and not offline.seen:
+            empty = "The site is out of reach, and this folder has not been seen yet.\nYou can drop onto it, or type a path."
         self.table.placeholder = "No name matches the filter" if folder.filter else empty
         self.table.viewport().update()
         self.changed.emit()

@@ -39,11 +39,13 @@ class SiteChooser(QWidget):
             self.box.addItem(look.icon("server"), site)
         self.box.addItem(look.icon("plus"), "Connect to a center…")
 
-    def show_site(self, site: str | None, state: SiteState | None) -> None:
+    def show_site(self, site: str | None, state: SiteState | None, vpn: str = "") -> None:
         if site not in self._sites:
             self.set_sites([name for name in (*self._sites, site) if name])
         self.box.setCurrentIndex(self._sites.index(site))
         self._show_state(state)
+        if vpn and state is SiteState.DISCONNECTED:
+            self.state.setText("needs its VPN")
 
     def show_nothing(self) -> None:
         self.box.setCurrentIndex(len(self._sites))

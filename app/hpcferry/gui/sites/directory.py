@@ -36,9 +36,9 @@ class Directory(QObject):
         """Both files may have been edited. `then` runs once the saved sites are read."""
 
         def take_saved(sites: list[Site]) -> None:
-            before = self.problem, [(site, site.bookmarks) for site in self.saved.values()]
+            before = self.problem, [(site.name, site.settings()) for site in self.saved.values()]
             self.saved, self.problem = {site.name: site for site in sites}, None
-            if before != (None, [(site, site.bookmarks) for site in sites]):
+            if before != (None, [(site.name, site.settings()) for site in sites]):
                 self.changed.emit()
             then()
 

@@ -71,7 +71,7 @@ class SiteDialog(QDialog):
         for button in self.findChildren(QPushButton):
             button.setAutoDefault(False)
         self.save_button.setDefault(True)
-        self.resize(820, 460)
+        self.resize(840, 500)
 
     def open_on(self, name: str | None, *, to_make_key: bool = False) -> None:
         """With None, on a new site."""

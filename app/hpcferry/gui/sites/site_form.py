@@ -31,6 +31,8 @@ _TEXTS = {
     "port": ("&Port", "22, or as in your SSH config"),
     "key": ("&Key", "your usual keys"),
     "jump": ("&Jump hosts", "none, or as in your SSH config"),
+    "vpn": ("&VPN", "none"),
+    "shell_vpn": ("Its V&PN", "the same as the transfer host"),
     "shell_host": ("S&hell host", "the transfer host"),
     "renew_command": ("&Renew command", "none"),
 }
@@ -81,12 +83,14 @@ class SiteForm(QTabWidget):
             beside=(text_button("Choose…", self._choose_key), text_button("New key…", self.key_wanted.emit)),
         )
         self._add(form, "jump", "Hosts to pass through, in order, with commas between them.")
+        self._add(form, "vpn", "Any name. Between sites whose VPNs exclude each other, data travels in loads.")
         _add_row(form, "", text_button("Forget saved passwords", self.forget_wanted.emit))
         return page
 
     def _advanced_page(self) -> QWidget:
         page, form = _page()
         self._add(form, "shell_host", "A login node that computes checksums, if the host offers only SFTP.")
+        self._add(form, "shell_vpn")
         self._add(form, "renew_command", "Runs on this computer when your certificate has expired.")
         _add_row(form, "&Transport", self.transport)
         _add_row(

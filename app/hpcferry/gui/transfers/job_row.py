@@ -57,6 +57,7 @@ class JobRow(QWidget):
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
         verb = "Move" if request.action is Action.MOVE else "Copy"
+        verb += " in loads" if status.hop else ""
         self.route.setText(f"{verb}: {' → '.join(request.stops)}, into {shown(request.destination.path)}")
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))

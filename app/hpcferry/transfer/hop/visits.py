@@ -120,10 +120,13 @@ class Visits:
         titles = self.running_elsewhere(waiting)
         return not titles or bool(await self._services.asker.ask(SwitchAway(need.site, need.vpn, tuple(titles))))
 
-    async def switch_on_request(self) -> None:
-        if (need := self._need) and await self._may_switch(need):
-            await self.switch_now()
+    def ask_again(self) -> None:
         self._prompted = None
+
+    async def switch_on_request(self) -> None:
+        if (need := self._need) and await self._may_switch(need) and not await self.switch_now():
+            self._prompt_at = time.monotonic() + ANSWER_AFTER_SWITCH_SECONDS
+        self.ask_again()
 
     async def switch_now(self) -> str | None:
         """Returns what went wrong."""

@@ -1,0 +1,46 @@
+"""Where a hop's data is: its three stops, with the load on the one that holds it."""
+
+from PySide6.QtCore import QRect, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from hpcferry.core.events import NeedNetwork
+from hpcferry.core.hop import Phase
+from hpcferry.gui import look
+
+_STOP, _GAP, _ICON = 96, 18, 24
+_HOLDER = {Phase.DELIVER: 1, Phase.PART: 1, Phase.CLEAR: 2}  # else the source
+
+
+class HopPicture(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._need: NeedNetwork | None = None
+        self.setFixedSize(3 * _STOP + 2 * _GAP, _ICON + self.fontMetrics().height() + 4)
+
+    def show_need(self, need: NeedNetwork) -> None:
+        self._need = need
+        self.setAccessibleName(f"The data is on {self._names()[self._holder()]}")
+        self.show()
+        self.update()
+
+    def _names(self) -> list[str]:
+        return [self._need.stops[0], "this computer", self._need.stops[1]] if self._need else []
+
+    def _holder(self) -> int:
+        return _HOLDER.get(self._need.hop.phase, 0) if self._need and self._need.hop else 0
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            for place, name in enumerate(self._names()):
+                left, holds = place * (_STOP + _GAP), place == self._holder()
+                color = look.accent if holds else look.muted
+                x = left + (_STOP - _ICON) // 2 - 11 * holds
+                look.icon("laptop" if place == 1 else "server", color).paint(painter, QRect(x, 0, _ICON, _ICON))
+                if holds:
+                    look.icon("package-variant-closed", color).paint(painter, QRect(x + _ICON + 2, 2, 20, 20))
+                if place:
+                    look.icon("arrow-right", look.muted).paint(painter, QRect(left - _GAP, 3, _GAP, _GAP))
+                painter.setPen(color())
+                text = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _STOP)
+                painter.drawText(QRect(left, _ICON, _STOP, self.height() - _ICON), Qt.AlignmentFlag.AlignCenter, text)

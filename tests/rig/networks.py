@@ -1,0 +1,45 @@
+"""Two centers behind emulated VPNs that exclude each other, and a user who switches when asked."""
+
+from hpcferry.core.events import NeedNetwork, RunEnded
+from hpcferry.core.sites import Site
+from hpcferry.state.home import prepare
+from hpcferry.state.site_book import SiteBook
+from tests.rig.center import eventually
+
+
+class Networks:
+    def __init__(self, centers, home, **options):
+        self.a, self.b = (centers.start(name, link=(1, 4000), **options.get(name, {})) for name in "ab")
+        self.visits = []
+        prepare(home)
+        for name in "ab":
+            SiteBook(home).save(Site(name, vpn=name.upper()), None)
+
+    def switch(self, to):
+        """To "a", "b", "ab" or "". What is left behind goes silent, and its logins are cut."""
+        self.visits.append(to)
+        for center in sorted((self.a, self.b), key=lambda center: center.name in to):
+            if center.name not in to:
+                center.drop_connections()
+            center.set_link(up=center.name in to)
+
+    def next_need(self, ferry, jobs=1):
+        """The next request to switch, or None once so many runs have ended."""
+
+        def happened():
+            needs = [need for need in ferry.seen(NeedNetwork)[ferry.needs_seen :] if need.hop]
+            return needs[-1:] or len(ferry.seen(RunEnded)) >= ferry.ends_seen + jobs
+
+        found = eventually(happened, 90)
+        ferry.needs_seen = len(ferry.seen(NeedNetwork))
+        return None if found is True else found[0]
+
+    def obey(self, ferry, jobs=1, between=lambda need: None):
+        while need := self.next_need(ferry, jobs):
+            between(need)
+            self.switch(need.site)
+        return [ferry.end() for _ in range(jobs)][-1]
+
+
+def packs(home):
+    return sorted(home.rglob("*.pack"))
