@@ -94,7 +94,7 @@ def quick_probes(monkeypatch):
         "transfer.hop.finder.PATIENT_SECONDS",
         "endpoints.browser._PATIENCE_SECONDS",
     ):
-        monkeypatch.setattr(f"hpcferry.{name}", 0.6)
+        monkeypatch.setattr(f"hpcferry.{name}", 0.5)
 
 
 @pytest.fixture

@@ -46,7 +46,8 @@ class Tunnels:
             own, other = 2 - end, 1 + end
             self._device(stack, namespace, device)
             _run(
-                f"ip -n {namespace} addr add 10.78.{number}.{own}/24 dev {wire} && ip -n {namespace} link set {wire} up && "
+                f"ip -n {namespace} addr add 10.78.{number}.{own}/24 dev {wire} && "
+                f"ip -n {namespace} link set {wire} up && "
                 f"wg set {device} private-key {secrets[end]} listen-port {51820 + number} peer {public[1 - end]} "
                 f"allowed-ips 10.77.{number}.{other}/32 endpoint 10.78.{number}.{other}:{51820 + number} && "
                 f"ip -n {namespace} addr add 10.77.{number}.{own}/24 dev {device}"

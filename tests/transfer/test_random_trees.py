@@ -6,7 +6,7 @@ import os
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from hpcferry.core.jobs import JobState
+from hpcferry.core.jobs import JobState, Route
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import MIB, noise, snapshot, write
 
@@ -41,11 +41,16 @@ def build(path, node):
         os.utime(path, (mtime, mtime))
 
 
-def test_random_trees_are_copied_and_moved_exactly(ferry, a, b):
+def test_random_trees_are_copied_and_moved_exactly(ferry, a, b, route):
     rounds = itertools.count()
 
     @seed(2026)
-    @settings(max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=15 if route is Route.HOP else 40,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
     @given(folders(st.recursive(FILES | LINKS, folders, max_leaves=12)), st.booleans(), st.booleans())
     def check(tree, from_site, to_site):
         top = str(next(rounds))

@@ -94,10 +94,15 @@ class HopLog:
     # Writing the survey
 
     def add(self, folder: bytes, relative: bytes, entry: Entry, *, link: bytes = b"", unproven: bool = False) -> None:
+        """A folder keeps the time that an interrupted survey saw: a move's marker has changed it since."""
+        path = paths.join(folder, entry.name)
+        mtime = (
+            "coalesce((SELECT mtime FROM survey WHERE job = ?1 AND path = ?2 AND kind = 'folder' AND kind = ?6), ?8)"
+        )
         self._database.later(
             "INSERT OR REPLACE INTO survey (job, path, folder, name, relative, kind, size, mtime, nanoseconds, mode, "
-            "link, unproven) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(self._job, paths.join(folder, entry.name), folder, entry.name, relative, entry.kind.value),
+            f"link, unproven) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {mtime}, ?9, ?10, ?11, ?12)",
+            *(self._job, path, folder, entry.name, relative, entry.kind.value),
             *(entry.size, entry.mtime, entry.nanoseconds, entry.mode, link, unproven),
         )
 

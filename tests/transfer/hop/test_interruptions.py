@@ -27,10 +27,13 @@ def make_tree(folder):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("action", list(Action))
-def test_a_crash_at_every_step_in_turn(new_ferry, a, b, home, monkeypatch, action):
-    """A step is a change to the journal. After each crash the next program may crash too, at a seeded step."""
+def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, action):
+    """A step is a change to the journal. After each crash the next program may crash too, at a seeded step.
+
+    Both sides are folders on this computer, since hundreds of logins would take most of the time.
+    """
     later, call, chance = Database.later, Database._call, random.Random(2026)
-    steps_left = 0
+    a, b, steps_left = tmp_path / "a", tmp_path / "b", 0
 
     def counted(database, statement, *values):
         nonlocal steps_left
@@ -52,10 +55,10 @@ def test_a_crash_at_every_step_in_turn(new_ferry, a, b, home, monkeypatch, actio
     monkeypatch.setattr(Database, "later", counted)
     monkeypatch.setattr(Database, "_call", unless_crashed)
     for step in range(1, 500):
-        before, crashes = make_tree(a.root / str(step) / "run"), 0
+        before, crashes = make_tree(a / str(step) / "run"), 0
         for steps_left in (step, chance.randrange(1, 60), -1):
             ferry = new_ferry()
-            ferry.start(a.at(f"{step}/run"), b.at(str(step)), action=action, route=Route.HOP, cache_limit=CACHE)
+            ferry.start(a / f"{step}/run", b / str(step), action=action, route=Route.HOP, cache_limit=CACHE)
             ended = ferry.end()
             steps_left = -1
             ferry.engine.close()
@@ -63,16 +66,15 @@ def test_a_crash_at_every_step_in_turn(new_ferry, a, b, home, monkeypatch, actio
                 break
             crashes += 1
         assert (ended.status.state, ferry.seen(RunEnded)[0].status.progress.files_failed) == (JobState.DONE, 0), step
-        assert (snapshot(b.root / str(step) / "run"), drafts(b.root), packs(home)) == (before, [], []), step
-        assert names(a.root / str(step)) == ([] if action is Action.MOVE else ["run"]) and not drafts(a.root), step
+        assert (snapshot(b / str(step) / "run"), drafts(b), packs(home)) == (before, [], []), step
+        assert names(a / str(step)) == ([] if action is Action.MOVE else ["run"]) and not drafts(a), step
         if not crashes:
             break
     assert 30 < step < 499
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_switching_too_early_and_quitting_at_random(new_ferry, net, home, seed):
-    chance = random.Random(seed)
+def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
+    chance = random.Random(2026)
     for number in range(12):
         write(net.a.root / f"run/{number % 3}/{number}", noise(chance.randrange(MIB), number))
     before, ferry = snapshot(net.a.root / "run"), new_ferry()

@@ -281,17 +281,16 @@ class Pane(QWidget):
             text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}" if unseen else ""
         offline = self.navigator.offline
         if offline and offline.seen:
-            today = time_text(offline.seen)[:10] == time_text(time.time())[:10]
-            text += (
-                f" · as last seen {'at ' + time_text(offline.seen)[11:] if today else 'on ' + time_text(offline.seen)}"
-            )
+            when = time_text(offline.seen)
+            today = when[:10] == time_text(time.time())[:10]
+            text += f" · as last seen at {when[11:]}" if today else f" · as last seen on {when}"
         elif offline:
             text = "Not seen yet"
         self.summary.color = look.caution if offline else look.muted
         self.summary.setText(self._activity or text if self.location else "")
         empty = "Only hidden files are here" if unseen else "This folder is empty"
         if offline and not offline.seen:
-            empty = "The site is out of reach, and this folder has not been seen yet.\nYou can drop onto it, or type a path."
+            empty = "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
         self.table.placeholder = "No name matches the filter" if folder.filter else empty
         self.table.viewport().update()
         self.changed.emit()

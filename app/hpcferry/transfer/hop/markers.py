@@ -11,7 +11,7 @@ from hpcferry.core.errors import FileError
 from hpcferry.core.tasks import each
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, write_small
-from hpcferry.state.hop_log import HopLog
+from hpcferry.state.hop_log import Fate, HopLog, Surveyed
 from hpcferry.state.journal import JobRecord
 
 
@@ -36,10 +36,13 @@ async def put(source: Endpoint, folder: bytes, name: bytes) -> bool:
 
 
 async def remove_all(source: Endpoint, record: JobRecord, hop: HopLog) -> None:
-    async def remove(folder: bytes) -> None:
-        await discard(source, paths.join(folder, inside(record.tag)))
+    async def remove(folder: Surveyed) -> None:
+        with contextlib.suppress(FileError):
+            await source.remove(paths.join(folder.path, inside(record.tag)))
+            if folder.fate is not Fate.COPIED:
+                await source.set_attributes(folder.path, mtime=folder.mtime)
 
     if hop.record.marked:
-        await each(hop.folders(), lambda folder: remove(folder.path), 64)
+        await each(hop.folders(), remove, 64)
         for parent in {paths.parent(path) for path in record.request.sources}:
             await discard(source, paths.join(parent, beside(record.tag)))

@@ -70,7 +70,7 @@ class Hop:
                     await trip.cache.drop(trip.record.id)
                 finally:
                     self._working_at = None
-            await trip.cache.drop(trip.record.id)
+            await self._visits.free(trip.record.id)
             await trip.hop.clear()
 
     async def _next_visit(self, member: Member) -> bool:
