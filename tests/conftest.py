@@ -89,12 +89,6 @@ def command(centers, transport):
 @pytest.fixture
 def quick_probes(monkeypatch):
     monkeypatch.setattr("hpcferry.transfer.hop.route.PAUSE_SECONDS", 0.05)
-    for name in (
-        "transfer.hop.finder.QUICK_SECONDS",
-        "transfer.hop.finder.PATIENT_SECONDS",
-        "endpoints.browser._PATIENCE_SECONDS",
-    ):
-        monkeypatch.setattr(f"hpcferry.{name}", 0.5)
 
 
 @pytest.fixture

@@ -190,6 +190,16 @@ class Center:
     def link_pid(self):
         return self._link.pid
 
+    def cut_off(self, wanted):
+        def greeted():
+            with socket.create_connection(("127.0.0.1", self.port)) as probe:
+                return bool(probe.recv(1))
+
+        self._link.send_signal(signal.SIGHUP if wanted else signal.SIGUSR2)
+        if wanted:
+            eventually(lambda: not greeted())
+            self.drop_connections()
+
     def set_link(self, up):
         """Down is silent, as after a VPN switch: nothing is closed, and nothing answers."""
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)

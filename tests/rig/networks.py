@@ -16,12 +16,10 @@ class Networks:
             SiteBook(home).save(Site(name, vpn=name.upper()), None)
 
     def switch(self, to):
-        """To "a", "b", "ab" or "". What is left behind goes silent, and its logins are cut."""
+        """To "a", "b", "ab" or "". What is left behind is cut off at once; test_real_tunnels.py has the silence."""
         self.visits.append(to)
         for center in sorted((self.a, self.b), key=lambda center: center.name in to):
-            if center.name not in to:
-                center.drop_connections()
-            center.set_link(up=center.name in to)
+            center.cut_off(center.name not in to)
 
     def next_need(self, ferry, jobs=1):
         """The next request to switch, or None once so many runs have ended."""

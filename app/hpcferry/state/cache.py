@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hpcferry.core.errors import CacheAway, MustPause
 from hpcferry.core.questions import SecretStore
-from hpcferry.core.segments import GRAIN
+from hpcferry.core.segments import BLOCK, GRAIN
 from hpcferry.core.tasks import Shared, in_thread
 from hpcferry.core.text import shown
 from hpcferry.state import cache_folder, packs
@@ -39,6 +39,7 @@ class Cache:
         self._opening = asyncio.Lock()
         self._folder: Path | None = None
         self._packs: dict[int, dict[str, Pack]] = {}  # by job and name
+        self._small_reads: tuple[list[tuple[Pack, Chunk]], Shared[list[bytes]]] | None = None
         self._reserved = 0
         self._released = asyncio.Event()
 
@@ -168,12 +169,34 @@ class Cache:
         )
         return [Chunk(*row) for row in await self._database.peek(query, job, path)]
 
+    async def chunks_of_small_files(self, job: int, folder: bytes) -> dict[bytes, list[Chunk]]:
+        query = f"""SELECT survey.path, start, chunks.size, pack, offset, length, seal
+            FROM survey INDEXED BY survey_by_folder CROSS JOIN chunks USING (job, path)
+            WHERE job = ? AND folder = ? AND survey.size <= {BLOCK} ORDER BY start"""
+        found: dict[bytes, list[Chunk]] = {}
+        for path, *row in await self._database.peek(query, job, folder):
+            found.setdefault(path, []).append(Chunk(*row))
+        return found
+
     async def fetch(self, job: int, path: bytes, chunk: Chunk) -> bytes:
         """Raises `Damaged`."""
         if not (pack := self._packs.get(job, {}).get(chunk.pack)):
             raise Damaged
         cipher, label = self._cipher, b"%d:%s" % (chunk.start, path)
-        return await self._disk(lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label))
+        if chunk.size > _INLINE:
+            return await self._disk(lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label))
+        # Those that ask in one turn of the loop share one trip to the disk.
+        if not self._small_reads:
+            wanted: list[tuple[Pack, Chunk]] = []
+            self._small_reads = wanted, Shared(self._read_together(wanted))
+        wanted, reading = self._small_reads
+        place = len(wanted)
+        wanted.append((pack, chunk))
+        return packs.unseal(cipher, (await reading.result())[place], chunk, label)
+
+    async def _read_together(self, wanted: list[tuple[Pack, Chunk]]) -> list[bytes]:
+        self._small_reads = None
+        return await self._disk(lambda: [pack.read(chunk.offset, chunk.length) for pack, chunk in wanted])
 
     def forget_file(self, job: int, path: bytes) -> None:
         self._database.later("DELETE FROM chunks WHERE job = ? AND path = ?", job, path)

@@ -35,6 +35,7 @@ class Load(Source):
         self._trip, self._hop, self._job = trip, trip.hop, trip.record.id
         self._capacity = Capacity(1024)
         self.label = site_label(trip.request.source_site)
+        self._looked_up: dict[bytes, list[Chunk]] = {}  # a query for each small file would halve the rate
         self.postponed = 0
         self.proven_apart = False  # by a look at both sides at once
 
@@ -49,13 +50,19 @@ class Load(Source):
         return entry
 
     async def list_folder(self, path: bytes) -> list[Entry]:
+        self._looked_up |= await self._trip.cache.chunks_of_small_files(self._job, path)
         return [entry for entry in await self._hop.inside(path) if still_to_deliver(entry)]
 
     async def read_link(self, path: bytes) -> bytes:
         return (await self.stat(path)).link
 
     async def open_reader(self, path: bytes, size: int) -> Reader:
-        return _ChunkReader(self._trip, path, await self._trip.cache.chunks_of(self._job, path) if size else [])
+        chunks = await self._chunks_of(path) if size else []
+        self._looked_up.pop(path, None)
+        return _ChunkReader(self._trip, path, chunks)
+
+    async def _chunks_of(self, path: bytes) -> list[Chunk]:
+        return self._looked_up.get(path) or await self._trip.cache.chunks_of(self._job, path)
 
     async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> None:
         """The site is out of reach."""
@@ -86,7 +93,7 @@ class Load(Source):
     async def at_hand(self, item: Item, missing: list[Segment]) -> list[Segment]:
         if not item.entry.size:
             return missing
-        chunks = await self._trip.cache.chunks_of(self._job, item.source)
+        chunks = await self._chunks_of(item.source)
         return without(missing, without(missing, [Segment(chunk.start, chunk.size) for chunk in chunks]))
 
     def set_back(self, item: Item) -> bool:
