@@ -13,7 +13,7 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.core.events import Event, Listing, SiteChanged, SiteState
 from hpcferry.core.locations import Location, SiteName
-from hpcferry.core.text import counted, shown, size_text, time_text
+from hpcferry.core.text import shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
@@ -24,6 +24,7 @@ from hpcferry.gui.panes.folder_model import COLUMNS
 from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
+from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.widgets import Line, icon_button, row
 
@@ -272,26 +273,12 @@ class Pane(QWidget):
         self._summarize()
 
     def _summarize(self) -> None:
-        folder = self.table.folder
-        unseen = len(folder.entries) - len(folder.rows)
-        if selected := self.table.selected:
-            text = _selection_text(selected)
-        else:
-            text = counted(len(folder.rows), "item")
-            text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}" if unseen else ""
-        offline = self.navigator.offline
-        if offline and offline.seen:
-            when = time_text(offline.seen)
-            today = when[:10] == time_text(time.time())[:10]
-            text += f" · as last seen at {when[11:]}" if today else f" · as last seen on {when}"
-        elif offline:
-            text = "Not seen yet"
+        folder, offline = self.table.folder, self.navigator.offline
         self.summary.color = look.caution if offline else look.muted
-        self.summary.setText(self._activity or text if self.location else "")
-        empty = "Only hidden files are here" if unseen else "This folder is empty"
-        if offline and not offline.seen:
-            empty = "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
-        self.table.placeholder = "No name matches the filter" if folder.filter else empty
+        self.summary.setText(
+            self._activity or summary_text(folder, self.table.selected, offline) if self.location else ""
+        )
+        self.table.placeholder = placeholder_text(folder, offline)
         self.table.viewport().update()
         self.changed.emit()
 
@@ -324,12 +311,3 @@ class Pane(QWidget):
         if place:
             self._unreached = place
             self.navigator.open(place, or_home=True)
-
-
-def _selection_text(selected: list[Entry]) -> str:
-    """What a folder holds is unknown until it is scanned, and the total says so."""
-    folders = sum(entry.kind is Kind.FOLDER for entry in selected)
-    if folders == len(selected):
-        return f"{counted(folders, 'folder')} selected"
-    text = f"{len(selected):,} selected, {size_text(sum(entry.data_size for entry in selected))}"
-    return f"{text} and {counted(folders, 'folder')}" if folders else text

@@ -139,16 +139,22 @@ class Hop:
     def _need(self, side: Side) -> NeedNetwork:
         trip, status = self._trip, forecast.status_of(self._trip, None, 0, 0)
         site, vpn, load = site_label(trip.site(side)), self._vpns[side], status.load_text
+        error = self.finder.errors.get(side)
         why = {
-            Phase.NEW: f"{site} does not answer.",
+            Phase.NEW: error.message if error and not vpn else f"{site} does not answer.",
             Phase.FETCH: f"{load.capitalize() if trip.hop.record.scanned else 'The first load'} is next, from {site}.",
             Phase.PART: f"{site} stopped answering during {load}.",
             Phase.DELIVER: f"{load.capitalize()} is on this computer, for {site}.",
             Phase.CLEAR: f"Everything has arrived. The originals on {site} can now be deleted.",
         }[self._phase]
         other = next((name for name in self._vpns.values() if name and name != vpn), "")
-        action = f"Switch to the {vpn} VPN." if vpn else f"Leave the {other} VPN." if other else "Check your network."
-        error = self.finder.errors.get(side)
+        action = (
+            f"Switch to the {vpn} VPN."
+            if vpn
+            else f"Leave the {other} VPN."
+            if other
+            else f"Switch to a network that reaches {site}."
+        )
         message = f"{error.message} {action}" if isinstance(error, WrongNetwork) else f"{why} {action}"
         stops = (site_label(trip.site(Side.SOURCE)), site_label(trip.site(Side.DESTINATION)))
         return NeedNetwork(trip.record.id, site, message, vpn, dataclasses.replace(status, cached=0), stops)

@@ -1,0 +1,37 @@
+"""What a pane says about its folder: in the line below it, and in the place of rows."""
+
+import time
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.events import Listing
+from hpcferry.core.text import counted, size_text, time_text
+from hpcferry.gui.panes.folder_model import FolderModel
+
+
+def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None) -> str:
+    text = _selection_text(selected) if selected else counted(len(folder.rows), "item")
+    if not selected and (unseen := len(folder.entries) - len(folder.rows)):
+        text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}"
+    if not offline:
+        return text
+    if not offline.seen:
+        return "Not seen yet"
+    day, _, hour = time_text(offline.seen).partition(" ")
+    return f"{text} · as last seen {'' if time_text(time.time()).startswith(day) else f'on {day} '}at {hour}"
+
+
+def placeholder_text(folder: FolderModel, offline: Listing | None) -> str:
+    if offline and not offline.seen:
+        return "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
+    if folder.filter:
+        return "No name matches the filter"
+    return "Only hidden files are here" if folder.entries else "This folder is empty"
+
+
+def _selection_text(selected: list[Entry]) -> str:
+    """What a folder holds is unknown until it is scanned, and the total says so."""
+    folders = sum(entry.kind is Kind.FOLDER for entry in selected)
+    if folders == len(selected):
+        return f"{counted(folders, 'folder')} selected"
+    text = f"{len(selected):,} selected, {size_text(sum(entry.data_size for entry in selected))}"
+    return f"{text} and {counted(folders, 'folder')}" if folders else text
