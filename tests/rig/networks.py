@@ -34,6 +34,7 @@ class Networks:
 
     def obey(self, ferry, jobs=1, between=lambda need: None):
         while need := self.next_need(ferry, jobs):
+            assert len(self.visits) < 40, "the job asks for switch after switch"
             between(need)
             self.switch(need.site)
         return [ferry.end() for _ in range(jobs)][-1]

@@ -51,10 +51,13 @@ class Cache:
                 self._lock.acquire(timeout=0)
         return self._lock.is_locked
 
-    def let_go(self) -> None:
+    def _close_packs(self) -> None:
         for pack in self._all_packs():
             with contextlib.suppress(OSError):
                 pack.close()
+
+    def let_go(self) -> None:
+        self._close_packs()
         self._folder, self._packs = None, {}
         self._lock.release(force=True)
 
@@ -67,10 +70,13 @@ class Cache:
         async with self._opening:
             settings = await in_thread(self._settings.load)
             place = str(cache_folder.folder_for(self._home, settings))
-            seen = await self._database.recall("cache folder") == place
+            seen = (before := await self._database.recall("cache folder")) == place
             folder = await in_thread(lambda: cache_folder.require(self._home, settings, seen_before=seen))
             if folder == self._folder:
                 return
+            self._close_packs()
+            if before and not seen:
+                await in_thread(lambda: cache_folder.empty(Path(before)))
             self._database.remember("cache folder", place)
             self._cipher = AESGCM(await in_thread(lambda: cache_folder.key_for(self._home, self._vault)))
             query = "SELECT job, pack, max(offset + length) FROM chunks GROUP BY job, pack"
@@ -79,16 +85,19 @@ class Cache:
             )
             self._folder = folder
 
+    @property
+    def _place(self) -> Path:
+        if not self._folder:
+            raise CacheAway("its folder")
+        return self._folder
+
     async def _disk(self, call: Callable[[], T], folder: Path | None = None) -> T:
-        folder = folder or self._folder
-        assert folder
+        folder = folder or self._place
         try:
             return await Shared(asyncio.wrap_future(self._threads.submit(call))).result()
         except OSError as error:
             if not await in_thread(folder.is_dir) or error.errno in (errno.EIO, errno.ENODEV, errno.ENXIO):
-                for pack in self._all_packs():
-                    with contextlib.suppress(OSError):
-                        pack.close()
+                self._close_packs()
                 raise CacheAway(str(folder.parent)) from error
             if isinstance(error, FileNotFoundError):
                 raise Damaged from error
@@ -112,8 +121,7 @@ class Cache:
         return [job for job, of_job in self._packs.items() if of_job]
 
     async def limit(self, asked: int | None) -> int:
-        folder, used = self._folder, self.used
-        assert folder
+        folder, used = self._place, self.used
         return await self._disk(lambda: cache_folder.limit_for(folder, self._settings.load(), used, asked))
 
     def _free(self, limit: int) -> int:
@@ -151,8 +159,7 @@ class Cache:
         async with self._opening:
             of_job = self._packs.setdefault(job, {})
             if not (pack := next(reversed(of_job.values()), None)) or pack.size >= _PACK_BYTES:
-                assert self._folder
-                pack = Pack(self._folder / f"{secrets.token_hex(12)}.pack", len(packs.HEADER))
+                pack = Pack(self._place / f"{secrets.token_hex(12)}.pack", len(packs.HEADER))
                 await self._disk(pack.create)
                 of_job[pack.path.name] = pack
             return pack
@@ -213,7 +220,7 @@ class Cache:
         for pack in list(self._packs.get(job, {}).values()):
             try:
                 await self._disk(functools.partial(_remove, pack))
-            except MustPause:
+            except (MustPause, Damaged):
                 self._folder = None
                 break
         self._packs.pop(job, None)
@@ -222,7 +229,7 @@ class Cache:
 
 def _remove(pack: Pack) -> None:
     pack.close()
-    pack.path.unlink(missing_ok=True)
+    pack.path.unlink(missing_ok=pack.path.parent.is_dir())
 
 
 def _take_stock(folder: Path, recorded: list[tuple[int, str, int]]) -> dict[int, dict[str, Pack]]:

@@ -44,6 +44,14 @@ def require(home: Path, settings: Settings, *, seen_before: bool) -> Path:
     return folder
 
 
+def empty(folder: Path) -> None:
+    """One that is no longer the cache."""
+    with contextlib.suppress(OSError):
+        for pack in folder.glob("*.pack"):
+            pack.unlink()
+        folder.rmdir()
+
+
 def limit_for(folder: Path, settings: Settings, used: int, asked: int | None) -> int:
     """By default, half of what would be free without the cache. A chosen limit still leaves a little free."""
     room = shutil.disk_usage(folder).free + used

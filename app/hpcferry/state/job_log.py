@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
+from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.jobs import Failure
@@ -89,6 +90,10 @@ class JobLog:
             name: Arrival(size, mtime, copy_mtime, run == self._run)
             for name, size, mtime, copy_mtime, run in await self._database.rows(query, self._job, folder)
         }
+
+    async def has_arrived(self, source: bytes) -> bool:
+        query = "SELECT 1 FROM files WHERE job = ? AND folder = ? AND name = ?"
+        return bool(await self._database.rows(query, self._job, *paths.split(source)))
 
     async def moved_so_far(self) -> tuple[int, int]:
         """Files and bytes that a scan of the source no longer finds."""

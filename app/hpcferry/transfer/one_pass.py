@@ -107,11 +107,16 @@ async def offer_update(run: Run, sources: dict[bytes, Entry], present: dict[byte
         set_policy(run, policy)
 
 
-async def take_turn(journal: Journal, record: JobRecord, waiting: Callable[[str | None], None]) -> None:
+async def job_in_the_way(journal: Journal, record: JobRecord) -> int | None:
+    """If there is none, this job's paths are now reserved."""
     request = record.request
     targets = [request.destination.child(paths.basename(source)).path for source in request.sources]
     writes = [*targets, *request.sources] if request.action is Action.MOVE else targets
-    while other := await journal.claim(record.id, writes, request.sources):
+    return await journal.claim(record.id, writes, request.sources)
+
+
+async def take_turn(journal: Journal, record: JobRecord, waiting: Callable[[str | None], None]) -> None:
+    while other := await job_in_the_way(journal, record):
         waiting(f"Waiting for job {other}, which works on the same folders.")
         await asyncio.sleep(0.5)
     waiting(None)

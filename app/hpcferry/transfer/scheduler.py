@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from hpcferry.core.errors import BadInput, FerryError, Refused
-from hpcferry.core.events import JobChanged
+from hpcferry.core.events import JobChanged, Notice
 from hpcferry.core.filters import Excludes
 from hpcferry.core.jobs import JobState, JobStatus, Request
 from hpcferry.core.locations import Location
@@ -37,6 +37,9 @@ class Scheduler:
         Excludes(request.excludes)
         journal = Journal(None) if request.dry_run else self._journal
         record = await journal.record(await journal.add(_anchored(request), self._ssh_config))
+        if await journal.has_hopped(record.id):
+            advice = "Run it once more afterwards to send what has changed since."
+            self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
         self._start(journal, record)
         return 0 if request.dry_run else record.id
 

@@ -1,14 +1,17 @@
 """The part of a move that happens back at the source: deleting what has arrived and is still unchanged."""
 
+import contextlib
+
 from hpcferry.core import paths
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.tasks import all_of, each
+from hpcferry.core.tasks import Shared, all_of, each
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.state.hop_log import Fate, Surveyed
 from hpcferry.transfer.deliver import delete_source
 from hpcferry.transfer.folders import remove_emptied
 from hpcferry.transfer.hop import markers
+from hpcferry.transfer.hop.real_folders import RealFolders
 from hpcferry.transfer.hop.survey import reason_of
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.verify import Checksums, shell_sees
@@ -22,9 +25,22 @@ async def delete_arrived(trip: Trip, source: Endpoint) -> None:
     parents = {paths.parent(path) for path in trip.request.sources}
     in_place = all(await all_of(shell_sees(source, parent, trip.record.tag) for parent in parents))
 
+    real = RealFolders(source, trip.request)
+    marked: dict[bytes, Shared[bool]] = {}
+
+    async def require_proof(file: Surveyed) -> None:
+        await real.require(file.folder)
+        if file.folder not in marked:
+            marked[file.folder] = Shared(markers.still_in(source, file.folder, trip.record.tag))
+        # A file in a folder that took no marker was only copied if its name was free, and so is another file.
+        if not (file.unproven or await marked[file.folder].result()):
+            reason = "It was not deleted: the marker that proves the two sides to be different disks is gone."
+            raise FileError(file.path, reason, "Retry to prove that anew.")
+
     async def delete(file: Surveyed) -> None:
         sent = file.sent
         try:
+            await require_proof(file)
             if file.kind is Kind.LINK and await source.read_link(file.path) != file.link:
                 raise FileError(file.path, "It changed after it was copied, so it was not deleted.")
             if (
@@ -50,7 +66,7 @@ async def delete_arrived(trip: Trip, source: Endpoint) -> None:
 
 async def remove_folders(trip: Trip, source: Endpoint) -> None:
     """Level by level, deepest first."""
-    hop = trip.hop
+    hop, real = trip.hop, RealFolders(source, trip.request)
     await markers.remove_all(source, trip.record, hop)
     levels: dict[int, list[bytes]] = {}
     async for folder in hop.folders():
@@ -60,7 +76,9 @@ async def remove_folders(trip: Trip, source: Endpoint) -> None:
     async def remove(path: bytes) -> None:
         try:
             if not await hop.holds_anything(path):
-                await remove_emptied(source, path)
+                with contextlib.suppress(NotFound):
+                    await real.require(path)
+                    await remove_emptied(source, path)
                 hop.drop(path)
         except FileError as error:
             trip.tally.found(0)

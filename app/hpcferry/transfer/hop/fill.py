@@ -11,6 +11,7 @@ from hpcferry.core.tasks import Shared, each
 from hpcferry.endpoints.base import Endpoint, Reader
 from hpcferry.state.hop_log import Surveyed
 from hpcferry.state.packs import Chunk
+from hpcferry.transfer.hop.real_folders import RealFolders
 from hpcferry.transfer.hop.survey import reason_of
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.pump import EndedEarly, pump
@@ -25,6 +26,7 @@ class Fill:
         self._trip, self._source, self._job = trip, source, trip.record.id
         self._sums = Checksums(source, trip.services.budget)
         self._drafts = {draft.origin: (target, draft) for target, draft in trip.log.drafts.items()}
+        self._folders = RealFolders(source, trip.request)
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
         self._begun: Shared[None] | None = None
         self._full = False
@@ -37,6 +39,7 @@ class Fill:
             async with self._large if file.size > BLOCK else capacity.slots:
                 try:
                     if not self._full:
+                        await self._folders.require(file.folder)
                         await self._with_retries(file)
                 except FileError as error:
                     self._trip.cache.forget_file(self._job, file.path)

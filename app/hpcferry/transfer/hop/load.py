@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Collection, Sequence
+from typing import NoReturn
 
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NotFound
@@ -86,9 +87,16 @@ class Load(Source):
         recent = existing and existing.mtime > max(entry.mtime, self._trip.record.created - _CLOCKS_DIFFER_SECONDS)
         if existing and recent and entry.rival != existing.mtime and not (self._trip.moving or self.proven_apart):
             self._hop.update(item.source, rival=existing.mtime)
-            raise Postponed
+            self._again(item, "The file of this name at the destination keeps changing, and was left alone.")
         if entry.size and not entry.cached and item.target not in self._trip.log.drafts:
+            if entry.wanted < self._hop.record.passes:
+                self._again(item, "It had arrived, but keeps being removed or changed at the destination.")
             raise Postponed
+
+    def _again(self, item: Item, reason: str) -> NoReturn:
+        if self.set_back(item):
+            raise Postponed
+        raise FileError(item.source, reason, "Retry when nothing else works on it there.")
 
     async def at_hand(self, item: Item, missing: list[Segment]) -> list[Segment]:
         if not item.entry.size:
@@ -103,6 +111,10 @@ class Load(Source):
 
     def postpone(self, item: Item) -> None:
         self.postponed += 1
+        log = self._trip.log
+        for target in [target for target, draft in log.drafts.items() if draft.origin == item.source]:
+            if target != item.target:  # a conflict has given it another name since
+                log.clear_draft(target)
         self._hop.update(item.source, wanted=self._hop.record.passes + 1)
 
     def known_to_differ(self, item: Item) -> bool:

@@ -13,6 +13,7 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, write_small
 from hpcferry.state.hop_log import Fate, HopLog, Surveyed
 from hpcferry.state.journal import JobRecord
+from hpcferry.transfer.hop.real_folders import RealFolders
 
 
 def inside(tag: str) -> bytes:
@@ -35,9 +36,17 @@ async def put(source: Endpoint, folder: bytes, name: bytes) -> bool:
     return False
 
 
+async def still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
+    """If it is gone, the destination's not showing it has proved nothing."""
+    return any([await source.find(paths.join(folder, name)) for name in (inside(tag), beside(tag))])
+
+
 async def remove_all(source: Endpoint, record: JobRecord, hop: HopLog) -> None:
+    real = RealFolders(source, record.request)
+
     async def remove(folder: Surveyed) -> None:
         with contextlib.suppress(FileError):
+            await real.require(folder.path)
             await source.remove(paths.join(folder.path, inside(record.tag)))
             if folder.fate is not Fate.COPIED:
                 await source.set_attributes(folder.path, mtime=folder.mtime)

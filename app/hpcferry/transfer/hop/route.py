@@ -20,7 +20,7 @@ from hpcferry.transfer.hop.survey import survey_destination, survey_source
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.unload import unload
 from hpcferry.transfer.hop.visits import Member, Stage, Visits
-from hpcferry.transfer.one_pass import Declined, run_pass, take_turn
+from hpcferry.transfer.one_pass import Declined, job_in_the_way, run_pass, take_turn
 
 PAUSE_SECONDS = 1.0  # between probes
 
@@ -49,6 +49,14 @@ class Hop:
         return self._trip.hop.record.phase
 
     async def run(self) -> None:
+        """It waits for its turn as no member, so that it keeps neither the cache nor room in it from the job ahead."""
+        while True:
+            await take_turn(self._trip.journal, self._trip.record, self._trip.waiting)
+            if await self._run_in_turn():
+                return
+
+    async def _run_in_turn(self) -> bool:
+        """False if another job has come to be in the way, now that more is known of the paths."""
         trip = self._trip
         with self._visits.joined(trip.record.id) as member:
             member.vpns = set(filter(None, self._vpns.values()))
@@ -59,9 +67,11 @@ class Hop:
                 False,
             )
             while self._phase is not Phase.DONE:
+                if await job_in_the_way(trip.journal, trip.record):
+                    return False
                 try:
                     if await self._next_visit(member):
-                        return
+                        return True
                 except Unreachable:
                     await self._rest(PAUSE_SECONDS, None)
                 except CacheAway as error:
@@ -72,12 +82,11 @@ class Hop:
                     self._working_at = None
             await self._visits.free(trip.record.id)
             await trip.hop.clear()
+        return True
 
     async def _next_visit(self, member: Member) -> bool:
         """True if the job came to its end by streaming."""
-        trip = self._trip
-        member.stage = Stage.ASIDE
-        await take_turn(trip.journal, trip.record, trip.waiting)
+        member.stage = Stage.TRYING
         if self._phase is not Phase.NEW or not self._may_stream:
             await self._take_cache(member)
         found = await self._wait_for_a_side(member)

@@ -95,7 +95,8 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
         try:
             entry = await source.stat(path)
         except FileError as error:
-            if not (isinstance(error, NotFound) and trip.moving and trip.record.begun):  # else it is moved already
+            begun = trip.request.destination.child(name).path in trip.log.folders or await trip.log.has_arrived(path)
+            if not (isinstance(error, NotFound) and trip.moving and begun):  # else it is moved already
                 fail(path, error)
             return
         if entry.kind is Kind.FOLDER or not excludes.cover(name, folder=False):

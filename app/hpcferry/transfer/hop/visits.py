@@ -68,7 +68,7 @@ class Visits:
 
     async def let_deliveries_go_first(self, site: str | None) -> None:
         def pending() -> bool:
-            return any(one.has_load_for == site and one.stage is not Stage.ASIDE for one in self._members)
+            return any(one.has_load_for == site and one.stage in (Stage.TRYING, Stage.WORKING) for one in self._members)
 
         while site and pending():  # noqa: ASYNC110 - members come, go and change in many places
             await asyncio.sleep(0.1)
