@@ -51,13 +51,7 @@ class Cache:
                 self._lock.acquire(timeout=0)
         return self._lock.is_locked
 
-    def _close_packs(self) -> None:
-        for pack in self._all_packs():
-            with contextlib.suppress(OSError):
-                pack.close()
-
     def let_go(self) -> None:
-        self._close_packs()
         self._folder, self._packs = None, {}
         self._lock.release(force=True)
 
@@ -74,7 +68,6 @@ class Cache:
             folder = await in_thread(lambda: cache_folder.require(self._home, settings, seen_before=seen))
             if folder == self._folder:
                 return
-            self._close_packs()
             if before and not seen:
                 await in_thread(lambda: cache_folder.empty(Path(before)))
             self._database.remember("cache folder", place)
@@ -97,7 +90,6 @@ class Cache:
             return await Shared(asyncio.wrap_future(self._threads.submit(call))).result()
         except OSError as error:
             if not await in_thread(folder.is_dir) or error.errno in (errno.EIO, errno.ENODEV, errno.ENXIO):
-                self._close_packs()
                 raise CacheAway(str(folder.parent)) from error
             if isinstance(error, FileNotFoundError):
                 raise Damaged from error
@@ -211,7 +203,7 @@ class Cache:
     async def secure(self, job: int) -> None:
         """Force a job's load onto the disk, which may be unplugged next."""
         for pack in list(self._packs.get(job, {}).values()):
-            await self._disk(functools.partial(pack.close, flush=True))
+            await self._disk(pack.flush)
 
     async def drop(self, job: int) -> None:
         """If the packs are out of reach, the next `open` removes them."""
@@ -228,7 +220,6 @@ class Cache:
 
 
 def _remove(pack: Pack) -> None:
-    pack.close()
     pack.path.unlink(missing_ok=pack.path.parent.is_dir())
 
 

@@ -7,7 +7,6 @@ import os
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import zstandard
 from cryptography.exceptions import InvalidTag
@@ -60,37 +59,27 @@ def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
     return data if chunk.length == chunk.size else zstandard.decompress(data, chunk.size)
 
 
+@dataclass
 class Pack:
-    """Blocks. Any thread may use it, also after a `close`."""
+    """Blocks. It is never held open, so that its disk can be ejected whenever no load is on the move."""
 
-    def __init__(self, path: Path, size: int) -> None:
-        self.path, self.size = path, size
-        self._lock = threading.Lock()
-        self._file: BinaryIO | None = None
+    path: Path
+    size: int
 
     def create(self) -> None:
         self.path.touch(0o600, exist_ok=False)
         self.path.write_bytes(HEADER)
 
-    def _at(self, offset: int) -> BinaryIO:
-        self._file = self._file or self.path.open("r+b")
-        self._file.seek(offset)
-        return self._file
-
     def write(self, offset: int, data: memoryview) -> None:
-        with self._lock:
-            file = self._at(offset)
+        with self.path.open("r+b") as file:
+            file.seek(offset)
             file.write(data)
-            file.flush()
 
     def read(self, offset: int, length: int) -> bytes:
-        with self._lock:
-            return self._at(offset).read(length)
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
 
-    def close(self, *, flush: bool = False) -> None:
-        with self._lock:
-            if file := self._file:
-                self._file = None
-                with file:
-                    if flush:
-                        os.fsync(file.fileno())
+    def flush(self) -> None:
+        with self.path.open("r+b") as file:
+            os.fsync(file.fileno())
