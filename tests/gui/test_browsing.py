@@ -55,6 +55,7 @@ def test_keys_and_breadcrumbs_lead_through_folders(open_window, a, b):
     for keys, expected in ((["Return"], "two"), (["Return"], "f"), (["Backspace"], "two"), (["Alt+Left"], "f")):
         user.press(*keys)
         user.until(lambda expected=expected: rows(user.left) == [expected])
+    user.until(lambda: user.left.path_bar.crumbs[-3].isVisible())
     user.click(user.left.path_bar.crumbs[-3])
     user.until(lambda: rows(user.left) == ["one"])
     user.press("Ctrl+L")

@@ -69,11 +69,16 @@ class User:
 
     def click(self, target, within=None):
         """A button, or the text of one in the open dialog."""
-        if isinstance(target, str):
-            buttons = (within or self.dialog()).findChildren(QAbstractButton)
-            [target] = [one for one in buttons if one.isVisible() and one.text().replace("&", "").startswith(target)]
-        assert target.isVisible() and target.isEnabled()
-        QTest.mouseClick(target, Qt.MouseButton.LeftButton, pos=QPoint(8, target.height() // 2))
+
+        def ready():
+            found = [target]
+            if isinstance(target, str):
+                buttons = (within or self.dialog()).findChildren(QAbstractButton)
+                found = [one for one in buttons if one.text().replace("&", "").startswith(target)]
+            return next((one for one in found if one.isVisible() and one.isEnabled()), None)
+
+        button = self.until(ready)
+        QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))
 
     def _place_of(self, pane, name):
         self.until(lambda: name in rows(pane))

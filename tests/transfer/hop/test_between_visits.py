@@ -150,3 +150,20 @@ def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(fer
     (tmp_path / "bag").rename(disk)
     eventually(lambda: packs(disk) and not old.exists())
     assert (net.obey(ferry).status.state, packs(disk)) == (JobState.DONE, [])
+
+
+@pytest.mark.parametrize("mishap", ["shortened", "damaged", "purged"])
+def test_a_draft_that_suffers_between_loads_is_made_whole(ferry, net, mishap):
+    write(net.a.root / "run/f", noise(3 * MIB))
+
+    def spoil(need):
+        if net.visits == ["a", "b"]:
+            [draft] = drafts(net.b.root)
+            held = draft.read_bytes()
+            draft.write_bytes(held[:5000] if mishap == "shortened" else b"rot" + held[3:])
+            if mishap == "purged":
+                draft.unlink()
+
+    start(ferry, net)
+    assert net.obey(ferry, between=spoil).status.state is JobState.DONE
+    assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")
