@@ -181,9 +181,6 @@ class HopLog:
     async def wanted_totals(self, policy: OnConflict) -> tuple[int, int]:
         return await self._sum(self._wanted_clause(policy))
 
-    async def totals(self) -> tuple[int, int]:
-        return await self._sum("kind != 'folder'")
-
     async def handed_over(self) -> tuple[int, int]:
         return await self._sum(f"kind != 'folder' AND fate IN ({Fate.COPIED}, {Fate.LOOK_ALIKE})")
 
