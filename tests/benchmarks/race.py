@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.rig.center import USER, Centers
+from tests.rig.memory import peak_mib
 
 CIPHER = "aes128-gcm@openssh.com"
 FILES_PER_FOLDER = 200
@@ -66,13 +67,9 @@ def shell_line(runner, centers, a, b, source):
 def timed(line, home):
     """Seconds, and the peak memory of the largest process in MiB."""
     os.sync()
-    start, quiet = time.monotonic(), subprocess.DEVNULL
-    environment = os.environ | {"HPCFERRY_HOME": str(home)}
-    with subprocess.Popen(line, shell=True, stdin=quiet, stdout=quiet, env=environment) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"This failed: {line}")
-    return time.monotonic() - start, usage.ru_maxrss / 1024
+    start = time.monotonic()
+    peak = peak_mib(["sh", "-c", line], env=os.environ | {"HPCFERRY_HOME": str(home)})
+    return time.monotonic() - start, peak
 
 
 def race(work, runners, runs, top):

@@ -1,6 +1,6 @@
 """Copies between real servers of every kind, and to and from this computer."""
 
-import os
+import sys
 
 import pytest
 
@@ -9,6 +9,7 @@ from hpcferry.core.jobs import JobState, Route, Verify
 from hpcferry.core.sites import Transport
 from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_ROUTES, BOTH_TRANSPORTS
+from tests.rig.memory import peak_mib
 from tests.rig.trees import MIB, drafts, names, noise, snapshot, write
 
 
@@ -189,12 +190,9 @@ def test_a_size_check_is_called_a_size_check(ferry, a, b):
     assert ferry.copy(a.at("f"), b.at("y")).status.outcome == "1 file copied and verified"
 
 
-def peak_mib(command, *arguments):
-    process = command.start(*arguments)
-    with process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / 1024
+def test_a_commands_memory_is_measured_apart_from_that_of_the_tests():
+    ballast = b"x" * (200 * MIB)
+    assert 50 < peak_mib([sys.executable, "-c", "b'x' * (50 << 20)"]) < len(ballast) / MIB / 2
 
 
 @pytest.mark.parametrize("slow_destination", [False, True], ids=["one site", "fast source, slow destination"])
@@ -204,7 +202,7 @@ def test_memory_stays_bounded_with_a_file_larger_than_the_bound(command, centers
     with (a.root / "f").open("wb") as file:
         for seed in range(20):
             file.write(noise(16 * MIB, seed))
-    assert peak_mib(command, "copy", a.at("f"), b.at("in")) < 300
+    assert peak_mib([*command.start_of_line, "copy", a.at("f"), b.at("in")]) < 300
     assert snapshot(b.root / "in/f") == snapshot(a.root / "f")
     for path in (a.root / "f", b.root / "in/f"):
         path.unlink()
