@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hpcferry.core import paths
+from hpcferry.core.agent import AgentKey, AgentRecord, IssuedKey
 from hpcferry.core.checks import Finding
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import BadInput, FerryError, as_ferry_error
@@ -20,7 +21,7 @@ from hpcferry.core.locations import Location
 from hpcferry.core.questions import Answer, Question
 from hpcferry.core.settings import Settings, Vpn
 from hpcferry.core.sites import NewKey, Site, Transport
-from hpcferry.core.tasks import in_thread
+from hpcferry.core.tasks import Shared, in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.browser import Browser
@@ -39,6 +40,7 @@ from hpcferry.state.layout import LayoutFile
 from hpcferry.state.settings_file import SettingsFile
 from hpcferry.state.site_book import SiteBook
 from hpcferry.state.vault import Vault
+from hpcferry.transfer.agent_desk import AgentDesk
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.run import Services
 from hpcferry.transfer.scheduler import Scheduler
@@ -69,12 +71,14 @@ class Engine:
         self._layout = LayoutFile(home)
         self._questions = _Questions(self._emit)
         self._book, self._vault = SiteBook(home), Vault()
-        self._sites = Sites(LoginServices(self._questions, self._vault, self._emit), self._book, transport)
+        logins = LoginServices(self._questions, self._vault, self._emit)
+        self._sites = Sites(logins, self._book, transport)
+        self._agent = AgentDesk(home, self._ssh_config, self._book, self._journal, self._sites, logins)
         services = Services(self._sites, self._questions, self._emit, patient)
         self._home, self._settings = home, SettingsFile(home)
         self._cache = Cache(home, self._journal.database, self._settings, self._vault)
         self._visits = Visits(services, self._cache, self._settings)
-        self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._visits)
+        self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._visits, self._agent.credentials)
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
@@ -226,6 +230,10 @@ class Engine:
     def pause(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.stop(job, JobState.PAUSED))
 
+    def leave(self, job: int) -> Future[None]:
+        """Stop following it, as quitting does."""
+        return self._command(lambda: self._scheduler.stop(job, JobState.INTERRUPTED))
+
     def pause_all(self) -> Future[None]:
         return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
 
@@ -243,6 +251,44 @@ class Engine:
 
     def failures(self, job: int) -> Future[list[Failure]]:
         return self._command(lambda: self._journal.failures(job))
+
+    # The agent and its guard
+
+    def agent_keys(self) -> Future[list[AgentKey]]:
+        return self._blocking(self._agent.own.keys)
+
+    def add_agent_key(self, file: Path, seconds: int) -> Future[None]:
+        return self._command(lambda: self._agent.add_key(file, seconds))
+
+    def remove_agent_key(self, name: str) -> Future[None]:
+        return self._blocking(lambda: self._agent.own.remove(name))
+
+    def agent_history(self, most: int) -> Future[list[AgentRecord]]:
+        return self._command(lambda: self._agent.log.history(most))
+
+    def issued_keys(self) -> Future[list[IssuedKey]]:
+        return self._command(self._agent.issued_keys)
+
+    def withdraw_keys(self) -> Future[None]:
+        return self._command(lambda: self._agent.credentials.issued.withdraw(log_in=True))
+
+    def serve_guard(self) -> Future[str]:
+        """Until the engine closes. Gives the line for the SSH config."""
+        return self._command(self._agent.serve)
+
+    def rehearse_login(self, site: str, other: str, title: str) -> Future[None]:
+        return self._command(lambda: self._agent.rehearse(site, other, title))
+
+    def cut(self, site: str) -> Future[None]:
+        """Its jobs are paused first, or they would log in again."""
+
+        async def work() -> None:
+            pausing = Shared(self._scheduler.pause_at(site))
+            await asyncio.wait([pausing.task], timeout=3)  # a thief may have the shell hang
+            self._sites.close(site)
+            await pausing.result()
+
+        return self._command(work)
 
     # The program
 
@@ -266,6 +312,7 @@ class Engine:
     async def _shut_down(self) -> None:
         await self._scheduler.stop_all(JobState.INTERRUPTED)
         await self._scheduler.finish_tidying(5)
+        await self._agent.close()
         with contextlib.suppress(FerryError):
             await self._journal.database.finish()
         self._sites.close()

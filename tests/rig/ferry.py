@@ -57,6 +57,7 @@ class Ferry:
         self.events.append(event)
         if isinstance(event, Asked):
             answer = self.answers.pop(0) if self.answers else None
+            answer = answer(event.question) if callable(answer) else answer
             if answer is not NOBODY_THERE:
                 self.engine.answer(event.number, Secrets((answer,)) if isinstance(answer, str) else answer)
 

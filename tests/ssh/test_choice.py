@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
+from hpcferry.agent.key_format import string
 from hpcferry.core.checks import Step
 from hpcferry.core.errors import LoginFailed
 from hpcferry.core.jobs import JobState
 from hpcferry.core.questions import Confirm
 from hpcferry.core.sites import Site, Transport
-from hpcferry.ssh.key_format import string
 from tests.rig.center import PASSWORD, USER, eventually
 from tests.rig.servers import REALM, start_kdc
 from tests.rig.trees import MIB, noise, snapshot, write

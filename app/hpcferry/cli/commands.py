@@ -12,14 +12,16 @@ from typing import Any
 import click
 
 from hpcferry.cli import exit_status, json_report, text_report
+from hpcferry.cli.agent_commands import agent
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.site_commands import check, sites
 from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import Way
 from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FerryError, Refused, as_ferry_error
+from hpcferry.core.errors import FerryError, as_ferry_error
 from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
 from hpcferry.core.locations import Location
 from hpcferry.core.settings import parse_cache_limit
@@ -53,7 +55,7 @@ def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -
         context.obj.open_window(ssh_config, context.obj.transport)
 
 
-for _command in (sites, check, vpns, cache):
+for _command in (sites, check, vpns, cache, agent):
     _hpcferry.add_command(_command)
 
 
@@ -82,6 +84,12 @@ def ls(program: Program, location: str, as_json: bool) -> None:
         (json_report.emit_entry if as_json else text_report.print_entry)(entry)
 
 
+def _direct_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
+    allow = click.option("--allow-login", is_flag=True, help="Direct: approve the job's one login ahead.")
+    detach = click.option("--detach", is_flag=True, help="Direct: return once it runs at the center, with status 4.")
+    return allow(detach(command))
+
+
 def _transfer_command(action: Action, summary: str) -> None:
     @_hpcferry.command(
         action.value,
@@ -95,7 +103,8 @@ def _transfer_command(action: Action, summary: str) -> None:
         "--route",
         type=click.Choice(["auto", "stream", "hop", "direct"]),
         default="auto",
-        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other.",
+        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other. "
+        "direct goes from center to center, and is never chosen by itself.",
     )
     @click.option(
         "--verify",
@@ -114,12 +123,16 @@ def _transfer_command(action: Action, summary: str) -> None:
     )
     @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what matches, as in .gitignore.")
     @click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
+    @click.option("--single-purpose-key", is_flag=True, help="Direct: log in with a key that can do nothing else.")
+    @click.option("--slurm", is_flag=True, help="Direct: run as a Slurm job, in the site's slurm_partition.")
+    @_direct_options
     @json_option
     @click.pass_obj
     def command(program: Program, /, **given: Any) -> Exit:
         requests = _requests(action, **given)
         with program.driver(as_json=given["as_json"]) as driver:
-            return driver.follow([functools.partial(driver.engine.submit, request) for request in requests])
+            starts = [functools.partial(driver.engine.submit, request) for request in requests]
+            return driver.follow(starts, allow_login=given["allow_login"], detach=given["detach"])
 
 
 def _requests(
@@ -134,11 +147,19 @@ def _requests(
     exclude: tuple[str, ...],
     dry_run: bool,
     as_json: bool,
+    single_purpose_key: bool,
+    slurm: bool,
+    allow_login: bool,
+    detach: bool,
 ) -> list[Request]:
     """One for each site among the sources."""
     limit = None if cache_limit is None else parse_cache_limit(cache_limit)
-    if route == "direct":
-        raise Refused("This version has no direct route.", "Leave out --route.")
+    flags = {"--single-purpose-key": single_purpose_key, "--slurm": slurm, "--detach": detach}
+    if route != "direct" and (flag := next(filter(flags.get, flags), None)):
+        raise click.UsageError(f"{flag} needs --route direct.")
+    if single_purpose_key and slurm:
+        raise click.UsageError("A Slurm job logs in by itself, so it takes no --single-purpose-key.")
+    way = Way.SLURM if slurm else Way.SINGLE_PURPOSE_KEY if single_purpose_key else None
     by_site: dict[str | None, list[bytes]] = {}
     for source in map(Location.parse, sources):
         by_site.setdefault(source.site, []).append(source.path)
@@ -155,6 +176,7 @@ def _requests(
             dry_run,
             route=Route(route),
             cache_limit=limit,
+            way=way,
         )
         for site, paths in by_site.items()
     ]
@@ -179,9 +201,10 @@ def jobs(program: Program, as_json: bool) -> None:
 
 @_hpcferry.command()
 @click.argument("job", type=int, required=False)
+@_direct_options
 @json_option
 @click.pass_obj
-def resume(program: Program, job: int | None, as_json: bool) -> Exit:
+def resume(program: Program, job: int | None, allow_login: bool, detach: bool, as_json: bool) -> Exit:
     """Go on with a job, or with every unfinished one.
 
     For a job in which files failed, name it to try those again.
@@ -195,7 +218,8 @@ def resume(program: Program, job: int | None, as_json: bool) -> Exit:
         if not chosen:
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
-        return driver.follow([functools.partial(driver.engine.resume, one) for one in chosen])
+        starts = [functools.partial(driver.engine.resume, one) for one in chosen]
+        return driver.follow(starts, allow_login=allow_login, detach=detach)
 
 
 @_hpcferry.command()

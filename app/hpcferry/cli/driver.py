@@ -7,12 +7,13 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hpcferry.cli import exit_status, prompts
+from hpcferry.cli import agent_prompts, exit_status, prompts
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.json_report import JsonReport
 from hpcferry.cli.text_report import TextReport, print_error
 from hpcferry.core.errors import Unanswered
-from hpcferry.core.events import Asked, Event, RunEnded
+from hpcferry.core.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
+from hpcferry.core.questions import AllowLogin, ConfirmDirect
 from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 
@@ -25,11 +26,23 @@ class Driver:
         self._report = JsonReport() if as_json else TextReport()
         self._ended: list[RunEnded] = []
         self._remember = remember
-        self.engine = Engine(self._events.put, ssh_config=ssh_config, transport=transport)
+        self._allow_login = self._detach = False
+        self._withdrawn: set[int] = set()
+        self._warned_of: set[str] = set()
+        self.engine = Engine(self._happened, ssh_config=ssh_config, transport=transport)
+
+    def _happened(self, event: Event) -> None:
+        """On the engine's thread, so that a prompt can learn that its question is gone."""
+        if isinstance(event, Withdrawn):
+            self._withdrawn.add(event.number)
+        self._events.put(event)
 
     def close(self) -> None:
         self._report.pause()
         self.engine.close()
+        while not self._events.empty():
+            if isinstance(event := self._events.get(), AgentUsed | Notice):
+                self._report.show(event)
 
     def wait(self, future: Future[T]) -> T:
         future.add_done_callback(lambda _: self._events.put(None))
@@ -37,41 +50,49 @@ class Driver:
             self._next_event()
         return future.result()
 
-    def follow(self, starts: Sequence[Callable[[], Future[Any]]]) -> Exit:
+    def follow(
+        self, starts: Sequence[Callable[[], Future[Any]]], *, allow_login: bool = False, detach: bool = False
+    ) -> Exit:
         """Start jobs and report on them until all have stopped. They run together, so that hops share their visits."""
-        statuses, running = [Exit.OK], 0
+        self._allow_login, self._detach = allow_login, detach
         try:
             for start in starts:
                 self.wait(start())
-                running += 1
-                while self._ended or (running and start is starts[-1]):
-                    running -= self._next_end(statuses)
+            return max((self._next_end() for _ in starts), default=Exit.OK)
         except KeyboardInterrupt:
             self.engine.pause_all().result()
             while not self._events.empty():
-                if isinstance(event := self._events.get(), RunEnded):
+                if isinstance(event := self._events.get(), RunEnded | AgentUsed):
                     self._report.show(event)
             raise
-        return max(statuses)
 
-    def _next_end(self, statuses: list[Exit]) -> bool:
-        """Whether a job has stopped for good."""
-        if not self._ended:
-            self._next_event()
-            return False
-        ended = self._ended.pop(0)
-        if _user_is_back(ended):
+    def _next_end(self) -> Exit:
+        while True:
+            while not self._ended:
+                self._next_event()
+            if not _user_is_back(ended := self._ended.pop(0)):
+                return exit_status.for_run(ended)
             self.wait(self.engine.resume(ended.status.id))
-            return False
-        statuses.append(exit_status.for_run(ended))
-        return True
+
+    def _answer(self, asked: Asked) -> object:
+        if isinstance(question := asked.question, AllowLogin):
+            return agent_prompts.allow_login(question, lambda: asked.number in self._withdrawn)
+        if isinstance(question, ConfirmDirect):
+            return agent_prompts.choose_way(question, allow_login=self._allow_login)
+        return prompts.answer(question, remember=self._remember)
+
+    def _offer_cut(self, site: str) -> None:
+        if site and site not in self._warned_of:
+            self._warned_of.add(site)
+            if agent_prompts.wants_cut(site):
+                self.engine.cut(site)
 
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):
             event = self._events.get(timeout=0.5)  # on Windows, Ctrl+C does not end an endless wait
             if isinstance(event, Asked):
                 self._report.before_question(event.question)
-                self.engine.answer(event.number, prompts.answer(event.question, remember=self._remember))
+                self.engine.answer(event.number, self._answer(event))
                 return
             if isinstance(event, RunEnded):
                 self._ended.append(event)
@@ -82,6 +103,10 @@ class Driver:
                     return
             if event:
                 self._report.show(event)
+            if isinstance(event, AgentUsed) and event.record.warning:
+                self._offer_cut(event.record.site)
+            elif isinstance(event, Detached) and self._detach:
+                self.engine.leave(event.job)
 
 
 def _user_is_back(ended: RunEnded) -> bool:

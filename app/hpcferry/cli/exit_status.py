@@ -26,4 +26,6 @@ def for_error(error: FerryError) -> Exit:
 def for_run(ended: RunEnded) -> Exit:
     if ended.error:
         return for_error(ended.error)
+    if ended.status.state.stopped_midway:
+        return Exit.PAUSED
     return Exit.OK if ended.status.state is JobState.DONE else Exit.FAILED

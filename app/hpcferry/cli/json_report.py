@@ -4,8 +4,20 @@ import base64
 import json
 from typing import Any
 
+from hpcferry.core.agent import AgentRecord
 from hpcferry.core.entries import Entry
-from hpcferry.core.events import Event, FileFailed, JobChanged, NeedNetwork, NeedRoom, Notice, RunEnded, WouldCopy
+from hpcferry.core.events import (
+    AgentUsed,
+    Detached,
+    Event,
+    FileFailed,
+    JobChanged,
+    NeedNetwork,
+    NeedRoom,
+    Notice,
+    RunEnded,
+    WouldCopy,
+)
 from hpcferry.core.jobs import JobStatus
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import ConfirmHop, Question
@@ -41,6 +53,18 @@ def emit_job(status: JobStatus) -> None:
     )
 
 
+def emit_agent_record(record: AgentRecord) -> None:
+    emit(
+        "agent_request",
+        id=record.id,
+        time=int(record.time),
+        text=record.text,
+        answer=record.ruling.value,
+        count=record.count,
+        warning=record.warning,
+    )
+
+
 class JsonReport:
     def __init__(self) -> None:
         self._last: dict[int, dict[str, int]] = {}
@@ -68,6 +92,10 @@ class JsonReport:
                 emit("file_failed", **path_fields("path", failure.path), reason=failure.reason)
             case Notice(_, message) | NeedRoom(_, message):
                 emit("warning", message=message)
+            case AgentUsed(record):
+                emit_agent_record(record)
+            case Detached(job, direct):
+                emit("detached", job=job, site=direct.starter, slurm_job=direct.slurm_job or None)
             case WouldCopy(source, target, size, replaces):
                 fields = path_fields("path", source) | path_fields("target", target)
                 emit("would_copy", **fields, size=size, replaces=replaces)

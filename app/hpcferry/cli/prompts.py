@@ -19,6 +19,7 @@ from hpcferry.core.questions import (
     Resolution,
     ResolveConflict,
     Secrets,
+    StreamInstead,
     SwitchAway,
     TrustHostKey,
 )
@@ -49,6 +50,9 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, SwitchAway):
             say(f"Switching networks for {question.site} may interrupt {', '.join(question.running)}.")
             return has_terminal() and _line("Switch now? [y/N] ").lower() in ("y", "yes")
+        if isinstance(question, StreamInstead) and has_terminal():
+            say("\n  ".join(["The direct route cannot work here.", *question.reasons]))
+            return _line("Stream it through this computer instead? [y/N] ").lower() in ("y", "yes")
         if isinstance(question, Confirm):
             say(question.text)
             return question.only_tells or (has_terminal() and _line("(yes/no) ").lower() in ("y", "yes"))

@@ -61,6 +61,11 @@ def list_sites(program: Program, as_json: bool) -> None:
 @click.option("--renew-command", default="", metavar="COMMAND", help="Run when the certificate has expired.")
 @click.option("--max-connections", default="", metavar="N", help="The most logins for one transfer.  [default: 1]")
 @click.option("--max-channels", default="", metavar="N", help="The most channels on one login.  [default: 6]")
+@click.option("--outgoing-ssh/--no-outgoing-ssh", default=True, help="Whether it may start direct transfers.")
+@click.option("--agent-forwarding/--no-agent-forwarding", default=True, help="Whether it may be given the guard.")
+@click.option("--direct-host", default="", metavar="HOST", help="How other centers reach it, if not as HOST.")
+@click.option("--slurm-partition", default="", metavar="NAME", help="Its partition for moving data.")
+@click.option("--slurm-options", default="", metavar="OPTIONS", help="More for sbatch, such as --account=p123.")
 @click.option("--bookmark", "bookmarks", multiple=True, metavar="PATH", help="A folder to offer in the window.")
 @click.pass_obj
 def add(program: Program, /, name: str, key: str, **given: object) -> None:

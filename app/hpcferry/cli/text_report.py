@@ -5,9 +5,12 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from hpcferry.cli.prompts import say
+from hpcferry.core.agent import AgentRecord
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FerryError
 from hpcferry.core.events import (
+    AgentUsed,
+    Detached,
     Event,
     FileFailed,
     JobChanged,
@@ -47,6 +50,11 @@ def print_job(status: JobStatus) -> None:
     )
     if status.message:
         print(f"      {status.message}")
+
+
+def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
+    text = f"{record.answer.capitalize()}: {record.text}. {record.warning}".strip()
+    return f"\a\x1b[31m{text}\x1b[0m" if colored and record.warning else text
 
 
 class TextReport:
@@ -89,6 +97,12 @@ class TextReport:
                 self._say(f"Failed: {shown(failure.path)}: {failure.reason}")
             case Notice(_, message):
                 self._say(f"Warning: {message}")
+            case AgentUsed(record) if record.count == 1:
+                self._say(agent_text(record, colored=sys.stderr.isatty()))
+            case Detached(job, direct):
+                self._say(f"It runs {direct.where}, also if you close this computer. Then: hpcferry resume {job}")
+                if direct.slurm_job:
+                    self._say(f"To have a job wait for it: sbatch --dependency=afterok:{direct.slurm_job}")
             case WouldCopy(source, target, size, replaces):
                 print(f"{'replace' if replaces else 'new':<8}{shown(source)} -> {shown(target)} ({size_text(size)})")
             case RunEnded(status):
@@ -129,5 +143,7 @@ def _print_result(ended: RunEnded) -> None:
         return
     if status.state is JobState.INCOMPLETE:
         say(f"To try the failed ones again: hpcferry resume {status.id}")
+    elif status.state is JobState.INTERRUPTED and status.message:
+        say(f"Job {status.id}: {status.message} To stop it: hpcferry cancel {status.id}")
     elif status.state.stopped_midway:
         say(f"Job {status.id} is paused. To go on: hpcferry resume {status.id}")

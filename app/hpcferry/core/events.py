@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from hpcferry.core.agent import AgentRecord
+from hpcferry.core.direct import DirectStatus
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import FerryError, LoginFailed
 from hpcferry.core.hop import HopStatus
@@ -98,6 +100,21 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class AgentUsed:
+    """It comes again, with the same id, when its count grows."""
+
+    record: AgentRecord
+
+
+@dataclass(frozen=True)
+class Detached:
+    """A direct transfer is running at a center, and needs this computer no longer."""
+
+    job: int
+    direct: DirectStatus
+
+
+@dataclass(frozen=True)
 class Asked:
     number: int
     question: Question[Any]
@@ -120,6 +137,8 @@ Event = (
     | NeedLogin
     | NeedRoom
     | Notice
+    | AgentUsed
+    | Detached
     | Asked
     | Withdrawn
 )

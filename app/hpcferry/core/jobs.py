@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import DirectStatus, Way
 from hpcferry.core.hop import HopStatus, Phase, Side
 from hpcferry.core.locations import THIS_COMPUTER, Location
 from hpcferry.core.text import counted, duration_text, shown, size_text
@@ -19,6 +20,7 @@ class Route(enum.Enum):
     AUTO = "auto"
     STREAM = "stream"
     HOP = "hop"
+    DIRECT = "direct"
 
 
 class Verify(enum.Enum):
@@ -62,6 +64,7 @@ class Request:
     offer_update: bool = False  # ask once up front if a folder is already there
     route: Route = Route.AUTO
     cache_limit: int | None = None
+    way: Way | None = None  # of the direct route; with none, the user chooses among those that work
 
     @property
     def checksums(self) -> bool:
@@ -74,8 +77,10 @@ class Request:
 
     @property
     def stops(self) -> list[str]:
-        """The places that the bytes pass on the stream route."""
+        """The places that the bytes pass."""
         before, after = self.source_site, self.destination.site
+        if self.route is Route.DIRECT and before and after:
+            return [before, after]
         return [*([before] if before else []), THIS_COMPUTER, *([after] if after else [])]
 
 
@@ -111,6 +116,8 @@ class JobStatus:
     seconds_left: float | None = None
     elsewhere: bool = False  # another window or command is running it
     hop: HopStatus | None = None
+    direct: DirectStatus | None = None  # while it runs at a center
+    files_checked: int | None = None  # of those that a center has sent
 
     @property
     def amounts(self) -> str:
@@ -125,6 +132,11 @@ class JobStatus:
         """One line on a job that is running."""
         if self.scanning and not self.progress.files_total:
             return "Getting ready…"
+        if self.files_checked is not None:
+            doing = "Verifying" if self.request.checksums else "Checking"
+            return f"{doing} · {self.files_checked:,} of {counted(self.progress.files_total, 'file')}"
+        if self.direct and self.direct.queued:
+            return f"Queued {self.direct.where}"
         parts = [self.amounts]
         if hop := self.hop:
             if self.scanning and hop.phase in (Phase.NEW, Phase.FETCH):
@@ -141,12 +153,14 @@ class JobStatus:
                 )
                 parts.append(f"{'done' if last else 'next switch'} in {duration_text(hop.needed_in)}")
             return " · ".join(parts)
-        if self.verifying:
+        if self.verifying and not self.direct:
             parts.append("verifying" if self.request.checksums else "finishing")
         elif self.rate:
             parts.append(f"{size_text(self.rate)}/s")
         if self.seconds_left is not None:
             parts.append(f"{duration_text(self.seconds_left)} left")
+        if self.direct:
+            parts.append(f"runs {self.direct.where}")
         return " · ".join(parts)
 
     @property

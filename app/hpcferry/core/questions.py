@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import DirectChoice, DirectOffer
 from hpcferry.core.entries import Entry
 from hpcferry.core.hop import Plan
 from hpcferry.core.jobs import Request
@@ -103,6 +104,29 @@ class SwitchAway(Question[bool]):
     site: str
     vpn: str
     running: tuple[str, ...]  # the titles of jobs that may lose their network
+
+
+@dataclass(frozen=True)
+class AllowLogin(Question[bool]):
+    """A center wants a signature from the forwarded agent. It is withdrawn, and so denied, after `seconds`."""
+
+    text: str
+    doubt: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ConfirmDirect(Question[DirectChoice]):
+    job: int
+    request: Request
+    offer: DirectOffer
+
+
+@dataclass(frozen=True)
+class StreamInstead(Question[bool]):
+    job: int
+    request: Request
+    reasons: tuple[str, ...]  # why the direct route cannot work
 
 
 class Asker(Protocol):

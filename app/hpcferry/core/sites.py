@@ -38,6 +38,12 @@ class Site:
     renew_command: str = ""
     max_connections: int = 1
     max_channels: int = MOST_CHANNELS
+    # For the direct route.
+    outgoing_ssh: bool = field(default=True, compare=False)
+    agent_forwarding: bool = field(default=True, compare=False)
+    direct_host: str = field(default="", compare=False)
+    slurm_partition: str = field(default="", compare=False)
+    slurm_options: str = field(default="", compare=False)
     bookmarks: tuple[str, ...] = field(default=(), compare=False)
 
     @property
@@ -98,6 +104,11 @@ def site_from(name: str, typed: Mapping[str, object]) -> Site:
         renew_command=text("renew_command"),
         max_connections=_number("max_connections", text("max_connections"), MOST_CONNECTIONS) or 1,
         max_channels=_number("max_channels", text("max_channels"), 1000) or MOST_CHANNELS,
+        outgoing_ssh=_yes_or_no("outgoing_ssh", given.get("outgoing_ssh", "")),
+        agent_forwarding=_yes_or_no("agent_forwarding", given.get("agent_forwarding", "")),
+        direct_host=host(text("direct_host")),
+        slurm_partition=text("slurm_partition"),
+        slurm_options=_slurm_options(text("slurm_options")),
         bookmarks=_bookmarks(given.get("bookmarks", [])),
     )
     named = SiteName.parse(site.host or site.name)
@@ -144,6 +155,18 @@ def _number(key: str, text: str, most: int) -> int | None:
     if text and not (re.fullmatch(r"[0-9]{1,6}", text) and 1 <= int(text) <= most):
         raise BadInput(f"“{key}” cannot be “{shown(text[:50])}”.", f"Give a whole number from 1 to {most}.")
     return int(text) if text else None
+
+
+def _yes_or_no(key: str, value: object) -> bool:
+    if (word := str(value).strip().lower()) not in ("", "true", "yes", "false", "no"):
+        raise BadInput(f"“{key}” cannot be “{shown(word[:50])}”.", "Give true or false.")
+    return word not in ("false", "no")
+
+
+def _slurm_options(text: str) -> str:
+    if not all(word.startswith("--") for word in text.split()):
+        raise BadInput("“slurm_options” takes long options only.", "Write them like --account=p123 --time=12:00:00.")
+    return text
 
 
 def _transport(text: str) -> Transport:

@@ -147,9 +147,11 @@ class Sites:
             if self._vpns[session.site].casefold() in gone:
                 session.close()
 
-    def close(self) -> None:
+    def close(self, name: str | None = None) -> None:
+        """One site's connections, or all."""
         for session in list(self._sessions.values()):
-            session.close()
+            if name in (None, session.site):
+                session.close()
 
 
 def _check_address(site: str, recorded: str | None, now: str) -> None:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from hpcferry.agent.client import running_agents
+from hpcferry.agent.key_format import Certificate, certificate_in, public_blob
 from hpcferry.core.errors import LoginFailed
 from hpcferry.core.programs import run_users_command
 from hpcferry.core.questions import RenewCertificate
 from hpcferry.core.tasks import in_thread
 from hpcferry.core.text import shown, time_text
-from hpcferry.ssh.agent_client import running_agents
 from hpcferry.ssh.config import HostConfig
-from hpcferry.ssh.key_format import Certificate, certificate_in, public_blob
 from hpcferry.ssh.prompter import Prompter
 
 _RENEW_SECONDS = 600  # it may lead through a browser

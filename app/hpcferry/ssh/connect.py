@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hpcferry.agent.key_format import needs_openssh
 from hpcferry.core.programs import run_briefly
 from hpcferry.core.sites import Site, Transport
 from hpcferry.core.tasks import in_thread
@@ -15,7 +16,6 @@ from hpcferry.ssh.certificates import renew_if_needed
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.failures import NoCommonCipher
-from hpcferry.ssh.key_format import needs_openssh
 from hpcferry.ssh.openssh.command import has_master
 from hpcferry.ssh.openssh.connection import OpenSshConnection
 from hpcferry.ssh.prompter import LoginServices, Prompter

@@ -3,7 +3,9 @@
 import abc
 import enum
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
+from hpcferry.agent.guard import Guard
 from hpcferry.core.checks import Step
 from hpcferry.core.errors import ConnectError
 from hpcferry.core.streams import ByteStream
@@ -31,6 +33,7 @@ class Connection(abc.ABC):
         self.host, self.prompter = host, prompter
         self.on_close: Callable[[], None] = lambda: None
         self.closed = False
+        self.accepted_keys: set[str] | None = None  # the fingerprints that the login took, where that is known
         self._hop = host.hops[0]  # the one that is being logged in to
 
     async def log_in(self, first: Service) -> None:
@@ -69,3 +72,7 @@ class Connection(abc.ABC):
     @abc.abstractmethod
     async def open(self, service: Service) -> ByteStream | None:
         """If the server refuses, the result is None, or a stream that ends at once."""
+
+    @abc.abstractmethod
+    def forwarding(self, guard: Guard) -> AbstractAsyncContextManager[ByteStream | None]:
+        """A shell whose agent is `guard`."""

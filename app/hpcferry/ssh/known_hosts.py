@@ -1,27 +1,29 @@
 """The user's known_hosts files. They are read and appended to, never rewritten."""
 
 import base64
-import hashlib
+import contextlib
 import hmac
 import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcferry.agent.key_format import Certificate, certificate_in, kind_of, plain_key
+from hpcferry.agent.signatures import verifies
+from hpcferry.core.text import shown
+from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.config_file import matches, read_text
 
 
 @dataclass(frozen=True)
 class KnownKey:
     marker: str
+    hosts: str
     key_type: str
     blob: bytes
     file: Path
     line: int
-
-
-def fingerprint(blob: bytes) -> str:
-    return "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
 def append(file: Path, text: str) -> None:
@@ -35,24 +37,33 @@ def append(file: Path, text: str) -> None:
         out.write(f"{gap}{text}".encode(encoding))
 
 
+def read_keys(file: Path) -> Iterator[KnownKey]:
+    for number, line in enumerate(read_text(file).splitlines(), 1):
+        fields = line.split()
+        marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
+        if len(fields) >= 3 and not fields[0].startswith("#"):
+            with contextlib.suppress(ValueError):  # OpenSSH passes over a damaged line too
+                yield KnownKey(marker, fields[0], fields[1], base64.b64decode(fields[2], validate=True), file, number)
+
+
 class KnownHosts:
     """What the files say about one host."""
 
     def __init__(self, files: Sequence[Path], host: str) -> None:
         self._files, self._host = files, host.lower()
-        self._lines = [key for file in files for key in self._read(file)]
+        self.lines = [key for file in files for key in read_keys(file) if self._is_named(key.hosts)]
 
     @property
     def authorities(self) -> set[bytes]:
-        return {key.blob for key in self._lines if key.marker == "@cert-authority"}
+        return {key.blob for key in self.lines if key.marker == "@cert-authority"}
 
     @property
     def revoked(self) -> set[bytes]:
-        return {key.blob for key in self._lines if key.marker == "@revoked"}
+        return {key.blob for key in self.lines if key.marker == "@revoked"}
 
     @property
     def keys(self) -> list[KnownKey]:
-        return [key for key in self._lines if not key.marker]
+        return [key for key in self.lines if not key.marker]
 
     def add(self, key_type: str, blob: bytes, *, hashed: bool) -> None:
         name = self._host
@@ -64,20 +75,52 @@ class KnownHosts:
     def _hash(self, salt: bytes) -> bytes:
         return hmac.digest(salt, self._host.encode(), "sha1")
 
-    def _read(self, file: Path) -> Iterator[KnownKey]:
-        for number, line in enumerate(read_text(file).splitlines(), 1):
-            fields = line.split()
-            marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
-            if len(fields) < 3 or fields[0].startswith("#"):
-                continue
-            try:
-                if self._is_named(fields[0]):
-                    yield KnownKey(marker, fields[1], base64.b64decode(fields[2], validate=True), file, number)
-            except ValueError:
-                continue  # OpenSSH passes over a damaged line too
-
     def _is_named(self, field: str) -> bool:
-        if field.startswith("|1|"):
+        if not field.startswith("|1|"):
+            return matches(self._host, field.lower().split(","))
+        with contextlib.suppress(ValueError):
             salt, digest = field[3:].split("|")
             return self._hash(base64.b64decode(salt)) == base64.b64decode(digest)
-        return matches(self._host, field.lower().split(","))
+        return False
+
+
+class HostTrust:
+    """Which keys are believed to be a host's. Making one blocks, and may raise `BadInput`."""
+
+    def __init__(self, host: HostConfig) -> None:
+        self.principal = (host.key_alias or host.hostname).lower()
+        self.own = KnownHosts(host.known_hosts, host.known_as)
+        # Like ssh, also believe what is known of the same host on the usual port.
+        portless = self.own if host.key_alias or host.port == 22 else KnownHosts(host.known_hosts, host.hostname)
+        self.keys = self.own.keys or portless.keys
+        self.authorities, self.revoked = (
+            self.own.authorities | portless.authorities,
+            self.own.revoked | portless.revoked,
+        )
+
+    def is_revoked(self, blob: bytes) -> bool:
+        certificate = certificate_in(blob)
+        return not self.revoked.isdisjoint({blob, certificate.key, certificate.authority} if certificate else {blob})
+
+    def accepts(self, blob: bytes) -> bool:
+        certificate = certificate_in(blob)
+        vouched = certificate is not None and certificate.authority in self.authorities and self._holds(certificate)
+        return not self.is_revoked(blob) and (vouched or any(one.blob == plain_key(blob) for one in self.keys))
+
+    def _holds(self, certificate: Certificate) -> bool:
+        names = [name.lower() for name in certificate.principals]
+        return (
+            certificate.for_host
+            and not (certificate.has_critical_options or certificate.expired)
+            and time.time() >= certificate.valid_from
+            and (not names or matches(self.principal, names))
+            and verifies(certificate.authority, certificate.signed_part, certificate.signature)
+        )
+
+    def as_file(self) -> bytes:
+        """A known_hosts file for an `ssh` that connects to this host alone."""
+        marked = [("", key.blob) for key in self.keys]
+        marked += [("@cert-authority ", blob) for blob in self.authorities] + [("@revoked ", b) for b in self.revoked]
+        return "".join(
+            f"{marker}* {shown(kind_of(blob))} {base64.b64encode(blob).decode()}\n" for marker, blob in marked
+        ).encode()

@@ -69,6 +69,10 @@ class Prompter:
         self.has_asked = self.asked_again = self.asked_for_code = False
         self.waiting = False
 
+    def anew(self) -> "Prompter":
+        """For another login, or another use of a key."""
+        return Prompter(self._site, self._services)
+
     async def ask(self, question: Question[Answer]) -> Answer | None:
         """Raises `Unanswered`."""
         if self._silent:

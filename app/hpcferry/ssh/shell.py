@@ -1,4 +1,4 @@
-"""The one place that quotes and runs commands at a center."""
+"""Quoting and running commands at a center."""
 
 import asyncio
 import math
@@ -54,12 +54,16 @@ class Shell:
 
     @staticmethod
     async def open(connection: Connection) -> "Shell | None":
-        if not (stream := await connection.open(Service.SHELL)):
+        return await Shell.over(await connection.open(Service.SHELL))
+
+    @staticmethod
+    async def over(stream: ByteStream | None) -> "Shell | None":
+        if not stream:
             return None
         shell = Shell(stream)
         try:
             async with asyncio.timeout(_START_SECONDS):
-                if (await shell._run(_FIND_HASHER) or b"").rstrip().endswith(b"ready"):
+                if (await shell.run(_FIND_HASHER) or b"").rstrip().endswith(b"ready"):
                     return shell
         except TimeoutError:
             pass
@@ -102,13 +106,14 @@ class Shell:
             return await self._digests_from(b"$hasher " + b" ".join(words), len(words))
 
     async def flush(self, path: bytes) -> bool:
-        return (await self._run(b"sync %s && echo flushed" % quote(path)) or b"").strip() == b"flushed"
+        return (await self.run(b"sync %s && echo flushed" % quote(path)) or b"").strip() == b"flushed"
 
     async def _digests_from(self, script: bytes, expected: int) -> list[bytes] | None:
-        found = _DIGEST.findall(await self._run(script) or b"")
+        found = _DIGEST.findall(await self.run(script) or b"")
         return [bytes.fromhex(digest.decode()) for digest in found] if len(found) == expected else None
 
-    async def _run(self, script: bytes) -> bytes | None:
+    async def run(self, script: bytes) -> bytes | None:
+        """For this package alone, where scripts are written. Gives the standard output."""
         if self._ended:
             return None
         mark = secrets.token_hex(12).encode()

@@ -48,9 +48,22 @@ _TABLES = (
         sha256 BLOB, PRIMARY KEY (job, path, start)) WITHOUT ROWID""",
     """listings (config BLOB, site TEXT, path BLOB, leads_to BLOB, seen REAL, free_space INTEGER, entries BLOB,
         PRIMARY KEY (config, site, path))""",
+    # The direct route. `running`: it may be at work at a center.
+    f"rounds ({_JOB} PRIMARY KEY, record TEXT NOT NULL, running INTEGER NOT NULL)",
+    f"""cargo ({_JOB}, folder BLOB, name BLOB, target BLOB, depth INTEGER, size INTEGER, mtime INTEGER, lane INTEGER,
+        old_kind TEXT, old_size INTEGER, old_mtime INTEGER, sent INTEGER, sent_size INTEGER, sent_mtime INTEGER,
+        pass TEXT, PRIMARY KEY (job, folder, name)) WITHOUT ROWID""",
+    """issued_keys (added BLOB, file BLOB, made_file INTEGER, ssh_config BLOB, address TEXT, site TEXT, folder BLOB,
+        expires REAL, job INTEGER, spent INTEGER)""",
+    "agent_history (id TEXT PRIMARY KEY, time REAL, text TEXT, ruling TEXT, warning TEXT, count INTEGER, site TEXT)",
     "notes (name TEXT PRIMARY KEY, value TEXT)",
 )
-_INDEXES = ("survey_by_folder ON survey (job, folder)", "listings_by_age ON listings (seen)")
+_INDEXES = (
+    "survey_by_folder ON survey (job, folder)",
+    "listings_by_age ON listings (seen)",
+    "cargo_by_target ON cargo (job, target)",
+    "history_by_age ON agent_history (ruling, time)",
+)
 
 
 class Database:

@@ -15,6 +15,7 @@ import filelock
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import Way
 from hpcferry.core.errors import Refused
 from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Progress, Request, Route, Verify
 from hpcferry.core.locations import Location
@@ -23,6 +24,7 @@ from hpcferry.state import home as home_folder
 from hpcferry.state.database import Database
 
 _COLUMNS = "id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message, progress"
+_AT_CENTERS = "SELECT job FROM rounds WHERE running"
 
 
 @dataclass
@@ -113,10 +115,16 @@ class Journal:
     async def has_hopped(self, job: int) -> bool:
         return bool(await self.database.rows("SELECT 1 FROM hops WHERE job = ?", job))
 
+    async def runs_unwatched(self, job: int) -> bool:
+        """At a center, with no program here that follows it."""
+        running = await self.database.rows(f"{_AT_CENTERS} AND job = ?", job)
+        return bool(running) and not await in_thread(lambda: self._is_locked(job))
+
     async def untidy(self) -> list[int]:
         """Jobs that were given up, and may have temporary files at a site."""
         query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
-            AND (id IN (SELECT job FROM hops) OR EXISTS (SELECT 1 FROM folders WHERE job = id AND open))"""
+            AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds)
+                OR EXISTS (SELECT 1 FROM folders WHERE job = id AND open))"""
         return [job for (job,) in await self.database.rows(query)]
 
     async def forget(self, job: int) -> None:
@@ -170,7 +178,8 @@ class Journal:
                 for other, path, other_writes in connection.execute("SELECT job, path, writes FROM claims")
                 if touches_written(path) or (other_writes and touches_read(path))
             }
-            if running := next(filter(self._is_locked, sorted(in_the_way)), None):
+            detached = {other for (other,) in connection.execute(_AT_CENTERS)}
+            if running := next((one for one in sorted(in_the_way) if one in detached or self._is_locked(one)), None):
                 return running
             claims = [(job, path, True) for path in writes] + [(job, path, False) for path in reads]
             connection.executemany("INSERT INTO claims VALUES (?, ?, ?)", claims)
@@ -179,7 +188,7 @@ class Journal:
         return await self.database.transaction(reserve)
 
     def release_claims(self, job: int) -> None:
-        self.database.later("DELETE FROM claims WHERE job = ?", job)
+        self.database.later(f"DELETE FROM claims WHERE job = ? AND job NOT IN ({_AT_CENTERS})", job)
 
     def close(self) -> None:
         self.database.close()
@@ -203,6 +212,7 @@ def _encode(request: Request) -> str:
             "offer_update": request.offer_update,
             "route": request.route.value,
             "cache_limit": request.cache_limit,
+            "way": request.way and request.way.value,
         }
     )
 
@@ -221,6 +231,7 @@ def _decode(text: str) -> Request:
         stored["offer_update"],
         Route(stored["route"]),
         stored["cache_limit"],
+        stored["way"] and Way(stored["way"]),
     )
 
 

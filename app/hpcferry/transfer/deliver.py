@@ -20,10 +20,13 @@ class Outcome(enum.Enum):
     COPIED = "copied"
     ALREADY_THERE = "already there"
     DIFFERS = "differs"  # what looked like a copy is none, so this is a conflict after all
+    NOT_SENT = "not sent"  # by the center that it was handed to
 
 
 async def deliver(run: Run, item: Item) -> Outcome:
     """If something exists there and is not to be replaced, it is compared instead."""
+    if item.handed_over:
+        return await _adopt(run, item)
     compare = item.existing is not None and not item.replace
     if run.request.dry_run and not (compare and item.entry.kind is Kind.LINK):
         if not compare:
@@ -35,6 +38,19 @@ async def deliver(run: Run, item: Item) -> Outcome:
     if not await carry(run, item, compare):
         return Outcome.DIFFERS
     return Outcome.ALREADY_THERE if compare else Outcome.COPIED
+
+
+async def _adopt(run: Run, item: Item) -> Outcome:
+    assert run.carrier
+    item.handed_over = False
+    if (digests := await run.carrier.adopt(item)) is None:
+        item.name, item.existing = item.entry.name, item.folder.present.get(item.entry.name)
+        return Outcome.NOT_SENT
+    run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
+    if run.moving:
+        await _flush(run, item.target)
+        await _let_go(run, item, digests, item.entry.mtime, look_alike=True)  # its source was hashed just now
+    return Outcome.COPIED
 
 
 async def _file(run: Run, item: Item, compare: bool) -> bool:
@@ -55,6 +71,8 @@ async def _file(run: Run, item: Item, compare: bool) -> bool:
             return False
         copy_mtime = item.entry.mtime
     else:
+        if run.carrier:
+            await run.carrier.send(item)
         copying = FileCopy(run, item)
         copy_mtime, digests = (await copying.run()).mtime, copying.digests
         run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=False)

@@ -6,6 +6,7 @@ import math
 import random
 import time
 
+from hpcferry.core.direct import FILE_WEIGHT
 from hpcferry.core.errors import (
     ConnectError,
     FerryError,
@@ -23,8 +24,11 @@ from hpcferry.core.hop import Side
 from hpcferry.core.jobs import JobState, JobStatus, Progress, Route
 from hpcferry.core.rates import RateMeter
 from hpcferry.core.tasks import all_of, all_to_their_end, first_of
+from hpcferry.state.direct_log import DirectLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.direct.launch import Credentials
+from hpcferry.transfer.direct.route import Direct
 from hpcferry.transfer.hop.route import Hop
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.visits import Visits
@@ -32,18 +36,21 @@ from hpcferry.transfer.one_pass import Declined, run_pass
 from hpcferry.transfer.run import Run, Services
 from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.tally import Tally
+from hpcferry.transfer.tidy import halt_round
 
 LONGEST_RETRY_SECONDS = 60
 GIVE_UP_SECONDS = 15 * 60  # without a window
 ROOM_CHECK_SECONDS = 30
-_FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
 
 
 class Job:
     """The caller holds the job's lock."""
 
-    def __init__(self, services: Services, journal: Journal, record: JobRecord, visits: Visits) -> None:
-        self._visits = visits
+    def __init__(
+        self, services: Services, journal: Journal, record: JobRecord, visits: Visits, credentials: Credentials
+    ) -> None:
+        self._visits, self._credentials = visits, credentials
+        self._direct: Direct | None = None
         self._hop: Hop | None = None
         self._services, self._journal, self.record = services, journal, record
         self._log = JobLog(journal.database, record.id)
@@ -52,13 +59,17 @@ class Job:
         self._stop, self._hurry = asyncio.Event(), asyncio.Event()
         self._has_connected = self._unattended = False
         self.awaited_site: str | None = None
-        self._rate, self._pace = RateMeter(2), RateMeter(30)
+        self._rate, self._pace = RateMeter(5 if record.request.route is Route.DIRECT else 2), RateMeter(30)
         record.state, record.message, record.locked = JobState.RUNNING, "", False
         self.status = record.status()
 
     def stop(self, state: JobState) -> None:
         self._stop_as = state
         self._stop.set()
+
+    @property
+    def is_detached(self) -> bool:
+        return bool(self._direct and self._direct.status)
 
     def try_now(self, *, by_user: bool) -> None:
         self._unattended = self._unattended and not by_user
@@ -82,7 +93,8 @@ class Job:
                 isinstance(error, ConnectError) and not self._under_way
             )
             state = JobState.FAILED if refused else JobState.PAUSED
-        record.state, record.message, record.progress = state, str(error or ""), tally.progress
+        message = str(error) if error else await self._let_go(state)
+        record.state, record.message, record.progress = state, message, tally.progress
         self._journal.save_state(record)
         self._journal.release_claims(record.id)
         with contextlib.suppress(FerryError):  # it then reads as interrupted, and can be resumed all the same
@@ -92,6 +104,18 @@ class Job:
             self.status, tally.files_copied, tally.files_skipped, tally.files_failed, tally.bytes_sent, error
         )
 
+    async def _let_go(self, state: JobState) -> str:
+        """A pause stops a transfer at its center, and quitting does not. Says so where it may still be running."""
+        if not (self._direct and state.stopped_midway):
+            return ""
+        status = self._direct.status
+        if state is JobState.INTERRUPTED:
+            return f"It goes on {status.where}, and is verified when you resume it." if status else ""
+        with contextlib.suppress(FerryError):
+            if not await halt_round(self._services, self._journal, self.record, log_in=False):
+                return ""
+        return "It could not be stopped at its center, and may still be running there."
+
     @property
     def _under_way(self) -> bool:
         return self.record.begun or self._hop is not None
@@ -100,7 +124,7 @@ class Job:
         """`auto` may come to hop if two sites name different VPNs, or only one does. A dry run needs both at once."""
         request, sites = self.record.request, self._services.sites
         names = {Side.SOURCE: request.source_site, Side.DESTINATION: request.destination.site}
-        if request.dry_run or request.route is Route.STREAM:
+        if request.dry_run or request.route in (Route.STREAM, Route.DIRECT):
             return None
         vpns = {side: (await sites.named(name)).vpn if name else "" for side, name in names.items()}
         may_hop = all(names.values()) and len({vpn.casefold() for vpn in vpns.values()}) > 1
@@ -114,9 +138,13 @@ class Job:
     async def _work(self) -> None:
         delay, stuck_since, reached = 1.0, 0.0, None
         self._hop = await self._choose_route()
+        log, request = DirectLog(self._journal.database, self.record.id), self.record.request
+        if not request.dry_run and (request.route is Route.DIRECT or await log.round()):
+            self._direct = Direct(self._connect, log, self._credentials, self._set_waiting)
+        route = self._hop or self._direct
         while True:
             try:
-                await (self._hop.run() if self._hop else run_pass(await self._connect(), self._set_waiting))
+                await (route.run() if route else run_pass(await self._connect(), self._set_waiting))
                 return
             except Unreachable as error:
                 # Before the first contact, the likeliest cause is a typing error.
@@ -196,7 +224,7 @@ class Job:
     def _measure(self, progress: Progress) -> JobStatus:
         record, tally, now = self.record, self._tally, time.monotonic()
         rate = self._rate.update(now, tally.bytes_carried)
-        pace = self._pace.update(now, tally.bytes_carried + _FILE_WEIGHT * tally.files_copied)
+        pace = self._pace.update(now, tally.bytes_carried + FILE_WEIGHT * tally.files_copied)
         bytes_left, files_left = progress.bytes_total - progress.bytes_done, progress.files_total - progress.files_done
         hop = self._hop.status(rate) if self._hop else None
         sending = bool(bytes_left) and not tally.scanning and record.state is JobState.RUNNING
@@ -207,9 +235,11 @@ class Job:
             record.created,
             progress,
             record.message,
-            scanning=tally.scanning,
-            verifying=not tally.scanning and not bytes_left and progress.bytes_total > 0,
+            scanning=tally.scanning and not tally.held,
+            verifying=bool(tally.held) or (not tally.scanning and not bytes_left and progress.bytes_total > 0),
             rate=rate,
-            seconds_left=(bytes_left + _FILE_WEIGHT * files_left) / pace if sending and pace and not hop else None,
+            seconds_left=(bytes_left + FILE_WEIGHT * files_left) / pace if sending and pace and not hop else None,
             hop=hop,
+            direct=self._direct.status if self._direct else None,
+            files_checked=tally.counts.files_done if tally.held else None,
         )

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import Denied, FileError, NotFound, OutOfSpace, Refused
+from hpcferry.core.errors import Denied, FileError, MustPause, NotFound, OutOfSpace, Refused
 from hpcferry.core.jobs import Action
 from hpcferry.core.questions import UpdateEarlierCopy
 from hpcferry.core.tasks import all_of
@@ -87,6 +87,8 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
     if run.moving:
         run.destination_shell_proven = await shell_sees(run.destination, folder, run.tag)
         run.source_shell_proven = all(await all_of(shell_sees(run.live_source, parent, run.tag) for parent in parents))
+    if run.carrier:
+        await run.carrier.prepare()
     await Walk(run).run(sources, present)
     if marker:
         await discard(run.destination, marker)
@@ -117,6 +119,11 @@ async def job_in_the_way(journal: Journal, record: JobRecord) -> int | None:
 
 async def take_turn(journal: Journal, record: JobRecord, waiting: Callable[[str | None], None]) -> None:
     while other := await job_in_the_way(journal, record):
+        if await journal.runs_unwatched(other):
+            raise MustPause(
+                f"Job {other} works on the same folders, and was left running at a center.",
+                "Resume or cancel that job, and then resume this one.",
+            )
         waiting(f"Waiting for job {other}, which works on the same folders.")
         await asyncio.sleep(0.5)
     waiting(None)

@@ -13,7 +13,7 @@ from hpcferry.core.questions import Asker
 from hpcferry.core.segments import Digests, Segment
 from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.sites import Sites
-from hpcferry.state.job_log import JobLog
+from hpcferry.state.job_log import Arrival, JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.budget import Budget
 from hpcferry.transfer.space import SpaceCheck
@@ -44,6 +44,7 @@ class Run:
     source: Source
     destination: Endpoint
     relay: "Relay | None" = None
+    carrier: "Carrier | None" = None
 
     def __post_init__(self) -> None:
         self.tag = self.record.tag
@@ -52,7 +53,7 @@ class Run:
         self.space = SpaceCheck(self.destination, self.tag)
         self.source_sums = Checksums(self.source, self.services.budget)
         self.destination_sums = Checksums(self.destination, self.services.budget)
-        # Whether each side's shell is proven to see its files; only a move needs to know.
+        # Whether each side's shell is proven to see its files; only a move and the direct route need to know.
         self.source_shell_proven = self.destination_shell_proven = False
 
     @property
@@ -88,6 +89,8 @@ class Item:
     name: bytes  # at the destination
     existing: Entry | None
     replace: bool = False
+    handed_over: bool = False  # a center was to send it, and nobody has looked whether it did
+    arrival: Arrival | None = None  # of an earlier pass
     credited: int = 0  # its bytes that the tally counts as done
 
     @property
@@ -104,7 +107,7 @@ class Item:
 
 
 class Postponed(Exception):
-    """A file's data, or the rest of it, comes with a later load."""
+    """A file's data, or the rest of it, comes with a later load, or from a center."""
 
 
 class Relay(Protocol):
@@ -134,3 +137,18 @@ class Relay(Protocol):
 
     def shows_source(self, names: Collection[bytes]) -> bool:
         """Whether a folder at the destination that holds these names is one of the source's."""
+
+
+class Carrier(Protocol):
+    """What a pass does differently when a center sends the files' data."""
+
+    async def prepare(self) -> None: ...
+
+    async def enter(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> dict[bytes, bytes]:
+        """The files in it that were handed to a center, with their names at the destination."""
+
+    async def adopt(self, item: Item) -> Digests | None:
+        """None unless the copy is there, checked, and under its final name. Keeps `item.folder.present` true."""
+
+    async def send(self, item: Item) -> None:
+        """Raises `Postponed` or `FileError`, unless the file is to go through this computer."""

@@ -11,7 +11,6 @@ from hpcferry.core.filters import Excludes
 from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import both, first_of
 from hpcferry.endpoints.draft import is_temporary
-from hpcferry.state.job_log import Arrival
 from hpcferry.transfer.conflicts import settle_conflict
 from hpcferry.transfer.deliver import Outcome, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
@@ -29,6 +28,7 @@ class Walk:
         self._small: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._large: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
+        self._again: asyncio.Queue[Item] = asyncio.Queue()  # a worker must not wait for room in its own queue
         self._unscanned = self._unfinished_roots = 0
         self._done = asyncio.Event()
         self._slots: list[asyncio.Semaphore] = []
@@ -46,6 +46,7 @@ class Walk:
             (at_once, self._small, self._deliver_small),
             (some, self._large, self._deliver),
             (1, self._conflicts, self._settle),  # one question at a time
+            (1, self._again, self._place),
         ]
         workers = [self._work(queue, step) for count, queue, step in crews for _ in range(count)]
         await first_of([self._feed(sources, present), *workers])
@@ -72,8 +73,8 @@ class Walk:
             except FileError as error:
                 await self._fail(item, error)
             except Postponed:
-                assert self._run.relay
-                self._run.relay.postpone(item)
+                if self._run.relay:
+                    self._run.relay.postpone(item)
                 item.folder.waits = True
                 await self._leave(item.folder)
 
@@ -99,6 +100,7 @@ class Walk:
     async def _take_in(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> None:
         run = self._run
         arrivals = await run.log.arrivals(folder.source) if run.resumed and present else {}
+        handed = await run.carrier.enter(folder, entries, present) if run.carrier else {}
         for number, entry in enumerate(entries):
             if number % 1000 == 999:
                 await asyncio.sleep(0)
@@ -110,14 +112,16 @@ class Walk:
             folder.unfinished += 1
             if not is_folder:
                 run.tally.found(entry.data_size)
-            item = Item(folder, entry, entry.name, present.get(entry.name))
+            item = Item(folder, entry, entry.name, present.get(entry.name), arrival=arrivals.get(entry.name))
             if item.existing and not folder.names and not entry.matches(item.existing):
                 folder.names, folder.present = {one.name for one in entries}, present
-            await self._place(item, arrivals.get(entry.name))
+            if entry.name in handed:
+                item.name, item.handed_over = handed[entry.name], True
+            await (self._queue if item.handed_over else self._place)(item)
         await self._leave(folder)
 
-    async def _place(self, item: Item, arrival: Arrival | None = None) -> None:
-        run, entry, existing = self._run, item.entry, item.existing
+    async def _place(self, item: Item) -> None:
+        run, entry, existing, arrival = self._run, item.entry, item.existing, item.arrival
         if run.relay and (error := run.relay.earlier_failure(item)):
             await self._fail(item, error)
         elif entry.kind is Kind.SPECIAL:
@@ -165,11 +169,14 @@ class Walk:
 
     async def _deliver(self, item: Item) -> None:
         outcome = await deliver(self._run, item)
-        if outcome is Outcome.DIFFERS:
-            self._conflicts.put_nowait(item)
+        if outcome in (Outcome.DIFFERS, Outcome.NOT_SENT):
+            (self._conflicts if outcome is Outcome.DIFFERS else self._again).put_nowait(item)
             return
         tally = self._run.tally
-        (tally.copied if outcome is Outcome.COPIED else tally.skipped)(item.bytes_left)
+        if outcome is Outcome.ALREADY_THERE and item.arrival:
+            tally.arrived_earlier(item.bytes_left, this_run=item.arrival.this_run)
+        else:
+            (tally.copied if outcome is Outcome.COPIED else tally.skipped)(item.bytes_left)
         await self._leave(item.folder)
 
     def _count_if_folder(self, item: Item) -> None:

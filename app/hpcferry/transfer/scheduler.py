@@ -10,10 +10,11 @@ from pathlib import Path
 from hpcferry.core.errors import BadInput, FerryError, Refused
 from hpcferry.core.events import JobChanged, Notice
 from hpcferry.core.filters import Excludes
-from hpcferry.core.jobs import JobState, JobStatus, Request
+from hpcferry.core.jobs import JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.awake import StayAwake
+from hpcferry.transfer.direct.launch import Credentials
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.job import Job
 from hpcferry.transfer.run import Services
@@ -21,7 +22,10 @@ from hpcferry.transfer.tidy import tidy
 
 
 class Scheduler:
-    def __init__(self, services: Services, journal: Journal, ssh_config: Path | None, visits: Visits) -> None:
+    def __init__(
+        self, services: Services, journal: Journal, ssh_config: Path | None, visits: Visits, credentials: Credentials
+    ) -> None:
+        self._credentials = credentials
         self._visits, visits.running_elsewhere = visits, self._titles_except
         self._tidying: set[asyncio.Task[None]] = set()
         self._one_tidy = asyncio.Lock()
@@ -62,16 +66,18 @@ class Scheduler:
         return record
 
     def _start(self, journal: Journal, record: JobRecord) -> None:
-        job = Job(self._services, journal, record, self._visits)
+        job = Job(self._services, journal, record, self._visits, self._credentials)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
             try:
                 ended = await job.run()
-                if ended.status.state in (JobState.FAILED, JobState.CANCELLED) and await journal.has_hopped(record.id):
+                if ended.status.state in (JobState.FAILED, JobState.CANCELLED):
                     with contextlib.suppress(FerryError):
-                        await self._visits.free(record.id)
-                        await tidy(self._services, journal, record, log_in=False)
+                        if hopped := await journal.has_hopped(record.id):
+                            await self._visits.free(record.id)
+                        if hopped or record.request.route is Route.DIRECT:
+                            await tidy(self._services, journal, record, log_in=False)
             finally:
                 journal.unlock(record.id)
                 del self._running[key]
@@ -95,6 +101,7 @@ class Scheduler:
         """Jobs that were cancelled while a site was out of reach get their files removed now."""
         async with self._one_tidy:
             with contextlib.suppress(FerryError):
+                await self._credentials.issued.withdraw(log_in=False)
                 for job in await self._journal.untidy():
                     with contextlib.suppress(FerryError):
                         if job not in self._running:
@@ -124,7 +131,8 @@ class Scheduler:
         return [request.title for request in others if request.source_site or request.destination.site]
 
     def update_wakefulness(self) -> None:
-        self._awake.set(any(job.status.state is JobState.RUNNING for job, _ in self._running.values()))
+        statuses = (job.status for job, _ in self._running.values())
+        self._awake.set(any(status.state is JobState.RUNNING and not status.direct for status in statuses))
 
     async def stop(self, job: int, state: JobState) -> None:
         if running := self._running.get(job):
@@ -132,7 +140,14 @@ class Scheduler:
             await asyncio.wait([running[1]])
 
     async def stop_all(self, state: JobState) -> None:
-        await asyncio.gather(*(self.stop(job, state) for job in list(self._running)))
+        """What runs at a center is left running."""
+        states = {key: JobState.INTERRUPTED if job.is_detached else state for key, (job, _) in self._running.items()}
+        await asyncio.gather(*itertools.starmap(self.stop, states.items()))
+
+    async def pause_at(self, site: str) -> None:
+        requests = {key: job.record.request for key, (job, _) in self._running.items()}
+        there = [key for key, request in requests.items() if site in (request.source_site, request.destination.site)]
+        await asyncio.gather(*(self.stop(key, JobState.PAUSED) for key in there))
 
     async def cancel(self, job: int) -> None:
         """What has arrived stays. Temporary files are removed now if their site answers, else at the next visit."""

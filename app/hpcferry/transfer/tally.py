@@ -25,13 +25,14 @@ class Tally:
         self._job, self._log, self._emit = job, log, emit
         self.counts = Counts(**vars(earlier))
         self.scanning = True
+        self.held: Progress | None = None  # shown in place of the counts, while a pass only verifies
         self.files_copied = self.files_skipped = self.files_failed = self.bytes_sent = 0
         self.bytes_carried = 0  # also the zeros that were not sent
         self._told: set[bytes | str] = set()
 
     @property
     def progress(self) -> Progress:
-        return Progress(**vars(self.counts))
+        return self.held or Progress(**vars(self.counts))
 
     def begin_pass(self, files_moved: int, bytes_moved: int) -> None:
         self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved)

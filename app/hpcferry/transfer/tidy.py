@@ -1,42 +1,73 @@
 """Removing what a cancelled or refused job left at its sites, now or at the next visit."""
 
-import contextlib
+from collections.abc import Awaitable, Callable
 
 from hpcferry.core.errors import Unreachable
+from hpcferry.core.hop import Side
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.state.direct_log import DirectLog
 from hpcferry.state.hop_log import HopLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.direct.leftovers import Leftovers
+from hpcferry.transfer.direct.watch import halt
 from hpcferry.transfer.folders import clean_up
 from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.finder import QUICK_SECONDS
 from hpcferry.transfer.run import Services
 
 
+async def _visit(
+    services: Services, record: JobRecord, side: Side, work: Callable[[Endpoint], Awaitable[None]], log_in: bool
+) -> list[str]:
+    """Returns the site if it was not reached."""
+    site, address = (
+        (record.request.source_site, record.source_address)
+        if side is Side.SOURCE
+        else (record.request.destination.site, record.destination_address)
+    )
+    if not (log_in or services.sites.is_connected(site)):
+        return [site or ""]
+    try:
+        await work((await services.sites.for_job(site, record.ssh_config, address, patience=QUICK_SECONDS))[0])
+    except Unreachable:
+        return [site or ""]
+    return []
+
+
+async def halt_round(services: Services, journal: Journal, record: JobRecord, *, log_in: bool) -> list[str]:
+    """Stops what runs at a center. Returns that site if it was not reached."""
+    log = DirectLog(journal.database, record.id)
+    if not ((last := await log.round()) and last.folder):
+        return []
+    side = Side.SOURCE if last.pushes else Side.DESTINATION
+    return await _visit(services, record, side, lambda starter: halt(starter, log, last), log_in)
+
+
 async def tidy(services: Services, journal: Journal, record: JobRecord, *, log_in: bool) -> list[str]:
     """Returns the sites that still hold something. Without `log_in`, only those connected are visited."""
-    log, hop, sites = JobLog(journal.database, record.id), HopLog(journal.database, record.id), services.sites
-    source, destination, left = record.request.source_site, record.request.destination.site, []
+    log, hop = JobLog(journal.database, record.id), HopLog(journal.database, record.id)
+    direct = DirectLog(journal.database, record.id)
     await hop.load()
     await log.load(new_pass=False)
-    if await log.open_folders():
-        left.append(destination)
-        if log_in or sites.is_connected(destination):
-            with contextlib.suppress(Unreachable):
-                endpoint, _ = await sites.for_job(
-                    destination, record.ssh_config, record.destination_address, patience=QUICK_SECONDS
-                )
-                await clean_up(endpoint, log, record.tag)
-                left.pop()
+    if left := await halt_round(services, journal, record, log_in=log_in):
+        return left
+    last = await direct.round()
+
+    async def at_destination(endpoint: Endpoint) -> None:
+        if last:
+            await Leftovers(endpoint, record.tag).clear(last, await direct.earlier())
+            await direct.clear()
+        await clean_up(endpoint, log, record.tag)
+
+    async def at_source(endpoint: Endpoint) -> None:
+        await markers.remove_all(endpoint, record, hop)
+        hop.record.marked = False
+
+    if last or await log.open_folders():
+        left += await _visit(services, record, Side.DESTINATION, at_destination, log_in)
     if hop.record.marked:
-        left.append(source)
-        if log_in or sites.is_connected(source):
-            with contextlib.suppress(Unreachable):
-                endpoint, _ = await sites.for_job(
-                    source, record.ssh_config, record.source_address, patience=QUICK_SECONDS
-                )
-                await markers.remove_all(endpoint, record, hop)
-                hop.record.marked = False
-                left.pop()
+        left += await _visit(services, record, Side.SOURCE, at_source, log_in)
     if not hop.record.marked:
         await hop.clear()
-    return [site for site in left if site]
+    return left

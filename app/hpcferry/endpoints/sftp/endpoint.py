@@ -31,7 +31,7 @@ class SftpEndpoint(Endpoint):
     """With `browsing`, requests use the browsing channel and pass any bulk data that waits there."""
 
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
-        self._session, self._browsing = session, browsing
+        self.session, self._browsing = session, browsing
         self._extensions = session.browsing.extensions
         self._lstat_is_sound = session.browsing.is_openssh
         self._listing_for_link = asyncio.Semaphore(8)
@@ -41,10 +41,10 @@ class SftpEndpoint(Endpoint):
 
     @property
     def _clients(self) -> list[SftpClient]:
-        return [self._session.browsing] if self._browsing else self._session.data
+        return [self.session.browsing] if self._browsing else self.session.data
 
     async def capacity(self) -> Capacity:
-        return await self._session.widen().result()
+        return await self.session.widen().result()
 
     def _client(self) -> SftpClient:
         """Take turns, but go around a channel that is full of a big file."""
@@ -177,7 +177,7 @@ class SftpEndpoint(Endpoint):
         return target
 
     async def make_link(self, path: bytes, target: bytes) -> None:
-        session = self._session
+        session = self.session
         if session.link_target_first is None:
             session.link_target_first = await self._takes_target_first(paths.parent(path))
         first, second = (target, path) if session.link_target_first else (path, target)
@@ -240,7 +240,7 @@ class SftpEndpoint(Endpoint):
     async def flush(self, path: bytes) -> bool:
         if b"fsync@openssh.com" not in self._extensions:
             # Another host cannot flush what this one has in its memory.
-            shell = None if self._session.shell_is_elsewhere else await self._session.shell()
+            shell = None if self.session.shell_is_elsewhere else await self.session.shell()
             return shell is not None and await shell.flush(path)
         await self._sync(path)
         with contextlib.suppress(FileError):  # not every server opens a folder as a file
@@ -256,7 +256,7 @@ class SftpEndpoint(Endpoint):
             file.release()
 
     async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
-        if not (shell := await self._session.shell()):
+        if not (shell := await self.session.shell()):
             return None
         if size > BLOCK or list(segments) != [Segment(0, size)]:
             return await shell.digests(path, segments, size)
@@ -265,7 +265,7 @@ class SftpEndpoint(Endpoint):
 
     async def settle(self) -> None:
         # Each channel is served in order, so an answer means that all before it is done.
-        await all_of([client.request(Type.REALPATH, string(b".")) for client in self._session.all_clients])
+        await all_of([client.request(Type.REALPATH, string(b".")) for client in self.session.all_clients])
 
 
 def _one_name(reply: Packet) -> bytes:

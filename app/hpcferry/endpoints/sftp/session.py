@@ -31,7 +31,7 @@ _SECONDS_FOR_OTHER_VPN = 3
 class Session:
     def __init__(self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient) -> None:
         self.site, self.address = settings.name, connection.host.identity
-        self.connection = connection
+        self.connection = self.shell_connection = connection
         self.browsing = first
         self.data = [first]
         self.all_clients = [first]
@@ -158,7 +158,8 @@ class Session:
             host = dataclasses.replace(host, site=f"{self.site}'s shell host")
             if self._settings.shell_vpn:
                 host = host.with_patience(_SECONDS_FOR_OTHER_VPN)
-            return await Shell.open(await self._log_in_again(host, Service.SHELL, silent=False))
+            self.shell_connection = await self._log_in_again(host, Service.SHELL, silent=False)
+            return await Shell.open(self.shell_connection)
         except ConnectError as error:
             if (vpn := self._settings.shell_vpn) and isinstance(error, Unreachable | KeyChanged):
                 error = ConnectError(self.site, f"{self.site}'s shell host needs the {vpn} VPN.", detail=str(error))

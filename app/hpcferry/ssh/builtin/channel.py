@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.ssh.builtin.paramiko_private import divert_input, send_run
+from hpcferry.ssh.builtin.paramiko_private import divert_input, forget_channel, send_run
 from hpcferry.ssh.builtin.wire import BROKEN, Wire, packet_turn
 
 
@@ -104,5 +104,6 @@ class ChannelStream:
     def close(self) -> None:
         self._outgoing.clear()
         self._channels.held_back.discard(self)
+        forget_channel(self._channel)
         with contextlib.suppress(*BROKEN):
             self._channel.close()

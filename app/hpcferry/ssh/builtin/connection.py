@@ -5,9 +5,12 @@ import concurrent.futures
 import contextlib
 import logging
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
+import paramiko
+
+from hpcferry.agent.guard import Guard
 from hpcferry.core.errors import LinkLost
 from hpcferry.core.streams import ByteStream
 from hpcferry.core.tasks import in_thread
@@ -37,6 +40,7 @@ class BuiltinConnection(Connection):
         self._hops: list[tuple[ClientTransport, Wire]] = []  # jump hosts first
         self._question: concurrent.futures.Future[Any] | None = None
         self._logged_in = self._went_silent = False
+        self._one_forwarding = asyncio.Lock()
         self._watchdog = asyncio.create_task(self._watch())
 
     async def _log_in(self, first: Service) -> None:
@@ -59,7 +63,9 @@ class BuiltinConnection(Connection):
                 self._close_hops()
                 raise LinkLost(self.host.site)
             shake_hands(transport, wire, self._hop, lambda question: self._wait(self.prompter.ask(question)))
-            Login(transport, self._hop, self.prompter, self._wait).run()
+            login = Login(transport, self._hop, self.prompter, self._wait)
+            login.run()
+            self.accepted_keys = login.accepted_keys
 
     def _wait(self, asking: Coroutine[Any, Any, T]) -> T | None:
         if self.closed:
@@ -78,13 +84,33 @@ class BuiltinConnection(Connection):
         # paramiko ends its channels a moment before it calls the transport inactive.
         return not self.closed and all(transport.is_active() and not wire.ended for transport, wire in self._hops)
 
-    async def open(self, service: Service) -> ByteStream | None:
+    @contextlib.asynccontextmanager
+    async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
+        """sshd forwards for a whole connection, not for one session. So jobs take turns, and the last guard stays."""
+        async with self._one_forwarding:
+            stream = await self.open(Service.SHELL, guard)
+            try:
+                yield stream
+            finally:
+                if stream:
+                    stream.close()
+
+    async def open(self, service: Service, guard: Guard | None = None) -> ByteStream | None:
         transport = self._hops[-1][0]
+
+        def agent_wanted(channel: paramiko.Channel) -> None:
+            """On paramiko's reader thread."""
+            assert guard
+            stream = ChannelStream(channel, self._channels)
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(guard.serve, stream, transport.bind(forwarding=True))
 
         def open_channel() -> ByteStream | None:
             try:
                 channel = transport.open_session()
                 stream = ChannelStream(channel, self._channels)
+                if guard:
+                    channel.request_forward_agent(agent_wanted)
                 if service is Service.SFTP:
                     channel.invoke_subsystem(service.value)
                 else:

@@ -1,13 +1,11 @@
 """From an open wire to an encrypted session with a host whose key is trusted."""
 
 import threading
-import time
 from collections.abc import Callable
 
-import paramiko
-from paramiko.pkey import UnknownKeyType
 from paramiko.ssh_exception import IncompatiblePeer
 
+from hpcferry.agent.key_format import fingerprint, kind_of, plain_key
 from hpcferry.core.checks import Step
 from hpcferry.core.errors import BadInput, LoginFailed
 from hpcferry.core.questions import TrustHostKey
@@ -16,10 +14,8 @@ from hpcferry.ssh import failures
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport
 from hpcferry.ssh.builtin.wire import BROKEN, Wire
 from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
-from hpcferry.ssh.config_file import matches
 from hpcferry.ssh.connection import DEAD_IN_LOGIN_SECONDS
-from hpcferry.ssh.key_format import Certificate, certificate_in, kind_of, plain_key
-from hpcferry.ssh.known_hosts import KnownHosts, fingerprint
+from hpcferry.ssh.known_hosts import HostTrust
 
 _WINDOW = 16 << 20
 _PACKET = 128 << 10
@@ -37,17 +33,15 @@ def new_transport(wire: Wire) -> ClientTransport:
 
 
 def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts: Trusts) -> None:
-    known = _read_known_hosts(host, host.known_as)
-    # Like ssh, also believe what is known of the same host on the usual port.
-    portless = known if host.key_alias or host.port == 22 else _read_known_hosts(host, host.hostname)
+    known = _read_known_hosts(host)
     options = transport.get_security_options()
     options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)
     # A host has several keys. Ask for a kind that is on record, or it would look changed.
-    recorded = {key.key_type for key in known.keys or portless.keys}
+    recorded = {key.key_type for key in known.keys}
     options.key_types = sorted(
         options.key_types, key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in recorded
     )
-    transport.certificates_first = bool(known.authorities or portless.authorities)
+    transport.certificates_first = bool(known.authorities)
     # A proxy may lead its user through a login of its own first.
     transport.banner_timeout = patience = DEAD_IN_LOGIN_SECONDS if host.proxy_command else host.patience
     try:
@@ -60,55 +54,34 @@ def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts
             raise failures.handshake_stalled(host, str(error)) from error
         raise failures.no_ssh_there(host, wire.complaint(), str(error)) from error
     assert transport.first_proof
-    _check_key(host, known, portless, transport.first_proof[0], trusts)
+    _check_key(host, known, transport.first_proof[0], trusts)
 
 
-def _read_known_hosts(host: HostConfig, name: str) -> KnownHosts:
+def _read_known_hosts(host: HostConfig) -> HostTrust:
     try:
-        return KnownHosts(host.known_hosts, name)
+        return HostTrust(host)
     except BadInput as error:
         raise LoginFailed(host.site, error.message, error.advice, step=Step.HOST_KEY) from error
 
 
-def _check_key(host: HostConfig, known: KnownHosts, portless: KnownHosts, blob: bytes, trusts: Trusts) -> None:
-    certificate, key = certificate_in(blob), plain_key(blob)
-    if {blob, key, certificate.authority if certificate else key} & (known.revoked | portless.revoked):
+def _check_key(host: HostConfig, known: HostTrust, blob: bytes, trusts: Trusts) -> None:
+    key = plain_key(blob)
+    if known.is_revoked(blob):
         raise failures.key_revoked(host)
-    if (
-        certificate
-        and certificate.authority in known.authorities | portless.authorities
-        and _vouches(certificate, host)
-    ):
+    if known.accepts(blob):
         return
-    if any(one.blob == key for one in known.keys or portless.keys):
-        return
-    if known.keys:
-        old = min(known.keys, key=lambda one: one.key_type != kind_of(key))
+    if known.own.keys:
+        old = min(known.own.keys, key=lambda one: one.key_type != kind_of(key))
         raise failures.key_changed(host, fingerprint(key), str(old.file), old.line)
     if not trusts(TrustHostKey(host.site, shown(host.known_as), shown(kind_of(key)), fingerprint(key))):
         raise failures.key_not_accepted(host, fingerprint(key))
     _add_key(host, key)
 
 
-def _vouches(certificate: Certificate, host: HostConfig) -> bool:
-    names = [name.lower() for name in certificate.principals]
-    if not certificate.for_host or certificate.has_critical_options:
-        return False
-    if certificate.expired or time.time() < certificate.valid_from:
-        return False
-    if names and not matches((host.key_alias or host.hostname).lower(), names):
-        return False
-    try:
-        authority = paramiko.PKey.from_type_string(kind_of(certificate.authority), certificate.authority)
-        return authority.verify_ssh_sig(certificate.signed_part, paramiko.Message(certificate.signature))
-    except (paramiko.SSHException, UnknownKeyType, ValueError):
-        return False
-
-
 def _add_key(host: HostConfig, key: bytes) -> None:
     try:
         with _known_hosts_lock:
-            if not (known := _read_known_hosts(host, host.known_as)).keys:
+            if not (known := _read_known_hosts(host).own).keys:
                 known.add(kind_of(key), key, hashed=host.hash_known_hosts)
     except OSError as error:
         raise LoginFailed(

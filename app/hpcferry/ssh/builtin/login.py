@@ -5,16 +5,16 @@ from typing import Any
 
 import paramiko
 
+from hpcferry.agent.client import running_agents
+from hpcferry.agent.key_format import CERTIFICATE_SUFFIX, fingerprint, kind_of, plain_key, string
 from hpcferry.core.errors import LinkLost, LoginFailed
 from hpcferry.core.questions import Prompt
 from hpcferry.core.text import shown_lines
 from hpcferry.ssh import certificates, failures
-from hpcferry.ssh.agent_client import running_agents
-from hpcferry.ssh.builtin.keys import Keys, Offer
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginLine
 from hpcferry.ssh.builtin.wire import BROKEN
 from hpcferry.ssh.config import HostConfig
-from hpcferry.ssh.key_format import CERTIFICATE_SUFFIX, kind_of, plain_key, string
+from hpcferry.ssh.keys import Keys, Offer
 from hpcferry.ssh.prompter import Prompter, asks_for_password, passphrase_name, password_name
 
 _SERVICE_REQUEST, _REQUEST, _FAILURE, _SUCCESS, _BANNER, _METHODS_OWN, _REPLIES = 5, 50, 51, 52, 53, 60, 61
@@ -36,6 +36,7 @@ class Login:
         self._unshown = ""  # the server's words, until there is a prompt to show them with
         self._sent_secret = self._password_asked = False
         self._tries = 0
+        self.accepted_keys: set[str] = set()
 
     def run(self) -> None:
         try:
@@ -53,10 +54,7 @@ class Login:
 
     def _try_methods(self) -> None:
         host, transport = self._host, self._transport
-        assert transport.first_proof and transport.session_id
-        with running_agents(host.agent_socket) as agents:
-            for agent in agents:
-                agent.bind(transport.first_proof[0], transport.session_id, transport.first_proof[1])
+        with running_agents(host.agent_socket, [transport.bind(forwarding=False)]) as agents:
             keys = Keys(host, agents, lambda file: self._wait(self._prompter.passphrase(host, file)), self._notes)
             offers = keys.offers()
             methods = {
@@ -117,6 +115,7 @@ class Login:
             if signature := offer.sign(string(self._transport.session_id) + request, algorithm):
                 self._exchange(request + string(signature))
                 if self._accepted:
+                    self.accepted_keys.add(fingerprint(plain_key(offer.blob)))
                     return True
         return False
 

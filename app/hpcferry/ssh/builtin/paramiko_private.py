@@ -13,6 +13,7 @@ import paramiko
 from paramiko.common import MSG_CHANNEL_DATA, MSG_CHANNEL_WINDOW_ADJUST, MSG_DISCONNECT, MSG_USERAUTH_SUCCESS
 from paramiko.packet import Packetizer
 
+from hpcferry.agent.wire import Bind
 from hpcferry.ssh.builtin.wire import Wire
 
 OnData = Callable[[bytes | memoryview], None]
@@ -44,6 +45,10 @@ class ClientTransport(paramiko.Transport):
     def _verify_key(self, host_key: bytes, sig: bytes) -> None:
         super()._verify_key(host_key, sig)  # type: ignore[misc]
         self.first_proof = self.first_proof or (host_key, sig)
+
+    def bind(self, *, forwarding: bool) -> Bind:
+        assert self.first_proof and self.session_id
+        return Bind(self.first_proof[0], self.session_id, self.first_proof[1], forwarding)
 
     def _send_user_message(self, data: paramiko.Message) -> None:
         self._held.append(data)
@@ -118,6 +123,10 @@ def divert_input(channel: paramiko.Channel, on_data: OnData, on_end: Callable[[]
     """
     channel.in_buffer = _Inlet(channel, on_data, on_end)  # type: ignore[assignment]
     channel.get_transport().packetizer.diverted[channel.get_id()] = channel  # type: ignore[attr-defined]
+
+
+def forget_channel(channel: paramiko.Channel) -> None:
+    channel.get_transport().packetizer.diverted.pop(channel.get_id(), None)  # type: ignore[attr-defined]
 
 
 class BulkPacketizer(Packetizer):

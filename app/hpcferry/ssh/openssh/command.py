@@ -38,6 +38,8 @@ _ALWAYS = (
     f"ServerAliveCountMax={DEAD_IN_LOGIN_SECONDS // DEAD_AFTER_SECONDS}",
 )
 _SINCE_8_7 = ("ForkAfterAuthentication=no", "StdinNull=no")
+TELLS_ACCEPTED_KEY = (8, 5)
+FORWARDS_TO_A_PATH = (8, 2)
 
 
 def find_ssh(host: HostConfig) -> tuple[str, tuple[int, int]]:
@@ -74,7 +76,12 @@ def asking_for(service: Service, alias: str) -> list[str]:
     return ["-s", "--", alias, "sftp"] if service is Service.SFTP else ["--", alias, "echo; exec sh"]
 
 
-def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str | None = None) -> list[str]:
+def login_command(
+    host: HostConfig,
+    logs: Mapping[HostConfig, Path],
+    socket: str | None = None,
+    agents: Mapping[str, Path] | None = None,
+) -> list[str]:
     """Up to the host's name. Each hop without a log is reached through the user's ControlMaster.
 
     The jump hosts are spelled out as a ProxyCommand, because ssh passes none of our options on to a ProxyJump.
@@ -82,9 +89,12 @@ def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str
     ssh, version = find_ssh(host)
     if host not in logs:
         return through_master(ssh, host.control_path or "")
-    options = [*_ALWAYS, f"ControlMaster={'yes' if socket else 'no'}"]
+    options = [f'{option}="{str(path).replace("%", "%%")}"' for option, path in (agents or {}).items()]
+    options += [*_ALWAYS, f"ControlMaster={'yes' if socket else 'no'}"]
     if version >= (8, 7):
         options += _SINCE_8_7
+    if version >= TELLS_ACCEPTED_KEY:
+        options.append("LogVerbose=sshconnect2.c:input_userauth_pk_ok():*")
     if any("gcm" in cipher for cipher in host.ciphers):
         options.append("Ciphers=" + ",".join(sorted(host.ciphers, key=lambda cipher: "gcm" not in cipher)))
     if host.jump:
@@ -94,12 +104,9 @@ def login_command(host: HostConfig, logs: Mapping[HostConfig, Path], socket: str
     elif not host.proxy_command:  # behind a proxy, the time would run while the user answers that one's prompts
         options += [f"ConnectTimeout={math.ceil(host.patience)}", "ProxyJump=none"]
     command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
-    for flag, path in (
-        ("-S", socket.replace("%", "%%") if socket else "none"),
-        ("-F", host.config),
-    ):
-        if path:
-            command += [flag, str(path)]
+    command += ["-S", socket.replace("%", "%%") if socket else "none"]
+    if host.config:
+        command += ["-F", str(host.config)]
     if host.own_key:  # it would take the place of the default keys
         command += [word for file in host.identity_files if file.exists() for word in ("-i", str(file))]
     return command + [word for option in options for word in ("-o", option)]

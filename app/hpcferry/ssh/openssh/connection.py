@@ -6,9 +6,13 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import AsyncIterator
 from pathlib import Path
 
-from hpcferry.core.errors import LinkLost
+from hpcferry.agent.client import running_agents
+from hpcferry.agent.guard import Guard
+from hpcferry.agent.listener import listen, serve_no_keys
+from hpcferry.core.errors import LinkLost, Refused
 from hpcferry.core.streams import ByteStream
 from hpcferry.core.tasks import first_of, in_thread
 from hpcferry.core.text import shown_lines
@@ -22,7 +26,9 @@ from hpcferry.ssh.openssh.process import Process
 from hpcferry.ssh.prompter import Prompter, password_name
 
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
-_CHATTER = re.compile(r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_).*\n", re.M)
+_CHATTER = re.compile(
+    r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_|debug\d: ).*\n", re.M
+)
 _TICK = 0.02
 _SHELL_GREETING_SECONDS = 2
 _LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
@@ -38,6 +44,7 @@ class OpenSshConnection(Connection):
         self._shown = {"log": "", "errors": ""}
         self._socket: str | None = None
         self._processes: list[Process] = []
+        self._agents: dict[str, Path] = {}  # by option; only in a login that forwards
         self._first_unused = True
         self._watchdog: asyncio.Task[None] | None = None
 
@@ -54,16 +61,19 @@ class OpenSshConnection(Connection):
         for hop in self._logs:  # a key may have succeeded after a password failed
             if not re.search(r'^Authenticated .*using "(password|keyboard-interactive)', self._log(hop), re.MULTILINE):
                 await self.prompter.rejected(password_name(hop))
+        if self.host in self._logs and self._version >= command.TELLS_ACCEPTED_KEY:
+            self.accepted_keys = set(re.findall(r"Server accepts key: .* (SHA256:\S+)", self._log(self.host)))
         self._watchdog = asyncio.create_task(self._watch())
 
     def _plan(self) -> list[str]:
         self._ssh, self._version = command.find_ssh(self.host)
         hops = self.host.hops
-        start = max((place + 1 for place, hop in enumerate(hops) if command.has_master(hop)), default=0)
+        shareable = hops[:-1] if self._agents else hops
+        start = max((place + 1 for place, hop in enumerate(shareable) if command.has_master(hop)), default=0)
         self._logs = {hop: self._folder / f"log{place}" for place, hop in enumerate(hops[start:])}
         if command.CAN_MULTIPLEX:
             self._socket = str(self._folder / "s") if self._logs else self.host.control_path
-        return command.login_command(self.host, self._logs, self._socket)
+        return command.login_command(self.host, self._logs, self._socket, self._agents)
 
     def _log(self, hop: HostConfig) -> str:
         with contextlib.suppress(OSError, KeyError), self._logs[hop].open("rb") as file:
@@ -127,6 +137,25 @@ class OpenSshConnection(Connection):
         if service is Service.SHELL:  # ProFTPD hangs up on input for a command that it has refused
             await first_of([process.spoke.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
         return process
+
+    @contextlib.asynccontextmanager
+    async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
+        """It takes a login of its own: a master forwards for all its sessions or for none, and to its own agent."""
+        if self._version < command.FORWARDS_TO_A_PATH:
+            raise Refused("This computer's ssh is too old to forward to the agent guard.", "Use the builtin transport.")
+        with contextlib.ExitStack() as opened:
+            own = opened.enter_context(contextlib.closing(OpenSshConnection(self.host, self.prompter.anew(), None)))
+            own._agents = {"ForwardAgent": own._folder / "guard"}
+            opened.callback((await listen(own._agents["ForwardAgent"], guard.serve)).close)
+            if not await in_thread(self._has_agent):  # ssh then forwards nothing, whatever it is told to forward
+                own._agents["IdentityAgent"] = own._folder / "none"
+                opened.callback((await listen(own._agents["IdentityAgent"], serve_no_keys)).close)
+            await own.log_in(Service.SHELL)
+            yield await own.open(Service.SHELL)
+
+    def _has_agent(self) -> bool:
+        with running_agents(self.host.agent_socket) as agents:
+            return bool(agents)
 
     async def _watch(self) -> None:
         """If requests go unanswered, ask sshd itself for a subsystem that does not exist: its refusal shows life.

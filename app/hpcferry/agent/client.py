@@ -1,17 +1,18 @@
-"""Listing the keys of the user's agents, and having them sign (RFC 9987)."""
+"""The user's own agents: their keys, and having them sign (RFC 9987)."""
 
 import contextlib
 import functools
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from hpcferry.ssh.key_format import Fields, string
+from hpcferry.agent.key_format import Fields, fingerprint, plain_key, string
+from hpcferry.agent.signatures import PrivateKey
+from hpcferry.agent.wire import MAX_MESSAGE, RSA_FLAGS, Bind, SignLogin, Type
+from hpcferry.core.text import shown
 
-_LIST, _KEYS, _SIGN, _SIGNATURE, _EXTENSION = 11, 12, 13, 14, 27
-_MAX_REPLY = 256 << 10
 _WINDOWS_PIPE = r"\\.\pipe\openssh-ssh-agent"
 _BROKEN = (OSError, ValueError)
 
@@ -23,7 +24,7 @@ class Agent:
         self._send, self._receive = send, receive
 
     def _read(self, size: int) -> bytes:
-        if size > _MAX_REPLY:
+        if size > MAX_MESSAGE:
             raise ValueError("the agent's reply is too long")
         data = b""
         while len(data) < size:
@@ -32,35 +33,55 @@ class Agent:
             data += more
         return data
 
-    def _call(self, kind: int, body: bytes) -> tuple[int, Fields]:
-        self._send(string(bytes([kind]) + body))
-        reply = Fields(self._read(int.from_bytes(self._read(4))))
-        return reply.number(1), reply
-
-    def keys(self) -> list[bytes]:
+    def _call(self, message: bytes, wanted: Type) -> Fields | None:
         with contextlib.suppress(*_BROKEN):
-            kind, reply = self._call(_LIST, b"")
-            if kind == _KEYS:
-                return [(reply.string(), reply.string())[0] for _ in range(reply.number())]
-        return []
+            self._send(string(message))
+            reply = Fields(self._read(int.from_bytes(self._read(4))))
+            return reply if reply.number(1) == wanted else None
+        return None
 
-    def bind(self, host_key: bytes, session_id: bytes, signature: bytes) -> None:
+    def keys(self) -> dict[bytes, bytes]:
+        """With their comments."""
+        with contextlib.suppress(ValueError):
+            if reply := self._call(bytes([Type.LIST]), Type.KEYS):
+                return {reply.string(): reply.string() for _ in range(reply.number())}
+        return {}
+
+    def bind(self, bind: Bind) -> None:
         """Name the host, which keys added with `ssh-add -h` insist on. Older agents refuse, and that is no fault."""
-        with contextlib.suppress(*_BROKEN):
-            parts = (b"session-bind@openssh.com", host_key, session_id, signature)
-            self._call(_EXTENSION, b"".join(map(string, parts)) + b"\0")
+        self._call(bind.encode(), Type.SUCCESS)
 
     def sign(self, blob: bytes, data: bytes, algorithm: str) -> bytes | None:
-        flags = {"rsa-sha2-256": 2, "rsa-sha2-512": 4}.get(algorithm, 0)
-        with contextlib.suppress(*_BROKEN):
-            kind, reply = self._call(_SIGN, string(blob) + string(data) + flags.to_bytes(4))
-            if kind == _SIGNATURE:
+        message = bytes([Type.SIGN]) + string(blob) + string(data) + RSA_FLAGS.get(algorithm, 0).to_bytes(4)
+        with contextlib.suppress(ValueError):
+            if reply := self._call(message, Type.SIGNATURE):
                 return reply.string()
         return None
 
+    def add(self, key: PrivateKey, comment: str, seconds: int) -> bool:
+        message = bytes([Type.ADD_CONSTRAINED]) + key.for_agent() + string(comment) + b"\1" + seconds.to_bytes(4)
+        return bool(self._call(message, Type.SUCCESS))
+
+    def remove(self, blob: bytes) -> bool:
+        return bool(self._call(bytes([Type.REMOVE]) + string(blob), Type.SUCCESS))
+
+
+def key_name(blob: bytes, comment: bytes) -> str:
+    return shown(comment[:100]).strip() or fingerprint(plain_key(blob))
+
+
+def agent_signer(chosen: str | None, held: bytes) -> Callable[[SignLogin, Sequence[Bind]], bytes | None]:
+    """The agent hears of every bind, so that the limits of `ssh-add -h` hold behind the guard too."""
+
+    def sign(login: SignLogin, binds: Sequence[Bind]) -> bytes | None:
+        with running_agents(chosen, binds) as agents:
+            return next(filter(None, (agent.sign(held, login.data, login.algorithm) for agent in agents)), None)
+
+    return sign
+
 
 @contextlib.contextmanager
-def running_agents(chosen: str | None) -> Iterator[list[Agent]]:
+def running_agents(chosen: str | None, binds: Sequence[Bind] = ()) -> Iterator[list[Agent]]:
     """`chosen` is a socket or pipe, "" for the system's own, or None for none. Windows can have two at once."""
     openers: list[Callable[[], tuple[Any, Agent]]] = []
     if chosen is not None and sys.platform == "win32":
@@ -74,6 +95,8 @@ def running_agents(chosen: str | None) -> Iterator[list[Agent]]:
                 line, agent = opener()
                 stack.callback(line.close)
                 agents.append(agent)
+                for bind in binds:
+                    agent.bind(bind)
         yield agents
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,10 @@ class Fields:
 
 def kind_of(blob: bytes) -> str:
     return blob[4 : 4 + int.from_bytes(blob[:4])].decode(errors="replace")
+
+
+def fingerprint(blob: bytes) -> str:
+    return "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
 
 @dataclass(frozen=True)

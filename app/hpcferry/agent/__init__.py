@@ -1,0 +1,1 @@
+"""The agent guard: wire format, policy and proxy."""

@@ -1,0 +1,87 @@
+"""The guard for a job: it expects the one login that the job has announced, and takes all else for misuse."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hpcferry.agent.guard import Guard, GuardedKey, GuardServices, Line
+from hpcferry.agent.policy import Action, Facts, judge
+from hpcferry.agent.wire import SignLogin
+from hpcferry.core.agent import Ruling
+
+
+@dataclass(frozen=True)
+class Announcement:
+    site: str  # where the agent is forwarded to
+    other: str
+    user: str
+    is_other: Callable[[bytes], bool]  # whether a host key is that of `other`
+    title: str
+    approved_ahead: bool
+
+
+class JobGuard(Guard):
+    def __init__(self, services: GuardServices, expected: Announcement, keys: Sequence[GuardedKey]) -> None:
+        super().__init__(services)
+        self.site, self._expected, self._offered = expected.site, expected, keys
+        self.ruling: Ruling | None = None  # on the one login
+        self.misused = asyncio.Event()  # a second one was asked for
+        self._session: bytes | None = None
+
+    def end(self) -> None:
+        """sshd keeps its socket for as long as the connection lasts, so requests can still come. They find no key."""
+        self._offered = ()
+        self.hang_up()
+
+    async def _keys(self, line: Line) -> Sequence[GuardedKey]:
+        return self._offered
+
+    async def _who(self, line: Line) -> str:
+        return self.site
+
+    async def _destination(self, line: Line) -> str:
+        key = line.binds.destination
+        return self._expected.other if key and self._expected.is_other(key) else await super()._destination(line)
+
+    async def _bound(self, line: Line) -> None:
+        if not self._offered:  # with no key to be had, this is all that ssh will ask
+            await self._refuse(line, f"tries to log in at {await self._destination(line)}, unexpectedly", self._warning)
+
+    @property
+    def _warning(self) -> str:
+        warning = f"Someone at {self.site} may be misusing your agent."
+        if self.ruling and self.ruling.signs:
+            return (
+                f"{warning} The earlier login, which was allowed, may have been the thief's: "
+                f"check your account at {self._expected.other}, and tell both centers."
+            )
+        return f"{warning} Tell the center."
+
+    async def _permits(self, line: Line, login: SignLogin, key: GuardedKey) -> bool:
+        expected, wish = self._expected, await self._wish(line, login, f"key {key.name}")
+        if login.session_id == self._session:
+            return False  # the same login, going on to its next key
+        host = line.binds.destination or login.host_key
+        action = judge(
+            Facts(
+                line.binds.proof_of(login),
+                right_user=login.user == expected.user.encode("utf-8", "surrogateescape"),
+                right_host=not host or expected.is_other(host),
+                asked_before=self._session is not None,
+                approved_ahead=expected.approved_ahead,
+            )
+        )
+        if action is Action.REFUSE_OTHER:
+            await self._refuse(line, f"{wish}; no transfer expects that", self._warning)
+            return False
+        if action is Action.REFUSE_FURTHER:
+            self.misused.set()
+            await self._refuse(line, f"{wish}; the transfer {expected.title} needs no second login", self._warning)
+            return False
+        self._session = login.session_id
+        text = f"{self.site} {wish}; expected for the transfer {expected.title}"
+        self.ruling = (
+            Ruling.APPROVED_AHEAD if action is Action.SIGN else await self._ask(line, login, text, self.misused)
+        )
+        await self._services.recorder.answered(text, self.ruling, self.site)
+        return self.ruling.signs

@@ -1,0 +1,123 @@
+"""The requests that reach an agent, parsed (RFC 9987, and OpenSSH's PROTOCOL.agent). No input makes it raise."""
+
+import enum
+from dataclasses import dataclass
+
+from hpcferry.agent.key_format import CERTIFICATE_SUFFIX, Fields, kind_of, string
+
+MAX_MESSAGE = 256 << 10
+_BIND = b"session-bind@openssh.com"
+_USERAUTH_REQUEST = 50
+_HOST_BOUND = b"publickey-hostbound-v00@openssh.com"
+_RSA_ALGORITHMS = ("ssh-rsa", "rsa-sha2-256", "rsa-sha2-512")
+RSA_FLAGS = {"rsa-sha2-256": 2, "rsa-sha2-512": 4}
+
+
+class Type(enum.IntEnum):
+    FAILURE = 5
+    SUCCESS = 6
+    LIST = 11
+    KEYS = 12
+    SIGN = 13
+    SIGNATURE = 14
+    REMOVE = 18
+    ADD_CONSTRAINED = 25
+    EXTENSION = 27
+
+
+_FORBIDDEN = {
+    **dict.fromkeys((7, 17, 24, 25), "add a key to your agent"),
+    **dict.fromkeys((8, 9, 18, 19, 21), "remove keys from your agent"),
+    **dict.fromkeys((20, 26), "load a library into your agent"),
+    **dict.fromkeys((22, 23), "lock or unlock your agent"),
+}
+
+
+@dataclass(frozen=True)
+class ListKeys:
+    pass
+
+
+@dataclass(frozen=True)
+class Bind:
+    """A host's signature of a session id: the proof that this session is with the holder of that host key."""
+
+    host_key: bytes
+    session_id: bytes
+    signature: bytes
+    forwarding: bool  # the session carries the agent on, and is not the one that is being logged in to
+
+    def encode(self) -> bytes:
+        parts = (_BIND, self.host_key, self.session_id, self.signature)
+        return bytes([Type.EXTENSION]) + b"".join(map(string, parts)) + bytes([self.forwarding])
+
+
+@dataclass(frozen=True)
+class SignLogin:
+    key: bytes
+    data: bytes
+    algorithm: str  # of the signature
+    session_id: bytes
+    user: bytes
+    host_key: bytes | None  # where the signature holds for this host alone
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """What honest clients ask in passing: which extensions there are, or for keys of SSH 1."""
+
+
+@dataclass(frozen=True)
+class Forbidden:
+    what: str  # completes "asks to"
+
+
+Request = ListKeys | Bind | SignLogin | Unsupported | Forbidden
+
+
+def parse(message: bytes) -> Request:
+    """`message` is without its length."""
+    fields = Fields(message)
+    try:
+        request = _parse(fields.number(1), fields)
+        if fields.rest and not isinstance(request, Forbidden | Unsupported):
+            raise ValueError
+    except ValueError:
+        return Forbidden("do something that cannot be read")
+    return request
+
+
+def _parse(kind: int, fields: Fields) -> Request:
+    if kind == Type.LIST:
+        return ListKeys()
+    if kind == Type.SIGN:
+        key, data, _flags = fields.string(), fields.string(), fields.number()
+        return _login_in(data, key) or Forbidden("sign something that is not an SSH login")
+    name = fields.string() if kind == Type.EXTENSION else None
+    if name == _BIND:
+        return Bind(fields.string(), fields.string(), fields.string(), bool(fields.number(1)))
+    if name == b"query" or kind == 1:
+        return Unsupported()
+    return Forbidden(_FORBIDDEN.get(kind, "use your agent for something other than a login"))
+
+
+def _login_in(data: bytes, key: bytes) -> SignLogin | None:
+    fields = Fields(data)
+    try:
+        session_id, kind, user, service = fields.string(), fields.number(1), fields.string(), fields.string()
+        method, signed, algorithm, named_key = fields.string(), fields.number(1), fields.text(), fields.string()
+        host_key = fields.string() if method == _HOST_BOUND else None
+    except ValueError:
+        return None
+    fixed_parts_hold = (kind, service, signed, named_key, fields.rest) == (
+        _USERAUTH_REQUEST,
+        b"ssh-connection",
+        1,
+        key,
+        b"",
+    )
+    algorithm, key_kind = (name.removesuffix(CERTIFICATE_SUFFIX) for name in (algorithm, kind_of(key)))
+    fits_key = algorithm in _RSA_ALGORITHMS if key_kind == "ssh-rsa" else algorithm == key_kind
+    if fixed_parts_hold and fits_key and method in (b"publickey", _HOST_BOUND) and 0 < len(session_id) <= 128:
+        return SignLogin(key, data, algorithm, session_id, user, host_key)
+    return None

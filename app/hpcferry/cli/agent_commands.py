@@ -1,0 +1,107 @@
+"""The commands for the agent and its guard."""
+
+from concurrent.futures import Future
+from pathlib import Path
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import has_terminal, say
+from hpcferry.cli.text_report import agent_text
+from hpcferry.core.agent import parse_lifetime
+from hpcferry.core.errors import Refused
+from hpcferry.core.text import duration_text, shown, time_text
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def agent(context: click.Context, as_json: bool) -> None:
+    """Your agent's keys, and the guard in front of it.
+
+    With no command, lists the keys, and any single-purpose keys that are still in place.
+    """
+    if context.invoked_subcommand:
+        return
+    with context.obj.driver() as driver:
+        issued = driver.wait(driver.engine.issued_keys())
+        try:
+            if not (keys := driver.wait(driver.engine.agent_keys())):
+                say("The agent holds no keys.")
+        except Refused as error:
+            keys = []
+            say(str(error))
+    for key in keys:
+        if as_json:
+            json_report.emit("agent_key", **vars(key))
+        else:
+            print(f"{key.fingerprint}  {key.kind}  {key.name}")
+    for one in issued:
+        if as_json:
+            folder = json_report.path_fields("path", one.folder)
+            json_report.emit("issued_key", site=one.site, **folder, expires=int(one.expires), job=one.job)
+        else:
+            print(f"Single-purpose key at {one.site} for {shown(one.folder)}, good until {time_text(one.expires)}")
+
+
+@agent.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--lifetime", default="8 h", show_default=True, metavar="TIME", help="After which the agent drops it.")
+@click.pass_obj
+def add(program: Program, file: Path, lifetime: str) -> None:
+    """Add a key to the agent, for a while."""
+    seconds = parse_lifetime(lifetime)
+    with program.driver() as driver:
+        driver.wait(driver.engine.add_agent_key(file, seconds))
+    say(f"Added, for {duration_text(seconds)}.")
+
+
+@agent.command()
+@click.argument("key")
+@click.pass_obj
+def remove(program: Program, key: str) -> None:
+    """Remove a key from the agent, by its name or fingerprint."""
+    with program.driver() as driver:
+        driver.wait(driver.engine.remove_agent_key(key.strip()))
+    say("Removed.")
+
+
+@agent.command()
+@click.option("--last", default=100, show_default=True, type=click.IntRange(1, 100_000), metavar="N", help="How many.")
+@json_option
+@click.pass_obj
+def history(program: Program, last: int, as_json: bool) -> None:
+    """List what centers have asked of the guard, and the answers."""
+    with program.driver() as driver:
+        records = driver.wait(driver.engine.agent_history(last))
+    for record in records:
+        if as_json:
+            json_report.emit_agent_record(record)
+        else:
+            print(f"{time_text(record.time, seconds=True)}  {agent_text(record)}")
+    if not records and not as_json:
+        say("No center has asked for your agent yet.")
+
+
+@agent.command()
+@click.pass_obj
+def withdraw(program: Program) -> None:
+    """Log in wherever a single-purpose key is still in place, and remove it."""
+    with program.driver() as driver:
+        driver.wait(driver.engine.withdraw_keys())
+        left = driver.wait(driver.engine.issued_keys())
+    say("Those that running jobs are about to use stay." if left else "No single-purpose key is left in place.")
+
+
+@agent.command()
+@json_option
+@click.pass_obj
+def guard(program: Program, as_json: bool) -> None:
+    """Guard your own terminal logins, until Ctrl+C. The window does that while it is open."""
+    with program.driver(as_json=as_json) as driver:
+        line = driver.wait(driver.engine.serve_guard())
+        say(f"Guarding. In your SSH config, in place of “ForwardAgent yes”, write:\n  {shown(line)}")
+        if not has_terminal():
+            say("There is no terminal to ask on, so every request is denied.")
+        driver.wait(Future[None]())

@@ -1,0 +1,64 @@
+"""The guard's questions on a terminal. With none, every answer is no."""
+
+import select
+import sys
+import time
+from collections.abc import Callable
+
+from hpcferry.cli.prompts import has_terminal, say
+from hpcferry.core.agent import ANSWER_SECONDS
+from hpcferry.core.direct import DirectChoice, Way
+from hpcferry.core.questions import AllowLogin, ConfirmDirect
+
+_TICK = 0.1
+
+
+def choose_way(question: ConfirmDirect, *, allow_login: bool) -> DirectChoice:
+    """The options have made the choice."""
+    offer, way = question.offer, question.request.way or Way.OWN_KEY
+    if way in offer.ways:
+        say(f"{offer.summary} {offer.caveat}".strip())
+        if way is Way.OWN_KEY and Way.SINGLE_PURPOSE_KEY in offer.ways:
+            say(f"Safer: --single-purpose-key, which lets {offer.starter} into one folder only.")
+    return DirectChoice(way, allow_login)
+
+
+def allow_login(question: AllowLogin, withdrawn: Callable[[], bool]) -> bool:
+    if withdrawn() or not has_terminal():
+        return False
+    say(f"\a{question.text}. {question.doubt}".strip())
+    prompt = f"Type “allow” to allow it. Anything else, or {question.seconds:.0f} s of silence, denies: "
+    return _fresh_line(prompt, withdrawn) == "allow"
+
+
+def wants_cut(site: str) -> bool:
+    deadline = time.monotonic() + ANSWER_SECONDS
+    prompt = f"Cut the connection to {site}? [y/N] "
+    return has_terminal() and _fresh_line(prompt, lambda: time.monotonic() > deadline) in ("y", "yes")
+
+
+def _fresh_line(prompt: str, too_late: Callable[[], bool]) -> str:
+    """What was typed before the question is no answer to it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+
+        def typed() -> bool:
+            time.sleep(_TICK)
+            return msvcrt.kbhit()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+        def typed() -> bool:
+            return bool(select.select([sys.stdin], [], [], _TICK)[0])
+
+    say(prompt, end="")
+    while not too_late():
+        if typed():
+            return sys.stdin.readline().strip().lower()
+    say("")
+    return ""

@@ -1,0 +1,77 @@
+"""The direct route as plain data: the ways to log in, and how files are shared out."""
+
+import enum
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+MOST_LANES = 4  # programs that run side by side
+FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
+
+
+class Way(enum.Enum):
+    """How one center comes to be logged in at the other."""
+
+    SINGLE_PURPOSE_KEY = "single-purpose key"
+    OWN_KEY = "own key"
+    SLURM = "slurm"
+
+
+class Tool(enum.Enum):
+    RSYNC = "rsync"
+    SFTP = "sftp"
+
+
+@dataclass(frozen=True)
+class DirectOffer:
+    starter: str
+    other: str
+    user: str  # at the other
+    pushes: bool
+    obstacles: Mapping[Way, str]  # for the ways that cannot be taken
+    read_back: tuple[str, ...]  # the sites whose checksums need the data on this computer
+
+    @property
+    def ways(self) -> list[Way]:
+        return [way for way in Way if way not in self.obstacles]
+
+    @property
+    def summary(self) -> str:
+        doing = "sends the files to" if self.pushes else "fetches the files from"
+        return f"{self.starter} {doing} {self.other} itself. For that it logs in there as {self.user}."
+
+    @property
+    def caveat(self) -> str:
+        sites = " and ".join(self.read_back)
+        return sites and f"There is no shell at {sites}, so verifying reads every file there through this computer."
+
+
+@dataclass(frozen=True)
+class DirectChoice:
+    way: Way | None  # None: stream instead
+    approved_ahead: bool = False
+
+
+@dataclass(frozen=True)
+class DirectStatus:
+    starter: str
+    slurm_job: str = ""
+    queued: bool = False
+
+    @property
+    def where(self) -> str:
+        return f"at {self.starter} as Slurm job {self.slurm_job}" if self.slurm_job else f"at {self.starter}"
+
+
+def share_out(sizes: Sequence[int], lanes: int, pinned: Mapping[int, int]) -> list[int]:
+    """The lane of each file: the largest goes first, to the lane with the least. `pinned` fixes some, by place."""
+    chosen, loads = [0] * len(sizes), [0] * lanes
+    for place, lane in pinned.items():
+        chosen[place] = lane % lanes
+        loads[lane % lanes] += sizes[place] + FILE_WEIGHT
+    heap = sorted((load, lane) for lane, load in enumerate(loads))
+    for place in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        if place not in pinned:
+            load, chosen[place] = heap[0]
+            heapq.heapreplace(heap, (load + sizes[place] + FILE_WEIGHT, chosen[place]))
+    return chosen

@@ -1,0 +1,1 @@
+"""What runs at a center for the direct route."""

@@ -1,0 +1,53 @@
+"""The line in authorized_keys that lets a key do one thing: run rrsync in one folder, in one direction."""
+
+import contextlib
+import datetime
+import re
+from dataclasses import dataclass
+
+from hpcferry.ssh.direct.scripts import backslashed
+from hpcferry.ssh.shell import Shell, quote
+
+LIFETIME = datetime.timedelta(hours=2)  # more than a change of the clocks skips
+# Whoever can write one of these can run commands, and some hold secrets.
+START_UP_FILES = (
+    *(b".ssh", b".profile", b".bashrc", b".bash_profile", b".bash_login", b".bash_logout", b".kshrc", b".k5login"),
+    *(b".zshenv", b".zshrc", b".zprofile", b".zlogin", b".cshrc", b".tcshrc", b".login", b".pam_environment"),
+)
+
+
+@dataclass(frozen=True)
+class Rrsync:
+    path: bytes
+    local_time: datetime.datetime  # as sshd reads an expiry; it takes a zone only since 9.1
+
+
+async def find_rrsync(shell: Shell) -> Rrsync | None:
+    """Only one that lets several rsyncs write at once, which is since 3.2.4."""
+    script = b'p=$(command -v rrsync) && "$p" -help | grep -q -e -no-lock && (unset TZ; date "+%Y%m%d%H%M $p")'
+    if found := re.fullmatch(rb"(\d{12}) (/[^\n]+)\n", await shell.run(script) or b""):
+        with contextlib.suppress(ValueError):
+            return Rrsync(found[2], datetime.datetime.strptime(found[1].decode(), "%Y%m%d%H%M"))
+    return None
+
+
+def line_for(public_key: bytes, rrsync: Rrsync, folder: bytes, *, writes: bool) -> bytes:
+    direction = b"-wo -munge -no-del -no-lock" if writes else b"-ro"
+    command = b" ".join((backslashed(rrsync.path), direction, backslashed(folder))).replace(b'"', b'\\"')
+    expiry = (rrsync.local_time + LIFETIME).strftime("%Y%m%d%H%M").encode()
+    return b'restrict,expiry-time="%s",command="%s" %s hpcferry-single-purpose\n' % (expiry, command, public_key)
+
+
+async def append(shell: Shell, file: bytes, text: bytes) -> bool:
+    """By the shell, since only `>>` is safe beside another writer."""
+    folder = quote(file.rpartition(b"/")[0])
+    script = b"(umask 077; mkdir -p %s && printf %%s %s >>%s && echo added)" % (folder, quote(text), quote(file))
+    return await shell.run(script) == b"added\n"
+
+
+def without(content: bytes, added: bytes) -> bytes:
+    """`added` begins with a line break if the file had none at its end. That goes too, unless lines follow."""
+    if content.endswith(added):
+        return content.removesuffix(added)
+    key = added.split()[-2]
+    return b"".join(line for line in content.splitlines(keepends=True) if key not in line)

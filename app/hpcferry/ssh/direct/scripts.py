@@ -1,0 +1,185 @@
+"""The files that a center needs to carry out a direct transfer. All run in the job's private work folder."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hpcferry.ssh.shell import quote
+
+_LONGEST_SFTP_LINE = 2000  # older sftp cuts its lines at 2,048 bytes
+
+_COMMON = """IgnoreUnknown UpdateHostKeys,KnownHostsCommand,RemoteCommand
+UserKnownHostsFile known_hosts
+GlobalKnownHostsFile /dev/null
+StrictHostKeyChecking yes
+NoHostAuthenticationForLocalhost no
+CheckHostIP no
+VerifyHostKeyDNS no
+UpdateHostKeys no
+KnownHostsCommand none
+RemoteCommand none
+BatchMode yes
+ForwardAgent no
+ForwardX11 no
+ClearAllForwardings yes
+RequestTTY no
+ControlMaster no
+ConnectTimeout 10
+ServerAliveInterval 30
+ServerAliveCountMax 10
+"""
+
+# Ending the shared login ends every lane, and `stop` can be made from any login node.
+RUNNER = b"""lane() { sh "lane-$1" >"out-$1" 2>"errors-$1"; echo $? >"status-$1"; }
+unset SSH_AUTH_SOCK
+{
+  for n in "$@"; do lane "$n" & done
+  wait
+  # A server that grants few sessions has turned some away.
+  for n in "$@"; do
+    if grep -q 'Session open refused' "errors-$n" && ! grep -q ' hpcferry [0-9]' "log-$n"; then lane "$n"; fi
+  done
+} &
+lanes=$! tick=0
+while kill -0 $lanes; do
+  [ $((tick % 25)) != 0 ] || { date +%s >beat.new && mv beat.new beat; }
+  if [ -e stop ] || [ ! -e runner ]; then ssh -F config -S "$socket" -O exit other; fi
+  tick=$((tick + 1))
+  sleep 0.2 || sleep 1
+done
+ssh -F config -S "$socket" -O exit other
+rmdir "${socket%/*}"
+[ ! -e stop ] || sleep 1
+: >ended
+"""
+
+SLURM_TASK = b"""#!/bin/sh
+unset SSH_AUTH_SOCK
+n=$SLURM_ARRAY_TASK_ID
+sh "lane-$n" >"out-$n" 2>"errors-$n"
+status=$?
+echo $status >"status-$n"
+exit $status
+"""
+
+# 23 and 24 are rsync's words for "some files failed", after which the rest can still go.
+_LANE_START = b"""LC_ALL=C TZ=UTC0; export LC_ALL TZ
+unset RSYNC_OLD_ARGS RSYNC_RSH; RSYNC_PROTECT_ARGS=0; export RSYNC_PROTECT_ARGS
+worst=0
+check() { case $1 in 0) ;; 23 | 24) worst=$1 ;; *) exit "$1" ;; esac; }
+"""
+
+
+@dataclass(frozen=True)
+class Peer:
+    """The other side, as the starting center reaches it."""
+
+    hostname: str
+    port: int
+    user: str
+    key_alias: str
+
+    @property
+    def name(self) -> bytes:
+        return (f"[{self.hostname}]" if ":" in self.hostname else self.hostname).encode()
+
+    def config(self, own_settings: bytes | None) -> bytes:
+        """With the path of the center's own SSH config, it logs in by its own means. Else only the agent counts."""
+        hostname = self.hostname.replace("%", "%%")
+        lines = f'HostName "{hostname}"\nPort {self.port}\nUser "{self.user}"\nHostKeyAlias "{self.key_alias}"\n'
+        start = f"{lines}{_COMMON}ControlPath none\n".encode()
+        if own_settings:
+            return start + b'Include "%s" /etc/ssh/ssh_config\n' % own_settings
+        return start + b"PreferredAuthentications publickey\nIdentityFile no-key\n"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One run of rsync. With no names, `source` and `target` are one file; else the names lie below both."""
+
+    number: int
+    source: bytes
+    target: bytes
+    names: Sequence[bytes]
+    replaces: bool
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """One file for sftp."""
+
+    source: bytes
+    draft: bytes
+    target: bytes
+    size: int
+    held: int  # by the draft already
+
+
+def backslashed(word: bytes) -> bytes:
+    """As sh, csh, sftp and rrsync all read it. There is no such way to write a line break."""
+    return re.sub(rb"([^\w./\x80-\xff-])", rb"\\\1", word)
+
+
+def sftp_can_name(source: bytes, target: bytes) -> bool:
+    longest = max(len(backslashed(source + target)) + 60, len(_escaped(target)) + 60)
+    return not re.search(rb"[\r\n]", source + target) and longest < _LONGEST_SFTP_LINE
+
+
+def _escaped(name: bytes) -> bytes:
+    """As rsync writes a name into its log."""
+    return re.sub(rb"[^!-\[\]-~]", lambda found: b"\\#%03o" % found[0][0], name)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    peer: Peer
+    pushes: bool
+    socket: bytes  # of the shared login; with none, each lane logs in by itself
+    rsync_quotes: bool  # since 3.2.4 it protects a remote path from the shell, all but its wildcards
+    confined_to: bytes  # what rrsync shows as the top, if anything
+    old_suffix: bytes
+    partial_prefix: bytes
+
+    @property
+    def ssh_options(self) -> bytes:
+        """If the shared login is gone, ssh would try one of its own. The ProxyCommand keeps it from that."""
+        return b"-F config" + (b" -o ControlPath=%s -o ProxyCommand=false" % self.socket if self.socket else b"")
+
+    def remote(self, path: bytes) -> bytes:
+        if self.confined_to:
+            path = b"./" + path.removeprefix(self.confined_to).lstrip(b"/")
+        escaped = re.sub(rb"([*?\[\]])", rb"\\\1", path) if self.rsync_quotes else backslashed(path)
+        return quote(self.peer.name + b":" + escaped)
+
+    def rsync(self, lane: int, batches: Sequence[Batch]) -> dict[bytes, bytes]:
+        files, script = dict[bytes, bytes](), _LANE_START
+        for batch in batches:
+            words = [
+                b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options,
+                b"--partial-dir=%s%d --log-file=log-%d" % (self.partial_prefix, lane, lane),
+                b"--log-file-format='hpcferry %d %%b %%l %%M %%n'" % batch.number,
+                # The old file stays until the new one is verified. A name that was taken meanwhile is left alone.
+                b"--ignore-times --backup --suffix=" + self.old_suffix if batch.replaces else b"--ignore-existing",
+            ]
+            source, target = batch.source, batch.target
+            if batch.names:
+                name = b"list-%d-%d" % (lane, len(files))
+                files[name] = b"".join(b"./" + one + b"\0" for one in batch.names)  # or "#x" would be a comment
+                words.append(b"--from0 --files-from=%s --no-implied-dirs --no-dirs" % name)
+                source, target = source.rstrip(b"/") + b"/", target.rstrip(b"/") + b"/"
+            words += (quote(source), self.remote(target)) if self.pushes else (self.remote(source), quote(target))
+            script += b" ".join(words) + b"; check $?\n"
+        return files | {b"lane-%d" % lane: script + b"exit $worst\n"}
+
+    def sftp(self, lane: int, parcels: Sequence[Parcel]) -> dict[bytes, bytes]:
+        """sftp repeats each line as it comes to it, so the comments make a log like rsync's."""
+        lines = [
+            b"-%s -p%s %s %s\n# hpcferry 0 %d %d - %s\n"
+            % (
+                *(b"put" if self.pushes else b"get", b"a" * bool(one.held)),
+                *(backslashed(one.source), backslashed(one.draft), one.size - one.held, one.size, _escaped(one.target)),
+            )
+            for one in parcels
+        ]
+        command = b"sftp %s -b list-%d %s >log-%d\n" % (self.ssh_options, lane, quote(self.peer.name), lane)
+        return {b"list-%d" % lane: b"".join(lines), b"lane-%d" % lane: _LANE_START + command}

@@ -1,0 +1,161 @@
+"""The commands for the center that starts a direct transfer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hpcferry.ssh.direct import logs
+from hpcferry.ssh.direct.scripts import Lanes, Peer
+from hpcferry.ssh.shell import Shell, quote
+
+_SILENT_SECONDS = 120  # the runner gives a sign of life every few
+_LOG_PIECE = 1 << 20
+_ENDED_IN_SLURM = re.compile(rb"COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL|OUT_OF_MEMORY|BOOT_FAIL|DEADLINE")
+
+
+class ShellGone(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Equipment:
+    home: bytes
+    programs: frozenset[str]
+    rsync_quotes: bool
+
+
+@dataclass(frozen=True)
+class Attempt:
+    worked: bool
+    words: bytes
+
+
+@dataclass
+class Sighting:
+    """A transfer at one moment."""
+
+    running: bool
+    slurm_job: str = ""
+    statuses: dict[int, int] = field(default_factory=dict)  # of the lanes that have ended
+    log_sizes: dict[int, int] = field(default_factory=dict)
+    under_way: int = 0
+
+
+async def _run(shell: Shell, script: bytes) -> bytes:
+    if (output := await shell.run(b"( %s\n)" % script)) is None:
+        raise ShellGone
+    return output
+
+
+async def equipment(shell: Shell) -> Equipment:
+    output = await _run(
+        shell,
+        b"""for p in ssh rsync sftp sbatch; do command -v $p >/dev/null && printf '%s ' $p; done
+rsync --help | grep -q -e --old-args && printf quotes
+echo; cd && pwd -P""",
+    )
+    words, _, home = output.partition(b"\n")
+    programs = frozenset(words.decode(errors="replace").split())
+    return Equipment(home.removesuffix(b"\n"), programs, "quotes" in programs)
+
+
+class WorkFolder:
+    """It lies in the home folder, which all login and compute nodes see. Every method raises `ShellGone`."""
+
+    def __init__(self, shell: Shell, path: bytes, socket: bytes) -> None:
+        self._shell, self.path, self._socket = shell, path, socket
+
+    async def _run(self, script: bytes) -> bytes:
+        return await _run(self._shell, b"cd %s || exit\n%s" % (quote(self.path), script))
+
+    async def _attempt(self, command: bytes) -> Attempt:
+        output = await self._run(b"{ %s\n} >attempt 2>&1; echo $?; tail -c 4000 attempt" % command)
+        status, _, words = output.partition(b"\n")
+        return Attempt(status == b"0", words.replace(b"\r", b""))
+
+    async def make(self) -> bool:
+        return await _run(self._shell, b"mkdir -p -m 700 %s && echo made" % quote(self.path)) == b"made\n"
+
+    async def remove(self) -> None:
+        await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
+        await _run(self._shell, b"rm -rf %s %s" % (quote(self.path), quote(self._socket.rpartition(b"/")[0])))
+
+    async def knock(self, peer: Peer) -> Attempt:
+        """Goes as far as the host key and the list of ways to log in, with no key of anyone's."""
+        return await self._attempt(b"ssh -F config -o PreferredAuthentications=none -- %s true" % _host(peer))
+
+    async def has_agent(self) -> bool:
+        return await self._run(b'test -S "$SSH_AUTH_SOCK" && echo yes') == b"yes\n"
+
+    async def log_in(self, peer: Peer) -> Attempt:
+        """The login stays for all lanes to share, and ends by itself if none uses it."""
+        return await self._attempt(
+            b"mkdir -m 700 %s && $(command -v setsid) nohup ssh -F config -v -M -S %s -o ControlPersist=120 -f -N -- %s"
+            % (self._socket.rpartition(b"/")[0], self._socket, _host(peer))
+        )
+
+    async def try_rsync(self, lanes: Lanes, folder: bytes) -> Attempt:
+        """A host that allows nothing but file transfers may run no other command."""
+        return await self._attempt(
+            b"unset SSH_AUTH_SOCK; rsync -e 'ssh %s' --timeout=15 --list-only -d %s >/dev/null"
+            % (lanes.ssh_options, lanes.remote(folder))
+        )
+
+    async def start(self, lanes: Sequence[int]) -> Attempt:
+        numbers = b" ".join(b"%d" % lane for lane in lanes)
+        return await self._attempt(
+            b"date +%%s >beat && { socket=%s $(command -v setsid) nohup sh runner %s >/dev/null 2>&1 &\n"
+            b'echo "$(uname -n) $!" >process; }' % (self._socket, numbers)
+        )
+
+    async def submit(self, lanes: Sequence[int], options: Sequence[str]) -> Attempt:
+        words = [f"--array={','.join(map(str, lanes))}", "--job-name=hpcferry", "--output=slurm-%a", *options]
+        line = b" ".join(quote(word.encode()) for word in words)
+        return await self._attempt(b"unset SSH_AUTH_SOCK; sbatch --parsable --no-requeue %s task >slurm" % line)
+
+    async def stop(self) -> None:
+        await self._run(b': >stop; [ ! -s slurm ] || scancel "$(cut -d";" -f1 slurm)"')
+
+    async def look(self, lanes: Sequence[int]) -> Sighting:
+        """A Slurm job counts as running until all its lanes have ended; `slurm_state` knows more."""
+        output = await self._run(
+            b"""[ ! -e ended ] || echo ended 1
+echo now "$(date +%%s)"; echo beat "$(cat beat)"; echo slurm "$(cut -d';' -f1 slurm)"
+read node pid <process && [ "$node" = "$(uname -n)" ] && ! kill -0 "$pid" && echo ended 1
+for n in %s; do
+  echo "status-$n $(cat status-$n)"; echo "log-$n" $(wc -c <log-$n)
+  printf 'out %%s\\n' "$(tail -c 100 out-$n | tr '\\r\\n' '  ')"
+done"""
+            % b" ".join(b"%d" % lane for lane in lanes)
+        )
+        told = {name: int(value) for name, value in re.findall(rb"^([\w-]+) (\d{1,18})$", output, re.MULTILINE)}
+        statuses, sizes = (
+            {lane: told[name] for lane in lanes if (name := b"%s-%d" % (kind, lane)) in told}
+            for kind in (b"status", b"log")
+        )
+        if b"slurm" in told:
+            running = len(statuses) < len(lanes)
+        else:
+            running = b"ended" not in told and b"beat" in told and told.get(b"now", 0) - told[b"beat"] < _SILENT_SECONDS
+        under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
+        return Sighting(running, str(told.get(b"slurm", "")), statuses, sizes, under_way)
+
+    async def slurm_state(self, job: str) -> str:
+        """ "queued", "running" or "ended". A controller that does not answer has not said that it ended."""
+        attempt = await self._attempt(b"squeue --noheader --format=%%T --jobs=%d" % int(job))
+        if not attempt.worked:
+            return "ended" if b"Invalid job id" in attempt.words else "running"
+        states = {state for state in attempt.words.split() if not _ENDED_IN_SLURM.match(state)}
+        return "ended" if not states else "queued" if states == {b"PENDING"} else "running"
+
+    async def log_from(self, lane: int, offset: int) -> bytes:
+        """Whole lines only."""
+        piece = await self._run(b"tail -c +%d log-%d | head -c %d" % (offset + 1, lane, _LOG_PIECE))
+        return piece[: piece.rfind(b"\n") + 1]
+
+    async def errors(self) -> bytes:
+        return await self._run(b"for f in errors-* slurm-*; do tail -c 16000 $f; done")
+
+
+def _host(peer: Peer) -> bytes:
+    return quote(peer.hostname.encode())

@@ -1,0 +1,57 @@
+"""Telling whose a host key is, through known_hosts."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hpcferry.agent.key_format import plain_key
+from hpcferry.core.errors import FerryError
+from hpcferry.core.sites import Site
+from hpcferry.core.tasks import Shared, in_thread
+from hpcferry.core.text import shown
+from hpcferry.ssh import config_file
+from hpcferry.ssh.config import resolve
+from hpcferry.ssh.known_hosts import HostTrust, KnownKey, read_keys
+
+_FRESH_SECONDS = 10
+_MOST_SITES = 200
+
+_Table = tuple[list[tuple[str, HostTrust]], dict[bytes, str]]
+
+
+class KnownNames:
+    """A site's name where the key is one's, since that also works for hashed lines. Else the name in the file."""
+
+    def __init__(self, config: Path | None, saved: Callable[[], list[Site]]) -> None:
+        self._config, self._saved = config, saved
+        self._table: Shared[_Table] | None = None
+        self._read_at = 0.0
+
+    async def name_of(self, host_key: bytes) -> str | None:
+        if not self._table or (self._table.task.done() and time.monotonic() - self._read_at > _FRESH_SECONDS):
+            self._table = Shared(in_thread(self._read))
+        sites, spelled = await self._table.result()
+        return next((name for name, trust in sites if trust.accepts(host_key)), spelled.get(plain_key(host_key)))
+
+    def _read(self) -> _Table:
+        sites: dict[str, Site] = {}
+        with contextlib.suppress(FerryError):
+            sites = {site.name: site for site in self._saved()}
+        with contextlib.suppress(FerryError):
+            for name in config_file.host_names(config_file.user_config(self._config)):
+                sites.setdefault(name, Site(name))
+        trusts, files = [], set[Path]()
+        for site in [*list(sites.values())[:_MOST_SITES], Site("localhost")]:  # the last for the usual files
+            with contextlib.suppress(FerryError):
+                host = resolve(site, self._config)
+                trusts.append((site.name, HostTrust(host)))
+                files.update(host.known_hosts)
+        lines: list[KnownKey] = []
+        for file in sorted(files):
+            with contextlib.suppress(FerryError):
+                lines += read_keys(file)
+        revoked = {line.blob for line in lines if line.marker == "@revoked"}
+        named = [line for line in reversed(lines) if not (line.marker or line.hosts[0] in "|!" or line.blob in revoked)]
+        self._read_at = time.monotonic()
+        return trusts, {line.blob: shown(line.hosts.split(",")[0][:100]) for line in named}

@@ -1,0 +1,42 @@
+"""The keys that a job needs behind the guard: those that the other side is known to take."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from hpcferry.agent.client import agent_signer, key_name, running_agents
+from hpcferry.agent.guard import GuardedKey
+from hpcferry.agent.key_format import fingerprint, plain_key
+from hpcferry.agent.signatures import PrivateKey
+from hpcferry.agent.wire import Bind, SignLogin
+from hpcferry.core.text import shown
+from hpcferry.ssh.connection import Connection
+from hpcferry.ssh.keys import Keys
+
+_MOST_KEYS = 5  # servers allow six tries
+
+
+def held_here(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
+    """`blob` is a certificate for it."""
+
+    def sign(login: SignLogin, _: Sequence[Bind]) -> bytes | None:
+        return key.sign(login.data, login.algorithm)
+
+    return GuardedKey(blob or key.blob, name, sign)
+
+
+def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], notes: list[str]) -> list[GuardedKey]:
+    """Where it is unknown which key the login took, those that it would try. Blocks."""
+    host, accepted, found = connection.host, connection.accepted_keys, list[GuardedKey]()
+    with running_agents(host.agent_socket) as agents:
+        keys = Keys(host, agents, passphrase, notes)
+        for offer in keys.offers():
+            plain = plain_key(offer.blob)
+            if len(found) == _MOST_KEYS or (accepted is not None and fingerprint(plain) not in accepted):
+                continue
+            if not offer.file:
+                held = min((blob for blob in keys.comments if plain_key(blob) == plain), key=offer.blob.__ne__)
+                name = key_name(held, keys.comments[held])
+                found.append(GuardedKey(offer.blob, name, agent_signer(host.agent_socket, held)))
+            elif key := keys.load(offer.file):
+                found.append(held_here(key, shown(offer.file.name), offer.blob))
+    return found

@@ -1,0 +1,1 @@
+"""The direct route: one center sends to the other, driven from here."""

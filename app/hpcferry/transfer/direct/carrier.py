@@ -1,0 +1,211 @@
+"""The direct route's part in a pass: it verifies what a center has sent, and collects what is to be sent."""
+
+import enum
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import Tool
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.segments import Digests, total
+from hpcferry.core.tasks import both
+from hpcferry.core.text import shown
+from hpcferry.endpoints.draft import Draft, discard
+from hpcferry.ssh.direct import logs
+from hpcferry.state.direct_log import Cargo, DirectLog, Round
+from hpcferry.state.job_log import Decision
+from hpcferry.transfer.attributes import stamp
+from hpcferry.transfer.direct.leftovers import Leftovers
+from hpcferry.transfer.run import Folder, Item, Postponed, Run
+from hpcferry.transfer.verify import shell_sees
+
+STRAGGLER_BYTES = 100_000_000  # less trouble through this computer than a second login
+_LONGEST_NAME = 255
+_NEW = "It appeared or changed after the transfer began."
+
+
+class Rest(enum.Enum):
+    """What becomes of files that have not arrived."""
+
+    NEXT_ROUND = enum.auto()
+    STRAGGLERS = enum.auto()  # a few go through this computer, and the others fail
+    STREAM = enum.auto()
+
+
+class DirectCarrier:
+    def __init__(self, run: Run, log: DirectLog, last: Round | None, rest: Rest) -> None:
+        self._run, self._log, self._last, self._rest = run, log, last, rest
+        self._leftovers = Leftovers(run.destination, run.tag)
+        self._handed: dict[bytes, Cargo] = {}  # by source, until it is looked at
+        self._lanes: dict[bytes, int] = {}
+        self._reasons: dict[bytes, str] = {}
+        self._streamed = 0
+        log.begin_pass()
+
+    async def prepare(self) -> None:
+        run = self._run
+        if self._last and run.request.checksums and not run.moving:  # a move has made its own proofs
+            run.source_shell_proven, run.destination_shell_proven = await both(
+                shell_sees(run.live_source, await run.live_source.resolve(b"~"), run.tag),
+                shell_sees(run.destination, run.request.destination.path, run.tag),
+            )
+
+    async def enter(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> dict[bytes, bytes]:
+        if not self._last:
+            return {}
+        files = {entry.name for entry in entries if entry.kind is Kind.FILE}
+        cargo = [one for one in await self._log.earlier(folder.source) if one.entry.name in files]
+        cargo = [one for one in cargo if paths.parent(one.target) == folder.target]
+        await self._leftovers.remove_temporaries(self._last, cargo, present, files)
+        if self._rest is not Rest.NEXT_ROUND:
+            await self._leftovers.remove_partials(folder.target, present)
+        if cargo:
+            folder.present = present
+        self._handed |= {one.source: one for one in cargo}
+        return {one.entry.name: paths.basename(one.target) for one in cargo}
+
+    async def adopt(self, item: Item) -> Digests | None:
+        cargo = self._handed.pop(item.source)
+        assert self._last
+        digests = await (self._from_rsync if self._last.tool is Tool.RSYNC else self._from_sftp)(item, cargo)
+        self._log.drop(item.source)
+        if digests is None:
+            self._reasons.setdefault(item.source, self._complaint_about(item))
+            if cargo.lane is not None:
+                self._lanes[item.source] = cargo.lane
+        return digests
+
+    def _complaint_about(self, item: Item) -> str:
+        assert self._last
+        lines = [line for line in self._last.errors.encode("latin-1").splitlines() if item.entry.name in line]
+        return f"The center did not send it. {logs.last_words(lines[-1]) if lines else ''}".strip()
+
+    async def _from_rsync(self, item: Item, cargo: Cargo) -> Digests | None:
+        run, present = self._run, item.folder.present
+        there, old = present.get(item.name), present.get(item.name + self._leftovers.old_suffix)
+        still_the_old = cargo.old and there and not old and there.matches(cargo.old)  # the log runs ahead of the disk
+        if not (there and cargo.sent and there.matches(cargo.sent)) or still_the_old:
+            if not await self._leftovers.settle_old(cargo, there, old):
+                self._warn_of_old(cargo)
+        elif old and not (cargo.old and old.matches(cargo.old)):
+            await self._leftovers.take_back(cargo, old)
+            self._reasons[item.source] = "The file at the destination changed while its replacement was on the way."
+        elif (digests := await self._verified(item, cargo.target, there)) is not None:
+            if old:
+                await run.destination.remove(cargo.target + self._leftovers.old_suffix)
+            return digests
+        elif old or there.matches(item.entry):
+            await self._leftovers.take_back(cargo, old)
+        elif cargo.depth:  # it may be of use meanwhile, but it is ours to replace
+            await run.log.note_decision(item.source, Decision(OnConflict.OVERWRITE, item.name, there.size, there.mtime))
+        if old or there:
+            present.pop(item.name, None)
+            if now := await run.destination.find(cargo.target):
+                present[item.name] = now
+        return None
+
+    async def _from_sftp(self, item: Item, cargo: Cargo) -> Digests | None:
+        run, path = self._run, self._leftovers.draft_of(cargo.target)
+        if not (draft := item.folder.present.get(paths.basename(path))):
+            return None
+        unchanged = item.entry.matches(cargo.entry) and draft.kind is Kind.FILE
+        if unchanged and draft.size < item.entry.size and self._rest is Rest.NEXT_ROUND:
+            return None  # sftp goes on from there
+        there = item.folder.present.get(item.name)
+        if unchanged and (not there or (cargo.old and there.matches(cargo.old))):
+            await stamp(run, path, item.entry.mode & 0o777, item.entry.mtime)
+            copy = Entry(draft.name, Kind.FILE, draft.size, item.entry.mtime, 0)
+            if (digests := await self._verified(item, path, copy)) is not None:
+                await Draft(run.destination, cargo.target, run.tag, draft.name).commit(there, run.log)
+                return digests
+        await discard(run.destination, path)
+        return None
+
+    async def _verified(self, item: Item, path: bytes, copy: Entry) -> Digests | None:
+        run, size, digests = self._run, item.entry.size, Digests()
+        if not copy.matches(item.entry):
+            self._reasons[item.source] = _NEW
+            return None
+        if run.request.checksums:
+            digests, held = await both(
+                run.source_sums.of(item.source, size, in_place=run.source_shell_proven),
+                run.destination_sums.of(path, size, in_place=run.destination_shell_proven),
+            )
+            unchanged = (await run.source.stat(item.source)).unchanged_since(item.entry)
+            if digests != held or total(digests) != size or not unchanged:
+                self._reasons[item.source] = "The copy's checksum differs from the source's." if unchanged else _NEW
+                return None
+        return digests
+
+    def _warn_of_old(self, cargo: Cargo) -> None:
+        kept = shown(cargo.target + self._leftovers.old_suffix)
+        self._run.tally.warn(f"The file that {shown(cargo.target)} replaced is kept as {kept}.")
+
+    async def send(self, item: Item) -> None:
+        run, reason, lane = self._run, self._reasons.pop(item.source, _NEW), self._lanes.pop(item.source, None)
+        if self._rest is Rest.STREAM:
+            return
+        if not self._can_name(item):
+            run.tally.warn("Files with names that rsync or sftp cannot be given go through this computer.")
+        elif self._rest is Rest.NEXT_ROUND:
+            old = item.existing if item.replace else None
+            self._log.plan(Cargo(item.source, item.target, _depth(item), item.entry, lane, old, None))
+            raise Postponed
+        elif self._streamed + item.entry.size <= STRAGGLER_BYTES:
+            self._streamed += item.entry.size
+            run.tally.warn("Some files did not arrive directly, and are tried through this computer.")
+        else:
+            await run.space.after_failure(item.folder.target)
+            raise FileError(item.source, reason, "Retry to send it, with one more login.")
+
+    def _can_name(self, item: Item) -> bool:
+        if item.replace and len(item.name + self._leftovers.old_suffix) > _LONGEST_NAME:
+            return False
+        return not any(b"\n" in top_of(path, _depth(item)) for path in (item.source, item.target))
+
+    async def finish(self) -> None:
+        """Files that were handed over, and that the pass did not meet. Their copies may be the only ones."""
+        run = self._run
+        for cargo in await self._log.earlier() if self._last else ():
+            self._log.drop(cargo.source)
+            try:
+                if await run.source.find(cargo.source) or await run.log.has_arrived(cargo.source):
+                    await discard(run.destination, self._leftovers.draft_of(cargo.target))
+                    there, old = await both(
+                        run.destination.find(cargo.target),
+                        run.destination.find(cargo.target + self._leftovers.old_suffix),
+                    )
+                    if not await self._leftovers.settle_old(cargo, there, old):
+                        self._warn_of_old(cargo)
+                    continue
+                error = await self._vanished(cargo)
+            except FileError as caught:
+                error = caught
+            run.tally.found(0)
+            run.tally.failed(cargo.source, 0, error)
+
+    async def _vanished(self, cargo: Cargo) -> FileError:
+        destination, draft = self._run.destination, self._leftovers.draft_of(cargo.target)
+        if cargo.old and await destination.find(cargo.target + self._leftovers.old_suffix):
+            self._warn_of_old(cargo)
+        for path in (draft, cargo.target) if cargo.sent else ():
+            if await destination.find(path):
+                return FileError(
+                    cargo.source, "It is gone from the source, so its copy cannot be verified.", f"It is {shown(path)}."
+                )
+        await discard(destination, draft)
+        return NotFound(cargo.source)
+
+
+def _depth(item: Item) -> int:
+    """A batch begins at a folder that was named, or that has another name at the destination."""
+    if item.name != item.entry.name:
+        return 0
+    depth, above = 1, item.folder.item
+    while above and above.folder.item and above.name == above.entry.name:
+        depth, above = depth + 1, above.folder.item
+    return depth
+
+
+def top_of(path: bytes, depth: int) -> bytes:
+    return path.rsplit(b"/", depth)[0] or b"/"

@@ -1,0 +1,93 @@
+"""What rsync and sftp leave at the destination besides the files: its names, and clearing it away."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import discard
+from hpcferry.endpoints.removal import remove_trees
+from hpcferry.state.direct_log import Cargo, Ending, Round
+
+_RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.[0-9A-Za-z]{6}", re.DOTALL)
+
+
+class Leftovers:
+    def __init__(self, destination: Endpoint, tag: str) -> None:
+        self._destination = destination
+        self.old_suffix = b".hpcferry-%s.old" % tag.encode()
+        self._prefix = b".hpcferry-%s-" % tag.encode()
+        self.partial_prefix = self._prefix + b"lane"
+
+    def draft_of(self, target: bytes) -> bytes:
+        """Where sftp puts a file, since nothing there could check it before it gets its name."""
+        name = self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + b".sent"
+        return paths.join(paths.parent(target), name)
+
+    async def remove_partials(self, folder: bytes, names: Iterable[bytes]) -> None:
+        """These are what lets a later round go on inside a file."""
+        if found := [paths.join(folder, name) for name in names if name.startswith(self.partial_prefix)]:
+            with contextlib.suppress(FileError):
+                await remove_trees(self._destination, found)
+
+    async def remove_temporaries(
+        self, last: Round, cargo: Collection[Cargo], present: Mapping[bytes, Entry], wanted: Collection[bytes]
+    ) -> None:
+        """Of an rsync that was killed. They bear no mark of ours, so only new ones for files of this round count."""
+        if not cargo or last.ending is Ending.WHOLE or not last.since:
+            return
+        folder = paths.parent(next(iter(cargo)).target)
+        stems = {paths.basename(one.target).removeprefix(b".")[:200] for one in cargo}
+        for name, entry in list(present.items()):
+            found = _RSYNC_TEMPORARY.fullmatch(name)
+            is_new = entry.kind is Kind.FILE and entry.mtime >= last.since and not entry.mode & 0o077
+            if found and is_new and found[1].removeprefix(b".")[:200] in stems and name not in wanted:
+                await discard(self._destination, paths.join(folder, name))
+
+    async def take_back(self, cargo: Cargo, old: Entry | None) -> None:
+        """Removes rsync's copy, and puts back the file that it replaced."""
+        destination = self._destination
+        if old and destination.replaces_atomically:
+            await destination.replace(cargo.target + self.old_suffix, cargo.target)
+            return
+        await destination.remove(cargo.target)
+        if old:
+            await destination.rename(cargo.target + self.old_suffix, cargo.target)
+
+    async def settle_old(self, cargo: Cargo, there: Entry | None, old: Entry | None) -> bool:
+        """Deals with the file that rsync has put aside, where no copy is verified. False if it has to stay."""
+        if not old:
+            return True
+        if not there:
+            await self._destination.rename(cargo.target + self.old_suffix, cargo.target)
+        elif cargo.old and old.matches(cargo.old):
+            await self._destination.remove(cargo.target + self.old_suffix)
+        elif cargo.sent and there.matches(cargo.sent):
+            await self.take_back(cargo, old)
+        else:
+            return False
+        return True
+
+    async def clear(self, last: Round, cargo: Iterable[Cargo]) -> None:
+        """After a cancel. What has arrived stays."""
+        by_folder: dict[bytes, list[Cargo]] = {}
+        for one in cargo:
+            by_folder.setdefault(paths.parent(one.target), []).append(one)
+        tops = {folder for target in last.targets if target for folder in paths.lineage(target.encode("latin-1"))[-3:]}
+        for folder in by_folder.keys() | tops:  # behind rrsync, partial files lie at the top
+            with contextlib.suppress(FileError):
+                await self._clear_folder(last, folder, by_folder.get(folder, []))
+
+    async def _clear_folder(self, last: Round, folder: bytes, cargo: list[Cargo]) -> None:
+        present = {entry.name: entry for entry in await self._destination.list_folder(folder)}
+        await self.remove_partials(folder, present)
+        await self.remove_temporaries(last, cargo, present, {paths.basename(one.target) for one in cargo})
+        for one in cargo:
+            name, draft = paths.basename(one.target), self.draft_of(one.target)
+            if paths.basename(draft) in present:
+                await discard(self._destination, draft)
+            await self.settle_old(one, present.get(name), present.get(name + self.old_suffix))

@@ -1,0 +1,147 @@
+"""One direct transfer from start to end: find a way, hand the files to a center, follow it, and verify."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+
+from hpcferry.core.direct import DirectChoice, DirectStatus
+from hpcferry.core.errors import MustPause, Refused
+from hpcferry.core.events import Detached
+from hpcferry.core.jobs import Route
+from hpcferry.core.questions import ConfirmDirect, StreamInstead
+from hpcferry.ssh.direct import logs
+from hpcferry.state.direct_log import Cargo, DirectLog, Ending, Round
+from hpcferry.transfer.direct.carrier import DirectCarrier, Rest
+from hpcferry.transfer.direct.launch import Credentials, Launch
+from hpcferry.transfer.direct.pair import Pair, Unsuitable, needing_shell, work_folder
+from hpcferry.transfer.direct.prospect import offer_for, open_work_folder, prospect
+from hpcferry.transfer.direct.watch import Watch
+from hpcferry.transfer.one_pass import Declined, run_pass
+from hpcferry.transfer.run import Run
+
+
+class Direct:
+    """`run` may be called again after any interruption."""
+
+    def __init__(
+        self,
+        connect: Callable[[], Awaitable[Run]],
+        log: DirectLog,
+        credentials: Credentials,
+        waiting: Callable[[str | None], None],
+    ) -> None:
+        self._connect, self._log, self._credentials, self._waiting = connect, log, credentials, waiting
+        self.status: DirectStatus | None = None  # while it runs at a center
+        self._launched = False  # a second round is for the user to ask for
+        self._cargo: list[Cargo] | None = None
+
+    async def run(self) -> None:
+        run, self._cargo = await self._connect(), None
+        self._waiting(None)
+        await self._credentials.issued.spend(run.record.id)
+        last = await self._see_out(run)
+        if run.request.route is Route.DIRECT and not (self._launched or (last and last.ending is Ending.WHOLE)):
+            if await self._launch(run, last):
+                self._launched = True
+                last = await self._see_out(run)
+            elif self._cargo == [] and not last:
+                return await self._log.clear()
+        if self._launched and last and last.ending is Ending.BROKEN:
+            await self._report_break(run, last)
+        streams = run.request.route is not Route.DIRECT
+        run.tally.held = None if streams else run.tally.progress
+        try:
+            await self._pass(await self._log.round(), Rest.STREAM if streams else Rest.STRAGGLERS)
+        finally:
+            run.tally.held = None
+        return await self._log.clear()
+
+    async def _pass(self, last: Round | None, rest: Rest) -> None:
+        run = await self._connect()
+        run.carrier = carrier = DirectCarrier(run, self._log, last, rest)
+        await run_pass(run, self._waiting)
+        await carrier.finish()
+
+    async def _see_out(self, run: Run) -> Round | None:
+        """Follows the job's round, if it has one, to its end."""
+        if (record := await self._log.round()) and record.folder:
+            starter = run.source if record.pushes else run.destination
+            with needing_shell(starter):
+                watch = Watch(await work_folder(starter, record), self._log, record)
+                if record.ending:
+                    await watch.clear()
+                else:
+                    await watch.follow(run, starter.label, lambda status: self._tell(run, status))
+        self.status = None
+        return record
+
+    def _tell(self, run: Run, status: DirectStatus) -> None:
+        first, self.status = self.status is None, status
+        if first:
+            run.services.emit(Detached(run.record.id, status))
+
+    async def _report_break(self, run: Run, last: Round) -> None:
+        self._launched = False
+        await run.space.after_failure(run.request.destination.path)
+        starter = run.source.label if last.pushes else run.destination.label
+        raise MustPause(
+            f"The transfer at {starter} stopped midway. {logs.last_words(last.errors.encode('latin-1'))}".strip(),
+            "Resume it to go on from there, with one more login.",
+        )
+
+    async def _launch(self, run: Run, last: Round | None) -> bool:
+        """False if there is nothing to send, or if the job is to stream."""
+        reasons: list[str] = []
+        for pushes in _directions(run):
+            try:
+                pair = Pair.of(run, pushes=pushes)
+                with needing_shell(pair.starter):
+                    return await self._launch_from(run, pair, last)
+            except Unsuitable as problem:
+                reasons.append(problem.reason)
+                if problem.final:
+                    break
+        reasons = list(dict.fromkeys(reasons))
+        if not await run.services.asker.ask(StreamInstead(run.record.id, run.request, tuple(reasons))):
+            raise Refused(
+                f"The direct route cannot work here. {' '.join(reasons)}",
+                "Use the stream route, through this computer (--route stream).",
+            )
+        _stream_from_now_on(run)
+        return False
+
+    async def _launch_from(self, run: Run, pair: Pair, last: Round | None) -> bool:
+        found = await prospect(run, pair)
+        try:
+            await open_work_folder(found, self._log, last)
+            offer = await offer_for(run, found)
+            choice: DirectChoice | None = await run.services.asker.ask(ConfirmDirect(run.record.id, run.request, offer))
+            if not choice:
+                raise Declined
+            if not choice.way:
+                _stream_from_now_on(run)
+            elif choice.way not in offer.ways:
+                raise Unsuitable(offer.obstacles[choice.way])
+            elif cargo := await self._plan(last):
+                await Launch(run, self._log, found, cargo, self._credentials).start(choice)
+                return True
+        except (Unsuitable, Declined, Refused, MustPause):  # after anything else it may be running
+            await Watch(found.folder, self._log, found.record).clear()
+            raise
+        await Watch(found.folder, self._log, found.record).clear()
+        return False
+
+    async def _plan(self, last: Round | None) -> list[Cargo]:
+        if self._cargo is None:
+            await self._pass(last, Rest.NEXT_ROUND)
+            self._cargo = await self._log.planned()
+        return self._cargo
+
+
+def _directions(run: Run) -> list[bool]:
+    """Pushing comes first, unless the destination asked for a code: it will hardly let a key in by itself."""
+    return [False, True] if run.services.sites.asked_for_code(run.destination.label) else [True, False]
+
+
+def _stream_from_now_on(run: Run) -> None:
+    run.record.request = dataclasses.replace(run.request, route=Route.STREAM)
+    run.journal.save_request(run.record)

@@ -1,0 +1,140 @@
+"""Centers that can run ssh themselves, and a one-node Slurm."""
+
+import contextlib
+import os
+import shlex
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from hpcferry.core.direct import DirectChoice, Way
+from hpcferry.core.events import AgentUsed
+from hpcferry.core.jobs import Route
+from hpcferry.core.questions import AllowLogin
+from tests.rig.center import Center, eventually, free_port, program
+
+OWN_KEY = DirectChoice(Way.OWN_KEY)
+AHEAD = DirectChoice(Way.OWN_KEY, approved_ahead=True)
+SINGLE_PURPOSE = DirectChoice(Way.SINGLE_PURPOSE_KEY, approved_ahead=True)
+
+
+class Cluster(Center):
+    """Its programs see its own account too, so that none looks into the real ~/.ssh. `bin` is first on their path."""
+
+    def _start_sshd(self, extra, environment):
+        self.bin, self.gate = self._private / "bin", self._private / "gate"
+        self.bin.mkdir()
+        wrapper = {name: value for name, value in environment.items() if name.startswith(("NSS_", "SLURM_"))}
+        variables = wrapper | {"LD_PRELOAD": "libnss_wrapper.so", "PATH": f"{self.bin}:/usr/bin:/bin"}
+        extra += "\nSetEnv " + " ".join(f"{name}={value}" for name, value in variables.items())
+        extra += f"\nAuthorizedKeysFile {self.authorized_keys} .ssh/authorized_keys"
+        super()._start_sshd(extra, environment)
+        self.own_port = self.port  # with no emulated link before it
+
+    def wrap(self, name, script):
+        """`script` runs in place of a program, which it knows as $real."""
+        (self.bin / name).write_text(f"#!/bin/sh\nreal={shlex.quote(program(name))}\n{script}\n")
+        (self.bin / name).chmod(0o755)
+
+    def around_login(self, before="", after=""):
+        """Commands that someone else runs here, with the forwarded agent, around the job's own login."""
+        self.wrap(
+            "ssh",
+            f'case " $* " in *" -M "*) {{ :\n{before}\n}} >>{self.home}/thief 2>&1; "$real" "$@"; status=$?\n'
+            f'{{ :\n{after}\n}} >>{self.home}/thief 2>&1; exit $status;; esac\nexec "$real" "$@"',
+        )
+
+    def hold_rsync(self, options=""):
+        """Until `release`, or until the job's work folder is told to stop."""
+        wait = f"while [ ! -e {self.gate} ] && [ ! -e stop ] && [ -e config ]; do sleep 0.05; done"
+        self.wrap("rsync", f'case "$*" in *--log-file*) {wait}; exec "$real" {options} "$@";; esac\nexec "$real" "$@"')
+
+    def slow_rsync(self):
+        self.hold_rsync("--bwlimit=2000")
+        self.release()
+
+    def release(self):
+        self.gate.touch()
+
+    @property
+    def work_folders(self):
+        return list(self.home.glob(".hpcferry-*"))
+
+    def detached(self):
+        """The processes that work in its home folder, outside any session."""
+        found = []
+        for place in Path("/proc").glob("[0-9]*/cwd"):
+            with contextlib.suppress(OSError):
+                if str(place.readlink()).startswith(f"{self.home}/.hpcferry-"):
+                    found.append(int(place.parent.name))
+        return found
+
+    def kill_detached(self):
+        for pid in self.detached():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def stop(self):
+        self.kill_detached()
+        super().stop()
+
+
+def start_direct(ferry, *places, answers=(AHEAD,), **options):
+    ferry.answers += answers
+    return ferry.start(*places, route=Route.DIRECT, **options)
+
+
+def direct(ferry, *places, **options):
+    start_direct(ferry, *places, **options)
+    return ferry.end()
+
+
+def login_questions(ferry):
+    return [question for question in ferry.questions if isinstance(question, AllowLogin)]
+
+
+def alarms(ferry):
+    return list({one.record.id: one.record for one in ferry.seen(AgentUsed) if one.record.warning}.values())
+
+
+def save_sites(home, text):
+    home.mkdir(exist_ok=True)
+    (home / "sites.toml").write_text(text)
+
+
+def start_slurm(stack, folder):
+    """With the partition `mover`. Returns the environment that leads to it."""
+    folder.mkdir()
+    node, ports = socket.gethostname().partition(".")[0], (free_port(), free_port())
+    (folder / "slurm.conf").write_text(
+        f"ClusterName=test\nSlurmctldHost={node}(127.0.0.1)\nSlurmctldPort={ports[0]}\nSlurmdPort={ports[1]}\n"
+        f"AuthType=auth/munge\nCredType=cred/munge\nAuthInfo=socket={folder}/m\nSlurmUser={os.getuid()}\n"
+        f"SlurmdUser={os.getuid()}\nStateSaveLocation={folder}\nSlurmdSpoolDir={folder}/spool\nMailProg=/bin/true\n"
+        f"SlurmctldPidFile={folder}/c.pid\nSlurmdPidFile={folder}/d.pid\nSlurmctldLogFile={folder}/c.log\n"
+        f"SlurmdLogFile={folder}/d.log\nProctrackType=proctrack/pgid\nTaskPlugin=task/none\nMpiDefault=none\n"
+        "CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nSlurmdParameters=config_overrides\nReturnToService=2\n"
+        "SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\n"
+        "SchedulerParameters=batch_sched_delay=0,sched_interval=1\n"
+        f"NodeName={node} NodeAddr=127.0.0.1 CPUs=4\nPartitionName=mover Nodes={node} State=UP\n"
+    )
+    variables = {"SLURM_CONF": str(folder / "slurm.conf")}
+    (folder / "key").write_bytes(os.urandom(128))
+    (folder / "key").chmod(0o600)
+    # Both daemons would listen at the address of the machine's name, so that is made to mean loopback.
+    (folder / "hosts").write_text(f"127.0.0.1 {node} {socket.gethostname()} localhost\n")
+    hosts = {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_HOSTS": str(folder / "hosts")}
+    options = {"env": os.environ | variables | hosts, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    files = [f"--{name}={folder}/{file}" for name, file in (("socket", "m"), ("key-file", "key"), ("seed-file", "s"))]
+
+    def keep(*line):
+        stack.callback(stack.enter_context(subprocess.Popen(line, **options)).terminate)
+
+    keep(program("munged"), "--foreground", "--force", f"--pid-file={folder}/m.pid", *files)
+    eventually((folder / "m").exists)
+    keep(program("slurmctld"), "-D", "-i")
+    keep(program("slurmd"), "-D")
+    stack.callback(subprocess.run, ["scancel", "--partition=mover"], **options)
+    state = [program("sinfo"), "-h", "-o", "%t"]
+    eventually(lambda: subprocess.run(state, env=options["env"], capture_output=True).stdout == b"idle\n")
+    return variables
