@@ -35,7 +35,9 @@ install_packages() {
     for package in "${missing[@]}"; do
         case $package in
         openssh-server) "${as_root[@]}" systemctl disable --now ssh.service ssh.socket || true ;;
-        proftpd-core | krb5-kdc | krb5-admin-server) "${as_root[@]}" systemctl disable --now "${package%-core}" || true ;;
+        proftpd-core | krb5-kdc | krb5-admin-server | munge | slurmctld | slurmd)
+            "${as_root[@]}" systemctl disable --now "${package%-core}" || true
+            ;;
         esac
     done
 }

@@ -54,7 +54,7 @@ def test_openssh_can_log_in_with_this_runs_key_and_no_other(demo, tmp_path):
 
     assert "/lustre/ocean/demo" in sftp().stdout
     keygen(tmp_path / USER)
-    (tmp_path / USER).replace(demo.home.parent / "id")
+    (tmp_path / USER).replace(demo.home.parent / "laptop")
     assert "Permission denied" in sftp().stderr
 
 

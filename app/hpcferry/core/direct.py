@@ -63,15 +63,10 @@ class DirectStatus:
         return f"at {self.starter} as Slurm job {self.slurm_job}" if self.slurm_job else f"at {self.starter}"
 
 
-def share_out(sizes: Sequence[int], lanes: int, pinned: Mapping[int, int]) -> list[int]:
-    """The lane of each file: the largest goes first, to the lane with the least. `pinned` fixes some, by place."""
-    chosen, loads = [0] * len(sizes), [0] * lanes
-    for place, lane in pinned.items():
-        chosen[place] = lane % lanes
-        loads[lane % lanes] += sizes[place] + FILE_WEIGHT
-    heap = sorted((load, lane) for lane, load in enumerate(loads))
+def share_out(sizes: Sequence[int], lanes: int) -> list[int]:
+    """The lane of each file: the largest goes first, to the lane with the least."""
+    chosen, loads = [0] * len(sizes), [(0, lane) for lane in range(lanes)]
     for place in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
-        if place not in pinned:
-            load, chosen[place] = heap[0]
-            heapq.heapreplace(heap, (load + sizes[place] + FILE_WEIGHT, chosen[place]))
+        load, chosen[place] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[place] + FILE_WEIGHT, chosen[place]))
     return chosen

@@ -53,6 +53,11 @@ class GiveSecrets(Question[Secrets]):
     instructions: str = ""  # the server's own words
     problem: str = ""  # why it is asked again
     keeping: Keeping = Keeping.NEVER
+    heading: str = ""  # where it is for no login
+
+    @property
+    def action(self) -> str:
+        return "Unlock" if self.heading else "Log in"
 
 
 @dataclass(frozen=True)

@@ -35,19 +35,19 @@ class Demo:
 def practice_centers() -> Iterator[Demo]:
     with contextlib.ExitStack() as stack:
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hpcferry-demo-")))
-        user_key = _new_key(top / "id")
+        user_key = _new_key(top / "laptop")
         config = known_hosts = ""
         servers: dict[str, SshServer] = {}
-        for name, home, fill in _CENTERS:
+        host_keys = [_new_key(top / f"{name}.key") for name, _, _ in _CENTERS]
+        for (name, home, fill), host_key, other_key in zip(_CENTERS, host_keys, host_keys[::-1], strict=True):
             fill(top / name / home.lstrip("/"))
-            host_key = _new_key(top / f"{name}.key")
-            server = servers[name] = SshServer(top / name, home.encode(), host_key, user_key)
+            server = servers[name] = SshServer(top / name, home.encode(), host_key, user_key, other_key)
             stack.callback(server.close)
             config += f"Host {name}\n  HostName 127.0.0.1\n  Port {server.port}\n  User demo\n"
             known_hosts += f"[127.0.0.1]:{server.port} {host_key.get_name()} {host_key.get_base64()}\n"
         quotable = top.as_posix().replace("%", "%%")
         config += (
-            f'Host *\n  IdentityFile "{quotable}/id"\n  IdentityAgent none\n'
+            f'Host *\n  IdentityFile "{quotable}/laptop"\n  IdentityAgent none\n'
             f'  UserKnownHostsFile "{quotable}/known_hosts"\n'
         )
         (top / "known_hosts").write_text(known_hosts, "utf-8")

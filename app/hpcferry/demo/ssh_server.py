@@ -1,4 +1,4 @@
-"""An SSH server on loopback that lets in one key and offers SFTP alone."""
+"""An SSH server on loopback that lets in one key and offers SFTP. It runs no command."""
 
 import contextlib
 import socket
@@ -8,14 +8,18 @@ from pathlib import Path
 import paramiko
 from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, OPEN_SUCCEEDED
 
+from hpcferry.demo.agent_requests import play_requests
 from hpcferry.demo.sftp_server import SftpServer
 from hpcferry.endpoints.sftp.packets import Framer, Malformed
 from hpcferry.ssh.builtin.wire import BROKEN
 
 
 class SshServer:
-    def __init__(self, root: Path, home: bytes, host_key: paramiko.PKey, user_key: paramiko.PKey) -> None:
-        self._host_key, self._rules = host_key, _Rules(root, home, user_key)
+    def __init__(
+        self, root: Path, home: bytes, host_key: paramiko.PKey, user_key: paramiko.PKey, other_key: paramiko.PKey
+    ) -> None:
+        """`other_key` is the host key of the center that this one pretends to log in to."""
+        self._host_key, self._rules = host_key, _Rules(root, home, user_key, other_key)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self._transports: list[paramiko.Transport] = []
@@ -52,8 +56,9 @@ class SshServer:
 
 
 class _Rules(paramiko.ServerInterface):
-    def __init__(self, root: Path, home: bytes, user_key: paramiko.PKey) -> None:
-        self._root, self._home, self._user_key = root, home, user_key
+    def __init__(self, root: Path, home: bytes, user_key: paramiko.PKey, other_key: paramiko.PKey) -> None:
+        self._root, self._home, self._user_key, self._other_key = root, home, user_key, other_key
+        self._forwarded: set[paramiko.Channel] = set()
         self.sessions: list[threading.Thread] = []
 
     def get_allowed_auths(self, username: str) -> str:
@@ -71,6 +76,17 @@ class _Rules(paramiko.ServerInterface):
             session.start()
             self.sessions.append(session)
         return name == "sftp"
+
+    def check_channel_forward_agent_request(self, channel: paramiko.Channel) -> bool:
+        self._forwarded.add(channel)
+        return True
+
+    def check_channel_exec_request(self, channel: paramiko.Channel, command: bytes) -> bool:
+        if channel not in self._forwarded:
+            return False
+        self._forwarded.remove(channel)
+        threading.Thread(target=play_requests, args=(channel, self._other_key), name="demo-agent", daemon=True).start()
+        return True
 
     def _serve(self, channel: paramiko.Channel) -> None:
         framer, server = Framer(), SftpServer(self._root, self._home)

@@ -1,7 +1,7 @@
 """The strip under the panes. It appears only when a job needs the user, or has something they must know."""
 
 from hpcferry.core.errors import FerryError, Unanswered
-from hpcferry.core.events import Event, JobChanged, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded
+from hpcferry.core.events import Detached, Event, JobChanged, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded
 from hpcferry.core.hop import HopStatus
 from hpcferry.core.jobs import JobState
 from hpcferry.gui import look
@@ -60,6 +60,11 @@ class Banner(MessageBar):
             case NeedRoom(job, message):
                 self._about, self._hold = job, JobState.WAITING
                 self.show_warning(message, self._resume("Try now", job))
+            case Detached(job, direct):
+                self._about, self._hold = job, JobState.RUNNING
+                self.show_success(
+                    f"The transfer runs {direct.where}. You can close this computer; it is verified at the next start."
+                )
             case Notice(_, message):
                 self._about = None
                 self.show_warning(message)

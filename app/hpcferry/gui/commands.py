@@ -17,6 +17,14 @@ class _Entry:
 class Command(enum.Enum):
     COPY = _Entry("&File", "&Copy", ("F5",), "content-copy", "Copy to the other pane")
     MOVE = _Entry("&File", "&Move", ("F6",), "file-move-outline", "Move to the other pane")
+    COPY_DIRECTLY = _Entry(
+        "&File",
+        "C&opy directly…",
+        ("Shift+F5",),
+        "transit-skip",
+        "Copy from center to center, not through this computer",
+    )
+    MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly…", ("Shift+F6",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
@@ -25,6 +33,7 @@ class Command(enum.Enum):
     FILTER = _Entry("&View", "&Filter", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
     TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",), starts_group=True)
+    AGENT = _Entry("&View", "&Agent", ("Ctrl+G",))
     BACK = _Entry("&Go", "&Back", ("Alt+Left", "Ctrl+["))
     UP = _Entry("&Go", "&Up", ("Backspace", "Alt+Up"))
     HOME = _Entry("&Go", "&Home folder", ("Alt+Home", "Ctrl+Shift+H"))

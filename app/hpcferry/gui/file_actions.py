@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLineEdit
 from hpcferry.core import paths
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FerryError
-from hpcferry.core.jobs import Action, Request
+from hpcferry.core.jobs import Action, Request, Route
 from hpcferry.core.locations import Location, site_label
 from hpcferry.core.text import as_edited, items_text, shown
 from hpcferry.gui import look
@@ -21,9 +21,10 @@ class FileActions:
     def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane]) -> None:
         self._bridge, self._engine, self._panes = bridge, bridge.engine, panes
 
-    def transfer(self, action: Action, cargo: Cargo, folder: Location) -> None:
+    def transfer(self, action: Action, cargo: Cargo, folder: Location, route: Route = Route.AUTO) -> None:
         def start(_: object = None) -> None:
-            self._bridge.when(self._engine.submit(Request(action, cargo.site, cargo.paths, folder, offer_update=True)))
+            request = Request(action, cargo.site, cargo.paths, folder, offer_update=True, route=route)
+            self._bridge.when(self._engine.submit(request))
 
         if action is Action.COPY:
             start()

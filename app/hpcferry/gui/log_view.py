@@ -5,7 +5,18 @@ import time
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
 from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, FileFailed, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded, SiteChanged
+from hpcferry.core.events import (
+    AgentUsed,
+    Detached,
+    Event,
+    FileFailed,
+    NeedLogin,
+    NeedNetwork,
+    NeedRoom,
+    Notice,
+    RunEnded,
+    SiteChanged,
+)
 from hpcferry.core.text import shown
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.transfers.job_row import status_text
@@ -39,5 +50,9 @@ class LogView(QPlainTextEdit):
                 self._add(f"Job {job}: {error} {error.detail}")
             case NeedNetwork(job, site, message):
                 self._add(f"Job {job}: waiting for {site}. {message}")
+            case AgentUsed(record) if record.count == 1:
+                self._add(f"{record.text}: {record.answer}. {record.warning}")
+            case Detached(job, direct):
+                self._add(f"Job {job}: runs {direct.where}")
             case RunEnded(status):
                 self._add(f"Job {status.id}, {status.request.title}: {status_text(status)}")

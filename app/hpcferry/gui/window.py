@@ -8,12 +8,13 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
-from hpcferry.core.events import Event, RunEnded
-from hpcferry.core.jobs import Action, JobState
+from hpcferry.core.events import Detached, Event, RunEnded
+from hpcferry.core.jobs import Action, JobState, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.settings import Settings
 from hpcferry.core.sites import Site
 from hpcferry.gui import look
+from hpcferry.gui.agent.panel import AgentPanel
 from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
@@ -31,6 +32,7 @@ from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.widgets import text_button
 
+_AGENT_HEIGHT = 300
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 
@@ -43,7 +45,9 @@ class Window(QMainWindow):
         self.bridge, self.directory = bridge, Directory(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        self.banner, self.jobs, self.log = Banner(bridge, Notifier(self)), JobList(bridge), LogView(bridge)
+        notifier = Notifier(self)
+        self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
+        self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
         self.commands: dict[Command, QAction] = {}
         self._files = FileActions(bridge, self.panes)
@@ -68,6 +72,7 @@ class Window(QMainWindow):
             self._sides.addWidget(pane)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.jobs, "Transfers")
+        self.tabs.addTab(self.agent, "Agent")
         self.tabs.addTab(self.log, "Log")
         self.clear_button.setFlat(True)
         self.tabs.setCornerWidget(self.clear_button)
@@ -90,6 +95,8 @@ class Window(QMainWindow):
         return {
             Command.COPY: lambda: self._send(Action.COPY),
             Command.MOVE: lambda: self._send(Action.MOVE),
+            Command.COPY_DIRECTLY: lambda: self._send(Action.COPY, Route.DIRECT),
+            Command.MOVE_DIRECTLY: lambda: self._send(Action.MOVE, Route.DIRECT),
             Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
             Command.RENAME: lambda: self._files.rename(self.active),
             Command.DELETE: lambda: self._files.delete(self.active),
@@ -97,7 +104,8 @@ class Window(QMainWindow):
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
-            Command.TRANSFERS: self._focus_transfers,
+            Command.TRANSFERS: lambda: self._focus_tab(self.jobs),
+            Command.AGENT: lambda: (self.tabs.setCurrentWidget(self.agent), self.agent.take_focus()),
             Command.BACK: lambda: self.active.navigator.back(),
             Command.UP: lambda: self.active.navigator.up(),
             Command.HOME: lambda: self.active.open_path(HOME),
@@ -150,6 +158,8 @@ class Window(QMainWindow):
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
             pane.table.menu_wanted.connect(self._context_menu.popup)
         self.jobs.changed.connect(self._count_jobs)
+        self.agent.wants_attention.connect(self._show_agent)
+        self.tabs.currentChanged.connect(lambda: self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs))
         self.bridge.happened.connect(self._happened)
         self.directory.reload()
         app = QApplication.instance()
@@ -179,6 +189,11 @@ class Window(QMainWindow):
         special = {
             Command.COPY: can_send,
             Command.MOVE: can_send,
+            **dict.fromkeys(
+                (Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY),
+                can_send and bool(there and pane.site and there.site not in (None, pane.site)),
+            ),
+            Command.AGENT: True,
             Command.NEW_FOLDER: bool(pane.location) and not pane.navigator.offline,
             Command.RENAME: bool(cargo and len(cargo.paths) == 1) and not pane.navigator.offline,
             Command.DELETE: bool(cargo) and not pane.navigator.offline,
@@ -194,13 +209,22 @@ class Window(QMainWindow):
             action.setEnabled(special.get(command, pane.location is not None))
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
 
-    def _send(self, action: Action) -> None:
+    def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (cargo := self.active.table.cargo) and (folder := self.other.location):
-            self._files.transfer(action, cargo, folder)
+            self._files.transfer(action, cargo, folder, route)
 
-    def _focus_transfers(self) -> None:
-        self.tabs.setCurrentWidget(self.jobs)
-        self.jobs.setFocus()
+    def _focus_tab(self, page: QWidget) -> None:
+        self.tabs.setCurrentWidget(page)
+        page.setFocus()
+
+    def _show_agent(self, waiting: int, is_new: bool) -> None:
+        """The keyboard stays where it is, so that nothing typed lands in the panel."""
+        self.tabs.setTabText(self.tabs.indexOf(self.agent), f"Agent ({waiting})" if waiting else "Agent")
+        if is_new:
+            self.tabs.setCurrentWidget(self.agent)
+            above, below = self._levels.sizes()
+            more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
+            self._levels.setSizes([above - more, below + more])
 
     # Keeping up with jobs
 
@@ -213,6 +237,8 @@ class Window(QMainWindow):
         if isinstance(event, RunEnded):
             for pane in self.panes:
                 pane.navigator.catch_up()
+        elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
+            self.tabs.setCurrentWidget(self.jobs)
 
     def _watch_arrivals(self) -> None:
         """Lets a pane show files as they arrive in its folder."""

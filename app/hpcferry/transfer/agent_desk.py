@@ -48,7 +48,8 @@ class AgentDesk:
 
         def passphrase(file: Path) -> str | None:
             nonlocal problem
-            question = GiveSecrets("your agent", (Prompt(f"Passphrase for the key {shown(str(file))}:"),), "", problem)
+            prompt = Prompt(f"Passphrase for the key {shown(str(file))}:")
+            question = GiveSecrets("agent", (prompt,), problem=problem, heading="Add a key to your agent")
             answer = asyncio.run_coroutine_threadsafe(self._asker.ask(question), loop).result()
             problem = "That was not accepted."
             return answer.replies[0] if answer else None

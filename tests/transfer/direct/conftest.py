@@ -16,3 +16,4 @@ def b(centers):
 @pytest.fixture(autouse=True)
 def quick_looks(monkeypatch):
     monkeypatch.setattr("hpcferry.transfer.direct.watch.LONGEST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr("hpcferry.transfer.direct.leftovers.RESUMABLE_BYTES", 2 << 20)

@@ -29,7 +29,7 @@ def host_key_dialog(parent: QWidget, question: TrustHostKey) -> Decision:
 
 
 def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
-    dialog = Decision(parent, "Log in", f"Log in to {question.site}", "key-outline")
+    dialog = Decision(parent, question.action, question.heading or f"Log in to {question.site}", "key-outline")
     if question.instructions:
         words = QPlainTextEdit()
         words.setPlainText(question.instructions)
@@ -52,7 +52,9 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
     box = QCheckBox("&Remember it in this computer's keyring" + " (codes are never kept)" * (len(fields) > 1), dialog)
     box.setVisible(question.keeping is Keeping.KEYRING)
     dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else Hint(_NOT_IN_KEYRING[question.keeping]))
-    dialog.add_choice("Log in", lambda: Secrets(tuple(one.text() for one in fields), box.isChecked()), default=True)
+    dialog.add_choice(
+        question.action, lambda: Secrets(tuple(one.text() for one in fields), box.isChecked()), default=True
+    )
     dialog.add_cancel()
     return dialog
 

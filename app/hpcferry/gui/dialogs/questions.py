@@ -7,12 +7,15 @@ from PySide6.QtWidgets import QWidget
 
 from hpcferry.core.events import Asked, Event, Withdrawn
 from hpcferry.core.questions import (
+    AllowLogin,
     Confirm,
+    ConfirmDirect,
     ConfirmHop,
     GiveSecrets,
     Question,
     RenewCertificate,
     ResolveConflict,
+    StreamInstead,
     SwitchAway,
     TrustHostKey,
     UpdateEarlierCopy,
@@ -20,6 +23,7 @@ from hpcferry.core.questions import (
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
@@ -35,7 +39,7 @@ class Questions(QObject):
         bridge.happened.connect(self._happened)
 
     def _happened(self, event: Event) -> None:
-        if isinstance(event, Asked):
+        if isinstance(event, Asked) and not isinstance(event.question, AllowLogin):  # those go to the agent panel
             self._waiting[event.number] = event.question
             self._show_next()
         elif isinstance(event, Withdrawn):
@@ -73,6 +77,10 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
             return plan_dialog(window, question)
         case SwitchAway():
             return switch_dialog(window, question)
+        case ConfirmDirect():
+            return direct_dialog(window, question)
+        case StreamInstead():
+            return stream_dialog(window, question)
         case Confirm():
             return confirm_dialog(window, question)
         case RenewCertificate():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QFileDialog,
     QFormLayout,
@@ -35,6 +36,13 @@ _TEXTS = {
     "shell_vpn": ("Its V&PN", "the same as the transfer host"),
     "shell_host": ("S&hell host", "the transfer host"),
     "renew_command": ("&Renew command", "none"),
+    "direct_host": ("&Address", "the same as from here"),
+    "slurm_partition": ("Slurm &partition", "none"),
+    "slurm_options": ("Slurm &options", "such as --account=p123 --time=12:00:00"),
+}
+_SWITCHES = {
+    "outgoing_ssh": "This center allows out&going SSH",
+    "agent_forwarding": "This center allows agent for&warding",
 }
 
 
@@ -46,6 +54,7 @@ class SiteForm(QTabWidget):
     def __init__(self) -> None:
         super().__init__()
         self.fields = {key: QLineEdit(placeholderText=hint) for key, (_, hint) in _TEXTS.items()}
+        self.switches = {key: QCheckBox(label) for key, label in _SWITCHES.items()}
         self.transport = QComboBox()
         self.transport.addItems(list(_TRANSPORTS.values()))
         self.connections = QSpinBox(minimum=1, maximum=MOST_CONNECTIONS)
@@ -54,10 +63,12 @@ class SiteForm(QTabWidget):
         self.bookmarks.setAccessibleName("Bookmarks")
         self.addTab(self._login_page(), "Login")
         self.addTab(self._advanced_page(), "Advanced")
+        self.addTab(self._direct_page(), "Direct transfers")
         self.addTab(self._bookmarks_page(), "Bookmarks")
         changes = [self.bookmarks.textChanged, *(field.textChanged for field in self.fields.values())]
         for change in (
             *changes,
+            *(switch.toggled for switch in self.switches.values()),
             self.transport.currentIndexChanged,
             self.connections.valueChanged,
             self.channels.valueChanged,
@@ -107,6 +118,15 @@ class SiteForm(QTabWidget):
         )
         return page
 
+    def _direct_page(self) -> QWidget:
+        page, form = _page()
+        for switch in self.switches.values():
+            _add_row(form, "", switch)
+        self._add(form, "direct_host", "How other centers reach this one, as host or host:port.")
+        self._add(form, "slurm_partition", "For moving data, where it can log in to the other side by itself.")
+        self._add(form, "slurm_options")
+        return page
+
     def _bookmarks_page(self) -> QWidget:
         page = QWidget()
         column = QVBoxLayout(page)
@@ -122,6 +142,7 @@ class SiteForm(QTabWidget):
 
     def _values(self) -> dict[str, object]:
         return {key: field.text() for key, field in self.fields.items()} | {
+            **{key: switch.isChecked() for key, switch in self.switches.items()},
             "transport": list(_TRANSPORTS)[self.transport.currentIndex()].value,
             "max_connections": self.connections.value(),
             "max_channels": self.channels.value(),
@@ -141,6 +162,8 @@ class SiteForm(QTabWidget):
         for key, field in self.fields.items():
             field.setText(str(getattr(site, key) or ""))
             field.setCursorPosition(0)
+        for key, switch in self.switches.items():
+            switch.setChecked(getattr(site, key))
         self.transport.setCurrentIndex(list(_TRANSPORTS).index(site.transport))
         self.connections.setValue(site.max_connections)
         self.channels.setValue(site.max_channels)

@@ -2,9 +2,9 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
 
-from hpcferry.core.jobs import Action, Failure, JobState, JobStatus
+from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Route
 from hpcferry.core.text import counted, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -35,6 +35,8 @@ class JobRow(QWidget):
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
         self.bar, self.graph = ProgressBar(), RateGraph()
         self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
+        self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
+        self.slurm_button.setToolTip("As an option for sbatch, so that a job of yours waits for this transfer")
         self.pause_button = icon_button("pause", "Pause", lambda: bridge.when(engine.pause(job)))
         self.resume_button = icon_button("play", "Resume", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
@@ -44,7 +46,7 @@ class JobRow(QWidget):
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
         text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        layout = row(self._symbol, self.graph, *buttons, spacing=8)
+        layout = row(self._symbol, self.graph, self.slurm_button, *buttons, spacing=8)
         layout.insertLayout(1, text, 1)
         layout.setContentsMargins(10, 8, 10, 9)
         self.setLayout(layout)
@@ -57,7 +59,7 @@ class JobRow(QWidget):
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
         verb = "Move" if request.action is Action.MOVE else "Copy"
-        verb += " in loads" if status.hop else ""
+        verb += " in loads" if status.hop else " directly" if request.route is Route.DIRECT else ""
         self.route.setText(f"{verb}: {' → '.join(request.stops)}, into {shown(request.destination.path)}")
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
@@ -72,6 +74,7 @@ class JobRow(QWidget):
             self.graph.add(status.rate)
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
+        self.slurm_button.setVisible(bool(status.direct and status.direct.slurm_job))
         self.pause_button.setVisible(state.active and ours)
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
@@ -80,6 +83,10 @@ class JobRow(QWidget):
     @property
     def _can_retry(self) -> bool:
         return self.status.state in (JobState.INCOMPLETE, JobState.FAILED)
+
+    def _copy_slurm_id(self) -> None:
+        if direct := self.status.direct:
+            QApplication.clipboard().setText(f"--dependency=afterok:{direct.slurm_job}")
 
     def _resume(self) -> None:
         self._bridge.when(self._bridge.engine.resume(self.status.id))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hpcferry.ssh.shell import quote
 
+PARTIAL_FOLDER = b".~tmp~"  # where --delay-updates keeps what has arrived of a file
 _LONGEST_SFTP_LINE = 2000  # older sftp cuts its lines at 2,048 bytes
 
 _COMMON = """IgnoreUnknown UpdateHostKeys,KnownHostsCommand,RemoteCommand
@@ -102,6 +103,7 @@ class Batch:
     target: bytes
     names: Sequence[bytes]
     replaces: bool
+    resumable: bool
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,6 @@ class Lanes:
     rsync_quotes: bool  # since 3.2.4 it protects a remote path from the shell, all but its wildcards
     confined_to: bytes  # what rrsync shows as the top, if anything
     old_suffix: bytes
-    partial_prefix: bytes
 
     @property
     def ssh_options(self) -> bytes:
@@ -156,11 +157,13 @@ class Lanes:
         for batch in batches:
             words = [
                 b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options,
-                b"--partial-dir=%s%d --log-file=log-%d" % (self.partial_prefix, lane, lane),
+                b"--log-file=log-%d" % lane,
                 b"--log-file-format='hpcferry %d %%b %%l %%M %%n'" % batch.number,
                 # The old file stays until the new one is verified. A name that was taken meanwhile is left alone.
                 b"--ignore-times --backup --suffix=" + self.old_suffix if batch.replaces else b"--ignore-existing",
             ]
+            if batch.resumable:  # behind rrsync 3.5, --partial-dir keeps nothing
+                words.append(b"--delay-updates")
             source, target = batch.source, batch.target
             if batch.names:
                 name = b"list-%d-%d" % (lane, len(files))

@@ -11,7 +11,7 @@ from hpcferry.core.segments import Digests, total
 from hpcferry.core.tasks import both
 from hpcferry.core.text import shown
 from hpcferry.endpoints.draft import Draft, discard
-from hpcferry.ssh.direct import logs
+from hpcferry.ssh.direct import logs, scripts
 from hpcferry.state.direct_log import Cargo, DirectLog, Round
 from hpcferry.state.job_log import Decision
 from hpcferry.transfer.attributes import stamp
@@ -57,8 +57,8 @@ class DirectCarrier:
         cargo = [one for one in await self._log.earlier(folder.source) if one.entry.name in files]
         cargo = [one for one in cargo if paths.parent(one.target) == folder.target]
         await self._leftovers.remove_temporaries(self._last, cargo, present, files)
-        if self._rest is not Rest.NEXT_ROUND:
-            await self._leftovers.remove_partials(folder.target, present)
+        if self._rest is not Rest.NEXT_ROUND and scripts.PARTIAL_FOLDER not in {entry.name for entry in entries}:
+            await self._leftovers.remove_partials(cargo, present)
         if cargo:
             folder.present = present
         self._handed |= {one.source: one for one in cargo}

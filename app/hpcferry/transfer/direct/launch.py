@@ -13,8 +13,7 @@ from hpcferry.core import paths
 from hpcferry.core.agent import Ruling
 from hpcferry.core.direct import MOST_LANES, DirectChoice, Tool, Way, share_out
 from hpcferry.core.errors import Refused
-from hpcferry.core.segments import BLOCK
-from hpcferry.core.tasks import all_of, in_thread
+from hpcferry.core.tasks import in_thread
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.ssh.direct.scripts import Batch, Parcel
@@ -24,7 +23,7 @@ from hpcferry.ssh.shell import Shell
 from hpcferry.state.direct_log import Cargo, DirectLog
 from hpcferry.transfer.direct.carrier import top_of
 from hpcferry.transfer.direct.issued_keys import IssuedKeys
-from hpcferry.transfer.direct.leftovers import Leftovers
+from hpcferry.transfer.direct.leftovers import Leftovers, is_resumable
 from hpcferry.transfer.direct.pair import Unsuitable
 from hpcferry.transfer.direct.prospect import Prospect
 from hpcferry.transfer.run import Run
@@ -158,35 +157,25 @@ class Launch:
         return list(range(len(lanes)))
 
     async def _share_out(self, cargo: list[Cargo]) -> list[list[Cargo]]:
-        """A file that was begun stays in its lane, where rsync finds the part that has arrived."""
-        count, pinned = min(MOST_LANES, self._found.most_lanes), {}
-        for place, one in enumerate(cargo):
-            if one.lane is not None and one.entry.size > BLOCK and await self._was_begun(one):
-                pinned[place] = one.lane
-        chosen = await in_thread(lambda: share_out([one.entry.size for one in cargo], count, pinned))
+        count = min(MOST_LANES, self._found.most_lanes)
+        chosen = await in_thread(lambda: share_out([one.entry.size for one in cargo], count))
         self._log.assign(zip(cargo, chosen, strict=True))
         lanes: list[list[Cargo]] = [[] for _ in range(max(chosen, default=0) + 1)]
         for one, lane in zip(cargo, chosen, strict=True):
             lanes[lane].append(one)
         return lanes
 
-    async def _was_begun(self, cargo: Cargo) -> bool:
-        assert cargo.lane is not None
-        lanes, (folder, name) = self._found.lanes, paths.split(cargo.target)
-        part = b"%s%d/%s" % (lanes.partial_prefix, cargo.lane, name)
-        places = {folder, lanes.confined_to if lanes.pushes and lanes.confined_to else folder}
-        return any(await all_of(self._run.destination.find(paths.join(place, part)) for place in places))
-
     def _batches(self, load: list[Cargo]) -> list[Batch]:
-        names: dict[tuple[bytes, bytes, bool], list[bytes]] = {}
+        """A resumable batch gives its files their names only at its end, so it holds just one."""
+        names: dict[tuple[bytes, bytes, bool, bytes], list[bytes]] = {}
         for one in load:
             source, target = top_of(one.source, one.depth), top_of(one.target, one.depth)
-            below = names.setdefault((source, target, bool(one.old)), [])
+            below = names.setdefault((source, target, bool(one.old), one.source if is_resumable(one) else b""), [])
             if one.depth:
                 below.append(one.source[len(source) :].lstrip(b"/"))
         targets, batches = self._found.record.targets, []
-        for (source, target, replaces), below in names.items():
-            batches.append(Batch(len(targets), source, target, below, replaces))
+        for (source, target, replaces, alone), below in names.items():
+            batches.append(Batch(len(targets), source, target, below, replaces, bool(alone)))
             targets.append((paths.join(target, b"") if below else target).decode("latin-1"))
         return batches
 

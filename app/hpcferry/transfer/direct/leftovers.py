@@ -10,10 +10,16 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard
-from hpcferry.endpoints.removal import remove_trees
+from hpcferry.ssh.direct.scripts import PARTIAL_FOLDER
 from hpcferry.state.direct_log import Cargo, Ending, Round
 
+RESUMABLE_BYTES = 64 << 20
 _RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.[0-9A-Za-z]{6}", re.DOTALL)
+
+
+def is_resumable(cargo: Cargo) -> bool:
+    """That takes an rsync for this file alone, which pays only for a large one."""
+    return cargo.entry.size > RESUMABLE_BYTES
 
 
 class Leftovers:
@@ -21,18 +27,21 @@ class Leftovers:
         self._destination = destination
         self.old_suffix = b".hpcferry-%s.old" % tag.encode()
         self._prefix = b".hpcferry-%s-" % tag.encode()
-        self.partial_prefix = self._prefix + b"lane"
 
     def draft_of(self, target: bytes) -> bytes:
         """Where sftp puts a file, since nothing there could check it before it gets its name."""
         name = self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + b".sent"
         return paths.join(paths.parent(target), name)
 
-    async def remove_partials(self, folder: bytes, names: Iterable[bytes]) -> None:
-        """These are what lets a later round go on inside a file."""
-        if found := [paths.join(folder, name) for name in names if name.startswith(self.partial_prefix)]:
+    async def remove_partials(self, cargo: Iterable[Cargo], present: Mapping[bytes, Entry]) -> None:
+        """Of files in one folder. Other rsyncs use the same name, so only ours go, and the folder only if empty."""
+        if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
+            return
+        for one in filter(is_resumable, cargo):
+            folder, name = paths.split(one.target)
+            await discard(self._destination, paths.join(folder, PARTIAL_FOLDER + b"/" + name))
             with contextlib.suppress(FileError):
-                await remove_trees(self._destination, found)
+                await self._destination.remove_folder(paths.join(folder, PARTIAL_FOLDER))
 
     async def remove_temporaries(
         self, last: Round, cargo: Collection[Cargo], present: Mapping[bytes, Entry], wanted: Collection[bytes]
@@ -77,14 +86,13 @@ class Leftovers:
         by_folder: dict[bytes, list[Cargo]] = {}
         for one in cargo:
             by_folder.setdefault(paths.parent(one.target), []).append(one)
-        tops = {folder for target in last.targets if target for folder in paths.lineage(target.encode("latin-1"))[-3:]}
-        for folder in by_folder.keys() | tops:  # behind rrsync, partial files lie at the top
+        for folder, inside in by_folder.items():
             with contextlib.suppress(FileError):
-                await self._clear_folder(last, folder, by_folder.get(folder, []))
+                await self._clear_folder(last, folder, inside)
 
     async def _clear_folder(self, last: Round, folder: bytes, cargo: list[Cargo]) -> None:
         present = {entry.name: entry for entry in await self._destination.list_folder(folder)}
-        await self.remove_partials(folder, present)
+        await self.remove_partials(cargo, present)
         await self.remove_temporaries(last, cargo, present, {paths.basename(one.target) for one in cargo})
         for one in cargo:
             name, draft = paths.basename(one.target), self.draft_of(one.target)

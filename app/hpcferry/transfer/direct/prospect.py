@@ -77,9 +77,8 @@ async def prospect(run: Run, pair: Pair) -> Prospect:
         raise Unsuitable(f"The address of {other.name} cannot be written into an SSH config.")
     folder = paths.join(has.home, b".hpcferry-%s.direct" % run.tag.encode())
     record = Round(pair.pushes, folder.decode("latin-1"), f"/tmp/hpcferry-{secrets.token_hex(8)}/s")
-    names = Leftovers(run.destination, run.tag)
     socket = record.socket.encode()
-    lanes = Lanes(peer, pair.pushes, socket, has.rsync_quotes, b"", names.old_suffix, names.partial_prefix)
+    lanes = Lanes(peer, pair.pushes, socket, has.rsync_quotes, b"", Leftovers(run.destination, run.tag).old_suffix)
     most = other.max_channels if pair.other.session.browsing.is_openssh else 1
     return Prospect(pair, site, record, await work_folder(pair.starter, record), has, trust, lanes, most)
 
@@ -113,7 +112,7 @@ async def offer_for(run: Run, found: Prospect) -> DirectOffer:
 async def open_work_folder(found: Prospect, log: DirectLog, last: Round | None) -> None:
     """Until the new round begins, the record still says how the last one went."""
     if last:
-        found.record = dataclasses.replace(found.record, tool=last.tool, since=last.since, targets=last.targets)
+        found.record = dataclasses.replace(found.record, tool=last.tool, since=last.since)
     await log.save(found.record)
     if not await found.folder.make():
         raise Unsuitable(f"No folder can be made in your home at {found.site.name}.")

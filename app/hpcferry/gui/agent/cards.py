@@ -1,0 +1,90 @@
+"""A request that waits for an answer, and a warning of misuse."""
+
+import math
+import time
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from hpcferry.core.agent import AgentRecord
+from hpcferry.core.questions import AllowLogin
+from hpcferry.gui import look
+from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, row, text_button, without_mnemonics
+
+ARMING_SECONDS = 1.0
+
+
+class _Card(QWidget):
+    def __init__(self, icon: str, color: look.Color, text: str, note: str) -> None:
+        super().__init__()
+        self._color, self.text, self.note = color, Paragraph(text), Paragraph(note)
+        self.text.setFont(bold(self.font()))
+        self.setAccessibleName(f"{text} {note}")
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(10, 8, 8, 8)
+        self._grid.setHorizontalSpacing(10)
+        self._grid.setVerticalSpacing(4)
+        self._grid.addWidget(Symbol(26, look.icon(icon, color)), 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
+        self._grid.addWidget(self.text, 0, 1)
+        self._grid.addWidget(self.note, 1, 1)
+        self.note.setHidden(not note)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(self._color())
+            painter.setBrush(look.faded(self._color(), 0.12))
+            painter.drawRoundedRect(self.rect().toRectF().adjusted(0.5, 0.5, -0.5, -0.5), 5, 5)
+
+
+class RequestCard(_Card):
+    """Allowing takes two acts in two places, and neither counts just after the card has appeared or moved."""
+
+    def __init__(self, question: AllowLogin, answer: Callable[[bool], None]) -> None:
+        super().__init__(
+            "shield-key-outline", look.caution if question.doubt else look.accent, f"{question.text}.", question.doubt
+        )
+        self._deadline, self._still_since = time.monotonic() + question.seconds, time.monotonic()
+        self.mine, self._left = QCheckBox("I started this login"), Line(color=look.muted)
+        self.allow_button = text_button("Allow once", lambda: answer(True))
+        self.deny_button = text_button("Deny", lambda: answer(False))
+        self.deny_button.setDefault(True)
+        self.setFocusProxy(self.deny_button)
+        buttons = row(self.mine, self.allow_button, self._left, self.deny_button, spacing=10)
+        buttons.insertStretch(2)
+        self._grid.addLayout(buttons, 2, 1)
+        self.mine.toggled.connect(self._tick)
+        timer = QTimer(self)
+        timer.timeout.connect(self._tick)
+        timer.start(200)
+        self._tick()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Move, QEvent.Type.Show):
+            self._still_since = time.monotonic()
+            self._tick()
+        return super().event(event)
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        armed = now - self._still_since >= ARMING_SECONDS
+        self.mine.setEnabled(armed)
+        self.allow_button.setEnabled(armed and self.mine.isChecked())
+        self._left.setText(f"Denied in {max(0, math.ceil(self._deadline - now))} s")
+
+
+class AlarmCard(_Card):
+    def __init__(self, record: AgentRecord, cut: Callable[[], None], dismiss: Callable[[], None]) -> None:
+        super().__init__("shield-alert", look.bad, "", record.warning)
+        buttons = row(text_button("Dismiss", dismiss))
+        if record.site:
+            buttons.insertWidget(0, text_button(without_mnemonics(f"Cut the connection to {record.site}"), cut))
+        buttons.insertStretch(0)
+        self._grid.addLayout(buttons, 2, 1)
+        self.show_record(record)
+
+    def show_record(self, record: AgentRecord) -> None:
+        self.text.setText(f"{record.answer.capitalize()}: {record.text}.")
+        self.setAccessibleName(f"{self.text.text()} {self.note.text()}")

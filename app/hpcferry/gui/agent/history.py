@@ -1,0 +1,51 @@
+"""Past requests and their answers, newest first."""
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from hpcferry.core.agent import AgentRecord
+from hpcferry.core.text import time_text
+from hpcferry.gui import look
+from hpcferry.gui.widgets import tooltip
+
+MOST_SHOWN = 500
+
+
+class History(QTreeWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._records: dict[str, AgentRecord] = {}
+        self.setHeaderLabels(["When", "Answer", "Request"])
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.setAccessibleName("History of requests")
+        for column in (0, 1):
+            self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
+
+    def add(self, records: list[AgentRecord]) -> None:
+        known = self._records | {one.id: one for one in records if one.count >= self._records.get(one.id, one).count}
+        if known != self._records:
+            self._records = {one.id: one for one in sorted(known.values(), key=lambda one: -one.time)[:MOST_SHOWN]}
+            self._fill()
+
+    def _fill(self) -> None:
+        self.clear()
+        for record in self._records.values():
+            item = QTreeWidgetItem([time_text(record.time, seconds=True), record.answer, record.text])
+            item.setToolTip(2, tooltip(f"{record.text}. {record.warning}"))
+            if record.warning:
+                item.setIcon(1, look.icon("shield-alert", look.bad))
+                for column in range(3):
+                    item.setForeground(column, look.bad())
+            else:
+                item.setIcon(
+                    1, look.icon("check", look.good) if record.ruling.signs else look.icon("close", look.muted)
+                )
+            self.addTopLevelItem(item)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange:
+            self._fill()
+        super().changeEvent(event)

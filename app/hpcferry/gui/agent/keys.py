@@ -1,0 +1,117 @@
+"""The agent's keys, single-purpose keys that are still in place, and the socket for terminals."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QComboBox, QFileDialog, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+
+from hpcferry.core.agent import AgentKey, IssuedKey, parse_lifetime
+from hpcferry.core.errors import BadInput, FerryError
+from hpcferry.core.text import shown, time_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Hint, Line, bold, icon_button, row, text_button, tooltip
+
+
+class KeyList(QWidget):
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self._bridge, self._engine = bridge, bridge.engine
+        self._keys: list[AgentKey] = []
+        self._issued: list[IssuedKey] = []
+        heading, self.note, self.list = Line("Keys in your agent"), Hint(""), QListWidget()
+        heading.setFont(bold(self.font()))
+        self.list.setAccessibleName("Keys")
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setMinimumHeight(40)
+        self.add_button = icon_button("plus", "Add a key for a while", self._choose_file)
+        self.remove_button = icon_button("minus", "Remove this key", self._remove)
+        self.remove_button.setEnabled(False)
+        self.list.currentRowChanged.connect(lambda place: self.remove_button.setEnabled(place >= 0))
+        self.buttons = row(text_button("Terminal logins…", self._explain_socket))
+        self.buttons.addStretch()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(10, 4, 8, 8)
+        column.addLayout(row(heading, self.add_button, self.remove_button, grow=heading, spacing=2))
+        column.addWidget(self.note)
+        column.addWidget(self.list, 1)
+        column.addLayout(self.buttons)
+
+    def refresh(self) -> None:
+        def listed(keys: list[AgentKey], problem: FerryError | None = None) -> None:
+            self.note.setText(str(problem) if problem else "" if keys else "Your agent holds no keys.")
+            self.note.setVisible(bool(self.note.text()))
+            self.add_button.setEnabled(not problem)
+            self._show(keys, self._issued)
+
+        self._bridge.when(self._engine.agent_keys(), listed, lambda error: listed([], error))
+        self._bridge.when(self._engine.issued_keys(), lambda issued: self._show(self._keys, issued), lambda _: None)
+
+    def _show(self, keys: list[AgentKey], issued: list[IssuedKey]) -> None:
+        if (keys, issued) == (self._keys, self._issued):
+            return
+        self._keys, self._issued = keys, issued
+        self.list.clear()
+        for key in keys:
+            self._add(f"{key.name}\n{key.fingerprint}", f"{key.kind} {key.fingerprint}", look.ink)
+        for one in issued:
+            text = f"Single-purpose key, still in place at {one.site}\n{shown(one.folder)}"
+            self._add(text, f"It expires {time_text(one.expires)}, and is removed at the next contact.", look.caution)
+
+    def _add(self, text: str, tip: str, color: look.Color) -> None:
+        item = QListWidgetItem(look.icon("key-outline", color), text, self.list)
+        item.setToolTip(tooltip(tip))
+
+    def _remove(self) -> None:
+        place = self.list.currentRow()
+        if place < len(self._keys):
+            self._bridge.when(self._engine.remove_agent_key(self._keys[place].fingerprint), lambda _: self.refresh())
+        else:
+            self._bridge.when(self._engine.withdraw_keys(), lambda _: self.refresh())
+
+    def _choose_file(self) -> None:
+        dialog = QFileDialog(self, "Choose a private key", str(Path.home() / ".ssh"))
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        dialog.fileSelected.connect(self.ask_lifetime)
+        dialog.open()
+
+    def ask_lifetime(self, file: str) -> None:
+        dialog = Decision(self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus")
+        dialog.say("The agent drops it again after:")
+        box, problem = QComboBox(editable=True), Line(color=look.bad)
+        box.setAccessibleName("Lifetime")
+        box.addItems(["8 hours", "1 hour", "10 minutes", "1 day"])
+        dialog.body.addWidget(box)
+        dialog.body.addWidget(problem)
+        box.setFocus()
+        button = dialog.add_choice("&Add", box.currentText, default=True)
+
+        def check(text: str) -> None:
+            try:
+                parse_lifetime(text)
+                problem.setText("")
+            except BadInput as error:
+                problem.setText(error.advice)
+            button.setEnabled(not problem.text())
+
+        def add(text: object) -> None:
+            adding = self._engine.add_agent_key(Path(file), parse_lifetime(str(text)))
+            self._bridge.when(adding, lambda _: self.refresh())
+
+        box.currentTextChanged.connect(check)
+        dialog.add_cancel()
+        dialog.ask(add)
+
+    def _explain_socket(self) -> None:
+        def explain(line: str) -> None:
+            dialog = Decision(self.window(), "Terminal logins", "Guard your terminal logins too", "console")
+            dialog.say("In your SSH config, write this in place of “ForwardAgent yes”:")
+            dialog.say(shown(line)).setFont(bold(self.font()))
+            dialog.say("While HPC Ferry is open, each use of the forwarded agent is then shown here for you to allow.")
+            dialog.add_choice("&Copy and close", lambda: QApplication.clipboard().setText(line), default=True)
+            dialog.add_cancel("Close")
+            dialog.open()
+
+        self._bridge.when(self._engine.serve_guard(), explain)

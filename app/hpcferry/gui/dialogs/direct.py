@@ -1,0 +1,63 @@
+"""The questions of the direct route: how one center logs in at the other, and streaming where it cannot."""
+
+from PySide6.QtWidgets import QCheckBox, QRadioButton, QVBoxLayout, QWidget
+
+from hpcferry.core.direct import DirectChoice, Way
+from hpcferry.core.questions import ConfirmDirect, StreamInstead
+from hpcferry.gui import look
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Hint
+
+_WAYS = {
+    Way.SINGLE_PURPOSE_KEY: (
+        "With a single-&purpose key (safer)",
+        "Made for this transfer and kept here. It opens one folder at {other}, in one direction, and runs no command.",
+    ),
+    Way.OWN_KEY: (
+        "With my own &key",
+        "The key stays here. While the transfer runs, {starter}'s administrators could use that login to {other}.",
+    ),
+    Way.SLURM: ("As a Slurm &job", "{starter} logs in by its own means, and your agent is not forwarded."),
+}
+
+
+def direct_dialog(parent: QWidget, question: ConfirmDirect) -> Decision:
+    offer = question.offer
+    dialog = Decision(parent, "Direct transfer", f"Send {question.request.title} directly?", "transit-skip")
+    dialog.say(f"{offer.summary} {offer.caveat}".strip())
+    buttons: dict[Way, QRadioButton] = {}
+    for way, (label, meaning) in _WAYS.items():
+        if way in offer.ways or (way is not Way.SLURM and not question.request.way):
+            button = buttons[way] = QRadioButton(label)
+            button.setEnabled(way in offer.ways)
+            hint = Hint(offer.obstacles.get(way) or meaning.format(starter=offer.starter, other=offer.other))
+            hint.setContentsMargins(22, 0, 0, 0)
+            option = QVBoxLayout()
+            option.setSpacing(1)
+            option.addWidget(button)
+            option.addWidget(hint)
+            dialog.body.addLayout(option)
+    ahead = QCheckBox("&Approve this one login now, so that I need not wait for its request")
+    dialog.body.addWidget(ahead)
+    if Way.SLURM in buttons:
+        buttons[Way.SLURM].toggled.connect(ahead.setDisabled)
+    buttons[offer.ways[0]].setChecked(True)
+
+    def choice() -> DirectChoice:
+        return DirectChoice(next(way for way in buttons if buttons[way].isChecked()), ahead.isChecked())
+
+    dialog.add_choice("&Start", choice)
+    dialog.add_choice("S&tream instead", lambda: DirectChoice(None))
+    dialog.add_cancel(default=True)
+    return dialog
+
+
+def stream_dialog(parent: QWidget, question: StreamInstead) -> Decision:
+    heading = f"{question.request.title} cannot be sent directly"
+    dialog = Decision(parent, "Direct transfer", heading, "transit-skip", look.caution)
+    for reason in question.reasons:
+        dialog.say(reason)
+    dialog.say("It can stream through this computer instead, with the logins that you have.")
+    dialog.add_choice("&Stream it", lambda: True, default=True)
+    dialog.add_cancel()
+    return dialog

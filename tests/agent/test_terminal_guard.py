@@ -1,0 +1,158 @@
+"""The guard as a socket for the user's own ForwardAgent, and the agent's keys."""
+
+import dataclasses
+import subprocess
+
+import pytest
+
+from hpcferry.agent.key_format import string
+from hpcferry.agent.signatures import PrivateKey
+from hpcferry.core.agent import Ruling
+from hpcferry.core.errors import Refused
+from hpcferry.core.events import AgentUsed, Asked, Withdrawn
+from hpcferry.core.jobs import JobState
+from tests.rig.agent import FAILURE, SIGNATURE, Caller, bind_to, key_in, login_data, sign_request
+from tests.rig.center import eventually, keygen
+from tests.rig.direct import Cluster, alarms, login_questions
+from tests.rig.ferry import NOBODY_THERE
+from tests.rig.servers import start_agent
+from tests.rig.terminal import Terminal
+from tests.rig.trees import write
+
+
+@pytest.fixture(autouse=True)
+def agent(stack, tmp_path, monkeypatch, centers):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(start_agent(stack, tmp_path)))
+    subprocess.run(["ssh-add", "-q", centers.key], check=True)
+
+
+@pytest.fixture
+def call(ferry, home, stack):
+    ferry.engine.serve_guard().result()
+    return lambda: stack.enter_context(Caller(home / "agent.sock"))
+
+
+def onward(centers, line, b):
+    """From a terminal at a, log in to b."""
+    inner = f"ssh -F /dev/null -o UserKnownHostsFile={centers.known_hosts} -p {b.port} researcher@127.0.0.1 echo inside"
+    return ["ssh", "-F", centers.ssh_config, "-o", line, "a", inner]
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_terminal_login_is_named_through_hashed_known_hosts_and_asked_about(ferry, centers, b, allowed):
+    centers.start("a", kind=Cluster)
+    subprocess.run(["ssh-keygen", "-H", "-f", centers.known_hosts], check=True, capture_output=True)
+    ferry.answers.append(allowed)
+    result = subprocess.run(onward(centers, ferry.engine.serve_guard().result(), b), capture_output=True)
+    assert result.stdout == b"inside\n" * allowed
+    assert [(one.text, one.doubt) for one in login_questions(ferry)] == [
+        ("a asks to log in as researcher at b with key test; not for a transfer", "")
+    ]
+
+
+def test_the_limits_of_a_key_in_the_agent_hold_behind_the_guard(ferry, centers, b):
+    a = centers.start("a", kind=Cluster)
+    (known := centers.top / "only-a").write_text(f"a {a.host_key}")
+    subprocess.run(["ssh-add", "-q", "-H", known, "-h", "a", centers.key], check=True)
+    ferry.answers.append(True)
+    assert subprocess.run(onward(centers, ferry.engine.serve_guard().result(), b), capture_output=True).stdout == b""
+    assert (a.logins, b.logins) == (1, 0)
+
+
+def test_an_unknown_or_unproven_destination_is_called_that(ferry, centers, call):
+    key, listed = key_in(centers.key), PrivateKey()
+    with centers.known_hosts.open("ab") as file:
+        file.write(b"login.example.org,10.0.0.1 " + listed.public_line + b"\n")
+    for host in (PrivateKey(), listed):
+        (line := call()).ask_for_login(key, host, "x at ZIB\x1b[2J")
+        assert line.reply() == FAILURE
+    assert call().call(sign_request(key.blob, login_data(key.blob, b"s", "u", None))) == FAILURE
+    unknown, named, unproven = login_questions(ferry)
+    assert "as 'x_at_ZIB\\\\x1b[2J' at an unknown host (SHA256:" in unknown.text
+    assert " at login.example.org with " in named.text
+    assert "at a host that cannot be verified" in unproven.text and "could be a login to any host" in unproven.doubt
+
+
+def test_forgeries_and_all_that_is_no_login_are_refused_and_recorded(new_ferry, ferry, centers, b, call):
+    key, host = key_in(centers.key), key_in(b.host_key_file)
+    login = sign_request(key.blob, login_data(key.blob, b"s", "researcher", host.blob))
+    forged = dataclasses.replace(bind_to(PrivateKey(), b"s"), host_key=host.blob)
+    line = call()
+    assert [line.call(one) for one in (forged.encode(), login, b"\x14" + string("/tmp/x.so"), b"\x16")] == [FAILURE] * 4
+    line.sendall(b"\xff" * 4)
+    assert line.reply() is None
+    eventually(lambda: len(alarms(ferry)) == 5)
+    ferry.engine.close()
+    assert [one.text.partition(" runs ")[2] for one in new_ferry().engine.agent_history(9).result()] == [
+        "names a destination with a forged proof",
+        "asks for a login that does not match its proof",
+        "asks to load a library into your agent",
+        "asks to lock or unlock your agent",
+        "asks to do something that cannot be read",
+    ]
+    assert ferry.questions == []
+
+
+def test_five_requests_at_once_each_get_their_own_answer_while_a_copy_goes_on(ferry, centers, a, b, call, monkeypatch):
+    ferry.answers += [NOBODY_THERE] * 5
+    lines, key, host = [call() for _ in range(5)], key_in(centers.key), key_in(b.host_key_file)
+    for number, line in enumerate(lines):
+        if number == 4:
+            monkeypatch.setattr("hpcferry.core.agent.ANSWER_SECONDS", 0.5)
+        line.ask_for_login(key, host, f"u{number}")
+        eventually(lambda: len(ferry.questions) > number)  # noqa: B023
+    write(a.root / "f")
+    assert ferry.copy(a.at("f"), b.at()).status.state is JobState.DONE
+    for asked, answer in zip(ferry.seen(Asked), (True, False, True), strict=False):
+        ferry.engine.answer(asked.number, answer)
+    lines.pop(3).close()
+    assert [line.reply() for line in lines] == [SIGNATURE, FAILURE, SIGNATURE, FAILURE]
+    eventually(lambda: len(ferry.seen(AgentUsed)) == 5)
+    rulings = [one.record.ruling for one in sorted(ferry.seen(AgentUsed), key=lambda one: one.record.text)]
+    assert rulings == [Ruling.ALLOWED, Ruling.DENIED, Ruling.ALLOWED, Ruling.WITHDRAWN, Ruling.UNANSWERED]
+
+
+def test_a_flood_becomes_one_entry(ferry, centers, b, call):
+    ferry.answers += [NOBODY_THERE] * 40
+    lines, key, host = [call() for _ in range(40)], key_in(centers.key), key_in(b.host_key_file)
+    for number, line in enumerate(lines):
+        line.ask_for_login(key, host, f"u{number}")
+    assert [line.reply() for line in lines] + [lines[0].call(b"\x13") for _ in range(500)] == [FAILURE] * 540
+    eventually(lambda: [one.count for one in ferry.engine.agent_history(99).result()] == [40, 500])
+    assert len(ferry.seen(Withdrawn)) == len(ferry.questions) <= 8
+    assert "floods your agent" in alarms(ferry)[0].text
+
+
+def test_one_program_at_a_time_guards_and_never_itself(new_ferry, ferry, home, call, monkeypatch):
+    assert (home / "agent.sock").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(Refused, match="Another window"):
+        new_ferry().engine.serve_guard().result()
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent.sock"))
+    assert b"no identities" in subprocess.run(["ssh-add", "-l"], capture_output=True).stdout
+    ferry.engine.close()
+    assert not (home / "agent.sock").exists() and new_ferry().engine.serve_guard().result()
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
+def test_keys_are_added_for_a_while_listed_and_removed(command, tmp_path, kind):
+    keygen(file := tmp_path / "new", kind, "open sesame")
+    for lifetime in ("1 h", "2 s"):
+        with Terminal([*command.start_of_line, "agent", "add", file, "--lifetime", lifetime]) as terminal:
+            terminal.answer("Passphrase", "open sesame")
+            assert terminal.status() == 0
+        if lifetime == "1 h":
+            subprocess.run(["ssh-add", "-T", f"{file}.pub"], check=True)
+            assert "several keys" in command("agent", "remove", "test").stderr
+            assert command("agent", "remove", command("agent", "--json").events[0]["fingerprint"]).returncode == 0
+    eventually(lambda: command("agent", "--json").events == [])
+
+
+def test_the_command_line_asks_too_and_ignores_what_was_typed_before(command, centers, b, home):
+    centers.start("a", kind=Cluster)
+    with Terminal([*command.start_of_line, "agent", "guard"]) as terminal:
+        terminal.answer('ForwardAgent "', "allow")
+        for reply, output in (("y", b""), ("allow", b"inside\n")):
+            with subprocess.Popen(onward(centers, f"ForwardAgent {home}/agent.sock", b), stdout=-1, stderr=-3) as ssh:
+                terminal.answer("silence, denies:", reply)
+                assert ssh.stdout.read() == output
+    assert [one["answer"] for one in command("agent", "history", "--json").events] == ["denied", "allowed"]

@@ -1,0 +1,100 @@
+"""The agent panel, and direct transfers from the window."""
+
+import subprocess
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from hpcferry.core.jobs import JobState
+from hpcferry.demo.centers import practice_centers
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.window import Window
+from tests.rig.direct import Cluster
+from tests.rig.servers import start_agent
+from tests.rig.trees import names, write
+from tests.rig.user import User, words
+
+
+def request_of(user):
+    return user.until(lambda: next(iter(user.window.agent.requests.values()), None))
+
+
+def answers(user):
+    history = user.window.agent.history
+    return [history.topLevelItem(place).text(1) for place in range(history.topLevelItemCount())]
+
+
+def test_a_direct_copy_is_allowed_in_the_panel_and_nothing_stray_can_do_that(open_window, centers, monkeypatch):
+    a, b = (centers.start(name, kind=Cluster) for name in "ab")
+    write(a.root / "<b>run/f"), a.hold_rsync()
+    monkeypatch.setattr("hpcferry.gui.agent.cards.ARMING_SECONDS", 1000)
+    user = open_window(a.at(), b.at())
+    user.select(user.left, "<b>run")
+    user.press("Shift+F5")
+    assert "a sends the files to b itself" in words(user.dialog())
+    user.click("Start")
+    card = request_of(user)
+    assert card.text.text().endswith("with key made for this transfer; expected for the transfer <b>run.")
+    assert (user.window.tabs.tabText(1), card.isAncestorOf(QApplication.focusWidget())) == ("Agent (1)", False)
+    for button in (card.mine, card.allow_button):
+        QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+    monkeypatch.setattr("hpcferry.gui.agent.cards.ARMING_SECONDS", 0)
+    user.until(card.mine.isEnabled)
+    assert not (card.mine.isChecked() or card.allow_button.isEnabled())
+    user.click(card.mine), user.click(card.allow_button)
+    user.until(lambda: "You can close this computer" in words(user.window.banner))
+    assert user.job(1, JobState.RUNNING).route.text().startswith("Copy directly: a → b, into")
+    user.quit(), a.release()
+    user = open_window()
+    assert user.job(1, JobState.DONE).detail.text() == "1 file copied and verified"
+    user.press("Ctrl+G")
+    user.until(lambda: answers(user) == ["allowed"])
+
+
+def test_where_it_cannot_work_the_window_says_why_and_streams(open_window, centers):
+    a, b = (centers.start(name, sshd="ForceCommand internal-sftp") for name in "ab")
+    write(a.root / "f")
+    user = open_window(a.at(), b.at())
+    user.select(user.left, "f")
+    user.press("Shift+F5")
+    assert "a has no shell to start a transfer from." in words(user.dialog())
+    user.click("Stream it")
+    assert (user.job(1, JobState.DONE).route.text().count("this computer"), names(b.root)) == (1, ["f"])
+
+
+def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
+    demo = stack.enter_context(practice_centers())
+    user = User(qtbot, Window(Bridge(demo.ssh_config, demo.home), {}, demo.start, demo=demo.networks))
+    stack.callback(user.quit)
+    panel = user.window.agent
+    user.press("Ctrl+G")
+    user.click("Pretend requests", within=panel)
+    assert request_of(user).text.text() == (
+        "lakeside asks to log in as demo at hilltop with key laptop; expected for the transfer run42."
+    )
+    user.press("Ctrl+G", "Space")
+    user.until(lambda: answers(user) == ["refused", "denied"])
+    assert "Refused: lakeside asks to log in as root at hilltop" in words(panel)
+    user.click("Cut the connection to lakeside", within=panel)
+    user.until(lambda: user.left.chooser.state.text() == "not connected" and not panel.alarms)
+
+
+def test_keys_are_added_with_a_lifetime_and_removed(open_window, centers, stack, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(start_agent(stack, tmp_path)))
+    user = open_window()
+    keys = user.window.agent.keys
+    user.press("Ctrl+G")
+    user.until(lambda: "holds no keys" in words(keys))
+    keys.ask_lifetime(str(centers.key))
+    user.click("Add")
+    user.until(lambda: keys.list.count() == 1)
+    assert keys.list.item(0).text().split() == [
+        "test",
+        subprocess.check_output(["ssh-add", "-l"], text=True).split()[1],
+    ]
+    keys.list.setCurrentRow(0)
+    user.click(keys.remove_button)
+    user.until(lambda: keys.list.count() == 0)
+    user.click("Terminal logins", within=keys)
+    assert 'agent.sock"' in words(user.dialog())
