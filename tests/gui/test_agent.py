@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from hpcferry.core.events import SiteState
 from hpcferry.core.jobs import JobState
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
@@ -32,7 +33,7 @@ def test_a_direct_copy_is_allowed_in_the_panel_and_nothing_stray_can_do_that(ope
     user = open_window(a.at(), b.at())
     user.select(user.left, "<b>run")
     user.press("Shift+F5")
-    assert "a sends the files to b itself" in words(user.dialog())
+    assert "a sends the files straight to b" in words(user.dialog())
     user.click("Start")
     card = request_of(user)
     assert card.text.text().endswith("with key made for this transfer; expected for the transfer <b>run.")
@@ -77,7 +78,7 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     user.until(lambda: answers(user) == ["refused", "denied"])
     assert "Refused: lakeside asks to log in as root at hilltop" in words(panel)
     user.click("Cut the connection to lakeside", within=panel)
-    user.until(lambda: user.left.chooser.state.text() == "not connected" and not panel.alarms)
+    user.until(lambda: user.window.bridge.state_of("lakeside") is SiteState.DISCONNECTED and not panel.alarms)
 
 
 def test_keys_are_added_with_a_lifetime_and_removed(open_window, centers, stack, tmp_path, monkeypatch):

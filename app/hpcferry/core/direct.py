@@ -37,8 +37,8 @@ class DirectOffer:
 
     @property
     def summary(self) -> str:
-        doing = "sends the files to" if self.pushes else "fetches the files from"
-        return f"{self.starter} {doing} {self.other} itself. For that it logs in there as {self.user}."
+        doing = "sends the files straight to" if self.pushes else "fetches the files straight from"
+        return f"{self.starter} {doing} {self.other}. For that, it logs in there as {self.user}."
 
     @property
     def caveat(self) -> str:

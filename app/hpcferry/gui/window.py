@@ -104,8 +104,8 @@ class Window(QMainWindow):
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
-            Command.TRANSFERS: lambda: self._focus_tab(self.jobs),
-            Command.AGENT: lambda: (self.tabs.setCurrentWidget(self.agent), self.agent.take_focus()),
+            Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.setFocus),
+            Command.AGENT: lambda: self._focus_tab(self.agent, self.agent.take_focus),
             Command.BACK: lambda: self.active.navigator.back(),
             Command.UP: lambda: self.active.navigator.up(),
             Command.HOME: lambda: self.active.open_path(HOME),
@@ -213,9 +213,9 @@ class Window(QMainWindow):
         if (cargo := self.active.table.cargo) and (folder := self.other.location):
             self._files.transfer(action, cargo, folder, route)
 
-    def _focus_tab(self, page: QWidget) -> None:
+    def _focus_tab(self, page: QWidget, focus: Callable[[], None]) -> None:
         self.tabs.setCurrentWidget(page)
-        page.setFocus()
+        focus()
 
     def _show_agent(self, waiting: int, is_new: bool) -> None:
         """The keyboard stays where it is, so that nothing typed lands in the panel."""

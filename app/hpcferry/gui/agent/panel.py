@@ -124,6 +124,8 @@ class AgentPanel(QWidget):
 
     def _put_up(self, card: QWidget, place: int) -> None:
         self._cards.insertWidget(place, card)
+        self._empty.hide()
+        self.history.show()
         self.wants_attention.emit(self.waiting, True)
 
     def _take_down(self, card: QWidget | None) -> None:
