@@ -6,8 +6,9 @@ import pytest
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import other_names
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput
-from hpcferry.core.filters import Excludes
+from hpcferry.core.filters import Filter, Rules
 from hpcferry.core.locations import Location, SiteName
 from hpcferry.core.rates import RateMeter
 from hpcferry.core.segments import BLOCK, segments_of
@@ -99,7 +100,7 @@ def test_paths_overlap_by_whole_names_only():
 
 
 def test_an_exclude_pattern_may_begin_with_a_hash():
-    assert Excludes(["#*#"]).cover(b"sub/#draft#", folder=False)
+    assert Filter([Rules(("#*#",))], 0).covers(b"sub/#draft#", Entry(b"", Kind.FILE, 0, 0, 0))
 
 
 def test_time_spent_logging_in_does_not_lower_the_rate():

@@ -18,7 +18,7 @@ pytestmark = BOTH_ROUTES
 SFTP_ONLY = "MaxSessions 1"
 
 
-@pytest.mark.parametrize("action", list(Action))
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 @pytest.mark.parametrize(
     ("source", "folder", "reason"),
     [("d/f", "d", "same folder"), ("d", "", "same folder"), ("d", "d/sub", "inside"), ("d", "d/new/er", "inside")],

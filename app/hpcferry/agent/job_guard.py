@@ -26,7 +26,8 @@ class JobGuard(Guard):
         self.site, self._expected, self._offered = expected.site, expected, keys
         self.ruling: Ruling | None = None  # on the one login
         self.misused = asyncio.Event()  # a second one was asked for
-        self._session: bytes | None = None
+        self._first: tuple[Line, bytes, bytes, bytes | None] | None = None
+        self._tried: set[bytes] = set()
 
     def end(self) -> None:
         """sshd keeps its socket for as long as the connection lasts, so requests can still come. They find no key."""
@@ -59,7 +60,8 @@ class JobGuard(Guard):
 
     async def _permits(self, line: Line, login: SignLogin, key: GuardedKey) -> bool:
         expected, wish = self._expected, await self._wish(line, login, f"key {key.name}")
-        if login.session_id == self._session:
+        if (line, login.session_id, login.user, login.host_key) == self._first and key.blob not in self._tried:
+            self._tried.add(key.blob)
             return False  # the same login, going on to its next key
         host = line.binds.destination or login.host_key
         action = judge(
@@ -67,7 +69,7 @@ class JobGuard(Guard):
                 line.binds.proof_of(login),
                 right_user=login.user == expected.user.encode("utf-8", "surrogateescape"),
                 right_host=not host or expected.is_other(host),
-                asked_before=self._session is not None,
+                asked_before=self._first is not None,
                 approved_ahead=expected.approved_ahead,
             )
         )
@@ -78,7 +80,7 @@ class JobGuard(Guard):
             self.misused.set()
             await self._refuse(line, f"{wish}; the transfer {expected.title} needs no second login", self._warning)
             return False
-        self._session = login.session_id
+        self._first, self._tried = (line, login.session_id, login.user, login.host_key), {key.blob}
         text = f"{self.site} {wish}; expected for the transfer {expected.title}"
         self.ruling = (
             Ruling.APPROVED_AHEAD if action is Action.SIGN else await self._ask(line, login, text, self.misused)

@@ -7,10 +7,11 @@ import click
 
 from hpcferry.cli import json_report
 from hpcferry.cli.program import Program, json_option
-from hpcferry.cli.prompts import has_terminal, say
+from hpcferry.cli.prompts import say
 from hpcferry.cli.text_report import agent_text
 from hpcferry.core.agent import parse_lifetime
 from hpcferry.core.errors import Refused
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.text import duration_text, shown, time_text
 
 

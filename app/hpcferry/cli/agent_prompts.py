@@ -5,9 +5,10 @@ import sys
 import time
 from collections.abc import Callable
 
-from hpcferry.cli.prompts import has_terminal, say
+from hpcferry.cli.prompts import say
 from hpcferry.core.agent import ANSWER_SECONDS
 from hpcferry.core.direct import DirectChoice, Way
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.questions import AllowLogin, ConfirmDirect
 
 _TICK = 0.1

@@ -7,24 +7,21 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
-from hpcferry.cli import exit_status, json_report, text_report
+from hpcferry.cli import exit_status, file_commands, job_commands, json_report, routine_commands, text_report
 from hpcferry.cli.agent_commands import agent
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
+from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.site_commands import check, sites
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.direct import Way
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FerryError, as_ferry_error
-from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
+from hpcferry.core.jobs import JobState
 from hpcferry.core.locations import Location
-from hpcferry.core.settings import parse_cache_limit
 from hpcferry.core.sites import Transport
 
 
@@ -55,7 +52,7 @@ def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -
         context.obj.open_window(ssh_config, context.obj.transport)
 
 
-for _command in (sites, check, vpns, cache, agent):
+for _command in (sites, check, vpns, cache, agent, *job_commands.ALL, *file_commands.ALL, *routine_commands.ALL):
     _hpcferry.add_command(_command)
 
 
@@ -84,108 +81,6 @@ def ls(program: Program, location: str, as_json: bool) -> None:
         (json_report.emit_entry if as_json else text_report.print_entry)(entry)
 
 
-def _direct_options(command: Callable[..., Exit]) -> Callable[..., Exit]:
-    allow = click.option("--allow-login", is_flag=True, help="Direct: approve the job's one login ahead.")
-    detach = click.option("--detach", is_flag=True, help="Direct: return once it runs at the center, with status 4.")
-    return allow(detach(command))
-
-
-def _transfer_command(action: Action, summary: str) -> None:
-    @_hpcferry.command(
-        action.value,
-        short_help=summary,
-        help=f"{summary}\n\nAs with a drag, a:/x/run into b:/y gives b:/y/run. FOLDER is made if it is missing.",
-        epilog=f"Example: hpcferry {action.value} fau:/lustre/run42 dresden:/data --exclude '*.tmp'",
-    )
-    @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-    @click.argument("folder")
-    @click.option(
-        "--route",
-        type=click.Choice(["auto", "stream", "hop", "direct"]),
-        default="auto",
-        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other. "
-        "direct goes from center to center, and is never chosen by itself.",
-    )
-    @click.option(
-        "--verify",
-        type=click.Choice([verify.value for verify in Verify]),
-        default="checksum",
-        show_default=True,
-        help="How copies are checked. A move always uses checksums.",
-    )
-    @click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer.")
-    @click.option(
-        "--on-conflict",
-        type=click.Choice(["ask", "skip", "overwrite", "newer", "rename"]),
-        default="ask",
-        show_default=True,
-        help="What to do where a different file has the same name.",
-    )
-    @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what matches, as in .gitignore.")
-    @click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
-    @click.option("--single-purpose-key", is_flag=True, help="Direct: log in with a key that can do nothing else.")
-    @click.option("--slurm", is_flag=True, help="Direct: run as a Slurm job, in the site's slurm_partition.")
-    @_direct_options
-    @json_option
-    @click.pass_obj
-    def command(program: Program, /, **given: Any) -> Exit:
-        requests = _requests(action, **given)
-        with program.driver(as_json=given["as_json"]) as driver:
-            starts = [functools.partial(driver.engine.submit, request) for request in requests]
-            return driver.follow(starts, allow_login=given["allow_login"], detach=given["detach"])
-
-
-def _requests(
-    action: Action,
-    *,
-    sources: tuple[str, ...],
-    folder: str,
-    route: str,
-    verify: str,
-    cache_limit: str | None,
-    on_conflict: str,
-    exclude: tuple[str, ...],
-    dry_run: bool,
-    as_json: bool,
-    single_purpose_key: bool,
-    slurm: bool,
-    allow_login: bool,
-    detach: bool,
-) -> list[Request]:
-    """One for each site among the sources."""
-    limit = None if cache_limit is None else parse_cache_limit(cache_limit)
-    flags = {"--single-purpose-key": single_purpose_key, "--slurm": slurm, "--detach": detach}
-    if route != "direct" and (flag := next(filter(flags.get, flags), None)):
-        raise click.UsageError(f"{flag} needs --route direct.")
-    if single_purpose_key and slurm:
-        raise click.UsageError("A Slurm job logs in by itself, so it takes no --single-purpose-key.")
-    way = Way.SLURM if slurm else Way.SINGLE_PURPOSE_KEY if single_purpose_key else None
-    by_site: dict[str | None, list[bytes]] = {}
-    for source in map(Location.parse, sources):
-        by_site.setdefault(source.site, []).append(source.path)
-    destination = Location.parse(folder)
-    return [
-        Request(
-            action,
-            site,
-            tuple(paths),
-            destination,
-            Verify(verify),
-            OnConflict(on_conflict),
-            exclude,
-            dry_run,
-            route=Route(route),
-            cache_limit=limit,
-            way=way,
-        )
-        for site, paths in by_site.items()
-    ]
-
-
-_transfer_command(Action.COPY, "Copy files and folders into a folder.")
-_transfer_command(Action.MOVE, "Copy, verify, and then delete at the source.")
-
-
 @_hpcferry.command()
 @json_option
 @click.pass_obj
@@ -201,10 +96,15 @@ def jobs(program: Program, as_json: bool) -> None:
 
 @_hpcferry.command()
 @click.argument("job", type=int, required=False)
-@_direct_options
+@click.option(
+    "--route", type=click.Choice(["stream"]), help="Send the rest of a direct transfer through this computer."
+)
+@direct_options
 @json_option
 @click.pass_obj
-def resume(program: Program, job: int | None, allow_login: bool, detach: bool, as_json: bool) -> Exit:
+def resume(
+    program: Program, job: int | None, route: str | None, allow_login: bool, detach: bool, as_json: bool
+) -> Exit:
     """Go on with a job, or with every unfinished one.
 
     For a job in which files failed, name it to try those again.
@@ -218,7 +118,7 @@ def resume(program: Program, job: int | None, allow_login: bool, detach: bool, a
         if not chosen:
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
-        starts = [functools.partial(driver.engine.resume, one) for one in chosen]
+        starts = [functools.partial(driver.engine.resume, one, stream=bool(route)) for one in chosen]
         return driver.follow(starts, allow_login=allow_login, detach=detach)
 
 

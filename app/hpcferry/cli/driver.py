@@ -13,6 +13,8 @@ from hpcferry.cli.json_report import JsonReport
 from hpcferry.cli.text_report import TextReport, print_error
 from hpcferry.core.errors import Unanswered
 from hpcferry.core.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
+from hpcferry.core.looks import Found
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.questions import AllowLogin, ConfirmDirect
 from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
@@ -22,7 +24,7 @@ T = TypeVar("T")
 
 class Driver:
     def __init__(self, ssh_config: Path | None, transport: Transport, *, as_json: bool, remember: bool) -> None:
-        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Event | Callable[[], None]] = queue.SimpleQueue()
         self._report = JsonReport() if as_json else TextReport()
         self._ended: list[RunEnded] = []
         self._remember = remember
@@ -37,6 +39,9 @@ class Driver:
             self._withdrawn.add(event.number)
         self._events.put(event)
 
+    def list_same_files(self, wanted: bool) -> None:
+        self._report.lists_same = wanted
+
     def close(self) -> None:
         self._report.pause()
         self.engine.close()
@@ -45,10 +50,16 @@ class Driver:
                 self._report.show(event)
 
     def wait(self, future: Future[T]) -> T:
-        future.add_done_callback(lambda _: self._events.put(None))
-        while not future.done():
+        """All that happened before its end is shown first."""
+        ended: list[None] = []
+        future.add_done_callback(lambda _: self._events.put(lambda: ended.append(None)))
+        while not ended:
             self._next_event()
         return future.result()
+
+    def relayed(self, take: Callable[[list[Found]], None]) -> Callable[[list[Found]], None]:
+        """For the engine to call: `take` then runs on this thread."""
+        return lambda value: self._events.put(lambda: take(value))
 
     def follow(
         self, starts: Sequence[Callable[[], Future[Any]]], *, allow_login: bool = False, detach: bool = False
@@ -58,7 +69,9 @@ class Driver:
         try:
             for start in starts:
                 self.wait(start())
-            return max((self._next_end() for _ in starts), default=Exit.OK)
+            status = max((self._next_end() for _ in starts), default=Exit.OK)
+            self.wait(self.engine.routine.hooks_finished())
+            return status
         except KeyboardInterrupt:
             self.engine.pause_all().result()
             while not self._events.empty():
@@ -90,6 +103,9 @@ class Driver:
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):
             event = self._events.get(timeout=0.5)  # on Windows, Ctrl+C does not end an endless wait
+            if callable(event):
+                event()
+                return
             if isinstance(event, Asked):
                 self._report.before_question(event.question)
                 self.engine.answer(event.number, self._answer(event))
@@ -101,8 +117,7 @@ class Driver:
                     print_error(event.error)
                 if _user_is_back(event):
                     return
-            if event:
-                self._report.show(event)
+            self._report.show(event)
             if isinstance(event, AgentUsed) and event.record.warning:
                 self._offer_cut(event.record.site)
             elif isinstance(event, Detached) and self._detach:
@@ -111,4 +126,4 @@ class Driver:
 
 def _user_is_back(ended: RunEnded) -> bool:
     """A login timed out, and its prompt held us until someone typed."""
-    return isinstance(ended.error, Unanswered) and prompts.has_terminal() and not ended.status.request.dry_run
+    return isinstance(ended.error, Unanswered) and has_terminal() and not ended.status.request.dry_run

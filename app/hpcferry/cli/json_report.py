@@ -5,9 +5,12 @@ import json
 from typing import Any
 
 from hpcferry.core.agent import AgentRecord
+from hpcferry.core.comparison import Change
 from hpcferry.core.entries import Entry
 from hpcferry.core.events import (
     AgentUsed,
+    Compared,
+    Deleted,
     Detached,
     Event,
     FileFailed,
@@ -17,8 +20,9 @@ from hpcferry.core.events import (
     Notice,
     RunEnded,
     WouldCopy,
+    WouldLeaveOut,
 )
-from hpcferry.core.jobs import JobStatus
+from hpcferry.core.jobs import JobStatus, Request
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import ConfirmHop, Question
 
@@ -38,15 +42,17 @@ def emit_entry(entry: Entry) -> None:
     emit("entry", **fields, kind=entry.kind.value, size=entry.size, mtime=entry.mtime, mode=entry.mode)
 
 
+def request_fields(request: Request) -> dict[str, Any]:
+    sources = [str(Location(request.source_site, source)) for source in request.sources]
+    return {"action": request.action.value, "sources": sources, "destination": str(request.destination)}
+
+
 def emit_job(status: JobStatus) -> None:
-    request = status.request
     emit(
         "job",
         job=status.id,
         state=status.state.value,
-        action=request.action.value,
-        sources=[str(Location(request.source_site, source)) for source in request.sources],
-        destination=str(request.destination),
+        **request_fields(status.request),
         created=int(status.created),
         message=status.message,
         **vars(status.progress),
@@ -67,6 +73,7 @@ def emit_agent_record(record: AgentRecord) -> None:
 
 class JsonReport:
     def __init__(self) -> None:
+        self.lists_same = False
         self._last: dict[int, dict[str, int]] = {}
 
     def pause(self) -> None:
@@ -99,6 +106,16 @@ class JsonReport:
             case WouldCopy(source, target, size, replaces):
                 fields = path_fields("path", source) | path_fields("target", target)
                 emit("would_copy", **fields, size=size, replaces=replaces)
+            case WouldLeaveOut(source):
+                emit("would_leave_out", **path_fields("path", source))
+            case Deleted(_, path):
+                emit("deleted", **path_fields("path", path))
+            case Compared(_, _, comparison):
+                for one in comparison.differences:
+                    if self.lists_same or one.change is not Change.SAME:
+                        facts = {"folder": one.is_folder, "files": one.files, "size": one.size, "remark": one.remark}
+                        emit("difference", **path_fields("path", one.path), change=one.change.name.lower(), **facts)
+                emit("compared", **{change.name.lower(): comparison.files[change] for change in Change})
             case RunEnded(status, copied, skipped, failed, sent, _):
                 emit(
                     "finished",
@@ -107,6 +124,7 @@ class JsonReport:
                     files_copied=copied,
                     files_skipped=skipped,
                     files_failed=failed,
+                    files_deleted=status.progress.files_deleted,
                     bytes_sent=sent,
                     message=status.message,
                 )

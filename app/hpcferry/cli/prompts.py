@@ -6,11 +6,14 @@ import subprocess
 import sys
 from typing import Any
 
+from hpcferry.core.comparison import SyncChoice
 from hpcferry.core.conflicts import OnConflict, can_replace
 from hpcferry.core.entries import Entry
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.questions import (
     Confirm,
     ConfirmHop,
+    EditedMeanwhile,
     GiveSecrets,
     Keeping,
     Prompt,
@@ -18,6 +21,7 @@ from hpcferry.core.questions import (
     RenewCertificate,
     Resolution,
     ResolveConflict,
+    ReviewComparison,
     Secrets,
     StreamInstead,
     SwitchAway,
@@ -29,10 +33,6 @@ from hpcferry.core.text import shown, size_text, time_text
 def say(text: str, end: str = "\n") -> None:
     """Everything but results goes to standard error."""
     print(text, end=end, file=sys.stderr, flush=True)
-
-
-def has_terminal() -> bool:
-    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def answer(question: Question[Any], *, remember: bool) -> object:
@@ -50,6 +50,17 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, SwitchAway):
             say(f"Switching networks for {question.site} may interrupt {', '.join(question.running)}.")
             return has_terminal() and _line("Switch now? [y/N] ").lower() in ("y", "yes")
+        if isinstance(question, ReviewComparison):
+            deleting = question.request.delete_extras
+            if deleting and question.comparison.to_delete:
+                agreed = _line("Sync, and delete the extras for good? [y/N] ").lower() in ("y", "yes")
+            else:
+                agreed = _line("Sync? [Y/n] ").lower() in ("", "y", "yes")
+            return SyncChoice(deleting) if agreed else None
+        if isinstance(question, EditedMeanwhile) and has_terminal():
+            say(f"{question.place} has {'changed' if question.now else 'vanished'} since you opened it.")
+            reply = _line("[o]verwrite, [k]eep both, or do [n]ot save? ").lower()[:1]
+            return {"o": OnConflict.OVERWRITE, "k": OnConflict.RENAME}.get(reply)
         if isinstance(question, StreamInstead) and has_terminal():
             say("\n  ".join(["The direct route cannot work here.", *question.reasons]))
             return _line("Stream it through this computer instead? [y/N] ").lower() in ("y", "yes")

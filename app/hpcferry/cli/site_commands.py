@@ -11,10 +11,11 @@ import click
 from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
-from hpcferry.cli.prompts import has_terminal, say
+from hpcferry.cli.prompts import say
 from hpcferry.core.checks import Verdict
 from hpcferry.core.errors import BadInput
 from hpcferry.core.locations import SiteName
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.sites import site_from
 from hpcferry.core.text import counted, shown
 

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from hpcferry.cli.prompts import say
 from hpcferry.core.agent import AgentRecord
+from hpcferry.core.comparison import Change, Difference
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FerryError
 from hpcferry.core.events import (
     AgentUsed,
+    Compared,
     Detached,
+    EditSaved,
     Event,
     FileFailed,
     JobChanged,
@@ -20,8 +23,9 @@ from hpcferry.core.events import (
     SiteChanged,
     SiteState,
     WouldCopy,
+    WouldLeaveOut,
 )
-from hpcferry.core.jobs import JobState, JobStatus, outcome_text
+from hpcferry.core.jobs import Action, JobState, JobStatus, Request, outcome_text
 from hpcferry.core.questions import ConfirmHop, Question
 from hpcferry.core.text import mode_text, shown, size_text, time_text
 
@@ -57,8 +61,16 @@ def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
     return f"\a\x1b[31m{text}\x1b[0m" if colored and record.warning else text
 
 
+def _print_difference(one: Difference, request: Request) -> None:
+    label = "delete" if one.change is Change.EXTRA and request.delete_extras else one.change.value
+    size = size_text(one.size) if one.change in (Change.NEW, Change.CHANGED, Change.EXTRA) else ""
+    notes = ", ".join(filter(None, (one.remark, size)))
+    print(f"{label:<11}{shown(one.path)}{'/' * one.is_folder}" + f" ({notes})" * bool(notes))
+
+
 class TextReport:
     def __init__(self) -> None:
+        self.lists_same = False
         self._live: Live | None = None
         self._active: dict[int, JobStatus] = {}
         self._logging_in: set[str] = set()  # a renew command may use the terminal meanwhile
@@ -104,7 +116,18 @@ class TextReport:
                 if direct.slurm_job:
                     self._say(f"To have a job wait for it: sbatch --dependency=afterok:{direct.slurm_job}")
             case WouldCopy(source, target, size, replaces):
-                print(f"{'replace' if replaces else 'new':<8}{shown(source)} -> {shown(target)} ({size_text(size)})")
+                print(f"{'replace' if replaces else 'new':<9}{shown(source)} -> {shown(target)} ({size_text(size)})")
+            case WouldLeaveOut(source):
+                print(f"{'left out':<9}{shown(source)}")
+            case Compared(_, request, comparison) if request.action is not Action.VERIFY:
+                self.pause()
+                for one in sorted(comparison.differences, key=lambda one: one.path):
+                    if self.lists_same or one.change is not Change.SAME:
+                        _print_difference(one, request)
+                if request.action is Action.SYNC and not request.dry_run:
+                    print(f"{comparison.summary}.", flush=True)
+            case EditSaved(place):
+                self._say(f"Saved to {place}.")
             case RunEnded(status):
                 self._active.pop(status.id, None)
                 self.pause()
@@ -136,12 +159,16 @@ class TextReport:
 
 def _print_result(ended: RunEnded) -> None:
     status = ended.status
-    if status.state in (JobState.DONE, JobState.INCOMPLETE):
-        result = outcome_text(status.request, ended.files_copied, ended.files_skipped, ended.files_failed)
-        print(f"{result}." if status.request.dry_run else f"{result}; {size_text(ended.bytes_sent)} sent.")
+    request, ran_through = status.request, status.state in (JobState.DONE, JobState.INCOMPLETE)
+    if ran_through and status.message:
+        print(f"{status.message}.")
+    elif ran_through:
+        counts = ended.files_copied, ended.files_skipped, ended.files_failed, status.progress.files_deleted
+        result = outcome_text(request, *counts)
+        print(f"{result}." if request.dry_run else f"{result}; {size_text(ended.bytes_sent)} sent.")
     if status.request.dry_run:
         return
-    if status.state is JobState.INCOMPLETE:
+    if status.state is JobState.INCOMPLETE and request.action.writes:
         say(f"To try the failed ones again: hpcferry resume {status.id}")
     elif status.state is JobState.INTERRUPTED and status.message:
         say(f"Job {status.id}: {status.message} To stop it: hpcferry cancel {status.id}")

@@ -1,16 +1,14 @@
 """What the agent guard reports, and what it needs from above."""
 
 import enum
-import re
 from dataclasses import dataclass
 from typing import Protocol
 
+from hpcferry.core.durations import DAY, parse_duration
 from hpcferry.core.errors import BadInput
 from hpcferry.core.text import shown
 
 ANSWER_SECONDS = 60
-_LIFETIME = re.compile(r"([0-9]{1,9}(?:[.,][0-9]{1,2})?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?)")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class Ruling(enum.Enum):
@@ -72,8 +70,6 @@ class HostNames(Protocol):
 
 def parse_lifetime(text: str) -> int:
     """In seconds."""
-    if match := _LIFETIME.fullmatch(text.strip().lower()):
-        seconds = round(float(match[1].replace(",", ".")) * _SECONDS[match[2][0]])
-        if 1 <= seconds <= 365 * _SECONDS["d"]:
-            return seconds
-    raise BadInput(f"“{shown(text[:50])}” is not a lifetime.", "Write it like 30 min, 8 h or 2 days, up to a year.")
+    if (seconds := parse_duration(text)) > 365 * DAY:
+        raise BadInput(f"“{shown(text[:50])}” is too long for a key.", "Give at most a year.")
+    return seconds

@@ -25,6 +25,11 @@ class FileError(FerryError):
         super().__init__(f"{shown(path)}: {reason}", advice)
         self.path, self.reason = path, reason
 
+    @property
+    def words(self) -> str:
+        """Without the path."""
+        return f"{self.reason} {self.advice}".strip()
+
 
 class NotFound(FileError):
     def __init__(self, path: bytes) -> None:

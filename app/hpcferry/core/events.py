@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcferry.core.agent import AgentRecord
+from hpcferry.core.comparison import Comparison
 from hpcferry.core.direct import DirectStatus
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import FerryError, LoginFailed
 from hpcferry.core.hop import HopStatus
-from hpcferry.core.jobs import Failure, JobStatus
+from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Question
 
@@ -44,6 +45,21 @@ class RunEnded:
     bytes_sent: int
     error: FerryError | None = None
 
+    @property
+    def is_worth_recording(self) -> bool:
+        """A pause or a quit is no result."""
+        return bool(self.error) or not self.status.state.stopped_midway
+
+    @property
+    def result(self) -> str:
+        ran_through = self.status.state in (JobState.DONE, JobState.INCOMPLETE)
+        return self.status.outcome if ran_through else self.status.message or self.status.state.value.capitalize()
+
+
+@dataclass(frozen=True)
+class EditSaved:
+    place: Location
+
 
 @dataclass(frozen=True)
 class FileFailed:
@@ -59,6 +75,28 @@ class WouldCopy:
     target: bytes
     size: int
     replaces: bool
+
+
+@dataclass(frozen=True)
+class WouldLeaveOut:
+    """One step of a dry run. A folder stands for all that is in it."""
+
+    source: bytes
+
+
+@dataclass(frozen=True)
+class Compared:
+    job: int
+    request: Request
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """An extra, by a sync."""
+
+    job: int
+    path: bytes
 
 
 @dataclass(frozen=True)
@@ -133,6 +171,10 @@ Event = (
     | RunEnded
     | FileFailed
     | WouldCopy
+    | WouldLeaveOut
+    | Compared
+    | Deleted
+    | EditSaved
     | NeedNetwork
     | NeedLogin
     | NeedRoom

@@ -1,28 +1,82 @@
-"""Leaving files out by pattern."""
+"""Leaving files out by pattern, size and age."""
 
+import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from hpcferry.core.durations import parse_duration
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput
+from hpcferry.core.sizes import parse_size
 from hpcferry.core.text import shown
 
+LIMITS = ("larger_than", "smaller_than", "older_than", "newer_than")
 
-class Excludes:
-    """Patterns as in a `.gitignore` file that lies in the folder being copied."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
+@dataclass(frozen=True)
+class Rules:
+    """What to leave out, as it was typed. The limits apply to files alone."""
+
+    exclude: tuple[str, ...] = ()
+    larger_than: str = ""
+    smaller_than: str = ""
+    older_than: str = ""
+    newer_than: str = ""
+
+    def settings(self) -> dict[str, object]:
+        given = {key: value for key, value in dataclasses.asdict(self).items() if value}
+        return given | ({"exclude": list(self.exclude)} if self.exclude else {})
+
+    def __str__(self) -> str:
+        limits = [f"files {key.replace('_', ' ')} {getattr(self, key)}" for key in LIMITS if getattr(self, key)]
+        return shown(", ".join([*self.exclude, *limits])) or "nothing"
+
+
+def patterns_in(text: str) -> tuple[str, ...]:
+    """Of a .gitignore file, or of a box that people type into."""
+    lines = (line.strip() + " " * line.endswith("\\ ") for line in text.splitlines())
+    return tuple(line for line in lines if line and not line.startswith("#"))
+
+
+class _Test:
+    def __init__(self, rules: Rules, now: float) -> None:
+        self._most, self._least = (parse_size(one) if one else None for one in (rules.larger_than, rules.smaller_than))
+        self._from, self._until = (
+            now - parse_duration(one) if one else None for one in (rules.older_than, rules.newer_than)
+        )
+        if self._most is not None and self._least is not None and self._least > self._most:
+            raise BadInput("Those two sizes leave out every file.", "Both say what to leave out; swap them.")
+        if self._from is not None and self._until is not None and self._from > self._until:
+            raise BadInput("Those two ages leave out every file.", "Both say what to leave out; swap them.")
         self._spec = None
-        if not patterns:
-            return
-        from pathspec import GitIgnoreSpec  # slow to import, and most jobs have no patterns
+        if rules.exclude:
+            from pathspec import GitIgnoreSpec  # slow to import, and most jobs have no patterns
 
-        # On a command line a leading "#" is part of a name (an Emacs backup, say), not a comment.
-        lines = ["\\" + pattern if pattern.startswith("#") else pattern for pattern in patterns]
-        try:
-            self._spec = GitIgnoreSpec.from_lines(lines)
-        except ValueError as error:
-            raise BadInput(f"{shown(str(error))}.", "Write exclude patterns as in a .gitignore file.") from error
+            # Here a leading "#" is part of a name (an Emacs backup, say), not a comment.
+            lines = ["\\" + pattern if pattern.startswith("#") else pattern for pattern in rules.exclude]
+            try:
+                self._spec = GitIgnoreSpec.from_lines(lines)
+            except ValueError as error:
+                raise BadInput(f"{shown(str(error))}.", "Write exclude patterns as in a .gitignore file.") from error
 
-    def cover(self, relative: bytes, *, folder: bool) -> bool:
+    def covers(self, relative: bytes, entry: Entry) -> bool:
+        if entry.kind is Kind.FILE and (
+            (self._most is not None and entry.size > self._most)
+            or (self._least is not None and entry.size < self._least)
+            or (self._from is not None and entry.mtime < self._from)
+            or (self._until is not None and entry.mtime > self._until)
+        ):
+            return True
         if self._spec is None:
             return False
-        return self._spec.match_file(relative.decode("utf-8", "surrogateescape") + ("/" if folder else ""))
+        return self._spec.match_file(relative.decode("utf-8", "surrogateescape") + "/" * (entry.kind is Kind.FOLDER))
+
+
+class Filter:
+    """Patterns are read as in a `.gitignore` file that lies in the folder being copied. Raises `BadInput`."""
+
+    def __init__(self, sets: Sequence[Rules], now: float) -> None:
+        self._tests = [_Test(rules, now) for rules in sets if rules != Rules()]
+
+    def covers(self, relative: bytes, entry: Entry) -> bool:
+        return bool(self._tests) and any(test.covers(relative, entry) for test in self._tests)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import DirectStatus, Way
+from hpcferry.core.filters import Filter, Rules
 from hpcferry.core.hop import HopStatus, Phase, Side
 from hpcferry.core.locations import THIS_COMPUTER, Location
 from hpcferry.core.text import counted, duration_text, shown, size_text
@@ -14,6 +15,17 @@ from hpcferry.core.text import counted, duration_text, shown, size_text
 class Action(enum.Enum):
     COPY = "copy"
     MOVE = "move"
+    SYNC = "sync"
+    COMPARE = "compare"  # the user may then make a sync of it
+    VERIFY = "verify"
+
+    @property
+    def compares(self) -> bool:
+        return self not in (Action.COPY, Action.MOVE)
+
+    @property
+    def writes(self) -> bool:
+        return self not in (Action.COMPARE, Action.VERIFY)
 
 
 class Route(enum.Enum):
@@ -51,6 +63,9 @@ class JobState(enum.Enum):
         return self.active or self.stopped_midway
 
 
+_NO_RULES = Rules()
+
+
 @dataclass(frozen=True)
 class Request:
     action: Action
@@ -65,6 +80,24 @@ class Request:
     route: Route = Route.AUTO
     cache_limit: int | None = None
     way: Way | None = None  # of the direct route; with none, the user chooses among those that work
+    rules: Rules = _NO_RULES  # besides `excludes`
+    filter_sets: tuple[str, ...] = ()
+    set_rules: tuple[Rules, ...] = ()  # what those names stood for when the job began
+    target_name: bytes = b""  # for the one source, if not its own
+    by_checksum: bool = False  # how trees are compared
+    delete_extras: bool = False
+    preview: bool = False  # show the comparison, and ask
+    saved_as: str = ""
+
+    @property
+    def only_shows(self) -> bool:
+        return self.action is Action.COMPARE
+
+    def target_of(self, source: bytes) -> bytes:
+        return paths.join(self.destination.path, self.target_name or paths.basename(source))
+
+    def filter(self, now: float) -> Filter:
+        return Filter([Rules(self.excludes), self.rules, *self.set_rules], now)
 
     @property
     def checksums(self) -> bool:
@@ -74,6 +107,19 @@ class Request:
     def title(self) -> str:
         first = shown(paths.basename(self.sources[0]) or self.sources[0] or b"~")
         return first if len(self.sources) == 1 else f"{first} and {len(self.sources) - 1:,} more"
+
+    @property
+    def description(self) -> str:
+        first = Location(self.source_site, self.sources[0])
+        more = f" and {len(self.sources) - 1:,} more" * (len(self.sources) > 1)
+        name = f" as {shown(self.target_name)}" * bool(self.target_name)
+        joint = "into" if self.action.writes else "with its copy in"
+        return f"{self.action.value} {first}{more} {joint} {self.destination}{name}{self.remarks}"
+
+    @property
+    def remarks(self) -> str:
+        filters = f", with the filter {shown(' and '.join(self.filter_sets))}" * bool(self.filter_sets)
+        return filters + ", deleting extras" * self.delete_extras
 
     @property
     def stops(self) -> list[str]:
@@ -94,6 +140,7 @@ class Progress:
     files_total: int = 0
     files_failed: int = 0
     files_skipped: int = 0
+    files_deleted: int = 0  # extras
 
     @property
     def fraction(self) -> float:
@@ -118,6 +165,7 @@ class JobStatus:
     hop: HopStatus | None = None
     direct: DirectStatus | None = None  # while it runs at a center
     files_checked: int | None = None  # of those that a center has sent
+    stage: str = ""  # of a comparison or a sync, while it is not sending
 
     @property
     def amounts(self) -> str:
@@ -130,6 +178,12 @@ class JobStatus:
     @property
     def activity(self) -> str:
         """One line on a job that is running."""
+        if self.stage:
+            progress = self.progress
+            if self.scanning:
+                return f"{self.stage}… {counted(progress.files_total, 'file')}"
+            sizes = f" · {size_text(progress.bytes_done)} of {size_text(progress.bytes_total)}"
+            return self.stage + sizes * (progress.bytes_done < progress.bytes_total)
         if self.scanning and not self.progress.files_total:
             return "Getting ready…"
         if self.files_checked is not None:
@@ -149,7 +203,9 @@ class JobStatus:
             parts += [f"{size_text(self.rate)}/s"] * bool(self.rate)
             if hop.needed_in is not None:
                 last = (
-                    hop.working_at is Side.DESTINATION and hop.load == hop.loads and self.request.action is Action.COPY
+                    hop.working_at is Side.DESTINATION
+                    and hop.load == hop.loads
+                    and self.request.action is not Action.MOVE
                 )
                 parts.append(f"{'done' if last else 'next switch'} in {duration_text(hop.needed_in)}")
             return " · ".join(parts)
@@ -168,10 +224,14 @@ class JobStatus:
         """One sentence on a job that ran to its end."""
         progress = self.progress
         arrived = progress.files_done - progress.files_failed - progress.files_skipped
-        return outcome_text(self.request, arrived, progress.files_skipped, progress.files_failed)
+        if not self.request.action.writes and self.message:
+            return self.message
+        return outcome_text(
+            self.request, arrived, progress.files_skipped, progress.files_failed, progress.files_deleted
+        )
 
 
-def outcome_text(request: Request, arrived: int, skipped: int, failed: int) -> str:
+def outcome_text(request: Request, arrived: int, skipped: int, failed: int, deleted: int = 0) -> str:
     verb = "moved" if request.action is Action.MOVE else "copied"
     if request.dry_run:
         parts = [f"{counted(arrived, 'file')} would be {verb}"]
@@ -181,6 +241,8 @@ def outcome_text(request: Request, arrived: int, skipped: int, failed: int) -> s
         parts = [f"No files {verb}"]
     if skipped:
         parts.append(f"{skipped:,} already there or skipped")
+    if deleted:
+        parts.append(f"{deleted:,} deleted")
     if failed:
         parts.append(f"{failed:,} {'would fail' if request.dry_run else 'failed'}")
     return ", ".join(parts)

@@ -2,12 +2,17 @@
 
 import asyncio
 import contextlib
+import os
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 
+from hpcferry.core.errors import BadInput
 from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown_lines
+from hpcferry.core.text import shown, shown_lines
 
 NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
@@ -29,16 +34,25 @@ def run_briefly(command: list[str] | str) -> subprocess.CompletedProcess[bytes]:
         return subprocess.CompletedProcess(command, result.returncode, out.read(), errors.read())
 
 
-async def run_users_command(command: str, seconds: int) -> str | None:
-    """Returns what went wrong, as the end of a sentence. On a terminal, the command may ask its own questions there."""
-    terminal = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    with tempfile.TemporaryFile() as output:
+def has_terminal() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+async def run_users_command(
+    command: str, seconds: int, variables: Mapping[str, str] | None = None, feed: bytes | None = None
+) -> str | None:
+    """Returns what went wrong, as the end of a sentence. On a terminal, one with no `feed` may ask questions there."""
+    terminal = has_terminal() and feed is None
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as given:
+        given.write(feed or b"")
+        given.seek(0)
         target = sys.stderr if terminal else output
         process = await in_thread(
             lambda: subprocess.Popen(
                 command,
                 shell=True,  # it is the user's own line
-                stdin=None if terminal else subprocess.DEVNULL,
+                env=os.environ | dict(variables or {}),
+                stdin=None if terminal else given,
                 stdout=target,
                 stderr=target,
                 creationflags=0 if terminal else NO_WINDOW,
@@ -53,3 +67,18 @@ async def run_users_command(command: str, seconds: int) -> str | None:
                 process.kill()
         output.seek(max(0, output.seek(0, 2) - 500))
         return f"failed with status {status}. {shown_lines(output.read())}".strip() if status else None
+
+
+def editor_line(command: str, file: os.PathLike[str]) -> list[str]:
+    """The file's name is one argument, and no shell sees it."""
+    try:
+        words = (
+            [word.strip('"') for word in shlex.split(command, posix=False)] if os.name == "nt" else shlex.split(command)
+        )
+    except ValueError:
+        words = []
+    if program := shutil.which(os.path.expanduser(command.strip())):  # a path with spaces, and no quotes
+        return [program, os.fspath(file)]
+    if not (words and (program := shutil.which(os.path.expanduser(words[0])))):
+        raise BadInput(f"The editor “{shown(command[:100])}” was not found.", "Give its command, or its whole path.")
+    return [program, *words[1:], os.fspath(file)]

@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from hpcferry.core.comparison import Comparison, SyncChoice
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import DirectChoice, DirectOffer
 from hpcferry.core.entries import Entry
@@ -132,6 +133,19 @@ class StreamInstead(Question[bool]):
     job: int
     request: Request
     reasons: tuple[str, ...]  # why the direct route cannot work
+
+
+@dataclass(frozen=True)
+class ReviewComparison(Question[SyncChoice]):
+    job: int
+    request: Request
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class EditedMeanwhile(Question[OnConflict]):
+    place: Location
+    now: Entry | None  # None if it is gone
 
 
 class Asker(Protocol):

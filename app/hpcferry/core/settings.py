@@ -1,12 +1,27 @@
-"""The settings of the hop route: its cache, and how to switch each VPN."""
+"""What settings.toml holds, and how the tables of such files are checked."""
 
+import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from hpcferry.core.errors import BadInput
+from hpcferry.core.filters import Rules
+from hpcferry.core.sites import setting_name
 from hpcferry.core.sizes import parse_size
-from hpcferry.core.text import size_text
+from hpcferry.core.text import shown, size_text
 
 SMALLEST_CACHE = 256 << 10
+
+
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+class Hook(enum.Enum):
+    FINISHED = "finished"
+    FAILED = "failed"
+    OUT_OF_SPACE = "out_of_space"
+    NEED_NETWORK = "need_network"
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,19 @@ class Settings:
     cache_folder: str = ""
     cache_limit: str = ""  # as it was typed
     vpns: dict[str, Vpn] = field(default_factory=dict)
+    filters: dict[str, Rules] = field(default_factory=dict)
+    hooks: dict[Hook, str] = field(default_factory=dict)
+    editor: str = ""
+
+    def filter(self, name: str) -> Rules:
+        if name not in self.filters:
+            known = (
+                f"There are: {shown(', '.join(self.filters))}."
+                if self.filters
+                else "Make one with “hpcferry filters set”."
+            )
+            raise BadInput(f"There is no filter “{shown(name[:100])}”.", known)
+        return self.filters[name]
 
     def vpn(self, name: str) -> Vpn:
         return next((one for key, one in self.vpns.items() if key.casefold() == name.casefold()), Vpn(name))
@@ -41,3 +69,29 @@ def parse_cache_limit(text: str) -> int:
     if (size := parse_size(text)) < SMALLEST_CACHE:
         raise BadInput(f"A cache of {size_text(size)} is too small.", "Give it with a unit, such as 20 GB.")
     return size
+
+
+def checked_name(name: str) -> str:
+    if not 0 < len(name) <= 100 or name != name.strip() or not name.isprintable():
+        raise BadInput(f"“{shown(name[:100])}” cannot be a name.", "Use up to 100 ordinary characters.")
+    return name
+
+
+def checked_table(table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
+    """Text, true or false, or a list of text, for which one text will do."""
+    if not isinstance(table, dict):
+        raise BadInput("It is not a table.", "Give it a line of its own in square brackets.")
+    found: dict[str, Any] = {}
+    for typed, value in table.items():
+        if not (kind := kinds.get(key := setting_name(typed))):
+            raise BadInput(f"It has no setting “{shown(typed[:100])}”.", f"There are: {', '.join(kinds)}.")
+        values = value if kind is list and isinstance(value, list) else [value]
+        texts = [str(one) for one in values if isinstance(one, str | int) and "\0" not in str(one)]
+        if key in found or len(texts) < len(values) or (kind is bool and texts[0].strip().lower() not in _WORDS):
+            wanted = "true or false" if kind is bool else "text in quotes"
+            raise BadInput(f"“{key}” must be {wanted}, and be given once.", "Correct it.")
+        if kind is list:
+            found[key] = tuple(text if text.endswith("\\ ") else text.strip() for text in texts if text.strip())
+        else:
+            found[key] = _WORDS[texts[0].strip().lower()] if kind is bool else texts[0].strip()
+    return found

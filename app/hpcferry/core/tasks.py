@@ -24,6 +24,11 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     return [task.result() for task in tasks]
 
 
+async def in_batches(step: Callable[[T], Awaitable[object]], items: Sequence[T], size: int = 256) -> None:
+    for first in range(0, len(items), size):
+        await all_of(map(step, items[first : first + size]))
+
+
 async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
     """Like `all_of`, but an error is raised only when the rest has ended too."""
 

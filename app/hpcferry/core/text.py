@@ -34,6 +34,12 @@ def shown_lines(value: bytes | str) -> str:
     return "\n".join(shown(line) for line in value.strip().splitlines())
 
 
+def shown_text(data: bytes) -> str:
+    """Like `shown`, for part of a file. Its lines and tabs stay."""
+    lines = data.replace(b"\r\n", b"\n").split(b"\n")
+    return "\n".join("\t".join(map(shown, line.split(b"\t"))) for line in lines)
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB", "TB"):
         if size < 999.5:

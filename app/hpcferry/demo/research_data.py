@@ -28,6 +28,7 @@ def fill_source(project: Path) -> None:
         _write(project / "buoy-observations" / f"station-{number:04}.csv", _series(number, 60), 200)
     _write(project / "analysis" / "spectrum.py", b"import xarray\n\nruns = xarray.open_mfdataset('../run42/*.nc')\n", 2)
     _write(project / "analysis" / "kinetic-energy.csv", _series(0, 2000), 2)
+    _write(project / "analysis" / "kinetic-energy.svg", _plot(), 2)
     _write(project / "bathymetry.nc", _field("bathymetry", 8_400_000), 310)
     _write(project / "forcing-1990-2020.nc", _field("forcing", 21_000_000), 290)
     _write(project / "README.txt", _README.encode(), 1)
@@ -60,6 +61,14 @@ def _field(seed: str, size: int) -> bytes:
 def _series(phase: int, rows: int) -> bytes:
     lines = (f"{day},{11 + 4 * math.sin(phase + day / 58):.3f}\n" for day in range(rows))
     return ("day,value\n" + "".join(lines)).encode()
+
+
+def _plot() -> bytes:
+    points = " ".join(f"{40 + day / 3:.1f},{180 - 110 * math.sin(day / 58):.1f}" for day in range(0, 1700, 5))
+    lines = (
+        f'<path d="M40 20V340H620" stroke="black"/><polyline points="{points}" stroke="steelblue" stroke-width="2"/>'
+    )
+    return f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="360" fill="none">{lines}</svg>'.encode()
 
 
 def _write(path: Path, content: bytes, days_old: float) -> Path:

@@ -121,6 +121,10 @@ class Endpoint(Source):
         """A created file must not exist yet, and only its owner can read it."""
 
     @abc.abstractmethod
+    async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
+        """Make a private file of the first bytes of another, without carrying them. False if that cannot be done."""
+
+    @abc.abstractmethod
     async def flush(self, path: bytes) -> bool:
         """Force a file and its name onto the disk. False if there is no way to."""
 

@@ -32,6 +32,11 @@ def is_temporary(name: bytes, tag: str) -> bool:
     return name.startswith(b".hpcferry-%s-" % tag.encode()) and name.endswith(b".part")
 
 
+def is_any_jobs(name: bytes) -> bool:
+    """Whether some job, finished or not, keeps something under this name."""
+    return name.startswith(b".hpcferry-") or (b".hpcferry-" in name and name.endswith(b".old"))
+
+
 async def remove_leftovers(
     endpoint: Endpoint, folder: bytes, names: Iterable[bytes], tag: str, keep: Collection[bytes] = ()
 ) -> None:
@@ -88,6 +93,11 @@ class Draft:
             await self.abort()
         self._may_exist = True
         return await self._endpoint.open_writer(self.path, size, create=not resume)
+
+    async def begin_from(self, old: bytes, size: int) -> bool:
+        await self.abort()
+        self._may_exist = True
+        return await self._endpoint.copy_start(old, self.path, size)
 
     async def commit(self, replacing: Entry | None, log: AsideLog) -> None:
         """Give the draft its final name. Only the very file that the user decided on is replaced."""

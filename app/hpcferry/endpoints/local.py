@@ -138,6 +138,17 @@ class LocalEndpoint(Endpoint):
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
         return await _LocalFile(self, path).open(os.O_WRONLY | (os.O_CREAT | os.O_EXCL if create else 0))
 
+    async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
+        def copy() -> None:
+            os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _OPEN_FLAGS, 0o600))
+            shutil.copyfile(old, new)
+            os.truncate(new, size)
+
+        with contextlib.suppress(FileError):
+            await self.call(new, copy)
+            return True
+        return False
+
     async def flush(self, path: bytes) -> bool:
         def sync() -> None:
             if sys.platform != "win32":  # there only a file that is open for writing can be, as ours were

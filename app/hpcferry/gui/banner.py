@@ -1,9 +1,26 @@
 """The strip under the panes. It appears only when a job needs the user, or has something they must know."""
 
+import time
+from pathlib import Path
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+
 from hpcferry.core.errors import FerryError, Unanswered
-from hpcferry.core.events import Detached, Event, JobChanged, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded
+from hpcferry.core.events import (
+    Detached,
+    EditSaved,
+    Event,
+    JobChanged,
+    NeedLogin,
+    NeedNetwork,
+    NeedRoom,
+    Notice,
+    RunEnded,
+)
 from hpcferry.core.hop import HopStatus
 from hpcferry.core.jobs import JobState
+from hpcferry.core.text import shown, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar, Remedy
@@ -21,6 +38,15 @@ class Banner(MessageBar):
         self._hold = JobState.WAITING
         bridge.happened.connect(self._happened)
         bridge.failed.connect(self._failed)
+        bridge.when(bridge.engine.files.unsent_edits(), self._tell_of_edits)
+
+    def _tell_of_edits(self, files: list[Path]) -> None:
+        if files:
+            folder = QUrl.fromLocalFile(files[0].parents[1])
+            self.show_warning(
+                f"Your edits of {shown(files[0].name)} may not have been sent. They are kept until you delete them.",
+                ("Show them", lambda: QDesktopServices.openUrl(folder)),
+            )
 
     def _failed(self, error: FerryError) -> None:
         self._about = None
@@ -65,6 +91,9 @@ class Banner(MessageBar):
                 self.show_success(
                     f"The transfer runs {direct.where}. You can close this computer; it is verified at the next start."
                 )
+            case EditSaved(place):
+                self._about = None
+                self.show_success(f"Saved to {place} at {time_text(time.time(), seconds=True)[-8:]}.")
             case Notice(_, message):
                 self._about = None
                 self.show_warning(message)

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
+import shiboken6
 from PySide6.QtCore import QObject, Qt, Signal
 
 from hpcferry.core.errors import FerryError, as_ferry_error
@@ -18,6 +19,8 @@ T = TypeVar("T")
 class Bridge(QObject):
     happened = Signal(object)  # an Event
     failed = Signal(object)  # a FerryError that the command's caller has no place for
+    saved_jobs_changed = Signal()
+    job_started = Signal()  # from somewhere that hides the transfers
     _posted = Signal(object)
 
     def __init__(self, ssh_config: Path | None, home: Path | None, transport: Transport = Transport.AUTO) -> None:
@@ -35,11 +38,13 @@ class Bridge(QObject):
         future: Future[T],
         done: Callable[[T], object] = lambda _: None,
         failed: Callable[[FerryError], object] | None = None,
+        *,
+        owner: QObject | None = None,
     ) -> Future[T]:
-        """Neither callback runs for a cancelled future."""
+        """Neither callback runs for a cancelled future, or once `owner` is gone."""
 
         def settle() -> None:
-            if future.cancelled():
+            if future.cancelled() or (owner is not None and not shiboken6.isValid(owner)):
                 return
             if error := future.exception():
                 (failed or self.failed.emit)(as_ferry_error(error))
@@ -48,6 +53,10 @@ class Bridge(QObject):
 
         future.add_done_callback(lambda _: self._posted.emit(settle))
         return future
+
+    def relayed(self, take: Callable[[T], object]) -> Callable[[T], None]:
+        """For the engine to call: `take` then runs on the GUI thread."""
+        return lambda value: self._posted.emit(lambda: take(value))
 
     def _post_event(self, event: Event) -> None:
         self._posted.emit(lambda: self._announce(event))

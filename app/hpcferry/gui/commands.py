@@ -25,6 +25,10 @@ class Command(enum.Enum):
         "Copy from center to center, not through this computer",
     )
     MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly…", ("Shift+F6",))
+    VIEW = _Entry("&File", "V&iew", ("F3",), starts_group=True)
+    EDIT = _Entry("&File", "&Edit", ("F4",))
+    PERMISSIONS = _Entry("&File", "&Permissions…", ("Alt+Return",))
+    COPY_PATH = _Entry("&File", "Copy p&ath", ("Ctrl+Shift+C",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
@@ -34,11 +38,28 @@ class Command(enum.Enum):
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
     TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",), starts_group=True)
     AGENT = _Entry("&View", "&Agent", ("Ctrl+G",))
+    NEW_TAB = _Entry("&View", "&New tab", ("Ctrl+T",), starts_group=True)
+    CLOSE_TAB = _Entry("&View", "&Close tab", ("Ctrl+W",))
+    NEXT_TAB = _Entry("&View", "Ne&xt tab", ("Ctrl+PgDown",))
+    PREVIOUS_TAB = _Entry("&View", "&Previous tab", ("Ctrl+PgUp",))
     BACK = _Entry("&Go", "&Back", ("Alt+Left", "Ctrl+["))
     UP = _Entry("&Go", "&Up", ("Backspace", "Alt+Up"))
     HOME = _Entry("&Go", "&Home folder", ("Alt+Home", "Ctrl+Shift+H"))
     PATH = _Entry("&Go", "Type a &path", ("Ctrl+L",), starts_group=True)
     BOOKMARKS = _Entry("&Go", "Book&marks", ("Ctrl+B",))
+    COMPARE = _Entry(
+        "&Tools",
+        "&Compare…",
+        ("F9",),
+        "compare-horizontal",
+        "Compare the two folders, and sync them",
+        starts_group=True,
+    )
+    FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",))
+    SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))
+    FILTERS = _Entry("&Tools", "F&ilters…", starts_group=True)
+    HOOKS = _Entry("&Tools", "&Hooks…")
+    EDITOR = _Entry("&Tools", "&Editor…")
     SITE = _Entry("&Sites", "&Choose a site", ("Ctrl+K",))
     SITES = _Entry("&Sites", "&Sites…", ("Ctrl+Shift+K",), "server", "Add, edit and test sites", starts_group=True)
     NEW_SITE = _Entry("&Sites", "&Add a site…")

@@ -1,5 +1,6 @@
 """What the user can do to files: asks where needed, then tells the engine."""
 
+import dataclasses
 from concurrent.futures import Future
 
 from PySide6.QtWidgets import QLineEdit
@@ -15,16 +16,20 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.panes.cargo import Cargo
 from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.routine.filters import FilterChooser
 
 
 class FileActions:
-    def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane]) -> None:
-        self._bridge, self._engine, self._panes = bridge, bridge.engine, panes
+    def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane], filters: FilterChooser) -> None:
+        self._bridge, self._engine, self._panes, self._filters = bridge, bridge.engine, panes, filters
+
+    def submit(self, request: Request) -> None:
+        request = dataclasses.replace(request, filter_sets=self._filters.names)
+        self._bridge.when(self._engine.submit(request), lambda _: self._bridge.job_started.emit())
 
     def transfer(self, action: Action, cargo: Cargo, folder: Location, route: Route = Route.AUTO) -> None:
         def start(_: object = None) -> None:
-            request = Request(action, cargo.site, cargo.paths, folder, offer_update=True, route=route)
-            self._bridge.when(self._engine.submit(request))
+            self.submit(Request(action, cargo.site, cargo.paths, folder, offer_update=True, route=route))
 
         if action is Action.COPY:
             start()

@@ -7,7 +7,9 @@ from PySide6.QtWidgets import QFrame, QPlainTextEdit
 from hpcferry.core.errors import FerryError
 from hpcferry.core.events import (
     AgentUsed,
+    Deleted,
     Detached,
+    EditSaved,
     Event,
     FileFailed,
     NeedLogin,
@@ -54,5 +56,9 @@ class LogView(QPlainTextEdit):
                 self._add(f"{record.text}: {record.answer}. {record.warning}")
             case Detached(job, direct):
                 self._add(f"Job {job}: runs {direct.where}")
+            case Deleted(job, path):
+                self._add(f"Job {job}: deleted {shown(path)}")
+            case EditSaved(place):
+                self._add(f"Saved to {place}")
             case RunEnded(status):
                 self._add(f"Job {status.id}, {status.request.title}: {status_text(status)}")

@@ -4,33 +4,40 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QSplitter, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
-from hpcferry.core.events import Detached, Event, RunEnded
+from hpcferry.core.entries import Kind
+from hpcferry.core.events import Detached, EditSaved, Event, RunEnded
 from hpcferry.core.jobs import Action, JobState, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.settings import Settings
 from hpcferry.core.sites import Site
-from hpcferry.gui import look
 from hpcferry.gui.agent.panel import AgentPanel
+from hpcferry.gui.availability import available
 from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
+from hpcferry.gui.dialogs.compare import ask_how_to_compare
 from hpcferry.gui.dialogs.questions import Questions
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
+from hpcferry.gui.menus import add_commands
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.pretend_vpn import Networks, PretendVpn
+from hpcferry.gui.routine.filters import FilterChooser, FilterDialog
+from hpcferry.gui.routine.hooks import ask_for_hooks
+from hpcferry.gui.routine.lists import HistoryTab, SavedTab
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.sites.hop_settings import HopSettings
 from hpcferry.gui.sites.site_dialog import SiteDialog
+from hpcferry.gui.tools.editing import choose_editor
+from hpcferry.gui.tools.pane_tools import PaneTools
 from hpcferry.gui.transfers.job_list import JobList
-from hpcferry.gui.widgets import text_button
+from hpcferry.gui.widgets import row, text_button
 
 _AGENT_HEIGHT = 300
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
@@ -49,13 +56,13 @@ class Window(QMainWindow):
         self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
         self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
-        self.commands: dict[Command, QAction] = {}
-        self._files = FileActions(bridge, self.panes)
+        self.saved, self.history, self.filter_chooser = SavedTab(bridge), HistoryTab(bridge), FilterChooser(bridge)
+        self._files, self._tools = FileActions(bridge, self.panes, self.filter_chooser), PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
         Questions(bridge, self)
         self._lay_out()
         self.pretend_vpn = PretendVpn(demo) if demo else None
-        self._add_commands()
+        self.commands, self._context_menu = add_commands(self, self._handlers(), self.pretend_vpn)
         self._wire_up()
         self._restore(saved, start)
         self._activate(self.active)
@@ -73,9 +80,14 @@ class Window(QMainWindow):
         self.tabs = QTabWidget()
         self.tabs.addTab(self.jobs, "Transfers")
         self.tabs.addTab(self.agent, "Agent")
+        self.tabs.addTab(self.saved, "Saved jobs")
+        self.tabs.addTab(self.history, "History")
         self.tabs.addTab(self.log, "Log")
         self.clear_button.setFlat(True)
-        self.tabs.setCornerWidget(self.clear_button)
+        corner = QWidget()
+        corner.setLayout(row(self.clear_button, self.filter_chooser))
+        corner.setContentsMargins(0, 0, 0, 2)
+        self.tabs.setCornerWidget(corner)
         below = QWidget()
         column = QVBoxLayout(below)
         column.setContentsMargins(4, 0, 4, 4)
@@ -97,6 +109,10 @@ class Window(QMainWindow):
             Command.MOVE: lambda: self._send(Action.MOVE),
             Command.COPY_DIRECTLY: lambda: self._send(Action.COPY, Route.DIRECT),
             Command.MOVE_DIRECTLY: lambda: self._send(Action.MOVE, Route.DIRECT),
+            Command.VIEW: lambda: self._tools.view(self.active),
+            Command.EDIT: lambda: self._tools.edit(self.active),
+            Command.PERMISSIONS: lambda: self._tools.permissions(self.active),
+            Command.COPY_PATH: lambda: self._tools.copy_path(self.active),
             Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
             Command.RENAME: lambda: self._files.rename(self.active),
             Command.DELETE: lambda: self._files.delete(self.active),
@@ -106,47 +122,27 @@ class Window(QMainWindow):
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
             Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.setFocus),
             Command.AGENT: lambda: self._focus_tab(self.agent, self.agent.take_focus),
+            Command.NEW_TAB: lambda: self.active.open_tab(),
+            Command.CLOSE_TAB: lambda: self.active.tabs.close_tab(self.active.tabs.currentIndex()),
+            Command.NEXT_TAB: lambda: self.active.tabs.step(1),
+            Command.PREVIOUS_TAB: lambda: self.active.tabs.step(-1),
             Command.BACK: lambda: self.active.navigator.back(),
             Command.UP: lambda: self.active.navigator.up(),
             Command.HOME: lambda: self.active.open_path(HOME),
             Command.PATH: lambda: self.active.path_bar.edit(),
             Command.BOOKMARKS: lambda: self.active.bookmark_button.click(),
+            Command.COMPARE: self._compare,
+            Command.FIND: lambda: self._tools.find(self.active),
+            Command.SIZES: lambda: self._tools.measure(self.active),
+            Command.FILTERS: self._with_settings(self._edit_filters),
+            Command.HOOKS: self._with_settings(lambda settings: ask_for_hooks(self, self.bridge, settings)),
+            Command.EDITOR: self._with_settings(lambda settings: choose_editor(self, self.bridge, settings)),
             Command.SITE: lambda: self.active.chooser.box.showPopup(),
             Command.SITES: lambda: self._edit_sites(self.active.site or next(iter(self.directory.names), None)),
             Command.NEW_SITE: lambda: self._edit_sites(None),
             Command.TEST: lambda: self._test_site(self.active.site),
-            Command.HOP_SETTINGS: lambda: self.bridge.when(self.bridge.engine.settings(), self._edit_hop_settings),
+            Command.HOP_SETTINGS: self._with_settings(self._edit_hop_settings),
         }
-
-    def _add_commands(self) -> None:
-        toolbar = self.addToolBar("Commands")
-        toolbar.setMovable(False)
-        toolbar.setIconSize(QSize(20, 20))
-        toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        toolbar.toggleViewAction().setVisible(False)
-        menus: dict[str, QMenu] = {}
-        for command, handler in self._handlers().items():
-            entry = command.value
-            action = self.commands[command] = QAction(entry.text, self)
-            action.setShortcuts([QKeySequence(key) for key in entry.keys])
-            key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-            action.setToolTip(f"{entry.hint or action.iconText()} ({key})")
-            action.triggered.connect(lambda _=False, handler=handler: handler())
-            if entry.menu not in menus:
-                menus[entry.menu] = self.menuBar().addMenu(entry.menu)
-            for place in (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],):
-                if entry.starts_group and place.actions():
-                    place.addSeparator()
-                place.addAction(action)
-            if entry.icon:
-                action.setIcon(look.icon(entry.icon))
-        if self.pretend_vpn:
-            toolbar.addWidget(self.pretend_vpn)
-        self.commands[Command.HIDDEN].setCheckable(True)
-        self._context_menu = QMenu(self)
-        self._context_menu.addActions(
-            [action for command, action in self.commands.items() if command.value.icon and command is not Command.SITES]
-        )
 
     def _wire_up(self) -> None:
         for pane in self.panes:
@@ -155,9 +151,12 @@ class Window(QMainWindow):
             pane.navigator.failed.connect(self.log.add_error)
             pane.connect_page.new_site_wanted.connect(lambda: self._edit_sites(None))
             pane.table.dropped.connect(self._files.transfer)
+            pane.file_opened.connect(lambda file, pane=pane: self._tools.view(pane, file))
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
             pane.table.menu_wanted.connect(self._context_menu.popup)
         self.jobs.changed.connect(self._count_jobs)
+        self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
+        self.bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
         self.agent.wants_attention.connect(self._show_agent)
         self.tabs.currentChanged.connect(lambda: self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs))
         self.bridge.happened.connect(self._happened)
@@ -183,35 +182,28 @@ class Window(QMainWindow):
         self._enable_commands()
 
     def _enable_commands(self) -> None:
-        pane, there = self.active, self.other.location
-        cargo = pane.table.cargo if pane.location else None
-        can_send = bool(cargo and there and cargo.can_go_to(there))
-        special = {
-            Command.COPY: can_send,
-            Command.MOVE: can_send,
-            **dict.fromkeys(
-                (Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY),
-                can_send and bool(there and pane.site and there.site not in (None, pane.site)),
-            ),
-            Command.AGENT: True,
-            Command.NEW_FOLDER: bool(pane.location) and not pane.navigator.offline,
-            Command.RENAME: bool(cargo and len(cargo.paths) == 1) and not pane.navigator.offline,
-            Command.DELETE: bool(cargo) and not pane.navigator.offline,
-            Command.BACK: bool(pane.navigator.history),
-            **dict.fromkeys(
-                (Command.QUIT, Command.TRANSFERS, Command.SITE, Command.SITES, Command.NEW_SITE, Command.HOP_SETTINGS),
-                True,
-            ),
-            Command.BOOKMARKS: bool(pane.location and pane.location.site),
-            Command.TEST: bool(pane.site),
-        }
-        for command, action in self.commands.items():
-            action.setEnabled(special.get(command, pane.location is not None))
+        for command, possible in available(pane := self.active, self.other.location).items():
+            self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
 
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (cargo := self.active.table.cargo) and (folder := self.other.location):
             self._files.transfer(action, cargo, folder, route)
+
+    def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:
+        return lambda: self.bridge.when(self.bridge.engine.settings(), use)
+
+    def _compare(self) -> None:
+        if (here := self.active.location) and (there := self.other.location):
+            ask_how_to_compare(self, here, there, self._files.submit)
+
+    def _edit_filters(self, settings: Settings) -> None:
+        folder, selected = self.active.location, self.active.table.selected
+        if folder and [entry.kind for entry in selected] == [Kind.FOLDER]:
+            folder = folder.child(selected[0].name)
+        dialog = FilterDialog(self, self.bridge, settings, folder)
+        dialog.finished.connect(self.filter_chooser.reload)
+        dialog.open()
 
     def _focus_tab(self, page: QWidget, focus: Callable[[], None]) -> None:
         self.tabs.setCurrentWidget(page)
@@ -234,7 +226,7 @@ class Window(QMainWindow):
         self.clear_button.setEnabled(unfinished < len(self.jobs.rows))
 
     def _happened(self, event: Event) -> None:
-        if isinstance(event, RunEnded):
+        if isinstance(event, RunEnded | EditSaved):
             for pane in self.panes:
                 pane.navigator.catch_up()
         elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
@@ -277,6 +269,7 @@ class Window(QMainWindow):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
             self.directory.reload()
+            self.filter_chooser.reload()
         super().changeEvent(event)
 
     def saved_layout(self) -> dict[str, Any]:

@@ -105,6 +105,12 @@ class Shell:
                 self._batch = None
             return await self._digests_from(b"$hasher " + b" ".join(words), len(words))
 
+    async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
+        """Into a file that exists. GNU cp keeps holes, and shares blocks where the file system can."""
+        script = b"""old=%s new=%s; test -f "$new" && { cp --reflink=auto "$old" "$new" || cp "$old" "$new"; } &&
+            dd if=/dev/null of="$new" bs=1 seek=%d && echo copied""" % (quote(old), quote(new), size)
+        return await self.run(script) == b"copied\n"
+
     async def flush(self, path: bytes) -> bool:
         return (await self.run(b"sync %s && echo flushed" % quote(path)) or b"").strip() == b"flushed"
 

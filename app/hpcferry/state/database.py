@@ -56,6 +56,11 @@ _TABLES = (
     """issued_keys (added BLOB, file BLOB, made_file INTEGER, ssh_config BLOB, address TEXT, site TEXT, folder BLOB,
         expires REAL, job INTEGER, spent INTEGER)""",
     "agent_history (id TEXT PRIMARY KEY, time REAL, text TEXT, ruling TEXT, warning TEXT, count INTEGER, site TEXT)",
+    # Comparing and syncing. `entries` are packed, a row for each folder.
+    f"syncs ({_JOB} PRIMARY KEY, record TEXT NOT NULL)",
+    f"trees ({_JOB}, side TEXT, folder BLOB, entries BLOB, problem TEXT, PRIMARY KEY (job, folder, side))",
+    "history (job INTEGER, ended REAL, request TEXT, state TEXT, result TEXT, bytes_sent INTEGER, saved_as TEXT)",
+    "saved_runs (name TEXT PRIMARY KEY, started REAL, succeeded REAL)",
     "notes (name TEXT PRIMARY KEY, value TEXT)",
 )
 _INDEXES = (

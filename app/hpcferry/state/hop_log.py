@@ -19,7 +19,7 @@ _DIGEST = struct.Struct(">QQ32s")
 _PAGE = 1000
 _BY_FOLDER = "INDEXED BY survey_by_folder"  # left to itself, SQLite reads all of a job's rows
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
-    wanted,    EXISTS (SELECT 1 FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+    wanted, EXISTS (SELECT 1 FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
 
 
 class Fate(enum.IntEnum):

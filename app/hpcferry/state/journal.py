@@ -14,13 +14,11 @@ from typing import Any
 import filelock
 
 from hpcferry.core import paths
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.direct import Way
 from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Progress, Request, Route, Verify
-from hpcferry.core.locations import Location
+from hpcferry.core.jobs import Failure, JobState, JobStatus, Progress, Request
 from hpcferry.core.tasks import in_thread
 from hpcferry.state import home as home_folder
+from hpcferry.state import requests
 from hpcferry.state.database import Database
 
 _COLUMNS = "id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message, progress"
@@ -60,7 +58,7 @@ class Journal:
 
     async def add(self, request: Request, ssh_config: Path | None) -> int:
         """The new job is locked. An unfinished job for the very same request is taken up in its place."""
-        asked, config = _encode(request), os.fsencode(ssh_config) if ssh_config else None
+        asked, config = requests.encode(request), os.fsencode(ssh_config) if ssh_config else None
 
         def insert(connection: sqlite3.Connection) -> int:
             same = "SELECT id, state FROM jobs WHERE asked = ? AND ssh_config IS ? ORDER BY id DESC"
@@ -106,7 +104,13 @@ class Journal:
     def save_request(self, record: JobRecord) -> None:
         self.database.later(
             "UPDATE jobs SET request = ?, source_address = ?, destination_address = ?, begun = ? WHERE id = ?",
-            *(_encode(record.request), record.source_address, record.destination_address, record.begun, record.id),
+            *(
+                requests.encode(record.request),
+                record.source_address,
+                record.destination_address,
+                record.begun,
+                record.id,
+            ),
         )
 
     async def failures(self, job: int) -> list[Failure]:
@@ -123,7 +127,7 @@ class Journal:
     async def untidy(self) -> list[int]:
         """Jobs that were given up, and may have temporary files at a site."""
         query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
-            AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds)
+            AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds UNION SELECT job FROM syncs)
                 OR EXISTS (SELECT 1 FROM folders WHERE job = id AND open))"""
         return [job for (job,) in await self.database.rows(query)]
 
@@ -196,52 +200,13 @@ class Journal:
             self.unlock(job)
 
 
-def _encode(request: Request) -> str:
-    """Latin-1 maps each byte of a path to one character."""
-    return json.dumps(
-        {
-            "action": request.action.value,
-            "source_site": request.source_site,
-            "sources": [source.decode("latin-1") for source in request.sources],
-            "destination_site": request.destination.site,
-            "destination": request.destination.path.decode("latin-1"),
-            "verify": request.verify.value,
-            "on_conflict": request.on_conflict.value,
-            "excludes": request.excludes,
-            "dry_run": request.dry_run,
-            "offer_update": request.offer_update,
-            "route": request.route.value,
-            "cache_limit": request.cache_limit,
-            "way": request.way and request.way.value,
-        }
-    )
-
-
-def _decode(text: str) -> Request:
-    stored = json.loads(text)
-    return Request(
-        Action(stored["action"]),
-        stored["source_site"],
-        tuple(source.encode("latin-1") for source in stored["sources"]),
-        Location(stored["destination_site"], stored["destination"].encode("latin-1")),
-        Verify(stored["verify"]),
-        OnConflict(stored["on_conflict"]),
-        tuple(stored["excludes"]),
-        stored["dry_run"],
-        stored["offer_update"],
-        Route(stored["route"]),
-        stored["cache_limit"],
-        stored["way"] and Way(stored["way"]),
-    )
-
-
 def _record(row: tuple[Any, ...]) -> JobRecord:
     job, tag, created, request, config, source, destination, begun, state, message, progress = row
     return JobRecord(
         id=job,
         tag=tag,
         created=created,
-        request=_decode(request),
+        request=requests.decode(request),
         ssh_config=Path(os.fsdecode(config)) if config else None,
         source_address=source,
         destination_address=destination,

@@ -1,67 +1,91 @@
-"""settings.toml: the cache, and the commands of each VPN."""
+"""settings.toml: the cache, VPNs, filters, hooks and the editor."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 
 from hpcferry.core.errors import BadInput, Refused
-from hpcferry.core.settings import Settings, Vpn, parse_cache_limit
+from hpcferry.core.filters import LIMITS, Filter, Rules
+from hpcferry.core.settings import Hook, Settings, Vpn, checked_name, checked_table, parse_cache_limit
+from hpcferry.core.sites import setting_name
 from hpcferry.core.text import shown
 from hpcferry.state import table_edits
 from hpcferry.state.toml_file import TomlFile
 
 _CACHE: dict[str, type] = {"folder": str, "limit": str}
 _VPN = {"connect": str, "disconnect": str, "automatic": bool}
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_FILTER: dict[str, type] = {"exclude": list, **dict.fromkeys(LIMITS, str)}
+_HOOKS: dict[str, type] = {hook.value: str for hook in Hook}
 
 
 class SettingsFile(TomlFile):
     def __init__(self, home: Path) -> None:
-        super().__init__(home, "settings", ("cache", "vpns"), "Begin each part with [cache] or [vpns.NAME].")
+        advice = "Begin each part with [cache], [hooks], [editor], [vpns.NAME] or [filters.NAME]."
+        super().__init__(home, "settings", ("cache", "vpns", "filters", "hooks", "editor"), advice)
 
     def load(self) -> Settings:
-        stored = self.read()
-        cache = self._checked("[cache]", stored["cache"], _CACHE)
-        vpns = {name: Vpn(name, **self._checked(f"VPN {name}", one, _VPN)) for name, one in stored["vpns"].items()}
-        try:
-            if cache.get("limit"):
+        stored, settings = self.read(), Settings()
+        with self._in("[cache]"):
+            if (cache := checked_table(stored["cache"], _CACHE)).get("limit"):
                 parse_cache_limit(cache["limit"])
-        except BadInput as error:
-            raise self.problem(error.message, error.advice) from error
-        return Settings(cache.get("folder", ""), cache.get("limit", ""), vpns)
+        for name, table in stored["vpns"].items():
+            with self._in(f"VPN {name}"):
+                settings.vpns[name] = Vpn(name, **checked_table(table, _VPN))
+        for name, table in stored["filters"].items():
+            with self._in(f"filter {name}"):
+                settings.filters[name] = rules = Rules(**checked_table(table, _FILTER))
+                Filter([rules], 0)
+        with self._in("[hooks]"):
+            settings.hooks.update(
+                {Hook(key): line for key, line in checked_table(stored["hooks"], _HOOKS).items() if line}
+            )
+        with self._in("[editor]"):
+            editor = checked_table(stored["editor"], {"command": str}).get("command", "")
+        return dataclasses.replace(
+            settings, cache_folder=cache.get("folder", ""), cache_limit=cache.get("limit", ""), editor=editor
+        )
 
-    def _checked(self, where: str, table: object, kinds: dict[str, type]) -> dict[str, Any]:
-        if not isinstance(table, dict):
-            raise self.problem(f"{shown(where[:100])} is not a table.", self.layout_advice)
-        found: dict[str, Any] = {}
-        for typed, value in table.items():
-            if not (kind := kinds.get(key := typed.strip().lower())):
-                message = f"{shown(where[:100])} has no setting “{shown(typed[:100])}”."
-                raise self.problem(message, f"There are: {', '.join(kinds)}.")
-            text = str(value).strip() if isinstance(value, str | int) else None
-            found[key] = _WORDS.get(str(text).lower()) if kind is bool else text
-            if found[key] is None:
-                wanted = "true or false" if kind is bool else "text in quotes"
-                raise self.problem(f"“{key}” of {shown(where[:100])} must be {wanted}.", "Correct it.")
-        return found
+    @contextlib.contextmanager
+    def _in(self, where: str) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            raise self.problem(f"{shown(where[:100])}: {error.message}", error.advice) from error
 
     def set_cache(self, folder: str, limit: str) -> None:
         if limit:
             parse_cache_limit(limit)
+        self.set_values("cache", {"folder": folder, "limit": limit})
 
+    def set_values(self, section: str, values: dict[str, str]) -> None:
         def edit(text: str) -> str:
             document = tomlkit.parse(text)
-            table = document.setdefault("cache", {})
-            spelled = {typed.strip().lower(): typed for typed in table}
-            for key, value in (("folder", folder), ("limit", limit)):
+            table = document.setdefault(section, {})
+            spelled = {setting_name(typed): typed for typed in table}
+            for key, value in values.items():
                 if value or key in spelled:
                     table[spelled.get(key, key)] = value
             return tomlkit.dumps(document)
 
         with self.editing() as (_, change):
             change(edit)
+
+    def save_filter(self, name: str, rules: Rules) -> None:
+        Filter([rules], 0)
+        checked_name(name)
+        with self.editing() as (_, change):
+            change(
+                lambda text: table_edits.with_values(text, "filters", name, rules.settings(), lambda _, one: not one)
+            )
+
+    def remove_filter(self, name: str) -> None:
+        with self.editing() as (stored, change):
+            if name not in stored["filters"]:
+                self.load().filter(name)
+            change(lambda text: table_edits.without(text, "filters", name))
 
     def save_vpn(self, vpn: Vpn) -> None:
         if not vpn.name:

@@ -18,7 +18,7 @@ async def settle_conflict(run: Run, item: Item) -> bool:
     existing = item.existing
     assert existing
     decision = run.log.decisions.get(item.source)
-    if item.name != item.entry.name:
+    if item.name != item.first_name:
         decision = await _record(run, item, OnConflict.RENAME, existing)  # the new name is taken as well
     elif not decision or (decision.existing_size, decision.existing_mtime) != (existing.size, existing.mtime):
         choice = decide(run.request.on_conflict, item.entry, existing)
@@ -33,6 +33,9 @@ async def settle_conflict(run: Run, item: Item) -> bool:
         item.name, item.existing = decision.name, item.folder.present.get(decision.name)
     elif decision.choice is OnConflict.OVERWRITE:
         if not can_replace(item.entry, existing):
+            if run.scope.make_room and await run.scope.make_room(run.destination, item.source):
+                item.existing = None
+                return True
             raise FileError(
                 item.source,
                 f"A {_WORDS[existing.kind]} of this name is in the way, and a {_WORDS[item.entry.kind]} "
@@ -74,7 +77,7 @@ async def _record(run: Run, item: Item, choice: OnConflict, existing: Entry) -> 
 def _second_name(item: Item) -> bytes:
     """A free name, or the one under which an earlier job already put this very file."""
     folder = item.folder
-    for name in other_names(item.entry.name):
+    for name in other_names(item.first_name):
         there = folder.present.get(name)
         usable = there is None or (there.kind is Kind.FILE and there.matches(item.entry))
         if usable and name != item.name and name not in folder.names:

@@ -9,6 +9,7 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch
 from hpcferry.core.events import WouldCopy
 from hpcferry.core.segments import Digests, segments_of, total
+from hpcferry.core.tasks import both
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import Draft, discard
 from hpcferry.transfer.run import Item, Run
@@ -44,11 +45,12 @@ async def _adopt(run: Run, item: Item) -> Outcome:
     assert run.carrier
     item.handed_over = False
     if (digests := await run.carrier.adopt(item)) is None:
-        item.name, item.existing = item.entry.name, item.folder.present.get(item.entry.name)
+        item.name, item.existing = item.first_name, item.folder.present.get(item.first_name)
         return Outcome.NOT_SENT
     run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
     if run.moving:
-        await _flush(run, item.target)
+        # On record first, or after a crash it would count as a file that vanished before it was verified.
+        await both(_flush(run, item.target), run.journal.database.flush())
         await _let_go(run, item, digests, item.entry.mtime, look_alike=True)  # its source was hashed just now
     return Outcome.COPIED
 

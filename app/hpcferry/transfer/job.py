@@ -5,6 +5,7 @@ import contextlib
 import math
 import random
 import time
+from collections.abc import AsyncIterator, Sequence
 
 from hpcferry.core.direct import FILE_WEIGHT
 from hpcferry.core.errors import (
@@ -24,6 +25,7 @@ from hpcferry.core.hop import Side
 from hpcferry.core.jobs import JobState, JobStatus, Progress, Route
 from hpcferry.core.rates import RateMeter
 from hpcferry.core.tasks import all_of, all_to_their_end, first_of
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.state.direct_log import DirectLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
@@ -34,7 +36,9 @@ from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.one_pass import Declined, run_pass
 from hpcferry.transfer.run import Run, Services
+from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.space import SpaceCheck
+from hpcferry.transfer.sync.stages import Sync
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.tidy import halt_round
 
@@ -51,6 +55,8 @@ class Job:
     ) -> None:
         self._visits, self._credentials = visits, credentials
         self._direct: Direct | None = None
+        self._sync: Sync | None = None
+        self._scope = Scope(record.request.filter(record.created))
         self._hop: Hop | None = None
         self._services, self._journal, self.record = services, journal, record
         self._log = JobLog(journal.database, record.id)
@@ -93,7 +99,7 @@ class Job:
                 isinstance(error, ConnectError) and not self._under_way
             )
             state = JobState.FAILED if refused else JobState.PAUSED
-        message = str(error) if error else await self._let_go(state)
+        message = str(error) if error else tally.result or await self._let_go(state)
         record.state, record.message, record.progress = state, message, tally.progress
         self._journal.save_state(record)
         self._journal.release_claims(record.id)
@@ -118,7 +124,7 @@ class Job:
 
     @property
     def _under_way(self) -> bool:
-        return self.record.begun or self._hop is not None
+        return self.record.begun or self._hop is not None or (self._sync is not None and self._has_connected)
 
     async def _choose_route(self) -> Hop | None:
         """`auto` may come to hop if two sites name different VPNs, or only one does. A dry run needs both at once."""
@@ -131,7 +137,14 @@ class Job:
         if not (may_hop or request.route is Route.HOP or await self._journal.has_hopped(self.record.id)):
             return None
         trip = Trip(
-            self._services, self._journal, self.record, self._log, self._tally, self._visits.cache, self._set_waiting
+            self._services,
+            self._journal,
+            self.record,
+            self._log,
+            self._tally,
+            self._scope,
+            self._visits.cache,
+            self._set_waiting,
         )
         return Hop(trip, self._visits, vpns, self._rest)
 
@@ -141,10 +154,12 @@ class Job:
         log, request = DirectLog(self._journal.database, self.record.id), self.record.request
         if not request.dry_run and (request.route is Route.DIRECT or await log.round()):
             self._direct = Direct(self._connect, log, self._credentials, self._set_waiting)
-        route = self._hop or self._direct
+        if request.action.compares:
+            shared = self._services, self._journal, self.record, self._log, self._tally, self._scope
+            self._sync = Sync(*shared, self._set_waiting, self._reach, self._send)
         while True:
             try:
-                await (route.run() if route else run_pass(await self._connect(), self._set_waiting))
+                await (self._sync.run() if self._sync else self._send())
                 return
             except Unreachable as error:
                 # Before the first contact, the likeliest cause is a typing error.
@@ -169,6 +184,21 @@ class Job:
                     raise
                 await self._wait_for_room(error)
 
+    async def _send(self) -> None:
+        route = self._hop or self._direct
+        await (route.run() if route else run_pass(await self._connect(), self._set_waiting))
+
+    @contextlib.asynccontextmanager
+    async def _reach(self, sides: Sequence[Side], why: str) -> AsyncIterator[dict[Side, Endpoint]]:
+        if self._hop:
+            async with self._hop.reach(sides, why) as found:
+                self._has_connected = True
+                yield found
+        else:
+            run = await self._connect()
+            self._set_waiting(None)
+            yield {Side.SOURCE: run.live_source, Side.DESTINATION: run.destination}
+
     async def _connect(self) -> Run:
         record, request, sites = self.record, self.record.request, self._services.sites
         unattended, self._unattended = self._unattended, True
@@ -182,7 +212,7 @@ class Job:
         wait_for = all_to_their_end if self._has_connected or record.begun else all_of
         (source, record.source_address), (destination, record.destination_address) = await wait_for(sides)
         self._has_connected = True
-        return Run(self._services, self._journal, record, self._log, self._tally, source, destination)
+        return Run(self._services, self._journal, record, self._log, self._tally, self._scope, source, destination)
 
     async def _wait_for_room(self, error: OutOfSpace) -> None:
         message = f"{error.message} Make room there, and the transfer goes on by itself."
@@ -240,6 +270,7 @@ class Job:
             rate=rate,
             seconds_left=(bytes_left + FILE_WEIGHT * files_left) / pace if sending and pace and not hop else None,
             hop=hop,
+            stage=self._sync.stage if self._sync else "",
             direct=self._direct.status if self._direct else None,
             files_checked=tally.counts.files_done if tally.held else None,
         )

@@ -16,7 +16,7 @@ from hpcferry.state.job_log import FolderRecord
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.conflicts import set_policy
 from hpcferry.transfer.folders import clean_up, list_destination, recover_asides
-from hpcferry.transfer.prepare import make_destination, prove_apart, resolve_request
+from hpcferry.transfer.prepare import make_destination, parents_to_differ_from, prove_apart, resolve_request
 from hpcferry.transfer.run import Run
 from hpcferry.transfer.scan import Walk
 from hpcferry.transfer.verify import shell_sees
@@ -75,13 +75,12 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
     folders = [path for path, entry in sources.items() if entry.kind is Kind.FOLDER]
     try:
         # The marker stays during the walk, which stops if it meets it at the source.
-        marker = await prove_apart(run, folder, parents, folders)
+        marker = await prove_apart(run, folder, parents_to_differ_from(run.request), folders)
     except Denied:
         marker = b""
     present = {} if fresh else await list_present(run, sources, paths.basename(marker))
-    if not marker and len(_merging(sources, present)) < len(
-        sources
-    ):  # folders that are there already get their own proof
+    # Folders that are there already get their own proof.
+    if not marker and len(_merging(run, sources, present)) < len(sources):
         raise Refused(f"You may not write to {run.request.destination}.", "Choose another folder.")
     await offer_update(run, sources, present)
     if run.moving:
@@ -94,15 +93,15 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
         await discard(run.destination, marker)
 
 
-def _merging(sources: dict[bytes, Entry], present: dict[bytes, Entry]) -> tuple[bytes, ...]:
-    folders = (entry.name for entry in sources.values() if entry.kind is Kind.FOLDER)
+def _merging(run: Run, sources: dict[bytes, Entry], present: dict[bytes, Entry]) -> tuple[bytes, ...]:
+    folders = (run.request.target_name or entry.name for entry in sources.values() if entry.kind is Kind.FOLDER)
     return tuple(name for name in folders if name in present and present[name].kind is Kind.FOLDER)
 
 
 async def offer_update(run: Run, sources: dict[bytes, Entry], present: dict[bytes, Entry]) -> None:
     if run.request.offer_update:
         policy: OnConflict | None = run.request.on_conflict
-        if merging := _merging(sources, present):
+        if merging := _merging(run, sources, present):
             policy = await run.services.asker.ask(UpdateEarlierCopy(merging, run.request.destination))
         if not policy:
             raise Declined
@@ -112,7 +111,9 @@ async def offer_update(run: Run, sources: dict[bytes, Entry], present: dict[byte
 async def job_in_the_way(journal: Journal, record: JobRecord) -> int | None:
     """If there is none, this job's paths are now reserved."""
     request = record.request
-    targets = [request.destination.child(paths.basename(source)).path for source in request.sources]
+    targets = list(map(request.target_of, request.sources))
+    if not request.action.writes:
+        return await journal.claim(record.id, [], [*targets, *request.sources])
     writes = [*targets, *request.sources] if request.action is Action.MOVE else targets
     return await journal.claim(record.id, writes, request.sources)
 
@@ -136,7 +137,7 @@ async def _find_sources(run: Run) -> dict[bytes, Entry]:
         try:
             found[path] = await run.source.stat(path)
         except FileError as error:
-            target = run.request.destination.child(paths.basename(path)).path
+            target = run.request.target_of(path)
             if not (isinstance(error, NotFound) and run.moving and run.resumed and await run.destination.find(target)):
                 run.tally.found(0)
                 run.tally.failed(path, 0, error)
@@ -151,5 +152,5 @@ async def list_present(run: Run, sources: dict[bytes, Entry], marker: bytes) -> 
     try:
         return await list_destination(run, destination.path, keep=marker)
     except Denied:  # a drop box
-        looks = await all_of(run.destination.find(destination.child(entry.name).path) for entry in sources.values())
+        looks = await all_of(run.destination.find(run.request.target_of(source)) for source in sources)
         return {entry.name: entry for entry in looks if entry}

@@ -11,7 +11,7 @@ from hpcferry.core.jobs import Request
 from hpcferry.core.locations import Location
 from hpcferry.core.tasks import all_of, both
 from hpcferry.core.text import shown
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.transfer.run import Run
 
@@ -96,6 +96,21 @@ async def prove_apart(run: Run, target: bytes, same_as: Iterable[bytes], inside_
     name = temporary_name(run.tag)
     marker = paths.join(target, name)
     await run.space.guard(target, lambda: write_small(run.destination, marker, b""))
+    if seen := await where_marker_shows(run.source, name, target, same_as, inside_of):
+        await discard(run.destination, marker)
+        raise overlap_refusal(run, target, *seen)
+    return marker
+
+
+def parents_to_differ_from(request: Request) -> set[bytes]:
+    """Under another name, a copy may well lie beside its source."""
+    return {paths.parent(one) for one in request.sources if request.target_name in (b"", paths.basename(one))}
+
+
+async def where_marker_shows(
+    source: Source, name: bytes, target: bytes, same_as: Iterable[bytes], inside_of: Iterable[bytes]
+) -> tuple[str, bytes] | None:
+    """How `target`, which holds the marker, stands to which of the source's folders."""
     parts = [part for part in target.split(b"/") if part]
     tails = [b"/".join(parts[cut:]) for cut in range(len(parts) + 1)]
     places = {paths.join(folder, tail): ("lies inside", folder) for folder in inside_of for tail in tails}
@@ -103,14 +118,11 @@ async def prove_apart(run: Run, target: bytes, same_as: Iterable[bytes], inside_
 
     async def shows_marker(place: bytes) -> bool:
         with contextlib.suppress(Denied):
-            return await run.source.find(paths.join(place, name)) is not None
+            return await source.find(paths.join(place, name)) is not None
         return False
 
-    for (relation, folder), seen in zip(places.values(), await all_of(map(shows_marker, places)), strict=True):
-        if seen:
-            await discard(run.destination, marker)
-            raise overlap_refusal(run, target, relation, folder)
-    return marker
+    looks = await all_of(map(shows_marker, places))
+    return next((found for found, seen in zip(places.values(), looks, strict=True) if seen), None)
 
 
 def overlap_refusal(run: Run, target: bytes, relation: str, source: bytes) -> Refused:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from hpcferry.core.segments import BLOCK, Segment
+from hpcferry.core.segments import BLOCK, Segment, total
 from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.base import Reader
 from hpcferry.transfer.budget import Budget
@@ -59,7 +59,7 @@ async def pump(
             finally:
                 budget.give(size)
 
-    lanes = min(_BLOCKS_AT_ONCE, sum(segment.size for segment in segments) // BLOCK + 1)
+    lanes = min(_BLOCKS_AT_ONCE, total(segments) // BLOCK + 1)
     await all_of(lane() for _ in range(lanes))
 
 

@@ -11,14 +11,16 @@ from hpcferry.core.events import Emit
 from hpcferry.core.jobs import Action, Request
 from hpcferry.core.questions import Asker
 from hpcferry.core.segments import Digests, Segment
+from hpcferry.core.tasks import Shared
 from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.sites import Sites
 from hpcferry.state.job_log import Arrival, JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.budget import Budget
+from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.tally import Tally
-from hpcferry.transfer.verify import Checksums
+from hpcferry.transfer.verify import Checksums, shell_sees_home
 
 BYTES_IN_FLIGHT = 32 << 20
 
@@ -41,6 +43,7 @@ class Run:
     record: JobRecord
     log: JobLog
     tally: Tally
+    scope: Scope
     source: Source
     destination: Endpoint
     relay: "Relay | None" = None
@@ -55,6 +58,11 @@ class Run:
         self.destination_sums = Checksums(self.destination, self.services.budget)
         # Whether each side's shell is proven to see its files; only a move and the direct route need to know.
         self.source_shell_proven = self.destination_shell_proven = False
+        self._source_proof: Shared[bool] | None = None
+
+    async def source_shell_is_sound(self) -> bool:
+        self._source_proof = self._source_proof or Shared(shell_sees_home(self.live_source, self.tag))
+        return await self._source_proof.result()
 
     @property
     def request(self) -> Request:
@@ -91,7 +99,11 @@ class Item:
     replace: bool = False
     handed_over: bool = False  # a center was to send it, and nobody has looked whether it did
     arrival: Arrival | None = None  # of an earlier pass
+    first_name: bytes = field(init=False)  # before any conflict
     credited: int = 0  # its bytes that the tally counts as done
+
+    def __post_init__(self) -> None:
+        self.first_name = self.name
 
     @property
     def source(self) -> bytes:
@@ -143,6 +155,9 @@ class Carrier(Protocol):
     """What a pass does differently when a center sends the files' data."""
 
     async def prepare(self) -> None: ...
+
+    def owns(self, name: bytes) -> bool:
+        """Its own folder at a center may lie inside the source."""
 
     async def enter(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> dict[bytes, bytes]:
         """The files in it that were handed to a center, with their names at the destination."""

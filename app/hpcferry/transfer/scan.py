@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.filters import Excludes
+from hpcferry.core.events import WouldLeaveOut
 from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import both, first_of
 from hpcferry.endpoints.draft import is_temporary
@@ -23,7 +23,6 @@ _SCAN_AHEAD = 200_000  # files; bounds memory on huge trees
 class Walk:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._excludes = Excludes(run.request.excludes)
         self._folders: asyncio.Queue[Item] = asyncio.LifoQueue()  # depth first keeps few folders open
         self._small: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._large: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
@@ -91,6 +90,8 @@ class Walk:
             item.entry = now
             if any(is_temporary(entry.name, run.tag) for entry in entries):
                 raise overlap_refusal(run, run.request.destination.path, "lies inside", item.source)
+            if run.carrier:
+                entries = [entry for entry in entries if not run.carrier.owns(entry.name)]
             relative = paths.join(above.relative, item.entry.name) if above.item else b""
             folder = Folder(item.source, item.target, item, relative)
             await self._take_in(folder, entries, await open_folder(run, folder, item))
@@ -106,13 +107,16 @@ class Walk:
                 await asyncio.sleep(0)
             is_folder = entry.kind is Kind.FOLDER
             named_folder = is_folder and folder.item is None
-            if not named_folder and self._excludes.cover(paths.join(folder.relative, entry.name), folder=is_folder):
+            if not named_folder and run.scope.leaves_out(folder.source, paths.join(folder.relative, entry.name), entry):
+                if run.request.dry_run:
+                    run.services.emit(WouldLeaveOut(paths.join(folder.source, entry.name)))
                 folder.keeps_something = True
                 continue
             folder.unfinished += 1
             if not is_folder:
                 run.tally.found(entry.data_size)
-            item = Item(folder, entry, entry.name, present.get(entry.name), arrival=arrivals.get(entry.name))
+            name = entry.name if folder.item else run.request.target_name or entry.name
+            item = Item(folder, entry, name, present.get(name), arrival=arrivals.get(entry.name))
             if item.existing and not folder.names and not entry.matches(item.existing):
                 folder.names, folder.present = {one.name for one in entries}, present
             if entry.name in handed:
@@ -130,7 +134,7 @@ class Walk:
             await self._fail(item, FileError(item.source, problem, "Rename it, or send it to another system."))
         elif not existing or item.replace or (existing.kind is entry.kind and entry.kind is not Kind.FILE):
             await self._queue(item)
-        elif not (entry.matches(existing) or (arrival and arrival.still_holds(entry, existing))):
+        elif not ((arrival and arrival.still_holds(entry, existing)) or self._looks_alike(item, existing)):
             self._conflicts.put_nowait(item)
         elif run.moving:
             await self._queue(item)
@@ -140,6 +144,9 @@ class Walk:
             else:
                 run.tally.skipped(entry.size)
             await self._leave(item.folder)
+
+    def _looks_alike(self, item: Item, existing: Entry) -> bool:
+        return item.entry.matches(existing) and not self._run.scope.known_to_differ(item.source)
 
     async def _queue(self, item: Item) -> None:
         if item.entry.kind is Kind.FOLDER:

@@ -7,12 +7,15 @@ import itertools
 import os
 from pathlib import Path
 
+from hpcferry.core import paths
 from hpcferry.core.errors import BadInput, FerryError, Refused
 from hpcferry.core.events import JobChanged, Notice
-from hpcferry.core.filters import Excludes
-from hpcferry.core.jobs import JobState, JobStatus, Request, Route
+from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
+from hpcferry.core.tasks import in_thread
+from hpcferry.state.history import History
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.settings_file import SettingsFile
 from hpcferry.transfer.awake import StayAwake
 from hpcferry.transfer.direct.launch import Credentials
 from hpcferry.transfer.hop.visits import Visits
@@ -23,9 +26,15 @@ from hpcferry.transfer.tidy import tidy
 
 class Scheduler:
     def __init__(
-        self, services: Services, journal: Journal, ssh_config: Path | None, visits: Visits, credentials: Credentials
+        self,
+        services: Services,
+        journal: Journal,
+        ssh_config: Path | None,
+        visits: Visits,
+        credentials: Credentials,
+        settings: SettingsFile,
     ) -> None:
-        self._credentials = credentials
+        self._credentials, self._settings = credentials, settings
         self._visits, visits.running_elsewhere = visits, self._titles_except
         self._tidying: set[asyncio.Task[None]] = set()
         self._one_tidy = asyncio.Lock()
@@ -34,20 +43,43 @@ class Scheduler:
         self._dry_runs = itertools.count(-1, -1)
         self._awake = StayAwake()
 
-    async def submit(self, request: Request) -> int:
-        """A dry run is job 0, and leaves nothing in the journal."""
+    async def checked(self, request: Request) -> Request:
+        """With the rules of the filters that it names."""
         if not request.sources:
             raise BadInput("There is nothing to transfer.", "Name at least one source.")
-        Excludes(request.excludes)
+        if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
+            raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
+        if request.filter_sets:
+            settings = await in_thread(self._settings.load)
+            request = dataclasses.replace(request, set_rules=tuple(map(settings.filter, request.filter_sets)))
+        request.filter(0)
+        return request
+
+    async def submit(self, request: Request, ssh_config: Path | None = None) -> int:
+        """A dry run is job 0, and leaves nothing in the journal."""
+        request = await self.checked(request)
         journal = Journal(None) if request.dry_run else self._journal
-        record = await journal.record(await journal.add(_anchored(request), self._ssh_config))
+        record = await journal.record(await journal.add(anchored(request), ssh_config or self._ssh_config))
         if await journal.has_hopped(record.id):
             advice = "Run it once more afterwards to send what has changed since."
             self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
         self._start(journal, record)
         return 0 if request.dry_run else record.id
 
-    async def resume(self, job: int) -> None:
+    async def verify(self, job: int, history: History) -> int:
+        known = [record for record in await self._journal.records() if record.id == job]
+        requests = [one.request for one in known] or [one.request for one in await history.runs() if one.job == job]
+        if not requests:
+            raise Refused(f"There is no job {job}.", "“hpcferry history” lists past ones.")
+        if (request := requests[-1]).action is Action.MOVE:
+            raise Refused(
+                f"Job {job} was a move, so there is no source to compare with.", "It verified each file then."
+            )
+        check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
+        kept = {key: getattr(request, key) for key in ("excludes", "rules", "set_rules", "target_name")}
+        return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
+
+    async def resume(self, job: int, *, stream: bool = False) -> None:
         """Also retries a job that failed in part or whole, and hurries one that waits."""
         if job in self._running:
             self._running[job][0].try_now(by_user=True)
@@ -56,6 +88,9 @@ class Scheduler:
         if record.state in (JobState.DONE, JobState.CANCELLED):
             self._journal.unlock(job)
             raise Refused(f"Job {job} is {record.state.value}, so there is nothing to resume.")
+        if stream and record.request.route is Route.DIRECT:
+            record.request = dataclasses.replace(record.request, route=Route.STREAM)
+            self._journal.save_request(record)
         self._start(self._journal, record)
 
     async def _take(self, job: int) -> JobRecord:
@@ -76,7 +111,7 @@ class Scheduler:
                     with contextlib.suppress(FerryError):
                         if hopped := await journal.has_hopped(record.id):
                             await self._visits.free(record.id)
-                        if hopped or record.request.route is Route.DIRECT:
+                        if hopped or record.request.route is Route.DIRECT or record.request.action.compares:
                             await tidy(self._services, journal, record, log_in=False)
             finally:
                 journal.unlock(record.id)
@@ -192,7 +227,7 @@ class Scheduler:
         ]
 
 
-def _anchored(request: Request) -> Request:
+def anchored(request: Request) -> Request:
     """Local paths made absolute, so that the job means the same from any working folder."""
 
     def anchor(site: str | None, path: bytes) -> bytes:

@@ -12,6 +12,7 @@ from hpcferry.endpoints.draft import Draft
 from hpcferry.state.job_log import DraftRecord
 from hpcferry.transfer.attributes import stamp, warn_unkept
 from hpcferry.transfer.pump import EndedEarly, pump
+from hpcferry.transfer.reuse import reuse_old
 from hpcferry.transfer.run import Item, Postponed, Run
 
 TRIES = 3
@@ -48,6 +49,8 @@ class FileCopy:
     async def _with_retries(self) -> Entry:
         if self._item.entry.size > 16 * BLOCK and not self._run.relay:
             await self._look_again()  # the scan may be hours old
+        if not self.digests:
+            self.digests = await reuse_old(self._run, self._item, self._draft)
         for tried in range(1, TRIES + 1):
             try:
                 return await self._copy()

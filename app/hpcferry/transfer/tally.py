@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hpcferry.core.errors import FileError
-from hpcferry.core.events import Emit, FileFailed, Notice
+from hpcferry.core.events import Deleted, Emit, FileFailed, Notice
 from hpcferry.core.jobs import Failure, Progress
 from hpcferry.state.job_log import JobLog
 
@@ -18,6 +18,7 @@ class Counts:
     files_total: int = 0
     files_failed: int = 0
     files_skipped: int = 0
+    files_deleted: int = 0
 
 
 class Tally:
@@ -28,6 +29,7 @@ class Tally:
         self.held: Progress | None = None  # shown in place of the counts, while a pass only verifies
         self.files_copied = self.files_skipped = self.files_failed = self.bytes_sent = 0
         self.bytes_carried = 0  # also the zeros that were not sent
+        self.result = ""  # of a job that only looks
         self._told: set[bytes | str] = set()
 
     @property
@@ -35,7 +37,9 @@ class Tally:
         return self.held or Progress(**vars(self.counts))
 
     def begin_pass(self, files_moved: int, bytes_moved: int) -> None:
-        self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved)
+        self.counts = Counts(
+            bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=self.counts.files_deleted
+        )
         self.files_skipped = self.files_failed = 0
         self.scanning = True
 
@@ -56,6 +60,18 @@ class Tally:
         self.files_skipped += 1
         self.counts.files_skipped += 1
 
+    def were_there(self, files: int, size: int) -> None:
+        """Those that a comparison has found alike, and that no pass has counted."""
+        counts = self.counts
+        counts.files_total, counts.files_done = counts.files_total + files, counts.files_done + files
+        counts.bytes_total, counts.bytes_done = counts.bytes_total + size, counts.bytes_done + size
+        counts.files_skipped += files
+        self.files_skipped += files
+
+    def deleted(self, path: bytes) -> None:
+        self.counts.files_deleted += 1
+        self._emit(Deleted(self._job, path))
+
     def arrived_earlier(self, size: int, *, this_run: bool) -> None:
         self._dealt_with(size)
         self.files_skipped += not this_run
@@ -65,7 +81,7 @@ class Tally:
         self.files_failed += 1
         self.counts.files_failed += 1
         # Name the path only where it is another one, such as the copy's.
-        failure = Failure(path, f"{error.reason} {error.advice}".strip() if error.path == path else str(error))
+        failure = Failure(path, error.words if error.path == path else str(error))
         self._log.note_failure(failure)
         if path not in self._told:
             self._told.add(path)

@@ -9,6 +9,7 @@ from hpcferry.state.direct_log import DirectLog
 from hpcferry.state.hop_log import HopLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.sync_log import SyncLog
 from hpcferry.transfer.direct.leftovers import Leftovers
 from hpcferry.transfer.direct.watch import halt
 from hpcferry.transfer.folders import clean_up
@@ -70,4 +71,5 @@ async def tidy(services: Services, journal: Journal, record: JobRecord, *, log_i
         left += await _visit(services, record, Side.SOURCE, at_source, log_in)
     if not hop.record.marked:
         await hop.clear()
+    await SyncLog(journal.database, record.id).clear()
     return left

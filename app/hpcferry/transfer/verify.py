@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hpcferry.core import paths
 from hpcferry.core.errors import FileError
-from hpcferry.core.segments import Digests, Segment, segments_of
+from hpcferry.core.segments import Digests, Segment, segments_of, total
 from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.draft import discard, write_small
 from hpcferry.transfer.budget import Budget
@@ -40,7 +40,7 @@ class Checksums:
     async def _read_back(self, path: bytes, segments: Sequence[Segment]) -> Digests:
         """Segments that a shortened file no longer holds are missing from the result."""
         found: Digests = {}
-        reader = await self.endpoint.open_reader(path, sum(segment.size for segment in segments))
+        reader = await self.endpoint.open_reader(path, total(segments))
         try:
             with contextlib.suppress(EndedEarly):
                 await pump(reader, segments, self.budget, None, found.__setitem__)
@@ -65,3 +65,12 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
         seen = None
     await discard(endpoint, path)
     return seen == [hashlib.sha256(content).digest()]
+
+
+async def shell_sees_home(endpoint: Endpoint, tag: str) -> bool:
+    """The same proof, for a job that must write nothing into the folders that it reads."""
+    with contextlib.suppress(FileError):
+        return endpoint.has_one_view or await shell_sees(
+            endpoint, await endpoint.resolve(b"~"), f"{tag}-{os.urandom(2).hex()}"
+        )
+    return False

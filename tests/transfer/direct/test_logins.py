@@ -238,3 +238,13 @@ def test_nothing_is_forwarded_over_the_users_own_master(ferry, centers, b, stack
     assert direct(ferry, a.at("f"), b.at(), answers=[OWN_KEY, True]).status.state is JobState.DONE
     assert (a.logins, len((a.home / "offered").read_text().splitlines())) == (2, 1)
     assert isinstance(ferry.questions[-1], AllowLogin)
+
+
+def test_a_center_that_hangs_up_after_the_login_does_not_get_another(command, a, b):
+    write(a.root / "f")
+    a.around_login(after=f"touch {a.home}/signed; sleep 30")
+    process = command.start("copy", a.at("f"), b.at(), "--route=direct", "--allow-login")
+    eventually((a.home / "signed").exists)
+    a.drop_connections()
+    assert (command.finish(process).returncode, len(command("agent", "history", "--json").events)) == (4, 1)
+    assert (command("resume", "--route=stream").returncode, names(b.root)) == (0, ["f"])

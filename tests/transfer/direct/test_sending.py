@@ -194,3 +194,8 @@ def test_a_server_that_grants_few_sessions_is_only_slower(ferry, centers, a):
         write(a.root / f"run/f{number}", noise(MIB, number))
     a.slow_rsync()
     assert (direct(ferry, a.at("run"), b.at()).files_copied, ferry.seen(Notice)) == (8, [])
+
+
+def test_a_home_folder_is_sent_without_the_jobs_own_files(ferry, a, b):
+    write(a.home / "f")
+    assert (direct(ferry, "a:~", b.at()).status.state, names(b.root / "a.home")) == (JobState.DONE, ["f"])

@@ -63,11 +63,14 @@ def test_it_works_where_no_key_of_the_users_does_and_replaces_files(ferry, cente
     assert names(b.home / ".ssh") == []
 
 
-@pytest.mark.parametrize("folder", ["{home}", "{home}/.config/x", "{top}", "{root}/dotfiles", "{root}/keys"])
+@pytest.mark.parametrize(
+    "folder", ["{home}", "{home}/.config/x", "{top}", "{root}/dotfiles", "{root}/keys", "{root}/linked"]
+)
 def test_it_is_never_let_near_ssh_or_start_up_files(ferry, a, b, home, folder):
     save_sites(home, "[sites.b]\noutgoing_ssh = false")
     write(a.root / "f"), write(b.root / "dotfiles/.zshrc"), (b.root / "keys").mkdir()
     (b.home / ".ssh").symlink_to(b.root / "keys")
+    (b.home / ".bashrc").symlink_to(write(b.root / "linked/bashrc", b""))
     place = folder.format(home=b.home, root=b.root, top=b.root.parent)
     ended = direct(ferry, a.at("f"), f"b:{place}", answers=[], way=Way.SINGLE_PURPOSE_KEY)
     assert (ended.status.state, "start-up files" in ended.status.message) == (JobState.FAILED, True)

@@ -1,5 +1,6 @@
 """A transfer that runs while nobody watches, and all that can change meanwhile."""
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -64,7 +65,7 @@ def test_what_changed_before_the_sending_is_not_overwritten(new_ferry, a, b):
     assert (b.root / "run/edited").read_bytes() == (b.root / "run/taken").read_bytes() == b"work done at b"
 
 
-@pytest.mark.parametrize("action", list(Action))
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 def test_what_changed_after_the_sending_is_never_called_verified_or_lost(new_ferry, a, b, action):
     for name in ("flipped", "grown", "purged", "used", "plain"):
         write(a.root / "run" / name, b"from a")
@@ -100,7 +101,7 @@ def test_a_large_file_that_fails_its_check_leaves_the_old_one_and_is_not_streame
 
 
 def under_way(ferry, a, b, choice=AHEAD):
-    write(a.root / "run/sub/big", noise(40 * MIB)), write(a.root / "run/small")
+    write(a.root / "run/sub/big", noise(40 * MIB), mode=0o444), write(a.root / "run/small")
     for center in (a, b):
         center.slow_rsync(), center.wrap("sftp", 'exec "$real" -l 16000 "$@"')
     job = start_direct(ferry, a.at("run"), b.at(), answers=[choice])
@@ -118,6 +119,8 @@ def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a
     job = under_way(ferry, a, b, choice)
     assert (ferry.pause(job).status.message, a.work_folders, b.work_folders) == ("", [], [])
     assert not (b.root / "run/sub/big").exists()
+    ferry.answers += [dataclasses.replace(choice, approved_ahead=False), False]
+    assert ferry.resume(job).status.state is JobState.PAUSED  # a denied login costs nothing that has arrived
     ferry.answers.append(choice)
     ended = ferry.resume(job)
     assert (ended.status.state, 0 < ended.bytes_sent < 39 * MIB, ferry.seen(Notice)) == (JobState.DONE, True, [])
@@ -183,6 +186,7 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
     for number in range(12):
         write(a.root / f"run/f{number}", noise(1000, number))
     copy = ["copy", a.at("run"), "--route=direct", "--slurm", "--detach", "--json"]
+    a.wrap("sbatch", 'echo "Your project has 9 hours left"; "$real" "$@"')
     assert "by itself" in command(*copy, b.at()).stderr
     (a.home / ".ssh").mkdir()
     write(b.home / ".ssh/authorized_keys", keygen(a.home / ".ssh/id_ed25519").encode()), a.hold_rsync()
@@ -207,3 +211,36 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
     assert "12 files copied and verified" in command("resume", told["job"]).stdout
     assert (snapshot(b.root / "run"), a.work_folders, drafts(b.root)) == (snapshot(a.root / "run"), [], [])
     assert command("agent", "history", "--json").events == []
+
+
+def test_a_file_made_at_the_destination_while_rsync_runs_is_not_lost(ferry, a, b):
+    write(a.root / "run/f", noise(2 * MIB)), a.hold_rsync("--bwlimit=500"), a.release()
+    start_direct(ferry, a.at("run"), b.at(), on_conflict=OnConflict.SKIP)
+    eventually(lambda: list(b.root.glob("run/.f.*")))
+    write(b.root / "run/f", b"work done at b")
+    assert ferry.end().files_skipped == 1
+    assert (names(b.root / "run"), (b.root / "run/f").read_bytes()) == (["f"], b"work done at b")
+
+
+@pytest.mark.parametrize("trouble", ["unreadable", "unmounted"])
+def test_a_copy_that_cannot_be_verified_now_is_verified_by_a_retry(new_ferry, a, b, trouble):
+    write(a.root / "run/sub/f", b"from a"), write(b.root / "run/sub/f", b"old")
+    job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.OVERWRITE)
+    a.release(), finished_at(a)
+    write(b.root / "run/sub/f", b"from x")
+    (a.root / "run/sub/f").chmod(0) if trouble == "unreadable" else (a.root / "run").rename(a.root / "away")
+    ferry = new_ferry()
+    assert (ferry.resume(job).status.state, len(names(b.root / "run/sub"))) == (JobState.INCOMPLETE, 2)
+    (a.root / "run/sub/f").chmod(0o644) if trouble == "unreadable" else (a.root / "away").rename(a.root / "run")
+    ferry.answers.append(AHEAD)
+    assert (ferry.resume(job).status.state, names(b.root / "run/sub")) == (JobState.DONE, ["f"])
+    assert (b.root / "run/sub/f").read_bytes() == b"from a"
+
+
+def test_a_move_that_is_killed_while_it_deletes_goes_on_without_false_alarms(command, a, b):
+    for number in range(400):
+        write(a.root / f"run/f{number}")
+    process = command.start("move", a.at("run"), b.at(), "--route=direct", "--allow-login")
+    eventually(lambda: not (a.root / "run").exists() or len(names(a.root / "run")) < 400)
+    process.kill(), command.finish(process)
+    assert (command("resume", 1).returncode, names(a.root), len(names(b.root / "run"))) == (0, [], 400)

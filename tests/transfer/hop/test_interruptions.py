@@ -26,7 +26,7 @@ def make_tree(folder):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("action", list(Action))
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, action):
     """A step is a change to the journal. After each crash the next program may crash too, at a seeded step.
 

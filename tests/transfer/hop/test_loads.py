@@ -99,7 +99,7 @@ def test_with_both_sides_in_reach_auto_streams(ferry, net, home):
     assert not ferry.plans and not (home / "cache.key").exists()
 
 
-@pytest.mark.parametrize("action", list(Action))
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 def test_a_job_changes_between_hopping_and_streaming_and_sends_nothing_twice(
     ferry, centers, home, quick_probes, action
 ):
@@ -208,7 +208,7 @@ def test_a_copy_onto_the_same_disk_never_puts_old_contents_over_an_edit(ferry, n
     assert (net.a.root / "f").read_bytes() == b"edited"
 
 
-@pytest.mark.parametrize("action", list(Action))
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 def test_cancelling_frees_the_cache_at_once_and_tidies_each_site_at_its_next_visit(ferry, net, home, action):
     write(net.a.root / "run/f", noise(9 * MIB))
     job = start(ferry, net, action=action)

@@ -14,7 +14,7 @@ from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.tasks import Shared, all_of, both
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
-from hpcferry.endpoints.draft import discard, temporary_name
+from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.file import SftpFile, open_handle
@@ -236,6 +236,14 @@ class SftpEndpoint(Endpoint):
             await file.open_on([clients.pop(0)], flags, 0o600)
         await file.open_on(clients, packets.OPEN_WRITE)
         return file
+
+    async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
+        if not (shell := await self.session.shell()):
+            return False
+        with contextlib.suppress(FileError):
+            await write_small(self, new, b"")  # a shell that sees other files then finds none to write to
+            return await shell.copy_start(old, new, size)
+        return False
 
     async def flush(self, path: bytes) -> bool:
         if b"fsync@openssh.com" not in self._extensions:

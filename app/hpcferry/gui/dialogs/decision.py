@@ -15,8 +15,18 @@ _WIDTH = 560
 class Decision(QDialog):
     decided = Signal(object)  # None if it was dismissed
 
-    def __init__(self, parent: QWidget, title: str, heading: str, icon: str, color: look.Color = look.accent) -> None:
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        heading: str,
+        icon: str,
+        color: look.Color = look.accent,
+        size: tuple[int, int] = (_WIDTH, 0),
+    ) -> None:
+        """With a height of 0, it is as high as it needs to be."""
         super().__init__(parent)
+        self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(_WIDTH)
@@ -66,7 +76,8 @@ class Decision(QDialog):
         self.open()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.resize(_WIDTH, self.heightForWidth(_WIDTH))  # Qt sizes wrapped text for another width
+        width = min(self._size[0], self.screen().availableSize().width())
+        self.resize(width, self._size[1] or self.heightForWidth(width))  # Qt sizes wrapped text for another width
         super().showEvent(event)
 
     def _report(self) -> None:

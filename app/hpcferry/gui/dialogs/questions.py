@@ -11,22 +11,26 @@ from hpcferry.core.questions import (
     Confirm,
     ConfirmDirect,
     ConfirmHop,
+    EditedMeanwhile,
     GiveSecrets,
     Question,
     RenewCertificate,
     ResolveConflict,
+    ReviewComparison,
     StreamInstead,
     SwitchAway,
     TrustHostKey,
     UpdateEarlierCopy,
 )
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.compare import ComparisonDialog
 from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
+from hpcferry.gui.tools.editing import edited_meanwhile_dialog
 
 
 class Questions(QObject):
@@ -81,6 +85,10 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
             return direct_dialog(window, question)
         case StreamInstead():
             return stream_dialog(window, question)
+        case ReviewComparison():
+            return ComparisonDialog(window, question)
+        case EditedMeanwhile():
+            return edited_meanwhile_dialog(window, question)
         case Confirm():
             return confirm_dialog(window, question)
         case RenewCertificate():

@@ -1,6 +1,5 @@
 """One folder's entries as a table: sorted, filtered, folders first."""
 
-import fnmatch
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.text import mode_text, shown, size_text, time_text
+from hpcferry.core.looks import Totals, name_test
+from hpcferry.core.text import counted, mode_text, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
 
@@ -27,7 +27,6 @@ _TEXTS: tuple[Callable[[Entry], str], ...] = (
     mode_text,
 )
 _SORT_KEYS: dict[int, Callable[[Entry], int]] = {
-    SIZE: lambda entry: entry.data_size,
     MODIFIED: lambda entry: entry.mtime,
     PERMISSIONS: lambda entry: entry.mode,
 }
@@ -39,6 +38,7 @@ class FolderModel(QAbstractTableModel):
         super().__init__()
         self.rows: list[Entry] = []
         self.entries: list[Entry] = []  # by name, whether shown or not
+        self.totals: dict[bytes, Totals | None] = {}  # of folders; None while it is being measured
         self.shows_hidden = False
         self.filter = ""
         self._column, self._descending = NAME, False
@@ -46,6 +46,18 @@ class FolderModel(QAbstractTableModel):
     def set_entries(self, entries: list[Entry]) -> None:
         self.entries = sorted(entries, key=_natural_order)
         self._arrange()
+
+    def set_total(self, name: bytes, totals: Totals | None) -> None:
+        self.totals[name] = totals
+        if self._column == SIZE:
+            self._arrange()
+        if self.rows:
+            self.dataChanged.emit(self.index(0, SIZE), self.index(len(self.rows) - 1, SIZE))
+
+    def size_of(self, entry: Entry) -> int | None:
+        if entry.kind is not Kind.FOLDER:
+            return entry.data_size
+        return totals.size if (totals := self.totals.get(entry.name)) else None
 
     def set_shows_hidden(self, shows: bool) -> None:
         self.shows_hidden = shows
@@ -62,9 +74,11 @@ class FolderModel(QAbstractTableModel):
     def _arrange(self) -> None:
         rows = [entry for entry in self.entries if self.shows_hidden or not entry.name.startswith(b".")]
         if self.filter:
-            matches = _matcher(self.filter)
-            rows = [entry for entry in rows if matches(shown(entry.name).casefold())]
-        if key := _SORT_KEYS.get(self._column):
+            matches = name_test(self.filter)
+            rows = [entry for entry in rows if matches(shown(entry.name))]
+        if self._column == SIZE:
+            rows.sort(key=lambda entry: self.size_of(entry) or 0, reverse=self._descending)
+        elif key := _SORT_KEYS.get(self._column):
             rows.sort(key=key, reverse=self._descending)
         elif self._descending:
             rows.reverse()
@@ -95,6 +109,8 @@ class FolderModel(QAbstractTableModel):
         if not index.isValid():
             return None
         entry, column = self.rows[index.row()], index.column()
+        if column == SIZE and entry.name in self.totals and role in (Role.DisplayRole, Role.ToolTipRole):
+            return _total_texts(self.totals[entry.name])[role == Role.ToolTipRole]
         if role == Role.DisplayRole:
             return _TEXTS[column](entry)
         if role == Role.TextAlignmentRole:
@@ -110,6 +126,14 @@ class FolderModel(QAbstractTableModel):
         return None
 
 
+def _total_texts(totals: Totals | None) -> tuple[str, str]:
+    if not totals:
+        return "…", "It is being measured"
+    if totals.unreadable:
+        return f"{size_text(totals.size)}+", f"{counted(totals.unreadable, 'folder')} could not be read"
+    return size_text(totals.size), counted(totals.files, "file")
+
+
 def _alignment(column: int) -> int:
     side = Qt.AlignmentFlag.AlignRight if column == SIZE else Qt.AlignmentFlag.AlignLeft
     return (side | Qt.AlignmentFlag.AlignVCenter).value
@@ -119,11 +143,3 @@ def _natural_order(entry: Entry) -> tuple[str, bytes]:
     """run9 comes before run10."""
     name = entry.name.decode(errors="replace").casefold()
     return _NUMBER.sub(lambda number: number[0].zfill(20), name), entry.name
-
-
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Any part of the name; with `*` or `?`, the whole name."""
-    if "*" not in pattern and "?" not in pattern:
-        return lambda name: pattern in name
-    whole = re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
-    return lambda name: whole.match(name) is not None

@@ -90,6 +90,15 @@ class Navigator(QObject):
         self.here = self.offline = None
         self.changed.emit()
 
+    def turn_to(self, place: Location | None, history: list[Location]) -> None:
+        """Another tab's. If its place cannot be reached, the folder of the tab before must not stay on show."""
+        self.stop()
+        self.here, self.history = None, history
+        if place:
+            self.open(place, or_home=True)
+        else:
+            self.changed.emit()
+
     def open_site(self, site: str | None) -> None:
         """At the folder where this pane last was there."""
         visited = [place for place in (*self.history, self.here) if place and place.site == site]

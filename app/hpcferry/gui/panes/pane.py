@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from concurrent.futures import Future
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -21,6 +22,7 @@ from hpcferry.gui.panes.bookmark_button import BookmarkButton
 from hpcferry.gui.panes.connect_page import ConnectPage, WaitingPage
 from hpcferry.gui.panes.drag_table import DragTable
 from hpcferry.gui.panes.folder_model import COLUMNS
+from hpcferry.gui.panes.folder_tabs import FolderTabs
 from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
@@ -31,6 +33,7 @@ from hpcferry.gui.widgets import Line, icon_button, row
 
 class Pane(QWidget):
     changed = Signal()
+    file_opened = Signal(object)  # its Location
 
     def __init__(self, bridge: Bridge, directory: Directory, name: str) -> None:
         super().__init__()
@@ -42,6 +45,8 @@ class Pane(QWidget):
         self._unreached: Location | None = None  # restored at the start, but its site did not answer
         self.setAccessibleName(name)
         self.navigator = Navigator(bridge)
+        self.tabs = FolderTabs(self.navigator)
+        self.until_it_moves: list[Future[Any]] = []  # work for the folder on show
         self.chooser, self.path_bar, self.messages = SiteChooser(), PathBar(), MessageBar(narrow=True)
         self.table = DragTable()
         self.table.setAccessibleName(f"Files in the {name.lower()}")
@@ -80,6 +85,7 @@ class Pane(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 10, 4, 4)
         layout.setSpacing(5)
+        layout.addWidget(self.tabs)
         layout.addLayout(row(self.chooser, self.filter, self.hidden_button, grow=self.chooser))
         layout.addLayout(
             row(self.back_button, self.up_button, self.path_bar, self.bookmark_button, grow=self.path_bar, spacing=2)
@@ -107,6 +113,8 @@ class Pane(QWidget):
         self.table.opened.connect(self._open_entry)
         self.table.selectionModel().selectionChanged.connect(self._summarize)
         self.table.folder.modelReset.connect(self._summarize)
+        self.table.folder.dataChanged.connect(self._summarize)
+        self.tabs.currentChanged.connect(lambda _: self.changed.emit())
         self.filter.textChanged.connect(self._apply_filter)
         self.filter.returnPressed.connect(self.take_focus)
 
@@ -177,6 +185,20 @@ class Pane(QWidget):
     def _open_entry(self, entry: Entry) -> None:
         if (here := self.location) and entry.kind in (Kind.FOLDER, Kind.LINK):
             self.navigator.open(here.child(entry.name))
+        elif here and entry.kind is Kind.FILE and not self.navigator.offline:
+            self.file_opened.emit(here.child(entry.name))
+
+    def open_tab(self) -> None:
+        """On the selected folder, or else on this one."""
+        if here := self.location:
+            folders = [entry.name for entry in self.table.selected if entry.kind is Kind.FOLDER]
+            self.tabs.open_tab(here.child(folders[0]) if len(folders) == 1 else here)
+
+    def reveal(self, folder: Location, name: bytes) -> None:
+        if name.startswith(b".") and not self.hidden_button.isChecked():
+            self.hidden_button.click()
+        self.filter.clear()
+        self.navigator.open(folder, name)
 
     def _arrived(self, listing: Listing, moved: bool, select: bytes | None) -> None:
         if moved or self._failed_site or (self._listing and self._listing.problem):
@@ -184,6 +206,9 @@ class Pane(QWidget):
         self._unreached = self._failed_site = None
         if moved:
             self.filter.clear()
+            self.table.folder.totals.clear()
+            while self.until_it_moves:
+                self.until_it_moves.pop().cancel()
         if listing.problem:
             self.messages.show_error(listing.problem, ("Try again", self.navigator.refresh))
         self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
@@ -294,6 +319,7 @@ class Pane(QWidget):
         return {
             "site": place.site if place else None,
             "path": place.path.decode("latin-1") if place else None,
+            "tabs": self.tabs.saved(),
             "hidden": self.hidden_button.isChecked(),
             "sort": header.sortIndicatorSection(),
             "descending": header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder,
@@ -306,6 +332,7 @@ class Pane(QWidget):
                 place = Location(site, path.encode("latin-1", "replace")) if path else None
                 self.hidden_button.setChecked(bool(rest.get("hidden")))
                 self._apply_hidden()
+                self.tabs.restore(rest.get("tabs"))
                 order = Qt.SortOrder.DescendingOrder if rest.get("descending") else Qt.SortOrder.AscendingOrder
                 self.table.sortByColumn(column % len(COLUMNS), order)
         if place:

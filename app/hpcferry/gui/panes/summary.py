@@ -2,14 +2,14 @@
 
 import time
 
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.entries import Entry
 from hpcferry.core.events import Listing
 from hpcferry.core.text import counted, size_text, time_text
 from hpcferry.gui.panes.folder_model import FolderModel
 
 
 def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None) -> str:
-    text = _selection_text(selected) if selected else counted(len(folder.rows), "item")
+    text = _selection_text(folder, selected) if selected else counted(len(folder.rows), "item")
     if not selected and (unseen := len(folder.entries) - len(folder.rows)):
         text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}"
     if not offline:
@@ -28,10 +28,10 @@ def placeholder_text(folder: FolderModel, offline: Listing | None) -> str:
     return "Only hidden files are here" if folder.entries else "This folder is empty"
 
 
-def _selection_text(selected: list[Entry]) -> str:
-    """What a folder holds is unknown until it is scanned, and the total says so."""
-    folders = sum(entry.kind is Kind.FOLDER for entry in selected)
+def _selection_text(folder: FolderModel, selected: list[Entry]) -> str:
+    """What a folder holds is unknown until it is measured, and the total says so."""
+    folders = sum(folder.size_of(entry) is None for entry in selected)
     if folders == len(selected):
         return f"{counted(folders, 'folder')} selected"
-    text = f"{len(selected):,} selected, {size_text(sum(entry.data_size for entry in selected))}"
+    text = f"{len(selected):,} selected, {size_text(sum(folder.size_of(entry) or 0 for entry in selected))}"
     return f"{text} and {counted(folders, 'folder')}" if folders else text

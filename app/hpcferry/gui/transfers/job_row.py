@@ -2,17 +2,19 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
-from hpcferry.core.jobs import Action, Failure, JobState, JobStatus, Route
+from hpcferry.core.jobs import Failure, JobState, JobStatus, Route
+from hpcferry.core.locations import Location
 from hpcferry.core.text import counted, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.failures import FailuresDialog
+from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.widgets import Line, Symbol, bold, icon_button, row, text_button
 
-_LOOKS = {
+LOOKS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
     JobState.WAITING: ("clock-outline", look.caution),
     JobState.PAUSED: ("pause-circle-outline", look.muted),
@@ -41,12 +43,13 @@ class JobRow(QWidget):
         self.resume_button = icon_button("play", "Resume", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
         self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
+        self.more_button, self.menu = icon_button("dots-vertical", "More", self._show_menu), QMenu(self)
         text = QVBoxLayout()
         text.setSpacing(3)
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
         text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        layout = row(self._symbol, self.graph, self.slurm_button, *buttons, spacing=8)
+        layout = row(self._symbol, self.graph, self.slurm_button, *buttons, self.more_button, spacing=8)
         layout.insertLayout(1, text, 1)
         layout.setContentsMargins(10, 8, 10, 9)
         self.setLayout(layout)
@@ -54,13 +57,21 @@ class JobRow(QWidget):
 
     def show_status(self, status: JobStatus) -> None:
         self.status, request, state = status, status.request, status.state
-        icon, self.bar.color = _LOOKS[state]
+        icon, self.bar.color = LOOKS[state]
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
-        verb = "Move" if request.action is Action.MOVE else "Copy"
-        verb += " in loads" if status.hop else " directly" if request.route is Route.DIRECT else ""
-        self.route.setText(f"{verb}: {' → '.join(request.stops)}, into {shown(request.destination.path)}")
+        verb = request.action.value.capitalize()
+        verb += (
+            "" if status.stage else " in loads" if status.hop else " directly" if request.route is Route.DIRECT else ""
+        )
+        way = f"{' → '.join(request.stops)}, into {shown(request.destination.path)}"
+        if request.action.compares:
+            copy = Location(request.destination.site, request.target_of(request.sources[0]))
+            way = (
+                f"{Location(request.source_site, request.sources[0])} {'→' if request.action.writes else 'with'} {copy}"
+            )
+        self.route.setText(f"{verb}: {way}{request.remarks}")
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
         self.bar.update()
@@ -75,6 +86,7 @@ class JobRow(QWidget):
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.slurm_job))
+        self.more_button.setVisible(not state.unfinished)
         self.pause_button.setVisible(state.active and ours)
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
@@ -87,6 +99,10 @@ class JobRow(QWidget):
     def _copy_slurm_id(self) -> None:
         if direct := self.status.direct:
             QApplication.clipboard().setText(f"--dependency=afterok:{direct.slurm_job}")
+
+    def _show_menu(self) -> None:
+        fill_menu(self.menu, self._bridge, self.status.id, self.status.request)
+        self.menu.popup(self.more_button.mapToGlobal(self.more_button.rect().bottomLeft()))
 
     def _resume(self) -> None:
         self._bridge.when(self._bridge.engine.resume(self.status.id))

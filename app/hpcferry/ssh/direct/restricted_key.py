@@ -14,6 +14,7 @@ START_UP_FILES = (
     *(b".ssh", b".profile", b".bashrc", b".bash_profile", b".bash_login", b".bash_logout", b".kshrc", b".k5login"),
     *(b".zshenv", b".zshrc", b".zprofile", b".zlogin", b".cshrc", b".tcshrc", b".login", b".pam_environment"),
 )
+RUN_AT_LOGIN = (*START_UP_FILES, b"bin", b".local/bin", b".config")  # below the home folder
 
 
 @dataclass(frozen=True)

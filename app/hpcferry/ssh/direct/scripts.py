@@ -159,8 +159,10 @@ class Lanes:
                 b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options,
                 b"--log-file=log-%d" % lane,
                 b"--log-file-format='hpcferry %d %%b %%l %%M %%n'" % batch.number,
-                # The old file stays until the new one is verified. A name that was taken meanwhile is left alone.
-                b"--ignore-times --backup --suffix=" + self.old_suffix if batch.replaces else b"--ignore-existing",
+                # What is replaced stays until the new file is verified. rsync looks for taken names long before it
+                # writes, so even a batch that is to replace nothing may do so.
+                b"--backup --suffix=" + self.old_suffix,
+                b"--ignore-times" if batch.replaces else b"--ignore-existing",
             ]
             if batch.resumable:  # behind rrsync 3.5, --partial-dir keeps nothing
                 words.append(b"--delay-updates")

@@ -9,6 +9,7 @@ from hpcferry.ssh.direct.scripts import Lanes, Peer
 from hpcferry.ssh.shell import Shell, quote
 
 _SILENT_SECONDS = 120  # the runner gives a sign of life every few
+_SLURM_JOB = b"$(sed 's/;/ -M /' slurm)"  # sbatch names the cluster if it is not the local one
 _LOG_PIECE = 1 << 20
 _ENDED_IN_SLURM = re.compile(rb"COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL|OUT_OF_MEMORY|BOOT_FAIL|DEADLINE")
 
@@ -39,6 +40,7 @@ class Sighting:
     statuses: dict[int, int] = field(default_factory=dict)  # of the lanes that have ended
     log_sizes: dict[int, int] = field(default_factory=dict)
     under_way: int = 0
+    in_reach: bool = True  # its folder
 
 
 async def _run(shell: Shell, script: bytes) -> bytes:
@@ -111,10 +113,13 @@ class WorkFolder:
     async def submit(self, lanes: Sequence[int], options: Sequence[str]) -> Attempt:
         words = [f"--array={','.join(map(str, lanes))}", "--job-name=hpcferry", "--output=slurm-%a", *options]
         line = b" ".join(quote(word.encode()) for word in words)
-        return await self._attempt(b"unset SSH_AUTH_SOCK; sbatch --parsable --no-requeue %s task >slurm" % line)
+        return await self._attempt(
+            b"unset SSH_AUTH_SOCK; sbatch --parsable --no-requeue %s task >submitted &&" % line
+            + rb" grep -E '^[0-9]+(;[A-Za-z0-9_.-]+)?$' submitted | tail -n 1 >slurm && test -s slurm"
+        )
 
     async def stop(self) -> None:
-        await self._run(b': >stop; [ ! -s slurm ] || scancel "$(cut -d";" -f1 slurm)"')
+        await self._run(b": >stop; [ ! -s slurm ] || scancel " + _SLURM_JOB)
 
     async def look(self, lanes: Sequence[int]) -> Sighting:
         """A Slurm job counts as running until all its lanes have ended; `slurm_state` knows more."""
@@ -138,14 +143,16 @@ done"""
         else:
             running = b"ended" not in told and b"beat" in told and told.get(b"now", 0) - told[b"beat"] < _SILENT_SECONDS
         under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
-        return Sighting(running, str(told.get(b"slurm", "")), statuses, sizes, under_way)
+        return Sighting(running, str(told.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
 
-    async def slurm_state(self, job: str) -> str:
-        """ "queued", "running" or "ended". A controller that does not answer has not said that it ended."""
-        attempt = await self._attempt(b"squeue --noheader --format=%%T --jobs=%d" % int(job))
+    async def slurm_state(self) -> str:
+        """One of queued, running and ended. A controller that does not answer has not said that it ended."""
+        attempt = await self._attempt(b"squeue --noheader --format=%T -j " + _SLURM_JOB)
         if not attempt.worked:
             return "ended" if b"Invalid job id" in attempt.words else "running"
-        states = {state for state in attempt.words.split() if not _ENDED_IN_SLURM.match(state)}
+        states = {
+            one for one in re.findall(rb"^[A-Z_]+$", attempt.words, re.MULTILINE) if not _ENDED_IN_SLURM.match(one)
+        }
         return "ended" if not states else "queued" if states == {b"PENDING"} else "running"
 
     async def log_from(self, lane: int, offset: int) -> bytes:

@@ -16,6 +16,7 @@ from hpcferry.state.direct_log import Cargo, DirectLog, Round
 from hpcferry.state.job_log import Decision
 from hpcferry.transfer.attributes import stamp
 from hpcferry.transfer.direct.leftovers import Leftovers
+from hpcferry.transfer.direct.pair import work_folder_name
 from hpcferry.transfer.run import Folder, Item, Postponed, Run
 from hpcferry.transfer.verify import shell_sees
 
@@ -46,7 +47,7 @@ class DirectCarrier:
         run = self._run
         if self._last and run.request.checksums and not run.moving:  # a move has made its own proofs
             run.source_shell_proven, run.destination_shell_proven = await both(
-                shell_sees(run.live_source, await run.live_source.resolve(b"~"), run.tag),
+                run.source_shell_is_sound(),
                 shell_sees(run.destination, run.request.destination.path, run.tag),
             )
 
@@ -74,6 +75,9 @@ class DirectCarrier:
             if cargo.lane is not None:
                 self._lanes[item.source] = cargo.lane
         return digests
+
+    def owns(self, name: bytes) -> bool:
+        return name == work_folder_name(self._run.tag)
 
     def _complaint_about(self, item: Item) -> str:
         assert self._last
@@ -163,38 +167,48 @@ class DirectCarrier:
             return False
         return not any(b"\n" in top_of(path, _depth(item)) for path in (item.source, item.target))
 
-    async def finish(self) -> None:
-        """Files that were handed over, and that the pass did not meet. Their copies may be the only ones."""
-        run = self._run
+    async def finish(self) -> bool:
+        """For files that were handed over and not verified. Returns whether any has to be looked at again."""
+        run, unchecked = self._run, False
+        failed = {one.path for one in await run.journal.failures(run.record.id)}
         for cargo in await self._log.earlier() if self._last else ():
-            self._log.drop(cargo.source)
-            try:
-                if await run.source.find(cargo.source) or await run.log.has_arrived(cargo.source):
-                    await discard(run.destination, self._leftovers.draft_of(cargo.target))
-                    there, old = await both(
-                        run.destination.find(cargo.target),
-                        run.destination.find(cargo.target + self._leftovers.old_suffix),
-                    )
-                    if not await self._leftovers.settle_old(cargo, there, old):
-                        self._warn_of_old(cargo)
-                    continue
-                error = await self._vanished(cargo)
-            except FileError as caught:
-                error = caught
-            run.tally.found(0)
-            run.tally.failed(cargo.source, 0, error)
+            copy = await self._copy_of(cargo)
+            if copy and cargo.old:
+                self._warn_of_old(cargo)
+            if not copy:
+                self._log.drop(cargo.source)
+                await discard(run.destination, self._leftovers.draft_of(cargo.target))
+            unchecked |= bool(copy)
+            if cargo.source not in failed and (error := await self._what_became_of(cargo, copy)):
+                run.tally.found(0)
+                run.tally.failed(cargo.source, 0, error)
+        return unchecked
 
-    async def _vanished(self, cargo: Cargo) -> FileError:
-        destination, draft = self._run.destination, self._leftovers.draft_of(cargo.target)
-        if cargo.old and await destination.find(cargo.target + self._leftovers.old_suffix):
-            self._warn_of_old(cargo)
-        for path in (draft, cargo.target) if cargo.sent else ():
-            if await destination.find(path):
-                return FileError(
-                    cargo.source, "It is gone from the source, so its copy cannot be verified.", f"It is {shown(path)}."
-                )
-        await discard(destination, draft)
-        return NotFound(cargo.source)
+    async def _copy_of(self, cargo: Cargo) -> bytes | None:
+        """It may be the only one."""
+        if not cargo.sent or await self._run.log.has_arrived(cargo.source):
+            return None
+        for path in (self._leftovers.draft_of(cargo.target), cargo.target):
+            try:
+                if await self._run.destination.find(path):
+                    return path
+            except FileError:
+                return path
+        return None
+
+    async def _what_became_of(self, cargo: Cargo, copy: bytes | None) -> FileError | None:
+        try:
+            await self._run.source.stat(cargo.source)
+        except NotFound as error:
+            if not copy:
+                return None if await self._run.log.has_arrived(cargo.source) else error
+        except FileError:
+            pass
+        if not copy:
+            return None
+        return FileError(
+            cargo.source, "It is gone or out of reach, so its copy cannot be verified.", f"That is {shown(copy)}."
+        )
 
 
 def _depth(item: Item) -> int:

@@ -37,10 +37,17 @@ async def obstacle(other: SftpEndpoint, folder: bytes) -> str | None:
     hidden = any(paths.parent(one) == home and paths.basename(one).startswith(b".") for one in paths.lineage(folder))
     with contextlib.suppress(FileError):
         held = await all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES)
-        keys = await _keys_file(other)
-        if not (any(held) or hidden or folder in (*paths.lineage(home), *paths.lineage(keys))):
+        real = [await _keys_file(other), *await all_of(_real(other, name) for name in restricted_key.RUN_AT_LOGIN)]
+        if not (any(held) or hidden or any(folder in paths.lineage(one) for one in (home, *real))):
             return None
     return f"It would be let into {shown(folder)}, which holds or belongs to .ssh or start-up files."
+
+
+async def _real(endpoint: Endpoint, name: bytes) -> bytes:
+    """Start-up files are often links into a folder of dotfiles."""
+    with contextlib.suppress(FileError):
+        return await endpoint.resolve(b"~/" + name)
+    return b"/"
 
 
 async def _keys_file(endpoint: Endpoint) -> bytes:

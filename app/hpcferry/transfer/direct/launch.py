@@ -12,7 +12,7 @@ from hpcferry.agent.job_guard import Announcement, JobGuard
 from hpcferry.core import paths
 from hpcferry.core.agent import Ruling
 from hpcferry.core.direct import MOST_LANES, DirectChoice, Tool, Way, share_out
-from hpcferry.core.errors import Refused
+from hpcferry.core.errors import FileError, Refused
 from hpcferry.core.tasks import in_thread
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.ssh.direct import logs, scripts
@@ -40,6 +40,7 @@ class Credentials:
 class Launch:
     def __init__(self, run: Run, log: DirectLog, found: Prospect, cargo: list[Cargo], credentials: Credentials) -> None:
         self._run, self._log, self._found, self._cargo, self._credentials = run, log, found, cargo, credentials
+        self.signed = False
         self._starter, self._other = found.site.name, found.pair.other.label
 
     async def start(self, choice: DirectChoice) -> None:
@@ -99,6 +100,7 @@ class Launch:
                     attempt = await folder.log_in(peer)
                 finally:
                     guard.end()
+                    self.signed = bool(guard.ruling and guard.ruling.signs)
             if not attempt.worked:
                 raise self._no_login(guard, attempt, way)
             yield folder
@@ -108,13 +110,13 @@ class Launch:
         if guard.misused.is_set():
             return Refused(
                 f"Something else at {starter} asked for the login that this transfer had announced.",
-                f"Check your account at {other}, tell both centers, and use the stream route.",
+                f"Check your account at {other}, tell both centers, and use the stream route (--route stream).",
             )
         if guard.ruling and not guard.ruling.signs:
             why = "was not answered" if guard.ruling is Ruling.UNANSWERED else "was not allowed"
             return Refused(
                 f"The login of {starter} at {other} {why}.",
-                "Retry and allow it (in a script: --allow-login), or use the stream route.",
+                "Try again and allow it (in a script: --allow-login), or use the stream route.",
             )
         if b"partial success" in attempt.words:
             reason = f"{other} wants a password or code besides the key, and those never go to another center."
@@ -185,5 +187,8 @@ class Launch:
         for one in load:
             draft = names.draft_of(one.target)
             begun = await destination.find(draft) if one.lane is not None else None
+            if begun:  # it may have the source's read-only mode
+                with contextlib.suppress(FileError):
+                    await destination.set_attributes(draft, mode=0o600)
             parcels.append(Parcel(one.source, draft, one.target, one.entry.size, begun.size if begun else 0))
         return parcels

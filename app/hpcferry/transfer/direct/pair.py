@@ -49,3 +49,7 @@ def needing_shell(starter: Source) -> Iterator[None]:
         assert isinstance(starter, SftpEndpoint)
         starter.session.close()
         raise LinkLost(starter.label) from None
+
+
+def work_folder_name(tag: str) -> bytes:
+    return b".hpcferry-%s.direct" % tag.encode()

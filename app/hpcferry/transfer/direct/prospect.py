@@ -12,7 +12,7 @@ from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError
 from hpcferry.core.locations import SiteName
 from hpcferry.core.sites import Site
-from hpcferry.core.tasks import all_of, in_thread
+from hpcferry.core.tasks import all_of, in_batches, in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.draft import discard, write_small
 from hpcferry.ssh.direct import logs
@@ -22,7 +22,7 @@ from hpcferry.ssh.known_hosts import HostTrust
 from hpcferry.state.direct_log import DirectLog, Round
 from hpcferry.transfer.direct import issued_keys
 from hpcferry.transfer.direct.leftovers import Leftovers
-from hpcferry.transfer.direct.pair import Pair, Unsuitable, work_folder
+from hpcferry.transfer.direct.pair import Pair, Unsuitable, work_folder, work_folder_name
 from hpcferry.transfer.prepare import resolve_request
 from hpcferry.transfer.run import Run
 
@@ -43,10 +43,8 @@ class Prospect:
             await discard(self.pair.starter, path := paths.join(self.folder.path, name))
             await write_small(self.pair.starter, path, files[name])
 
-        names = list(files)
         try:
-            for first in range(0, len(names), 16):
-                await all_of(map(one, names[first : first + 16]))
+            await in_batches(one, list(files), 16)
         except FileError as error:
             raise Unsuitable(f"{self.site.name} cannot keep the transfer's lists. {error.message}") from error
 
@@ -75,7 +73,7 @@ async def prospect(run: Run, pair: Pair) -> Prospect:
     peer = Peer(there.host, there.port or 22, there.user or host.user, trust.principal)
     if re.search(r'["\s]|^-', peer.hostname + peer.user + peer.key_alias):
         raise Unsuitable(f"The address of {other.name} cannot be written into an SSH config.")
-    folder = paths.join(has.home, b".hpcferry-%s.direct" % run.tag.encode())
+    folder = paths.join(has.home, work_folder_name(run.tag))
     record = Round(pair.pushes, folder.decode("latin-1"), f"/tmp/hpcferry-{secrets.token_hex(8)}/s")
     socket = record.socket.encode()
     lanes = Lanes(peer, pair.pushes, socket, has.rsync_quotes, b"", Leftovers(run.destination, run.tag).old_suffix)
@@ -155,6 +153,6 @@ async def _expected_top(run: Run, pair: Pair) -> bytes:
     request, _ = await resolve_request(run)
     tops = []
     for source, entry in zip(request.sources, await all_of(map(run.source.find, request.sources)), strict=True):
-        path = request.destination.child(paths.basename(source)).path if pair.pushes else source
+        path = request.target_of(source) if pair.pushes else source
         tops.append(path if entry and entry.kind is Kind.FOLDER else paths.parent(path))
     return posixpath.commonpath(tops)

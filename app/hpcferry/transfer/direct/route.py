@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Awaitable, Callable
 
 from hpcferry.core.direct import DirectChoice, DirectStatus
-from hpcferry.core.errors import MustPause, Refused
+from hpcferry.core.errors import MustPause, OutOfSpace, Refused
 from hpcferry.core.events import Detached
 from hpcferry.core.jobs import Route
 from hpcferry.core.questions import ConfirmDirect, StreamInstead
@@ -40,26 +40,36 @@ class Direct:
         await self._credentials.issued.spend(run.record.id)
         last = await self._see_out(run)
         if run.request.route is Route.DIRECT and not (self._launched or (last and last.ending is Ending.WHOLE)):
-            if await self._launch(run, last):
-                self._launched = True
+            if last and last.errors:
+                run.tally.warn(f"It had stopped midway. {logs.last_words(last.errors.encode('latin-1'))}")
+            try:
+                launched = await self._launch(run, last)
+            except Refused as error:
+                if last and last.since:  # a job that fails is cleared away, and this one has files to verify
+                    raise MustPause(error.message, error.advice) from error
+                raise
+            if launched:
                 last = await self._see_out(run)
             elif self._cargo == [] and not last:
                 return await self._log.clear()
-        if self._launched and last and last.ending is Ending.BROKEN:
-            await self._report_break(run, last)
         streams = run.request.route is not Route.DIRECT
+        if self._launched and not streams and last and last.ending is Ending.BROKEN:
+            await self._report_break(run, last)
         run.tally.held = None if streams else run.tally.progress
         try:
-            await self._pass(await self._log.round(), Rest.STREAM if streams else Rest.STRAGGLERS)
+            unchecked = await self._pass(last := await self._log.round(), Rest.STREAM if streams else Rest.STRAGGLERS)
         finally:
             run.tally.held = None
+        if unchecked and last:  # for a retry to look at again
+            return await self._log.save(dataclasses.replace(last, ending=Ending.BROKEN, errors=""))
         return await self._log.clear()
 
-    async def _pass(self, last: Round | None, rest: Rest) -> None:
+    async def _pass(self, last: Round | None, rest: Rest) -> bool:
+        """Whether copies are left that could not be verified."""
         run = await self._connect()
         run.carrier = carrier = DirectCarrier(run, self._log, last, rest)
         await run_pass(run, self._waiting)
-        await carrier.finish()
+        return await carrier.finish()
 
     async def _see_out(self, run: Run) -> Round | None:
         """Follows the job's round, if it has one, to its end."""
@@ -70,7 +80,9 @@ class Direct:
                 if record.ending:
                     await watch.clear()
                 else:
-                    await watch.follow(run, starter.label, lambda status: self._tell(run, status))
+                    await watch.follow(
+                        run, starter.label, lambda status: self._tell(run, status), is_new=self._launched
+                    )
         self.status = None
         return record
 
@@ -80,8 +92,11 @@ class Direct:
             run.services.emit(Detached(run.record.id, status))
 
     async def _report_break(self, run: Run, last: Round) -> None:
-        self._launched = False
-        await run.space.after_failure(run.request.destination.path)
+        try:
+            await run.space.after_failure(run.request.destination.path)
+        except OutOfSpace:
+            self._launched = False  # a window waits for room, and then asks anew
+            raise
         starter = run.source.label if last.pushes else run.destination.label
         raise MustPause(
             f"The transfer at {starter} stopped midway. {logs.last_words(last.errors.encode('latin-1'))}".strip(),
@@ -122,7 +137,12 @@ class Direct:
             elif choice.way not in offer.ways:
                 raise Unsuitable(offer.obstacles[choice.way])
             elif cargo := await self._plan(last):
-                await Launch(run, self._log, found, cargo, self._credentials).start(choice)
+                launch = Launch(run, self._log, found, cargo, self._credentials)
+                try:
+                    await launch.start(choice)
+                finally:
+                    self._launched = launch.signed  # or a center could get one login after another by hanging up
+                self._launched = True
                 return True
         except (Unsuitable, Declined, Refused, MustPause):  # after anything else it may be running
             await Watch(found.folder, self._log, found.record).clear()

@@ -18,6 +18,7 @@ from hpcferry.transfer.run import Run
 LONGEST_PAUSE_SECONDS = 1.0
 SLURM_SECONDS = 30.0  # centers ask that the controller is not polled fast
 _STOP_SECONDS = 45  # Slurm gives a job 30 to end
+_HICCUP_SECONDS = (1, 3, 10)
 _EVERY_FILE_TRIED = (0, 23, 24)
 
 
@@ -32,9 +33,13 @@ class Watch:
 
     async def _look(self) -> Sighting:
         seen = await self._folder.look(self._lanes)
+        for pause in _HICCUP_SECONDS if self._lanes else ():
+            if not seen.in_reach:  # network file systems do that
+                await asyncio.sleep(pause)
+                seen = await self._folder.look(self._lanes)
         if seen.running and seen.slurm_job:
             if time.monotonic() >= self._slurm_due:
-                self._slurm_state = await self._folder.slurm_state(seen.slurm_job)
+                self._slurm_state = await self._folder.slurm_state()
                 self._slurm_pause = min(SLURM_SECONDS, 2 * self._slurm_pause)
                 self._slurm_due = time.monotonic() + self._slurm_pause
             if self._slurm_state == "ended":
@@ -57,7 +62,7 @@ class Watch:
                 self._log.note_sent(target, sent.size, sent.mtime)
                 self.traffic, self.files, self.size = self.traffic + sent.traffic, self.files + 1, self.size + sent.size
 
-    async def follow(self, run: Run, starter: str, tell: Callable[[DirectStatus], None]) -> None:
+    async def follow(self, run: Run, starter: str, tell: Callable[[DirectStatus], None], *, is_new: bool) -> None:
         tally, record, pause, first = run.tally, self._record, 0.1, True
         self.files, self.size = await self._log.sent_totals()
         while True:
@@ -67,7 +72,7 @@ class Watch:
             tally.bytes_carried += 0 if first else done - counts.bytes_done  # what came while we were away is no rate
             counts.bytes_done, counts.files_done = done, min(record.files_before + self.files, counts.files_total)
             tally.bytes_sent, self.traffic, tally.scanning, first = tally.bytes_sent + self.traffic, 0, False, False
-            if seen.running or seen.statuses:
+            if seen.running or (is_new and seen.statuses):
                 queued = self._slurm_state == "queued" and not any(seen.log_sizes.values())
                 tell(DirectStatus(starter, seen.slurm_job, queued))
             if not seen.running:

@@ -7,12 +7,11 @@ from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, NotFound
 from hpcferry.core.tasks import Shared, all_of, each
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.hop_log import Fate, Surveyed
 from hpcferry.transfer.deliver import delete_source
 from hpcferry.transfer.folders import remove_emptied
 from hpcferry.transfer.hop import markers
-from hpcferry.transfer.hop.real_folders import RealFolders
-from hpcferry.transfer.hop.survey import reason_of
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.verify import Checksums, shell_sees
 
@@ -25,7 +24,7 @@ async def delete_arrived(trip: Trip, source: Endpoint) -> None:
     parents = {paths.parent(path) for path in trip.request.sources}
     in_place = all(await all_of(shell_sees(source, parent, trip.record.tag) for parent in parents))
 
-    real = RealFolders(source, trip.request)
+    real = LinkFree(source)
     marked: dict[bytes, Shared[bool]] = {}
 
     async def require_proof(file: Surveyed) -> None:
@@ -54,7 +53,7 @@ async def delete_arrived(trip: Trip, source: Endpoint) -> None:
         except NotFound:
             pass  # deleted just before a crash, or by someone else
         except FileError as error:
-            hop.update(file.path, fate=Fate.OPEN, error=reason_of(error))
+            hop.update(file.path, fate=Fate.OPEN, error=error.words)
             trip.tally.counts.files_done -= 1
             trip.tally.failed(file.path, 0, error)
             return
@@ -66,7 +65,7 @@ async def delete_arrived(trip: Trip, source: Endpoint) -> None:
 
 async def remove_folders(trip: Trip, source: Endpoint) -> None:
     """Level by level, deepest first."""
-    hop, real = trip.hop, RealFolders(source, trip.request)
+    hop, real = trip.hop, LinkFree(source)
     await markers.remove_all(source, trip.record, hop)
     levels: dict[int, list[bytes]] = {}
     async for folder in hop.folders():

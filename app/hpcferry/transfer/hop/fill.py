@@ -9,10 +9,9 @@ from hpcferry.core.hop import Happening
 from hpcferry.core.segments import BLOCK, Digests, Segment, blocks_within, total, without
 from hpcferry.core.tasks import Shared, each
 from hpcferry.endpoints.base import Endpoint, Reader
+from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.hop_log import Surveyed
 from hpcferry.state.packs import Chunk
-from hpcferry.transfer.hop.real_folders import RealFolders
-from hpcferry.transfer.hop.survey import reason_of
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.pump import EndedEarly, pump
 from hpcferry.transfer.stream import TRIES, YOUNG_SECONDS
@@ -26,7 +25,7 @@ class Fill:
         self._trip, self._source, self._job = trip, source, trip.record.id
         self._sums = Checksums(source, trip.services.budget)
         self._drafts = {draft.origin: (target, draft) for target, draft in trip.log.drafts.items()}
-        self._folders = RealFolders(source, trip.request)
+        self._folders = LinkFree(source)
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
         self._begun: Shared[None] | None = None
         self._full = False
@@ -43,7 +42,7 @@ class Fill:
                         await self._with_retries(file)
                 except FileError as error:
                     self._trip.cache.forget_file(self._job, file.path)
-                    self._trip.hop.update(file.path, error=reason_of(error))
+                    self._trip.hop.update(file.path, error=error.words)
 
         wanted = self._trip.hop.wanted(self._trip.request.on_conflict)
         await each(wanted, one, capacity.files, until=lambda: self._full)

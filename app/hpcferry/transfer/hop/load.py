@@ -12,7 +12,6 @@ from hpcferry.endpoints.base import Capacity, Reader, Source
 from hpcferry.state.hop_log import Fate, Surveyed
 from hpcferry.state.packs import Chunk, Damaged
 from hpcferry.transfer.hop import markers
-from hpcferry.transfer.hop.survey import reason_of
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.run import Folder, Item, Postponed
 from hpcferry.transfer.stream import TRIES
@@ -74,7 +73,7 @@ class Load(Source):
         return FileError(item.source, error) if (error := _surveyed(item).error) else None
 
     def failed(self, item: Item, error: FileError) -> None:
-        self._hop.update(item.source, error=reason_of(error) if error.path == item.source else str(error))
+        self._hop.update(item.source, error=error.words if error.path == item.source else str(error))
 
     def check_ready(self, item: Item) -> None:
         entry, existing = _surveyed(item), item.existing
@@ -152,4 +151,4 @@ class _ChunkReader:
         return b"".join(parts)
 
     def release(self) -> None:
-        """The cache keeps its packs open."""
+        """It holds nothing open."""

@@ -11,9 +11,9 @@ from hpcferry.core.errors import FileError
 from hpcferry.core.tasks import each
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard, write_small
+from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.hop_log import Fate, HopLog, Surveyed
 from hpcferry.state.journal import JobRecord
-from hpcferry.transfer.hop.real_folders import RealFolders
 
 
 def inside(tag: str) -> bytes:
@@ -42,7 +42,7 @@ async def still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
 
 
 async def remove_all(source: Endpoint, record: JobRecord, hop: HopLog) -> None:
-    real = RealFolders(source, record.request)
+    real = LinkFree(source)
 
     async def remove(folder: Surveyed) -> None:
         with contextlib.suppress(FileError):

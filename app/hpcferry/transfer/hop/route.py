@@ -1,9 +1,10 @@
 """One hop from start to end: go to whichever side is needed and answers, do what is due there, and ask for the next."""
 
 import asyncio
+import contextlib
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from hpcferry.core.errors import CacheAway, Unreachable, WrongNetwork
 from hpcferry.core.events import NeedNetwork, NeedRoom
@@ -89,7 +90,7 @@ class Hop:
         member.stage = Stage.TRYING
         if self._phase is not Phase.NEW or not self._may_stream:
             await self._take_cache(member)
-        found = await self._wait_for_a_side(member)
+        found = await self._wait_for_a_side(member, SIDES[self._phase])
         if self._may_stream and self._phase in (Phase.NEW, Phase.FETCH):
             other = next((side for side in Side if side not in SIDES[self._phase]), None)
             if other and (endpoint := await self.finder.also(other, log_in=True)):
@@ -131,12 +132,23 @@ class Hop:
             except CacheAway:
                 continue
 
-    async def _wait_for_a_side(self, member: Member) -> dict[Side, Endpoint]:
-        trip, sides = self._trip, SIDES[self._phase]
+    @contextlib.asynccontextmanager
+    async def reach(self, sides: Sequence[Side], why: str) -> AsyncIterator[dict[Side, Endpoint]]:
+        """A visit that carries nothing. `why` holds {site}."""
+        with self._visits.joined(self._trip.record.id) as member:
+            member.vpns = set(filter(None, self._vpns.values()))
+            found = await self._wait_for_a_side(member, sides, why)
+            for other in set(Side) - set(sides):
+                if endpoint := await self.finder.also(other, log_in=False):
+                    found[other] = endpoint
+            yield found
+
+    async def _wait_for_a_side(self, member: Member, sides: Sequence[Side], why: str = "") -> dict[Side, Endpoint]:
+        trip = self._trip
         member.stage = Stage.TRYING
         while not (found := await self.finder.answering(sides)):
             member.stage, self._streaming = Stage.WAITING, False
-            need = self._need(Side.SOURCE if Side.SOURCE in sides else Side.DESTINATION)
+            need = self._need(Side.SOURCE if Side.SOURCE in sides else Side.DESTINATION, why)
             self._asked = need.message
             trip.waiting(need.message)
             await self._visits.ask_for(member, need)
@@ -145,17 +157,20 @@ class Hop:
         trip.waiting(None)
         return found
 
-    def _need(self, side: Side) -> NeedNetwork:
+    def _need(self, side: Side, why: str) -> NeedNetwork:
         trip, status = self._trip, forecast.status_of(self._trip, None, 0, 0)
         site, vpn, load = site_label(trip.site(side)), self._vpns[side], status.load_text
-        error = self.finder.errors.get(side)
-        why = {
-            Phase.NEW: error.message if error and not vpn else f"{site} does not answer.",
-            Phase.FETCH: f"{load.capitalize() if trip.hop.record.scanned else 'The first load'} is next, from {site}.",
-            Phase.PART: f"{site} stopped answering during {load}.",
-            Phase.DELIVER: f"{load.capitalize()} is on this computer, for {site}.",
-            Phase.CLEAR: f"Everything has arrived. The originals on {site} can now be deleted.",
-        }[self._phase]
+        error, scanned = self.finder.errors.get(side), trip.hop.record.scanned
+        why = (
+            why.format(site=site)
+            or {
+                Phase.NEW: error.message if error and not vpn else f"{site} does not answer.",
+                Phase.FETCH: f"{load.capitalize() if scanned else 'The first load'} is next, from {site}.",
+                Phase.PART: f"{site} stopped answering during {load}.",
+                Phase.DELIVER: f"{load.capitalize()} is on this computer, for {site}.",
+                Phase.CLEAR: f"Everything has arrived. The originals on {site} can now be deleted.",
+            }[self._phase]
+        )
         other = next((name for name in self._vpns.values() if name and name != vpn), "")
         action = (
             f"Switch to the {vpn} VPN."

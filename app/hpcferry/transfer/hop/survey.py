@@ -1,47 +1,23 @@
 """Writing down what a side holds, for use when it is out of reach."""
 
-import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Awaitable, Callable, Iterable
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.filters import Excludes
-from hpcferry.core.tasks import all_of, first_of
+from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_temporary
+from hpcferry.endpoints.tree import Place, descend
 from hpcferry.state.hop_log import Fate
 from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.prepare import resolve_destination, resolve_sources
 
-_AT_ONCE = 32
-
-Place = tuple[bytes, bytes]  # a folder's path, and where it goes below the destination folder
-
-
-async def _descend(roots: Iterable[Place], look: Callable[[bytes, bytes], Awaitable[Iterable[Place]]]) -> None:
-    waiting: asyncio.LifoQueue[Place] = asyncio.LifoQueue()
-
-    async def work() -> None:
-        while True:
-            for below in await look(*await waiting.get()):
-                waiting.put_nowait(below)
-            waiting.task_done()
-
-    for root in roots:
-        waiting.put_nowait(root)
-    await first_of([waiting.join(), *(work() for _ in range(_AT_ONCE))])
-
-
-def reason_of(error: FileError) -> str:
-    return f"{error.reason} {error.advice}".strip()
-
 
 async def survey_source(trip: Trip, source: Endpoint) -> None:
-    hop, tag, excludes = trip.hop, trip.record.tag, Excludes(trip.request.excludes)
+    hop, tag, scope = trip.hop, trip.record.tag, trip.scope
     trip.record.request = dataclasses.replace(trip.request, sources=await resolve_sources(source, trip.request.sources))
     trip.journal.save_request(trip.record)
     hop.record.marked = trip.moving
@@ -63,7 +39,7 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
     def fail(path: bytes, error: FileError) -> None:
         folder, name = paths.split(path)
         hop.add(folder, name, Entry(name, Kind.SPECIAL, 0, 0, 0))
-        hop.update(path, error=reason_of(error))
+        hop.update(path, error=error.words)
 
     async def look(folder: bytes, relative: bytes) -> list[Place]:
         try:
@@ -75,9 +51,7 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
             await trip.journal.database.flush()  # a marker lies only in a folder that is on record
         proven = not trip.moving or await markers.put(source, folder, markers.inside(tag))
         below = relative.partition(b"/")[2]
-        kept = [
-            one for one in entries if not excludes.cover(paths.join(below, one.name), folder=one.kind is Kind.FOLDER)
-        ]
+        kept = [one for one in entries if not scope.leaves_out(folder, paths.join(below, one.name), one)]
         if len(kept) < len(entries):
             hop.update(folder, fate=Fate.KEEPS)
         found: list[Place] = []
@@ -95,15 +69,15 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
         try:
             entry = await source.stat(path)
         except FileError as error:
-            begun = trip.request.destination.child(name).path in trip.log.folders or await trip.log.has_arrived(path)
+            begun = trip.request.target_of(path) in trip.log.folders or await trip.log.has_arrived(path)
             if not (isinstance(error, NotFound) and trip.moving and begun):  # else it is moved already
                 fail(path, error)
             return
-        if entry.kind is Kind.FOLDER or not excludes.cover(name, folder=False):
-            roots.extend(await take(parent, name, entry, proven[parent]))
+        if entry.kind is Kind.FOLDER or not scope.leaves_out(parent, name, entry):
+            roots.extend(await take(parent, trip.request.target_name or name, entry, proven[parent]))
 
     await all_of(map(begin, trip.request.sources))
-    await _descend(roots, look)
+    await descend(roots, look)
     trip.tally.scanning, hop.record.scanned = False, True
     await hop.save()
 
@@ -130,5 +104,7 @@ async def survey_destination(trip: Trip, destination: Endpoint) -> None:
 
     top, missing = await resolve_destination(destination, trip.request.destination.path)
     trip.hop.record.free_space = await destination.free_space(paths.parent(missing[0]) if missing else top)
-    names = filter(paths.is_plain_name, map(paths.basename, trip.request.sources))
-    await _descend([place for places in await all_of(map(begin, names)) for place in places], look)
+    names = filter(
+        paths.is_plain_name, (trip.request.target_name or paths.basename(one) for one in trip.request.sources)
+    )
+    await descend([place for places in await all_of(map(begin, names)) for place in places], look)

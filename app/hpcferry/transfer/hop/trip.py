@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from hpcferry.core.hop import Side
 from hpcferry.core.jobs import Action, Request
+from hpcferry.core.segments import total
 from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.state.cache import Cache
 from hpcferry.state.hop_log import HopLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.run import Relay, Run, Services
+from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.tally import Tally
 
 
@@ -21,6 +23,7 @@ class Trip:
     record: JobRecord
     log: JobLog
     tally: Tally
+    scope: Scope
     cache: Cache
     waiting: Callable[[str | None], None]  # is told why the job stands still, and None when it moves again
 
@@ -38,12 +41,14 @@ class Trip:
         return self.request.source_site if side is Side.SOURCE else self.request.destination.site
 
     def run(self, source: Source, destination: Endpoint, relay: Relay | None = None) -> Run:
-        return Run(self.services, self.journal, self.record, self.log, self.tally, source, destination, relay)
+        return Run(
+            self.services, self.journal, self.record, self.log, self.tally, self.scope, source, destination, relay
+        )
 
     async def count_wanted(self) -> int:
         """Returns how many files."""
         await self.log.load(new_pass=False)
         files, size = await self.hop.wanted_totals(self.request.on_conflict)
-        begun = sum(segment.size for draft in self.log.drafts.values() for segment in draft.digests)
+        begun = sum(total(draft.digests) for draft in self.log.drafts.values())
         self.bytes_wanted = max(0, size - begun)
         return files

@@ -16,7 +16,13 @@ from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.load import Load, still_to_deliver
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.one_pass import list_present, offer_update, writing_to
-from hpcferry.transfer.prepare import MOVED_FOLDER, overlap_refusal, prove_apart, resolve_destination
+from hpcferry.transfer.prepare import (
+    MOVED_FOLDER,
+    overlap_refusal,
+    parents_to_differ_from,
+    prove_apart,
+    resolve_destination,
+)
 from hpcferry.transfer.run import Run
 from hpcferry.transfer.scan import Walk
 from hpcferry.transfer.verify import shell_sees
@@ -77,7 +83,7 @@ async def _refuse_if_inside_source(run: Run) -> None:
 async def _prove_apart(run: Run, sources: dict[bytes, Entry]) -> bool:
     folders = [path for path, entry in sources.items() if entry.kind is Kind.FOLDER]
     with contextlib.suppress(Denied):
-        marker = await prove_apart(run, run.request.destination.path, set(map(paths.parent, sources)), folders)
+        marker = await prove_apart(run, run.request.destination.path, parents_to_differ_from(run.request), folders)
         await discard(run.destination, marker)
         return True
     return False

@@ -2,50 +2,56 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
-import threading
-from collections.abc import Callable, Coroutine, Sequence
+import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hpcferry.core import paths
 from hpcferry.core.agent import AgentKey, AgentRecord, IssuedKey
 from hpcferry.core.checks import Finding
 from hpcferry.core.entries import Entry
-from hpcferry.core.errors import BadInput, FerryError, as_ferry_error
-from hpcferry.core.events import Asked, Emit, Event, JobChanged, Listing, SiteChanged, SiteState, Withdrawn
+from hpcferry.core.errors import BadInput, FerryError
+from hpcferry.core.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
-from hpcferry.core.questions import Answer, Question
+from hpcferry.core.saved import PastRun
 from hpcferry.core.settings import Settings, Vpn
 from hpcferry.core.sites import NewKey, Site, Transport
-from hpcferry.core.tasks import Shared, in_thread
+from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.browser import Browser
 from hpcferry.endpoints.check import check_site
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
+from hpcferry.engine.files import Files
+from hpcferry.engine.loop import Loop
+from hpcferry.engine.questions import Questions
+from hpcferry.engine.routine import Routine
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
 from hpcferry.ssh.prompter import LoginServices, secret_names
 from hpcferry.state import cache_folder
 from hpcferry.state.cache import Cache
+from hpcferry.state.history import History
 from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
+from hpcferry.state.saved_jobs import SavedJobs
 from hpcferry.state.settings_file import SettingsFile
 from hpcferry.state.site_book import SiteBook
 from hpcferry.state.vault import Vault
 from hpcferry.transfer.agent_desk import AgentDesk
+from hpcferry.transfer.edits import Edits
 from hpcferry.transfer.hop.visits import Visits
+from hpcferry.transfer.routine.hooks import Hooks
+from hpcferry.transfer.routine.saved_runs import SavedRuns
 from hpcferry.transfer.run import Services
 from hpcferry.transfer.scheduler import Scheduler
-
-T = TypeVar("T")
 
 
 class Engine:
@@ -69,7 +75,7 @@ class Engine:
         self._ssh_config = ssh_config.absolute() if ssh_config else None
         self._journal = Journal(home)
         self._layout = LayoutFile(home)
-        self._questions = _Questions(self._emit)
+        self._questions = Questions(self._emit)
         self._book, self._vault = SiteBook(home), Vault()
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
@@ -78,33 +84,37 @@ class Engine:
         self._home, self._settings = home, SettingsFile(home)
         self._cache = Cache(home, self._journal.database, self._settings, self._vault)
         self._visits = Visits(services, self._cache, self._settings)
-        self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._visits, self._agent.credentials)
+        self._scheduler = Scheduler(
+            services, self._journal, self._ssh_config, self._visits, self._agent.credentials, self._settings
+        )
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
-        self._thread.start()
+        self._loop, self._history, self._hooks = (
+            Loop(),
+            History(self._journal.database),
+            Hooks(self._settings, self._emit),
+        )
+        self._command, self._blocking = self._loop.command, self._loop.blocking
+        self._edits = Edits(home, self._questions, self._emit)
+        self.files = Files(self._loop, services, self._ssh_config, self._edits)
+        runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
+        self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, JobChanged):
             self._scheduler.update_wakefulness()
         elif isinstance(event, SiteChanged) and event.state is SiteState.CONNECTED:
             self._scheduler.site_connected(event.site)
+        elif isinstance(event, RunEnded) and not event.status.request.dry_run and event.is_worth_recording:
+            status = event.status
+            self._history.add(
+                PastRun(status.id, time.time(), status.request, status.state, event.result, event.bytes_sent)
+            )
+            self._recording = Shared(self._journal.database.flush())
+        self._hooks.happened(event)
         self._listener(event)
 
-    def _command(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
-        async def run() -> T:
-            try:
-                return await work()
-            except Exception as error:
-                raise as_ferry_error(error) from None
-
-        return asyncio.run_coroutine_threadsafe(run(), self._loop)
-
     def answer(self, number: int, answer: object) -> None:
-        self._loop.call_soon_threadsafe(self._questions.answer, number, answer)
-
-    def _blocking(self, call: Callable[[], T]) -> Future[T]:
-        return self._command(lambda: in_thread(call))
+        self._loop.soon(lambda: self._questions.answer(number, answer))
 
     # Sites
 
@@ -227,6 +237,10 @@ class Engine:
     def submit(self, request: Request) -> Future[int]:
         return self._command(lambda: self._scheduler.submit(request))
 
+    def verify(self, job: int) -> Future[int]:
+        """Start a job that checks what an earlier one copied."""
+        return self._command(lambda: self._scheduler.verify(job, self._history))
+
     def pause(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.stop(job, JobState.PAUSED))
 
@@ -237,8 +251,9 @@ class Engine:
     def pause_all(self) -> Future[None]:
         return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
 
-    def resume(self, job: int) -> Future[None]:
-        return self._command(lambda: self._scheduler.resume(job))
+    def resume(self, job: int, *, stream: bool = False) -> Future[None]:
+        """With `stream`, the rest of a direct transfer goes through this computer."""
+        return self._command(lambda: self._scheduler.resume(job, stream=stream))
 
     def cancel(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.cancel(job))
@@ -297,11 +312,10 @@ class Engine:
 
     def close(self, layout: dict[str, Any] | None = None) -> None:
         """Running jobs are left as interrupted, with their checkpoints on disk."""
-        if self._loop.is_closed():
+        if self._loop.closed:
             return
+        self.routine.stop_schedule()
         self._command(self._shut_down).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
         self._loop.close()
         self._cache.close()
         self._journal.close()
@@ -313,36 +327,19 @@ class Engine:
         await self._scheduler.stop_all(JobState.INTERRUPTED)
         await self._scheduler.finish_tidying(5)
         await self._agent.close()
+        await self._edits.close()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._hooks.finish(), 5)
         with contextlib.suppress(FerryError):
             await self._journal.database.finish()
+        if commands := self._loop.cancel_commands():  # while they can still remove their temporary files
+            await asyncio.wait(commands, timeout=6)
         self._sites.close()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
             await asyncio.wait(others)
         self._sites.local.close()
-
-
-class _Questions:
-    def __init__(self, emit: Emit) -> None:
-        self._emit = emit
-        self._numbers = itertools.count(1)
-        self._open: dict[int, asyncio.Future[Any]] = {}
-
-    async def ask(self, question: Question[Answer]) -> Answer | None:
-        number = next(self._numbers)
-        reply: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
-        self._open[number] = reply
-        self._emit(Asked(number, question))
-        try:
-            return await reply
-        finally:
-            if self._open.pop(number, None):
-                self._emit(Withdrawn(number))
-
-    def answer(self, number: int, answer: object) -> None:
-        if (reply := self._open.pop(number, None)) and not reply.done():
-            reply.set_result(answer)
 
 
 def _new_path(endpoint: Endpoint, folder: Location, name: bytes) -> bytes:

@@ -1,0 +1,172 @@
+"""The commands for single files and folders: pipes, find, du, chmod and edit."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, Refused
+from hpcferry.core.locations import Location
+from hpcferry.core.looks import Found, Totals
+from hpcferry.core.permissions import ModeChange
+from hpcferry.core.programs import editor_line
+from hpcferry.core.sizes import parse_size
+from hpcferry.core.text import counted, shown, shown_text, size_text
+
+
+@click.command(epilog="Example: hpcferry cat fau:run42/out.tar | tar x")
+@click.argument("location")
+@click.option("--tail", metavar="SIZE", help="Only so much of its end, such as 20 kB.")
+@click.pass_obj
+def cat(program: Program, location: str, tail: str | None) -> None:
+    """Write a file to standard output.
+
+    The status is 1 if it changed meanwhile. On a terminal, control characters are shown as text.
+    """
+    place, size, broken = Location.parse(location), None if tail is None else parse_size(tail), list[OSError]()
+    descriptor, terminal = sys.stdout.fileno(), sys.stdout.isatty()
+
+    def write(data: bytes) -> None:
+        """Past Python's buffer, whose lock a blocked thread would hold while the program quits."""
+        rest = memoryview(shown_text(data).encode() if terminal else data)
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        except OSError as error:
+            broken.append(error)
+            raise Refused(f"The output cannot be written: {error.strerror}.") from error
+
+    with program.driver() as driver:
+        try:
+            driver.wait(driver.engine.files.read_out(place, write, size))
+        except Refused:
+            if broken and isinstance(broken[0], BrokenPipeError):
+                raise broken[0] from None
+            raise
+
+
+@click.command(epilog="Example: tar c run42 | hpcferry put dresden:/data/run42.tar")
+@click.argument("location")
+@click.option("--on-conflict", type=click.Choice(["fail", "overwrite"]), default="fail", help="If the name is taken.")
+@click.option("--mode", metavar="MODE", help="Its permissions, such as 644.  [default: 600, or those of the old file]")
+@json_option
+@click.pass_obj
+def put(program: Program, location: str, on_conflict: str, mode: str | None, as_json: bool) -> None:
+    """Write standard input to a file, which gets its name once it is verified."""
+    place, change = Location.parse(location), None if mode is None else ModeChange.parse(mode)
+    if sys.stdin.isatty():
+        raise click.UsageError("Pipe something into it, or redirect a file with <.")
+
+    def read(size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size and (more := os.read(0, size - len(data))):
+            data += more
+        return bytes(data)
+
+    with program.driver() as driver:
+        entry = driver.wait(driver.engine.files.put(place, read, overwrite=on_conflict == "overwrite"))
+        if change:
+            driver.wait(driver.engine.files.change_modes(place, [], change, inside=False))
+    if as_json:
+        json_report.emit("finished", job=None, files_copied=1, files_skipped=0, files_failed=0, bytes_sent=entry.size)
+    else:
+        say(f"{size_text(entry.size)} written and verified.")
+
+
+def print_found(found: list[Found], event: str, *, as_json: bool) -> None:
+    for one in found:
+        if as_json:
+            fields = json_report.path_fields("path", one.path)
+            json_report.emit(event, **fields, kind=one.entry.kind.value, size=one.size, mtime=one.entry.mtime)
+        else:
+            print(
+                f"{size_text(one.size):>9}  " * (event != "found")
+                + shown(one.path)
+                + "/" * (one.entry.kind is Kind.FOLDER)
+            )
+
+
+def status_for(totals: Totals) -> Exit:
+    if totals.unreadable:
+        say(f"Warning: {counted(totals.unreadable, 'folder')} could not be read.")
+    return Exit.FAILED if totals.unreadable else Exit.OK
+
+
+@click.command(epilog="Example: hpcferry find fau:/lustre/run42 '*.nc'")
+@click.argument("location")
+@click.argument("name")
+@json_option
+@click.pass_obj
+def find(program: Program, location: str, name: str, as_json: bool) -> Exit:
+    """Find by name, in a folder and all below it.
+
+    NAME is any part of a name, or with * or ? a whole one. Case does not count.
+    """
+    with program.driver() as driver:
+        tell = driver.relayed(lambda found: print_found(found, "found", as_json=as_json))
+        return status_for(driver.wait(driver.engine.files.find(Location.parse(location), name, tell)))
+
+
+@click.command()
+@click.argument("location")
+@json_option
+@click.pass_obj
+def du(program: Program, location: str, as_json: bool) -> Exit:
+    """Show how much each thing in a folder holds."""
+    whole = Totals()
+    with program.driver() as driver:
+        listing = driver.wait(driver.engine.list_folder(Location.parse(location)))
+        for entry in sorted(listing.entries, key=lambda entry: entry.name):
+            totals = Totals(1, entry.data_size)
+            try:
+                if entry.kind is Kind.FOLDER:
+                    totals = driver.wait(driver.engine.files.measure(listing.location.child(entry.name)))
+            except FileError:
+                totals = Totals(unreadable=1)
+            whole = Totals(whole.files + totals.files, whole.size + totals.size, whole.unreadable + totals.unreadable)
+            if as_json:
+                json_report.emit("size", **json_report.path_fields("name", entry.name), **vars(totals))
+            else:
+                name = shown(entry.name) + "/" * (entry.kind is Kind.FOLDER)
+                print(f"{size_text(totals.size):>9} {totals.files:>11,}  {name}")
+    if not as_json:
+        print(f"{size_text(whole.size)} in {counted(whole.files, 'file')}.")
+    return status_for(whole)
+
+
+@click.command(epilog="Example: hpcferry chmod -R g+rX,o= fau:/lustre/run42")
+@click.argument("mode")
+@click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
+@click.option("--recursive", "-R", is_flag=True, help="Also all that is inside. No link in there is followed.")
+@click.pass_obj
+def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bool) -> None:
+    """Change permissions."""
+    change, places = ModeChange.parse(mode), list(map(Location.parse, locations))
+    with program.driver() as driver:
+        for place in places:
+            driver.wait(driver.engine.files.change_modes(place, [], change, inside=recursive))
+
+
+@click.command()
+@click.argument("location")
+@click.pass_obj
+def edit(program: Program, location: str) -> None:
+    """Edit a file in $VISUAL or $EDITOR, and send it back when that ends."""
+    place = Location.parse(location)
+    with program.driver() as driver:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+        editor_line(editor, Path())  # before anything is fetched
+        copy = driver.wait(driver.engine.files.begin_edit(place, watch=False))
+        subprocess.run(editor_line(editor, copy))
+        if place.site:
+            driver.wait(driver.engine.files.send_edit(copy))
+
+
+ALL = (cat, put, find, du, chmod, edit)

@@ -1,0 +1,184 @@
+"""The commands that start jobs: copy, move, sync, compare and verify."""
+
+import dataclasses
+import functools
+import os
+from typing import Any
+
+import click
+
+from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.options import direct_options, rule_options, rules_from, together
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import Way
+from hpcferry.core.errors import Refused
+from hpcferry.core.jobs import Action, Request, Route, Verify
+from hpcferry.core.locations import Location
+from hpcferry.core.programs import has_terminal
+from hpcferry.core.saved import SavedJob, usual_policy
+from hpcferry.core.settings import parse_cache_limit
+from hpcferry.core.text import shown
+
+_places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))
+_choosing = together(
+    click.option("--as", "target_name", default="", metavar="NAME", help="The one source's name in FOLDER."),
+    click.option("--filter", "filter_sets", multiple=True, metavar="NAME", help="Leave out what a saved filter does."),
+    rule_options,
+    json_option,
+    click.pass_obj,
+)
+_by_checksum = click.option("--checksum", is_flag=True, help="Compare contents, not sizes and times.")
+_sending = together(
+    click.option(
+        "--route",
+        type=click.Choice([route.value for route in Route]),
+        default="auto",
+        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other. "
+        "direct goes from center to center, and is never chosen by itself.",
+    ),
+    click.option(
+        "--verify",
+        type=click.Choice([verify.value for verify in Verify]),
+        default="checksum",
+        show_default=True,
+        help="How copies are checked. A move always uses checksums.",
+    ),
+    click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer."),
+    click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing."),
+    click.option("--save-as", default="", metavar="NAME", help="Also save the job, for “hpcferry run NAME”."),
+    click.option(
+        "--schedule", default="", metavar="WHEN", help="With --save-as: such as 'daily 02:00' or 'every 6 h'."
+    ),
+    click.option("--single-purpose-key", is_flag=True, help="Direct: log in with a key that can do nothing else."),
+    click.option("--slurm", is_flag=True, help="Direct: run as a Slurm job, in the site's slurm_partition."),
+    direct_options,
+)
+
+
+def _on_conflict(*choices: str) -> Any:
+    text = "What to do where a different file has the same name."
+    return click.option("--on-conflict", type=click.Choice(choices), default=choices[0], show_default=True, help=text)
+
+
+def _transfer_command(action: Action, summary: str) -> click.Command:
+    @click.command(
+        action.value,
+        short_help=summary,
+        help=f"{summary}\n\nAs with a drag, a:/x/run into b:/y gives b:/y/run. FOLDER is made if it is missing.",
+        epilog=f"Example: hpcferry {action.value} fau:/lustre/run42 dresden:/data --exclude '*.tmp'",
+    )
+    @together(_places, _on_conflict("ask", "skip", "overwrite", "newer", "rename"), _sending, _choosing)
+    def command(program: Program, /, **given: Any) -> Exit:
+        return _run(program, action, given)
+
+    return command
+
+
+@click.command(epilog="Example: hpcferry sync fau:/lustre/run42 dresden:/data --delete")
+@_places
+@click.option("--delete", is_flag=True, help="Also delete what only the copy has. Filtered names always stay.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview. With no terminal, that is so anyway.")
+@together(_by_checksum, _on_conflict("overwrite", "newer", "skip"), _sending, _choosing)
+def sync(program: Program, /, **given: Any) -> Exit:
+    """Bring a copy up to date, after a preview.
+
+    As with a drag, a:/x/run into b:/y updates b:/y/run.
+    """
+    return _run(program, Action.SYNC, given)
+
+
+@click.command()
+@_places
+@click.option("--all", "lists_same", is_flag=True, help="Also list what is the same.")
+@together(_by_checksum, _choosing)
+def compare(program: Program, /, **given: Any) -> Exit:
+    """Show how a copy differs from its source.
+
+    As with a drag, a:/x/run and b:/y compares with b:/y/run.
+    """
+    return _run(program, Action.COMPARE, given)
+
+
+@click.command(epilog="Examples: hpcferry verify 12, or hpcferry verify fau:/lustre/run42 dresden:/data")
+@click.argument("places", nargs=-1, required=True, metavar="JOB | SOURCE... FOLDER")
+@_choosing
+def verify(program: Program, /, places: tuple[str, ...], **given: Any) -> Exit:
+    """Check an earlier copy by checksum.
+
+    Name its job, or give what you gave to copy. The status is 1 if any file is missing or differs.
+    """
+    if len(places) > 1:
+        return _run(program, Action.VERIFY, given | {"sources": places[:-1], "folder": places[-1], "checksum": True})
+    if not places[0].isdecimal():
+        raise click.UsageError("Give a job's number, or the source and the folder that it was copied into.")
+    with program.driver(as_json=given["as_json"]) as driver:
+        return driver.follow([functools.partial(driver.engine.verify, int(places[0][:18]))])
+
+
+def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
+    requests, name = _requests(action, given), given.get("save_as", "").strip()
+    if given.get("schedule") and not name:
+        raise click.UsageError("--schedule needs --save-as.")
+    if name and len(requests) > 1:
+        raise Refused("The sources lie on several sites.", "Save one job for each site.")
+    with program.driver(as_json=given["as_json"]) as driver:
+        driver.list_same_files(given.get("lists_same", False))
+        if name:
+            config = program.ssh_config and program.ssh_config.absolute()
+            driver.wait(driver.engine.routine.save_job(SavedJob(name, requests[0], given["schedule"].strip(), config)))
+            say(
+                f"Saved as {shown(name)}."
+                + " It runs on time while the window or “hpcferry saved watch” does." * bool(given["schedule"])
+            )
+        starts = [functools.partial(driver.engine.submit, dataclasses.replace(one, saved_as=name)) for one in requests]
+        return driver.follow(starts, allow_login=given.get("allow_login", False), detach=given.get("detach", False))
+
+
+def _way(given: dict[str, Any]) -> Way | None:
+    flag = next((name for name in ("single_purpose_key", "slurm", "detach") if given.get(name)), None)
+    if flag and given["route"] != "direct":
+        raise click.UsageError(f"--{flag.replace('_', '-')} needs --route direct.")
+    if given.get("single_purpose_key") and given["slurm"]:
+        raise click.UsageError("A Slurm job logs in by itself, so it takes no --single-purpose-key.")
+    return {"slurm": Way.SLURM, "single_purpose_key": Way.SINGLE_PURPOSE_KEY}.get(flag or "")
+
+
+def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
+    """One for each site among the sources."""
+    rules, limit = rules_from(given), given.get("cache_limit")
+    first = Request(
+        action,
+        None,
+        (),
+        Location.parse(given["folder"]),
+        Verify(given.get("verify", "checksum")),
+        OnConflict(given.get("on_conflict", usual_policy(action).value)),
+        rules.exclude,
+        given.get("dry_run", False),
+        route=Route(given.get("route", "auto")),
+        cache_limit=None if limit is None else parse_cache_limit(limit),
+        way=_way(given),
+        rules=dataclasses.replace(rules, exclude=()),
+        filter_sets=tuple(name.strip() for name in given["filter_sets"]),
+        target_name=os.fsencode(given["target_name"]),
+        by_checksum=given.get("checksum", False),
+        delete_extras=given.get("delete", False),
+        preview=action is Action.SYNC and not given["yes"] and has_terminal(),
+    )
+    by_site: dict[str | None, list[bytes]] = {}
+    for source in map(Location.parse, given["sources"]):
+        by_site.setdefault(source.site, []).append(source.path)
+    if (first.target_name or first.delete_extras) and len(by_site) > 1:
+        raise click.UsageError("--as and --delete are for sources on one site.")
+    return [dataclasses.replace(first, source_site=site, sources=tuple(paths)) for site, paths in by_site.items()]
+
+
+ALL = (
+    _transfer_command(Action.COPY, "Copy files and folders into a folder."),
+    _transfer_command(Action.MOVE, "Copy, verify, and then delete at the source."),
+    sync,
+    compare,
+    verify,
+)

@@ -1,0 +1,233 @@
+"""The commands for saved jobs, the history, filters and hooks."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.file_commands import print_found, status_for
+from hpcferry.cli.options import direct_options, rule_options, rules_from
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.errors import Refused
+from hpcferry.core.filters import Rules
+from hpcferry.core.locations import Location
+from hpcferry.core.saved import SavedStatus
+from hpcferry.core.settings import Hook
+from hpcferry.core.text import counted, shown, size_text, time_text
+
+_hook = click.argument("event", type=click.Choice([hook.value for hook in Hook]))
+
+
+@click.command()
+@click.argument("name")
+@direct_options
+@json_option
+@click.pass_obj
+def run(program: Program, name: str, allow_login: bool, detach: bool, as_json: bool) -> Exit:
+    """Run a saved job."""
+    with program.driver(as_json=as_json) as driver:
+        start = functools.partial(driver.engine.routine.run, name.strip())
+        return driver.follow([start], allow_login=allow_login, detach=detach)
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def saved(context: click.Context, as_json: bool) -> None:
+    """List saved jobs. To save one, give --save-as to copy, move or sync."""
+    if context.invoked_subcommand:
+        return
+    with context.obj.driver(as_json=as_json) as driver:
+        statuses = driver.wait(driver.engine.routine.saved_jobs())
+    for one in statuses:
+        if as_json:
+            times = {"last_success": one.last_success, "next_run": one.next_run}
+            json_report.emit("saved_job", name=one.job.name, **one.job.settings(), **times)
+        else:
+            _print_saved(one)
+    if not statuses and not as_json:
+        say("There are no saved jobs. To save one, give --save-as NAME to copy, move or sync.")
+
+
+def _print_saved(one: SavedStatus) -> None:
+    print(f"{shown(one.job.name)}: {one.job.request.description}")
+    if one.next_run:
+        print(f"  {shown(one.job.schedule)}; next at {time_text(one.next_run)}")
+    print(f"  last success: {time_text(one.last_success) if one.last_success else 'none yet'}")
+    if one.last_run and one.last_run.ended != one.last_success:
+        print(f"  last run:     {time_text(one.last_run.ended)}, {one.last_run.result}")
+
+
+@saved.command()
+@click.argument("name")
+@click.argument("when")
+@click.pass_obj
+def schedule(program: Program, name: str, when: str) -> None:
+    """Set when it runs: 'every 6 h', 'daily 02:00', 'Monday 07:00', or never."""
+    with program.driver() as driver:
+        job = driver.wait(driver.engine.routine.saved_job(name.strip()))
+        when = "" if when.strip().lower() == "never" else when.strip()
+        driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, schedule=when), replace=True))
+    say("Saved." + " It runs on time while the window or “hpcferry saved watch” does." * bool(when))
+
+
+@saved.command("remove")
+@click.argument("name")
+@click.pass_obj
+def remove_saved(program: Program, name: str) -> None:
+    """Remove a saved job. No file is touched."""
+    with program.driver() as driver:
+        driver.wait(driver.engine.routine.remove_job(name.strip()))
+    say(f"Removed {shown(name)}.")
+
+
+@saved.command()
+@click.pass_obj
+def file(program: Program) -> None:
+    """Print the path of the file that holds them."""
+    with program.driver() as driver:
+        print(driver.wait(driver.engine.routine.saved_jobs_file()))
+
+
+@saved.command()
+@json_option
+@click.pass_obj
+def watch(program: Program, as_json: bool) -> None:
+    """Run jobs as they come due, until Ctrl+C. The window does that while it is open."""
+    with program.driver(as_json=as_json) as driver:
+        due = [one for one in driver.wait(driver.engine.routine.saved_jobs()) if one.next_run]
+        say(f"Watching {counted(len(due), 'job')} with a schedule.")
+        driver.wait(driver.engine.routine.keep_schedule())
+
+
+@click.command()
+@click.option("--last", default=50, show_default=True, type=click.IntRange(1, 5000), metavar="N", help="How many.")
+@json_option
+@click.pass_obj
+def history(program: Program, last: int, as_json: bool) -> None:
+    """List past runs with their results."""
+    with program.driver() as driver:
+        runs = driver.wait(driver.engine.routine.history(last))
+    for one in runs:
+        if as_json:
+            facts = {"name": one.request.saved_as, "ended": int(one.ended), "bytes_sent": one.bytes_sent}
+            json_report.emit(
+                "run",
+                job=one.job,
+                state=one.state.value,
+                **json_report.request_fields(one.request),
+                **facts,
+                message=one.result,
+            )
+        else:
+            print(f"{one.job:>4}  {time_text(one.ended)}  {one.state.value:<11} {one.request.description}")
+            print(f"      {one.result}")
+    if not runs and not as_json:
+        say("No job has ended yet.")
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def filters(context: click.Context, as_json: bool) -> None:
+    """List or set named sets of things to leave out."""
+    if context.invoked_subcommand:
+        return
+    with context.obj.driver() as driver:
+        known = driver.wait(driver.engine.settings()).filters
+    for name, rules in known.items():
+        if as_json:
+            json_report.emit("filter", name=name, **rules.settings())
+        else:
+            print(f"{shown(name)}: leaves out {rules}")
+    if not known and not as_json:
+        say("There are no filters. See: hpcferry filters set --help")
+
+
+@filters.command("set", epilog="Example: hpcferry filters set lean --exclude '*.tmp' --exclude-larger '10 GB'")
+@click.argument("name")
+@rule_options
+@click.pass_obj
+def set_filter(program: Program, /, name: str, **given: Any) -> None:
+    """Make or replace a filter, for --filter NAME."""
+    if (rules := rules_from(given)) == Rules():
+        raise click.UsageError("Give at least one thing to leave out.")
+    with program.driver() as driver:
+        driver.wait(driver.engine.routine.save_filter(name.strip(), rules))
+    say(f"Saved. It leaves out {rules}.")
+
+
+@filters.command("try")
+@click.argument("name")
+@click.argument("location")
+@json_option
+@click.pass_obj
+def try_filter(program: Program, name: str, location: str, as_json: bool) -> Exit:
+    """List what it would leave out of a folder."""
+    with program.driver() as driver:
+        rules = driver.wait(driver.engine.settings()).filter(name.strip())
+        tell = driver.relayed(lambda found: print_found(found, "would_leave_out", as_json=as_json))
+        totals = driver.wait(driver.engine.files.left_out(Location.parse(location), rules, tell))
+    say(f"It would leave out {counted(totals.files, 'file')}, {size_text(totals.size)}.")
+    return status_for(totals)
+
+
+@filters.command("remove")
+@click.argument("name")
+@click.pass_obj
+def remove_filter(program: Program, name: str) -> None:
+    """Remove a filter. Saved jobs that name it then refuse to run."""
+    with program.driver() as driver:
+        driver.wait(driver.engine.routine.remove_filter(name.strip()))
+    say(f"Removed {shown(name)}.")
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def hooks(context: click.Context, as_json: bool) -> None:
+    """List or set your commands for what happens to jobs."""
+    if context.invoked_subcommand:
+        return
+    with context.obj.driver() as driver:
+        known = driver.wait(driver.engine.settings()).hooks
+    for hook in Hook:
+        if as_json:
+            json_report.emit("hook", on=hook.value, command=known.get(hook, ""))
+        else:
+            print(f"{hook.value:<13} {shown(known.get(hook, '(none)'))}")
+
+
+@hooks.command(
+    "set", epilog="""Example: hpcferry hooks set failed 'notify-send "$HPCFERRY_TITLE" "$HPCFERRY_MESSAGE"'"""
+)
+@_hook
+@click.argument("command")
+@click.pass_obj
+def set_hook(program: Program, event: str, command: str) -> None:
+    """Set the command for an event; '' for none.
+
+    It gets the details in HPCFERRY_* variables, and as JSON on its standard input.
+    """
+    with program.driver() as driver:
+        driver.wait(driver.engine.routine.set_hooks({Hook(event): command.strip()}))
+    say(f"Saved. To test it: hpcferry hooks try {event}" if command.strip() else "Removed.")
+
+
+@hooks.command("try")
+@_hook
+@click.pass_obj
+def try_hook(program: Program, event: str) -> None:
+    """Run an event's command with made-up details."""
+    with program.driver() as driver:
+        if not (command := driver.wait(driver.engine.settings()).hooks.get(Hook(event))):
+            raise Refused(f"There is no command for “{event}”.", "Give it one with “hpcferry hooks set”.")
+        driver.wait(driver.engine.routine.try_hook(Hook(event), command))
+    say("It ran, and ended well.")
+
+
+ALL = (run, saved, history, filters, hooks)

@@ -1,0 +1,133 @@
+"""Saved jobs and past runs, as plain data."""
+
+import enum
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.direct import Way
+from hpcferry.core.errors import BadInput
+from hpcferry.core.filters import LIMITS, Rules
+from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
+from hpcferry.core.locations import Location
+from hpcferry.core.schedules import Schedule
+from hpcferry.core.settings import checked_name, checked_table, parse_cache_limit
+from hpcferry.core.text import shown
+
+Choice = TypeVar("Choice", bound=enum.Enum)
+
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
+    **dict.fromkeys(("way", "cache_limit", "ssh_config", *LIMITS), str),
+    **dict.fromkeys(("sources", "exclude", "filters"), list),
+    **dict.fromkeys(("checksum", "delete"), bool),
+}
+
+
+def usual_policy(action: Action) -> OnConflict:
+    return OnConflict.OVERWRITE if action.compares else OnConflict.ASK
+
+
+@dataclass(frozen=True)
+class SavedJob:
+    name: str
+    request: Request
+    schedule: str = ""
+    ssh_config: Path | None = None
+
+    def settings(self) -> dict[str, object]:
+        """Those that differ from the default, as the file holds them."""
+        request = self.request
+        given = {
+            "action": request.action.value,
+            "sources": [_typed(Location(request.source_site, source)) for source in request.sources],
+            "destination": _typed(request.destination),
+            "as": _typed(Location(None, request.target_name)),
+            "schedule": self.schedule,
+            "route": request.route is not Route.AUTO and request.route.value,
+            "way": request.way and request.way.value,
+            "verify": request.verify is not Verify.CHECKSUM and request.verify.value,
+            "on_conflict": request.on_conflict is not usual_policy(request.action) and request.on_conflict.value,
+            "checksum": request.by_checksum,
+            "delete": request.delete_extras,
+            "filters": list(request.filter_sets),
+            **request.rules.settings(),
+            "exclude": [*request.excludes, *request.rules.exclude],
+            "cache_limit": request.cache_limit and f"{request.cache_limit} B",
+            "ssh_config": self.ssh_config and str(self.ssh_config),
+        }
+        return {key: value for key, value in given.items() if value}
+
+
+def _typed(place: Location) -> str:
+    try:
+        return (f"{place.site}:" if place.site else "") + place.path.decode()
+    except UnicodeDecodeError:
+        raise BadInput(f"{place} cannot be saved, since its name is not UTF-8.", "Use the folder above it.") from None
+
+
+def saved_job_from(name: str, table: object) -> SavedJob:
+    given = checked_table(table, _KINDS)
+    if not (given.get("sources") and given.get("destination")):
+        raise BadInput("It needs “sources” and a “destination”.", 'Write them like "fau:/lustre/run42".')
+    *sources, destination = places = [Location.parse(one) for one in (*given["sources"], given["destination"])]
+    if len({source.site for source in sources}) > 1:
+        raise BadInput("Its sources lie on several sites.", "Save one job for each site.")
+    if loose := [one for one in places if not (one.site or os.path.isabs(os.path.expanduser(one.path)))]:
+        raise BadInput(f"“{loose[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+    action = _choice(given, "action", Action.COPY)
+    if given.get("delete") and action is not Action.SYNC:
+        raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
+    request = Request(
+        action,
+        sources[0].site,
+        tuple(source.path for source in sources),
+        destination,
+        _choice(given, "verify", Verify.CHECKSUM),
+        _choice(given, "on_conflict", usual_policy(action)),
+        given.get("exclude", ()),
+        route=_choice(given, "route", Route.AUTO),
+        cache_limit=parse_cache_limit(given["cache_limit"]) if given.get("cache_limit") else None,
+        way=_choice(given, "way", Way.OWN_KEY) if given.get("way") else None,
+        rules=Rules((), *(given.get(key, "") for key in LIMITS)),
+        filter_sets=given.get("filters", ()),
+        target_name=given.get("as", "").encode(),
+        by_checksum=given.get("checksum", action is Action.VERIFY),
+        delete_extras=given.get("delete", False),
+        saved_as=checked_name(name),
+    )
+    request.filter(0)
+    if schedule := given.get("schedule", ""):
+        Schedule.parse(schedule)
+    return SavedJob(
+        name, request, schedule, Path(given["ssh_config"]).expanduser() if given.get("ssh_config") else None
+    )
+
+
+def _choice(given: Mapping[str, Any], key: str, default: Choice) -> Choice:
+    try:
+        return type(default)(given.get(key, "").lower() or default.value)
+    except ValueError:
+        known = ", ".join(str(one.value) for one in type(default))
+        raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"There are: {known}.") from None
+
+
+@dataclass(frozen=True)
+class PastRun:
+    job: int
+    ended: float
+    request: Request
+    state: JobState
+    result: str
+    bytes_sent: int
+
+
+@dataclass(frozen=True)
+class SavedStatus:
+    job: SavedJob
+    last_success: float | None
+    last_run: PastRun | None
+    next_run: float | None

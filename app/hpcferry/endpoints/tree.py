@@ -1,0 +1,43 @@
+"""Going through a tree, many folders at a time. No link is followed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+
+from hpcferry.core.errors import FileError
+from hpcferry.core.tasks import Shared, first_of
+from hpcferry.endpoints.base import Endpoint
+
+Place = tuple[bytes, bytes]  # a folder's path, and its path below some top
+
+
+async def descend(
+    roots: Iterable[Place], look: Callable[[bytes, bytes], Awaitable[Iterable[Place]]], at_once: int = 32
+) -> None:
+    """`look` gives the folders to go on with."""
+    waiting: asyncio.LifoQueue[Place] = asyncio.LifoQueue()
+
+    async def work() -> None:
+        while True:
+            for below in await look(*await waiting.get()):
+                waiting.put_nowait(below)
+            waiting.task_done()
+
+    for root in roots:
+        waiting.put_nowait(root)
+    await first_of([waiting.join(), *(work() for _ in range(at_once))])
+
+
+class LinkFree:
+    """For acting on a path that was listed long ago: a folder on the way may have become a link."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._resolved: dict[bytes, Shared[bytes]] = {}
+
+    async def require(self, folder: bytes) -> None:
+        if folder not in self._resolved:
+            self._resolved[folder] = Shared(self._endpoint.resolve(folder))
+        if await self._resolved[folder].result() != folder:
+            raise FileError(
+                folder, "This is no longer a folder, so what was in it is left alone.", "Retry to look anew."
+            )

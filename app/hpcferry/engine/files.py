@@ -1,0 +1,92 @@
+"""The engine's commands for looking into, editing and piping files."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from hpcferry.core.entries import Entry
+from hpcferry.core.filters import Rules
+from hpcferry.core.locations import Location
+from hpcferry.core.looks import Excerpt, Totals
+from hpcferry.core.permissions import ModeChange
+from hpcferry.endpoints import explore
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.explore import Tell
+from hpcferry.engine.loop import Loop
+from hpcferry.transfer import pipes
+from hpcferry.transfer.edits import Edits
+from hpcferry.transfer.run import Services
+
+T = TypeVar("T")
+
+
+class Files:
+    """`tell` is called on the engine's thread. Cancelling a future stops its work."""
+
+    def __init__(self, loop: Loop, services: Services, config: Path | None, edits: Edits) -> None:
+        self._loop, self._services, self._config, self._edits = loop, services, config, edits
+
+    def _at(self, place: Location, work: Callable[[Endpoint, bytes], Awaitable[T]]) -> Future[T]:
+        async def run() -> T:
+            endpoint = await self._services.sites.for_browsing(place.site, self._config)
+            return await work(endpoint, await endpoint.resolve(place.path))
+
+        return self._loop.command(run)
+
+    def find(self, folder: Location, pattern: str, tell: Tell) -> Future[Totals]:
+        return self._at(folder, lambda endpoint, top: explore.find(endpoint, top, pattern, tell))
+
+    def measure(self, folder: Location) -> Future[Totals]:
+        return self._at(folder, explore.measure)
+
+    def left_out(self, folder: Location, rules: Rules, tell: Tell) -> Future[Totals]:
+        return self._at(folder, lambda endpoint, top: explore.left_out(endpoint, top, rules, tell))
+
+    def excerpt(self, file: Location, offset: int, size: int) -> Future[Excerpt]:
+        return self._at(file, lambda endpoint, path: explore.excerpt(endpoint, path, offset, size))
+
+    def change_modes(
+        self, folder: Location, names: Sequence[bytes], change: ModeChange, *, inside: bool
+    ) -> Future[None]:
+        """With no names, of `folder` itself, which may also be a file."""
+
+        def work(endpoint: Endpoint, path: bytes) -> Awaitable[None]:
+            targets = [Location(None, path).child(name).path for name in names] or [path]
+            return explore.change_modes(endpoint, targets, change, inside=inside)
+
+        return self._at(folder, work)
+
+    def _side(self, site: str | None) -> pipes.Reconnecting:
+        address = None
+
+        async def connect(again: bool) -> Endpoint:
+            nonlocal address
+            endpoint, address = await self._services.sites.for_job(site, self._config, address, unattended=again)
+            return endpoint
+
+        return pipes.Reconnecting(connect, self._services.budget)
+
+    def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
+        return self._loop.command(lambda: pipes.read_out(self._side(file.site), file.path, write, tail))
+
+    def put(self, file: Location, read: Callable[[int], bytes], *, overwrite: bool) -> Future[Entry]:
+        return self._loop.command(lambda: pipes.put(self._side(file.site), file.path, read, overwrite=overwrite))
+
+    def begin_edit(self, file: Location, *, watch: bool) -> Future[Path]:
+        """The path to open. With `watch`, each save is sent; without, `send_edit` does that."""
+
+        async def here(endpoint: Endpoint, path: bytes) -> Path:
+            return Path(os.fsdecode((await explore.plain_file(endpoint, path))[0]))
+
+        if not file.site:
+            return self._at(file, here)
+        return self._loop.command(lambda: self._edits.begin(file, self._side(file.site), watch=watch))
+
+    def send_edit(self, copy: Path) -> Future[None]:
+        return self._loop.command(lambda: self._edits.send(copy))
+
+    def unsent_edits(self) -> Future[list[Path]]:
+        """Of earlier runs of the program."""
+        return self._loop.blocking(self._edits.left_over)

@@ -1,0 +1,39 @@
+"""Which commands can be used now."""
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Kind
+from hpcferry.core.locations import Location
+from hpcferry.gui.commands import Command
+from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.tools.pane_tools import chosen_file
+
+_ALWAYS = (
+    *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.SITE, Command.SITES, Command.NEW_SITE),
+    *(Command.HOP_SETTINGS, Command.FILTERS, Command.HOOKS, Command.EDITOR),
+)
+
+
+def available(pane: Pane, there: Location | None) -> dict[Command, bool]:
+    """`there` is what the other pane shows."""
+    here = pane.location
+    online, cargo = bool(here) and not pane.navigator.offline, pane.table.cargo if here else None
+    can_send = bool(cargo and there and cargo.can_go_to(there))
+    between_centers = bool(there and pane.site and there.site not in (None, pane.site))
+    return {
+        **dict.fromkeys(Command, here is not None),
+        **dict.fromkeys(_ALWAYS, True),
+        **dict.fromkeys((Command.COPY, Command.MOVE), can_send),
+        **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
+        **dict.fromkeys((Command.VIEW, Command.EDIT), chosen_file(pane) is not None),
+        **dict.fromkeys((Command.NEW_FOLDER, Command.FIND, Command.SIZES), online),
+        **dict.fromkeys((Command.CLOSE_TAB, Command.NEXT_TAB, Command.PREVIOUS_TAB), pane.tabs.count() > 1),
+        Command.COMPARE: bool(
+            here and there and here != there and paths.basename(here.path) and paths.basename(there.path)
+        ),
+        Command.PERMISSIONS: online and any(entry.kind is not Kind.LINK for entry in pane.table.selected),
+        Command.RENAME: online and bool(cargo and len(cargo.paths) == 1),
+        Command.DELETE: online and bool(cargo),
+        Command.BACK: bool(pane.navigator.history),
+        Command.BOOKMARKS: bool(here and here.site),
+        Command.TEST: bool(pane.site),
+    }

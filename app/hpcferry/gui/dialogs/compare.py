@@ -1,0 +1,147 @@
+"""Comparing two folders: how, and then the result, which is also the preview of a sync."""
+
+import dataclasses
+from collections.abc import Callable
+
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QCheckBox, QRadioButton, QTabBar, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.comparison import MOST_ALIKE_KEPT, WORDS, Change, Difference, SyncChoice
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.entries import Entry
+from hpcferry.core.jobs import Action, Request, Route
+from hpcferry.core.locations import Location, site_label
+from hpcferry.core.questions import ReviewComparison
+from hpcferry.core.text import counted, shown, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.tables import Column, Table
+from hpcferry.gui.widgets import Hint, Paragraph, row, text_button
+
+_ICONS = {
+    Change.NEW: ("plus-circle-outline", look.good),
+    Change.CHANGED: ("arrow-right-circle-outline", look.accent),
+    Change.ATTRIBUTES: ("clock-outline", look.accent),
+    Change.SAME: ("equal", look.muted),
+    Change.EXTRA: ("minus-circle-outline", look.caution),
+    Change.LEFT_OUT: ("filter-outline", look.muted),
+    Change.UNREADABLE: ("alert-circle-outline", look.bad),
+}
+_TABS = {
+    "All differences": (Change.NEW, Change.CHANGED, Change.ATTRIBUTES, Change.EXTRA, Change.UNREADABLE),
+    "New": (Change.NEW,),
+    "Changed": (Change.CHANGED, Change.ATTRIBUTES),
+    "Only at the destination": (Change.EXTRA,),
+    "The same": (Change.SAME,),
+    "Left out": (Change.LEFT_OUT,),
+    "Unreadable": (Change.UNREADABLE,),
+}
+
+
+def ask_how_to_compare(parent: QWidget, one: Location, other: Location, start: Callable[[Request], object]) -> None:
+    places = [one, other]
+    dialog = Decision(parent, "Compare", "Compare these folders", "compare-horizontal")
+    direction = Paragraph()
+
+    def show(swap: bool) -> None:
+        places[:] = places[:: -1 if swap else 1]
+        direction.setText(f"Source: {places[0]}\nCopy: {places[1]}")
+
+    show(False)
+    dialog.body.addLayout(row(direction, text_button("S&wap", lambda: show(True)), grow=direction))
+    quick, by_checksum = QRadioButton("By size and &time"), QRadioButton("By c&hecksum, which reads the files")
+    direct = QCheckBox("If I then sync, send &directly from center to center", dialog)
+    quick.setChecked(True)
+    direct.setVisible(bool(one.site and other.site and one.site != other.site))
+    for widget in (quick, by_checksum, direct, Hint("Nothing is changed until you have seen the result.")):
+        dialog.body.addWidget(widget)
+
+    def request() -> Request:
+        (source, copy), (folder, name) = places, paths.split(places[1].path)
+        request = Request(Action.COMPARE, source.site, (source.path,), Location(copy.site, folder), preview=True)
+        return dataclasses.replace(
+            request,
+            on_conflict=OnConflict.OVERWRITE,
+            target_name=name,
+            by_checksum=by_checksum.isChecked(),
+            route=Route.DIRECT if direct.isChecked() else Route.AUTO,
+        )
+
+    dialog.add_choice("&Compare", request, default=True)
+    dialog.add_cancel()
+    dialog.ask(lambda answer: start(answer) if isinstance(answer, Request) else None)
+
+
+def _icon(one: Difference) -> QIcon:
+    return look.icon(*_ICONS[one.change])
+
+
+def _time(entry: Entry | None) -> str:
+    return time_text(entry.mtime) if entry else ""
+
+
+class ComparisonDialog(Decision):
+    def __init__(self, parent: QWidget, question: ReviewComparison) -> None:
+        request, comparison = question.request, question.comparison
+        self._comparison, site = comparison, site_label(request.destination.site)
+        source = Location(request.source_site, request.sources[0])
+        copy = Location(request.destination.site, request.target_of(source.path))
+        heading = (
+            f"{comparison.summary}."
+            if comparison.needs_sync(deleting=True)
+            else f"No differences. {comparison.summary}."
+        )
+        super().__init__(parent, "Compare", heading, "compare-horizontal", size=(1000, 560))
+        self.say(f"From {source} to {copy}{request.remarks}")
+        self.tabs = QTabBar(expanding=False, drawBase=False)
+        self._changes = []
+        for title, changes in _TABS.items():
+            count = sum(comparison.files[change] for change in changes)
+            if count or changes[0] not in (Change.LEFT_OUT, Change.UNREADABLE):
+                self.tabs.addTab(f"{title} ({count:,})")
+                self._changes.append(changes)
+        top = len(request.sources) == 1
+        self.table = Table[Difference](
+            "Differences",
+            [
+                Column(
+                    "Name",
+                    lambda one: shown(one.path.partition(b"/")[2] * top or one.path) + "/" * one.is_folder,
+                    icon=_icon,
+                ),
+                Column("Size", lambda one: size_text(one.size), "99.9 MB", right=True),
+                Column("At the source", lambda one: _time(one.source), "2000-00-00 00:00"),
+                Column("At the destination", lambda one: _time(one.copy), "2000-00-00 00:00"),
+                Column("Note", _note, "other time or permissions"),
+            ],
+            "None",
+        )
+        self.body.addWidget(self.tabs)
+        self.body.addWidget(self.table, 1)
+        if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
+            self.body.addWidget(Hint(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
+        extras, in_the_way = comparison.files[Change.EXTRA], sum(one.is_in_the_way for one in comparison.differences)
+        what = [f"the {counted(extras, 'file')} that only {site} has"] * bool(extras)
+        what += [f"{counted(in_the_way, 'item')} in the way"] * bool(in_the_way)
+        self.delete = QCheckBox(f"Also &delete {' and '.join(what)}. This cannot be undone.", self)
+        self.delete.setVisible(bool(what))
+        self.delete.setChecked(request.delete_extras)
+        self.body.addWidget(self.delete)
+        self.sync_button = self.add_choice(f"&Sync to {site}", lambda: SyncChoice(self.delete.isChecked()))
+        self.add_cancel("Close", default=True)
+        self.tabs.currentChanged.connect(self._update)
+        self.delete.toggled.connect(self._update)
+        self._update()
+
+    def _update(self) -> None:
+        rows = self._comparison.of(*self._changes[self.tabs.currentIndex()])
+        self.table.set_rows(sorted(rows, key=lambda one: one.path))
+        self.sync_button.setEnabled(self._comparison.needs_sync(deleting=self.delete.isChecked()))
+
+
+def _note(one: Difference) -> str:
+    return one.remark if one.remark and not one.is_folder else ", ".join(filter(None, (_WORDS[one.change], one.remark)))
+
+
+_WORDS = WORDS | {Change.EXTRA: "only there"}

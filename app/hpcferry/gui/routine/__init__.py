@@ -1,0 +1,1 @@
+"""Saved jobs, the history, filters and hooks."""

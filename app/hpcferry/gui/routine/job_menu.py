@@ -1,0 +1,34 @@
+"""What can be done with a job that has ended."""
+
+import dataclasses
+
+from PySide6.QtWidgets import QMenu, QWidget
+
+from hpcferry.core.jobs import Action, Request
+from hpcferry.core.saved import SavedJob
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.routine.save_dialog import ask_to_save
+
+
+def run_again(bridge: Bridge, request: Request) -> None:
+    """A sync shows its preview, where deleting is chosen anew."""
+    action = Action.COMPARE if request.action is Action.SYNC else request.action
+    again = dataclasses.replace(
+        request, action=action, preview=action is Action.COMPARE, saved_as="", delete_extras=False
+    )
+    bridge.when(bridge.engine.submit(again))
+
+
+def save(parent: QWidget, bridge: Bridge, request: Request) -> None:
+    ask_to_save(parent.window(), bridge, SavedJob(request.title[:100].strip(), request), is_new=True)
+
+
+def can_repeat(request: Request) -> bool:
+    return request.action is not Action.MOVE
+
+
+def fill_menu(menu: QMenu, bridge: Bridge, job: int, request: Request) -> None:
+    menu.clear()
+    menu.addAction("Run &again", lambda: run_again(bridge, request)).setEnabled(can_repeat(request))
+    menu.addAction("&Save as a job…", lambda: save(menu.parentWidget() or menu, bridge, request))
+    menu.addAction("&Verify the copy", lambda: bridge.when(bridge.engine.verify(job))).setEnabled(can_repeat(request))

@@ -1,0 +1,165 @@
+"""The tabs for saved jobs and for past runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import QTimer, QUrl
+from PySide6.QtGui import QDesktopServices, QIcon, QShowEvent
+from PySide6.QtWidgets import QFrame, QPushButton, QVBoxLayout, QWidget
+
+from hpcferry.core.events import RunEnded
+from hpcferry.core.saved import PastRun, SavedStatus
+from hpcferry.core.text import shown, time_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.routine import job_menu
+from hpcferry.gui.routine.save_dialog import ask_to_save
+from hpcferry.gui.tables import Column, Table
+from hpcferry.gui.transfers.job_row import LOOKS
+from hpcferry.gui.widgets import row, text_button
+
+_REFRESH_MILLISECONDS = 10_000
+_A_TIME = "2000-00-00 00:00"
+_MOST_RUNS = 1000
+
+
+def _state_icon(run: PastRun | None) -> QIcon:
+    return look.icon(*LOOKS[run.state]) if run else look.icon("calendar-blank-outline", look.muted)
+
+
+class _ListTab(QWidget):
+    def __init__(self, bridge: Bridge, table: Table[Any], fetch: Callable[[], None], *buttons: QPushButton) -> None:
+        super().__init__()
+        self._fetch = fetch
+        table.setFrameShape(QFrame.Shape.NoFrame)
+        self.setFocusProxy(table)
+        below = row(*buttons)
+        below.addStretch()
+        below.setContentsMargins(6, 0, 6, 6)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(table, 1)
+        column.addLayout(below)
+        bridge.happened.connect(lambda event: self.refresh() if isinstance(event, RunEnded) else None)
+        timer = QTimer(self)  # other programs send no events
+        timer.timeout.connect(self.refresh)
+        timer.start(_REFRESH_MILLISECONDS)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.isVisible():
+            self._fetch()
+
+
+class SavedTab(_ListTab):
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge, self._routine = bridge, bridge.engine.routine
+        self.table = Table[SavedStatus](
+            "Saved jobs",
+            [
+                Column(
+                    "Name",
+                    lambda one: shown(one.job.name),
+                    "a name of this length",
+                    icon=lambda one: _state_icon(one.last_run),
+                ),
+                Column("Job", lambda one: one.job.request.description),
+                Column("Schedule", lambda one: shown(one.job.schedule), "weekdays 18:30"),
+                Column("Next run", lambda one: time_text(one.next_run) if one.next_run else "", _A_TIME),
+                Column(
+                    "Last success", lambda one: time_text(one.last_success) if one.last_success else "none yet", _A_TIME
+                ),
+            ],
+            "To save a job, use the ⋮ beside a finished transfer, or the History tab.",
+        )
+        buttons = (
+            text_button("Run now", self._run),
+            text_button("Schedule…", self._schedule),
+            text_button("Remove", self._remove),
+        )
+        super().__init__(bridge, self.table, self._list, *buttons, text_button("Open the file", self._open_file))
+        self._buttons = buttons
+        self.table.on_choice(self._enable)
+        bridge.saved_jobs_changed.connect(self.refresh)
+        bridge.when(self._routine.keep_schedule())
+
+    def _list(self) -> None:
+        def unreadable(error: Exception) -> None:
+            self.table.placeholder = str(error)
+            self.table.set_rows([])
+            self.table.viewport().update()
+
+        self._bridge.when(
+            self._routine.saved_jobs(), lambda rows: self.table.set_rows(rows, lambda one: one.job.name), unreadable
+        )
+
+    def _enable(self) -> None:
+        for button in self._buttons:
+            button.setEnabled(bool(self.table.chosen))
+
+    def _run(self) -> None:
+        if chosen := self.table.chosen:
+            self._bridge.when(self._routine.run(chosen.job.name), lambda _: self._bridge.job_started.emit())
+
+    def _schedule(self) -> None:
+        if chosen := self.table.chosen:
+            ask_to_save(self.window(), self._bridge, chosen.job, is_new=False)
+
+    def _remove(self) -> None:
+        if chosen := self.table.chosen:
+            dialog = Decision(
+                self.window(), "Remove", f"Remove the saved job {shown(chosen.job.name)}?", "delete-outline"
+            )
+            dialog.say("No file is touched.")
+            dialog.add_choice("&Remove", lambda: True)
+            dialog.add_cancel(default=True)
+            dialog.ask(lambda _: self._bridge.when(self._routine.remove_job(chosen.job.name), lambda _: self.refresh()))
+
+    def _open_file(self) -> None:
+        self._bridge.when(
+            self._routine.saved_jobs_file(), lambda file: QDesktopServices.openUrl(QUrl.fromLocalFile(file))
+        )
+
+
+class HistoryTab(_ListTab):
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        self.table = Table[PastRun](
+            "History",
+            [
+                Column("Ended", lambda one: time_text(one.ended), _A_TIME, icon=_state_icon),
+                Column("Job", lambda one: one.request.description),
+                Column("Result", lambda one: one.result),
+            ],
+            "Jobs are listed here once they have ended.",
+        )
+        self._buttons = (
+            text_button("Run again", lambda: self._with(lambda run: job_menu.run_again(bridge, run.request))),
+            text_button("Verify the copy", lambda: self._with(lambda run: bridge.when(bridge.engine.verify(run.job)))),
+            text_button("Save as a job…", self._save),
+        )
+        super().__init__(bridge, self.table, self._list, *self._buttons)
+        self.table.on_choice(self._enable)
+
+    def _list(self) -> None:
+        def show(runs: list[PastRun]) -> None:
+            self.table.set_rows(runs[::-1], lambda run: run.ended)
+
+        self._bridge.when(self._bridge.engine.routine.history(_MOST_RUNS), show, lambda _: None)
+
+    def _enable(self) -> None:
+        run = self.table.chosen
+        for button in self._buttons:
+            button.setEnabled(bool(run and (button is self._buttons[-1] or job_menu.can_repeat(run.request))))
+
+    def _with(self, start: Callable[[PastRun], object]) -> None:
+        if run := self.table.chosen:
+            start(run)
+            self._bridge.job_started.emit()
+
+    def _save(self) -> None:
+        if run := self.table.chosen:
+            job_menu.save(self, self._bridge, run.request)

@@ -1,0 +1,62 @@
+"""Giving a job a name and a schedule."""
+
+import dataclasses
+
+from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
+
+from hpcferry.core.errors import BadInput
+from hpcferry.core.jobs import Action
+from hpcferry.core.saved import SavedJob
+from hpcferry.core.schedules import Schedule
+from hpcferry.core.settings import checked_name
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Hint, Paragraph
+
+_NEVER = "only when I run it"
+
+
+def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool) -> None:
+    dialog = Decision(
+        parent, "Saved job", "Save this job" if is_new else f"When should {job.name} run?", "calendar-clock"
+    )
+    text = job.request.description
+    dialog.say(f"{text[0].upper()}{text[1:]}.")
+    name, when, problem = QLineEdit(job.name), QComboBox(editable=True), Paragraph()
+    when.addItems(list(dict.fromkeys([job.schedule or _NEVER, _NEVER, "every hour", "daily 02:00", "Monday 07:00"])))
+    form = QFormLayout()
+    if is_new:
+        form.addRow("&Name", name)
+    form.addRow("&Runs", when)
+    dialog.body.addLayout(form)
+    unasked = " It shows no preview first." * (job.request.action is Action.SYNC)
+    dialog.body.addWidget(
+        Hint(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{unasked}")
+    )
+    dialog.body.addWidget(problem)
+    (name if is_new else when).setFocus()
+
+    def typed() -> SavedJob:
+        schedule = "" if when.currentText().strip() == _NEVER else when.currentText().strip()
+        if schedule:
+            Schedule.parse(schedule)
+        return dataclasses.replace(job, name=checked_name(name.text().strip()), schedule=schedule)
+
+    def check() -> None:
+        try:
+            typed()
+            problem.setText("")
+        except BadInput as error:
+            problem.setText(error.advice)
+        button.setEnabled(not problem.text())
+
+    def save() -> None:
+        bridge.when(
+            bridge.engine.routine.save_job(typed(), replace=not is_new), lambda _: bridge.saved_jobs_changed.emit()
+        )
+
+    button = dialog.add_choice("&Save", save, default=True)
+    name.textChanged.connect(check)
+    when.currentTextChanged.connect(check)
+    dialog.add_cancel()
+    dialog.open()

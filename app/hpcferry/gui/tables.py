@@ -1,0 +1,126 @@
+"""A read-only table of any kind of row, which stays quick with very many."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QIcon, QPainter, QPaintEvent
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from hpcferry.gui import look
+from hpcferry.gui.widgets import tooltip
+
+Row = TypeVar("Row")
+Role = Qt.ItemDataRole
+
+_ROOT = QModelIndex()
+
+
+@dataclass(frozen=True)
+class Column(Generic[Row]):
+    title: str
+    text: Callable[[Row], str]
+    widest: str = ""  # with none, it takes a share of the room that is left
+    right: bool = False
+    icon: Callable[[Row], QIcon] | None = None
+
+
+class _Model(QAbstractTableModel):
+    def __init__(self, columns: Sequence[Column[Any]]) -> None:
+        super().__init__()
+        self.columns, self.rows = columns, list[Any]()
+
+    def rowCount(self, parent: QModelIndex | QPersistentModelIndex = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.rows)
+
+    def columnCount(self, parent: QModelIndex | QPersistentModelIndex = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.columns)
+
+    def _alignment(self, column: int) -> int:
+        side = Qt.AlignmentFlag.AlignRight if self.columns[column].right else Qt.AlignmentFlag.AlignLeft
+        return (side | Qt.AlignmentFlag.AlignVCenter).value
+
+    def _indented(self, column: int, text: str) -> str:
+        return "\u2003" * bool(column and self.columns[column - 1].right) + text
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(self.columns):
+            return None
+        if role == Role.DisplayRole:
+            return self._indented(section, self.columns[section].title)
+        return self._alignment(section) if role == Role.TextAlignmentRole else None
+
+    def data(self, index: QModelIndex | QPersistentModelIndex, role: int = Role.DisplayRole) -> Any:
+        if not index.isValid():
+            return None
+        row, column = self.rows[index.row()], self.columns[index.column()]
+        if role == Role.DisplayRole:
+            return self._indented(index.column(), column.text(row))
+        if role == Role.ToolTipRole:
+            return tooltip(column.text(row))
+        if role == Role.DecorationRole and column.icon:
+            return column.icon(row)
+        return self._alignment(index.column()) if role == Role.TextAlignmentRole else None
+
+
+class Table(QTableView, Generic[Row]):
+    def __init__(self, name: str, columns: Sequence[Column[Row]], placeholder: str = "") -> None:
+        super().__init__()
+        self._model, self.placeholder = _Model(columns), placeholder
+        self.setModel(self._model)
+        self.setAccessibleName(name)
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setSelectionMode(self.SelectionMode.SingleSelection)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setTabKeyNavigation(False)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 10)
+        header = self.horizontalHeader()
+        header.setHighlightSections(False)
+        header.setSectionsClickable(False)
+        for place, column in enumerate(columns):
+            if column.widest:
+                header.resizeSection(
+                    place, self.fontMetrics().horizontalAdvance(column.widest) + 28 + 22 * bool(column.icon)
+                )
+            else:
+                header.setSectionResizeMode(place, QHeaderView.ResizeMode.Stretch)
+
+    @property
+    def rows(self) -> list[Row]:
+        return self._model.rows
+
+    @property
+    def chosen(self) -> Row | None:
+        return next((self.rows[index.row()] for index in self.selectionModel().selectedRows()), None)
+
+    def set_rows(self, rows: Sequence[Row], key: Callable[[Row], object] = id) -> None:
+        """The row with the chosen one's key stays chosen."""
+        if list(rows) != self.rows:
+            before = self.chosen
+            self._model.beginResetModel()
+            self._model.rows = list(rows)
+            self._model.endResetModel()
+            for place in [at for at, row in enumerate(rows) if key(row) == key(before)] if before else ():
+                self.selectRow(place)
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        if rows:
+            self._model.beginInsertRows(_ROOT, len(self.rows), len(self.rows) + len(rows) - 1)
+            self._model.rows += rows
+            self._model.endInsertRows()
+
+    def on_choice(self, call: Callable[[], object]) -> None:
+        self.selectionModel().selectionChanged.connect(lambda *_: call())
+        self._model.modelReset.connect(call)
+        call()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self.rows:
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(look.muted())
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)

@@ -1,0 +1,1 @@
+"""Looking into and working on what a pane shows."""

@@ -1,0 +1,85 @@
+"""Opening a file in the user's editor, and what is asked about that."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QProcess
+from PySide6.QtWidgets import QComboBox, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.errors import BadInput, Refused
+from hpcferry.core.locations import Location
+from hpcferry.core.programs import editor_line
+from hpcferry.core.questions import EditedMeanwhile
+from hpcferry.core.settings import Settings
+from hpcferry.core.text import shown, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Hint, Line
+
+# The system's own choice for a file would run it, if it is a program.
+_EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
+
+
+def edit(parent: QWidget, bridge: Bridge, file: Location) -> None:
+    def launch(editor: str, copy: Path) -> None:
+        try:
+            program, *arguments = editor_line(editor, copy)
+            if not QProcess.startDetached(program, arguments, str(copy.parent))[0]:
+                raise Refused(f"{shown(program)} could not be started.", "Choose another under Tools > Editor.")
+        except (BadInput, Refused) as error:
+            bridge.failed.emit(error)
+
+    def fetch(editor: str) -> None:
+        bridge.when(bridge.engine.files.begin_edit(file, watch=True), lambda copy: launch(editor, copy))
+
+    def begin(settings: Settings) -> None:
+        if settings.editor:
+            fetch(settings.editor)
+        else:
+            choose_editor(parent, bridge, settings, fetch)
+
+    bridge.when(bridge.engine.settings(), begin)
+
+
+def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Callable[[str], object] = str) -> None:
+    dialog = Decision(parent, "Editor", "Which editor do you use?", "file-edit-outline")
+    box, problem = QComboBox(editable=True), Line(color=look.bad)
+    box.setAccessibleName("The editor's command")
+    found = ["open -t"] * (sys.platform == "darwin") + [name for name in _EDITORS if shutil.which(name)]
+    box.addItems(list(dict.fromkeys(filter(None, [settings.editor, *found]))))
+    hint = Hint("Its command, which must open a window. Each time you save, the file is sent back.")
+    for widget in (box, hint, problem):
+        dialog.body.addWidget(widget)
+    box.setFocus()
+    button = dialog.add_choice("&Use it", lambda: box.currentText().strip(), default=True)
+
+    def check(text: str) -> None:
+        try:
+            button.setEnabled(bool(editor_line(text, Path())))
+            problem.setText("")
+        except BadInput as error:
+            button.setEnabled(False)
+            problem.setText(error.message if text.strip() else "")
+
+    box.currentTextChanged.connect(check)
+    check(box.currentText())
+    dialog.add_cancel()
+    dialog.ask(lambda editor: bridge.when(bridge.engine.routine.set_editor(str(editor)), lambda _: then(str(editor))))
+
+
+def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> Decision:
+    place, now = question.place, question.now
+    what = "changed" if now else "vanished"
+    heading = f"“{shown(paths.basename(place.path))}” has {what} at {place.site} since you opened it"
+    dialog = Decision(parent, "Changed meanwhile", heading, "file-compare", look.caution)
+    if now:
+        dialog.say(f"It now has {size_text(now.size)}, and is from {time_text(now.mtime, seconds=True)}.")
+        dialog.add_choice("&Keep both", lambda: OnConflict.RENAME)
+    dialog.add_choice("&Replace it with mine" if now else "&Save it anew", lambda: OnConflict.OVERWRITE)
+    dialog.add_cancel("Do not save", default=True)
+    return dialog

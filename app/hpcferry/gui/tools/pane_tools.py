@@ -1,0 +1,91 @@
+"""The commands that look into or work on what a pane shows."""
+
+import functools
+
+from PySide6.QtWidgets import QApplication
+
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FerryError
+from hpcferry.core.locations import Location
+from hpcferry.core.looks import Totals
+from hpcferry.core.permissions import ModeChange
+from hpcferry.core.text import shown
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.tools.editing import edit
+from hpcferry.gui.tools.permissions import ask_permissions
+from hpcferry.gui.tools.preview import Preview
+from hpcferry.gui.tools.search import FindDialog
+
+_FOLDERS_AT_ONCE = 4
+
+
+def chosen_file(pane: Pane) -> Location | None:
+    selected = pane.table.selected if pane.location and not pane.navigator.offline else []
+    if pane.location and len(selected) == 1 and selected[0].kind in (Kind.FILE, Kind.LINK):
+        return pane.location.child(selected[0].name)
+    return None
+
+
+class PaneTools:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge, self._files = bridge, bridge.engine.files
+
+    def view(self, pane: Pane, file: Location | None = None) -> None:
+        if file := file or chosen_file(pane):
+            Preview(pane.window(), self._bridge, file).show()
+
+    def edit(self, pane: Pane) -> None:
+        if file := chosen_file(pane):
+            edit(pane.window(), self._bridge, file)
+
+    def find(self, pane: Pane) -> None:
+        if pane.location:
+            FindDialog(pane.window(), self._bridge, pane.location, pane.reveal).show()
+
+    def copy_path(self, pane: Pane) -> None:
+        """As the center's own shell knows it."""
+        if folder := pane.location:
+            places = [folder.child(entry.name) for entry in pane.table.selected] or [folder]
+            QApplication.clipboard().setText("\n".join(shown(place.path) for place in places))
+
+    def permissions(self, pane: Pane) -> None:
+        entries = [entry for entry in pane.table.selected if entry.kind is not Kind.LINK]
+
+        def apply(change: ModeChange, inside: bool) -> None:
+            assert folder
+            work = self._files.change_modes(folder, [entry.name for entry in entries], change, inside=inside)
+            pane.show_activity("Changing permissions…")
+            self._bridge.when(work, finish, finish)
+
+        def finish(error: FerryError | None) -> None:
+            pane.show_activity("")
+            if error:
+                pane.messages.show_error(error)
+            pane.navigator.catch_up()
+
+        if (folder := pane.location) and entries:
+            ask_permissions(pane.window(), entries, apply)
+
+    def measure(self, pane: Pane) -> None:
+        """The selected folders, or else all. Leaving the folder stops it."""
+        if not (folder := pane.location):
+            return
+        model = pane.table.folder
+        selected = [entry.name for entry in pane.table.selected if entry.kind is Kind.FOLDER]
+        waiting = (selected or [entry.name for entry in model.rows if entry.kind is Kind.FOLDER])[::-1]
+
+        def next_one() -> None:
+            if waiting and pane.location == folder:
+                model.set_total(name := waiting.pop(), None)
+                work = self._files.measure(folder.child(name))
+                pane.until_it_moves.append(work)
+                self._bridge.when(work, functools.partial(done, name), lambda _: done(name, Totals(unreadable=1)))
+
+        def done(name: bytes, totals: Totals) -> None:
+            if pane.location == folder:
+                model.set_total(name, totals)
+                next_one()
+
+        for _ in range(_FOLDERS_AT_ONCE):
+            next_one()

@@ -1,0 +1,149 @@
+"""Looking into a file. Of text, only what is on show is read."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from PySide6.QtCore import QBuffer, QByteArray, Qt, QTimer
+from PySide6.QtGui import QFontDatabase, QImage, QImageReader, QPainter, QPaintEvent, QTextCursor
+from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QStackedLayout, QVBoxLayout, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.errors import FerryError
+from hpcferry.core.locations import Location
+from hpcferry.core.looks import Excerpt
+from hpcferry.core.text import shown, shown_text, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.widgets import Line, icon_button, row, text_button
+
+PAGE = 32 << 10
+LARGEST_PICTURE = 30_000_000
+FOLLOW_MILLISECONDS = 2000
+_HEX_BYTES = 4096
+_PICTURES = (b".png", b".jpg", b".jpeg", b".gif", b".bmp", b".svg", b".ppm")
+_LOGS = (b".log", b".out", b".err")
+
+
+class _Picture(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.image = QImage()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        size = self.image.size().boundedTo(self.image.size().scaled(self.size(), Qt.AspectRatioMode.KeepAspectRatio))
+        area = self.rect().adjusted(0, 0, size.width() - self.width(), size.height() - self.height())
+        area.moveCenter(self.rect().center())
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            painter.fillRect(area, Qt.GlobalColor.white)  # plots are often black on nothing
+            painter.drawImage(area, self.image)
+
+
+class Preview(QDialog):
+    def __init__(self, parent: QWidget, bridge: Bridge, file: Location) -> None:
+        super().__init__(parent)
+        self._bridge, self._file, name = bridge, file, paths.basename(file.path).lower()
+        self._work, self._shown = Future[Excerpt](), 0
+        self.setWindowTitle(shown(paths.basename(file.path)).replace("[*]", "[*][*]"))
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(860, 560)
+        self.text, self.picture, self.status = QPlainTextEdit(readOnly=True), _Picture(), Line("Reading…", look.muted)
+        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self.text.setAccessibleName("Contents")
+        self.text.setTabChangesFocus(True)
+        self.follow = QCheckBox("&Follow the end")
+        self._steps = [
+            icon_button("page-first", "Start", lambda: self._turn(0)),
+            icon_button("chevron-left", "Earlier", lambda: self._turn(max(0, self._shown - PAGE))),
+            icon_button("chevron-right", "Later", lambda: self._turn(self._shown + PAGE)),
+            icon_button("page-last", "End", lambda: self._turn(-PAGE)),
+        ]
+        self._lay_out()
+        self.follow.toggled.connect(self._keep_up)
+        timer = QTimer(self)
+        timer.timeout.connect(self._keep_up)
+        timer.start(FOLLOW_MILLISECONDS)
+        self.finished.connect(lambda: self._work.cancel())
+        if name.endswith(_PICTURES):
+            self._read(0, 0, self._weigh_picture)
+        else:
+            self._turn(-PAGE if name.endswith(_LOGS) else 0)
+
+    def _lay_out(self) -> None:
+        self._pages = QStackedLayout()
+        self._pages.addWidget(self.text)
+        self._pages.addWidget(self.picture)
+        column = QVBoxLayout(self)
+        column.addLayout(self._pages, 1)
+        column.addLayout(
+            row(self.status, *self._steps, self.follow, text_button("Close", self.reject), grow=self.status)
+        )
+
+    def _read(self, offset: int, size: int, then: Callable[[Excerpt], None]) -> None:
+        def failed(error: FerryError) -> None:
+            if not work.cancelled() and self.isVisible():
+                self.follow.setChecked(False)
+                self.status.color = look.bad
+                self.status.setText(str(error))
+
+        self._work.cancel()
+        work = self._work = self._bridge.engine.files.excerpt(self._file, offset, size)
+        self._bridge.when(work, then, failed, owner=self)
+
+    def _turn(self, offset: int) -> None:
+        if offset >= 0:
+            self.follow.setChecked(False)
+        self._read(offset, PAGE, lambda excerpt: self._show_text(excerpt, at_end=offset < 0))
+
+    def _keep_up(self) -> None:
+        if self.follow.isChecked() and self._work.done():
+            self._turn(-PAGE)
+
+    def _show_text(self, excerpt: Excerpt, *, at_end: bool) -> None:
+        data, entry, self._shown = excerpt.data, excerpt.entry, excerpt.offset
+        binary = b"\0" in data
+        text = (
+            _hex(data[:_HEX_BYTES], excerpt.offset)
+            if binary
+            else shown_text(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+        )
+        if text != self.text.toPlainText():
+            self.text.setPlainText(text)
+            self.text.moveCursor(QTextCursor.MoveOperation.End if at_end else QTextCursor.MoveOperation.Start)
+        end = excerpt.offset + len(data)
+        for step, possible in zip(self._steps, [bool(excerpt.offset)] * 2 + [end < entry.size] * 2, strict=True):
+            step.setEnabled(possible)
+        if binary:
+            part = "not text"
+        elif end == entry.size:
+            part = "showing the end" if excerpt.offset else "showing all"
+        else:
+            part = f"showing from {size_text(excerpt.offset)} on" if excerpt.offset else "showing the start"
+        self.status.color = look.muted
+        self.status.setText(f"{size_text(entry.size)}, modified {time_text(entry.mtime)} · {part}")
+
+    def _weigh_picture(self, excerpt: Excerpt) -> None:
+        for widget in (*self._steps, self.follow):
+            widget.hide()
+        if excerpt.entry.size > LARGEST_PICTURE:
+            self.status.setText(f"Pictures over {size_text(LARGEST_PICTURE)} are not shown. Copy it to this computer.")
+        else:
+            self._read(0, excerpt.entry.size, self._show_picture)
+
+    def _show_picture(self, excerpt: Excerpt) -> None:
+        buffer = QBuffer()
+        buffer.setData(QByteArray(excerpt.data))
+        if (image := QImageReader(buffer).read()).isNull():
+            self.status.setText("This cannot be read as a picture.")
+            return
+        self.picture.image = image
+        self._pages.setCurrentWidget(self.picture)
+        self.status.setText(f"{size_text(excerpt.entry.size)}, {image.width()} by {image.height()} pixels")
+
+
+def _hex(data: bytes, offset: int) -> str:
+    rows = ((offset + at, data[at : at + 16]) for at in range(0, len(data), 16))
+    return "\n".join(
+        f"{at:010x}  {part.hex(' '):<48} {''.join(chr(byte) if 32 <= byte < 127 else '.' for byte in part)}"
+        for at, part in rows
+    )

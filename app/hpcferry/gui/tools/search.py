@@ -1,0 +1,130 @@
+"""A list that fills while the engine looks through a tree, and Find, which is one."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QHideEvent, QIcon
+from PySide6.QtWidgets import QDialog, QLineEdit, QVBoxLayout, QWidget
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FerryError
+from hpcferry.core.locations import Location
+from hpcferry.core.looks import Found, Totals
+from hpcferry.core.text import counted, shown, size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.tables import Column, Table
+from hpcferry.gui.widgets import Line, row, text_button
+
+MOST_ROWS = 50_000
+
+
+def _icon(one: Found) -> QIcon:
+    return look.icon("folder", look.accent) if one.entry.kind is Kind.FOLDER else look.icon("file-outline")
+
+
+class Results(QWidget):
+    """Hiding it stops the search."""
+
+    def __init__(self, bridge: Bridge, placeholder: str) -> None:
+        super().__init__()
+        self._bridge, self._work = bridge, Future[Totals]()
+        self.table = Table[Found](
+            "Results",
+            [
+                Column("Name", lambda one: shown(one.path), icon=_icon),
+                Column(
+                    "Size",
+                    lambda one: size_text(one.size) if one.size or one.entry.kind is Kind.FILE else "",
+                    "99.9 MB",
+                    right=True,
+                ),
+                Column("Modified", lambda one: time_text(one.entry.mtime), "2000-00-00 00:00"),
+            ],
+            placeholder,
+        )
+        self.status, self.stop_button = Line(color=look.muted), text_button("Sto&p", self.stop)
+        self.stop_button.setAutoDefault(False)
+        self.stop_button.hide()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.table, 1)
+        column.addLayout(row(self.status, self.stop_button, grow=self.status))
+
+    def search(
+        self, start: Callable[[Callable[[list[Found]], None]], Future[Totals]], words: Callable[[Totals], str]
+    ) -> None:
+        def take(found: list[Found]) -> None:
+            if work is self._work:
+                self.table.add_rows(found[: MOST_ROWS - len(self.table.rows)])
+
+        def done(totals: Totals) -> None:
+            notes = [f"{counted(totals.unreadable, 'folder')} could not be read."] * bool(totals.unreadable)
+            notes += [f"The first {MOST_ROWS:,} are listed."] * (len(self.table.rows) == MOST_ROWS)
+            ended(" ".join([words(totals), *notes]))
+
+        def ended(result: str | FerryError) -> None:
+            if work is self._work:
+                self._show(str(result), look.bad if isinstance(result, FerryError) else look.muted)
+
+        self._work.cancel()
+        self.table.placeholder = ""
+        self.table.set_rows([])
+        self._show("Looking…", look.muted)
+        self.stop_button.show()
+        work = self._work = self._bridge.when(start(self._bridge.relayed(take)), done, ended)
+
+    def _show(self, text: str, color: look.Color) -> None:
+        self.status.color = color
+        self.status.setText(text)
+        self.stop_button.hide()
+
+    def stop(self) -> None:
+        if not self.stop_button.isHidden():
+            self._work.cancel()
+            self._work = Future()
+            self._show("Stopped.", look.muted)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():
+            self.stop()
+
+
+class FindDialog(QDialog):
+    def __init__(
+        self, parent: QWidget, bridge: Bridge, folder: Location, go_to: Callable[[Location, bytes], None]
+    ) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Find")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(760, 460)
+        self._files, self._folder, self._go_to = bridge.engine.files, folder, go_to
+        self.field = QLineEdit(placeholderText="Any part of a name, or a whole one with * and ?")
+        self.field.setAccessibleName("Name")
+        self.results = Results(bridge, "This folder and all below it are searched.")
+        find, self.show_button = text_button("&Find", self._find), text_button("&Show in the pane", self._show)
+        find.setDefault(True)
+        self.results.table.activated.connect(self._show)
+        self.results.table.on_choice(lambda: self.show_button.setEnabled(bool(self.results.table.chosen)))
+        buttons = row(self.show_button, text_button("Close", self.reject))
+        buttons.insertStretch(0)
+        column = QVBoxLayout(self)
+        column.addWidget(Line(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
+        column.addLayout(row(self.field, find, grow=self.field))
+        column.addWidget(self.results, 1)
+        column.addLayout(buttons)
+        self.field.setFocus()
+
+    def _find(self) -> None:
+        if (pattern := self.field.text().strip()) and not self.results.table.hasFocus():
+            self.results.search(
+                lambda tell: self._files.find(self._folder, pattern, tell),
+                lambda totals: f"{totals.files:,} found, {size_text(totals.size)}.",
+            )
+
+    def _show(self) -> None:
+        if found := self.results.table.chosen:
+            folder, name = paths.split(self._folder.child(found.path).path)
+            self._go_to(Location(self._folder.site, folder), name)

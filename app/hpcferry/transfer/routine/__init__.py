@@ -1,0 +1,1 @@
+"""What happens around jobs: saved jobs and their schedules, the history, and hooks."""

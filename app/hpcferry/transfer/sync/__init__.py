@@ -1,0 +1,1 @@
+"""Comparing two trees, and making one like the other."""

@@ -1,0 +1,167 @@
+"""Deleting what only the destination has: as it was shown, and only what the source disowns."""
+
+import contextlib
+import os
+import stat
+import unicodedata
+from collections.abc import AsyncIterator, Iterable
+
+from hpcferry.core import paths
+from hpcferry.core.comparison import Change, Comparison, Difference, Seen
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, NotFound, Refused
+from hpcferry.core.hop import Side
+from hpcferry.core.tasks import in_batches
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import discard, temporary_name, write_small
+from hpcferry.endpoints.tree import LinkFree
+from hpcferry.state.job_log import FolderRecord, JobLog
+from hpcferry.state.sync_log import SyncLog
+from hpcferry.transfer.prepare import where_marker_shows
+from hpcferry.transfer.sync.compare import below
+from hpcferry.transfer.sync.survey import Tops
+from hpcferry.transfer.tally import Tally
+
+
+def _folded(path: bytes) -> str:
+    return unicodedata.normalize("NFC", os.fsdecode(path)).casefold()
+
+
+@contextlib.asynccontextmanager
+async def _writable(endpoint: Endpoint, folders: Iterable[bytes]) -> AsyncIterator[None]:
+    """Copies of read-only folders are read-only too."""
+    closed: dict[bytes, int] = {}
+    real = LinkFree(endpoint)
+
+    async def open_up(folder: bytes) -> None:
+        with contextlib.suppress(FileError):
+            if (mode := (await endpoint.stat(folder)).mode) & stat.S_IRWXU != stat.S_IRWXU:
+                await real.require(folder)
+                await endpoint.set_attributes(folder, mode=mode | stat.S_IRWXU)
+                closed[folder] = mode
+
+    await in_batches(open_up, list(folders))
+    yield
+    for folder, mode in closed.items():
+        with contextlib.suppress(FileError):
+            await endpoint.set_attributes(folder, mode=mode)
+
+
+class Extras:
+    def __init__(self, log: SyncLog, job_log: JobLog, tops: Tops, tally: Tally, tag: str) -> None:
+        self._log, self._job_log, self._tops, self._tally, self._tag = log, job_log, tops, tally, tag
+        self.emptied: set[bytes] = set()  # folders whose time has changed
+
+    async def mark(self, destination: Endpoint) -> None:
+        """If the source can see one of these, it lies inside what would be deleted from."""
+        record = self._log.record
+        record.marker, record.marked = temporary_name(self._tag).decode(), []
+        for name in self._tops.sources:
+            top = self._tops.path(Side.DESTINATION, name)
+            with contextlib.suppress(FileError):
+                if (entry := await destination.stat(top)).kind is Kind.FOLDER:
+                    await self._job_log.open_folder(top, FolderRecord(made=False, mtime=entry.mtime))
+                    async with _writable(destination, [top]):
+                        with contextlib.suppress(FileError):
+                            await write_small(destination, paths.join(top, record.marker.encode()), b"")
+                            record.marked.append(name.decode("latin-1"))
+                else:
+                    record.marked.append(name.decode("latin-1"))  # no source lies inside a file
+        await self._log.save()
+
+    async def unmark(self, destination: Endpoint) -> None:
+        for name in (one.encode("latin-1") for one in self._log.record.marked):
+            top = self._tops.path(Side.DESTINATION, name)
+            async with _writable(destination, [top]):
+                await discard(destination, paths.join(top, self._log.record.marker.encode()))
+            self._job_log.close_folder(top)
+            self.emptied.add(name)
+
+    async def prove_apart(self, source: Endpoint) -> None:
+        sources, marker = list(self._tops.sources.values()), self._log.record.marker.encode()
+        above = {folder for path in sources for folder in paths.lineage(path)}
+        for name in self._log.record.marked:
+            top = self._tops.path(Side.DESTINATION, name.encode("latin-1"))
+            if seen := await where_marker_shows(source, marker, top, above, sources):
+                raise Refused(
+                    f"{shown(top)} at the destination {seen[0]} {shown(seen[1])} at the source, so nothing was done.",
+                    "Choose a destination that is apart from the source.",
+                )
+
+    async def ask_source(self, source: Endpoint, comparison: Comparison) -> None:
+        """A listing can be incomplete, so each name is asked for."""
+        real, record = LinkFree(source), self._log.record
+        spared = set(record.spared)
+        unread = [one for one in comparison.of(Change.UNREADABLE) if one.source and one.source.kind is not Kind.FILE]
+        if unread:
+            self._tally.warn(f"Nothing is deleted, because {shown(unread[0].path)} could not be read.")
+
+        async def disowned(one: Difference) -> bool:
+            path = self._tops.path(Side.SOURCE, one.path)
+            with contextlib.suppress(FileError):
+                now = await source.find(path)
+                await real.require(paths.parent(path))
+                return (now and now.kind) == (one.source and one.source.kind)
+            return False
+
+        async def ask(one: Difference) -> None:
+            if unread or one.path.partition(b"/")[0].decode("latin-1") not in record.marked:
+                spared.add(one.path.decode("latin-1"))
+                if not unread:
+                    self._tally.warn("Nothing is deleted where the two sides could not be proven to be apart.")
+            elif not await disowned(one):
+                spared.add(one.path.decode("latin-1"))
+                self._tally.warn("Some extras are kept, because the source does not say that it lacks them.")
+
+        await in_batches(ask, comparison.to_delete)
+        record.asked_source, record.spared = True, sorted(spared)
+        await self._log.save()
+
+    def agreed(self, comparison: Comparison) -> list[Difference]:
+        spared = set(self._log.record.spared)
+        return [one for one in comparison.to_delete if one.path.decode("latin-1") not in spared]
+
+    async def delete_all(self, destination: Endpoint, comparison: Comparison, failed: Iterable[bytes]) -> None:
+        """Where the destination ignores case, an extra may be all that there is of a file that `failed`."""
+        twins = set(map(_folded, failed))
+        extras = [one for one in self.agreed(comparison) if one.change is Change.EXTRA]
+        await self.delete(
+            destination, [one for one in extras if _folded(self._tops.path(Side.SOURCE, one.path)) not in twins]
+        )
+
+    async def delete(self, destination: Endpoint, extras: list[Difference]) -> None:
+        """Files first, then folders from the deepest up. A folder that still holds something stays."""
+        levels: dict[int, list[tuple[bytes, Seen]]] = {}
+        for extra in extras:
+            assert extra.copy
+            async for path, entry in below(self._log, Side.DESTINATION, extra.path, extra.copy):
+                levels.setdefault(-path.count(b"/") if entry.kind is Kind.FOLDER else -(1 << 30), []).append(
+                    (path, entry)
+                )
+        folders = {paths.parent(path) for level in levels.values() for path, _ in level}
+        self.emptied |= folders
+        real = LinkFree(destination)
+
+        async def remove(extra: tuple[bytes, Seen]) -> None:
+            path, entry = self._tops.path(Side.DESTINATION, extra[0]), extra[1]
+            try:
+                now = await destination.stat(path)
+                await real.require(paths.parent(path))
+                if entry.kind is now.kind is Kind.FOLDER:
+                    if not await destination.list_folder(path):
+                        await destination.remove_folder(path)
+                elif now.matches(entry):
+                    await destination.remove(path)
+                    self._tally.deleted(path)
+                else:
+                    self._tally.warn("Some extras are kept, because they have changed since the comparison.")
+            except NotFound:
+                pass
+            except FileError as error:
+                self._tally.found(0)
+                self._tally.failed(path, 0, FileError(path, f"It could not be deleted. {error.reason}"))
+
+        async with _writable(destination, (self._tops.path(Side.DESTINATION, folder) for folder in folders)):
+            for _, level in sorted(levels.items()):
+                await in_batches(remove, level)

@@ -1,0 +1,258 @@
+"""A comparison from start to end, and the sync that may follow. Each stage needs one side only."""
+
+import contextlib
+import dataclasses
+import stat
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from hpcferry.core import paths
+from hpcferry.core.comparison import Change, Comparison, Difference, Seen
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, Refused
+from hpcferry.core.events import Compared
+from hpcferry.core.hop import Side
+from hpcferry.core.jobs import Action, Request
+from hpcferry.core.locations import Location
+from hpcferry.core.questions import ReviewComparison
+from hpcferry.core.tasks import all_of, in_batches
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.tree import LinkFree
+from hpcferry.state.job_log import JobLog
+from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.sync_log import SyncLog
+from hpcferry.transfer.one_pass import Declined, take_turn
+from hpcferry.transfer.prepare import resolve_destination, resolve_sources
+from hpcferry.transfer.run import Services
+from hpcferry.transfer.scope import Differing, Scope
+from hpcferry.transfer.sync.compare import below, compare
+from hpcferry.transfer.sync.extras import Extras
+from hpcferry.transfer.sync.survey import Tops, hash_side, list_side
+from hpcferry.transfer.tally import Tally
+from hpcferry.transfer.verify import Checksums, shell_sees_home
+
+# Waits for at least one of the sides, which are needed for the reason given, and holds those that answer.
+Reach = Callable[[Sequence[Side], str], AbstractAsyncContextManager[dict[Side, Endpoint]]]
+
+
+@dataclass
+class Sync:
+    """`run` may be called again after any interruption."""
+
+    services: Services
+    journal: Journal
+    record: JobRecord
+    job_log: JobLog
+    tally: Tally
+    scope: Scope
+    waiting: Callable[[str | None], None]
+    reach: Reach
+    send: Callable[[], Awaitable[None]]  # by the job's route
+
+    def __post_init__(self) -> None:
+        self._log = SyncLog(self.journal.database, self.record.id)
+        self.stage = ""  # in words, while it is not sending
+
+    @property
+    def _request(self) -> Request:
+        return self.record.request
+
+    def _change_request(self, request: Request) -> None:
+        self.record.request = request
+        self.journal.save_request(self.record)
+
+    def _extras(self) -> Extras:
+        return Extras(self._log, self.job_log, Tops(self._request), self.tally, self.record.tag)
+
+    async def run(self) -> None:
+        log = self._log
+        await log.load()
+        await self._survey()
+        comparison, shared = await compare(log)
+        self.tally.scanning = False
+        if not log.record.approved:
+            self.stage = "Compared"
+            await self.job_log.load()
+            self.tally.begin_pass(0, 0)
+            self.tally.scanning = False
+            self.services.emit(Compared(self.record.id, self._request, comparison))
+            if not await self._approve(comparison):
+                await self._report(comparison)
+                return await log.clear()
+        extras = self._extras()
+        if self._request.delete_extras and comparison.to_delete and not log.record.asked_source:
+            await self._prepare_deleting(extras, comparison)
+        if not log.record.sent:
+            await self._send(extras, comparison)
+        self.tally.files_failed = self.tally.counts.files_failed
+        await self._finish(extras, comparison, shared)
+        alike = (Change.SAME, Change.ATTRIBUTES)
+        self.tally.were_there(sum(comparison.files[one] for one in alike), sum(comparison.sizes[one] for one in alike))
+        return await log.clear()
+
+    async def _survey(self) -> None:
+        record, wanted = (
+            self._log.record,
+            self._log.record.hashed if self._request.by_checksum else self._log.record.listed,
+        )
+        while sides := [side for side in Side if side.value not in wanted]:
+            named = all(paths.is_plain_name(name) and name != b"~" for name in Tops(self._request).sources)
+            if not (named or Side.SOURCE.value in record.listed):
+                sides = [Side.SOURCE]  # only it can tell what “.” is called
+            self.stage = "Comparing"
+            async with self.reach(sides, "The comparison needs {site}.") as found:
+                await self._survey_at({side: found[side] for side in sides if side in found})
+
+    async def _survey_at(self, found: dict[Side, Endpoint]) -> None:
+        log, tally = self._log, self.tally
+        unlisted = {side: endpoint for side, endpoint in found.items() if side.value not in log.record.listed}
+        if source := unlisted.get(Side.SOURCE):
+            sources = await resolve_sources(source, self._request.sources)
+            self._change_request(dataclasses.replace(self._request, sources=sources))
+        if destination := unlisted.get(Side.DESTINATION):
+            folder, _ = await resolve_destination(destination, self._request.destination.path)
+            self._change_request(
+                dataclasses.replace(self._request, destination=Location(self._request.destination.site, folder))
+            )
+        await take_turn(self.journal, self.record, self.waiting)
+        tally.begin_pass(0, 0)
+        tops = Tops(self._request)
+        await all_of(list_side(one, side, tops, self.scope.filter, log, tally) for side, one in unlisted.items())
+        if destination and len(found) < len(Side) and self._request.delete_extras and not self._request.dry_run:
+            await self._extras().mark(destination)  # now, or it would cost two more switches
+        log.record.listed += [side.value for side in unlisted]
+        await log.save()
+        if self._request.by_checksum:
+            self.stage, tally.scanning = "Making checksums", False
+            await all_of(self._hash(side, endpoint, tops) for side, endpoint in found.items())
+            log.record.hashed += [side.value for side in found]
+            await log.save()
+
+    async def _hash(self, side: Side, endpoint: Endpoint, tops: Tops) -> None:
+        sums, proven = Checksums(endpoint, self.services.budget), await shell_sees_home(endpoint, self.record.tag)
+        await hash_side(sums, side, tops, self._log, self.tally, in_place=proven)
+
+    async def _approve(self, comparison: Comparison) -> bool:
+        request = self._request
+        if request.dry_run or request.action is Action.VERIFY:
+            return False
+        comparing = request.action is Action.COMPARE
+        if request.preview and (comparing or comparison.needs_sync(deleting=request.delete_extras)):
+            if choice := await self.services.asker.ask(ReviewComparison(self.record.id, request, comparison)):
+                self._change_request(
+                    dataclasses.replace(request, action=Action.SYNC, delete_extras=choice.delete_extras)
+                )
+                await take_turn(self.journal, self.record, self.waiting)
+            elif not comparing:
+                await self._log.clear()
+                raise Declined
+        self._log.record.approved = self._request.action is Action.SYNC
+        await self._log.save()
+        return self._log.record.approved
+
+    async def _report(self, comparison: Comparison) -> None:
+        """To `verify`, all that is not as at the source has failed."""
+        tops, tally = Tops(self._request), self.tally
+        tally.result = comparison.summary
+        failing = [Change.UNREADABLE, *[Change.NEW, Change.CHANGED] * (self._request.action is Action.VERIFY)]
+        for one in comparison.of(*failing):
+            assert one.source
+            inside = [(one.path, one.source)]
+            if one.change is Change.NEW and one.files:
+                inside = [pair async for pair in below(self._log, Side.SOURCE, one.path, one.source)]
+                inside = [(path, entry) for path, entry in inside if entry.kind is not Kind.FOLDER]
+            for relative, entry in inside:
+                tally.found(entry.data_size)
+                tally.failed(path := tops.path(Side.SOURCE, relative), entry.data_size, FileError(path, _reason(one)))
+        alike = (Change.SAME, Change.ATTRIBUTES)
+        tally.were_there(sum(comparison.files[one] for one in alike), sum(comparison.sizes[one] for one in alike))
+
+    async def _prepare_deleting(self, extras: Extras, comparison: Comparison) -> None:
+        self.stage = "Checking what is to be deleted"
+        if not self._log.record.marker:
+            async with self.reach([Side.DESTINATION], "Deleting needs a marker at {site} first.") as found:
+                await extras.mark(found[Side.DESTINATION])
+        async with self.reach([Side.SOURCE], "{site} is to confirm what it no longer has.") as found:
+            try:
+                await extras.prove_apart(found[Side.SOURCE])
+            except Refused:
+                await self._log.clear()
+                raise
+            await extras.ask_source(found[Side.SOURCE], comparison)
+
+    async def _send(self, extras: Extras, comparison: Comparison) -> None:
+        tops, differing = Tops(self._request), Differing()
+        for one in comparison.of(Change.NEW, Change.CHANGED, Change.UNREADABLE):
+            path = tops.path(Side.SOURCE, one.path)
+            if not differing.lies_in_whole(path):
+                differing.add(path)
+            if one.source and one.copy and one.source.kind is Kind.FILE and one.source.matches(one.copy):
+                differing.look_alikes.add(path)
+        agreed = extras.agreed(comparison) if self._request.delete_extras else []
+        in_the_way = {tops.path(Side.SOURCE, one.path): one for one in agreed if one.is_in_the_way}
+
+        async def make_room(destination: Endpoint, source: bytes) -> bool:
+            if source not in in_the_way:
+                return False
+            await extras.delete(destination, [in_the_way[source]])
+            return not await destination.find(tops.path(Side.DESTINATION, in_the_way[source].path))
+
+        if differing.whole:
+            self.stage, self.scope.differing, self.scope.make_room = "", differing, make_room
+            await self.send()
+        self._log.record.sent = True
+        self.record.progress = self.tally.progress
+        self.journal.save_state(self.record)
+        await self._log.save()
+
+    async def _finish(self, extras: Extras, comparison: Comparison, shared: dict[bytes, tuple[Seen, Seen]]) -> None:
+        record, tops = self._log.record, Tops(self._request)
+        deleting = self._request.delete_extras and record.asked_source
+        stale = {
+            path
+            for path, (source, copy) in shared.items()
+            if source.mtime != copy.mtime or _folder_mode(source, copy.mode) != copy.mode
+        }
+        files = comparison.of(Change.ATTRIBUTES)
+        if not (deleting or stale or files or record.marker):
+            return
+        self.stage = "Deleting extras" if deleting else "Setting times and permissions"
+        async with self.reach([Side.DESTINATION], "The last step of the sync is at {site}.") as found:
+            destination = found[Side.DESTINATION]
+            await take_turn(self.journal, self.record, self.waiting)
+            await extras.unmark(destination)
+            if deleting:
+                if Side.SOURCE in found:  # the first answer may be hours old
+                    await extras.ask_source(found[Side.SOURCE], comparison)
+                failures = await self.journal.failures(self.record.id)
+                await extras.delete_all(destination, comparison, (one.path for one in failures))
+            pairs = {one.path: (one.source, one.copy) for one in files if one.source and one.copy}
+            pairs |= {path: shared[path] for path in (stale | extras.emptied) & shared.keys()}
+            real = LinkFree(destination)
+
+            async def align(relative: bytes) -> None:
+                (source, copy), path = pairs[relative], tops.path(Side.DESTINATION, relative)
+                with contextlib.suppress(FileError):
+                    await real.require(paths.parent(path))
+                    now = await destination.stat(path)
+                    if now.kind is copy.kind is Kind.FOLDER or now.matches(copy):
+                        mode = _folder_mode(source, now.mode) if now.kind is Kind.FOLDER else source.mode & 0o777
+                        await destination.set_attributes(path, None if mode == now.mode else mode, source.mtime)
+                    return
+                self.tally.warn(f"Some times or permissions could not be kept on {destination.label}.")
+
+            await in_batches(align, list(pairs))
+
+
+def _folder_mode(source: Seen, there: int) -> int:
+    """It never becomes more open, and its setgid bit is the destination's business."""
+    return source.mode & 0o1777 & (there | ~0o077) | there & stat.S_ISGID
+
+
+def _reason(one: Difference) -> str:
+    if one.change is Change.UNREADABLE:
+        return one.remark
+    if one.change is Change.NEW:
+        return "It is missing at the destination."
+    return "The destination holds something else" + (f" ({one.remark})." if one.remark else ".")

@@ -1,0 +1,122 @@
+"""Writing down one side of a comparison. It needs only that side, so it works between VPNs too."""
+
+import asyncio
+import dataclasses
+import hashlib
+
+from hpcferry.core import paths
+from hpcferry.core.comparison import Seen
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NotFound, SourceChanged
+from hpcferry.core.filters import Filter
+from hpcferry.core.hop import Side
+from hpcferry.core.jobs import Request
+from hpcferry.core.segments import BLOCK, segments_of
+from hpcferry.core.tasks import all_of, each
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import is_any_jobs
+from hpcferry.endpoints.tree import Place, descend
+from hpcferry.state.sync_log import Listing, SyncLog
+from hpcferry.transfer.tally import Tally
+from hpcferry.transfer.verify import Checksums
+
+_BATCH = 256
+
+
+class Tops:
+    """Where the paths of a comparison lie on each side."""
+
+    def __init__(self, request: Request) -> None:
+        self._destination = request.destination.path
+        self.sources = {paths.basename(request.target_of(source)): source for source in request.sources}
+
+    def path(self, side: Side, relative: bytes) -> bytes:
+        if side is Side.DESTINATION:
+            return paths.join(self._destination, relative) if relative else self._destination
+        name, slash, rest = relative.partition(b"/")
+        return self.sources[name] + slash + rest
+
+
+async def list_side(endpoint: Endpoint, side: Side, tops: Tops, rules: Filter, log: SyncLog, tally: Tally) -> None:
+    async def seen(relative: bytes, entry: Entry) -> Seen:
+        top, _, below = relative.partition(b"/")
+        filtered = (bool(below) or entry.kind is not Kind.FOLDER) and rules.covers(below or top, entry)
+        filtered |= side is Side.DESTINATION and is_any_jobs(entry.name)
+        target, problem = b"", ""
+        if entry.kind is Kind.LINK and not filtered:
+            try:
+                target = await endpoint.read_link(tops.path(side, relative))
+            except FileError as error:
+                problem = error.words
+        if side is Side.SOURCE and entry.kind is not Kind.FOLDER and not filtered:
+            tally.found(0)
+        return Seen(entry.name, entry.kind, entry.size, entry.mtime, entry.mode, 0, target, problem, filtered)
+
+    def keep(folder: bytes, found: list[Seen]) -> list[Place]:
+        log.put(side, folder, found)
+        below = (paths.join(folder, one.name) for one in found if one.kind is Kind.FOLDER and not one.filtered)
+        return [(tops.path(side, relative), relative) for relative in below]
+
+    async def look(path: bytes, relative: bytes) -> list[Place]:
+        try:
+            entries = await endpoint.list_folder(path)
+        except FileError as error:
+            log.put(side, relative, [], error.words)
+            return []
+        links = [one for one in entries if one.kind is Kind.LINK]
+        found = [await seen(paths.join(relative, one.name), one) for one in entries if one.kind is not Kind.LINK]
+        for first in range(0, len(links), _BATCH):
+            found += await all_of(seen(paths.join(relative, one.name), one) for one in links[first : first + _BATCH])
+        return keep(relative, found)
+
+    async def top(name: bytes) -> list[Seen]:
+        try:
+            return [await seen(name, dataclasses.replace(await endpoint.stat(tops.path(side, name)), name=name))]
+        except FileError as error:
+            absent = side is Side.DESTINATION and isinstance(error, NotFound)
+            return [] if absent else [Seen(name, Kind.SPECIAL, 0, 0, 0, problem=error.words)]
+
+    log.forget(side)
+    at_once = max(1, min(192, (await endpoint.capacity()).files // 2))
+    await descend(keep(b"", [one for found in await all_of(map(top, tops.sources)) for one in found]), look, at_once)
+
+
+async def hash_side(sums: Checksums, side: Side, tops: Tops, log: SyncLog, tally: Tally, *, in_place: bool) -> None:
+    """Where the other side is listed already, only files that have a partner of their size are read."""
+    partners_known = len(log.record.listed) == len(Side)
+    small, large = (await sums.endpoint.capacity()).slots, asyncio.Semaphore(4)
+
+    def to_hash(own: Listing, other: Listing | None) -> list[Seen]:
+        files = [one for one in own.values() if one.kind is Kind.FILE and not (one.content or one.problem)]
+        if partners_known:
+            partners = [(one, (other or {}).get(one.name)) for one in files]
+            pairs = [(one, two) for one, two in partners if two and two.kind is Kind.FILE and two.size == one.size]
+            return [one for one, two in pairs if not (one if side is Side.SOURCE else two).filtered]
+        return [one for one in files if not (one.filtered and side is Side.SOURCE)]
+
+    async def hashed(folder: bytes, file: Seen) -> Seen:
+        path = tops.path(side, paths.join(folder, file.name))
+        try:
+            async with large if file.size > BLOCK else small:
+                digests = await sums.of(path, file.size, in_place=in_place)
+                if len(digests) != len(segments_of(file.size)) or not file.matches(await sums.endpoint.stat(path)):
+                    raise SourceChanged(path)
+        except FileError as error:
+            return dataclasses.replace(file, problem=error.words)
+        finally:
+            tally.counts.bytes_done += file.size
+            tally.bytes_carried += file.size
+        whole = hashlib.sha256(b"".join(digests[segment] for segment in segments_of(file.size)))
+        return dataclasses.replace(file, content=whole.digest())
+
+    async def one_folder(row: tuple[bytes, Listing, Listing | None]) -> None:
+        folder, own, other = row
+        files = to_hash(own, other)
+        for first in range(0, len(files), _BATCH):
+            own |= {one.name: one for one in await all_of(hashed(folder, one) for one in files[first : first + _BATCH])}
+        if files:
+            log.put(side, folder, own.values())
+
+    async for _, own, other in log.folders(side):
+        tally.counts.bytes_total += sum(one.size for one in to_hash(own, other))
+    await each(log.folders(side), one_folder, 16)
