@@ -150,3 +150,12 @@ def test_each_save_is_sent_and_a_change_meanwhile_is_asked_about(open_window, a,
     assert "has changed at a since you opened it" in words(user.dialog())
     user.click(choice)
     user.until(lambda: [(a.root / name).read_bytes() for name in names(a.root) if name[0] != "."] == expected)
+
+
+def test_a_drawing_is_shown_unless_it_names_a_file_on_this_computer(open_window, a, b):
+    for name, inside in (("plain.svg", ""), ("nosy.svg", '<image href="/etc/logo.png"/>')):
+        write(a.root / name, f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="8">{inside}</svg>'.encode())
+    user = open_window(a.at(), b.at())
+    for name, told in (("plain.svg", "9 by 8 pixels"), ("nosy.svg", "cannot be read as a picture")):
+        user.select(user.left, name), user.press("F3")
+        user.until(lambda told=told: told in words(user.dialog())), user.click("Close")

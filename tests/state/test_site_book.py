@@ -40,7 +40,8 @@ def book(home):
 
 def test_every_setting_comes_back_from_a_new_file(book):
     book.path.unlink()
-    site = Site("a.b", "h", "u", 1, "V 1", "s", "V 2", "j,k", "C:\\key", Transport.OPENSSH, 'say "hi"', 2, 3, ("/ü",))
+    login = "a.b", "h", "u", 1, "V 1", "s", "V 2", "j,k", "C:\\key", Transport.OPENSSH, 'say "hi"', 2, 3
+    site = Site(*login, False, False, "d:2", "mover", "--account=p1", ("/ü",))
     book.save(site, None)
     assert [dataclasses.astuple(one) for one in book.all()] == [dataclasses.astuple(site)]
     assert "version = 1" in book.path.read_text()

@@ -112,7 +112,7 @@ class Request:
     def description(self) -> str:
         first = Location(self.source_site, self.sources[0])
         more = f" and {len(self.sources) - 1:,} more" * (len(self.sources) > 1)
-        name = f" as {shown(self.target_name)}" * bool(self.target_name)
+        name = f" as {shown(self.target_name)}" * (self.target_name not in (b"", paths.basename(first.path)))
         joint = "into" if self.action.writes else "with its copy in"
         return f"{self.action.value} {first}{more} {joint} {self.destination}{name}{self.remarks}"
 

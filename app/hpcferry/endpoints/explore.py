@@ -24,7 +24,7 @@ async def _through(endpoint: Endpoint, top: bytes, take: Callable[[bytes, list[E
     async def look(path: bytes, relative: bytes) -> list[Place]:
         nonlocal unreadable
         try:
-            entries = take(relative, await endpoint.list_folder(path))
+            entries = take(relative, sorted(await endpoint.list_folder(path), key=lambda entry: entry.name))
         except FileError:
             if not relative:
                 raise

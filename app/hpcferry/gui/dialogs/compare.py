@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QCheckBox, QRadioButton, QTabBar, QWidget
+from PySide6.QtWidgets import QCheckBox, QRadioButton, QTabBar, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
 from hpcferry.core.comparison import MOST_ALIKE_KEPT, WORDS, Change, Difference, SyncChoice
@@ -117,8 +117,11 @@ class ComparisonDialog(Decision):
             ],
             "None",
         )
-        self.body.addWidget(self.tabs)
-        self.body.addWidget(self.table, 1)
+        pages = QVBoxLayout()
+        pages.setSpacing(0)
+        pages.addWidget(self.tabs)
+        pages.addWidget(self.table, 1)
+        self.body.addLayout(pages, 1)
         if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
             self.body.addWidget(Hint(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
         extras, in_the_way = comparison.files[Change.EXTRA], sum(one.is_in_the_way for one in comparison.differences)

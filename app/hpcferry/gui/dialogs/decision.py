@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
 
@@ -29,7 +29,9 @@ class Decision(QDialog):
         self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(_WIDTH)
+        self.setMinimumWidth(_WIDTH if size[1] else size[0])
+        if size[1]:
+            self.resize(QSize(*size).boundedTo(self.screen().availableSize() * 0.9))
         self._answer: object = None
         self.heading = Paragraph(heading)
         self.heading.setFont(bold(self.font(), 1.15))
@@ -76,8 +78,8 @@ class Decision(QDialog):
         self.open()
 
     def showEvent(self, event: QShowEvent) -> None:
-        width = min(self._size[0], self.screen().availableSize().width())
-        self.resize(width, self._size[1] or self.heightForWidth(width))  # Qt sizes wrapped text for another width
+        if not self._size[1]:
+            self.resize(self._size[0], self.heightForWidth(self._size[0]))  # Qt sizes wrapped text for another width
         super().showEvent(event)
 
     def _report(self) -> None:

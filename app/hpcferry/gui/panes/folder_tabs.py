@@ -9,7 +9,7 @@ from hpcferry.core import paths
 from hpcferry.core.locations import Location
 from hpcferry.core.text import shown
 from hpcferry.gui.panes.navigator import Navigator
-from hpcferry.gui.widgets import tooltip, without_mnemonics
+from hpcferry.gui.widgets import icon_button, tooltip, without_mnemonics
 
 MOST_TABS = 30
 
@@ -24,7 +24,7 @@ class FolderTabs(QTabBar):
     """It shows only while there are several."""
 
     def __init__(self, navigator: Navigator) -> None:
-        super().__init__(autoHide=True, tabsClosable=True, expanding=False, documentMode=True)
+        super().__init__(autoHide=True, expanding=False, documentMode=True)
         self._navigator, self._tabs = navigator, [_Tab(None, navigator.history)]
         self._current = self._tabs[0]
         self.setAccessibleName("Tabs")
@@ -32,8 +32,14 @@ class FolderTabs(QTabBar):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.addTab("")
         self.currentChanged.connect(self._turn)
-        self.tabCloseRequested.connect(self.close_tab)
         navigator.changed.connect(self._moved)
+
+    def tabInserted(self, index: int) -> None:
+        tab = self._tabs[index]
+        button = icon_button("close", "Close this tab", lambda: self.close_tab(self._tabs.index(tab)))
+        button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        button.setFixedSize(18, 18)
+        self.setTabButton(index, QTabBar.ButtonPosition.RightSide, button)
 
     def _moved(self) -> None:
         if self._navigator.here and not self._navigator.heading_for:

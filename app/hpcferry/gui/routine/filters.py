@@ -102,6 +102,7 @@ class FilterDialog(QDialog):
         buttons = row(self.remove_button, self.save_button, text_button("Close", self.reject))
         buttons.insertStretch(1)
         column = QVBoxLayout(self)
+        column.setSpacing(12)
         column.addLayout(sides, 1)
         column.addWidget(self.messages)
         column.addLayout(buttons)

@@ -1,5 +1,6 @@
 """Looking into a file. Of text, only what is on show is read."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -21,6 +22,9 @@ LARGEST_PICTURE = 30_000_000
 FOLLOW_MILLISECONDS = 2000
 _HEX_BYTES = 4096
 _PICTURES = (b".png", b".jpg", b".jpeg", b".gif", b".bmp", b".svg", b".ppm")
+_PIXEL_FORMATS = (b"\x89PNG", b"\xff\xd8", b"GIF8", b"BM", b"P3", b"P6")
+# An SVG can name other files, and on Windows opening one on a network share gives the login away.
+_REACHES_OUT = re.compile(rb"""\0|<!ENTITY|href\s*=\s*["'](?!#|data:|https?://)""")
 _LOGS = (b".log", b".out", b".err")
 
 
@@ -133,7 +137,9 @@ class Preview(QDialog):
     def _show_picture(self, excerpt: Excerpt) -> None:
         buffer = QBuffer()
         buffer.setData(QByteArray(excerpt.data))
-        if (image := QImageReader(buffer).read()).isNull():
+        reader = QImageReader(buffer)
+        is_drawing = not excerpt.data.startswith(_PIXEL_FORMATS)
+        if (is_drawing and _REACHES_OUT.search(excerpt.data)) or (image := reader.read()).isNull():
             self.status.setText("This cannot be read as a picture.")
             return
         self.picture.image = image
