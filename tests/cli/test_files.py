@@ -111,3 +111,13 @@ def test_edit_sends_the_file_back_unless_it_changed_meanwhile(command, a, home, 
         (1, b"two\n", [b"one\nmine\n"]) if meanwhile else (0, b"one\nmine\n", [])
     )
     assert file.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize(("script", "said"), [(': >"$1"; exit 1', "status 1"), ("true", "returned at once")])
+def test_an_editor_that_fails_or_does_not_wait_sends_nothing(command, a, home, tmp_path, monkeypatch, script, said):
+    file = write(a.root / "notes", b"old")
+    monkeypatch.setenv("VISUAL", str(write(tmp_path / "editor", f"#!/bin/sh\n{script}".encode(), mode=0o755)))
+    result = command("edit", a.at("notes"))
+    (kept,) = home.glob("edits/*/*")
+    assert (result.returncode, file.read_bytes()) == (1, b"old")
+    assert said in result.stderr and str(kept) in result.stderr

@@ -55,3 +55,11 @@ def test_a_named_filter_shows_what_it_leaves_out_and_then_does(command, a, b, tm
     assert (command("copy", a.at("run"), b.at(), "--filter", "lean").returncode, names(b.root / "run")) == (0, ["keep"])
     mistyped = command("copy", a.at("run"), b.at(), "--filter", "leen")
     assert (mistyped.returncode, "There are: lean" in mistyped.stderr) == (2, True)
+
+
+def test_a_sync_is_saved_only_once_its_preview_is_approved(command, places):
+    for reply in "ny":
+        with Terminal([*command.start_of_line, "sync", *places, "--delete", "--save-as", "nightly"]) as terminal:
+            terminal.answer("[y/N]", reply)
+            terminal.status()
+        assert ("nightly" in command("saved").stdout) == (reply == "y")

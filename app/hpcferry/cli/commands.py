@@ -10,7 +10,15 @@ from pathlib import Path
 
 import click
 
-from hpcferry.cli import exit_status, file_commands, job_commands, json_report, routine_commands, text_report
+from hpcferry.cli import (
+    exit_status,
+    file_commands,
+    job_commands,
+    json_report,
+    migration_commands,
+    routine_commands,
+    text_report,
+)
 from hpcferry.cli.agent_commands import agent
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
@@ -52,7 +60,17 @@ def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -
         context.obj.open_window(ssh_config, context.obj.transport)
 
 
-for _command in (sites, check, vpns, cache, agent, *job_commands.ALL, *file_commands.ALL, *routine_commands.ALL):
+for _command in (
+    sites,
+    check,
+    vpns,
+    cache,
+    agent,
+    *job_commands.ALL,
+    *file_commands.ALL,
+    *routine_commands.ALL,
+    *migration_commands.ALL,
+):
     _hpcferry.add_command(_command)
 
 

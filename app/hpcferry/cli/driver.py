@@ -15,7 +15,7 @@ from hpcferry.core.errors import Unanswered
 from hpcferry.core.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
 from hpcferry.core.looks import Found
 from hpcferry.core.programs import has_terminal
-from hpcferry.core.questions import AllowLogin, ConfirmDirect
+from hpcferry.core.questions import AllowLogin, ConfirmDirect, ReviewComparison
 from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
 
@@ -28,7 +28,8 @@ class Driver:
         self._report = JsonReport() if as_json else TextReport()
         self._ended: list[RunEnded] = []
         self._remember = remember
-        self._allow_login = self._detach = False
+        self.allow_login = self._detach = False
+        self.on_approval: Callable[[], None] | None = None  # of a sync's preview
         self._withdrawn: set[int] = set()
         self._warned_of: set[str] = set()
         self.engine = Engine(self._happened, ssh_config=ssh_config, transport=transport)
@@ -65,7 +66,7 @@ class Driver:
         self, starts: Sequence[Callable[[], Future[Any]]], *, allow_login: bool = False, detach: bool = False
     ) -> Exit:
         """Start jobs and report on them until all have stopped. They run together, so that hops share their visits."""
-        self._allow_login, self._detach = allow_login, detach
+        self.allow_login, self._detach = allow_login, detach
         try:
             for start in starts:
                 self.wait(start())
@@ -91,8 +92,11 @@ class Driver:
         if isinstance(question := asked.question, AllowLogin):
             return agent_prompts.allow_login(question, lambda: asked.number in self._withdrawn)
         if isinstance(question, ConfirmDirect):
-            return agent_prompts.choose_way(question, allow_login=self._allow_login)
-        return prompts.answer(question, remember=self._remember)
+            return agent_prompts.choose_way(question, allow_login=self.allow_login)
+        answer = prompts.answer(question, remember=self._remember)
+        if answer and isinstance(question, ReviewComparison) and self.on_approval:
+            self.on_approval()
+        return answer
 
     def _offer_cut(self, site: str) -> None:
         if site and site not in self._warned_of:

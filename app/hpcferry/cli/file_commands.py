@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import click
@@ -71,9 +72,7 @@ def put(program: Program, location: str, on_conflict: str, mode: str | None, as_
         return bytes(data)
 
     with program.driver() as driver:
-        entry = driver.wait(driver.engine.files.put(place, read, overwrite=on_conflict == "overwrite"))
-        if change:
-            driver.wait(driver.engine.files.change_modes(place, [], change, inside=False))
+        entry = driver.wait(driver.engine.files.put(place, read, change, overwrite=on_conflict == "overwrite"))
     if as_json:
         json_report.emit("finished", job=None, files_copied=1, files_skipped=0, files_failed=0, bytes_sent=entry.size)
     else:
@@ -154,6 +153,9 @@ def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bo
             driver.wait(driver.engine.files.change_modes(place, [], change, inside=recursive))
 
 
+_RETURNED_AT_ONCE = 2.0  # seconds
+
+
 @click.command()
 @click.argument("location")
 @click.pass_obj
@@ -164,9 +166,22 @@ def edit(program: Program, location: str) -> None:
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
         editor_line(editor, Path())  # before anything is fetched
         copy = driver.wait(driver.engine.files.begin_edit(place, watch=False))
-        subprocess.run(editor_line(editor, copy))
-        if place.site:
-            driver.wait(driver.engine.files.send_edit(copy))
+        started = time.monotonic()
+        status = subprocess.run(editor_line(editor, copy)).returncode
+        if not place.site:
+            return
+        if status:
+            driver.wait(driver.engine.files.keep_edit(copy))
+            raise Refused(
+                f"The editor ended with status {status}, so nothing was sent.", f"Your copy is {shown(str(copy))}."
+            )
+        if driver.wait(driver.engine.files.send_edit(copy)):
+            return
+        if time.monotonic() - started < _RETURNED_AT_ONCE:
+            driver.wait(driver.engine.files.keep_edit(copy))
+            advice = f"Make it wait, as in VISUAL='code --wait'. What you save in {shown(str(copy))} is not sent."
+            raise Refused("The editor returned at once.", advice)
+        say("Nothing has changed.")
 
 
 ALL = (cat, put, find, du, chmod, edit)

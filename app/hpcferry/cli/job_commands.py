@@ -17,10 +17,11 @@ from hpcferry.core.errors import Refused
 from hpcferry.core.jobs import Action, Request, Route, Verify
 from hpcferry.core.locations import Location
 from hpcferry.core.programs import has_terminal
-from hpcferry.core.saved import SavedJob, usual_policy
+from hpcferry.core.saved import SavedJob, saved_job_from, usual_policy
 from hpcferry.core.settings import parse_cache_limit
 from hpcferry.core.text import shown
 
+_ON_TIME = " It runs on time while the window or “hpcferry saved watch” does."
 _places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))
 _choosing = together(
     click.option("--as", "target_name", default="", metavar="NAME", help="The one source's name in FOLDER."),
@@ -78,7 +79,7 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
 
 @click.command(epilog="Example: hpcferry sync fau:/lustre/run42 dresden:/data --delete")
 @_places
-@click.option("--delete", is_flag=True, help="Also delete what only the copy has. Filtered names always stay.")
+@click.option("--delete", is_flag=True, help="Also delete what only the copy has. What a filter covers stays.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview. With no terminal, that is so anyway.")
 @together(_by_checksum, _on_conflict("overwrite", "newer", "skip"), _sending, _choosing)
 def sync(program: Program, /, **given: Any) -> Exit:
@@ -125,15 +126,25 @@ def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
         raise Refused("The sources lie on several sites.", "Save one job for each site.")
     with program.driver(as_json=given["as_json"]) as driver:
         driver.list_same_files(given.get("lists_same", False))
-        if name:
-            config = program.ssh_config and program.ssh_config.absolute()
-            driver.wait(driver.engine.routine.save_job(SavedJob(name, requests[0], given["schedule"].strip(), config)))
-            say(
-                f"Saved as {shown(name)}."
-                + " It runs on time while the window or “hpcferry saved watch” does." * bool(given["schedule"])
-            )
+        config = program.ssh_config and program.ssh_config.absolute()
+        job = SavedJob(name, requests[0], given.get("schedule", "").strip(), config)
+
+        @functools.cache
+        def save() -> None:
+            if name:
+                driver.engine.routine.save_job(job).result()
+                say(f"Saved as {shown(name)}." + _ON_TIME * bool(job.schedule))
+
+        if name and job.request.preview:  # it will run unasked, so only a yes saves it
+            saved_job_from(name, job.settings() | {"sources": ["/"], "destination": "/"})
+            driver.on_approval = save
+        else:
+            save()
         starts = [functools.partial(driver.engine.submit, dataclasses.replace(one, saved_as=name)) for one in requests]
-        return driver.follow(starts, allow_login=given.get("allow_login", False), detach=given.get("detach", False))
+        status = driver.follow(starts, allow_login=given.get("allow_login", False), detach=given.get("detach", False))
+        if status is Exit.OK:
+            save()
+        return status
 
 
 def _way(given: dict[str, Any]) -> Way | None:

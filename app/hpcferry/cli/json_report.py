@@ -15,6 +15,7 @@ from hpcferry.core.events import (
     Event,
     FileFailed,
     JobChanged,
+    MigrationStep,
     NeedNetwork,
     NeedRoom,
     Notice,
@@ -108,6 +109,10 @@ class JsonReport:
                 emit("would_copy", **fields, size=size, replaces=replaces)
             case WouldLeaveOut(source):
                 emit("would_leave_out", **path_fields("path", source))
+            case MigrationStep(message, site, vpn) if site:
+                emit("need_network", site=site, job=None, vpn=vpn, message=message)
+            case MigrationStep(message):
+                emit("step", message=message)
             case Deleted(_, path):
                 emit("deleted", **path_fields("path", path))
             case Compared(_, _, comparison):
@@ -115,7 +120,8 @@ class JsonReport:
                     if self.lists_same or one.change is not Change.SAME:
                         facts = {"folder": one.is_folder, "files": one.files, "size": one.size, "remark": one.remark}
                         emit("difference", **path_fields("path", one.path), change=one.change.name.lower(), **facts)
-                emit("compared", **{change.name.lower(): comparison.files[change] for change in Change})
+                counts = {change.name.lower(): comparison.files[change] for change in Change}
+                emit("compared", **counts, in_the_way=comparison.in_the_way)
             case RunEnded(status, copied, skipped, failed, sent, _):
                 emit(
                     "finished",

@@ -17,6 +17,7 @@ from hpcferry.core.errors import BadInput
 from hpcferry.core.locations import SiteName
 from hpcferry.core.programs import has_terminal
 from hpcferry.core.sites import site_from
+from hpcferry.core.storage import UNTRIED
 from hpcferry.core.text import counted, shown
 
 
@@ -51,6 +52,7 @@ def list_sites(program: Program, as_json: bool) -> None:
 @sites.command(epilog="Example: hpcferry sites add cscs me@daint.alps.cscs.ch --jump ela.cscs.ch --key ~/.ssh/cscs-key")
 @click.argument("name")
 @click.argument("host", required=False, default="")
+@click.option("--preset", default="", metavar="CENTER", help="Begin with the settings of one that “presets” lists.")
 @click.option("--user", default="", metavar="USER", help="The account, if HOST does not name it.")
 @click.option("--port", default="", metavar="PORT", help="The port, if HOST does not name it.")
 @click.option("--vpn", default="", metavar="NAME", help="The VPN that HOST needs.")
@@ -74,6 +76,10 @@ def add(program: Program, /, name: str, key: str, **given: object) -> None:
     key = key if not key.strip() or key.startswith("~") else os.path.abspath(key)
     site = site_from(name, given | {"key": key})
     with program.driver() as driver:
+        if site.preset:
+            start = driver.wait(driver.engine.migration.site_for(site.preset, site.user, site.name))
+            site = site_from(name, start.settings() | site.settings() | {"preset": start.preset})
+            say(UNTRIED)
         driver.wait(driver.engine.save_site(site))
     say(f"Saved. To test it: hpcferry check {site.name}")
 

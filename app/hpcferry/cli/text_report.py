@@ -17,6 +17,7 @@ from hpcferry.core.events import (
     Event,
     FileFailed,
     JobChanged,
+    MigrationStep,
     NeedNetwork,
     Notice,
     RunEnded,
@@ -62,8 +63,9 @@ def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
 
 
 def _print_difference(one: Difference, request: Request) -> None:
-    label = "delete" if one.change is Change.EXTRA and request.delete_extras else one.change.value
-    size = size_text(one.size) if one.change in (Change.NEW, Change.CHANGED, Change.EXTRA) else ""
+    label = "delete" if one.is_deletable and request.delete_extras else one.change.value
+    sized = one.change in (Change.NEW, Change.CHANGED, Change.EXTRA) and not one.is_in_the_way
+    size = size_text(one.size) * sized
     notes = ", ".join(filter(None, (one.remark, size)))
     print(f"{label:<11}{shown(one.path)}{'/' * one.is_folder}" + f" ({notes})" * bool(notes))
 
@@ -126,6 +128,8 @@ class TextReport:
                         _print_difference(one, request)
                 if request.action is Action.SYNC and not request.dry_run:
                     print(f"{comparison.summary}.", flush=True)
+            case MigrationStep(message, needs):
+                self._say("\a" * bool(needs and sys.stderr.isatty()) + message)
             case EditSaved(place):
                 self._say(f"Saved to {place}.")
             case RunEnded(status):

@@ -70,6 +70,7 @@ class Difference:
     copy: Seen | None
     files: int
     size: int
+    displaced: tuple[int, int] = (0, 0)  # the files and bytes that are in the way
 
     @property
     def is_folder(self) -> bool:
@@ -84,12 +85,21 @@ class Difference:
         return copy.kind is Kind.FOLDER or (source.kind is Kind.FOLDER and copy.kind is not Kind.LINK)
 
     @property
+    def is_deletable(self) -> bool:
+        """A named source that is a link or a file never takes the place of a whole folder."""
+        whole_copy = b"/" not in self.path and self.copy is not None and self.copy.kind is Kind.FOLDER
+        return self.change is Change.EXTRA or (self.is_in_the_way and not whole_copy)
+
+    @property
     def remark(self) -> str:
         source, copy = self.source, self.copy
         if self.change is Change.UNREADABLE:
             return (source and source.problem) or f"At the destination: {copy and copy.problem}"
         if self.change is not Change.CHANGED or not (source and copy):
             return counted(self.files, "file") if self.is_folder and self.change is not Change.LEFT_OUT else ""
+        if copy.kind is Kind.FOLDER:
+            files, size = self.displaced
+            return f"a folder at the destination, with {counted(files, 'file')} of {size_text(size)}"
         if source.kind is not copy.kind:
             return f"a {copy.kind.value} at the destination"
         if source.kind is Kind.FILE and copy.mtime > source.mtime:
@@ -114,7 +124,12 @@ class Comparison:
 
     @property
     def to_delete(self) -> list[Difference]:
-        return [one for one in self.differences if one.change is Change.EXTRA or one.is_in_the_way]
+        return [one for one in self.differences if one.is_deletable]
+
+    @property
+    def in_the_way(self) -> int:
+        """The files that deleting would take besides the extras."""
+        return sum(max(1, one.displaced[0]) for one in self.to_delete if one.is_in_the_way)
 
     def needs_sync(self, *, deleting: bool) -> bool:
         changes = [Change.NEW, Change.CHANGED, Change.ATTRIBUTES, *[Change.EXTRA] * deleting]
@@ -128,6 +143,7 @@ class Comparison:
             for change in Change
             if self.files[change]
         ]
+        parts += [f"{self.in_the_way:,} in the way"] * bool(self.in_the_way)
         return ", ".join(parts) or "No files on either side"
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hpcferry.core.agent import AgentRecord
@@ -14,6 +15,8 @@ from hpcferry.core.errors import FerryError, LoginFailed
 from hpcferry.core.hop import HopStatus
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
+from hpcferry.core.migration import Plan, Progress
+from hpcferry.core.migration_advice import Fit
 from hpcferry.core.questions import Question
 
 
@@ -153,6 +156,21 @@ class Detached:
 
 
 @dataclass(frozen=True)
+class MigrationChanged:
+    file: Path
+    plan: Plan
+    progress: Progress
+    fits: dict[str, Fit]  # by part
+
+
+@dataclass(frozen=True)
+class MigrationStep:
+    message: str
+    needs: str = ""  # a site that does not answer
+    vpn: str = ""
+
+
+@dataclass(frozen=True)
 class Asked:
     number: int
     question: Question[Any]
@@ -174,6 +192,8 @@ Event = (
     | WouldLeaveOut
     | Compared
     | Deleted
+    | MigrationChanged
+    | MigrationStep
     | EditSaved
     | NeedNetwork
     | NeedLogin

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hpcferry.core.durations import parse_duration
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import BadInput
+from hpcferry.core.patterns import Patterns
 from hpcferry.core.sizes import parse_size
 from hpcferry.core.text import shown
 
@@ -48,16 +49,7 @@ class _Test:
             raise BadInput("Those two sizes leave out every file.", "Both say what to leave out; swap them.")
         if self._from is not None and self._until is not None and self._from > self._until:
             raise BadInput("Those two ages leave out every file.", "Both say what to leave out; swap them.")
-        self._spec = None
-        if rules.exclude:
-            from pathspec import GitIgnoreSpec  # slow to import, and most jobs have no patterns
-
-            # Here a leading "#" is part of a name (an Emacs backup, say), not a comment.
-            lines = ["\\" + pattern if pattern.startswith("#") else pattern for pattern in rules.exclude]
-            try:
-                self._spec = GitIgnoreSpec.from_lines(lines)
-            except ValueError as error:
-                raise BadInput(f"{shown(str(error))}.", "Write exclude patterns as in a .gitignore file.") from error
+        self._patterns = Patterns(rules.exclude)
 
     def covers(self, relative: bytes, entry: Entry) -> bool:
         if entry.kind is Kind.FILE and (
@@ -67,16 +59,15 @@ class _Test:
             or (self._until is not None and entry.mtime > self._until)
         ):
             return True
-        if self._spec is None:
-            return False
-        return self._spec.match_file(relative.decode("utf-8", "surrogateescape") + "/" * (entry.kind is Kind.FOLDER))
+        return self._patterns.cover(relative, is_folder=entry.kind is Kind.FOLDER)
 
 
 class Filter:
     """Patterns are read as in a `.gitignore` file that lies in the folder being copied. Raises `BadInput`."""
 
-    def __init__(self, sets: Sequence[Rules], now: float) -> None:
+    def __init__(self, sets: Sequence[Rules], now: float, literal: Sequence[bytes] = ()) -> None:
+        self._literal = frozenset(literal)
         self._tests = [_Test(rules, now) for rules in sets if rules != Rules()]
 
     def covers(self, relative: bytes, entry: Entry) -> bool:
-        return bool(self._tests) and any(test.covers(relative, entry) for test in self._tests)
+        return relative in self._literal or any(test.covers(relative, entry) for test in self._tests)

@@ -1,5 +1,6 @@
 """A job: what was asked for, and how far it has come."""
 
+import dataclasses
 import enum
 from dataclasses import dataclass
 
@@ -88,6 +89,9 @@ class Request:
     delete_extras: bool = False
     preview: bool = False  # show the comparison, and ask
     saved_as: str = ""
+    leave_out: tuple[bytes, ...] = ()  # paths below the source, taken literally
+    migration: str = ""  # whose deliveries these are; only those are then replaced
+    ages_from: float = 0.0  # the time that the rules' ages count back from, if not the job's start
 
     @property
     def only_shows(self) -> bool:
@@ -97,7 +101,7 @@ class Request:
         return paths.join(self.destination.path, self.target_name or paths.basename(source))
 
     def filter(self, now: float) -> Filter:
-        return Filter([Rules(self.excludes), self.rules, *self.set_rules], now)
+        return Filter([Rules(self.excludes), self.rules, *self.set_rules], self.ages_from or now, self.leave_out)
 
     @property
     def checksums(self) -> bool:
@@ -166,6 +170,11 @@ class JobStatus:
     direct: DirectStatus | None = None  # while it runs at a center
     files_checked: int | None = None  # of those that a center has sent
     stage: str = ""  # of a comparison or a sync, while it is not sending
+
+    @property
+    def dated_request(self) -> Request:
+        """It leaves out the same files whenever it is used."""
+        return dataclasses.replace(self.request, ages_from=self.request.ages_from or self.created)
 
     @property
     def amounts(self) -> str:

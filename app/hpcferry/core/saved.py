@@ -1,11 +1,8 @@
 """Saved jobs and past runs, as plain data."""
 
-import enum
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import Way
@@ -14,10 +11,7 @@ from hpcferry.core.filters import LIMITS, Rules
 from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
 from hpcferry.core.locations import Location
 from hpcferry.core.schedules import Schedule
-from hpcferry.core.settings import checked_name, checked_table, parse_cache_limit
-from hpcferry.core.text import shown
-
-Choice = TypeVar("Choice", bound=enum.Enum)
+from hpcferry.core.settings import checked_name, checked_table, choice_in, parse_cache_limit
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
@@ -43,9 +37,9 @@ class SavedJob:
         request = self.request
         given = {
             "action": request.action.value,
-            "sources": [_typed(Location(request.source_site, source)) for source in request.sources],
-            "destination": _typed(request.destination),
-            "as": _typed(Location(None, request.target_name)),
+            "sources": [typed_place(Location(request.source_site, source)) for source in request.sources],
+            "destination": typed_place(request.destination),
+            "as": typed_place(Location(None, request.target_name)),
             "schedule": self.schedule,
             "route": request.route is not Route.AUTO and request.route.value,
             "way": request.way and request.way.value,
@@ -62,7 +56,7 @@ class SavedJob:
         return {key: value for key, value in given.items() if value}
 
 
-def _typed(place: Location) -> str:
+def typed_place(place: Location) -> str:
     try:
         return (f"{place.site}:" if place.site else "") + place.path.decode()
     except UnicodeDecodeError:
@@ -78,7 +72,7 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         raise BadInput("Its sources lie on several sites.", "Save one job for each site.")
     if loose := [one for one in places if not (one.site or os.path.isabs(os.path.expanduser(one.path)))]:
         raise BadInput(f"“{loose[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
-    action = _choice(given, "action", Action.COPY)
+    action = choice_in(given, "action", Action.COPY)
     if given.get("delete") and action is not Action.SYNC:
         raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
     request = Request(
@@ -86,16 +80,16 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         sources[0].site,
         tuple(source.path for source in sources),
         destination,
-        _choice(given, "verify", Verify.CHECKSUM),
-        _choice(given, "on_conflict", usual_policy(action)),
+        choice_in(given, "verify", Verify.CHECKSUM),
+        choice_in(given, "on_conflict", usual_policy(action)),
         given.get("exclude", ()),
-        route=_choice(given, "route", Route.AUTO),
+        route=choice_in(given, "route", Route.AUTO),
         cache_limit=parse_cache_limit(given["cache_limit"]) if given.get("cache_limit") else None,
-        way=_choice(given, "way", Way.OWN_KEY) if given.get("way") else None,
+        way=choice_in(given, "way", Way.OWN_KEY) if given.get("way") else None,
         rules=Rules((), *(given.get(key, "") for key in LIMITS)),
         filter_sets=given.get("filters", ()),
         target_name=given.get("as", "").encode(),
-        by_checksum=given.get("checksum", action is Action.VERIFY),
+        by_checksum=given.get("checksum", False) or action is Action.VERIFY,
         delete_extras=given.get("delete", False),
         saved_as=checked_name(name),
     )
@@ -105,14 +99,6 @@ def saved_job_from(name: str, table: object) -> SavedJob:
     return SavedJob(
         name, request, schedule, Path(given["ssh_config"]).expanduser() if given.get("ssh_config") else None
     )
-
-
-def _choice(given: Mapping[str, Any], key: str, default: Choice) -> Choice:
-    try:
-        return type(default)(given.get(key, "").lower() or default.value)
-    except ValueError:
-        known = ", ".join(str(one.value) for one in type(default))
-        raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"There are: {known}.") from None
 
 
 @dataclass(frozen=True)

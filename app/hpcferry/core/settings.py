@@ -3,13 +3,15 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from hpcferry.core.errors import BadInput
 from hpcferry.core.filters import Rules
 from hpcferry.core.sites import setting_name
 from hpcferry.core.sizes import parse_size
 from hpcferry.core.text import shown, size_text
+
+Choice = TypeVar("Choice", bound=enum.Enum)
 
 SMALLEST_CACHE = 256 << 10
 
@@ -95,3 +97,11 @@ def checked_table(table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
         else:
             found[key] = _WORDS[texts[0].strip().lower()] if kind is bool else texts[0].strip()
     return found
+
+
+def choice_in(given: Mapping[str, Any], key: str, default: Choice) -> Choice:
+    try:
+        return type(default)(given.get(key, "").lower() or default.value)
+    except ValueError:
+        known = ", ".join(str(one.value) for one in type(default))
+        raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"There are: {known}.") from None

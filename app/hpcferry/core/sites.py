@@ -45,6 +45,7 @@ class Site:
     slurm_partition: str = field(default="", compare=False)
     slurm_options: str = field(default="", compare=False)
     bookmarks: tuple[str, ...] = field(default=(), compare=False)
+    preset: str = field(default="", compare=False)  # which knows its storage areas
 
     @property
     def login(self) -> SiteName:
@@ -109,6 +110,7 @@ def site_from(name: str, typed: Mapping[str, object]) -> Site:
         direct_host=host(text("direct_host")),
         slurm_partition=text("slurm_partition"),
         slurm_options=_slurm_options(text("slurm_options")),
+        preset=text("preset"),
         bookmarks=_bookmarks(given.get("bookmarks", [])),
     )
     named = SiteName.parse(site.host or site.name)

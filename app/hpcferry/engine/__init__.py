@@ -29,8 +29,10 @@ from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.files import Files
 from hpcferry.engine.loop import Loop
+from hpcferry.engine.migrating import Migrating
 from hpcferry.engine.questions import Questions
 from hpcferry.engine.routine import Routine
+from hpcferry.migration.centers import Centers
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
@@ -41,6 +43,7 @@ from hpcferry.state.history import History
 from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
+from hpcferry.state.presets import Presets
 from hpcferry.state.saved_jobs import SavedJobs
 from hpcferry.state.settings_file import SettingsFile
 from hpcferry.state.site_book import SiteBook
@@ -80,7 +83,7 @@ class Engine:
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
         self._agent = AgentDesk(home, self._ssh_config, self._book, self._journal, self._sites, logins)
-        services = Services(self._sites, self._questions, self._emit, patient)
+        services = Services(self._sites, self._questions, self._emit, Presets(home), patient)
         self._home, self._settings = home, SettingsFile(home)
         self._cache = Cache(home, self._journal.database, self._settings, self._vault)
         self._visits = Visits(services, self._cache, self._settings)
@@ -96,6 +99,8 @@ class Engine:
         self._command, self._blocking = self._loop.command, self._loop.blocking
         self._edits = Edits(home, self._questions, self._emit)
         self.files = Files(self._loop, services, self._ssh_config, self._edits)
+        centers = Centers(services, self._book, self._journal.database, self._ssh_config)
+        self.migration = Migrating(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
 
@@ -107,7 +112,7 @@ class Engine:
         elif isinstance(event, RunEnded) and not event.status.request.dry_run and event.is_worth_recording:
             status = event.status
             self._history.add(
-                PastRun(status.id, time.time(), status.request, status.state, event.result, event.bytes_sent)
+                PastRun(status.id, time.time(), status.dated_request, status.state, event.result, event.bytes_sent)
             )
             self._recording = Shared(self._journal.database.flush())
         self._hooks.happened(event)

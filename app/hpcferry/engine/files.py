@@ -71,8 +71,12 @@ class Files:
     def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
         return self._loop.command(lambda: pipes.read_out(self._side(file.site), file.path, write, tail))
 
-    def put(self, file: Location, read: Callable[[int], bytes], *, overwrite: bool) -> Future[Entry]:
-        return self._loop.command(lambda: pipes.put(self._side(file.site), file.path, read, overwrite=overwrite))
+    def put(
+        self, file: Location, read: Callable[[int], bytes], change: ModeChange | None, *, overwrite: bool
+    ) -> Future[Entry]:
+        return self._loop.command(
+            lambda: pipes.put(self._side(file.site), file.path, read, change, overwrite=overwrite)
+        )
 
     def begin_edit(self, file: Location, *, watch: bool) -> Future[Path]:
         """The path to open. With `watch`, each save is sent; without, `send_edit` does that."""
@@ -84,7 +88,12 @@ class Files:
             return self._at(file, here)
         return self._loop.command(lambda: self._edits.begin(file, self._side(file.site), watch=watch))
 
-    def send_edit(self, copy: Path) -> Future[None]:
+    def keep_edit(self, copy: Path) -> Future[None]:
+        """It then outlasts the program."""
+        return self._loop.command(lambda: self._edits.keep(copy))
+
+    def send_edit(self, copy: Path) -> Future[bool]:
+        """Gives whether it had changed."""
         return self._loop.command(lambda: self._edits.send(copy))
 
     def unsent_edits(self) -> Future[list[Path]]:

@@ -61,6 +61,8 @@ _TABLES = (
     f"trees ({_JOB}, side TEXT, folder BLOB, entries BLOB, problem TEXT, PRIMARY KEY (job, folder, side))",
     "history (job INTEGER, ended REAL, request TEXT, state TEXT, result TEXT, bytes_sent INTEGER, saved_as TEXT)",
     "saved_runs (name TEXT PRIMARY KEY, started REAL, succeeded REAL)",
+    """deliveries (owner TEXT, source BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER,
+        PRIMARY KEY (owner, source)) WITHOUT ROWID""",
     "notes (name TEXT PRIMARY KEY, value TEXT)",
 )
 _INDEXES = (

@@ -9,6 +9,7 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.jobs import Failure
 from hpcferry.core.segments import Digests, Segment
 from hpcferry.state.database import Database
+from hpcferry.state.deliveries import Deliveries
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,8 @@ class DraftRecord:
 class JobLog:
     """A step that must be found again is awaited before it is taken; a result is noted after it has happened."""
 
-    def __init__(self, database: Database, job: int) -> None:
+    def __init__(self, database: Database, job: int, migration: str = "") -> None:
+        self.deliveries = Deliveries(database, migration) if migration else None
         self._database, self._job = database, job
         self._run = secrets.token_hex(4)
         self.decisions: dict[bytes, Decision] = {}  # by source path
@@ -103,6 +105,8 @@ class JobLog:
 
     def note_arrival(self, folder: bytes, source: Entry, copy_mtime: int, *, moved: bool) -> None:
         self._put("files", folder, source.name, source.data_size, source.mtime, copy_mtime, moved, self._run)
+        if self.deliveries:
+            self.deliveries.note(paths.join(folder, source.name), source, copy_mtime)
 
     def note_failure(self, failure: Failure) -> None:
         self._put("failures", failure.path, failure.reason)

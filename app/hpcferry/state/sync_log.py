@@ -69,8 +69,8 @@ class SyncLog:
         self._database.later("INSERT OR REPLACE INTO syncs VALUES (?, ?)", self._job, text)
         await self._database.flush()
 
-    async def clear(self) -> None:
-        for table in ("syncs", "trees"):
+    async def clear(self, *, keep_trees: bool = False) -> None:
+        for table in ["syncs", *["trees"] * (not keep_trees)]:
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
         await self._database.flush()
 

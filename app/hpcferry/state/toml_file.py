@@ -20,8 +20,10 @@ _MAX_BYTES = 1 << 20
 class TomlFile:
     """Every method blocks."""
 
-    def __init__(self, home: Path, name: str, sections: tuple[str, ...], layout_advice: str) -> None:
-        self.path, self.layout_advice = home / f"{name}.toml", layout_advice
+    def __init__(
+        self, home: Path, name: str, sections: tuple[str, ...], layout_advice: str, path: Path | None = None
+    ) -> None:
+        self.path, self.layout_advice = path or home / f"{name}.toml", layout_advice
         self._lock, self._sections = home / "locks" / name, sections
         self._new_text = (
             f"# HPC Ferry's {name}. You may edit this file, and your comments are kept.\nversion = {VERSION}\n"

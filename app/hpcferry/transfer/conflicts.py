@@ -18,6 +18,13 @@ async def settle_conflict(run: Run, item: Item) -> bool:
     existing = item.existing
     assert existing
     decision = run.log.decisions.get(item.source)
+    if run.log.deliveries and not decision:
+        delivery = await run.log.deliveries.of(item.source)
+        if not (delivery and delivery.copy_is_untouched(existing)):
+            if delivery and delivery.source_is_unchanged(item.entry):
+                return False
+            reason = "It has changed at both centers" if delivery else "Something else has this name at the destination"
+            raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and catch up again.")
     if item.name != item.first_name:
         decision = await _record(run, item, OnConflict.RENAME, existing)  # the new name is taken as well
     elif not decision or (decision.existing_size, decision.existing_mtime) != (existing.size, existing.mtime):
@@ -32,6 +39,7 @@ async def settle_conflict(run: Run, item: Item) -> bool:
     if decision.choice is OnConflict.RENAME:
         item.name, item.existing = decision.name, item.folder.present.get(decision.name)
     elif decision.choice is OnConflict.OVERWRITE:
+        _require_as_shown(run, item, existing)
         if not can_replace(item.entry, existing):
             if run.scope.make_room and await run.scope.make_room(run.destination, item.source):
                 item.existing = None
@@ -44,6 +52,14 @@ async def settle_conflict(run: Run, item: Item) -> bool:
             )
         item.replace = True
     return decision.choice is not OnConflict.SKIP
+
+
+def _require_as_shown(run: Run, item: Item, existing: Entry) -> None:
+    differing, arrival = run.scope.differing, item.arrival
+    ours = arrival and (arrival.size, arrival.copy_mtime) == (existing.data_size, existing.mtime)
+    if differing and not (ours or run.log.deliveries or differing.has_shown(item.source, existing)):
+        reason = "It has changed at the destination since the comparison, and was left alone."
+        raise FileError(item.source, reason, "Sync again to see it as it is now.")
 
 
 async def _ask(run: Run, item: Item, existing: Entry) -> OnConflict:

@@ -101,7 +101,9 @@ async def _link(run: Run, item: Item, compare: bool) -> bool:
     elif not await _points_to(destination, item.target, points_to):
         return False
     if not compare:
-        run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
+        # Not every server sets a link's time, and a migration knows its own by that.
+        made = await destination.stat(item.target) if run.log.deliveries else item.entry
+        run.log.note_arrival(item.folder.source, item.entry, made.mtime, moved=False)
     if run.moving and not run.request.dry_run:
         with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
             await destination.flush(item.folder.target)

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import io
 import re
-import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +34,7 @@ class _Edit:
     file: Path
     there: Entry  # as of the last download or upload
     content: bytes  # likewise
+    tried: tuple[int, ...] = ()  # the state of the copy when it was last to be sent
 
 
 class Edits:
@@ -50,6 +50,7 @@ class Edits:
         place = Location(place.site, real)
         for edit in self._open.values():
             if edit.place == place and (entry.matches(edit.there) or await self._unsent(edit) is not None):
+                edit.tried = ()  # so a save that could not be sent is tried again
                 return edit.file
         content = io.BytesIO()
         entry = await read_out(side, real, content.write)
@@ -88,26 +89,30 @@ class Edits:
                 return status.st_mtime_ns, status.st_size, status.st_ino
             return ()
 
-        seen = dealt_with = tuple[int, ...]()
+        seen = tuple[int, ...]()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
-            if seen == (seen := await in_thread(stamp)) and seen != dealt_with:
-                dealt_with = seen
+            if seen == (seen := await in_thread(stamp)) and seen != edit.tried:
+                edit.tried = seen
                 try:
                     await self.send(edit.file)
                 except FerryError as error:
                     self._emit(Notice(None, str(error)))
 
-    async def send(self, file: Path) -> None:
+    async def keep(self, file: Path) -> None:
+        del self._open[file]
+
+    async def send(self, file: Path) -> bool:
         edit = self._open[file]
         if (content := await self._unsent(edit)) is None:
-            return
+            return False
         try:
             await self._send(edit, content)
         except FerryError as error:
             kept = f"Your version is {shown(str(file))}."
             raise FerryError(f"{edit.place} was not saved. {error.message}", kept) from error
         self._emit(EditSaved(edit.place))
+        return True
 
     async def _send(self, edit: _Edit, content: bytes) -> None:
         async def look(endpoint: Endpoint) -> tuple[Entry | None, bool]:
@@ -140,7 +145,9 @@ class Edits:
             watcher.cancel()
         for edit in self._open.values():
             if await self._unsent(edit) is None:
-                await in_thread(lambda: shutil.rmtree(edit.file.parent, ignore_errors=True))  # noqa: B023
+                with contextlib.suppress(OSError):  # what the editor has saved beside it stays
+                    await in_thread(edit.file.unlink)
+                    await in_thread(edit.file.parent.rmdir)
 
     def left_over(self) -> list[Path]:
         """Blocks."""

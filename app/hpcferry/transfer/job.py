@@ -59,7 +59,7 @@ class Job:
         self._scope = Scope(record.request.filter(record.created))
         self._hop: Hop | None = None
         self._services, self._journal, self.record = services, journal, record
-        self._log = JobLog(journal.database, record.id)
+        self._log = JobLog(journal.database, record.id, record.request.migration)
         self._tally = Tally(record.id, self._log, services.emit, record.progress)
         self._stop_as: JobState | None = None
         self._stop, self._hurry = asyncio.Event(), asyncio.Event()

@@ -10,13 +10,14 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import Denied, FileError, MustPause, NotFound, OutOfSpace, Refused
 from hpcferry.core.jobs import Action
 from hpcferry.core.questions import UpdateEarlierCopy
-from hpcferry.core.tasks import all_of
+from hpcferry.core.tasks import all_of, first_of
 from hpcferry.endpoints.draft import discard
 from hpcferry.state.job_log import FolderRecord
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.transfer.conflicts import set_policy
 from hpcferry.transfer.folders import clean_up, list_destination, recover_asides
 from hpcferry.transfer.prepare import make_destination, parents_to_differ_from, prove_apart, resolve_request
+from hpcferry.transfer.room import watch_room
 from hpcferry.transfer.run import Run
 from hpcferry.transfer.scan import Walk
 from hpcferry.transfer.verify import shell_sees
@@ -88,7 +89,7 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
         run.source_shell_proven = all(await all_of(shell_sees(run.live_source, parent, run.tag) for parent in parents))
     if run.carrier:
         await run.carrier.prepare()
-    await Walk(run).run(sources, present)
+    await first_of([Walk(run).run(sources, present), watch_room(run)])
     if marker:
         await discard(run.destination, marker)
 

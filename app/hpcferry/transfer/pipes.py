@@ -13,6 +13,7 @@ from typing import TypeVar
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch, OutOfSpace, Refused, SourceChanged, Unreachable, WriteFailed
+from hpcferry.core.permissions import ModeChange
 from hpcferry.core.segments import BLOCK, GRAIN, Digests, Segment
 from hpcferry.core.tasks import all_of, both, in_thread
 from hpcferry.core.text import shown
@@ -155,7 +156,9 @@ async def write_in(
         raise
 
 
-async def put(side: Reconnecting, path: bytes, read: Callable[[int], bytes], *, overwrite: bool) -> Entry:
+async def put(
+    side: Reconnecting, path: bytes, read: Callable[[int], bytes], change: ModeChange | None = None, *, overwrite: bool
+) -> Entry:
     """A name that is taken is found out before anything is read."""
 
     async def look(endpoint: Endpoint) -> tuple[bytes, Entry | None]:
@@ -174,4 +177,5 @@ async def put(side: Reconnecting, path: bytes, read: Callable[[int], bytes], *, 
 
     target, old = await side.do(look)
     # Nothing tells how private a stream is.
-    return await write_in(side, target, read, old, old.mode & 0o777 if old and old.kind is Kind.FILE else 0o600)
+    like = old if old and old.kind is Kind.FILE else Entry(b"", Kind.FILE, 0, 0, 0o600)
+    return await write_in(side, target, read, old, (change or ModeChange()).applied_to(like))

@@ -16,6 +16,7 @@ from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.sites import Sites
 from hpcferry.state.job_log import Arrival, JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.presets import Presets
 from hpcferry.transfer.budget import Budget
 from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.space import SpaceCheck
@@ -32,6 +33,7 @@ class Services:
     sites: Sites
     asker: Asker
     emit: Emit
+    presets: Presets
     patient: bool  # wait without end for the network or for room, as a window does
     budget: Budget = field(default_factory=lambda: Budget(BYTES_IN_FLIGHT))
 

@@ -115,6 +115,7 @@ class Walk:
             folder.unfinished += 1
             if not is_folder:
                 run.tally.found(entry.data_size)
+                run.tally.oldest = min(run.tally.oldest, entry.mtime)
             name = entry.name if folder.item else run.request.target_name or entry.name
             item = Item(folder, entry, name, present.get(name), arrival=arrivals.get(entry.name))
             if item.existing and not folder.names and not entry.matches(item.existing):

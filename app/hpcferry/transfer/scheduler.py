@@ -66,9 +66,23 @@ class Scheduler:
         self._start(journal, record)
         return 0 if request.dry_run else record.id
 
+    async def add_paused(self, request: Request) -> int:
+        """For its turn to come."""
+        record = await self._journal.record(await self._journal.add(await self.checked(request), self._ssh_config))
+        record.state, record.locked = JobState.PAUSED, False
+        self._journal.save_state(record)
+        await self._journal.database.flush()
+        self._journal.unlock(record.id)
+        return record.id
+
+    def runs(self, job: int) -> bool:
+        return job in self._running
+
     async def verify(self, job: int, history: History) -> int:
         known = [record for record in await self._journal.records() if record.id == job]
-        requests = [one.request for one in known] or [one.request for one in await history.runs() if one.job == job]
+        requests = [one.status().dated_request for one in known] or [
+            one.request for one in await history.runs() if one.job == job
+        ]
         if not requests:
             raise Refused(f"There is no job {job}.", "“hpcferry history” lists past ones.")
         if (request := requests[-1]).action is Action.MOVE:
@@ -76,7 +90,8 @@ class Scheduler:
                 f"Job {job} was a move, so there is no source to compare with.", "It verified each file then."
             )
         check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
-        kept = {key: getattr(request, key) for key in ("excludes", "rules", "set_rules", "target_name")}
+        keys = "excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"
+        kept = {key: getattr(request, key) for key in keys}
         return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
 
     async def resume(self, job: int, *, stream: bool = False) -> None:
@@ -112,7 +127,9 @@ class Scheduler:
                         if hopped := await journal.has_hopped(record.id):
                             await self._visits.free(record.id)
                         if hopped or record.request.route is Route.DIRECT or record.request.action.compares:
-                            await tidy(self._services, journal, record, log_in=False)
+                            left = await tidy(self._services, journal, record, log_in=False)
+                            if left and record.request.action.compares:
+                                self._services.emit(Notice(record.id, _later(left)))
             finally:
                 journal.unlock(record.id)
                 del self._running[key]
@@ -148,8 +165,7 @@ class Scheduler:
             if record.state in (JobState.FAILED, JobState.CANCELLED):
                 left = await tidy(self._services, self._journal, record, log_in=log_in)
                 if record.state is JobState.CANCELLED:
-                    later = f"Its temporary files are removed at the next visit to {' and '.join(left)}."
-                    await self._set_cancelled(record, later if left else "")
+                    await self._set_cancelled(record, _later(left) if left else "")
         finally:
             self._journal.unlock(record.id)
 
@@ -225,6 +241,10 @@ class Scheduler:
             for record in records
             if record.id in self._running or record.id not in ours  # else it ended while we read
         ]
+
+
+def _later(sites: list[str]) -> str:
+    return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
 
 
 def anchored(request: Request) -> Request:

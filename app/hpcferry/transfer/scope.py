@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.filters import Filter
 from hpcferry.endpoints.base import Endpoint
 
@@ -16,6 +16,7 @@ class Differing:
     whole: set[bytes] = field(default_factory=set)  # with all that is below
     on_the_way: set[bytes] = field(default_factory=set)
     look_alikes: set[bytes] = field(default_factory=set)  # of equal size and time, but another checksum
+    copies: dict[bytes, Entry] = field(default_factory=dict)  # as they were shown; nothing else is replaced
 
     def add(self, path: bytes) -> None:
         self.whole.add(path)
@@ -26,9 +27,11 @@ class Differing:
         return not self.whole.isdisjoint(paths.lineage(path))
 
     def holds(self, path: bytes) -> bool:
-        if path in self.whole or path in self.on_the_way:
-            return True
-        return paths.parent(path) not in self.on_the_way  # it lies in a folder that was taken whole
+        return path in self.on_the_way or self.lies_in_whole(path)
+
+    def has_shown(self, source: bytes, existing: Entry) -> bool:
+        copy = self.copies.get(source)
+        return copy is not None and (copy.matches(existing) or copy.kind is existing.kind is Kind.FOLDER)
 
 
 @dataclass

@@ -29,6 +29,7 @@ class Tally:
         self.held: Progress | None = None  # shown in place of the counts, while a pass only verifies
         self.files_copied = self.files_skipped = self.files_failed = self.bytes_sent = 0
         self.bytes_carried = 0  # also the zeros that were not sent
+        self.oldest = 1 << 40  # of the times of its files
         self.result = ""  # of a job that only looks
         self._told: set[bytes | str] = set()
 

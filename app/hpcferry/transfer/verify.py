@@ -25,6 +25,12 @@ class Checksums:
         found = await self.in_place(path, segments, size) if in_place else None
         return found or await self._read_back(path, segments)
 
+    async def whole(self, path: bytes, size: int, *, in_place: bool) -> bytes:
+        """As sha256sum makes it. Empty if the file is shorter."""
+        one = [Segment(0, size)]
+        found = await self.in_place(path, one, size) if in_place else None
+        return (found or await self._read_back(path, one)).get(one[0], b"")
+
     async def differing(self, path: bytes, expected: Digests, size: int, *, in_place: bool) -> list[Segment]:
         """A shell's word is enough for a match. Where it disagrees, reading back decides."""
         doubtful = sorted(expected, key=lambda segment: segment.start)

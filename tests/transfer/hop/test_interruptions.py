@@ -37,6 +37,8 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
     def counted(database, statement, *values):
         nonlocal steps_left
+        if " history " in statement:  # written once the job has ended
+            return
         if not statement.startswith("UPDATE jobs SET state"):
             steps_left -= 1
         if steps_left == 0:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
@@ -266,3 +267,63 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
         assert (again.bytes_sent, set(found(ferry).values()) <= {Change.SAME}) == (0, True)
 
     check()
+
+
+def test_a_named_link_never_takes_the_place_of_its_backup(ferry, a, b):
+    write(a.root / "lustre/run/f"), write(b.root / "run/f"), (a.root / "run").symlink_to("lustre/run")
+    ended = sync(ferry, a.at("run"), b.at(), delete_extras=True)
+    assert (ended.files_failed, names(b.root / "run")) == (1, ["f"])
+
+
+def test_a_folder_in_the_way_is_shown_with_its_size_and_stays_if_the_link_leads_to_it(ferry, a, b):
+    write(a.root / "run/file"), write(b.root / "run/file/1"), write(b.root / "run/file/2")
+    write(b.root / "run/out/only-copy"), (a.root / "run/out").symlink_to(b.root / "run/out")
+    sync(ferry, a.at("run"), b.at(), delete_extras=True)
+    comparison = ferry.seen(Compared)[0].comparison
+    assert comparison.differences[0].remark == "a folder at the destination, with 2 files of 8 B"
+    assert comparison.summary.endswith("3 in the way")
+    assert ((b.root / "run/file").is_file(), names(b.root / "run/out")) == (True, ["only-copy"])
+
+
+@BOTH_ROUTES
+def test_what_changes_at_the_destination_after_the_preview_is_left_alone(ferry, a, b):
+    late = ["run/new", "run/changed", "run/folder/inside"]
+    write(b.root / "run/changed", b"old"), write(b.root / "run/as-shown", b"old")
+    for name in (*late, "run/as-shown"):
+        write(a.root / name)
+    ferry.answers.append(lambda _: [write(b.root / name, b"precious") for name in late] and SyncChoice(False))
+    ended = sync(ferry, a.at("run"), b.at(), preview=True)
+    assert (ended.files_copied, ended.files_failed) == (1, 3)
+    assert {(b.root / name).read_bytes() for name in late} == {b"precious"}
+
+
+def test_the_old_name_of_a_file_that_failed_is_not_deleted(ferry, a, b):
+    write(a.root / "run/renamed", mode=0), write(b.root / "run/old")
+    assert (sync(ferry, a.at("run"), b.at(), delete_extras=True).files_failed, names(b.root / "run")) == (1, ["old"])
+
+
+def test_a_source_inside_another_arrives_twice(ferry, a, b):
+    write(a.root / "run/a/f"), write(a.root / "run/b/g"), write(a.root / "run/h")
+    assert sync(ferry, a.at("run"), a.at("run/a"), b.at()).files_copied == 4
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_verify_takes_ages_as_the_copy_did(ferry, a, b, monkeypatch, forgotten):
+    write(a.root / "run/f", mtime=(now := time.time()) - 1000)
+    job = ferry.copy(a.at("run"), b.at(), rules=Rules(older_than="1 h")).status.id
+    (b.root / "run/f").write_text("DATA")
+    if forgotten:
+        ferry.engine.forget(job).result()
+    monkeypatch.setattr(time, "time", lambda: now + 7200)
+    ferry.engine.verify(job).result()
+    assert ferry.end().files_failed == 1
+
+
+def test_the_marker_of_a_declined_sync_is_announced_and_goes_at_the_next_visit(ferry, net):
+    write(net.a.root / "run/f"), write(net.b.root / "run/extra")
+    net.switch("b")
+    ferry.start(net.a.at("run"), net.b.at(), **SYNC, delete_extras=True, preview=True)
+    assert net.obey(ferry).status.state is JobState.CANCELLED
+    assert "next visit to b" in ferry.seen(Notice)[-1].message
+    net.switch("b"), ferry.list(net.b.at())
+    eventually(lambda: not drafts(net.b.root))

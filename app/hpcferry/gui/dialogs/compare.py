@@ -124,9 +124,9 @@ class ComparisonDialog(Decision):
         self.body.addLayout(pages, 1)
         if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
             self.body.addWidget(Hint(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
-        extras, in_the_way = comparison.files[Change.EXTRA], sum(one.is_in_the_way for one in comparison.differences)
+        extras, in_the_way = comparison.files[Change.EXTRA], comparison.in_the_way
         what = [f"the {counted(extras, 'file')} that only {site} has"] * bool(extras)
-        what += [f"{counted(in_the_way, 'item')} in the way"] * bool(in_the_way)
+        what += [f"{counted(in_the_way, 'file')} in the way"] * bool(in_the_way)
         self.delete = QCheckBox(f"Also &delete {' and '.join(what)}. This cannot be undone.", self)
         self.delete.setVisible(bool(what))
         self.delete.setChecked(request.delete_extras)

@@ -30,15 +30,22 @@ async def compare(log: SyncLog) -> tuple[Comparison, dict[bytes, tuple[Seen, See
     def with_problem(side: Side, path: bytes, entry: Seen | None) -> Seen | None:
         return entry and dataclasses.replace(entry, problem=problems[side][path]) if path in problems[side] else entry
 
+    async def totals(side: Side, path: bytes, entry: Seen) -> tuple[int, int]:
+        files = size = 0
+        async for _, one in below(log, side, path, entry):
+            files, size = files + (one.kind is not Kind.FOLDER), size + one.data_size
+        return files, size
+
     async def add(path: bytes, change: Change, source: Seen | None, copy: Seen | None) -> None:
         side, entry = (Side.SOURCE, source) if source else (Side.DESTINATION, copy)
         assert entry
         files, size = 1, entry.data_size
         if entry.kind is Kind.FOLDER and change in (Change.NEW, Change.CHANGED, Change.EXTRA):
-            files = 0
-            async for _, one in below(log, side, path, entry):
-                files, size = files + (one.kind is not Kind.FOLDER), size + one.data_size
-        result.add(Difference(path, change, source, copy, files, size))
+            files, size = await totals(side, path, entry)
+        one = Difference(path, change, source, copy, files, size)
+        if copy and one.is_in_the_way:
+            one = dataclasses.replace(one, displaced=await totals(Side.DESTINATION, path, copy))
+        result.add(one)
 
     async for folder, own, other in log.folders(Side.SOURCE):
         if folder in problems[Side.SOURCE] or folder in problems[Side.DESTINATION]:

@@ -1,9 +1,7 @@
 """Deleting what only the destination has: as it was shown, and only what the source disowns."""
 
 import contextlib
-import os
 import stat
-import unicodedata
 from collections.abc import AsyncIterator, Iterable
 
 from hpcferry.core import paths
@@ -22,10 +20,6 @@ from hpcferry.transfer.prepare import where_marker_shows
 from hpcferry.transfer.sync.compare import below
 from hpcferry.transfer.sync.survey import Tops
 from hpcferry.transfer.tally import Tally
-
-
-def _folded(path: bytes) -> str:
-    return unicodedata.normalize("NFC", os.fsdecode(path)).casefold()
 
 
 @contextlib.asynccontextmanager
@@ -105,11 +99,23 @@ class Extras:
                 return (now and now.kind) == (one.source and one.source.kind)
             return False
 
+        async def leads_into_the_copy(one: Difference) -> bool:
+            """On a shared disk, the folder in a link's way may be all that there is."""
+            if one.source and one.source.kind is Kind.LINK:
+                with contextlib.suppress(FileError):
+                    for folder in paths.lineage(await source.resolve(self._tops.path(Side.SOURCE, one.path))):
+                        if await source.find(paths.join(folder, record.marker.encode())):
+                            return True
+            return False
+
         async def ask(one: Difference) -> None:
             if unread or one.path.partition(b"/")[0].decode("latin-1") not in record.marked:
                 spared.add(one.path.decode("latin-1"))
                 if not unread:
                     self._tally.warn("Nothing is deleted where the two sides could not be proven to be apart.")
+            elif await leads_into_the_copy(one):
+                spared.add(one.path.decode("latin-1"))
+                self._tally.warn(f"{shown(one.path)} is kept, because the source's link leads into the destination.")
             elif not await disowned(one):
                 spared.add(one.path.decode("latin-1"))
                 self._tally.warn("Some extras are kept, because the source does not say that it lacks them.")
@@ -122,13 +128,13 @@ class Extras:
         spared = set(self._log.record.spared)
         return [one for one in comparison.to_delete if one.path.decode("latin-1") not in spared]
 
-    async def delete_all(self, destination: Endpoint, comparison: Comparison, failed: Iterable[bytes]) -> None:
-        """Where the destination ignores case, an extra may be all that there is of a file that `failed`."""
-        twins = set(map(_folded, failed))
+    async def delete_all(self, destination: Endpoint, comparison: Comparison) -> None:
+        """An extra may be the old name of a file that failed, and so its only copy."""
         extras = [one for one in self.agreed(comparison) if one.change is Change.EXTRA]
-        await self.delete(
-            destination, [one for one in extras if _folded(self._tops.path(Side.SOURCE, one.path)) not in twins]
-        )
+        if extras and self._tally.files_failed:
+            self._tally.warn("No extras are deleted, because some files could not be sent.")
+        else:
+            await self.delete(destination, extras)
 
     async def delete(self, destination: Endpoint, extras: list[Difference]) -> None:
         """Files first, then folders from the deepest up. A folder that still holds something stays."""

@@ -79,7 +79,7 @@ class Sync:
             self.services.emit(Compared(self.record.id, self._request, comparison))
             if not await self._approve(comparison):
                 await self._report(comparison)
-                return await log.clear()
+                return await log.clear(keep_trees=bool(self._request.migration))  # its proof reads them
         extras = self._extras()
         if self._request.delete_extras and comparison.to_delete and not log.record.asked_source:
             await self._prepare_deleting(extras, comparison)
@@ -187,6 +187,8 @@ class Sync:
             path = tops.path(Side.SOURCE, one.path)
             if not differing.lies_in_whole(path):
                 differing.add(path)
+            if one.copy:
+                differing.copies[path] = one.copy
             if one.source and one.copy and one.source.kind is Kind.FILE and one.source.matches(one.copy):
                 differing.look_alikes.add(path)
         agreed = extras.agreed(comparison) if self._request.delete_extras else []
@@ -214,7 +216,7 @@ class Sync:
             for path, (source, copy) in shared.items()
             if source.mtime != copy.mtime or _folder_mode(source, copy.mode) != copy.mode
         }
-        files = comparison.of(Change.ATTRIBUTES)
+        files = [] if self._request.migration else comparison.of(Change.ATTRIBUTES)  # the user may have set those
         if not (deleting or stale or files or record.marker):
             return
         self.stage = "Deleting extras" if deleting else "Setting times and permissions"
@@ -225,8 +227,7 @@ class Sync:
             if deleting:
                 if Side.SOURCE in found:  # the first answer may be hours old
                     await extras.ask_source(found[Side.SOURCE], comparison)
-                failures = await self.journal.failures(self.record.id)
-                await extras.delete_all(destination, comparison, (one.path for one in failures))
+                await extras.delete_all(destination, comparison)
             pairs = {one.path: (one.source, one.copy) for one in files if one.source and one.copy}
             pairs |= {path: shared[path] for path in (stale | extras.emptied) & shared.keys()}
             real = LinkFree(destination)

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import hashlib
 
 from hpcferry.core import paths
 from hpcferry.core.comparison import Seen
@@ -11,7 +10,7 @@ from hpcferry.core.errors import FileError, NotFound, SourceChanged
 from hpcferry.core.filters import Filter
 from hpcferry.core.hop import Side
 from hpcferry.core.jobs import Request
-from hpcferry.core.segments import BLOCK, segments_of
+from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import all_of, each
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
@@ -98,16 +97,15 @@ async def hash_side(sums: Checksums, side: Side, tops: Tops, log: SyncLog, tally
         path = tops.path(side, paths.join(folder, file.name))
         try:
             async with large if file.size > BLOCK else small:
-                digests = await sums.of(path, file.size, in_place=in_place)
-                if len(digests) != len(segments_of(file.size)) or not file.matches(await sums.endpoint.stat(path)):
+                digest = await sums.whole(path, file.size, in_place=in_place)
+                if not digest or not file.matches(await sums.endpoint.stat(path)):
                     raise SourceChanged(path)
         except FileError as error:
             return dataclasses.replace(file, problem=error.words)
         finally:
             tally.counts.bytes_done += file.size
             tally.bytes_carried += file.size
-        whole = hashlib.sha256(b"".join(digests[segment] for segment in segments_of(file.size)))
-        return dataclasses.replace(file, content=whole.digest())
+        return dataclasses.replace(file, content=digest)
 
     async def one_folder(row: tuple[bytes, Listing, Listing | None]) -> None:
         folder, own, other = row

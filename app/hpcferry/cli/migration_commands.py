@@ -1,0 +1,115 @@
+"""The commands for migrations, storage areas and the speed test."""
+
+from pathlib import Path
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.exit_status import Exit
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.jobs import JobState
+from hpcferry.core.locations import Location, SiteName
+from hpcferry.core.storage import UNTRIED
+from hpcferry.core.text import shown, size_text
+
+_BAR = 30
+
+
+@click.command()
+@click.argument("plan", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--proof/--no-proof", default=True, help="Whether to check everything afterwards, and write the report.")
+@click.option("--regardless", is_flag=True, help="Go ahead even if it does not seem to fit.")
+@click.option("--allow-login", is_flag=True, help="Direct: approve each job's one login ahead.")
+@json_option
+@click.pass_obj
+def migrate(program: Program, plan: Path, proof: bool, regardless: bool, allow_login: bool, as_json: bool) -> Exit:
+    """Carry out a migration plan, or catch up on it.
+
+    The status is 0 if it is safe to leave the old account.
+    """
+    with program.driver(as_json=as_json) as driver:
+        driver.allow_login, migration = allow_login, driver.engine.migration
+        driver.wait(migration.open(plan))
+        statuses = driver.wait(migration.run(regardless=regardless))
+        verdict = driver.wait(migration.prove()) if proof else None
+        driver.wait(driver.engine.routine.hooks_finished())
+    if not verdict:
+        return Exit.OK if all(status.state is JobState.DONE for status in statuses) else Exit.FAILED
+    if as_json:
+        manifest = verdict.manifest and str(verdict.manifest)
+        json_report.emit("proof", safe=verdict.safe, doubts=verdict.doubts, report=verdict.report, manifest=manifest)
+    else:
+        print("Safe to leave." if verdict.safe else f"Not safe to leave yet: {'; '.join(verdict.doubts)}.")
+        print(f"The report is {shown(verdict.report)}")
+    return Exit.OK if verdict.safe else Exit.FAILED
+
+
+def _place(text: str) -> Location:
+    place = Location.parse(text)
+    return place if place.site and not place.path.isdigit() else Location(str(SiteName.parse(text)), b"~")
+
+
+@click.command(epilog="Example: hpcferry speedtest fau:/lustre/me zib")
+@click.argument("a")
+@click.argument("b")
+@json_option
+@click.pass_obj
+def speedtest(program: Program, a: str, b: str, as_json: bool) -> None:
+    """Measure the way to and from two sites.
+
+    Give SITE:FOLDER to test another disk than that of your home folder. It takes about a minute.
+    """
+    places = _place(a), _place(b)
+    with program.driver(as_json=as_json) as driver:
+        say("Measuring…")
+        speeds = driver.wait(driver.engine.migration.speed_test(*places, lambda _: None))
+    fastest = max((one.rate for one in speeds.measures), default=1)
+    width = max((len(one.label) for one in speeds.measures), default=0)
+    for site, seconds in speeds.round_trips.items():
+        if as_json:
+            json_report.emit("round_trip", site=site, seconds=seconds)
+        else:
+            print(f"{site}: a round trip takes {1000 * seconds:.0f} ms")
+        for one in (one for one in speeds.measures if one.site == site):
+            if as_json:
+                json_report.emit("speed", **vars(one))
+            else:
+                bar = "█" * max(1, round(_BAR * one.rate / fastest))
+                print(f"  {one.label:<{width}} {size_text(one.rate):>8}/s {bar}")
+    for finding in speeds.findings:
+        json_report.emit("finding", message=finding) if as_json else print(finding)
+
+
+@click.command()
+@click.argument("site")
+@json_option
+@click.pass_obj
+def areas(program: Program, site: str, as_json: bool) -> None:
+    """List your storage areas and workspaces at a site."""
+    with program.driver() as driver:
+        found = driver.wait(driver.engine.migration.areas(str(SiteName.parse(site))))
+    for area in found:
+        if as_json:
+            facts = {
+                "title": area.rule.title,
+                "kind": area.rule.kind.value,
+                "expires": area.expires,
+                "message": area.problem,
+            }
+            json_report.emit("area", **json_report.path_fields("path", area.place.path), **facts)
+        else:
+            print(f"{area.label:<36} {area.place}  {area.problem}".rstrip())
+
+
+@click.command()
+@click.pass_obj
+def presets(program: Program) -> None:
+    """List the centers that “sites add --preset” knows."""
+    with program.driver() as driver:
+        for preset in driver.wait(driver.engine.migration.presets()):
+            print(f"{shown(preset.key):<10} {preset.title:<16} {shown(preset.page)}")
+    say(UNTRIED.replace("This preset", "Each"))
+
+
+ALL = (migrate, speedtest, areas, presets)

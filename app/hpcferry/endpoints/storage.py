@@ -1,0 +1,89 @@
+"""Finding a site's storage areas, and the room in one."""
+
+import contextlib
+import os
+import re
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Kind
+from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.locations import Location
+from hpcferry.core.storage import Area, AreaKind, AreaRule, Preset, Room
+from hpcferry.core.tasks import all_of
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.ssh import storage
+from hpcferry.ssh.shell import Shell
+
+NOT_MOUNTED = "The transfer host does not mount it."
+_USUAL = (
+    AreaRule("Home", "$HOME", AreaKind.HOME),
+    *(AreaRule(name.title(), f"${name}", AreaKind.PROJECT) for name in ("PROJECT", "HPCVAULT")),
+    *(AreaRule(name.title(), f"${name}", AreaKind.WORK) for name in ("WORK", "HPCWORK")),
+    *(AreaRule(name.title(), f"${name}", AreaKind.SCRATCH) for name in ("SCRATCH", "FASTTMP", "HPC_SCRATCH")),
+    *(AreaRule(name.title(), f"${name}", AreaKind.TAPE) for name in ("ARCHIVE", "PERM")),
+)
+
+
+async def shell_of(endpoint: Endpoint) -> Shell | None:
+    return await endpoint.session.shell() if isinstance(endpoint, SftpEndpoint) else None
+
+
+async def find_areas(endpoint: SftpEndpoint, preset: Preset | None) -> tuple[list[Area], bool]:
+    """Also whether workspaces can be allocated. A tape area is looked at, but not into."""
+    shell = await endpoint.session.shell()
+    variables, workspaces, can_allocate = await storage.survey_account(shell) if shell else ({}, [], False)
+    variables |= {"HOME": await endpoint.resolve(b"~"), "USER": os.fsencode(endpoint.session.connection.host.user)}
+
+    def expanded(rule: AreaRule) -> bytes:
+        if any(name not in variables for name in re.findall(r"\$(\w+)", rule.path)):
+            return b""
+        return re.sub(rb"\$(\w+)", lambda found: variables[found[1].decode()], rule.path.encode())
+
+    async def look(path: bytes, rule: AreaRule, expires: float | None) -> Area | None:
+        try:
+            real = await endpoint.resolve(path)
+            return (
+                Area(Location(endpoint.label, real), rule, expires)
+                if (await endpoint.stat(real)).kind is Kind.FOLDER
+                else None
+            )
+        except NotFound:
+            if not (shell and await storage.is_folder(shell, path)):
+                return None
+            problem = NOT_MOUNTED
+        except FileError as error:
+            problem = error.reason
+        return Area(Location(endpoint.label, path), rule, expires, problem)
+
+    wanted: list[tuple[bytes, AreaRule, float | None]] = [
+        (expanded(rule), rule, None) for rule in (*(preset.areas if preset else ()), *_USUAL)
+    ]
+    wanted += [
+        (one.path, AreaRule(f"Workspace {shown(one.name[:50])}", "", AreaKind.WORKSPACE), one.expires)
+        for one in workspaces
+    ]
+    areas: dict[bytes, Area] = {}
+    for area in await all_of(look(*one) for one in wanted if one[0].startswith(b"/") and b"\0" not in one[0]):
+        if area:
+            areas.setdefault(area.place.path, area)
+    return sorted(areas.values(), key=lambda area: list(AreaKind).index(area.rule.kind)), can_allocate
+
+
+async def room_at(endpoint: Endpoint, path: bytes) -> Room:
+    """Of the nearest folder that exists."""
+    for folder in reversed([b"~", *paths.lineage(path)]):
+        with contextlib.suppress(FileError):
+            real = await endpoint.resolve(folder)
+            free, shell = await endpoint.free_space(real), await shell_of(endpoint)
+            if not (disk := shell and await storage.disk_of(shell, real)):
+                return Room(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
+            return Room(
+                f"{endpoint.label}:{shown(disk.mount)}",
+                free,
+                disk.free_files,
+                *(disk.quota or (None, None)),
+                bool(disk.quota),
+            )
+    return Room(endpoint.label, None)

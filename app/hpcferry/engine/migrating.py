@@ -1,0 +1,120 @@
+"""The engine's commands for presets, storage areas, the speed test and migrations."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from hpcferry.core.errors import Refused
+from hpcferry.core.jobs import JobStatus
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Plan, Verdict
+from hpcferry.core.migration_advice import Advice
+from hpcferry.core.sites import Site
+from hpcferry.core.speed import Speeds
+from hpcferry.core.storage import Area, AreaKind, Preset
+from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown
+from hpcferry.engine.loop import Loop
+from hpcferry.migration import proof, running
+from hpcferry.migration.centers import Centers
+from hpcferry.migration.desk import Desk
+from hpcferry.state.database import Database
+from hpcferry.transfer.scheduler import Scheduler
+
+T = TypeVar("T")
+
+
+class Migrating:
+    """After `open`, the commands work on that plan, and each change comes as `MigrationChanged`."""
+
+    def __init__(self, loop: Loop, home: Path, centers: Centers, database: Database, scheduler: Scheduler) -> None:
+        self._loop, self._home, self._centers, self._database, self._scheduler = (
+            loop,
+            home,
+            centers,
+            database,
+            scheduler,
+        )
+        self._desk: Desk | None = None
+        self._opening = asyncio.Lock()
+
+    def presets(self) -> Future[list[Preset]]:
+        return self._loop.blocking(self._centers.services.presets.all)
+
+    def site_for(self, preset: str, user: str, name: str) -> Future[Site]:
+        return self._loop.blocking(lambda: self._centers.site_for(preset, user, name))
+
+    def areas(self, site: str) -> Future[list[Area]]:
+        async def work() -> list[Area]:
+            return (await self._centers.areas(await self._centers.connect(site)))[0]
+
+        return self._loop.command(work)
+
+    def speed_test(self, one: Location, other: Location, tell: Callable[[Speeds], None]) -> Future[Speeds]:
+        return self._loop.command(lambda: self._centers.speed_test((one, other), tell))
+
+    def open(self, path: Path | None = None, *, afresh: bool = False) -> Future[None]:
+        """With no path, the window's latest plan, or with `afresh` a new one. Earlier ones stay."""
+
+        def choose() -> Path:
+            earlier = sorted(folder.glob("plan-*.toml"))
+            return earlier[-1] if earlier and not afresh else folder / time.strftime("plan-%Y-%m-%d-%H%M%S.toml")
+
+        async def work() -> None:
+            async with self._opening:
+                if path or afresh or not self._desk:
+                    chosen = await in_thread(path.resolve if path else choose)
+                    self._desk = await in_thread(lambda: Desk(self._home, chosen, self._centers, self._database))
+                await self._desk.reload()
+
+        folder = self._home / "migrations"
+        return self._loop.command(work)
+
+    def _with(self, work: Callable[[Desk], Awaitable[T]]) -> Future[T]:
+        async def run() -> T:
+            if not self._desk:
+                raise Refused("No plan is open.")
+            return await work(self._desk)
+
+        return self._loop.command(run)
+
+    def change(self, edit: Callable[[Plan], Plan]) -> Future[None]:
+        """`edit` is called on the engine's thread."""
+        return self._with(lambda desk: desk.change(edit))
+
+    def note_page(self, page: int) -> Future[None]:
+        def work(desk: Desk) -> Awaitable[None]:
+            desk.progress.page = page
+            return desk.save()
+
+        return self._with(work)
+
+    def survey(self, *, find: bool, again: bool = False) -> Future[None]:
+        async def work(desk: Desk) -> None:
+            if find:
+                await desk.find_parts()
+            await desk.survey(again=again)
+
+        return self._with(work)
+
+    def add_folder(self, folder: Location) -> Future[None]:
+        title = shown(folder.path.rstrip(b"/").rpartition(b"/")[2])
+        return self._with(lambda desk: desk.add_part(folder, title, AreaKind.PROJECT))
+
+    def look_at_destination(self) -> Future[None]:
+        return self._with(Desk.look_at_destination)
+
+    def allocate(self, name: str, days: int) -> Future[Area]:
+        return self._with(lambda desk: self._centers.allocate(desk.plan.new_site, name, days))
+
+    def advice(self, cache: int, *, measure: bool) -> Future[Advice]:
+        return self._with(lambda desk: desk.advice(cache, measure=measure))
+
+    def run(self, *, regardless: bool = False) -> Future[list[JobStatus]]:
+        return self._with(lambda desk: running.run(desk, self._scheduler, regardless=regardless))
+
+    def prove(self) -> Future[Verdict]:
+        return self._with(lambda desk: proof.prove(desk, self._scheduler))

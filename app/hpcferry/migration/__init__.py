@@ -1,0 +1,1 @@
+"""Moving a whole account: survey, plan, run and proof."""

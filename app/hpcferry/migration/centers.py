@@ -1,0 +1,126 @@
+"""What is asked of centers outside any job: their areas, a workspace, and their speed."""
+
+import asyncio
+import copy
+import dataclasses
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from hpcferry.core.errors import BadInput, Refused, Unreachable, WrongNetwork
+from hpcferry.core.hop import Side
+from hpcferry.core.locations import Location
+from hpcferry.core.sites import Site, site_from
+from hpcferry.core.speed import Speeds
+from hpcferry.core.storage import Area, Preset
+from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown, size_text
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas
+from hpcferry.migration.speed import measure_site
+from hpcferry.ssh import storage
+from hpcferry.state.database import Database
+from hpcferry.state.site_book import SiteBook
+from hpcferry.transfer.hop import finder
+from hpcferry.transfer.run import Services
+
+PAUSE_SECONDS = 1.0
+
+
+class Centers:
+    def __init__(self, services: Services, book: SiteBook, database: Database, config: Path | None) -> None:
+        self.services, self._book, self._database, self._config = services, book, database, config
+
+    async def connect(self, name: str, *, unattended: bool = False) -> SftpEndpoint:
+        patience = finder.QUICK_SECONDS if (await self.services.sites.named(name)).vpn else None
+        endpoint, _ = await self.services.sites.for_job(
+            name, self._config, None, unattended=unattended, patience=patience
+        )
+        assert isinstance(endpoint, SftpEndpoint)
+        return endpoint
+
+    async def wait_for(self, name: str, other_vpn: bool, need: Callable[[Site], None]) -> SftpEndpoint:
+        """Where a VPN is in play, a site that does not answer is asked for once, and then waited for."""
+        site, asked = await self.services.sites.named(name), False
+        while True:
+            try:
+                return await self.connect(name, unattended=asked)
+            except Unreachable as error:
+                if not (site.vpn or other_vpn):
+                    raise
+                if not asked:
+                    need(site)
+                asked = True
+                await asyncio.sleep(finder.RARELY_SECONDS if isinstance(error, WrongNetwork) else PAUSE_SECONDS)
+
+    async def preset_of(self, name: str) -> Preset | None:
+        site = await self.services.sites.named(name)
+        return await in_thread(lambda: self.services.presets.find(site.preset))
+
+    def site_for(self, key: str, user: str, name: str) -> Site:
+        """Blocks."""
+        preset = self.services.presets.named(key)
+        return site_from(name, {**preset.site, "user": user, "preset": preset.key})
+
+    async def areas(self, endpoint: SftpEndpoint) -> tuple[list[Area], bool]:
+        return await find_areas(endpoint, await self.preset_of(endpoint.label))
+
+    async def through_a_host_that_mounts(self, area: Area) -> Area:
+        """That is the shell host, which is then saved as a site of its own."""
+        site = await self.services.sites.named(area.place.site or "")
+        if area.problem != NOT_MOUNTED or not site.shell_host:
+            return area
+        login = dataclasses.replace(
+            site.shell_site, name=f"{site.name}-login", vpn=site.shell_vpn or site.vpn, shell_vpn=""
+        )
+        if not await in_thread(lambda: self._book.find(login.name)):
+            await in_thread(lambda: self._book.save(login, None))
+        return dataclasses.replace(area, place=Location(login.name, area.place.path), problem="")
+
+    async def allocate(self, site: str, name: str, days: int) -> Area:
+        endpoint, preset = await self.connect(site), await self.preset_of(site)
+        filesystem = preset.workspace_filesystem if preset else ""
+        if not all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x")):
+            raise BadInput(f"“{shown(name[:50])}” cannot name a workspace.", "Use letters, digits and dashes.")
+        shell = await endpoint.session.shell()
+        said = await storage.allocate(shell, name, days, filesystem) if shell else "It has no shell."
+        areas, _ = await self.areas(endpoint)
+        if not (made := next((area for area in areas if area.rule.title == f"Workspace {name}"), None)):
+            raise Refused(f"{site} did not allocate the workspace.", said)
+        return made
+
+    async def speed_test(
+        self, places: tuple[Location, Location], tell: Callable[[Speeds], None], *, short: bool = False
+    ) -> Speeds:
+        """A site that is out of reach is passed over. Rates are remembered for estimates."""
+        names = places[0].site or "", places[1].site or ""
+        speeds, missed = Speeds(names), []
+        for name, place in dict(zip(names, places, strict=True)).items():
+            try:
+                endpoint = await self.connect(name)
+                await measure_site(endpoint, place.path, speeds, lambda: tell(copy.deepcopy(speeds)), short=short)
+            except Unreachable as error:
+                missed.append(error)
+                speeds.notes.append(f"{name} was not measured. {error}")
+            for side in Side:
+                if rate := speeds.best(name, upload=side is Side.DESTINATION):
+                    self._database.remember(f"{name} as {side.value}", rate)
+        if len(missed) == len(set(names)):
+            raise missed[0]
+        for source, destination in (names, names[::-1]):
+            if rate := await self.reference(source, destination):
+                speeds.notes.append(
+                    f"In the 2023 NHR report, {source} to {destination} directly ran at {size_text(rate)}/s."
+                )
+        return speeds
+
+    async def reference(self, source: str, destination: str) -> float | None:
+        one, other = await self.preset_of(source), await self.preset_of(destination)
+        if not (one and other):
+            return None
+        rates = (*one.reference_mbit.get(other.key, ())[:1], *other.reference_mbit.get(one.key, ())[1:])
+        return max(rates) * 1e6 / 8 if rates else None
+
+    async def rate_of(self, site: str, side: Side) -> float | None:
+        rate: float | None = await self._database.recall(f"{site} as {side.value}")
+        return rate

@@ -1,0 +1,178 @@
+"""One migration's plan and progress, and the steps before it runs."""
+
+import asyncio
+import copy
+import dataclasses
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from hpcferry.core.errors import Refused, Unreachable
+from hpcferry.core.events import MigrationChanged, MigrationStep
+from hpcferry.core.hop import Side
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Part, Plan, Survey
+from hpcferry.core.migration_advice import Advice, Fit, advise, fit_of, propose
+from hpcferry.core.sites import Site
+from hpcferry.core.storage import AreaKind
+from hpcferry.core.tasks import all_of, in_thread
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.storage import room_at
+from hpcferry.migration.centers import Centers
+from hpcferry.migration.requests import owner_of
+from hpcferry.migration.survey import is_current, survey_part
+from hpcferry.state import plain
+from hpcferry.state.database import Database
+from hpcferry.state.deliveries import Deliveries
+from hpcferry.state.migration_files import PlanFile, ProgressFile
+
+T = TypeVar("T")
+
+
+class Desk:
+    """Making one blocks."""
+
+    def __init__(self, home: Path, path: Path, centers: Centers, database: Database) -> None:
+        self.path, self.centers, self.database = path, centers, database
+        self._plan_file, self._progress_file = PlanFile(home, path), ProgressFile(home, path)
+        self.lock_path = home / "locks" / self._progress_file.path.stem
+        self.plan, self.progress = self._plan_file.load(), self._progress_file.load()
+        self._saving = asyncio.Lock()
+
+    async def reload(self) -> None:
+        async with self._saving:
+            self.plan = await in_thread(self._plan_file.load)
+        await self.tell()
+
+    async def change(self, edit: Callable[[Plan], Plan]) -> None:
+        """Of the plan as it is on disk, since people may edit it there."""
+        async with self._saving:
+            before = await in_thread(self._plan_file.load)
+            if (plan := edit(before)) != before:
+                await in_thread(lambda: self._plan_file.save(plan))
+                self.progress.verdict = None
+            self.plan = plan
+        await self.save()
+
+    async def save(self) -> None:
+        async with self._saving:
+            flat = plain.flatten(self.progress)
+            await in_thread(lambda: self._progress_file.save(flat))
+        await self.tell()
+
+    async def fits(self) -> dict[str, Fit]:
+        plan, progress = self.plan, self.progress
+        arrived = {
+            part.name: await Deliveries(self.database, owner_of(progress, part)).totals() for part in plan.moving
+        }
+        return {part.name: fit_of(part, plan, progress, arrived) for part in plan.moving}
+
+    async def tell(self) -> None:
+        fits = await self.fits()
+        progress = copy.copy(self.progress)
+        progress.surveys, progress.jobs = dict(progress.surveys), list(progress.jobs)
+        self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, fits))
+
+    def say(self, text: str, site: str = "", vpn: str = "") -> None:
+        self.centers.services.emit(MigrationStep(text, site, vpn))
+
+    async def sites(self) -> tuple[list[Site], Site]:
+        named = self.centers.services.sites.named
+        return await all_of(map(named, self.plan.old_sites)), await named(self.plan.new_site)
+
+    async def at(self, name: str, doing: str, work: Callable[[SftpEndpoint], Awaitable[T]]) -> T:
+        """Waits for the site's network, and begins again if it is lost."""
+        old, new = await self.sites()
+        any_vpn = any(site.vpn for site in (*old, new))
+
+        def need(site: Site) -> None:
+            action = f"Switch to the {site.vpn} VPN." if site.vpn else f"Switch to a network that reaches {name}."
+            self.say(f"{doing} needs {name}. {action}", name, site.vpn)
+
+        while True:
+            endpoint = await self.centers.wait_for(name, any_vpn, need)
+            self.say(f"{doing} at {name}…")
+            try:
+                return await work(endpoint)
+            except Unreachable:
+                await asyncio.sleep(1)
+
+    async def find_parts(self) -> None:
+        """Adds the areas that the plan lacks. One on tape is added as skipped."""
+        for site in self.plan.old_sites:
+            areas, _ = await self.at(site, "Finding your storage areas", self.centers.areas)
+            areas = [await self.centers.through_a_host_that_mounts(area) for area in areas]
+            for area in areas:
+                await self.add_part(area.place, area.rule.title, area.rule.kind)
+
+    async def add_part(self, source: Location, title: str, kind: AreaKind) -> None:
+        def add(plan: Plan) -> Plan:
+            if any(part.source == source for part in plan.parts):
+                return plan
+            name = re.sub(r"[^\w.]+", "-", f"{source.site}-{title}".lower())[:90]
+            while any(part.name == name for part in plan.parts):
+                name += "-2"
+            parts = (*plan.parts, Part(name, source, kind, skip=kind is AreaKind.TAPE))
+            return dataclasses.replace(plan, parts=parts)
+
+        await self.change(add)
+
+    async def survey(self, *, again: bool) -> None:
+        for part in self.plan.moving:
+            if again or not is_current(self.progress.surveys.get(part.name), part.source):
+                await self._survey_part(part)
+
+    async def _survey_part(self, part: Part) -> None:
+        surveys, site = self.progress.surveys, part.source.site or ""
+        others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
+        first_time = not is_current(surveys.get(part.name), part.source)
+
+        def so_far(survey: Survey) -> None:
+            if first_time:
+                surveys[part.name] = survey
+                progress = dataclasses.replace(self.progress, surveys=dict(surveys))
+                self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
+
+        surveys[part.name] = await self.at(
+            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, so_far)
+        )
+        await self.save()
+
+    async def look_at_destination(self) -> None:
+        progress = self.progress
+
+        def with_places(plan: Plan) -> Plan:
+            homes = {name for name, survey in progress.surveys.items() if survey.is_home}
+            parts = tuple(propose(part, progress.areas, is_home=part.name in homes) for part in plan.parts)
+            return dataclasses.replace(plan, parts=parts)
+
+        async def look(endpoint: SftpEndpoint) -> None:
+            progress.areas, progress.can_allocate = await self.centers.areas(endpoint)
+            await self.change(with_places)
+            places = {part.destination for part in self.plan.moving if part.destination}
+            there = {place: await self.centers.connect(place.site or "") for place in places}
+            progress.rooms = {str(place): await room_at(there[place], place.path) for place in places}
+
+        if not self.plan.new_site:
+            raise Refused("The plan names no new site.", "Give it “to” under [migration].")
+        await self.at(self.plan.new_site, "Checking the room", look)
+        await self.save()
+
+    async def advice(self, cache: int, *, measure: bool) -> Advice:
+        (old, new), centers = await self.sites(), self.centers
+        if measure:
+            self.say("Measuring…")
+            await centers.speed_test(
+                (Location(old[0].name, b"~"), Location(new.name, b"~")), lambda _: None, short=True
+            )
+        known = {
+            Side.SOURCE: await centers.rate_of(old[0].name, Side.SOURCE),
+            Side.DESTINATION: await centers.rate_of(new.name, Side.DESTINATION),
+        }
+        together = all(centers.services.sites.is_connected(site.name) for site in (*old, new))
+        rates, reference = (
+            {side: rate for side, rate in known.items() if rate},
+            await centers.reference(old[0].name, new.name),
+        )
+        return advise(self.plan, self.progress, (old, new), rates, cache=cache, together=together, reference=reference)

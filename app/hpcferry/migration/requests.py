@@ -1,0 +1,58 @@
+"""The ordinary jobs that carry out one part of a plan."""
+
+import hashlib
+import posixpath
+
+from hpcferry.core import paths
+from hpcferry.core.conflicts import OnConflict
+from hpcferry.core.errors import Refused
+from hpcferry.core.jobs import Action, Request, Route
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Part, Progress, Survey
+
+# The survey finds keys by their contents. These also hold for one that is made after it.
+_NEVER = ("**/.ssh/id_*", "!**/.ssh/id_*.pub", ".hpcferry-*")
+
+
+def owner_of(progress: Progress, part: Part) -> str:
+    return f"{progress.id} {part.name} {part.destination}"
+
+
+def packing_folder(progress: Progress, survey: Survey) -> bytes:
+    return paths.join(survey.path, b".hpcferry-%s.archives" % progress.id.encode())
+
+
+def archive_paths(progress: Progress, part: Part, survey: Survey, folder: bytes) -> tuple[bytes, bytes]:
+    """Where it is packed at the source, and where it goes."""
+    assert part.destination
+    name = b"%s/%s.tar" % (hashlib.sha256(folder).hexdigest()[:12].encode(), paths.basename(folder))
+    return paths.join(packing_folder(progress, survey), name), paths.join(part.destination.path, folder + b".tar")
+
+
+def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action, route: Route) -> list[Request]:
+    """A home's dotfiles go to a folder of their own, so that they replace none of the new account's."""
+    assert part.destination
+    targets = [(part.destination, ("/.*",) * survey.is_home)]
+    if survey.is_home:
+        targets.append((part.dotfiles or part.destination.child(b"old-dotfiles"), ("/*", "!/.*")))
+    requests = []
+    for place, patterns in targets:
+        folder, name = paths.split(posixpath.normpath(place.path))
+        if not paths.is_plain_name(name) or name == b"~":
+            raise Refused(f"{place} cannot take {part.name}.", "Name a folder inside it, or give its whole path.")
+        requests.append(
+            Request(
+                action,
+                part.source.site,
+                (survey.path,),
+                Location(place.site, folder),
+                on_conflict=OnConflict.OVERWRITE,
+                excludes=(*patterns, *_NEVER),
+                route=route if action is Action.SYNC or route is Route.HOP else Route.AUTO,
+                target_name=name,
+                by_checksum=action is Action.VERIFY,
+                leave_out=(*part.leave_out, *part.archives, *survey.never),
+                migration=owner_of(progress, part),
+            )
+        )
+    return requests

@@ -1,0 +1,165 @@
+"""Surveying one storage area: its size, count and age, what is rarely worth moving, and what is never copied."""
+
+import dataclasses
+import heapq
+import re
+import time
+from collections.abc import Callable, Collection
+
+from hpcferry.core import paths
+from hpcferry.core.durations import DAY
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Hint, Node, Part, Survey
+from hpcferry.core.tasks import in_batches
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import is_any_jobs
+from hpcferry.endpoints.storage import shell_of
+from hpcferry.endpoints.tree import Place, descend
+from hpcferry.ssh.direct.restricted_key import START_UP_FILES
+
+PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
+_TELL_SECONDS = 0.4
+_STALE_DAYS = 3 * 365
+_MOST_NODES = 3000
+_LARGE_FILE = 50_000_000
+_CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
+_SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
+_SIGNS = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
+_CORE_DUMP = re.compile(rb"core(\.[\w-]+)?\.\d+|core")
+_KEY_NAME = re.compile(rb"id_.*|.*(\.pem|\.key|\.ppk|_rsa|_ecdsa|_ed25519)", re.DOTALL)
+_BINARY_KEYS = re.compile(rb"secring\.gpg|private-keys-v1\.d|.*\.(p12|pfx|keytab)", re.DOTALL)
+
+
+async def survey_part(
+    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None]
+) -> Survey:
+    """`others` are the paths of the other parts, which may lie inside this one."""
+    survey = Survey(part.source, Node(b"", True))
+    try:
+        survey.path = await endpoint.resolve(part.source.path)
+        survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
+        await _Walk(endpoint, survey, others, {*part.leave_out, *part.archives}, tell).run()
+    except FileError as error:
+        survey.problem = error.reason
+    survey.finished = time.time()
+    return survey
+
+
+class _Walk:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        survey: Survey,
+        others: Collection[bytes],
+        chosen: set[bytes],
+        tell: Callable[[Survey], None],
+    ) -> None:
+        self._endpoint, self._survey, self._others, self._chosen, self._tell = endpoint, survey, others, chosen, tell
+        self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
+        self._told = 0.0
+
+    async def run(self) -> None:
+        survey = self._survey
+        await descend([(survey.path, b"")], self._look, max(1, min(128, (await self._endpoint.capacity()).files // 4)))
+        _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY)
+        survey.root = _pruned(survey.root, self._chosen)
+
+    async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
+        survey, line = self._survey, self._lines.pop(relative)
+        try:
+            entries = [one for one in await self._endpoint.list_folder(folder) if not is_any_jobs(one.name)]
+        except FileError:
+            if not relative:
+                raise
+            survey.unreadable.append(relative)
+            return []
+        names = {entry.name for entry in entries}
+        if not relative:
+            survey.is_home |= not names.isdisjoint(START_UP_FILES)
+        elif not any(node.hint for node in line):
+            line[-1].hint = next((hint for sign, hint in _SIGNS.items() if sign in names), None)
+        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(relative, one, names)]
+        await in_batches(lambda entry: self._check_for_key(folder, relative, entry), suspects, 4)
+        below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
+        if time.monotonic() - self._told > _TELL_SECONDS:
+            tree = _pruned(survey.root, self._chosen, 300)
+            self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[]))
+            self._told = time.monotonic()
+        return below
+
+    def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
+        never, path, here = self._survey.never, paths.join(relative, entry.name), paths.join(folder, entry.name)
+        hinted, is_folder = any(node.hint for node in line), entry.kind is Kind.FOLDER
+        if _BINARY_KEYS.fullmatch(entry.name):
+            never[path] = PRIVATE_KEY
+        elif entry.kind is Kind.SPECIAL:
+            never[path] = "A pipe, socket or device, which holds no data."
+        elif is_folder and entry.name in _SNAPSHOTS:
+            never[path] = "The center's snapshots of the same files."
+        elif here in self._others:
+            never[path] = "A storage area of its own."
+        if path in never:
+            return None
+        if is_folder:
+            line[-1].children.append(
+                node := Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
+            )
+            self._lines[path] = [*line, node]
+            return here, path
+        size = entry.data_size
+        for node in line:
+            node.size, node.files = node.size + size, node.files + 1
+            node.newest, node.oldest = max(node.newest, entry.mtime), min(node.oldest, entry.mtime)
+        is_dump = size > 100_000 and not hinted and _CORE_DUMP.fullmatch(entry.name)
+        if is_dump or size >= _LARGE_FILE or not relative or path in self._chosen:
+            line[-1].children.append(
+                Node(entry.name, False, size, 1, entry.mtime, entry.mtime, Hint.CORE_DUMP if is_dump else None)
+            )
+        return None
+
+    async def _check_for_key(self, folder: bytes, relative: bytes, entry: Entry) -> None:
+        try:
+            reader = await self._endpoint.open_reader(paths.join(folder, entry.name), entry.size)
+            try:
+                content = await reader.read(0, entry.size)
+            finally:
+                reader.release()
+        except FileError:
+            return  # so it cannot be copied either, and that is reported
+        if re.search(rb"^(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File)", content, re.MULTILINE):
+            self._survey.never[paths.join(relative, entry.name)] = PRIVATE_KEY
+
+
+def _may_be_key(folder: bytes, entry: Entry, beside: set[bytes]) -> bool:
+    private_and_bare = not entry.mode & 0o177 and b"." not in entry.name
+    telling = b".ssh" in folder.split(b"/") or entry.name + b".pub" in beside or _KEY_NAME.fullmatch(entry.name)
+    return 100 < entry.size < 32 << 10 and bool(telling or private_and_bare)
+
+
+def _mark_stale(node: Node, before: float) -> None:
+    for child in node.children:
+        if not child.hint and child.size > 1_000_000 and child.newest < before:
+            child.hint = Hint.STALE
+        elif not child.hint:
+            _mark_stale(child, before)
+
+
+def _pruned(root: Node, chosen: set[bytes], most: int = _MOST_NODES) -> Node:
+    """A copy with the weightiest nodes, those that the user has chosen, and the way to each."""
+    everything = list(root.walk())
+    weighty = heapq.nlargest(
+        most, everything, key=lambda pair: (bool(pair[1].hint), pair[1].size + 4096 * pair[1].files)
+    )
+    kept = {above for path in (*chosen, *(path for path, _ in weighty)) for above in paths.lineage(path)}
+
+    def copy(node: Node, path: bytes) -> Node:
+        children = [copy(one, below) for one in node.children if (below := paths.join(path, one.name)) in kept]
+        return dataclasses.replace(node, children=sorted(children, key=lambda one: -one.size))
+
+    return copy(root, b"")
+
+
+def is_current(survey: Survey | None, source: Location) -> bool:
+    return bool(survey and survey.finished and survey.source == source)

@@ -1,0 +1,104 @@
+"""Asking a center's shell about its storage. Every answer may be missing, and none is trusted."""
+
+import contextlib
+import re
+import time
+from dataclasses import dataclass
+
+from hpcferry.core.text import shown_lines
+from hpcferry.ssh.shell import Shell, quote
+
+_QUOTA = re.compile(rb"\s(\d+)\*?\s+(\d+)\s+(\d+)\s+\S+\s+(\d+)\*?\s+(\d+)\s+(\d+)\s+\S+\s*$")
+_LIMIT = b"$(command -v timeout >/dev/null && echo timeout 30)"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    name: bytes
+    path: bytes
+    expires: float | None
+
+
+@dataclass(frozen=True)
+class Disk:
+    mount: bytes
+    free_files: int | None
+    quota: tuple[int | None, int | None] | None  # bytes and files that are left
+
+
+async def _at_login(shell: Shell, command: bytes) -> bytes:
+    """Centers set their variables and paths in login shells only. tcsh takes -l with no other option."""
+    return await shell.run(b"printf '%%s\\n' %s | %s \"${SHELL:-sh}\" -l 2>&1" % (quote(command), _LIMIT)) or b""
+
+
+async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace], bool]:
+    """Its variables, its workspaces, and whether it can have more."""
+    output = await _at_login(shell, b"echo; env; echo ==workspaces; ws_list; which ws_allocate")
+    before, _, after = output.partition(b"\n==workspaces\n")
+    variables = {
+        name.decode(): value for name, value in re.findall(rb"^([A-Za-z_][A-Za-z0-9_]*)=(.+)$", before, re.MULTILINE)
+    }
+    return variables, workspaces_in(after), bool(re.search(rb"^/\S*/ws_allocate$", after, re.MULTILINE))
+
+
+def workspaces_in(listing: bytes) -> list[Workspace]:
+    found = []
+    for block in re.split(rb"^[Ii]d: *", listing, flags=re.MULTILINE)[1:]:
+        facts = dict(re.findall(rb"^\s+([a-z ]+?)\s*: (.*?)\s*$", block, re.MULTILINE))
+        expires = None
+        with contextlib.suppress(ValueError, KeyError, OverflowError):
+            expires = time.mktime(time.strptime(facts[b"expiration date"].decode(), "%a %b %d %H:%M:%S %Y"))
+        if facts.get(b"workspace directory", b"").startswith(b"/"):
+            found.append(Workspace(block.partition(b"\n")[0].strip(), facts[b"workspace directory"], expires))
+    return found
+
+
+async def allocate(shell: Shell, name: str, days: int, filesystem: str) -> str:
+    """The names hold nothing that any shell reads. Returns what it printed."""
+    assert all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x"))
+    option = f"-F {filesystem} " * bool(filesystem)
+    return shown_lines((await _at_login(shell, f"ws_allocate {option}{name} {days}".encode()))[-400:])
+
+
+async def disk_of(shell: Shell, folder: bytes) -> Disk | None:
+    script = b"""cd %s && { df -Pi . | tail -n 1; echo ==quota
+        %s lfs quota -q -u "$(id -un)" . || %s quota -w -p -f . ; }""" % (quote(folder), _LIMIT, _LIMIT)
+    inodes, _, quota = (await shell.run(b"( %s )" % script) or b"").partition(b"==quota\n")
+    if not (found := re.search(rb"\s(\d+)\s+\S+\s+(\d+)\s+\S+\s+(/.*)", inodes)):
+        return None
+    return Disk(found[3], int(found[2]) if int(found[1]) else None, quota_in(quota))
+
+
+def quota_in(output: bytes) -> tuple[int | None, int | None] | None:
+    """Both `lfs quota` and `quota -p` end in use, soft limit, hard limit and grace, of KiB and then of files."""
+    if not (found := next(filter(None, map(_QUOTA.search, (b" " + line for line in output.splitlines()))), None)):
+        return None
+    used, soft, hard, files, soft_files, hard_files = map(int, found.groups())
+    if not (soft or hard or soft_files or hard_files):
+        return None  # a limit may still hang on the group or the project
+    return ((soft or hard) - used) * 1024 if soft or hard else None, (
+        soft_files or hard_files
+    ) - files if soft_files or hard_files else None
+
+
+async def pack(shell: Shell, folder: bytes, archive: bytes) -> str | None:
+    """Makes a private tar archive, and compares it with the folder. Returns what went wrong."""
+    above, _, name = folder.rpartition(b"/")
+    script = (
+        b"""(umask 077; mkdir -p %s && cd %s && tar -cf %s %s && tar -df %s && echo packed) 2>&1 | tail -c 400"""
+        % (
+            *(
+                quote(archive.rpartition(b"/")[0]),
+                quote(above or b"/"),
+                quote(archive),
+                quote(b"./" + name),
+                quote(archive),
+            ),
+        )
+    )
+    output = await shell.run(script) or b"The shell is gone."
+    return None if output.splitlines()[-1:] == [b"packed"] else shown_lines(output)
+
+
+async def is_folder(shell: Shell, path: bytes) -> bool:
+    return await shell.run(b"test -d %s && echo yes" % quote(path)) == b"yes\n"

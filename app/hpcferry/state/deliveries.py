@@ -1,0 +1,40 @@
+"""Each file as a migration last delivered it. That outlasts the jobs, and tells our copies from the user's work."""
+
+from dataclasses import dataclass
+
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.state.database import Database
+
+
+@dataclass(frozen=True)
+class Delivery:
+    size: int
+    mtime: int
+    copy_mtime: int
+
+    def source_is_unchanged(self, source: Entry) -> bool:
+        return (source.data_size, source.mtime) == (self.size, self.mtime)
+
+    def copy_is_untouched(self, copy: Entry) -> bool:
+        return copy.kind is not Kind.FOLDER and (copy.data_size, copy.mtime) == (self.size, self.copy_mtime)
+
+
+class Deliveries:
+    """`owner` names the migration, its part, and where that goes."""
+
+    def __init__(self, database: Database, owner: str) -> None:
+        self._database, self._owner = database, owner
+
+    def note(self, source: bytes, entry: Entry, copy_mtime: int) -> None:
+        values = self._owner, source, entry.data_size, entry.mtime, copy_mtime
+        self._database.later("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?, ?, ?)", *values)
+
+    async def of(self, source: bytes) -> Delivery | None:
+        query = "SELECT size, mtime, copy_mtime FROM deliveries WHERE owner = ? AND source = ?"
+        return next((Delivery(*row) for row in await self._database.rows(query, self._owner, source)), None)
+
+    async def totals(self) -> tuple[int, int]:
+        """Bytes and files."""
+        query = "SELECT coalesce(sum(size), 0), count(*) FROM deliveries WHERE owner = ?"
+        size, files = (await self._database.rows(query, self._owner))[0]
+        return size, files

@@ -1,0 +1,175 @@
+"""A migration's plan, which people may edit, and its progress, which is kept apart from it."""
+
+import datetime
+import functools
+import hashlib
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from hpcferry.core import paths
+from hpcferry.core.errors import BadInput, Refused
+from hpcferry.core.jobs import Route
+from hpcferry.core.locations import Location, SiteName
+from hpcferry.core.migration import Part, Plan, Progress
+from hpcferry.core.saved import typed_place
+from hpcferry.core.settings import checked_name, checked_table, choice_in
+from hpcferry.core.storage import AreaKind
+from hpcferry.core.text import shown
+from hpcferry.state import plain, table_edits
+from hpcferry.state.toml_file import TomlFile
+
+VERSION = 1
+_TOP: dict[str, type] = {"from": list, "to": str, "closes": str, "route": str}
+_PART: dict[str, type] = {
+    **dict.fromkeys(("source", "kind", "destination", "dotfiles", "order"), str),
+    **dict.fromkeys(("leave_out", "archives"), list),
+    "skip": bool,
+}
+
+
+class PlanFile(TomlFile):
+    def __init__(self, home: Path, path: Path) -> None:
+        layout = "Begin with [migration], and each storage area with [areas.NAME]."
+        super().__init__(home, "migration", ("migration", "areas"), layout, path)
+
+    def load(self) -> Plan:
+        stored, where = self.read(), "[migration]"
+        try:
+            dated = {
+                key: str(one) if isinstance(one, datetime.date) else one for key, one in stored["migration"].items()
+            }
+            top, parts = checked_table(dated, _TOP), []
+            closes, route = _day(top.get("closes", "")), choice_in(top, "route", Route.AUTO)
+            old, new = (
+                tuple(str(SiteName.parse(name)) for name in names if name)
+                for names in (top.get("from", ()), [top.get("to")])
+            )
+            for name, table in stored["areas"].items():
+                where = f"area {shown(name[:100])}"
+                parts.append(_part(name, table))
+        except BadInput as error:
+            raise self.problem(f"{where}: {error.message}", error.advice) from error
+        ordered = tuple(part for _, part in sorted(parts, key=lambda pair: pair[0]))
+        new = new or tuple(part.destination.site or "" for part in ordered if part.destination)
+        return Plan(
+            old or tuple(dict.fromkeys(part.source.site or "" for part in ordered)),
+            new[0] if new else "",
+            closes,
+            route,
+            ordered,
+        )
+
+    def save(self, plan: Plan) -> None:
+        def set_top(text: str) -> str:
+            document = tomlkit.parse(text)
+            table = document.setdefault("migration", {})
+            values = {
+                "from": list(plan.old_sites),
+                "to": plan.new_site,
+                "closes": plan.closes or "",
+                "route": plan.route.value,
+            }
+            table.update({key: value for key, value in values.items() if table.get(key) != value})
+            return tomlkit.dumps(document)
+
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self.editing() as (stored, change):
+            change(set_top)
+            for name in stored["areas"].keys() - {part.name for part in plan.parts}:
+                change(functools.partial(table_edits.without, section="areas", name=name))
+            for order, part in enumerate(plan.parts, 1):
+                values = _settings(order, part)
+                change(
+                    functools.partial(
+                        table_edits.with_values,
+                        section="areas",
+                        name=part.name,
+                        values=values,
+                        is_default=lambda _, one: not one,
+                    )
+                )
+
+
+def _day(text: str) -> datetime.date | None:
+    try:
+        return datetime.date.fromisoformat(text[:10]) if text else None
+    except ValueError:
+        raise BadInput(f"“{shown(text[:50])}” is not a day.", "Write it as year-month-day, like 2027-03-31.") from None
+
+
+def _inside(texts: tuple[str, ...]) -> tuple[bytes, ...]:
+    found = tuple(text.encode().removeprefix(b"./").rstrip(b"/") for text in texts)
+    if wrong := [path for path in found if not all(map(paths.is_plain_name, path.split(b"/")))]:
+        raise BadInput(f"“{shown(wrong[0][:100])}” is not a path inside the source.", "Write it like runs/old.")
+    return found
+
+
+def _part(name: str, table: object) -> tuple[int, Part]:
+    given = checked_table(table, _PART)
+    places: dict[str, Any] = {
+        key: Location.parse(given[key]) for key in ("source", "destination", "dotfiles") if given.get(key)
+    }
+    if "source" not in places or not all(place.site for place in places.values()):
+        raise BadInput("It needs a “source”, and each place needs its site.", 'Write them like "fau:/home/hpc/me".')
+    if not (order := given.get("order", "999999")).isdecimal():
+        raise BadInput("“order” must be a whole number.", "The lowest is sent first.")
+    lists: dict[str, Any] = {key: _inside(given.get(key, ())) for key in ("leave_out", "archives")}
+    kind = choice_in(given, "kind", AreaKind.WORK)
+    return int(order[:9]), Part(checked_name(name), kind=kind, skip=given.get("skip", False), **{**lists, **places})
+
+
+def _settings(order: int, part: Part) -> dict[str, object]:
+    given = {
+        "order": order,
+        "kind": part.kind.value,
+        **{
+            key: place and typed_place(place)
+            for key in ("source", "destination", "dotfiles")
+            for place in [getattr(part, key)]
+        },
+        **{
+            key: [typed_place(Location(None, path)) for path in getattr(part, key)] for key in ("leave_out", "archives")
+        },
+        "skip": part.skip,
+    }
+    return {key: value for key, value in given.items() if value}
+
+
+class ProgressFile:
+    """It goes by the plan's path. Every method blocks."""
+
+    def __init__(self, home: Path, plan: Path) -> None:
+        self.path = home / "migrations" / f"{hashlib.sha256(os.fsencode(plan)).hexdigest()[:16]}.json"
+
+    def load(self) -> Progress:
+        try:
+            stored = json.loads(self.path.read_bytes())
+            if stored.pop("version") > VERSION:
+                raise Refused(f"{shown(str(self.path))} is from a newer HPC Ferry.", "Update this one to use it.")
+            progress: Progress = plain.revive(Progress, stored)
+        except FileNotFoundError:
+            return Progress(secrets.token_hex(6))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            self.path.replace(self.path.with_suffix(f".damaged-{secrets.token_hex(2)}"))
+            return Progress(secrets.token_hex(6))
+        return progress
+
+    def save(self, flat: dict[str, Any]) -> None:
+        draft = self.path.with_suffix(f".{secrets.token_hex(4)}.new")
+        try:
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            with draft.open("w", encoding="ascii") as file:
+                json.dump({"version": VERSION, **flat}, file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise Refused(
+                f"{shown(str(self.path))} cannot be written: {error.strerror}.", "Make room there."
+            ) from error
