@@ -32,9 +32,9 @@ class User:
         window.activateWindow()  # there is no window manager to do it
         self.until(lambda: QApplication.activeWindow() is window)
 
-    def until(self, condition):
+    def until(self, condition, seconds=45):
         results = []
-        self._qtbot.waitUntil(lambda: results.append(condition()) or bool(results[-1]), timeout=45_000)
+        self._qtbot.waitUntil(lambda: results.append(condition()) or bool(results[-1]), timeout=1000 * seconds)
         return results[-1]
 
     def quit(self):

@@ -137,3 +137,7 @@ def as_ferry_error(error: BaseException) -> FerryError:
         "Try again, and please report it if it stays.",
         "".join(traceback.format_exception(error)),
     )
+
+
+class NoRoom(Refused):
+    """By the figures, it will not fit. The user may know better."""

@@ -1,8 +1,10 @@
 """A migration as plain data: its plan, what the survey found, and how far it has come."""
 
+import dataclasses
 import datetime
 import enum
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from hpcferry.core import paths
@@ -10,13 +12,14 @@ from hpcferry.core.jobs import Route
 from hpcferry.core.locations import Location
 from hpcferry.core.storage import Area, AreaKind, Room
 
+MANY_FILES = 5000
+
 
 class Hint(enum.Enum):
     CACHE = "a cache"
-    ENVIRONMENT = "a Python or conda environment"
+    ENVIRONMENT = "a Python environment"
     CORE_DUMP = "a core dump"
     BUILD = "build output"
-    SNAPSHOT = "snapshots"
     STALE = "untouched for years"
 
 
@@ -44,9 +47,12 @@ class Node:
             yield (below := paths.join(path, child.name)), child
             yield from child.walk(below)
 
+    def hinted(self, hint: Hint) -> Iterator[tuple[bytes, "Node"]]:
+        return ((path, node) for path, node in self.walk() if node.hint is hint)
+
     @property
     def is_many_small(self) -> bool:
-        return self.files >= 5000 and self.size < self.files * (64 << 10)
+        return self.files >= MANY_FILES and self.size < self.files * (64 << 10)
 
 
 @dataclass
@@ -78,6 +84,22 @@ class Part:
     def is_left_out(self, relative: bytes) -> bool:
         return any(folder in self.leave_out for folder in paths.lineage(relative))
 
+    @property
+    def dotfiles_place(self) -> Location | None:
+        """If it is a home folder."""
+        return self.dotfiles or (self.destination and self.destination.child(b"old-dotfiles"))
+
+    def ticked(self, chosen: Collection[bytes], *, wanted: bool) -> "Part":
+        """Each with all below it; b"" is the whole area. A folder is no longer packed if any of it is left out."""
+        if b"" in chosen:
+            return dataclasses.replace(self, skip=not wanted, leave_out=self.leave_out * (self.skip or not wanted))
+        others = [path for path in self.leave_out if set(paths.lineage(path)).isdisjoint(chosen)]
+        leave_out = (*others, *(() if wanted else chosen))
+        touched = paths.overlap_test(leave_out)
+        return dataclasses.replace(
+            self, leave_out=leave_out, archives=tuple(itertools.filterfalse(touched, self.archives))
+        )
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -90,6 +112,36 @@ class Plan:
     @property
     def moving(self) -> list[Part]:
         return [part for part in self.parts if not part.skip]
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.old_sites and self.moving) and all(part.destination for part in self.moving)
+
+    @property
+    def unexplored(self) -> list[str]:
+        return [site for site in self.old_sites if not any(part.source.site == site for part in self.parts)]
+
+    def with_part(self, name: str, edit: Callable[[Part], Part]) -> "Plan":
+        return dataclasses.replace(self, parts=tuple(edit(part) if part.name == name else part for part in self.parts))
+
+    def sooner(self, name: str) -> "Plan":
+        moving, skipped = self.moving, [part for part in self.parts if part.skip]
+        if at := next((at for at, part in enumerate(moving) if part.name == name), 0):
+            moving.insert(at - 1, moving.pop(at))
+        return dataclasses.replace(self, parts=(*moving, *skipped))
+
+    def without_site(self, site: str) -> "Plan":
+        parts = tuple(part for part in self.parts if part.source.site not in (site, login_site(site)))
+        return dataclasses.replace(self, old_sites=tuple(one for one in self.old_sites if one != site), parts=parts)
+
+    def to_site(self, site: str) -> "Plan":
+        parts = tuple(dataclasses.replace(part, destination=None, dotfiles=None) for part in self.parts)
+        return self if site == self.new_site else dataclasses.replace(self, new_site=site, parts=parts)
+
+
+def login_site(site: str) -> str:
+    """What a site's shell host is saved as, for the areas that only it mounts."""
+    return f"{site}-login"
 
 
 @dataclass
@@ -125,6 +177,17 @@ class Progress:
     checks: list[int] = field(default_factory=list)  # the jobs of a proof that is under way
     verdict: Verdict | None = None
 
+    def owner_of(self, part: Part) -> str:
+        """What its jobs and deliveries go by."""
+        return f"{self.id} {part.name} {part.destination}"
+
+    def is_surveyed(self, part: Part) -> bool:
+        survey = self.surveys.get(part.name)
+        return bool(survey and survey.finished and survey.source == part.source)
+
+    def has_surveyed(self, plan: Plan) -> bool:
+        return all(map(self.is_surveyed, plan.moving))
+
 
 def to_move(part: Part, survey: Survey | None) -> tuple[int, int]:
     """Bytes and files, as they will lie at the destination."""
@@ -143,3 +206,13 @@ def can_archive(part: Part, survey: Survey, path: bytes) -> bool:
     held_back = (*part.leave_out, *survey.never, *survey.unreadable)
     inside = any(path in paths.lineage(one) for one in held_back)
     return survey.has_shell and not (inside or part.is_left_out(path) or (survey.is_home and path.startswith(b".")))
+
+
+def archive_offers(part: Part, survey: Survey) -> dict[bytes, int]:
+    """The innermost folders of very many small files, and those already chosen, with their numbers of files."""
+    many = {path: node for path, node in survey.root.walk() if node.is_many_small or path in part.archives}
+    many = {path: node for path, node in many.items() if path in part.archives or can_archive(part, survey, path)}
+    outer, taken = {paths.parent(path) for path in many}, paths.overlap_test(part.archives)
+    return {
+        path: node.files for path, node in many.items() if path in part.archives or not (path in outer or taken(path))
+    }

@@ -28,6 +28,10 @@ def propose(part: Part, areas: Sequence[Area], *, is_home: bool) -> Part:
         area := next((one for kind in wanted for one in usable if one.rule.kind is kind), None)
     ):
         return part
+    return placed_in(part, area, is_home=is_home)
+
+
+def placed_in(part: Part, area: Area, *, is_home: bool) -> Part:
     name = re.sub(r"[^\w.-]+", "-", f"from-{part.name}").encode()
     dotfiles = area.place.child(name + b"-dotfiles") if is_home else None
     return dataclasses.replace(part, destination=area.place.child(name), dotfiles=dotfiles)

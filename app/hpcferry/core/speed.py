@@ -1,5 +1,6 @@
 """The results of a speed test, and what they mean."""
 
+import itertools
 from dataclasses import dataclass, field
 
 from hpcferry.core.text import size_text
@@ -32,7 +33,8 @@ class Speeds:
 
     @property
     def findings(self) -> list[str]:
-        return [*filter(None, (self._bottleneck(*self.sites), self._bottleneck(*self.sites[::-1]))), *self.notes]
+        ways = dict.fromkeys((self.sites, self.sites[::-1]))
+        return [*filter(None, itertools.starmap(self._bottleneck, ways)), *self.notes]
 
     def _bottleneck(self, source: str, destination: str) -> str | None:
         down, up = self.best(source, upload=False), self.best(destination, upload=True)

@@ -11,13 +11,14 @@ _JOB_SCRIPT = """#!/bin/bash
 #SBATCH --job-name={name}
 #SBATCH --nodes=16
 #SBATCH --time=12:00:00
-srun ./ocean_model namelist.nml
+srun ./ocean_model namelist.nml /lustre/ocean/demo/bathymetry.nc
 """
 _README = """This is a practice center. Its files are made up, and vanish when the demo ends.
 
 Drag a run to the other pane to copy it. Hold Shift to move it.
 Drop run41 onto the other side to see an earlier copy being updated.
 In the Agent tab, "Pretend requests" shows a center asking for your key.
+"Migrate" moves this whole account to the other center.
 """
 
 
@@ -33,6 +34,12 @@ def fill_source(project: Path) -> None:
     _write(project / "forcing-1990-2020.nc", _field("forcing", 21_000_000), 290)
     _write(project / "README.txt", _README.encode(), 1)
     _write(project / ".gitignore", b"*.nc\n", 300)
+    _write(project / ".bashrc", b"export RUNS=/lustre/ocean/demo/run42\n", 500)
+    _write(project / ".cache" / "pip" / "wheels.bin", _field("wheels", 9_000_000), 60)
+    _write(project / "analysis" / "venv" / "pyvenv.cfg", b"home = /usr/bin\n", 150)
+    _write(project / "analysis" / "venv" / "lib" / "libnetcdf.so", _field("library", 12_000_000), 150)
+    _write(project / "analysis" / "core.48213", _field("core", 6_000_000), 33)
+    _write(project / "thesis-2019" / "spin-up.nc", _field("thesis", 15_000_000), 2100)
     _date_folders(project)
 
 

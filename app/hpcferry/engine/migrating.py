@@ -21,7 +21,9 @@ from hpcferry.engine.loop import Loop
 from hpcferry.migration import proof, running
 from hpcferry.migration.centers import Centers
 from hpcferry.migration.desk import Desk
+from hpcferry.state import cache_folder
 from hpcferry.state.database import Database
+from hpcferry.state.settings_file import SettingsFile
 from hpcferry.transfer.scheduler import Scheduler
 
 T = TypeVar("T")
@@ -31,18 +33,16 @@ class Migrating:
     """After `open`, the commands work on that plan, and each change comes as `MigrationChanged`."""
 
     def __init__(self, loop: Loop, home: Path, centers: Centers, database: Database, scheduler: Scheduler) -> None:
-        self._loop, self._home, self._centers, self._database, self._scheduler = (
-            loop,
-            home,
-            centers,
-            database,
-            scheduler,
-        )
+        self._loop, self._home, self._centers = loop, home, centers
+        self._database, self._scheduler = database, scheduler
         self._desk: Desk | None = None
         self._opening = asyncio.Lock()
 
     def presets(self) -> Future[list[Preset]]:
         return self._loop.blocking(self._centers.services.presets.all)
+
+    def preset_of(self, site: str) -> Future[Preset | None]:
+        return self._loop.command(lambda: self._centers.preset_of(site))
 
     def site_for(self, preset: str, user: str, name: str) -> Future[Site]:
         return self._loop.blocking(lambda: self._centers.site_for(preset, user, name))
@@ -110,8 +110,12 @@ class Migrating:
     def allocate(self, name: str, days: int) -> Future[Area]:
         return self._with(lambda desk: self._centers.allocate(desk.plan.new_site, name, days))
 
-    def advice(self, cache: int, *, measure: bool) -> Future[Advice]:
-        return self._with(lambda desk: desk.advice(cache, measure=measure))
+    def advice(self, *, measure: bool) -> Future[Advice]:
+        async def work(desk: Desk) -> Advice:
+            *_, cache = await in_thread(lambda: cache_folder.describe(self._home, SettingsFile(self._home).load()))
+            return await desk.advice(cache, measure=measure)
+
+        return self._with(work)
 
     def run(self, *, regardless: bool = False) -> Future[list[JobStatus]]:
         return self._with(lambda desk: running.run(desk, self._scheduler, regardless=regardless))

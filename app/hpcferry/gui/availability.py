@@ -8,20 +8,24 @@ from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.pane_tools import chosen_file
 
 _ALWAYS = (
-    *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.SITE, Command.SITES, Command.NEW_SITE),
+    *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.MIGRATE, Command.SITES, Command.NEW_SITE),
     *(Command.HOP_SETTINGS, Command.FILTERS, Command.HOOKS, Command.EDITOR),
 )
 
 
-def available(pane: Pane, there: Location | None) -> dict[Command, bool]:
+def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Command, bool]:
     """`there` is what the other pane shows."""
+    anywhere = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: has_sites}
+    if not pane.isVisibleTo(pane.window()):
+        return dict.fromkeys(Command, False) | anywhere
     here = pane.location
     online, cargo = bool(here) and not pane.navigator.offline, pane.table.cargo if here else None
     can_send = bool(cargo and there and cargo.can_go_to(there))
     between_centers = bool(there and pane.site and there.site not in (None, pane.site))
     return {
         **dict.fromkeys(Command, here is not None),
-        **dict.fromkeys(_ALWAYS, True),
+        **anywhere,
+        Command.SITE: True,
         **dict.fromkeys((Command.COPY, Command.MOVE), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
         **dict.fromkeys((Command.VIEW, Command.EDIT), chosen_file(pane) is not None),

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 
 from hpcferry.core.errors import FerryError, Unanswered
@@ -29,6 +29,8 @@ from hpcferry.gui.transfers.hop_picture import HopPicture
 
 
 class Banner(MessageBar):
+    raised = Signal()
+
     def __init__(self, bridge: Bridge, notifier: Notifier) -> None:
         super().__init__()
         self._bridge, self._notifier = bridge, notifier
@@ -58,6 +60,7 @@ class Banner(MessageBar):
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
         self.picture.hide()
         super()._show(text, detail, remedy, icon, color)
+        self.raised.emit()
 
     def _ask_for_switch(self, need: NeedNetwork) -> None:
         engine, remedy = self._bridge.engine, self._resume("Try now", need.job)

@@ -33,7 +33,7 @@ class Command(enum.Enum):
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
     QUIT = _Entry("&File", "&Quit", ("Ctrl+Q",), starts_group=True)
-    REFRESH = _Entry("&View", "&Refresh", ("Ctrl+R",), "refresh", starts_group=True)
+    REFRESH = _Entry("&View", "&Refresh", ("Ctrl+R",))
     FILTER = _Entry("&View", "&Filter", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
     TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",), starts_group=True)
@@ -57,6 +57,10 @@ class Command(enum.Enum):
     )
     FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",))
     SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))
+    MIGRATE = _Entry(
+        "&Tools", "&Migrate…", ("Ctrl+Shift+M",), "truck-outline", "Move a whole account", starts_group=True
+    )
+    SPEED_TEST = _Entry("&Tools", "Speed &test…")
     FILTERS = _Entry("&Tools", "F&ilters…", starts_group=True)
     HOOKS = _Entry("&Tools", "&Hooks…")
     EDITOR = _Entry("&Tools", "&Editor…")

@@ -46,6 +46,7 @@ def add_commands(
     if last:
         toolbar.addWidget(last)
     actions[Command.HIDDEN].setCheckable(True)
+    actions[Command.MIGRATE].setCheckable(True)
     on_files = QMenu(window)
     for group in _ON_FILES:
         on_files.addSeparator()

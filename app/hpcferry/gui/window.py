@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
-from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Kind
@@ -23,6 +23,9 @@ from hpcferry.gui.dialogs.questions import Questions
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
 from hpcferry.gui.menus import add_commands
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.speed import SpeedDialog
+from hpcferry.gui.migration.wizard import Wizard
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
@@ -52,7 +55,9 @@ class Window(QMainWindow):
         self.bridge, self.directory = bridge, Directory(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        notifier = Notifier(self)
+        self._notifier = notifier = Notifier(self)
+        self._guide = Guide(bridge)
+        self.wizard: Wizard | None = None
         self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
         self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
@@ -88,13 +93,15 @@ class Window(QMainWindow):
         corner.setLayout(row(self.clear_button, self.filter_chooser))
         corner.setContentsMargins(0, 0, 0, 2)
         self.tabs.setCornerWidget(corner)
-        below = QWidget()
+        self._below = below = QWidget()
         column = QVBoxLayout(below)
         column.setContentsMargins(4, 0, 4, 4)
         column.addWidget(self.banner)
         column.addWidget(self.tabs, 1)
         self._levels = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self._levels.addWidget(self._sides)
+        self._above = QStackedWidget()
+        self._above.addWidget(self._sides)
+        self._levels.addWidget(self._above)
         self._levels.addWidget(below)
         self._levels.setStretchFactor(0, 1)
         self._levels.setContentsMargins(4, 0, 4, 4)
@@ -132,6 +139,10 @@ class Window(QMainWindow):
             Command.PATH: lambda: self.active.path_bar.edit(),
             Command.BOOKMARKS: lambda: self.active.bookmark_button.click(),
             Command.COMPARE: self._compare,
+            Command.MIGRATE: lambda: self._show_wizard(self._above.currentWidget() is self._sides),
+            Command.SPEED_TEST: lambda: SpeedDialog(
+                self, self.bridge, self.directory.names, [pane.location for pane in self.panes]
+            ).show(),
             Command.FIND: lambda: self._tools.find(self.active),
             Command.SIZES: lambda: self._tools.measure(self.active),
             Command.FILTERS: self._with_settings(self._edit_filters),
@@ -157,9 +168,12 @@ class Window(QMainWindow):
         self.jobs.changed.connect(self._count_jobs)
         self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
         self.bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
+        self.banner.raised.connect(self._below.show)
         self.agent.wants_attention.connect(self._show_agent)
         self.tabs.currentChanged.connect(lambda: self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs))
         self.bridge.happened.connect(self._happened)
+        self.directory.changed.connect(self._enable_commands)
+        self._guide.failed.connect(lambda error: None if self._in_wizard else self.bridge.failed.emit(error))
         self.directory.reload()
         app = QApplication.instance()
         assert isinstance(app, QApplication)
@@ -182,7 +196,9 @@ class Window(QMainWindow):
         self._enable_commands()
 
     def _enable_commands(self) -> None:
-        for command, possible in available(pane := self.active, self.other.location).items():
+        for command, possible in available(
+            pane := self.active, self.other.location, has_sites=bool(self.directory.names)
+        ).items():
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
 
@@ -206,6 +222,7 @@ class Window(QMainWindow):
         dialog.open()
 
     def _focus_tab(self, page: QWidget, focus: Callable[[], None]) -> None:
+        self._below.show()
         self.tabs.setCurrentWidget(page)
         focus()
 
@@ -213,10 +230,36 @@ class Window(QMainWindow):
         """The keyboard stays where it is, so that nothing typed lands in the panel."""
         self.tabs.setTabText(self.tabs.indexOf(self.agent), f"Agent ({waiting})" if waiting else "Agent")
         if is_new:
+            self._below.show()
             self.tabs.setCurrentWidget(self.agent)
             above, below = self._levels.sizes()
             more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
             self._levels.setSizes([above - more, below + more])
+
+    # The wizard
+
+    @property
+    def _in_wizard(self) -> bool:
+        return self._above.currentWidget() is self.wizard
+
+    def _show_wizard(self, wanted: bool) -> None:
+        if not self.wizard:
+            self.wizard = Wizard(self._guide, self.directory, self._notifier, self._test_site)
+            self.wizard.close_wanted.connect(lambda: self._show_wizard(False))
+            self.wizard.turned.connect(self._share_height)
+            self._above.addWidget(self.wizard)
+        if wanted:
+            self.wizard.take_up()
+        self._above.setCurrentWidget(self.wizard if wanted else self._sides)
+        self.commands[Command.MIGRATE].setChecked(wanted)
+        self._enable_commands()
+        self._share_height()
+        if not wanted:
+            self.active.take_focus()
+
+    def _share_height(self) -> None:
+        """Most pages of the wizard have no use for the transfers."""
+        self._below.setVisible(not (self.wizard and self._in_wizard) or self.wizard.page.shows_jobs)
 
     # Keeping up with jobs
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from hpcferry.core.errors import BadInput, Refused, Unreachable, WrongNetwork
 from hpcferry.core.hop import Side
 from hpcferry.core.locations import Location
+from hpcferry.core.migration import login_site
 from hpcferry.core.sites import Site, site_from
 from hpcferry.core.speed import Speeds
 from hpcferry.core.storage import Area, Preset
@@ -71,7 +72,7 @@ class Centers:
         if area.problem != NOT_MOUNTED or not site.shell_host:
             return area
         login = dataclasses.replace(
-            site.shell_site, name=f"{site.name}-login", vpn=site.shell_vpn or site.vpn, shell_vpn=""
+            site.shell_site, name=login_site(site.name), vpn=site.shell_vpn or site.vpn, shell_vpn=""
         )
         if not await in_thread(lambda: self._book.find(login.name)):
             await in_thread(lambda: self._book.save(login, None))

@@ -20,8 +20,7 @@ from hpcferry.core.tasks import all_of, in_thread
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.storage import room_at
 from hpcferry.migration.centers import Centers
-from hpcferry.migration.requests import owner_of
-from hpcferry.migration.survey import is_current, survey_part
+from hpcferry.migration.survey import survey_part
 from hpcferry.state import plain
 from hpcferry.state.database import Database
 from hpcferry.state.deliveries import Deliveries
@@ -37,13 +36,15 @@ class Desk:
         self.path, self.centers, self.database = path, centers, database
         self._plan_file, self._progress_file = PlanFile(home, path), ProgressFile(home, path)
         self.lock_path = home / "locks" / self._progress_file.path.stem
-        self.plan, self.progress = self._plan_file.load(), self._progress_file.load()
+        self.plan, self.progress = Plan(), self._progress_file.load()
         self._saving = asyncio.Lock()
 
     async def reload(self) -> None:
         async with self._saving:
-            self.plan = await in_thread(self._plan_file.load)
-        await self.tell()
+            try:
+                self.plan = await in_thread(self._plan_file.load)
+            finally:
+                await self.tell()
 
     async def change(self, edit: Callable[[Plan], Plan]) -> None:
         """Of the plan as it is on disk, since people may edit it there."""
@@ -63,9 +64,7 @@ class Desk:
 
     async def fits(self) -> dict[str, Fit]:
         plan, progress = self.plan, self.progress
-        arrived = {
-            part.name: await Deliveries(self.database, owner_of(progress, part)).totals() for part in plan.moving
-        }
+        arrived = {part.name: await Deliveries(self.database, progress.owner_of(part)).totals() for part in plan.moving}
         return {part.name: fit_of(part, plan, progress, arrived) for part in plan.moving}
 
     async def tell(self) -> None:
@@ -120,13 +119,13 @@ class Desk:
 
     async def survey(self, *, again: bool) -> None:
         for part in self.plan.moving:
-            if again or not is_current(self.progress.surveys.get(part.name), part.source):
+            if again or not self.progress.is_surveyed(part):
                 await self._survey_part(part)
 
     async def _survey_part(self, part: Part) -> None:
         surveys, site = self.progress.surveys, part.source.site or ""
         others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
-        first_time = not is_current(surveys.get(part.name), part.source)
+        first_time = not self.progress.is_surveyed(part)
 
         def so_far(survey: Survey) -> None:
             if first_time:

@@ -22,7 +22,7 @@ from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration import report
 from hpcferry.migration.desk import Desk
 from hpcferry.migration.report import Findings, PartFindings
-from hpcferry.migration.requests import archive_paths, owner_of, tree_requests
+from hpcferry.migration.requests import archive_paths, tree_requests
 from hpcferry.migration.running import alone, archive_key, hops, remove_packed, see_through, stamp_of
 from hpcferry.state.database import Database
 from hpcferry.state.deliveries import Deliveries
@@ -61,7 +61,7 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
         checks = await see_through(scheduler, progress.checks, together=await hops(desk))
         findings = Findings(desk.plan, time.time())
         work = [
-            _PartProof(desk, part, [one for one in checks if one.request.migration == owner_of(progress, part)])
+            _PartProof(desk, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
             for part in parts
         ]
         for one in work:
@@ -109,7 +109,7 @@ class _PartProof:
     def __init__(self, desk: Desk, part: Part, checks: Sequence[JobStatus]) -> None:
         self._desk, self.part, self._checks = desk, part, checks
         self._survey = desk.progress.surveys[part.name]
-        self._deliveries = Deliveries(desk.database, owner_of(desk.progress, part))
+        self._deliveries = Deliveries(desk.database, desk.progress.owner_of(part))
         self._links: list[tuple[bytes, bytes]] = []
         self._scripts: list[tuple[bytes, bytes]] = []  # at the source, and at the destination
         self.found = PartFindings(part)
@@ -137,11 +137,12 @@ class _PartProof:
                 found.uninspected.append((str(self.part.source), check.message or "Its check was cancelled."))
                 continue
             log, tops = SyncLog(self._desk.database, check.id), Tops(check.request)
-            for folder, problem in (await log.problems(Side.SOURCE)).items():
+            for folder, problem in (unread := await log.problems(Side.SOURCE)).items():
                 found.uninspected.append((shown(tops.path(Side.SOURCE, folder)), problem))
             async for folder, own, other in log.folders(Side.SOURCE):
                 for name, source in own.items():
-                    relative = paths.join(folder, name)
+                    if (relative := paths.join(folder, name)) in unread:
+                        continue
                     await self._judge(
                         tops.path(Side.SOURCE, relative),
                         tops.path(Side.DESTINATION, relative),

@@ -14,10 +14,6 @@ from hpcferry.core.migration import Part, Progress, Survey
 _NEVER = ("**/.ssh/id_*", "!**/.ssh/id_*.pub", ".hpcferry-*")
 
 
-def owner_of(progress: Progress, part: Part) -> str:
-    return f"{progress.id} {part.name} {part.destination}"
-
-
 def packing_folder(progress: Progress, survey: Survey) -> bytes:
     return paths.join(survey.path, b".hpcferry-%s.archives" % progress.id.encode())
 
@@ -33,8 +29,8 @@ def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action
     """A home's dotfiles go to a folder of their own, so that they replace none of the new account's."""
     assert part.destination
     targets = [(part.destination, ("/.*",) * survey.is_home)]
-    if survey.is_home:
-        targets.append((part.dotfiles or part.destination.child(b"old-dotfiles"), ("/*", "!/.*")))
+    if survey.is_home and part.dotfiles_place:
+        targets.append((part.dotfiles_place, ("/*", "!/.*")))
     requests = []
     for place, patterns in targets:
         folder, name = paths.split(posixpath.normpath(place.path))
@@ -52,7 +48,7 @@ def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action
                 target_name=name,
                 by_checksum=action is Action.VERIFY,
                 leave_out=(*part.leave_out, *part.archives, *survey.never),
-                migration=owner_of(progress, part),
+                migration=progress.owner_of(part),
             )
         )
     return requests

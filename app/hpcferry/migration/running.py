@@ -9,7 +9,7 @@ import filelock
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.errors import FileError, MustPause, Refused
+from hpcferry.core.errors import FileError, MustPause, NoRoom, Refused
 from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.migration import Archive, Part, Survey, can_archive
@@ -17,7 +17,7 @@ from hpcferry.core.text import shown
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration.desk import Desk
-from hpcferry.migration.requests import archive_paths, owner_of, packing_folder, tree_requests
+from hpcferry.migration.requests import archive_paths, packing_folder, tree_requests
 from hpcferry.ssh import storage
 from hpcferry.transfer.scheduler import Scheduler
 from hpcferry.transfer.verify import Checksums
@@ -93,16 +93,9 @@ async def run(desk: Desk, scheduler: Scheduler, *, regardless: bool) -> list[Job
 async def _begin(desk: Desk, scheduler: Scheduler, regardless: bool) -> None:
     progress = desk.progress
     await desk.survey(again=True)
-    packed = {part.name: await _pack(desk, part) for part in desk.plan.moving if part.destination}
-    await desk.look_at_destination()
-    for name, fit in (await desk.fits()).items():
-        if fit.problems and not (regardless and fit.note):
-            advice = "Choose another place, or leave more out. If you know better, run it regardless."
-            raise Refused(
-                f"Nothing was copied. {name}: {' '.join(fit.problems)}", advice if fit.note else "Change the plan."
-            )
-        for warning in fit.warnings:
-            desk.say(f"Warning: {name}: {warning}")
+    early = desk.plan.moving if await hops(desk) else []  # which saves two switches
+    packed = {part.name: await _pack(desk, part) for part in early if part.destination}
+    await _require_room(desk, regardless)
     requests: list[Request] = []
     for part in desk.plan.moving:
         if not (survey := progress.surveys[part.name]).problem:
@@ -113,6 +106,18 @@ async def _begin(desk: Desk, scheduler: Scheduler, regardless: bool) -> None:
     progress.jobs = [await scheduler.add_paused(request) for request in requests]
     progress.run_open, progress.verdict, progress.checks = True, None, []
     await desk.save()
+
+
+async def _require_room(desk: Desk, regardless: bool) -> None:
+    await desk.look_at_destination()
+    for name, fit in (await desk.fits()).items():
+        message = f"Nothing was copied. {name}: {' '.join(fit.problems)}"
+        if fit.problems and not fit.note:
+            raise Refused(message, "Change the plan.")
+        if fit.problems and not regardless:
+            raise NoRoom(message, "Choose another place, or leave more out. If you know better, run it regardless.")
+        for warning in fit.warnings:
+            desk.say(f"Warning: {name}: {warning}")
 
 
 async def _pack(desk: Desk, part: Part) -> list[Request]:
@@ -150,7 +155,7 @@ async def _pack(desk: Desk, part: Part) -> list[Request]:
                     place,
                     on_conflict=OnConflict.OVERWRITE,
                     route=desk.plan.route,
-                    migration=owner_of(progress, part),
+                    migration=progress.owner_of(part),
                 )
             )
     return requests

@@ -10,7 +10,6 @@ from hpcferry.core import paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.locations import Location
 from hpcferry.core.migration import Hint, Node, Part, Survey
 from hpcferry.core.tasks import in_batches
 from hpcferry.endpoints.base import Endpoint
@@ -159,7 +158,3 @@ def _pruned(root: Node, chosen: set[bytes], most: int = _MOST_NODES) -> Node:
         return dataclasses.replace(node, children=sorted(children, key=lambda one: -one.size))
 
     return copy(root, b"")
-
-
-def is_current(survey: Survey | None, source: Location) -> bool:
-    return bool(survey and survey.finished and survey.source == source)

@@ -29,6 +29,7 @@ from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
+from hpcferry.gui.migration.speed import SpeedDialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.tools.editing import edited_meanwhile_dialog
 
@@ -60,7 +61,8 @@ class Questions(QObject):
 
     def _front(self) -> QWidget:
         """A login that a test began belongs on top of that test."""
-        return next((one for one in self._window.findChildren(CheckDialog) if one.isVisible()), self._window)
+        tests = (*self._window.findChildren(CheckDialog), *self._window.findChildren(SpeedDialog))
+        return next((one for one in tests if one.isVisible()), self._window)
 
     def _decided(self, answer: object) -> None:
         question, self._dialog = self._waiting.pop(self._on_screen, None), None

@@ -1,13 +1,18 @@
-"""The star in a pane: the site's bookmarks, and adding or removing the folder on show."""
+"""The star in a pane: the site's bookmarks and storage areas, and adding or removing the folder on show."""
 
+import functools
 import os
 
 from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
+from hpcferry.core.events import SiteState
 from hpcferry.core.locations import Location
+from hpcferry.core.storage import Area
 from hpcferry.core.text import shown
 from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.widgets import without_mnemonics
 
 
@@ -15,14 +20,15 @@ class BookmarkButton(QToolButton):
     chosen = Signal(object)  # a path
     toggle_wanted = Signal(object, bool)  # a Location, and whether it is to be a bookmark
 
-    def __init__(self) -> None:
+    def __init__(self, bridge: Bridge) -> None:
         super().__init__()
+        self._bridge = bridge
         self._here: Location | None = None
         self._bookmarks: list[bytes] = []
         self.choices = QMenu(self)
         self.setIconSize(QSize(18, 18))
         self.setAutoRaise(True)
-        self.setToolTip("Bookmarks")
+        self.setToolTip("Bookmarks and storage areas")
         self.setAccessibleName("Bookmarks")
         self.clicked.connect(self._pop_up)
 
@@ -45,3 +51,21 @@ class BookmarkButton(QToolButton):
         toggle = self.choices.addAction("&Bookmark this folder" if wanted else "&Remove this bookmark")
         toggle.triggered.connect(lambda: self.toggle_wanted.emit(here, wanted))
         self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))
+        if here.site and self._bridge.state_of(here.site) is SiteState.CONNECTED:
+            self.choices.addSeparator()
+            waiting = self.choices.addAction("Looking for your storage areas…")
+            waiting.setEnabled(False)
+            finding, show = self._bridge.engine.migration.areas(here.site), functools.partial(self._add_areas, waiting)
+            self._bridge.when(
+                finding, show, lambda error: waiting.setText(without_mnemonics(error.message)), owner=waiting
+            )
+
+    def _add_areas(self, waiting: QAction, areas: list[Area]) -> None:
+        for area in areas:
+            icon = look.icon("folder-clock-outline", look.caution) if area.is_purged else look.icon("harddisk")
+            action = self.choices.addAction(icon, without_mnemonics(f"{area.label}\t{shown(area.place.path)}"))
+            action.setEnabled(not area.problem)
+            action.triggered.connect(lambda _=False, path=area.place.path: self.chosen.emit(path))
+        self.choices.removeAction(waiting)
+        if self.choices.isVisible():
+            self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))  # it has grown, perhaps off the screen

@@ -55,7 +55,7 @@ class Pane(QWidget):
         self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
         self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
         self.hidden_button.setCheckable(True)
-        self.bookmark_button = BookmarkButton()
+        self.bookmark_button = BookmarkButton(bridge)
         self.filter = self._make_filter()
         self.summary, self.free_space = Line(color=look.muted), Line(color=look.muted)
         self._slow = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page

@@ -18,6 +18,7 @@ from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.sites.key_dialogs import make_key
+from hpcferry.gui.sites.preset_dialog import PresetDialog
 from hpcferry.gui.sites.site_form import SiteForm
 from hpcferry.gui.widgets import icon_button, row, text_button
 
@@ -33,6 +34,7 @@ class SiteDialog(QDialog):
         self.list, self.form, self.messages = QListWidget(), SiteForm(), MessageBar()
         self.list.setAccessibleName("Sites")
         self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
+        self.preset_button = text_button("Presets…", lambda: self._leave(self.offer_presets))
         self.duplicate_button = icon_button("content-duplicate", "Duplicate this site", self._duplicate)
         self.remove_button = icon_button("minus", "Remove this site", self._remove)
         self.save_button = text_button("&Save", lambda: self._save(lambda: None))
@@ -46,6 +48,7 @@ class SiteDialog(QDialog):
     def _lay_out(self) -> None:
         tools = row(self.add_button, self.remove_button, self.duplicate_button, spacing=2)
         tools.addStretch()
+        tools.addWidget(self.preset_button)
         left = QVBoxLayout()
         self.list.setFixedWidth(190)
         left.addWidget(self.list)
@@ -136,6 +139,9 @@ class SiteDialog(QDialog):
         self.form.setCurrentIndex(0)
         self.form.fields["name"].setFocus()
         self.form.fields["name"].selectAll()
+
+    def offer_presets(self) -> None:
+        PresetDialog.offer(self, self._bridge, self._directory.names, self._begin_new, self._failed)
 
     def _leave(self, then: Callable[[], object]) -> None:
         if not self.form.changed:

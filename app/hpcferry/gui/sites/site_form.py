@@ -74,6 +74,7 @@ class SiteForm(QTabWidget):
             self.channels.valueChanged,
         ):
             change.connect(lambda *_: self.edited.emit())
+        self._preset = ""
         self._as_loaded = self._values()
 
     def _add(self, form: QFormLayout, key: str, hint: str = "", beside: tuple[QWidget, ...] = ()) -> None:
@@ -147,6 +148,7 @@ class SiteForm(QTabWidget):
             "max_connections": self.connections.value(),
             "max_channels": self.channels.value(),
             "bookmarks": self.bookmarks.toPlainText().split("\n"),
+            "preset": self._preset,
         }
 
     @property
@@ -168,6 +170,7 @@ class SiteForm(QTabWidget):
         self.connections.setValue(site.max_connections)
         self.channels.setValue(site.max_channels)
         self.bookmarks.setPlainText("\n".join(site.bookmarks))
+        self._preset = site.preset
         self._as_loaded = {} if unsaved else self._values()
         self.edited.emit()
 

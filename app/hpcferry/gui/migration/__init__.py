@@ -1,0 +1,1 @@
+"""The migration wizard, and the speed test."""

@@ -1,0 +1,151 @@
+"""The wizard's first page: the old accounts, the new one, and the day that counts."""
+
+import dataclasses
+import datetime
+from collections.abc import Callable
+
+from PySide6.QtCore import QDate
+from PySide6.QtWidgets import QComboBox, QDateEdit, QHBoxLayout, QLabel, QVBoxLayout
+
+from hpcferry.core.migration import Plan
+from hpcferry.core.sites import Site
+from hpcferry.core.storage import Preset
+from hpcferry.core.text import shown
+from hpcferry.gui import look
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
+from hpcferry.gui.widgets import Hint, Line, Symbol, icon_button, row, text_button
+
+_FIRST_STEP = "Apply for an account at the new center."
+_USUAL_STEPS = ("Give the center your public key, or set up its one-time codes.",)
+_LAST_STEP = "Test the connection. If the login fails, the test can make a key for you."
+
+
+class AccountsPage(Page):
+    title = "From and to"
+
+    def __init__(self, guide: Guide, directory: Directory, test_site: Callable[[str], object]) -> None:
+        purpose = "Move a whole account to another center, with proof that all has arrived. Nothing is ever deleted."
+        super().__init__(guide, purpose)
+        self._directory, self._test = directory, test_site
+        self._presets: dict[str, Preset] = {}
+        self._shown: object = None
+        self.old, self.new = self._site_box("Old account", self._add_old), self._site_box("New account", self._set_new)
+        self.test_button = text_button("Test connection", lambda: test_site(guide.plan.new_site))
+        self.closes = QDateEdit()
+        self.closes.setCalendarPopup(True)
+        self.closes.setButtonSymbols(QDateEdit.ButtonSymbols.NoButtons)  # or a click on its frame adds a year
+        self.closes.setDisplayFormat("yyyy-MM-dd")
+        self.closes.setSpecialValueText("not known")
+        self.closes.setAccessibleName("The day the old account closes")
+        self.closes.setKeyboardTracking(False)
+        self.closes.dateChanged.connect(self._set_day)
+        self._accounts, self._checklist = QVBoxLayout(), QVBoxLayout()
+        self._lay_out()
+        directory.changed.connect(self.refresh)
+
+    def _lay_out(self) -> None:
+        left, right, sides, whole = QVBoxLayout(), QVBoxLayout(), QHBoxLayout(), QVBoxLayout()
+        left.addWidget(heading("From"))
+        left.addLayout(self._accounts)
+        left.addWidget(self.old)
+        left.addWidget(Hint("Add each one, if you have several. Some centers give one for each project."))
+        left.addSpacing(12)
+        left.addLayout(row(QLabel("The old account closes on"), self.closes, grow=self.closes))
+        right.addWidget(heading("To"))
+        right.addLayout(row(self.new, self.test_button, grow=self.new))
+        right.addSpacing(6)
+        right.addLayout(self._checklist)
+        sides.setSpacing(40)
+        for side in (left, right):
+            side.setSpacing(8)
+            side.addStretch()
+            sides.addLayout(side, 1)
+        whole.addLayout(sides)
+        self.column.addWidget(scrolling(whole), 1)
+
+    def _site_box(self, name: str, take: Callable[[str], None]) -> QComboBox:
+        def save(site: Site) -> None:
+            def saved(_: None) -> None:
+                self._directory.reload(lambda: take(site.name))
+
+            self.guide.bridge.when(self.guide.bridge.engine.save_site(site), saved, self.guide.failed.emit)
+
+        def chosen(index: int) -> None:
+            if site := box.itemData(index):
+                take(site)
+            else:
+                PresetDialog.offer(self, self.guide.bridge, self._directory.names, save, self.guide.failed.emit)
+            self._shown = None
+            self.refresh()
+
+        box = QComboBox()
+        box.setAccessibleName(name)
+        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        box.activated.connect(chosen)
+        return box
+
+    def enter(self) -> None:
+        def take(presets: list[Preset]) -> None:
+            self._presets = {one.key: one for one in presets}
+            self.refresh()
+
+        self.guide.bridge.when(self.guide.engine.presets(), take, self.guide.failed.emit)
+
+    def refresh(self) -> None:
+        plan, site = self.guide.plan, self._directory.saved.get(self.guide.plan.new_site)
+        preset = self._presets.get(site.preset) if site else None
+        if self._shown == (now := (plan.old_sites, plan.new_site, plan.closes, self._directory.names, preset)):
+            return
+        self._shown = now
+        self.old.setPlaceholderText("Add another old account…" if plan.old_sites else "Choose your old account…")
+        self.new.setPlaceholderText("Choose your new account…")
+        for box, chosen in ((self.old, ""), (self.new, plan.new_site)):
+            box.clear()
+            for name in dict.fromkeys(filter(None, (*self._directory.names, chosen))):
+                if name == chosen or name not in (*plan.old_sites, plan.new_site):
+                    box.addItem(look.icon("server"), name, name)
+            box.addItem(look.icon("plus"), "From a center's preset…")
+            box.setCurrentIndex(box.findData(chosen) if chosen else -1)
+        self.test_button.setEnabled(bool(plan.new_site))
+        self._show_accounts(plan)
+        self._show_checklist(preset)
+        day = plan.closes and QDate(plan.closes.year, plan.closes.month, plan.closes.day)
+        self.closes.blockSignals(True)
+        self.closes.setMinimumDate(min(QDate.currentDate(), day or QDate.currentDate()).addDays(-1))
+        self.closes.setDate(day or self.closes.minimumDate())
+        self.closes.blockSignals(False)
+
+    def _show_accounts(self, plan: Plan) -> None:
+        def add(name: str) -> None:
+            label, test = Line(name), text_button("Test connection", lambda: self._test(name))
+            remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
+            self._accounts.addLayout(row(Symbol(18, look.icon("server")), label, test, remove, grow=label))
+
+        clear(self._accounts)
+        for name in plan.old_sites:
+            add(name)
+
+    def _show_checklist(self, preset: Preset | None) -> None:
+        clear(self._checklist)
+        steps = _FIRST_STEP, *((preset and preset.checklist) or _USUAL_STEPS), _LAST_STEP
+        for number, step in enumerate(steps, 1):
+            icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
+            self._checklist.addLayout(remark(look.icon(icon, look.accent), shown(step)))
+        self._checklist.addWidget(Hint("You can go on before this works: the next page needs only the old account."))
+        if preset:
+            self._checklist.addWidget(PresetNote(preset))
+
+    def _add_old(self, name: str) -> None:
+        self.guide.change(
+            lambda plan: dataclasses.replace(plan, old_sites=tuple(dict.fromkeys((*plan.old_sites, name))))
+        )
+
+    def _set_new(self, name: str) -> None:
+        self.guide.change(lambda plan: plan.to_site(name))
+
+    def _set_day(self, day: QDate) -> None:
+        closes = None if day == self.closes.minimumDate() else datetime.date(day.year(), day.month(), day.day())
+        self.guide.change(lambda plan: dataclasses.replace(plan, closes=closes))

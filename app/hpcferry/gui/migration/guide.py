@@ -1,0 +1,108 @@
+"""What the wizard's pages share: the plan as it stands, and the one piece of work that is under way."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Signal
+
+from hpcferry.core.errors import FerryError
+from hpcferry.core.events import Event, JobChanged, MigrationChanged
+from hpcferry.core.jobs import JobStatus
+from hpcferry.core.migration import Part, Plan, Progress
+from hpcferry.core.migration_advice import Fit
+from hpcferry.gui.bridge import Bridge
+
+T = TypeVar("T")
+
+
+class Guide(QObject):
+    changed = Signal()
+    jobs_changed = Signal()
+    started = Signal()
+    failed = Signal(object)  # a FerryError
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__()
+        self.bridge, self.engine = bridge, bridge.engine.migration
+        self.file, self.plan, self.progress = Path(), Plan(), Progress("")
+        self.fits: dict[str, Fit] = {}
+        self.jobs: dict[int, JobStatus] = {}
+        self.is_sending = False  # the work is a run or a proof, which leaving its page does not stop
+        self._work: Future[Any] | None = None
+        bridge.happened.connect(self._happened)
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None
+
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, MigrationChanged):
+            self.file, self.plan, self.progress, self.fits = event.file, event.plan, event.progress, event.fits
+            self.changed.emit()
+        elif isinstance(event, JobChanged) and (status := event.status).request.migration:
+            before, self.jobs[status.id] = self.jobs.get(status.id), status
+            if status.state.active and not (before and before.state.active) and not self.is_sending:
+                self.open(lambda: self._go_on_with(status.id))
+            self.jobs_changed.emit()
+
+    def _go_on_with(self, job: int) -> None:
+        """One of its jobs was resumed, by the user or after a restart, so the others are to follow."""
+        if self.progress.run_open and job in self.progress.jobs:
+            self.run()
+        elif job in self.progress.checks:
+            self.prove()
+
+    def open(self, then: Callable[[], object], *, afresh: bool = False) -> None:
+        def take(statuses: list[JobStatus]) -> None:
+            self.jobs = {one.id: one for one in statuses if one.request.migration and not one.state.active} | self.jobs
+            then()
+
+        opening = self.engine.open(afresh=afresh)
+        self.bridge.when(opening, lambda _: self.bridge.when(self.bridge.engine.jobs(), take), self.failed.emit)
+
+    def change(self, edit: Callable[[Plan], Plan], then: Callable[[], object] = lambda: None) -> None:
+        self.bridge.when(self.engine.change(edit), lambda _: then(), self._refused)
+
+    def change_part(self, name: str, edit: Callable[[Part], Part], then: Callable[[], object] = lambda: None) -> None:
+        self.change(lambda plan: plan.with_part(name, edit), then)
+
+    def _refused(self, error: FerryError) -> None:
+        self.changed.emit()
+        self.failed.emit(error)
+
+    def work(
+        self, begin: Callable[[], Future[T]], done: Callable[[T], object] = lambda _: None, *, sending: bool = False
+    ) -> None:
+        """It takes the place of earlier work, but never of sending."""
+
+        def ended(then: Callable[[], object]) -> None:
+            if self._work is work:
+                self._work, self.is_sending = None, False
+                self.changed.emit()
+                then()
+
+        if not self.is_sending:
+            self.stop()
+            self._work = work = begin()
+            self.is_sending = sending
+            self.bridge.when(
+                work, lambda result: ended(lambda: done(result)), lambda error: ended(lambda: self.failed.emit(error))
+            )
+            self.started.emit()
+            self.changed.emit()
+
+    def run(self, *, regardless: bool = False) -> None:
+        self.work(lambda: self.engine.run(regardless=regardless), sending=True)
+
+    def prove(self) -> None:
+        self.work(self.engine.prove, sending=True)
+
+    def stop(self) -> None:
+        if self._work:
+            self._work.cancel()
+            for job in (*self.progress.jobs, *self.progress.checks) if self.is_sending else ():
+                self.bridge.when(self.bridge.engine.pause(job))
+            self._work, self.is_sending = None, False
+            self.changed.emit()

@@ -1,0 +1,60 @@
+"""The wizard's last page: whether it is safe to leave."""
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QVBoxLayout
+
+from hpcferry.core.errors import Refused
+from hpcferry.core.text import shown, time_text
+from hpcferry.gui import look
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.page import Page, heading, scrolling
+from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
+
+
+class ProofPage(Page):
+    title = "Proof"
+    shows_jobs = True
+
+    def __init__(self, guide: Guide) -> None:
+        super().__init__(guide, "Every file is compared by checksum, and the old account is then rescanned once more.")
+        self._symbol, self.verdict, self.details = Symbol(36), heading("", 1.25), Paragraph()
+        self.report_button = text_button("&Open the report", self._open_report)
+        self.button = text_button("", guide.prove)
+        buttons, result = row(self.button, self.report_button), QVBoxLayout()
+        buttons.addStretch()
+        result.setSpacing(10)
+        result.addLayout(row(self._symbol, self.verdict, grow=self.verdict, spacing=10))
+        result.addWidget(self.details)
+        result.addLayout(buttons)
+        result.addStretch()
+        self.column.addWidget(scrolling(result), 1)
+
+    @property
+    def can_enter(self) -> bool:
+        return bool(self.guide.progress.runs) and not self.guide.progress.run_open
+
+    def refresh(self) -> None:
+        sending, progress = self.guide.is_sending, self.guide.progress
+        if (verdict := progress.verdict) and not sending:
+            icon = ("check-circle-outline", look.good) if verdict.safe else ("alert-circle-outline", look.bad)
+            title = f"{'Safe to leave' if verdict.safe else 'Not safe to leave yet'}, as of {time_text(verdict.when)}"
+            lines = [f"{doubt}." for doubt in verdict.doubts] or ["All that you chose to move has arrived."]
+            lines.append("The report lists what was left out, links that now dangle, and scripts that name old paths.")
+            if place := verdict.manifest:
+                lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")
+        else:
+            icon, title = ("circle-outline", look.muted), "Checking…" if sending else "Not checked yet"
+            lines = ["Do this last, once nothing runs at the old center any more. It reads all the data at both."]
+        self._symbol.set_icon(look.icon(*icon))
+        self.verdict.setText(title)
+        self.details.setText("\n".join(lines))
+        self.button.setText("&Resume" if progress.checks else "&Check again" if verdict else "&Check everything")
+        self.button.setVisible(not sending)
+        self.report_button.setVisible(bool(verdict) and not sending)
+
+    def _open_report(self) -> None:
+        if (verdict := self.guide.progress.verdict) and not QDesktopServices.openUrl(
+            QUrl.fromLocalFile(verdict.report)
+        ):
+            self.guide.failed.emit(Refused("No browser could be started.", f"Open {shown(verdict.report)} in one."))

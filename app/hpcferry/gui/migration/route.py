@@ -1,0 +1,105 @@
+"""The wizard's fourth page: the route, and how long it will take."""
+
+import dataclasses
+import functools
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
+
+from hpcferry.core.jobs import Route
+from hpcferry.core.migration_advice import Advice, Option, deadline_text
+from hpcferry.core.text import counted, duration_text, size_text
+from hpcferry.gui import look
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.widgets import Hint, Paragraph, Symbol, row, text_button
+
+_NAMES = {Route.STREAM: "Stream through this computer", Route.HOP: "Carry it in loads", Route.DIRECT: "Send directly"}
+_DIAGRAMS = {
+    Route.STREAM: ("server", "arrow-right", "laptop", "arrow-right", "server"),
+    Route.HOP: ("server", "package-variant-closed", "laptop", "package-variant-closed", "server"),
+    Route.DIRECT: ("server", "chevron-right", "chevron-double-right", "chevron-right", "server"),
+}
+
+
+class RoutePage(Page):
+    title = "How"
+
+    def __init__(self, guide: Guide) -> None:
+        super().__init__(guide, "Each way checks every file, and goes on after any interruption.")
+        self.advice: Advice | None = None
+        self.choices: dict[Route, QRadioButton] = {}
+        self._group, self._list = QButtonGroup(self), QVBoxLayout()
+        self._list.setSpacing(18)
+        self._basis, self._again = Hint(""), text_button("Measure again", lambda: self._advise(measure=True))
+        self.column.addWidget(scrolling(self._list), 1)
+        self.column.addLayout(row(self._basis, self._again, grow=self._basis))
+
+    @property
+    def can_enter(self) -> bool:
+        return self.guide.plan.is_placed
+
+    def enter(self) -> None:
+        self._advise(measure=False)
+
+    def _advise(self, *, measure: bool) -> None:
+        def take(advice: Advice) -> None:
+            self._show(advice)
+            if not (advice.measured or measure):
+                self._advise(measure=True)
+
+        self.guide.work(lambda: self.guide.engine.advice(measure=measure), take)
+
+    def _show(self, advice: Advice) -> None:
+        self.advice = advice
+        clear(self._list)
+        self._list.addWidget(heading(f"{size_text(advice.size)} in {counted(advice.files, 'file')}"))
+        for option in advice.options:
+            self._list.addLayout(self._lay_out(option, best=option is advice.options[0]))
+        self._list.addStretch()
+        self._basis.setText(
+            "The times are from a short measurement of your line to each center."
+            if advice.measured
+            else "Where a center has not been measured yet, the times assume a home line."
+        )
+        self.refresh()
+
+    def _lay_out(self, option: Option, *, best: bool) -> QGridLayout:
+        choice = self.choices[option.route] = QRadioButton(_NAMES[option.route] + " (recommended)" * best)
+        choice.setFont(heading("").font())
+        choice.setEnabled(option.possible)
+        choice.clicked.connect(functools.partial(self._choose, option.route))
+        self._group.addButton(choice)
+        grid, diagram = QGridLayout(), QHBoxLayout()
+        diagram.setSpacing(4)
+        for place, icon in enumerate(_DIAGRAMS[option.route]):
+            diagram.addWidget(Symbol(20 if place % 2 else 30, look.icon(icon, look.accent if best else look.muted)))
+        grid.setHorizontalSpacing(22)
+        grid.setVerticalSpacing(4)
+        grid.setColumnStretch(1, 1)
+        grid.addLayout(diagram, 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
+        grid.addWidget(choice, 0, 1)
+        grid.addWidget((Paragraph if option.possible else Hint)(option.reason), 1, 1)
+        if option.possible:
+            deadline, fine = deadline_text(option, self.guide.plan.closes)
+            time = "Its time is not known" if option.seconds is None else f"About {duration_text(option.seconds)}"
+            switches = f"{option.switches or 'no'} VPN switch{'es' * (option.switches != 1)}"
+            sign = look.icon("clock-outline", look.muted) if fine else look.icon("alert-outline", look.bad)
+            grid.addLayout(remark(sign, f"{time}, with {switches}. {deadline}"), 2, 1)
+        return grid
+
+    @property
+    def _automatic(self) -> Route | None:
+        """What `auto` comes to as things stand. It is the better choice then, since it follows the networks."""
+        options = self.advice.options if self.advice else ()
+        return next((one.route for one in options if one.route is not Route.DIRECT), None)
+
+    def _choose(self, route: Route, _: bool = False) -> None:
+        chosen = Route.AUTO if route is self._automatic else route
+        self.guide.change(lambda plan: dataclasses.replace(plan, route=chosen))
+
+    def refresh(self) -> None:
+        route = self.guide.plan.route
+        if automatic := self._automatic:
+            self.choices[automatic if route is Route.AUTO else route].setChecked(True)
+        self._again.setEnabled(not self.guide.busy)

@@ -1,0 +1,174 @@
+"""The migration wizard. It takes the place of the panes, so that the banner and the transfers stay in sight."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, QUrl, Signal
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QHBoxLayout, QListWidget, QProgressBar, QStackedLayout, QVBoxLayout, QWidget
+
+from hpcferry.core.errors import FerryError, NoRoom, Refused
+from hpcferry.core.events import Event, MigrationStep
+from hpcferry.core.text import shown
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.migration.accounts import AccountsPage
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.page import Page
+from hpcferry.gui.migration.places import PlacesPage
+from hpcferry.gui.migration.proof import ProofPage
+from hpcferry.gui.migration.route import RoutePage
+from hpcferry.gui.migration.run import RunPage
+from hpcferry.gui.migration.survey import SurveyPage
+from hpcferry.gui.notify import Notifier
+from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.widgets import Line, row, text_button
+
+_USABLE = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
+
+
+class Wizard(QWidget):
+    close_wanted = Signal()
+    turned = Signal()
+
+    def __init__(
+        self, guide: Guide, directory: Directory, notifier: Notifier, test_site: Callable[[str], object]
+    ) -> None:
+        super().__init__()
+        self.guide, self._notifier = guide, notifier
+        self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
+        self.pages += [kind(guide) for kind in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
+        self.steps, self._stack, self.messages = QListWidget(), QStackedLayout(), MessageBar()
+        self.status, self._spinner = Line(color=look.muted), QProgressBar(maximum=0, textVisible=False)
+        self.stop_button = text_button("Stop", guide.stop)
+        self.back_button = text_button("&Back", lambda: self.steps.setCurrentRow(self.steps.currentRow() - 1))
+        self.next_button = text_button("&Next", lambda: self.steps.setCurrentRow(self.steps.currentRow() + 1))
+        self._new_button = text_button("Begin another…", self._begin_another)
+        self._file_button = text_button("Open the plan file", self._open_file)
+        self._asks_for_network = False
+        self._lay_out()
+        self.steps.currentRowChanged.connect(self._turn)
+        guide.changed.connect(self._refresh)
+        guide.failed.connect(self._failed)
+        guide.started.connect(self._started)
+        self._bridge.happened.connect(self._happened)
+        self.setFocusProxy(self.steps)
+
+    @property
+    def _bridge(self) -> Bridge:
+        return self.guide.bridge
+
+    @property
+    def page(self) -> Page:
+        return self.pages[self._stack.currentIndex()]
+
+    def _lay_out(self) -> None:
+        self.steps.setAccessibleName("Steps")
+        self.steps.setFixedWidth(self.fontMetrics().horizontalAdvance("2.  What you have") + 70)
+        for number, page in enumerate(self.pages):
+            self.steps.addItem(f" {number + 1}.  {page.title}")
+            self.steps.item(number).setSizeHint(QSize(0, 2 * self.fontMetrics().height()))
+            self._stack.addWidget(page)
+        self._spinner.setFixedSize(60, 6)
+        side, main = QVBoxLayout(), QVBoxLayout()
+        side.addWidget(self.steps)
+        for button in (self._file_button, self._new_button):
+            button.setFixedWidth(self.steps.width())
+            side.addWidget(button)
+        leave = text_button("Close", self.close_wanted.emit)
+        leave.setToolTip("Back to the panes. Your plan is kept, and what runs goes on.")
+        main.addLayout(self._stack, 1)
+        main.addWidget(self.messages)
+        buttons = self.stop_button, self.back_button, self.next_button, leave
+        main.addLayout(row(self._spinner, self.status, *buttons, grow=self.status, spacing=8))
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(4, 8, 8, 4)
+        layout.setSpacing(18)
+        layout.addLayout(side)
+        layout.addLayout(main, 1)
+
+    def take_up(self, *, afresh: bool = False) -> None:
+        """At the page where it was left."""
+
+        def show() -> None:
+            page = max(at for at, one in enumerate(self.pages[: max(0, self.guide.progress.page) + 1]) if one.can_enter)
+            with QSignalBlocker(self.steps):
+                self.steps.item(page).setFlags(_USABLE)
+                self.steps.setCurrentRow(page)
+            self.setEnabled(True)
+            self._turn(page)
+            self.setFocus()
+
+        self.setEnabled(False)
+        self._refresh()
+        self.guide.open(show, afresh=afresh)
+
+    def _turn(self, number: int) -> None:
+        if number < 0:
+            return
+        self._stack.setCurrentIndex(number)
+        if not self.guide.is_sending:
+            self.messages.hide()
+        self._bridge.when(self.guide.engine.note_page(number), failed=self._failed)
+        self.page.enter()
+        self._refresh()
+        self.turned.emit()
+
+    def _refresh(self) -> None:
+        busy, number = self.guide.busy, self._stack.currentIndex()
+        self.steps.blockSignals(True)
+        for at, page in enumerate(self.pages):
+            self.steps.item(at).setFlags(_USABLE if page.can_enter or at == number else Qt.ItemFlag.NoItemFlags)
+        self.steps.blockSignals(False)
+        self.back_button.setEnabled(number > 0)
+        self.next_button.setEnabled(any(page.can_enter for page in self.pages[number + 1 : number + 2]))
+        self._new_button.setEnabled(not self.guide.is_sending)
+        self._file_button.setEnabled(bool(self.guide.plan.old_sites))
+        self._spinner.setVisible(busy)
+        self.stop_button.setVisible(busy)
+        if not busy:
+            self._say("")
+        self.page.setEnabled(self.page.shows_jobs or not self.guide.is_sending)  # a run keeps to its plan
+        self.page.refresh()
+
+    def _say(self, text: str) -> None:
+        self.status.setText(text)
+        if self._asks_for_network:
+            self._asks_for_network = False
+            self.messages.hide()
+
+    def _started(self) -> None:
+        self._say("")
+        self.messages.hide()
+
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, MigrationStep) and self.guide.busy:
+            self._say(f"Waiting for {event.needs}…" if event.needs else event.message)
+            if event.needs:
+                self._asks_for_network = True
+                self.messages.show_warning(event.message)
+                self._notifier.notify(f"HPC Ferry needs {event.needs}", event.message)
+
+    def _failed(self, error: FerryError) -> None:
+        remedy = "Run regardless", lambda: self.guide.run(regardless=True)
+        self.messages.show_error(error, remedy if isinstance(error, NoRoom) else None)
+        if not self.isEnabled():  # the plan cannot be read, which these can put right
+            self.setEnabled(True)
+            self._file_button.setEnabled(True)
+
+    def _open_file(self) -> None:
+        if not QDesktopServices.openUrl(QUrl.fromLocalFile(self.guide.file)):
+            advice = f"Open {shown(str(self.guide.file))} in a text editor."
+            self._failed(Refused("No program opens this kind of file.", advice))
+
+    def _begin_another(self) -> None:
+        def begin(_: object) -> None:
+            self.guide.stop()
+            self.take_up(afresh=True)
+
+        dialog = Decision(self, "Migrate", "Begin another migration?", "truck-outline")
+        dialog.say(f"This plan stays, for “hpcferry migrate”, as {shown(str(self.guide.file))}")
+        dialog.add_choice("&Begin another", lambda: True)
+        dialog.add_cancel(default=True)
+        dialog.ask(begin)

@@ -1,0 +1,192 @@
+"""The wizard, from its first page to the proof."""
+
+import itertools
+import random
+
+import pytest
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtWidgets import QPushButton
+
+from hpcferry.core.events import JobChanged, MigrationStep, NeedNetwork
+from hpcferry.core.jobs import Action, Route
+from hpcferry.core.migration import Hint
+from hpcferry.core.sites import Site
+from hpcferry.gui.commands import Command
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.migration.treemap import squarify
+from hpcferry.state.home import prepare
+from hpcferry.state.site_book import SiteBook
+from tests.rig.account import FILES, checked_by_manifest, fill_account
+from tests.rig.direct import Cluster
+from tests.rig.networks import Networks
+from tests.rig.trees import MIB, drafts, names, snapshot, write
+from tests.rig.user import words
+
+PATIENCE = 60 + FILES // 50
+
+
+@pytest.fixture(autouse=True)
+def short_measurements(monkeypatch):
+    monkeypatch.setattr("hpcferry.migration.speed.SAMPLE_SECONDS", 0.01)
+    monkeypatch.setattr("hpcferry.migration.centers.PAUSE_SECONDS", 0.05)
+
+
+def open_wizard(user):
+    user.press("Ctrl+Shift+M")
+    wizard = user.until(lambda: user.window.wizard)
+    user.until(lambda: wizard.isEnabled())
+    return wizard
+
+
+def choose(user, box, text):
+    user.until(lambda: box.findText(text) >= 0)
+    box.activated.emit(box.findText(text))
+
+
+def turn(user, wizard):
+    user.click(wizard.next_button)
+    user.until(lambda: not wizard.guide.busy, PATIENCE)
+    return wizard.page
+
+
+def begin(user):
+    wizard = open_wizard(user)
+    choose(user, wizard.page.old, "a")
+    user.until(lambda: wizard.guide.plan.old_sites)
+    choose(user, wizard.page.new, "b")
+    user.until(lambda: wizard.guide.plan.new_site)
+    return wizard
+
+
+def obey(user, net):
+    """Switches when asked, and agrees to the loads."""
+
+    def happened(event):
+        if site := event.site if isinstance(event, NeedNetwork) else isinstance(event, MigrationStep) and event.needs:
+            net.switch(site)
+        for dialog in user.window.findChildren(Decision):
+            if dialog.isVisible():
+                next(one for one in dialog.findChildren(QPushButton) if one.isDefault()).click()
+
+    user.window.bridge.happened.connect(happened)
+
+
+@pytest.mark.timeout(10 * PATIENCE)
+@pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda one: one.value)
+def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home, quick_probes, route):
+    net = Networks(centers, home)
+    a, b = net.a, net.b
+    fill_account(a)
+    write(b.home / ".profile", f"export WORK={b.root}".encode())
+    write(home / "settings.toml", f'[cache]\nlimit = "{max(6 * MIB, 5000 * FILES)} B"'.encode())
+    net.switch("a" if route is Route.HOP else "ab")
+    obey(user := open_window(), net)
+    wizard = begin(user)
+    page = turn(user, wizard)
+    assert [hint for hint, box in page.offers.items() if box.isVisible()] == [
+        *(Hint.CACHE, Hint.ENVIRONMENT, Hint.CORE_DUMP, Hint.STALE)
+    ]
+    user.click(page.offers[Hint.CACHE])
+    page.tree.rows["a-work", b"run/core.4711"].setCheckState(0, Qt.CheckState.Unchecked)
+    user.until(lambda: [part.leave_out for part in wizard.guide.plan.parts] == [(b".cache",), (b"run/core.4711",)])
+    assert "your quota is unknown" in words(turn(user, wizard))
+    page = turn(user, wizard)
+    assert page.advice.options[0].route is route and page.choices[route].isChecked()
+
+    sent = []
+    user.window.bridge.happened.connect(
+        lambda event: (
+            isinstance(event, JobChanged)
+            and event.status.request.action is Action.SYNC
+            and sent.append(event.status.progress.bytes_done)
+        )
+    )
+    user.click(turn(user, wizard).button)
+    user.until(lambda: any(sent), PATIENCE)
+    user.quit()
+    obey(user := open_window(), net)
+    wizard = open_wizard(user)
+    assert wizard.page.title == "Run"
+    if not wizard.guide.busy and wizard.guide.progress.run_open:  # it quit between two jobs
+        wizard.page.button.click()
+    user.until(lambda: wizard.guide.progress.runs and not wizard.guide.busy, 3 * PATIENCE)
+    user.click(turn(user, wizard).button)
+    user.until(lambda: wizard.guide.progress.verdict, 3 * PATIENCE)
+    user.until(lambda: "Safe to leave" in words(wizard.page))
+
+    expected = snapshot(a.root)
+    del expected[b"/run/core.4711"]
+    assert snapshot(b.root / "from-a-work") == expected
+    assert len(checked_by_manifest(b)) == FILES + 12
+    assert names(b.home / "from-a-home-dotfiles") == [".bashrc", ".profile", ".ssh"]
+    assert drafts(b.root) == drafts(b.home) == drafts(a.home) == []
+    print(f"{len(net.visits)} visits")
+
+
+def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(open_window, a, centers, monkeypatch):
+    monkeypatch.setattr("hpcferry.core.migration.MANY_FILES", 100)
+    b = centers.start("b", kind=Cluster)
+    fill_account(a, 200)
+    (a.root.parent / "tape").mkdir()
+    write(a.home / ".profile", f"export WORK={a.root} ARCHIVE={a.root.parent}/tape".encode())
+    write(b.home / ".profile", f"export PATH={b.bin}:$PATH".encode())
+    listing = f"id: $1\\n  workspace directory : {b.root}\\n  expiration date : Fri Mar  5 09:30:00 2100\\n"
+    write(b.bin / "ws_allocate", f'#!/bin/sh\nprintf "{listing}" >{b.bin}/list'.encode(), mode=0o755)
+    write(b.bin / "ws_list", f"#!/bin/sh\ncat {b.bin}/list".encode(), mode=0o755)
+    write(b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 0 1000 0 - 5 0 0 -'", mode=0o755)
+    user = open_window()
+    wizard = begin(user)
+    assert "On tape" in turn(user, wizard).tree.rows["a-archive", b""].text(4)
+    assert list(wizard.guide.progress.surveys) == ["a-home", "a-work"]
+    page = turn(user, wizard)
+    assert "only 1.0 MB is left of your quota" in words(page)
+    user.click(page.allocate_button), user.click("Allocate")
+    user.until(lambda: len(wizard.guide.progress.areas) == 2 and not wizard.guide.busy)
+    card = page.cards["a-work"]
+    card.path.selectAll(), card.path.insert(f"{b.root}/mine "), card.path.editingFinished.emit()
+    user.until(lambda: "Workspace migration expires on 2100-03-05" in words(card))
+    user.click(card.archives[b"stations/0"])
+    user.until(lambda: wizard.guide.plan.parts[1].archives == (b"stations/0",))
+    turn(user, wizard), user.click(turn(user, wizard).button)
+    user.until(lambda: "Nothing was copied" in words(wizard.messages))
+    assert (wizard.messages.button.text(), names(b.root), drafts(a.root)) == ("Run regardless", [], [])
+    assert not user.window.commands[Command.DELETE].isEnabled()
+
+
+def test_the_site_manager_makes_a_site_from_a_preset_and_keeps_that_through_edits(open_window, home):
+    prepare(home)
+    SiteBook(home).save(Site("fau", host="mine.example"), None)
+    user = open_window()
+    user.window.commands[Command.SITES].trigger()
+    manager = user.dialog()
+    user.click(manager.preset_button)
+    dialog = user.until(lambda: manager.findChild(Decision))
+    dialog.center.setCurrentText("NHR@FAU")
+    assert "https://doc.nhr.fau.de" in words(dialog) and "not been tried" in words(dialog)
+    dialog.user.setText(" u123 "), user.click("Add", dialog)
+    user.until(lambda: manager.form.fields["name"].text() == "fau-2")
+    manager.form.fields["vpn"].setText("Campus"), user.click(manager.save_button)
+    site = user.until(lambda: SiteBook(home).find("fau-2"))
+    assert (site.host, site.user, site.preset) == ("csnhr.nhr.fau.de", "u123", "fau")
+
+
+def test_a_pane_offers_the_storage_areas_and_the_speed_test_plots_both_sites(open_window, a, b):
+    write(a.home / ".profile", f"export SCRATCH={a.root}".encode())
+    user = open_window("a:~", b.at())
+    user.click(user.left.bookmark_button)
+    menu = user.left.bookmark_button.choices
+    user.until(lambda: [one for one in menu.actions() if one.text().startswith("Scratch, purged")])[0].trigger()
+    menu.close()
+    user.until(lambda: user.left.location.path == bytes(a.root))
+    user.window.commands[Command.SPEED_TEST].trigger()
+    user.click("Start")
+    user.until(lambda: "The bottleneck is" in words(user.dialog()))
+    assert (len(user.dialog().plot.speeds.measures), names(a.root), names(b.root)) == (16, [], [])
+
+
+def test_tiles_have_areas_like_their_sizes_and_do_not_overlap():
+    sizes = sorted((random.Random(seed).randrange(1, 1000) for seed in range(30)), reverse=True)
+    tiles = list(squarify(sizes, 20_000, room := QRectF(5, 5, 400, 200)))
+    assert [tile.width() * tile.height() / 4 for tile in tiles] == pytest.approx(sizes)
+    inner = [tile.adjusted(0.01, 0.01, -0.01, -0.01) for tile in tiles]
+    assert all(map(room.contains, inner)) and not any(a.intersects(b) for a, b in itertools.combinations(inner, 2))

@@ -1,0 +1,109 @@
+"""Presets, storage areas, room and the speed test."""
+
+import datetime
+import time
+
+import pytest
+
+from hpcferry.core.events import Notice
+from hpcferry.core.hop import Side
+from hpcferry.core.jobs import Route
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Node, Part, Plan, Progress, Survey
+from hpcferry.core.migration_advice import advise, deadline_text, propose
+from hpcferry.core.sites import Site
+from hpcferry.core.speed import Measure, Speeds
+from hpcferry.core.storage import Area, AreaKind, AreaRule
+from tests.rig.center import eventually
+from tests.rig.direct import Cluster
+from tests.rig.trees import names, write
+
+WS_LIST = """#!/bin/sh
+cat <<END
+id: climate
+     workspace directory  : {0}
+     remaining time       : 6 days 23 hours
+     expiration date      : Fri Mar  5 09:30:00 2100
+END"""
+
+
+def test_every_center_has_a_preset_and_a_user_can_add_one(command, home):
+    write(
+        home / "centers/mine.toml", b'[center]\ntitle = "Mine"\npage = "https://x.example"\n[site]\nhost = "x.example"'
+    )
+    listed = command("presets")
+    keys = "cscs darmstadt dresden fau gwdg jasmin jsc kit lumi mine nersc pc2 rwth zib"
+    assert " ".join(sorted(line.split()[0] for line in listed.stdout.splitlines())) == keys
+    assert "not been tried" in listed.stderr and listed.stdout.count("https://") == 14
+    assert command("sites", "add", "new", "--preset", "mine", "--user", "me").returncode == 0
+    assert 'host = "x.example"' in (home / "sites.toml").read_text()
+
+
+@pytest.mark.parametrize(("shell", "start_up"), [("sh", ".profile"), ("tcsh", ".login")])
+def test_areas_are_found_through_the_login_shell(command, centers, shell, start_up):
+    a = centers.start("a", kind=Cluster, shell=shell)
+    for name in ("scratch", "tape", "ws"):
+        (a.root / name).mkdir()
+    line = "setenv {} {}\n" if shell == "tcsh" else "export {}={}\n"
+    variables = {"SCRATCH": a.root / "scratch", "ARCHIVE": a.root / "tape", "PATH": f"{a.bin}:/usr/bin:/bin"}
+    write(a.home / start_up, "".join(line.format(*one) for one in variables.items()).encode())
+    write(a.bin / "ws_list", WS_LIST.format(a.root / "ws").encode(), mode=0o755)
+    found = command("areas", "a", "--json").events
+    assert [one["kind"] for one in found] == ["home", "workspace", "tape", "scratch"]
+    assert time.localtime(found[1]["expires"])[:3] == (2100, 3, 5)
+
+
+def test_a_large_drag_is_warned_of_quota_and_purge(ferry, centers, monkeypatch):
+    monkeypatch.setattr("hpcferry.transfer.room.LARGE_BYTES", 1000)
+    a, b = centers.start("a", faults={"hold": ["read"]}), centers.start("b", kind=Cluster)
+    write(b.home / ".profile", f"export SCRATCH={b.root}".encode())
+    write(b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 1 2 0 - 5 0 0 -'", mode=0o755)
+    write(a.root / "big", b"x" * 5000)
+    ferry.start(a.at("big"), b.at())
+    message = eventually(lambda: ferry.seen(Notice))[0].message
+    assert "5.0 kB will not fit" in message and "Scratch is purged" in message
+
+
+def test_with_no_shell_the_speed_test_measures_the_disk_and_cleans_up(command, centers):
+    a = centers.start("a", sshd="ForceCommand internal-sftp")
+    events = command("speedtest", a.at(), a.at(), "--json").events
+    kinds = [(one["upload"], one["to_disk"], one["streams"] > 1) for one in events if one["event"] == "speed"]
+    assert sorted(kinds) == [(upload, True, several) for upload in (False, True) for several in (False, True)]
+    assert ("bottleneck" in events[-1]["message"], names(a.root)) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("memory", "other", "cause"), [(90, 90, "the disk at b"), (10, 11, "its line, upwards"), (10, 90, "the way to b")]
+)
+def test_the_bottleneck_is_named(memory, other, cause):
+    rates = [("a", False, True, 99), ("a", True, True, other), ("b", True, True, 10), ("b", True, False, memory)]
+    speeds = Speeds(("a", "b"), [Measure(*one[:3], 4, one[3]) for one in rates])
+    assert speeds.findings[0].endswith(f"{cause}.")
+
+
+def test_purged_storage_is_never_proposed_and_old_times_are_warned_of():
+    scratch = Area(Location("b", b"/s"), AreaRule("Scratch", "", AreaKind.SCRATCH, purge_by_time=True))
+    work = Area(Location("b", b"/w"), AreaRule("Work", "", AreaKind.WORK))
+    part = Part("old", Location("a", b"/s"), AreaKind.SCRATCH)
+    assert propose(part, [scratch], is_home=False).destination is None
+    assert propose(part, [scratch, work], is_home=False).destination == Location("b", b"/w/from-old")
+    assert [len(scratch.warnings(oldest)) for oldest in (time.time(), 0)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("vpn", "size", "route", "in_time"),
+    [
+        ("", 10**9, Route.STREAM, True),
+        ("B", 10**9, Route.HOP, True),
+        ("B", 10**14, Route.HOP, False),
+        ("", 10**13, Route.DIRECT, True),
+    ],
+)
+def test_the_advice_follows_the_networks_the_size_and_the_deadline(vpn, size, route, in_time):
+    part, closes = Part("x", Location("a", b"/x")), datetime.date.today() + datetime.timedelta(20)
+    progress = Progress("", surveys={"x": Survey(part.source, Node(b"", True, size, 1))})
+    sites, rates = ([Site("a")], Site("b", vpn=vpn)), dict.fromkeys(Side, 1e7)
+    advice = advise(
+        Plan(closes=closes, parts=(part,)), progress, sites, rates, cache=10**10, together=False, reference=1e8
+    )
+    assert (advice.options[0].route, deadline_text(advice.options[0], closes)[1]) == (route, in_time)
