@@ -61,6 +61,7 @@ def shell_line(runner, centers, a, b, source):
         " --transfers 8 --checkers 2 --sftp-disable-hashcheck --sftp-shell-type unix",
         "ferry": f"{ferry} --verify size",
         "ferry-checksum": ferry,
+        "ferry-openssh": f"{ferry} --verify size".replace(" -F ", " --transport openssh -F ", 1),
     }[runner]
 
 
@@ -72,10 +73,10 @@ def timed(line, home):
     return time.monotonic() - start, peak
 
 
-def race(work, runners, runs, top):
+def race(work, runners, runs, top, sshd=""):
     rates = {runner: [] for runner in runners}
     with contextlib.closing(Centers(top)) as centers:
-        a, b = (centers.start(name, link=work.link) for name in "ab")
+        a, b = (centers.start(name, link=work.link, sshd=sshd) for name in "ab")
         fill(a.root / "data", work)
         for runner in runners * runs:
             sampled = work.files > 1 and runner in SAMPLED
@@ -97,6 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("runners", nargs="*", default=["scp", "rclone", "tar", "ferry", "ferry-checksum"])
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--sshd", default="", help="one more line for sshd, such as 'ForceCommand internal-sftp'")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="hpcferry-race-") as scratch:
-        race(WORKLOADS[given.workload], given.runners, given.runs, Path(scratch))
+        race(WORKLOADS[given.workload], given.runners, given.runs, Path(scratch), given.sshd)

@@ -1,16 +1,18 @@
 """Saved sites in use: their hosts and limits, and the test of their connection."""
 
 import socket
+import time
 
 import pytest
 
 from hpcferry.core.checks import Step, Verdict
 from hpcferry.core.events import Notice
 from hpcferry.core.jobs import JobState
+from hpcferry.core.pace import Pace
 from hpcferry.core.sites import Site
-from tests.rig.center import PASSWORD, free_port, keygen
+from tests.rig.center import PASSWORD, eventually, free_port, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS
-from tests.rig.trees import MIB, noise, snapshot, write
+from tests.rig.trees import MIB, drafts, noise, snapshot, write
 
 pytestmark = BOTH_TRANSPORTS
 
@@ -54,12 +56,27 @@ def test_the_limit_on_channels_holds(ferry, centers, a, limit):
     assert b.log.count("Starting session") == limit
 
 
-@pytest.mark.parametrize("asks", [False, True], ids=["key", "password"])
-def test_further_connections_are_opened_only_if_the_login_asked_nothing(ferry, centers, a, asks):
-    b = centers.start("b", sshd="PasswordAuthentication yes\nPubkeyAuthentication no" * asks)
-    ferry.answers = [PASSWORD]
-    copy_to(ferry, a, b, Site("b", max_connections=3))
-    assert b.logins == (1 if asks else 3)
+@pytest.mark.parametrize(
+    ("round_trip", "asks", "limit", "logins"),
+    [(60, False, 2, 2), (60, True, 2, 1), (60, False, 1, 1), (0, False, 2, 1)],
+)
+def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
+    ferry, centers, a, monkeypatch, round_trip, asks, limit, logins
+):
+    session = "hpcferry.endpoints.sftp.session"
+    monkeypatch.setattr(f"{session}.FULL_WINDOW", 0)
+    monkeypatch.setattr(f"{session}.QUICK_LOGIN_SECONDS", 60)
+    monkeypatch.setattr(f"{session}.FAR_SECONDS", 0.045 if round_trip else 30)
+    monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.LARGE_FILE", 0)
+    sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" * asks
+    b = centers.start("b", sshd=sshd, link=(round_trip, 1000))
+    ferry.answers, data = [PASSWORD], write(a.root / "file", noise(8 * MIB)).read_bytes()
+    ferry.engine.save_site(Site("b", max_connections=limit)).result()
+    job = ferry.start(a.at("file"), b.at(), pace=Pace(limit=10_000))
+    eventually(lambda: drafts(b.root) and b.logins == logins)
+    time.sleep(1.5)
+    ferry.engine.set_pace(job, limit=0).result()
+    assert (ferry.end().files_copied, b.logins, (b.root / "file").read_bytes() == data) == (1, logins, True)
 
 
 def test_an_edit_takes_effect_at_once_and_a_bookmark_costs_no_login(ferry, a, b):

@@ -16,6 +16,7 @@ from hpcferry.cli import (
     job_commands,
     json_report,
     migration_commands,
+    pace_commands,
     routine_commands,
     text_report,
 )
@@ -68,6 +69,7 @@ for _command in (
     agent,
     *job_commands.ALL,
     *file_commands.ALL,
+    *pace_commands.ALL,
     *routine_commands.ALL,
     *migration_commands.ALL,
 ):

@@ -9,6 +9,7 @@ import click
 
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.options import direct_options, rule_options, rules_from, together
+from hpcferry.cli.pace_commands import PRIORITY
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.core.conflicts import OnConflict
@@ -16,6 +17,7 @@ from hpcferry.core.direct import Way
 from hpcferry.core.errors import Refused
 from hpcferry.core.jobs import Action, Request, Route, Verify
 from hpcferry.core.locations import Location
+from hpcferry.core.pace import Pace, parse_rate
 from hpcferry.core.programs import has_terminal
 from hpcferry.core.saved import SavedJob, saved_job_from, usual_policy
 from hpcferry.core.settings import parse_cache_limit
@@ -47,6 +49,10 @@ _sending = together(
         help="How copies are checked. A move always uses checksums.",
     ),
     click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer."),
+    click.option(
+        "--limit", default="", metavar="RATE", help="The most that it may take of the line, such as '20 MB/s'."
+    ),
+    click.option("--priority", type=PRIORITY, default=0, metavar="NUMBER", help="It overtakes jobs with a lower one."),
     click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing."),
     click.option("--save-as", default="", metavar="NAME", help="Also save the job, for “hpcferry run NAME”."),
     click.option(
@@ -176,6 +182,7 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         target_name=os.fsencode(given["target_name"]),
         by_checksum=given.get("checksum", False),
         delete_extras=given.get("delete", False),
+        pace=Pace(given.get("priority", 0), parse_rate(given.get("limit", ""))),
         preview=action is Action.SYNC and not given["yes"] and has_terminal(),
     )
     by_site: dict[str | None, list[bytes]] = {}

@@ -56,6 +56,7 @@ def emit_job(status: JobStatus) -> None:
         **request_fields(status.request),
         created=int(status.created),
         message=status.message,
+        **vars(status.pace),
         **vars(status.progress),
     )
 

@@ -2,7 +2,7 @@
 
 import enum
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class Kind(enum.Enum):
@@ -27,6 +27,7 @@ class Entry:
     mtime: int
     mode: int
     nanoseconds: int = 0  # past `mtime`; SFTP cannot tell, so there it is 0
+    links: int = field(default=1, compare=False, kw_only=True)  # how many names it has, where that is told
 
     @property
     def data_size(self) -> int:

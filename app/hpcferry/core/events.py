@@ -215,3 +215,4 @@ class Listing:
     offline: bool = False  # the site is out of reach, and this is from memory
     seen: float | None = None  # when, if it is from memory and was ever seen
     problem: FerryError | None = None  # why it is out of reach, unless that is just its VPN
+    partial: bool = False  # the first of very many

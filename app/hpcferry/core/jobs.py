@@ -10,6 +10,7 @@ from hpcferry.core.direct import DirectStatus, Way
 from hpcferry.core.filters import Filter, Rules
 from hpcferry.core.hop import HopStatus, Phase, Side
 from hpcferry.core.locations import THIS_COMPUTER, Location
+from hpcferry.core.pace import Pace
 from hpcferry.core.text import counted, duration_text, shown, size_text
 
 
@@ -64,7 +65,7 @@ class JobState(enum.Enum):
         return self.active or self.stopped_midway
 
 
-_NO_RULES = Rules()
+_NO_RULES, _USUAL_PACE = Rules(), Pace()
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Request:
     saved_as: str = ""
     leave_out: tuple[bytes, ...] = ()  # paths below the source, taken literally
     migration: str = ""  # whose deliveries these are; only those are then replaced
+    pace: Pace = _USUAL_PACE  # to begin with
     ages_from: float = 0.0  # the time that the rules' ages count back from, if not the job's start
 
     @property
@@ -170,6 +172,8 @@ class JobStatus:
     direct: DirectStatus | None = None  # while it runs at a center
     files_checked: int | None = None  # of those that a center has sent
     stage: str = ""  # of a comparison or a sync, while it is not sending
+    pace: Pace = _USUAL_PACE
+    stands_back: bool = False  # for a job with a higher priority
 
     @property
     def dated_request(self) -> Request:
@@ -187,6 +191,8 @@ class JobStatus:
     @property
     def activity(self) -> str:
         """One line on a job that is running."""
+        if self.stands_back:
+            return f"Lets another job go first · {self.amounts}"
         if self.stage:
             progress = self.progress
             if self.scanning:

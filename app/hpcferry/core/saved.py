@@ -1,6 +1,7 @@
 """Saved jobs and past runs, as plain data."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from hpcferry.core.errors import BadInput
 from hpcferry.core.filters import LIMITS, Rules
 from hpcferry.core.jobs import Action, JobState, Request, Route, Verify
 from hpcferry.core.locations import Location
+from hpcferry.core.pace import Pace, parse_rate
 from hpcferry.core.schedules import Schedule
 from hpcferry.core.settings import checked_name, checked_table, choice_in, parse_cache_limit
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
-    **dict.fromkeys(("way", "cache_limit", "ssh_config", *LIMITS), str),
+    **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", *LIMITS), str),
     **dict.fromkeys(("sources", "exclude", "filters"), list),
     **dict.fromkeys(("checksum", "delete"), bool),
 }
@@ -51,6 +53,8 @@ class SavedJob:
             **request.rules.settings(),
             "exclude": [*request.excludes, *request.rules.exclude],
             "cache_limit": request.cache_limit and f"{request.cache_limit} B",
+            "limit": request.pace.limit and f"{request.pace.limit} B/s",
+            "priority": request.pace.priority,
             "ssh_config": self.ssh_config and str(self.ssh_config),
         }
         return {key: value for key, value in given.items() if value}
@@ -75,6 +79,8 @@ def saved_job_from(name: str, table: object) -> SavedJob:
     action = choice_in(given, "action", Action.COPY)
     if given.get("delete") and action is not Action.SYNC:
         raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
+    if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority := given.get("priority") or "0"):
+        raise BadInput("“priority” must be a whole number.", "A higher one goes first.")
     request = Request(
         action,
         sources[0].site,
@@ -92,6 +98,7 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         by_checksum=given.get("checksum", False) or action is Action.VERIFY,
         delete_extras=given.get("delete", False),
         saved_as=checked_name(name),
+        pace=Pace(int(priority), parse_rate(given.get("limit", ""))),
     )
     request.filter(0)
     if schedule := given.get("schedule", ""):

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcferry.core.durations import parse_duration
@@ -11,6 +12,12 @@ from hpcferry.core.text import shown
 SHORTEST_SECONDS = 60
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _AT_A_TIME = re.compile(r"(?:every )?([a-z]+?)s?,? (?:at )?([0-9]{1,2})(?:[:.]([0-5][0-9]))? ?(am|pm)?")
+
+
+def days_named(word: str) -> Sequence[int]:
+    """Monday is 0. `word` is in lower case, and without a plural's s."""
+    groups = {"daily": range(7), "day": range(7), "weekday": range(5), "weekend": range(5, 7)}
+    return groups.get(word) or [number for number, day in enumerate(_DAYS) if len(word) > 2 and day.startswith(word)]
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,7 @@ class Schedule:
     def parse(text: str) -> "Schedule":
         words = " ".join(text.lower().split())
         if found := _AT_A_TIME.fullmatch(words):
-            named = {"daily": range(7), "day": range(7), "weekday": range(5)}.get(found[1])
-            days = named or [
-                number for number, day in enumerate(_DAYS) if len(found[1]) > 2 and day.startswith(found[1])
-            ]
+            days = days_named(found[1])
             hour = int(found[2])
             if days and (1 <= hour <= 12 if found[4] else hour < 24):
                 hour = hour % 12 + 12 * (found[4] == "pm") if found[4] else hour

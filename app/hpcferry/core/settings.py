@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from hpcferry.core.errors import BadInput
 from hpcferry.core.filters import Rules
+from hpcferry.core.pace import Bandwidth
 from hpcferry.core.sites import setting_name
 from hpcferry.core.sizes import parse_size
 from hpcferry.core.text import shown, size_text
@@ -52,6 +53,7 @@ class Settings:
     filters: dict[str, Rules] = field(default_factory=dict)
     hooks: dict[Hook, str] = field(default_factory=dict)
     editor: str = ""
+    bandwidth: Bandwidth = field(default_factory=Bandwidth)
 
     def filter(self, name: str) -> Rules:
         if name not in self.filters:

@@ -12,6 +12,7 @@ from hpcferry.core.locations import SiteName
 from hpcferry.core.text import shown
 
 MOST_CONNECTIONS = 8
+USUAL_CONNECTIONS = 3
 MOST_CHANNELS = 6  # one for browsing, four for data, and a shell
 
 
@@ -36,7 +37,7 @@ class Site:
     key: str = ""
     transport: Transport = Transport.AUTO
     renew_command: str = ""
-    max_connections: int = 1
+    max_connections: int = USUAL_CONNECTIONS
     max_channels: int = MOST_CHANNELS
     # For the direct route.
     outgoing_ssh: bool = field(default=True, compare=False)
@@ -103,7 +104,7 @@ def site_from(name: str, typed: Mapping[str, object]) -> Site:
         key=text("key").strip("\"'"),
         transport=_transport(text("transport").lower()),
         renew_command=text("renew_command"),
-        max_connections=_number("max_connections", text("max_connections"), MOST_CONNECTIONS) or 1,
+        max_connections=_number("max_connections", text("max_connections"), MOST_CONNECTIONS) or USUAL_CONNECTIONS,
         max_channels=_number("max_channels", text("max_channels"), 1000) or MOST_CHANNELS,
         outgoing_ssh=_yes_or_no("outgoing_ssh", given.get("outgoing_ssh", "")),
         agent_forwarding=_yes_or_no("agent_forwarding", given.get("agent_forwarding", "")),

@@ -43,7 +43,6 @@ class Preset:
     areas: tuple[AreaRule, ...] = ()
     workspace_filesystem: str = ""
     workspace_days: int = 30
-    quota_command: str = ""
     reference_mbit: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by the other preset: push, pull
 
 

@@ -32,8 +32,8 @@ class Writer(Protocol):
 class Capacity:
     """How many files may be under way at once, over all jobs. There is a limit on open files on every side."""
 
-    def __init__(self, files: int) -> None:
-        self.files = files
+    def __init__(self, files: int, is_far: bool = False) -> None:
+        self.files, self.is_far = files, is_far
         self.slots = asyncio.Semaphore(files)
 
 
@@ -90,6 +90,17 @@ class Endpoint(Source):
 
     @abc.abstractmethod
     async def make_link(self, path: bytes, target: bytes) -> None: ...
+
+    @abc.abstractmethod
+    async def make_hard_link(self, path: bytes, existing: bytes) -> None: ...
+
+    @abc.abstractmethod
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        """Equal for the names of one file. None where that cannot be seen; at a site it is the shell's view."""
+
+    @abc.abstractmethod
+    async def first_entries(self, path: bytes) -> list[Entry]:
+        """Some hundreds, to show while a huge folder is being listed."""
 
     @abc.abstractmethod
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...

@@ -1,19 +1,28 @@
 """Listing folders for a pane, from memory where a site is out of reach."""
 
+import asyncio
+import contextlib
 import dataclasses
 import os
 import posixpath
+from collections.abc import Callable
 from pathlib import Path
 
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, Unreachable, WrongNetwork
 from hpcferry.core.events import Listing
 from hpcferry.core.locations import Location
+from hpcferry.core.looks import in_natural_order
+from hpcferry.core.tasks import Shared, both, in_thread
 from hpcferry.endpoints.sites import Sites
 from hpcferry.state import listings
 from hpcferry.state.database import Database
 
 _PATIENCE_SECONDS = 4  # with a site that names a VPN, and so is often out of reach
+_EARLY_SECONDS = 0.25
+_EARLY_ENTRIES = 200
+
+Early = Callable[[Listing], None]  # gets the first rows of a folder that takes long
 
 
 class Browser:
@@ -21,21 +30,31 @@ class Browser:
         self._sites, self._database, self._config = sites, database, config
         self._scope = os.fsencode(config or "")
 
-    async def list_now(self, place: Location, patience: float | None = None) -> Listing:
+    async def list_now(self, place: Location, patience: float | None = None, early: Early | None = None) -> Listing:
         endpoint = await self._sites.for_browsing(place.site, self._config, patience)
         path = await endpoint.resolve(place.path)
-        if (await endpoint.stat(path)).kind is not Kind.FOLDER:
+        entry, free_space = await both(endpoint.stat(path), endpoint.free_space(path))
+        if entry.kind is not Kind.FOLDER:
             raise FileError(place.path, "This is not a folder.")
-        free_space = await endpoint.free_space(path)
-        return Listing(Location(place.site, path), await endpoint.list_folder(path), free_space)
 
-    async def list_or_recall(self, place: Location, *, try_site: bool) -> Listing:
+        async def tell_early(early: Early) -> None:
+            await asyncio.sleep(_EARLY_SECONDS)
+            if len(first := await endpoint.first_entries(path)) >= _EARLY_ENTRIES:
+                early(Listing(Location(place.site, path), in_natural_order(first), free_space, partial=True))
+
+        with contextlib.ExitStack() as meanwhile:
+            if early:
+                meanwhile.callback(Shared(tell_early(early)).task.cancel)
+            entries = await endpoint.list_folder(path)
+            return Listing(Location(place.site, path), await in_thread(lambda: in_natural_order(entries)), free_space)
+
+    async def list_or_recall(self, place: Location, *, try_site: bool, early: Early | None = None) -> Listing:
         if not place.site:
-            return await self.list_now(place)
+            return await self.list_now(place, None, early)
         vpn, problem = (await self._sites.named(place.site)).vpn, None
         if try_site or self._sites.is_connected(place.site):
             try:
-                listing = await self.list_now(place, _PATIENCE_SECONDS if vpn else None)
+                listing = await self.list_now(place, _PATIENCE_SECONDS if vpn else None, early)
             except Unreachable as error:
                 problem = error
             else:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import hashlib
+import itertools
 import os
 import shutil
 import sys
@@ -71,15 +72,19 @@ class LocalEndpoint(Endpoint):
         return _entry(paths.basename(path), await self.call(path, lambda: os.lstat(path)))
 
     async def list_folder(self, path: bytes) -> list[Entry]:
-        def scan() -> list[Entry]:
-            entries = []
-            with os.scandir(path) as found:
-                for item in found:
-                    with contextlib.suppress(FileNotFoundError):  # gone since
-                        entries.append(_entry(item.name, os.lstat(item.path)))
-            return entries
+        return await self.call(path, lambda: _scan(path, None))
 
-        return await self.call(path, scan)
+    async def first_entries(self, path: bytes) -> list[Entry]:
+        return await self.call(path, lambda: _scan(path, 400))
+
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        with contextlib.suppress(FileError):
+            found = await self.call(folder, lambda: [os.lstat(paths.join(folder, name)) for name in names])
+            return [b"%d %d" % (one.st_dev, one.st_ino) for one in found]
+        return None
+
+    async def make_hard_link(self, path: bytes, existing: bytes) -> None:
+        await self.call(path, lambda: os.link(existing, path))
 
     async def free_space(self, path: bytes) -> int | None:
         with contextlib.suppress(FileError):
@@ -249,6 +254,15 @@ class _LocalFile:
             self._endpoint.start(finish)
 
 
+def _scan(path: bytes, most: int | None) -> list[Entry]:
+    entries = []
+    with os.scandir(path) as found:
+        for item in itertools.islice(found, most):
+            with contextlib.suppress(FileNotFoundError):  # gone since
+                entries.append(_entry(item.name, os.lstat(item.path)))
+    return entries
+
+
 def _entry(name: bytes, status: os.stat_result) -> Entry:
     seconds, nanoseconds = divmod(status.st_mtime_ns, 10**9)
     kind, mode = Kind.of(status.st_mode), status.st_mode & 0o7777
@@ -256,7 +270,7 @@ def _entry(name: bytes, status: os.stat_result) -> Entry:
         if status.st_reparse_tag == 0xA0000003:  # a junction is a link to a folder
             kind = Kind.LINK
         mode &= 0o755  # Windows calls everything writable by all
-    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds)
+    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds, links=status.st_nlink)
 
 
 def _remove(path: bytes) -> None:

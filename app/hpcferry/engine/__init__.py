@@ -17,13 +17,14 @@ from hpcferry.core.errors import BadInput, FerryError
 from hpcferry.core.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
 from hpcferry.core.locations import Location
+from hpcferry.core.pace import Bandwidth, Pace
 from hpcferry.core.saved import PastRun
 from hpcferry.core.settings import Settings, Vpn
 from hpcferry.core.sites import NewKey, Site, Transport
 from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.browser import Browser
+from hpcferry.endpoints.browser import Browser, Early
 from hpcferry.endpoints.check import check_site
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
@@ -194,9 +195,11 @@ class Engine:
     def list_folder(self, location: Location) -> Future[Listing]:
         return self._command(lambda: self._browser.list_now(location))
 
-    def list_or_recall(self, location: Location, *, try_site: bool = True) -> Future[Listing]:
+    def list_or_recall(
+        self, location: Location, *, try_site: bool = True, early: Early | None = None
+    ) -> Future[Listing]:
         """If the site is out of reach, or without `try_site`, gives what was seen there last."""
-        return self._command(lambda: self._browser.list_or_recall(location, try_site=try_site))
+        return self._command(lambda: self._browser.list_or_recall(location, try_site=try_site, early=early))
 
     def look_up(self, location: Location) -> Future[Entry]:
         """The entry itself, even if it is a link."""
@@ -259,6 +262,12 @@ class Engine:
     def resume(self, job: int, *, stream: bool = False) -> Future[None]:
         """With `stream`, the rest of a direct transfer goes through this computer."""
         return self._command(lambda: self._scheduler.resume(job, stream=stream))
+
+    def set_pace(self, job: int, *, priority: int | None = None, limit: int | None = None) -> Future[Pace]:
+        return self._command(lambda: self._scheduler.set_pace(job, priority, limit))
+
+    def set_bandwidth(self, bandwidth: Bandwidth) -> Future[None]:
+        return self._blocking(lambda: self._settings.set_values("bandwidth", vars(bandwidth)))
 
     def cancel(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.cancel(job))

@@ -9,7 +9,7 @@ from hpcferry.gui.tools.pane_tools import chosen_file
 
 _ALWAYS = (
     *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.MIGRATE, Command.SITES, Command.NEW_SITE),
-    *(Command.HOP_SETTINGS, Command.FILTERS, Command.HOOKS, Command.EDITOR),
+    *(Command.HOP_SETTINGS, Command.FILTERS, Command.BANDWIDTH, Command.HOOKS, Command.EDITOR),
 )
 
 

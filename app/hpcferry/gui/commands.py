@@ -62,6 +62,7 @@ class Command(enum.Enum):
     )
     SPEED_TEST = _Entry("&Tools", "Speed &test…")
     FILTERS = _Entry("&Tools", "F&ilters…", starts_group=True)
+    BANDWIDTH = _Entry("&Tools", "&Bandwidth…")
     HOOKS = _Entry("&Tools", "&Hooks…")
     EDITOR = _Entry("&Tools", "&Editor…")
     SITE = _Entry("&Sites", "&Choose a site", ("Ctrl+K",))

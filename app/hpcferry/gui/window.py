@@ -40,6 +40,7 @@ from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.tools.editing import choose_editor
 from hpcferry.gui.tools.pane_tools import PaneTools
 from hpcferry.gui.transfers.job_list import JobList
+from hpcferry.gui.transfers.pace import ask_for_limit
 from hpcferry.gui.widgets import row, text_button
 
 _AGENT_HEIGHT = 300
@@ -146,6 +147,7 @@ class Window(QMainWindow):
             Command.FIND: lambda: self._tools.find(self.active),
             Command.SIZES: lambda: self._tools.measure(self.active),
             Command.FILTERS: self._with_settings(self._edit_filters),
+            Command.BANDWIDTH: self._with_settings(self._edit_bandwidth),
             Command.HOOKS: self._with_settings(lambda settings: ask_for_hooks(self, self.bridge, settings)),
             Command.EDITOR: self._with_settings(lambda settings: choose_editor(self, self.bridge, settings)),
             Command.SITE: lambda: self.active.chooser.box.showPopup(),
@@ -212,6 +214,9 @@ class Window(QMainWindow):
     def _compare(self) -> None:
         if (here := self.active.location) and (there := self.other.location):
             ask_how_to_compare(self, here, there, self._files.submit)
+
+    def _edit_bandwidth(self, settings: Settings) -> None:
+        ask_for_limit(self, settings.bandwidth, lambda new: self.bridge.when(self.bridge.engine.set_bandwidth(new)))
 
     def _edit_filters(self, settings: Settings) -> None:
         folder, selected = self.active.location, self.active.table.selected

@@ -22,7 +22,8 @@ _TABLES = (
     """jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, created REAL NOT NULL, asked TEXT NOT NULL,
         request TEXT NOT NULL, ssh_config BLOB, source_address TEXT, destination_address TEXT,
         begun INTEGER NOT NULL DEFAULT 0, state TEXT NOT NULL, message TEXT NOT NULL DEFAULT '',
-        progress TEXT NOT NULL DEFAULT '{}')""",
+        progress TEXT NOT NULL DEFAULT '{}', priority INTEGER NOT NULL DEFAULT 0,
+        rate_limit INTEGER NOT NULL DEFAULT 0)""",
     # Files that arrived, by their place at the source. `moved`: the source is deleted.
     f"""files ({_JOB}, folder BLOB, name BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER, moved INTEGER,
         run TEXT, PRIMARY KEY (job, folder, name)) WITHOUT ROWID""",

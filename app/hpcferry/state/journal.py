@@ -16,12 +16,14 @@ import filelock
 from hpcferry.core import paths
 from hpcferry.core.errors import Refused
 from hpcferry.core.jobs import Failure, JobState, JobStatus, Progress, Request
+from hpcferry.core.pace import Pace
 from hpcferry.core.tasks import in_thread
 from hpcferry.state import home as home_folder
 from hpcferry.state import requests
 from hpcferry.state.database import Database
 
-_COLUMNS = "id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message, progress"
+_COLUMNS = """id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message,
+    progress, priority, rate_limit"""
 _AT_CENTERS = "SELECT job FROM rounds WHERE running"
 
 
@@ -38,11 +40,19 @@ class JobRecord:
     state: JobState
     message: str
     progress: Progress
+    pace: Pace
     locked: bool = False  # some program is running it
 
     def status(self) -> JobStatus:
         return JobStatus(
-            self.id, self.request, self.state, self.created, self.progress, self.message, elsewhere=self.locked
+            self.id,
+            self.request,
+            self.state,
+            self.created,
+            self.progress,
+            self.message,
+            elsewhere=self.locked,
+            pace=self.pace,
         )
 
 
@@ -58,7 +68,8 @@ class Journal:
 
     async def add(self, request: Request, ssh_config: Path | None) -> int:
         """The new job is locked. An unfinished job for the very same request is taken up in its place."""
-        asked, config = requests.encode(request), os.fsencode(ssh_config) if ssh_config else None
+        asked = requests.encode(dataclasses.replace(request, pace=Pace()))
+        config = os.fsencode(ssh_config) if ssh_config else None
 
         def insert(connection: sqlite3.Connection) -> int:
             same = "SELECT id, state FROM jobs WHERE asked = ? AND ssh_config IS ? ORDER BY id DESC"
@@ -73,7 +84,21 @@ class Journal:
             self._try_lock(job, 5)
             return job
 
-        return await self.database.transaction(insert)
+        job = await self.database.transaction(insert)
+        if request.pace != Pace():
+            await self.set_pace(job, request.pace)
+        return job
+
+    async def set_pace(self, job: int, pace: Pace) -> None:
+        self.database.later("UPDATE jobs SET priority = ?, rate_limit = ? WHERE id = ?", pace.priority, pace.limit, job)
+        await self.database.flush()
+
+    async def paces(self) -> dict[int, tuple[Pace, str]]:
+        """Of active jobs, each with a text that changes as it advances. That is empty unless it may use the line."""
+        query = f"""SELECT id, priority, rate_limit,
+            CASE WHEN state = 'running' AND id NOT IN ({_AT_CENTERS}) THEN progress ELSE '' END
+            FROM jobs WHERE state IN ('running', 'waiting')"""
+        return {job: (Pace(priority, limit), text) for job, priority, limit, text in await self.database.peek(query)}
 
     async def records(self) -> list[JobRecord]:
         return await self._select("ORDER BY id")
@@ -201,7 +226,7 @@ class Journal:
 
 
 def _record(row: tuple[Any, ...]) -> JobRecord:
-    job, tag, created, request, config, source, destination, begun, state, message, progress = row
+    job, tag, created, request, config, source, destination, begun, state, message, progress, *pace = row
     return JobRecord(
         id=job,
         tag=tag,
@@ -214,4 +239,5 @@ def _record(row: tuple[Any, ...]) -> JobRecord:
         state=JobState(state),
         message=message,
         progress=Progress(**json.loads(progress)),
+        pace=Pace(*pace),
     )

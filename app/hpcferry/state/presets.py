@@ -13,7 +13,7 @@ from hpcferry.core.text import shown
 from hpcferry.state.toml_file import TomlFile
 
 _CENTER: dict[str, type] = {
-    **dict.fromkeys(("title", "page", "workspace_filesystem", "workspace_days", "quota_command"), str),
+    **dict.fromkeys(("title", "page", "workspace_filesystem", "workspace_days"), str),
     "checklist": list,
 }
 _AREA: dict[str, type] = {**dict.fromkeys(("path", "kind", "purge", "purge_days"), str), "purge_by_time": bool}

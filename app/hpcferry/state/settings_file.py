@@ -1,4 +1,4 @@
-"""settings.toml: the cache, VPNs, filters, hooks and the editor."""
+"""settings.toml: the cache, bandwidth, VPNs, filters, hooks and the editor."""
 
 import contextlib
 import dataclasses
@@ -9,6 +9,7 @@ import tomlkit
 
 from hpcferry.core.errors import BadInput, Refused
 from hpcferry.core.filters import LIMITS, Filter, Rules
+from hpcferry.core.pace import Bandwidth
 from hpcferry.core.settings import Hook, Settings, Vpn, checked_name, checked_table, parse_cache_limit
 from hpcferry.core.sites import setting_name
 from hpcferry.core.text import shown
@@ -23,8 +24,8 @@ _HOOKS: dict[str, type] = {hook.value: str for hook in Hook}
 
 class SettingsFile(TomlFile):
     def __init__(self, home: Path) -> None:
-        advice = "Begin each part with [cache], [hooks], [editor], [vpns.NAME] or [filters.NAME]."
-        super().__init__(home, "settings", ("cache", "vpns", "filters", "hooks", "editor"), advice)
+        advice = "Begin each part with [cache], [bandwidth], [hooks], [editor], [vpns.NAME] or [filters.NAME]."
+        super().__init__(home, "settings", ("cache", "bandwidth", "vpns", "filters", "hooks", "editor"), advice)
 
     def load(self) -> Settings:
         stored, settings = self.read(), Settings()
@@ -42,10 +43,16 @@ class SettingsFile(TomlFile):
             settings.hooks.update(
                 {Hook(key): line for key, line in checked_table(stored["hooks"], _HOOKS).items() if line}
             )
+        with self._in("[bandwidth]"):
+            bandwidth = Bandwidth(**checked_table(stored["bandwidth"], {"limit": str, "hours": str}))
         with self._in("[editor]"):
             editor = checked_table(stored["editor"], {"command": str}).get("command", "")
         return dataclasses.replace(
-            settings, cache_folder=cache.get("folder", ""), cache_limit=cache.get("limit", ""), editor=editor
+            settings,
+            cache_folder=cache.get("folder", ""),
+            cache_limit=cache.get("limit", ""),
+            editor=editor,
+            bandwidth=bandwidth,
         )
 
     @contextlib.contextmanager

@@ -11,6 +11,9 @@ class Budget:
         self._free = size
         self._waiting: collections.deque[tuple[int, asyncio.Future[None]]] = collections.deque()
 
+    async def pay_ahead(self, size: int) -> None:
+        """Waits for any limit on speed now, so that nothing that other jobs need is held meanwhile."""
+
     async def take(self, size: int) -> None:
         if not self._waiting and size <= self._free:
             self._free -= size

@@ -12,6 +12,7 @@ from hpcferry.core.segments import Digests, segments_of, total
 from hpcferry.core.tasks import both
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import Draft, discard
+from hpcferry.transfer.hard_links import link_to_twin
 from hpcferry.transfer.run import Item, Run
 from hpcferry.transfer.stream import FileCopy
 from hpcferry.transfer.verify import Checksums
@@ -56,6 +57,11 @@ async def _adopt(run: Run, item: Item) -> Outcome:
 
 
 async def _file(run: Run, item: Item, compare: bool) -> bool:
+    if linked := await link_to_twin(run, item):
+        run.log.note_arrival(item.folder.source, item.entry, linked.mtime, moved=False)
+        if not run.moving:
+            return True
+        item.existing, compare = linked, True
     if compare and run.relay:
         if run.relay.known_to_differ(item):
             return False

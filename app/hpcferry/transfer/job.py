@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import math
 import random
 import time
@@ -35,6 +36,7 @@ from hpcferry.transfer.hop.route import Hop
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.one_pass import Declined, run_pass
+from hpcferry.transfer.pacing import Share
 from hpcferry.transfer.run import Run, Services
 from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.space import SpaceCheck
@@ -51,8 +53,15 @@ class Job:
     """The caller holds the job's lock."""
 
     def __init__(
-        self, services: Services, journal: Journal, record: JobRecord, visits: Visits, credentials: Credentials
+        self,
+        services: Services,
+        journal: Journal,
+        record: JobRecord,
+        visits: Visits,
+        credentials: Credentials,
+        share: Share,
     ) -> None:
+        self._share, services = share, dataclasses.replace(services, budget=share)
         self._visits, self._credentials = visits, credentials
         self._direct: Direct | None = None
         self._sync: Sync | None = None
@@ -272,5 +281,7 @@ class Job:
             hop=hop,
             stage=self._sync.stage if self._sync else "",
             direct=self._direct.status if self._direct else None,
+            pace=record.pace,
+            stands_back=not self._share.may_go.is_set(),
             files_checked=tally.counts.files_done if tally.held else None,
         )

@@ -31,6 +31,8 @@ async def pump(
     budget: Budget,
     deliver: Deliver | None,
     finished: Callable[[Segment, bytes], None],
+    *,
+    far: bool = False,
 ) -> None:
     """`finished` gets each segment's digest once all its blocks are delivered."""
     blocks = _blocks(segments)
@@ -59,7 +61,7 @@ async def pump(
             finally:
                 budget.give(size)
 
-    lanes = min(_BLOCKS_AT_ONCE, total(segments) // BLOCK + 1)
+    lanes = min(_BLOCKS_AT_ONCE * (1 + far), total(segments) // BLOCK + 1)
     await all_of(lane() for _ in range(lanes))
 
 

@@ -23,7 +23,7 @@ from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.verify import Checksums, shell_sees_home
 
-BYTES_IN_FLIGHT = 32 << 20
+BYTES_IN_FLIGHT = 64 << 20
 
 
 @dataclass
@@ -93,6 +93,17 @@ class Folder:
 
 
 @dataclass(eq=False, slots=True)
+class Twins:
+    """The names of one file."""
+
+    entry: Entry
+    unseen: int
+    copy: bytes = b""  # where the first has arrived
+    sending: "Item | None" = None
+    waiting: "list[Item]" = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
 class Item:
     folder: Folder
     entry: Entry
@@ -101,6 +112,7 @@ class Item:
     replace: bool = False
     handed_over: bool = False  # a center was to send it, and nobody has looked whether it did
     arrival: Arrival | None = None  # of an earlier pass
+    twins: Twins | None = None
     first_name: bytes = field(init=False)  # before any conflict
     credited: int = 0  # its bytes that the tally counts as done
 

@@ -11,9 +11,12 @@ from hpcferry.core.events import WouldLeaveOut
 from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import both, first_of
 from hpcferry.endpoints.draft import is_temporary
+from hpcferry.transfer import bundles
+from hpcferry.transfer.bundles import Bundles
 from hpcferry.transfer.conflicts import settle_conflict
 from hpcferry.transfer.deliver import Outcome, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
+from hpcferry.transfer.hard_links import HardLinks, holds_back, released_by
 from hpcferry.transfer.prepare import overlap_refusal
 from hpcferry.transfer.run import Folder, Item, Postponed, Run
 
@@ -26,6 +29,8 @@ class Walk:
         self._folders: asyncio.Queue[Item] = asyncio.LifoQueue()  # depth first keeps few folders open
         self._small: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._large: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
+        self._bundled: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
+        self._bundles, self._hard_links = Bundles(run), HardLinks(run)
         self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
         self._again: asyncio.Queue[Item] = asyncio.Queue()  # a worker must not wait for room in its own queue
         self._unscanned = self._unfinished_roots = 0
@@ -48,6 +53,7 @@ class Walk:
             (1, self._again, self._place),
         ]
         workers = [self._work(queue, step) for count, queue, step in crews for _ in range(count)]
+        workers += [self._send_bundles() for _ in range(bundles.AT_ONCE)]
         await first_of([self._feed(sources, present), *workers])
 
     async def _feed(self, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
@@ -77,6 +83,21 @@ class Walk:
                 item.folder.waits = True
                 await self._leave(item.folder)
 
+    async def _send_bundles(self) -> None:
+        while True:
+            items = await self._bundles.gather(self._bundled)
+            for item, arrived in zip(items, await self._bundles.send(items), strict=True):
+                if arrived:
+                    self._run.tally.copied(item.bytes_left)
+                    self._release_twins(item, arrived=True)
+                    await self._leave(item.folder)
+                else:
+                    await self._small.put(item)
+
+    def _release_twins(self, item: Item, *, arrived: bool) -> None:
+        for twin in released_by(item, arrived=arrived):
+            self._again.put_nowait(twin)
+
     def _count_unscanned(self, change: int) -> None:
         self._unscanned += change
         self._run.tally.scanning = self._unscanned > 0
@@ -102,6 +123,7 @@ class Walk:
         run = self._run
         arrivals = await run.log.arrivals(folder.source) if run.resumed and present else {}
         handed = await run.carrier.enter(folder, entries, present) if run.carrier else {}
+        twins = await self._hard_links.among(folder, entries)
         for number, entry in enumerate(entries):
             if number % 1000 == 999:
                 await asyncio.sleep(0)
@@ -117,7 +139,9 @@ class Walk:
                 run.tally.found(entry.data_size)
                 run.tally.oldest = min(run.tally.oldest, entry.mtime)
             name = entry.name if folder.item else run.request.target_name or entry.name
-            item = Item(folder, entry, name, present.get(name), arrival=arrivals.get(entry.name))
+            item = Item(
+                folder, entry, name, present.get(name), arrival=arrivals.get(entry.name), twins=twins.get(entry.name)
+            )
             if item.existing and not folder.names and not entry.matches(item.existing):
                 folder.names, folder.present = {one.name for one in entries}, present
             if entry.name in handed:
@@ -141,6 +165,7 @@ class Walk:
             await self._queue(item)
         else:
             if arrival:
+                self._release_twins(item, arrived=True)
                 run.tally.arrived_earlier(entry.size, this_run=arrival.this_run)
             else:
                 run.tally.skipped(entry.size)
@@ -153,6 +178,10 @@ class Walk:
         if item.entry.kind is Kind.FOLDER:
             self._count_unscanned(1)
             self._folders.put_nowait(item)
+        elif holds_back(item):
+            return
+        elif self._bundles.takes(item) and not (item.twins and item.twins.copy):
+            await self._bundled.put(item)
         else:
             await (self._large if item.entry.data_size > BLOCK else self._small).put(item)
 
@@ -170,6 +199,7 @@ class Walk:
             await self._leave(folder)
 
     async def _deliver_small(self, item: Item) -> None:
+        await self._run.services.budget.pay_ahead(item.entry.data_size)
         async with contextlib.AsyncExitStack() as taken:
             for slot in self._slots:
                 await taken.enter_async_context(slot)
@@ -177,6 +207,7 @@ class Walk:
 
     async def _deliver(self, item: Item) -> None:
         outcome = await deliver(self._run, item)
+        self._release_twins(item, arrived=outcome in (Outcome.COPIED, Outcome.ALREADY_THERE))
         if outcome in (Outcome.DIFFERS, Outcome.NOT_SENT):
             (self._conflicts if outcome is Outcome.DIFFERS else self._again).put_nowait(item)
             return
@@ -193,6 +224,7 @@ class Walk:
             self._run.tally.found(0)
 
     async def _fail(self, item: Item, error: FileError) -> None:
+        self._release_twins(item, arrived=False)
         self._count_if_folder(item)
         self._run.tally.failed(item.source, item.bytes_left, error)
         if self._run.relay:

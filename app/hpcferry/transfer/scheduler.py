@@ -12,6 +12,7 @@ from hpcferry.core.errors import BadInput, FerryError, Refused
 from hpcferry.core.events import JobChanged, Notice
 from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
+from hpcferry.core.pace import Pace
 from hpcferry.core.tasks import in_thread
 from hpcferry.state.history import History
 from hpcferry.state.journal import JobRecord, Journal
@@ -20,6 +21,7 @@ from hpcferry.transfer.awake import StayAwake
 from hpcferry.transfer.direct.launch import Credentials
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.job import Job
+from hpcferry.transfer.pacing import Pacer
 from hpcferry.transfer.run import Services
 from hpcferry.transfer.tidy import tidy
 
@@ -41,7 +43,7 @@ class Scheduler:
         self._services, self._journal, self._ssh_config = services, journal, ssh_config
         self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         self._dry_runs = itertools.count(-1, -1)
-        self._awake = StayAwake()
+        self._awake, self._pacer = StayAwake(), Pacer(services.budget, journal, settings)
 
     async def checked(self, request: Request) -> Request:
         """With the rules of the filters that it names."""
@@ -74,6 +76,19 @@ class Scheduler:
         await self._journal.database.flush()
         self._journal.unlock(record.id)
         return record.id
+
+    async def set_pace(self, job: int, priority: int | None, limit: int | None) -> Pace:
+        """Whichever program runs it."""
+        record = await self._journal.record(job)
+        if not record.state.unfinished:
+            raise Refused(f"Job {job} has ended.")
+        before = record.pace
+        record.pace = Pace(before.priority if priority is None else priority, before.limit if limit is None else limit)
+        await self._journal.set_pace(job, record.pace)
+        await self._pacer.look()
+        if job not in self._running:
+            self._services.emit(JobChanged(record.status()))
+        return record.pace
 
     def runs(self, job: int) -> bool:
         return job in self._running
@@ -116,12 +131,17 @@ class Scheduler:
         return record
 
     def _start(self, journal: Journal, record: JobRecord) -> None:
-        job = Job(self._services, journal, record, self._visits, self._credentials)
+        share = self._pacer.share_for(record)
+        job = Job(self._services, journal, record, self._visits, self._credentials, share)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
             try:
-                ended = await job.run()
+                with contextlib.ExitStack() as paced:
+                    if not record.request.dry_run:
+                        paced.callback(self._pacer.dismiss, share)
+                        await self._pacer.admit(share)
+                    ended = await job.run()
                 if ended.status.state in (JobState.FAILED, JobState.CANCELLED):
                     with contextlib.suppress(FerryError):
                         if hopped := await journal.has_hopped(record.id):

@@ -14,6 +14,7 @@ from hpcferry.transfer.attributes import stamp, warn_unkept
 from hpcferry.transfer.pump import EndedEarly, pump
 from hpcferry.transfer.reuse import reuse_old
 from hpcferry.transfer.run import Item, Postponed, Run
+from hpcferry.transfer.within import copy_within, shared_site
 
 TRIES = 3
 _ZEROS = bytes(BLOCK)
@@ -53,7 +54,7 @@ class FileCopy:
             self.digests = await reuse_old(self._run, self._item, self._draft)
         for tried in range(1, TRIES + 1):
             try:
-                return await self._copy()
+                return await self._copy(first_try=tried == 1)
             except Postponed:
                 if self._lost and self._run.relay and not self._run.relay.set_back(self._item):
                     raise self._lost from None
@@ -71,7 +72,7 @@ class FileCopy:
                     await self._look_again()
         raise AssertionError
 
-    async def _copy(self) -> Entry:
+    async def _copy(self, *, first_try: bool) -> Entry:
         run, entry = self._run, self._item.entry
         young = abs(time.time() - entry.mtime) < YOUNG_SECONDS
         held = await self._keep_what_is_held()
@@ -81,7 +82,10 @@ class FileCopy:
         self._checkpoints |= entry.size > BLOCK or at_hand != missing
         if self._checkpoints:
             run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self._source, self.digests))
-        if at_hand:
+        if at_hand and first_try and (site := await shared_site(run, self._item)):
+            await (await self._draft.begin(0, resume=bool(kept))).close()
+            await copy_within(run, site, self._item, self._draft, at_hand, self._copied_within)
+        elif at_hand:
             await self._send(at_hand, held, resume=bool(kept))
         if at_hand != missing:
             raise Postponed
@@ -103,7 +107,10 @@ class FileCopy:
             writer = await self._draft.begin(self._item.entry.size, resume=resume)
             try:
                 write = functools.partial(self._write, writer, held=held)
-                await pump(reader, segments, run.services.budget, write, self._checkpoint)
+                far = len(segments) > 1 and any(
+                    [(await one.capacity()).is_far for one in (run.source, run.destination)]
+                )
+                await pump(reader, segments, run.services.budget, write, self._checkpoint, far=far)
                 await writer.close()
             finally:
                 writer.release()
@@ -132,6 +139,12 @@ class FileCopy:
         tally.bytes_sent += len(data)
         tally.bytes_carried += size
         self._credit(size)
+
+    def _copied_within(self, segment: Segment, digest: bytes | None) -> None:
+        self._run.tally.bytes_carried += segment.size
+        self._credit(segment.size)
+        if digest:
+            self._checkpoint(segment, digest)
 
     def _credit(self, size: int) -> None:
         self._item.credited += size

@@ -30,6 +30,7 @@ class SftpClient:
         self.max_handles = 512
         self.open_files = 0
         self.queued_bytes = 0  # in flight, or waiting to be
+        self.moved_bytes = 0
         self.on_end: Callable[[], None] = lambda: None
         self._stream = stream
         self._loop = asyncio.get_running_loop()
@@ -164,6 +165,7 @@ class SftpClient:
         reply, weight = waiting
         self._in_flight -= weight
         self.queued_bytes -= weight
+        self.moved_bytes += weight
         if not reply.cancelled():
             reply.set_result(packet)
         elif packet.kind == Type.HANDLE:

@@ -13,17 +13,21 @@ from hpcferry.core.errors import FileError, NameTaken, NotFound, WriteFailed
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.tasks import Shared, all_of, both
 from hpcferry.core.text import shown
-from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
+from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Source, Writer
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
-from hpcferry.endpoints.sftp.file import SftpFile, open_handle
+from hpcferry.endpoints.sftp.file import SftpFile, copy_data, open_handle
 from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Type, string
 from hpcferry.endpoints.sftp.session import Session
+from hpcferry.ssh import batches
+from hpcferry.ssh.shell import Shell
 
 T = TypeVar("T")
 
 MAX_FOLDER_ENTRIES = 5_000_000
+LARGE_FILE = 64 * BLOCK
+_COPY_DATA = b"copy-data"
 _POSIX_RENAME = b"posix-rename@openssh.com"
 
 
@@ -133,7 +137,11 @@ class SftpEndpoint(Endpoint):
                 entries.append(entry)
         return entries
 
-    async def _read_folder(self, path: bytes) -> dict[bytes, Attributes]:
+    async def first_entries(self, path: bytes) -> list[Entry]:
+        found = (await self._read_folder(path, whole=False)).items()
+        return [entry for name, one in found if paths.is_plain_name(name) and (entry := one.entry(name))]
+
+    async def _read_folder(self, path: bytes, *, whole: bool = True) -> dict[bytes, Attributes]:
         client, urgent = self._client(), self._browsing
         handle = await open_handle(client, Type.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
@@ -150,7 +158,7 @@ class SftpEndpoint(Endpoint):
                         listed += len(names) or 1000
                 if listed > MAX_FOLDER_ENTRIES:
                     raise FileError(path, f"It lists more than {MAX_FOLDER_ENTRIES:,} entries.", "Split the folder.")
-                ahead = min(64, ahead * 4)
+                ahead, ended = min(64, ahead * 4), ended or not whole
         except Malformed as error:
             raise client.violation(error) from error
         finally:
@@ -197,6 +205,32 @@ class SftpEndpoint(Endpoint):
 
         return await Shared(try_out()).result()  # a cancel must not leave the trial link behind
 
+    async def make_hard_link(self, path: bytes, existing: bytes) -> None:
+        if (name := b"hardlink@openssh.com") not in self._extensions:
+            raise FileError(path, "The server cannot make hard links.")
+        await self._create(Type.EXTENDED, path, string(name) + string(existing) + string(path))
+
+    async def gnu_shell(self) -> Shell | None:
+        return await self.session.gnu_shell()
+
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        return await batches.identities(shell, folder, names) if (shell := await self.gnu_shell()) else None
+
+    async def copies_from(self, source: Source) -> bool:
+        """Whether `copy_range` works."""
+        within = isinstance(source, SftpEndpoint) and source.session is self.session
+        return within and (_COPY_DATA in self._extensions or await self.gnu_shell() is not None)
+
+    async def copy_range(self, old: bytes, new: bytes, part: Segment, *, shell_is_sound: bool) -> None:
+        """The shell keeps holes, and SFTP is quicker for small files."""
+        by_sftp = _COPY_DATA in self._extensions
+        if shell_is_sound and (part.size >= BLOCK or not by_sftp) and (shell := await self.gnu_shell()):
+            copied = await batches.copy_range(shell, old, new, part)
+        else:
+            copied = by_sftp and await copy_data(self._clients_for(0)[0], old, new, part)
+        if not copied:
+            raise WriteFailed(new, "The server could not copy it.")
+
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
         await self._create(Type.MKDIR, path, string(path) + Attributes(mode=mode).encode())
 
@@ -224,13 +258,17 @@ class SftpEndpoint(Endpoint):
         by_load = sorted(self._clients, key=lambda client: (client.queued_bytes // BLOCK, client.open_files // 32))
         return by_load[: max(1, -(-size // BLOCK))]
 
+    def _pool_for(self, size: int) -> Sequence[SftpClient]:
+        """A large file also takes the channels that are added while it is on its way."""
+        return self._clients if size > LARGE_FILE else ()
+
     async def open_reader(self, path: bytes, size: int) -> Reader:
-        file = SftpFile(path)
+        file = SftpFile(path, self._pool_for(size))
         await file.open_on(self._clients_for(size), packets.OPEN_READ)
         return file
 
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
-        file, clients = SftpFile(path), self._clients_for(size)
+        file, clients = SftpFile(path, self._pool_for(size)), self._clients_for(size)
         if create:
             flags = packets.OPEN_WRITE | packets.OPEN_CREATE | packets.OPEN_EXCLUSIVE
             await file.open_on([clients.pop(0)], flags, 0o600)
@@ -274,6 +312,7 @@ class SftpEndpoint(Endpoint):
     async def settle(self) -> None:
         # Each channel is served in order, so an answer means that all before it is done.
         await all_of([client.request(Type.REALPATH, string(b".")) for client in self.session.all_clients])
+        await self.session.settle_shell()
 
 
 def _one_name(reply: Packet) -> bytes:

@@ -1,12 +1,14 @@
 """A remote file, open on several channels so that its ranges travel side by side."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 
 from hpcferry.core.errors import FileError
+from hpcferry.core.segments import Segment
 from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.sftp.client import EndOfFile, Reply, SftpClient
-from hpcferry.endpoints.sftp.packets import OPEN_WRITE, Attributes, Malformed, Type, string, u32, u64
+from hpcferry.endpoints.sftp.packets import OPEN_READ, OPEN_WRITE, Attributes, Malformed, Type, string, u32, u64
 
 
 async def open_handle(
@@ -27,32 +29,39 @@ async def open_handle(
 
 
 class SftpFile:
-    def __init__(self, path: bytes) -> None:
-        self._path = path
+    def __init__(self, path: bytes, pool: Sequence[SftpClient] = ()) -> None:
+        """It also opens itself on the channels that are later added to `pool`."""
+        self._path, self._pool, self._known = path, pool, len(pool)
         self._handles: dict[SftpClient, bytes] = {}
 
     async def open_on(self, clients: Sequence[SftpClient], flags: int, mode: int | None = None) -> None:
-        rest, writing = u32(flags) + Attributes(mode=mode).encode(), bool(flags & OPEN_WRITE)
-
-        async def one(client: SftpClient) -> None:
-            client.open_files += 1
-            try:
-                self._handles[client] = await open_handle(client, Type.OPEN, self._path, rest, writing=writing)
-            except BaseException:
-                client.open_files -= 1
-                raise
-
         try:
-            await all_of(map(one, clients))
+            await all_of(self._open(client, flags, mode) for client in clients)
         except BaseException:
             self.release()
             raise
+
+    async def _open(self, client: SftpClient, flags: int, mode: int | None = None) -> None:
+        rest, writing = u32(flags) + Attributes(mode=mode).encode(), bool(flags & OPEN_WRITE)
+        client.open_files += 1
+        try:
+            self._handles[client] = await open_handle(client, Type.OPEN, self._path, rest, writing=writing)
+        except BaseException:
+            client.open_files -= 1
+            raise
+
+    async def _spread(self, flags: int) -> None:
+        if self._known < len(self._pool):
+            self._known += 1
+            with contextlib.suppress(FileError):  # the handles that it has still work
+                await self._open(self._pool[self._known - 1], flags)
 
     def _least_busy(self) -> tuple[SftpClient, bytes]:
         client = min(self._handles, key=lambda client: client.queued_bytes)
         return client, string(self._handles[client])
 
     async def read(self, offset: int, size: int) -> bytes:
+        await self._spread(OPEN_READ)
         client, handle = self._least_busy()
         parts: dict[int, memoryview] = {}
         wanted = _cut(offset, size, client.read_size)
@@ -89,6 +98,7 @@ class SftpFile:
         return data
 
     async def write(self, offset: int, data: bytes) -> None:
+        await self._spread(OPEN_WRITE)
         client, handle = self._least_busy()
         view = memoryview(data)
         await self._confirm(
@@ -129,6 +139,25 @@ class SftpFile:
                 reply.cancel()
         if failure:
             raise failure
+
+
+async def copy_data(client: SftpClient, old: bytes, new: bytes, part: Segment) -> bool:
+    """OpenSSH 9 copies a range between two files that are open on one channel."""
+    source, copy = SftpFile(old), SftpFile(new)
+    try:
+        await all_of([source.open_on([client], OPEN_READ), copy.open_on([client], OPEN_WRITE)])
+        ends = string(source._handles[client]), u64(part.start), u64(part.size), string(copy._handles[client])
+        try:
+            await copy._confirm(
+                [(client, client.request(Type.EXTENDED, b"".join((string(b"copy-data"), *ends, ends[1]))))]
+            )
+        except FileError:
+            return False
+        await copy.close()
+        return True
+    finally:
+        source.release()
+        copy.release()
 
 
 def _cut(start: int, size: int, step: int) -> list[tuple[int, int]]:

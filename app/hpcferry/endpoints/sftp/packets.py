@@ -1,6 +1,7 @@
 """The SFTP version 3 wire format. No I/O."""
 
 import enum
+import re
 import struct
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ MAX_PACKET = 1 << 20
 _U32 = struct.Struct(">I")
 _U64 = struct.Struct(">Q")
 _HEAD = struct.Struct(">IBI")
+_LINK_COUNT = re.compile(rb"-\S+ +([0-9]{1,9}) ")  # in the line that `ls -l` would print for a file
 
 
 class Type(enum.IntEnum):
@@ -65,6 +67,7 @@ class Attributes:
     size: int | None = None
     mode: int | None = None
     mtime: int | None = None
+    links: int = 1
 
     def encode(self) -> bytes:
         flags, fields = 0, b""
@@ -80,7 +83,7 @@ class Attributes:
         """None if the server left out what a safe copy depends on."""
         if self.mode is None or (self.size is None and Kind.of(self.mode) is Kind.FILE):
             return None
-        return Entry(name, Kind.of(self.mode), self.size or 0, self.mtime or 0, self.mode & 0o7777)
+        return Entry(name, Kind.of(self.mode), self.size or 0, self.mtime or 0, self.mode & 0o7777, links=self.links)
 
 
 u32 = _U32.pack
@@ -153,9 +156,10 @@ class Packet:
     def names(self) -> list[tuple[bytes, Attributes]]:
         found = []
         for _ in range(self.u32()):
-            name = self.string()
-            self._take(self.u32())  # the line that `ls -l` would print
-            found.append((name, self.attributes()))
+            name, line, attributes = self.string(), self.string(), self.attributes()
+            if line[10:16] != b"    1 " and (count := _LINK_COUNT.match(line)):
+                attributes.links = int(count[1])
+            found.append((name, attributes))
         return found
 
 

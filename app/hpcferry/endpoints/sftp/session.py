@@ -11,10 +11,11 @@ from hpcferry.core.checks import Step
 from hpcferry.core.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
 from hpcferry.core.events import Notice
 from hpcferry.core.sites import Site
-from hpcferry.core.tasks import Shared, all_of, in_thread
+from hpcferry.core.tasks import Shared, all_of, both, in_thread
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
 from hpcferry.endpoints.sftp.packets import Type, string
+from hpcferry.ssh import batches
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
@@ -26,10 +27,15 @@ _DATA_CHANNELS = 4
 _CHANNELS_ON_FURTHER_LOGINS = 2  # these fill one TCP window
 _SECONDS_BETWEEN_LOGINS = 0.5  # centers block bursts
 _SECONDS_FOR_OTHER_VPN = 3
+FAR_SECONDS = 0.045  # nearer than this, a usual TCP window of 4 MiB nearly fills a gigabit
+QUICK_LOGIN_SECONDS = 1.5
+FULL_WINDOW = 2_500_000  # bytes in each round trip
 
 
 class Session:
-    def __init__(self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient) -> None:
+    def __init__(
+        self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient, login_seconds: float
+    ) -> None:
         self.site, self.address = settings.name, connection.host.identity
         self.connection = self.shell_connection = connection
         self.browsing = first
@@ -45,12 +51,17 @@ class Session:
         self._further: list[Connection] = []
         self._widened: Shared[Capacity] | None = None
         self._shell: Shared[Shell | None] | None = None
+        self._gnu_shell: Shared[Shell | None] | None = None
+        self._growing: Shared[None] | None = None
+        self.round_trip, self._login_seconds = 0.0, login_seconds
         first.on_end = connection.close
         connection.on_close = self._ended
 
     @staticmethod
     async def open(settings: Site, host: HostConfig, services: LoginServices) -> "Session":
+        start = time.monotonic()
         connection, name = await connect(settings, host, services, Service.SFTP), settings.name
+        seconds = time.monotonic() - start
         try:
             if not (first := await _open_client(connection)):
                 raise LoginFailed(
@@ -61,7 +72,7 @@ class Session:
             if isinstance(error, ConnectError):
                 error.step = Step.SFTP
             raise
-        return Session(settings, services, connection, first)
+        return Session(settings, services, connection, first, seconds)
 
     @property
     def closed(self) -> bool:
@@ -88,6 +99,8 @@ class Session:
         self.connection.close()
 
     def _ended(self) -> None:
+        if self._growing:
+            self._growing.task.cancel()
         for client in self.all_clients:
             client.close()
         for connection in self._further:
@@ -125,21 +138,58 @@ class Session:
     async def _open_data_channels(self) -> Capacity:
         # ProFTPD parses all channels of a login in one buffer, and mixes up writes that arrive interleaved.
         limit, first = self._settings.max_channels if self.browsing.is_openssh else 1, self.connection
-        await self._add_channels(first, min(_DATA_CHANNELS, limit - 1 - self._room_for_shell))
-        for _ in range(0 if first.prompter.has_asked else self._settings.max_connections - 1):
-            await asyncio.sleep(_SECONDS_BETWEEN_LOGINS)
-            try:
-                further = await self._log_in_again(first.host, Service.SFTP, silent=True)
-                await self._add_channels(further, 1)
-                await self._add_channels(further, min(_CHANNELS_ON_FURTHER_LOGINS, limit) - 1)
-            except ConnectError:
-                break
+        channels = min(_DATA_CHANNELS, limit - 1 - self._room_for_shell)
+        _, self.round_trip = await both(self._add_channels(first, channels), self._time_round_trip())
         if self.closed:
             raise LinkLost(self.site)
         # Browsing keeps its channel to itself unless that would cost the copy half its speed.
         self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
+        # A login that took longer than its round trips explain has waited for a tap on a key or a phone.
+        unattended = not first.prompter.has_asked and self._login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
+        if unattended and self.round_trip > FAR_SECONDS:
+            self._growing = Shared(self._grow(min(_CHANNELS_ON_FURTHER_LOGINS, limit)))
         # A copy within one site holds two handles for each file, and folders need some too.
-        return Capacity(sum(max(1, min(256, client.max_handles // 3)) for client in self.data))
+        return Capacity(
+            sum(max(1, min(256, client.max_handles // 3)) for client in self.data), self.round_trip > FAR_SECONDS
+        )
+
+    async def _time_round_trip(self) -> float:
+        async def once() -> float:
+            start = time.monotonic()
+            await self.browsing.request(Type.REALPATH, string(b"."), urgent=True)
+            return time.monotonic() - start
+
+        return min([await once(), await once()])
+
+    async def _grow(self, channels: int) -> None:
+        """One more login at a time, while those that there are carry about as much as a TCP window lets them."""
+        logins = 1
+        while logins < self._settings.max_connections:
+            before, start = sum(client.moved_bytes for client in self.data), time.monotonic()
+            await asyncio.sleep(_SECONDS_BETWEEN_LOGINS)
+            rate = (sum(client.moved_bytes for client in self.data) - before) / (time.monotonic() - start)
+            if rate * self.round_trip >= logins * FULL_WINDOW:
+                known, logins = len(self.all_clients), logins + 1
+                try:
+                    further = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
+                    await self._add_channels(further, channels)
+                except ConnectError:
+                    return
+                self.data += self.all_clients[known:]
+
+    async def gnu_shell(self) -> Shell | None:
+        """One on the transfer host itself, with GNU's tools. Another host would cost a login, and see files late."""
+
+        async def find() -> Shell | None:
+            shell = None if self.shell_is_elsewhere else await self.shell()
+            return shell if shell and await batches.has_gnu_tools(shell) else None
+
+        self._gnu_shell = self._gnu_shell or Shared(find())
+        return await self._gnu_shell.result()
+
+    async def settle_shell(self) -> None:
+        if self._gnu_shell and (shell := await self.gnu_shell()):  # only that one writes
+            await shell.run(b":")
 
     async def shell(self) -> Shell | None:
         self._shell = self._shell or Shared(self._open_shell())

@@ -1,13 +1,12 @@
 """One folder's entries as a table: sorted, filtered, folders first."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.looks import Totals, name_test
+from hpcferry.core.looks import Totals, named_like
 from hpcferry.core.text import counted, mode_text, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
@@ -19,7 +18,7 @@ COLUMNS = ("Name", "Size", "Modified", "Permissions")
 NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
 INDENT = "\u2003"  # sets a column off from the right-aligned one before it
 _ROOT = QModelIndex()
-_NUMBER = re.compile(r"[0-9]+")
+_FILE, _FOLDER = Kind.FILE, Kind.FOLDER  # looking one up takes longer than all else that is done with a row
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: shown(entry.name),
     lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
@@ -44,7 +43,8 @@ class FolderModel(QAbstractTableModel):
         self._column, self._descending = NAME, False
 
     def set_entries(self, entries: list[Entry]) -> None:
-        self.entries = sorted(entries, key=_natural_order)
+        """They come in natural order."""
+        self.entries = entries
         self._arrange()
 
     def set_total(self, name: bytes, totals: Totals | None) -> None:
@@ -74,15 +74,19 @@ class FolderModel(QAbstractTableModel):
     def _arrange(self) -> None:
         rows = [entry for entry in self.entries if self.shows_hidden or not entry.name.startswith(b".")]
         if self.filter:
-            matches = name_test(self.filter)
-            rows = [entry for entry in rows if matches(shown(entry.name))]
+            rows = named_like(self.filter, rows)
         if self._column == SIZE:
-            rows.sort(key=lambda entry: self.size_of(entry) or 0, reverse=self._descending)
+            rows.sort(
+                key=lambda entry: entry.size if entry.kind is _FILE else self.size_of(entry) or 0,
+                reverse=self._descending,
+            )
         elif key := _SORT_KEYS.get(self._column):
             rows.sort(key=key, reverse=self._descending)
         elif self._descending:
             rows.reverse()
-        rows.sort(key=lambda entry: entry.kind is not Kind.FOLDER)
+        rows = [entry for entry in rows if entry.kind is _FOLDER] + [
+            entry for entry in rows if entry.kind is not _FOLDER
+        ]
         if rows != self.rows:
             self.beginResetModel()
             self.rows = rows
@@ -137,9 +141,3 @@ def _total_texts(totals: Totals | None) -> tuple[str, str]:
 def _alignment(column: int) -> int:
     side = Qt.AlignmentFlag.AlignRight if column == SIZE else Qt.AlignmentFlag.AlignLeft
     return (side | Qt.AlignmentFlag.AlignVCenter).value
-
-
-def _natural_order(entry: Entry) -> tuple[str, bytes]:
-    """run9 comes before run10."""
-    name = entry.name.decode(errors="replace").casefold()
-    return _NUMBER.sub(lambda number: number[0].zfill(20), name), entry.name

@@ -25,6 +25,7 @@ class Navigator(QObject):
         self.here: Location | None = None
         self.heading_for: Location | None = None
         self.offline: Listing | None = None  # what is on show, if that is from memory
+        self.is_partial = False  # only the first of very many rows are on show
         self.history: list[Location] = []
         self._pending: Future[Listing] | None = None
         self._stale = False  # something changed while a listing was on its way
@@ -51,8 +52,12 @@ class Navigator(QObject):
             self.offline = listing if listing.offline else None
             if before and before != self.here and not back:
                 self.history.append(before)
+            self.is_partial = listing.partial
             self.arrived.emit(listing, before != self.here, select)
-            self._finish()
+            if listing.partial:
+                self.changed.emit()
+            else:
+                self._finish()
 
         def failed(error: FerryError) -> None:
             if self._pending is not future:
@@ -64,8 +69,9 @@ class Navigator(QObject):
                 self._finish()
                 self.failed.emit(error, location)
 
+        early = None if location == self.here and not self.is_partial else self._bridge.relayed(done)
         future = self._pending = self._bridge.when(
-            self._bridge.engine.list_or_recall(location, try_site=try_site), done, failed
+            self._bridge.engine.list_or_recall(location, try_site=try_site, early=early), done, failed
         )
         self.heading_for = location
         self.changed.emit()

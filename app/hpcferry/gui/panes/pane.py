@@ -214,6 +214,8 @@ class Pane(QWidget):
         self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
         self.table.location = listing.location
         self.table.folder.set_entries(listing.entries)
+        modes = self.table.SelectionMode  # "all" must not come to mean the first few
+        self.table.setSelectionMode(modes.NoSelection if listing.partial else modes.ExtendedSelection)
         if moved or select:
             self.table.start_afresh(select)
         self.path_bar.set_path(listing.location.path)
@@ -251,9 +253,9 @@ class Pane(QWidget):
         if goal and (not here or goal.site != here.site):
             self.messages.hide()
             self._show_waiting()
-        elif goal and goal != here:
+        elif goal and goal != here and not self.navigator.is_partial:
             self._slow.start()
-        elif not goal:
+        elif not goal or self.navigator.is_partial:
             self._slow.stop()
             self._show_page(self.table if here else self.connect_page)
 
@@ -300,8 +302,11 @@ class Pane(QWidget):
     def _summarize(self) -> None:
         folder, offline = self.table.folder, self.navigator.offline
         self.summary.color = look.caution if offline else look.muted
+        partial = "These are the first of very many" + (". Listing the rest…" if self.navigator.heading_for else "")
         self.summary.setText(
-            self._activity or summary_text(folder, self.table.selected, offline) if self.location else ""
+            self._activity or partial * self.navigator.is_partial or summary_text(folder, self.table.selected, offline)
+            if self.location
+            else ""
         )
         self.table.placeholder = placeholder_text(folder, offline)
         self.table.viewport().update()

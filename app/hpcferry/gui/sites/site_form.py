@@ -109,7 +109,7 @@ class SiteForm(QTabWidget):
             form,
             "C&onnections",
             self.connections,
-            "More than one helps over long distances, if the login asks nothing.",
+            "The most. More than one is used only far away, and if the login asks nothing.",
         )
         _add_row(
             form,

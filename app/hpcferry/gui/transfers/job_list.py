@@ -1,4 +1,4 @@
-"""All jobs in the journal, newest first, whichever program runs them."""
+"""All jobs in the journal, by priority and then newest first, whichever program runs them."""
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QPalette
@@ -91,12 +91,16 @@ class JobList(QScrollArea):
         if row := self.rows.get(status.id):
             if row.status == status and not status.state.active:
                 return
+            moved = _place(row.status) != _place(status)
             row.show_status(status)
         else:
-            row = self.rows[status.id] = JobRow(self._bridge, status)
-            self._column.insertWidget(sum(job > status.id for job in self.rows), row)
+            row, moved = JobRow(self._bridge, status, lambda: self.statuses), True
+            self.rows[status.id] = row
             self._empty.hide()
             self.verticalScrollBar().setValue(0)
+        if moved:
+            self._column.removeWidget(row)
+            self._column.insertWidget(sum(_place(one) > _place(status) for one in self.statuses), row)
         self.changed.emit()
 
     def _remove(self, job: int) -> None:
@@ -106,3 +110,7 @@ class JobList(QScrollArea):
             row.deleteLater()
             self._empty.setVisible(not self.rows)
             self.changed.emit()
+
+
+def _place(status: JobStatus) -> tuple[int, int]:
+    return status.pace.priority * status.state.unfinished, status.id

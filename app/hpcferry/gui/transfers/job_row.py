@@ -1,5 +1,7 @@
 """One job in the list: where it goes, how far it is, and what can be done with it."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
@@ -12,6 +14,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.failures import FailuresDialog
 from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
+from hpcferry.gui.transfers.pace import fill_pace_menu
 from hpcferry.gui.widgets import Line, Symbol, bold, icon_button, row, text_button
 
 LOOKS = {
@@ -27,8 +30,9 @@ LOOKS = {
 
 
 class JobRow(QWidget):
-    def __init__(self, bridge: Bridge, status: JobStatus) -> None:
+    def __init__(self, bridge: Bridge, status: JobStatus, everyone: Callable[[], list[JobStatus]]) -> None:
         super().__init__()
+        self._everyone = everyone
         self._bridge, engine, job = bridge, bridge.engine, status.id
         self._symbol, self.title, self.percent, self.detail = Symbol(24), Line(), Line(), Line()
         self.route = Line(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
@@ -71,7 +75,9 @@ class JobRow(QWidget):
             way = (
                 f"{Location(request.source_site, request.sources[0])} {'→' if request.action.writes else 'with'} {copy}"
             )
-        self.route.setText(f"{verb}: {way}{request.remarks}")
+        self.route.setText(
+            f"{verb}: {way}{request.remarks}" + f" · {status.pace}" * bool(state.unfinished and str(status.pace))
+        )
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
         self.bar.update()
@@ -86,7 +92,6 @@ class JobRow(QWidget):
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.slurm_job))
-        self.more_button.setVisible(not state.unfinished)
         self.pause_button.setVisible(state.active and ours)
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
@@ -101,7 +106,10 @@ class JobRow(QWidget):
             QApplication.clipboard().setText(f"--dependency=afterok:{direct.slurm_job}")
 
     def _show_menu(self) -> None:
-        fill_menu(self.menu, self._bridge, self.status.id, self.status.request)
+        if self.status.state.unfinished:
+            fill_pace_menu(self.menu, self._bridge, self.status, self._everyone())
+        else:
+            fill_menu(self.menu, self._bridge, self.status.id, self.status.request)
         self.menu.popup(self.more_button.mapToGlobal(self.more_button.rect().bottomLeft()))
 
     def _resume(self) -> None:

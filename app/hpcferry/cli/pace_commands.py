@@ -1,0 +1,56 @@
+"""The commands for priorities and bandwidth limits."""
+
+import dataclasses
+
+import click
+
+from hpcferry.cli import json_report
+from hpcferry.cli.program import Program, json_option
+from hpcferry.cli.prompts import say
+from hpcferry.core.pace import Bandwidth, parse_rate
+
+PRIORITY = click.IntRange(-1_000_000, 1_000_000)
+
+
+@click.command(epilog="Example: hpcferry limit '10 MB/s' --hours 'weekdays 08:00-18:00'")
+@click.argument("rate", required=False)
+@click.option("--hours", metavar="WHEN", help="When the limit holds; '' for always.")
+@click.option("--job", type=int, metavar="JOB", help="Limit only this job.")
+@json_option
+@click.pass_obj
+def limit(program: Program, rate: str | None, hours: str | None, job: int | None, as_json: bool) -> None:
+    """Show or set the bandwidth limit. Running jobs follow it at once.
+
+    RATE is like 20 MB/s or 100 Mbit/s, or none.
+    """
+    if job is not None and (rate is None or hours is not None):
+        raise click.UsageError("--job takes a RATE, and no --hours.")
+    with program.driver() as driver:
+        if job is not None:
+            pace = driver.wait(driver.engine.set_pace(job, limit=parse_rate(rate or "")))
+            say(f"Job {job}: {str(pace) or 'no limit'}.")
+            return
+        now = driver.wait(driver.engine.settings()).bandwidth
+        if (rate, hours) != (None, None):
+            now = Bandwidth(now.limit if rate is None else rate.strip(), now.hours if hours is None else hours.strip())
+            driver.wait(driver.engine.set_bandwidth(now))
+    if as_json:
+        json_report.emit("bandwidth", **dataclasses.asdict(now), rate=parse_rate(now.limit))
+    else:
+        print(f"{now}.")
+
+
+@click.command(epilog="Example: hpcferry priority 12 1", context_settings={"ignore_unknown_options": True})
+@click.argument("job", type=int)
+@click.argument("number", type=PRIORITY)
+@click.pass_obj
+def priority(program: Program, job: int, number: int) -> None:
+    """Let a job overtake those with a lower NUMBER.
+
+    Jobs begin with 0, and those with equal numbers share the line.
+    """
+    with program.driver() as driver:
+        say(f"Job {job}: {str(driver.wait(driver.engine.set_pace(job, priority=number))) or 'shares the line'}.")
+
+
+ALL = (limit, priority)

@@ -1,0 +1,83 @@
+"""The quick way for new small files, where both sites have a shell. What it does not deliver goes the usual way."""
+
+import asyncio
+import time
+
+from hpcferry.core import tar
+from hpcferry.core.entries import Kind
+from hpcferry.core.tasks import both
+from hpcferry.endpoints.sftp.bundle import Bundle, read_bundle
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.transfer.run import Item, Run
+from hpcferry.transfer.stream import YOUNG_SECONDS
+
+AT_ONCE = 12
+FEWEST_FILES = 32
+_LARGEST_FILE = 128 << 10
+_MOST_BYTES = 2 << 20  # with tar's headers, well within what a shell may print
+_OVERHEAD = 1536  # for each file
+_PLENTY = 300
+_GATHER_SECONDS = 0.1
+_MOST_MISSES = 5  # in a row
+
+
+class Bundles:
+    def __init__(self, run: Run) -> None:
+        self._run, self._gathering, self._misses = run, asyncio.Lock(), 0
+        self._sides: tuple[SftpEndpoint, SftpEndpoint] | None = None
+        source, destination = run.source, run.destination
+        if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
+            plain_copy = not (run.moving or run.carrier or run.request.dry_run)
+            self._sides = (source, destination) if plain_copy and source.session is not destination.session else None
+
+    def takes(self, item: Item) -> bool:
+        entry = item.entry
+        return (
+            self._sides is not None
+            and entry.kind is Kind.FILE
+            and entry.size <= _LARGEST_FILE
+            and not item.existing
+            and bool(entry.mode & 0o400)
+            and 0 <= entry.mtime <= tar.LATEST
+            and abs(time.time() - entry.mtime) >= YOUNG_SECONDS
+            and b"\n" not in item.folder.target  # it could pass for a second line of output
+        )
+
+    async def gather(self, queue: asyncio.Queue[Item]) -> list[Item]:
+        async with self._gathering:
+            items = [await queue.get()]
+            size = items[0].entry.size
+            deadline = time.monotonic() + _GATHER_SECONDS
+            while queue.qsize() < _PLENTY and self._run.tally.scanning and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            while size < _MOST_BYTES and not queue.empty():
+                items.append(queue.get_nowait())
+                size += items[-1].entry.size + _OVERHEAD
+            return items
+
+    async def send(self, items: list[Item]) -> list[bool]:
+        """Which have arrived."""
+        run, arrived = self._run, [False] * len(items)
+        if not (sides := self._sides) or len(items) < FEWEST_FILES:
+            return arrived
+        reading, writing = await both(sides[0].gnu_shell(), sides[1].gnu_shell())
+        if not (reading and writing):
+            self._sides = None
+            return arrived
+        await run.services.budget.take(size := sum(item.entry.size for item in items))
+        try:
+            sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
+            sound, contents = await both(run.source_shell_is_sound(), read_bundle(reading, sources))
+            if sound and contents:
+                bundle = Bundle(sides[1], writing, run.tag, targets)
+                arrived = await bundle.deliver(contents, checksums=run.request.checksums)
+        finally:
+            run.services.budget.give(size)
+        self._misses = 0 if any(arrived) else self._misses + 1
+        if not sound or self._misses >= _MOST_MISSES:
+            self._sides = None
+        for item in (item for item, done in zip(items, arrived, strict=True) if done):
+            run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
+            run.tally.bytes_sent += item.entry.size
+            run.tally.bytes_carried += item.entry.size
+        return arrived
