@@ -7,13 +7,13 @@ from hpcferry.cli.commands import run_command_line
 from hpcferry.core.sites import Transport
 
 
-def _open_window(ssh_config: Path | None, transport: Transport) -> None:
+def _open_window(ssh_config: Path | None, transport: Transport, aside: bool) -> None:
     from hpcferry.gui.display import require_display
 
     require_display()
     from hpcferry.gui.app import run_window
 
-    run_window(ssh_config=ssh_config, transport=transport)
+    run_window(ssh_config=ssh_config, transport=transport, aside=aside)
 
 
 def _open_demo() -> None:

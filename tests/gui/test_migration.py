@@ -33,7 +33,7 @@ def short_measurements(monkeypatch):
 
 def open_wizard(user):
     user.press("Ctrl+Shift+M")
-    wizard = user.until(lambda: user.window.wizard)
+    wizard = user.until(lambda: user.window.stage.wizard)
     user.until(lambda: wizard.isEnabled())
     return wizard
 

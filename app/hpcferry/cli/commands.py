@@ -21,6 +21,7 @@ from hpcferry.cli import (
     text_report,
 )
 from hpcferry.cli.agent_commands import agent
+from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
 from hpcferry.cli.options import direct_options
@@ -33,8 +34,16 @@ from hpcferry.core.jobs import JobState
 from hpcferry.core.locations import Location
 from hpcferry.core.sites import Transport
 
+_EXAMPLES = """\b
+Examples:
+  hpcferry demo
+  hpcferry check fau
+  hpcferry copy fau:/lustre/run42 dresden:/data
+  hpcferry sync fau:/lustre/run42 dresden:/data --delete
+  hpcferry resume"""
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}, epilog=_EXAMPLES)
 @click.option(
     "-F",
     "ssh_config",
@@ -48,17 +57,23 @@ from hpcferry.core.sites import Transport
     default="auto",
     help="How to connect. With auto, each site's own setting holds, and the system's ssh is used where needed.",
 )
+@click.option("--at-login", is_flag=True, help="Open the window in the tray, and only if a job was cut short.")
 @click.version_option(package_name="hpcferry", message="HPC Ferry %(version)s")
 @click.pass_context
-def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str) -> None:
+def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str, at_login: bool) -> None:
     """Move data between supercomputing centers. With no command, the window opens.
 
     A location is SITE:PATH, or a path on this computer. A site is one that you saved, a host from your SSH config,
     user@host, or user@host:port.
     """
     context.obj.ssh_config, context.obj.transport = ssh_config, Transport(transport)
-    if context.invoked_subcommand is None:
-        context.obj.open_window(ssh_config, context.obj.transport)
+    if context.invoked_subcommand is None and (not at_login or _was_cut_short(context.obj)):
+        context.obj.open_window(ssh_config, context.obj.transport, at_login)
+
+
+def _was_cut_short(program: Program) -> bool:
+    with program.driver() as driver:
+        return any(status.state is JobState.INTERRUPTED for status in driver.wait(driver.engine.jobs()))
 
 
 for _command in (
@@ -67,6 +82,7 @@ for _command in (
     vpns,
     cache,
     agent,
+    completion,
     *job_commands.ALL,
     *file_commands.ALL,
     *pace_commands.ALL,
@@ -83,7 +99,7 @@ def demo(program: Program) -> None:
     program.open_demo()
 
 
-@_hpcferry.command()
+@_hpcferry.command(epilog="Example: hpcferry ls fau:/lustre")
 @click.argument("location")
 @json_option
 @click.pass_obj
@@ -114,7 +130,7 @@ def jobs(program: Program, as_json: bool) -> None:
         say("There are no jobs.")
 
 
-@_hpcferry.command()
+@_hpcferry.command(epilog="Example: hpcferry resume 12")
 @click.argument("job", type=int, required=False)
 @click.option(
     "--route", type=click.Choice(["stream"]), help="Send the rest of a direct transfer through this computer."
@@ -156,6 +172,14 @@ def cancel(program: Program, job: int) -> None:
     say(f"Job {job} is cancelled. {later}".strip())
 
 
+@_hpcferry.command()
+@click.pass_obj
+def diagnostics(program: Program) -> None:
+    """Print versions and the end of the log, for a bug report."""
+    with program.driver() as driver:
+        print(driver.wait(driver.engine.program.diagnostics()))
+
+
 def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: Callable[[], None]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
@@ -163,6 +187,8 @@ def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: C
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         program = Program(open_window, open_demo)
+        if complete_if_asked(_hpcferry, program):
+            return Exit.OK
         with _hpcferry.make_context("hpcferry", list(arguments), obj=program) as context:
             status = _hpcferry.invoke(context)
         if sys.stdout:

@@ -16,7 +16,7 @@ from hpcferry.core.text import shown, size_text
 _BAR = 30
 
 
-@click.command()
+@click.command(epilog="Example: hpcferry migrate plan.toml")
 @click.argument("plan", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--proof/--no-proof", default=True, help="Whether to check everything afterwards, and write the report.")
 @click.option("--regardless", is_flag=True, help="Go ahead even if it does not seem to fit.")

@@ -13,7 +13,7 @@ from hpcferry.core.sites import Transport
 if TYPE_CHECKING:
     from hpcferry.cli.driver import Driver
 
-OpenWindow = Callable[[Path | None, Transport], None]
+OpenWindow = Callable[[Path | None, Transport, bool], None]  # the last: out of the way, as at login
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 

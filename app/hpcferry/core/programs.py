@@ -82,3 +82,20 @@ def editor_line(command: str, file: os.PathLike[str]) -> list[str]:
     if not (words and (program := shutil.which(os.path.expanduser(words[0])))):
         raise BadInput(f"The editor “{shown(command[:100])}” was not found.", "Give its command, or its whole path.")
     return [program, *words[1:], os.fspath(file)]
+
+
+def own_command() -> list[str]:
+    """What starts this program, with no console on Windows."""
+    if getattr(sys, "frozen", False):
+        return [sys.executable]
+    windowed = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
+    return [windowed if os.path.exists(windowed) else sys.executable, "-m", "hpcferry"]
+
+
+def version_of(package: str) -> str:
+    from importlib import metadata  # slow to import
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # a frozen build holds little metadata
+        return str(getattr(sys.modules.get(package), "__version__", "of unknown version"))

@@ -27,6 +27,20 @@ class Hook(enum.Enum):
     NEED_NETWORK = "need_network"
 
 
+class Theme(enum.Enum):
+    SYSTEM = "system"
+    LIGHT = "light"
+    DARK = "dark"
+
+
+class OnClose(enum.Enum):
+    """While transfers run."""
+
+    ASK = "ask"
+    TRAY = "tray"
+    QUIT = "quit"
+
+
 @dataclass(frozen=True)
 class Vpn:
     name: str
@@ -53,6 +67,8 @@ class Settings:
     filters: dict[str, Rules] = field(default_factory=dict)
     hooks: dict[Hook, str] = field(default_factory=dict)
     editor: str = ""
+    theme: Theme = Theme.SYSTEM
+    on_close: OnClose = OnClose.ASK
     bandwidth: Bandwidth = field(default_factory=Bandwidth)
 
     def filter(self, name: str) -> Rules:

@@ -29,6 +29,7 @@ from hpcferry.endpoints.check import check_site
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.files import Files
+from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.loop import Loop
 from hpcferry.engine.migrating import Migrating
 from hpcferry.engine.questions import Questions
@@ -44,6 +45,7 @@ from hpcferry.state.history import History
 from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
+from hpcferry.state.log_file import LogFile
 from hpcferry.state.presets import Presets
 from hpcferry.state.saved_jobs import SavedJobs
 from hpcferry.state.settings_file import SettingsFile
@@ -78,7 +80,7 @@ class Engine:
         self._listener = listener
         self._ssh_config = ssh_config.absolute() if ssh_config else None
         self._journal = Journal(home)
-        self._layout = LayoutFile(home)
+        self._layout, self._log = LayoutFile(home), LogFile(home)
         self._questions = Questions(self._emit)
         self._book, self._vault = SiteBook(home), Vault()
         logins = LoginServices(self._questions, self._vault, self._emit)
@@ -93,7 +95,7 @@ class Engine:
         )
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
         self._loop, self._history, self._hooks = (
-            Loop(),
+            Loop(self._log.write_error),
             History(self._journal.database),
             Hooks(self._settings, self._emit),
         )
@@ -104,6 +106,7 @@ class Engine:
         self.migration = Migrating(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
+        self.program = Housekeeping(self._loop, self._settings, self._log)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, JobChanged):
@@ -117,6 +120,7 @@ class Engine:
             )
             self._recording = Shared(self._journal.database.flush())
         self._hooks.happened(event)
+        self._log.happened(event)
         self._listener(event)
 
     def answer(self, number: int, answer: object) -> None:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from hpcferry.core.errors import as_ferry_error
+from hpcferry.core.errors import ConnectError, FerryError, as_ferry_error
 from hpcferry.core.tasks import in_thread
 
 T = TypeVar("T")
 
 
 class Loop:
-    def __init__(self) -> None:
+    def __init__(self, log: Callable[[FerryError], None]) -> None:
+        self._log = log
         self._loop = asyncio.new_event_loop()
         self._commands: set[asyncio.Task[Any] | None] = set()
         self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
@@ -29,7 +30,9 @@ class Loop:
             try:
                 return await work()
             except Exception as error:
-                raise as_ferry_error(error) from None
+                if (failure := as_ferry_error(error)) is not error or isinstance(error, ConnectError):
+                    self._log(failure)
+                raise failure from None
             finally:
                 self._commands.discard(asyncio.current_task())
 

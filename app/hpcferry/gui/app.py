@@ -1,5 +1,6 @@
 """Starts Qt, the engine and the window, and ends them in order."""
 
+import contextlib
 import signal
 import sys
 import threading
@@ -8,13 +9,18 @@ from pathlib import Path
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
+from hpcferry.core.errors import FerryError
 from hpcferry.core.locations import Location
+from hpcferry.core.programs import has_terminal
 from hpcferry.core.shipped import resource
 from hpcferry.core.sites import Transport
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.pretend_vpn import Networks
+from hpcferry.gui.program.failures import Failures
+from hpcferry.gui.program.settings import apply_theme
+from hpcferry.gui.widgets import tooltip
 from hpcferry.gui.window import Window
 
 
@@ -25,6 +31,7 @@ def run_window(
     transport: Transport = Transport.AUTO,
     start: Sequence[Location] = (),
     demo: Networks | None = None,
+    aside: bool = False,
 ) -> None:
     # An exception from a signal, raised inside one of Qt's calls back into Python, would crash the program.
     stop = threading.Event()
@@ -32,16 +39,28 @@ def run_window(
         signal.signal(number, lambda *_: stop.set())
     app = QApplication(sys.argv[:1])
     app.setApplicationName("hpcferry")
+    app.setDesktopFileName("hpcferry")
     app.setWindowIcon(QIcon(str(resource("icons/hpcferry.svg"))))
-    bridge = Bridge(ssh_config, home, transport)
-    layout = None
+    app.setQuitOnLastWindowClosed(False)  # it may be in the tray
     try:
+        bridge = Bridge(ssh_config, home, transport)
+    except FerryError as error:
+        if not has_terminal() and app.platformName() != "offscreen":  # started from a menu, it would just not appear
+            QMessageBox(QMessageBox.Icon.Critical, "HPC Ferry", tooltip(str(error))).exec()
+        raise
+    layout, hook = None, sys.excepthook
+    try:
+        with contextlib.suppress(FerryError):  # the window tells of that
+            apply_theme(bridge.engine.settings().result().theme)
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
-        window.show()
+        sys.excepthook = Failures(window, bridge).hook
+        window.closing.quit_wanted.connect(app.exit)
+        (window.closing.step_aside if aside else window.show)()
         ticker = QTimer(app)  # Python notices a signal only while it runs
         ticker.timeout.connect(lambda: app.exit() if stop.is_set() else None)
         ticker.start(250)
         app.exec()
         layout = window.saved_layout()
     finally:
+        sys.excepthook = hook
         bridge.close(layout)

@@ -10,6 +10,7 @@ from hpcferry.gui.tools.pane_tools import chosen_file
 _ALWAYS = (
     *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.MIGRATE, Command.SITES, Command.NEW_SITE),
     *(Command.HOP_SETTINGS, Command.FILTERS, Command.BANDWIDTH, Command.HOOKS, Command.EDITOR),
+    *(Command.SETTINGS, Command.PRESET, Command.KEYS, Command.DEMO, Command.DIAGNOSTICS, Command.ABOUT),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
-from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Kind
@@ -23,13 +23,15 @@ from hpcferry.gui.dialogs.questions import Questions
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
 from hpcferry.gui.menus import add_commands
-from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.speed import SpeedDialog
-from hpcferry.gui.migration.wizard import Wizard
+from hpcferry.gui.migration.stage import Stage
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.pretend_vpn import Networks, PretendVpn
+from hpcferry.gui.program import help
+from hpcferry.gui.program.closing import Closing
+from hpcferry.gui.program.settings import SettingsDialog
 from hpcferry.gui.routine.filters import FilterChooser, FilterDialog
 from hpcferry.gui.routine.hooks import ask_for_hooks
 from hpcferry.gui.routine.lists import HistoryTab, SavedTab
@@ -56,9 +58,9 @@ class Window(QMainWindow):
         self.bridge, self.directory = bridge, Directory(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        self._notifier = notifier = Notifier(self)
-        self._guide = Guide(bridge)
-        self.wizard: Wizard | None = None
+        notifier, self._sides = Notifier(self), QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        self.stage = Stage(self._sides, bridge, self.directory, notifier, self._test_site)
+        self.closing = Closing(self, bridge, notifier)
         self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
         self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
@@ -80,7 +82,6 @@ class Window(QMainWindow):
         return self.panes[self.active is self.panes[0]]
 
     def _lay_out(self) -> None:
-        self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         for pane in self.panes:
             self._sides.addWidget(pane)
         self.tabs = QTabWidget()
@@ -100,9 +101,7 @@ class Window(QMainWindow):
         column.addWidget(self.banner)
         column.addWidget(self.tabs, 1)
         self._levels = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self._above = QStackedWidget()
-        self._above.addWidget(self._sides)
-        self._levels.addWidget(self._above)
+        self._levels.addWidget(self.stage)
         self._levels.addWidget(below)
         self._levels.setStretchFactor(0, 1)
         self._levels.setContentsMargins(4, 0, 4, 4)
@@ -124,7 +123,15 @@ class Window(QMainWindow):
             Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
             Command.RENAME: lambda: self._files.rename(self.active),
             Command.DELETE: lambda: self._files.delete(self.active),
-            Command.QUIT: self.close,
+            Command.SETTINGS: self._with_settings(
+                lambda now: SettingsDialog(self, self.bridge, now, self.commands, is_demo=bool(self.pretend_vpn)).show()
+            ),
+            Command.QUIT: self.closing.quit,
+            Command.KEYS: lambda: help.show_keys(self),
+            Command.DEMO: lambda: help.open_demo(self.bridge),
+            Command.DIAGNOSTICS: self._copy_diagnostics,
+            Command.ABOUT: lambda: help.show_about(self, self.bridge),
+            Command.PRESET: lambda: self._edit_sites(None).offer_presets(),
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
@@ -140,7 +147,7 @@ class Window(QMainWindow):
             Command.PATH: lambda: self.active.path_bar.edit(),
             Command.BOOKMARKS: lambda: self.active.bookmark_button.click(),
             Command.COMPARE: self._compare,
-            Command.MIGRATE: lambda: self._show_wizard(self._above.currentWidget() is self._sides),
+            Command.MIGRATE: self.stage.toggle,
             Command.SPEED_TEST: lambda: SpeedDialog(
                 self, self.bridge, self.directory.names, [pane.location for pane in self.panes]
             ).show(),
@@ -162,7 +169,7 @@ class Window(QMainWindow):
             pane.changed.connect(self._enable_commands)
             pane.navigator.arrived.connect(self._note_sites)
             pane.navigator.failed.connect(self.log.add_error)
-            pane.connect_page.new_site_wanted.connect(lambda: self._edit_sites(None))
+            pane.connect_page.command_wanted.connect(lambda command: self.commands[command].trigger())
             pane.table.dropped.connect(self._files.transfer)
             pane.file_opened.connect(lambda file, pane=pane: self._tools.view(pane, file))
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
@@ -175,7 +182,7 @@ class Window(QMainWindow):
         self.tabs.currentChanged.connect(lambda: self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs))
         self.bridge.happened.connect(self._happened)
         self.directory.changed.connect(self._enable_commands)
-        self._guide.failed.connect(lambda error: None if self._in_wizard else self.bridge.failed.emit(error))
+        self.stage.changed.connect(self._stage_changed)
         self.directory.reload()
         app = QApplication.instance()
         assert isinstance(app, QApplication)
@@ -241,30 +248,16 @@ class Window(QMainWindow):
             more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
             self._levels.setSizes([above - more, below + more])
 
-    # The wizard
-
-    @property
-    def _in_wizard(self) -> bool:
-        return self._above.currentWidget() is self.wizard
-
-    def _show_wizard(self, wanted: bool) -> None:
-        if not self.wizard:
-            self.wizard = Wizard(self._guide, self.directory, self._notifier, self._test_site)
-            self.wizard.close_wanted.connect(lambda: self._show_wizard(False))
-            self.wizard.turned.connect(self._share_height)
-            self._above.addWidget(self.wizard)
-        if wanted:
-            self.wizard.take_up()
-        self._above.setCurrentWidget(self.wizard if wanted else self._sides)
-        self.commands[Command.MIGRATE].setChecked(wanted)
+    def _stage_changed(self) -> None:
+        self._below.setVisible(self.stage.wants_transfers)
+        self.commands[Command.MIGRATE].setChecked(self.stage.in_wizard)
         self._enable_commands()
-        self._share_height()
-        if not wanted:
+        if not self.stage.in_wizard:
             self.active.take_focus()
 
-    def _share_height(self) -> None:
-        """Most pages of the wizard have no use for the transfers."""
-        self._below.setVisible(not (self.wizard and self._in_wizard) or self.wizard.page.shows_jobs)
+    def _copy_diagnostics(self) -> None:
+        said = "The diagnostics are on the clipboard. They name your sites and paths, but no secret."
+        help.copy_diagnostics(self.bridge, lambda: self.banner.show_success(said))
 
     # Keeping up with jobs
 
@@ -297,11 +290,12 @@ class Window(QMainWindow):
             if pane.navigator.here and pane.navigator.here.site:
                 self.directory.note_use(pane.navigator.here.site)
 
-    def _edit_sites(self, name: str | None, *, to_make_key: bool = False) -> None:
+    def _edit_sites(self, name: str | None, *, to_make_key: bool = False) -> SiteDialog:
         if not self._site_dialog:
             self._site_dialog = SiteDialog(self, self.bridge, self.directory)
             self._site_dialog.connect_wanted.connect(lambda site: self.active.navigator.open_site(site))
         self._site_dialog.open_on(name, to_make_key=to_make_key)
+        return self._site_dialog
 
     def _test_site(self, name: str | None) -> None:
         def test(site: Site) -> None:

@@ -10,7 +10,17 @@ import tomlkit
 from hpcferry.core.errors import BadInput, Refused
 from hpcferry.core.filters import LIMITS, Filter, Rules
 from hpcferry.core.pace import Bandwidth
-from hpcferry.core.settings import Hook, Settings, Vpn, checked_name, checked_table, parse_cache_limit
+from hpcferry.core.settings import (
+    Hook,
+    OnClose,
+    Settings,
+    Theme,
+    Vpn,
+    checked_name,
+    checked_table,
+    choice_in,
+    parse_cache_limit,
+)
 from hpcferry.core.sites import setting_name
 from hpcferry.core.text import shown
 from hpcferry.state import table_edits
@@ -24,8 +34,12 @@ _HOOKS: dict[str, type] = {hook.value: str for hook in Hook}
 
 class SettingsFile(TomlFile):
     def __init__(self, home: Path) -> None:
-        advice = "Begin each part with [cache], [bandwidth], [hooks], [editor], [vpns.NAME] or [filters.NAME]."
-        super().__init__(home, "settings", ("cache", "bandwidth", "vpns", "filters", "hooks", "editor"), advice)
+        advice = (
+            "Begin each part with [window], [cache], [bandwidth], [hooks], [editor], [vpns.NAME] or [filters.NAME]."
+        )
+        super().__init__(
+            home, "settings", ("window", "cache", "bandwidth", "vpns", "filters", "hooks", "editor"), advice
+        )
 
     def load(self) -> Settings:
         stored, settings = self.read(), Settings()
@@ -45,6 +59,9 @@ class SettingsFile(TomlFile):
             )
         with self._in("[bandwidth]"):
             bandwidth = Bandwidth(**checked_table(stored["bandwidth"], {"limit": str, "hours": str}))
+        with self._in("[window]"):
+            window = checked_table(stored["window"], {"theme": str, "on_close": str})
+            theme, on_close = choice_in(window, "theme", Theme.SYSTEM), choice_in(window, "on_close", OnClose.ASK)
         with self._in("[editor]"):
             editor = checked_table(stored["editor"], {"command": str}).get("command", "")
         return dataclasses.replace(
@@ -53,6 +70,8 @@ class SettingsFile(TomlFile):
             cache_limit=cache.get("limit", ""),
             editor=editor,
             bandwidth=bandwidth,
+            theme=theme,
+            on_close=on_close,
         )
 
     @contextlib.contextmanager
@@ -77,8 +96,9 @@ class SettingsFile(TomlFile):
                     table[spelled.get(key, key)] = value
             return tomlkit.dumps(document)
 
-        with self.editing() as (_, change):
-            change(edit)
+        if values:
+            with self.editing() as (_, change):
+                change(edit)
 
     def save_filter(self, name: str, rules: Rules) -> None:
         Filter([rules], 0)

@@ -3,10 +3,28 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QLineEdit, QListWidget, QListWidgetItem, QProgressBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QFrame,
+    QGridLayout,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QProgressBar,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from hpcferry.gui import look
+from hpcferry.gui.commands import Command
 from hpcferry.gui.widgets import Line, Paragraph, bold, row, text_button
+
+_OFFERS = {
+    Command.PRESET: ("A center's preset…", "server-plus"),
+    Command.NEW_SITE: ("Add a site…", "plus"),
+    Command.MIGRATE: ("Migrate an account…", "truck-outline"),
+    Command.DEMO: ("Try the demo", "play-circle-outline"),
+}
 
 
 class _Card(QFrame):
@@ -28,7 +46,7 @@ class _Card(QFrame):
 
 class ConnectPage(_Card):
     chosen = Signal(str)
-    new_site_wanted = Signal()
+    command_wanted = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,7 +71,12 @@ class ConnectPage(_Card):
         self.column.addWidget(self._hint)
         self.column.addWidget(self.hosts, 10)
         self.column.addLayout(row(self.field, self.button))
-        self.column.addWidget(text_button("Add a site…", self.new_site_wanted.emit))
+        offers = QGridLayout()
+        for place, (command, (text, icon)) in enumerate(_OFFERS.items()):
+            offers.addWidget(button := QPushButton(look.icon(icon), f" {text}"), *divmod(place, 2))
+            button.clicked.connect(lambda _=False, command=command: self.command_wanted.emit(command))
+        self.column.addSpacing(4)
+        self.column.addLayout(offers)
         self.column.addStretch()
         self.setFocusProxy(self.field)
         self.set_sites([])

@@ -1,0 +1,51 @@
+"""The upper part of the window: the panes, or the wizard in their place."""
+
+import functools
+from collections.abc import Callable
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.wizard import Wizard
+from hpcferry.gui.notify import Notifier
+from hpcferry.gui.sites.directory import Directory
+
+
+class Stage(QStackedWidget):
+    changed = Signal()
+
+    def __init__(
+        self,
+        panes: QWidget,
+        bridge: Bridge,
+        directory: Directory,
+        notifier: Notifier,
+        test_site: Callable[[str], object],
+    ) -> None:
+        super().__init__()
+        guide, self._panes = Guide(bridge), panes  # the guide goes on with a migration even if nobody opens the wizard
+        self._make_wizard = functools.partial(Wizard, guide, directory, notifier, test_site)
+        self.wizard: Wizard | None = None
+        self.addWidget(panes)
+        guide.failed.connect(lambda error: None if self.in_wizard else bridge.failed.emit(error))
+
+    @property
+    def in_wizard(self) -> bool:
+        return self.currentWidget() is not self._panes
+
+    @property
+    def wants_transfers(self) -> bool:
+        return not (self.wizard and self.in_wizard) or self.wizard.page.shows_jobs
+
+    def toggle(self) -> None:
+        if not self.wizard:
+            self.wizard = self._make_wizard()
+            self.wizard.close_wanted.connect(self.toggle)
+            self.wizard.turned.connect(self.changed)
+            self.addWidget(self.wizard)
+        if not self.in_wizard:
+            self.wizard.take_up()
+        self.setCurrentWidget(self._panes if self.in_wizard else self.wizard)
+        self.changed.emit()

@@ -1,0 +1,110 @@
+"""Closing the window while jobs run, and going on in the tray."""
+
+from PySide6.QtCore import QEvent, QObject, Signal
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication, QCheckBox, QMenu, QSystemTrayIcon, QWidget
+
+from hpcferry.core.events import Asked, Event, JobChanged, NeedLogin, RunEnded
+from hpcferry.core.jobs import JobStatus
+from hpcferry.core.settings import OnClose
+from hpcferry.core.shipped import resource
+from hpcferry.core.text import counted
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.notify import Notifier
+
+
+class Closing(QObject):
+    quit_wanted = Signal()
+
+    def __init__(self, window: QWidget, bridge: Bridge, notifier: Notifier) -> None:
+        super().__init__(window)
+        self._window, self._bridge, self._notifier = window, bridge, notifier
+        self._running: dict[int, JobStatus] = {}  # those that need this program
+        self._asking = False
+        self.tray: QSystemTrayIcon | None = None
+        window.installEventFilter(self)
+        bridge.happened.connect(self._happened)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.Close:
+            return False
+        app = QApplication.instance()
+        if not self._running or (isinstance(app, QApplication) and app.isSavingSession()):
+            self.quit_wanted.emit()
+            return False
+        event.ignore()
+        settings = self._bridge.engine.settings()
+        self._bridge.when(settings, lambda now: self._follow(now.on_close), lambda _: self._follow(OnClose.ASK))
+        return True
+
+    def quit(self) -> None:
+        self._follow(OnClose.ASK if self._running else OnClose.QUIT)
+
+    def _follow(self, choice: object) -> None:
+        if choice is OnClose.QUIT:
+            self.quit_wanted.emit()
+        elif choice is OnClose.TRAY:
+            self.step_aside()
+        elif not self._asking:
+            self._ask()
+
+    def _ask(self) -> None:
+        def decided(choice: object) -> None:
+            self._asking = False
+            if isinstance(choice, OnClose):
+                saving = self._bridge.engine.program.set_window(**{"on_close": choice} if always.isChecked() else {})
+                self._bridge.when(saving, lambda _: self._follow(choice), lambda _: self._follow(choice))
+
+        self._asking, count = True, len(self._running)
+        self._come_back()
+        heading = f"{counted(count, 'transfer')} {'is' if count == 1 else 'are'} still running"
+        dialog, always = Decision(self._window, "HPC Ferry", heading, "progress-clock"), QCheckBox("Al&ways do this")
+        dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
+        dialog.body.addWidget(always)
+        where = "in the &tray" if QSystemTrayIcon.isSystemTrayAvailable() else "&minimized"
+        dialog.add_choice(f"Go on {where}", lambda: OnClose.TRAY, default=True)
+        dialog.add_choice("&Quit", lambda: OnClose.QUIT)
+        dialog.add_cancel()
+        dialog.decided.connect(decided)
+        dialog.open()
+
+    def step_aside(self) -> None:
+        """A desktop with no tray would offer no way back to a hidden window."""
+        if not QSystemTrayIcon.isSystemTrayAvailable():
+            self._window.showMinimized()
+            return
+        if not self.tray:
+            self.tray, menu = QSystemTrayIcon(QIcon(str(resource("icons/hpcferry.svg"))), self), QMenu(self._window)
+            menu.addAction("&Show HPC Ferry", self._come_back)
+            menu.addAction("&Quit", self.quit)
+            self.tray.setContextMenu(menu)
+            self.tray.activated.connect(self._clicked)
+        self.tray.setToolTip("HPC Ferry")
+        self.tray.show()
+        self._window.hide()
+
+    def _clicked(self, how: QSystemTrayIcon.ActivationReason) -> None:
+        if how is not QSystemTrayIcon.ActivationReason.Context:
+            self._come_back()
+
+    def _come_back(self) -> None:
+        if self._window.isHidden():
+            self._window.show()
+        if self.tray:
+            self.tray.hide()
+
+    def _happened(self, event: Event) -> None:
+        aside = bool(self.tray and self.tray.isVisible())
+        if isinstance(event, JobChanged):
+            if (status := event.status).state.active and not (status.direct or status.elsewhere):
+                self._running[status.id] = status
+            else:
+                self._running.pop(status.id, None)
+            if self.tray and aside:
+                done = [f"{int(100 * one.progress.fraction)}%" for one in self._running.values()]
+                self.tray.setToolTip(f"HPC Ferry: {', '.join(done) or 'nothing is running'}")
+        elif isinstance(event, Asked | NeedLogin) and aside:
+            self._come_back()
+        elif isinstance(event, RunEnded) and event.is_worth_recording and (aside or self._window.isMinimized()):
+            self._notifier.notify(event.status.request.title, event.result)

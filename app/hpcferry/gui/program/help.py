@@ -1,0 +1,57 @@
+"""The Help menu: the list of keys, About, diagnostics and the demo."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QProcess, qVersion
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QApplication, QWidget
+
+from hpcferry.core.errors import Refused
+from hpcferry.core.programs import own_command, version_of
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.commands import Command
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.tables import Column, Table
+from hpcferry.gui.widgets import Hint
+
+_IN_A_PANE = {"Other pane": ("Tab",), "Open": ("Return",), "Mark": ("Space", "Ins"), "Select all": ("Ctrl+A",)}
+
+
+def _native(keys: tuple[str, ...]) -> str:
+    return ",  ".join(QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText) for key in keys)
+
+
+def show_keys(parent: QWidget) -> None:
+    keys = _IN_A_PANE | {one.value.text.replace("&", "").rstrip("…"): one.value.keys for one in Command}
+    dialog = Decision(parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(580, 620))
+    table = Table[str]("Keys", [Column("Command", str), Column("Keys", lambda name: _native(keys[name]))])
+    table.set_rows([name for name in keys if keys[name]])
+    dialog.body.addWidget(table, 1)
+    table.setFocus()
+    dialog.add_cancel("Close", default=True)
+    dialog.open()
+
+
+def show_about(parent: QWidget, bridge: Bridge) -> None:
+    dialog = Decision(parent, "About", f"HPC Ferry {version_of('hpcferry')}", "ferry")
+    dialog.say("Moves research data between supercomputing centers that cannot talk to each other.")
+    parts = f"Qt {qVersion()} and paramiko, both under the LGPL, and Material Design Icons"
+    dialog.body.addWidget(Hint(f"It is free software under the MIT licence, built with {parts}."))
+    dialog.add_choice("Copy &diagnostics", lambda: copy_diagnostics(bridge))
+    dialog.add_cancel("Close", default=True)
+    dialog.open()
+
+
+def copy_diagnostics(bridge: Bridge, then: Callable[[], object] = lambda: None) -> None:
+    def copy(text: str) -> None:
+        QApplication.clipboard().setText(f"Qt {qVersion()} on {QApplication.platformName()}\n{text}")
+        then()
+
+    bridge.when(bridge.engine.program.diagnostics(), copy)
+
+
+def open_demo(bridge: Bridge) -> None:
+    """As a program of its own, so that it shares nothing with this one."""
+    program, *arguments = own_command()
+    if not QProcess.startDetached(program, [*arguments, "demo"])[0]:
+        bridge.failed.emit(Refused("The demo could not be started.", "Try “hpcferry demo” in a terminal."))
