@@ -24,6 +24,11 @@ from hpcferry.gui.widgets import tooltip
 from hpcferry.gui.window import Window
 
 
+def favor_the_window() -> None:
+    """Each of a repaint's hundreds of calls into Python waits for a busy engine to hand over the interpreter."""
+    sys.setswitchinterval(0.001)
+
+
 def run_window(
     *,
     ssh_config: Path | None,
@@ -37,6 +42,7 @@ def run_window(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    favor_the_window()
     app = QApplication(sys.argv[:1])
     app.setApplicationName("hpcferry")
     app.setDesktopFileName("hpcferry")

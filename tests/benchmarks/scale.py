@@ -1,0 +1,137 @@
+"""Very many files, and the window under load.
+
+python -m tests.benchmarks.scale files 1000000    # time to the first file, total time and memory
+python -m tests.benchmarks.scale folder 1000000   # a pane on one huge folder
+python -m tests.benchmarks.scale window           # the start, and lag during a copy
+"""
+
+import contextlib
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from tests.benchmarks.race import WORKLOADS, Workload, fill
+from tests.rig.center import Centers
+from tests.rig.memory import peak_mib
+
+LINK = WORKLOADS["big"].link
+
+
+def files(centers, count):
+    a, b = (centers.start(name, link=LINK) for name in "ab")
+    fill(a.root / "data", Workload(LINK, count, 100))
+    first, start = [], time.monotonic()
+
+    def watch():
+        while not any(not path.name.startswith(".") for path in b.root.glob("data/*/*")):
+            time.sleep(0.05)
+        first.append(time.monotonic() - start)
+
+    threading.Thread(target=watch, daemon=True).start()
+    memory = peak_mib([sys.executable, "-m", "hpcferry", "-F", centers.ssh_config, "copy", a.at("data"), b.at()])
+    print(f"{count:,} files: first after {first[0]:.1f} s, all in {time.monotonic() - start:.1f} s, {memory:.0f} MiB")
+
+
+@contextlib.contextmanager
+def open_window(centers, *places):
+    from PySide6.QtWidgets import QApplication
+
+    from hpcferry.core.locations import Location
+    from hpcferry.gui.app import favor_the_window
+    from hpcferry.gui.bridge import Bridge
+    from hpcferry.gui.window import Window
+
+    _app = QApplication([])
+    favor_the_window()
+    with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
+        window = Window(bridge, {}, [Location.parse(place) for place in places])
+        window.show()
+        timed(lambda: None, lambda: all(pane.location for pane in window.panes))
+        yield window
+
+
+def timed(act, done, lags=None):
+    """Seconds, with the event loop running. `lags` gets how late each tick of a 10 ms timer came."""
+    from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+    loop, timer, start = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer), time.monotonic()
+    act()
+    ticks = [time.monotonic()]
+    timer.timeout.connect(lambda: (ticks.append(time.monotonic()), done() and loop.quit()))
+    timer.start(10)
+    loop.exec()
+    timer.stop()
+    if lags is not None:
+        lags += [after - before - 0.01 for before, after in itertools.pairwise(ticks)]
+    return time.monotonic() - start
+
+
+def folder(centers, count):
+    a = centers.start("a", link=LINK)
+    (huge := a.root / "huge").mkdir()
+    for number in range(count):
+        os.close(os.open(f"{huge}/sample{number}.dat", os.O_CREAT))
+    with open_window(centers, a.at(), a.at()) as window:
+        pane, lags = window.panes[0], []
+        model = pane.table.folder
+        first = timed(lambda: pane.open_path(bytes(huge)), lambda: len(model.rows) > 1)
+        rest = timed(lambda: None, lambda: len(model.rows) == count, lags)
+        print(f"first rows after {first:.2f} s, all after {first + rest:.1f} s, longest lag {max(lags):.2f} s")
+        print(f"sorting by size: {timed(lambda: model.sort(1), lambda: True):.2f} s")
+        print(f"filtering: {timed(lambda: pane.filter.setText('e4711'), lambda: True):.2f} s")
+
+
+def window(centers):
+    from hpcferry.core.jobs import Action
+    from tests.rig.ferry import request
+
+    script = """import os, sys
+from hpcferry.gui import window
+window.Window.paintEvent = lambda *_: os._exit(0)
+from hpcferry.__main__ import main
+main()"""
+    starts = []
+    for _ in range(5):
+        start = time.monotonic()
+        subprocess.run([sys.executable, "-c", script], check=True)
+        starts.append(time.monotonic() - start)
+    print(f"the window is up after {statistics.median(starts):.2f} s")
+
+    a, b = (centers.start(name, link=LINK) for name in "ab")
+    fill(a.root / "big", Workload(LINK, 1, 2 << 30)), fill(a.root / "small", Workload(LINK, 100_000, 4096))
+    with open_window(centers, a.at(), b.at()) as shown:
+        pane, places = shown.panes[0], [a.root / "small/d0", a.root / "small/d1"] * 5
+
+        def browse(lags):
+            def opened():
+                return not pane.navigator.heading_for
+
+            return statistics.median(timed(lambda one=one: pane.open_path(bytes(one)), opened, lags) for one in places)
+
+        print(f"idle: a folder opens in {browse([]):.2f} s")
+        for name in ("big", "small"):
+            job, rows, lags = (
+                shown.bridge.engine.submit(request(Action.COPY, a.at(name), b.at())).result(),
+                shown.jobs.rows,
+                [],
+            )
+            timed(lambda: None, lambda: job in rows and rows[job].status.progress.fraction > 0.05)  # noqa: B023
+            seconds = browse(lags)
+            timed(lambda: None, lambda: not rows[job].status.state.active, lags)  # noqa: B023
+            lag = 1000 * statistics.quantiles(lags, n=100)[-1]
+            print(f"copying {name}: a folder opens in {seconds:.2f} s, and the 99th percentile of lag is {lag:.0f} ms")
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory(prefix="hpcferry-scale-") as scratch,
+        contextlib.closing(Centers(Path(scratch))) as both,
+    ):
+        os.environ |= {"HPCFERRY_HOME": f"{scratch}/home", "QT_QPA_PLATFORM": "offscreen"}
+        {"files": files, "folder": folder, "window": window}[sys.argv[1]](both, *map(int, sys.argv[2:]))
