@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -158,12 +159,35 @@ class Center:
                 "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\n"
             )
             log.write_text("")
-            command = [*ordinary, program("sshd"), "-D", "-f", config, "-E", log]
-            self._sshd = self._start(command, env=os.environ | environment)
-            eventually(lambda: "listening" in self.log or self._sshd.poll() is not None)
-            if self._sshd.poll() is None:
+            self._sshd_line = [*ordinary, program("sshd"), "-D", "-f", config, "-E", log], os.environ | environment
+            if self._listen():
                 return
         raise AssertionError(f"sshd did not start: {self.log}")
+
+    def _listen(self):
+        (command, environment), before = self._sshd_line, self.log.count("listening")
+        # It inherits that Python ignores SIGXFSZ, so a write past RLIMIT_FSIZE fails and does not kill.
+        self._sshd = self._start(command, env=environment, restore_signals=False)
+        eventually(lambda: self.log.count("listening") > before or self._sshd.poll() is not None)
+        return self._sshd.poll() is None
+
+    @contextlib.contextmanager
+    def switched_off(self):
+        """The server and all its sessions are killed. It comes back on the same port."""
+        self._sshd.send_signal(signal.SIGSTOP)  # so that it starts no session that we would miss
+        self.drop_connections()
+        self._sshd.kill()
+        self._sshd.wait()
+        yield
+        eventually(self._listen)
+
+    def limit_file_size(self, size):
+        """A full disk for SFTP and commands alike: no write reaches past `size`. None makes room again."""
+        done = set()
+        while new := {self._sshd.pid, *_descendants(self._sshd.pid)} - done:  # they fork meanwhile
+            for pid in sorted(new):
+                limit_file_size(pid, size)
+            done |= new
 
     def at(self, relative=""):
         return f"{self.name}:{self.root / relative}"
@@ -186,6 +210,10 @@ class Center:
         path = self._private / "requests"
         return [tuple(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
+    def has_struck(self, fault):
+        """For the faults of the filter that happen once."""
+        return (self._private / fault).exists()
+
     @property
     def link_pid(self):
         return self._link.pid
@@ -205,15 +233,30 @@ class Center:
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
 
     def drop_connections(self):
-        for pid in _descendants(self._sshd.pid):
+        """Returns the processes that were killed."""
+        for pid in (sessions := _descendants(self._sshd.pid)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+        return sessions
 
     def stop(self):
         self.drop_connections()
         for process in self._processes:
             process.kill()
             process.wait()
+
+
+def limit_file_size(pid, size):
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # gone, or sshd's sandboxed half
+        hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]
+        with contextlib.suppress(ValueError):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in b"ZX"
+    return False
 
 
 def _descendants(ancestor):

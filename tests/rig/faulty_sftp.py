@@ -31,7 +31,7 @@ NAMES = {
     18: "rename",
     20: "symlink",
 }
-OK, FAILURE, DENIED, UNSUPPORTED = 0, 4, 3, 8
+OK, EOF, FAILURE, DENIED, UNSUPPORTED = 0, 1, 4, 3, 8
 _SESSION = os.getppid()
 
 
@@ -65,6 +65,7 @@ class Faults:
     def __init__(self, folder):
         self._folder = folder
         self._written = {}  # by handle: the path
+        self._listed = 0
 
     def current(self):
         with open(f"{self._folder}/faults") as file:
@@ -141,6 +142,16 @@ class Faults:
             request = request.changed(request.rest[:-1] + bytes([request.rest[-1] ^ 1]))
         return forward(request)
 
+    def spoil_write(self, how, forward, request):
+        """The next write is confirmed, but "flipped", "halved" or "lost". Once for each new second word."""
+        offset, data = request.rest[:8], request.rest[12:]
+        if request.name == "write" and len(data) > 100 and self._first_time(how):
+            half = len(data) // 2
+            flipped = data[:half] + bytes([data[half] ^ 1]) + data[half + 1 :]
+            spoiled = {"flipped": flipped, "halved": data[:half], "lost": b""}[how.split()[0]]
+            request = request.changed(offset + string(spoiled))
+        return forward(request)
+
     def drop_from(self, offset, forward, request):
         if request.name == "write":
             request = request.changed(request.rest[:8] + string(request.rest[12:][: max(0, offset - request.offset)]))
@@ -180,6 +191,29 @@ class Faults:
 
     def garble(self, name, forward, request):
         return b"\x69" + request.packet[1:5] + b"\xff" if request.name == name else forward(request)
+
+    def list_without_end(self, names, forward, request):
+        """Each reply holds new names, as long as `names` says and that many."""
+        if request.name != "readdir":
+            return forward(request)
+        count, length = names
+        first, self._listed = self._listed, self._listed + count
+        return _names(request, range(first, self._listed), length)
+
+    def list_many(self, count, forward, request):
+        if request.name != "readdir":
+            return forward(request)
+        first, self._listed = self._listed, min(count, self._listed + 10_000)
+        return _names(request, range(first, self._listed), 12) if first < count else request.status(EOF)
+
+    def oversize(self, name, forward, request):
+        return b"\x67" + request.packet[1:5] + string(bytes(2 << 20)) if request.name == name else forward(request)
+
+
+def _names(request, numbers, length):
+    rest = string(b"") + struct.pack(">IQI", 5, 0, 0o100644)  # an empty file
+    names = b"".join(string(b"%0*d" % (length, number)) + rest for number in numbers)
+    return b"\x68" + request.packet[1:5] + struct.pack(">I", len(numbers)) + names
 
 
 def _lower_name(path):

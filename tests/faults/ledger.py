@@ -1,0 +1,93 @@
+"""A source tree that remembers all that each file has held, and the promises that can be checked against it."""
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+from tests.rig.trees import LONG_AGO, MIB, drafts, write
+
+
+def held_by(path):
+    """A link's target as text, a file's bytes, or None."""
+    with contextlib.suppress(FileNotFoundError):
+        return os.readlink(path) if path.is_symlink() else path.read_bytes()
+    return None
+
+
+class Ledger:
+    def __init__(self, source, copy, chance):
+        self.source, self.copy, self._chance = source, copy, chance
+        self.versions = {}  # by path below the top, oldest first
+        self._modes = {}
+        for folder in ("many", "deep/er/many", "with space ü"):
+            for number in range(chance.randrange(50, 70)):
+                self._add(f"{folder}/{number}", chance.randbytes(chance.choice([0, 1, 700, 4096, 4096, 30_000])))
+        for name in ("big", "deep/big", "many/big"):
+            self._add(name, chance.randbytes(chance.randrange(MIB + 1, 4 * MIB)))
+        self._add("deep/holes", chance.randbytes(5000) + bytes(2 * MIB) + b"end")
+        self._add("deep/text", b"it compresses well\n" * 70_000)
+        for name, target in {"link": "big", "many/up": "..", "deep/dangling": "no/such/file"}.items():
+            (source / name).symlink_to(target)
+            self.versions[name] = [target]
+        (source / "deep/empty").mkdir()
+
+    def _add(self, name, content):
+        self._modes[name] = self._chance.choice([0o644, 0o600, 0o755])
+        write(self.source / name, content, mode=self._modes[name])
+        self.versions[name] = [content]
+
+    def change(self, *, arrived_too):
+        """Returns what it changed. Large files are likeliest to be under way, so they are chosen most."""
+        chance = self._chance
+        names = [name for name in self._modes if (self.source / name).exists()]
+        names = [name for name in names if arrived_too or not (self.copy / name).exists()]
+        weights = [len(self.versions[name][-1]) + 20_000 for name in names]
+        chosen = sorted(set(chance.choices(names, weights, k=4))) if names else []
+        for name in chosen:
+            path, old = self.source / name, self.versions[name][-1]
+            how, mtime = chance.choice(["append", "overwrite", "replace"]), LONG_AGO + len(self.versions[name])
+            if how == "replace":
+                new = chance.randbytes(len(old) // 2 + 1)
+                write(self.source.parent.parent / "replacement", new, mtime=mtime, mode=self._modes[name]).replace(path)
+            else:
+                at, data = (len(old), chance.randbytes(3000)) if how == "append" else (0, chance.randbytes(len(old)))
+                new = old[:at] + data
+                with path.open("r+b", buffering=0) as file:
+                    os.pwrite(file.fileno(), data, at)
+                os.utime(path, (mtime, mtime))
+            self.versions[name].append(new)
+        return chosen
+
+    def was_changed(self, path):
+        return len(self.versions.get(os.path.relpath(path, self.source), ())) > 1
+
+    def check(self, *, moving):
+        """What holds at every moment. The source is read first, since a move deletes it last."""
+        for name, versions in self.versions.items():
+            original, copy = held_by(self.source / name), held_by(self.copy / name)
+            is_whole = copy is None or copy in versions
+            assert is_whole, f"wrong bytes under the final name {name}"
+            is_safe = original == versions[-1] or (moving and original is None and copy == versions[-1])
+            assert is_safe, f"the source {name} is lost"
+
+    def check_tidy(self):
+        assert drafts(self.source.parent) + drafts(self.copy.parent) == [], "temporary files are left"
+
+    def check_arrived(self, *, moving):
+        folders = {str(above) for name in [*self.versions, "deep/empty/x"] for above in Path(name).parents} - {"."}
+        assert _names_below(self.copy) == {*self.versions, *folders}
+        assert os.listdir(self.copy.parent) == [self.copy.name]
+        assert os.listdir(self.source.parent) == ([] if moving else [self.source.name])
+        for name, mode in self._modes.items():
+            status, content = (self.copy / name).stat(), held_by(self.copy / name)
+            times = [LONG_AGO + number for number, one in enumerate(self.versions[name]) if one == content]
+            assert stat.S_IMODE(status.st_mode) == mode and status.st_mtime in times, name
+
+
+def _names_below(top):
+    return {
+        os.path.relpath(os.path.join(folder, name), top)
+        for folder, folders, files in os.walk(top)
+        for name in folders + files
+    }

@@ -1,0 +1,110 @@
+"""The faults of a soak. Each takes the running trial, and returns whether it struck."""
+
+import contextlib
+import os
+import time
+
+from tests.rig.center import eventually, is_running, limit_file_size
+from tests.rig.networks import packs
+from tests.rig.trees import drafts
+
+
+def cut_link(trial):
+    return bool(trial.some_center().drop_connections())
+
+
+def silence_link(trial):
+    center = trial.some_center()
+    center.set_link(up=False)
+    time.sleep(trial.chance.uniform(0.1, 1))
+    center.set_link(up=True)
+    return True
+
+
+def restart_server(trial):
+    with trial.some_center().switched_off():
+        time.sleep(trial.chance.uniform(0, 1))
+    return True
+
+
+def kill_program(trial):
+    trial.program.kill()
+    return True
+
+
+def _wait_for_end(trial):
+    """Or for a while, after which there is room again in the middle of the run."""
+    deadline = time.monotonic() + trial.chance.choice([0.3, 3])
+    eventually(lambda: not trial.program.running or time.monotonic() > deadline)
+
+
+def fill_destination(trial):
+    trial.b.limit_file_size(trial.chance.choice([0, 2000, 500_000]))
+    _wait_for_end(trial)
+    trial.b.limit_file_size(None)
+    return True
+
+
+def fill_this_computer(trial):
+    """The journal's disk, and the cache's."""
+    limit_file_size(trial.program.process.pid, trial.chance.choice([0, 100_000, 1_000_000]))
+    _wait_for_end(trial)
+    if trial.program.running:
+        limit_file_size(trial.program.process.pid, None)
+    return True
+
+
+def corrupt_write(trial):
+    """The only fault that needs the SFTP filter."""
+    how = f"{trial.chance.choice(['flipped', 'halved', 'lost'])} {len(trial.story)}"
+    trial.b.set_faults(spoil_write=how)
+    trial.wait_until(lambda: trial.b.has_struck(how))
+    trial.b.set_faults()
+    return trial.b.has_struck(how)
+
+
+def change_source(trial):
+    """Of files that have not arrived. SFTP cannot look and delete in one step, so others need the job stopped."""
+    with trial.program.frozen():
+        return bool(trial.ledger.change(arrived_too=not trial.moving))
+
+
+def _stop_everything(trial):
+    trial.program.kill()
+    for center in (trial.a, trial.b):
+        sessions = center.drop_connections()
+        eventually(lambda: not any(map(is_running, sessions)))  # noqa: B023
+
+
+def change_source_between_runs(trial):
+    _stop_everything(trial)
+    return bool(trial.ledger.change(arrived_too=True))
+
+
+def corrupt_between_runs(trial):
+    """Partial files at the destination, and the cache."""
+    _stop_everything(trial)
+    victims = [path for path in drafts(trial.b.root) + packs(trial.home) if not path.is_symlink() and path.is_file()]
+    victims = [path for path in victims if path.stat().st_size > 100]
+    for path in victims:
+        at = trial.chance.randrange(path.stat().st_size)
+        with contextlib.suppress(PermissionError), path.open("r+b") as file:
+            if trial.chance.random() < 0.3:
+                file.truncate(at)
+            else:
+                os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, at)[0] ^ 1]), at)
+    return bool(victims)
+
+
+ALL = (
+    cut_link,
+    silence_link,
+    restart_server,
+    kill_program,
+    fill_destination,
+    fill_this_computer,
+    corrupt_write,
+    change_source,
+    change_source_between_runs,
+    corrupt_between_runs,
+)

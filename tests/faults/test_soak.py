@@ -1,0 +1,62 @@
+"""Copies and moves keep their promises through any run of faults.
+
+The seed fixes the trees, the faults and their order. Where each one lands also depends on the machine.
+"""
+
+import collections
+import itertools
+import os
+import random
+import shutil
+
+import pytest
+
+from tests.faults import mishaps as m
+from tests.faults.trial import Setup, Trial
+
+SEED = int(os.environ.get("HPCFERRY_SOAK_SEED", "1"))
+FAULTS = int(os.environ.get("HPCFERRY_SOAK_FAULTS", "0"))
+SHORT = {
+    Setup("copy", "stream", "", "builtin"): [m.corrupt_write, m.restart_server, m.corrupt_between_runs],
+    Setup("move", "stream", "ab", "builtin"): [m.change_source, m.kill_program, m.fill_destination, m.cut_link],
+    Setup("copy", "hop", "ab", "openssh"): [m.fill_this_computer, m.silence_link, m.change_source],
+    Setup("move", "hop", "", "builtin"): [m.cut_link, m.kill_program, m.change_source_between_runs],
+}
+
+pytestmark = pytest.mark.timeout(0)  # a trial notices a hang by itself, and tells more
+
+
+@pytest.mark.parametrize("setup", SHORT, ids=str)
+def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
+    """Faults that came too late for the first job get a second."""
+    chance, faults = random.Random(f"{SEED} {setup}"), SHORT[setup]
+    for job in "12":
+        trial = Trial(tmp_path / job, setup, chance, faults)
+        trial.run()
+        print(*trial.story, sep="\n")
+        assert not [line for line in trial.surprises if "Traceback" in line]
+        if not (faults := [fault for fault in faults if fault not in trial.struck]):
+            break
+
+
+@pytest.mark.skipif(not FAULTS, reason="set HPCFERRY_SOAK_FAULTS to run it")
+@pytest.mark.parametrize("route", ["stream", "hop"])
+@pytest.mark.parametrize("action", ["copy", "move"])
+def test_the_long_soak(tmp_path, action, route):
+    """Each takes a quarter of the faults. Here it also counts if a file fails that no fault gave a reason to."""
+    struck, surprises = collections.Counter(), []
+    for number in itertools.count(1):
+        chance = random.Random(f"{SEED} {action} {route} {number}")
+        shells, transport = chance.choice(["ab", "ab", "", "", "a", "b"]), chance.choice(["builtin", "openssh"])
+        faults = chance.choices(m.ALL, k=chance.randrange(3, 12))
+        trial = Trial(tmp_path / str(number), Setup(action, route, shells, transport), chance, faults)
+        trial.run()
+        struck.update(fault.__name__ for fault in trial.struck)
+        if trial.surprises:
+            surprises += trial.surprises
+            print(f"Job {number}, {trial.setup}:", *trial.story, sep="\n  ", flush=True)
+        shutil.rmtree(tmp_path / str(number))
+        if struck.total() >= FAULTS / 4:
+            break
+    print(f"Seed {SEED}: {struck.total()} faults in {number} jobs: {dict(sorted(struck.items()))}")
+    assert surprises == []

@@ -1,0 +1,141 @@
+"""One job between two real servers, taken through its faults and to its end."""
+
+import contextlib
+import signal
+import sqlite3
+import time
+from dataclasses import dataclass
+
+from tests.faults import mishaps
+from tests.faults.ledger import Ledger
+from tests.faults.program import Program
+from tests.rig.center import Centers
+from tests.rig.networks import packs
+
+HANG_SECONDS = 240  # a job takes a few
+_RUNS_WITHOUT_FAULT = 12
+_LINK = (10, 100)
+# Unlike internal-sftp, this leaves the filter in place.
+_SFTP_ONLY = """ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND";; esac"""
+
+
+@dataclass(frozen=True)
+class Setup:
+    action: str
+    route: str
+    shells: str  # the sites that have one
+    transport: str
+
+    def __str__(self):
+        return f"{self.action}-{self.route}-shell_at_{self.shells or 'neither'}-{self.transport}"
+
+
+class Trial:
+    def __init__(self, top, setup, chance, faults):
+        self.setup, self.chance, self.moving, self.home = setup, chance, setup.action == "move", top / "ferry"
+        self.story, self.struck, self.surprises = [], [], []
+        self._top, self._faults, self._runs_left, self._steps_seen = top, faults, _RUNS_WITHOUT_FAULT, 0
+        self._programs, self._ended = [], False
+
+    def run(self):
+        self._top.mkdir()
+        with contextlib.closing(Centers(self._top)) as self._centers:
+            self.a, self.b = self._center("a", False), self._center("b", mishaps.corrupt_write in self._faults)
+            self.ledger = Ledger(self.a.root / "run", self.b.root / "run", self.chance)
+            try:
+                self._start(None)
+                for fault in self._faults:
+                    self._strike(fault)
+                while self._keep_going():
+                    self.wait_until(lambda: False)
+                self.ledger.check_arrived(moving=self.moving)
+                assert packs(self.home) == [], "the cache is not empty"
+            except AssertionError as error:
+                last = [*self.program.events[-4:], *self.program.said]
+                error.add_note("\n".join(map(str, [f"{self.setup} in {self._top}", *self.story, *last])))
+                raise
+            finally:
+                for program in self._programs:
+                    program.close()
+
+    def _center(self, name, filtered):
+        no_shell = _SFTP_ONLY if filtered else "ForceCommand internal-sftp"
+        sshd = "" if name in self.setup.shells else no_shell
+        return self._centers.start(name, link=_LINK, sshd=sshd, faults={} if filtered else None)
+
+    def some_center(self):
+        return self.chance.choice([self.a, self.b])
+
+    @property
+    def program(self):
+        return self._programs[-1]
+
+    def wait_until(self, condition):
+        """Or until the program ends."""
+        deadline = time.monotonic() + HANG_SECONDS
+        while self.program.running and not condition():
+            assert time.monotonic() < deadline, "the job hangs"
+            time.sleep(0.01)
+
+    def _strike(self, fault):
+        """Once the job moves again, and a little later."""
+        while self._keep_going():
+            self.wait_until(lambda: self.program.steps > self._steps_seen)
+            time.sleep(self.chance.uniform(0, self.chance.choice([0.1, 0.4, 1.2])))
+            if self.program.running:
+                if struck := fault(self):
+                    self.struck.append(fault)
+                self.story.append(fault.__name__ + ("" if struck else " (missed)"))
+                self._runs_left, self._steps_seen = _RUNS_WITHOUT_FAULT, self.program.steps
+                self.ledger.check(moving=self.moving)
+                return
+
+    def _keep_going(self):
+        """Does what a user would after the command has stopped. False once the job is done."""
+        if self._ended or self.program.running:
+            return not self._ended
+        state = self._judge_end()
+        self._ended = state == "done"
+        if not self._ended:
+            self._runs_left -= 1
+            assert self._runs_left, "resuming never brings the job to its end"
+            self._start(state)
+        return not self._ended
+
+    def _judge_end(self):
+        program, state = self.program, self._state()
+        status = program.process.returncode
+        if status != -signal.SIGKILL:
+            program.close()
+        self.story.append(f"exit {status}, {state}: {' '.join(program.said)[:300]}")
+        self.ledger.check(moving=self.moving)
+        assert status in (0, 1, 3, 4, -signal.SIGKILL)
+        assert status or state == "done" or "fill_this_computer" in self.story, "status 0 for a job that is not done"
+        if state in ("done", "incomplete"):
+            self.ledger.check_tidy()
+        self.surprises += [line for line in program.said if "Traceback" in line or "unexpected" in line]
+        if status == 1 and state != "incomplete":
+            self.surprises.append(self.story[-1])
+        for failure in program.seen("file_failed"):
+            self.story.append(f"failed: {failure['path']}: {failure['reason']}")
+            if not self._explains(failure):
+                self.surprises.append(self.story[-1])
+        return state
+
+    def _explains(self, failure):
+        """Three setbacks fail a file, and so does a change after its copy. Nothing else may."""
+        spoilers = (mishaps.corrupt_write, mishaps.corrupt_between_runs, mishaps.fill_destination)
+        return self.ledger.was_changed(failure["path"]) or sum(map(self.struck.count, spoilers)) >= 3
+
+    def _state(self):
+        """As `hpcferry jobs` would tell, a second later."""
+        with contextlib.closing(sqlite3.connect(f"file:{self.home}/journal.sqlite?mode=ro", uri=True)) as journal:
+            return next(iter(journal.execute("SELECT state FROM jobs").fetchall()), [None])[0]
+
+    def _start(self, state):
+        setup = self.setup
+        line = [setup.action, "--route", setup.route, "--cache-limit", "5MiB", "--on-conflict", "overwrite"]
+        line = ["resume", 1] if state else [*line, self.a.at("run"), self.b.at()]
+        options = ["--transport", setup.transport, "-F", self._centers.ssh_config]
+        self._programs.append(Program([*options, *line, "--json"], self.home))
+        self._steps_seen = 0
