@@ -14,7 +14,7 @@ from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, Status, T
 # Enough to fill OpenSSH's 2 MiB window; more would only make browsing wait where it shares the channel.
 _BYTES_IN_FLIGHT = 4 << 20
 _SAFE_REQUEST = 32 << 10
-_LARGEST_REQUEST = 255 << 10
+_SMALLEST_REQUEST, _LARGEST_REQUEST = 1 << 10, 255 << 10
 _GREETING_SECONDS = 60
 _MAX_CHATTER = 64 << 10
 _VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
@@ -94,8 +94,8 @@ class SftpClient:
             reply = await self.request(Type.EXTENDED, string(b"limits@openssh.com"))
             limits = self.expect(reply, Type.EXTENDED_REPLY, b"")
             limits.u64()
-            self.read_size = min(limits.u64() or _SAFE_REQUEST, _LARGEST_REQUEST)
-            self.write_size = min(limits.u64() or _SAFE_REQUEST, _LARGEST_REQUEST)
+            self.read_size = min(max(limits.u64() or _SAFE_REQUEST, _SMALLEST_REQUEST), _LARGEST_REQUEST)
+            self.write_size = min(max(limits.u64() or _SAFE_REQUEST, _SMALLEST_REQUEST), _LARGEST_REQUEST)
             self.max_handles = limits.u64() or self.max_handles
 
     def request(

@@ -18,6 +18,7 @@ from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.file import SftpFile, copy_data, open_handle
+from hpcferry.endpoints.sftp.listing_limits import ListingLimits
 from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Type, string
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.ssh import batches
@@ -25,7 +26,6 @@ from hpcferry.ssh.shell import Shell
 
 T = TypeVar("T")
 
-MAX_FOLDER_ENTRIES = 5_000_000
 LARGE_FILE = 64 * BLOCK
 _COPY_DATA = b"copy-data"
 _POSIX_RENAME = b"posix-rename@openssh.com"
@@ -145,7 +145,7 @@ class SftpEndpoint(Endpoint):
         client, urgent = self._client(), self._browsing
         handle = await open_handle(client, Type.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
-        ahead, listed, ended = 4, 0, False
+        ahead, limits, ended = 4, ListingLimits(path), False
         try:
             while not ended:
                 for reply in [client.request(Type.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
@@ -155,9 +155,7 @@ class SftpEndpoint(Endpoint):
                         ended = True
                     else:
                         found.update(names)
-                        listed += len(names) or 1000
-                if listed > MAX_FOLDER_ENTRIES:
-                    raise FileError(path, f"It lists more than {MAX_FOLDER_ENTRIES:,} entries.", "Split the folder.")
+                        limits.count(names, distinct=len(found))
                 ahead, ended = min(64, ahead * 4), ended or not whole
         except Malformed as error:
             raise client.violation(error) from error
@@ -166,9 +164,9 @@ class SftpEndpoint(Endpoint):
         return found
 
     async def free_space(self, path: bytes) -> int | None:
-        def available(reply: Packet) -> int:
+        def available(reply: Packet) -> int | None:
             _, fragment, _, _, blocks = (reply.u64() for _ in range(5))
-            return fragment * blocks
+            return fragment * blocks if fragment * blocks < 1 << 62 else None  # the journal holds 63 bits
 
         if (name := b"statvfs@openssh.com") in self._extensions:
             with contextlib.suppress(FileError):
