@@ -1,5 +1,6 @@
 """Reads OpenSSH's config files: for the list of hosts, and for settings where there is no `ssh` to ask."""
 
+import fnmatch
 import getpass
 import glob
 import hashlib
@@ -73,8 +74,8 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     """OpenSSH's pattern lists: `*` and `?`, and `!` to rule a name out."""
     found = False
     for pattern in patterns:
-        expression = re.escape(pattern.removeprefix("!")).replace(r"\*", ".*").replace(r"\?", ".")
-        if re.fullmatch(expression, name):
+        # Unlike a plain regular expression, fnmatch does not backtrack over many stars. To OpenSSH, "[" is a letter.
+        if fnmatch.fnmatchcase(name, pattern.removeprefix("!").replace("[", "[[]")):
             if pattern.startswith("!"):
                 return False
             found = True
