@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from tests.faults import mishaps
 from tests.faults.ledger import Ledger
 from tests.faults.program import Program
-from tests.rig.center import Centers
+from tests.rig.center import SFTP_ONLY_WITH_FAULTS, Centers
 from tests.rig.networks import packs
 
 HANG_SECONDS = 240  # a job takes a few
 _RUNS_WITHOUT_FAULT = 12
 _LINK = (10, 100)
-# Unlike internal-sftp, this leaves the filter in place.
-_SFTP_ONLY = """ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND";; esac"""
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Trial:
                     program.close()
 
     def _center(self, name, filtered):
-        no_shell = _SFTP_ONLY if filtered else "ForceCommand internal-sftp"
+        no_shell = SFTP_ONLY_WITH_FAULTS if filtered else "ForceCommand internal-sftp"
         sshd = "" if name in self.setup.shells else no_shell
         return self._centers.start(name, link=_LINK, sshd=sshd, faults={} if filtered else None)
 

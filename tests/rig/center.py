@@ -18,6 +18,8 @@ PASSWORD = "correct horse ü"
 _TOTP_SECRET = "3132333435363738393031323334353637383930"
 _HERE = Path(__file__).parent
 SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
+# Unlike internal-sftp, this leaves the fault filter in place.
+SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
 # Root may pick any group; anyone else only one of their own.
 OTHER_GROUP = 4242 if os.geteuid() == 0 else max(os.getgroups(), key=lambda group: group != os.getgid())
 

@@ -193,12 +193,15 @@ class Faults:
         return b"\x69" + request.packet[1:5] + b"\xff" if request.name == name else forward(request)
 
     def list_without_end(self, names, forward, request):
-        """Each reply holds new names, as long as `names` says and that many."""
+        """`names` is how many new ones each reply holds, and their length."""
         if request.name != "readdir":
             return forward(request)
         count, length = names
         first, self._listed = self._listed, self._listed + count
         return _names(request, range(first, self._listed), length)
+
+    def list_in_circles(self, count, forward, request):
+        return _names(request, range(count), 12) if request.name == "readdir" else forward(request)
 
     def list_many(self, count, forward, request):
         if request.name != "readdir":

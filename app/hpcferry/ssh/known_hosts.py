@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hmac
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,8 +39,9 @@ def append(file: Path, text: str) -> None:
 
 
 def read_keys(file: Path) -> Iterator[KnownKey]:
-    for number, line in enumerate(read_text(file).splitlines(), 1):
-        fields = line.split()
+    # Python knows more line ends and spaces than OpenSSH does, and would find keys inside a comment.
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        fields = re.findall(r"[^ \t\r]+", line)
         marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
         if len(fields) >= 3 and not fields[0].startswith("#"):
             with contextlib.suppress(ValueError):  # OpenSSH passes over a damaged line too

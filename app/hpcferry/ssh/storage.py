@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from hpcferry.core.text import shown_lines
 from hpcferry.ssh.shell import Shell, quote
 
-_QUOTA = re.compile(rb"\s(\d+)\*?\s+(\d+)\s+(\d+)\s+\S+\s+(\d+)\*?\s+(\d+)\s+(\d+)\s+\S+\s*$")
+# Use, soft limit, hard limit and grace.
+_QUOTA = re.compile(rb" ".join([rb"(\d{1,20})\*? (\d{1,20}) (\d{1,20}) \S+"] * 2))
+_INODES = re.compile(rb"\s(\d{1,20})\s+\S+\s+(\d{1,20})\s+\S+\s+(/.*)")
+_BELIEVABLE = 1 << 62  # anything larger is a way to say that there is no limit
 _LIMIT = b"$(command -v timeout >/dev/null && echo timeout 30)"
 
 
@@ -44,7 +47,8 @@ async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace
 def workspaces_in(listing: bytes) -> list[Workspace]:
     found = []
     for block in re.split(rb"^[Ii]d: *", listing, flags=re.MULTILINE)[1:]:
-        facts = dict(re.findall(rb"^\s+([a-z ]+?)\s*: (.*?)\s*$", block, re.MULTILINE))
+        lines = (line.partition(b": ") for line in block.split(b"\n")[1:])
+        facts = {name.strip(): value.strip() for name, _, value in lines}
         expires = None
         with contextlib.suppress(ValueError, KeyError, OverflowError):
             expires = time.mktime(time.strptime(facts[b"expiration date"].decode(), "%a %b %d %H:%M:%S %Y"))
@@ -64,21 +68,25 @@ async def disk_of(shell: Shell, folder: bytes) -> Disk | None:
     script = b"""cd %s && { df -Pi . | tail -n 1; echo ==quota
         %s lfs quota -q -u "$(id -un)" . || %s quota -w -p -f . ; }""" % (quote(folder), _LIMIT, _LIMIT)
     inodes, _, quota = (await shell.run(b"( %s )" % script) or b"").partition(b"==quota\n")
-    if not (found := re.search(rb"\s(\d+)\s+\S+\s+(\d+)\s+\S+\s+(/.*)", inodes)):
+    if not (found := _INODES.search(inodes)):
         return None
-    return Disk(found[3], int(found[2]) if int(found[1]) else None, quota_in(quota))
+    return Disk(found[3], _left(int(found[2]), 0) if int(found[1]) else None, quota_in(quota))
 
 
 def quota_in(output: bytes) -> tuple[int | None, int | None] | None:
     """Both `lfs quota` and `quota -p` end in use, soft limit, hard limit and grace, of KiB and then of files."""
-    if not (found := next(filter(None, map(_QUOTA.search, (b" " + line for line in output.splitlines()))), None)):
+    endings = (b" ".join(line.split()[-8:]) for line in output.splitlines())
+    if not (found := next(filter(None, map(_QUOTA.fullmatch, endings)), None)):
         return None
     used, soft, hard, files, soft_files, hard_files = map(int, found.groups())
-    if not (soft or hard or soft_files or hard_files):
+    kib, most_files = soft or hard, soft_files or hard_files
+    if not (kib or most_files):
         return None  # a limit may still hang on the group or the project
-    return ((soft or hard) - used) * 1024 if soft or hard else None, (
-        soft_files or hard_files
-    ) - files if soft_files or hard_files else None
+    return _left(kib * 1024, used * 1024) if kib else None, _left(most_files, files) if most_files else None
+
+
+def _left(limit: int, used: int) -> int | None:
+    return limit - used if max(limit, used) < _BELIEVABLE else None
 
 
 async def pack(shell: Shell, folder: bytes, archive: bytes) -> str | None:

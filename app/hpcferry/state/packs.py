@@ -54,9 +54,13 @@ def seal(cipher: AESGCM, data: bytes, label: bytes) -> tuple[memoryview, bytes]:
 def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
     try:
         data = cipher.decrypt(chunk.seal[:_NONCE], stored + chunk.seal[_NONCE:], label)
-    except InvalidTag:
+        if chunk.length != chunk.size:
+            data = zstandard.decompress(data)
+    except (InvalidTag, ValueError, zstandard.ZstdError):
         raise Damaged from None
-    return data if chunk.length == chunk.size else zstandard.decompress(data, chunk.size)
+    if (len(stored), len(data)) != (chunk.length, chunk.size):
+        raise Damaged
+    return data
 
 
 @dataclass
@@ -76,7 +80,10 @@ class Pack:
             file.write(data)
 
     def read(self, offset: int, length: int) -> bytes:
+        """Nothing, if the pack does not hold all of that."""
         with self.path.open("rb") as file:
+            if not 0 <= offset <= offset + length <= file.seek(0, os.SEEK_END):
+                return b""
             file.seek(offset)
             return file.read(length)
 

@@ -10,7 +10,7 @@ from hpcferry.core.text import shown_lines
 _SENT = re.compile(
     rb"^(?:\S+ \S+ \[\d+\]|sftp> #) hpcferry (\d{1,9}) (\d{1,18}) (\d{1,18}) (\S+) (.*[^/\n])$", re.MULTILINE
 )
-_UNDER_WAY = re.compile(rb"(\d[\d,]{0,22}) +\d+% +\S+ +[\d:?]+\s*$")
+_UNDER_WAY = re.compile(rb"(?<![\d,])(\d{1,3}(?:,?\d{3}){0,5}) +\d+% +\S+ +[\d:?]+\s*$")
 
 
 @dataclass(frozen=True)

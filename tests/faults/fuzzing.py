@@ -1,0 +1,71 @@
+"""What the fuzz tests share."""
+
+import asyncio
+import contextlib
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+
+
+def fuzz(examples):
+    """The same examples on each run, however slow the machine."""
+    phases = [Phase.explicit, Phase.generate]  # the samples are small, and shrinking them takes minutes
+    quiet = list(HealthCheck)
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=phases,
+        suppress_health_check=quiet,
+    )
+
+
+_PIECES = st.binary(max_size=6) | st.sampled_from(
+    [b"\n", b"\r", b" ", b"\0", b"\xff" * 8, b"\xc2\x85", b"-1", b"9" * 30, b"9" * 5000, b"\x1b[2J", b"../", b"*"]
+)
+
+
+@st.composite
+def mangled(draw, *samples):
+    """One of the samples, with a few stretches cut out or replaced."""
+    data = draw(st.sampled_from(samples))
+    for _ in range(draw(st.integers(0, 4))):
+        at, gone = draw(st.integers(0, len(data))), draw(st.sampled_from([0, 0, 1, 4, 1000]))
+        data = data[:at] + draw(_PIECES) + data[at + gone :]
+    return data
+
+
+class Scripted:
+    """A byte stream whose far end answers each write with what `answer` makes of it, in small pieces."""
+
+    def __init__(self, loop, answer):
+        self._loop, self._answer = loop, answer
+
+    def start(self, received, ended):
+        self._received, self._ended = received, ended
+
+    def write(self, data):
+        answer, hang_up = self._answer(bytes(data))
+        for at in range(0, len(answer), step := max(7, len(answer) // 5)):
+            self._loop.call_soon(self._received, answer[at : at + step])
+        if hang_up:
+            self._loop.call_soon(self._ended)
+
+    def close(self):
+        """Nothing is held open."""
+
+
+def run_strictly(work):
+    """An error in one of the loop's callbacks would otherwise only be logged."""
+
+    async def watched():
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        loop.set_exception_handler(lambda _, context: (escaped.append(context), task.cancel()))
+        with contextlib.suppress(asyncio.CancelledError):
+            return await work(loop)
+
+    escaped = []
+    result = asyncio.run(watched())
+    assert escaped == []
+    return result

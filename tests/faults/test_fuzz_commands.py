@@ -1,0 +1,97 @@
+"""Whatever a command at a center prints, reading it gives a usable value or none."""
+
+import hashlib
+import re
+
+import pytest
+from hypothesis import example, given
+
+from hpcferry.core.segments import Segment
+from hpcferry.ssh import storage
+from hpcferry.ssh.direct import logs
+from hpcferry.ssh.shell import Shell
+from tests.faults.fuzzing import Scripted, fuzz, mangled, run_strictly
+
+DIGEST = hashlib.sha256(b"x").hexdigest().encode() + b" */x\n"
+WORKSPACES = b"""id: run
+     workspace directory  : /data/horse/ws/run
+     expiration date      : Tue Mar  2 10:00:00 2027
+"""
+ACCOUNT = b"\nHOME=/home/me\nWORK=/work/me\n==workspaces\n" + WORKSPACES + b"/usr/bin/ws_allocate\n"
+DISK = b"lustre 1000 400 600 40% /work\n==quota\n  /work  120*  100  200  6d  5  10  20  -\n"
+SENT = b"2026/01/02 03:04:05 [7] hpcferry 1 20 10 2026/01/02-03:04:05 run/a\\#012b\n"
+ERRORS = b"me@b: Permission denied (publickey,password).\nrsync error: unexplained\n  1,234  5%  1.0MB/s  0:00:01 "
+
+
+def ask(question, output):
+    """A shell in which every command prints `output`."""
+
+    def answer(script):
+        return b"".join(output + mark + b"\n" for mark in re.findall(rb"; echo ([0-9a-f]{24})\n", script)), False
+
+    return run_strictly(lambda loop: question(Shell(Scripted(loop, answer))))
+
+
+def fit_the_journal(*numbers):
+    return all(abs(number or 0) < 1 << 63 for number in numbers)
+
+
+@fuzz(150)
+@given(mangled(DIGEST, DIGEST * 2))
+def test_checksums_are_as_many_as_asked_for_or_none(output):
+    one = ask(lambda shell: shell.digest(b"/x"), output)
+    two = ask(lambda shell: shell.digests(b"/x", [Segment(0, 1), Segment(1, 1)], 2), output)
+    assert one is None or (len(one) == 32 and one.hex().encode() in output)
+    assert two is None or list(map(len, two)) == [32, 32]
+
+
+def test_a_command_that_prints_without_end_loses_its_shell():
+    async def work(loop):
+        return await Shell(Scripted(loop, lambda _: (bytes(5 << 20), False))).digest(b"/x")
+
+    assert run_strictly(work) is None
+
+
+@fuzz(200)
+@given(mangled(ACCOUNT))
+def test_an_account_gives_absolute_workspaces_only(output):
+    _, workspaces, _ = ask(storage.survey_account, output)
+    assert all(one.path.startswith(b"/") and fit_the_journal(one.expires) for one in workspaces)
+    assert output != ACCOUNT or [one.path for one in workspaces] == [b"/data/horse/ws/run"]
+
+
+@fuzz(200)
+@given(mangled(DISK))
+@example(DISK.replace(b"600", b"9" * 5000))
+@example(DISK.replace(b" 100 ", b" %s " % (b"9" * 400)))
+def test_a_disk_has_believable_numbers_or_none(output):
+    disk = ask(lambda shell: storage.disk_of(shell, b"/work"), output)
+    assert disk is None or fit_the_journal(disk.free_files, *(disk.quota or ()))
+    assert output != DISK or disk == storage.Disk(b"/work", 600, (-20 * 1024, 5))
+
+
+@fuzz(100)
+@given(mangled(b"packed\n", ERRORS))
+def test_what_a_command_said_is_safe_to_show(output):
+    said = ask(lambda shell: storage.pack(shell, b"/x", b"/y.tar"), output) or ""
+    said += ask(lambda shell: storage.allocate(shell, "run", 1, ""), output) + logs.last_words(output)
+    assert not re.search(r"[\x00-\x09\x0b-\x1f]", said)
+
+
+@fuzz(300)
+@given(mangled(SENT, SENT * 2, ERRORS))
+@example(b"9" * 23 + b" 5% 1MB/s 0:00:01")
+def test_the_logs_of_a_direct_transfer_give_believable_numbers(log):
+    assert all(one.name and fit_the_journal(one.traffic, one.size, one.mtime) for one in logs.sent_files(log))
+    assert fit_the_journal(logs.bytes_under_way(log))
+    assert all(method.isprintable() for method in logs.methods_wanted(log) or [])
+
+
+@pytest.mark.parametrize("filler", [b" ", b"\n", b" 1", b"a ", b"1"])
+def test_a_long_run_of_one_thing_does_not_hold_the_engine(filler):
+    """A pattern that backtracks would take hours over these."""
+    run = filler * 200_000
+    assert ask(storage.survey_account, b"\n==workspaces\nid: x\n " + run + b"!\n a : b" + run + b"!")[1] == []
+    assert ask(lambda shell: storage.disk_of(shell, b"/x"), run + b"!") is None
+    assert storage.quota_in(run + b"! !") is None
+    assert (logs.sent_files(run), logs.methods_wanted(run), logs.bytes_under_way(run)) == ([], None, 0)
