@@ -17,17 +17,12 @@ def test_the_journal_has_a_version_and_is_private(ferry, home):
     assert (home.stat().st_mode & 0o777, (home / "journal.sqlite").stat().st_mode & 0o777) == (0o700, 0o600)
 
 
-@pytest.mark.parametrize("problem", ["from a newer", "damaged"])
-def test_a_journal_that_cannot_be_used_is_refused_and_left_alone(new_ferry, home, problem):
+def test_a_journal_from_a_newer_release_is_refused_and_left_alone(new_ferry, home):
     home.mkdir()
-    path = home / "journal.sqlite"
-    if problem == "damaged":
-        path.write_bytes(b"not a database" * 100)
-    else:
-        with closing(sqlite3.connect(path)) as journal:
-            journal.execute("PRAGMA user_version = 99")
+    with closing(sqlite3.connect(path := home / "journal.sqlite")) as journal:
+        journal.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
-    with pytest.raises(Refused, match=problem):
+    with pytest.raises(Refused, match="from a newer"):
         new_ferry().engine.jobs().result()
     assert path.read_bytes() == before
 
@@ -39,11 +34,14 @@ def test_a_layout_comes_back(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "kept_as"), [('{"version": 2}', "window.json"), ("{", "window.damaged"), ("[]", "window.damaged")]
+    ("content", "kept_as"),
+    [('{"version": 2}', "window.json"), *((text, "window.json.damaged") for text in ("{", "[]", "[" * 5000))],
+    ids=["newer", "cut short", "a list", "deep"],
 )
-def test_a_layout_that_cannot_be_used_is_kept(tmp_path, content, kept_as):
+@pytest.mark.parametrize("loaded", [True, False])
+def test_a_layout_that_cannot_be_used_is_kept(tmp_path, content, kept_as, loaded):
     (tmp_path / "window.json").write_text(content)
     file = LayoutFile(tmp_path)
-    assert file.load() == {}
+    assert not loaded or file.load() == {}
     file.save({})
     assert (tmp_path / kept_as).read_text() == content

@@ -10,6 +10,7 @@ from hpcferry.core.errors import BadInput, CacheAway, Refused
 from hpcferry.core.questions import SecretStore
 from hpcferry.core.settings import Settings, parse_cache_limit
 from hpcferry.core.text import shown
+from hpcferry.state.damaged import set_aside
 
 _KEPT_FREE = 512 << 20
 
@@ -74,6 +75,8 @@ def key_for(home: Path, vault: SecretStore) -> bytes:
     with contextlib.suppress(OSError, ValueError):
         if len(key := bytes.fromhex(file.read_text() if file.exists() else vault.recall(name) or "")) == 32:
             return key
+    with contextlib.suppress(FileNotFoundError):
+        set_aside(file)
     key = os.urandom(32)
     if vault.has_keyring():
         with contextlib.suppress(Refused):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from hpcferry.core.errors import MustPause, Refused
 from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown
+from hpcferry.state.damaged import set_aside
 
 T = TypeVar("T")
 
@@ -72,6 +74,7 @@ _INDEXES = (
     "cargo_by_target ON cargo (job, target)",
     "history_by_age ON agent_history (ruling, time)",
 )
+_SCHEMA = (*(f"CREATE TABLE {table}" for table in _TABLES), *(f"CREATE INDEX {index}" for index in _INDEXES))
 
 
 class Database:
@@ -85,6 +88,8 @@ class Database:
         self._uncommitted: list[tuple[str, tuple[Any, ...]]] = []  # the thread's own; kept if a commit fails
         self._next_flush: Shared[None] | None = None
         self._flushing = asyncio.Lock()
+        self._opened: os.stat_result | None = None
+        self._damage: tuple[str, str] | None = None  # what to tell everyone who comes later
 
     def later(self, statement: str, *values: Any) -> None:
         """Changes reach the disk in the order given, with the next flush."""
@@ -131,29 +136,58 @@ class Database:
         queued, self._queued = (self._queued, []) if commit else ([], self._queued)
 
         def run() -> T:
+            if self._damage:
+                raise Refused(*self._damage)
             self._uncommitted += queued
-            connection = self._connection = self._connection or self._open()
-            if self._uncommitted:
-                with _transaction(connection):
-                    for statement, values in self._uncommitted:
-                        connection.execute(statement, values)
-                self._uncommitted = []
-            return work(connection)
+            try:
+                connection = self._connection = self._connection or self._open()
+                if self._uncommitted:
+                    with _transaction(connection):
+                        for statement, values in self._uncommitted:
+                            connection.execute(statement, values)
+                    self._uncommitted = []
+                return work(connection)
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                if _tells_of_damage(error, self._connection):
+                    raise self._set_aside(str(error)) from error
+                if not isinstance(error, sqlite3.OperationalError):
+                    raise
+                raise MustPause(
+                    f"The journal {shown(str(self._path))} cannot be written: {error}. "
+                    "Most likely this disk has no space.",
+                    "Make room on this computer, then resume.",
+                ) from error
 
-        try:
-            return await Shared(asyncio.wrap_future(self._thread.submit(run))).result()
-        except sqlite3.OperationalError as error:
-            raise MustPause(
-                f"The journal {shown(str(self._path))} cannot be written: {error}. Most likely this disk has no space.",
-                "Make room on this computer, then resume.",
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise Refused(
-                f"The journal {shown(str(self._path))} is damaged: {error}.",
-                "Move that file away and start your transfer again; files that have arrived are not sent twice.",
-            ) from error
+        return await Shared(asyncio.wrap_future(self._thread.submit(run))).result()
+
+    async def damaged(self, how: str) -> Refused:
+        """For one who finds that what it has read makes no sense."""
+        return await Shared(asyncio.wrap_future(self._thread.submit(self._set_aside, how))).result()
+
+    def _set_aside(self, how: str) -> Refused:
+        """Only the next program begins a new journal: this one's jobs would pass for new ones of the same number."""
+        if not self._damage:
+            message = f"The journal {shown(str(self._path))} is damaged: {shown(how[:100])}."
+            advice = "Start HPC Ferry again, and then your transfers; files that have arrived are not sent twice."
+            try:
+                message += self._move_away()
+            except OSError:
+                advice = f"Close every HPC Ferry, and move that file away. {advice}"
+            self._damage = message, advice
+        return Refused(*self._damage)
+
+    def _move_away(self) -> str:
+        # SQLite writes to a file when it closes it, unless it was moved. Windows moves no file that is open.
+        if os.name == "nt" and self._connection:
+            self._connection.close()
+        with contextlib.suppress(FileNotFoundError):  # another program was faster, and there may be a new journal
+            if self._path and self._opened and os.path.samestat(self._opened, self._path.stat()):
+                return f" It is set aside as {set_aside(self._path, ('-wal', '-shm')).name}."
+        return ""
 
     def _open(self) -> sqlite3.Connection:
+        with contextlib.suppress(OSError):
+            self._opened = self._path.stat() if self._path else None
         connection = sqlite3.connect(self._path or ":memory:", timeout=60, isolation_level=None)
         try:
             if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
@@ -165,12 +199,13 @@ class Database:
             connection.execute("PRAGMA foreign_keys = ON")
             with _transaction(connection):
                 if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
-                    for table in _TABLES:
-                        connection.execute(f"CREATE TABLE {table}")
-                    for index in _INDEXES:
-                        connection.execute(f"CREATE INDEX {index}")
+                    for statement in _SCHEMA:
+                        connection.execute(statement)
                     connection.execute(f"PRAGMA user_version = {VERSION}")
-        except BaseException:
+        except BaseException as error:
+            if _tells_of_damage(error, connection):
+                self._connection = connection
+                raise self._set_aside(str(error)) from error
             connection.close()
             raise
         return connection
@@ -178,6 +213,20 @@ class Database:
     def close(self) -> None:
         self._thread.submit(lambda: self._connection.close() if self._connection else None)
         self._thread.shutdown()
+
+
+def _tells_of_damage(error: BaseException, connection: sqlite3.Connection | None) -> bool:
+    """As against a full disk, or a mistake of ours."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("Could not decode to UTF-8"):
+        return True
+    if not connection or not (code == sqlite3.SQLITE_ERROR or isinstance(error, UnicodeDecodeError)):
+        return False
+    try:
+        stored = {text for (text,) in connection.execute("SELECT sql FROM sqlite_master")}
+    except (sqlite3.DatabaseError, UnicodeDecodeError):
+        return True
+    return not stored.issuperset(_SCHEMA)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

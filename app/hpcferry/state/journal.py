@@ -112,7 +112,11 @@ class Journal:
         # Locks first: a job that ends in between is then seen as ended, not as interrupted.
         active = await self.database.rows("SELECT id FROM jobs WHERE state IN ('running', 'waiting')")
         free = await in_thread(lambda: {job for (job,) in active if not self._is_locked(job)})
-        records = [_record(row) for row in await self.database.rows(f"SELECT {_COLUMNS} FROM jobs {clause}", *values)]
+        rows = await self.database.rows(f"SELECT {_COLUMNS} FROM jobs {clause}", *values)
+        try:
+            records = list(map(_record, rows))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise await self.database.damaged("a job's record cannot be read") from error
         for record in records:
             if record.state.active and record.id in free:
                 record.state, record.message = JobState.INTERRUPTED, ""

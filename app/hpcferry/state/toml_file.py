@@ -12,9 +12,11 @@ import filelock
 
 from hpcferry.core.errors import BadInput, Refused
 from hpcferry.core.text import shown
+from hpcferry.state.damaged import set_aside
 
 VERSION = 1
 _MAX_BYTES = 1 << 20
+_CONTROLS = bytes(range(32)).translate(None, b"\t\n\r")
 
 
 class TomlFile:
@@ -25,6 +27,7 @@ class TomlFile:
     ) -> None:
         self.path, self.layout_advice = path or home / f"{name}.toml", layout_advice
         self._lock, self._sections = home / "locks" / name, sections
+        self._is_ours, self._aside = path is None, ""
         self._new_text = (
             f"# HPC Ferry's {name}. You may edit this file, and your comments are kept.\nversion = {VERSION}\n"
         )
@@ -47,12 +50,30 @@ class TomlFile:
             with self.path.open("rb") as file:
                 data = file.read(_MAX_BYTES + 1)
         except FileNotFoundError:
+            if self._aside:
+                raise self._gone() from None
             return b""
         except OSError as error:
             raise self.problem(f"It cannot be read: {error.strerror}.", "Check its permissions.") from error
+        if _is_garbage(data):
+            raise self._set_aside()
         if len(data) > _MAX_BYTES:
             raise self.problem("It is larger than 1 MiB.", "Check that this is the right file.")
         return data
+
+    def _set_aside(self) -> BadInput:
+        if self._is_ours:
+            with contextlib.suppress(OSError):
+                self._aside = set_aside(self.path).name
+                return self._gone()
+        return self.problem("It is damaged, or is no text file.", "Restore it from a backup, or move it away.")
+
+    def _gone(self) -> BadInput:
+        """Said until there is a new file, since the first to hear it may be something in the background."""
+        return self.problem(
+            f"It was damaged, and is set aside as {shown(self._aside)}.",
+            "Restore it from a backup, or start HPC Ferry again to go on without it.",
+        )
 
     def _text(self) -> str:
         data = self._bytes()
@@ -79,7 +100,7 @@ class TomlFile:
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[tuple[dict[str, Any], Callable[[Callable[[str], str]], None]]]:
-        text = ""
+        text = self._aside = ""
 
         def change(edit: Callable[[str], str]) -> None:
             nonlocal text
@@ -116,6 +137,14 @@ class TomlFile:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _is_garbage(data: bytes) -> bool:
+    """What a crash or a failing disk leaves, and no editor: many control characters, and not as UTF-16 has them."""
+    if len(data) - len(data.translate(None, _CONTROLS)) <= 2 + len(data) // 50:
+        return False
+    wide = (data.decode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be"))
+    return not any(sum(" " <= char <= "~" for char in text) > len(text) // 2 for text in wide)
 
 
 def _encoding(data: bytes) -> str:
