@@ -6,7 +6,10 @@ import re
 import pytest
 from hypothesis import example, given
 
+from hpcferry.core import tar
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.segments import Segment
+from hpcferry.endpoints.sftp.bundle import read_bundle
 from hpcferry.ssh import storage
 from hpcferry.ssh.direct import logs
 from hpcferry.ssh.shell import Shell
@@ -20,6 +23,8 @@ WORKSPACES = b"""id: run
 ACCOUNT = b"\nHOME=/home/me\nWORK=/work/me\n==workspaces\n" + WORKSPACES + b"/usr/bin/ws_allocate\n"
 DISK = b"lustre 1000 400 600 40% /work\n==quota\n  /work  120*  100  200  6d  5  10  20  -\n"
 SENT = b"2026/01/02 03:04:05 [7] hpcferry 1 20 10 2026/01/02-03:04:05 run/a\\#012b\n"
+BUNDLED = (b"short", b"long" * 40)
+ARCHIVE = b"".join(piece for name in BUNDLED for piece in tar.file(b"./" + name, b"hello", mtime=7)) + tar.END
 ERRORS = b"me@b: Permission denied (publickey,password).\nrsync error: unexplained\n  1,234  5%  1.0MB/s  0:00:01 "
 
 
@@ -43,6 +48,15 @@ def test_checksums_are_as_many_as_asked_for_or_none(output):
     two = ask(lambda shell: shell.digests(b"/x", [Segment(0, 1), Segment(1, 1)], 2), output)
     assert one is None or (len(one) == 32 and one.hex().encode() in output)
     assert two is None or list(map(len, two)) == [32, 32]
+
+
+@fuzz(200)
+@given(mangled(ARCHIVE))
+@example(ARCHIVE)
+def test_a_bundle_has_the_files_asked_for_or_none(archive):
+    files = [(b"/x/" + name, Entry(name, Kind.FILE, 5, 7, 0o600)) for name in BUNDLED]
+    contents = ask(lambda shell: read_bundle(shell, files), archive + b"whole\n")
+    assert (contents is None and archive != ARCHIVE) or list(map(len, contents)) == [5, 5]
 
 
 def test_a_command_that_prints_without_end_loses_its_shell():

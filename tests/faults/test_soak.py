@@ -17,10 +17,10 @@ from tests.faults.trial import Setup, Trial
 SEED = int(os.environ.get("HPCFERRY_SOAK_SEED", "1"))
 FAULTS = int(os.environ.get("HPCFERRY_SOAK_FAULTS", "0"))
 SHORT = {
-    Setup("copy", "stream", "", "builtin"): [m.corrupt_write, m.restart_server, m.corrupt_between_runs],
-    Setup("move", "stream", "ab", "builtin"): [m.change_source, m.kill_program, m.fill_destination, m.cut_link],
-    Setup("copy", "hop", "ab", "openssh"): [m.fill_this_computer, m.silence_link, m.change_source],
-    Setup("move", "hop", "", "builtin"): [m.cut_link, m.kill_program, m.change_source_between_runs],
+    Setup("copy", "stream", "ab", "builtin"): [m.corrupt_write, m.restart_server, m.corrupt_between_runs],
+    Setup("move", "stream", "", "builtin"): [m.change_source, m.kill_program, m.fill_destination, m.cut_link],
+    Setup("copy", "hop", "", "openssh"): [m.fill_this_computer, m.silence_link, m.change_source],
+    Setup("move", "hop", "ab", "builtin"): [m.cut_link, m.kill_program, m.change_source_between_runs],
 }
 
 pytestmark = pytest.mark.timeout(0)  # a trial notices a hang by itself, and tells more
