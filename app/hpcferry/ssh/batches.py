@@ -29,10 +29,12 @@ async def archive_of(shell: Shell, files: Sequence[bytes]) -> bytes | None:
     return output if output and output.endswith(b"whole\n") else None
 
 
-async def unpack(shell: Shell, archive: bytes, listing: bytes, *, checksums: bool) -> list[bytes]:
+async def unpack(shell: Shell, archive: bytes, digest: str, listing: bytes, *, checksums: bool) -> list[bytes]:
     """It overwrites nothing. Gives size, time and mode of each file that `listing` names, and then their digests."""
     each = b"xargs -0 <%s" % quote(listing)
-    script = b"%s -xpPkf %s --no-same-owner && %s stat -c '%%s %%Y %%a'" % (_TAR, quote(archive), each)
+    # tar has no checksum for long names, so a damaged archive could put files anywhere.
+    script = b'case "$($hasher <%s)" in %s*) ;; *) false;; esac && ' % (quote(archive), digest.encode())
+    script += b"%s -xpPkf %s --no-same-owner && %s stat -c '%%s %%Y %%a'" % (_TAR, quote(archive), each)
     return (await shell.run(script + b" && %s $hasher" % each * checksums) or b"").splitlines()
 
 

@@ -43,12 +43,12 @@ class Bundle:
     async def deliver(self, contents: Sequence[memoryview], *, checksums: bool) -> list[bool]:
         """Which have arrived. Of the others nothing is left, and nothing is known."""
         try:
-            await self._upload(contents)
+            digest = await self._upload(contents)
         except FileError:
             await discard(self._endpoint, self._archive)
             return [False] * len(self._files)
         # The archive's name is random, so a shell that finds it sees the right folders.
-        said = await batches.unpack(self._shell, self._archive, self._listing, checksums=checksums)
+        said = await batches.unpack(self._shell, self._archive, digest, self._listing, checksums=checksums)
         wanted = [b"%d %d %o" % (entry.size, entry.mtime, entry.mode & 0o777) for _, entry in self._files]
         wanted += [hashlib.sha256(data).hexdigest().encode() for data in contents] if checksums else []
         if [line.removeprefix(b"\\")[:64] for line in said] == wanted:
@@ -61,7 +61,8 @@ class Bundle:
         await in_batches(lambda path: discard(self._endpoint, path), ours)
         return [False] * len(self._files)
 
-    async def _upload(self, contents: Sequence[memoryview]) -> None:
+    async def _upload(self, contents: Sequence[memoryview]) -> str:
+        """Returns the archive's SHA-256."""
         links = [tar.hard_link(path, draft) for (path, _), draft in zip(self._files, self._drafts, strict=True)]
         pieces = tar.file(self._listing, b"\0".join(self._drafts)) + tar.file(self._links, b"".join((*links, tar.END)))
         for (_, entry), draft, data in zip(self._files, self._drafts, contents, strict=True):
@@ -73,3 +74,4 @@ class Bundle:
             await writer.close()
         finally:
             writer.release()
+        return hashlib.sha256(archive).hexdigest()
