@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 
-from tests.rig.center import eventually, is_running, limit_file_size
+from tests.rig.center import eventually, limit_file_size
 from tests.rig.networks import packs
 from tests.rig.trees import drafts
 
@@ -72,8 +72,7 @@ def change_source(trial):
 def _stop_everything(trial):
     trial.program.kill()
     for center in (trial.a, trial.b):
-        sessions = center.drop_connections()
-        eventually(lambda: not any(map(is_running, sessions)))  # noqa: B023
+        center.end_sessions()
 
 
 def change_source_between_runs(trial):
@@ -85,7 +84,8 @@ def corrupt_between_runs(trial):
     """Partial files at the destination, and the cache."""
     _stop_everything(trial)
     victims = [path for path in drafts(trial.b.root) + packs(trial.home) if not path.is_symlink() and path.is_file()]
-    victims = [path for path in victims if path.stat().st_size > 100]
+    # A second name is the final one, of a file that was checked and is no longer ours to guard.
+    victims = [path for path in victims if path.stat().st_size > 100 and path.stat().st_nlink == 1]
     for path in victims:
         at = trial.chance.randrange(path.stat().st_size)
         with contextlib.suppress(PermissionError), path.open("r+b") as file:

@@ -241,6 +241,19 @@ class Center:
                 os.kill(pid, signal.SIGKILL)
         return sessions
 
+    def end_sessions(self):
+        """Also the commands that have outlived theirs, which are known by working in the account's home."""
+
+        def left():
+            for link in Path("/proc").glob("[0-9]*/cwd"):
+                with contextlib.suppress(OSError):
+                    if link.readlink() == self.home:
+                        os.kill(int(link.parent.name), signal.SIGKILL)
+                        yield link
+
+        sessions = self.drop_connections()
+        eventually(lambda: not any(map(_is_running, sessions)) and not list(left()))
+
     def stop(self):
         self.drop_connections()
         for process in self._processes:
@@ -255,7 +268,7 @@ def limit_file_size(pid, size):
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
 
 
-def is_running(pid):
+def _is_running(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in b"ZX"
     return False

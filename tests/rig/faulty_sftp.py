@@ -152,6 +152,10 @@ class Faults:
             request = request.changed(offset + string(spoiled))
         return forward(request)
 
+    def write_as(self, words, forward, request):
+        old, new = (word.encode() for word in words)
+        return forward(request.changed(request.rest.replace(old, new)) if request.name == "write" else request)
+
     def drop_from(self, offset, forward, request):
         if request.name == "write":
             request = request.changed(request.rest[:8] + string(request.rest[12:][: max(0, offset - request.offset)]))
