@@ -16,7 +16,7 @@ version = 1
 # The old one
 [sites.old]  # closes in May
 host = "old.test"  # not the login node
-max_connections = 1
+max_connections = 3
 bookmarks = [
     "/work",  # big
     "/home",
