@@ -51,4 +51,11 @@ class Loop:
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
+        self._loop.set_exception_handler(_report_unless_foreseen)
         self._loop.close()
+
+
+def _report_unless_foreseen(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """What fails in the loop's last turn, such as a commit to a full disk, has nobody left to hear of it."""
+    if not isinstance(context.get("exception"), FerryError):
+        loop.default_exception_handler(context)
