@@ -28,13 +28,12 @@ pytestmark = pytest.mark.timeout(0)  # a trial notices a hang by itself, and tel
 
 @pytest.mark.parametrize("setup", SHORT, ids=str)
 def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
-    """Faults that came too late for the first job get a second."""
+    """A trial checks the promises as it goes. Faults that came too late for the first job get a second."""
     chance, faults = random.Random(f"{SEED} {setup}"), SHORT[setup]
     for job in "12":
         trial = Trial(tmp_path / job, setup, chance, faults)
         trial.run()
-        print(*trial.story, sep="\n")
-        assert not [line for line in trial.surprises if "Traceback" in line]
+        assert trial.done
         if not (faults := [fault for fault in faults if fault not in trial.struck]):
             break
 
@@ -43,7 +42,7 @@ def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
 @pytest.mark.parametrize("route", ["stream", "hop"])
 @pytest.mark.parametrize("action", ["copy", "move"])
 def test_the_long_soak(tmp_path, action, route):
-    """Each takes a quarter of the faults. Here it also counts if a file fails that no fault gave a reason to."""
+    """Each takes a quarter of the faults. Here it also counts if a file fails for no reason, or a traceback shows."""
     struck, surprises = collections.Counter(), []
     for number in itertools.count(1):
         chance = random.Random(f"{SEED} {action} {route} {number}")

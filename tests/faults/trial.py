@@ -33,7 +33,7 @@ class Trial:
         self.setup, self.chance, self.moving, self.home = setup, chance, setup.action == "move", top / "ferry"
         self.story, self.struck, self.surprises = [], [], []
         self._top, self._faults, self._runs_left, self._steps_seen = top, faults, _RUNS_WITHOUT_FAULT, 0
-        self._programs, self._ended = [], False
+        self._programs, self.done = [], False
 
     def run(self):
         self._top.mkdir()
@@ -90,15 +90,15 @@ class Trial:
 
     def _keep_going(self):
         """Does what a user would after the command has stopped. False once the job is done."""
-        if self._ended or self.program.running:
-            return not self._ended
+        if self.done or self.program.running:
+            return not self.done
         state = self._judge_end()
-        self._ended = state == "done"
-        if not self._ended:
+        self.done = state == "done"
+        if not self.done:
             self._runs_left -= 1
             assert self._runs_left, "resuming never brings the job to its end"
             self._start(state)
-        return not self._ended
+        return not self.done
 
     def _judge_end(self):
         program, state = self.program, self._state()

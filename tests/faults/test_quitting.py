@@ -1,0 +1,23 @@
+"""A fault in the engine's last moment."""
+
+import asyncio
+import gc
+
+import pytest
+
+from hpcferry.core.errors import MustPause
+from hpcferry.engine.loop import Loop
+
+
+@pytest.mark.parametrize("kind", [MustPause, KeyError])
+def test_only_an_unforeseen_failure_that_nobody_heard_prints_a_traceback(caplog, kind):
+    async def fail():
+        unheard.append(asyncio.get_running_loop().create_future())
+        unheard[0].set_exception(kind("in the last turn"))
+
+    unheard, loop = [], Loop(print)
+    loop.command(fail).result()
+    loop.close()
+    unheard.clear()
+    gc.collect()
+    assert ("in the last turn" in caplog.text) == (kind is KeyError)
