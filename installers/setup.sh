@@ -1,12 +1,18 @@
-# Sourced by `run` and `test`: installs what they need, and does nothing once that is there.
+# Sourced by the scripts beside it: installs what they need, and does nothing once that is there.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
+case $OSTYPE in
+msys* | cygwin*) bin=Scripts python=python ;;
+*) bin=bin python=python3 ;;
+esac
+programs=$venv/$bin
 
 qt_packages=(
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4
     libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0 libxcb-xinerama0 libxkbcommon-x11-0
 )
+build_packages=(binutils xz-utils)
 
 fail() {
     echo "Error: $*" >&2
@@ -43,11 +49,11 @@ install_packages() {
 }
 
 find_uv() {
-    uv=$(command -v uv || echo "$root/.tools/bin/uv")
+    uv=$(command -v uv || echo "$root/.tools/$bin/uv")
     [ ! -x "$uv" ] || return 0
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
-    python3 -m venv "$root/.tools" || fail "Install Python 3 with its venv module, or uv, and try again."
-    "$root/.tools/bin/python" -m pip install --quiet --disable-pip-version-check uv
+    "$python" -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+    "$python" -m venv "$root/.tools" || fail "Install Python 3 with its venv module, or uv, and try again."
+    "$root/.tools/$bin/python" -m pip install --quiet --disable-pip-version-check uv
 }
 
 # Installs this checkout into .venv, with the versions in the given lock file.
@@ -57,9 +63,9 @@ install_project() {
     [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
     echo "Installing HPC Ferry into $venv" >&2
     find_uv
-    [ -x "$venv/bin/python" ] || "$uv" venv --quiet --clear --python '>=3.11' "$venv"
+    [ -x "$programs/python" ] || "$uv" venv --quiet --clear --python '>=3.11' "$venv"
     "$uv" pip install --quiet --python "$venv" --compile-bytecode --require-hashes -r "$lock"
     "$uv" pip install --quiet --python "$venv" --no-deps --editable "$root"
-    "$venv/bin/python" -m compileall -q "$root/app"
+    "$programs/python" -m compileall -q "$root/app"
     echo "$wanted" >"$stamp"
 }

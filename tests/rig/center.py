@@ -18,7 +18,8 @@ _TOTP_SECRET = "3132333435363738393031323334353637383930"
 _HERE = Path(__file__).parent
 SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
 # Root may pick any group; anyone else only one of their own.
-OTHER_GROUP = 4242 if os.geteuid() == 0 else max(os.getgroups(), key=lambda group: group != os.getgid())
+_ANY_GROUP = sys.platform == "win32" or os.geteuid() == 0
+OTHER_GROUP = 4242 if _ANY_GROUP else max(os.getgroups(), key=lambda group: group != os.getgid())
 
 
 def program(name):

@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QRect, QSize
 from PySide6.QtGui import QColor, QIcon, QIconEngine, QPainter, QPalette, QPixmap
@@ -49,10 +51,18 @@ def icon(name: str, color: Color = ink) -> QIcon:
 
 
 @functools.cache
-def _glyph(name: str, rgba: int) -> QIcon:
+def _font() -> Any:
+    """`qtawesome.icon` would load all twelve of its fonts, and on Windows install them for the user."""
     import qtawesome  # after PySide6, so that it picks that binding
 
-    glyph: QIcon = qtawesome.icon(f"mdi6.{name}", color=QColor.fromRgba(rgba))
+    folder = Path(qtawesome.__file__).with_name("fonts")
+    font, names = (next(folder.glob(f"materialdesignicons6-*.{kind}")).name for kind in ("ttf", "json"))
+    return qtawesome.IconicFont(("mdi6", font, names, str(folder)))
+
+
+@functools.cache
+def _glyph(name: str, rgba: int) -> QIcon:
+    glyph: QIcon = _font().icon(f"mdi6.{name}", color=QColor.fromRgba(rgba))
     return glyph
 
 

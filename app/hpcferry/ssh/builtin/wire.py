@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import paramiko
 
+from hpcferry.core.programs import NO_WINDOW
 from hpcferry.core.text import shown_lines
 from hpcferry.ssh import failures
 from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
@@ -108,7 +109,9 @@ class CommandWire(Wire):
         super().__init__(ours)
         pipe = subprocess.PIPE
         # The command is the user's own, and OpenSSH gives it to a shell too.
-        self._process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        self._process = subprocess.Popen(
+            command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, creationflags=NO_WINDOW
+        )
         self._errors = b""
         self._listener = _start(self._keep_errors)
         _start(self._run)

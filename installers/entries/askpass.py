@@ -1,0 +1,5 @@
+"""The frozen `hpcferry-askpass`."""
+
+from hpcferry.ssh.openssh.askpass_program import main
+
+main()

@@ -1,0 +1,5 @@
+"""The frozen `hpcferry`."""
+
+from hpcferry.__main__ import main
+
+main()

@@ -1,0 +1,29 @@
+"""Runs first in a frozen program, and gives ssh, editors, hooks and VPN commands the user's own environment.
+
+PyInstaller points the search for libraries at our folder. A child that inherits this loads our OpenSSL, and fails.
+"""
+
+import os
+import sys
+
+
+def _restore_environment() -> None:
+    # With these, an hpcferry that a hook starts would take its libraries to be set up already.
+    for name in [name for name in os.environ if name.startswith("_PYI_")]:
+        del os.environ[name]
+    if sys.platform == "win32":
+        import ctypes
+
+        os.add_dll_directory(vars(sys)["_MEIPASS"])  # unlike the setting below, this is not inherited
+        ctypes.windll.kernel32.SetDllDirectoryW(None)
+    elif sys.platform == "darwin":
+        # The Finder starts programs without the PATH of the user's shell, and so without Homebrew.
+        path = os.environ.get("PATH", os.defpath).split(":")
+        os.environ["PATH"] = ":".join(dict.fromkeys([*path, "/opt/homebrew/bin", "/usr/local/bin"]))
+    elif (theirs := os.environ.pop("LD_LIBRARY_PATH_ORIG", None)) is not None:
+        os.environ["LD_LIBRARY_PATH"] = theirs  # our own loader has read it already
+    else:
+        os.environ.pop("LD_LIBRARY_PATH", None)
+
+
+_restore_environment()

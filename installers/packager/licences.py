@@ -1,0 +1,59 @@
+"""The licences of everything that a frozen build holds."""
+
+import importlib.metadata
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from installers.packager import contents, product
+from installers.packager.contents import Item
+from installers.packager.tools import BuildFailed, run
+
+_LICENCE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
+_COVERED_BY_README = ("pyside6_essentials", "shiboken6")  # their wheels have no licence files
+
+
+def gather(held: Sequence[Item], work: Path) -> list[Item]:
+    """Fails if a package brings no licence."""
+    folder = work / "licences"
+    shutil.copytree(product.INSTALLERS / "licences", folder)
+    parts = sorted([*_own(), *_python_packages(held), *_system_libraries(held)])
+    for name, _, texts in parts:
+        if not texts and name not in _COVERED_BY_README:
+            raise BuildFailed(f"No licence was found for {name}.")
+        for text in texts:
+            (folder / name).mkdir(exist_ok=True)
+            shutil.copyfile(text, folder / name / text.name)
+    with (folder / "README.txt").open("a", encoding="utf-8") as readme:
+        readme.writelines(f"    {name} {version}\n" for name, version, _ in parts)
+    return [(str(path.relative_to(work)), str(path), "DATA") for path in folder.rglob("*") if path.is_file()]
+
+
+def _own() -> Iterator[tuple[str, str, list[Path]]]:
+    yield "hpcferry", product.VERSION, [product.ROOT / "LICENSE"]
+    places = Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix)
+    yield "python", sys.version.split()[0], [text for place in places for text in place.glob("LICENSE*.txt")]
+
+
+def _python_packages(held: Sequence[Item]) -> Iterator[tuple[str, str, list[Path]]]:
+    sources = {Path(source) for _, source, _ in held if source}
+    for package in importlib.metadata.distributions():
+        name = re.sub(r"[-.]", "_", package.name.lower())
+        files = [Path(str(package.locate_file(file))) for file in package.files or ()]
+        if name == "pyinstaller" or (name != "hpcferry" and not sources.isdisjoint(files)):
+            described = [file for file in files if any(part.endswith(".dist-info") for part in file.parts)]
+            yield name, package.version, [file for file in described if _LICENCE.match(file.name)]
+
+
+def _system_libraries(held: Sequence[Item]) -> Iterator[tuple[str, str, list[Path]]]:
+    """On Windows and macOS, such libraries come with Python."""
+    if sys.platform == "linux":
+        libraries = [Path(source) for _, source, kind in held if kind == "BINARY" and contents.is_from_system(source)]
+        patterns = [f"*/{one.resolve().name}" for one in libraries if not one.name.startswith("libpython")]
+        owners = run("dpkg-query", "--search", *patterns).splitlines() if patterns else []
+        for package in {line.partition(":")[0] for line in owners if not line.startswith("diversion")}:
+            version = run("dpkg-query", "--show", "--showformat=${Version}\\n", package).split()[0]
+            yield package, version, list(Path("/usr/share/doc", package).glob("copyright"))

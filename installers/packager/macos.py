@@ -1,0 +1,83 @@
+"""The disk image for macOS, signed and notarized if the environment has credentials."""
+
+import importlib.metadata
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+from installers.packager import product
+from installers.packager.tools import BuildFailed, run
+
+APP = f"{product.NAME}.app"
+_NOTARY = {"--apple-id": "APPLE_ID", "--team-id": "APPLE_TEAM_ID", "--password": "APPLE_APP_PASSWORD"}
+_IMAGE_TRIES = 3
+
+
+def identity() -> str | None:
+    """With one, PyInstaller signs every binary and the app, for the hardened runtime. With none, it signs ad hoc."""
+    return os.environ.get("APPLE_SIGNING_IDENTITY") or None
+
+
+def info_plist() -> dict[str, object]:
+    qt = importlib.metadata.distribution("PySide6_Essentials").read_text("WHEEL") or ""
+    return {
+        "CFBundleExecutable": "hpcferry",
+        "CFBundleVersion": product.VERSION,
+        "LSApplicationCategoryType": "public.app-category.utilities",
+        "LSBackgroundOnly": False,  # PyInstaller would set it, since the same program is the command line
+        "LSMinimumSystemVersion": ".".join(re.findall(r"macosx_(\d+)_(\d+)", qt)[0]),
+        "NSHighResolutionCapable": True,
+        "NSHumanReadableCopyright": product.AUTHORS,
+        "NSLocalNetworkUsageDescription": "HPC Ferry connects to the servers that you choose.",
+    }
+
+
+def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
+    login = _notary_login()
+    image = into / f"hpcferry-{product.VERSION}-macos-{product.PROCESSOR}.dmg"
+    (shown := frozen / "image").mkdir()
+    app = (frozen / APP).rename(shown / APP)
+    (shown / "Applications").symlink_to("/Applications")
+    run("codesign", "--verify", "--deep", "--strict", app)
+    if login:  # the app needs a ticket of its own, for a first start without a network
+        run("ditto", "-c", "-k", "--keepParent", app, frozen / "app.zip")
+        _notarize(frozen / "app.zip", app, login)
+    _make_image(shown, image, "UDRO" if quick else "ULMO")
+    if signer := identity():
+        run("codesign", "--sign", signer, "--timestamp", image)
+    if login:
+        _notarize(image, image, login)
+    return [image]
+
+
+def _notary_login() -> list[str]:
+    """Empty if no notarizing is wanted."""
+    missing = [name for name in (*_NOTARY.values(), "APPLE_SIGNING_IDENTITY") if not os.environ.get(name)]
+    if set(missing) >= set(_NOTARY.values()):
+        return []
+    if missing:
+        raise BuildFailed(f"Notarizing also needs {' and '.join(missing)}.")
+    return [word for option, name in _NOTARY.items() for word in (option, os.environ[name])]
+
+
+def _make_image(folder: Path, image: Path, kind: str) -> None:
+    """hdiutil finds its own volume busy while the system's malware scan looks at it."""
+    for tries_left in reversed(range(_IMAGE_TRIES)):
+        try:
+            options = ("-ov", "-fs", "HFS+", "-format", kind, "-volname", product.NAME)
+            run("hdiutil", "create", *options, "-srcfolder", folder, image)
+            return
+        except BuildFailed as error:
+            if not tries_left or "busy" not in str(error):
+                raise
+            time.sleep(10)
+
+
+def _notarize(upload: Path, target: Path, login: list[str]) -> None:
+    verdict = json.loads(run("xcrun", "notarytool", "submit", upload, *login, "--wait", "--output-format", "json"))
+    if verdict["status"] != "Accepted":  # notarytool ends with status 0 all the same
+        reasons = run("xcrun", "notarytool", "log", verdict["id"], *login)
+        raise BuildFailed(f"Apple did not accept {target.name}.\n{reasons}")
+    run("xcrun", "stapler", "staple", target)

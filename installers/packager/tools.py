@@ -1,0 +1,20 @@
+"""Running the system's packaging programs."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+
+class BuildFailed(Exception):
+    pass
+
+
+def run(program: str | Path, *arguments: str | Path) -> str:
+    """Returns its output. A failure does not show the arguments, since some are passwords."""
+    if not (found := shutil.which(str(program))):
+        raise BuildFailed(f"The program {program} is needed, and was not found.")
+    result = subprocess.run([found, *arguments], capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        said = (result.stdout + result.stderr)[-6000:]
+        raise BuildFailed(f"{Path(program).name} failed with status {result.returncode}.\n{said}")
+    return result.stdout

@@ -1,0 +1,58 @@
+import os
+import shutil
+import sys
+import sysconfig
+
+import pytest
+
+from tests.installers import installs
+from tests.installers.program import Program
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in item.fixturenames:  # it may have to wait for a build, on a busy machine
+            item.add_marker(pytest.mark.timeout(600))
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder for all the workers of this run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture
+def packages(shared):
+    return installs.once(shared / "packages", installs.freeze)
+
+
+@pytest.fixture
+def without_python(tmp_path):
+    """Makes a Program whose PATH holds ssh and nothing else."""
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path/ssh").symlink_to(shutil.which("ssh"))
+    return lambda path: Program(path, tmp_path, PATH=tmp_path / "path")
+
+
+@pytest.fixture
+def frozen(packages, without_python):
+    return without_python(packages / "a földer/hpcferry/hpcferry")
+
+
+@pytest.fixture(params=["frozen", "wheel", "git"])
+def installed(request, shared, without_python):
+    if request.param == "frozen":
+        return request.getfixturevalue("frozen")
+    make = {"wheel": installs.from_wheel, "git": installs.from_git}[request.param]
+    return without_python(installs.once(shared / request.param, make) / "hpcferry")
+
+
+@pytest.fixture
+def program(request, shared, tmp_path):
+    """The one that HPCFERRY_UNDER_TEST names. Else the frozen build on Linux, and the checkout's elsewhere."""
+    if chosen := os.environ.get("HPCFERRY_UNDER_TEST"):
+        return Program(chosen, tmp_path)
+    if sys.platform == "linux":
+        return request.getfixturevalue("frozen")
+    return Program(shutil.which("hpcferry", path=sysconfig.get_path("scripts")), tmp_path)

@@ -1,0 +1,24 @@
+"""Opening the demo's window in an installed HPC Ferry."""
+
+import contextlib
+import sqlite3
+
+from tests.rig.center import eventually
+
+
+@contextlib.contextmanager
+def demo_on_show(program, **variables):
+    """Gives the process once both panes have listed their centers."""
+    (temp := program.folder / "temp").mkdir()
+
+    def listed():
+        assert process.poll() is None, program.errors
+        for log in temp.glob("hpcferry-demo-*/settings/journal.sqlite-wal"):
+            address = f"{log.with_suffix('.sqlite').as_uri()}?mode=ro"
+            with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(address, uri=True)) as journal:
+                return {"lakeside", "hilltop"} <= {site for (site,) in journal.execute("SELECT site FROM listings")}
+        return False
+
+    with program.running("demo", TMPDIR=temp, **variables) as process:
+        eventually(listed, 120)
+        yield process

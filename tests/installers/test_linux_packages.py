@@ -1,0 +1,86 @@
+"""The portable archive and the .deb, and the traps of a frozen program."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from installers.packager.product import IDENTIFIER, ROOT, VERSION
+from tests.installers.demo_window import demo_on_show
+from tests.installers.installs import run
+from tests.rig.center import eventually
+from tests.rig.terminal import Terminal
+from tests.rig.trees import MIB, names, noise, write
+
+
+def test_the_window_uses_nothing_of_the_checkout_and_no_python_but_its_own(frozen):
+    with demo_on_show(frozen) as process:
+        loaded = set(re.findall(r" (/.*)", Path(f"/proc/{process.pid}/maps").read_text()))
+    foreign = [path for path in loaded if not Path(path).is_relative_to(frozen.path.parent)]
+    assert any("/libqsvg" in path for path in loaded)  # for the window's icon
+    assert not [path for path in foreign if re.search(r"libpython|cpython|libQt", path) or path.startswith(f"{ROOT}/")]
+
+
+def test_the_command_line_does_not_load_qt(frozen):
+    frozen("jobs", LD_DEBUG="files")
+    assert "libpython" in frozen.errors and "libQt" not in frozen.errors
+
+
+def test_a_users_command_gets_the_users_environment_and_can_run_hpcferry(frozen, tmp_path):
+    frozen("hooks", "set", "failed", f"export -p >seen; {shlex.quote(str(frozen.path))} jobs && echo ran >>seen")
+    frozen("hooks", "try", "failed")
+    seen = (tmp_path / "seen").read_text()
+    assert seen.endswith("ran\n") and "_internal" not in seen and "_PYI_" not in seen
+    frozen("hooks", "try", "failed", LD_LIBRARY_PATH="/opt/theirs")
+    assert re.search(r"""LD_LIBRARY_PATH=['"]/opt/theirs['"]\n""", (tmp_path / "seen").read_text())
+
+
+def test_progress_shows_on_a_terminal(frozen, centers, tmp_path):
+    a = centers.start("a", faults={"hold_reads_from": MIB})
+    write(a.root / "海洋.nc", noise(2 * MIB))
+    with Terminal([frozen.path, "-F", centers.ssh_config, "copy", a.at("海洋.nc"), tmp_path / "here"]) as terminal:
+        eventually(lambda: "━" in terminal.text)
+        a.set_faults()
+        assert terminal.status() == 0
+
+
+def test_the_deb_gives_a_command_that_finds_its_askpass_program(packages, without_python, centers, a):
+    write(a.root / "results")
+    command = without_python(packages / "root/usr/bin/hpcferry")
+    assert "results" in command("-F", centers.ssh_config, "--transport", "openssh", "ls", a.at())
+
+
+def test_the_deb_depends_on_packages_that_exist_and_not_on_python(packages):
+    (deb,) = packages.glob("*.deb")
+    assert run("dpkg-deb", "--field", deb, "Version").strip() == VERSION
+    depends = {one.split()[0] for one in run("dpkg-deb", "--field", deb, "Depends").split(",")}
+    present = run("dpkg-query", "--show", "--showformat=${Package} ${Provides} ").replace(",", " ").split()
+    assert {"libc6", "libegl1"} <= depends <= set(present)
+    assert not any("python" in name for name in depends)
+
+
+def test_the_desktop_entry_and_the_appstream_data_are_valid(packages):
+    share = packages / "root/usr/share"
+    assert run("desktop-file-validate", share / "applications/hpcferry.desktop") == ""
+    run("appstreamcli", "validate", "--no-net", share / f"metainfo/{IDENTIFIER}.metainfo.xml")
+    assert (share / "icons/hicolor/256x256/apps/hpcferry.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_portable_folder_adds_itself_to_the_menu_and_takes_that_back(frozen):
+    script, user = frozen.path.with_name("add-to-menu"), Path.home()
+    entry = Path(os.environ["XDG_DATA_HOME"], "applications/hpcferry.desktop")
+    run(script)
+    assert run("desktop-file-validate", entry) == "" and f'Exec="{frozen.path}" demo' in entry.read_text()
+    assert VERSION in run(user / ".local/bin/hpcferry", "--version")
+    run(script, "--remove")
+    assert not [path for path in user.rglob("*") if not path.is_dir()]
+
+
+def test_licences_are_shipped_and_unused_parts_are_not(frozen):
+    folder = frozen.path.parent
+    assert {"LGPL-3.txt", "cryptography", "paramiko", "python", "qtawesome"} <= set(names(folder / "licences"))
+    assert "LESSER GENERAL PUBLIC" in (folder / "licences/paramiko/LICENSE").read_text()
+    assert len(list(folder.rglob("*.ttf"))) == 1
+    assert not [path for path in folder.rglob("*") if re.search(r"Qml|Quick|Pdf|readline|libgtk", path.name)]
+    # A quarter of this is downloaded.
+    assert sum(path.lstat().st_size for path in folder.rglob("*")) < 200e6

@@ -1,0 +1,69 @@
+"""What Linux can check of the packages for Windows and macOS. Apple's programs are played by a script."""
+
+import json
+
+import pytest
+from PySide6.QtGui import QImageReader
+
+from installers.packager import icons, macos, windows
+from installers.packager.tools import BuildFailed
+from tests.rig.trees import write
+
+APPLE = {
+    "APPLE_SIGNING_IDENTITY": "Developer ID Application: Test",
+    "APPLE_ID": "test@example.org",
+    "APPLE_TEAM_ID": "TEAM",
+    "APPLE_APP_PASSWORD": "secret",
+}
+
+
+def test_the_windows_installer_compiles_without_warnings_and_asks_for_no_administrator(tmp_path):
+    write(tmp_path / "frozen/hpcferry/hpcferry.exe")
+    (installer,) = windows.pack(tmp_path / "frozen", tmp_path, quick=True)
+    assert b'requestedExecutionLevel level="asInvoker"' in installer.read_bytes()
+
+
+@pytest.mark.parametrize(("write_icon", "largest"), [(icons.write_ico, 256), (icons.write_icns, 1024)])
+def test_the_icons_hold_pictures_up_to_the_largest_size(write_icon, largest, tmp_path):
+    reader = QImageReader(str(write_icon(tmp_path)))
+    pictures = [reader.read() for number in range(reader.imageCount()) if reader.jumpToImage(number)]
+    picture = max(pictures, key=lambda one: one.width())
+    assert (picture.width(), picture.pixelColor(largest // 2, largest // 10).name()) == (largest, "#2677b5")
+
+
+@pytest.fixture
+def pack_for_macos(tmp_path, monkeypatch):
+    """Gives the first two words of each command that ran."""
+
+    def pack(variables, verdict="Accepted"):
+        answer = json.dumps({"id": "1", "status": verdict})
+        script = f"#!/bin/sh\necho \"${{0##*/}} $1\" >>'{tmp_path}/ran'\necho '{answer}'\n"
+        for name in ("codesign", "ditto", "hdiutil", "xcrun"):
+            write(tmp_path / "apple" / name, script.encode(), mode=0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / "apple"))
+        for name in APPLE:
+            monkeypatch.setenv(name, variables.get(name, ""))  # a secret that GitHub does not have is empty
+        (tmp_path / "frozen" / macos.APP).mkdir(parents=True)
+        macos.pack(tmp_path / "frozen", tmp_path, quick=True)
+        return (tmp_path / "ran").read_text().splitlines()
+
+    return pack
+
+
+def test_without_credentials_the_image_is_made_and_apple_is_not_asked(pack_for_macos):
+    assert pack_for_macos({}) == ["codesign --verify", "hdiutil create"]
+
+
+def test_with_credentials_the_app_has_its_ticket_before_it_goes_into_the_image(pack_for_macos):
+    notarize = ["xcrun notarytool", "xcrun stapler"]
+    assert pack_for_macos(APPLE)[2:] == [*notarize, "hdiutil create", "codesign --sign", *notarize]
+
+
+def test_a_refusal_by_apple_fails_the_build(pack_for_macos):
+    with pytest.raises(BuildFailed, match="did not accept"):
+        pack_for_macos(APPLE, "Invalid")
+
+
+def test_half_of_the_credentials_fail_the_build(pack_for_macos):
+    with pytest.raises(BuildFailed, match="needs APPLE_TEAM_ID"):
+        pack_for_macos(APPLE | {"APPLE_TEAM_ID": ""})
