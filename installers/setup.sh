@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2034
 # Sourced by the scripts beside it: installs what they need, and does nothing once that is there.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -68,4 +69,11 @@ install_project() {
     "$uv" pip install --quiet --python "$venv" --no-deps --editable "$root"
     "$programs/python" -m compileall -q "$root/app"
     echo "$wanted" >"$stamp"
+}
+
+# PyInstaller needs Python as a library, which Debian packs apart from its python3.
+install_python_library() {
+    local package
+    package=$("$programs/python" -c 'import sys; print("libpython3.%d" % sys.version_info[1] * (sys.base_prefix == "/usr"))')
+    [ -z "$package" ] || install_packages "$package"
 }

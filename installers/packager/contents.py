@@ -5,7 +5,6 @@ import pkgutil
 import re
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 
 import PySide6
 
@@ -71,10 +70,11 @@ def _is_needed(name: str, source: str, kind: str) -> bool:
         return plugin[1] in _QT_PLUGINS and bool(re.fullmatch(_QT_PLUGINS[plugin[1]], plugin[2]))
     if library := _QT_LIBRARY.search(name):
         return library[1] in _qt_modules() | _QT_FOR_PLUGINS
-    if sys.platform == "linux" and kind == "BINARY" and is_from_system(source):
+    if kind == "BINARY" and is_from_system(source):
         return bool(_BROUGHT_ON_LINUX.match(name))
     return not _UNUSED_FILES.search(name)
 
 
 def is_from_system(source: str) -> bool:
-    return Path(source).parts[1:2] in (("lib",), ("lib64",), ("usr",)) and "site-packages" not in source
+    """Whether a Linux distribution installed it. Elsewhere, such libraries come with Python."""
+    return sys.platform == "linux" and source.startswith(("/lib", "/usr/lib")) and "site-packages" not in source

@@ -12,6 +12,8 @@ from installers.packager import contents, product
 from installers.packager.contents import Item
 from installers.packager.tools import BuildFailed, run
 
+Part = tuple[str, str, list[Path]]  # a name, a version, and the licence's files
+
 _LICENCE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 _COVERED_BY_README = ("pyside6_essentials", "shiboken6")  # their wheels have no licence files
 
@@ -32,13 +34,13 @@ def gather(held: Sequence[Item], work: Path) -> list[Item]:
     return [(str(path.relative_to(work)), str(path), "DATA") for path in folder.rglob("*") if path.is_file()]
 
 
-def _own() -> Iterator[tuple[str, str, list[Path]]]:
+def _own() -> Iterator[Part]:
     yield "hpcferry", product.VERSION, [product.ROOT / "LICENSE"]
     places = Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix)
     yield "python", sys.version.split()[0], [text for place in places for text in place.glob("LICENSE*.txt")]
 
 
-def _python_packages(held: Sequence[Item]) -> Iterator[tuple[str, str, list[Path]]]:
+def _python_packages(held: Sequence[Item]) -> Iterator[Part]:
     sources = {Path(source) for _, source, _ in held if source}
     for package in importlib.metadata.distributions():
         name = re.sub(r"[-.]", "_", package.name.lower())
@@ -48,12 +50,10 @@ def _python_packages(held: Sequence[Item]) -> Iterator[tuple[str, str, list[Path
             yield name, package.version, [file for file in described if _LICENCE.match(file.name)]
 
 
-def _system_libraries(held: Sequence[Item]) -> Iterator[tuple[str, str, list[Path]]]:
-    """On Windows and macOS, such libraries come with Python."""
-    if sys.platform == "linux":
-        libraries = [Path(source) for _, source, kind in held if kind == "BINARY" and contents.is_from_system(source)]
-        patterns = [f"*/{one.resolve().name}" for one in libraries if not one.name.startswith("libpython")]
-        owners = run("dpkg-query", "--search", *patterns).splitlines() if patterns else []
-        for package in {line.partition(":")[0] for line in owners if not line.startswith("diversion")}:
-            version = run("dpkg-query", "--show", "--showformat=${Version}\\n", package).split()[0]
-            yield package, version, list(Path("/usr/share/doc", package).glob("copyright"))
+def _system_libraries(held: Sequence[Item]) -> Iterator[Part]:
+    libraries = [Path(source) for _, source, kind in held if kind == "BINARY" and contents.is_from_system(source)]
+    patterns = [f"*/{one.resolve().name}" for one in libraries if not one.name.startswith("libpython")]
+    owners = run("dpkg-query", "--search", *patterns).splitlines() if patterns else []
+    for package in {line.partition(":")[0] for line in owners if not line.startswith("diversion")}:
+        version = run("dpkg-query", "--show", "--showformat=${Version}\\n", package).split()[0]
+        yield package, version, list(Path("/usr/share/doc", package).glob("copyright"))

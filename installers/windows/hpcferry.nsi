@@ -14,7 +14,7 @@ SetCompressor /SOLID ${COMPRESSOR}
 
 Name "HPC Ferry"
 OutFile "${INSTALLER}"
-InstallDir "$LOCALAPPDATA\Programs\HPC Ferry"
+InstallDir "$LOCALAPPDATA\Programs\hpcferry"
 InstallDirRegKey HKCU "${LISTING}" InstallLocation
 BrandingText "HPC Ferry ${VERSION}"
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -47,7 +48,7 @@ class SftpServer:
         }
         self._extensions: dict[bytes, Callable[[Packet], Reply | None]] = {
             b"posix-rename@openssh.com": lambda request: os.replace(self._place(request), self._place(request)),
-            b"fsync@openssh.com": lambda request: os.fsync(self._files[request.string()]),
+            b"fsync@openssh.com": self._flush,
             b"statvfs@openssh.com": self._free_space,
             b"limits@openssh.com": lambda _: (Type.EXTENDED_REPLY, u64(256 << 10) + u64(_LARGEST_READ) * 2 + u64(48)),
         }
@@ -114,6 +115,11 @@ class SftpServer:
         descriptor, rest = self._seek(request), request.view()
         while rest:
             rest = rest[os.write(descriptor, rest) :]
+
+    def _flush(self, request: Packet) -> None:
+        descriptor = self._files[request.string()]
+        if sys.platform != "win32":  # there it fails on a file that is open for reading, as a move's copy is
+            os.fsync(descriptor)
 
     def _set_attributes(self, request: Packet) -> None:
         path, wanted = self._target(request), request.attributes()

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -32,6 +33,11 @@ _CHATTER = re.compile(
 _TICK = 0.02
 _SHELL_GREETING_SECONDS = 2
 _LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
+
+
+def _text(said: bytes) -> str:
+    """On Windows, `os.fsdecode` would fail on a banner that is not UTF-8."""
+    return said.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 class OpenSshConnection(Connection):
@@ -78,7 +84,7 @@ class OpenSshConnection(Connection):
     def _log(self, hop: HostConfig) -> str:
         with contextlib.suppress(OSError, KeyError), self._logs[hop].open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 100_000))
-            return os.fsdecode(file.read()).replace("\r", "")
+            return _text(file.read()).replace("\r", "")
         return ""
 
     def _advance(self) -> bool:
@@ -89,7 +95,7 @@ class OpenSshConnection(Connection):
 
     def _situation(self) -> tuple[HostConfig, str]:
         self._advance()
-        now = {"errors": os.fsdecode(self._processes[0].errors), "log": _CHATTER.sub("", self._log(self._hop))}
+        now = {"errors": _text(self._processes[0].errors), "log": _CHATTER.sub("", self._log(self._hop))}
         words = "\n".join(now[source].removeprefix(self._shown[source]).strip() for source in now)
         self._shown = now
         return self._hop, shown_lines(words)
@@ -103,7 +109,7 @@ class OpenSshConnection(Connection):
             if self._askpass.failure:
                 raise self._askpass.failure
             if ended:
-                errors, sent = os.fsdecode(master.errors), self._askpass.sent_secret
+                errors, sent = _text(master.errors), self._askpass.sent_secret
                 raise await in_thread(lambda: diagnose(self._hop, self._log(self._hop), errors, sent_secret=sent))  # noqa: B023
             silence = 0 if self.prompter.waiting else silence + _TICK
             if silence > connection.DEAD_IN_LOGIN_SECONDS:
@@ -123,7 +129,7 @@ class OpenSshConnection(Connection):
         master = self._processes[0]
         # 255 is ssh's own failure; any other status is that of what the server ran.
         lost = master.status is not None and not 0 <= master.status < 255
-        refused = "request failed" in self._log(self.host) + os.fsdecode(master.errors)
+        refused = "request failed" in self._log(self.host) + _text(master.errors)
         return not self.closed and (not lost or refused)
 
     async def open(self, service: Service) -> ByteStream | None:
