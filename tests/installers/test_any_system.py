@@ -48,9 +48,10 @@ def test_a_stream_arrives(program, demo, run):
     assert contents(demo.home.parent / "hilltop/streamed/run") == contents(source)
 
 
-def test_a_hop_arrives_in_loads_with_one_center_in_reach_at_a_time(program, demo, run):
+def test_a_hop_arrives_in_loads_with_one_center_in_reach_at_a_time(program, demo, run, tmp_path):
     source, place = run
-    line = ["-F", demo.ssh_config, "copy", place, "hilltop:/hopped", "--route", "hop", "--cache-limit", "3MiB"]
+    into = f"hilltop:/{tmp_path.name}"
+    line = ["-F", demo.ssh_config, "copy", place, into, "--route", "hop", "--cache-limit", "3MiB"]
     visits = []
     demo.networks["Lakeside only"]()
     with program.running(*line, "--json", HPCFERRY_HOME=demo.home) as process:
@@ -60,7 +61,7 @@ def test_a_hop_arrives_in_loads_with_one_center_in_reach_at_a_time(program, demo
                 demo.networks[f"{event['site'].title()} only"]()
         assert process.wait() == 0, program.errors
     assert visits.count("hilltop") >= 2
-    assert contents(demo.home.parent / "hilltop/hopped/run") == contents(source)
+    assert contents(demo.home.parent / "hilltop" / tmp_path.name / "run") == contents(source)
 
 
 def test_a_folder_comes_to_this_computer_and_moves_on(program, demo, run, tmp_path):

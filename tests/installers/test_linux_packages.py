@@ -44,6 +44,13 @@ def test_progress_shows_on_a_terminal(frozen, centers, tmp_path):
         assert terminal.status() == 0
 
 
+def test_a_migration_finds_its_template_and_the_libraries_that_load_late(frozen, centers, a, b, tmp_path):
+    write(a.root / "results")
+    plan = f'[areas.work]\nsource = "{a.at()}"\ndestination = "{b.at("work")}"\n'
+    frozen("-F", centers.ssh_config, "migrate", write(tmp_path / "plan.toml", plan.encode()))
+    assert "Safe to leave" in (tmp_path / "plan-report.html").read_text()
+
+
 def test_the_deb_gives_a_command_that_finds_its_askpass_program(packages, without_python, centers, a):
     write(a.root / "results")
     command = without_python(packages / "root/usr/bin/hpcferry")
@@ -82,5 +89,5 @@ def test_licences_are_shipped_and_unused_parts_are_not(frozen):
     assert "LESSER GENERAL PUBLIC" in (folder / "licences/paramiko/LICENSE").read_text()
     assert len(list(folder.rglob("*.ttf"))) == 1
     assert not [path for path in folder.rglob("*") if re.search(r"Qml|Quick|Pdf|readline|libgtk", path.name)]
-    # A quarter of this is downloaded.
+    # Under a third of this is downloaded.
     assert sum(path.lstat().st_size for path in folder.rglob("*")) < 200e6
