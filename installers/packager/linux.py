@@ -14,7 +14,7 @@ _SOURCES = product.INSTALLERS / "linux"
 
 def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     program = frozen / "hpcferry"
-    # Python's own parts can be mostly debugging symbols. Wheels come stripped, and a second time can break them.
+    # Python's own parts can be mostly debugging symbols. Stripping a wheel's relocated libraries can break them.
     run("strip", "--strip-unneeded", *program.glob("_internal/libpython*"), *program.glob("_internal/**/lib-dynload/*"))
     _write_desktop_files(program / "share")
     shutil.copy(_SOURCES / "add-to-menu", program)
