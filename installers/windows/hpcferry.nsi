@@ -94,5 +94,6 @@ Section Uninstall
     Delete "$INSTDIR\uninstall.exe"
     RMDir "$INSTDIR"
     Delete "${SHORTCUT}"
+    DeleteRegValue HKCU "Software\Microsoft\Windows\CurrentVersion\Run" "HPC Ferry" ; resuming at login
     DeleteRegKey HKCU "${LISTING}"
 SectionEnd

@@ -87,7 +87,8 @@ def editor_line(command: str, file: os.PathLike[str]) -> list[str]:
 def own_command() -> list[str]:
     """What starts this program, with no console on Windows."""
     if getattr(sys, "frozen", False):
-        return [sys.executable]
+        windowed = os.path.join(os.path.dirname(sys.executable), "hpcferry-window.exe")
+        return [windowed if os.path.exists(windowed) else sys.executable]
     windowed = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
     return [windowed if os.path.exists(windowed) else sys.executable, "-m", "hpcferry"]
 
