@@ -21,7 +21,8 @@ SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-serve
 # Unlike internal-sftp, this leaves the fault filter in place.
 SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
 # Root may pick any group; anyone else only one of their own.
-OTHER_GROUP = 4242 if os.geteuid() == 0 else max(os.getgroups(), key=lambda group: group != os.getgid())
+_ANY_GROUP = sys.platform == "win32" or os.geteuid() == 0
+OTHER_GROUP = 4242 if _ANY_GROUP else max(os.getgroups(), key=lambda group: group != os.getgid())
 
 
 def program(name):
