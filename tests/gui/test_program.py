@@ -85,7 +85,8 @@ def test_settings_hold_at_once_and_the_start_at_login_ends_quietly_with_no_job(o
     dialog, entry = user.dialog(), tmp_path / "user/.xdg_config_home/autostart/hpcferry.desktop"
     user.press("End"), user.click(dialog.at_login)
     user.until(lambda: entry.exists() and entry.read_text() and (home / "settings.toml").exists())
-    assert 'theme = "dark"' in (home / "settings.toml").read_text() and dialog.palette().window().color().value() < 100
+    user.until(lambda: dialog.palette().window().color().value() < 100)
+    assert 'theme = "dark"' in (home / "settings.toml").read_text()
     (parsed := configparser.ConfigParser(interpolation=None)).read(entry)
     assert subprocess.run(shlex.split(parsed["Desktop Entry"]["Exec"])).returncode == 0
     user.click(dialog.at_login)

@@ -78,19 +78,19 @@ def test_a_bookmark_is_added_followed_and_removed(open_window, a, b):
     user = open_window(a.at("deep"), b.at())
     menu = user.left.bookmark_button.choices
 
-    def choose(place):
+    def choose(text):
         user.click(user.left.bookmark_button)
-        action = menu.actions()[place]
+        action = next(action for action in menu.actions() if text in action.text())
         menu.close()
         action.trigger()
 
-    choose(-1)
+    choose("Bookmark this")
     user.until(lambda: saved(user) == ["a"])
     user.press("Backspace")
     user.until(lambda: rows(user.left) == ["deep"])
-    choose(0)
+    choose("deep")
     user.until(lambda: rows(user.left) == ["f"])
-    choose(-1)
+    choose("Remove this")
     user.until(lambda: not user.window.directory.saved["a"].bookmarks)
 
 

@@ -149,7 +149,7 @@ def test_files_arrive_while_the_scan_still_runs(ferry, centers, b):
     a = centers.start("a", faults={"hold": ["readdir"]})
     write(a.root / "first"), write(a.root / "slow/f")
     # The held listing blocks one channel, so send enough files that some use the others.
-    files = [write(a.root / f"f{number}").name for number in range(200)]
+    files = [write(a.root / f"f{number}", bytes(200_000)).name for number in range(200)]  # too large for bundles
     ferry.start(*map(a.at, ["slow", *files]), b.at())
     status = eventually(lambda: [one.status for one in ferry.seen(JobChanged) if one.status.progress.files_done])[0]
     assert status.scanning

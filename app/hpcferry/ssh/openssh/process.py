@@ -72,7 +72,7 @@ class Process(asyncio.SubprocessProtocol):
                 await asyncio.wait_for(self._closed_all.wait(), 1)
         finally:
             self.close()
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError, asyncio.CancelledError):  # quitting must not skip the rest
                 await asyncio.wait_for(self._exited.wait(), 2)
             self._transport.close()
             await asyncio.sleep(0)
