@@ -1,13 +1,15 @@
 """Starts a front end. Qt is imported only when a window is wanted."""
 
+import gc
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hpcferry.cli.commands import run_command_line
-from hpcferry.core.sites import Transport
+if TYPE_CHECKING:
+    from hpcferry.core.sites import Transport
 
 
-def _open_window(ssh_config: Path | None, transport: Transport, aside: bool) -> None:
+def _open_window(ssh_config: Path | None, transport: "Transport", aside: bool) -> None:
     from hpcferry.gui.display import require_display
 
     require_display()
@@ -28,7 +30,13 @@ def _open_demo() -> None:
 
 
 def main() -> None:
-    sys.exit(run_command_line(sys.argv[1:], _open_window, _open_demo))
+    gc.set_threshold(30_000)  # imports and listings make many objects, and hardly any cycles
+    sys.modules["invoke"] = None  # type: ignore[assignment]  # paramiko loads it for a parser that is not used
+    from hpcferry.cli.commands import run_command_line
+
+    status = run_command_line(sys.argv[1:], _open_window, _open_demo)
+    gc.freeze()  # spares the last collections
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from hpcferry.core.locations import SiteName
 from hpcferry.core.text import shown
 
 MOST_CONNECTIONS = 8
-USUAL_CONNECTIONS = 3
+USUAL_CONNECTIONS = 4
 MOST_CHANNELS = 6  # one for browsing, four for data, and a shell
 
 

@@ -12,6 +12,7 @@ from hpcferry.core.tasks import Shared
 from hpcferry.ssh.connection import Connection, Service
 
 _START_SECONDS = 10
+_MARK_BYTES = 12
 _MAX_OUTPUT = 4 << 20
 _MAX_BATCH_BYTES = 60_000  # well below any system's limit for one command
 _DIGEST = re.compile(rb"^\\?([0-9a-f]{64}) ", re.MULTILINE)
@@ -44,7 +45,7 @@ class Shell:
 
     def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
-        self._output = b""
+        self._output = bytearray()
         self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}  # by end mark, oldest first
         self._ended = False
         self._batch: tuple[list[bytes], Shared[list[bytes] | None]] | None = None
@@ -122,23 +123,25 @@ class Shell:
         """For this package alone, where scripts are written. Gives the standard output."""
         if self._ended:
             return None
-        mark = secrets.token_hex(12).encode()
+        mark = secrets.token_hex(_MARK_BYTES).encode()
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._waiting[mark + b"\n"] = reply
         self._stream.write(b"{ %s\n} </dev/null 2>/dev/null; echo %s\n" % (script, mark))
         return await reply
 
     def _received(self, data: bytes) -> None:
+        searched = max(0, len(self._output) - 2 * _MARK_BYTES)
         self._output += data
-        while self._waiting and (mark := next(iter(self._waiting))) in self._output:
-            output, _, self._output = self._output.partition(mark)
+        while self._waiting and (end := self._output.find(mark := next(iter(self._waiting)), searched)) >= 0:
+            output, searched = bytes(memoryview(self._output)[:end]), 0
+            del self._output[: end + len(mark)]
             if not (reply := self._waiting.pop(mark)).done():
                 reply.set_result(output)
         if len(self._output) > _MAX_OUTPUT:
             self._end()
 
     def _end(self) -> None:
-        self._ended, self._output = True, b""
+        self._ended, self._output = True, bytearray()
         self._stream.close()
         for reply in self._waiting.values():
             if not reply.done():

@@ -60,21 +60,22 @@ class Bundles:
         run, arrived = self._run, [False] * len(items)
         if not (sides := self._sides) or len(items) < FEWEST_FILES:
             return arrived
-        reading, writing = await both(sides[0].gnu_shell(), sides[1].gnu_shell())
-        if not (reading and writing):
+        (reading, writing), sound = await both(
+            both(sides[0].gnu_shell(), sides[1].gnu_shell()), run.source_shell_is_sound()
+        )
+        if not (reading and writing and sound):
             self._sides = None
             return arrived
         await run.services.budget.take(size := sum(item.entry.size for item in items))
         try:
             sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
-            sound, contents = await both(run.source_shell_is_sound(), read_bundle(reading, sources))
-            if sound and contents:
+            if contents := await read_bundle(reading, sources):
                 bundle = Bundle(sides[1], writing, run.tag, targets)
                 arrived = await bundle.deliver(contents, checksums=run.request.checksums)
         finally:
             run.services.budget.give(size)
         self._misses = 0 if any(arrived) else self._misses + 1
-        if not sound or self._misses >= _MOST_MISSES:
+        if self._misses >= _MOST_MISSES:
             self._sides = None
         for item in (item for item, done in zip(items, arrived, strict=True) if done):
             run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)

@@ -1,5 +1,6 @@
 """What the steps of a job share while both sides are connected."""
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -52,7 +53,7 @@ class Run:
     carrier: "Carrier | None" = None
 
     def __post_init__(self) -> None:
-        self.tag = self.record.tag
+        self.tag, self._began = self.record.tag, time.monotonic()
         self.moving = self.request.action is Action.MOVE
         self.resumed = self.record.begun
         self.space = SpaceCheck(self.destination, self.tag)
@@ -65,6 +66,10 @@ class Run:
     async def source_shell_is_sound(self) -> bool:
         self._source_proof = self._source_proof or Shared(shell_sees_home(self.live_source, self.tag))
         return await self._source_proof.result()
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
 
     @property
     def request(self) -> Request:

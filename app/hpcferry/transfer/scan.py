@@ -33,6 +33,7 @@ class Walk:
         self._bundles, self._hard_links = Bundles(run), HardLinks(run)
         self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
         self._again: asyncio.Queue[Item] = asyncio.Queue()  # a worker must not wait for room in its own queue
+        self._last: asyncio.Queue[Item] = asyncio.Queue()  # of their folders, and arrived
         self._unscanned = self._unfinished_roots = 0
         self._done = asyncio.Event()
         self._slots: list[asyncio.Semaphore] = []
@@ -49,6 +50,7 @@ class Walk:
             (2 * some, self._folders, self._scan),
             (at_once, self._small, self._deliver_small),
             (some, self._large, self._deliver),
+            (2 * some, self._last, lambda item: self._leave(item.folder)),
             (1, self._conflicts, self._settle),  # one question at a time
             (1, self._again, self._place),
         ]
@@ -87,12 +89,15 @@ class Walk:
         while True:
             items = await self._bundles.gather(self._bundled)
             for item, arrived in zip(items, await self._bundles.send(items), strict=True):
-                if arrived:
-                    self._run.tally.copied(item.bytes_left)
-                    self._release_twins(item, arrived=True)
-                    await self._leave(item.folder)
-                else:
+                if not arrived:
                     await self._small.put(item)
+                    continue
+                self._run.tally.copied(item.bytes_left)
+                self._release_twins(item, arrived=True)
+                if item.folder.unfinished > 1:
+                    item.folder.unfinished -= 1
+                else:  # finishing it takes round trips, and a bundle may finish hundreds
+                    self._last.put_nowait(item)
 
     def _release_twins(self, item: Item, *, arrived: bool) -> None:
         for twin in released_by(item, arrived=arrived):

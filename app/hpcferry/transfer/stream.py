@@ -17,6 +17,7 @@ from hpcferry.transfer.run import Item, Postponed, Run
 from hpcferry.transfer.within import copy_within, shared_site
 
 TRIES = 3
+_FRESH_SECONDS = 3
 _ZEROS = bytes(BLOCK)
 # SFTP times are whole seconds, so a file this young can change without its time changing.
 YOUNG_SECONDS = 3
@@ -48,7 +49,7 @@ class FileCopy:
         return copy
 
     async def _with_retries(self) -> Entry:
-        if self._item.entry.size > 16 * BLOCK and not self._run.relay:
+        if self._item.entry.size > 16 * BLOCK and not self._run.relay and self._run.age > _FRESH_SECONDS:
             await self._look_again()  # the scan may be hours old
         if not self.digests:
             self.digests = await reuse_old(self._run, self._item, self._draft)

@@ -31,6 +31,7 @@ class SftpClient:
         self.open_files = 0
         self.queued_bytes = 0  # in flight, or waiting to be
         self.moved_bytes = 0
+        self.sharers = 1  # the channels that its TCP window is divided among
         self.on_end: Callable[[], None] = lambda: None
         self._stream = stream
         self._loop = asyncio.get_running_loop()

@@ -57,7 +57,7 @@ class SftpFile:
                 await self._open(self._pool[self._known - 1], flags)
 
     def _least_busy(self) -> tuple[SftpClient, bytes]:
-        client = min(self._handles, key=lambda client: client.queued_bytes)
+        client = min(self._handles, key=lambda client: client.queued_bytes * client.sharers)
         return client, string(self._handles[client])
 
     async def read(self, offset: int, size: int) -> bytes:

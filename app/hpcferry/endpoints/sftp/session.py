@@ -125,13 +125,15 @@ class Session:
         self._widened = self._widened or Shared(self._open_data_channels())
         return self._widened
 
-    async def _add_channels(self, connection: Connection, count: int) -> None:
+    async def _add_channels(self, connection: Connection, count: int, *, at_work: bool = False) -> None:
         async def add() -> None:
             # The server may limit channels or processes; those we have still work.
             with contextlib.suppress(LoginFailed):
                 if client := await _open_client(connection):
-                    client.on_end = self.close
+                    client.on_end, client.sharers = self.close, count
                     self.all_clients.append(client)
+                    if at_work:
+                        self.data.append(client)
 
         await all_of(add() for _ in range(count))
 
@@ -162,20 +164,20 @@ class Session:
         return min([await once(), await once()])
 
     async def _grow(self, channels: int) -> None:
-        """One more login at a time, while those that there are carry about as much as a TCP window lets them."""
-        logins = 1
-        while logins < self._settings.max_connections:
+        """Further logins, once the first carries about as much as a TCP window lets it."""
+        rate = -1.0
+        while rate * self.round_trip < FULL_WINDOW:
             before, start = sum(client.moved_bytes for client in self.data), time.monotonic()
-            await asyncio.sleep(_SECONDS_BETWEEN_LOGINS)
+            await asyncio.sleep(2 * self.round_trip)
             rate = (sum(client.moved_bytes for client in self.data) - before) / (time.monotonic() - start)
-            if rate * self.round_trip >= logins * FULL_WINDOW:
-                known, logins = len(self.all_clients), logins + 1
-                try:
-                    further = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
-                    await self._add_channels(further, channels)
-                except ConnectError:
-                    return
-                self.data += self.all_clients[known:]
+        adding = []
+        with contextlib.suppress(ConnectError):  # after one refusal, no more are tried
+            for _ in range(self._settings.max_connections - 1):
+                pause = time.monotonic() + _SECONDS_BETWEEN_LOGINS
+                further = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
+                adding.append(Shared(self._add_channels(further, channels, at_work=True)))
+                await asyncio.sleep(pause - time.monotonic())
+        await all_of(one.result() for one in adding)
 
     async def gnu_shell(self) -> Shell | None:
         """One on the transfer host itself, with GNU's tools. Another host would cost a login, and see files late."""
