@@ -29,9 +29,13 @@ def _open_demo() -> None:
         run_window(ssh_config=demo.ssh_config, home=demo.home, start=demo.start, demo=demo.networks)
 
 
-def main() -> None:
+def tune_python() -> None:
     gc.set_threshold(30_000)  # imports and listings make many objects, and hardly any cycles
     sys.modules["invoke"] = None  # type: ignore[assignment]  # paramiko loads it for a parser that is not used
+
+
+def main() -> None:
+    tune_python()
     from hpcferry.cli.commands import run_command_line
 
     status = run_command_line(sys.argv[1:], _open_window, _open_demo)

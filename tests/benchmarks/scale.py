@@ -42,13 +42,14 @@ def files(centers, count):
 def open_window(centers, *places):
     from PySide6.QtWidgets import QApplication
 
+    from hpcferry.__main__ import tune_python
     from hpcferry.core.locations import Location
     from hpcferry.gui.app import favor_the_window
     from hpcferry.gui.bridge import Bridge
     from hpcferry.gui.window import Window
 
     _app = QApplication([])
-    favor_the_window()
+    tune_python(), favor_the_window()
     with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
         window = Window(bridge, {}, [Location.parse(place) for place in places])
         window.show()

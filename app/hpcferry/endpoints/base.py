@@ -75,6 +75,7 @@ class Source(abc.ABC):
 
 class Endpoint(Source):
     replaces_atomically: bool
+    has_permission_bits = True
     has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
 
     def name_problem(self, name: bytes) -> str | None:

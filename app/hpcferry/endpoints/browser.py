@@ -14,6 +14,8 @@ from hpcferry.core.events import Listing
 from hpcferry.core.locations import Location
 from hpcferry.core.looks import in_natural_order
 from hpcferry.core.tasks import Shared, both, in_thread
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.state import listings
 from hpcferry.state.database import Database
@@ -32,6 +34,12 @@ class Browser:
 
     async def list_now(self, place: Location, patience: float | None = None, early: Early | None = None) -> Listing:
         endpoint = await self._sites.for_browsing(place.site, self._config, patience)
+        with contextlib.ExitStack() as meanwhile:
+            if isinstance(endpoint, SftpEndpoint):
+                meanwhile.callback(Shared(endpoint.session.make_way()).task.cancel)
+            return await self._list(endpoint, place, early)
+
+    async def _list(self, endpoint: Endpoint, place: Location, early: Early | None) -> Listing:
         path = await endpoint.resolve(place.path)
         entry, free_space = await both(endpoint.stat(path), endpoint.free_space(path))
         if entry.kind is not Kind.FOLDER:

@@ -32,6 +32,7 @@ class LocalEndpoint(Endpoint):
     label = THIS_COMPUTER
     replaces_atomically = True
     has_one_view = True
+    has_permission_bits = sys.platform != "win32"
 
     def __init__(self) -> None:
         self._capacity = Capacity(_open_file_limit() // 4)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -145,7 +144,8 @@ class Engine:
         return self._blocking(lambda: self._book.remove(name))
 
     def set_bookmark(self, folder: Location, wanted: bool) -> Future[None]:
-        return self._blocking(lambda: self._book.bookmark(folder.site or "", os.fsdecode(folder.path), wanted))
+        path = folder.path.decode("utf-8", "surrogateescape")
+        return self._blocking(lambda: self._book.bookmark(folder.site or "", path, wanted))
 
     def sites_file(self) -> Future[Path]:
         return self._blocking(self._book.ensure)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -195,7 +196,7 @@ def _ask_openssh(name: SiteName, config: Path | None) -> Options | None:
         complaint = shown_lines(result.stderr).partition("\n")[0][:500].rstrip(".")
         raise BadInput(f"The SSH config cannot be used: {complaint}.", "Correct that line.")
     options: Options = {}
-    for line in os.fsdecode(result.stdout).splitlines():
+    for line in result.stdout.decode(sys.getfilesystemencoding(), "surrogateescape").splitlines():
         key, _, value = line.partition(" ")
         options.setdefault(key, []).append(value)
     return options

@@ -12,6 +12,7 @@ from hpcferry.transfer.run import Item, Run
 from hpcferry.transfer.stream import YOUNG_SECONDS
 
 AT_ONCE = 12
+_READS_AT_ONCE = 3  # these fill the shell's channel, and more would make browsing wait
 FEWEST_FILES = 32
 _LARGEST_FILE = 128 << 10
 _MOST_BYTES = 2 << 20  # with tar's headers, well within what a shell may print
@@ -25,6 +26,7 @@ class Bundles:
     def __init__(self, run: Run) -> None:
         self._run, self._gathering, self._misses = run, asyncio.Lock(), 0
         self._sides: tuple[SftpEndpoint, SftpEndpoint] | None = None
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         source, destination = run.source, run.destination
         if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
             plain_copy = not (run.moving or run.carrier or run.request.dry_run)
@@ -69,7 +71,9 @@ class Bundles:
         await run.services.budget.take(size := sum(item.entry.size for item in items))
         try:
             sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
-            if contents := await read_bundle(reading, sources):
+            async with self._reading:
+                contents = await read_bundle(reading, sources)
+            if contents:
                 bundle = Bundle(sides[1], writing, run.tag, targets)
                 arrived = await bundle.deliver(contents, checksums=run.request.checksums)
         finally:

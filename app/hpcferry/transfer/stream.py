@@ -182,7 +182,7 @@ class FileCopy:
             raise Mismatch(self._source, "size")
         if copy.mtime != entry.mtime:
             warn_unkept(self._run, "times")
-        if copy.mode & 0o777 != entry.mode & 0o777:
+        if copy.mode & 0o777 != entry.mode & 0o777 and self._run.destination.has_permission_bits:
             warn_unkept(self._run, "permissions")
         return copy
 

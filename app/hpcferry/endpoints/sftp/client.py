@@ -13,6 +13,7 @@ from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, Status, T
 
 # Enough to fill OpenSSH's 2 MiB window; more would only make browsing wait where it shares the channel.
 _BYTES_IN_FLIGHT = 4 << 20
+_BYTES_WHEN_MAKING_WAY = 256 << 10
 _SAFE_REQUEST = 32 << 10
 _SMALLEST_REQUEST, _LARGEST_REQUEST = 1 << 10, 255 << 10
 _GREETING_SECONDS = 60
@@ -32,6 +33,7 @@ class SftpClient:
         self.queued_bytes = 0  # in flight, or waiting to be
         self.moved_bytes = 0
         self.sharers = 1  # the channels that its TCP window is divided among
+        self.makes_way = 0  # for how many who wait at the screen
         self.on_end: Callable[[], None] = lambda: None
         self._stream = stream
         self._loop = asyncio.get_running_loop()
@@ -53,6 +55,10 @@ class SftpClient:
     @property
     def unanswered(self) -> int:
         return len(self._pending)
+
+    @property
+    def _has_room(self) -> bool:
+        return self._in_flight < (_BYTES_WHEN_MAKING_WAY if self.makes_way else _BYTES_IN_FLIGHT)
 
     @property
     def is_openssh(self) -> bool:
@@ -107,7 +113,7 @@ class SftpClient:
             raise self._ended.with_traceback(None)
         reply: Reply = self._loop.create_future()
         self.queued_bytes += weight
-        if urgent or (not self._backlog and self._in_flight < _BYTES_IN_FLIGHT):
+        if urgent or (not self._backlog and self._has_room):
             self._send(reply, kind, body, data, weight)
         else:
             self._backlog.append((reply, kind, body, data, weight))
@@ -139,7 +145,7 @@ class SftpClient:
                 self._dispatch(packet)
         except Malformed as error:
             self.violation(error)
-        while self._backlog and self._in_flight < _BYTES_IN_FLIGHT:
+        while self._backlog and self._has_room:
             reply, kind, body, payload, weight = self._backlog.popleft()
             if reply.cancelled() and kind != Type.CLOSE:
                 self.queued_bytes -= weight

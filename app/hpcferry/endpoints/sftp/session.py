@@ -27,6 +27,7 @@ _DATA_CHANNELS = 4
 _CHANNELS_ON_FURTHER_LOGINS = 2  # these fill one TCP window
 _SECONDS_BETWEEN_LOGINS = 0.5  # centers block bursts
 _SECONDS_FOR_OTHER_VPN = 3
+_SECONDS_TO_MAKE_WAY = 3
 FAR_SECONDS = 0.045  # nearer than this, a usual TCP window of 4 MiB nearly fills a gigabit
 QUICK_LOGIN_SECONDS = 1.5
 FULL_WINDOW = 2_500_000  # bytes in each round trip
@@ -94,6 +95,17 @@ class Session:
         except LinkLost:
             return False
         return True
+
+    async def make_way(self) -> None:
+        """For a moment, or until cancelled, keep little data under way. All channels queue in one TCP stream."""
+        clients = list(self.all_clients)
+        try:
+            for client in clients:
+                client.makes_way += 1
+            await asyncio.sleep(_SECONDS_TO_MAKE_WAY)
+        finally:
+            for client in clients:
+                client.makes_way -= 1
 
     def close(self) -> None:
         self.connection.close()

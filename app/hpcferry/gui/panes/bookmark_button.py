@@ -1,7 +1,6 @@
 """The star in a pane: the site's bookmarks and storage areas, and adding or removing the folder on show."""
 
 import functools
-import os
 
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QAction
@@ -33,7 +32,7 @@ class BookmarkButton(QToolButton):
         self.clicked.connect(self._pop_up)
 
     def show_place(self, here: Location | None, bookmarks: tuple[str, ...]) -> None:
-        self._here, self._bookmarks = here, [os.fsencode(path) for path in bookmarks]
+        self._here, self._bookmarks = here, [path.encode("utf-8", "surrogateescape") for path in bookmarks]
         marked = here is not None and here.path in self._bookmarks
         self.setIcon(look.icon("star", look.accent) if marked else look.icon("star-outline"))
         self.setVisible(bool(here and here.site))

@@ -60,12 +60,12 @@ class FileTable(QTableView):
 
     def select(self, names: Collection[bytes], current: bytes | None) -> None:
         rows, selection = self.folder.rows, QItemSelection()
-        for chosen, run in itertools.groupby(range(len(rows)), lambda row: rows[row].name in names):
+        for chosen, run in itertools.groupby(range(len(rows) if names else 0), lambda row: rows[row].name in names):
             if chosen:
                 span = list(run)
                 selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
         self.selectionModel().select(selection, Select.ClearAndSelect)
-        self._move_cursor(next((row for row, entry in enumerate(rows) if entry.name == current), 0))
+        self._move_cursor(next((row for row, entry in enumerate(rows) if entry.name == current), 0) if current else 0)
 
     def start_afresh(self, name: bytes | None) -> None:
         self._marking = False
