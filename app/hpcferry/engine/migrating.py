@@ -96,7 +96,7 @@ class Migrating:
         async def work(desk: Desk) -> None:
             if find:
                 await desk.find_parts()
-            await desk.survey(again=again)
+            await desk.survey(again=again, watched=True)
 
         return self._with(work)
 

@@ -117,24 +117,24 @@ class Desk:
 
         await self.change(add)
 
-    async def survey(self, *, again: bool) -> None:
+    async def survey(self, *, again: bool, watched: bool = False) -> None:
+        """With `watched`, a part's first survey is told as it grows."""
         for part in self.plan.moving:
             if again or not self.progress.is_surveyed(part):
-                await self._survey_part(part)
+                await self._survey_part(part, watched and not self.progress.is_surveyed(part))
 
-    async def _survey_part(self, part: Part) -> None:
+    async def _survey_part(self, part: Part, watched: bool) -> None:
         surveys, site = self.progress.surveys, part.source.site or ""
         others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
-        first_time = not self.progress.is_surveyed(part)
 
         def so_far(survey: Survey) -> None:
-            if first_time:
-                surveys[part.name] = survey
-                progress = dataclasses.replace(self.progress, surveys=dict(surveys))
-                self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
+            surveys[part.name] = survey
+            progress = dataclasses.replace(self.progress, surveys=dict(surveys))
+            self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
 
+        tell = so_far if watched else None
         surveys[part.name] = await self.at(
-            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, so_far)
+            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, tell)
         )
         await self.save()
 

@@ -11,7 +11,7 @@ from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
 from hpcferry.core.migration import Hint, Node, Part, Survey
-from hpcferry.core.tasks import in_batches
+from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
 from hpcferry.endpoints.storage import shell_of
@@ -20,8 +20,10 @@ from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
 _TELL_SECONDS = 0.4
+_TELL_SHARE = 0.05  # of the survey's time, at most
 _STALE_DAYS = 3 * 365
 _MOST_NODES = 3000
+_DEEPEST_NODE = 50  # the tree is walked, saved and loaded by recursion
 _LARGE_FILE = 50_000_000
 _CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
 _SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
@@ -32,7 +34,7 @@ _BINARY_KEYS = re.compile(rb"secring\.gpg|private-keys-v1\.d|.*\.(p12|pfx|keytab
 
 
 async def survey_part(
-    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None]
+    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None] | None
 ) -> Survey:
     """`others` are the paths of the other parts, which may lie inside this one."""
     survey = Survey(part.source, Node(b"", True))
@@ -53,17 +55,17 @@ class _Walk:
         survey: Survey,
         others: Collection[bytes],
         chosen: set[bytes],
-        tell: Callable[[Survey], None],
+        tell: Callable[[Survey], None] | None,
     ) -> None:
         self._endpoint, self._survey, self._others, self._chosen, self._tell = endpoint, survey, others, chosen, tell
         self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
-        self._told = 0.0
+        self._next_telling = 0.0
 
     async def run(self) -> None:
         survey = self._survey
         await descend([(survey.path, b"")], self._look, max(1, min(128, (await self._endpoint.capacity()).files // 4)))
-        _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY)
-        survey.root = _pruned(survey.root, self._chosen)
+        await in_thread(lambda: _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY))
+        survey.root = await in_thread(lambda: _pruned(survey.root, self._chosen))
 
     async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
         survey, line = self._survey, self._lines.pop(relative)
@@ -77,15 +79,15 @@ class _Walk:
         names = {entry.name for entry in entries}
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
-        elif not any(node.hint for node in line):
+        elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in line):
             line[-1].hint = next((hint for sign, hint in _SIGNS.items() if sign in names), None)
         suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(relative, one, names)]
         await in_batches(lambda entry: self._check_for_key(folder, relative, entry), suspects, 4)
         below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
-        if time.monotonic() - self._told > _TELL_SECONDS:
+        if self._tell and (began := time.monotonic()) >= self._next_telling:
             tree = _pruned(survey.root, self._chosen, 300)
             self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[]))
-            self._told = time.monotonic()
+            self._next_telling = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
         return below
 
     def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
@@ -101,18 +103,20 @@ class _Walk:
             never[path] = "A storage area of its own."
         if path in never:
             return None
+        may_have_node = _depth(path) <= _DEEPEST_NODE  # what lies deeper counts towards the folders above it
         if is_folder:
-            line[-1].children.append(
-                node := Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
-            )
-            self._lines[path] = [*line, node]
+            if may_have_node:
+                node = Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
+                line[-1].children.append(node)
+                line = [*line, node]
+            self._lines[path] = line
             return here, path
         size = entry.data_size
         for node in line:
             node.size, node.files = node.size + size, node.files + 1
             node.newest, node.oldest = max(node.newest, entry.mtime), min(node.oldest, entry.mtime)
         is_dump = size > 100_000 and not hinted and _CORE_DUMP.fullmatch(entry.name)
-        if is_dump or size >= _LARGE_FILE or not relative or path in self._chosen:
+        if may_have_node and (is_dump or size >= _LARGE_FILE or not relative or path in self._chosen):
             line[-1].children.append(
                 Node(entry.name, False, size, 1, entry.mtime, entry.mtime, Hint.CORE_DUMP if is_dump else None)
             )
@@ -129,6 +133,10 @@ class _Walk:
             return  # so it cannot be copied either, and that is reported
         if re.search(rb"^(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File)", content, re.MULTILINE):
             self._survey.never[paths.join(relative, entry.name)] = PRIVATE_KEY
+
+
+def _depth(relative: bytes) -> int:
+    return relative.count(b"/") + 1
 
 
 def _may_be_key(folder: bytes, entry: Entry, beside: set[bytes]) -> bool:

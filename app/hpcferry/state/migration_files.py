@@ -154,7 +154,7 @@ class ProgressFile:
             progress: Progress = plain.revive(Progress, stored)
         except FileNotFoundError:
             return Progress(secrets.token_hex(6))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             self.path.replace(self.path.with_suffix(f".damaged-{secrets.token_hex(2)}"))
             return Progress(secrets.token_hex(6))
         return progress
