@@ -13,6 +13,8 @@ from hpcferry.core.locations import Location
 from hpcferry.core.storage import Area, AreaKind, Room
 
 MANY_FILES = 5000
+HARMLESS_IN_SSH = ("*.pub", "config", "known_hosts*", "authorized_keys*")  # all else in a .ssh folder may be a key
+KEY_STORES = ("secring.gpg", "private-keys-v1.d", "*.p12", "*.pfx", "*.keytab")
 
 
 class Hint(enum.Enum):
@@ -65,7 +67,12 @@ class Survey:
     has_shell: bool = False
     never: dict[bytes, str] = field(default_factory=dict)  # what is not copied whatever is ticked, and why
     unreadable: list[bytes] = field(default_factory=list)
+    ssh_folders: list[bytes] = field(default_factory=list)
     problem: str = ""
+
+    @property
+    def lies_in_ssh(self) -> bool:
+        return b".ssh" in self.path.split(b"/")
 
 
 @dataclass(frozen=True)
@@ -202,9 +209,9 @@ def to_move(part: Part, survey: Survey | None) -> tuple[int, int]:
 
 
 def can_archive(part: Part, survey: Survey, path: bytes) -> bool:
-    """tar takes a folder whole, so nothing in it may be held back."""
-    held_back = (*part.leave_out, *survey.never, *survey.unreadable)
-    inside = any(path in paths.lineage(one) for one in held_back)
+    """tar takes a folder whole, so nothing in it may be held back, now or by the time it is packed."""
+    held_back = (*part.leave_out, *survey.never, *survey.unreadable, *survey.ssh_folders)
+    inside = any(path in paths.lineage(one) for one in held_back) or b".ssh" in paths.join(survey.path, path).split(b"/")
     return survey.has_shell and not (inside or part.is_left_out(path) or (survey.is_home and path.startswith(b".")))
 
 

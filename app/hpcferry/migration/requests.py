@@ -8,10 +8,18 @@ from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.errors import Refused
 from hpcferry.core.jobs import Action, Request, Route
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, Progress, Survey
+from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Part, Progress, Survey
 
-# The survey finds keys by their contents. These also hold for one that is made after it.
-_NEVER = ("**/.ssh/id_*", "!**/.ssh/id_*.pub", ".hpcferry-*")
+
+def _never(survey: Survey) -> tuple[str, ...]:
+    """The survey finds keys by their contents. These patterns also hold for one that is made after it."""
+    ssh = "" if survey.lies_in_ssh else "**/.ssh"
+    return f"{ssh}/**", *(f"!{ssh}/{name}" for name in HARMLESS_IN_SSH), *KEY_STORES, ".hpcferry-*"
+
+
+def held_back(part: Part, survey: Survey) -> tuple[bytes, ...]:
+    """What does not travel as part of the tree."""
+    return *part.leave_out, *part.archives, *survey.never
 
 
 def packing_folder(progress: Progress, survey: Survey) -> bytes:
@@ -43,11 +51,11 @@ def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action
                 (survey.path,),
                 Location(place.site, folder),
                 on_conflict=OnConflict.OVERWRITE,
-                excludes=(*patterns, *_NEVER),
+                excludes=(*patterns, *_never(survey)),
                 route=route if action is Action.SYNC or route is Route.HOP else Route.AUTO,
                 target_name=name,
                 by_checksum=action is Action.VERIFY,
-                leave_out=(*part.leave_out, *part.archives, *survey.never),
+                leave_out=held_back(part, survey),
                 migration=progress.owner_of(part),
             )
         )

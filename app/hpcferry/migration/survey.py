@@ -1,6 +1,7 @@
 """Surveying one storage area: its size, count and age, what is rarely worth moving, and what is never copied."""
 
 import dataclasses
+import fnmatch
 import heapq
 import re
 import time
@@ -10,7 +11,7 @@ from hpcferry.core import paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.migration import Hint, Node, Part, Survey
+from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Hint, Node, Part, Survey
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
@@ -19,6 +20,7 @@ from hpcferry.endpoints.tree import Place, descend
 from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
+_IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
 _TELL_SECONDS = 0.4
 _TELL_SHARE = 0.05  # of the survey's time, at most
 _STALE_DAYS = 3 * 365
@@ -30,7 +32,9 @@ _SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
 _SIGNS = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
 _CORE_DUMP = re.compile(rb"core(\.[\w-]+)?\.\d+|core")
 _KEY_NAME = re.compile(rb"id_.*|.*(\.pem|\.key|\.ppk|_rsa|_ecdsa|_ed25519)", re.DOTALL)
-_BINARY_KEYS = re.compile(rb"secring\.gpg|private-keys-v1\.d|.*\.(p12|pfx|keytab)", re.DOTALL)
+_KEY_STORE, _HARMLESS = (
+    re.compile("|".join(map(fnmatch.translate, names)).encode()) for names in (KEY_STORES, HARMLESS_IN_SSH)
+)
 
 
 async def survey_part(
@@ -81,7 +85,7 @@ class _Walk:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
         elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in line):
             line[-1].hint = next((hint for sign, hint in _SIGNS.items() if sign in names), None)
-        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(relative, one, names)]
+        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(folder, one, names)]
         await in_batches(lambda entry: self._check_for_key(folder, relative, entry), suspects, 4)
         below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
         if self._tell and (began := time.monotonic()) >= self._next_telling:
@@ -93,7 +97,7 @@ class _Walk:
     def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
         never, path, here = self._survey.never, paths.join(relative, entry.name), paths.join(folder, entry.name)
         hinted, is_folder = any(node.hint for node in line), entry.kind is Kind.FOLDER
-        if _BINARY_KEYS.fullmatch(entry.name):
+        if _KEY_STORE.fullmatch(entry.name):
             never[path] = PRIVATE_KEY
         elif entry.kind is Kind.SPECIAL:
             never[path] = "A pipe, socket or device, which holds no data."
@@ -101,8 +105,12 @@ class _Walk:
             never[path] = "The center's snapshots of the same files."
         elif here in self._others:
             never[path] = "A storage area of its own."
+        elif b".ssh" in folder and self._is_private(relative, entry):
+            never.setdefault(path, _IN_SSH)
         if path in never:
             return None
+        if is_folder and entry.name == b".ssh":
+            self._survey.ssh_folders.append(path)
         may_have_node = _depth(path) <= _DEEPEST_NODE  # what lies deeper counts towards the folders above it
         if is_folder:
             if may_have_node:
@@ -121,6 +129,13 @@ class _Walk:
                 Node(entry.name, False, size, 1, entry.mtime, entry.mtime, Hint.CORE_DUMP if is_dump else None)
             )
         return None
+
+    def _is_private(self, relative: bytes, entry: Entry) -> bool:
+        """By lying in a .ssh folder. It agrees with the patterns of the jobs."""
+        if self._survey.lies_in_ssh:
+            return bool(relative) or not _HARMLESS.fullmatch(entry.name)
+        above = relative.split(b"/")
+        return b".ssh" in above and not (above[-1] == b".ssh" and _HARMLESS.fullmatch(entry.name))
 
     async def _check_for_key(self, folder: bytes, relative: bytes, entry: Entry) -> None:
         try:
