@@ -25,7 +25,7 @@ from hpcferry.migration.report import Findings, PartFindings
 from hpcferry.migration.requests import archive_paths, tree_requests
 from hpcferry.migration.running import alone, archive_key, hops, remove_packed, see_through, stamp_of
 from hpcferry.state.database import Database
-from hpcferry.state.deliveries import Deliveries
+from hpcferry.state.deliveries import DAMAGED, Deliveries
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.sync_log import SyncLog
 from hpcferry.transfer import pipes
@@ -168,8 +168,10 @@ class _PartProof:
             found.uninspected.append((shown(path), source.problem or (copy.problem if copy else "")))
         elif change:
             delivery = await self._deliveries.of(path)
-            if delivery and copy and delivery.source_is_unchanged(source) and not delivery.copy_is_untouched(copy):
+            if delivery and copy and delivery.copy_is_edited(source, copy):
                 found.edited.append(shown(target))
+            elif delivery and copy and delivery.copy_seems_damaged(source, copy):
+                found.missing.append((shown(path), " ".join(DAMAGED)))
             else:
                 found.missing.append(
                     (shown(path), "It differs at the destination." if copy else "It is missing at the destination.")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.state.database import Database
 
+DAMAGED = "Its copy differs but has kept its time, so it may be damaged.", "Delete or rename the copy, and catch up."
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -17,6 +19,14 @@ class Delivery:
 
     def copy_is_untouched(self, copy: Entry) -> bool:
         return copy.kind is not Kind.FOLDER and (copy.data_size, copy.mtime) == (self.size, self.copy_mtime)
+
+    def copy_is_edited(self, source: Entry, copy: Entry) -> bool:
+        """And the source is not. An edit changes the time, so a copy that differs without that is taken as damaged."""
+        return self.source_is_unchanged(source) and copy.kind is source.kind and copy.mtime != self.copy_mtime
+
+    def copy_seems_damaged(self, source: Entry, copy: Entry) -> bool:
+        """Of a copy that is known to differ from its source."""
+        return self.source_is_unchanged(source) and copy.kind is source.kind and copy.mtime == self.copy_mtime
 
 
 class Deliveries:

@@ -7,6 +7,7 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import ResolveConflict
+from hpcferry.state.deliveries import DAMAGED
 from hpcferry.state.job_log import Decision
 from hpcferry.transfer.run import Item, Run
 
@@ -21,9 +22,12 @@ async def settle_conflict(run: Run, item: Item) -> bool:
     if run.log.deliveries and not decision:
         delivery = await run.log.deliveries.of(item.source)
         if not (delivery and delivery.copy_is_untouched(existing)):
-            if delivery and delivery.source_is_unchanged(item.entry):
+            if delivery and delivery.copy_is_edited(item.entry, existing):
                 return False
-            reason = "It has changed at both centers" if delivery else "Something else has this name at the destination"
+            if delivery and delivery.copy_seems_damaged(item.entry, existing):
+                raise FileError(item.source, *DAMAGED)
+            both = delivery and not delivery.source_is_unchanged(item.entry)
+            reason = "It has changed at both centers" if both else "Something else has this name at the destination"
             raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and catch up again.")
     if item.name != item.first_name:
         decision = await _record(run, item, OnConflict.RENAME, existing)  # the new name is taken as well
