@@ -8,7 +8,6 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.jobs import JobState
 from hpcferry.core.locations import Location, SiteName
 from hpcferry.core.storage import UNTRIED
 from hpcferry.core.text import shown, size_text
@@ -31,11 +30,13 @@ def migrate(program: Program, plan: Path, proof: bool, regardless: bool, allow_l
     with program.driver(as_json=as_json) as driver:
         driver.allow_login, migration = allow_login, driver.engine.migration
         driver.wait(migration.open(plan))
-        statuses = driver.wait(migration.run(regardless=regardless))
+        unsent = driver.wait(migration.run(regardless=regardless))
         verdict = driver.wait(migration.prove()) if proof else None
         driver.wait(driver.engine.routine.hooks_finished())
     if not verdict:
-        return Exit.OK if all(status.state is JobState.DONE for status in statuses) else Exit.FAILED
+        if unsent:
+            say(f"Not sent in full: {', '.join(unsent)}.")
+        return Exit.FAILED if unsent else Exit.OK
     if as_json:
         manifest = verdict.manifest and str(verdict.manifest)
         json_report.emit("proof", safe=verdict.safe, doubts=verdict.doubts, report=verdict.report, manifest=manifest)

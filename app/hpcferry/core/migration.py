@@ -3,11 +3,13 @@
 import dataclasses
 import datetime
 import enum
+import hashlib
 import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.jobs import Route
 from hpcferry.core.locations import Location
 from hpcferry.core.storage import Area, AreaKind, Room
@@ -58,6 +60,20 @@ class Node:
 
 
 @dataclass
+class Stamp:
+    """Tells whether a folder is still as it was."""
+
+    files: int = 0
+    digest: int = 0  # a sum, so that the order of listing does not matter
+
+    def add(self, path: bytes, entry: Entry) -> None:
+        size = 0 if entry.kind is Kind.FOLDER else entry.size
+        facts = b"%s %d %d %d %s" % (entry.kind.value.encode(), size, entry.mtime, entry.mode, path)
+        self.digest = (self.digest + int.from_bytes(hashlib.sha256(facts).digest(), "big")) % (1 << 256)
+        self.files += entry.kind is not Kind.FOLDER
+
+
+@dataclass
 class Survey:
     source: Location  # as the plan gave it
     root: Node
@@ -68,6 +84,7 @@ class Survey:
     never: dict[bytes, str] = field(default_factory=dict)  # what is not copied whatever is ticked, and why
     unreadable: list[bytes] = field(default_factory=list)
     ssh_folders: list[bytes] = field(default_factory=list)
+    stamps: dict[bytes, Stamp] = field(default_factory=dict)  # of the folders that were to be archives then
     problem: str = ""
 
     @property
@@ -87,6 +104,10 @@ class Part:
     leave_out: tuple[bytes, ...] = ()
     archives: tuple[bytes, ...] = ()
     skip: bool = False
+
+    def places(self, *, is_home: bool) -> list[Location]:
+        """Where it goes."""
+        return [place for place in (self.destination, self.dotfiles_place if is_home else None) if place]
 
     def is_left_out(self, relative: bytes) -> bool:
         return any(folder in self.leave_out for folder in paths.lineage(relative))
@@ -128,8 +149,28 @@ class Plan:
     def unexplored(self) -> list[str]:
         return [site for site in self.old_sites if not any(part.source.site == site for part in self.parts)]
 
+    @property
+    def fingerprint(self) -> str:
+        """Of all that its jobs depend on. Their order and the closing day are no part of that."""
+
+        def facts(part: Part) -> str:
+            places = [one and (str(one.site), one.path) for one in (part.source, part.destination, part.dotfiles)]
+            return ascii((part.name, part.skip, places, sorted({*part.leave_out}), sorted({*part.archives})))
+
+        return hashlib.sha256("\n".join([self.route.value, *sorted(map(facts, self.parts))]).encode()).hexdigest()
+
     def with_part(self, name: str, edit: Callable[[Part], Part]) -> "Plan":
         return dataclasses.replace(self, parts=tuple(edit(part) if part.name == name else part for part in self.parts))
+
+    def placed_like(self, other: "Plan") -> "Plan":
+        """The parts that have no destination take the one that they have there."""
+        theirs = {part.name: part for part in other.parts}
+
+        def placed(part: Part) -> Part:
+            like = part if part.destination else theirs.get(part.name, part)
+            return dataclasses.replace(part, destination=like.destination, dotfiles=like.dotfiles)
+
+        return dataclasses.replace(self, parts=tuple(map(placed, self.parts)))
 
     def sooner(self, name: str) -> "Plan":
         moving, skipped = self.moving, [part for part in self.parts if part.skip]
@@ -153,8 +194,9 @@ def login_site(site: str) -> str:
 
 @dataclass
 class Archive:
-    stamp: tuple[int, int, int]  # the folder's files, size and newest time when it was packed
+    stamp: Stamp  # of the folder when it was packed
     sha256: bytes
+    job: int = 0  # that sends it, while its run is open
     delivered: bool = False
 
 
@@ -178,10 +220,15 @@ class Progress:
     rooms: dict[str, Room] = field(default_factory=dict)  # by destination
     can_allocate: bool = False
     jobs: list[int] = field(default_factory=list)  # of the latest run
+    jobs_plan: str = ""  # the fingerprint of the plan that they carry out
+    unsent: list[str] = field(default_factory=list)  # the parts that got no jobs, because they could not be read
     run_open: bool = False
     runs: int = 0
     archives: dict[str, Archive] = field(default_factory=dict)  # by part and path
+    packed: list[Location] = field(default_factory=list)  # our folders of archives, until they are removed
     checks: list[int] = field(default_factory=list)  # the jobs of a proof that is under way
+    checks_plan: str = ""  # the fingerprint of the plan that they and the verdict are about
+    markers: dict[str, Location] = field(default_factory=dict)  # by destination, until they are removed
     verdict: Verdict | None = None
 
     def owner_of(self, part: Part) -> str:
@@ -211,7 +258,9 @@ def to_move(part: Part, survey: Survey | None) -> tuple[int, int]:
 def can_archive(part: Part, survey: Survey, path: bytes) -> bool:
     """tar takes a folder whole, so nothing in it may be held back, now or by the time it is packed."""
     held_back = (*part.leave_out, *survey.never, *survey.unreadable, *survey.ssh_folders)
-    inside = any(path in paths.lineage(one) for one in held_back) or b".ssh" in paths.join(survey.path, path).split(b"/")
+    inside = any(path in paths.lineage(one) for one in held_back) or b".ssh" in paths.join(survey.path, path).split(
+        b"/"
+    )
     return survey.has_shell and not (inside or part.is_left_out(path) or (survey.is_home and path.startswith(b".")))
 
 

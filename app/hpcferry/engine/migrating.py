@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import JobStatus
 from hpcferry.core.locations import Location
 from hpcferry.core.migration import Plan, Verdict
 from hpcferry.core.migration_advice import Advice
@@ -117,7 +116,8 @@ class Migrating:
 
         return self._with(work)
 
-    def run(self, *, regardless: bool = False) -> Future[list[JobStatus]]:
+    def run(self, *, regardless: bool = False) -> Future[list[str]]:
+        """Gives what was not sent in full."""
         return self._with(lambda desk: running.run(desk, self._scheduler, regardless=regardless))
 
     def prove(self) -> Future[Verdict]:

@@ -1,6 +1,7 @@
 """One migration's plan and progress, and the steps before it runs."""
 
 import asyncio
+import contextlib
 import copy
 import dataclasses
 import re
@@ -8,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from hpcferry.core.errors import Refused, Unreachable
+from hpcferry.core.errors import FerryError, Refused, Unreachable
 from hpcferry.core.events import MigrationChanged, MigrationStep
 from hpcferry.core.hop import Side
 from hpcferry.core.locations import Location
@@ -43,6 +44,8 @@ class Desk:
         async with self._saving:
             try:
                 self.plan = await in_thread(self._plan_file.load)
+                if self.plan.fingerprint != self.progress.checks_plan:  # it was edited by hand
+                    self.progress.verdict = None
             finally:
                 await self.tell()
 
@@ -96,6 +99,14 @@ class Desk:
                 return await work(endpoint)
             except Unreachable:
                 await asyncio.sleep(1)
+
+    async def if_connected(self, place: Location, work: Callable[[SftpEndpoint], Awaitable[None]]) -> bool:
+        """Whether it was done. For tidying up, which is worth no login and no switch."""
+        if self.centers.services.sites.is_connected(place.site):
+            with contextlib.suppress(FerryError):
+                await work(await self.centers.connect(place.site or ""))
+                return True
+        return False
 
     async def find_parts(self) -> None:
         """Adds the areas that the plan lacks. One on tape is added as skipped."""

@@ -1,6 +1,8 @@
 """Proving that everything arrived: checksums at both ends, a last look at the source, and what will not work there."""
 
 import contextlib
+import dataclasses
+import functools
 import io
 import posixpath
 import re
@@ -14,16 +16,16 @@ from hpcferry.core.errors import FileError, Refused
 from hpcferry.core.hop import Side
 from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Request
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, Verdict
+from hpcferry.core.migration import Part, Plan, Survey, Verdict
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.explore import excerpt
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
-from hpcferry.migration import report
+from hpcferry.migration import markers, report
 from hpcferry.migration.desk import Desk
 from hpcferry.migration.report import Findings, PartFindings
-from hpcferry.migration.requests import archive_paths, tree_requests
-from hpcferry.migration.running import alone, archive_key, hops, remove_packed, see_through, stamp_of
+from hpcferry.migration.requests import archive_paths, held_back, tree_requests
+from hpcferry.migration.running import alone, archive_key, give_up, hops, remove_packed, see_through
 from hpcferry.state.database import Database
 from hpcferry.state.deliveries import DAMAGED, Deliveries
 from hpcferry.state.job_log import JobLog
@@ -39,6 +41,7 @@ _SCRIPT = re.compile(
     rb".*\.(sh|bash|csh|slurm|sbatch|job|pbs|sub|sl|batch)|\.(bash|zsh|csh|tcsh)rc|\.(bash_)?profile", re.DOTALL
 )
 _LARGEST_SCRIPT = 256 << 10
+_NOT_PROVEN_APART = "It could not be shown to be another folder than the source."
 
 
 async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
@@ -47,19 +50,18 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
         await desk.reload()
         if progress.run_open or not progress.runs:
             raise Refused("The migration has not run to its end yet.", "Run it first.")
-        parts = [part for part in desk.plan.moving if part.destination and part.name in progress.surveys]
+        plan = desk.plan
+        if progress.checks and progress.checks_plan != plan.fingerprint:
+            desk.say("The plan has changed, so the check begins anew.")
+            await give_up(desk, scheduler, progress.checks)
+            progress.checks = []
+        await desk.survey(again=False)
+        parts = [part for part in plan.moving if part.destination and progress.is_surveyed(part)]
         if not progress.checks:
-            readable = [part for part in parts if not progress.surveys[part.name].problem]
-            requests = [
-                one
-                for part in readable
-                for one in tree_requests(progress, part, progress.surveys[part.name], Action.VERIFY, desk.plan.route)
-            ]
-            progress.checks = [await scheduler.add_paused(request) for request in requests]
-            await desk.save()
+            await _begin(desk, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
         desk.say("Making checksums at both centers…")
         checks = await see_through(scheduler, progress.checks, together=await hops(desk))
-        findings = Findings(desk.plan, time.time())
+        findings = Findings(plan, time.time())
         work = [
             _PartProof(desk, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
             for part in parts
@@ -70,24 +72,45 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
         for one in work:
             await desk.at(one.part.source.site or "", "The last look", one.at_source)
         for one in work:
+            for place in one.places:
+                await desk.at(place.site or "", "Checking the copy", functools.partial(one.find_marker, place))
             assert one.part.destination
             await desk.at(one.part.destination.site or "", "Checking links", one.at_destination)
         findings.parts = [one.found for one in work]
-        for part in desk.plan.parts:
+        for part in plan.parts:
             if part not in parts:
                 why = "It is on tape, and was not read." if part.kind.value == "tape" else "You chose not to move it."
                 (findings.skipped if part.skip else findings.uninspected).append(
                     (str(part.source), why if part.skip else "It has not been sent.")
                 )
+        await desk.reload()
+        if desk.plan.fingerprint != plan.fingerprint:
+            raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")
         manifest = report.manifest(findings)
         findings.manifest = await desk.at(
-            desk.plan.new_site, "Saving the manifest", lambda there: _leave(desk, there, manifest)
+            plan.new_site, "Saving the manifest", lambda there: _leave(desk, there, manifest)
         )
-        progress.verdict, progress.checks = await in_thread(lambda: report.write(findings, manifest, desk.path)), []
+        verdict = await in_thread(lambda: report.write(findings, manifest, desk.path))
+        progress.checks = []
         for check in checks:
             await SyncLog(desk.database, check.id).clear()
+        await markers.remove_all(desk)
+        progress.verdict = verdict
         await desk.save()
-        return progress.verdict
+        return verdict
+
+
+async def _begin(desk: Desk, scheduler: Scheduler, plan: Plan, parts: Sequence[Part]) -> None:
+    progress, requests = desk.progress, []
+    progress.verdict = None
+    for part in parts:
+        survey = progress.surveys[part.name]
+        requests += tree_requests(progress, part, survey, Action.VERIFY, plan.route)
+        for place in part.places(is_home=survey.is_home):  # first, since a run ends there, which saves two switches
+            await desk.at(place.site or "", "Preparing the check", functools.partial(markers.put, desk, place))
+    progress.checks = [await scheduler.add_paused(request) for request in requests]
+    progress.checks_plan = plan.fingerprint
+    await desk.save()
 
 
 async def _leave(desk: Desk, endpoint: SftpEndpoint, manifest: bytes) -> Location | None:
@@ -105,6 +128,15 @@ async def _leave(desk: Desk, endpoint: SftpEndpoint, manifest: bytes) -> Locatio
     return None
 
 
+def _left_out(part: Part, survey: Survey) -> list[tuple[str, str, int | None]]:
+    rows: list[tuple[str, str, int | None]] = []
+    for path in part.leave_out:
+        node = survey.root.find(path)
+        why = f"You left it out{f': {node.hint.value}' if node and node.hint else ''}."
+        rows.append((shown(path), why, node.size if node else None))
+    return rows + [(shown(path), why, None) for path, why in sorted(survey.never.items()) if not part.is_left_out(path)]
+
+
 class _PartProof:
     def __init__(self, desk: Desk, part: Part, checks: Sequence[JobStatus]) -> None:
         self._desk, self.part, self._checks = desk, part, checks
@@ -112,6 +144,7 @@ class _PartProof:
         self._deliveries = Deliveries(desk.database, desk.progress.owner_of(part))
         self._links: list[tuple[bytes, bytes]] = []
         self._scripts: list[tuple[bytes, bytes]] = []  # at the source, and at the destination
+        self.places = part.places(is_home=self._survey.is_home) if checks else []
         self.found = PartFindings(part)
 
     async def read_checks(self) -> None:
@@ -120,18 +153,6 @@ class _PartProof:
             found.uninspected.append(
                 (str(self.part.source), survey.problem or "Its check was removed from the list of jobs.")
             )
-        for path in self.part.leave_out:
-            node = survey.root.find(path)
-            found.left_out.append(
-                (
-                    shown(path),
-                    f"You left it out{f': {node.hint.value}' if node and node.hint else ''}.",
-                    node.size if node else None,
-                )
-            )
-        found.left_out += [
-            (shown(path), why, None) for path, why in survey.never.items() if not self.part.is_left_out(path)
-        ]
         for check in self._checks:
             if check.state not in (JobState.DONE, JobState.INCOMPLETE):
                 found.uninspected.append((str(self.part.source), check.message or "Its check was cancelled."))
@@ -153,10 +174,8 @@ class _PartProof:
     async def _judge(self, path: bytes, target: bytes, source: Seen, copy: Seen | None) -> None:
         found, change = self.found, change_between(source, copy)
         if change is Change.LEFT_OUT:
-            known = path.removeprefix(self._survey.path).lstrip(b"/") in (*self._survey.never, *self.part.leave_out)
-            if b"/.ssh/id_" in path and not known:
-                found.left_out.append((shown(path), "It is named like a private key.", None))
-        elif change in (Change.SAME, Change.ATTRIBUTES) and source.kind is Kind.LINK:
+            return  # the last look lists those
+        if change in (Change.SAME, Change.ATTRIBUTES) and source.kind is Kind.LINK:
             found.links += 1
             self._links.append((target, source.content))
         elif change in (Change.SAME, Change.ATTRIBUTES) and copy and source.content and copy.content:
@@ -179,16 +198,32 @@ class _PartProof:
 
     async def at_source(self, endpoint: SftpEndpoint) -> None:
         found, progress = self.found, self._desk.progress
-        found.changed, found.scripts = [], []
-        for check in self._checks:
-            found.changed += await self._changed_since(endpoint, check.id, check.request)
         now = progress.surveys[self.part.name]
+        found.changed, found.scripts, found.left_out = [], [], _left_out(self.part, now)
+        for check in self._checks:
+            if not now.problem and check.request.sources != (now.path,):  # a link on the way leads elsewhere by now
+                found.changed.append(str(self.part.source))
+            request = dataclasses.replace(check.request, leave_out=held_back(self.part, now))
+            found.changed += await self._changed_since(endpoint, check.id, request)
         for folder in self.part.archives:
-            if (archive := progress.archives.get(archive_key(self.part, folder))) and archive.stamp != stamp_of(
-                now, folder
-            ):
+            archive = progress.archives.get(archive_key(self.part, folder))
+            if archive and archive.stamp != now.stamps.get(folder):
                 found.changed.append(shown(paths.join(now.path, folder)))
-        await remove_packed(endpoint, self._desk, now)
+        unread = [
+            (shown(paths.join(now.path, path)), "It cannot be read, so it was not compared with its archive.")
+            for path in now.unreadable
+            if not set(self.part.archives).isdisjoint(paths.lineage(path))
+        ]
+        unread += [(str(self.part.source), now.problem)] * bool(now.problem)
+        found.overlaps = []
+        for place in () if now.problem else self.places:
+            try:
+                if overlap := await markers.overlap(self._desk, place, now.path, endpoint):
+                    found.overlaps.append((str(place), overlap))
+            except FileError as error:
+                unread.append((str(place), f"{_NOT_PROVEN_APART} {error.reason}"))
+        found.uninspected += [one for one in unread if one not in found.uninspected]
+        await remove_packed(self._desk)
         old = {
             path
             for one in self._desk.plan.parts
@@ -228,11 +263,16 @@ class _PartProof:
                 for name, entry in own.items():
                     earlier = (before or {}).get(name)
                     same = earlier and (entry.kind is earlier.kind is Kind.FOLDER or entry.matches(earlier))
-                    if not (same or entry.filtered):
+                    if not (entry.filtered or (same and earlier and not earlier.filtered)):
                         changed.append(shown(tops.path(Side.SOURCE, paths.join(folder, name))))
         finally:
             scratch.close()
         return changed
+
+    async def find_marker(self, place: Location, endpoint: SftpEndpoint) -> None:
+        if not await markers.has_stayed(self._desk, place, endpoint):
+            why = f"{_NOT_PROVEN_APART} That takes an empty file in it, which could not be written, or was removed."
+            self.found.uninspected.append((str(place), why))
 
     async def at_destination(self, endpoint: SftpEndpoint) -> None:
         found, progress, dangling = self.found, self._desk.progress, []
@@ -254,8 +294,10 @@ class _PartProof:
                 digest = await Checksums(endpoint, self._desk.centers.services.budget).whole(
                     target, size, in_place=True
                 )
-            if archive and digest == archive.sha256:
-                verified.append((target, archive.sha256, archive.stamp[0]))
+            if archive:
+                archive.delivered = digest == archive.sha256  # else the next catch-up sends it again
+            if archive and archive.delivered:
+                verified.append((target, archive.sha256, archive.stamp.files))
             else:
                 missing.append((shown(folder), "Its archive is missing at the destination, or differs."))
         found.dangling, found.archives, found.missing = sorted(dangling), verified, found.missing + missing

@@ -19,6 +19,7 @@ class PartFindings:
     archives: list[tuple[bytes, bytes, int]] = field(default_factory=list)  # likewise, with the files in it
     edited: list[str] = field(default_factory=list)
     missing: list[tuple[str, str]] = field(default_factory=list)
+    overlaps: list[tuple[str, str]] = field(default_factory=list)  # destinations that the source sees in itself
     changed: list[str] = field(default_factory=list)
     left_out: list[tuple[str, str, int | None]] = field(default_factory=list)
     uninspected: list[tuple[str, str]] = field(default_factory=list)
@@ -38,6 +39,7 @@ class Findings:
     @property
     def doubts(self) -> list[str]:
         counts = {
+            "with no second copy, since both centers see the same folder": sum(len(one.overlaps) for one in self.parts),
             "missing or different at the destination": sum(len(part.missing) for part in self.parts),
             "new or changed at the source since the check began": sum(len(part.changed) for part in self.parts),
             "could not be inspected": len(self.uninspected) + sum(len(part.uninspected) for part in self.parts),

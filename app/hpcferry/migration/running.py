@@ -3,26 +3,30 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import filelock
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.errors import FileError, MustPause, NoRoom, Refused
+from hpcferry.core.errors import FerryError, MustPause, NoRoom, Refused
 from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Archive, Part, Survey, can_archive
+from hpcferry.core.migration import Archive, Part, Plan, Progress, can_archive
 from hpcferry.core.text import shown
 from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.migration import markers
 from hpcferry.migration.desk import Desk
 from hpcferry.migration.requests import archive_paths, packing_folder, tree_requests
 from hpcferry.ssh import storage
+from hpcferry.state.sync_log import SyncLog
 from hpcferry.transfer.scheduler import Scheduler
 from hpcferry.transfer.verify import Checksums
 
 _LOOK_SECONDS = 0.2
+_Sending = tuple[Request, Archive | None]
 
 
 @contextlib.contextmanager
@@ -55,8 +59,13 @@ async def see_through(scheduler: Scheduler, jobs: Sequence[int], *, together: bo
     return await statuses(jobs)
 
 
-def stamp_of(survey: Survey, folder: bytes) -> tuple[int, int, int] | None:
-    return (node.files, node.size, node.newest) if (node := survey.root.find(folder)) and node.is_folder else None
+async def give_up(desk: Desk, scheduler: Scheduler, jobs: Sequence[int]) -> None:
+    """What has arrived stays."""
+    for status in await scheduler.statuses():
+        if status.id in jobs and status.state.unfinished:
+            await scheduler.cancel(status.id)
+        elif status.id in jobs and status.request.action is Action.VERIFY:
+            await SyncLog(desk.database, status.id).clear()
 
 
 def archive_key(part: Part, folder: bytes) -> str:
@@ -71,41 +80,85 @@ async def hops(desk: Desk) -> bool:
     return desk.plan.route is Route.HOP or (apart and not together)
 
 
-async def run(desk: Desk, scheduler: Scheduler, *, regardless: bool) -> list[JobStatus]:
-    """With `regardless`, also if it does not seem to fit."""
+async def run(desk: Desk, scheduler: Scheduler, *, regardless: bool) -> list[str]:
+    """Returns the parts that were not sent in full. With `regardless`, it runs also if it does not seem to fit."""
     progress = desk.progress
     with alone(desk):
         await desk.reload()
         if not desk.plan.moving:
             raise Refused("The plan has nothing to move.", "Give it an area, like [areas.home] with a source.")
-        if not progress.run_open:
-            await _begin(desk, scheduler, regardless)
+        if progress.run_open and progress.jobs_plan != desk.plan.fingerprint:
+            desk.say("The plan has changed, so its jobs begin anew. What has arrived stays.")
+            await give_up(desk, scheduler, progress.jobs)
+            _close(progress, await scheduler.statuses())
+            await desk.save()
+        plan = desk.plan if progress.run_open else await _begin(desk, scheduler, regardless)
         desk.say("Sending…")
-        statuses = await see_through(scheduler, progress.jobs, together=await hops(desk))
-        done = {status.request.sources[0] for status in statuses if status.state is JobState.DONE}
-        for part in desk.plan.moving:
-            await _after_archives(desk, part, done)
-        progress.run_open, progress.runs = False, progress.runs + 1
+        owners = {one.id: one.request.migration for one in await scheduler.statuses() if one.id in progress.jobs}
+        jobs = {part.name: [job for job in owners if owners[job] == progress.owner_of(part)] for part in plan.moving}
+        statuses = await see_through(scheduler, [*itertools.chain(*jobs.values())], together=await hops(desk))
+        done = _close(progress, statuses)
+        progress.runs += 1
+        if left := await remove_packed(desk):
+            desk.say(left)
         await desk.save()
-        return statuses
+        unsent = [name for name in jobs if name in progress.unsent or not done.issuperset(jobs[name])]
+        return unsent + ["a job that was removed from the list"] * (len(owners) < len(progress.jobs))
 
 
-async def _begin(desk: Desk, scheduler: Scheduler, regardless: bool) -> None:
+def _close(progress: Progress, statuses: Sequence[JobStatus]) -> set[int]:
+    """Returns the jobs that are done."""
+    done = {status.id for status in statuses if status.state is JobState.DONE}
+    for archive in progress.archives.values():
+        archive.delivered, archive.job = archive.delivered or archive.job in done, 0
+    progress.run_open = False
+    return done
+
+
+async def _begin(desk: Desk, scheduler: Scheduler, regardless: bool) -> Plan:
+    """Returns the plan that the jobs carry out. A run that does not begin leaves no archives behind unmentioned."""
     progress = desk.progress
+    try:
+        plan, sendings = await _prepare(desk, regardless)
+        await give_up(desk, scheduler, progress.checks)
+    except FerryError as error:
+        left = await remove_packed(desk)
+        await desk.save()
+        if left and isinstance(error, Refused):
+            raise type(error)(error.message, f"{error.advice} {left}".strip()) from error
+        if left:
+            desk.say(left)
+        raise
+    progress.jobs = []
+    for request, archive in sendings:
+        progress.jobs.append(await scheduler.add_paused(request))
+        if archive:
+            archive.job = progress.jobs[-1]
+    progress.unsent = [part.name for part in plan.moving if progress.surveys[part.name].problem]
+    progress.run_open, progress.jobs_plan, progress.verdict, progress.checks = True, plan.fingerprint, None, []
+    await desk.save()
+    await markers.remove_all(desk)
+    return plan
+
+
+async def _prepare(desk: Desk, regardless: bool) -> tuple[Plan, list[_Sending]]:
+    progress, surveyed = desk.progress, desk.plan
     await desk.survey(again=True)
-    early = desk.plan.moving if await hops(desk) else []  # which saves two switches
+    await remove_packed(desk)
+    early = surveyed.moving if await hops(desk) else []  # which saves two switches
     packed = {part.name: await _pack(desk, part) for part in early if part.destination}
     await _require_room(desk, regardless)
-    requests: list[Request] = []
-    for part in desk.plan.moving:
+    plan = desk.plan  # it was read anew, and parts that had no place have got one
+    if plan.fingerprint != surveyed.placed_like(plan).fingerprint:
+        raise Refused("The plan was changed while the run was being prepared.", "Run it again.")
+    sendings: list[_Sending] = []
+    for part in plan.moving:
         if not (survey := progress.surveys[part.name]).problem:
-            requests += tree_requests(progress, part, survey, Action.SYNC, desk.plan.route)
-            requests += packed[part.name] if part.name in packed else await _pack(desk, part)
+            sendings += [(one, None) for one in tree_requests(progress, part, survey, Action.SYNC, plan.route)]
+            sendings += packed[part.name] if part.name in packed else await _pack(desk, part)
         else:
             desk.say(f"Warning: {part.name} cannot be read. {survey.problem}")
-    progress.jobs = [await scheduler.add_paused(request) for request in requests]
-    progress.run_open, progress.verdict, progress.checks = True, None, []
-    await desk.save()
+    return plan, sendings
 
 
 async def _require_room(desk: Desk, regardless: bool) -> None:
@@ -120,58 +173,53 @@ async def _require_room(desk: Desk, regardless: bool) -> None:
             desk.say(f"Warning: {name}: {warning}")
 
 
-async def _pack(desk: Desk, part: Part) -> list[Request]:
+async def _pack(desk: Desk, part: Part) -> list[_Sending]:
     """Each folder that is to travel as an archive, unless it has arrived as it now is."""
-    progress, requests, survey = desk.progress, [], desk.progress.surveys[part.name]
+    progress, survey = desk.progress, desk.progress.surveys[part.name]
+    sendings: list[_Sending] = []
     assert part.destination
 
     async def pack(folder: bytes, archive: bytes, endpoint: SftpEndpoint) -> bytes:
+        if (place := Location(part.source.site, packing_folder(progress, survey))) not in progress.packed:
+            progress.packed.append(place)
+            await desk.save()
         shell = await endpoint.session.shell()
         if problem := await storage.pack(shell, paths.join(survey.path, folder), archive) if shell else "No shell.":
-            await remove_trees(endpoint, [packing_folder(progress, survey)])
             raise Refused(f"{shown(folder)} could not be packed. {problem}", "Make room there, or send it as it is.")
         sums = Checksums(endpoint, desk.centers.services.budget)
         return await sums.whole(archive, (await endpoint.stat(archive)).size, in_place=True)
 
     for folder in () if survey.problem else part.archives:
-        if not (stamp := stamp_of(survey, folder)) or not can_archive(part, survey, folder):
+        if not (stamp := survey.stamps.get(folder)) or not can_archive(part, survey, folder):
             raise Refused(
                 f"{shown(folder)} of {part.name} cannot be packed.",
-                "That takes a shell, and a folder of which nothing is left out.",
+                "That takes a shell, and a folder with no .ssh in it, of which nothing is left out or unreadable.",
             )
         earlier = progress.archives.get(archive_key(part, folder))
         if not (earlier and earlier.delivered and earlier.stamp == stamp):
-            archive, target = archive_paths(progress, part, survey, folder)
+            path, target = archive_paths(progress, part, survey, folder)
             digest = await desk.at(
-                part.source.site or "", f"Packing {shown(folder)}", functools.partial(pack, folder, archive)
+                part.source.site or "", f"Packing {shown(folder)}", functools.partial(pack, folder, path)
             )
-            progress.archives[archive_key(part, folder)] = Archive(stamp, digest)
-            place = Location(part.destination.site, paths.parent(target))
-            requests.append(
-                Request(
-                    Action.COPY,
-                    part.source.site,
-                    (archive,),
-                    place,
-                    on_conflict=OnConflict.OVERWRITE,
-                    route=desk.plan.route,
-                    migration=progress.owner_of(part),
-                )
+            progress.archives[archive_key(part, folder)] = archive = Archive(stamp, digest)
+            request = Request(
+                Action.COPY,
+                part.source.site,
+                (path,),
+                Location(part.destination.site, paths.parent(target)),
+                on_conflict=OnConflict.OVERWRITE,
+                route=desk.plan.route,
+                migration=progress.owner_of(part),
             )
-    return requests
+            sendings.append((request, archive))
+    return sendings
 
 
-async def _after_archives(desk: Desk, part: Part, done: set[bytes]) -> None:
-    progress, site = desk.progress, part.source.site or ""
-    if not (part.archives and part.destination and (survey := progress.surveys.get(part.name))):
-        return
-    for folder in part.archives:
-        if archive_paths(progress, part, survey, folder)[0] in done:
-            progress.archives[archive_key(part, folder)].delivered = True
-    if desk.centers.services.sites.is_connected(site):  # else the proof does it
-        await remove_packed(await desk.centers.connect(site), desk, survey)
-
-
-async def remove_packed(endpoint: SftpEndpoint, desk: Desk, survey: Survey) -> None:
-    with contextlib.suppress(FileError):
-        await remove_trees(endpoint, [packing_folder(desk.progress, survey)])
+async def remove_packed(desk: Desk) -> str:
+    """Says which archives are out of reach, if any."""
+    packed = desk.progress.packed
+    for place in list(packed):
+        if await desk.if_connected(place, functools.partial(remove_trees, targets=[place.path])):
+            packed.remove(place)
+    places = " and ".join(map(str, packed))
+    return places and f"Packed archives stay in {places} until the next run or proof removes them, or you do."

@@ -11,7 +11,7 @@ from hpcferry.core import paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Hint, Node, Part, Survey
+from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Hint, Node, Part, Stamp, Survey
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
@@ -45,7 +45,7 @@ async def survey_part(
     try:
         survey.path = await endpoint.resolve(part.source.path)
         survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
-        await _Walk(endpoint, survey, others, {*part.leave_out, *part.archives}, tell).run()
+        await _Walk(endpoint, survey, part, others, tell).run()
     except FileError as error:
         survey.problem = error.reason
     survey.finished = time.time()
@@ -57,11 +57,12 @@ class _Walk:
         self,
         endpoint: Endpoint,
         survey: Survey,
+        part: Part,
         others: Collection[bytes],
-        chosen: set[bytes],
         tell: Callable[[Survey], None] | None,
     ) -> None:
-        self._endpoint, self._survey, self._others, self._chosen, self._tell = endpoint, survey, others, chosen, tell
+        self._endpoint, self._survey, self._others, self._tell = endpoint, survey, others, tell
+        self._chosen, self._archives = {*part.leave_out, *part.archives}, set(part.archives)
         self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
         self._next_telling = 0.0
 
@@ -80,6 +81,7 @@ class _Walk:
                 raise
             survey.unreadable.append(relative)
             return []
+        self._stamp(relative, entries)
         names = {entry.name for entry in entries}
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
@@ -90,9 +92,15 @@ class _Walk:
         below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
         if self._tell and (began := time.monotonic()) >= self._next_telling:
             tree = _pruned(survey.root, self._chosen, 300)
-            self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[]))
+            self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[], stamps={}))
             self._next_telling = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
         return below
+
+    def _stamp(self, relative: bytes, entries: list[Entry]) -> None:
+        for archive in self._archives.intersection(paths.lineage(relative)) if self._archives else ():
+            stamp = self._survey.stamps.setdefault(archive, Stamp())
+            for entry in entries:
+                stamp.add(paths.join(relative, entry.name), entry)
 
     def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
         never, path, here = self._survey.never, paths.join(relative, entry.name), paths.join(folder, entry.name)

@@ -23,7 +23,7 @@ from hpcferry.transfer.tally import Tally
 
 
 @contextlib.asynccontextmanager
-async def _writable(endpoint: Endpoint, folders: Iterable[bytes]) -> AsyncIterator[None]:
+async def writable(endpoint: Endpoint, folders: Iterable[bytes]) -> AsyncIterator[None]:
     """Copies of read-only folders are read-only too."""
     closed: dict[bytes, int] = {}
     real = LinkFree(endpoint)
@@ -56,7 +56,7 @@ class Extras:
             with contextlib.suppress(FileError):
                 if (entry := await destination.stat(top)).kind is Kind.FOLDER:
                     await self._job_log.open_folder(top, FolderRecord(made=False, mtime=entry.mtime))
-                    async with _writable(destination, [top]):
+                    async with writable(destination, [top]):
                         with contextlib.suppress(FileError):
                             await write_small(destination, paths.join(top, record.marker.encode()), b"")
                             record.marked.append(name.decode("latin-1"))
@@ -67,7 +67,7 @@ class Extras:
     async def unmark(self, destination: Endpoint) -> None:
         for name in (one.encode("latin-1") for one in self._log.record.marked):
             top = self._tops.path(Side.DESTINATION, name)
-            async with _writable(destination, [top]):
+            async with writable(destination, [top]):
                 await discard(destination, paths.join(top, self._log.record.marker.encode()))
             self._job_log.close_folder(top)
             self.emptied.add(name)
@@ -168,6 +168,6 @@ class Extras:
                 self._tally.found(0)
                 self._tally.failed(path, 0, FileError(path, f"It could not be deleted. {error.reason}"))
 
-        async with _writable(destination, (self._tops.path(Side.DESTINATION, folder) for folder in folders)):
+        async with writable(destination, (self._tops.path(Side.DESTINATION, folder) for folder in folders)):
             for _, level in sorted(levels.items()):
                 await in_batches(remove, level)

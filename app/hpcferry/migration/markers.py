@@ -1,0 +1,78 @@
+"""Proving that a destination is a second copy: on a shared disk, it may be the source under another name.
+
+A marker lies in each destination while the proof runs, and the source must not show it. No step needs both centers.
+"""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator
+
+from hpcferry.core import paths
+from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.locations import Location
+from hpcferry.core.text import shown
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import temporary_name, write_small
+from hpcferry.migration.desk import Desk
+from hpcferry.transfer.prepare import where_marker_shows
+from hpcferry.transfer.sync.extras import writable
+
+
+@contextlib.asynccontextmanager
+async def _unnoticed(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
+    """The folder keeps its time and its permissions."""
+    before, failure = await endpoint.stat(folder), None
+    async with writable(endpoint, [folder]):
+        try:
+            yield
+        except FileError as error:
+            failure = error
+    with contextlib.suppress(FileError):
+        await endpoint.set_attributes(folder, mtime=before.mtime)
+    if failure:
+        raise failure
+
+
+async def put(desk: Desk, place: Location, destination: Endpoint) -> None:
+    """If that fails, `has_stayed` tells."""
+    progress = desk.progress
+    with contextlib.suppress(FileError):
+        folder, earlier = await destination.resolve(place.path), progress.markers.get(str(place))
+        name = paths.basename(earlier.path) if earlier else temporary_name(progress.id)
+        progress.markers[str(place)] = marker = Location(place.site, paths.join(folder, name))
+        await desk.save()
+        if not await destination.find(marker.path):
+            async with _unnoticed(destination, folder):
+                await write_small(destination, marker.path, b"")
+
+
+async def overlap(desk: Desk, place: Location, folder: bytes, source: Endpoint) -> str:
+    """How `place` stands to the source's `folder`, unless they are apart."""
+    if not (marker := desk.progress.markers.get(str(place))):
+        return ""
+    target, name = paths.split(marker.path)
+    seen = await where_marker_shows(source, name, target, paths.lineage(folder), [folder])
+    return f"It {seen[0]} {shown(seen[1])} at the source." if seen else ""
+
+
+async def has_stayed(desk: Desk, place: Location, destination: Endpoint) -> bool:
+    """If it is not there, the source's not showing it has proved nothing. A place that is missing needs no proof."""
+    try:
+        folder, marker = await destination.resolve(place.path), desk.progress.markers.get(str(place))
+        await destination.stat(folder)
+        return bool(marker and await destination.find(paths.join(folder, paths.basename(marker.path))))
+    except FileError as error:
+        return isinstance(error, NotFound)
+
+
+async def remove_all(desk: Desk) -> None:
+    """Those out of reach stay on record."""
+
+    async def remove(marker: bytes, destination: Endpoint) -> None:
+        if await destination.find(marker):
+            async with _unnoticed(destination, paths.parent(marker)):
+                await destination.remove(marker)
+
+    for place, marker in list(desk.progress.markers.items()):
+        if await desk.if_connected(marker, functools.partial(remove, marker.path)):
+            del desk.progress.markers[place]
