@@ -2,12 +2,17 @@
 
 import os
 import tarfile
+import time
 
 import pytest
 
+from hpcferry.core.errors import MustPause, NoRoom, Refused
+from hpcferry.core.events import MigrationChanged
+from hpcferry.core.jobs import JobState
 from tests.rig.account import ODD_NAME, checked_by_manifest, fill_account
 from tests.rig.direct import Cluster
-from tests.rig.trees import drafts, names, snapshot, write
+from tests.rig.ferry import BOTH_ROUTES
+from tests.rig.trees import LONG_AGO, drafts, names, snapshot, write
 
 
 @pytest.fixture
@@ -28,6 +33,53 @@ def plan(tmp_path, a, b):
         return write(tmp_path / "plan.toml", text.encode())
 
     return make
+
+
+class Small:
+    """A migration of two files, in this process."""
+
+    def __init__(self, ferry, path, a, b, monkeypatch):
+        self.ferry, self.path, self.a, self.b, self._monkeypatch = ferry, path, a, b, monkeypatch
+        self.engine, self.copy = ferry.engine.migration, b.root / "work"
+        write(a.root / "one/file"), write(a.root / "two/file")
+
+    def plan(self, more="", to=None):
+        write(
+            self.path, f'[areas.work]\nsource = "{self.a.at()}"\ndestination = "b:{to or self.copy}"\n{more}'.encode()
+        )
+        self.engine.open(self.path).result(60)
+
+    def run(self):
+        return self.engine.run().result(60)
+
+    def prove(self):
+        return self.engine.prove().result(60).doubts
+
+    def stop(self, step):
+        """Once its jobs are made."""
+
+        async def stopped(*_, **__):
+            raise MustPause("Stopped.")
+
+        with self._monkeypatch.context() as patch, pytest.raises(MustPause):
+            for module in ("running", "proof"):
+                patch.setattr(f"hpcferry.migration.{module}.see_through", stopped)
+            step()
+
+    @property
+    def progress(self):
+        return self.ferry.seen(MigrationChanged)[-1].progress
+
+    @property
+    def states(self):
+        return [one.state for one in self.ferry.engine.jobs().result(60)]
+
+
+@pytest.fixture
+def small(centers, new_ferry, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.migration.running._LOOK_SECONDS", 0.01)
+    a, b = (centers.start(name, kind=Cluster) for name in "ab")
+    return Small(new_ferry(), tmp_path / "plan.toml", a, b, monkeypatch)
 
 
 def report_of(plan):
@@ -59,7 +111,7 @@ def test_a_catch_up_replaces_only_what_is_as_it_was_delivered(command, plan, a, 
     for name in ("theirs", "both", "new", "<b>taken"):
         write(a.root / name, b"from the old center")
     for name in ("ours", "both", "<b>taken"):
-        write(b.root / "work" / name, b"edited")
+        write(b.root / "work" / name, b"edited", mtime=LONG_AGO + 60)
     result = command("migrate", plan())
     found = {name: (b.root / "work" / name).read_bytes()[:4] for name in ("theirs", "new", "ours", "both", "gone")}
     assert found == {"theirs": b"from", "new": b"from", "ours": b"edit", "both": b"edit", "gone": b"data"}
@@ -106,6 +158,134 @@ def test_a_folder_travels_as_one_archive_and_again_when_it_changes(command, plan
         write(a.root / "stations/one-more")
 
 
+def test_a_stopped_run_or_proof_begins_anew_when_the_plan_has_changed(small):
+    small.plan()
+    small.stop(small.run)
+    small.plan('leave_out = ["two"]\narchives = ["one"]')
+    assert (small.run(), names(small.copy), small.states[0]) == ([], ["one.tar"], JobState.CANCELLED)
+    small.stop(small.prove)
+    small.plan('archives = ["one"]')
+    assert small.prove() == ["2 items missing or different at the destination"]
+    assert not any(state.unfinished for state in small.states)
+    assert drafts(small.a.root) == drafts(small.b.root) == []
+    small.plan()
+    assert small.progress.verdict is None
+
+
+def test_a_folder_that_is_no_longer_an_area_of_its_own_is_not_taken_as_moved(small):
+    small.plan(f'[areas.inner]\nsource = "{small.a.at("two")}"\nskip = true')
+    small.run()
+    small.plan()
+    assert small.prove() == ["2 items new or changed at the source since the check began"]
+
+
+def test_an_archive_follows_renames_is_sent_again_if_lost_and_hides_nothing_unreadable(small):
+    small.plan('archives = ["one"]')
+    small.run()
+    (small.a.root / "one/file").rename(small.a.root / "one/renamed")
+    (small.copy / "one.tar").unlink()
+    (locked := small.a.root / "one/locked").mkdir(0)
+    assert small.prove() == [
+        "1 item missing or different at the destination",
+        "1 item new or changed at the source since the check began",
+        "1 item could not be inspected",
+    ]
+    locked.rmdir()
+    small.run()
+    stamp = next(iter(small.progress.archives.values())).stamp
+    write(small.a.root / "one/renamed", b"DATA", mtime=LONG_AGO - 1)
+    small.engine.survey(find=False, again=True).result(60)
+    assert small.progress.surveys["work"].stamps[b"one"] != stamp
+    with tarfile.open(small.copy / "one.tar") as archive:
+        assert archive.getnames() == ["./one", "./one/renamed"]
+
+
+def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(small):
+    small.plan()
+    small.run()
+    write(cut := small.copy / "one/file", b"da")
+    assert (small.run(), cut.read_bytes()) == (["work"], b"da")
+    assert small.prove() == ["1 item missing or different at the destination"]
+    assert "may be damaged" in report_of(small.path)
+    cut.unlink()
+    assert (small.run(), cut.read_bytes()) == ([], b"data")
+
+
+@pytest.mark.parametrize("source", ["", "two/.ssh"])
+def test_a_key_that_is_made_after_the_survey_stays_and_is_named(small, source):
+    ssh, harmless = small.a.root / "two/.ssh", ["authorized_keys2", "config", "github.pub", "known_hosts.old"]
+    for name in harmless:
+        write(ssh / name)
+    small.a.root /= source
+    small.plan()
+    small.stop(small.run)
+    for name in ("github", "keys/deploy", "known_hosts.d/key"):
+        write(ssh / name)
+    assert (small.run(), small.prove()) == ([], [])
+    assert sorted(one.name for one in small.copy.rglob("*") if one.is_file() and one.name != "file") == harmless
+    assert all(f"{name}</td><td>It lies in .ssh" in report_of(small.path) for name in ("github", "keys", "d/key"))
+
+
+@BOTH_ROUTES
+def test_a_destination_that_is_the_source_under_another_name_is_no_second_copy(small, route, quick_probes):
+    (small.b.root / "mount").symlink_to(small.a.root.parent)
+    small.a.root.chmod(0o500)
+    before = snapshot(small.a.root)
+    small.plan(f'[migration]\nroute = "{route.value}"', to=small.b.root / "mount/a")
+    small.run()
+    assert small.prove() == ["1 item with no second copy, since both centers see the same folder"]
+    assert "is the same folder as" in report_of(small.path) and snapshot(small.a.root) == before
+    small.stop(small.prove)
+    small.a.root.chmod(0o700), drafts(small.a.root)[0].unlink()
+    assert small.prove() == ["1 item could not be inspected"]
+
+
+def test_a_very_deep_tree_is_counted_and_its_plan_opens_again(small):
+    folder = small.a.root
+    for _ in range(350):
+        (folder := folder / "d").mkdir()
+    write(folder / "pyvenv.cfg")
+    small.plan()
+    small.engine.survey(find=False).result(60)
+    small.plan()
+    deepest = small.progress.surveys["work"].root.find(b"d/" * 50)
+    assert (deepest.files, deepest.size, deepest.children, deepest.hint) == (1, 4, [], None)
+
+
+def test_a_survey_is_shown_only_if_watched_and_the_less_often_the_longer_that_takes(small, monkeypatch):
+    def slowly(root, chosen, most=None):
+        if most:
+            shown.append(time.sleep(0.1))
+        return root
+
+    shown = []
+    monkeypatch.setattr("hpcferry.migration.survey._TELL_SECONDS", 0)
+    monkeypatch.setattr("hpcferry.migration.survey._pruned", slowly)
+    small.plan()
+    small.stop(small.run)
+    assert not shown
+    small.plan(f'[areas.more]\nsource = "{small.a.at(".")}/."')
+    small.engine.survey(find=False).result(60)
+    assert len(shown) == 1
+
+
+def test_a_run_that_is_refused_removes_its_archives_or_says_where_they_are(small, monkeypatch):
+    small.plan('archives = ["one", "absent"]')
+    with pytest.raises(Refused, match="absent of work cannot be packed"):
+        small.run()
+    assert drafts(small.a.root) == []
+    write(small.b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 1000 1000 0 - 5 0 0 -'", mode=0o755)
+    small.plan('archives = ["one"]\n[migration]\nroute = "hop"')
+    with monkeypatch.context() as patch, pytest.raises(NoRoom) as refusal:
+        patch.setattr("hpcferry.endpoints.sites.Sites.is_connected", lambda _, name: name != "a")
+        small.run()
+    assert f"a:{drafts(small.a.root)[0]}" in refusal.value.advice
+    small.plan()
+    with pytest.raises(NoRoom):
+        small.run()
+    assert drafts(small.a.root) == []
+
+
 def test_an_archive_never_replaces_a_file_of_the_users(command, plan, b):
     mine = write(b.root / "work/stations.tar", b"mine")
     assert (command("migrate", plan('archives = ["stations"]')).returncode, mine.read_bytes()) == (1, b"mine")
@@ -115,6 +295,8 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
     file = plan(
         '[areas.tape]\nsource = "a:/archive"\nkind = "tape"\nskip = true\n[areas.gone]\nsource = "a:/nonexistent"'
     )
+    result = command("migrate", file, "--no-proof")
+    assert (result.returncode, "Not sent in full: gone." in result.stderr) == (1, True)
     assert command("migrate", file).returncode == 1
     assert "It is on tape" in report_of(file) and "Could not be inspected" in report_of(file)
 
