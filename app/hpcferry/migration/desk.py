@@ -1,6 +1,7 @@
 """One migration's plan and progress, and the steps before it runs."""
 
 import asyncio
+import contextlib
 import copy
 import dataclasses
 import re
@@ -8,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from hpcferry.core.errors import Refused, Unreachable
+from hpcferry.core.errors import FerryError, Refused, Unreachable
 from hpcferry.core.events import MigrationChanged, MigrationStep
 from hpcferry.core.hop import Side
 from hpcferry.core.locations import Location
@@ -43,6 +44,8 @@ class Desk:
         async with self._saving:
             try:
                 self.plan = await in_thread(self._plan_file.load)
+                if self.plan.fingerprint != self.progress.checks_plan:  # it was edited by hand
+                    self.progress.verdict = None
             finally:
                 await self.tell()
 
@@ -97,6 +100,14 @@ class Desk:
             except Unreachable:
                 await asyncio.sleep(1)
 
+    async def if_connected(self, place: Location, work: Callable[[SftpEndpoint], Awaitable[None]]) -> bool:
+        """Whether it was done. For tidying up, which is worth no login and no switch."""
+        if self.centers.services.sites.is_connected(place.site):
+            with contextlib.suppress(FerryError):
+                await work(await self.centers.connect(place.site or ""))
+                return True
+        return False
+
     async def find_parts(self) -> None:
         """Adds the areas that the plan lacks. One on tape is added as skipped."""
         for site in self.plan.old_sites:
@@ -117,24 +128,24 @@ class Desk:
 
         await self.change(add)
 
-    async def survey(self, *, again: bool) -> None:
+    async def survey(self, *, again: bool, watched: bool = False) -> None:
+        """With `watched`, a part's first survey is told as it grows."""
         for part in self.plan.moving:
             if again or not self.progress.is_surveyed(part):
-                await self._survey_part(part)
+                await self._survey_part(part, watched and not self.progress.is_surveyed(part))
 
-    async def _survey_part(self, part: Part) -> None:
+    async def _survey_part(self, part: Part, watched: bool) -> None:
         surveys, site = self.progress.surveys, part.source.site or ""
         others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
-        first_time = not self.progress.is_surveyed(part)
 
         def so_far(survey: Survey) -> None:
-            if first_time:
-                surveys[part.name] = survey
-                progress = dataclasses.replace(self.progress, surveys=dict(surveys))
-                self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
+            surveys[part.name] = survey
+            progress = dataclasses.replace(self.progress, surveys=dict(surveys))
+            self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
 
+        tell = so_far if watched else None
         surveys[part.name] = await self.at(
-            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, so_far)
+            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, tell)
         )
         await self.save()
 

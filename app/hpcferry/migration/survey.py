@@ -1,6 +1,7 @@
 """Surveying one storage area: its size, count and age, what is rarely worth moving, and what is never copied."""
 
 import dataclasses
+import fnmatch
 import heapq
 import re
 import time
@@ -10,8 +11,8 @@ from hpcferry.core import paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.migration import Hint, Node, Part, Survey
-from hpcferry.core.tasks import in_batches
+from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Hint, Node, Part, Stamp, Survey
+from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
 from hpcferry.endpoints.storage import shell_of
@@ -19,27 +20,32 @@ from hpcferry.endpoints.tree import Place, descend
 from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
+_IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
 _TELL_SECONDS = 0.4
+_TELL_SHARE = 0.05  # of the survey's time, at most
 _STALE_DAYS = 3 * 365
 _MOST_NODES = 3000
+_DEEPEST_NODE = 50  # the tree is walked, saved and loaded by recursion
 _LARGE_FILE = 50_000_000
 _CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
 _SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
 _SIGNS = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
 _CORE_DUMP = re.compile(rb"core(\.[\w-]+)?\.\d+|core")
 _KEY_NAME = re.compile(rb"id_.*|.*(\.pem|\.key|\.ppk|_rsa|_ecdsa|_ed25519)", re.DOTALL)
-_BINARY_KEYS = re.compile(rb"secring\.gpg|private-keys-v1\.d|.*\.(p12|pfx|keytab)", re.DOTALL)
+_KEY_STORE, _HARMLESS = (
+    re.compile("|".join(map(fnmatch.translate, names)).encode()) for names in (KEY_STORES, HARMLESS_IN_SSH)
+)
 
 
 async def survey_part(
-    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None]
+    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None] | None
 ) -> Survey:
     """`others` are the paths of the other parts, which may lie inside this one."""
     survey = Survey(part.source, Node(b"", True))
     try:
         survey.path = await endpoint.resolve(part.source.path)
         survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
-        await _Walk(endpoint, survey, others, {*part.leave_out, *part.archives}, tell).run()
+        await _Walk(endpoint, survey, part, others, tell).run()
     except FileError as error:
         survey.problem = error.reason
     survey.finished = time.time()
@@ -51,19 +57,20 @@ class _Walk:
         self,
         endpoint: Endpoint,
         survey: Survey,
+        part: Part,
         others: Collection[bytes],
-        chosen: set[bytes],
-        tell: Callable[[Survey], None],
+        tell: Callable[[Survey], None] | None,
     ) -> None:
-        self._endpoint, self._survey, self._others, self._chosen, self._tell = endpoint, survey, others, chosen, tell
+        self._endpoint, self._survey, self._others, self._tell = endpoint, survey, others, tell
+        self._chosen, self._archives = {*part.leave_out, *part.archives}, set(part.archives)
         self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
-        self._told = 0.0
+        self._next_telling = 0.0
 
     async def run(self) -> None:
         survey = self._survey
         await descend([(survey.path, b"")], self._look, max(1, min(128, (await self._endpoint.capacity()).files // 4)))
-        _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY)
-        survey.root = _pruned(survey.root, self._chosen)
+        await in_thread(lambda: _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY))
+        survey.root = await in_thread(lambda: _pruned(survey.root, self._chosen))
 
     async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
         survey, line = self._survey, self._lines.pop(relative)
@@ -74,24 +81,31 @@ class _Walk:
                 raise
             survey.unreadable.append(relative)
             return []
+        self._stamp(relative, entries)
         names = {entry.name for entry in entries}
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
-        elif not any(node.hint for node in line):
+        elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in line):
             line[-1].hint = next((hint for sign, hint in _SIGNS.items() if sign in names), None)
-        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(relative, one, names)]
+        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(folder, one, names)]
         await in_batches(lambda entry: self._check_for_key(folder, relative, entry), suspects, 4)
         below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
-        if time.monotonic() - self._told > _TELL_SECONDS:
+        if self._tell and (began := time.monotonic()) >= self._next_telling:
             tree = _pruned(survey.root, self._chosen, 300)
-            self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[]))
-            self._told = time.monotonic()
+            self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[], stamps={}))
+            self._next_telling = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
         return below
+
+    def _stamp(self, relative: bytes, entries: list[Entry]) -> None:
+        for archive in self._archives.intersection(paths.lineage(relative)) if self._archives else ():
+            stamp = self._survey.stamps.setdefault(archive, Stamp())
+            for entry in entries:
+                stamp.add(paths.join(relative, entry.name), entry)
 
     def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
         never, path, here = self._survey.never, paths.join(relative, entry.name), paths.join(folder, entry.name)
         hinted, is_folder = any(node.hint for node in line), entry.kind is Kind.FOLDER
-        if _BINARY_KEYS.fullmatch(entry.name):
+        if _KEY_STORE.fullmatch(entry.name):
             never[path] = PRIVATE_KEY
         elif entry.kind is Kind.SPECIAL:
             never[path] = "A pipe, socket or device, which holds no data."
@@ -99,24 +113,37 @@ class _Walk:
             never[path] = "The center's snapshots of the same files."
         elif here in self._others:
             never[path] = "A storage area of its own."
+        elif b".ssh" in folder and self._is_private(relative, entry):
+            never.setdefault(path, _IN_SSH)
         if path in never:
             return None
+        if is_folder and entry.name == b".ssh":
+            self._survey.ssh_folders.append(path)
+        may_have_node = _depth(path) <= _DEEPEST_NODE  # what lies deeper counts towards the folders above it
         if is_folder:
-            line[-1].children.append(
-                node := Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
-            )
-            self._lines[path] = [*line, node]
+            if may_have_node:
+                node = Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
+                line[-1].children.append(node)
+                line = [*line, node]
+            self._lines[path] = line
             return here, path
         size = entry.data_size
         for node in line:
             node.size, node.files = node.size + size, node.files + 1
             node.newest, node.oldest = max(node.newest, entry.mtime), min(node.oldest, entry.mtime)
         is_dump = size > 100_000 and not hinted and _CORE_DUMP.fullmatch(entry.name)
-        if is_dump or size >= _LARGE_FILE or not relative or path in self._chosen:
+        if may_have_node and (is_dump or size >= _LARGE_FILE or not relative or path in self._chosen):
             line[-1].children.append(
                 Node(entry.name, False, size, 1, entry.mtime, entry.mtime, Hint.CORE_DUMP if is_dump else None)
             )
         return None
+
+    def _is_private(self, relative: bytes, entry: Entry) -> bool:
+        """By lying in a .ssh folder. It agrees with the patterns of the jobs."""
+        if self._survey.lies_in_ssh:
+            return bool(relative) or not _HARMLESS.fullmatch(entry.name)
+        above = relative.split(b"/")
+        return b".ssh" in above and not (above[-1] == b".ssh" and _HARMLESS.fullmatch(entry.name))
 
     async def _check_for_key(self, folder: bytes, relative: bytes, entry: Entry) -> None:
         try:
@@ -129,6 +156,10 @@ class _Walk:
             return  # so it cannot be copied either, and that is reported
         if re.search(rb"^(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File)", content, re.MULTILINE):
             self._survey.never[paths.join(relative, entry.name)] = PRIVATE_KEY
+
+
+def _depth(relative: bytes) -> int:
+    return relative.count(b"/") + 1
 
 
 def _may_be_key(folder: bytes, entry: Entry, beside: set[bytes]) -> bool:
