@@ -139,7 +139,7 @@ def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(ope
     assert "On tape" in turn(user, wizard).tree.rows["a-archive", b""].text(4)
     assert list(wizard.guide.progress.surveys) == ["a-home", "a-work"]
     page = turn(user, wizard)
-    assert "only 1.0 MB is left of your quota" in words(page)
+    user.until(lambda: "only 1.0 MB is left of your quota" in words(page))
     user.click(page.allocate_button), user.click("Allocate")
     user.until(lambda: len(wizard.guide.progress.areas) == 2 and not wizard.guide.busy)
     card = page.cards["a-work"]

@@ -16,7 +16,7 @@ version = 1
 # The old one
 [sites.old]  # closes in May
 host = "old.test"  # not the login node
-max_connections = 3
+max_connections = 2
 bookmarks = [
     "/work",  # big
     "/home",
