@@ -55,6 +55,13 @@ def begin(user):
     user.until(lambda: wizard.guide.plan.old_sites)
     choose(user, wizard.page.new, "b")
     user.until(lambda: wizard.guide.plan.new_site)
+    wizard.page.old.setFocus(), user.press("Down")
+    assert wizard.page.old.view().isVisible()
+    wizard.page.old.hidePopup(), user.press("Tab"), user.enter("soon")
+    assert "not a day" in words(wizard)
+    user.enter("2999-03-15"), user.press("Tab", "Tab")
+    assert wizard.page.new.hasFocus()
+    user.until(lambda: str(wizard.guide.plan.closes) == "2999-03-15")
     return wizard
 
 
@@ -179,7 +186,8 @@ def test_a_pane_offers_the_storage_areas_and_the_speed_test_plots_both_sites(ope
     menu.close()
     user.until(lambda: user.left.location.path == bytes(a.root))
     user.window.commands[Command.SPEED_TEST].trigger()
-    user.click("Start")
+    user.click(button := user.dialog().button)
+    assert button.text() == "&Stop"
     user.until(lambda: "The bottleneck is" in words(user.dialog()))
     assert (len(user.dialog().plot.speeds.measures), names(a.root), names(b.root)) == (16, [], [])
 

@@ -40,6 +40,15 @@ def bad() -> QColor:
     return _for_scheme("#b93226", "#f28b80")
 
 
+def for_ticks(palette: QPalette) -> QPalette:
+    """Qt outlines a box to tick in a darker shade of the window's color, which cannot be seen in the dark."""
+    palette = QPalette(palette)
+    if palette.window().color().lightness() < 128:
+        palette.setColor(QPalette.ColorRole.Window, QColor("#b4b4b4"))
+        palette.setColor(QPalette.ColorGroup.Disabled, QPalette.ColorRole.Window, QColor("#707070"))
+    return palette
+
+
 def faded(color: QColor, opacity: float) -> QColor:
     return QColor(color.red(), color.green(), color.blue(), round(255 * opacity))
 

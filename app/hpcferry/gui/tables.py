@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QIcon, QPainter, QPaintEvent
+from PySide6.QtGui import QFocusEvent, QIcon, QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from hpcferry.gui import look
@@ -117,6 +117,12 @@ class Table(QTableView, Generic[Row]):
         self.selectionModel().selectionChanged.connect(lambda *_: call())
         self._model.modelReset.connect(call)
         call()
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        """The arrow keys cannot move onto the first row, so it is chosen when the keyboard arrives."""
+        super().focusInEvent(event)
+        if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason) and not self.chosen:
+            self.selectRow(0)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)

@@ -3,9 +3,18 @@
 import html
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QFont, QIcon, QPainter, QPaintEvent, QPalette
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
+from PySide6.QtCore import QEvent, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QFont, QIcon, QKeyEvent, QPainter, QPaintEvent, QPalette, QPen, QWheelEvent
+from PySide6.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
 
 from hpcferry.gui import look
 
@@ -37,9 +46,20 @@ class Paragraph(QLabel):
 
 
 class Hint(Paragraph):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, color: look.Color = look.muted) -> None:
+        self._color = color
         super().__init__(text)
-        self.setForegroundRole(QPalette.ColorRole.PlaceholderText)
+        self._tint()
+
+    def _tint(self) -> None:
+        palette = QPalette()
+        palette.setColor(QPalette.ColorRole.WindowText, self._color())
+        self.setPalette(palette)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.palette().windowText().color() != self._color():
+            self._tint()
+        super().changeEvent(event)
 
 
 class Line(QLabel):
@@ -70,6 +90,23 @@ class Line(QLabel):
             painter.drawText(self.rect(), self.alignment(), self._fitted())
 
 
+class Chooser(QComboBox):
+    """For a choice that acts at once, as by logging in. Keys open the list, and the wheel chooses nothing."""
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        before = self.currentIndex()
+        with QSignalBlocker(self):
+            super().keyPressEvent(event)
+            wanted = self.currentIndex()
+            self.setCurrentIndex(before)
+        if wanted != before:
+            self.showPopup()
+            self.view().setCurrentIndex(self.model().index(wanted, 0))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
 class Symbol(QWidget):
     def __init__(self, size: int, icon: QIcon | None = None) -> None:
         super().__init__()
@@ -85,8 +122,24 @@ class Symbol(QWidget):
             self._icon.paint(painter, self.rect())
 
 
+def busy_bar(width: int = 60) -> QProgressBar:
+    bar = QProgressBar(maximum=0, textVisible=False)
+    bar.setFixedSize(width, 6)
+    return bar
+
+
+class _IconButton(QToolButton):
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.hasFocus():  # Qt's own mark is too faint on a flat button
+            with QPainter(self) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(look.accent(), 2))
+                painter.drawRoundedRect(self.rect().adjusted(1, 1, -1, -1), 3, 3)
+
+
 def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolButton:
-    button = QToolButton()
+    button = _IconButton()
     button.setIcon(look.icon(icon))
     button.setIconSize(QSize(18, 18))
     button.setAutoRaise(True)

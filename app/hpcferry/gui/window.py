@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from hpcferry.core import paths
@@ -39,6 +40,7 @@ from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.sites.hop_settings import HopSettings
 from hpcferry.gui.sites.site_dialog import SiteDialog
+from hpcferry.gui.tab_order import step_focus
 from hpcferry.gui.tools.editing import choose_editor
 from hpcferry.gui.tools.pane_tools import PaneTools
 from hpcferry.gui.transfers.job_list import JobList
@@ -135,7 +137,7 @@ class Window(QMainWindow):
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
-            Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.setFocus),
+            Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.take_focus),
             Command.AGENT: lambda: self._focus_tab(self.agent, self.agent.take_focus),
             Command.NEW_TAB: lambda: self.active.open_tab(),
             Command.CLOSE_TAB: lambda: self.active.tabs.close_tab(self.active.tabs.currentIndex()),
@@ -307,6 +309,15 @@ class Window(QMainWindow):
     def _edit_hop_settings(self, settings: Settings) -> None:
         named = [site.vpn for site in self.directory.saved.values() if site.vpn]
         HopSettings(self, self.bridge, settings, named).open()
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and not self.stage.in_wizard:
+            self.active.take_focus()
+        else:
+            super().keyPressEvent(event)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():

@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
+from hpcferry.gui.tab_order import step_focus
 from hpcferry.gui.widgets import Paragraph, Symbol, bold
 
 _WIDTH = 560
@@ -29,6 +30,7 @@ class Decision(QDialog):
         self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)  # or the focus shows only after the first Tab
         self.setMinimumWidth(_WIDTH if size[1] else size[0])
         if size[1]:
             self.resize(QSize(*size).boundedTo(self.screen().availableSize() * 0.9))
@@ -76,6 +78,9 @@ class Decision(QDialog):
         """`then` runs unless the dialog is dismissed."""
         self.decided.connect(lambda answer: then(answer) if answer is not None else None)
         self.open()
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not self._size[1]:

@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
 from hpcferry.core.questions import Confirm, GiveSecrets, Keeping, RenewCertificate, Secrets, TrustHostKey
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint, Line
+from hpcferry.gui.widgets import Hint
 
+_WRAPS_AT = 420  # pixels
 _NOT_IN_KEYRING = {
     Keeping.NEVER: "This is used once, and not kept.",
     Keeping.UNTIL_QUIT: "This computer has no keyring, so it is kept only until HPC Ferry quits.",
@@ -36,10 +37,12 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
         words.setReadOnly(True)
         words.setTabChangesFocus(True)
         words.setAccessibleName("Message from the server")
-        words.setFixedHeight(words.fontMetrics().lineSpacing() * min(10, question.instructions.count("\n") + 2) + 12)
+        metrics = words.fontMetrics()
+        lines = sum(1 + metrics.horizontalAdvance(line) // _WRAPS_AT for line in question.instructions.split("\n"))
+        words.setFixedHeight(metrics.lineSpacing() * min(10, lines + 1) + 12)
         dialog.body.addWidget(words)
     if question.problem:
-        dialog.body.addWidget(Line(question.problem, look.bad))
+        dialog.body.addWidget(Hint(question.problem, look.bad))
     fields = []
     for prompt in question.prompts:
         dialog.say(prompt.text)

@@ -4,19 +4,19 @@ import dataclasses
 import datetime
 from collections.abc import Callable
 
-from PySide6.QtCore import QDate
-from PySide6.QtWidgets import QComboBox, QDateEdit, QHBoxLayout, QLabel, QVBoxLayout
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 
 from hpcferry.core.migration import Plan
 from hpcferry.core.sites import Site
 from hpcferry.core.storage import Preset
 from hpcferry.core.text import shown
 from hpcferry.gui import look
+from hpcferry.gui.migration.day_field import DayField
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
-from hpcferry.gui.widgets import Hint, Line, Symbol, icon_button, row, text_button
+from hpcferry.gui.widgets import Chooser, Hint, Line, Symbol, icon_button, row, text_button
 
 _FIRST_STEP = "Apply for an account at the new center."
 _USUAL_STEPS = ("Give the center your public key, or set up its one-time codes.",)
@@ -34,14 +34,9 @@ class AccountsPage(Page):
         self._shown: object = None
         self.old, self.new = self._site_box("Old account", self._add_old), self._site_box("New account", self._set_new)
         self.test_button = text_button("Test connection", lambda: test_site(guide.plan.new_site))
-        self.closes = QDateEdit()
-        self.closes.setCalendarPopup(True)
-        self.closes.setButtonSymbols(QDateEdit.ButtonSymbols.NoButtons)  # or a click on its frame adds a year
-        self.closes.setDisplayFormat("yyyy-MM-dd")
-        self.closes.setSpecialValueText("not known")
-        self.closes.setAccessibleName("The day the old account closes")
-        self.closes.setKeyboardTracking(False)
-        self.closes.dateChanged.connect(self._set_day)
+        self.closes = DayField("The day the old account closes")
+        self.closes.chosen.connect(self._set_day)
+        self.closes.failed.connect(guide.failed)
         self._accounts, self._checklist = QVBoxLayout(), QVBoxLayout()
         self._lay_out()
         directory.changed.connect(self.refresh)
@@ -81,7 +76,7 @@ class AccountsPage(Page):
             self._shown = None
             self.refresh()
 
-        box = QComboBox()
+        box = Chooser()
         box.setAccessibleName(name)
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         box.activated.connect(chosen)
@@ -112,11 +107,7 @@ class AccountsPage(Page):
         self.test_button.setEnabled(bool(plan.new_site))
         self._show_accounts(plan)
         self._show_checklist(preset)
-        day = plan.closes and QDate(plan.closes.year, plan.closes.month, plan.closes.day)
-        self.closes.blockSignals(True)
-        self.closes.setMinimumDate(min(QDate.currentDate(), day or QDate.currentDate()).addDays(-1))
-        self.closes.setDate(day or self.closes.minimumDate())
-        self.closes.blockSignals(False)
+        self.closes.show_day(plan.closes)
 
     def _show_accounts(self, plan: Plan) -> None:
         def add(name: str) -> None:
@@ -146,6 +137,5 @@ class AccountsPage(Page):
     def _set_new(self, name: str) -> None:
         self.guide.change(lambda plan: plan.to_site(name))
 
-    def _set_day(self, day: QDate) -> None:
-        closes = None if day == self.closes.minimumDate() else datetime.date(day.year(), day.month(), day.day())
+    def _set_day(self, closes: datetime.date | None) -> None:
         self.guide.change(lambda plan: dataclasses.replace(plan, closes=closes))

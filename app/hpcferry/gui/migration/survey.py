@@ -40,7 +40,7 @@ class SurveyPage(Page):
         side, both = QVBoxLayout(), QHBoxLayout()
         side.setSpacing(4)
         side.addWidget(self.treemap, 1)
-        side.addWidget(Line("The paler, the older. Grey is left out.", look.muted))
+        side.addWidget(Line("Fainter is older. Amber is rarely needed. Grey is left out.", look.muted))
         side.addSpacing(4)
         side.addWidget(self._offers_title)
         for hint, box in self.offers.items():

@@ -1,7 +1,7 @@
 """The surveyed areas as a tree, with a tick for all that is to move."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
 
 from hpcferry.core import paths
 from hpcferry.core.migration import Node, Part, Survey
@@ -16,6 +16,12 @@ _TICKS = Qt.CheckState
 _NOTE = 4
 
 
+class _Ticks(QStyledItemDelegate):
+    def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
+        super().initStyleOption(option, index)
+        option.palette = look.for_ticks(option.palette)
+
+
 class SurveyTree(QTreeWidget):
     def __init__(self, guide: Guide) -> None:
         super().__init__()
@@ -27,12 +33,12 @@ class SurveyTree(QTreeWidget):
         self.setHeaderLabels(["Name", "Size", "Files", "Changed", "\u2003Note"])
         header = self.header()
         header.setStretchLastSection(False)
-        for column, widest in enumerate(["", "99.9 MB", "9,999,999", "2000-00-00", ""]):
+        for column, widest in enumerate(["", "99.9 MB", "9,999,999", "2000-00-00", "\u2003a Python environment__"]):
             header.resizeSection(column, self.fontMetrics().horizontalAdvance(widest) + 16)
-            if widest:
-                self.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-            else:
-                header.setSectionResizeMode(column, QHeaderView.ResizeMode.Stretch)
+        for column in range(1, _NOTE):
+            self.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.setItemDelegateForColumn(0, _Ticks(self))
         self.itemChanged.connect(self._ticked)
 
     def key_of(self, item: QTreeWidgetItem | None) -> Key | None:

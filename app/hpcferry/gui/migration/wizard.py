@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QHBoxLayout, QListWidget, QProgressBar, QStackedLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QListWidget, QStackedLayout, QVBoxLayout, QWidget
 
 from hpcferry.core.errors import FerryError, NoRoom, Refused
 from hpcferry.core.events import Event, MigrationStep
@@ -23,7 +23,7 @@ from hpcferry.gui.migration.run import RunPage
 from hpcferry.gui.migration.survey import SurveyPage
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import Directory
-from hpcferry.gui.widgets import Line, row, text_button
+from hpcferry.gui.widgets import Line, busy_bar, row, text_button
 
 _USABLE = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
 
@@ -40,7 +40,7 @@ class Wizard(QWidget):
         self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
         self.pages += [kind(guide) for kind in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
         self.steps, self._stack, self.messages = QListWidget(), QStackedLayout(), MessageBar()
-        self.status, self._spinner = Line(color=look.muted), QProgressBar(maximum=0, textVisible=False)
+        self.status, self._spinner = Line(color=look.muted), busy_bar()
         self.stop_button = text_button("Stop", guide.stop)
         self.back_button = text_button("&Back", lambda: self.steps.setCurrentRow(self.steps.currentRow() - 1))
         self.next_button = text_button("&Next", lambda: self.steps.setCurrentRow(self.steps.currentRow() + 1))
@@ -70,7 +70,6 @@ class Wizard(QWidget):
             self.steps.addItem(f" {number + 1}.  {page.title}")
             self.steps.item(number).setSizeHint(QSize(0, 2 * self.fontMetrics().height()))
             self._stack.addWidget(page)
-        self._spinner.setFixedSize(60, 6)
         side, main = QVBoxLayout(), QVBoxLayout()
         side.addWidget(self.steps)
         for button in (self._file_button, self._new_button):
@@ -121,8 +120,11 @@ class Wizard(QWidget):
         for at, page in enumerate(self.pages):
             self.steps.item(at).setFlags(_USABLE if page.can_enter or at == number else Qt.ItemFlag.NoItemFlags)
         self.steps.blockSignals(False)
+        focus = self.focusWidget()
         self.back_button.setEnabled(number > 0)
         self.next_button.setEnabled(any(page.can_enter for page in self.pages[number + 1 : number + 2]))
+        if focus in (self.back_button, self.next_button) and focus and not focus.isEnabled():
+            self.steps.setFocus()  # or the next key would go to Close
         self._new_button.setEnabled(not self.guide.is_sending)
         self._file_button.setEnabled(bool(self.guide.plan.old_sites))
         self._spinner.setVisible(busy)

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QListWidget,
     QListWidgetItem,
-    QProgressBar,
     QPushButton,
     QVBoxLayout,
     QWidget,
@@ -17,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.commands import Command
-from hpcferry.gui.widgets import Line, Paragraph, bold, row, text_button
+from hpcferry.gui.widgets import Line, Paragraph, bold, busy_bar, row, text_button
 
 _OFFERS = {
     Command.PRESET: ("A center's preset…", "server-plus"),
@@ -105,12 +104,9 @@ class WaitingPage(_Card):
         super().__init__()
         self.text = Line()
         self.text.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        bar = QProgressBar()
-        bar.setRange(0, 0)
-        bar.setFixedSize(200, 6)
         self.cancel = text_button("Cancel", cancel)
         self.column.addStretch()
         self.column.addWidget(self.text)
-        for widget in (bar, self.cancel):
+        for widget in (busy_bar(200), self.cancel):
             self.column.addWidget(widget, 0, Qt.AlignmentFlag.AlignHCenter)
         self.column.addStretch()

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 
 from hpcferry.core.events import SiteState
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Line, Symbol, row
+from hpcferry.gui.widgets import Chooser, Line, Symbol, row
 
 _DOTS = {
     SiteState.CONNECTED: ("circle", look.good),
@@ -21,7 +21,7 @@ class SiteChooser(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._sites: list[str | None] = [None]
-        self.box = QComboBox()
+        self.box = Chooser()
         self.box.setAccessibleName("Site")
         self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.box.setMinimumContentsLength(16)

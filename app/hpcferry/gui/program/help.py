@@ -14,7 +14,13 @@ from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import Hint
 
-_IN_A_PANE = {"Other pane": ("Tab",), "Open": ("Return",), "Mark": ("Space", "Ins"), "Select all": ("Ctrl+A",)}
+_IN_A_PANE = {
+    "Other pane": ("Tab",),
+    "Back to the pane": ("Esc",),
+    "Open": ("Return",),
+    "Mark": ("Space", "Ins"),
+    "Select all": ("Ctrl+A",),
+}
 
 
 def _native(keys: tuple[str, ...]) -> str:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QComboBox, QFormLayout, Q
 from hpcferry.core.errors import Refused
 from hpcferry.core.settings import OnClose, Settings, Theme
 from hpcferry.core.text import shown
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.decision import Decision
@@ -27,6 +28,8 @@ def apply_theme(theme: Theme) -> None:
     QApplication.styleHints().setColorScheme(scheme := schemes.get(theme, Qt.ColorScheme.Unknown))
     ignored = theme is Theme.DARK and QApplication.styleHints().colorScheme() is not scheme  # on plain X11
     QApplication.setPalette(_dark_palette() if ignored else QPalette())
+    for kind in ("QCheckBox", "QRadioButton") if ignored else ():
+        QApplication.setPalette(look.for_ticks(_dark_palette()), kind)  # type: ignore[arg-type]  # the stub says bytes
 
 
 def _dark_palette() -> QPalette:
@@ -35,7 +38,7 @@ def _dark_palette() -> QPalette:
         roles.Base: "#242424",
         roles.Highlight: "#308cc6",
         roles.Link: "#6cb8f0",
-        roles.PlaceholderText: "#a0a0a0",
+        roles.PlaceholderText: "#b0b0b0",
     }
     for role, color in colors.items():
         palette.setColor(role, QColor(color))
@@ -77,7 +80,6 @@ class SettingsDialog(Decision):
         self.body.addWidget(self._messages)
         self.theme.setFocus()
         self.add_cancel("Close", default=True)
-        self.setTabOrder(self.on_close, self.at_login)
 
     def _show_at_login(self, on: bool) -> None:
         self.at_login.setChecked(on)

@@ -74,6 +74,8 @@ class FilterDialog(QDialog):
         self.limits = [QLineEdit(placeholderText=f"such as {example}") for _, example in _LABELS]
         self.results = Results(bridge, "Try it to see what it would leave out.")
         self.remove_button, self.save_button = text_button("&Remove", self._remove), text_button("&Save", self._save)
+        if field := self.name.lineEdit():
+            field.setPlaceholderText("needed to save it")
         self._lay_out()
         self.name.currentTextChanged.connect(self._named)
         self.name.addItems(list(self._known))

@@ -67,7 +67,7 @@ class SavedTab(_ListTab):
                     icon=lambda one: _state_icon(one.last_run),
                 ),
                 Column("Job", lambda one: one.job.request.description),
-                Column("Schedule", lambda one: shown(one.job.schedule), "weekdays 18:30"),
+                Column("Schedule", lambda one: shown(one.job.schedule) or "none", "weekdays 18:30"),
                 Column("Next run", lambda one: time_text(one.next_run) if one.next_run else "", _A_TIME),
                 Column(
                     "Last success", lambda one: time_text(one.last_success) if one.last_success else "none yet", _A_TIME

@@ -10,7 +10,7 @@ from hpcferry.core.errors import FerryError
 from hpcferry.core.sites import Site
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, row, text_button
+from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, busy_bar, row, text_button
 
 _TEXT_WIDTH = 480
 _LOOKS = {
@@ -30,7 +30,7 @@ class CheckDialog(QDialog):
         self.heading = Paragraph()
         self.heading.setFont(bold(self.font(), 1.15))
         self._rows = {step: (Symbol(18), Paragraph()) for step in Step}
-        grid = QGridLayout()
+        self._busy, grid = busy_bar(), QGridLayout()
         grid.setSpacing(10)
         grid.setColumnStretch(2, 1)
         top = Qt.AlignmentFlag.AlignTop
@@ -38,7 +38,9 @@ class CheckDialog(QDialog):
             text.setAlignment(top)
             text.setFixedWidth(_TEXT_WIDTH)
             grid.addWidget(symbol, number, 0, top)
-            grid.addWidget(Line(step.title), number, 1, top)
+            title = Line(step.title, look.muted)
+            title.setMinimumWidth(title.sizeHint().width() + 10)
+            grid.addWidget(title, number, 1, top)
             grid.addWidget(text, number, 2)
         self._key_button = text_button("Make a new &key…", make_key)
         self._key_button.clicked.connect(self.reject)
@@ -50,7 +52,7 @@ class CheckDialog(QDialog):
         layout.setContentsMargins(20, 20, 20, 16)
         layout.setSpacing(16)
         layout.setSizeConstraint(QVBoxLayout.SizeConstraint.SetFixedSize)
-        layout.addWidget(self.heading)
+        layout.addLayout(row(self.heading, self._busy, grow=self.heading))
         layout.addLayout(grid)
         layout.addStretch()
         layout.addLayout(buttons)
@@ -89,6 +91,7 @@ class CheckDialog(QDialog):
 
     def _finish(self, heading: str, *, running: bool = False) -> None:
         self.heading.setText(heading)
+        self._busy.setVisible(running)
         self._key_button.hide()
         self._again_button.setEnabled(not running)
         self._copy_button.setEnabled(not running)

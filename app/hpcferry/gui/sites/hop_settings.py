@@ -22,7 +22,7 @@ from hpcferry.core.text import shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
-from hpcferry.gui.widgets import Line, row, text_button
+from hpcferry.gui.widgets import Hint, Line, row, text_button
 from hpcferry.vpn import presets
 
 
@@ -36,7 +36,7 @@ class HopSettings(QDialog):
         self._presets = presets.presets()
         self.folder = QLineEdit(settings.cache_folder, placeholderText="with HPC Ferry's other files")
         self.limit = QLineEdit(settings.cache_limit, placeholderText="half of the free space")
-        self._use, self._note = Line(color=look.muted), Line(color=look.muted)
+        self._use, self._note = Line(color=look.muted), Hint("")
         self.vpn, self.preset, self.profile = QComboBox(), QComboBox(), QLineEdit()
         self.connect_command, self.disconnect_command = QLineEdit(), QLineEdit()
         self.automatic = QCheckBox("Switch to this VPN &automatically")

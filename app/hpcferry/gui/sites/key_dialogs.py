@@ -8,8 +8,10 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QWidget
 from hpcferry.core.errors import FerryError
 from hpcferry.core.sites import NewKey
 from hpcferry.core.text import shown
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.widgets import Line
 
 
 def make_key(
@@ -28,8 +30,14 @@ def make_key(
         dialog.body.addWidget(field)
     first.setFocus()
     button = dialog.add_choice("&Make key", first.text, default=True)
+    dialog.body.addWidget(problem := Line(color=look.bad))
+
+    def check() -> None:
+        button.setEnabled(first.text() == second.text())
+        problem.setText("" if first.text().startswith(second.text()) else "The two differ.")
+
     for field in (first, second):
-        field.textChanged.connect(lambda: button.setEnabled(first.text() == second.text()))
+        field.textChanged.connect(check)
     dialog.add_cancel()
     dialog.ask(lambda passphrase: bridge.when(bridge.engine.make_key(site, str(passphrase)), show, failed))
 

@@ -1,8 +1,8 @@
 """All jobs in the journal, by priority and then newest first, whichever program runs them."""
 
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtGui import QPalette
-from PySide6.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtGui import QKeyEvent, QPalette
+from PySide6.QtWidgets import QAbstractButton, QFrame, QScrollArea, QVBoxLayout, QWidget
 
 from hpcferry.core.events import Event, JobChanged
 from hpcferry.core.jobs import JobState, JobStatus
@@ -40,6 +40,21 @@ class JobList(QScrollArea):
         self.setAccessibleName("Transfers")
         bridge.happened.connect(self._happened)
         bridge.when(bridge.engine.jobs(), self._take_up)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Enter presses the button in focus, as it does in a dialog."""
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(
+            button := self.focusWidget(), QAbstractButton
+        ):
+            button.click()
+        else:
+            super().keyPressEvent(event)
+
+    def take_focus(self) -> None:
+        """On the first job, where it can be seen."""
+        first = max(self.rows.values(), key=lambda row: _place(row.status), default=None)
+        (first.more_button if first else self).setFocus()
+        self.verticalScrollBar().setValue(0)
 
     @property
     def statuses(self) -> list[JobStatus]:

@@ -15,7 +15,7 @@ from hpcferry.gui.dialogs.failures import FailuresDialog
 from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.transfers.pace import fill_pace_menu
-from hpcferry.gui.widgets import Line, Symbol, bold, icon_button, row, text_button
+from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, icon_button, row, text_button
 
 LOOKS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
@@ -39,6 +39,7 @@ class JobRow(QWidget):
         self.title.setFont(bold(self.font()))
         self.title.setMaximumWidth(320)
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
+        self.reason = Paragraph()  # in place of the detail, since it ends in advice that must not be cut off
         self.bar, self.graph = ProgressBar(), RateGraph()
         self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
         self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
@@ -52,6 +53,7 @@ class JobRow(QWidget):
         text.setSpacing(3)
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
         text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
+        text.addWidget(self.reason)
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
         layout = row(self._symbol, self.graph, self.slurm_button, *buttons, self.more_button, spacing=8)
         layout.insertLayout(1, text, 1)
@@ -60,7 +62,7 @@ class JobRow(QWidget):
         self.show_status(status)
 
     def show_status(self, status: JobStatus) -> None:
-        self.status, request, state = status, status.request, status.state
+        self.status, request, state, focus = status, status.request, status.state, self.window().focusWidget()
         icon, self.bar.color = LOOKS[state]
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)
@@ -83,6 +85,9 @@ class JobRow(QWidget):
         self.bar.update()
         self.percent.setText(f"{int(100 * fraction)}%")
         self.detail.setText(status_text(status))
+        self.detail.setHidden(failed := state is JobState.FAILED)
+        self.reason.setText(self.detail.text() * failed)
+        self.reason.setVisible(failed)
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished)
         ours = not status.elsewhere
@@ -96,6 +101,10 @@ class JobRow(QWidget):
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
+        if focus and focus.parent() is self and focus.isHidden():  # or the next key would go to Cancel
+            swapped = {self.pause_button: self.resume_button, self.resume_button: self.pause_button}
+            heirs = (new for old, new in swapped.items() if old is focus and not new.isHidden())
+            next(heirs, self.more_button).setFocus()
 
     @property
     def _can_retry(self) -> bool:
@@ -134,4 +143,5 @@ def status_text(status: JobStatus) -> str:
         return status.outcome
     if status.state is JobState.CANCELLED:
         return f"Cancelled. {status.message or 'Files that had arrived are kept.'}"
-    return status.message or f"{status.state.value.capitalize()} · {status.amounts}"
+    amounts = f" · {status.amounts}" if status.progress.files_total else ""
+    return status.message or f"{status.state.value.capitalize()}{amounts}"

@@ -1,0 +1,57 @@
+"""A day that may be unknown, typed or taken from a calendar. Qt's own field cannot be typed into while it is empty."""
+
+import datetime
+
+from PySide6.QtCore import QDate, Signal
+from PySide6.QtWidgets import QCalendarWidget, QLineEdit, QMenu, QWidget, QWidgetAction
+
+from hpcferry.core.errors import BadInput
+from hpcferry.gui.widgets import icon_button, row
+
+
+class DayField(QWidget):
+    chosen = Signal(object)  # a date, or None
+    failed = Signal(object)  # a FerryError
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._day: datetime.date | None = None
+        self.field = QLineEdit(placeholderText="YYYY-MM-DD, if you know it")
+        self.field.setAccessibleName(name)
+        self.field.editingFinished.connect(self._typed)
+        self._menu, self._calendar = QMenu(self), QCalendarWidget()
+        self._calendar.setVerticalHeaderFormat(QCalendarWidget.VerticalHeaderFormat.NoVerticalHeader)
+        self._calendar.clicked.connect(self._picked)
+        self._calendar.activated.connect(self._picked)
+        holder = QWidgetAction(self._menu)
+        holder.setDefaultWidget(self._calendar)
+        self._menu.addAction(holder)
+        self.setLayout(row(self.field, icon_button("calendar-month-outline", "Calendar", self._offer), spacing=2))
+
+    def show_day(self, day: datetime.date | None) -> None:
+        self._day = day
+        self.field.setText(day.isoformat() if day else "")
+
+    def _offer(self) -> None:
+        day = self._day or datetime.date.today()
+        self._calendar.setSelectedDate(QDate(day.year, day.month, day.day))
+        self._menu.popup(self.mapToGlobal(self.rect().bottomLeft()))
+        self._calendar.setFocus()
+
+    def _picked(self, day: QDate) -> None:
+        self._menu.close()
+        self._choose(datetime.date(day.year(), day.month(), day.day()))
+
+    def _typed(self) -> None:
+        text = self.field.text().strip()
+        try:
+            self._choose(datetime.date.fromisoformat(text) if text else None)
+        except ValueError:
+            self.show_day(self._day)
+            self.failed.emit(BadInput("That is not a day.", f"Write it like {datetime.date.today()}."))
+
+    def _choose(self, day: datetime.date | None) -> None:
+        before = self._day
+        self.show_day(day)
+        if day != before:
+            self.chosen.emit(day)
