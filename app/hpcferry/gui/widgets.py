@@ -150,7 +150,7 @@ def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolBut
 
 
 def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
-    button = QPushButton(text)
+    button = QPushButton(text, autoDefault=True)  # so that Enter presses it outside a dialog too
     button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     button.clicked.connect(lambda: pressed())
     return button

@@ -130,6 +130,8 @@ class AgentPanel(QWidget):
 
     def _take_down(self, card: QWidget | None) -> None:
         if card:
+            if (focus := self.window().focusWidget()) and card.isAncestorOf(focus):
+                self.history.setFocus()  # never the next card, where a repeated key would answer it
             self._cards.removeWidget(card)
             card.hide()
             card.deleteLater()

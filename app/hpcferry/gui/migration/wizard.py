@@ -106,6 +106,8 @@ class Wizard(QWidget):
     def _turn(self, number: int) -> None:
         if number < 0:
             return
+        if (focus := self.focusWidget()) and self.page.isAncestorOf(focus):
+            self.steps.setFocus()
         self._stack.setCurrentIndex(number)
         if not self.guide.is_sending:
             self.messages.hide()

@@ -73,6 +73,7 @@ class ConnectPage(_Card):
         offers = QGridLayout()
         for place, (command, (text, icon)) in enumerate(_OFFERS.items()):
             offers.addWidget(button := QPushButton(look.icon(icon), f" {text}"), *divmod(place, 2))
+            button.setAutoDefault(True)
             button.clicked.connect(lambda _=False, command=command: self.command_wanted.emit(command))
         self.column.addSpacing(4)
         self.column.addLayout(offers)
