@@ -17,6 +17,7 @@ from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.panes.cargo import Cargo
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
+from hpcferry.gui.widgets import breakable
 
 
 class FileActions:
@@ -73,7 +74,7 @@ class FileActions:
         else:
             dialog = Decision(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
         if len(names) > 1:
-            dialog.say(", ".join(map(shown, names[:8])) + (", …" if len(names) > 8 else ""))
+            dialog.say(breakable(", ".join(map(shown, names[:8]))) + (", …" if len(names) > 8 else ""))
         dialog.add_choice("&Delete" if folder.site else "Move to &trash", lambda: True, default=not folder.site)
         dialog.add_cancel(default=bool(folder.site))
         dialog.ask(lambda _: self._follow(self._engine.delete(folder, names), pane, folder, None, f"Deleting {what}…"))

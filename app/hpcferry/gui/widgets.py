@@ -1,6 +1,7 @@
 """Small widgets that show any text as text. Qt's own would read HTML in a file name."""
 
 import html
+import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QSignalBlocker, QSize, Qt
@@ -27,6 +28,11 @@ def without_mnemonics(text: str) -> str:
     return text.replace("&", "&&")
 
 
+def breakable(text: str) -> str:
+    """A label cuts off a word that is wider than itself, so a long name gets places to break, which cannot be seen."""
+    return re.sub(r"[^\s/]{40,}", lambda name: re.sub(r"[\w.]{8}", "\\g<0>\u200b", name[0]), text)
+
+
 def bold(font: QFont, scale: float = 1.0) -> QFont:
     font.setWeight(QFont.Weight.DemiBold)
     font.setPointSizeF(font.pointSizeF() * scale)
@@ -49,6 +55,7 @@ class Hint(Paragraph):
     def __init__(self, text: str, color: look.Color = look.muted) -> None:
         self._color = color
         super().__init__(text)
+        self.setForegroundRole(QPalette.ColorRole.WindowText)
         self._tint()
 
     def _tint(self) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButto
 
 from hpcferry.gui import look
 from hpcferry.gui.tab_order import step_focus
-from hpcferry.gui.widgets import Paragraph, Symbol, bold
+from hpcferry.gui.widgets import Paragraph, Symbol, bold, breakable
 
 _WIDTH = 560
 
@@ -30,12 +30,11 @@ class Decision(QDialog):
         self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)  # or the focus shows only after the first Tab
         self.setMinimumWidth(_WIDTH if size[1] else size[0])
         if size[1]:
             self.resize(QSize(*size).boundedTo(self.screen().availableSize() * 0.9))
         self._answer: object = None
-        self.heading = Paragraph(heading)
+        self.heading = Paragraph(breakable(heading))
         self.heading.setFont(bold(self.font(), 1.15))
         self.body = QVBoxLayout()
         self.body.setSpacing(10)
