@@ -1,11 +1,21 @@
 """Small widgets that show any text as text. Qt's own would read HTML in a file name."""
 
 import html
+import re
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QFont, QIcon, QPainter, QPaintEvent, QPalette
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
+from PySide6.QtCore import QEvent, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QFont, QIcon, QKeyEvent, QPainter, QPaintEvent, QPalette, QPen, QWheelEvent
+from PySide6.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
 
 from hpcferry.gui import look
 
@@ -16,6 +26,11 @@ def tooltip(text: str) -> str:
 
 def without_mnemonics(text: str) -> str:
     return text.replace("&", "&&")
+
+
+def breakable(text: str) -> str:
+    """A label cuts off a word that is wider than itself, so a long name gets places to break, which cannot be seen."""
+    return re.sub(r"[^\s/]{40,}", lambda name: re.sub(r"[\w.]{8}", "\\g<0>\u200b", name[0]), text)
 
 
 def bold(font: QFont, scale: float = 1.0) -> QFont:
@@ -37,9 +52,21 @@ class Paragraph(QLabel):
 
 
 class Hint(Paragraph):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, color: look.Color = look.muted) -> None:
+        self._color = color
         super().__init__(text)
-        self.setForegroundRole(QPalette.ColorRole.PlaceholderText)
+        self.setForegroundRole(QPalette.ColorRole.WindowText)
+        self._tint()
+
+    def _tint(self) -> None:
+        palette = QPalette()
+        palette.setColor(QPalette.ColorRole.WindowText, self._color())
+        self.setPalette(palette)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.palette().windowText().color() != self._color():
+            self._tint()
+        super().changeEvent(event)
 
 
 class Line(QLabel):
@@ -70,6 +97,23 @@ class Line(QLabel):
             painter.drawText(self.rect(), self.alignment(), self._fitted())
 
 
+class Chooser(QComboBox):
+    """For a choice that acts at once, as by logging in. Keys open the list, and the wheel chooses nothing."""
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        before = self.currentIndex()
+        with QSignalBlocker(self):
+            super().keyPressEvent(event)
+            wanted = self.currentIndex()
+            self.setCurrentIndex(before)
+        if wanted != before:
+            self.showPopup()
+            self.view().setCurrentIndex(self.model().index(wanted, 0))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
 class Symbol(QWidget):
     def __init__(self, size: int, icon: QIcon | None = None) -> None:
         super().__init__()
@@ -85,8 +129,24 @@ class Symbol(QWidget):
             self._icon.paint(painter, self.rect())
 
 
+def busy_bar(width: int = 60) -> QProgressBar:
+    bar = QProgressBar(maximum=0, textVisible=False)
+    bar.setFixedSize(width, 6)
+    return bar
+
+
+class _IconButton(QToolButton):
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.hasFocus():  # Qt's own mark is too faint on a flat button
+            with QPainter(self) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(look.accent(), 2))
+                painter.drawRoundedRect(self.rect().adjusted(1, 1, -1, -1), 3, 3)
+
+
 def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolButton:
-    button = QToolButton()
+    button = _IconButton()
     button.setIcon(look.icon(icon))
     button.setIconSize(QSize(18, 18))
     button.setAutoRaise(True)
@@ -97,7 +157,7 @@ def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolBut
 
 
 def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
-    button = QPushButton(text)
+    button = QPushButton(text, autoDefault=True)  # so that Enter presses it outside a dialog too
     button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     button.clicked.connect(lambda: pressed())
     return button

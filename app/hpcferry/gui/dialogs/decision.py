@@ -7,7 +7,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Paragraph, Symbol, bold
+from hpcferry.gui.tab_order import step_focus
+from hpcferry.gui.widgets import Paragraph, Symbol, bold, breakable
 
 _WIDTH = 560
 
@@ -33,7 +34,7 @@ class Decision(QDialog):
         if size[1]:
             self.resize(QSize(*size).boundedTo(self.screen().availableSize() * 0.9))
         self._answer: object = None
-        self.heading = Paragraph(heading)
+        self.heading = Paragraph(breakable(heading))
         self.heading.setFont(bold(self.font(), 1.15))
         self.body = QVBoxLayout()
         self.body.setSpacing(10)
@@ -76,6 +77,9 @@ class Decision(QDialog):
         """`then` runs unless the dialog is dismissed."""
         self.decided.connect(lambda answer: then(answer) if answer is not None else None)
         self.open()
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)
 
     def showEvent(self, event: QShowEvent) -> None:
         if not self._size[1]:
