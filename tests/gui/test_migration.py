@@ -5,7 +5,7 @@ import random
 
 import pytest
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtWidgets import QPushButton
+from PySide6.QtWidgets import QApplication, QPushButton
 
 from hpcferry.core.events import JobChanged, MigrationStep, NeedNetwork
 from hpcferry.core.jobs import Action, Route
@@ -46,6 +46,7 @@ def choose(user, box, text):
 def turn(user, wizard):
     user.click(wizard.next_button)
     user.until(lambda: not wizard.guide.busy, PATIENCE)
+    QApplication.processEvents()  # a layout shows what was added to it one turn later
     return wizard.page
 
 
@@ -96,7 +97,8 @@ def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home
     user.click(page.offers[Hint.CACHE])
     page.tree.rows["a-work", b"run/core.4711"].setCheckState(0, Qt.CheckState.Unchecked)
     user.until(lambda: [part.leave_out for part in wizard.guide.plan.parts] == [(b".cache",), (b"run/core.4711",)])
-    assert "your quota is unknown" in words(turn(user, wizard))
+    turn(user, wizard)
+    user.until(lambda: "your quota is unknown" in words(wizard.page))
     page = turn(user, wizard)
     assert page.advice.options[0].route is route and page.choices[route].isChecked()
 

@@ -160,6 +160,7 @@ class Center:
                 f"{extra}\nListenAddress {self.address}:{self.port}\nHostKey {self._private}/host_key\n"
                 f"AuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nPidFile none\nUsePAM no\n"
                 "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\n"
+                "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"  # the default takes far longer
             )
             log.write_text("")
             self._sshd_line = [*ordinary, program("sshd"), "-D", "-f", config, "-E", log], os.environ | environment

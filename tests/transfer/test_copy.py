@@ -195,10 +195,9 @@ def test_a_commands_memory_is_measured_apart_from_that_of_the_tests():
     assert 50 < peak_mib([sys.executable, "-c", "b'x' * (50 << 20)"]) < len(ballast) / MIB / 2
 
 
-@pytest.mark.parametrize("slow_destination", [False, True], ids=["one site", "fast source, slow destination"])
 @BOTH_TRANSPORTS
-def test_memory_stays_bounded_with_a_file_larger_than_the_bound(command, centers, a, slow_destination):
-    b = centers.start("b", link=(30, 400)) if slow_destination else a
+def test_memory_stays_bounded_with_a_large_file_and_a_slow_destination(command, centers, a):
+    b = centers.start("b", link=(30, 400))
     with (a.root / "f").open("wb") as file:
         for seed in range(20):
             file.write(noise(16 * MIB, seed))

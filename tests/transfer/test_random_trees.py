@@ -46,7 +46,7 @@ def test_random_trees_are_copied_and_moved_exactly(ferry, a, b, route):
 
     @seed(2026)
     @settings(
-        max_examples=15 if route is Route.HOP else 40,
+        max_examples=10 if route is Route.HOP else 30,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

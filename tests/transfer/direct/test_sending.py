@@ -26,7 +26,6 @@ ODD_NAMES = [
     "*",
     "[a]",
     "é",
-    "\\#101",
     "x!",
     "{a,b}",
     "caf\udce9",
@@ -96,7 +95,7 @@ def test_odd_names_arrive_byte_for_byte(ferry, centers, home, how, pushes):
     if not pushes:
         only_b_starts(home)
     top = 'it\'s a "run" $x *[1]\\!'
-    for name in ODD_NAMES + ["two\nlines"] * (how != "sftp"):
+    for name in ODD_NAMES:
         write(a.root / top / name / name, name.encode("utf-8", "surrogateescape"))
     ended = direct(ferry, a.at(top), b.at(), answers=[SINGLE_PURPOSE if how == "rrsync" else AHEAD])
     assert (ended.status.state, ferry.seen(Notice), ended.files_skipped) == (JobState.DONE, [], 0)
@@ -107,8 +106,9 @@ def test_odd_names_arrive_byte_for_byte(ferry, centers, home, how, pushes):
 def test_a_name_that_the_tool_cannot_be_given_is_streamed(ferry, centers, a, sshd):
     b = centers.start("b", kind=Cluster, sshd=sshd)
     write(a.root / "two\nlines/f"), write(a.root / "plain/x\n!touch y"), write(a.root / "plain/g")
+    write(a.root / "plain/looks\\#101escaped")
     ended = direct(ferry, a.at("two\nlines"), a.at("plain"), b.at())
-    assert (ended.files_copied, "this computer" in ferry.seen(Notice)[0].message) == (3, True)
+    assert (ended.files_copied, "this computer" in ferry.seen(Notice)[0].message) == (4, True)
     assert all(snapshot(b.root / name) == snapshot(a.root / name) for name in ("two\nlines", "plain"))
 
 

@@ -56,7 +56,7 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
     monkeypatch.setattr(Database, "later", counted)
     monkeypatch.setattr(Database, "_call", unless_crashed)
-    for step in range(1, 500):
+    for step in range(1, 500, 1 if action is Action.MOVE else 5):  # a move takes all of a copy's steps too
         before, crashes = make_tree(a / str(step) / "run"), 0
         for steps_left in (step, chance.randrange(1, 60), -1):
             ferry = new_ferry()
@@ -72,7 +72,7 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
         assert names(a / str(step)) == ([] if action is Action.MOVE else ["run"]) and not drafts(a), step
         if not crashes:
             break
-    assert 30 < step < 499
+    assert 30 < step < 495
 
 
 def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):

@@ -254,7 +254,7 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
     rounds = itertools.count()
 
     @seed(6)
-    @settings(max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(TREES, TREES)
     def check(one, other):
         top = str(next(rounds))

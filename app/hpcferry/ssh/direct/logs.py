@@ -29,6 +29,11 @@ def sent_files(log: bytes) -> list[Sent]:
     ]
 
 
+def can_tell(path: bytes) -> bool:
+    """Older rsync logs names as they are, so a line break or what looks like an escape would be misread."""
+    return not re.search(rb"\n|\\#[0-9]{3}", path)
+
+
 def _byte(found: re.Match[bytes]) -> bytes:
     return bytes([int(found[1], 8)])
 

@@ -58,7 +58,9 @@ class DirectCarrier:
         cargo = [one for one in await self._log.earlier(folder.source) if one.entry.name in files]
         cargo = [one for one in cargo if paths.parent(one.target) == folder.target]
         await self._leftovers.remove_temporaries(self._last, cargo, present, files)
-        if self._rest is not Rest.NEXT_ROUND and scripts.PARTIAL_FOLDER not in {entry.name for entry in entries}:
+        if self._rest is Rest.NEXT_ROUND:
+            await self._leftovers.unlock_partials(cargo, present)
+        elif scripts.PARTIAL_FOLDER not in {entry.name for entry in entries}:
             await self._leftovers.remove_partials(cargo, present)
         if cargo:
             folder.present = present
@@ -165,7 +167,7 @@ class DirectCarrier:
     def _can_name(self, item: Item) -> bool:
         if item.replace and len(item.name + self._leftovers.old_suffix) > _LONGEST_NAME:
             return False
-        return not any(b"\n" in top_of(path, _depth(item)) for path in (item.source, item.target))
+        return logs.can_tell(item.source) and logs.can_tell(item.target)
 
     async def finish(self) -> bool:
         """For files that were handed over and not verified. Returns whether any has to be looked at again."""

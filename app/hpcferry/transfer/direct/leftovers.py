@@ -43,6 +43,17 @@ class Leftovers:
             with contextlib.suppress(FileError):
                 await self._destination.remove_folder(paths.join(folder, PARTIAL_FOLDER))
 
+    async def unlock_partials(self, cargo: Iterable[Cargo], present: Mapping[bytes, Entry]) -> None:
+        """rsync 3.2 gives a partial file its source's mode, and then cannot go on with one that is read-only."""
+        if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
+            return
+        for one in filter(is_resumable, cargo):
+            folder, name = paths.split(one.target)
+            path = paths.join(folder, PARTIAL_FOLDER + b"/" + name)
+            with contextlib.suppress(FileError):
+                if (await self._destination.stat(path)).kind is Kind.FILE:
+                    await self._destination.set_attributes(path, mode=0o600)
+
     async def remove_temporaries(
         self, last: Round, cargo: Collection[Cargo], present: Mapping[bytes, Entry], wanted: Collection[bytes]
     ) -> None:
