@@ -27,7 +27,7 @@ bookmarks = [
 Host = " me@new.test "
 port = "2222"
 """
-OLD = Site("old", host="old.test", bookmarks=("/work", "/home"))
+OLD = Site("old", host="old.test", max_connections=2, bookmarks=("/work", "/home"))
 NEW = Site("new", host="me@new.test", port=2222)
 
 

@@ -119,7 +119,7 @@ class Direct:
         if not await run.services.asker.ask(StreamInstead(run.record.id, run.request, tuple(reasons))):
             raise Refused(
                 f"The direct route cannot work here. {' '.join(reasons)}",
-                "Copy it the usual way, through this computer (the stream route).",
+                "Copy it the usual way, through this computer (in a script: --route stream).",
             )
         _stream_from_now_on(run)
         return False
