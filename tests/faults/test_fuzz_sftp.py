@@ -83,6 +83,7 @@ def talk(use, replies):
     async def work(loop):
         with contextlib.closing(SftpClient("a", Scripted(loop, answer))) as client:
             await client.start()
+            await client.limits.result()
             return await use(SftpEndpoint(SimpleNamespace(site="a", browsing=client, data=[client])))
 
     return run_strictly(work)
@@ -119,7 +120,8 @@ def test_free_space_beyond_belief_counts_as_unknown():
 
 def test_a_server_cannot_make_us_cut_a_file_into_single_bytes():
     async def sizes(endpoint):
-        return endpoint.session.browsing.read_size, endpoint.session.browsing.write_size
+        limits = await endpoint.session.browsing.limits.result()
+        return limits.read_size, limits.write_size
 
     assert talk(sizes, [(Type.VERSION, EXTENSIONS), (Type.EXTENDED_REPLY, u64(1) * 4)]) == (1024, 1024)
 

@@ -10,7 +10,7 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import Denied, FileError, MustPause, NotFound, OutOfSpace, Refused
 from hpcferry.core.jobs import Action
 from hpcferry.core.questions import UpdateEarlierCopy
-from hpcferry.core.tasks import all_of, first_of
+from hpcferry.core.tasks import all_of, both, first_of
 from hpcferry.endpoints.draft import discard
 from hpcferry.state.job_log import FolderRecord
 from hpcferry.state.journal import JobRecord, Journal
@@ -74,12 +74,19 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
     folder = run.request.destination.path
     parents = {paths.parent(path) for path in sources}
     folders = [path for path, entry in sources.items() if entry.kind is Kind.FOLDER]
-    try:
-        # The marker stays during the walk, which stops if it meets it at the source.
-        marker = await prove_apart(run, folder, parents_to_differ_from(run.request), folders)
-    except Denied:
-        marker = b""
-    present = {} if fresh else await list_present(run, sources, paths.basename(marker))
+
+    async def mark() -> bytes:
+        """The marker stays during the walk, which stops if it meets it at the source."""
+        try:
+            return await prove_apart(run, folder, parents_to_differ_from(run.request), folders)
+        except Denied:
+            return b""
+
+    if fresh or run.resumed:  # then a listing clears leftovers away, and must know the marker
+        marker = await mark()
+        present = {} if fresh else await list_present(run, sources, paths.basename(marker))
+    else:
+        marker, present = await both(mark(), list_present(run, sources, b""))
     # Folders that are there already get their own proof.
     if not marker and len(_merging(run, sources, present)) < len(sources):
         raise Refused(f"You may not write to {run.request.destination}.", "Choose another folder.")

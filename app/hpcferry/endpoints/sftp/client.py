@@ -2,12 +2,15 @@
 
 import asyncio
 import collections
-import contextlib
+import math
 import re
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from hpcferry.core.errors import Denied, FerryError, FileError, LinkLost, LoginFailed, NotFound, WriteFailed
 from hpcferry.core.streams import ByteStream
+from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown, shown_lines
 from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, Status, Type, header, string
 
@@ -23,12 +26,20 @@ _VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
 Reply = asyncio.Future[Packet]
 
 
+@dataclass(frozen=True)
+class Limits:
+    read_size: int = _SAFE_REQUEST
+    write_size: int = _SAFE_REQUEST
+    handles: int = 512
+
+
 class SftpClient:
+    limits: Shared[Limits]  # asked for at the start, while the first requests are already on their way
+
     def __init__(self, site: str, stream: ByteStream) -> None:
         self.site = site
         self.extensions: set[bytes] = set()
-        self.read_size = self.write_size = _SAFE_REQUEST
-        self.max_handles = 512
+        self.quickest_reply = math.inf  # in seconds; a busy computer at either end makes most take longer
         self.open_files = 0
         self.queued_bytes = 0  # in flight, or waiting to be
         self.moved_bytes = 0
@@ -42,6 +53,7 @@ class SftpClient:
         self._chatter = b""
         self._in_step = False
         self._next_id = 0
+        self._timed: tuple[int, float] | None = None  # one request at a time, and when it went
         self._pending: dict[int, tuple[Reply, int]] = {}
         self._backlog: collections.deque[tuple[Reply, int, bytes, bytes | memoryview, int]] = collections.deque()
         self._in_flight = 0
@@ -78,12 +90,12 @@ class SftpClient:
             while not greeting.exhausted:
                 self.extensions.add(greeting.string())
                 greeting.string()
-            await self._learn_limits()
         except BaseException as error:
             self.close()
             if isinstance(error, Malformed):
                 raise self.violation(error) from error
             raise
+        self.limits = Shared(self._learn_limits())
 
     def _no_greeting(self) -> LoginFailed:
         said = f" It printed: “{shown_lines(self._chatter[:300])}”" if self._chatter.strip() else ""
@@ -94,16 +106,19 @@ class SftpClient:
             "and that this host is meant for file transfers.",
         )
 
-    async def _learn_limits(self) -> None:
+    async def _learn_limits(self) -> Limits:
         if b"limits@openssh.com" not in self.extensions:
-            return
-        with contextlib.suppress(FileError):
+            return Limits()
+        try:
             reply = await self.request(Type.EXTENDED, string(b"limits@openssh.com"))
             limits = self.expect(reply, Type.EXTENDED_REPLY, b"")
-            limits.u64()
-            self.read_size = min(max(limits.u64() or _SAFE_REQUEST, _SMALLEST_REQUEST), _LARGEST_REQUEST)
-            self.write_size = min(max(limits.u64() or _SAFE_REQUEST, _SMALLEST_REQUEST), _LARGEST_REQUEST)
-            self.max_handles = limits.u64() or self.max_handles
+            _, read, write, handles = (limits.u64() for _ in range(4))
+        except FileError:
+            return Limits()
+        except Malformed as error:
+            raise self.violation(error) from error
+        read, write = (min(max(size or _SAFE_REQUEST, _SMALLEST_REQUEST), _LARGEST_REQUEST) for size in (read, write))
+        return Limits(read, write, handles or Limits.handles)
 
     def request(
         self, kind: int, body: bytes, data: bytes | memoryview = b"", *, weight: int = 0, urgent: bool = False
@@ -126,6 +141,7 @@ class SftpClient:
 
     def _send(self, reply: Reply, kind: int, body: bytes, data: bytes | memoryview, weight: int) -> None:
         self._next_id = number = (self._next_id + 1) & 0xFFFFFFFF
+        self._timed = self._timed or (number, time.monotonic())
         self._pending[number] = reply, weight
         self._in_flight += weight
         if not self._outgoing:
@@ -169,6 +185,8 @@ class SftpClient:
             return
         if not (waiting := self._pending.pop(packet.number, None)):
             raise Malformed("a reply answers no request")
+        if self._timed and packet.number == self._timed[0]:
+            self.quickest_reply, self._timed = min(self.quickest_reply, time.monotonic() - self._timed[1]), None
         reply, weight = waiting
         self._in_flight -= weight
         self.queued_bytes -= weight

@@ -64,7 +64,7 @@ class SftpFile:
         await self._spread(OPEN_READ)
         client, handle = self._least_busy()
         parts: dict[int, memoryview] = {}
-        wanted = _cut(offset, size, client.read_size)
+        wanted = _cut(offset, size, (await client.limits.result()).read_size)
         end = offset + size
         while wanted:
             asked = [
@@ -100,11 +100,11 @@ class SftpFile:
     async def write(self, offset: int, data: bytes) -> None:
         await self._spread(OPEN_WRITE)
         client, handle = self._least_busy()
-        view = memoryview(data)
+        view, step = memoryview(data), (await client.limits.result()).write_size
         await self._confirm(
             [
                 (client, client.request(Type.WRITE, handle + u64(offset + at) + u32(n), view[at : at + n], weight=n))
-                for at, n in _cut(0, len(data), client.write_size)
+                for at, n in _cut(0, len(data), step)
             ]
         )
 

@@ -54,7 +54,7 @@ class Session:
         self._shell: Shared[Shell | None] | None = None
         self._gnu_shell: Shared[Shell | None] | None = None
         self._growing: Shared[None] | None = None
-        self.round_trip, self._login_seconds = 0.0, login_seconds
+        self._login_seconds = login_seconds
         first.on_end = connection.close
         connection.on_close = self._ended
 
@@ -78,6 +78,10 @@ class Session:
     @property
     def closed(self) -> bool:
         return self.connection.closed
+
+    @property
+    def round_trip(self) -> float:
+        return min(client.quickest_reply for client in self.all_clients)
 
     @property
     def just_asked_for_shell(self) -> bool:
@@ -153,7 +157,7 @@ class Session:
         # ProFTPD parses all channels of a login in one buffer, and mixes up writes that arrive interleaved.
         limit, first = self._settings.max_channels if self.browsing.is_openssh else 1, self.connection
         channels = min(_DATA_CHANNELS, limit - 1 - self._room_for_shell)
-        _, self.round_trip = await both(self._add_channels(first, channels), self._time_round_trip())
+        await both(self._add_channels(first, channels), self._time_round_trip())
         if self.closed:
             raise LinkLost(self.site)
         # Browsing keeps its channel to itself unless that would cost the copy half its speed.
@@ -163,24 +167,21 @@ class Session:
         if unattended and self.round_trip > FAR_SECONDS:
             self._growing = Shared(self._grow(min(_CHANNELS_ON_FURTHER_LOGINS, limit)))
         # A copy within one site holds two handles for each file, and folders need some too.
-        return Capacity(
-            sum(max(1, min(256, client.max_handles // 3)) for client in self.data), self.round_trip > FAR_SECONDS
-        )
+        files = max(1, min(256, (await self.browsing.limits.result()).handles // 3))
+        return Capacity(files * len(self.data), self.round_trip > FAR_SECONDS)
 
-    async def _time_round_trip(self) -> float:
-        async def once() -> float:
-            start = time.monotonic()
+    async def _time_round_trip(self) -> None:
+        for _ in range(2):
             await self.browsing.request(Type.REALPATH, string(b"."), urgent=True)
-            return time.monotonic() - start
-
-        return min([await once(), await once()])
 
     async def _grow(self, channels: int) -> None:
         """Further logins, once the first carries about as much as a TCP window lets it."""
         rate = -1.0
         while rate * self.round_trip < FULL_WINDOW:
             before, start = sum(client.moved_bytes for client in self.data), time.monotonic()
-            await asyncio.sleep(2 * self.round_trip)
+            await asyncio.sleep(self.round_trip)
+            if self.round_trip <= FAR_SECONDS:  # the first replies were slow for another reason
+                return
             rate = (sum(client.moved_bytes for client in self.data) - before) / (time.monotonic() - start)
         adding = []
         with contextlib.suppress(ConnectError):  # after one refusal, no more are tried
