@@ -60,8 +60,12 @@ def test_where_it_cannot_work_the_window_says_why_and_streams(open_window, cente
     user.select(user.left, "f")
     user.press("Shift+F5")
     assert "a has no shell to start a transfer from." in words(user.dialog())
+    user.click("Cancel", within=user.dialog())
+    assert (user.job(1, JobState.CANCELLED).reason.text(), names(b.root)) == ("", [])
+    user.select(user.left, "f")
+    user.press("Shift+F5")
     user.click("Stream it")
-    assert (user.job(1, JobState.DONE).route.text().count("this computer"), names(b.root)) == (1, ["f"])
+    assert (user.job(2, JobState.DONE).route.text().count("this computer"), names(b.root)) == (1, ["f"])
 
 
 def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):

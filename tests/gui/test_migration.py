@@ -1,5 +1,6 @@
 """The wizard, from its first page to the proof."""
 
+import dataclasses
 import itertools
 import random
 
@@ -8,12 +9,14 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtWidgets import QApplication, QPushButton
 
 from hpcferry.core.events import JobChanged, MigrationStep, NeedNetwork
-from hpcferry.core.jobs import Action, Route
+from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Request, Route
+from hpcferry.core.locations import Location
 from hpcferry.core.migration import Hint
 from hpcferry.core.sites import Site
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.migration.treemap import squarify
+from hpcferry.gui.transfers.job_row import status_text
 from hpcferry.state.home import prepare
 from hpcferry.state.site_book import SiteBook
 from tests.rig.account import FILES, checked_by_manifest, fill_account
@@ -200,3 +203,10 @@ def test_tiles_have_areas_like_their_sizes_and_do_not_overlap():
     assert [tile.width() * tile.height() / 4 for tile in tiles] == pytest.approx(sizes)
     inner = [tile.adjusted(0.01, 0.01, -0.01, -0.01) for tile in tiles]
     assert all(map(room.contains, inner)) and not any(a.intersects(b) for a, b in itertools.combinations(inner, 2))
+
+
+def test_a_job_whose_turn_has_not_come_is_not_called_paused():
+    request = Request(Action.SYNC, "a", (b"/work",), Location("b", b"/work"), migration="m")
+    queued = JobStatus(1, request, JobState.PAUSED, 0, Progress())
+    assert status_text(queued) == "Waits for its turn in the migration"
+    assert status_text(dataclasses.replace(queued, progress=Progress(files_total=2))).startswith("Paused · ")

@@ -68,6 +68,8 @@ class Questions(QObject):
         question, self._dialog = self._waiting.pop(self._on_screen, None), None
         if isinstance(question, ResolveConflict) and answer is None:
             self._engine.pause(question.job)
+        elif isinstance(question, StreamInstead) and answer is None:
+            self._engine.cancel(question.job)
         elif question:
             self._engine.answer(self._on_screen, answer)
         self._show_next()

@@ -107,7 +107,11 @@ class FolderModel(QAbstractTableModel):
             return None
         if role == Role.TextAlignmentRole:
             return _alignment(section)
-        return INDENT * (section > SIZE) + COLUMNS[section] if role == Role.DisplayRole else None
+        return (
+            INDENT * (section > SIZE) + COLUMNS[section] + "\u2009" * (section == SIZE)
+            if role == Role.DisplayRole
+            else None
+        )
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if not index.isValid():

@@ -143,5 +143,7 @@ def status_text(status: JobStatus) -> str:
         return status.outcome
     if status.state is JobState.CANCELLED:
         return f"Cancelled. {status.message or 'Files that had arrived are kept.'}"
+    if status.request.migration and status.state is JobState.PAUSED and not status.progress.files_total:
+        return status.message or "Waits for its turn in the migration"
     amounts = f" · {status.amounts}" if status.progress.files_total else ""
     return status.message or f"{status.state.value.capitalize()}{amounts}"
