@@ -21,6 +21,7 @@ from tests.rig.memory import peak_mib
 
 CIPHER = "aes128-gcm@openssh.com"
 FILES_PER_FOLDER = 200
+ONE_LOGIN = "".join(f"[sites.{name}]\nmax_connections = 1\n" for name in "ab")
 SAMPLED = ("scp", "rclone")  # they would need an hour for all the small files, so they get one folder
 
 
@@ -61,6 +62,7 @@ def shell_line(runner, centers, a, b, source):
         " --transfers 8 --checkers 2 --sftp-disable-hashcheck --sftp-shell-type unix",
         "ferry": f"{ferry} --verify size",
         "ferry-checksum": ferry,
+        "ferry-one-login": f'printf "{ONE_LOGIN}" >"$HPCFERRY_HOME/sites.toml" && {ferry} --verify size',
         "ferry-openssh": f"{ferry} --verify size".replace(" -F ", " --transport openssh -F ", 1),
     }[runner]
 
