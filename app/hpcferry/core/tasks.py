@@ -123,3 +123,10 @@ class Shared(Generic[T]):
             finally:
                 self.waiters -= 1
         return self.task.result()
+
+    def abandon(self, release: Callable[[T], object]) -> None:
+        """Stop it. What it has made, or still makes, goes to `release`."""
+        if self.task.cancel():
+            self.task.add_done_callback(lambda _: self.abandon(release))
+        elif not (self.task.cancelled() or self.task.exception()):
+            release(self.task.result())

@@ -105,9 +105,10 @@ async def recover_asides(destination: Endpoint, log: JobLog) -> None:
 
 async def clean_up(destination: Endpoint, log: JobLog, tag: str) -> None:
     """Remove all of a job's temporary files."""
-    await destination.settle()
+    if (folders := await log.open_folders()) or await log.asides():
+        await destination.settle()
     await recover_asides(destination, log)
-    for path in await log.open_folders():
+    for path in folders:
         with contextlib.suppress(FileError):
             names = [entry.name for entry in await destination.list_folder(path)]
             await remove_leftovers(destination, path, names, tag)

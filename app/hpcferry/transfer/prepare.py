@@ -55,9 +55,14 @@ async def resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tuple
 
 
 async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
-    folder, missing = await _resolve_as_far_as_it_exists(endpoint, path)
+    async def plainly_a_folder() -> bool:
+        with contextlib.suppress(FileError):
+            return path.startswith(b"/") and (await endpoint.stat(path)).kind is Kind.FOLDER
+        return False
+
+    (folder, missing), plain = await both(_resolve_as_far_as_it_exists(endpoint, path), plainly_a_folder())
     nearest = paths.parent(missing[0]) if missing else folder
-    if (await endpoint.stat(nearest)).kind is not Kind.FOLDER:
+    if not plain and (await endpoint.stat(nearest)).kind is not Kind.FOLDER:
         raise Refused(f"{shown(nearest)} on {endpoint.label} is not a folder.", "Name the folder to put things into.")
     for one in missing:
         if problem := endpoint.name_problem(paths.basename(one)):

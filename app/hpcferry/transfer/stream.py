@@ -1,12 +1,12 @@
 """One file, through this computer's memory: from its source on the stream route, from the cache on the hop route."""
 
 import asyncio
-import functools
 import time
 
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch, SourceChanged, WriteFailed
 from hpcferry.core.segments import BLOCK, Digests, Segment, segments_of, total, without
+from hpcferry.core.tasks import Shared, all_to_their_end
 from hpcferry.endpoints.base import Writer
 from hpcferry.endpoints.draft import Draft
 from hpcferry.state.job_log import DraftRecord
@@ -91,10 +91,10 @@ class FileCopy:
         if at_hand != missing:
             raise Postponed
 
-        if not run.relay:  # else that was done when it was fetched
-            await self._check_source(kept, young)
+        checks = [] if run.relay else [self._check_source(kept, young)]  # a load was checked when it was fetched
         if run.request.checksums or kept:
-            await self._check_contents()
+            checks.append(self._check_contents())
+        await all_to_their_end(checks)  # both sites hash at once, and a changed source counts first
         # After the close, since parallel file systems set the time again when they flush.
         await stamp(run, self._draft.path, entry.mode & 0o777, entry.mtime)
         copy = await self._check_size()
@@ -102,23 +102,25 @@ class FileCopy:
         return copy
 
     async def _send(self, segments: list[Segment], held: int, *, resume: bool) -> None:
-        run, self._reach = self._run, segments[-1].end
-        reader = await run.source.open_reader(self._source, self._item.entry.size)
+        run, size, self._reach = self._run, self._item.entry.size, segments[-1].end
+        far = len(segments) > 1 and any([(await one.capacity()).is_far for one in (run.source, run.destination)])
+        reader = await run.source.open_reader(self._source, size)
+        opening = Shared(self._draft.begin(size, resume=resume))  # while the first blocks are read
+
+        async def write(offset: int, data: bytes) -> None:
+            await self._write(await opening.result(), offset, data, held)
+
         try:
-            writer = await self._draft.begin(self._item.entry.size, resume=resume)
-            try:
-                write = functools.partial(self._write, writer, held=held)
-                far = len(segments) > 1 and any(
-                    [(await one.capacity()).is_far for one in (run.source, run.destination)]
-                )
-                await pump(reader, segments, run.services.budget, write, self._checkpoint, far=far)
-                await writer.close()
-            finally:
-                writer.release()
-        except EndedEarly:
-            raise SourceChanged(self._source) from None
+            await pump(reader, segments, run.services.budget, write, self._checkpoint, far=far)
+            await (await opening.result()).close()
+        except (FileError, EndedEarly) as error:
+            await asyncio.wait([opening.task])  # or the draft could come into being after its removal
+            if isinstance(error, EndedEarly):
+                raise SourceChanged(self._source) from None
+            raise
         finally:
             reader.release()
+            opening.abandon(lambda writer: writer.release())
 
     async def _keep_what_is_held(self) -> int:
         """Trust earlier segments only as far as the draft still reaches. Returns its size."""
@@ -160,7 +162,7 @@ class FileCopy:
         run, size = self._run, self._item.entry.size
         changed = not (await run.source.stat(self._source)).unchanged_since(self._item.entry)
         if not changed and young and run.request.checksums:
-            changed = bool(await run.source_sums.differing(self._source, self.digests, size, in_place=True))
+            changed = bool(await run.source_sums.differing(self._source, dict(self.digests), size, in_place=True))
         elif not changed and kept:
             # Only where it costs no traffic: reading the source again would undo the gain of resuming.
             now = await run.source_sums.in_place(self._source, list(kept), size)
