@@ -78,7 +78,9 @@ def test_what_is_there_already_is_not_carried_once_the_destination_has_been_seen
     start(ferry, net, first)
     ended = net.obey(ferry)
     assert_arrived(net, ended, snapshot(net.a.root / "run"), home)
-    assert (net.visits, ended.bytes_sent) == (list("abab" if first == "a" else "bab"), MIB)
+    # A load that is filled before b has been seen may happen to hold the new file. The whole tree would take six.
+    assert "".join(net.visits) in (("ab", "abab") if first == "a" else ("bab",))
+    assert ended.bytes_sent == MIB
 
 
 def test_too_little_room_is_noticed_before_anything_is_carried(ferry, net, home, monkeypatch):
