@@ -82,9 +82,12 @@ async def _transfer(run: Run, sources: dict[bytes, Entry], *, fresh: bool) -> No
         except Denied:
             return b""
 
-    if fresh or run.resumed:  # then a listing clears leftovers away, and must know the marker
+    present: dict[bytes, Entry] = {}
+    if fresh:
         marker = await mark()
-        present = {} if fresh else await list_present(run, sources, paths.basename(marker))
+    elif run.resumed:  # then the listing clears leftovers away, and must know the marker
+        marker = await mark()
+        present = await list_present(run, sources, paths.basename(marker))
     else:
         marker, present = await both(mark(), list_present(run, sources, b""))
     # Folders that are there already get their own proof.

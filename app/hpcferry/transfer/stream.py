@@ -162,6 +162,7 @@ class FileCopy:
         run, size = self._run, self._item.entry.size
         changed = not (await run.source.stat(self._source)).unchanged_since(self._item.entry)
         if not changed and young and run.request.checksums:
+            # A copy, since the check of the contents runs beside this one and drops segments.
             changed = bool(await run.source_sums.differing(self._source, dict(self.digests), size, in_place=True))
         elif not changed and kept:
             # Only where it costs no traffic: reading the source again would undo the gain of resuming.

@@ -17,6 +17,7 @@ Role = Qt.ItemDataRole
 COLUMNS = ("Name", "Size", "Modified", "Permissions")
 NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
 INDENT = "\u2003"  # sets a column off from the right-aligned one before it
+_HEADERS = ("{}", "{}\u2009", INDENT + "{}", INDENT + "{}")  # the thin space keeps Size off its right edge
 _ROOT = QModelIndex()
 _FILE, _FOLDER = Kind.FILE, Kind.FOLDER  # looking one up takes longer than all else that is done with a row
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
@@ -107,11 +108,7 @@ class FolderModel(QAbstractTableModel):
             return None
         if role == Role.TextAlignmentRole:
             return _alignment(section)
-        return (
-            INDENT * (section > SIZE) + COLUMNS[section] + "\u2009" * (section == SIZE)
-            if role == Role.DisplayRole
-            else None
-        )
+        return _HEADERS[section].format(COLUMNS[section]) if role == Role.DisplayRole else None
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if not index.isValid():
