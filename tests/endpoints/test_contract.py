@@ -9,13 +9,15 @@ import pytest
 
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NameTaken, NotFound
+from hpcferry.core.manners import Manners
 from hpcferry.core.segments import segments_of
 from hpcferry.core.sites import Transport
 from hpcferry.endpoints.draft import Draft, write_small
-from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
 from hpcferry.ssh.prompter import LoginServices
 from hpcferry.state.site_book import SiteBook
+from hpcferry.transfer.gate.replacing import Replacer
+from hpcferry.transfer.gate.requested import remove_trees
 from tests.rig.servers import Dropbear, Proftpd
 from tests.rig.trees import LONG_AGO, MIB, names, noise, write
 
@@ -193,11 +195,12 @@ def test_a_draft_replaces_only_the_file_that_was_decided_on(endpoint, folder):
 
     target = write(folder / "f", b"old")
     decided, draft = endpoint.stat(target), Draft(endpoint.inner, bytes(target), "tag")
+    replacer = Replacer(endpoint.inner, Manners(), "tag", Log())
     endpoint.run(write_small(endpoint.inner, draft.path, b"new"))
     write(target, b"edited")
     with pytest.raises(FileError, match="changed"):
-        endpoint.run(draft.commit(decided, Log()))
+        endpoint.run(replacer.put_in_place(draft.path, bytes(target), decided))
     assert target.read_bytes() == b"edited"
-    endpoint.run(draft.commit(endpoint.stat(target), Log()))
+    endpoint.run(replacer.put_in_place(draft.path, bytes(target), endpoint.stat(target)))
     assert target.read_bytes() == b"new"
     assert names(folder) == ["f"]

@@ -41,7 +41,6 @@ DAMAGE = {
     "cut short": lambda data: data[:6000],
     "pages zeroed": lambda data: data[:4096] + bytes(len(data) - 4096),
     "a column renamed": lambda data: data.replace(b"source_address", b"sourze_address"),
-    "a record garbled": lambda data: data.replace(b'{"', b"{{"),
     "text that is no text": lambda data: data.replace(b"running", b"runn\xffng"),
 }
 

@@ -24,6 +24,7 @@ from hpcferry.cli.agent_commands import agent
 from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
+from hpcferry.cli.job_listing import jobs
 from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
@@ -83,6 +84,7 @@ for _command in (
     cache,
     agent,
     completion,
+    jobs,
     *job_commands.ALL,
     *file_commands.ALL,
     *pace_commands.ALL,
@@ -117,34 +119,30 @@ def ls(program: Program, location: str, as_json: bool) -> None:
         (json_report.emit_entry if as_json else text_report.print_entry)(entry)
 
 
-@_hpcferry.command()
-@json_option
-@click.pass_obj
-def jobs(program: Program, as_json: bool) -> None:
-    """List jobs, finished or not."""
-    with program.driver() as driver:
-        statuses = driver.wait(driver.engine.jobs())
-    for status in statuses:
-        (json_report.emit_job if as_json else text_report.print_job)(status)
-    if not statuses and not as_json:
-        say("There are no jobs.")
-
-
 @_hpcferry.command(epilog="Example: hpcferry resume 12")
 @click.argument("job", type=int, required=False)
 @click.option(
     "--route", type=click.Choice(["stream"]), help="Send the rest of a direct transfer through this computer."
 )
+@click.option("--regardless", is_flag=True, help="Go on although a folder of the job has gone or is another.")
 @direct_options
 @json_option
 @click.pass_obj
 def resume(
-    program: Program, job: int | None, route: str | None, allow_login: bool, detach: bool, as_json: bool
+    program: Program,
+    job: int | None,
+    route: str | None,
+    regardless: bool,
+    allow_login: bool,
+    detach: bool,
+    as_json: bool,
 ) -> Exit:
     """Go on with a job, or with every unfinished one.
 
     For a job in which files failed, name it to try those again.
     """
+    if regardless and job is None:
+        raise click.UsageError("--regardless needs the number of a job.")
     with program.driver(as_json=as_json) as driver:
         statuses = driver.wait(driver.engine.jobs())
         if any(status.id == job and status.state is JobState.DONE for status in statuses):
@@ -154,7 +152,9 @@ def resume(
         if not chosen:
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
-        starts = [functools.partial(driver.engine.resume, one, stream=bool(route)) for one in chosen]
+        starts = [
+            functools.partial(driver.engine.resume, one, stream=bool(route), regardless=regardless) for one in chosen
+        ]
         return driver.follow(starts, allow_login=allow_login, detach=detach)
 
 

@@ -54,6 +54,12 @@ _sending = together(
     ),
     click.option("--priority", type=PRIORITY, default=0, metavar="NUMBER", help="It overtakes jobs with a lower one."),
     click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing."),
+    click.option(
+        "--in-place",
+        is_flag=True,
+        help="Write under the final names, for a site that allows no rename or no delete. "
+        "An interrupted file then lies there incomplete.",
+    ),
     click.option("--save-as", default="", metavar="NAME", help="Also save the job, for “hpcferry run NAME”."),
     click.option(
         "--schedule", default="", metavar="WHEN", help="With --save-as: such as 'daily 02:00' or 'every 6 h'."
@@ -86,6 +92,13 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
 @click.command(epilog="Example: hpcferry sync fau:/lustre/run42 dresden:/data --delete")
 @_places
 @click.option("--delete", is_flag=True, help="Also delete what only the copy has. What a filter covers stays.")
+@click.option("--allow-empty-source", is_flag=True, help="With --delete: go on although the source holds no files.")
+@click.option(
+    "--max-delete",
+    type=click.IntRange(0, 10**12 - 1),
+    metavar="NUMBER",
+    help="With --delete: change nothing if more files than this would be deleted.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview. With no terminal, that is so anyway.")
 @together(_by_checksum, _on_conflict("overwrite", "newer", "skip"), _sending, _choosing)
 def sync(program: Program, /, **given: Any) -> Exit:
@@ -93,6 +106,8 @@ def sync(program: Program, /, **given: Any) -> Exit:
 
     As with a drag, a:/x/run into b:/y updates b:/y/run.
     """
+    if not given["delete"] and (given["allow_empty_source"] or given["max_delete"] is not None):
+        raise click.UsageError("--allow-empty-source and --max-delete need --delete.")
     return _run(program, Action.SYNC, given)
 
 
@@ -182,6 +197,9 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         target_name=os.fsencode(given["target_name"]),
         by_checksum=given.get("checksum", False),
         delete_extras=given.get("delete", False),
+        allow_empty_source=given.get("allow_empty_source", False),
+        max_delete=given.get("max_delete"),
+        in_place=given.get("in_place", False),
         pace=Pace(given.get("priority", 0), parse_rate(given.get("limit", ""))),
         preview=action is Action.SYNC and not given["yes"] and has_terminal(),
     )

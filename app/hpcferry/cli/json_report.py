@@ -25,6 +25,7 @@ from hpcferry.core.events import (
 )
 from hpcferry.core.jobs import JobStatus, Request
 from hpcferry.core.locations import Location
+from hpcferry.core.outcomes import FileOutcome, Outcomes
 from hpcferry.core.questions import ConfirmHop, Question
 
 
@@ -58,6 +59,27 @@ def emit_job(status: JobStatus) -> None:
         message=status.message,
         **vars(status.pace),
         **vars(status.progress),
+        outcomes=_outcome_counts(status.outcomes),
+    )
+
+
+def _outcome_counts(outcomes: Outcomes | None) -> dict[str, int] | None:
+    keys = ("copied", "already_there", "left_out", "failed")
+    return {key: getattr(outcomes, key) for key in keys} if outcomes else None
+
+
+def emit_outcome(job: int, one: FileOutcome) -> None:
+    emit(
+        "file",
+        job=job,
+        **path_fields("path", one.path),
+        outcome=one.outcome.name.lower(),
+        reason=one.reason,
+        kind=one.kind and one.kind.value,
+        size=one.size,
+        checked=one.checked,
+        checked_at=one.checked_at,
+        source_deleted=one.source_deleted,
     )
 
 
@@ -133,5 +155,6 @@ class JsonReport:
                     files_failed=failed,
                     files_deleted=status.progress.files_deleted,
                     bytes_sent=sent,
+                    outcomes=_outcome_counts(status.outcomes),
                     message=status.message,
                 )

@@ -26,6 +26,7 @@ from hpcferry.core.questions import (
     StreamInstead,
     SwitchAway,
     TrustHostKey,
+    WriteInPlace,
 )
 from hpcferry.core.text import shown, size_text, time_text
 
@@ -64,6 +65,9 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, StreamInstead) and has_terminal():
             say("\n  ".join(["The direct route cannot work here.", *question.reasons]))
             return _line("Stream it through this computer instead? [y/N] ").lower() in ("y", "yes")
+        if isinstance(question, WriteInPlace) and has_terminal():
+            say(f"{question.reason} {question.meaning}")
+            return _line("Write in place? [y/N] ").lower() in ("y", "yes")
         if isinstance(question, Confirm):
             say(question.text)
             return question.only_tells or (has_terminal() and _line("(yes/no) ").lower() in ("y", "yes"))

@@ -8,7 +8,7 @@ from hpcferry.cli.prompts import say
 from hpcferry.core.agent import AgentRecord
 from hpcferry.core.comparison import Change, Difference
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FerryError
+from hpcferry.core.errors import FerryError, FolderGone
 from hpcferry.core.events import (
     AgentUsed,
     Compared,
@@ -26,7 +26,8 @@ from hpcferry.core.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.core.jobs import Action, JobState, JobStatus, Request, outcome_text
+from hpcferry.core.jobs import Action, JobState, JobStatus, Request
+from hpcferry.core.outcomes import FileOutcome
 from hpcferry.core.questions import ConfirmHop, Question
 from hpcferry.core.text import mode_text, shown, size_text, time_text
 
@@ -55,6 +56,12 @@ def print_job(status: JobStatus) -> None:
     )
     if status.message:
         print(f"      {status.message}")
+
+
+def print_outcome(one: FileOutcome) -> None:
+    slash = "/" if one.kind is Kind.FOLDER else ""
+    reason = f"  ({one.reason})" if one.reason else ""
+    print(f"{one.outcome.value:<14}{shown(one.path)}{slash}{reason}")
 
 
 def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
@@ -167,12 +174,15 @@ def _print_result(ended: RunEnded) -> None:
     if ran_through and status.message:
         print(f"{status.message}.")
     elif ran_through:
-        counts = ended.files_copied, ended.files_skipped, ended.files_failed, status.progress.files_deleted
-        result = outcome_text(request, *counts)
+        result = status.outcome
         print(f"{result}." if request.dry_run else f"{result}; {size_text(ended.bytes_sent)} sent.")
     if status.request.dry_run:
         return
-    if status.state is JobState.INCOMPLETE and request.action.writes:
+    if ran_through and request.action.writes and status.outcomes and status.outcomes.left_out:
+        say(f"To see what was left out: hpcferry jobs {status.id} --files --outcome left-out")
+    if isinstance(ended.error, FolderGone):
+        say(f"Job {status.id} is paused. To go on: hpcferry resume {status.id} [--regardless]")
+    elif status.state is JobState.INCOMPLETE and request.action.writes:
         say(f"To try the failed ones again: hpcferry resume {status.id}")
     elif status.state is JobState.INTERRUPTED and status.message:
         say(f"Job {status.id}: {status.message} To stop it: hpcferry cancel {status.id}")

@@ -5,9 +5,11 @@ import enum
 from dataclasses import dataclass, field
 
 from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.manners import Manners
 from hpcferry.core.text import counted, size_text
 
 MOST_ALIKE_KEPT = 100_000
+_EXACT = Manners()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ WORDS = {
 }
 
 
-def change_between(source: Seen | None, copy: Seen | None) -> Change | None:
+def change_between(source: Seen | None, copy: Seen | None, manners: Manners = _EXACT) -> Change | None:
     """None for what concerns neither: a filtered name at the destination, or two folders."""
     if not source:
         return None if not copy or copy.filtered else Change.EXTRA
@@ -54,10 +56,12 @@ def change_between(source: Seen | None, copy: Seen | None) -> Change | None:
         return None
     if source.kind is Kind.LINK:
         return Change.SAME if source.content == copy.content else Change.CHANGED
-    by_checksum = source.content and copy.content
-    if source.size != copy.size or (source.content != copy.content if by_checksum else source.mtime != copy.mtime):
+    same_time = manners.keeps_time(source.mtime, copy.mtime)
+    same_content = source.content == copy.content if source.content and copy.content else same_time
+    if source.size != copy.size or not same_content:
         return Change.CHANGED
-    return Change.SAME if source.mtime == copy.mtime and not (source.mode ^ copy.mode) & 0o777 else Change.ATTRIBUTES
+    same_mode = not manners.keeps_modes or source.mode & 0o777 == copy.mode & 0o777
+    return Change.SAME if same_time and same_mode else Change.ATTRIBUTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +82,12 @@ class Difference:
 
     @property
     def is_in_the_way(self) -> bool:
-        """One side has a folder here and the other has not, so only deleting can make them equal."""
+        """Only deleting can make the sides equal: just one of them has a folder here, or a link meets a file."""
         source, copy = self.source, self.copy
         if self.change is not Change.CHANGED or not (source and copy):
             return False
+        if source.kind is Kind.LINK and copy.kind is Kind.FILE:
+            return True
         return copy.kind is Kind.FOLDER or (source.kind is Kind.FOLDER and copy.kind is not Kind.LINK)
 
     @property
@@ -112,6 +118,8 @@ class Comparison:
     differences: list[Difference] = field(default_factory=list)  # of the same ones, only the first
     files: collections.Counter[Change] = field(default_factory=collections.Counter)
     sizes: collections.Counter[Change] = field(default_factory=collections.Counter)
+    # Source folders that may be the mount points of disks that have gone, with the number of files in their copies.
+    emptied: dict[bytes, int] = field(default_factory=dict)
 
     def add(self, one: Difference) -> None:
         self.files[one.change] += max(1, one.files)
@@ -130,6 +138,10 @@ class Comparison:
     def in_the_way(self) -> int:
         """The files that deleting would take besides the extras."""
         return sum(max(1, one.displaced[0]) for one in self.to_delete if one.is_in_the_way)
+
+    @property
+    def files_to_delete(self) -> int:
+        return sum(one.files for one in self.of(Change.EXTRA)) + self.in_the_way
 
     def needs_sync(self, *, deleting: bool) -> bool:
         changes = [Change.NEW, Change.CHANGED, Change.ATTRIBUTES, *[Change.EXTRA] * deleting]

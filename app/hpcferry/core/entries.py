@@ -41,3 +41,14 @@ class Entry:
     def unchanged_since(self, earlier: "Entry") -> bool:
         """How two looks at the same file are compared."""
         return self.matches(earlier) and self.nanoseconds == earlier.nanoseconds
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable(Entry):
+    """A name in a folder about which nothing else can be learned."""
+
+    reason: str = ""
+
+    @staticmethod
+    def named(name: bytes, reason: str) -> "Unreadable":
+        return Unreadable(name, Kind.SPECIAL, 0, 0, 0, reason=reason)

@@ -41,6 +41,11 @@ class Denied(FileError):
         super().__init__(path, "Permission denied.", "Check its permissions and those of its folder.")
 
 
+class Unsupported(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The server does not support this operation.")
+
+
 class NameTaken(FileError):
     def __init__(self, path: bytes) -> None:
         super().__init__(
@@ -66,6 +71,16 @@ class Mismatch(FileError):
 
 class MustPause(FerryError):
     """The job cannot go on until somebody acts, and then can be resumed."""
+
+
+class FolderGone(MustPause):
+    """A folder that the job has worked in is missing, is empty, or is another one. Its disk may be unmounted."""
+
+    def __init__(self, site: str, folder: bytes, what: str) -> None:
+        super().__init__(
+            f"{shown(folder)} on {site} {what}. Its disk may not be mounted.",
+            "Resume when it is back. If you changed it yourself, resume regardless.",
+        )
 
 
 class OutOfSpace(MustPause):

@@ -1,6 +1,7 @@
 """Leaving files out by pattern, size and age."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from hpcferry.core.sizes import parse_size
 from hpcferry.core.text import shown
 
 LIMITS = ("larger_than", "smaller_than", "older_than", "newer_than")
+BY_THE_PLAN = "by the migration's plan"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Rules:
     smaller_than: str = ""
     older_than: str = ""
     newer_than: str = ""
+
+    @property
+    def goes_by_age(self) -> bool:
+        return bool(self.older_than or self.newer_than)
 
     def settings(self) -> dict[str, object]:
         given = {key: value for key, value in dataclasses.asdict(self).items() if value}
@@ -49,25 +55,43 @@ class _Test:
             raise BadInput("Those two sizes leave out every file.", "Both say what to leave out; swap them.")
         if self._from is not None and self._until is not None and self._from > self._until:
             raise BadInput("Those two ages leave out every file.", "Both say what to leave out; swap them.")
-        self._patterns = Patterns(rules.exclude)
+        self._rules, self._patterns = rules, Patterns(rules.exclude)
 
-    def covers(self, relative: bytes, entry: Entry) -> bool:
-        if entry.kind is Kind.FILE and (
-            (self._most is not None and entry.size > self._most)
-            or (self._least is not None and entry.size < self._least)
-            or (self._from is not None and entry.mtime < self._from)
-            or (self._until is not None and entry.mtime > self._until)
-        ):
-            return True
-        return self._patterns.cover(relative, is_folder=entry.kind is Kind.FOLDER)
+    def rule_for(self, relative: bytes, entry: Entry) -> str:
+        if entry.kind is Kind.FILE:
+            if self._most is not None and entry.size > self._most:
+                return f"as larger than {self._rules.larger_than}"
+            if self._least is not None and entry.size < self._least:
+                return f"as smaller than {self._rules.smaller_than}"
+            if self._from is not None and entry.mtime < self._from:
+                return f"as older than {self._rules.older_than}"
+            if self._until is not None and entry.mtime > self._until:
+                return f"as newer than {self._rules.newer_than}"
+        pattern = self._patterns.covering(relative, is_folder=entry.kind is Kind.FOLDER)
+        return pattern and f"by the pattern {pattern}"
 
 
 class Filter:
-    """Patterns are read as in a `.gitignore` file that lies in the folder being copied. Raises `BadInput`."""
+    """Patterns are read as in a `.gitignore` file that lies in the folder being copied. Raises `BadInput`.
 
-    def __init__(self, sets: Sequence[Rules], now: float, literal: Sequence[bytes] = ()) -> None:
+    `names` holds the words that name each set of rules. Where they are empty, each rule names itself.
+    """
+
+    def __init__(
+        self, sets: Sequence[Rules], now: float, literal: Sequence[bytes] = (), names: Sequence[str] = ()
+    ) -> None:
         self._literal = frozenset(literal)
-        self._tests = [_Test(rules, now) for rules in sets if rules != Rules()]
+        named = zip(itertools.chain(names, itertools.repeat("")), sets, strict=False)
+        self._tests = [(name, _Test(rules, now)) for name, rules in named if rules != Rules()]
 
     def covers(self, relative: bytes, entry: Entry) -> bool:
-        return relative in self._literal or any(test.covers(relative, entry) for test in self._tests)
+        return bool(self.rule_for(relative, entry))
+
+    def rule_for(self, relative: bytes, entry: Entry) -> str:
+        """Words that complete "left out", such as "by the filter lean". Empty if no rule covers the entry."""
+        if relative in self._literal:
+            return BY_THE_PLAN
+        for name, test in self._tests:
+            if rule := test.rule_for(relative, entry):
+                return shown(name or rule)
+        return ""

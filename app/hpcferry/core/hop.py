@@ -31,6 +31,7 @@ class Happening(enum.Enum):
     SOURCES_LEFT = "sources left"
     CLEARED = "cleared"
     CACHE_LOST = "cache lost"
+    LOOK_TOO_OLD = "look too old"  # the copies were last seen before an interruption, or long ago
 
 
 # Where each phase can be worked on, the better place first.
@@ -60,6 +61,7 @@ TRANSITIONS: dict[tuple[Phase, Happening], Phase] = {
     (Phase.DELIVER, Happening.CACHE_LOST): Phase.FETCH,
     (Phase.CLEAR, Happening.CLEARED): Phase.DONE,
     (Phase.CLEAR, Happening.MORE_WANTED): Phase.FETCH,
+    (Phase.CLEAR, Happening.LOOK_TOO_OLD): Phase.DELIVER,
 }
 
 # Until a site's own has been measured: a home line of 100 Mbit/s down and 20 up.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import DirectStatus, Way
-from hpcferry.core.filters import Filter, Rules
+from hpcferry.core.filters import BY_THE_PLAN, Filter, Rules
 from hpcferry.core.hop import HopStatus, Phase, Side
 from hpcferry.core.locations import THIS_COMPUTER, Location
+from hpcferry.core.outcomes import Outcomes
 from hpcferry.core.pace import Pace
 from hpcferry.core.text import counted, duration_text, shown, size_text
 
@@ -69,6 +70,14 @@ _NO_RULES, _USUAL_PACE = Rules(), Pace()
 
 
 @dataclass(frozen=True)
+class FollowedLink:
+    """A link that the user has named, and whose data is copied under the link's name."""
+
+    link: bytes
+    real: bytes
+
+
+@dataclass(frozen=True)
 class Request:
     action: Action
     source_site: str | None
@@ -94,16 +103,33 @@ class Request:
     migration: str = ""  # whose deliveries these are; only those are then replaced
     pace: Pace = _USUAL_PACE  # to begin with
     ages_from: float = 0.0  # the time that the rules' ages count back from, if not the job's start
+    source_clock_ahead: float | None = None  # in seconds; measured only where a rule goes by age
+    followed_links: tuple[FollowedLink, ...] = ()
+    links_settled: bool = False  # the user has been asked or warned about the links among the sources
+    in_place: bool = False  # write under the final names, for a destination that allows no rename or no delete
+    allow_empty_source: bool = False
+    max_delete: int | None = None
 
     @property
     def only_shows(self) -> bool:
         return self.action is Action.COMPARE
 
+    def name_of(self, source: bytes) -> bytes:
+        """The name that one of the sources gets at the destination."""
+        named = next((one.link for one in self.followed_links if one.real == source), source)
+        return self.target_name or paths.basename(named)
+
     def target_of(self, source: bytes) -> bytes:
-        return paths.join(self.destination.path, self.target_name or paths.basename(source))
+        return paths.join(self.destination.path, self.name_of(source))
 
     def filter(self, now: float) -> Filter:
-        return Filter([Rules(self.excludes), self.rules, *self.set_rules], self.ages_from or now, self.leave_out)
+        names = [BY_THE_PLAN if self.migration else "", "", *(f"by the filter {name}" for name in self.filter_sets)]
+        now_at_source = (self.ages_from or now) + (self.source_clock_ahead or 0)
+        return Filter([Rules(self.excludes), self.rules, *self.set_rules], now_at_source, self.leave_out, names)
+
+    @property
+    def goes_by_age(self) -> bool:
+        return any(rules.goes_by_age for rules in (self.rules, *self.set_rules))
 
     @property
     def checksums(self) -> bool:
@@ -174,6 +200,7 @@ class JobStatus:
     stage: str = ""  # of a comparison or a sync, while it is not sending
     pace: Pace = _USUAL_PACE
     stands_back: bool = False  # for a job with a higher priority
+    outcomes: Outcomes | None = None  # None while it runs, and if a release that stored none ran it last
 
     @property
     def dated_request(self) -> Request:
@@ -238,28 +265,31 @@ class JobStatus:
     def outcome(self) -> str:
         """One sentence on a job that ran to its end."""
         progress = self.progress
-        arrived = progress.files_done - progress.files_failed - progress.files_skipped
         if not self.request.action.writes and self.message:
             return self.message
-        return outcome_text(
-            self.request, arrived, progress.files_skipped, progress.files_failed, progress.files_deleted
-        )
+        if self.outcomes:
+            return _outcome_text(self.request, self.outcomes, "already there", progress.files_deleted)
+        copied = progress.files_done - progress.files_failed - progress.files_skipped
+        outcomes = Outcomes(copied, progress.files_skipped, progress.files_failed)
+        return _outcome_text(self.request, outcomes, "already there or skipped", progress.files_deleted)
 
 
-def outcome_text(request: Request, arrived: int, skipped: int, failed: int, deleted: int = 0) -> str:
+def _outcome_text(request: Request, outcomes: Outcomes, already_there: str, deleted: int) -> str:
     verb = "moved" if request.action is Action.MOVE else "copied"
     if request.dry_run:
-        parts = [f"{counted(arrived, 'file')} would be {verb}"]
-    elif arrived:
-        parts = [f"{counted(arrived, 'file')} {verb} and {'verified' if request.checksums else 'size-checked'}"]
+        parts = [f"{counted(outcomes.copied, 'file')} would be {verb}"]
+    elif outcomes.copied:
+        check = "verified" if request.checksums else "size-checked"
+        parts = [f"{counted(outcomes.copied, 'file')} {verb} and {check}"]
     else:
         parts = [f"No files {verb}"]
-    if skipped:
-        parts.append(f"{skipped:,} already there or skipped")
+    if outcomes.already_there:
+        parts.append(f"{outcomes.already_there:,} {already_there}")
+    parts += outcomes.left_out_texts
     if deleted:
         parts.append(f"{deleted:,} deleted")
-    if failed:
-        parts.append(f"{failed:,} {'would fail' if request.dry_run else 'failed'}")
+    if outcomes.failed:
+        parts.append(f"{outcomes.failed:,} {'would fail' if request.dry_run else 'failed'}")
     return ", ".join(parts)
 
 

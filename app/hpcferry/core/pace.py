@@ -20,6 +20,10 @@ class Pace:
     priority: int = 0  # a job stands back while one with a higher priority is moving data
     limit: int = 0  # bytes a second; 0 for none
 
+    def __post_init__(self) -> None:
+        if self.limit >= 1 << 63:  # the journal cannot hold it
+            raise BadInput(f"A limit of {size_text(self.limit)}/s is too high.", "Give a lower one, or “none”.")
+
     def __str__(self) -> str:
         rank = ["goes first" if self.priority > 0 else "goes last"] * bool(self.priority)
         return ", ".join(rank + [f"at most {size_text(self.limit)}/s"] * bool(self.limit))

@@ -1,6 +1,7 @@
 """Paths as bytes with forward slashes, on every side and every system."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 
 _DRIVE = re.compile(rb"[A-Za-z]:")
@@ -47,6 +48,17 @@ def overlap_test(among: Collection[bytes]) -> Callable[[bytes], bool]:
 def is_plain_name(name: bytes) -> bool:
     """Whether joining `name` to a folder stays directly inside that folder."""
     return name not in (b"", b".", b"..") and b"/" not in name and b"\0" not in name
+
+
+def folded(path: bytes) -> str:
+    """Equal for all spellings that some disk takes for the same name: in other case, or with accents composed."""
+    return unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape").upper()).rstrip(". ")
+
+
+def shorthand_in(path: bytes) -> bytes:
+    """The `$VARIABLE`, `${VARIABLE}` or `~user` that a path begins with, or nothing."""
+    found = re.match(rb"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}|~\w[\w.-]*)(?:/|$)", path)
+    return found[1] if found else b""
 
 
 def windows_name_problem(name: bytes) -> str | None:

@@ -47,14 +47,18 @@ class Patterns:
         for line in reversed(lines):
             pattern = line.removeprefix("!") if line.endswith("\\ ") else line.removeprefix("!").rstrip()
             try:
-                self._rules.append((not line.startswith("!"), pattern.endswith("/"), _steps(pattern.rstrip("/"))))
+                self._rules.append((line, pattern.endswith("/"), _steps(pattern.rstrip("/"))))
             except ValueError as error:
                 advice = "Write exclude patterns as in a .gitignore file."
                 raise BadInput(f"“{shown(line[:100])}” is not a pattern.", advice) from error
 
     def cover(self, relative: bytes, *, is_folder: bool) -> bool:
+        return bool(self.covering(relative, is_folder=is_folder))
+
+    def covering(self, relative: bytes, *, is_folder: bool) -> str:
+        """The pattern that leaves this path out, or an empty text if none does."""
         names = relative.decode("utf-8", "surrogateescape").split("/")
-        for covers, folders_only, steps in self._rules:
+        for line, folders_only, steps in self._rules:
             if (is_folder or not folders_only) and _matches(steps, names):
-                return covers
-        return False
+                return "" if line.startswith("!") else line
+        return ""

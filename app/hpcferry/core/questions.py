@@ -9,7 +9,7 @@ from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import DirectChoice, DirectOffer
 from hpcferry.core.entries import Entry
 from hpcferry.core.hop import Plan
-from hpcferry.core.jobs import Request
+from hpcferry.core.jobs import FollowedLink, Request
 from hpcferry.core.locations import Location
 
 Answer = TypeVar("Answer")
@@ -96,6 +96,26 @@ class ResolveConflict(Question[Resolution]):
 class UpdateEarlierCopy(Question[OnConflict]):
     folders: tuple[bytes, ...]
     destination: Location
+
+
+@dataclass(frozen=True)
+class FollowLinks(Question[bool]):
+    """True copies what the links lead to, and False only the links."""
+
+    links: tuple[FollowedLink, ...]
+
+
+@dataclass(frozen=True)
+class WriteInPlace(Question[bool]):
+    reason: str
+
+    @property
+    def meaning(self) -> str:
+        return (
+            "Usually a file gets its name only when it is complete and checked. It can be written under its final "
+            "name instead. An interrupted file then lies there incomplete, and a file that is to be replaced is "
+            "deleted first."
+        )
 
 
 @dataclass(frozen=True)

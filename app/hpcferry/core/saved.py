@@ -17,9 +17,9 @@ from hpcferry.core.settings import checked_name, checked_table, choice_in, parse
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
-    **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", *LIMITS), str),
+    **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", "max_delete", *LIMITS), str),
     **dict.fromkeys(("sources", "exclude", "filters"), list),
-    **dict.fromkeys(("checksum", "delete"), bool),
+    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place"), bool),
 }
 
 
@@ -37,9 +37,10 @@ class SavedJob:
     def settings(self) -> dict[str, object]:
         """Those that differ from the default, as the file holds them."""
         request = self.request
+        links = {one.real: one.link + b"/" for one in request.followed_links}
         given = {
             "action": request.action.value,
-            "sources": [typed_place(Location(request.source_site, source)) for source in request.sources],
+            "sources": [typed_place(Location(request.source_site, links.get(one, one))) for one in request.sources],
             "destination": typed_place(request.destination),
             "as": typed_place(Location(None, request.target_name)),
             "schedule": self.schedule,
@@ -49,6 +50,9 @@ class SavedJob:
             "on_conflict": request.on_conflict is not usual_policy(request.action) and request.on_conflict.value,
             "checksum": request.by_checksum,
             "delete": request.delete_extras,
+            "allow_empty_source": request.allow_empty_source,
+            "max_delete": None if request.max_delete is None else str(request.max_delete),
+            "in_place": request.in_place,
             "filters": list(request.filter_sets),
             **request.rules.settings(),
             "exclude": [*request.excludes, *request.rules.exclude],
@@ -81,6 +85,8 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
     if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority := given.get("priority") or "0"):
         raise BadInput("“priority” must be a whole number.", "A higher one goes first.")
+    if (max_delete := given.get("max_delete", "")) and not re.fullmatch(r"[0-9]{1,12}", max_delete):
+        raise BadInput("“max_delete” must be a whole number of files.", "Write it with digits only, like 1000.")
     request = Request(
         action,
         sources[0].site,
@@ -99,6 +105,9 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         delete_extras=given.get("delete", False),
         saved_as=checked_name(name),
         pace=Pace(int(priority), parse_rate(given.get("limit", ""))),
+        in_place=given.get("in_place", False),
+        allow_empty_source=given.get("allow_empty_source", False),
+        max_delete=int(max_delete) if max_delete else None,
     )
     request.filter(0)
     if schedule := given.get("schedule", ""):

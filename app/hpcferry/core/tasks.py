@@ -107,6 +107,23 @@ async def in_thread(call: Callable[[], T]) -> T:
     return await asyncio.wrap_future(future)
 
 
+class Joined(Generic[T, U]):
+    """Asks a question once for all who put it in the same turn of the loop. No answer is older than its question."""
+
+    def __init__(self, ask: Callable[[T], Awaitable[U]]) -> None:
+        self._ask = ask
+        self._not_begun: dict[T, Shared[U]] = {}
+
+    async def __call__(self, subject: T) -> U:
+        if subject not in self._not_begun:
+            self._not_begun[subject] = Shared(self._begin(subject))
+        return await self._not_begun[subject].result()
+
+    async def _begin(self, subject: T) -> U:
+        del self._not_begun[subject]
+        return await self._ask(subject)
+
+
 class Shared(Generic[T]):
     """One task that many await. A waiter's cancel does not stop it for the others."""
 

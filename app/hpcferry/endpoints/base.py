@@ -7,6 +7,7 @@ from typing import Protocol
 
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import NotFound
+from hpcferry.core.manners import Clock
 from hpcferry.core.segments import Segment
 
 
@@ -77,10 +78,31 @@ class Endpoint(Source):
     replaces_atomically: bool
     has_permission_bits = True
     has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
+    wraps_times = False  # whether it shows a time before 1970 as one after 2038
 
     def name_problem(self, name: bytes) -> str | None:
         """Why a file here cannot have this name, where that is known beforehand."""
         return None
+
+    async def expand(self, path: bytes) -> bytes:
+        """Replaces a leading `$VARIABLE` or `~user`, unless something has that very name. Raises `Refused`."""
+        return path
+
+    async def list_completely(self, path: bytes) -> list[Entry]:
+        """Like `list_folder`, but with each name that cannot be examined as `Unreadable`, if that can be checked."""
+        return await self.list_folder(path)
+
+    async def can_check_listings(self) -> bool:
+        return True
+
+    async def inode_of(self, folder: bytes) -> bytes | None:
+        """It tells a folder from another one under the same path. None where it cannot be seen."""
+        found = await self.identities(folder, [b"."])
+        return found[0].rpartition(b" ")[2] if found else None  # the device's number changes with each mount
+
+    @abc.abstractmethod
+    async def clock(self) -> Clock:
+        """Reads the clock that gives files their times here."""
 
     @abc.abstractmethod
     async def resolve(self, path: bytes) -> bytes:
@@ -115,7 +137,7 @@ class Endpoint(Source):
 
     @abc.abstractmethod
     async def rename(self, old: bytes, new: bytes) -> None:
-        """Never overwrites."""
+        """Most sites refuse a name that is taken, but some replace the file. The gate makes up for that."""
 
     @abc.abstractmethod
     async def replace(self, old: bytes, new: bytes) -> None:

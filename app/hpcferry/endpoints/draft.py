@@ -1,23 +1,18 @@
-"""Writing under a private temporary name, so that a file under its final name is always complete."""
+"""Our temporary files. Data is written under a private name, so that a file under its final name is complete."""
 
+import asyncio
 import contextlib
 import random
 from collections.abc import Collection, Iterable
-from typing import Protocol
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.errors import FileError
 from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.base import Endpoint, Writer
 
-
-class AsideLog(Protocol):
-    """Keeps on disk which old files are out of their place."""
-
-    async def note_aside(self, path: bytes, aside: bytes) -> None: ...
-
-    def clear_aside(self, path: bytes) -> None: ...
+_PREFIX = b".hpcferry-"
+_HOLD_NO_ORIGINAL = (b".part", b".probe")  # unlike ".old", which is a user's file that is being replaced
 
 
 def temporary_name(tag: str, ending: bytes = b"part") -> bytes:
@@ -25,16 +20,26 @@ def temporary_name(tag: str, ending: bytes = b"part") -> bytes:
 
     The name does not contain the file's own, which may already be as long as a name can be.
     """
-    return b".hpcferry-%s-%012x.%s" % (tag.encode(), random.getrandbits(48), ending)
+    return b"%s%s-%012x.%s" % (_PREFIX, tag.encode(), random.getrandbits(48), ending)
 
 
 def is_temporary(name: bytes, tag: str) -> bool:
-    return name.startswith(b".hpcferry-%s-" % tag.encode()) and name.endswith(b".part")
+    """Whether it is a draft, a marker or a trial file of the job with this tag."""
+    return name.startswith(b"%s%s-" % (_PREFIX, tag.encode())) and name.endswith(_HOLD_NO_ORIGINAL)
+
+
+def is_temporary_of_any_job(name: bytes) -> bool:
+    return name.startswith(_PREFIX) and name.endswith(_HOLD_NO_ORIGINAL)
+
+
+def is_marker(entry: Entry) -> bool:
+    """Whether it is a temporary file of some job, and holds no data of a user's."""
+    return is_temporary_of_any_job(entry.name) and (not entry.size or entry.name.endswith(b".probe"))
 
 
 def is_any_jobs(name: bytes) -> bool:
     """Whether some job, finished or not, keeps something under this name."""
-    return name.startswith(b".hpcferry-") or (b".hpcferry-" in name and name.endswith(b".old"))
+    return name.startswith(_PREFIX) or (_PREFIX in name and name.endswith(b".old"))
 
 
 async def remove_leftovers(
@@ -46,13 +51,20 @@ async def remove_leftovers(
 
 
 async def discard(endpoint: Endpoint, path: bytes) -> None:
-    """Remove a temporary file of ours. If that fails, the error that led here matters more."""
+    """Removes a temporary file of ours. If that fails, the error that led here matters more."""
     with contextlib.suppress(FileError):
-        await endpoint.remove(path)
+        await remove_temporary(endpoint, path)
+
+
+async def remove_temporary(endpoint: Endpoint, path: bytes) -> None:
+    """Everything else is a user's data, and goes through the gate."""
+    if b"/" + _PREFIX not in path:
+        raise ValueError(f"{path!r} is no temporary file")
+    await endpoint.remove(path)
 
 
 async def write_small(endpoint: Endpoint, path: bytes, content: bytes) -> None:
-    """Create a marker or a trial file."""
+    """Creates a marker or a trial file."""
     writer = await endpoint.open_writer(path, 0, create=True)
     try:
         if content:
@@ -62,20 +74,13 @@ async def write_small(endpoint: Endpoint, path: bytes, content: bytes) -> None:
         writer.release()
 
 
-async def recover_aside(endpoint: Endpoint, path: bytes, aside: bytes) -> None:
-    """Finish or undo a replacement that stopped between its two renames."""
-    with contextlib.suppress(NotFound):
-        if await endpoint.find(path):
-            await endpoint.remove(aside)
-        else:
-            await endpoint.rename(aside, path)
-
-
 class Draft:
-    """One file on its way: begin, write, then commit or abort."""
+    """One file on its way, until the gate gives it its name. With `in_order`, it is written from start to end."""
 
-    def __init__(self, endpoint: Endpoint, target: bytes, tag: str, name: bytes | None = None) -> None:
-        self._endpoint, self._target, self._tag = endpoint, target, tag
+    def __init__(
+        self, endpoint: Endpoint, target: bytes, tag: str, name: bytes | None = None, *, in_order: bool = False
+    ) -> None:
+        self._endpoint, self._in_order = endpoint, in_order
         self._may_exist = name is not None
         self.name = name or temporary_name(tag)
         self.path = paths.join(paths.parent(target), self.name)
@@ -89,46 +94,43 @@ class Draft:
         if resume:
             with contextlib.suppress(FileError):  # it may have been given the source's read-only mode already
                 await self._endpoint.set_attributes(self.path, mode=0o600)
-        elif self._may_exist:
-            await self.abort()
+            return await self._endpoint.open_writer(self.path, size, create=False)
+        await self.abort()
+        if self._in_order:
+            return _InOrderWriter(await self._create(0))  # with no size to go by, it is opened only once
+        return await self._create(size)
+
+    async def _create(self, size: int) -> Writer:
         self._may_exist = True
-        return await self._endpoint.open_writer(self.path, size, create=not resume)
+        return await self._endpoint.open_writer(self.path, size, create=True)
 
     async def begin_from(self, old: bytes, size: int) -> bool:
         await self.abort()
         self._may_exist = True
         return await self._endpoint.copy_start(old, self.path, size)
 
-    async def commit(self, replacing: Entry | None, log: AsideLog) -> None:
-        """Give the draft its final name. Only the very file that the user decided on is replaced."""
-        endpoint = self._endpoint
-        present = await endpoint.find(self._target) if replacing else None
-        if not (present and replacing):
-            await endpoint.rename(self.path, self._target)
-        elif not present.unchanged_since(replacing):
-            raise FileError(self._target, "It changed while its replacement was on the way.", "Retry to decide anew.")
-        elif endpoint.replaces_atomically:
-            await endpoint.replace(self.path, self._target)
-        else:
-            await self._replace_in_two_steps(log)
-
-    async def _replace_in_two_steps(self, log: AsideLog) -> None:
-        aside = paths.join(paths.parent(self._target), temporary_name(self._tag, b"old"))
-        await log.note_aside(self._target, aside)
-        failure = None
-        try:
-            await self._endpoint.rename(self._target, aside)
-            await self._endpoint.rename(self.path, self._target)
-        except FileError as error:
-            failure = error
-        try:
-            await recover_aside(self._endpoint, self._target, aside)
-        except FileError as error:
-            raise FileError(aside, "The old file is kept under this name.", "Retry to put it in order.") from error
-        log.clear_aside(self._target)
-        if failure:
-            raise failure
-
     async def abort(self) -> None:
         if self._may_exist:
             await discard(self._endpoint, self.path)
+
+
+class _InOrderWriter:
+    """Holds each write back until the one before it has been sent. It does not wait for the answer."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._next = writer, 0
+        self._turns: dict[int, asyncio.Event] = {}  # by offset
+
+    async def write(self, offset: int, data: bytes) -> None:
+        if offset != self._next:
+            await self._turns.setdefault(offset, asyncio.Event()).wait()
+        self._next = offset + len(data)
+        if following := self._turns.pop(self._next, None):
+            following.set()
+        await self._writer.write(offset, data)
+
+    async def close(self) -> None:
+        await self._writer.close()
+
+    def release(self) -> None:
+        self._writer.release()

@@ -66,7 +66,8 @@ async def measure(endpoint: Endpoint, top: bytes) -> Totals:
 
 async def left_out(endpoint: Endpoint, top: bytes, rules: Rules, tell: Tell) -> Totals:
     """What a copy of `top` would not take."""
-    totals, chosen, folders = Totals(), Filter([rules], time.time()), list[Found]()
+    now = time.time() + ((await endpoint.clock()).ahead_of_ours if rules.goes_by_age else 0)
+    totals, chosen, folders = Totals(), Filter([rules], now), list[Found]()
 
     def take(folder: bytes, entries: list[Entry]) -> list[Entry]:
         out = {one.name: Found(paths.join(folder, one.name), one, one.data_size) for one in entries}

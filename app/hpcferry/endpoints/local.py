@@ -9,14 +9,16 @@ import os
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.entries import Entry, Kind, Unreadable
 from hpcferry.core.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
 from hpcferry.core.locations import THIS_COMPUTER
+from hpcferry.core.manners import Clock
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
@@ -37,16 +39,22 @@ class LocalEndpoint(Endpoint):
     def __init__(self) -> None:
         self._capacity = Capacity(_open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
-        self._running: set[Future[Any]] = set()
+        self._running: dict[Future[Any], float] = {}  # with the time at which each was asked for
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
     def start(self, call: Callable[[], T]) -> Future[T]:
         future = self._threads.submit(call)
-        self._running.add(future)
-        future.add_done_callback(self._running.discard)
+        self._running[future] = time.monotonic()
+        future.add_done_callback(self._running.pop)
         return future
+
+    @property
+    def silent_seconds(self) -> float:
+        """How long the oldest call to a disk has been waiting for its answer."""
+        now = time.monotonic()
+        return now - min(self._running.copy().values(), default=now)
 
     async def call(self, path: bytes, call: Callable[[], T]) -> T:
         try:
@@ -65,6 +73,9 @@ class LocalEndpoint(Endpoint):
     def name_problem(self, name: bytes) -> str | None:
         return paths.windows_name_problem(name) if sys.platform == "win32" else None
 
+    async def clock(self) -> Clock:
+        return Clock.showing(time.time())
+
     async def resolve(self, path: bytes) -> bytes:
         real = await self.call(path, lambda: os.path.realpath(os.path.expanduser(path), strict=True))
         return real.replace(os.sep.encode(), b"/")
@@ -74,6 +85,9 @@ class LocalEndpoint(Endpoint):
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         return await self.call(path, lambda: _scan(path, None))
+
+    async def list_completely(self, path: bytes) -> list[Entry]:
+        return await self.call(path, lambda: _scan_completely(path))
 
     async def first_entries(self, path: bytes) -> list[Entry]:
         return await self.call(path, lambda: _scan(path, 400))
@@ -156,17 +170,9 @@ class LocalEndpoint(Endpoint):
         return False
 
     async def flush(self, path: bytes) -> bool:
-        def sync() -> None:
-            if sys.platform != "win32":  # there only a file that is open for writing can be, as ours were
-                for one in (path, paths.parent(path)):
-                    descriptor = os.open(one, os.O_RDONLY)
-                    try:
-                        os.fsync(descriptor)
-                    finally:
-                        os.close(descriptor)
-
-        await self.call(path, sync)
-        return True
+        if sys.platform == "win32":  # there only a file that is open for writing can be flushed, as ours were
+            return True
+        return await self.call(path, lambda: all([_force_to_disk(path), _force_to_disk(paths.parent(path))]))
 
     async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         file = await _LocalFile(self, path).open(os.O_RDONLY)
@@ -255,12 +261,48 @@ class _LocalFile:
             self._endpoint.start(finish)
 
 
+def _force_to_disk(path: bytes) -> bool:
+    """False if it has only reached the drive's own cache, which is all that `fsync` does on macOS."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            try:
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            except OSError as error:
+                if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as on a network disk
+                    raise
+                return False
+    finally:
+        os.close(descriptor)
+    return True
+
+
 def _scan(path: bytes, most: int | None) -> list[Entry]:
     entries = []
     with os.scandir(path) as found:
         for item in itertools.islice(found, most):
             with contextlib.suppress(FileNotFoundError):  # gone since
                 entries.append(_entry(item.name, os.lstat(item.path)))
+    return entries
+
+
+def _scan_completely(path: bytes) -> list[Entry]:
+    entries: list[Entry] = []
+    errors: dict[bytes, OSError] = {}
+    for name in os.listdir(path):
+        try:
+            entries.append(_entry(name, os.lstat(paths.join(path, name))))
+        except PermissionError:
+            raise  # the folder may be read, but not entered
+        except OSError as error:
+            errors[name] = error
+    # A name that was just deleted is gone when the folder is read again. One whose data is lost is still there.
+    for name in errors.keys() & os.listdir(path) if errors else ():
+        reason = f"Its folder holds it, but it cannot be examined: {errors[name].strerror}. Check this disk."
+        entries.append(Unreadable.named(name, reason))
     return entries
 
 

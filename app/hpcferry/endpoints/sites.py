@@ -129,6 +129,18 @@ class Sites:
     def is_connected(self, name: str | None) -> bool:
         return not name or any(site.name == name for site, _ in self._sessions)
 
+    def silent_seconds(self, name: str | None) -> float:
+        """How long a request to the site's file system has gone without any answer."""
+        if not name:
+            return self.local.silent_seconds
+        return max((one.silent_seconds for one in self._sessions.values() if one.site == name), default=0)
+
+    def ask_for_sign_of_life(self, name: str | None, path: bytes) -> None:
+        """A long checksum and a hung disk look alike in the shell. A request about `path` tells them apart."""
+        for session in self._sessions.values():
+            if session.site == name:
+                session.ask_about(path)
+
     def asked_for_code(self, name: str) -> bool:
         return any(one.connection.prompter.asked_for_code for one in self._sessions.values() if one.site == name)
 

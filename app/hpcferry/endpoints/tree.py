@@ -1,10 +1,11 @@
 """Going through a tree, many folders at a time. No link is followed."""
 
 import asyncio
+import unicodedata
 from collections.abc import Awaitable, Callable, Iterable
 
 from hpcferry.core.errors import FileError
-from hpcferry.core.tasks import Shared, first_of
+from hpcferry.core.tasks import Joined, first_of
 from hpcferry.endpoints.base import Endpoint
 
 Place = tuple[bytes, bytes]  # a folder's path, and its path below some top
@@ -27,17 +28,21 @@ async def descend(
     await first_of([waiting.join(), *(work() for _ in range(at_once))])
 
 
+def _composed(path: bytes) -> str:
+    """Some disks give names back with their accents as separate characters."""
+    return unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape"))
+
+
 class LinkFree:
     """For acting on a path that was listed long ago: a folder on the way may have become a link."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._resolved: dict[bytes, Shared[bytes]] = {}
+        self._resolve = Joined(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
-        if folder not in self._resolved:
-            self._resolved[folder] = Shared(self._endpoint.resolve(folder))
-        if await self._resolved[folder].result() != folder:
+        """Each call gets a new answer from the site."""
+        real = await self._resolve(folder)
+        if real != folder and _composed(real) != _composed(folder):
             raise FileError(
                 folder, "This is no longer a folder, so what was in it is left alone.", "Retry to look anew."
             )

@@ -14,8 +14,9 @@ from hpcferry.core.checks import Finding
 from hpcferry.core.entries import Entry
 from hpcferry.core.errors import BadInput, FerryError
 from hpcferry.core.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
-from hpcferry.core.jobs import Failure, JobState, JobStatus, Request
+from hpcferry.core.jobs import JobState, JobStatus, Request
 from hpcferry.core.locations import Location
+from hpcferry.core.outcomes import FileOutcome, Outcome
 from hpcferry.core.pace import Bandwidth, Pace
 from hpcferry.core.saved import PastRun
 from hpcferry.core.settings import Settings, Vpn
@@ -25,7 +26,6 @@ from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.browser import Browser, Early
 from hpcferry.endpoints.check import check_site
-from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
@@ -45,6 +45,7 @@ from hpcferry.state.home import default_home
 from hpcferry.state.journal import Journal
 from hpcferry.state.layout import LayoutFile
 from hpcferry.state.log_file import LogFile
+from hpcferry.state.outcome_log import OutcomeLog
 from hpcferry.state.presets import Presets
 from hpcferry.state.saved_jobs import SavedJobs
 from hpcferry.state.settings_file import SettingsFile
@@ -52,6 +53,8 @@ from hpcferry.state.site_book import SiteBook
 from hpcferry.state.vault import Vault
 from hpcferry.transfer.agent_desk import AgentDesk
 from hpcferry.transfer.edits import Edits
+from hpcferry.transfer.gate.replacing import rename_to_free_name
+from hpcferry.transfer.gate.requested import remove_trees
 from hpcferry.transfer.hop.visits import Visits
 from hpcferry.transfer.routine.hooks import Hooks
 from hpcferry.transfer.routine.saved_runs import SavedRuns
@@ -85,7 +88,7 @@ class Engine:
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
         self._agent = AgentDesk(home, self._ssh_config, self._book, self._journal, self._sites, logins)
-        services = Services(self._sites, self._questions, self._emit, Presets(home), patient)
+        services = Services(self._sites, self._questions, self._emit, Presets(home), self._journal.database, patient)
         self._home, self._settings = home, SettingsFile(home)
         self._cache = Cache(home, self._journal.database, self._settings, self._vault)
         self._visits = Visits(services, self._cache, self._settings)
@@ -227,7 +230,7 @@ class Engine:
     def rename(self, folder: Location, old: bytes, new: bytes) -> Future[None]:
         async def work() -> None:
             endpoint = await self._endpoint(folder)
-            await endpoint.rename(folder.child(old).path, _new_path(endpoint, folder, new))
+            await rename_to_free_name(endpoint, folder.child(old).path, _new_path(endpoint, folder, new))
 
         return self._command(work)
 
@@ -263,9 +266,12 @@ class Engine:
     def pause_all(self) -> Future[None]:
         return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
 
-    def resume(self, job: int, *, stream: bool = False) -> Future[None]:
-        """With `stream`, the rest of a direct transfer goes through this computer."""
-        return self._command(lambda: self._scheduler.resume(job, stream=stream))
+    def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> Future[None]:
+        """With `stream`, the rest of a direct transfer goes through this computer.
+
+        With `regardless`, the job takes its folders as they now are, though they may have gone or be others.
+        """
+        return self._command(lambda: self._scheduler.resume(job, stream=stream, regardless=regardless))
 
     def set_pace(self, job: int, *, priority: int | None = None, limit: int | None = None) -> Future[Pace]:
         return self._command(lambda: self._scheduler.set_pace(job, priority, limit))
@@ -282,8 +288,19 @@ class Engine:
     def jobs(self) -> Future[list[JobStatus]]:
         return self._command(self._scheduler.statuses)
 
-    def failures(self, job: int) -> Future[list[Failure]]:
-        return self._command(lambda: self._journal.failures(job))
+    def outcomes(
+        self, job: int, only: Outcome | None = None, *, after: bytes = b"", most: int = -1
+    ) -> Future[list[FileOutcome]]:
+        """What became of each source entry. To get them page by page, give the last path of a page as `after`."""
+
+        async def work() -> list[FileOutcome]:
+            await self._journal.record(job)
+            return await OutcomeLog(self._journal.database, job).listed(only, after, most)
+
+        return self._command(work)
+
+    def failures(self, job: int) -> Future[list[FileOutcome]]:
+        return self.outcomes(job, Outcome.FAILED)
 
     # The agent and its guard
 

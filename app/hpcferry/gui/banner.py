@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 
-from hpcferry.core.errors import FerryError, Unanswered
+from hpcferry.core.errors import FerryError, FolderGone, Unanswered
 from hpcferry.core.events import (
     Detached,
     EditSaved,
@@ -26,6 +26,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar, Remedy
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.transfers.hop_picture import HopPicture
+from hpcferry.gui.widgets import text_button
 
 
 class Banner(MessageBar):
@@ -36,6 +37,8 @@ class Banner(MessageBar):
         self._bridge, self._notifier = bridge, notifier
         self.picture = HopPicture()
         self.top_row.insertWidget(2, self.picture)
+        self.regardless_button = text_button("Resume regardless", self._resume_regardless)
+        self.top_row.insertWidget(self.top_row.indexOf(self.button), self.regardless_button)
         self._about: int | None = None  # the job whose standstill is shown
         self._hold = JobState.WAITING
         bridge.happened.connect(self._happened)
@@ -54,11 +57,17 @@ class Banner(MessageBar):
         self._about = None
         self.show_error(error)
 
+    def _resume_regardless(self) -> None:
+        self.hide()
+        if self._about is not None:
+            self._bridge.when(self._bridge.engine.resume(self._about, regardless=True))
+
     def _resume(self, text: str, job: int) -> Remedy:
         return text, lambda: self._bridge.when(self._bridge.engine.resume(job))
 
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
         self.picture.hide()
+        self.regardless_button.hide()
         super()._show(text, detail, remedy, icon, color)
         self.raised.emit()
 
@@ -100,6 +109,10 @@ class Banner(MessageBar):
             case Notice(_, message):
                 self._about = None
                 self.show_warning(message)
+            case RunEnded(status, error=FolderGone() as error):
+                self._about, self._hold = status.id, status.state
+                self.show_error(error, self._resume("Resume", status.id))
+                self.regardless_button.show()
             case RunEnded(status, error=FerryError() as error):
                 self._about, self._hold = status.id, status.state
                 self.show_error(error, self._resume("Resume", status.id) if status.state.stopped_midway else None)

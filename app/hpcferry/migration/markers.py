@@ -12,7 +12,7 @@ from hpcferry.core.errors import FileError, NotFound
 from hpcferry.core.locations import Location
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import temporary_name, write_small
+from hpcferry.endpoints.draft import remove_temporary, temporary_name, write_small
 from hpcferry.migration.desk import Desk
 from hpcferry.transfer.prepare import where_marker_shows
 from hpcferry.transfer.sync.extras import writable
@@ -71,7 +71,7 @@ async def remove_all(desk: Desk) -> None:
     async def remove(marker: bytes, destination: Endpoint) -> None:
         if await destination.find(marker):
             async with _unnoticed(destination, paths.parent(marker)):
-                await destination.remove(marker)
+                await remove_temporary(destination, marker)
 
     for place, marker in list(desk.progress.markers.items()):
         if await desk.if_connected(marker, functools.partial(remove, marker.path)):

@@ -15,13 +15,13 @@ from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.migration import Archive, Part, Plan, Progress, can_archive
 from hpcferry.core.text import shown
-from hpcferry.endpoints.removal import remove_trees
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration import markers
 from hpcferry.migration.desk import Desk
 from hpcferry.migration.requests import archive_paths, packing_folder, tree_requests
 from hpcferry.ssh import storage
 from hpcferry.state.sync_log import SyncLog
+from hpcferry.transfer.gate.requested import remove_trees
 from hpcferry.transfer.scheduler import Scheduler
 from hpcferry.transfer.verify import Checksums
 

@@ -44,6 +44,14 @@ async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace
     return variables, workspaces_in(after), bool(re.search(rb"^/\S*/ws_allocate$", after, re.MULTILINE))
 
 
+async def folder_meant_by(shell: Shell, word: bytes) -> bytes | None:
+    """The absolute path that a `$VARIABLE` or `~user` stands for. `word` holds nothing else that a shell reads."""
+    assert re.fullmatch(rb"\$\{?\w+\}?|~\w[\w.-]*", word)
+    quoted = word if word.startswith(b"~") else b'"%s"' % word
+    found = re.search(rb"^==means (/[^\0\n]*)$", await _at_login(shell, b"echo; echo ==means " + quoted), re.MULTILINE)
+    return found[1] if found else None
+
+
 def workspaces_in(listing: bytes) -> list[Workspace]:
     found = []
     for block in re.split(rb"^[Ii]d: *", listing, flags=re.MULTILINE)[1:]:

@@ -1,8 +1,10 @@
-"""The journal's SQLite file: its format, and one thread that commits many changes at a time."""
+"""The journal's SQLite file, and one thread that commits many changes at a time."""
 
 import asyncio
 import contextlib
+import itertools
 import json
+import operator
 import os
 import sqlite3
 import time
@@ -14,67 +16,19 @@ from typing import Any, TypeVar
 from hpcferry.core.errors import MustPause, Refused
 from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown
+from hpcferry.state import schema
 from hpcferry.state.damaged import set_aside
+from hpcferry.state.upgrade import upgrade
 
 T = TypeVar("T")
 
-VERSION = 1
-_JOB = "job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE"
-_TABLES = (
-    """jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, created REAL NOT NULL, asked TEXT NOT NULL,
-        request TEXT NOT NULL, ssh_config BLOB, source_address TEXT, destination_address TEXT,
-        begun INTEGER NOT NULL DEFAULT 0, state TEXT NOT NULL, message TEXT NOT NULL DEFAULT '',
-        progress TEXT NOT NULL DEFAULT '{}', priority INTEGER NOT NULL DEFAULT 0,
-        rate_limit INTEGER NOT NULL DEFAULT 0)""",
-    # Files that arrived, by their place at the source. `moved`: the source is deleted.
-    f"""files ({_JOB}, folder BLOB, name BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER, moved INTEGER,
-        run TEXT, PRIMARY KEY (job, folder, name)) WITHOUT ROWID""",
-    f"failures ({_JOB}, path BLOB, reason TEXT, PRIMARY KEY (job, path)) WITHOUT ROWID",
-    f"""decisions ({_JOB}, source BLOB, choice TEXT, name BLOB, existing_size INTEGER, existing_mtime INTEGER,
-        PRIMARY KEY (job, source)) WITHOUT ROWID""",
-    # Folders at the destination. `open`: it may hold temporary files.
-    f"folders ({_JOB}, path BLOB, made INTEGER, mtime INTEGER, open INTEGER, PRIMARY KEY (job, path)) WITHOUT ROWID",
-    f"""drafts ({_JOB}, target BLOB, name BLOB, size INTEGER, mtime INTEGER, nanoseconds INTEGER,
-        origin BLOB, PRIMARY KEY (job, target)) WITHOUT ROWID""",
-    f"""segments ({_JOB}, draft BLOB, start INTEGER, size INTEGER, sha256 BLOB,
-        PRIMARY KEY (job, draft, start)) WITHOUT ROWID""",
-    f"asides ({_JOB}, path BLOB, aside BLOB, PRIMARY KEY (job, path)) WITHOUT ROWID",
-    f"claims ({_JOB}, path BLOB, writes INTEGER)",
-    # The hop route. `survey` is the source as last seen, and `present` the destination before the first load.
-    f"hops ({_JOB} PRIMARY KEY, record TEXT NOT NULL)",
-    f"""survey ({_JOB}, path BLOB, folder BLOB, name BLOB, relative BLOB, kind TEXT, size INTEGER, mtime INTEGER,
-        nanoseconds INTEGER, mode INTEGER, link BLOB, unproven INTEGER, error TEXT DEFAULT '', fate INTEGER DEFAULT 0,
-        wanted INTEGER DEFAULT 0, setbacks INTEGER DEFAULT 0, rival INTEGER, digests BLOB DEFAULT x'',
-        PRIMARY KEY (job, path)) WITHOUT ROWID""",
-    f"present ({_JOB}, relative BLOB, size INTEGER, mtime INTEGER, PRIMARY KEY (job, relative)) WITHOUT ROWID",
-    f"""chunks ({_JOB}, path BLOB, start INTEGER, size INTEGER, pack TEXT, offset INTEGER, length INTEGER, seal BLOB,
-        sha256 BLOB, PRIMARY KEY (job, path, start)) WITHOUT ROWID""",
-    """listings (config BLOB, site TEXT, path BLOB, leads_to BLOB, seen REAL, free_space INTEGER, entries BLOB,
-        PRIMARY KEY (config, site, path))""",
-    # The direct route. `running`: it may be at work at a center.
-    f"rounds ({_JOB} PRIMARY KEY, record TEXT NOT NULL, running INTEGER NOT NULL)",
-    f"""cargo ({_JOB}, folder BLOB, name BLOB, target BLOB, depth INTEGER, size INTEGER, mtime INTEGER, lane INTEGER,
-        old_kind TEXT, old_size INTEGER, old_mtime INTEGER, sent INTEGER, sent_size INTEGER, sent_mtime INTEGER,
-        pass TEXT, PRIMARY KEY (job, folder, name)) WITHOUT ROWID""",
-    """issued_keys (added BLOB, file BLOB, made_file INTEGER, ssh_config BLOB, address TEXT, site TEXT, folder BLOB,
-        expires REAL, job INTEGER, spent INTEGER)""",
-    "agent_history (id TEXT PRIMARY KEY, time REAL, text TEXT, ruling TEXT, warning TEXT, count INTEGER, site TEXT)",
-    # Comparing and syncing. `entries` are packed, a row for each folder.
-    f"syncs ({_JOB} PRIMARY KEY, record TEXT NOT NULL)",
-    f"trees ({_JOB}, side TEXT, folder BLOB, entries BLOB, problem TEXT, PRIMARY KEY (job, folder, side))",
-    "history (job INTEGER, ended REAL, request TEXT, state TEXT, result TEXT, bytes_sent INTEGER, saved_as TEXT)",
-    "saved_runs (name TEXT PRIMARY KEY, started REAL, succeeded REAL)",
-    """deliveries (owner TEXT, source BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER,
-        PRIMARY KEY (owner, source)) WITHOUT ROWID""",
-    "notes (name TEXT PRIMARY KEY, value TEXT)",
+_Change = tuple[str, tuple[Any, ...]]
+
+# After one of these errors, the same statement may work later. Any other error would come again for ever.
+_DISK_ERRORS = (
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_NOMEM),
+    *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_PROTOCOL),
 )
-_INDEXES = (
-    "survey_by_folder ON survey (job, folder)",
-    "listings_by_age ON listings (seen)",
-    "cargo_by_target ON cargo (job, target)",
-    "history_by_age ON agent_history (ruling, time)",
-)
-_SCHEMA = (*(f"CREATE TABLE {table}" for table in _TABLES), *(f"CREATE INDEX {index}" for index in _INDEXES))
 
 
 class Database:
@@ -84,8 +38,8 @@ class Database:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "journal")
         self._connection: sqlite3.Connection | None = None
-        self._queued: list[tuple[str, tuple[Any, ...]]] = []
-        self._uncommitted: list[tuple[str, tuple[Any, ...]]] = []  # the thread's own; kept if a commit fails
+        self._queued: list[_Change] = []
+        self._uncommitted: list[_Change] = []  # the thread's own; kept if the disk fails a commit
         self._next_flush: Shared[None] | None = None
         self._flushing = asyncio.Lock()
         self._opened: os.stat_result | None = None
@@ -142,15 +96,12 @@ class Database:
             try:
                 connection = self._connection = self._connection or self._open()
                 if self._uncommitted:
-                    with _transaction(connection):
-                        for statement, values in self._uncommitted:
-                            connection.execute(statement, values)
-                    self._uncommitted = []
+                    self._commit(connection)
                 return work(connection)
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 if _tells_of_damage(error, self._connection):
                     raise self._set_aside(str(error)) from error
-                if not isinstance(error, sqlite3.OperationalError):
+                if not _is_disk_error(error):
                     raise
                 raise MustPause(
                     f"The journal {shown(str(self._path))} cannot be written: {error}. "
@@ -159,6 +110,19 @@ class Database:
                 ) from error
 
         return await Shared(asyncio.wrap_future(self._thread.submit(run))).result()
+
+    def _commit(self, connection: sqlite3.Connection) -> None:
+        try:
+            with _transaction(connection):
+                for statement, changes in itertools.groupby(self._uncommitted, key=operator.itemgetter(0)):
+                    connection.executemany(statement, map(operator.itemgetter(1), changes))
+        except Exception as error:
+            if _is_disk_error(error) or _tells_of_damage(error, connection):
+                raise
+            _commit_all_that_work(connection, self._uncommitted)
+            self._uncommitted = []
+            raise
+        self._uncommitted = []
 
     async def damaged(self, how: str) -> Refused:
         """For one who finds that what it has read makes no sense."""
@@ -190,18 +154,14 @@ class Database:
             self._opened = self._path.stat() if self._path else None
         connection = sqlite3.connect(self._path or ":memory:", timeout=60, isolation_level=None)
         try:
-            if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
-                raise Refused(
-                    f"The journal {shown(str(self._path))} is from a newer HPC Ferry.", "Update this one to use it."
-                )
+            if self._path:
+                upgrade(self._path)
             _use_write_ahead_log(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA foreign_keys = ON")
             with _transaction(connection):
-                if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
-                    for statement in _SCHEMA:
-                        connection.execute(statement)
-                    connection.execute(f"PRAGMA user_version = {VERSION}")
+                if schema.version_of(connection) == 0:
+                    schema.take_steps(connection)
         except BaseException as error:
             if _tells_of_damage(error, connection):
                 self._connection = connection
@@ -215,6 +175,21 @@ class Database:
         self._thread.shutdown()
 
 
+def _commit_all_that_work(connection: sqlite3.Connection, changes: list[_Change]) -> None:
+    """One change that can never be made must not hold up the changes of all other jobs."""
+    with _transaction(connection):
+        for statement, values in changes:
+            try:
+                connection.execute(statement, values)
+            except Exception as error:
+                if _is_disk_error(error):
+                    raise
+
+
+def _is_disk_error(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS
+
+
 def _tells_of_damage(error: BaseException, connection: sqlite3.Connection | None) -> bool:
     """As against a full disk, or a mistake of ours."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -223,10 +198,9 @@ def _tells_of_damage(error: BaseException, connection: sqlite3.Connection | None
     if not connection or not (code == sqlite3.SQLITE_ERROR or isinstance(error, UnicodeDecodeError)):
         return False
     try:
-        stored = {text for (text,) in connection.execute("SELECT sql FROM sqlite_master")}
+        return not schema.has_its_tables(connection)
     except (sqlite3.DatabaseError, UnicodeDecodeError):
         return True
-    return not stored.issuperset(_SCHEMA)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -101,7 +101,7 @@ class DirectLog:
         self._database.later(
             """UPDATE cargo INDEXED BY cargo_by_target SET sent = 1, sent_size = ?, sent_mtime = coalesce(?, mtime)
             WHERE job = ? AND target = ?""",
-            *(size, mtime, self._job, target),
+            *(size, mtime and mtime % (1 << 32), self._job, target),  # as SFTP will show the time
         )
 
     async def sent_totals(self) -> tuple[int, int]:

@@ -28,10 +28,9 @@ class History:
         """The latest, oldest first."""
         query = "SELECT * FROM history WHERE saved_as = coalesce(?, saved_as) ORDER BY rowid DESC LIMIT ?"
         return [
-            PastRun(job, ended, requests.decode(request), JobState(state), result, sent)
-            for job, ended, request, state, result, sent, _ in reversed(
-                await self._database.rows(query, saved_as, most)
-            )
+            PastRun(job, ended, request, JobState(state), result, sent)
+            for job, ended, text, state, result, sent, _ in reversed(await self._database.rows(query, saved_as, most))
+            if (request := requests.decode(text))
         ]
 
     async def times(self, name: str, now: float) -> tuple[float, float | None]:

@@ -19,7 +19,9 @@ _DIGEST = struct.Struct(">QQ32s")
 _PAGE = 1000
 _BY_FOLDER = "INDEXED BY survey_by_folder"  # left to itself, SQLite reads all of a job's rows
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
-    wanted, EXISTS (SELECT 1 FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+    wanted, target, copy_mtime,
+    EXISTS (SELECT 1 FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+_TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # worded as in the index `survey_to_delete`
 
 
 class Fate(enum.IntEnum):
@@ -41,6 +43,8 @@ class Surveyed(Entry):
     unproven: bool = False  # a move could put no marker in its folder
     digests: bytes = b""
     wanted: int = 0  # the last pass that had to put it off
+    target: bytes = b""  # where its copy is, once it is to be deleted
+    copy_mtime: int = 0
     cached: bool = False
 
     @property
@@ -121,9 +125,14 @@ class HopLog:
     def refresh(self, path: bytes, now: Entry) -> None:
         self.update(path, size=now.size, mtime=now.mtime, nanoseconds=now.nanoseconds, mode=now.mode, fate=Fate.OPEN)
 
-    def hand_over(self, path: bytes, fate: Fate, digests: Digests) -> None:
+    def hand_over(self, path: bytes, fate: Fate, digests: Digests, target: bytes, copy_mtime: int) -> None:
         packed = b"".join(_DIGEST.pack(one.start, one.size, digest) for one, digest in digests.items())
-        self.update(path, fate=fate, digests=packed)
+        self.update(path, fate=fate, digests=packed, target=target, copy_mtime=copy_mtime)
+
+    async def take_back_all(self) -> None:
+        """No source is to be deleted any more until a pass has checked its copy again."""
+        self._database.later(f"UPDATE survey SET fate = {Fate.OPEN} WHERE job = ? AND {_TO_DELETE}", self._job)
+        await self._database.flush()
 
     def drop(self, path: bytes) -> None:
         self._database.later("DELETE FROM survey WHERE job = ? AND path = ?", self._job, path)
@@ -155,7 +164,7 @@ class HopLog:
         return self._pages("kind = 'folder'", backwards=True)
 
     def to_delete(self) -> AsyncIterator[Surveyed]:
-        return self._pages(f"kind != 'folder' AND fate IN ({Fate.COPIED}, {Fate.LOOK_ALIKE})")
+        return self._pages(_TO_DELETE)
 
     def _wanted_clause(self, policy: OnConflict) -> str:
         """After a pass, the files that it had to put off. Before one, a guess from what is known."""
@@ -168,7 +177,8 @@ class HopLog:
             AND NOT EXISTS (SELECT 1 FROM present AS there
                 WHERE there.job = survey.job AND there.relative = survey.relative AND {stays})
             AND NOT EXISTS (SELECT 1 FROM files AS there
-                WHERE (there.job, there.folder, there.name) = (survey.job, survey.folder, survey.name) AND {same})"""
+                WHERE (there.job, there.folder, there.name) = (survey.job, survey.folder, survey.name)
+                AND there.copy_mtime NOT NULL AND {same})"""
 
     def wanted(self, policy: OnConflict) -> AsyncIterator[Surveyed]:
         return self._pages(self._wanted_clause(policy))
@@ -182,7 +192,7 @@ class HopLog:
         return await self._sum(self._wanted_clause(policy))
 
     async def handed_over(self) -> tuple[int, int]:
-        return await self._sum(f"kind != 'folder' AND fate IN ({Fate.COPIED}, {Fate.LOOK_ALIKE})")
+        return await self._sum(_TO_DELETE)
 
     async def holds_anything(self, folder: bytes) -> bool:
         return bool(

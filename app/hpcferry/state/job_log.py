@@ -1,27 +1,15 @@
 """What the journal knows about the files of one job."""
 
-import secrets
 from dataclasses import dataclass, field
 
 from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.jobs import Failure
 from hpcferry.core.segments import Digests, Segment
 from hpcferry.state.database import Database
 from hpcferry.state.deliveries import Deliveries
-
-
-@dataclass(frozen=True, slots=True)
-class Arrival:
-    size: int
-    mtime: int
-    copy_mtime: int  # differs where the destination refuses to set times
-    this_run: bool
-
-    def still_holds(self, source: Entry, copy: Entry) -> bool:
-        same_size = source.size == copy.size == self.size
-        return same_size and source.mtime == self.mtime and copy.mtime == self.copy_mtime and source.kind is copy.kind
+from hpcferry.state.known_folders import KnownFolders
+from hpcferry.state.outcome_log import OutcomeLog
 
 
 @dataclass(frozen=True)
@@ -36,6 +24,7 @@ class Decision:
 class FolderRecord:
     made: bool  # by this job
     mtime: int  # the source's, before a move began to empty it
+    accepted: bool = False  # the user has said that it may have changed
 
 
 @dataclass
@@ -52,7 +41,8 @@ class JobLog:
     def __init__(self, database: Database, job: int, migration: str = "") -> None:
         self.deliveries = Deliveries(database, migration) if migration else None
         self._database, self._job = database, job
-        self._run = secrets.token_hex(4)
+        self.outcomes, self.known = OutcomeLog(database, job), KnownFolders(database, job)
+        self.kept_drafts: set[bytes] = set()  # the targets of drafts that stay for a retry
         self.decisions: dict[bytes, Decision] = {}  # by source path
         self.folders: dict[bytes, FolderRecord] = {}  # by destination path
         self.drafts: dict[bytes, DraftRecord] = {}  # by destination path
@@ -67,14 +57,15 @@ class JobLog:
         """In a new pass over the source, what failed before is tried again."""
         rows, job = self._database.rows, self._job
         if new_pass:
-            self._database.later("DELETE FROM failures WHERE job = ?", job)
+            self.outcomes.clear_failures()
+            self.kept_drafts = set()
         self.decisions = {
             source: Decision(OnConflict(choice), *rest)
             for _, source, choice, *rest in await rows("SELECT * FROM decisions WHERE job = ?", job)
         }
         self.folders = {
-            path: FolderRecord(bool(made), mtime)
-            for path, made, mtime in await rows("SELECT path, made, mtime FROM folders WHERE job = ?", job)
+            path: FolderRecord(bool(made), mtime, bool(accepted))
+            for _, path, made, mtime, _, accepted in await rows("SELECT * FROM folders WHERE job = ?", job)
         }
         self.drafts = {
             target: DraftRecord(name, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds), origin)
@@ -86,30 +77,13 @@ class JobLog:
         for _, name, start, size, digest in await rows("SELECT * FROM segments WHERE job = ?", job):
             by_name[name].digests[Segment(start, size)] = digest
 
-    async def arrivals(self, folder: bytes) -> dict[bytes, Arrival]:
-        query = "SELECT name, size, mtime, copy_mtime, run FROM files WHERE job = ? AND folder = ? AND NOT moved"
-        return {
-            name: Arrival(size, mtime, copy_mtime, run == self._run)
-            for name, size, mtime, copy_mtime, run in await self._database.rows(query, self._job, folder)
-        }
+    async def flush(self) -> None:
+        await self._database.flush()
 
-    async def has_arrived(self, source: bytes) -> bool:
-        query = "SELECT 1 FROM files WHERE job = ? AND folder = ? AND name = ?"
-        return bool(await self._database.rows(query, self._job, *paths.split(source)))
-
-    async def moved_so_far(self) -> tuple[int, int]:
-        """Files and bytes that a scan of the source no longer finds."""
-        query = "SELECT count(*), coalesce(sum(size), 0) FROM files WHERE job = ? AND moved"
-        files, size = (await self._database.rows(query, self._job))[0]
-        return files, size
-
-    def note_arrival(self, folder: bytes, source: Entry, copy_mtime: int, *, moved: bool) -> None:
-        self._put("files", folder, source.name, source.data_size, source.mtime, copy_mtime, moved, self._run)
+    def note_arrival(self, folder: bytes, source: Entry, copy_mtime: int, checked: str) -> None:
+        self.outcomes.note_arrival(folder, source, copy_mtime, checked, named=True)
         if self.deliveries:
             self.deliveries.note(paths.join(folder, source.name), source, copy_mtime)
-
-    def note_failure(self, failure: Failure) -> None:
-        self._put("failures", failure.path, failure.reason)
 
     async def note_decision(self, source: bytes, decision: Decision) -> None:
         self.decisions[source] = decision
@@ -119,7 +93,7 @@ class JobLog:
         await self._database.flush()
 
     async def open_folder(self, path: bytes, record: FolderRecord) -> None:
-        self._put("folders", path, record.made, record.mtime, True)
+        self._put("folders", path, record.made, record.mtime, True, False)
         await self._database.flush()
 
     def close_folder(self, path: bytes) -> None:
@@ -145,6 +119,24 @@ class JobLog:
         if draft := self.drafts.pop(target, None):
             self._delete("segments", "draft", draft.name)
             self._delete("drafts", "target", target)
+
+    def keep_drafts_of(self, source: bytes) -> None:
+        """Keeps the partial copies of a file that has failed, or of all in a folder that has."""
+        self.kept_drafts |= {
+            target
+            for target, draft in self.drafts.items()
+            if draft.origin == source or draft.origin.startswith(source + b"/")
+        }
+
+    async def note_unlocked(self, folder: bytes, mode: int) -> None:
+        self._database.later("INSERT OR IGNORE INTO unlocked VALUES (?, ?, ?)", self._job, folder, mode)
+        await self._database.flush()
+
+    def clear_unlocked(self, folder: bytes) -> None:
+        self._delete("unlocked", "path", folder)
+
+    async def unlocked(self) -> list[tuple[bytes, int]]:
+        return await self._database.rows("SELECT path, mode FROM unlocked WHERE job = ?", self._job)
 
     async def note_aside(self, path: bytes, aside: bytes) -> None:
         self._put("asides", path, aside)

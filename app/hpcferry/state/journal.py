@@ -1,5 +1,6 @@
 """The record of jobs, shared by every window and command on this computer."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -15,16 +16,27 @@ import filelock
 
 from hpcferry.core import paths
 from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import Failure, JobState, JobStatus, Progress, Request
+from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Request
+from hpcferry.core.locations import Location
+from hpcferry.core.outcomes import Outcomes
 from hpcferry.core.pace import Pace
 from hpcferry.core.tasks import in_thread
 from hpcferry.state import home as home_folder
-from hpcferry.state import requests
+from hpcferry.state import plain, requests
 from hpcferry.state.database import Database
 
 _COLUMNS = """id, tag, created, request, ssh_config, source_address, destination_address, begun, state, message,
-    progress, priority, rate_limit"""
+    progress, outcomes, priority, rate_limit"""
 _AT_CENTERS = "SELECT job FROM rounds WHERE running"
+_UNFINISHED = "state IN ('running', 'waiting', 'paused', 'interrupted')"
+# These jobs keep their paths also while no program runs them: those at a center, and hops with sources to delete.
+_KEEP_CLAIMS = f"""{_AT_CENTERS} UNION SELECT id FROM jobs WHERE {_UNFINISHED} AND EXISTS (
+    SELECT 1 FROM survey INDEXED BY survey_to_delete WHERE job = id AND fate IN (1, 2) AND kind != 'folder')"""
+_HAS_PARTIAL_FILES = "state = 'incomplete' AND id IN (SELECT job FROM drafts)"
+_UNREADABLE = (
+    "Its record in the journal cannot be read, so it cannot be resumed. "
+    "Update HPC Ferry, or start the transfer again; what has arrived is not sent twice."
+)
 
 
 @dataclass
@@ -41,7 +53,9 @@ class JobRecord:
     message: str
     progress: Progress
     pace: Pace
+    outcomes: Outcomes | None = None  # as of the last time it stopped
     locked: bool = False  # some program is running it
+    is_readable: bool = True  # else only its number and its time are real
 
     def status(self) -> JobStatus:
         return JobStatus(
@@ -53,6 +67,7 @@ class JobRecord:
             self.message,
             elsewhere=self.locked,
             pace=self.pace,
+            outcomes=self.outcomes,
         )
 
 
@@ -68,13 +83,16 @@ class Journal:
 
     async def add(self, request: Request, ssh_config: Path | None) -> int:
         """The new job is locked. An unfinished job for the very same request is taken up in its place."""
-        asked = requests.encode(dataclasses.replace(request, pace=Pace()))
+        unpaced = dataclasses.replace(request, pace=Pace())
+        asked = requests.encode(unpaced)
         config = os.fsencode(ssh_config) if ssh_config else None
 
         def insert(connection: sqlite3.Connection) -> int:
-            same = "SELECT id, state FROM jobs WHERE asked = ? AND ssh_config IS ? ORDER BY id DESC"
-            for job, state in connection.execute(same, (asked, config)).fetchall():
-                if JobState(state).unfinished and self._try_lock(job, 0):
+            query = f"""SELECT id, asked, request FROM jobs
+                WHERE ssh_config IS ? AND ({_UNFINISHED} OR {_HAS_PARTIAL_FILES}) ORDER BY id DESC"""
+            for job, first, latest in connection.execute(query, (config,)).fetchall():
+                # The texts are not compared, because an earlier release wrote fewer fields.
+                if requests.decode(first) == unpaced and requests.decode(latest) and self._try_lock(job, 0):
                     return int(job)
             job = connection.execute(
                 "INSERT INTO jobs (tag, created, asked, request, ssh_config, state) VALUES (?, ?, ?, ?, ?, ?)",
@@ -113,10 +131,7 @@ class Journal:
         active = await self.database.rows("SELECT id FROM jobs WHERE state IN ('running', 'waiting')")
         free = await in_thread(lambda: {job for (job,) in active if not self._is_locked(job)})
         rows = await self.database.rows(f"SELECT {_COLUMNS} FROM jobs {clause}", *values)
-        try:
-            records = list(map(_record, rows))
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise await self.database.damaged("a job's record cannot be read") from error
+        records = list(map(_record, rows))
         for record in records:
             if record.state.active and record.id in free:
                 record.state, record.message = JobState.INTERRUPTED, ""
@@ -125,9 +140,10 @@ class Journal:
 
     def save_state(self, record: JobRecord) -> None:
         progress = json.dumps(dataclasses.asdict(record.progress))
+        outcomes = record.outcomes and json.dumps(plain.flatten(record.outcomes))
         self.database.later(
-            "UPDATE jobs SET state = ?, message = ?, progress = ? WHERE id = ?",
-            *(record.state.value, record.message, progress, record.id),
+            "UPDATE jobs SET state = ?, message = ?, progress = ?, outcomes = ? WHERE id = ?",
+            *(record.state.value, record.message, progress, outcomes, record.id),
         )
 
     def save_request(self, record: JobRecord) -> None:
@@ -142,21 +158,26 @@ class Journal:
             ),
         )
 
-    async def failures(self, job: int) -> list[Failure]:
-        return [Failure(*row) for row in await self.database.rows("SELECT path, reason FROM failures WHERE job=?", job)]
-
     async def has_hopped(self, job: int) -> bool:
         return bool(await self.database.rows("SELECT 1 FROM hops WHERE job = ?", job))
 
-    async def runs_unwatched(self, job: int) -> bool:
-        """At a center, with no program here that follows it."""
-        running = await self.database.rows(f"{_AT_CENTERS} AND job = ?", job)
-        return bool(running) and not await in_thread(lambda: self._is_locked(job))
+    async def runs_at_a_center(self, job: int) -> bool:
+        return bool(await self.database.rows(f"{_AT_CENTERS} AND job = ?", job))
+
+    async def blocks_while_stopped(self, job: int) -> bool:
+        """Whether it keeps its paths although no program here runs it. Waiting for it would have no end."""
+        keeps_claims = (job,) in await self.database.rows(_KEEP_CLAIMS)
+        return keeps_claims and not await in_thread(lambda: self._is_locked(job))
+
+    async def has_partial_files(self, job: int) -> bool:
+        """Whether it has ended with failures, and keeps parts of those files for a retry."""
+        return bool(await self.database.rows(f"SELECT 1 FROM jobs WHERE id = ? AND {_HAS_PARTIAL_FILES}", job))
 
     async def untidy(self) -> list[int]:
         """Jobs that were given up, and may have temporary files at a site."""
         query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
-            AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds UNION SELECT job FROM syncs)
+            AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds UNION SELECT job FROM syncs
+                    UNION SELECT job FROM unlocked)
                 OR EXISTS (SELECT 1 FROM folders WHERE job = id AND open))"""
         return [job for (job,) in await self.database.rows(query)]
 
@@ -211,8 +232,8 @@ class Journal:
                 for other, path, other_writes in connection.execute("SELECT job, path, writes FROM claims")
                 if touches_written(path) or (other_writes and touches_read(path))
             }
-            detached = {other for (other,) in connection.execute(_AT_CENTERS)}
-            if running := next((one for one in sorted(in_the_way) if one in detached or self._is_locked(one)), None):
+            keeping = {other for (other,) in connection.execute(_KEEP_CLAIMS)}
+            if running := next((one for one in sorted(in_the_way) if one in keeping or self._is_locked(one)), None):
                 return running
             claims = [(job, path, True) for path in writes] + [(job, path, False) for path in reads]
             connection.executemany("INSERT INTO claims VALUES (?, ?, ?)", claims)
@@ -221,7 +242,7 @@ class Journal:
         return await self.database.transaction(reserve)
 
     def release_claims(self, job: int) -> None:
-        self.database.later(f"DELETE FROM claims WHERE job = ? AND job NOT IN ({_AT_CENTERS})", job)
+        self.database.later(f"DELETE FROM claims WHERE job = ? AND job NOT IN ({_KEEP_CLAIMS})", job)
 
     def close(self) -> None:
         self.database.close()
@@ -230,18 +251,27 @@ class Journal:
 
 
 def _record(row: tuple[Any, ...]) -> JobRecord:
-    job, tag, created, request, config, source, destination, begun, state, message, progress, *pace = row
+    """A job that cannot be read is listed as failed, and spoils no other."""
+    job, tag, created, text, config, source, destination, begun, state, message, progress, outcomes, *pace = row
+    with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
+        if request := requests.decode(text):
+            return JobRecord(
+                id=job,
+                tag=tag,
+                created=created,
+                request=request,
+                ssh_config=Path(os.fsdecode(config)) if config else None,
+                source_address=source,
+                destination_address=destination,
+                begun=bool(begun),
+                state=JobState(state),
+                message=message,
+                progress=Progress(**json.loads(progress)),
+                pace=Pace(*pace),
+                outcomes=outcomes and plain.revive(Outcomes, json.loads(outcomes)),
+            )
+    unknown = Request(Action.COPY, None, (b"?",), Location(None, b"?"))
     return JobRecord(
-        id=job,
-        tag=tag,
-        created=created,
-        request=requests.decode(request),
-        ssh_config=Path(os.fsdecode(config)) if config else None,
-        source_address=source,
-        destination_address=destination,
-        begun=bool(begun),
-        state=JobState(state),
-        message=message,
-        progress=Progress(**json.loads(progress)),
-        pace=Pace(*pace),
+        *(job, tag, created, unknown, None, None, None, False, JobState.FAILED, _UNREADABLE, Progress(), Pace()),
+        is_readable=False,
     )

@@ -5,11 +5,11 @@ import time
 
 from hpcferry.core import tar
 from hpcferry.core.entries import Kind
-from hpcferry.core.tasks import both
+from hpcferry.core.errors import FileError
+from hpcferry.core.tasks import all_of, both
 from hpcferry.endpoints.sftp.bundle import Bundle, read_bundle
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.transfer.run import Item, Run
-from hpcferry.transfer.stream import YOUNG_SECONDS
 
 AT_ONCE = 12
 _READS_AT_ONCE = 3  # these fill the shell's channel, and more would make browsing wait
@@ -29,7 +29,8 @@ class Bundles:
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         source, destination = run.source, run.destination
         if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
-            plain_copy = not (run.moving or run.carrier or run.request.dry_run)
+            plain_copy = not (run.moving or run.carrier or run.request.dry_run or run.request.in_place)
+            plain_copy &= run.manners.writes_anywhere and run.manners.time_step == 1
             self._sides = (source, destination) if plain_copy and source.session is not destination.session else None
 
     def takes(self, item: Item) -> bool:
@@ -41,7 +42,8 @@ class Bundles:
             and not item.existing
             and bool(entry.mode & 0o400)
             and 0 <= entry.mtime <= tar.LATEST
-            and abs(time.time() - entry.mtime) >= YOUNG_SECONDS
+            and not self._run.source_clock.is_recent(entry.mtime)
+            and not item.folder.problem
             and b"\n" not in item.folder.target  # it could pass for a second line of output
         )
 
@@ -56,6 +58,14 @@ class Bundles:
                 items.append(queue.get_nowait())
                 size += items[-1].entry.size + _OVERHEAD
             return items
+
+    async def _folders_are_sound(self, items: list[Item]) -> bool:
+        """False if one has become a link, or has gone."""
+        try:
+            await all_of(map(self._run.require_folder, {item.folder for item in items}))
+        except FileError:
+            return False
+        return True
 
     async def send(self, items: list[Item]) -> list[bool]:
         """Which have arrived."""
@@ -72,17 +82,17 @@ class Bundles:
         try:
             sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
             async with self._reading:
-                contents = await read_bundle(reading, sources)
-            if contents:
-                bundle = Bundle(sides[1], writing, run.tag, targets)
-                arrived = await bundle.deliver(contents, checksums=run.request.checksums)
+                contents, sound = await both(read_bundle(reading, sources), self._folders_are_sound(items))
+            if contents and sound:
+                bundle, checksums = Bundle(sides[1], writing, run.tag, targets), run.request.checksums
+                arrived = await bundle.deliver(contents, lambda: self._folders_are_sound(items), checksums=checksums)
         finally:
             run.services.budget.give(size)
         self._misses = 0 if any(arrived) else self._misses + 1
         if self._misses >= _MOST_MISSES:
             self._sides = None
         for item in (item for item, done in zip(items, arrived, strict=True) if done):
-            run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
+            run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, run.how_checked)
             run.tally.bytes_sent += item.entry.size
             run.tally.bytes_carried += item.entry.size
         return arrived

@@ -59,8 +59,8 @@ async def settle_conflict(run: Run, item: Item) -> bool:
 
 
 def _require_as_shown(run: Run, item: Item, existing: Entry) -> None:
-    differing, arrival = run.scope.differing, item.arrival
-    ours = arrival and (arrival.size, arrival.copy_mtime) == (existing.data_size, existing.mtime)
+    differing, earlier = run.scope.differing, item.earlier
+    ours = earlier and (earlier.size, earlier.copy_mtime) == (existing.data_size, existing.mtime)
     if differing and not (ours or run.log.deliveries or differing.has_shown(item.source, existing)):
         reason = "It has changed at the destination since the comparison, and was left alone."
         raise FileError(item.source, reason, "Sync again to see it as it is now.")
@@ -88,18 +88,18 @@ def set_policy(run: Run, policy: OnConflict) -> None:
 
 
 async def _record(run: Run, item: Item, choice: OnConflict, existing: Entry) -> Decision:
-    name = _second_name(item) if choice is OnConflict.RENAME else item.name
+    name = _second_name(run, item) if choice is OnConflict.RENAME else item.name
     decision = Decision(choice, name, existing.size, existing.mtime)
     await run.log.note_decision(item.source, decision)
     return decision
 
 
-def _second_name(item: Item) -> bytes:
+def _second_name(run: Run, item: Item) -> bytes:
     """A free name, or the one under which an earlier job already put this very file."""
     folder = item.folder
     for name in other_names(item.first_name):
         there = folder.present.get(name)
-        usable = there is None or (there.kind is Kind.FILE and there.matches(item.entry))
+        usable = there is None or run.looks_alike(item, there)
         if usable and name != item.name and name not in folder.names:
             folder.names.add(name)
             return name

@@ -2,154 +2,180 @@
 
 import contextlib
 import enum
-import posixpath
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, Mismatch
 from hpcferry.core.events import WouldCopy
 from hpcferry.core.segments import Digests, segments_of, total
-from hpcferry.core.tasks import both
-from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import Draft, discard
+from hpcferry.endpoints.draft import discard, temporary_name
+from hpcferry.transfer.gate.receipts import CopyChanged, Moment, Receipt, points_to
+from hpcferry.transfer.gate.removing import remove_as_seen, remove_to_replace
 from hpcferry.transfer.hard_links import link_to_twin
+from hpcferry.transfer.link_conflicts import require_link_may_replace
 from hpcferry.transfer.run import Item, Run
 from hpcferry.transfer.stream import FileCopy
-from hpcferry.transfer.verify import Checksums
 
 
-class Outcome(enum.Enum):
+class Result(enum.Enum):
     COPIED = "copied"
     ALREADY_THERE = "already there"
     DIFFERS = "differs"  # what looked like a copy is none, so this is a conflict after all
     NOT_SENT = "not sent"  # by the center that it was handed to
 
 
-async def deliver(run: Run, item: Item) -> Outcome:
-    """If something exists there and is not to be replaced, it is compared instead."""
+async def deliver(run: Run, item: Item) -> Result:
+    """If something exists there and is not to be replaced, it is compared instead. Records the item's outcome."""
+    if item.folder.problem:
+        raise item.folder.problem.with_traceback(None)
     if item.handed_over:
         return await _adopt(run, item)
-    compare = item.existing is not None and not item.replace
-    if run.request.dry_run and not (compare and item.entry.kind is Kind.LINK):
-        if not compare:
-            run.services.emit(WouldCopy(item.source, item.target, item.entry.data_size, item.replace))
-        return Outcome.ALREADY_THERE if compare else Outcome.COPIED
     if run.relay:
         run.relay.check_ready(item)
-    carry = _link if item.entry.kind is Kind.LINK else _file
-    if not await carry(run, item, compare):
-        return Outcome.DIFFERS
-    return Outcome.ALREADY_THERE if compare else Outcome.COPIED
+    compare = item.existing is not None and not item.replace
+    if item.entry.kind is Kind.LINK:
+        return await (_compare_link if compare else _make_link)(run, item)
+    if run.request.dry_run:
+        return _note_already_there(run, item) if compare else _note_would_copy(run, item)
+    return await (_compare_file if compare else _copy_file)(run, item)
 
 
-async def _adopt(run: Run, item: Item) -> Outcome:
+def _note_already_there(run: Run, item: Item) -> Result:
+    run.log.outcomes.note_already_there(item.folder.source, item.entry)
+    return Result.ALREADY_THERE
+
+
+def _note_would_copy(run: Run, item: Item) -> Result:
+    run.services.emit(WouldCopy(item.source, item.target, item.entry.data_size, item.replace))
+    run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, checked="")
+    return Result.COPIED
+
+
+def _note_found_equal(run: Run, item: Item, copy_mtime: int, checked: str) -> Result:
+    """A copy of this job's that a crash has kept out of the journal counts as copied."""
+    if not item.may_be_ours:
+        return _note_already_there(run, item)
+    run.note_arrival(item, copy_mtime, checked)
+    return Result.COPIED
+
+
+async def _adopt(run: Run, item: Item) -> Result:
     assert run.carrier
     item.handed_over = False
-    if (digests := await run.carrier.adopt(item)) is None:
+    if (adopted := await run.carrier.adopt(item)) is None:
         item.name, item.existing = item.first_name, item.folder.present.get(item.first_name)
-        return Outcome.NOT_SENT
-    run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, moved=False)
-    if run.moving:
-        # On record first, or after a crash it would count as a file that vanished before it was verified.
-        await both(_flush(run, item.target), run.journal.database.flush())
-        await _let_go(run, item, digests, item.entry.mtime, look_alike=True)  # its source was hashed just now
-    return Outcome.COPIED
+        return Result.NOT_SENT
+    digests, copy_mtime = adopted
+    run.note_arrival(item, copy_mtime)
+    await _let_go(run, item, copy_mtime, digests, source_hashed=True)
+    return Result.COPIED
 
 
-async def _file(run: Run, item: Item, compare: bool) -> bool:
+async def _copy_file(run: Run, item: Item) -> Result:
     if linked := await link_to_twin(run, item):
-        run.log.note_arrival(item.folder.source, item.entry, linked.mtime, moved=False)
-        if not run.moving:
-            return True
-        item.existing, compare = linked, True
-    if compare and run.relay:
-        if run.relay.known_to_differ(item):
-            return False
-        digests = await run.destination_sums.of(item.target, item.entry.size, in_place=run.destination_shell_proven)
-        if total(digests) != item.entry.size:
-            return False
-        copy_mtime = item.entry.mtime
-    elif compare:
-        # Only a move comes here: equal size and time never justify deleting the source.
-        size = item.entry.size
-        digests = await run.source_sums.of(item.source, size, in_place=run.source_shell_proven)
-        if len(digests) != len(segments_of(size)) or await run.destination_sums.differing(
-            item.target, digests, size, in_place=run.destination_shell_proven
-        ):
-            return False
-        copy_mtime = item.entry.mtime
+        run.note_arrival(item, linked.mtime)
+        item.existing = linked
+        if run.moving and await _compare_file(run, item) is Result.DIFFERS:
+            return Result.DIFFERS
+        return Result.COPIED
+    if run.carrier:
+        await run.carrier.send(item)
+    copying = FileCopy(run, item)
+    copy = await copying.run()
+    run.note_arrival(item, copy.mtime)
+    await _let_go(run, item, copy.mtime, copying.digests)
+    return Result.COPIED
+
+
+async def _compare_file(run: Run, item: Item) -> Result:
+    """Equal size and time never justify deleting a source, or calling a copy verified."""
+    assert item.existing
+    size, sums, proven = item.entry.size, run.destination_sums, run.destination_shell_proven
+    if run.relay and run.relay.known_to_differ(item):
+        return Result.DIFFERS
+    if run.relay and run.moving:  # the source is compared with these digests when it is in reach again
+        digests = await sums.of(item.target, size, in_place=proven)
+        equal = total(digests) == size
     else:
-        if run.carrier:
-            await run.carrier.send(item)
-        copying = FileCopy(run, item)
-        copy_mtime, digests = (await copying.run()).mtime, copying.digests
-        run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=False)
-    if run.moving:
-        await _flush(run, item.target)
-        await _let_go(run, item, digests, copy_mtime, look_alike=compare)
-    return True
+        digests = await run.source_sums.of(item.source, size, in_place=run.source_shell_proven)
+        is_whole = len(digests) == len(segments_of(size))
+        equal = is_whole and not await sums.differing(item.target, digests, size, in_place=proven)
+    if not equal:
+        return Result.DIFFERS
+    result = _note_found_equal(run, item, item.existing.mtime, "checksum")
+    await _let_go(run, item, item.existing.mtime, digests, source_hashed=True)
+    return result
 
 
-async def _link(run: Run, item: Item, compare: bool) -> bool:
-    destination = run.destination
-    points_to = await run.source.read_link(item.source)
-    if not compare:
-        draft = Draft(destination, item.target, run.tag) if item.replace else None
-        path = draft.path if draft else item.target
-        await run.space.guard(item.folder.target, lambda: destination.make_link(path, points_to))
-        with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
-            await destination.set_link_time(path, item.entry.mtime)
-        if not await _points_to(destination, path, points_to):
+async def _make_link(run: Run, item: Item) -> Result:
+    destination, replacing = run.destination, item.existing if item.replace else None
+    if replacing:
+        await require_link_may_replace(run, item, replacing)
+    if run.request.dry_run:
+        return _note_would_copy(run, item)
+    link = await run.source.read_link(item.source)
+    await run.require_folder(item.folder)
+    if replacing and run.request.in_place:
+        await remove_to_replace(destination, item.target, replacing)
+        replacing = None
+    path = paths.join(item.folder.target, temporary_name(run.tag)) if replacing else item.target
+    await run.space.guard(item.folder.target, lambda: destination.make_link(path, link))
+    with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
+        await destination.set_link_time(path, item.entry.mtime)
+    if not await points_to(destination, path, link):
+        await remove_as_seen(destination, path, await destination.stat(path))
+        raise Mismatch(item.source, "link target")
+    if replacing:
+        try:
+            await run.replacer.put_in_place(path, item.target, replacing)
+        except FileError:
             await discard(destination, path)
-            raise Mismatch(item.source, "link target")
-        if draft:
-            await draft.commit(item.existing, run.log)
-    elif not await _points_to(destination, item.target, points_to):
-        return False
-    if not compare:
-        # Not every server sets a link's time, and a migration knows its own by that.
-        made = await destination.stat(item.target) if run.log.deliveries else item.entry
-        run.log.note_arrival(item.folder.source, item.entry, made.mtime, moved=False)
-    if run.moving and not run.request.dry_run:
+            raise
+    # Not every server sets a link's time, and a migration knows its own by that.
+    made = await destination.stat(item.target) if run.log.deliveries else item.entry
+    run.note_arrival(item, made.mtime, "target")
+    await _let_go(run, item, made.mtime, {}, link)
+    return Result.COPIED
+
+
+async def _compare_link(run: Run, item: Item) -> Result:
+    assert item.existing
+    link = await run.source.read_link(item.source)
+    if not await points_to(run.destination, item.target, link):
+        return Result.DIFFERS
+    result = _note_found_equal(run, item, item.existing.mtime, "target")
+    await _let_go(run, item, item.existing.mtime, {}, link, source_hashed=True)
+    return result
+
+
+async def _let_go(
+    run: Run, item: Item, copy_mtime: int, digests: Digests, link: bytes = b"", *, source_hashed: bool = False
+) -> None:
+    """In a move, flushes the copy and takes its receipt to the gate.
+
+    `source_hashed` is true where the copy was found there and compared, and did not pass through this computer.
+    """
+    if not run.moving or run.request.dry_run:
+        return
+    await _flush(run, item)
+    receipt = Receipt(item.source, item.entry, item.target, copy_mtime, digests, link, Moment.now())
+    if run.relay:
+        run.relay.hand_over(receipt, look_alike=source_hashed)
+        return
+    try:
+        await run.gate.delete(receipt, run.copies, shell_proven=run.source_shell_proven, hash_again=not source_hashed)
+    except CopyChanged:
+        await run.destination_folder.require_marker()
+        run.log.outcomes.forget(item.source)
+        raise
+
+
+async def _flush(run: Run, item: Item) -> None:
+    if item.entry.kind is Kind.LINK:
         with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
-            await destination.flush(item.folder.target)
-        await _let_go(run, item, {}, item.entry.mtime, look_alike=compare)
-    return True
-
-
-async def _points_to(endpoint: Endpoint, link: bytes, wanted: bytes) -> bool:
-    """Some servers respell a relative target when asked for it. Then its meaning and its length must agree."""
-    if (found := await endpoint.read_link(link)) == wanted:
-        return True
-    one, other = (posixpath.normpath(posixpath.join(paths.parent(link), target)) for target in (found, wanted))
-    return one == other and len(found) != (await endpoint.stat(link)).size == len(wanted)
-
-
-async def _flush(run: Run, path: bytes) -> None:
-    if not await run.destination.flush(path):
+            await run.destination.flush(item.folder.target)
+    elif not await run.destination.flush(item.target):
         run.tally.warn(
             f"{run.destination.label} offers no way to force files onto its disks. "
             "Sources are deleted once their copies have been read back and found equal."
         )
-
-
-async def _let_go(run: Run, item: Item, digests: Digests, copy_mtime: int, *, look_alike: bool) -> None:
-    if run.relay:
-        run.relay.hand_over(item, digests, look_alike=look_alike)
-        return
-    sent = None if look_alike else digests
-    await delete_source(run.live_source, run.source_sums, item.source, item.entry, sent, run.source_shell_proven)
-    run.log.note_arrival(item.folder.source, item.entry, copy_mtime, moved=True)
-
-
-async def delete_source(
-    source: Endpoint, sums: Checksums, path: bytes, entry: Entry, sent: Digests | None, in_place: bool
-) -> None:
-    """`sent` is checked against the source once more, since a change can keep size and time."""
-    changed = sent and await sums.differing(path, sent, entry.size, in_place=in_place)
-    if changed or not (await source.stat(path)).unchanged_since(entry):
-        raise FileError(path, "It changed after it was copied, so it was not deleted.", "Retry to move it as it is.")
-    try:
-        await source.remove(path)
-    except FileError as error:
-        raise FileError(path, f"It was copied and verified, but could not be deleted. {error.reason}") from error

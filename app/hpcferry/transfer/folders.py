@@ -2,14 +2,18 @@
 
 import contextlib
 import stat
+from collections.abc import Collection
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import Denied, FileError, NotFound
+from hpcferry.core.errors import Denied, FileError, FolderGone
+from hpcferry.core.tasks import both
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import discard, recover_aside, remove_leftovers
+from hpcferry.endpoints.draft import discard, is_any_jobs, is_temporary, remove_leftovers
 from hpcferry.state.job_log import FolderRecord, JobLog
 from hpcferry.transfer.attributes import stamp
+from hpcferry.transfer.gate.removing import remove_to_replace
+from hpcferry.transfer.gate.replacing import recover_aside
 from hpcferry.transfer.prepare import overlap_refusal, prove_apart
 from hpcferry.transfer.run import Folder, Item, Run
 
@@ -20,7 +24,9 @@ async def open_folder(run: Run, folder: Folder, item: Item) -> dict[bytes, Entry
     """Returns what the destination's folder already holds."""
     existing = None if item.replace else item.existing
     earlier = run.log.folders.get(folder.target)
-    made = existing is None or (earlier is not None and earlier.made)
+    if earlier and not earlier.accepted:
+        await _require_not_emptied(run, folder, earlier, existing)
+    folder.made = made = existing is None or (earlier is not None and earlier.made)
     mode = item.entry.mode & 0o1777
     if existing and not made:
         mode &= existing.mode | ~0o077  # other things may lie in it, so it never becomes more open
@@ -32,9 +38,19 @@ async def open_folder(run: Run, folder: Folder, item: Item) -> dict[bytes, Entry
     return await list_destination(run, folder.target) if existing else {}
 
 
+async def _require_not_emptied(run: Run, folder: Folder, earlier: FolderRecord, existing: Entry | None) -> None:
+    """A half-made copy that the user has deleted is made again. Any other empty folder may be a mount point."""
+    if not await run.log.outcomes.any_arrived_below(folder.source, moved=earlier.made):
+        return
+    if not existing:
+        raise FolderGone(run.destination.label, folder.target, "has gone, with files that had arrived")
+    if all(is_any_jobs(entry.name) for entry in await run.destination.first_entries(folder.target)):
+        raise FolderGone(run.destination.label, folder.target, "no longer holds the files that had arrived")
+
+
 async def _make(run: Run, folder: Folder, item: Item) -> None:
-    if item.replace and (link := await run.destination.find(folder.target)) and link.kind is Kind.LINK:
-        await run.destination.remove(folder.target)
+    if item.replace and item.existing and item.existing.kind is Kind.LINK:
+        await remove_to_replace(run.destination, folder.target, item.existing)
     mode = folder.final_mode | _OWNER
     await run.space.guard(item.folder.target, lambda: run.destination.make_folder(folder.target, mode))
 
@@ -69,32 +85,29 @@ async def list_destination(run: Run, path: bytes, keep: bytes = b"") -> dict[byt
 
 async def finish_folder(run: Run, folder: Folder) -> None:
     for target, draft in list(run.log.drafts.items()):
-        if paths.parent(target) == folder.target:  # its source is gone, or no longer needs sending
-            await discard(run.destination, paths.join(folder.target, draft.name))
+        # Its source is gone, or no longer needs sending.
+        if paths.parent(target) == folder.target and target not in run.log.kept_drafts:
+            if is_temporary(draft.name, run.tag):
+                await discard(run.destination, paths.join(folder.target, draft.name))
             run.log.clear_draft(target)
-    now = await run.destination.stat(folder.target)
+    assert folder.item
+    now, _ = await both(run.destination.stat(folder.target), run.require_folder(folder.item.folder))
     if now.kind is not Kind.FOLDER:
         raise FileError(folder.target, "It was replaced by something else during the copy.")
     # Quotas hang on the setgid bit. A chmod by someone outside the group clears it, so avoid a needless one.
     mode = folder.final_mode | now.mode & stat.S_ISGID
     if mode != now.mode or now.mtime != folder.final_mtime:
         await stamp(run, folder.target, None if mode == now.mode else mode, folder.final_mtime)
-    run.log.close_folder(folder.target)
-    if run.moving and not folder.keeps_something:
-        if run.relay:
-            run.relay.hand_over_folder(folder)
-        else:
-            await remove_emptied(run.live_source, folder.source)
-
-
-async def remove_emptied(source: Endpoint, folder: bytes) -> None:
-    try:
-        await source.remove_folder(folder)
-    except NotFound:
+    if not any(paths.parent(target) == folder.target for target in run.log.kept_drafts):
+        run.log.close_folder(folder.target)
+    if folder.keeps_something:
         return
-    except FileError as error:
-        reason = error.reason if isinstance(error, Denied) else "Something new has appeared in it."
-        raise FileError(folder, f"Its contents were moved, but the folder stays. {reason}") from error
+    if not run.moving:
+        run.log.known.finish_source(folder.source)
+    elif run.relay:
+        run.relay.hand_over_folder(folder)
+    else:
+        await run.gate.remove_emptied(folder.source)
 
 
 async def recover_asides(destination: Endpoint, log: JobLog) -> None:
@@ -103,15 +116,17 @@ async def recover_asides(destination: Endpoint, log: JobLog) -> None:
         log.clear_aside(path)
 
 
-async def clean_up(destination: Endpoint, log: JobLog, tag: str) -> None:
-    """Remove all of a job's temporary files."""
+async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = ()) -> None:
+    """Removes all of a job's temporary files, except the drafts for the targets in `keep`."""
     if (folders := await log.open_folders()) or await log.asides():
         await destination.settle()
     await recover_asides(destination, log)
+    kept = {target: draft.name for target, draft in log.drafts.items() if target in keep}
     for path in folders:
         with contextlib.suppress(FileError):
             names = [entry.name for entry in await destination.list_folder(path)]
-            await remove_leftovers(destination, path, names, tag)
-        log.close_folder(path)
-    for target in list(log.drafts):
+            await remove_leftovers(destination, path, names, tag, set(kept.values()))
+        if not any(paths.parent(target) == path for target in kept):
+            log.close_folder(path)
+    for target in log.drafts.keys() - kept.keys():
         log.clear_draft(target)

@@ -2,6 +2,7 @@
 
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.tasks import both
 from hpcferry.transfer.run import Folder, Item, Run, Twins
 
 _MOST_OPEN = 200_000  # files whose other names are yet to be found; bounds memory
@@ -59,7 +60,8 @@ async def link_to_twin(run: Run, item: Item) -> Entry | None:
     """The copy, if it could be linked."""
     if item.twins and item.twins.copy and not item.existing:
         try:
-            if (copy := await run.destination.stat(item.twins.copy)).matches(item.entry):
+            copy, _ = await both(run.destination.stat(item.twins.copy), run.require_folder(item.folder))
+            if run.manners.looks_alike(item.entry, copy):
                 await run.destination.make_hard_link(item.target, item.twins.copy)
                 return copy
         except NotFound:

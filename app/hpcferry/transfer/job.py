@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Sequence
 
+from hpcferry.core import paths
 from hpcferry.core.direct import FILE_WEIGHT
 from hpcferry.core.errors import (
     ConnectError,
@@ -23,7 +24,8 @@ from hpcferry.core.errors import (
 )
 from hpcferry.core.events import JobChanged, NeedLogin, NeedNetwork, NeedRoom, RunEnded
 from hpcferry.core.hop import Side
-from hpcferry.core.jobs import JobState, JobStatus, Progress, Route
+from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Route
+from hpcferry.core.outcomes import Outcomes
 from hpcferry.core.rates import RateMeter
 from hpcferry.core.tasks import all_of, all_to_their_end, first_of
 from hpcferry.endpoints.base import Endpoint
@@ -35,11 +37,12 @@ from hpcferry.transfer.direct.route import Direct
 from hpcferry.transfer.hop.route import Hop
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.visits import Visits
-from hpcferry.transfer.one_pass import Declined, run_pass
+from hpcferry.transfer.one_pass import run_pass
 from hpcferry.transfer.pacing import Share
-from hpcferry.transfer.run import Run, Services
+from hpcferry.transfer.run import Declined, Run, Services
 from hpcferry.transfer.scope import Scope
 from hpcferry.transfer.space import SpaceCheck
+from hpcferry.transfer.stalls import StallWatch
 from hpcferry.transfer.sync.stages import Sync
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.tidy import halt_round
@@ -65,7 +68,8 @@ class Job:
         self._visits, self._credentials = visits, credentials
         self._direct: Direct | None = None
         self._sync: Sync | None = None
-        self._scope = Scope(record.request.filter(record.created))
+        self._scope = Scope(record.request.filter(record.created), moving=record.request.action is Action.MOVE)
+        self._stalls = StallWatch(services.sites)
         self._hop: Hop | None = None
         self._services, self._journal, self.record = services, journal, record
         self._log = JobLog(journal.database, record.id, record.request.migration)
@@ -75,7 +79,7 @@ class Job:
         self._has_connected = self._unattended = False
         self.awaited_site: str | None = None
         self._rate, self._pace = RateMeter(5 if record.request.route is Route.DIRECT else 2), RateMeter(30)
-        record.state, record.message, record.locked = JobState.RUNNING, "", False
+        record.state, record.message, record.locked, record.outcomes = JobState.RUNNING, "", False, None
         self.status = record.status()
 
     def stop(self, state: JobState) -> None:
@@ -96,10 +100,12 @@ class Job:
     async def run(self) -> RunEnded:
         record, tally = self.record, self._tally
         self._journal.release_claims(record.id)
-        error = None
+        error, counted = None, None
         try:
             await first_of([self._work(), self._report(), self._stop.wait()])
-            state = self._stop_as or (JobState.INCOMPLETE if tally.files_failed else JobState.DONE)
+            if not (state := self._stop_as):
+                counted = await self._log.outcomes.count()
+                state = self._judge(counted[0])
         except Declined:
             state = JobState.CANCELLED
         except Exception as caught:
@@ -109,15 +115,34 @@ class Job:
             )
             state = JobState.FAILED if refused else JobState.PAUSED
         message = str(error) if error else tally.result or await self._let_go(state)
-        record.state, record.message, record.progress = state, message, tally.progress
+        with contextlib.suppress(FerryError):  # the journal may be what has stopped the job
+            counted = counted or await self._log.outcomes.count()
+        outcomes, copied_now = counted or (Outcomes(), 0)
+        record.state, record.message, record.outcomes = state, message, outcomes
+        record.progress = tally.progress
+        if state in (JobState.DONE, JobState.INCOMPLETE):
+            record.progress = _with_counts(tally.progress, outcomes)
+        if state is JobState.DONE:
+            self._log.known.forget_all()
         self._journal.save_state(record)
         self._journal.release_claims(record.id)
         with contextlib.suppress(FerryError):  # it then reads as interrupted, and can be resumed all the same
             await self._journal.database.flush()
         self.status = record.status()
-        return RunEnded(
-            self.status, tally.files_copied, tally.files_skipped, tally.files_failed, tally.bytes_sent, error
-        )
+        return RunEnded(self.status, copied_now, outcomes.skipped, outcomes.failed, tally.bytes_sent, error)
+
+    def _judge(self, outcomes: Outcomes) -> JobState:
+        """A job is done only if the journal holds an outcome for all that was found, and none of them is a failure."""
+        if outcomes.failed:
+            return JobState.INCOMPLETE
+        sources = set(self.record.request.sources)
+        found_twice = any(not sources.isdisjoint(paths.lineage(path)[:-1]) for path in sources)
+        if outcomes.total < self._tally.found_in_pass and not found_twice:
+            raise MustPause(
+                f"The journal accounts for only {outcomes.total:,} of the {self._tally.found_in_pass:,} files found.",
+                "Resume the job to check them again, and please report this.",
+            )
+        return JobState.DONE
 
     async def _let_go(self, state: JobState) -> str:
         """A pause stops a transfer at its center, and quitting does not. Says so where it may still be running."""
@@ -266,6 +291,9 @@ class Job:
         pace = self._pace.update(now, tally.bytes_carried + FILE_WEIGHT * tally.files_copied)
         bytes_left, files_left = progress.bytes_total - progress.bytes_done, progress.files_total - progress.files_done
         hop = self._hop.status(rate) if self._hop else None
+        is_working = record.state is JobState.RUNNING
+        if stall := self._stalls.message(record.request, (progress, tally.bytes_carried)) if is_working else "":
+            tally.warn(stall)
         sending = bool(bytes_left) and not tally.scanning and record.state is JobState.RUNNING
         return JobStatus(
             record.id,
@@ -273,7 +301,7 @@ class Job:
             record.state,
             record.created,
             progress,
-            record.message,
+            stall or record.message,
             scanning=tally.scanning and not tally.held,
             verifying=bool(tally.held) or (not tally.scanning and not bytes_left and progress.bytes_total > 0),
             rate=rate,
@@ -285,3 +313,11 @@ class Job:
             stands_back=not self._share.may_go.is_set(),
             files_checked=tally.counts.files_done if tally.held else None,
         )
+
+
+def _with_counts(progress: Progress, outcomes: Outcomes) -> Progress:
+    """The totals do not include what a filter has left out."""
+    files = outcomes.copied + outcomes.skipped + outcomes.failed
+    return dataclasses.replace(
+        progress, files_done=files, files_total=files, files_failed=outcomes.failed, files_skipped=outcomes.skipped
+    )

@@ -13,14 +13,17 @@ from typing import TypeVar
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, Mismatch, OutOfSpace, Refused, SourceChanged, Unreachable, WriteFailed
+from hpcferry.core.manners import Manners
 from hpcferry.core.permissions import ModeChange
 from hpcferry.core.segments import BLOCK, GRAIN, Digests, Segment
-from hpcferry.core.tasks import all_of, both, in_thread
+from hpcferry.core.tasks import Shared, all_of, both, in_thread
 from hpcferry.core.text import shown
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.base import Endpoint, Writer
 from hpcferry.endpoints.draft import Draft
 from hpcferry.endpoints.explore import plain_file
+from hpcferry.endpoints.manners import Trials, forbidden_in
 from hpcferry.transfer.budget import Budget
+from hpcferry.transfer.gate.replacing import Replacer
 from hpcferry.transfer.job import GIVE_UP_SECONDS, LONGEST_RETRY_SECONDS
 from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.verify import Checksums
@@ -99,12 +102,23 @@ class _NoJournal:
         """Nothing was put aside."""
 
 
+async def _manners_for(endpoint: Endpoint, target: bytes, tag: str) -> Manners:
+    if forbidden := await forbidden_in(endpoint, paths.parent(target), tag):
+        raise Refused(
+            f"{endpoint.label} does not allow {' or '.join(forbidden)} files, so nothing was sent.",
+            "Save the data on this computer, and copy it with --in-place.",
+        )
+    return await Shared(Trials(endpoint, paths.parent(target), tag).manners()).result() or Manners()
+
+
 async def write_in(
     side: Reconnecting, target: bytes, read: Callable[[int], bytes], old: Entry | None, mode: int
 ) -> Entry:
     """`read` may block, and gives fewer bytes only at the end. Only `old`, as it was, is replaced."""
     tag, digests, size = secrets.token_hex(6), Digests(), 0
     name = Draft(await side.connect(False), target, tag).name
+    manners = await side.do(lambda endpoint: _manners_for(endpoint, target, tag))
+    kept_open: list[Writer] = []  # where a file must be written in one go
 
     def next_piece() -> bytes:
         data = read(PIECE)
@@ -113,26 +127,43 @@ async def write_in(
         return data
 
     async def send(start: int, data: bytes, endpoint: Endpoint) -> None:
-        writer = await Draft(endpoint, target, tag, name).begin(len(data), resume=bool(start))
         try:
-            blocks = _blocks(Segment(0, len(data)))
-            await all_of(writer.write(start + one.start, data[one.start : one.end]) for one in blocks)
-            await writer.close()
+            await (send_anywhere if manners.writes_anywhere else send_in_order)(start, data, endpoint)
         except WriteFailed:
             await SpaceCheck(endpoint, tag).after_failure(paths.parent(target))
             raise
+
+    async def write_blocks(writer: Writer, start: int, data: bytes) -> None:
+        blocks = _blocks(Segment(0, len(data)))
+        await all_of(writer.write(start + one.start, data[one.start : one.end]) for one in blocks)
+
+    async def send_anywhere(start: int, data: bytes, endpoint: Endpoint) -> None:
+        writer = await Draft(endpoint, target, tag, name).begin(len(data), resume=bool(start))
+        try:
+            await write_blocks(writer, start, data)
+            await writer.close()
         finally:
             writer.release()
 
+    async def send_in_order(start: int, data: bytes, endpoint: Endpoint) -> None:
+        if not start:
+            kept_open.append(await Draft(endpoint, target, tag, name, in_order=True).begin(0, resume=False))
+        try:
+            await write_blocks(kept_open[0], start, data)
+        except Unreachable as error:
+            raise FileError(target, "The link was lost, and this server cannot go on inside a file.") from error
+
     async def finish(endpoint: Endpoint) -> Entry:
         draft, sums = Draft(endpoint, target, tag, name), Checksums(endpoint, side.budget)
+        if kept_open:
+            await kept_open.pop().close()
         if await draft.held() != size or await sums.differing(draft.path, digests, size, in_place=True):
             raise Mismatch(target, "checksum")
         with contextlib.suppress(FileError):
             await endpoint.set_attributes(draft.path, mode=mode)
         await endpoint.flush(draft.path)
         written = await endpoint.stat(draft.path)
-        await draft.commit(old, _NoJournal())
+        await Replacer(endpoint, manners, tag, _NoJournal()).put_in_place(draft.path, target, old)
         return written
 
     try:
@@ -145,6 +176,8 @@ async def write_in(
                 return await side.do(finish)
             _, data = await both(side.do(functools.partial(send, start, data)), in_thread(next_piece))
     except BaseException as error:
+        for writer in kept_open:
+            writer.release()
         with contextlib.suppress(Exception):
             async with asyncio.timeout(5):
                 await (endpoint := await side.connect(True)).settle()
@@ -162,7 +195,7 @@ async def put(
     """A name that is taken is found out before anything is read."""
 
     async def look(endpoint: Endpoint) -> tuple[bytes, Entry | None]:
-        folder, name = paths.split(path)
+        folder, name = paths.split(await endpoint.expand(path))
         if not paths.is_plain_name(name) or path.endswith(b"/") or path == b"~":
             raise Refused(f"{shown(path) or 'That'} names no file.", "Give the path of the file to write.")
         if problem := endpoint.name_problem(name):

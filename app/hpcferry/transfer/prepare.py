@@ -1,12 +1,11 @@
 """Before a job writes: resolving its paths, and proving that source and destination are different folders."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Kind
-from hpcferry.core.errors import Denied, FileError, MustPause, NameTaken, NotFound, Refused
+from hpcferry.core.errors import Denied, FileError, NameTaken, NotFound, Refused
 from hpcferry.core.jobs import Request
 from hpcferry.core.locations import Location
 from hpcferry.core.tasks import all_of, both
@@ -21,46 +20,14 @@ MOVED_FOLDER = (
 )
 
 
-async def resolve_request(run: Run) -> tuple[Request, list[bytes]]:
-    """The request with absolute paths, and the folders that are missing on the way to its destination."""
-    request = run.request
-    (folder, missing), sources = await both(
-        resolve_destination(run.destination, request.destination.path),
-        resolve_sources(run.live_source, request.sources),
-    )
-    resolved = dataclasses.replace(request, sources=sources, destination=Location(request.destination.site, folder))
-    if run.resumed and resolved != request:
-        raise MustPause(*MOVED_FOLDER)
-    return resolved, missing
-
-
-async def resolve_sources(endpoint: Endpoint, named: tuple[bytes, ...]) -> tuple[bytes, ...]:
-    parents: dict[bytes, bytes] = {}
-    by_name: dict[bytes, bytes] = {}
-    for path in named:
-        parent, name = paths.split(path)
-        if name in (b"", b".", b"..") or path.rstrip(b"/") == b"~":
-            parent, name = paths.split(await endpoint.resolve(path))
-        if not name:
-            raise Refused(f"{shown(path)} is the top of the file system.", "Name the folders inside it.")
-        if parent not in parents:
-            parents[parent] = (await _resolve_as_far_as_it_exists(endpoint, parent))[0]
-        source = paths.join(parents[parent], name)
-        if by_name.setdefault(name, source) != source:
-            raise Refused(
-                f"{shown(by_name[name])} and {shown(source)} would get the same name at the destination.",
-                "Send them to different folders.",
-            )
-    return tuple(by_name.values())
-
-
 async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
     async def plainly_a_folder() -> bool:
         with contextlib.suppress(FileError):
             return path.startswith(b"/") and (await endpoint.stat(path)).kind is Kind.FOLDER
         return False
 
-    (folder, missing), plain = await both(_resolve_as_far_as_it_exists(endpoint, path), plainly_a_folder())
+    path = await endpoint.expand(path)
+    (folder, missing), plain = await both(resolve_as_far_as_it_exists(endpoint, path), plainly_a_folder())
     nearest = paths.parent(missing[0]) if missing else folder
     if not plain and (await endpoint.stat(nearest)).kind is not Kind.FOLDER:
         raise Refused(f"{shown(nearest)} on {endpoint.label} is not a folder.", "Name the folder to put things into.")
@@ -70,14 +37,14 @@ async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, l
     return folder, missing
 
 
-async def _resolve_as_far_as_it_exists(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
+async def resolve_as_far_as_it_exists(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
     try:
         return await endpoint.resolve(path), []
     except NotFound:
         parent, name = paths.split(path)
         if name in (b"", b".."):
             raise
-    folder, missing = await _resolve_as_far_as_it_exists(endpoint, parent)
+    folder, missing = await resolve_as_far_as_it_exists(endpoint, parent)
     if name == b".":
         return folder, missing
     return paths.join(folder, name), [*missing, paths.join(folder, name)]
@@ -109,7 +76,7 @@ async def prove_apart(run: Run, target: bytes, same_as: Iterable[bytes], inside_
 
 def parents_to_differ_from(request: Request) -> set[bytes]:
     """Under another name, a copy may well lie beside its source."""
-    return {paths.parent(one) for one in request.sources if request.target_name in (b"", paths.basename(one))}
+    return {paths.parent(one) for one in request.sources if request.name_of(one) == paths.basename(one)}
 
 
 async def where_marker_shows(

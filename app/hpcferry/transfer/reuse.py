@@ -15,6 +15,8 @@ async def reuse_old(run: Run, item: Item, draft: Draft) -> Digests:
     old, size = item.existing, item.entry.size
     if not (old and item.replace and old.kind is Kind.FILE and min(old.size, size) >= WORTH_IT_BYTES) or run.relay:
         return {}
+    if run.request.in_place or not run.manners.writes_anywhere:
+        return {}
     # What is not sent is never seen here, so the source's shell must be known to see the same file.
     if not await run.source_shell_is_sound():
         return {}

@@ -1,25 +1,36 @@
 """What the steps of a job share while both sides are connected."""
 
+import functools
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry
-from hpcferry.core.errors import FileError
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NotFound
 from hpcferry.core.events import Emit
 from hpcferry.core.jobs import Action, Request
+from hpcferry.core.manners import Clock, Manners
 from hpcferry.core.questions import Asker
 from hpcferry.core.segments import Digests, Segment
 from hpcferry.core.tasks import Shared
 from hpcferry.endpoints.base import Endpoint, Source
 from hpcferry.endpoints.sites import Sites
-from hpcferry.state.job_log import Arrival, JobLog
+from hpcferry.endpoints.tree import LinkFree
+from hpcferry.state.database import Database
+from hpcferry.state.destination_times import DestinationTimes, Retimed, is_retimed_copy
+from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.outcome_log import Earlier
 from hpcferry.state.presets import Presets
 from hpcferry.transfer.budget import Budget
+from hpcferry.transfer.destination_folder import DestinationFolder
+from hpcferry.transfer.gate.receipts import CopyInspector, Receipt
+from hpcferry.transfer.gate.replacing import Replacer
+from hpcferry.transfer.gate.sources import SourceGate
 from hpcferry.transfer.scope import Scope
+from hpcferry.transfer.source_folders import SourceFolders
 from hpcferry.transfer.space import SpaceCheck
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.verify import Checksums, shell_sees_home
@@ -35,6 +46,7 @@ class Services:
     asker: Asker
     emit: Emit
     presets: Presets
+    lasting_database: Database  # a dry run has a journal of its own, but may read what earlier jobs have learned
     patient: bool  # wait without end for the network or for room, as a window does
     budget: Budget = field(default_factory=lambda: Budget(BYTES_IN_FLIGHT))
 
@@ -62,9 +74,63 @@ class Run:
         # Whether each side's shell is proven to see its files; only a move and the direct route need to know.
         self.source_shell_proven = self.destination_shell_proven = False
         self._source_proof: Shared[bool] | None = None
+        self.manners, self.source_clock = Manners(), Clock()  # until they are found out
+        self.destination_folder = DestinationFolder(self.destination, self.log)
+        self.times = DestinationTimes(self.services.lasting_database, self.request.destination.site)
+        self._link_free = LinkFree(self.destination)
+
+    # These are first used once the request is resolved, and the destination has been tried out.
+
+    @functools.cached_property
+    def source_folders(self) -> SourceFolders:
+        return SourceFolders(self.live_source, self.log, self.tally, self.request.sources)
+
+    @functools.cached_property
+    def gate(self) -> SourceGate:
+        return SourceGate(self.live_source, self.source_sums, self.log, self.request.sources)
+
+    @functools.cached_property
+    def copies(self) -> CopyInspector:
+        proven, require_marker = self.destination_shell_proven, self.destination_folder.require_marker
+        return CopyInspector(self.destination, self.services.budget, shell_proven=proven, require_folder=require_marker)
+
+    @functools.cached_property
+    def replacer(self) -> Replacer:
+        return Replacer(self.destination, self.manners, self.tag, self.log)
+
+    @property
+    def how_checked(self) -> str:
+        return "checksum" if self.request.checksums else "size"
+
+    def note_arrival(self, item: "Item", copy_mtime: int, checked: str = "") -> None:
+        self.log.note_arrival(item.folder.source, item.entry, copy_mtime, checked or self.how_checked)
+        if item.entry.kind is Kind.FILE and not self.manners.keeps_time(item.entry.mtime, copy_mtime):
+            self.times.note_retimed(item.target, item.entry, copy_mtime)
+
+    def looks_alike(self, item: "Item", there: Entry) -> bool:
+        """Whether size and time say that `there` is a copy of the item."""
+        return self.manners.looks_alike(item.entry, there) or is_retimed_copy(item.folder.retimed, item.entry, there)
+
+    async def require_folder(self, folder: "Folder") -> None:
+        """Raises `FileError` if the folder at the destination, or one above it, has become a link."""
+        try:
+            if not folder.problem:
+                await self._link_free.require(folder.target)
+        except NotFound:
+            raise
+        except FileError as error:
+            folder.problem = error
+        if folder.problem:
+            raise folder.problem.with_traceback(None)
+
+    async def require_disks(self) -> None:
+        """Call it when something is not found. It pauses the job if the cause is a disk that has gone."""
+        await self.destination_folder.require_marker()
+        if not self.relay:
+            await self.source_folders.require_named()
 
     async def source_shell_is_sound(self) -> bool:
-        self._source_proof = self._source_proof or Shared(shell_sees_home(self.live_source, self.tag))
+        self._source_proof = self._source_proof or Shared(shell_sees_home(self.live_source))
         return await self._source_proof.result()
 
     @property
@@ -93,6 +159,9 @@ class Folder:
     unfinished: int = 1  # its items, and its own scan
     keeps_something: bool = False  # a move leaves something in it
     waits: bool = False  # something in it comes with a later load
+    made: bool = False  # by this job
+    problem: FileError | None = None  # why nothing more may be written into it
+    retimed: Retimed = field(default_factory=dict)
     final_mode: int = 0
     final_mtime: int = 0
 
@@ -116,7 +185,9 @@ class Item:
     existing: Entry | None
     replace: bool = False
     handed_over: bool = False  # a center was to send it, and nobody has looked whether it did
-    arrival: Arrival | None = None  # of an earlier pass
+    earlier: Earlier | None = None
+    may_be_ours: bool = False  # an earlier pass may have copied it, and have been cut off before it recorded that
+    has_case_twin: bool = False  # the destination takes another name for the same
     twins: Twins | None = None
     first_name: bytes = field(init=False)  # before any conflict
     credited: int = 0  # its bytes that the tally counts as done
@@ -135,6 +206,10 @@ class Item:
     @property
     def bytes_left(self) -> int:
         return self.entry.data_size - self.credited
+
+
+class Declined(Exception):
+    """The user chose not to go ahead."""
 
 
 class Postponed(Exception):
@@ -161,8 +236,10 @@ class Relay(Protocol):
 
     def known_to_differ(self, item: Item) -> bool: ...
 
-    def hand_over(self, item: Item, digests: Digests, *, look_alike: bool) -> None:
-        """A move may delete the source at its next visit, if that still has these digests."""
+    def has_data_of(self, item: Item) -> bool: ...
+
+    def hand_over(self, receipt: Receipt, *, look_alike: bool) -> None:
+        """A move may delete the source at its next visit, if the receipt is still current then."""
 
     def hand_over_folder(self, folder: Folder) -> None: ...
 
@@ -181,8 +258,8 @@ class Carrier(Protocol):
     async def enter(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> dict[bytes, bytes]:
         """The files in it that were handed to a center, with their names at the destination."""
 
-    async def adopt(self, item: Item) -> Digests | None:
-        """None unless the copy is there, checked, and under its final name. Keeps `item.folder.present` true."""
+    async def adopt(self, item: Item) -> tuple[Digests, int] | None:
+        """The copy's digests and time, if it is checked and has its final name. Keeps `item.folder.present` true."""
 
     async def send(self, item: Item) -> None:
         """Raises `Postponed` or `FileError`, unless the file is to go through this computer."""

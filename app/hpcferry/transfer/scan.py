@@ -5,18 +5,19 @@ import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError
-from hpcferry.core.events import WouldLeaveOut
+from hpcferry.core.entries import Entry, Kind, Unreadable
+from hpcferry.core.errors import FileError, NameTaken, NotFound
 from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import both, first_of
 from hpcferry.endpoints.draft import is_temporary
 from hpcferry.transfer import bundles
 from hpcferry.transfer.bundles import Bundles
 from hpcferry.transfer.conflicts import settle_conflict
-from hpcferry.transfer.deliver import Outcome, deliver
+from hpcferry.transfer.deliver import Result, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
-from hpcferry.transfer.hard_links import HardLinks, holds_back, released_by
+from hpcferry.transfer.gate.in_place import is_our_part
+from hpcferry.transfer.hard_links import holds_back, released_by
+from hpcferry.transfer.intake import Intake
 from hpcferry.transfer.prepare import overlap_refusal
 from hpcferry.transfer.run import Folder, Item, Postponed, Run
 
@@ -30,7 +31,7 @@ class Walk:
         self._small: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._large: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
         self._bundled: asyncio.Queue[Item] = asyncio.Queue(_SCAN_AHEAD)
-        self._bundles, self._hard_links = Bundles(run), HardLinks(run)
+        self._bundles, self._intake = Bundles(run), Intake(run)
         self._conflicts: asyncio.Queue[Item] = asyncio.Queue()
         self._again: asyncio.Queue[Item] = asyncio.Queue()  # a worker must not wait for room in its own queue
         self._last: asyncio.Queue[Item] = asyncio.Queue()  # of their folders, and arrived
@@ -62,7 +63,7 @@ class Walk:
         by_parent: dict[bytes, list[Entry]] = {}
         for path, entry in sources.items():
             by_parent.setdefault(paths.parent(path), []).append(entry)
-        names = {entry.name for entry in sources.values()}
+        names = set(map(self._run.request.name_of, sources))
         self._unfinished_roots = len(by_parent)
         self._count_unscanned(1)
         for parent, entries in by_parent.items():
@@ -78,8 +79,12 @@ class Walk:
             try:
                 await step(item)
             except FileError as error:
+                if isinstance(error, NotFound):
+                    await self._run.require_disks()
                 await self._fail(item, error)
             except Postponed:
+                if item.earlier:
+                    self._run.log.outcomes.forget(item.source)
                 if self._run.relay:
                     self._run.relay.postpone(item)
                 item.folder.waits = True
@@ -110,7 +115,8 @@ class Walk:
     async def _scan(self, item: Item) -> None:
         run, above = self._run, item.folder
         try:
-            now, entries = await both(run.source.stat(item.source), run.source.list_folder(item.source))
+            listing = run.source.list_folder(item.source) if run.relay else run.source_folders.list(item.source)
+            (now, entries), _ = await both(both(run.source.stat(item.source), listing), self._require_above(item))
             if now.kind is not Kind.FOLDER:
                 raise FileError(item.source, "It is no longer a folder.", "Retry to copy it as it is now.")
             item.entry = now
@@ -124,60 +130,81 @@ class Walk:
         finally:
             self._count_unscanned(-1)
 
+    async def _require_above(self, item: Item) -> None:
+        if not self._run.request.dry_run:
+            await self._run.require_folder(item.folder)
+
     async def _take_in(self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]) -> None:
-        run = self._run
-        arrivals = await run.log.arrivals(folder.source) if run.resumed and present else {}
-        handed = await run.carrier.enter(folder, entries, present) if run.carrier else {}
-        twins = await self._hard_links.among(folder, entries)
-        for number, entry in enumerate(entries):
-            if number % 1000 == 999:
-                await asyncio.sleep(0)
-            is_folder = entry.kind is Kind.FOLDER
-            named_folder = is_folder and folder.item is None
-            if not named_folder and run.scope.leaves_out(folder.source, paths.join(folder.relative, entry.name), entry):
-                if run.request.dry_run:
-                    run.services.emit(WouldLeaveOut(paths.join(folder.source, entry.name)))
-                folder.keeps_something = True
-                continue
-            folder.unfinished += 1
-            if not is_folder:
-                run.tally.found(entry.data_size)
-                run.tally.oldest = min(run.tally.oldest, entry.mtime)
-            name = entry.name if folder.item else run.request.target_name or entry.name
-            item = Item(
-                folder, entry, name, present.get(name), arrival=arrivals.get(entry.name), twins=twins.get(entry.name)
-            )
-            if item.existing and not folder.names and not entry.matches(item.existing):
-                folder.names, folder.present = {one.name for one in entries}, present
-            if entry.name in handed:
-                item.name, item.handed_over = handed[entry.name], True
-            await (self._queue if item.handed_over else self._place)(item)
+        async with contextlib.aclosing(self._intake.items(folder, entries, present)) as items:
+            async for item in items:
+                await (self._queue if item.handed_over else self._place)(item)
         await self._leave(folder)
 
     async def _place(self, item: Item) -> None:
-        run, entry, existing, arrival = self._run, item.entry, item.existing, item.arrival
-        if run.relay and (error := run.relay.earlier_failure(item)):
+        run = self._run
+        if run.request.in_place:
+            await self._take_up_part(item)
+        entry, existing = item.entry, item.existing
+        if error := self._obstacle(item):
             await self._fail(item, error)
-        elif entry.kind is Kind.SPECIAL:
-            await self._fail(item, FileError(item.source, "Left out: it is a pipe, socket or device, not a file."))
-        elif problem := run.destination.name_problem(item.name):
-            await self._fail(item, FileError(item.source, problem, "Rename it, or send it to another system."))
-        elif not existing or item.replace or (existing.kind is entry.kind and entry.kind is not Kind.FILE):
+        elif (
+            not existing
+            or item.replace
+            or (existing.kind is entry.kind and entry.kind is not Kind.FILE)
+            or self._must_compare(item, existing)
+        ):
             await self._queue(item)
-        elif not ((arrival and arrival.still_holds(entry, existing)) or self._looks_alike(item, existing)):
-            self._conflicts.put_nowait(item)
-        elif run.moving:
-            await self._queue(item)
-        else:
-            if arrival:
+        elif self._seems_to_be_there(item, existing):
+            if _was_copied_earlier(item):
                 self._release_twins(item, arrived=True)
-                run.tally.arrived_earlier(entry.size, this_run=arrival.this_run)
-            else:
-                run.tally.skipped(entry.size)
+            run.log.outcomes.note_already_there(item.folder.source, entry)
+            run.tally.was_there(entry.size, copied_earlier=_was_copied_earlier(item))
             await self._leave(item.folder)
+        else:
+            self._conflicts.put_nowait(item)
 
-    def _looks_alike(self, item: Item, existing: Entry) -> bool:
-        return item.entry.matches(existing) and not self._run.scope.known_to_differ(item.source)
+    def _obstacle(self, item: Item) -> FileError | None:
+        run, entry = self._run, item.entry
+        if run.relay and (error := run.relay.earlier_failure(item)):
+            return error
+        if isinstance(entry, Unreadable):
+            return FileError(item.source, entry.reason)
+        if entry.kind is Kind.SPECIAL:
+            return FileError(item.source, "It is a pipe, socket or device, not a file, and cannot be copied.")
+        if problem := run.destination.name_problem(item.name):
+            return FileError(item.source, problem, "Rename it, or send it to another system.")
+        return NameTaken(item.target) if item.has_case_twin else None
+
+    def _seems_to_be_there(self, item: Item, existing: Entry) -> bool:
+        if item.earlier and item.earlier.copy_still_holds(item.entry, existing):
+            return True
+        return self._run.looks_alike(item, existing) and not self._run.scope.known_to_differ(item.source)
+
+    def _must_compare(self, item: Item, existing: Entry) -> bool:
+        """Whether checksums must tell: before a source is deleted, and before a copy is called this job's."""
+        run, entry = self._run, item.entry
+        seems_to_be_there = self._seems_to_be_there(item, existing)
+        if run.moving and seems_to_be_there:
+            return True
+        if not item.may_be_ours or (run.relay and not run.relay.has_data_of(item)):
+            return False
+        lost_its_time = not run.manners.time_step and existing.kind is Kind.FILE and existing.size == entry.size
+        return seems_to_be_there or lost_its_time
+
+    async def _take_up_part(self, item: Item) -> None:
+        """A file that is written in place lies under its final name while it is incomplete."""
+        run, there = self._run, item.existing
+        if not (draft := run.log.drafts.get(item.target)):
+            return
+        with contextlib.suppress(FileError):
+            if (
+                there
+                and draft.name == item.name
+                and await is_our_part(run.destination_sums, item.target, there, draft.digests)
+            ):
+                item.existing, item.replace = None, False
+                return
+        run.log.clear_draft(item.target)
 
     async def _queue(self, item: Item) -> None:
         if item.entry.kind is Kind.FOLDER:
@@ -199,7 +226,7 @@ class Walk:
             await self._place(item)
         else:
             self._count_if_folder(item)
-            self._run.tally.skipped(item.bytes_left)
+            self._run.tally.skipped(item.source, item.entry, item.bytes_left)
             folder.keeps_something = True
             await self._leave(folder)
 
@@ -211,16 +238,18 @@ class Walk:
             await self._deliver(item)
 
     async def _deliver(self, item: Item) -> None:
-        outcome = await deliver(self._run, item)
-        self._release_twins(item, arrived=outcome in (Outcome.COPIED, Outcome.ALREADY_THERE))
-        if outcome in (Outcome.DIFFERS, Outcome.NOT_SENT):
-            (self._conflicts if outcome is Outcome.DIFFERS else self._again).put_nowait(item)
+        result = await deliver(self._run, item)
+        self._release_twins(item, arrived=result in (Result.COPIED, Result.ALREADY_THERE))
+        if result is Result.DIFFERS:
+            self._conflicts.put_nowait(item)
             return
-        tally = self._run.tally
-        if outcome is Outcome.ALREADY_THERE and item.arrival:
-            tally.arrived_earlier(item.bytes_left, this_run=item.arrival.this_run)
+        if result is Result.NOT_SENT:
+            self._again.put_nowait(item)
+            return
+        if result is Result.COPIED:
+            self._run.tally.copied(item.bytes_left)
         else:
-            (tally.copied if outcome is Outcome.COPIED else tally.skipped)(item.bytes_left)
+            self._run.tally.was_there(item.bytes_left, copied_earlier=_was_copied_earlier(item))
         await self._leave(item.folder)
 
     def _count_if_folder(self, item: Item) -> None:
@@ -231,7 +260,7 @@ class Walk:
     async def _fail(self, item: Item, error: FileError) -> None:
         self._release_twins(item, arrived=False)
         self._count_if_folder(item)
-        self._run.tally.failed(item.source, item.bytes_left, error)
+        self._run.tally.failed(item.source, item.bytes_left, error, item.entry)
         if self._run.relay:
             self._run.relay.failed(item, error)
         item.folder.keeps_something = True
@@ -245,8 +274,9 @@ class Walk:
                 if not (self._run.request.dry_run or folder.waits):
                     await finish_folder(self._run, folder)
             except FileError as error:
+                await self._run.destination_folder.require_marker()
                 self._run.tally.found(0)
-                self._run.tally.failed(folder.source, 0, error)
+                self._run.tally.failed(folder.source, 0, error, item.entry)
                 folder.keeps_something = True
             item.folder.keeps_something |= folder.keeps_something
             item.folder.waits |= folder.waits
@@ -256,3 +286,7 @@ class Walk:
             self._unfinished_roots -= 1
             if not self._unfinished_roots:
                 self._done.set()
+
+
+def _was_copied_earlier(item: Item) -> bool:
+    return item.earlier is not None and item.earlier.copy_mtime is not None

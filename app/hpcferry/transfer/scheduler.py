@@ -14,8 +14,10 @@ from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.pace import Pace
 from hpcferry.core.tasks import in_thread
+from hpcferry.core.text import shown
 from hpcferry.state.history import History
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.state.known_folders import KnownFolders
 from hpcferry.state.settings_file import SettingsFile
 from hpcferry.transfer.awake import StayAwake
 from hpcferry.transfer.direct.launch import Credentials
@@ -51,6 +53,10 @@ class Scheduler:
             raise BadInput("There is nothing to transfer.", "Name at least one source.")
         if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
             raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
+        if request.in_place and request.route is Route.DIRECT:
+            raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
+        if not request.ages_from:  # a job that is run again is a new one
+            request = dataclasses.replace(request, source_clock_ahead=None)
         if request.filter_sets:
             settings = await in_thread(self._settings.load)
             request = dataclasses.replace(request, set_rules=tuple(map(settings.filter, request.filter_sets)))
@@ -105,11 +111,12 @@ class Scheduler:
                 f"Job {job} was a move, so there is no source to compare with.", "It verified each file then."
             )
         check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
-        keys = "excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"
+        keys = ["excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"]
+        keys += ["source_clock_ahead", "followed_links", "links_settled"]
         kept = {key: getattr(request, key) for key in keys}
         return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
 
-    async def resume(self, job: int, *, stream: bool = False) -> None:
+    async def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> None:
         """Also retries a job that failed in part or whole, and hurries one that waits."""
         if job in self._running:
             self._running[job][0].try_now(by_user=True)
@@ -118,6 +125,11 @@ class Scheduler:
         if record.state in (JobState.DONE, JobState.CANCELLED):
             self._journal.unlock(job)
             raise Refused(f"Job {job} is {record.state.value}, so there is nothing to resume.")
+        if not record.is_readable:
+            self._journal.unlock(job)
+            raise Refused(f"Job {job}: {record.message}")
+        if regardless:
+            KnownFolders(self._journal.database, job).accept_changes()
         if stream and record.request.route is Route.DIRECT:
             record.request = dataclasses.replace(record.request, route=Route.STREAM)
             self._journal.save_request(record)
@@ -182,7 +194,7 @@ class Scheduler:
     async def _tidy_job(self, record: JobRecord, *, log_in: bool) -> None:
         """Lets go of the job's lock."""
         try:
-            if record.state in (JobState.FAILED, JobState.CANCELLED):
+            if record.is_readable and record.state in (JobState.FAILED, JobState.CANCELLED):
                 left = await tidy(self._services, self._journal, record, log_in=log_in)
                 if record.state is JobState.CANCELLED:
                     await self._set_cancelled(record, _later(left) if left else "")
@@ -243,6 +255,8 @@ class Scheduler:
         self._services.emit(JobChanged(record.status()))
 
     async def forget(self, job: int) -> None:
+        if await self._journal.has_partial_files(job):
+            await self.cancel(job)
         record = await self._take(job)
         try:
             if record.state.unfinished:
@@ -267,11 +281,25 @@ def _later(sites: list[str]) -> str:
     return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
 
 
+def _expanded(path: bytes) -> bytes:
+    """A local path with a leading `~`, `~user` or `$VARIABLE` replaced, unless something has that very name."""
+    if not (word := paths.shorthand_in(path)):
+        return os.path.expanduser(path)
+    if os.path.lexists(word):
+        return path
+    if not os.path.isabs(folder := os.path.expanduser(os.path.expandvars(word))):
+        raise Refused(
+            f"The path begins with {shown(word)}, but this computer does not know it.",
+            f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
+        )
+    return Location.local(os.fsdecode(folder)).path + path[len(word) :]
+
+
 def anchored(request: Request) -> Request:
     """Local paths made absolute, so that the job means the same from any working folder."""
 
     def anchor(site: str | None, path: bytes) -> bytes:
-        if site or os.path.isabs(path := os.path.expanduser(path)):
+        if site or os.path.isabs(path := _expanded(path)):
             return path
         return Location.local(os.path.join(os.getcwd(), os.fsdecode(path))).path
 

@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from hpcferry.core import paths
+from hpcferry.core import outcomes, paths
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.filters import Filter
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import is_marker, is_temporary_of_any_job
 
 
 @dataclass
@@ -37,15 +38,24 @@ class Differing:
 @dataclass
 class Scope:
     filter: Filter
+    moving: bool = False
     differing: Differing | None = None
+    may_delete: frozenset[bytes] = frozenset()  # the sources for which the user agreed to delete what is in the way
     # Deletes what is in the way of a source at the destination. False where that was not agreed to.
     make_room: Callable[[Endpoint, bytes], Awaitable[bool]] | None = None
 
-    def leaves_out(self, folder: bytes, relative: bytes, entry: Entry) -> bool:
-        """`relative` is the entry's path below the named source."""
+    def concerns(self, folder: bytes, entry: Entry) -> bool:
+        """False for what gets no outcome in a pass: what a sync need not send, and other jobs' empty markers.
+
+        A move does tell of a marker, since its folder then stays.
+        """
         if self.differing and not self.differing.holds(paths.join(folder, entry.name)):
-            return True
-        return self.filter.covers(relative, entry)
+            return False
+        return self.moving or not is_marker(entry)
+
+    def rule_against(self, relative: bytes, entry: Entry) -> str:
+        """The rule that leaves an entry out, if any. `relative` is its path below the named source."""
+        return outcomes.TEMPORARY if is_temporary_of_any_job(entry.name) else self.filter.rule_for(relative, entry)
 
     def known_to_differ(self, source: bytes) -> bool:
         return self.differing is not None and source in self.differing.look_alikes

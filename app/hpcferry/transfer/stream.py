@@ -1,16 +1,17 @@
 """One file, through this computer's memory: from its source on the stream route, from the cache on the hop route."""
 
 import asyncio
-import time
 
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, Mismatch, SourceChanged, WriteFailed
+from hpcferry.core.errors import FileError, Mismatch, NotFound, SourceChanged, WriteFailed
 from hpcferry.core.segments import BLOCK, Digests, Segment, segments_of, total, without
-from hpcferry.core.tasks import Shared, all_to_their_end
+from hpcferry.core.tasks import Shared, all_to_their_end, both
 from hpcferry.endpoints.base import Writer
 from hpcferry.endpoints.draft import Draft
 from hpcferry.state.job_log import DraftRecord
 from hpcferry.transfer.attributes import stamp, warn_unkept
+from hpcferry.transfer.gate.in_place import InPlaceDraft
+from hpcferry.transfer.gate.removing import remove_to_replace
 from hpcferry.transfer.pump import EndedEarly, pump
 from hpcferry.transfer.reuse import reuse_old
 from hpcferry.transfer.run import Item, Postponed, Run
@@ -19,19 +20,28 @@ from hpcferry.transfer.within import copy_within, shared_site
 TRIES = 3
 _FRESH_SECONDS = 3
 _ZEROS = bytes(BLOCK)
-# SFTP times are whole seconds, so a file this young can change without its time changing.
-YOUNG_SECONDS = 3
+_MUST_FIT_ONE_LOAD = (
+    "The destination takes a file only in one go, and this one did not fit into one load.",
+    "Give the cache more room, or copy it while both sites answer.",
+)
 
 
 class FileCopy:
     def __init__(self, run: Run, item: Item) -> None:
         self._run, self._item = run, item
         self._source, self._target = item.source, item.target
-        earlier = run.log.drafts.get(self._target)
-        self._draft = Draft(run.destination, self._target, run.tag, earlier.name if earlier else None)
+        earlier, in_order = run.log.drafts.get(self._target), not run.manners.writes_anywhere
+        if run.request.in_place:
+            earlier = earlier if earlier and earlier.name == item.name else None
+            self._draft: Draft = InPlaceDraft(run.destination, self._target, begun=bool(earlier), in_order=in_order)
+        else:
+            name = earlier.name if earlier else None
+            self._draft = Draft(run.destination, self._target, run.tag, name, in_order=in_order)
         # The segments that the draft holds.
         self.digests: Digests = earlier.digests if earlier and item.entry.unchanged_since(earlier.source) else {}
-        self._checkpoints = earlier is not None  # a file of one block needs none, unless a load ends inside it
+        # A file of one block needs none, unless a load ends inside it or it is written under its final name.
+        self._checkpoints = earlier is not None or run.request.in_place
+        self._is_sent = False
         self._lost: FileError | None = None  # why parts that had arrived must come again
         self._reach = 0  # the end of what this try writes
 
@@ -40,15 +50,28 @@ class FileCopy:
         try:
             copy = await self._with_retries()
         except FileError as error:
-            await self._draft.abort()
-            self._run.log.clear_draft(self._target)
+            if isinstance(error, NotFound):
+                await self._run.require_disks()
+            if not self._is_worth_keeping(error):
+                await self._draft.abort()
+                self._run.log.clear_draft(self._target)
+            elif draft := self._run.log.drafts.get(self._target):
+                draft.digests = self.digests
             if error.path == self._draft.path:
                 raise FileError(self._target, error.reason, error.advice) from error
             raise
         self._run.log.clear_draft(self._target)
         return copy
 
+    def _is_worth_keeping(self, error: FileError) -> bool:
+        """After a failed read, the part that has arrived is as good as before, and a retry goes on from it."""
+        spoiled = isinstance(error, SourceChanged | Mismatch | WriteFailed | NotFound)
+        return self._checkpoints and bool(self.digests) and not spoiled and not self._is_sent
+
     async def _with_retries(self) -> Entry:
+        item = self._item
+        if self._run.request.in_place and item.replace and item.existing:
+            await remove_to_replace(self._run.destination, self._target, item.existing)
         if self._item.entry.size > 16 * BLOCK and not self._run.relay and self._run.age > _FRESH_SECONDS:
             await self._look_again()  # the scan may be hours old
         if not self.digests:
@@ -75,11 +98,14 @@ class FileCopy:
 
     async def _copy(self, *, first_try: bool) -> Entry:
         run, entry = self._run, self._item.entry
-        young = abs(time.time() - entry.mtime) < YOUNG_SECONDS
+        young = run.source_clock.is_recent(entry.mtime)
         held = await self._keep_what_is_held()
         kept = dict(self.digests)
         missing = without(segments_of(entry.size), kept)
         at_hand = await run.relay.at_hand(self._item, missing) if run.relay else missing
+        if at_hand != missing and not run.manners.writes_anywhere:
+            self._lost = FileError(self._source, *_MUST_FIT_ONE_LOAD)
+            raise Postponed
         self._checkpoints |= entry.size > BLOCK or at_hand != missing
         if self._checkpoints:
             run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self._source, self.digests))
@@ -95,11 +121,24 @@ class FileCopy:
         if run.request.checksums or kept:
             checks.append(self._check_contents())
         await all_to_their_end(checks)  # both sites hash at once, and a changed source counts first
+        self._is_sent = True
         # After the close, since parallel file systems set the time again when they flush.
         await stamp(run, self._draft.path, entry.mode & 0o777, entry.mtime)
-        copy = await self._check_size()
-        await self._draft.commit(self._item.existing if self._item.replace else None, run.log)
+        copy, _ = await both(self._check_size(), run.require_folder(self._item.folder))
+        if not run.request.in_place:
+            await self._give_it_its_name(copy)
         return copy
+
+    async def _give_it_its_name(self, copy: Entry) -> None:
+        run, item = self._run, self._item
+        if self._checkpoints:  # or after a crash, a large file would be read once more to learn whose copy it is
+            run.log.outcomes.note_arrival(item.folder.source, item.entry, copy.mtime, run.how_checked, named=False)
+            await run.log.flush()
+        try:
+            await run.replacer.put_in_place(self._draft.path, self._target, item.existing if item.replace else None)
+        except FileError:
+            run.log.outcomes.forget(self._source)
+            raise
 
     async def _send(self, segments: list[Segment], held: int, *, resume: bool) -> None:
         run, size, self._reach = self._run, self._item.entry.size, segments[-1].end
@@ -125,6 +164,8 @@ class FileCopy:
     async def _keep_what_is_held(self) -> int:
         """Trust earlier segments only as far as the draft still reaches. Returns its size."""
         before, size = self.digests, self._item.entry.size
+        if not self._run.manners.writes_anywhere:
+            before = {}
         held = (await self._draft.held() or 0) if before else 0
         self.digests = {one: digest for one, digest in before.items() if one.end <= held <= size and one.size}
         if total(self.digests) < total(before):
@@ -134,7 +175,7 @@ class FileCopy:
 
     async def _write(self, writer: Writer, offset: int, data: bytes, held: int) -> None:
         tally, size = self._run.tally, len(data)
-        if offset >= held and size >= 4096 and _ZEROS.startswith(data):
+        if offset >= held and size >= 4096 and _ZEROS.startswith(data) and self._run.manners.writes_anywhere:
             # Leave a hole. The very last byte is written, to give the file its length.
             offset, data = offset + size - 1, b"\0" if offset + size == self._reach else b""
         if data:
@@ -172,9 +213,10 @@ class FileCopy:
             raise SourceChanged(self._source)
 
     async def _check_contents(self) -> None:
-        # The draft's name is random, so a shell that finds these bytes under it sees the right file.
-        sums, size = self._run.destination_sums, self._item.entry.size
-        if wrong := await sums.differing(self._draft.path, self.digests, size, in_place=True):
+        run, size = self._run, self._item.entry.size
+        # A draft's name is random, so a shell that finds these bytes under it sees the right file.
+        trust_shell = not run.request.in_place or run.destination_shell_proven
+        if wrong := await run.destination_sums.differing(self._draft.path, self.digests, size, in_place=trust_shell):
             for segment in wrong:
                 del self.digests[segment]
             raise Mismatch(self._source, "checksum")
@@ -183,7 +225,7 @@ class FileCopy:
         copy, entry = await self._run.destination.stat(self._draft.path), self._item.entry
         if copy.kind is not Kind.FILE or copy.size != entry.size:
             raise Mismatch(self._source, "size")
-        if copy.mtime != entry.mtime:
+        if not self._run.manners.keeps_time(entry.mtime, copy.mtime):
             warn_unkept(self._run, "times")
         if copy.mode & 0o777 != entry.mode & 0o777 and self._run.destination.has_permission_bits:
             warn_unkept(self._run, "permissions")

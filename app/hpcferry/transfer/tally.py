@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from hpcferry.core import outcomes
+from hpcferry.core.entries import Entry
 from hpcferry.core.errors import FileError
 from hpcferry.core.events import Deleted, Emit, FileFailed, Notice
 from hpcferry.core.jobs import Failure, Progress
@@ -27,7 +29,8 @@ class Tally:
         self.counts = Counts(**vars(earlier))
         self.scanning = True
         self.held: Progress | None = None  # shown in place of the counts, while a pass only verifies
-        self.files_copied = self.files_skipped = self.files_failed = self.bytes_sent = 0
+        self.files_copied = self.bytes_sent = 0
+        self.found_in_pass = 0  # each of these must end with an outcome
         self.bytes_carried = 0  # also the zeros that were not sent
         self.oldest = 1 << 40  # of the times of its files
         self.result = ""  # of a job that only looks
@@ -41,10 +44,11 @@ class Tally:
         self.counts = Counts(
             bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=self.counts.files_deleted
         )
-        self.files_skipped = self.files_failed = 0
+        self.found_in_pass = 0
         self.scanning = True
 
     def found(self, size: int) -> None:
+        self.found_in_pass += 1
         self.counts.files_total += 1
         self.counts.bytes_total += size
 
@@ -56,10 +60,18 @@ class Tally:
         self._dealt_with(bytes_left)
         self.files_copied += 1
 
-    def skipped(self, size: int) -> None:
-        self._dealt_with(size)
-        self.files_skipped += 1
+    def was_there(self, bytes_left: int, *, copied_earlier: bool) -> None:
+        self._dealt_with(bytes_left)
+        self.counts.files_skipped += not copied_earlier
+
+    def skipped(self, path: bytes, entry: Entry, bytes_left: int) -> None:
+        """The user, or the job's policy, has chosen to keep what has this name at the destination."""
+        self._dealt_with(bytes_left)
         self.counts.files_skipped += 1
+        self.left_out(path, entry, outcomes.NAME_TAKEN)
+
+    def left_out(self, path: bytes, entry: Entry, rule: str) -> None:
+        self._log.outcomes.note_left_out(path, entry, rule)
 
     def were_there(self, files: int, size: int) -> None:
         """Those that a comparison has found alike, and that no pass has counted."""
@@ -67,23 +79,19 @@ class Tally:
         counts.files_total, counts.files_done = counts.files_total + files, counts.files_done + files
         counts.bytes_total, counts.bytes_done = counts.bytes_total + size, counts.bytes_done + size
         counts.files_skipped += files
-        self.files_skipped += files
+        self.found_in_pass += files
 
     def deleted(self, path: bytes) -> None:
         self.counts.files_deleted += 1
         self._emit(Deleted(self._job, path))
 
-    def arrived_earlier(self, size: int, *, this_run: bool) -> None:
-        self._dealt_with(size)
-        self.files_skipped += not this_run
-
-    def failed(self, path: bytes, bytes_left: int, error: FileError) -> None:
+    def failed(self, path: bytes, bytes_left: int, error: FileError, entry: Entry | None = None) -> None:
         self._dealt_with(bytes_left)
-        self.files_failed += 1
         self.counts.files_failed += 1
         # Name the path only where it is another one, such as the copy's.
         failure = Failure(path, error.words if error.path == path else str(error))
-        self._log.note_failure(failure)
+        self._log.outcomes.note_failure(path, entry, failure.reason)
+        self._log.keep_drafts_of(path)
         if path not in self._told:
             self._told.add(path)
             self._emit(FileFailed(self._job, failure))

@@ -13,9 +13,11 @@ from hpcferry.state.sync_log import SyncLog
 from hpcferry.transfer.direct.leftovers import Leftovers
 from hpcferry.transfer.direct.watch import halt
 from hpcferry.transfer.folders import clean_up
+from hpcferry.transfer.gate.sources import SourceGate, lock_again
 from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.finder import QUICK_SECONDS
 from hpcferry.transfer.run import Services
+from hpcferry.transfer.verify import Checksums
 
 
 async def _visit(
@@ -62,12 +64,14 @@ async def tidy(services: Services, journal: Journal, record: JobRecord, *, log_i
         await clean_up(endpoint, log, record.tag)
 
     async def at_source(endpoint: Endpoint) -> None:
-        await markers.remove_all(endpoint, record, hop)
+        gate = SourceGate(endpoint, Checksums(endpoint, services.budget), log, record.request.sources)
+        await markers.remove_all(endpoint, gate, record, hop)
+        await lock_again(endpoint, log)
         hop.record.marked = False
 
     if last or await log.open_folders():
         left += await _visit(services, record, Side.DESTINATION, at_destination, log_in)
-    if hop.record.marked:
+    if hop.record.marked or await log.unlocked():
         left += await _visit(services, record, Side.SOURCE, at_source, log_in)
     if not hop.record.marked:
         await hop.clear()

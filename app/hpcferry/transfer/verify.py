@@ -62,7 +62,7 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
     """
     if endpoint.has_one_view:
         return True
-    path, content = paths.join(folder, b".hpcferry-%s-proof.part" % tag.encode()), os.urandom(32)
+    path, content = paths.join(folder, b".hpcferry-%s-shell.probe" % tag.encode()), os.urandom(32)
     await discard(endpoint, path)
     try:
         await write_small(endpoint, path, content)
@@ -73,10 +73,8 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
     return seen == [hashlib.sha256(content).digest()]
 
 
-async def shell_sees_home(endpoint: Endpoint, tag: str) -> bool:
+async def shell_sees_home(endpoint: Endpoint) -> bool:
     """The same proof, for a job that must write nothing into the folders that it reads."""
     with contextlib.suppress(FileError):
-        return endpoint.has_one_view or await shell_sees(
-            endpoint, await endpoint.resolve(b"~"), f"{tag}-{os.urandom(2).hex()}"
-        )
+        return endpoint.has_one_view or await shell_sees(endpoint, await endpoint.resolve(b"~"), os.urandom(6).hex())
     return False

@@ -15,6 +15,8 @@ _SEGMENTS_AT_ONCE = 8
 async def shared_site(run: Run, item: Item) -> SftpEndpoint | None:
     """If it can make the copy. With no shell, checksums would bring the data here all the same."""
     site = run.destination
+    if not run.manners.writes_anywhere:
+        return None
     if not (item.entry.size and isinstance(site, SftpEndpoint) and await site.copies_from(run.source)):
         return None
     return site if not run.request.checksums or await run.source_shell_is_sound() else None

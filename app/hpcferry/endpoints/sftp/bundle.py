@@ -4,7 +4,7 @@ The archive that a source sends is only read here; the one that the destination 
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from hpcferry.core import paths, tar
 from hpcferry.core.entries import Entry
@@ -40,8 +40,13 @@ class Bundle:
         folder = paths.parent(files[0][0])
         self._archive, self._listing, self._links = (paths.join(folder, temporary_name(tag)) for _ in range(3))
 
-    async def deliver(self, contents: Sequence[memoryview], *, checksums: bool) -> list[bool]:
-        """Which have arrived. Of the others nothing is left, and nothing is known."""
+    async def deliver(
+        self, contents: Sequence[memoryview], folders_are_sound: Callable[[], Awaitable[bool]], *, checksums: bool
+    ) -> list[bool]:
+        """Which have arrived. Of the others nothing is left, and nothing is known.
+
+        `folders_are_sound` is asked just before the files get their names.
+        """
         try:
             digest = await self._upload(contents)
         except FileError:
@@ -51,7 +56,7 @@ class Bundle:
         said = await batches.unpack(self._shell, self._archive, digest, self._listing, checksums=checksums)
         wanted = [b"%d %d %o" % (entry.size, entry.mtime, entry.mode & 0o777) for _, entry in self._files]
         wanted += [hashlib.sha256(data).hexdigest().encode() for data in contents] if checksums else []
-        if [line.removeprefix(b"\\")[:64] for line in said] == wanted:
+        if [line.removeprefix(b"\\")[:64] for line in said] == wanted and await folders_are_sound():
             counts = await batches.link_into_place(self._shell, self._links, self._listing, self._archive)
             if counts == [b"all"]:
                 return [True] * len(self._files)

@@ -8,7 +8,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcferry.core.errors import Denied, FerryError, FileError, LinkLost, LoginFailed, NotFound, WriteFailed
+from hpcferry.core.errors import (
+    Denied,
+    FerryError,
+    FileError,
+    LinkLost,
+    LoginFailed,
+    NotFound,
+    Unsupported,
+    WriteFailed,
+)
 from hpcferry.core.streams import ByteStream
 from hpcferry.core.tasks import Shared
 from hpcferry.core.text import shown, shown_lines
@@ -57,6 +66,7 @@ class SftpClient:
         self._pending: dict[int, tuple[Reply, int]] = {}
         self._backlog: collections.deque[tuple[Reply, int, bytes, bytes | memoryview, int]] = collections.deque()
         self._in_flight = 0
+        self._waiting_since = 0.0  # for the next sign of the server
         self._outgoing: list[bytes | memoryview] = []
         self._ended: FerryError | None = None
 
@@ -67,6 +77,10 @@ class SftpClient:
     @property
     def unanswered(self) -> int:
         return len(self._pending)
+
+    @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._waiting_since if self._pending else 0.0
 
     @property
     def _has_room(self) -> bool:
@@ -142,6 +156,8 @@ class SftpClient:
     def _send(self, reply: Reply, kind: int, body: bytes, data: bytes | memoryview, weight: int) -> None:
         self._next_id = number = (self._next_id + 1) & 0xFFFFFFFF
         self._timed = self._timed or (number, time.monotonic())
+        if not self._pending:
+            self._waiting_since = time.monotonic()
         self._pending[number] = reply, weight
         self._in_flight += weight
         if not self._outgoing:
@@ -156,6 +172,7 @@ class SftpClient:
     def _received(self, data: bytes) -> None:
         if self._ended:
             return
+        self._waiting_since = time.monotonic()
         try:
             for packet in self._framer.feed(data if self._in_step else self._past_chatter(data)):
                 self._dispatch(packet)
@@ -247,7 +264,7 @@ def _status_error(code: int, text: str, path: bytes, writing: bool) -> FileError
     if code == Status.BAD_MESSAGE:  # OpenSSH's word for ENAMETOOLONG and EINVAL
         return FileError(path, "The server cannot hold that name, or it is too long.", "Rename it.")
     if code == Status.UNSUPPORTED:
-        return FileError(path, "The server does not support this operation.")
+        return Unsupported(path)
     said = f": “{text}”" if text and text != "Failure" else " without saying why"
     if writing:
         return WriteFailed(path, f"The server refused to write{said}.", "Check space and quota there, then retry.")

@@ -9,19 +9,22 @@ from typing import TypeVar
 
 from hpcferry.core import paths
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, NameTaken, NotFound, WriteFailed
+from hpcferry.core.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
+from hpcferry.core.manners import Clock
 from hpcferry.core.segments import BLOCK, Segment
 from hpcferry.core.tasks import Shared, all_of, both
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Source, Writer
 from hpcferry.endpoints.draft import discard, temporary_name, write_small
+from hpcferry.endpoints.manners import clock_in
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.file import SftpFile, copy_data, open_handle
 from hpcferry.endpoints.sftp.listing_limits import ListingLimits
 from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Type, string
 from hpcferry.endpoints.sftp.session import Session
-from hpcferry.ssh import batches
+from hpcferry.endpoints.sftp.unlisted import shell_shares_home, unlisted_entries
+from hpcferry.ssh import batches, listings, storage
 from hpcferry.ssh.shell import Shell
 
 T = TypeVar("T")
@@ -34,12 +37,15 @@ _POSIX_RENAME = b"posix-rename@openssh.com"
 class SftpEndpoint(Endpoint):
     """With `browsing`, requests use the browsing channel and pass any bulk data that waits there."""
 
+    wraps_times = True
+
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
         self.session, self._browsing = session, browsing
         self._extensions = session.browsing.extensions
         self._lstat_is_sound = session.browsing.is_openssh
         self._listing_for_link = asyncio.Semaphore(8)
         self._turn = 0
+        self._shell_shares_home: Shared[bool] | None = None
         self.label = session.site
         self.replaces_atomically = _POSIX_RENAME in self._extensions
 
@@ -78,7 +84,28 @@ class SftpEndpoint(Endpoint):
                 raise NameTaken(path) from error
             raise
 
+    async def clock(self) -> Clock:
+        async def read() -> Clock:
+            with contextlib.suppress(FileError):
+                return await clock_in(self, await self.resolve(b"~"))
+            return Clock()
+
+        return await Shared(read()).result()  # a cancel must not leave the trial file behind
+
+    async def expand(self, path: bytes) -> bytes:
+        if not (word := paths.shorthand_in(path)) or await self.find(paths.join(await self.resolve(b"~"), word)):
+            return path
+        shell = await self.session.shell()
+        if not (folder := shell and await storage.folder_meant_by(shell, word)):
+            why = "does not know it" if shell else "has no shell that could tell what it stands for"
+            raise Refused(
+                f"The path begins with {shown(word)}, but {self.label} {why}.",
+                f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
+            )
+        return folder + path[len(word) :]
+
     async def resolve(self, path: bytes) -> bytes:
+        path = await self.expand(path)
         # Relative paths start in the home folder.
         relative = b"." + path[1:] if path == b"~" or path.startswith(b"~/") else path or b"."
         # REALPATH lets the last name be missing, so STAT comes with it.
@@ -136,6 +163,34 @@ class SftpEndpoint(Endpoint):
             if entry := attributes.entry(name) or await self.find(paths.join(path, name)):
                 entries.append(entry)
         return entries
+
+    async def _shell_for_listings(self) -> Shell | None:
+        """Other servers than OpenSSH may hang up when they are asked for a shell, which would cost a login."""
+        may_ask = self.session.browsing.is_openssh or self.session.shell_is_elsewhere
+        return await self.session.shell() if may_ask else None
+
+    async def can_check_listings(self) -> bool:
+        shell = await self._shell_for_listings()
+        return shell is not None and await listings.count_names(shell, b"/") is not None
+
+    async def list_completely(self, path: bytes) -> list[Entry]:
+        async def count() -> int | None:
+            shell = await self._shell_for_listings()
+            return await listings.count_names(shell, path) if shell else None
+
+        async def trust_shell() -> bool:
+            if self.session.shell_is_elsewhere or not shell:
+                return False
+            self._shell_shares_home = self._shell_shares_home or Shared(shell_shares_home(self, shell))
+            return await self._shell_shares_home.result()
+
+        entries, counted = await both(self.list_folder(path), count())
+        if counted in (None, len(entries)) or not (shell := await self._shell_for_listings()):
+            return entries
+        return entries + await unlisted_entries(self, shell, path, entries, trust_shell)
+
+    async def inode_of(self, folder: bytes) -> bytes | None:
+        return await super().inode_of(folder) if self.session.browsing.is_openssh else None
 
     async def first_entries(self, path: bytes) -> list[Entry]:
         found = (await self._read_folder(path, whole=False)).items()

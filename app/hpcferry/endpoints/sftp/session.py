@@ -88,6 +88,15 @@ class Session:
         """In vain. Some SFTP-only servers answer that by hanging up."""
         return time.monotonic() < self._shell_in_doubt_until
 
+    @property
+    def silent_seconds(self) -> float:
+        return max(client.silent_seconds for client in self.all_clients)
+
+    def ask_about(self, path: bytes) -> None:
+        """Sends a request that needs the disk, unless one is under way. Only `silent_seconds` shows its fate."""
+        if not (self.data[0].ended or self.data[0].unanswered):
+            self.data[0].request(Type.LSTAT, string(path))
+
     async def answers_within(self, seconds: float) -> bool:
         """A change of network kills a link long before that is noticed. One that nothing else uses is closed."""
         try:

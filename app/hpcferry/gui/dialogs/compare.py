@@ -16,6 +16,7 @@ from hpcferry.core.questions import ReviewComparison
 from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.migration.page import remark
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import Hint, Paragraph, row, text_button
 
@@ -130,6 +131,13 @@ class ComparisonDialog(Decision):
         self.delete = QCheckBox(f"Also &delete {' and '.join(what)}. This cannot be undone.", self)
         self.delete.setVisible(bool(what))
         self.delete.setChecked(request.delete_extras)
+        if comparison.emptied:
+            folder, files = next(iter(comparison.emptied.items()))
+            warning = (
+                f"At the source, {shown(folder)} holds no files, but its copy holds {files:,}. "
+                "Its disk may not be mounted. Delete only if it really is empty."
+            )
+            self.body.addLayout(remark(look.icon("alert-outline", look.caution), warning))
         self.body.addWidget(self.delete)
         self.sync_button = self.add_choice(f"&Sync to {site}", lambda: SyncChoice(self.delete.isChecked()))
         self.add_cancel("Close", default=True)

@@ -1,4 +1,4 @@
-"""The questions of a transfer: a name that is taken, and a folder that is already there."""
+"""The questions of a transfer: a name that is taken, a folder that is already there, links, and writing in place."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
@@ -7,11 +7,13 @@ from hpcferry.core import paths
 from hpcferry.core.conflicts import OnConflict, can_replace
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.locations import Location, site_label
-from hpcferry.core.questions import Resolution, ResolveConflict, UpdateEarlierCopy
+from hpcferry.core.questions import FollowLinks, Resolution, ResolveConflict, UpdateEarlierCopy, WriteInPlace
 from hpcferry.core.text import items_text, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Line, bold
+from hpcferry.gui.widgets import Line, bold, breakable
+
+_MOST_LINKS_SHOWN = 5
 
 
 def conflict_dialog(parent: QWidget, question: ResolveConflict) -> Decision:
@@ -53,6 +55,30 @@ def _size(entry: Entry) -> str:
     if entry.kind is not Kind.FILE:
         return "a special file" if entry.kind is Kind.SPECIAL else f"a {entry.kind.value}"
     return f"{size_text(entry.size)} ({entry.size:,} bytes)" if entry.size >= 1000 else size_text(entry.size)
+
+
+def links_dialog(parent: QWidget, question: FollowLinks) -> Decision:
+    links, is_one = question.links, len(question.links) == 1
+    names = items_text([paths.basename(one.link) for one in links])
+    heading = f"{names} is a link to data in another place" if is_one else f"{names} are links to data in other places"
+    dialog = Decision(parent, "Copy a link", heading, "link-variant")
+    lines = [f"{shown(paths.basename(one.link))} → {shown(one.real)}" for one in links[:_MOST_LINKS_SHOWN]]
+    if len(links) > _MOST_LINKS_SHOWN:
+        lines.append(f"and {len(links) - _MOST_LINKS_SHOWN:,} more")
+    dialog.say(breakable("\n".join(lines)))
+    dialog.say("A link by itself holds no data, and may lead to nothing at the destination.")
+    dialog.add_choice("Copy the &data", lambda: True, default=True)
+    dialog.add_choice("Copy only the &link" if is_one else "Copy only the &links", lambda: False)
+    dialog.add_cancel()
+    return dialog
+
+
+def in_place_dialog(parent: QWidget, question: WriteInPlace) -> Decision:
+    dialog = Decision(parent, "Write in place", question.reason.rstrip("."), "alert-outline", look.caution)
+    dialog.say(question.meaning)
+    dialog.add_choice("&Write in place", lambda: True)
+    dialog.add_cancel(default=True)
+    return dialog
 
 
 def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> Decision:

@@ -12,6 +12,7 @@ from hpcferry.core.questions import (
     ConfirmDirect,
     ConfirmHop,
     EditedMeanwhile,
+    FollowLinks,
     GiveSecrets,
     Question,
     RenewCertificate,
@@ -21,10 +22,11 @@ from hpcferry.core.questions import (
     SwitchAway,
     TrustHostKey,
     UpdateEarlierCopy,
+    WriteInPlace,
 )
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.compare import ComparisonDialog
-from hpcferry.gui.dialogs.conflict import conflict_dialog, update_dialog
+from hpcferry.gui.dialogs.conflict import conflict_dialog, in_place_dialog, links_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
@@ -101,4 +103,8 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
             return conflict_dialog(window, question)
         case UpdateEarlierCopy():
             return update_dialog(window, question)
+        case FollowLinks():
+            return links_dialog(window, question)
+        case WriteInPlace():
+            return in_place_dialog(window, question)
     raise TypeError(question)

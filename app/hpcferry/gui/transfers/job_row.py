@@ -6,12 +6,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
-from hpcferry.core.jobs import Failure, JobState, JobStatus, Route
+from hpcferry.core.jobs import JobState, JobStatus, Route
 from hpcferry.core.locations import Location
+from hpcferry.core.outcomes import FileOutcome, Outcome
 from hpcferry.core.text import counted, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.failures import FailuresDialog
+from hpcferry.gui.dialogs.outcomes import OutcomesDialog
 from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.transfers.pace import fill_pace_menu
@@ -27,6 +28,7 @@ LOOKS = {
     JobState.FAILED: ("alert-circle-outline", look.bad),
     JobState.CANCELLED: ("close-circle-outline", look.muted),
 }
+_DONE_IN_PART = ("filter-check-outline", look.caution)
 
 
 class JobRow(QWidget):
@@ -42,6 +44,9 @@ class JobRow(QWidget):
         self.reason = Paragraph()  # in place of the detail, since it ends in advice that must not be cut off
         self.bar, self.graph = ProgressBar(), RateGraph()
         self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
+        self.left_out_button = text_button(
+            "Show what was left out", lambda: bridge.when(engine.outcomes(job, Outcome.LEFT_OUT), self._show_left_out)
+        )
         self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
         self.slurm_button.setToolTip("As an option for sbatch, so that a job of yours waits for this transfer")
         self.pause_button = icon_button("pause", "Pause", lambda: bridge.when(engine.pause(job)))
@@ -55,7 +60,9 @@ class JobRow(QWidget):
         text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
         text.addWidget(self.reason)
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        layout = row(self._symbol, self.graph, self.slurm_button, *buttons, self.more_button, spacing=8)
+        layout = row(
+            self._symbol, self.graph, self.slurm_button, self.left_out_button, *buttons, self.more_button, spacing=8
+        )
         layout.insertLayout(1, text, 1)
         layout.setContentsMargins(10, 8, 10, 9)
         self.setLayout(layout)
@@ -63,7 +70,11 @@ class JobRow(QWidget):
 
     def show_status(self, status: JobStatus) -> None:
         self.status, request, state, focus = status, status.request, status.state, self.window().focusWidget()
-        icon, self.bar.color = LOOKS[state]
+        left_out = bool(status.outcomes and status.outcomes.left_out) and not state.unfinished
+        # A migration's jobs leave out what its plan says, which is no news.
+        looks_whole = not left_out or state is not JobState.DONE or bool(request.migration)
+        icon, self.bar.color = LOOKS[state] if looks_whole else _DONE_IN_PART
+        self.left_out_button.setVisible(left_out)
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
@@ -124,10 +135,13 @@ class JobRow(QWidget):
     def _resume(self) -> None:
         self._bridge.when(self._bridge.engine.resume(self.status.id))
 
-    def _show_failures(self, failures: list[Failure]) -> None:
+    def _show_left_out(self, entries: list[FileOutcome]) -> None:
+        OutcomesDialog(self.window(), self.status.request.title, Outcome.LEFT_OUT, entries).show()
+
+    def _show_failures(self, failures: list[FileOutcome]) -> None:
         bridge, job = self._bridge, self.status.id  # the row may be cleared away while the dialog is open
         retry = (lambda: bridge.when(bridge.engine.resume(job))) if self._can_retry else None
-        FailuresDialog(self.window(), self.status.request.title, failures, retry).show()
+        OutcomesDialog(self.window(), self.status.request.title, Outcome.FAILED, failures, retry).show()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -138,7 +152,7 @@ def status_text(status: JobStatus) -> str:
     if status.elsewhere:
         return f"Running in another window or command · {status.amounts}"
     if status.state is JobState.RUNNING:
-        return status.activity
+        return status.message or status.activity
     if status.state in (JobState.DONE, JobState.INCOMPLETE):
         return status.outcome
     if status.state is JobState.CANCELLED:

@@ -7,16 +7,18 @@ from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.direct import Tool
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NotFound
+from hpcferry.core.outcomes import Outcome
 from hpcferry.core.segments import Digests, total
 from hpcferry.core.tasks import both
 from hpcferry.core.text import shown
-from hpcferry.endpoints.draft import Draft, discard
+from hpcferry.endpoints.draft import discard
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.state.direct_log import Cargo, DirectLog, Round
 from hpcferry.state.job_log import Decision
 from hpcferry.transfer.attributes import stamp
 from hpcferry.transfer.direct.leftovers import Leftovers
 from hpcferry.transfer.direct.pair import work_folder_name
+from hpcferry.transfer.gate.removing import remove_as_seen
 from hpcferry.transfer.run import Folder, Item, Postponed, Run
 from hpcferry.transfer.verify import shell_sees
 
@@ -67,16 +69,22 @@ class DirectCarrier:
         self._handed |= {one.source: one for one in cargo}
         return {one.entry.name: paths.basename(one.target) for one in cargo}
 
-    async def adopt(self, item: Item) -> Digests | None:
+    async def adopt(self, item: Item) -> tuple[Digests, int] | None:
         cargo = self._handed.pop(item.source)
         assert self._last
-        digests = await (self._from_rsync if self._last.tool is Tool.RSYNC else self._from_sftp)(item, cargo)
+        adopted = await (self._from_rsync if self._last.tool is Tool.RSYNC else self._from_sftp)(item, cargo)
         self._log.drop(item.source)
-        if digests is None:
+        if adopted is None:
             self._reasons.setdefault(item.source, self._complaint_about(item))
             if cargo.lane is not None:
                 self._lanes[item.source] = cargo.lane
-        return digests
+        return adopted
+
+    def _is_copy_of(self, source: Entry, there: Entry) -> bool:
+        """By size, and by time where the destination can set one."""
+        manners = self._run.manners
+        same_size = there.kind is Kind.FILE and there.size == source.size
+        return manners.looks_alike(source, there) if manners.time_step else same_size
 
     def owns(self, name: bytes) -> bool:
         return name == work_folder_name(self._run.tag)
@@ -86,22 +94,22 @@ class DirectCarrier:
         lines = [line for line in self._last.errors.encode("latin-1").splitlines() if item.entry.name in line]
         return f"The center did not send it. {logs.last_words(lines[-1]) if lines else ''}".strip()
 
-    async def _from_rsync(self, item: Item, cargo: Cargo) -> Digests | None:
+    async def _from_rsync(self, item: Item, cargo: Cargo) -> tuple[Digests, int] | None:
         run, present = self._run, item.folder.present
         there, old = present.get(item.name), present.get(item.name + self._leftovers.old_suffix)
         still_the_old = cargo.old and there and not old and there.matches(cargo.old)  # the log runs ahead of the disk
-        if not (there and cargo.sent and there.matches(cargo.sent)) or still_the_old:
+        if not (there and cargo.sent and self._is_copy_of(cargo.sent, there)) or still_the_old:
             if not await self._leftovers.settle_old(cargo, there, old):
                 self._warn_of_old(cargo)
         elif old and not (cargo.old and old.matches(cargo.old)):
-            await self._leftovers.take_back(cargo, old)
+            await self._leftovers.take_back(cargo, there, old)
             self._reasons[item.source] = "The file at the destination changed while its replacement was on the way."
         elif (digests := await self._verified(item, cargo.target, there)) is not None:
             if old:
-                await run.destination.remove(cargo.target + self._leftovers.old_suffix)
-            return digests
-        elif old or there.matches(item.entry):
-            await self._leftovers.take_back(cargo, old)
+                await remove_as_seen(run.destination, cargo.target + self._leftovers.old_suffix, old)
+            return digests, there.mtime
+        elif old or self._is_copy_of(item.entry, there):
+            await self._leftovers.take_back(cargo, there, old)
         elif cargo.depth:  # it may be of use meanwhile, but it is ours to replace
             await run.log.note_decision(item.source, Decision(OnConflict.OVERWRITE, item.name, there.size, there.mtime))
         if old or there:
@@ -110,7 +118,7 @@ class DirectCarrier:
                 present[item.name] = now
         return None
 
-    async def _from_sftp(self, item: Item, cargo: Cargo) -> Digests | None:
+    async def _from_sftp(self, item: Item, cargo: Cargo) -> tuple[Digests, int] | None:
         run, path = self._run, self._leftovers.draft_of(cargo.target)
         if not (draft := item.folder.present.get(paths.basename(path))):
             return None
@@ -122,14 +130,15 @@ class DirectCarrier:
             await stamp(run, path, item.entry.mode & 0o777, item.entry.mtime)
             copy = Entry(draft.name, Kind.FILE, draft.size, item.entry.mtime, 0)
             if (digests := await self._verified(item, path, copy)) is not None:
-                await Draft(run.destination, cargo.target, run.tag, draft.name).commit(there, run.log)
-                return digests
+                copy, _ = await both(run.destination.stat(path), run.require_folder(item.folder))
+                await run.replacer.put_in_place(path, cargo.target, there)
+                return digests, copy.mtime
         await discard(run.destination, path)
         return None
 
     async def _verified(self, item: Item, path: bytes, copy: Entry) -> Digests | None:
         run, size, digests = self._run, item.entry.size, Digests()
-        if not copy.matches(item.entry):
+        if not self._is_copy_of(item.entry, copy):
             self._reasons[item.source] = _NEW
             return None
         if run.request.checksums:
@@ -172,7 +181,7 @@ class DirectCarrier:
     async def finish(self) -> bool:
         """For files that were handed over and not verified. Returns whether any has to be looked at again."""
         run, unchecked = self._run, False
-        failed = {one.path for one in await run.journal.failures(run.record.id)}
+        failed = {one.path for one in await run.log.outcomes.listed(Outcome.FAILED)}
         for cargo in await self._log.earlier() if self._last else ():
             copy = await self._copy_of(cargo)
             if copy and cargo.old:
@@ -188,7 +197,7 @@ class DirectCarrier:
 
     async def _copy_of(self, cargo: Cargo) -> bytes | None:
         """It may be the only one."""
-        if not cargo.sent or await self._run.log.has_arrived(cargo.source):
+        if not cargo.sent or await self._run.log.outcomes.has_arrived(cargo.source):
             return None
         for path in (self._leftovers.draft_of(cargo.target), cargo.target):
             try:
@@ -203,7 +212,7 @@ class DirectCarrier:
             await self._run.source.stat(cargo.source)
         except NotFound as error:
             if not copy:
-                return None if await self._run.log.has_arrived(cargo.source) else error
+                return None if await self._run.log.outcomes.has_arrived(cargo.source) else error
         except FileError:
             pass
         if not copy:

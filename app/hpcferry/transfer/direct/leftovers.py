@@ -12,6 +12,8 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard
 from hpcferry.ssh.direct.scripts import PARTIAL_FOLDER
 from hpcferry.state.direct_log import Cargo, Ending, Round
+from hpcferry.transfer.gate.removing import remove_as_seen, remove_if_empty
+from hpcferry.transfer.gate.replacing import put_back, rename_to_free_name
 
 RESUMABLE_BYTES = 64 << 20
 _RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.[0-9A-Za-z]{6}", re.DOTALL)
@@ -39,9 +41,10 @@ class Leftovers:
             return
         for one in filter(is_resumable, cargo):
             folder, name = paths.split(one.target)
-            await discard(self._destination, paths.join(folder, PARTIAL_FOLDER + b"/" + name))
+            path = paths.join(folder, PARTIAL_FOLDER + b"/" + name)
             with contextlib.suppress(FileError):
-                await self._destination.remove_folder(paths.join(folder, PARTIAL_FOLDER))
+                await remove_as_seen(self._destination, path, await self._destination.stat(path))
+            await remove_if_empty(self._destination, paths.join(folder, PARTIAL_FOLDER))
 
     async def unlock_partials(self, cargo: Iterable[Cargo], present: Mapping[bytes, Entry]) -> None:
         """rsync 3.2 gives a partial file its source's mode, and then cannot go on with one that is read-only."""
@@ -66,28 +69,26 @@ class Leftovers:
             found = _RSYNC_TEMPORARY.fullmatch(name)
             is_new = entry.kind is Kind.FILE and entry.mtime >= last.since and not entry.mode & 0o077
             if found and is_new and found[1].removeprefix(b".")[:200] in stems and name not in wanted:
-                await discard(self._destination, paths.join(folder, name))
+                with contextlib.suppress(FileError):
+                    await remove_as_seen(self._destination, paths.join(folder, name), entry)
 
-    async def take_back(self, cargo: Cargo, old: Entry | None) -> None:
-        """Removes rsync's copy, and puts back the file that it replaced."""
-        destination = self._destination
-        if old and destination.replaces_atomically:
-            await destination.replace(cargo.target + self.old_suffix, cargo.target)
-            return
-        await destination.remove(cargo.target)
+    async def take_back(self, cargo: Cargo, copy: Entry, old: Entry | None) -> None:
+        """Removes rsync's copy, if it is still as it was seen, and puts back the file that it replaced."""
         if old:
-            await destination.rename(cargo.target + self.old_suffix, cargo.target)
+            await put_back(self._destination, cargo.target + self.old_suffix, cargo.target, copy)
+        else:
+            await remove_as_seen(self._destination, cargo.target, copy)
 
     async def settle_old(self, cargo: Cargo, there: Entry | None, old: Entry | None) -> bool:
         """Deals with the file that rsync has put aside, where no copy is verified. False if it has to stay."""
         if not old:
             return True
         if not there:
-            await self._destination.rename(cargo.target + self.old_suffix, cargo.target)
+            await rename_to_free_name(self._destination, cargo.target + self.old_suffix, cargo.target)
         elif cargo.old and old.matches(cargo.old):
-            await self._destination.remove(cargo.target + self.old_suffix)
+            return await remove_as_seen(self._destination, cargo.target + self.old_suffix, old)
         elif cargo.sent and there.matches(cargo.sent):
-            await self.take_back(cargo, old)
+            await self.take_back(cargo, there, old)
         else:
             return False
         return True

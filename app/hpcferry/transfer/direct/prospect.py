@@ -23,7 +23,7 @@ from hpcferry.state.direct_log import DirectLog, Round
 from hpcferry.transfer.direct import issued_keys
 from hpcferry.transfer.direct.leftovers import Leftovers
 from hpcferry.transfer.direct.pair import Pair, Unsuitable, work_folder, work_folder_name
-from hpcferry.transfer.prepare import resolve_request
+from hpcferry.transfer.one_pass import resolve_request
 from hpcferry.transfer.run import Run
 
 
@@ -150,8 +150,8 @@ async def _slurm_obstacle(run: Run, found: Prospect, wanted: Way | None) -> str 
 
 async def _expected_top(run: Run, pair: Pair) -> bytes:
     """The folder at the other side that will hold all of the job's files."""
-    request, _ = await resolve_request(run)
-    tops = []
+    await resolve_request(run)
+    request, tops = run.request, []
     for source, entry in zip(request.sources, await all_of(map(run.source.find, request.sources)), strict=True):
         path = request.target_of(source) if pair.pushes else source
         tops.append(path if entry and entry.kind is Kind.FOLDER else paths.parent(path))

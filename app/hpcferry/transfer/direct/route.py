@@ -15,8 +15,8 @@ from hpcferry.transfer.direct.launch import Credentials, Launch
 from hpcferry.transfer.direct.pair import Pair, Unsuitable, needing_shell, work_folder
 from hpcferry.transfer.direct.prospect import offer_for, open_work_folder, prospect
 from hpcferry.transfer.direct.watch import Watch
-from hpcferry.transfer.one_pass import Declined, run_pass
-from hpcferry.transfer.run import Run
+from hpcferry.transfer.one_pass import run_pass
+from hpcferry.transfer.run import Declined, Run
 
 
 class Direct:

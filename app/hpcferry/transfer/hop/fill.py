@@ -1,20 +1,20 @@
 """Filling the cache from the source."""
 
 import asyncio
-import time
 
 from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, SourceChanged
+from hpcferry.core.errors import FileError, NotFound, SourceChanged
 from hpcferry.core.hop import Happening
+from hpcferry.core.manners import Clock
 from hpcferry.core.segments import BLOCK, Digests, Segment, blocks_within, total, without
-from hpcferry.core.tasks import Shared, each
+from hpcferry.core.tasks import Shared, both, each
 from hpcferry.endpoints.base import Endpoint, Reader
 from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.hop_log import Surveyed
 from hpcferry.state.packs import Chunk
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.pump import EndedEarly, pump
-from hpcferry.transfer.stream import TRIES, YOUNG_SECONDS
+from hpcferry.transfer.stream import TRIES
 from hpcferry.transfer.verify import Checksums
 
 _LARGE_AT_ONCE = 16
@@ -29,10 +29,12 @@ class Fill:
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
         self._begun: Shared[None] | None = None
         self._full = False
+        self._clock = Clock()
 
     async def run(self) -> bool:
         """Whether all that is wanted is now in the cache."""
-        capacity = await self._source.capacity()
+        capacity, self._clock = await both(self._source.capacity(), self._source.clock())
+        known_folders = self._trip.folders_at(self._source)
 
         async def one(file: Surveyed) -> None:
             async with self._large if file.size > BLOCK else capacity.slots:
@@ -41,6 +43,9 @@ class Fill:
                         await self._folders.require(file.folder)
                         await self._with_retries(file)
                 except FileError as error:
+                    if isinstance(error, NotFound):
+                        await known_folders.require_named()
+                        self._start_over(file.path, file.setbacks)
                     self._trip.cache.forget_file(self._job, file.path)
                     self._trip.hop.update(file.path, error=error.words)
 
@@ -90,7 +95,7 @@ class Fill:
 
         The last chunk is noted only after the checks, so a file that was not checked is never complete in the cache.
         """
-        trip, young = self._trip, abs(time.time() - entry.mtime) < YOUNG_SECONDS
+        trip, young = self._trip, self._clock.is_recent(entry.mtime)
         missing, fetched = without([Segment(0, entry.size)], earlier), Digests()
         last: list[tuple[Chunk, bytes]] = []
         reader: Reader | None = None

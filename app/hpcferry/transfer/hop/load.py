@@ -7,16 +7,17 @@ from typing import NoReturn
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NotFound
 from hpcferry.core.locations import site_label
-from hpcferry.core.segments import Digests, Segment, without
+from hpcferry.core.segments import BLOCK, Segment, without
 from hpcferry.endpoints.base import Capacity, Reader, Source
 from hpcferry.state.hop_log import Fate, Surveyed
 from hpcferry.state.packs import Chunk, Damaged
+from hpcferry.transfer.gate.receipts import Receipt
 from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.run import Folder, Item, Postponed
 from hpcferry.transfer.stream import TRIES
 
-_CLOCKS_DIFFER_SECONDS = 600
+_CLOCKS_DIFFER_SECONDS = 600  # between the hosts of one center
 
 
 def _surveyed(item: Item) -> Surveyed:
@@ -38,6 +39,7 @@ class Load(Source):
         self._looked_up: dict[bytes, list[Chunk]] = {}  # a query for each small file would halve the rate
         self.postponed = 0
         self.proven_apart = False  # by a look at both sides at once
+        self.destination_clock_ahead = 0.0
 
     # As a source
 
@@ -83,7 +85,8 @@ class Load(Source):
         if entry.kind is not Kind.FILE or (existing and not item.replace):
             return
         # On a shared disk, a file this new could be the source itself, edited since it was fetched. Another look tells.
-        recent = existing and existing.mtime > max(entry.mtime, self._trip.record.created - _CLOCKS_DIFFER_SECONDS)
+        job_began = self._trip.record.created + self.destination_clock_ahead
+        recent = existing and existing.mtime > max(entry.mtime, job_began - _CLOCKS_DIFFER_SECONDS)
         if existing and recent and entry.rival != existing.mtime and not (self._trip.moving or self.proven_apart):
             self._hop.update(item.source, rival=existing.mtime)
             self._again(item, "The file of this name at the destination keeps changing, and was left alone.")
@@ -119,8 +122,14 @@ class Load(Source):
     def known_to_differ(self, item: Item) -> bool:
         return _surveyed(item).fate is Fate.DIFFERS
 
-    def hand_over(self, item: Item, digests: Digests, *, look_alike: bool) -> None:
-        self._hop.hand_over(item.source, Fate.LOOK_ALIKE if look_alike else Fate.COPIED, digests)
+    def has_data_of(self, item: Item) -> bool:
+        """A larger file may be in the cache only in part."""
+        entry = _surveyed(item)
+        return not entry.size or (entry.cached and entry.size <= BLOCK)
+
+    def hand_over(self, receipt: Receipt, *, look_alike: bool) -> None:
+        fate = Fate.LOOK_ALIKE if look_alike else Fate.COPIED
+        self._hop.hand_over(receipt.source, fate, receipt.digests, receipt.target, receipt.copy_mtime)
 
     def hand_over_folder(self, folder: Folder) -> None:
         if folder.item and _surveyed(folder.item).fate is not Fate.KEEPS:

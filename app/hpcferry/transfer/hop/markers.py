@@ -10,10 +10,11 @@ from hpcferry.core import paths
 from hpcferry.core.errors import FileError
 from hpcferry.core.tasks import each
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import discard, write_small
+from hpcferry.endpoints.draft import discard, remove_temporary, write_small
 from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.hop_log import Fate, HopLog, Surveyed
 from hpcferry.state.journal import JobRecord
+from hpcferry.transfer.gate.sources import SourceGate
 
 
 def inside(tag: str) -> bytes:
@@ -26,10 +27,10 @@ def beside(tag: str) -> bytes:
     return b".hpcferry-%s-parent.part" % tag.encode()
 
 
-async def put(source: Endpoint, folder: bytes, name: bytes) -> bool:
+async def put(source: Endpoint, gate: SourceGate, folder: bytes, name: bytes) -> bool:
     path = paths.join(folder, name)
     with contextlib.suppress(FileError):
-        await write_small(source, path, b"")
+        await gate.in_folder(folder, lambda: write_small(source, path, b""))
         return True
     with contextlib.suppress(FileError):
         return await source.find(path) is not None
@@ -41,13 +42,14 @@ async def still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
     return any([await source.find(paths.join(folder, name)) for name in (inside(tag), beside(tag))])
 
 
-async def remove_all(source: Endpoint, record: JobRecord, hop: HopLog) -> None:
+async def remove_all(source: Endpoint, gate: SourceGate, record: JobRecord, hop: HopLog) -> None:
     real = LinkFree(source)
 
     async def remove(folder: Surveyed) -> None:
         with contextlib.suppress(FileError):
             await real.require(folder.path)
-            await source.remove(paths.join(folder.path, inside(record.tag)))
+            marker = paths.join(folder.path, inside(record.tag))
+            await gate.in_folder(folder.path, lambda: remove_temporary(source, marker))
             if folder.fate is not Fate.COPIED:
                 await source.set_attributes(folder.path, mtime=folder.mtime)
 

@@ -14,16 +14,21 @@ from hpcferry.core.locations import site_label
 from hpcferry.core.questions import ConfirmHop
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.state.packs import Damaged
+from hpcferry.transfer.gate.receipts import Moment
+from hpcferry.transfer.gate.sources import lock_again
 from hpcferry.transfer.hop import clear, forecast, markers
 from hpcferry.transfer.hop.fill import Fill
 from hpcferry.transfer.hop.finder import Finder
+from hpcferry.transfer.hop.last_look import changed_copies
 from hpcferry.transfer.hop.survey import survey_destination, survey_source
 from hpcferry.transfer.hop.trip import Trip
 from hpcferry.transfer.hop.unload import unload
 from hpcferry.transfer.hop.visits import Member, Stage, Visits
-from hpcferry.transfer.one_pass import Declined, job_in_the_way, run_pass, take_turn
+from hpcferry.transfer.one_pass import job_in_the_way, run_pass, take_turn
+from hpcferry.transfer.run import Declined
 
 PAUSE_SECONDS = 1.0  # between probes
+WATCH_SECONDS = 60.0  # between looks at a move's copies, while the user has not switched yet
 
 Rest = Callable[[float, str | None], Awaitable[None]]  # ends early when the user or a login to that site hurries it
 
@@ -35,6 +40,7 @@ class Hop:
         self._working_at: Side | None = None
         self._carried_before = 0
         self._asked: str | None = None
+        self._watch_seconds = WATCH_SECONDS
         self._streaming = self._may_stream = trip.request.route is Route.AUTO
 
     def status(self, rate: float) -> HopStatus | None:
@@ -63,10 +69,7 @@ class Hop:
             member.vpns = set(filter(None, self._vpns.values()))
             await trip.hop.load()
             await trip.count_wanted()
-            trip.tally.files_failed, trip.tally.scanning = (
-                trip.tally.counts.files_failed * trip.hop.record.scanned,
-                False,
-            )
+            trip.tally.scanning = False
             while self._phase is not Phase.DONE:
                 if await job_in_the_way(trip.journal, trip.record):
                     return False
@@ -74,6 +77,7 @@ class Hop:
                     if await self._next_visit(member):
                         return True
                 except Unreachable:
+                    trip.last_look = None
                     await self._rest(PAUSE_SECONDS, None)
                 except CacheAway as error:
                     await self._wait_for_cache(member, error)
@@ -88,9 +92,12 @@ class Hop:
     async def _next_visit(self, member: Member) -> bool:
         """True if the job came to its end by streaming."""
         member.stage = Stage.TRYING
+        if await self._must_look_again():
+            await self._trip.hop.note(Happening.LOOK_TOO_OLD)
         if self._phase is not Phase.NEW or not self._may_stream:
             await self._take_cache(member)
-        found = await self._wait_for_a_side(member, SIDES[self._phase])
+        if not (found := await self._wait_for_a_side(member, SIDES[self._phase])):
+            return False
         if self._may_stream and self._phase in (Phase.NEW, Phase.FETCH):
             other = next((side for side in Side if side not in SIDES[self._phase]), None)
             if other and (endpoint := await self.finder.also(other, log_in=True)):
@@ -103,6 +110,22 @@ class Hop:
         if side := next((side for side in SIDES[self._phase] if side in found), None):
             await self._visit(member, side, found[side])
         return False
+
+    async def _must_look_again(self) -> bool:
+        """Whether only deleting is left to do, but the copies were last seen before an interruption or long ago."""
+        trip = self._trip
+        return self._phase is Phase.CLEAR and not trip.has_current_look and bool((await trip.hop.handed_over())[0])
+
+    async def _keep_watching_copies(self) -> None:
+        """A user may switch hours after being asked. Until then the destination answers, and the look stays new."""
+        trip = self._trip
+        if not (trip.moving and trip.last_look and trip.has_current_look) or trip.last_look.age < self._watch_seconds:
+            return
+        with contextlib.suppress(Unreachable):  # the user is switching
+            if destination := await self.finder.also(Side.DESTINATION, log_in=False):
+                began = Moment.now()
+                trip.last_look = None if await changed_copies(trip, destination) else began
+                self._watch_seconds = min(max(WATCH_SECONDS, 10 * began.age), 15 * WATCH_SECONDS)
 
     async def _take_cache(self, member: Member) -> None:
         trip, record, stage = self._trip, self._trip.hop.record, member.stage
@@ -144,9 +167,13 @@ class Hop:
             yield found
 
     async def _wait_for_a_side(self, member: Member, sides: Sequence[Side], why: str = "") -> dict[Side, Endpoint]:
+        """Returns nothing if the job has come to need the other side meanwhile."""
         trip = self._trip
         member.stage = Stage.TRYING
         while not (found := await self.finder.answering(sides)):
+            await self._keep_watching_copies()
+            if not why and await self._must_look_again():
+                return {}
             member.stage, self._streaming = Stage.WAITING, False
             need = self._need(Side.SOURCE if Side.SOURCE in sides else Side.DESTINATION, why)
             self._asked = need.message
@@ -167,7 +194,9 @@ class Hop:
                 Phase.NEW: error.message if error and not vpn else f"{site} does not answer.",
                 Phase.FETCH: f"{load.capitalize() if scanned else 'The first load'} is next, from {site}.",
                 Phase.PART: f"{site} stopped answering during {load}.",
-                Phase.DELIVER: f"{load.capitalize()} is on this computer, for {site}.",
+                Phase.DELIVER: f"The copies on {site} must be checked before any original is deleted."
+                if trip.moving and trip.hop.record.passes and not trip.hop.record.has_load
+                else f"{load.capitalize()} is on this computer, for {site}.",
                 Phase.CLEAR: f"Everything has arrived. The originals on {site} can now be deleted.",
             }[self._phase]
         )
@@ -186,7 +215,7 @@ class Hop:
     async def _stream(self, member: Member, source: Endpoint, destination: Endpoint) -> None:
         trip = self._trip
         member.stage, self._streaming = Stage.ASIDE, True
-        await markers.remove_all(source, trip.record, trip.hop)
+        await markers.remove_all(source, trip.gate_at(source), trip.record, trip.hop)
         await trip.hop.clear()
         await run_pass(trip.run(source, destination), trip.waiting)
 
@@ -210,16 +239,25 @@ class Hop:
     async def _at_source(self, member: Member, source: Endpoint) -> float:
         """Returns when it began to fetch."""
         trip, hop = self._trip, self._trip.hop
-        if not hop.record.scanned:
+        await lock_again(source, trip.log)
+        if hop.record.scanned:
+            await trip.folders_at(source).require_named()
+        else:
             await survey_source(trip, source)
-        if trip.moving:
-            await clear.delete_arrived(trip, source)
+        if trip.has_current_look and (await hop.handed_over())[0]:
+            await clear.delete_arrived(trip, source, await self.finder.also(Side.DESTINATION, log_in=False))
+        await lock_again(source, trip.log)
         if self._phase is Phase.CLEAR:
-            if not (await hop.wanted_totals(trip.request.on_conflict))[0]:
+            if (await hop.wanted_totals(trip.request.on_conflict))[0]:
+                await hop.note(Happening.MORE_WANTED)
+            elif (await hop.handed_over())[0]:
+                await hop.note(Happening.LOOK_TOO_OLD)
+                return 0
+            else:
                 await clear.remove_folders(trip, source)
+                await lock_again(source, trip.log)
                 await hop.note(Happening.CLEARED)
                 return 0
-            await hop.note(Happening.MORE_WANTED)
         files = await trip.count_wanted()
         await forecast.check_room(trip)
         await self._confirm(member, files)

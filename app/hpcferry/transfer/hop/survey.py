@@ -4,29 +4,46 @@ import contextlib
 import dataclasses
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.tasks import all_of
+from hpcferry.core.entries import Entry, Kind, Unreadable
+from hpcferry.core.errors import FileError
+from hpcferry.core.locations import Location
+from hpcferry.core.tasks import all_of, both
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_temporary
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.state.hop_log import Fate
+from hpcferry.transfer.destination_folder import DestinationFolder
 from hpcferry.transfer.hop import markers
 from hpcferry.transfer.hop.trip import Trip
-from hpcferry.transfer.prepare import resolve_destination, resolve_sources
+from hpcferry.transfer.named_sources import resolve_sources
+from hpcferry.transfer.prepare import resolve_destination
+from hpcferry.transfer.source_folders import note_listing
 
 
 async def survey_source(trip: Trip, source: Endpoint) -> None:
     hop, tag, scope = trip.hop, trip.record.tag, trip.scope
-    trip.record.request = dataclasses.replace(trip.request, sources=await resolve_sources(source, trip.request.sources))
+    trip.record.request = await resolve_sources(source, trip.request, trip.services.asker, trip.tally)
     trip.journal.save_request(trip.record)
+    scope.filter = trip.request.filter(trip.record.created)
+    folders, gate = trip.folders_at(source), trip.gate_at(source)
+    named = await folders.find_named()
     hop.record.marked = trip.moving
     await hop.save()
-    trip.tally.begin_pass(*await trip.log.moved_so_far())
+    trip.tally.begin_pass(*await trip.log.outcomes.moved_so_far())
+
+    def is_taken(folder: bytes, relative: bytes, entry: Entry) -> bool:
+        """`relative` is the entry's path below the named source."""
+        if not scope.concerns(folder, entry):
+            return False
+        if rule := scope.rule_against(relative, entry):
+            trip.tally.left_out(paths.join(folder, entry.name), entry, rule)
+        return not rule
 
     async def take(folder: bytes, relative: bytes, entry: Entry, proven: bool) -> list[Place]:
         path, link = paths.join(folder, entry.name), b""
         try:
+            if isinstance(entry, Unreadable):
+                raise FileError(path, entry.reason)
             link = await source.read_link(path) if entry.kind is Kind.LINK else b""
             hop.add(folder, relative, entry, link=link, unproven=not proven)
         except FileError as error:
@@ -43,15 +60,16 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
 
     async def look(folder: bytes, relative: bytes) -> list[Place]:
         try:
-            entries = [entry for entry in await source.list_folder(folder) if not is_temporary(entry.name, tag)]
+            entries = [entry for entry in await folders.list(folder) if not is_temporary(entry.name, tag)]
         except FileError as error:
             fail(folder, error)
             return []
         if trip.moving:
             await trip.journal.database.flush()  # a marker lies only in a folder that is on record
-        proven = not trip.moving or await markers.put(source, folder, markers.inside(tag))
+        proven = not trip.moving or await markers.put(source, gate, folder, markers.inside(tag))
         below = relative.partition(b"/")[2]
-        kept = [one for one in entries if not scope.leaves_out(folder, paths.join(below, one.name), one)]
+        kept = [one for one in entries if is_taken(folder, paths.join(below, one.name), one)]
+        note_listing(trip.log.known, folder, entries, kept)
         if len(kept) < len(entries):
             hop.update(folder, fate=Fate.KEEPS)
         found: list[Place] = []
@@ -62,22 +80,18 @@ async def survey_source(trip: Trip, source: Endpoint) -> None:
 
     roots: list[Place] = []
     parents = {paths.parent(path) for path in trip.request.sources}
-    proven = {one: not trip.moving or await markers.put(source, one, markers.beside(tag)) for one in parents}
+    proven = {one: not trip.moving or await markers.put(source, gate, one, markers.beside(tag)) for one in parents}
 
     async def begin(path: bytes) -> None:
-        parent, name = paths.split(path)
-        try:
-            entry = await source.stat(path)
-        except FileError as error:
-            begun = trip.request.target_of(path) in trip.log.folders or await trip.log.has_arrived(path)
-            if not (isinstance(error, NotFound) and trip.moving and begun):  # else it is moved already
-                fail(path, error)
-            return
-        if entry.kind is Kind.FOLDER or not scope.leaves_out(parent, name, entry):
-            roots.extend(await take(parent, trip.request.target_name or name, entry, proven[parent]))
+        (parent, name), entry = paths.split(path), named[path]
+        if isinstance(entry, FileError):
+            fail(path, entry)
+        elif entry.kind is Kind.FOLDER or is_taken(parent, name, entry):
+            roots.extend(await take(parent, trip.request.name_of(path), entry, proven[parent]))
 
-    await all_of(map(begin, trip.request.sources))
+    await all_of(map(begin, named))
     await descend(roots, look)
+    await folders.note_inodes([path for path, _ in roots])
     trip.tally.scanning, hop.record.scanned = False, True
     await hop.save()
 
@@ -103,8 +117,10 @@ async def survey_destination(trip: Trip, destination: Endpoint) -> None:
         return []
 
     top, missing = await resolve_destination(destination, trip.request.destination.path)
-    trip.hop.record.free_space = await destination.free_space(paths.parent(missing[0]) if missing else top)
-    names = filter(
-        paths.is_plain_name, (trip.request.target_name or paths.basename(one) for one in trip.request.sources)
+    known = DestinationFolder(destination, trip.log)
+    await known.recognize(dataclasses.replace(trip.request, destination=Location(destination.label, top)), missing)
+    trip.hop.record.free_space, _ = await both(
+        destination.free_space(paths.parent(missing[0]) if missing else top), known.remember()
     )
+    names = filter(paths.is_plain_name, map(trip.request.name_of, trip.request.sources))
     await descend([place for places in await all_of(map(begin, names)) for place in places], look)

@@ -11,9 +11,13 @@ from hpcferry.state.cache import Cache
 from hpcferry.state.hop_log import HopLog
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.gate.receipts import Moment
+from hpcferry.transfer.gate.sources import SourceGate
 from hpcferry.transfer.run import Relay, Run, Services
 from hpcferry.transfer.scope import Scope
+from hpcferry.transfer.source_folders import SourceFolders
 from hpcferry.transfer.tally import Tally
+from hpcferry.transfer.verify import Checksums
 
 
 @dataclass
@@ -32,6 +36,17 @@ class Trip:
         self.moving = self.request.action is Action.MOVE
         self.limit = 0  # of the cache, as of this visit
         self.bytes_wanted = 0  # that have yet to reach the destination
+        self.last_look: Moment | None = None  # at all the copies whose sources are yet to be deleted
+
+    @property
+    def has_current_look(self) -> bool:
+        return self.last_look is not None and self.last_look.is_current
+
+    def gate_at(self, source: Endpoint) -> SourceGate:
+        return SourceGate(source, Checksums(source, self.services.budget), self.log, self.request.sources)
+
+    def folders_at(self, source: Endpoint) -> SourceFolders:
+        return SourceFolders(source, self.log, self.tally, self.request.sources)
 
     @property
     def request(self) -> Request:

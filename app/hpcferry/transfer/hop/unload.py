@@ -8,14 +8,15 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import Denied, FileError, MustPause
 from hpcferry.core.hop import Happening
 from hpcferry.core.locations import Location
-from hpcferry.core.tasks import all_of
+from hpcferry.core.tasks import all_of, both
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import discard
 from hpcferry.transfer.folders import clean_up
+from hpcferry.transfer.gate.receipts import Moment
 from hpcferry.transfer.hop import markers
+from hpcferry.transfer.hop.last_look import carry_again, changed_copies
 from hpcferry.transfer.hop.load import Load, still_to_deliver
 from hpcferry.transfer.hop.trip import Trip
-from hpcferry.transfer.one_pass import list_present, offer_update, writing_to
 from hpcferry.transfer.prepare import (
     MOVED_FOLDER,
     overlap_refusal,
@@ -26,6 +27,7 @@ from hpcferry.transfer.prepare import (
 from hpcferry.transfer.run import Run
 from hpcferry.transfer.scan import Walk
 from hpcferry.transfer.verify import shell_sees
+from hpcferry.transfer.writing import writing_to
 
 
 async def unload(trip: Trip, destination: Endpoint, source: Endpoint | None) -> None:
@@ -37,22 +39,28 @@ async def unload(trip: Trip, destination: Endpoint, source: Endpoint | None) -> 
         raise MustPause(*MOVED_FOLDER)
     trip.record.request = dataclasses.replace(trip.request, destination=Location(trip.request.destination.site, folder))
     run = trip.run(load, destination, load)
+    if not trip.has_current_look:
+        await hop.take_back_all()
+    trip.last_look = None
     await trip.log.load()
-    moved, handed = await trip.log.moved_so_far(), await hop.handed_over()
+    moved, handed = await trip.log.outcomes.moved_so_far(), await hop.handed_over()
     trip.tally.begin_pass(moved[0] + handed[0], moved[1] + handed[1])
     found = await all_of(map(hop.find, trip.request.sources))
     sources: dict[bytes, Entry] = {entry.path: entry for entry in found if entry and still_to_deliver(entry)}
-    usable = any(not entry.error for entry in found if entry)
+    usable = {entry.path: entry for entry in found if entry and not entry.error}
 
-    async with writing_to(run, missing if usable else []):
+    if trip.moving:
+        await _refuse_if_inside_source(run)
+    async with writing_to(run, missing, usable) as present:
+        load.destination_clock_ahead = run.manners.clock.ahead_of_ours
         if trip.moving:
-            await _refuse_if_inside_source(run)
             run.destination_shell_proven = await shell_sees(destination, folder, run.tag)
         elif source and usable:
             load.proven_apart = await _prove_apart(trip.run(source, destination), sources)
-        present = {} if missing else await list_present(run, sources, b"")
-        await offer_update(run, sources, present)
-        await Walk(run).run(sources, present)
+        await both(Walk(run).run(sources, present), run.destination_folder.remember())
+        changed = await changed_copies(trip, destination, shell_proven=run.destination_shell_proven)
+    load.postponed += sum(carry_again(trip, file) for file in changed)
+    trip.last_look = Moment.now()
 
     hop.record.passes += 1
     hop.record.loads += hop.record.has_load
@@ -61,7 +69,7 @@ async def unload(trip: Trip, destination: Endpoint, source: Endpoint | None) -> 
         hop.record.free_space = await destination.free_space(folder)
         await hop.note(Happening.MORE_WANTED)
     else:
-        await clean_up(destination, trip.log, run.tag)
+        await clean_up(destination, trip.log, run.tag, keep=trip.log.kept_drafts)
         await hop.note(Happening.SOURCES_LEFT if trip.moving else Happening.ALL_ARRIVED)
     await trip.cache.drop(trip.record.id)
 

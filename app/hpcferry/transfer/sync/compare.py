@@ -1,13 +1,18 @@
 """From two trees in the journal to how they differ."""
 
+import collections
 import dataclasses
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from hpcferry.core import paths
 from hpcferry.core.comparison import Change, Comparison, Difference, Seen, change_between
 from hpcferry.core.entries import Kind
 from hpcferry.core.hop import Side
-from hpcferry.state.sync_log import SyncLog
+from hpcferry.core.manners import Manners
+from hpcferry.state.destination_times import DestinationTimes, Retimed, is_retimed_copy
+from hpcferry.state.sync_log import Listing, SyncLog
+
+_MANY_FILES = 100
 
 
 async def below(log: SyncLog, side: Side, top: bytes, entry: Seen) -> AsyncIterator[tuple[bytes, Seen]]:
@@ -22,9 +27,12 @@ async def below(log: SyncLog, side: Side, top: bytes, entry: Seen) -> AsyncItera
                     yield paths.join(folder, one.name), one
 
 
-async def compare(log: SyncLog) -> tuple[Comparison, dict[bytes, tuple[Seen, Seen]]]:
-    """Also gives the folders that both sides have."""
-    result, shared = Comparison(), {}
+async def compare(
+    log: SyncLog, times: DestinationTimes, destination: bytes, note: Callable[[Difference], None]
+) -> tuple[Comparison, dict[bytes, tuple[Seen, Seen]]]:
+    """Also gives the folders that both sides have. `note` gets each difference, and each file that is the same."""
+    result, shared = Comparison(), dict[bytes, tuple[Seen, Seen]]()
+    manners, source_files = await times.manners_at(destination), collections.Counter[bytes]()
     problems = {side: await log.problems(side) for side in Side}
 
     def with_problem(side: Side, path: bytes, entry: Seen | None) -> Seen | None:
@@ -46,18 +54,48 @@ async def compare(log: SyncLog) -> tuple[Comparison, dict[bytes, tuple[Seen, See
         if copy and one.is_in_the_way:
             one = dataclasses.replace(one, displaced=await totals(Side.DESTINATION, path, copy))
         result.add(one)
+        note(one)
 
     async for folder, own, other in log.folders(Side.SOURCE):
         if folder in problems[Side.SOURCE] or folder in problems[Side.DESTINATION]:
             continue
+        source_files[folder.partition(b"/")[0]] += sum(one.kind is not Kind.FOLDER for one in own.values())
+        retimed = (
+            await times.retimed_in(paths.join(destination, folder).rstrip(b"/")) if _times_differ(own, other) else {}
+        )
+        differences_before = len(result.differences)
         for name in sorted(own.keys() | (other or {}).keys()):
             path = paths.join(folder, name)
             source = with_problem(Side.SOURCE, path, own.get(name))
             copy = with_problem(Side.DESTINATION, path, other.get(name) if other else None)
-            change = change_between(source, copy)
+            change = _change(source, copy, manners, retimed)
             # In a new folder, which is counted whole, only these need a line of their own.
             if change and (other is not None or change in (Change.LEFT_OUT, Change.UNREADABLE)):
                 await add(path, change, source, copy)
             elif source and copy and not change:
                 shared[path] = source, copy
+        if not own and folder in shared:
+            extras = sum(one.files for one in result.differences[differences_before:])
+            # A folder that someone has emptied is newer than its copy. A mount point is older, unless it is made anew.
+            if shared[folder][0].mtime < shared[folder][1].mtime or extras >= _MANY_FILES:
+                result.emptied[folder] = extras
+    for top in shared:
+        if b"/" not in top and not source_files[top]:
+            result.emptied = {top: _extra_files_below(result, top)} | result.emptied
+    result.emptied = {folder: files for folder, files in result.emptied.items() if files}
     return result, shared
+
+
+def _extra_files_below(comparison: Comparison, folder: bytes) -> int:
+    return sum(one.files for one in comparison.of(Change.EXTRA) if one.path.startswith(folder + b"/"))
+
+
+def _times_differ(sources: Listing, copies: Listing | None) -> bool:
+    pairs = ((one, (copies or {}).get(name)) for name, one in sources.items() if one.kind is Kind.FILE)
+    return any(copy and copy.size == source.size and copy.mtime != source.mtime for source, copy in pairs)
+
+
+def _change(source: Seen | None, copy: Seen | None, manners: Manners, retimed: Retimed) -> Change | None:
+    if retimed and source and copy and is_retimed_copy(retimed, source, copy):
+        copy = dataclasses.replace(copy, mtime=source.mtime)
+    return change_between(source, copy, manners)

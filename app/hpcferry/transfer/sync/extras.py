@@ -16,6 +16,7 @@ from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.endpoints.tree import LinkFree
 from hpcferry.state.job_log import FolderRecord, JobLog
 from hpcferry.state.sync_log import SyncLog
+from hpcferry.transfer.gate.removing import remove_as_seen
 from hpcferry.transfer.prepare import where_marker_shows
 from hpcferry.transfer.sync.compare import below
 from hpcferry.transfer.sync.survey import Tops
@@ -131,7 +132,7 @@ class Extras:
     async def delete_all(self, destination: Endpoint, comparison: Comparison) -> None:
         """An extra may be the old name of a file that failed, and so its only copy."""
         extras = [one for one in self.agreed(comparison) if one.change is Change.EXTRA]
-        if extras and self._tally.files_failed:
+        if extras and (await self._job_log.outcomes.count())[0].failed:
             self._tally.warn("No extras are deleted, because some files could not be sent.")
         else:
             await self.delete(destination, extras)
@@ -152,13 +153,10 @@ class Extras:
         async def remove(extra: tuple[bytes, Seen]) -> None:
             path, entry = self._tops.path(Side.DESTINATION, extra[0]), extra[1]
             try:
-                now = await destination.stat(path)
-                await real.require(paths.parent(path))
-                if entry.kind is now.kind is Kind.FOLDER:
-                    if not await destination.list_folder(path):
-                        await destination.remove_folder(path)
-                elif now.matches(entry):
-                    await destination.remove(path)
+                is_removed = await remove_as_seen(destination, path, entry, real)
+                if entry.kind is Kind.FOLDER:
+                    return
+                if is_removed:
                     self._tally.deleted(path)
                 else:
                     self._tally.warn("Some extras are kept, because they have changed since the comparison.")

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from hpcferry.core import paths
+from hpcferry.core import outcomes, paths
 from hpcferry.core.comparison import Change, Comparison, Difference, Seen
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, Refused
@@ -19,21 +19,33 @@ from hpcferry.core.questions import ReviewComparison
 from hpcferry.core.tasks import all_of, in_batches
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import LinkFree
+from hpcferry.state.destination_times import DestinationTimes
 from hpcferry.state.job_log import JobLog
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.state.sync_log import SyncLog
-from hpcferry.transfer.one_pass import Declined, take_turn
-from hpcferry.transfer.prepare import resolve_destination, resolve_sources
-from hpcferry.transfer.run import Services
+from hpcferry.transfer.destination_folder import DestinationFolder
+from hpcferry.transfer.gate.receipts import Moment
+from hpcferry.transfer.named_sources import has_own_name, resolve_sources
+from hpcferry.transfer.one_pass import take_turn
+from hpcferry.transfer.prepare import resolve_destination
+from hpcferry.transfer.run import Declined, Services
 from hpcferry.transfer.scope import Differing, Scope
+from hpcferry.transfer.source_folders import SourceFolders, note_listing
 from hpcferry.transfer.sync.compare import below, compare
+from hpcferry.transfer.sync.deletion_limits import require_within_limits
 from hpcferry.transfer.sync.extras import Extras
+from hpcferry.transfer.sync.second_look import fail_copies_that_changed
 from hpcferry.transfer.sync.survey import Tops, hash_side, list_side
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.verify import Checksums, shell_sees_home
 
 # Waits for at least one of the sides, which are needed for the reason given, and holds those that answer.
 Reach = Callable[[Sequence[Side], str], AbstractAsyncContextManager[dict[Side, Endpoint]]]
+
+_LISTINGS_UNCHECKED = (
+    "{site} has no shell, so its listings could not be checked. "
+    "If part of its storage is down, the files on that part are not listed, and were not verified."
+)
 
 
 @dataclass
@@ -53,6 +65,7 @@ class Sync:
     def __post_init__(self) -> None:
         self._log = SyncLog(self.journal.database, self.record.id)
         self.stage = ""  # in words, while it is not sending
+        self._destination_seen: Moment | None = None
 
     @property
     def _request(self) -> Request:
@@ -69,11 +82,15 @@ class Sync:
         log = self._log
         await log.load()
         await self._survey()
-        comparison, shared = await compare(log)
+        if not log.record.approved:
+            await self.job_log.load()
+            self.job_log.outcomes.clear_comparison()
+        tops, destination = Tops(self._request), self._request.destination
+        times = DestinationTimes(self.services.lasting_database, destination.site)
+        comparison, shared = await compare(log, times, destination.path, lambda one: self._note_outcome(tops, one))
         self.tally.scanning = False
         if not log.record.approved:
             self.stage = "Compared"
-            await self.job_log.load()
             self.tally.begin_pass(0, 0)
             self.tally.scanning = False
             self.services.emit(Compared(self.record.id, self._request, comparison))
@@ -85,11 +102,23 @@ class Sync:
             await self._prepare_deleting(extras, comparison)
         if not log.record.sent:
             await self._send(extras, comparison)
-        self.tally.files_failed = self.tally.counts.files_failed
         await self._finish(extras, comparison, shared)
         alike = (Change.SAME, Change.ATTRIBUTES)
         self.tally.were_there(sum(comparison.files[one] for one in alike), sum(comparison.sizes[one] for one in alike))
         return await log.clear()
+
+    def _note_outcome(self, tops: Tops, one: Difference) -> None:
+        """For what needs no sending. The pass gives all else its outcome."""
+        if not one.source or one.change not in (Change.SAME, Change.ATTRIBUTES, Change.LEFT_OUT):
+            return
+        path = tops.path(Side.SOURCE, one.path)
+        if one.change is Change.LEFT_OUT:
+            rule = self.scope.rule_against(one.path.partition(b"/")[2] or one.path, one.source)
+            self.tally.left_out(path, one.source, rule or outcomes.TEMPORARY)
+            return
+        folder, name = paths.split(path)
+        source = one.source if name == one.source.name else dataclasses.replace(one.source, name=name)
+        self.job_log.outcomes.note_already_there(folder, source)
 
     async def _survey(self) -> None:
         record, wanted = (
@@ -97,9 +126,9 @@ class Sync:
             self._log.record.hashed if self._request.by_checksum else self._log.record.listed,
         )
         while sides := [side for side in Side if side.value not in wanted]:
-            named = all(paths.is_plain_name(name) and name != b"~" for name in Tops(self._request).sources)
-            if not (named or Side.SOURCE.value in record.listed):
-                sides = [Side.SOURCE]  # only it can tell what “.” is called
+            needs_source_first = self._request.goes_by_age or not all(map(has_own_name, self._request.sources))
+            if needs_source_first and Side.SOURCE.value not in record.listed:
+                sides = [Side.SOURCE]  # only it can tell what “.” is called, and what time it is there
             self.stage = "Comparing"
             async with self.reach(sides, "The comparison needs {site}.") as found:
                 await self._survey_at({side: found[side] for side in sides if side in found})
@@ -107,18 +136,27 @@ class Sync:
     async def _survey_at(self, found: dict[Side, Endpoint]) -> None:
         log, tally = self._log, self.tally
         unlisted = {side: endpoint for side, endpoint in found.items() if side.value not in log.record.listed}
+        known = None
         if source := unlisted.get(Side.SOURCE):
-            sources = await resolve_sources(source, self._request.sources)
-            self._change_request(dataclasses.replace(self._request, sources=sources))
+            self._change_request(await resolve_sources(source, self._request, self.services.asker, tally))
+            self.scope.filter = self._request.filter(self.record.created)
+            known = SourceFolders(source, self.job_log, tally, self._request.sources)
+            if self._request.action is Action.VERIFY and not await source.can_check_listings():
+                tally.warn(_LISTINGS_UNCHECKED.format(site=source.label))
         if destination := unlisted.get(Side.DESTINATION):
-            folder, _ = await resolve_destination(destination, self._request.destination.path)
+            folder, missing = await resolve_destination(destination, self._request.destination.path)
             self._change_request(
                 dataclasses.replace(self._request, destination=Location(self._request.destination.site, folder))
             )
+            await (destination_folder := DestinationFolder(destination, self.job_log)).recognize(self._request, missing)
         await take_turn(self.journal, self.record, self.waiting)
         tally.begin_pass(0, 0)
         tops = Tops(self._request)
-        await all_of(list_side(one, side, tops, self.scope.filter, log, tally) for side, one in unlisted.items())
+        besides = [destination_folder.remember()] if destination else []
+        listings = [list_side(one, side, tops, self.scope.filter, log, tally, known) for side, one in unlisted.items()]
+        await all_of([*listings, *besides])
+        if destination:
+            self._destination_seen = Moment.now()
         if destination and len(found) < len(Side) and self._request.delete_extras and not self._request.dry_run:
             await self._extras().mark(destination)  # now, or it would cost two more switches
         log.record.listed += [side.value for side in unlisted]
@@ -130,11 +168,16 @@ class Sync:
             await log.save()
 
     async def _hash(self, side: Side, endpoint: Endpoint, tops: Tops) -> None:
-        sums, proven = Checksums(endpoint, self.services.budget), await shell_sees_home(endpoint, self.record.tag)
+        sums, proven = Checksums(endpoint, self.services.budget), await shell_sees_home(endpoint)
         await hash_side(sums, side, tops, self._log, self.tally, in_place=proven)
 
     async def _approve(self, comparison: Comparison) -> bool:
         request = self._request
+        try:
+            require_within_limits(request, comparison)
+        except Refused:
+            await self._log.clear()
+            raise
         if request.dry_run or request.action is Action.VERIFY:
             return False
         comparing = request.action is Action.COMPARE
@@ -148,8 +191,20 @@ class Sync:
                 await self._log.clear()
                 raise Declined
         self._log.record.approved = self._request.action is Action.SYNC
+        if self._log.record.approved:
+            await self._note_what_is_to_be_sent(comparison)
         await self._log.save()
         return self._log.record.approved
+
+    async def _note_what_is_to_be_sent(self, comparison: Comparison) -> None:
+        """The pass may come much later. It then misses what has vanished, and notices a disk that has gone."""
+        tops, differing = Tops(self._request), self._differing(comparison)
+        if not differing.whole:
+            return
+        async for relative, own, _ in self._log.folders(Side.SOURCE):
+            if relative and differing.holds(folder := tops.path(Side.SOURCE, relative)):
+                wanted = [one for one in own.values() if differing.holds(paths.join(folder, one.name))]
+                note_listing(self.job_log.known, folder, [*own.values()], [one for one in wanted if not one.filtered])
 
     async def _report(self, comparison: Comparison) -> None:
         """To `verify`, all that is not as at the source has failed."""
@@ -164,7 +219,8 @@ class Sync:
                 inside = [(path, entry) for path, entry in inside if entry.kind is not Kind.FOLDER]
             for relative, entry in inside:
                 tally.found(entry.data_size)
-                tally.failed(path := tops.path(Side.SOURCE, relative), entry.data_size, FileError(path, _reason(one)))
+                path = tops.path(Side.SOURCE, relative)
+                tally.failed(path, entry.data_size, FileError(path, _reason(one)), entry)
         alike = (Change.SAME, Change.ATTRIBUTES)
         tally.were_there(sum(comparison.files[one] for one in alike), sum(comparison.sizes[one] for one in alike))
 
@@ -181,7 +237,7 @@ class Sync:
                 raise
             await extras.ask_source(found[Side.SOURCE], comparison)
 
-    async def _send(self, extras: Extras, comparison: Comparison) -> None:
+    def _differing(self, comparison: Comparison) -> Differing:
         tops, differing = Tops(self._request), Differing()
         for one in comparison.of(Change.NEW, Change.CHANGED, Change.UNREADABLE):
             path = tops.path(Side.SOURCE, one.path)
@@ -189,8 +245,12 @@ class Sync:
                 differing.add(path)
             if one.copy:
                 differing.copies[path] = one.copy
-            if one.source and one.copy and one.source.kind is Kind.FILE and one.source.matches(one.copy):
+            if one.source and one.copy and (one.source.matches(one.copy) or (one.source.content and one.copy.content)):
                 differing.look_alikes.add(path)
+        return differing
+
+    async def _send(self, extras: Extras, comparison: Comparison) -> None:
+        tops, differing = Tops(self._request), self._differing(comparison)
         agreed = extras.agreed(comparison) if self._request.delete_extras else []
         in_the_way = {tops.path(Side.SOURCE, one.path): one for one in agreed if one.is_in_the_way}
 
@@ -202,6 +262,7 @@ class Sync:
 
         if differing.whole:
             self.stage, self.scope.differing, self.scope.make_room = "", differing, make_room
+            self.scope.may_delete = frozenset(in_the_way)
             await self.send()
         self._log.record.sent = True
         self.record.progress = self.tally.progress
@@ -217,12 +278,21 @@ class Sync:
             if source.mtime != copy.mtime or _folder_mode(source, copy.mode) != copy.mode
         }
         files = [] if self._request.migration else comparison.of(Change.ATTRIBUTES)  # the user may have set those
-        if not (deleting or stale or files or record.marker):
+        seen_lately = self._destination_seen is not None and self._destination_seen.is_current
+        must_look_again = not seen_lately and any(comparison.files[one] for one in (Change.SAME, Change.ATTRIBUTES))
+        if not (deleting or stale or files or record.marker or must_look_again):
             return
         self.stage = "Deleting extras" if deleting else "Setting times and permissions"
         async with self.reach([Side.DESTINATION], "The last step of the sync is at {site}.") as found:
             destination = found[Side.DESTINATION]
             await take_turn(self.journal, self.record, self.waiting)
+            if not seen_lately:
+                await DestinationFolder(destination, self.job_log).recognize(self._request, [])
+            if must_look_again:
+                edits_count = not self._request.migration  # the user may work at the new center already
+                await fail_copies_that_changed(
+                    destination, self._log, tops, comparison, self.tally, edits_count=edits_count
+                )
             await extras.unmark(destination)
             if deleting:
                 if Side.SOURCE in found:  # the first answer may be hours old

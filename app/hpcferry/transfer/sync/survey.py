@@ -5,7 +5,7 @@ import dataclasses
 
 from hpcferry.core import paths
 from hpcferry.core.comparison import Seen
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.entries import Entry, Kind, Unreadable
 from hpcferry.core.errors import FileError, NotFound, SourceChanged
 from hpcferry.core.filters import Filter
 from hpcferry.core.hop import Side
@@ -13,9 +13,10 @@ from hpcferry.core.jobs import Request
 from hpcferry.core.segments import BLOCK
 from hpcferry.core.tasks import all_of, each
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import is_any_jobs
+from hpcferry.endpoints.draft import is_any_jobs, is_marker, is_temporary_of_any_job
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.state.sync_log import Listing, SyncLog
+from hpcferry.transfer.source_folders import SourceFolders
 from hpcferry.transfer.tally import Tally
 from hpcferry.transfer.verify import Checksums
 
@@ -36,12 +37,23 @@ class Tops:
         return self.sources[name] + slash + rest
 
 
-async def list_side(endpoint: Endpoint, side: Side, tops: Tops, rules: Filter, log: SyncLog, tally: Tally) -> None:
+async def list_side(
+    endpoint: Endpoint,
+    side: Side,
+    tops: Tops,
+    rules: Filter,
+    log: SyncLog,
+    tally: Tally,
+    known: SourceFolders | None = None,
+) -> None:
+    """With `known`, the job pauses at a source folder that has gone or is another."""
+    list_source = known.list if known else endpoint.list_completely
+
     async def seen(relative: bytes, entry: Entry) -> Seen:
         top, _, below = relative.partition(b"/")
         filtered = (bool(below) or entry.kind is not Kind.FOLDER) and rules.covers(below or top, entry)
-        filtered |= side is Side.DESTINATION and is_any_jobs(entry.name)
-        target, problem = b"", ""
+        filtered |= (is_any_jobs if side is Side.DESTINATION else is_temporary_of_any_job)(entry.name)
+        target, problem = b"", entry.reason if isinstance(entry, Unreadable) else ""
         if entry.kind is Kind.LINK and not filtered:
             try:
                 target = await endpoint.read_link(tops.path(side, relative))
@@ -58,10 +70,11 @@ async def list_side(endpoint: Endpoint, side: Side, tops: Tops, rules: Filter, l
 
     async def look(path: bytes, relative: bytes) -> list[Place]:
         try:
-            entries = await endpoint.list_folder(path)
+            listed = await (list_source if side is Side.SOURCE else endpoint.list_folder)(path)
         except FileError as error:
             log.put(side, relative, [], error.words)
             return []
+        entries = [one for one in listed if not is_marker(one)]
         links = [one for one in entries if one.kind is Kind.LINK]
         found = [await seen(paths.join(relative, one.name), one) for one in entries if one.kind is not Kind.LINK]
         for first in range(0, len(links), _BATCH):
@@ -75,6 +88,8 @@ async def list_side(endpoint: Endpoint, side: Side, tops: Tops, rules: Filter, l
             absent = side is Side.DESTINATION and isinstance(error, NotFound)
             return [] if absent else [Seen(name, Kind.SPECIAL, 0, 0, 0, problem=error.words)]
 
+    if known and side is Side.SOURCE:
+        await known.find_named()
     log.forget(side)
     at_once = max(1, min(192, (await endpoint.capacity()).files // 2))
     await descend(keep(b"", [one for found in await all_of(map(top, tops.sources)) for one in found]), look, at_once)

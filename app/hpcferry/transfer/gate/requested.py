@@ -1,4 +1,4 @@
-"""Deleting a tree for good."""
+"""Deleting for good what the user has named."""
 
 import asyncio
 

@@ -1,0 +1,39 @@
+"""Writing a file under its final name, for a site that allows no rename or no delete. The user must ask for it."""
+
+import contextlib
+
+from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, NameTaken
+from hpcferry.core.segments import Digests
+from hpcferry.endpoints.base import Endpoint, Writer
+from hpcferry.endpoints.draft import Draft
+from hpcferry.transfer.verify import Checksums
+
+
+class InPlaceDraft(Draft):
+    """With `begun`, the file under that name is known to be the part that this job has written."""
+
+    def __init__(self, endpoint: Endpoint, target: bytes, *, begun: bool, in_order: bool) -> None:
+        super().__init__(endpoint, target, "", paths.basename(target), in_order=in_order)
+        self._may_exist = begun
+
+    async def _create(self, size: int) -> Writer:
+        if await self._endpoint.find(self.path):  # not every server refuses to create a file that exists
+            raise NameTaken(self.path)
+        writer = await self._endpoint.open_writer(self.path, size, create=True)
+        self._may_exist = True
+        return writer
+
+    async def abort(self) -> None:
+        if self._may_exist:
+            with contextlib.suppress(FileError):
+                await self._endpoint.remove(self.path)
+                self._may_exist = False
+
+
+async def is_our_part(sums: Checksums, path: bytes, there: Entry, written: Digests) -> bool:
+    """Whether a file still holds what the job wrote before it was interrupted. Someone may have replaced it."""
+    if there.kind is not Kind.FILE:
+        return False
+    return not there.size or (bool(written) and not await sums.differing(path, written, there.size, in_place=False))

@@ -1,0 +1,181 @@
+"""Listing a job's source folders, and pausing the job when one that it knows has gone or is another."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+
+from hpcferry.core import outcomes, paths
+from hpcferry.core.durations import DAY
+from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.errors import FileError, FolderGone, NotFound
+from hpcferry.core.landmarks import is_same_inode, landmarks_among
+from hpcferry.core.tasks import Joined, all_of, in_batches
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.draft import is_temporary_of_any_job
+from hpcferry.state.job_log import JobLog
+from hpcferry.state.known_folders import KnownFolders, KnownSource
+from hpcferry.state.outcome_log import Deletion, Earlier
+from hpcferry.transfer.tally import Tally
+
+_MOST_INODES = 8  # each costs a command at the center
+_YEAR_2038 = 1 << 31
+
+
+def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
+    """Records what a folder holds, so that a later pass can recognize it and miss what has vanished."""
+    known.note_source(
+        folder, to_send, landmarks_among([one for one in listed if not is_temporary_of_any_job(one.name)])
+    )
+
+
+class SourceFolders:
+    """For one pass or one visit. `named` are the job's sources."""
+
+    def __init__(self, source: Endpoint, log: JobLog, tally: Tally, named: Collection[bytes]) -> None:
+        self._source, self._log, self._tally, self._named = source, log, tally, named
+        self._has_history: bool | None = None  # whether an earlier pass has recorded any folder
+        self._require_named = Joined(self._recognize_named)
+
+    async def _known(self, path: bytes) -> KnownSource | None:
+        if self._has_history is None:
+            self._has_history = await self._log.known.knows_any_source()
+        return await self._log.known.source(path) if self._has_history else None
+
+    def _gone(self, folder: bytes, what: str = "has gone") -> FolderGone:
+        return FolderGone(self._source.label, folder, what)
+
+    async def find_named(self) -> dict[bytes, Entry | FileError]:
+        """Looks up the job's sources. One that the job has finished with is missing from the result."""
+        found: dict[bytes, Entry | FileError] = {}
+
+        async def look(path: bytes) -> None:
+            try:
+                found[path] = await self._source.stat(path)
+            except FileError as error:
+                found[path] = error
+
+        await all_of([self._known(b""), *map(look, self._named)])
+        entries = {path: one for path, one in found.items() if isinstance(one, Entry)}
+        for path in [path for path, one in found.items() if isinstance(one, NotFound)]:
+            if await self._is_missing_for_a_reason(path, others_are_there=bool(entries)):
+                del found[path]
+        for path in entries:
+            self._log.known.note_named_source(path)
+        self._warn_of_wrapped_times(entries.values())
+        return {path: found[path] for path in self._named if path in found}
+
+    async def _is_missing_for_a_reason(self, path: bytes, *, others_are_there: bool) -> bool:
+        earlier, known = await self._log.outcomes.earlier(path), await self._known(path)
+        if earlier and earlier.deletion is not Deletion.NONE:
+            self._log.outcomes.note_deletion(path, Deletion.DONE)
+            return True
+        if not known:
+            return False
+        if known.finished:
+            return True
+        if known.accepted:
+            self._log.outcomes.note_left_out(path, None, outcomes.REMOVED)
+            return True
+        if known.names != [] or not others_are_there:
+            raise self._gone(path)
+        return False
+
+    async def note_inodes(self, folders: Sequence[bytes]) -> None:
+        for folder in folders[:_MOST_INODES]:
+            if inode := await self._source.inode_of(folder):
+                self._log.known.note_source_inode(folder, inode)
+
+    async def list(self, folder: bytes) -> list[Entry]:
+        """Also gives an outcome to each entry that an earlier pass saw here, and that has vanished since."""
+        try:
+            entries = await self._source.list_completely(folder)
+        except NotFound:
+            await self.require_named()
+            raise
+        if (known := await self._known(folder)) and not known.finished:
+            lost = await self._recognize(folder, known, entries)
+            await in_batches(lambda name: self._account_for(folder, name, lost[name]), [*lost])
+        self._warn_of_wrapped_times(entries)
+        return entries
+
+    async def require_named(self) -> None:
+        """Call it when something is not found: the cause may be that the whole disk has gone."""
+        await self._require_named(None)
+
+    async def _recognize_named(self, _: None) -> None:
+        missing: list[bytes] = []
+
+        async def recognize(path: bytes) -> None:
+            try:
+                is_folder = (await self._source.stat(path)).kind is Kind.FOLDER
+                entries = await self._source.list_folder(path) if is_folder else None
+            except NotFound:
+                missing.append(path)
+            except FileError:
+                pass  # each file reports that by itself
+            else:
+                if entries is not None and (known := await self._log.known.source(path)) and not known.finished:
+                    await self._recognize(path, known, entries)
+
+        await in_batches(recognize, [*self._named])
+        for path in missing:
+            known, earlier = await self._log.known.source(path), await self._log.outcomes.earlier(path)
+            is_done = not known or known.finished or known.accepted or (earlier and earlier.deletion)
+            if known and not is_done and (known.names != [] or len(missing) == len(self._named)):
+                raise self._gone(path)
+
+    async def _recognize(
+        self, folder: bytes, known: KnownSource, entries: Sequence[Entry]
+    ) -> dict[bytes, Earlier | None]:
+        """Returns the names that are missing although the job has not deleted them. Folders end in a slash."""
+        present = {entry.name: entry for entry in entries if not is_temporary_of_any_job(entry.name)}
+        absent = [name for name in known.names or () if name.rstrip(b"/") not in present]
+        lost = await self._not_deleted_by_us(folder, absent) if absent else {}
+        if known.accepted or any(one.is_unchanged_in(present) for one in known.landmarks):
+            return lost
+        has_known_name = len(absent) < len(known.names or ()) or any(one.name in present for one in known.landmarks)
+        inode = await self._source.inode_of(folder) if known.inode else None
+        if is_same_inode(known.inode, inode):
+            return lost
+        if not present and (lost or known.names is None):
+            raise self._gone(folder, "is empty now")
+        if (lost and not has_known_name) or (inode and inode != known.inode):
+            raise self._gone(folder, "is another folder than before")
+        return lost
+
+    async def _not_deleted_by_us(self, folder: bytes, absent: Sequence[bytes]) -> dict[bytes, Earlier | None]:
+        rows, lost = await self._log.outcomes.earlier_in(folder), {}
+        for name in absent:
+            path, earlier = paths.join(folder, name.rstrip(b"/")), rows.get(name.rstrip(b"/"))
+            if name.endswith(b"/") and (inner := await self._log.known.source(path)) and inner.finished:
+                continue
+            if not earlier or earlier.deletion is Deletion.NONE:
+                lost[name] = earlier
+            elif earlier.deletion is Deletion.BEGUN:
+                self._log.outcomes.note_deletion(path, Deletion.DONE)
+        return lost
+
+    async def _account_for(self, folder: bytes, name: bytes, earlier: Earlier | None) -> None:
+        """A listing can leave an entry out, so the source is asked for it by name."""
+        is_folder, name = name.endswith(b"/"), name.rstrip(b"/")
+        path, entry = paths.join(folder, name), Entry(name, Kind.FOLDER if is_folder else Kind.FILE, 0, 0, 0)
+        inner = await self._log.known.source(path) if is_folder else None
+        if inner and not inner.accepted:
+            raise self._gone(path)
+        if earlier and earlier.outcome:
+            return
+        try:
+            if await self._source.find(path):
+                raise FileError(path, "It exists, but its folder's listing does not show it.", "Retry later.")
+        except FileError as error:
+            self._tally.found(0)
+            self._tally.failed(path, 0, error, entry)
+        else:
+            self._tally.left_out(path, entry, outcomes.REMOVED)
+
+    def _warn_of_wrapped_times(self, entries: Iterable[Entry]) -> None:
+        latest = max((entry.mtime for entry in entries), default=0)
+        if self._source.wraps_times and latest >= max(_YEAR_2038, time.time() + DAY):
+            self._tally.warn(
+                f"Some files on {self._source.label} seem to be from after 2038. SFTP shows a time before 1970 in "
+                "that way too, so their copies may get a wrong date. The contents are not affected."
+            )
