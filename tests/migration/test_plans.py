@@ -6,10 +6,9 @@ import time
 
 import pytest
 
-from hpcferry.core.errors import MustPause, NoRoom, Refused
-from hpcferry.core.events import MigrationChanged
+from hpcferry.core.errors import NoRoom, Refused
 from hpcferry.core.jobs import JobState
-from tests.rig.account import ODD_NAME, checked_by_manifest, fill_account
+from tests.rig.account import ODD_NAME, checked_by_manifest, fill_account, report_of
 from tests.rig.direct import Cluster
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, drafts, names, snapshot, write
@@ -33,57 +32,6 @@ def plan(tmp_path, a, b):
         return write(tmp_path / "plan.toml", text.encode())
 
     return make
-
-
-class Small:
-    """A migration of two files, in this process."""
-
-    def __init__(self, ferry, path, a, b, monkeypatch):
-        self.ferry, self.path, self.a, self.b, self._monkeypatch = ferry, path, a, b, monkeypatch
-        self.engine, self.copy = ferry.engine.migration, b.root / "work"
-        write(a.root / "one/file"), write(a.root / "two/file")
-
-    def plan(self, more="", to=None):
-        write(
-            self.path, f'[areas.work]\nsource = "{self.a.at()}"\ndestination = "b:{to or self.copy}"\n{more}'.encode()
-        )
-        self.engine.open(self.path).result(60)
-
-    def run(self):
-        return self.engine.run().result(60)
-
-    def prove(self):
-        return self.engine.prove().result(60).doubts
-
-    def stop(self, step):
-        """Once its jobs are made."""
-
-        async def stopped(*_, **__):
-            raise MustPause("Stopped.")
-
-        with self._monkeypatch.context() as patch, pytest.raises(MustPause):
-            for module in ("running", "proof"):
-                patch.setattr(f"hpcferry.migration.{module}.see_through", stopped)
-            step()
-
-    @property
-    def progress(self):
-        return self.ferry.seen(MigrationChanged)[-1].progress
-
-    @property
-    def states(self):
-        return [one.state for one in self.ferry.engine.jobs().result(60)]
-
-
-@pytest.fixture
-def small(centers, new_ferry, tmp_path, monkeypatch):
-    monkeypatch.setattr("hpcferry.migration.running._LOOK_SECONDS", 0.01)
-    a, b = (centers.start(name, kind=Cluster) for name in "ab")
-    return Small(new_ferry(), tmp_path / "plan.toml", a, b, monkeypatch)
-
-
-def report_of(plan):
-    return plan.with_name("plan-report.html").read_text()
 
 
 def test_a_home_arrives_without_its_keys_and_replaces_nothing_of_the_new_account(command, plan, a, b):

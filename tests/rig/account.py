@@ -1,10 +1,14 @@
-"""A believable account at a center."""
+"""Accounts to migrate: a believable one, and a very small one."""
 
 import os
 import shlex
 import subprocess
 import time
 
+import pytest
+
+from hpcferry.core.errors import MustPause
+from hpcferry.core.events import MigrationChanged
 from tests.rig.center import keygen
 from tests.rig.trees import MIB, noise, write
 
@@ -39,3 +43,47 @@ def checked_by_manifest(center):
     """The names that sha256sum accepts."""
     (manifest,) = center.home.glob("hpcferry-manifest-*.sha256")
     return subprocess.check_output(["sha256sum", "--strict", "-c", manifest], text=True).splitlines()
+
+
+def report_of(plan):
+    return plan.with_name("plan-report.html").read_text()
+
+
+class Small:
+    """A migration of two files, in this process."""
+
+    def __init__(self, ferry, path, a, b, monkeypatch):
+        self.ferry, self.path, self.a, self.b, self._monkeypatch = ferry, path, a, b, monkeypatch
+        self.engine, self.copy = ferry.engine.migration, b.root / "work"
+        write(a.root / "one/file"), write(a.root / "two/file")
+
+    def plan(self, more="", to=None):
+        write(
+            self.path, f'[areas.work]\nsource = "{self.a.at()}"\ndestination = "b:{to or self.copy}"\n{more}'.encode()
+        )
+        self.engine.open(self.path).result(60)
+
+    def run(self):
+        return self.engine.run().result(60)
+
+    def prove(self):
+        return self.engine.prove().result(60).doubts
+
+    def stop(self, step):
+        """Once its jobs are made."""
+
+        async def stopped(*_, **__):
+            raise MustPause("Stopped.")
+
+        with self._monkeypatch.context() as patch, pytest.raises(MustPause):
+            for module in ("running", "proof"):
+                patch.setattr(f"hpcferry.migration.{module}.see_through", stopped)
+            step()
+
+    @property
+    def progress(self):
+        return self.ferry.seen(MigrationChanged)[-1].progress
+
+    @property
+    def states(self):
+        return [one.state for one in self.ferry.engine.jobs().result(60)]

@@ -33,6 +33,17 @@ def archive_paths(progress: Progress, part: Part, survey: Survey, folder: bytes)
     return paths.join(packing_folder(progress, survey), name), paths.join(part.destination.path, folder + b".tar")
 
 
+def _folder_and_name(part: Part, place: Location) -> tuple[bytes, bytes]:
+    """Splits a destination as a job takes it. A job uses the name literally, so it must not be $SCRATCH or ~user."""
+    path = posixpath.normpath(place.path)
+    if place.path.startswith(b"./"):  # This is how a user names a folder that really begins with $ or ~.
+        path = b"./" + path
+    folder, name = paths.split(path)
+    if not paths.is_plain_name(name) or (not folder and name.startswith((b"$", b"~"))):
+        raise Refused(f"{place} cannot take {part.name}.", "Name a folder inside it, or give its whole path.")
+    return folder, name
+
+
 def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action, route: Route) -> list[Request]:
     """A home's dotfiles go to a folder of their own, so that they replace none of the new account's."""
     assert part.destination
@@ -41,9 +52,7 @@ def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action
         targets.append((part.dotfiles_place, ("/*", "!/.*")))
     requests = []
     for place, patterns in targets:
-        folder, name = paths.split(posixpath.normpath(place.path))
-        if not paths.is_plain_name(name) or name == b"~":
-            raise Refused(f"{place} cannot take {part.name}.", "Name a folder inside it, or give its whole path.")
+        folder, name = _folder_and_name(part, place)
         requests.append(
             Request(
                 action,
