@@ -16,13 +16,14 @@ from hpcferry.core.sites import Site
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.decision import Decision
 from hpcferry.gui.migration.treemap import squarify
+from hpcferry.gui.tables import Table
 from hpcferry.gui.transfers.job_row import status_text
 from hpcferry.state.home import prepare
 from hpcferry.state.site_book import SiteBook
 from tests.rig.account import FILES, checked_by_manifest, fill_account
 from tests.rig.direct import Cluster
 from tests.rig.networks import Networks
-from tests.rig.trees import MIB, drafts, names, snapshot, write
+from tests.rig.trees import LONG_AGO, MIB, drafts, names, snapshot, write
 from tests.rig.user import words
 
 PATIENCE = 60 + FILES // 50
@@ -163,6 +164,72 @@ def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(ope
     user.until(lambda: "Nothing was copied" in words(wizard.messages))
     assert (wizard.messages.button.text(), names(b.root), drafts(a.root)) == ("Run regardless", [], [])
     assert not user.window.commands[Command.DELETE].isEnabled()
+
+
+def open_plan(open_window, home, a, b):
+    """Opens the wizard on a plan with one area, and turns to the survey."""
+    prepare(home)
+    plan = f'version = 1\n[areas.work]\nsource = "{a.at()}"\ndestination = "{b.at("work")}"'
+    write(home / "migrations/plan-1.toml", plan.encode())
+    user = open_window()
+    wizard = open_wizard(user)
+    turn(user, wizard)
+    return user, wizard
+
+
+def press_on_page(user, wizard, title):
+    """Turns to the run or the proof, and waits for the work that its main button starts."""
+    wizard.steps.setCurrentRow([page.title for page in wizard.pages].index(title))
+    user.click(wizard.page.button)
+    user.until(lambda: not wizard.guide.busy)
+    return wizard.page
+
+
+def test_what_links_lead_to_is_added_or_dismissed_singly_or_all_at_once(open_window, home, a, b, tmp_path):
+    for name in ("<b>one", "three", "two", "zero"):
+        (a.root / name).symlink_to(write(tmp_path / "lustre" / name / "file").parent)
+    user, wizard = open_plan(open_window, home, a, b)
+    link = wizard.page.tree.rows["work", b"two"]
+    assert (link.text(0), link.text(1)) == (f"two → {tmp_path}/lustre/two", "")
+    assert "Links lead to 4 places" in words(wizard.page)
+    user.click(wizard.page.links_button)
+    table = user.dialog().table
+    user.click("Dismiss")
+    user.until(lambda: table.rows[0].is_dismissed)
+    table.selectRow(1)
+    user.click("Add")
+    user.until(lambda: "a-three" in wizard.guide.progress.surveys and not wizard.guide.busy)
+    assert [one.is_dismissed for one in table.rows] == [True, False, False]
+    user.click("Dismiss all")
+    user.until(lambda: "You dismissed 3 places" in words(wizard.page))
+    (a.root / "new").symlink_to(write(tmp_path / "project/file"))
+    wizard.guide.engine.survey(find=False, again=True)
+    user.click("Add all")
+    user.until(lambda: [part.name for part in wizard.guide.plan.parts] == ["work", "a-three", "a-project"])
+
+
+def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_check(open_window, home, a, b):
+    for name in ("kept", "edited", "old/file"):
+        write(a.root / name)
+    user, wizard = open_plan(open_window, home, a, b)
+    press_on_page(user, wizard, "Run")
+    (a.root / "old/file").unlink()
+    page = press_on_page(user, wizard, "Run")
+    assert page.table.rows[0][2] == "Files gone at the source" and page.losses_button.isVisible()
+    write(b.root / "work/edited", b"", mtime=LONG_AGO + 60)
+    page = press_on_page(user, wizard, "Proof")
+    assert "Not safe to leave yet" in words(page) and "(1 now empty), and not confirmed" in words(page)
+    jobs = set(wizard.guide.jobs)
+    user.click(page.losses_button)
+    assert [loss.path for _, loss in user.dialog().findChild(Table).rows] == [b"old"]
+    user.click("Confirm")
+    user.until(page.losses_button.isHidden)
+    user.click(page.copies_button)
+    assert [str(copy.place) for copy in user.dialog().findChild(Table).rows] == [b.at("work/edited")]
+    user.click("Confirm")
+    user.until(lambda: "Safe to leave" in words(page))
+    assert "1 copy changed at the new center (1 now empty), as you confirmed" in words(page)
+    assert set(wizard.guide.jobs) == jobs
 
 
 def test_the_site_manager_makes_a_site_from_a_preset_and_keeps_that_through_edits(open_window, home):

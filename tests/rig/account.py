@@ -63,6 +63,9 @@ class Small:
         )
         self.engine.open(self.path).result(60)
 
+    def survey(self):
+        self.engine.survey(find=False, again=True).result(60)
+
     def run(self):
         return self.engine.run().result(60)
 
@@ -83,6 +86,10 @@ class Small:
     @property
     def progress(self):
         return self.ferry.seen(MigrationChanged)[-1].progress
+
+    @property
+    def current_plan(self):
+        return self.ferry.seen(MigrationChanged)[-1].plan
 
     @property
     def states(self):

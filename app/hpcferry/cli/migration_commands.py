@@ -1,5 +1,6 @@
 """The commands for migrations, storage areas and the speed test."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -9,10 +10,12 @@ from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.core.locations import Location, SiteName
+from hpcferry.core.migration import ChangedCopy, Verdict
 from hpcferry.core.storage import UNTRIED
 from hpcferry.core.text import shown, size_text
 
 _BAR = 30
+_MOST_LINES = 10
 
 
 @click.command(epilog="Example: hpcferry migrate plan.toml")
@@ -20,9 +23,26 @@ _BAR = 30
 @click.option("--proof/--no-proof", default=True, help="Whether to check everything afterwards, and write the report.")
 @click.option("--regardless", is_flag=True, help="Go ahead even if it does not seem to fit.")
 @click.option("--allow-login", is_flag=True, help="Direct: approve each job's one login ahead.")
+@click.option(
+    "--confirm-changed", is_flag=True, help="Confirm that you changed the copies that the last report lists as changed."
+)
+@click.option(
+    "--confirm-deleted",
+    is_flag=True,
+    help="Confirm that the folders that the last run named as empty or gone really are so, and not unmounted.",
+)
 @json_option
 @click.pass_obj
-def migrate(program: Program, plan: Path, proof: bool, regardless: bool, allow_login: bool, as_json: bool) -> Exit:
+def migrate(
+    program: Program,
+    plan: Path,
+    proof: bool,
+    regardless: bool,
+    allow_login: bool,
+    confirm_changed: bool,
+    confirm_deleted: bool,
+    as_json: bool,
+) -> Exit:
     """Carry out a migration plan, or catch up on it.
 
     The status is 0 if it is safe to leave the old account.
@@ -30,20 +50,72 @@ def migrate(program: Program, plan: Path, proof: bool, regardless: bool, allow_l
     with program.driver(as_json=as_json) as driver:
         driver.allow_login, migration = allow_login, driver.engine.migration
         driver.wait(migration.open(plan))
+        if confirm_changed and (copies := driver.wait(migration.changed_copies())):
+            driver.wait(migration.confirm_copies(copies))
+        if confirm_deleted:
+            driver.wait(migration.confirm_losses())
         unsent = driver.wait(migration.run(regardless=regardless))
         verdict = driver.wait(migration.prove()) if proof else None
+        copies = driver.wait(migration.changed_copies()) if verdict else []
         driver.wait(driver.engine.routine.hooks_finished())
     if not verdict:
         if unsent:
             say(f"Not sent in full: {', '.join(unsent)}.")
         return Exit.FAILED if unsent else Exit.OK
     if as_json:
-        manifest = verdict.manifest and str(verdict.manifest)
-        json_report.emit("proof", safe=verdict.safe, doubts=verdict.doubts, report=verdict.report, manifest=manifest)
+        _emit_verdict(verdict)
     else:
-        print("Safe to leave." if verdict.safe else f"Not safe to leave yet: {'; '.join(verdict.doubts)}.")
-        print(f"The report is {shown(verdict.report)}")
+        _print_verdict(verdict, copies)
     return Exit.OK if verdict.safe else Exit.FAILED
+
+
+def _emit_verdict(verdict: Verdict) -> None:
+    json_report.emit(
+        "proof",
+        safe=verdict.safe,
+        doubts=verdict.doubts,
+        report=verdict.report,
+        manifest=verdict.manifest and str(verdict.manifest),
+        changed_copies=verdict.changed_copies,
+        emptied_copies=verdict.emptied_copies,
+        unconfirmed_copies=verdict.unconfirmed_copies,
+        gone=verdict.gone,
+        links=verdict.links,
+        notes=verdict.notes,
+    )
+
+
+def _print_verdict(verdict: Verdict, copies: Sequence[ChangedCopy]) -> None:
+    print("Safe to leave." if verdict.safe else f"Not safe to leave yet: {'; '.join(verdict.doubts)}.")
+    for note in verdict.notes:
+        print(note)
+    _print_question(
+        "These folders are empty, or have lost most of their files:",
+        verdict.gone,
+        "Are their disks mounted? If you deleted the files, or there never were any, add --confirm-deleted.",
+    )
+    _print_question(
+        "Links lead to these places, which are not moved:",
+        verdict.links,
+        "Add each to the plan as an area, or list it in dismissed_links under [migration].",
+    )
+    _print_question(
+        "These copies were changed at the new center:",
+        [f"{copy.place}: {copy.text}" for copy in copies],
+        "If you changed them yourself, add --confirm-changed. If not, delete them, and they are sent again.",
+    )
+    print(f"The report is {shown(verdict.report)}")
+
+
+def _print_question(title: str, lines: Sequence[str], advice: str) -> None:
+    if not lines:
+        return
+    print(title)
+    for line in lines[:_MOST_LINES]:
+        print(f"  {line}")
+    if len(lines) > _MOST_LINES:
+        print(f"  and {len(lines) - _MOST_LINES:,} more, see the report")
+    print(advice)
 
 
 def _place(text: str) -> Location:

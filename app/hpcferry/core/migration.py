@@ -13,10 +13,12 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.jobs import Route
 from hpcferry.core.locations import Location
 from hpcferry.core.storage import Area, AreaKind, Room
+from hpcferry.core.text import counted, size_text, time_text
 
 MANY_FILES = 5000
 HARMLESS_IN_SSH = ("*.pub", "config", "known_hosts*", "authorized_keys*")  # all else in a .ssh folder may be a key
 KEY_STORES = ("secring.gpg", "private-keys-v1.d", "*.p12", "*.pfx", "*.keytab")
+CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
 
 
 class Hint(enum.Enum):
@@ -39,6 +41,7 @@ class Node:
     oldest: int = 1 << 40
     hint: Hint | None = None
     children: list["Node"] = field(default_factory=list)
+    link: bytes = b""  # the target, if it is a link
 
     def find(self, relative: bytes) -> "Node | None":
         node: Node | None = self
@@ -73,6 +76,59 @@ class Stamp:
         self.files += entry.kind is not Kind.FOLDER
 
 
+@dataclass(frozen=True)
+class Amount:
+    files: int
+    size: int
+    is_folder: bool = True
+
+    def minus(self, other: "Amount") -> "Amount":
+        return Amount(max(0, self.files - other.files), max(0, self.size - other.size), self.is_folder)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A folder at the source that has lost all or most of its files. With 0 files, an area that never showed any."""
+
+    path: bytes  # inside the area
+    files: int
+    size: int
+    files_before: int
+    digest: int = 0  # of the names of the delivered files that are gone
+
+    def is_covered_by(self, confirmed: "Loss") -> bool:
+        return (self.path, self.digest) == (confirmed.path, confirmed.digest) and self.files <= confirmed.files
+
+    @property
+    def text(self) -> str:
+        if not self.files:
+            return "It has no files to move."
+        verb = "is" if self.files == 1 else "are"
+        return f"{self.files:,} of {counted(self.files_before, 'file')} ({size_text(self.size)}) {verb} gone."
+
+
+@dataclass
+class History:
+    """What all surveys of an area have seen, so that files which vanish between two surveys are noticed."""
+
+    source: Location
+    most: dict[bytes, Amount] = field(default_factory=dict)  # the most that each large folder or file has held
+    reported: list[Loss] = field(default_factory=list)  # by the last survey that could read the area
+    confirmed: list[Loss] = field(default_factory=list)  # by the user, since the last survey
+    may_be_empty: bool = False  # the user has confirmed that the area has no files
+
+
+@dataclass(frozen=True)
+class LinkTarget:
+    """A file or folder outside an area, to which links in that area lead."""
+
+    path: bytes  # with no links in it
+    is_folder: bool
+    links: int
+    example: bytes  # one of the links, by its path inside the area
+    within: bytes  # the innermost path inside the area that holds all the links
+
+
 @dataclass
 class Survey:
     source: Location  # as the plan gave it
@@ -86,6 +142,10 @@ class Survey:
     ssh_folders: list[bytes] = field(default_factory=list)
     stamps: dict[bytes, Stamp] = field(default_factory=dict)  # of the folders that were to be archives then
     problem: str = ""
+    losses: list[Loss] = field(default_factory=list)  # that the user has not confirmed
+    link_targets: list[LinkTarget] = field(default_factory=list)
+    dangling_links: int = 0
+    software_links: int = 0
 
     @property
     def lies_in_ssh(self) -> bool:
@@ -136,6 +196,7 @@ class Plan:
     closes: datetime.date | None = None
     route: Route = Route.AUTO
     parts: tuple[Part, ...] = ()  # in the order in which they are sent
+    dismissed_links: tuple[str, ...] = ()  # locations, as they are shown, that links lead to and that stay behind
 
     @property
     def moving(self) -> list[Part]:
@@ -200,6 +261,38 @@ class Archive:
     delivered: bool = False
 
 
+@dataclass(frozen=True)
+class ChangedCopy:
+    """A copy that was changed at the new center after it had arrived, as a proof found it."""
+
+    place: Location
+    size: int
+    mtime: int
+    content: bytes  # a link's target, or a file's checksum where one was made
+    source_size: int
+    source_mtime: int
+    confirmed: bool = False
+
+    @property
+    def is_emptied(self) -> bool:
+        return not self.size and bool(self.source_size)
+
+    def is_same_as(self, earlier: "ChangedCopy") -> bool:
+        """Checksums count only if both proofs made one."""
+        content = self.content if self.content and earlier.content else earlier.content
+        return dataclasses.replace(self, content=content, confirmed=earlier.confirmed) == earlier
+
+    @property
+    def text(self) -> str:
+        now = "It is empty now" if self.is_emptied else f"It has {size_text(self.size)} now"
+        return f"{now}, and had {size_text(self.source_size)}. Changed on {time_text(self.mtime)}."
+
+
+def changed_copies_text(count: int, emptied: int) -> str:
+    text = f"{count:,} {'copy' if count == 1 else 'copies'} changed at the new center"
+    return f"{text} ({emptied:,} now empty)" if emptied else text
+
+
 @dataclass
 class Verdict:
     safe: bool
@@ -207,6 +300,13 @@ class Verdict:
     doubts: list[str]
     report: str
     manifest: Location | None
+    changed_copies: int = 0
+    emptied_copies: int = 0  # among the changed copies
+    unconfirmed_copies: int = 0  # likewise
+    gone: list[str] = field(default_factory=list)  # the folders at the source that are empty or have lost their files
+    links: list[str] = field(default_factory=list)  # the places that links lead to, neither added nor dismissed
+    notes: list[str] = field(default_factory=list)
+    dismissed_links: tuple[str, ...] = ()  # as the plan had them when this was decided
 
 
 @dataclass
@@ -230,6 +330,7 @@ class Progress:
     checks_plan: str = ""  # the fingerprint of the plan that they and the verdict are about
     markers: dict[str, Location] = field(default_factory=dict)  # by destination, until they are removed
     verdict: Verdict | None = None
+    histories: dict[str, History] = field(default_factory=dict)
 
     def owner_of(self, part: Part) -> str:
         """What its jobs and deliveries go by."""
@@ -241,6 +342,16 @@ class Progress:
 
     def has_surveyed(self, plan: Plan) -> bool:
         return all(map(self.is_surveyed, plan.moving))
+
+    def losses(self, plan: Plan) -> list[tuple[str, Loss]]:
+        """Returns the losses that the user has not confirmed, each with the name of its part."""
+        surveyed = filter(self.is_surveyed, plan.moving)
+        return [(part.name, loss) for part in surveyed for loss in self.surveys[part.name].losses]
+
+    def place_of(self, name: str, loss: Loss) -> Location:
+        survey = self.surveys[name]
+        area = Location(survey.source.site, survey.path)
+        return area.child(loss.path) if loss.path else area
 
 
 def to_move(part: Part, survey: Survey | None) -> tuple[int, int]:

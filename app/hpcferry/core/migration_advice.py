@@ -1,5 +1,6 @@
-"""Where each part of an account should go, whether it fits, and by which route."""
+"""Where each part of an account should go, whether it fits, by which route, and what its links lead to."""
 
+import collections
 import dataclasses
 import datetime
 import re
@@ -11,12 +12,14 @@ from hpcferry.core import hop, paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.hop import HOME_LINE, Side
 from hpcferry.core.jobs import Route
-from hpcferry.core.migration import Part, Plan, Progress, to_move
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import Part, Plan, Progress, login_site, to_move
 from hpcferry.core.sites import Site
 from hpcferry.core.storage import Area, AreaKind
 from hpcferry.core.text import duration_text
 
 _FILES_A_SECOND = 500
+_MANY_SIBLINGS = 10
 _LASTING = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
 
 
@@ -68,6 +71,78 @@ def fit_of(part: Part, plan: Plan, progress: Progress, arrived: Mapping[str, tup
             whole, done = to_move(one, progress.surveys.get(one.name)), arrived.get(one.name, (0, 0))
             size, files = size + max(0, whole[0] - done[0]), files + max(0, whole[1] - done[1])
     return Fit(room.shortfalls(size, files), warnings, str(room))
+
+
+@dataclass(frozen=True)
+class OutsideData:
+    """A file or folder that links lead to, and that lies outside all areas that are moved."""
+
+    place: Location
+    is_folder: bool
+    links: int
+    example: Location  # one of the links
+    is_dismissed: bool
+
+    @property
+    def folder(self) -> Location:
+        """The folder to add to the plan, so that this data is moved."""
+        return self.place if self.is_folder else Location(self.place.site, paths.parent(self.place.path))
+
+    @property
+    def links_text(self) -> str:
+        return str(self.example) if self.links == 1 else f"{self.example} and {self.links - 1:,} more"
+
+    @property
+    def state(self) -> str:
+        return "Dismissed" if self.is_dismissed else "Not decided"
+
+
+def outside_data(plan: Plan, progress: Progress) -> list[OutsideData]:
+    """Returns what the moving links lead to, except what is moved anyway. Many places in one folder count as one."""
+    found, dismissed = [], set(plan.dismissed_links)
+    for part in filter(progress.is_surveyed, plan.moving):
+        survey, site = progress.surveys[part.name], part.source.site
+        areas = _areas_at(site or "", plan, progress)
+        for target in survey.link_targets:
+            lineage = paths.lineage(target.path)
+            innermost = next((areas[path] for path in reversed(lineage) if path in areas), None)
+            if (not innermost or innermost.skip) and not part.is_left_out(target.within):
+                is_dismissed = any(str(Location(site, path)) in dismissed for path in lineage)
+                example = Location(site, paths.join(survey.path, target.example))
+                found.append(
+                    OutsideData(Location(site, target.path), target.is_folder, target.links, example, is_dismissed)
+                )
+    return sorted(_grouped(found), key=lambda one: str(one.place))
+
+
+def _areas_at(site: str, plan: Plan, progress: Progress) -> dict[bytes, Part]:
+    """Returns the parts at a site and at its shell host, by their real paths where those are known."""
+    return {
+        (progress.is_surveyed(part) and progress.surveys[part.name].path) or part.source.path.rstrip(b"/"): part
+        for part in plan.parts
+        if part.source.site in (site, login_site(site)) or login_site(part.source.site or "") == site
+    }
+
+
+def _grouped(found: Sequence[OutsideData]) -> list[OutsideData]:
+    """Joins equal places, and replaces many places below one folder by that folder, from the deepest folder up."""
+    levels: dict[int, list[OutsideData]] = collections.defaultdict(list)
+    for one in found:
+        levels[one.place.path.count(b"/")].append(one)
+    result: list[OutsideData] = []
+    for depth in range(max(levels, default=0), 0, -1):
+        by_parent: dict[tuple[Location, bool], dict[Location, OutsideData]] = collections.defaultdict(dict)
+        for one in levels[depth]:
+            siblings = by_parent[Location(one.place.site, paths.parent(one.place.path)), one.is_dismissed]
+            same = siblings.get(one.place)
+            siblings[one.place] = dataclasses.replace(same, links=same.links + one.links) if same else one
+        for (parent, is_dismissed), siblings in by_parent.items():
+            if len(siblings) >= _MANY_SIBLINGS and depth > 2:  # A folder such as /home is too wide to offer.
+                links, example = sum(one.links for one in siblings.values()), next(iter(siblings.values())).example
+                levels[depth - 1].append(OutsideData(parent, True, links, example, is_dismissed))
+            else:
+                result += siblings.values()
+    return result
 
 
 @dataclass(frozen=True)

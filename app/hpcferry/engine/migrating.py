@@ -2,22 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
 from hpcferry.core.errors import Refused
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Plan, Verdict
-from hpcferry.core.migration_advice import Advice
+from hpcferry.core.migration import ChangedCopy, Loss, Plan, Verdict
+from hpcferry.core.migration_advice import Advice, OutsideData
 from hpcferry.core.sites import Site
 from hpcferry.core.speed import Speeds
-from hpcferry.core.storage import Area, AreaKind, Preset
+from hpcferry.core.storage import Area, Preset
 from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown
 from hpcferry.engine.loop import Loop
-from hpcferry.migration import proof, running
+from hpcferry.migration import answers, proof, running
 from hpcferry.migration.centers import Centers
 from hpcferry.migration.desk import Desk
 from hpcferry.state import cache_folder
@@ -100,8 +99,21 @@ class Migrating:
         return self._with(work)
 
     def add_folder(self, folder: Location) -> Future[None]:
-        title = shown(folder.path.rstrip(b"/").rpartition(b"/")[2])
-        return self._with(lambda desk: desk.add_part(folder, title, AreaKind.PROJECT))
+        return self._with(lambda desk: desk.add_folder(folder))
+
+    def add_link_targets(self, targets: Collection[OutsideData]) -> Future[None]:
+        return self._with(lambda desk: answers.add_link_targets(desk, targets))
+
+    def changed_copies(self) -> Future[list[ChangedCopy]]:
+        """Gives the changed copies of the last proof that are not confirmed yet."""
+        return self._with(answers.changed_copies)
+
+    def confirm_copies(self, copies: Collection[ChangedCopy]) -> Future[None]:
+        return self._with(lambda desk: answers.confirm_copies(desk, copies))
+
+    def confirm_losses(self, losses: Collection[tuple[str, Loss]] | None = None) -> Future[None]:
+        """By default, confirms all losses that the last survey found."""
+        return self._with(lambda desk: answers.confirm_losses(desk, losses))
 
     def look_at_destination(self) -> Future[None]:
         return self._with(Desk.look_at_destination)

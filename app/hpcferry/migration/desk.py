@@ -9,18 +9,23 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from hpcferry.core import paths
 from hpcferry.core.errors import FerryError, Refused, Unreachable
 from hpcferry.core.events import MigrationChanged, MigrationStep
 from hpcferry.core.hop import Side
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, Plan, Survey
+from hpcferry.core.migration import History, Node, Part, Plan, Survey, Verdict
 from hpcferry.core.migration_advice import Advice, Fit, advise, fit_of, propose
 from hpcferry.core.sites import Site
 from hpcferry.core.storage import AreaKind
 from hpcferry.core.tasks import all_of, in_thread
+from hpcferry.core.text import shown
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.storage import room_at
+from hpcferry.migration import report
 from hpcferry.migration.centers import Centers
+from hpcferry.migration.findings import Findings
+from hpcferry.migration.losses import amounts_in, find_losses
 from hpcferry.migration.survey import survey_part
 from hpcferry.state import plain
 from hpcferry.state.database import Database
@@ -44,8 +49,7 @@ class Desk:
         async with self._saving:
             try:
                 self.plan = await in_thread(self._plan_file.load)
-                if self.plan.fingerprint != self.progress.checks_plan:  # it was edited by hand
-                    self.progress.verdict = None
+                await self._fit_verdict_to_plan()  # It may have been edited by hand.
             finally:
                 await self.tell()
 
@@ -55,9 +59,33 @@ class Desk:
             before = await in_thread(self._plan_file.load)
             if (plan := edit(before)) != before:
                 await in_thread(lambda: self._plan_file.save(plan))
-                self.progress.verdict = None
             self.plan = plan
+            await self._fit_verdict_to_plan()
         await self.save()
+
+    async def _fit_verdict_to_plan(self) -> None:
+        if self.plan.fingerprint != self.progress.checks_plan:
+            self.progress.verdict = None
+        elif self.progress.verdict and self.progress.verdict.dismissed_links != self.plan.dismissed_links:
+            await self.update_verdict(await self.load_findings())
+
+    async def load_findings(self) -> Findings | None:
+        return await in_thread(lambda: self._progress_file.load_findings(Findings))
+
+    async def save_findings(self, findings: Findings) -> None:
+        await in_thread(lambda: self._progress_file.save_findings(findings))
+
+    async def update_verdict(self, findings: Findings | None) -> None:
+        """Decides the standing verdict again after an answer from the user. Without its findings, it is dropped."""
+        earlier, self.progress.verdict = self.progress.verdict, None
+        if earlier and findings and findings.when == earlier.when:
+            await self.decide(findings)
+
+    async def decide(self, findings: Findings) -> Verdict:
+        """Sets the verdict, and writes the report."""
+        verdict = await in_thread(lambda: report.write(findings, self.plan, self.progress, self.path))
+        self.progress.verdict = verdict
+        return verdict
 
     async def save(self) -> None:
         async with self._saving:
@@ -116,6 +144,9 @@ class Desk:
             for area in areas:
                 await self.add_part(area.place, area.rule.title, area.rule.kind)
 
+    async def add_folder(self, folder: Location) -> None:
+        await self.add_part(folder, shown(paths.basename(folder.path)), AreaKind.PROJECT)
+
     async def add_part(self, source: Location, title: str, kind: AreaKind) -> None:
         def add(plan: Plan) -> Plan:
             if any(part.source == source for part in plan.parts):
@@ -144,9 +175,21 @@ class Desk:
             self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
 
         tell = so_far if watched else None
-        surveys[part.name] = await self.at(
-            site, f"Looking through {part.name}", lambda there: survey_part(there, part, others, tell)
+        earlier = surveys[part.name] if self.progress.is_surveyed(part) else Survey(part.source, Node(b"", True))
+        survey, inventory = await self.at(
+            site,
+            f"Looking through {part.name}",
+            lambda there: survey_part(there, part, others, earlier.link_targets, tell),
         )
+        history = self.progress.histories.get(part.name)
+        if not history or history.source != part.source:
+            history = self.progress.histories[part.name] = History(part.source, amounts_in(earlier.root))
+        if not survey.problem:
+            deliveries = Deliveries(self.database, self.progress.owner_of(part))
+            survey.losses = await find_losses(part, survey, inventory, history, deliveries)
+        if survey.problem or (survey.losses, survey.link_targets) != (earlier.losses, earlier.link_targets):
+            self.progress.verdict = None  # It was decided from the earlier survey.
+        surveys[part.name] = survey
         await self.save()
 
     async def look_at_destination(self) -> None:

@@ -16,14 +16,14 @@ from hpcferry.core.errors import FileError, Refused
 from hpcferry.core.hop import Side
 from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Request
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, Plan, Survey, Verdict
+from hpcferry.core.migration import ChangedCopy, Part, Plan, Survey, Verdict
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.core.text import shown
 from hpcferry.endpoints.explore import excerpt
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration import markers, report
 from hpcferry.migration.desk import Desk
-from hpcferry.migration.report import Findings, PartFindings
+from hpcferry.migration.findings import Findings, LeftOut, PartFindings, VerifiedArchive
 from hpcferry.migration.requests import archive_paths, held_back, tree_requests
 from hpcferry.migration.running import alone, archive_key, give_up, hops, remove_packed, see_through
 from hpcferry.state.database import Database
@@ -61,7 +61,7 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
             await _begin(desk, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
         desk.say("Making checksums at both centers…")
         checks = await see_through(scheduler, progress.checks, together=await hops(desk))
-        findings = Findings(plan, time.time())
+        findings = Findings(time.time())
         work = [
             _PartProof(desk, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
             for part in parts
@@ -86,16 +86,18 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
         await desk.reload()
         if desk.plan.fingerprint != plan.fingerprint:
             raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")
-        manifest = report.manifest(findings)
+        manifest = report.manifest(checksum for one in work for checksum in one.checksums)
         findings.manifest = await desk.at(
             plan.new_site, "Saving the manifest", lambda there: _leave(desk, there, manifest)
         )
-        verdict = await in_thread(lambda: report.write(findings, manifest, desk.path))
+        await in_thread(lambda: report.write_manifest(manifest, desk.path))
+        _keep_confirmations(findings, await desk.load_findings())
+        await desk.save_findings(findings)
+        verdict = await desk.decide(findings)
         progress.checks = []
         for check in checks:
             await SyncLog(desk.database, check.id).clear()
         await markers.remove_all(desk)
-        progress.verdict = verdict
         await desk.save()
         return verdict
 
@@ -113,6 +115,16 @@ async def _begin(desk: Desk, scheduler: Scheduler, plan: Plan, parts: Sequence[P
     await desk.save()
 
 
+def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
+    """A changed copy stays confirmed for as long as it is as the user confirmed it."""
+    confirmed = {copy.place: copy for copy in earlier.changed_copies if copy.confirmed} if earlier else {}
+    for part in findings.parts:
+        part.changed_copies = [
+            confirmed[copy.place] if copy.place in confirmed and copy.is_same_as(confirmed[copy.place]) else copy
+            for copy in part.changed_copies
+        ]
+
+
 async def _leave(desk: Desk, endpoint: SftpEndpoint, manifest: bytes) -> Location | None:
     async def connect(_: bool) -> SftpEndpoint:
         return endpoint
@@ -128,13 +140,15 @@ async def _leave(desk: Desk, endpoint: SftpEndpoint, manifest: bytes) -> Locatio
     return None
 
 
-def _left_out(part: Part, survey: Survey) -> list[tuple[str, str, int | None]]:
-    rows: list[tuple[str, str, int | None]] = []
+def _left_out(part: Part, survey: Survey) -> list[LeftOut]:
+    rows = []
     for path in part.leave_out:
         node = survey.root.find(path)
         why = f"You left it out{f': {node.hint.value}' if node and node.hint else ''}."
-        rows.append((shown(path), why, node.size if node else None))
-    return rows + [(shown(path), why, None) for path, why in sorted(survey.never.items()) if not part.is_left_out(path)]
+        rows.append(LeftOut(shown(path), why, node.size if node else None))
+    return rows + [
+        LeftOut(shown(path), why) for path, why in sorted(survey.never.items()) if not part.is_left_out(path)
+    ]
 
 
 class _PartProof:
@@ -146,6 +160,7 @@ class _PartProof:
         self._scripts: list[tuple[bytes, bytes]] = []  # at the source, and at the destination
         self.places = part.places(is_home=self._survey.is_home) if checks else []
         self.found = PartFindings(part)
+        self.checksums: list[tuple[bytes, bytes]] = []  # each verified path at the destination, with its SHA-256
 
     async def read_checks(self) -> None:
         found, survey = self.found, self._survey
@@ -166,20 +181,21 @@ class _PartProof:
                         continue
                     await self._judge(
                         tops.path(Side.SOURCE, relative),
-                        tops.path(Side.DESTINATION, relative),
+                        Location(check.request.destination.site, tops.path(Side.DESTINATION, relative)),
                         source,
                         (other or {}).get(name),
                     )
 
-    async def _judge(self, path: bytes, target: bytes, source: Seen, copy: Seen | None) -> None:
-        found, change = self.found, change_between(source, copy)
+    async def _judge(self, path: bytes, target_place: Location, source: Seen, copy: Seen | None) -> None:
+        found, change, target = self.found, change_between(source, copy), target_place.path
         if change is Change.LEFT_OUT:
             return  # the last look lists those
         if change in (Change.SAME, Change.ATTRIBUTES) and source.kind is Kind.LINK:
             found.links += 1
             self._links.append((target, source.content))
         elif change in (Change.SAME, Change.ATTRIBUTES) and copy and source.content and copy.content:
-            found.verified.append((target, source.content))
+            self.checksums.append((target, source.content))
+            found.verified += 1
             found.size += source.size
             if source.size <= _LARGEST_SCRIPT and _SCRIPT.fullmatch(source.name):
                 self._scripts.append((path, target))
@@ -187,8 +203,10 @@ class _PartProof:
             found.uninspected.append((shown(path), source.problem or (copy.problem if copy else "")))
         elif change:
             delivery = await self._deliveries.of(path)
-            if delivery and copy and delivery.copy_is_edited(source, copy):
-                found.edited.append(shown(target))
+            if delivery and copy and delivery.only_copy_was_written(source, copy):
+                found.changed_copies.append(
+                    ChangedCopy(target_place, copy.size, copy.mtime, copy.content, source.size, source.mtime)
+                )
             elif delivery and copy and delivery.copy_seems_damaged(source, copy):
                 found.missing.append((shown(path), " ".join(DAMAGED)))
             else:
@@ -236,14 +254,14 @@ class _PartProof:
             with contextlib.suppress(FileError):
                 lines = (await excerpt(endpoint, script[0], 0, _LARGEST_SCRIPT)).data.splitlines()
                 naming = [
-                    (number, shown(line.strip()[:200]))
+                    (str(number), shown(line.strip()[:200]))
                     for number, line in enumerate(lines, 1)
                     if names_old.search(line)
                 ]
                 found.scripts += [(shown(script[1]), *line) for line in naming[:5]]
 
         await in_batches(read, self._scripts if old else [], 16)
-        found.scripts.sort()
+        found.scripts.sort(key=lambda script: script[0])
 
     async def _changed_since(self, endpoint: SftpEndpoint, job: int, request: Request) -> list[str]:
         """Making checksums can take days, so the source is listed once more."""
@@ -284,7 +302,7 @@ class _PartProof:
                 dangling.append((shown(link[0]), shown(link[1])))
 
         await in_batches(follow, self._links)
-        verified, missing = [], []
+        verified, checksums, missing = [], [], []
         for folder in self.part.archives:
             archive = progress.archives.get(archive_key(self.part, folder))
             target, digest = posixpath.normpath(archive_paths(progress, self.part, self._survey, folder)[1]), None
@@ -297,7 +315,9 @@ class _PartProof:
             if archive:
                 archive.delivered = digest == archive.sha256  # else the next catch-up sends it again
             if archive and archive.delivered:
-                verified.append((target, archive.sha256, archive.stamp.files))
+                verified.append(VerifiedArchive(target, archive.stamp.files))
+                checksums.append((target, archive.sha256))
             else:
                 missing.append((shown(folder), "Its archive is missing at the destination, or differs."))
         found.dangling, found.archives, found.missing = sorted(dangling), verified, found.missing + missing
+        self.checksums += checksums

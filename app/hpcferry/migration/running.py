@@ -13,7 +13,7 @@ from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.errors import FerryError, MustPause, NoRoom, Refused
 from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
-from hpcferry.core.migration import Archive, Part, Plan, Progress, can_archive
+from hpcferry.core.migration import Archive, Part, Plan, Progress, Survey, can_archive, to_move
 from hpcferry.core.text import shown
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration import markers
@@ -26,6 +26,7 @@ from hpcferry.transfer.scheduler import Scheduler
 from hpcferry.transfer.verify import Checksums
 
 _LOOK_SECONDS = 0.2
+_IS_IT_MOUNTED = "Check that its disk is mounted."
 _Sending = tuple[Request, Archive | None]
 
 
@@ -99,11 +100,23 @@ async def run(desk: Desk, scheduler: Scheduler, *, regardless: bool) -> list[str
         statuses = await see_through(scheduler, [*itertools.chain(*jobs.values())], together=await hops(desk))
         done = _close(progress, statuses)
         progress.runs += 1
+        for part in plan.moving:
+            own = [status for status in statuses if status.id in jobs[part.name]]
+            if done.issuperset(jobs[part.name]) and _found_too_little(part, progress.surveys[part.name], own):
+                desk.say(f"Warning: {part.name} had far fewer files than its survey found. {_IS_IT_MOUNTED}")
+                progress.unsent.append(part.name)
         if left := await remove_packed(desk):
             desk.say(left)
         await desk.save()
-        unsent = [name for name in jobs if name in progress.unsent or not done.issuperset(jobs[name])]
+        lost = {name for name, _ in progress.losses(plan)}
+        unsent = [name for name in jobs if name in progress.unsent or name in lost or not done.issuperset(jobs[name])]
         return unsent + ["a job that was removed from the list"] * (len(owners) < len(progress.jobs))
+
+
+def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> bool:
+    """True if the jobs saw less than half of the surveyed files. A disk can go away between the survey and a job."""
+    found = sum(job.progress.files_total for job in jobs if job.request.action is Action.SYNC)
+    return 2 * found < to_move(part, survey)[1] - len(part.archives)
 
 
 def _close(progress: Progress, statuses: Sequence[JobStatus]) -> set[int]:
@@ -144,6 +157,8 @@ async def _begin(desk: Desk, scheduler: Scheduler, regardless: bool) -> Plan:
 async def _prepare(desk: Desk, regardless: bool) -> tuple[Plan, list[_Sending]]:
     progress, surveyed = desk.progress, desk.plan
     await desk.survey(again=True)
+    for name, loss in progress.losses(desk.plan):
+        desk.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED}")
     await remove_packed(desk)
     early = surveyed.moving if await hops(desk) else []  # which saves two switches
     packed = {part.name: await _pack(desk, part) for part in early if part.destination}
@@ -190,12 +205,14 @@ async def _pack(desk: Desk, part: Part) -> list[_Sending]:
         return await sums.whole(archive, (await endpoint.stat(archive)).size, in_place=True)
 
     for folder in () if survey.problem else part.archives:
+        earlier = progress.archives.get(archive_key(part, folder))
+        if earlier and any(not loss.path or paths.overlap_test([loss.path])(folder) for loss in survey.losses):
+            continue  # A new archive would replace the one that still holds the files that are gone.
         if not (stamp := survey.stamps.get(folder)) or not can_archive(part, survey, folder):
             raise Refused(
                 f"{shown(folder)} of {part.name} cannot be packed.",
                 "That takes a shell, and a folder with no .ssh in it, of which nothing is left out or unreadable.",
             )
-        earlier = progress.archives.get(archive_key(part, folder))
         if not (earlier and earlier.delivered and earlier.stamp == stamp):
             path, target = archive_paths(progress, part, survey, folder)
             digest = await desk.at(

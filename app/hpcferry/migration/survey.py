@@ -3,20 +3,23 @@
 import dataclasses
 import fnmatch
 import heapq
+import itertools
 import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from hpcferry.core import paths
 from hpcferry.core.durations import DAY
 from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError
-from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Hint, Node, Part, Stamp, Survey
+from hpcferry.core.migration import CACHES, HARMLESS_IN_SSH, KEY_STORES, Hint, LinkTarget, Node, Part, Stamp, Survey
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.draft import is_any_jobs
 from hpcferry.endpoints.storage import shell_of
 from hpcferry.endpoints.tree import Place, descend
+from hpcferry.migration.links import follow_links
+from hpcferry.migration.losses import Inventory
 from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
@@ -27,7 +30,7 @@ _STALE_DAYS = 3 * 365
 _MOST_NODES = 3000
 _DEEPEST_NODE = 50  # the tree is walked, saved and loaded by recursion
 _LARGE_FILE = 50_000_000
-_CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
+_SOFTWARE_FOLDERS = (b"bin", b"lib", b"lib64", b"include", b"share")  # of a Python environment
 _SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
 _SIGNS = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
 _CORE_DUMP = re.compile(rb"core(\.[\w-]+)?\.\d+|core")
@@ -38,18 +41,24 @@ _KEY_STORE, _HARMLESS = (
 
 
 async def survey_part(
-    endpoint: Endpoint, part: Part, others: Collection[bytes], tell: Callable[[Survey], None] | None
-) -> Survey:
+    endpoint: Endpoint,
+    part: Part,
+    others: Collection[bytes],
+    earlier_targets: Sequence[LinkTarget],
+    tell: Callable[[Survey], None] | None,
+) -> tuple[Survey, Inventory]:
     """`others` are the paths of the other parts, which may lie inside this one."""
-    survey = Survey(part.source, Node(b"", True))
+    survey = Survey(part.source, Node(b"", True), link_targets=list(earlier_targets))
+    walk = _Walk(endpoint, survey, part, others, tell)
     try:
         survey.path = await endpoint.resolve(part.source.path)
         survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
-        await _Walk(endpoint, survey, part, others, tell).run()
+        await walk.run()
+        await follow_links(endpoint, survey, part, walk.links, others, earlier_targets)
     except FileError as error:
         survey.problem = error.reason
     survey.finished = time.time()
-    return survey
+    return survey, walk.inventory
 
 
 class _Walk:
@@ -65,6 +74,8 @@ class _Walk:
         self._chosen, self._archives = {*part.leave_out, *part.archives}, set(part.archives)
         self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
         self._next_telling = 0.0
+        self.inventory = Inventory(survey.root)
+        self.links: list[bytes] = []
 
     async def run(self) -> None:
         survey = self._survey
@@ -122,11 +133,16 @@ class _Walk:
         may_have_node = _depth(path) <= _DEEPEST_NODE  # what lies deeper counts towards the folders above it
         if is_folder:
             if may_have_node:
-                node = Node(entry.name, True, hint=Hint.CACHE if entry.name in _CACHES and not hinted else None)
+                node = Node(entry.name, True, hint=Hint.CACHE if entry.name in CACHES and not hinted else None)
                 line[-1].children.append(node)
                 line = [*line, node]
             self._lines[path] = line
             return here, path
+        self.inventory.add(path)
+        if entry.kind is Kind.LINK and _is_installed_software(line):
+            self._survey.software_links += 1
+        elif entry.kind is Kind.LINK:
+            self.links.append(path)
         size = entry.data_size
         for node in line:
             node.size, node.files = node.size + size, node.files + 1
@@ -160,6 +176,12 @@ class _Walk:
 
 def _depth(relative: bytes) -> int:
     return relative.count(b"/") + 1
+
+
+def _is_installed_software(line: list[Node]) -> bool:
+    """True inside the program folders of a Python environment, which may hold thousands of links."""
+    pairs = itertools.pairwise(line)
+    return any(outer.hint is Hint.ENVIRONMENT and inner.name in _SOFTWARE_FOLDERS for outer, inner in pairs)
 
 
 def _may_be_key(folder: bytes, entry: Entry, beside: set[bytes]) -> bool:

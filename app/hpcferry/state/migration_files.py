@@ -5,9 +5,10 @@ import functools
 import hashlib
 import json
 import os
+import posixpath
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tomlkit
 
@@ -18,13 +19,16 @@ from hpcferry.core.locations import Location, SiteName
 from hpcferry.core.migration import Part, Plan, Progress
 from hpcferry.core.saved import typed_place
 from hpcferry.core.settings import checked_name, checked_table, choice_in
+from hpcferry.core.sites import setting_name
 from hpcferry.core.storage import AreaKind
 from hpcferry.core.text import shown
 from hpcferry.state import plain, table_edits
 from hpcferry.state.toml_file import TomlFile
 
-VERSION = 1
-_TOP: dict[str, type] = {"from": list, "to": str, "closes": str, "route": str}
+T = TypeVar("T")
+
+VERSION = 2  # of the progress file
+_TOP: dict[str, type] = {"from": list, "to": str, "closes": str, "route": str, "dismissed_links": list}
 _PART: dict[str, type] = {
     **dict.fromkeys(("source", "kind", "destination", "dotfiles", "order"), str),
     **dict.fromkeys(("leave_out", "archives"), list),
@@ -49,6 +53,7 @@ class PlanFile(TomlFile):
                 tuple(str(SiteName.parse(name)) for name in names if name)
                 for names in (top.get("from", ()), [top.get("to")])
             )
+            dismissed = tuple(map(_dismissed_link, top.get("dismissed_links", ())))
             for name, table in stored["areas"].items():
                 where = f"area {shown(name[:100])}"
                 parts.append(_part(name, table))
@@ -62,6 +67,7 @@ class PlanFile(TomlFile):
             closes,
             route,
             ordered,
+            dismissed,
         )
 
     def save(self, plan: Plan) -> None:
@@ -74,6 +80,8 @@ class PlanFile(TomlFile):
                 "closes": plan.closes or "",
                 "route": plan.route.value,
             }
+            if plan.dismissed_links or "dismissed_links" in table:
+                values["dismissed_links"] = list(plan.dismissed_links)
             table.update({key: value for key, value in values.items() if table.get(key) != value})
             return tomlkit.dumps(document)
 
@@ -84,6 +92,8 @@ class PlanFile(TomlFile):
                 change(functools.partial(table_edits.without, section="areas", name=name))
             for order, part in enumerate(plan.parts, 1):
                 values = _settings(order, part)
+                if "skip" in map(setting_name, stored["areas"].get(part.name, ())):
+                    values["skip"] = part.skip
                 change(
                     functools.partial(
                         table_edits.with_values,
@@ -100,6 +110,16 @@ def _day(text: str) -> datetime.date | None:
         return datetime.date.fromisoformat(text[:10]) if text else None
     except ValueError:
         raise BadInput(f"“{shown(text[:50])}” is not a day.", "Write it as year-month-day, like 2027-03-31.") from None
+
+
+def _dismissed_link(text: str) -> str:
+    place = Location.parse(text)
+    if not (place.site and place.path.startswith(b"/") and place.path.strip(b"/")):
+        raise BadInput(
+            f"“{shown(text[:100])}” in “dismissed_links” is not a site with a whole path.",
+            'Give the place that the link leads to, like "fau:/lustre/me".',
+        )
+    return str(Location(place.site, posixpath.normpath(place.path)))
 
 
 def _inside(texts: tuple[str, ...]) -> tuple[bytes, ...]:
@@ -145,11 +165,12 @@ class ProgressFile:
 
     def __init__(self, home: Path, plan: Path) -> None:
         self.path = home / "migrations" / f"{hashlib.sha256(os.fsencode(plan)).hexdigest()[:16]}.json"
+        self._findings = self.path.with_suffix(".findings")  # They can be large, and change rarely.
 
     def load(self) -> Progress:
         try:
             stored = json.loads(self.path.read_bytes())
-            if stored.pop("version") > VERSION:
+            if (version := stored.pop("version")) > VERSION:
                 raise Refused(f"{shown(str(self.path))} is from a newer HPC Ferry.", "Update this one to use it.")
             progress: Progress = plain.revive(Progress, stored)
         except FileNotFoundError:
@@ -157,9 +178,26 @@ class ProgressFile:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             self.path.replace(self.path.with_suffix(f".damaged-{secrets.token_hex(2)}"))
             return Progress(secrets.token_hex(6))
+        if version < 2 and progress.verdict and progress.verdict.safe:
+            progress.verdict = None  # Version 1 did not check for vanished files, changed copies or data behind links.
         return progress
 
     def save(self, flat: dict[str, Any]) -> None:
+        self._write(self.path, flat)
+
+    def load_findings(self, kind: type[T]) -> T | None:
+        """Returns what the last proof found, or None if that cannot be read. A new proof then finds it again."""
+        try:
+            stored = json.loads(self._findings.read_bytes())
+            findings: T | None = plain.revive(kind, stored) if stored.pop("version") == VERSION else None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+        return findings
+
+    def save_findings(self, findings: object) -> None:
+        self._write(self._findings, plain.flatten(findings))
+
+    def _write(self, path: Path, flat: dict[str, Any]) -> None:
         draft = self.path.with_suffix(f".{secrets.token_hex(4)}.new")
         try:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -167,9 +205,7 @@ class ProgressFile:
                 json.dump({"version": VERSION, **flat}, file)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(self.path)
+            draft.replace(path)
         except OSError as error:
             draft.unlink(missing_ok=True)
-            raise Refused(
-                f"{shown(str(self.path))} cannot be written: {error.strerror}.", "Make room there."
-            ) from error
+            raise Refused(f"{shown(str(path))} cannot be written: {error.strerror}.", "Make room there.") from error

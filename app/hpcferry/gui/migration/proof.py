@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QVBoxLayout
 from hpcferry.core.errors import Refused
 from hpcferry.core.text import shown, time_text
 from hpcferry.gui import look
+from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, heading, scrolling
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
@@ -23,6 +24,11 @@ class ProofPage(Page):
         self.button = text_button("", guide.prove)
         buttons, result = row(self.button, self.report_button), QVBoxLayout()
         buttons.addStretch()
+        self.losses_button = questions.losses_button(self, guide)
+        self.links_button = questions.links_button(self, guide)
+        self.copies_button = questions.copies_button(self, guide)
+        for place, button in enumerate((self.losses_button, self.links_button, self.copies_button)):
+            buttons.insertWidget(place, button)
         result.setSpacing(10)
         result.addLayout(row(self._symbol, self.verdict, grow=self.verdict, spacing=10))
         result.addWidget(self.details)
@@ -39,19 +45,25 @@ class ProofPage(Page):
         if (verdict := progress.verdict) and not sending:
             icon = ("check-circle-outline", look.good) if verdict.safe else ("alert-circle-outline", look.bad)
             title = f"{'Safe to leave' if verdict.safe else 'Not safe to leave yet'}, as of {time_text(verdict.when)}"
-            lines = [f"{doubt}." for doubt in verdict.doubts] or ["All that you chose to move has arrived."]
+            lines = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in verdict.doubts]
+            lines = [*(lines or ["All that you chose to move has arrived."]), "", *verdict.notes]
             lines.append("The report lists what was left out, links that now dangle, and scripts that name old paths.")
             if place := verdict.manifest:
                 lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")
         else:
             icon, title = ("circle-outline", look.muted), "Checking…" if sending else "Not checked yet"
             lines = ["Do this last, once nothing runs at the old center any more. It reads all the data at both."]
+            if not self.guide.plan.is_placed:
+                lines = ["An area has no destination yet. Choose one under “Where it goes”, and then catch up."]
         self._symbol.set_icon(look.icon(*icon))
         self.verdict.setText(title)
         self.details.setText("\n".join(lines))
         self.button.setText("&Resume" if progress.checks else "&Check again" if verdict else "&Check everything")
         self.button.setVisible(not sending)
         self.report_button.setVisible(bool(verdict) and not sending)
+        self.losses_button.setVisible(bool(verdict and verdict.gone) and not sending)
+        self.links_button.setVisible(bool(verdict and verdict.links) and not sending)
+        self.copies_button.setVisible(bool(verdict and verdict.unconfirmed_copies) and not sending)
 
     def _open_report(self) -> None:
         if (verdict := self.guide.progress.verdict) and not QDesktopServices.openUrl(

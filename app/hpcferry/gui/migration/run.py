@@ -6,6 +6,7 @@ from hpcferry.core.jobs import JobState, JobStatus
 from hpcferry.core.migration import Part, to_move
 from hpcferry.core.text import size_text
 from hpcferry.gui import look
+from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page
 from hpcferry.gui.tables import Column, Table
@@ -30,7 +31,8 @@ class RunPage(Page):
         ]
         self.table, self._about, self.button = Table("Areas", columns), Paragraph(), text_button("", guide.run)
         self.column.addWidget(self.table, 1)
-        self.column.addLayout(row(self._about, self.button, grow=self._about))
+        self.losses_button = questions.losses_button(self, guide)
+        self.column.addLayout(row(self._about, self.losses_button, self.button, grow=self._about))
         guide.jobs_changed.connect(self.refresh)
 
     @property
@@ -43,9 +45,16 @@ class RunPage(Page):
     def _state(self, part: Part) -> _Row:
         progress = self.guide.progress
         known = (self.guide.jobs.get(job) for job in progress.jobs)
-        return part, *_summary(
+        state, text = _summary(
             [job for job in known if job and job.request.migration == progress.owner_of(part)], self.guide
         )
+        losses = [loss for name, loss in progress.losses(self.guide.plan) if name == part.name]
+        if state in (JobState.DONE, None) and losses:
+            is_empty = not any(loss.files for loss in losses)
+            return part, JobState.INCOMPLETE, "Empty at the source" if is_empty else "Files gone at the source"
+        if state in (JobState.DONE, None) and part.name in progress.unsent:
+            return part, JobState.INCOMPLETE, "Not sent in full"
+        return part, state, text
 
     def refresh(self) -> None:
         progress = self.guide.progress
@@ -58,6 +67,7 @@ class RunPage(Page):
             button, about = "Sta&rt", "The room is checked once more before anything is copied."
         self.button.setText(button)
         self.button.setVisible(not self.guide.is_sending)
+        self.losses_button.setVisible(bool(progress.losses(self.guide.plan)) and not self.guide.is_sending)
         self._about.setText(about)
 
 

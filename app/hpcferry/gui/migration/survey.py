@@ -8,14 +8,16 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout
 from hpcferry.core.errors import BadInput
 from hpcferry.core.locations import Location
 from hpcferry.core.migration import Hint, Node, Plan, to_move
+from hpcferry.core.migration_advice import outside_data
 from hpcferry.core.text import counted, size_text
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, heading
 from hpcferry.gui.migration.survey_tree import SurveyTree
 from hpcferry.gui.migration.treemap import Key, Treemap
-from hpcferry.gui.widgets import Line, row, text_button
+from hpcferry.gui.widgets import Line, Paragraph, Symbol, row, text_button
 
 _OFFERS = {
     Hint.CACHE: "caches",
@@ -50,6 +52,12 @@ class SurveyPage(Page):
         both.addWidget(self.tree, 5)
         both.addLayout(side, 3)
         self.column.addLayout(both, 1)
+        self._warning, self._questions = Symbol(18, look.icon("alert-outline", look.caution)), Paragraph()
+        self.losses_button = questions.losses_button(self, guide)
+        self.links_button = questions.links_button(self, guide)
+        self.column.addLayout(
+            row(self._warning, self._questions, self.losses_button, self.links_button, grow=self._questions)
+        )
         self.column.addLayout(row(self.total, text_button("Add a folder…", self._ask), self._again, grow=self.total))
         self.treemap.chosen.connect(lambda key: self.tree.setCurrentItem(self.tree.rows[key]))
         self.tree.currentItemChanged.connect(self._follow_tree)
@@ -91,6 +99,25 @@ class SurveyPage(Page):
         so_far = "" if self.guide.progress.has_surveyed(plan) else " so far"
         self.total.setText(f"To move{so_far}: {size_text(size)} in {counted(files, 'file')}")
         self._again.setEnabled(not self.guide.busy)
+        self._show_questions()
+
+    def _show_questions(self) -> None:
+        plan, progress = self.guide.plan, self.guide.progress
+        losses, places = progress.losses(plan), outside_data(plan, progress)
+        undecided = sum(not place.is_dismissed for place in places)
+        lines = []
+        if losses:
+            lines.append(f"Found {counted(len(losses), 'folder')} with no files, or with most files gone.")
+        if undecided:
+            lines.append(f"Links lead to {counted(undecided, 'place')} outside these areas. That data would not move.")
+        elif places:
+            lines.append(f"You dismissed {counted(len(places), 'place')} that links lead to.")
+        self._questions.setText(" ".join(lines))
+        self._questions.setVisible(bool(lines))
+        self._warning.setVisible(bool(losses or undecided))
+        self.losses_button.setVisible(bool(losses))
+        self.losses_button.setEnabled(not self.guide.busy)
+        self.links_button.setVisible(bool(places))
 
     def _leave_out(self, hint: Hint, _: bool = False) -> None:
         found, wanted = self._hinted(hint), not self.offers[hint].isChecked()

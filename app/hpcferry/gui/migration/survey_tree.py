@@ -102,6 +102,12 @@ class SurveyTree(QTreeWidget):
 
 
 def _describe(row: QTreeWidgetItem, node: Node) -> None:
+    if node.link:
+        row.setIcon(0, look.icon("link-variant"))
+        row.setText(0, f"{shown(node.name)} → {shown(node.link)}")
+        row.setToolTip(0, tooltip(row.text(0)))
+        _note(row, "only the link moves")
+        return
     changed = time_text(node.newest)[:10] if node.files else ""
     for column, text in enumerate([size_text(node.size), f"{node.files:,}", changed], 1):
         row.setText(column, text)

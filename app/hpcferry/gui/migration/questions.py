@@ -1,0 +1,148 @@
+"""The dialogs for what only the user can decide: deleted files, changed copies, and data behind links."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from hpcferry.core.migration import ChangedCopy, Loss, Plan, changed_copies_text
+from hpcferry.core.migration_advice import OutsideData, outside_data
+from hpcferry.core.text import size_text, time_text
+from hpcferry.gui import look
+from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.tables import Column, Table
+from hpcferry.gui.widgets import row, text_button
+
+_SIZE = (900, 480)
+
+
+def losses_button(parent: QWidget, guide: Guide) -> QPushButton:
+    return text_button("Review e&mpty folders…", lambda: _ask_about_losses(parent, guide))
+
+
+def copies_button(parent: QWidget, guide: Guide) -> QPushButton:
+    def load() -> None:
+        copies = guide.engine.changed_copies()
+        guide.bridge.when(copies, lambda found: _ask_about_copies(parent, guide, found), guide.failed.emit)
+
+    return text_button("Review changed co&pies…", load)
+
+
+def links_button(parent: QWidget, guide: Guide) -> QPushButton:
+    return text_button("Review &links…", lambda: LinksDialog(parent, guide).open())
+
+
+def _ask_about_losses(parent: QWidget, guide: Guide) -> None:
+    progress = guide.progress
+    losses = progress.losses(guide.plan)
+    columns: list[Column[tuple[str, Loss]]] = [
+        Column("Folder at the old center", lambda one: str(progress.place_of(*one))),
+        Column("What was found", lambda one: one[1].text, "9,999,999 of 9,999,999 files (99.9 MB) are gone."),
+    ]
+    table = Table("Empty folders", columns)
+    table.set_rows(losses)
+    heading = "These folders are empty, or have lost most of their files"
+    dialog = Decision(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
+    dialog.say(
+        "A disk that is not mounted looks like this. If that may be the cause, ask the old center, and catch up "
+        "when the disk is back. Confirm only if you deleted or moved the files, or if there never were any. "
+        "Nothing is deleted at the new center."
+    )
+    dialog.body.addWidget(table, 1)
+    dialog.add_cancel(default=True)
+    dialog.add_choice("&Confirm: no files are missing", lambda: True)
+    dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_losses(losses), failed=guide.failed.emit))
+
+
+def _ask_about_copies(parent: QWidget, guide: Guide, copies: Sequence[ChangedCopy]) -> None:
+    def size_now(copy: ChangedCopy) -> str:
+        return "Empty" if copy.is_emptied else size_text(copy.size)
+
+    columns: list[Column[ChangedCopy]] = [
+        Column("Copy", lambda copy: str(copy.place)),
+        Column("Original", lambda copy: size_text(copy.source_size), "99.9 MB", right=True),
+        Column("Now", size_now, "99.9 MB", right=True),
+        Column("Changed", lambda copy: time_text(copy.mtime), "2000-00-00 00:00"),
+    ]
+    table = Table("Changed copies", columns)
+    table.set_rows(copies)
+    heading = changed_copies_text(len(copies), sum(copy.is_emptied for copy in copies))
+    dialog = Decision(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
+    dialog.say(
+        "Only the old center still has the originals. Confirm only if you made these changes, and do not need the "
+        "originals. If not, delete these copies at the new center, and catch up."
+    )
+    dialog.body.addWidget(table, 1)
+    dialog.add_cancel(default=True)
+    dialog.add_choice("&Confirm: I changed them", lambda: True).setEnabled(bool(copies))
+    dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_copies(copies), failed=guide.failed.emit))
+
+
+class LinksDialog(Decision):
+    """Each answer goes into the plan at once, and the dialog stays open for the next."""
+
+    def __init__(self, parent: QWidget, guide: Guide) -> None:
+        heading = "Links lead to data outside the areas that you move"
+        super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
+        self._guide = guide
+        columns: list[Column[OutsideData]] = [
+            Column("Place", lambda one: str(one.place)),
+            Column("Link", lambda one: one.links_text),
+            Column("Decision", lambda one: one.state, "Not decided"),
+        ]
+        self.table = Table("Data behind links", columns, "All that the links lead to is moved.")
+        self.say(
+            "A link is copied, but not the data that it leads to. Add a place to move it as an area of its own; "
+            "for a file, its folder is added. Dismiss a place to leave it behind, with all that is in it."
+        )
+        self._add = self._button("&Add", self._add_areas, self._chosen)
+        self._dismiss = self._button("&Dismiss", self._dismiss_places, self._chosen)
+        self._add_all = self._button("Add a&ll", self._add_areas, self._undecided)
+        self._dismiss_all = self._button("Di&smiss all", self._dismiss_places, self._undecided)
+        buttons = row(self._add, self._dismiss, self._add_all, self._dismiss_all)
+        buttons.insertStretch(2)
+        self.body.addWidget(self.table, 1)
+        self.body.addLayout(buttons)
+        self.add_cancel("Close", default=True)
+        self.table.on_choice(self._enable_buttons)
+        guide.changed.connect(self._refresh)
+        self._refresh()
+
+    def _button(
+        self, text: str, act: Callable[[list[OutsideData]], None], places: Callable[[], list[OutsideData]]
+    ) -> QPushButton:
+        return text_button(text, lambda: act(places()))
+
+    def _chosen(self) -> list[OutsideData]:
+        return [self.table.chosen] if self.table.chosen else []
+
+    def _undecided(self) -> list[OutsideData]:
+        return [one for one in self.table.rows if not one.is_dismissed]
+
+    def _refresh(self) -> None:
+        self.table.set_rows(outside_data(self._guide.plan, self._guide.progress), lambda one: one.place)
+        if self.table.rows and not self.table.chosen:
+            self.table.selectRow(0)
+
+    def _enable_buttons(self) -> None:
+        chosen = self.table.chosen
+        self._add.setEnabled(bool(chosen))
+        self._dismiss.setEnabled(bool(chosen and not chosen.is_dismissed))
+        for button in (self._add_all, self._dismiss_all):
+            button.setEnabled(bool(self._undecided()))
+
+    def _add_areas(self, places: list[OutsideData]) -> None:
+        guide = self._guide
+
+        def survey(_: None) -> None:
+            guide.work(lambda: guide.engine.survey(find=False))
+
+        guide.bridge.when(guide.engine.add_link_targets(places), survey, guide.failed.emit)
+
+    def _dismiss_places(self, places: list[OutsideData]) -> None:
+        def edit(plan: Plan) -> Plan:
+            dismissed = dict.fromkeys([*plan.dismissed_links, *(str(one.place) for one in places)])
+            return dataclasses.replace(plan, dismissed_links=tuple(dismissed))
+
+        self._guide.change(edit)

@@ -1,0 +1,58 @@
+"""What a proof has found, as plain data. It is stored, so that the user can answer its questions later."""
+
+from dataclasses import dataclass, field
+
+from hpcferry.core.locations import Location
+from hpcferry.core.migration import ChangedCopy, Loss, Part
+
+
+@dataclass
+class LeftOut:
+    path: str
+    why: str
+    size: int | None = None
+
+
+@dataclass
+class VerifiedArchive:
+    path: bytes  # at the destination
+    files: int
+
+
+@dataclass
+class PartFindings:
+    part: Part
+    verified: int = 0  # files with the same checksum at both centers
+    size: int = 0
+    links: int = 0
+    archives: list[VerifiedArchive] = field(default_factory=list)
+    changed_copies: list[ChangedCopy] = field(default_factory=list)
+    missing: list[tuple[str, str]] = field(default_factory=list)
+    overlaps: list[tuple[str, str]] = field(default_factory=list)  # destinations that the source sees in itself
+    changed: list[str] = field(default_factory=list)  # at the source, since the check began
+    left_out: list[LeftOut] = field(default_factory=list)
+    uninspected: list[tuple[str, str]] = field(default_factory=list)
+    dangling: list[tuple[str, str]] = field(default_factory=list)
+    scripts: list[tuple[str, str, str]] = field(default_factory=list)  # path, line number and text
+    confirmed_losses: list[Loss] = field(default_factory=list)
+
+    @property
+    def is_blank(self) -> bool:
+        """True if the proof has shown nothing about this area, good or bad."""
+        proven = self.verified or self.links or self.archives
+        return not (proven or self.changed_copies or self.missing or self.changed or self.uninspected)
+
+
+@dataclass
+class Findings:
+    when: float
+    parts: list[PartFindings] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    uninspected: list[tuple[str, str]] = field(default_factory=list)
+    manifest: Location | None = None
+
+    @property
+    def changed_copies(self) -> list[ChangedCopy]:
+        """The copies that are empty now come first."""
+        copies = (copy for part in self.parts for copy in part.changed_copies)
+        return sorted(copies, key=lambda copy: (not copy.is_emptied, copy.place.path))

@@ -1,0 +1,72 @@
+"""Deciding whether it is safe to leave, from a proof's findings, its last survey and the user's answers."""
+
+from hpcferry.core.migration import Plan, Progress, Verdict, changed_copies_text
+from hpcferry.core.migration_advice import outside_data
+from hpcferry.core.text import counted
+from hpcferry.migration.findings import Findings
+
+
+def decide(findings: Findings, plan: Plan, progress: Progress, report: str) -> Verdict:
+    copies = findings.changed_copies
+    unconfirmed = [copy for copy in copies if not copy.confirmed]
+    links = [str(one.place) for one in outside_data(plan, progress) if not one.is_dismissed]
+    doubts = _doubts(findings, plan, progress, len(links))
+    if unconfirmed:
+        emptied = sum(copy.is_emptied for copy in unconfirmed)
+        doubts.append(f"{changed_copies_text(len(unconfirmed), emptied)}, and not confirmed")
+    return Verdict(
+        not doubts,
+        findings.when,
+        doubts,
+        report,
+        findings.manifest,
+        changed_copies=len(copies),
+        emptied_copies=sum(copy.is_emptied for copy in copies),
+        unconfirmed_copies=len(unconfirmed),
+        gone=[str(progress.place_of(name, loss)) for name, loss in progress.losses(plan)],
+        links=links,
+        notes=_notes(findings, progress),
+        dismissed_links=plan.dismissed_links,
+    )
+
+
+def _doubts(findings: Findings, plan: Plan, progress: Progress, links: int) -> list[str]:
+    parts, losses = findings.parts, progress.losses(plan)
+    if not plan.moving:
+        return ["nothing was proven, because the plan moves no area"]
+    known_empty = {name for name, _ in losses}
+    known_empty |= {name for name, history in progress.histories.items() if history.may_be_empty}
+    known_empty |= {one.part.name for one in parts if one.confirmed_losses}
+    counts = [
+        (
+            sum(len(one.overlaps) for one in parts),
+            "item",
+            "with no second copy, since both centers see the same folder",
+        ),
+        (sum(len(one.missing) for one in parts), "item", "missing or different at the destination"),
+        (sum(len(one.changed) for one in parts), "item", "new or changed at the source since the check began"),
+        (len(findings.uninspected) + sum(len(one.uninspected) for one in parts), "item", "could not be inspected"),
+        (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
+        (sum(not loss.files for _, loss in losses), "area", "with no files to move"),
+        (sum(one.is_blank and one.part.name not in known_empty for one in parts), "area", "with nothing proven"),
+        (links, "place", "that links lead to, neither added nor dismissed"),
+    ]
+    return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
+
+
+def _notes(findings: Findings, progress: Progress) -> list[str]:
+    """What the user should know, but which does not make it unsafe to leave."""
+    surveys = [progress.surveys[one.part.name] for one in findings.parts]
+    notes = []
+    if confirmed := [copy for copy in findings.changed_copies if copy.confirmed]:
+        emptied = sum(copy.is_emptied for copy in confirmed)
+        notes.append(f"{changed_copies_text(len(confirmed), emptied)}, as you confirmed.")
+    if dangling := sum(survey.dangling_links for survey in surveys):
+        notes.append(f"{_links_lead(dangling)} to nothing at the old center.")
+    if software := sum(survey.software_links for survey in surveys):
+        notes.append(f"{_links_lead(software)} to system files or installed software, which are not moved.")
+    return notes
+
+
+def _links_lead(count: int) -> str:
+    return "1 link leads" if count == 1 else f"{count:,} links lead"
