@@ -186,7 +186,7 @@ def press_on_page(user, wizard, title):
 
 
 def test_what_links_lead_to_is_added_or_dismissed_singly_or_all_at_once(open_window, home, a, b, tmp_path):
-    for name in ("<b>one", "three", "two", "zero"):
+    for name in ("<b>one", "three", "two", "zero "):
         (a.root / name).symlink_to(write(tmp_path / "lustre" / name / "file").parent)
     user, wizard = open_plan(open_window, home, a, b)
     link = wizard.page.tree.rows["work", b"two"]

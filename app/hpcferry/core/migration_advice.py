@@ -119,7 +119,7 @@ def _areas_at(site: str, plan: Plan, progress: Progress) -> dict[bytes, Part]:
     """Returns the parts at a site and at its shell host, by their real paths where those are known."""
     return {
         (progress.is_surveyed(part) and progress.surveys[part.name].path) or part.source.path.rstrip(b"/"): part
-        for part in plan.parts
+        for part in sorted(plan.parts, key=lambda part: not part.skip)  # Of two with one path, the moving one counts.
         if part.source.site in (site, login_site(site)) or login_site(part.source.site or "") == site
     }
 

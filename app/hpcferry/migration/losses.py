@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 
 from hpcferry.core import paths
+from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.migration import CACHES, Amount, History, Loss, Node, Part, Survey
 from hpcferry.core.tasks import in_thread
 from hpcferry.endpoints.draft import is_any_jobs
@@ -23,13 +25,17 @@ class Inventory:
 
     def __init__(self, root: Node) -> None:
         self.root = root
-        self._hashes: set[int] = set()  # Hashes take far less memory than a million paths.
+        joined: dict[bytes, bytes] = {}  # One string for each folder takes far less memory than a million names.
+        self._joined_names = joined
+        self._names_in = functools.lru_cache(64)(lambda folder: set(joined.get(folder, b"").split(b"/")))
 
-    def add(self, relative: bytes) -> None:
-        self._hashes.add(hash(relative))
+    def add_folder(self, folder: bytes, entries: Iterable[Entry]) -> None:
+        self._joined_names[folder] = b"/".join(entry.name for entry in entries if entry.kind is not Kind.FOLDER)
 
     def has(self, relative: bytes) -> bool:
-        return hash(relative) in self._hashes
+        """True if the survey, which must have ended, listed something other than a folder at this path."""
+        folder, _, name = relative.rpartition(b"/")
+        return name in self._names_in(folder)
 
 
 @dataclasses.dataclass

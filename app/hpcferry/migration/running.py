@@ -102,7 +102,7 @@ async def run(desk: Desk, scheduler: Scheduler, *, regardless: bool) -> list[str
         progress.runs += 1
         for part in plan.moving:
             own = [status for status in statuses if status.id in jobs[part.name]]
-            if done.issuperset(jobs[part.name]) and _found_too_little(part, progress.surveys[part.name], own):
+            if own and done.issuperset(jobs[part.name]) and _found_too_little(part, progress.surveys[part.name], own):
                 desk.say(f"Warning: {part.name} had far fewer files than its survey found. {_IS_IT_MOUNTED}")
                 progress.unsent.append(part.name)
         if left := await remove_packed(desk):

@@ -93,6 +93,7 @@ class _Walk:
             survey.unreadable.append(relative)
             return []
         self._stamp(relative, entries)
+        self.inventory.add_folder(relative, entries)
         names = {entry.name for entry in entries}
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
@@ -138,7 +139,6 @@ class _Walk:
                 line = [*line, node]
             self._lines[path] = line
             return here, path
-        self.inventory.add(path)
         if entry.kind is Kind.LINK and _is_installed_software(line):
             self._survey.software_links += 1
         elif entry.kind is Kind.LINK:

@@ -81,7 +81,8 @@ class PlanFile(TomlFile):
                 "route": plan.route.value,
             }
             if plan.dismissed_links or "dismissed_links" in table:
-                values["dismissed_links"] = list(plan.dismissed_links)
+                # Loading strips spaces from the end of a text, so a slash protects a name that ends in one.
+                values["dismissed_links"] = [one if one == one.rstrip() else f"{one}/" for one in plan.dismissed_links]
             table.update({key: value for key, value in values.items() if table.get(key) != value})
             return tomlkit.dumps(document)
 
