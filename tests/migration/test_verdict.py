@@ -1,11 +1,15 @@
 """“Safe to leave” needs evidence: sources that have vanished, and copies that were changed."""
 
+import dataclasses
 import json
+import os
 import shutil
 
 import pytest
 
 from hpcferry.core.errors import Refused
+from hpcferry.core.outcomes import Outcomes
+from hpcferry.migration.running import see_through
 from tests.rig.account import report_of
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, write
@@ -25,6 +29,13 @@ def unmount(folder, small):
         away.rename(folder)
 
     return mount
+
+
+def replace_outcomes(monkeypatch, outcomes):
+    async def with_outcomes(*arguments, **options):
+        return [dataclasses.replace(job, outcomes=outcomes) for job in await see_through(*arguments, **options)]
+
+    monkeypatch.setattr("hpcferry.migration.proof.see_through", with_outcomes)
 
 
 def fill(folder, files):
@@ -191,6 +202,43 @@ def test_a_verdict_whose_findings_were_lost_cannot_be_confirmed_into_safety(smal
     next(home.glob("migrations/*.findings")).write_text("{")
     with pytest.raises(Refused, match="Check again"):
         small.engine.confirm_copies(listed).result(60)
+
+
+@pytest.mark.parametrize("stored", [Outcomes(already_there=1), Outcomes(already_there=2, failed=1)])
+def test_stored_outcomes_that_contradict_the_proof_are_a_doubt(small, monkeypatch, stored):
+    replace_outcomes(monkeypatch, stored)
+    small.plan()
+    small.run()
+    assert small.prove() == ["1 check whose stored outcomes do not agree with the proof"]
+    assert "The proof found 2 the same and 0 not" in report_of(small.path)
+
+
+@pytest.mark.parametrize("damage", ["empty", "one", "two/file", "file for folder", "folder for file", "locked"])
+def test_a_real_difference_is_no_disagreement_with_the_stored_outcomes(small, damage):
+    (small.a.root / "empty").mkdir()
+    (small.a.root / "link").symlink_to("one")
+    write(small.a.root / "one/deeper/file")
+    os.link(small.a.root / "two/file", small.a.root / "two/same")
+    os.mkfifo(small.a.root / "pipe")
+    small.plan()
+    small.run()
+    victim = small.copy / {"file for folder": "one", "folder for file": "two/file", "locked": "one"}.get(damage, damage)
+    if damage == "locked":
+        victim.chmod(0)
+    else:
+        victim.rename(small.b.root / "taken")
+    if damage == "file for folder":
+        write(victim)
+    elif damage == "folder for file":
+        write(victim / "inside")
+    doubts = small.prove()
+    assert doubts and not any("outcomes" in doubt for doubt in doubts)
+
+
+def test_a_check_that_the_first_release_finished_needs_no_stored_outcomes(small, monkeypatch):
+    replace_outcomes(monkeypatch, None)
+    small.plan()
+    assert (small.run(), small.prove()) == ([], [])
 
 
 def test_progress_of_the_first_release_opens_whole_but_its_safe_verdict_needs_a_new_check(small, home):

@@ -81,6 +81,7 @@ def _emit_verdict(verdict: Verdict) -> None:
         unconfirmed_copies=verdict.unconfirmed_copies,
         gone=verdict.gone,
         links=verdict.links,
+        unchecked_listings=verdict.unchecked_listings,
         notes=verdict.notes,
     )
 

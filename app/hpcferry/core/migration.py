@@ -146,6 +146,8 @@ class Survey:
     link_targets: list[LinkTarget] = field(default_factory=list)
     dangling_links: int = 0
     software_links: int = 0
+    unreadable_reasons: dict[bytes, str] = field(default_factory=dict)
+    listings_checked: bool = False  # whether the shell could confirm that the listings left nothing out
 
     @property
     def lies_in_ssh(self) -> bool:
@@ -305,6 +307,7 @@ class Verdict:
     unconfirmed_copies: int = 0  # likewise
     gone: list[str] = field(default_factory=list)  # the folders at the source that are empty or have lost their files
     links: list[str] = field(default_factory=list)  # the places that links lead to, neither added nor dismissed
+    unchecked_listings: list[str] = field(default_factory=list)  # the parts whose listings may have left files out
     notes: list[str] = field(default_factory=list)
     dismissed_links: tuple[str, ...] = ()  # as the plan had them when this was decided
 
@@ -331,6 +334,7 @@ class Progress:
     markers: dict[str, Location] = field(default_factory=dict)  # by destination, until they are removed
     verdict: Verdict | None = None
     histories: dict[str, History] = field(default_factory=dict)
+    expanded: dict[str, bytes] = field(default_factory=dict)  # the paths of destinations such as b:$SCRATCH
 
     def owner_of(self, part: Part) -> str:
         """What its jobs and deliveries go by."""

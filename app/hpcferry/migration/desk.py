@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import dataclasses
+import posixpath
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -192,6 +193,13 @@ class Desk:
         surveys[part.name] = survey
         await self.save()
 
+    async def expand(self, place: Location, endpoint: SftpEndpoint) -> None:
+        """Finds out the path of a destination that is only a variable or ~user. Jobs expand longer paths."""
+        word = posixpath.normpath(place.path)
+        if paths.shorthand_in(place.path) and word == paths.shorthand_in(word):
+            path = await endpoint.expand(word)
+            self.progress.expanded[str(place)] = b"./" + word if path == word else path
+
     async def look_at_destination(self) -> None:
         progress = self.progress
 
@@ -205,6 +213,9 @@ class Desk:
             await self.change(with_places)
             places = {part.destination for part in self.plan.moving if part.destination}
             there = {place: await self.centers.connect(place.site or "") for place in places}
+            for part in self.plan.moving:
+                for place in filter(None, (part.destination, part.dotfiles)):
+                    await self.expand(place, await self.centers.connect(place.site or ""))
             progress.rooms = {str(place): await room_at(there[place], place.path) for place in places}
 
         if not self.plan.new_site:

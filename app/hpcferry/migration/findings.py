@@ -34,13 +34,21 @@ class PartFindings:
     uninspected: list[tuple[str, str]] = field(default_factory=list)
     dangling: list[tuple[str, str]] = field(default_factory=list)
     scripts: list[tuple[str, str, str]] = field(default_factory=list)  # path, line number and text
+    disagreements: list[tuple[str, str]] = field(default_factory=list)  # with the outcomes that its jobs stored
     confirmed_losses: list[Loss] = field(default_factory=list)
+
+    @property
+    def count_same(self) -> int:
+        return self.verified + self.links
+
+    @property
+    def count_different(self) -> int:
+        return len(self.changed_copies) + len(self.missing) + len(self.uninspected)
 
     @property
     def is_blank(self) -> bool:
         """True if the proof has shown nothing about this area, good or bad."""
-        proven = self.verified or self.links or self.archives
-        return not (proven or self.changed_copies or self.missing or self.changed or self.uninspected)
+        return not (self.count_same or self.archives or self.count_different or self.changed)
 
 
 @dataclass

@@ -87,6 +87,7 @@ class _Search:
     ) -> None:
         self._top, self._inventory, self._deliveries = survey.path, inventory, deliveries
         self._excluded = {*part.leave_out, *survey.never, *survey.unreadable}
+        self._partly_unreadable = {folder for path in survey.unreadable for folder in _above(path)}
         self.now = now
         self._moving_now = _without(now, self._excluded)
         self.is_empty = not (self._moving_now[b""].files or survey.unreadable)
@@ -110,6 +111,8 @@ class _Search:
         `reported` files were gone at the last survey. That loss stands until most of them are back, whatever is new.
         """
         now = self._moving_now.get(folder, _NOTHING)
+        if folder in self._partly_unreadable:  # Its count is too low, and what cannot be read is a doubt of its own.
+            before = now
         has_only_other_files = 1 < delivered.files == delivered.files_gone
         is_emptied = folder in self._moving_now and (not now.files or has_only_other_files)
         by_name = Loss(folder, delivered.files_gone, delivered.size_gone, delivered.files, delivered.digest)

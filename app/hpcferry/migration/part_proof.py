@@ -71,19 +71,33 @@ class PartProof:
             if check.state not in (JobState.DONE, JobState.INCOMPLETE):
                 found.uninspected.append((str(self.part.source), check.message or "Its check was cancelled."))
                 continue
-            log, tops = SyncLog(self._desk.database, check.id), Tops(check.request)
-            for folder, problem in (unread := await log.problems(Side.SOURCE)).items():
-                found.uninspected.append((shown(tops.path(Side.SOURCE, folder)), problem))
-            async for folder, own, other in log.folders(Side.SOURCE):
-                for name, source in own.items():
-                    if (relative := paths.join(folder, name)) in unread:
-                        continue
-                    await self._judge(
-                        tops.path(Side.SOURCE, relative),
-                        Location(check.request.destination.site, tops.path(Side.DESTINATION, relative)),
-                        source,
-                        (other or {}).get(name),
-                    )
+            await self._read_check(check)
+
+    async def _read_check(self, check: JobStatus) -> None:
+        """Judges each entry that one verify job saw, and holds the counts against the outcomes that the job stored."""
+        found, log, tops = self.found, SyncLog(self._desk.database, check.id), Tops(check.request)
+        same_before, different_before = found.count_same, found.count_different
+        unread = await log.problems(Side.SOURCE)
+        found.uninspected += [(shown(tops.path(Side.SOURCE, folder)), problem) for folder, problem in unread.items()]
+        has_bad_folder = bool(unread or await log.problems(Side.DESTINATION))
+        async for folder, own, other in log.folders(Side.SOURCE):
+            for name, source in own.items():
+                if (relative := paths.join(folder, name)) in unread:
+                    continue
+                copy = (other or {}).get(name)
+                target = Location(check.request.destination.site, tops.path(Side.DESTINATION, relative))
+                await self._judge(tops.path(Side.SOURCE, relative), target, source, copy)
+                if source.kind is Kind.FOLDER and change_between(source, copy) not in (None, Change.LEFT_OUT):
+                    has_bad_folder = True
+        same, different = found.count_same - same_before, found.count_different - different_before
+        if stored := check.outcomes:
+            # A job may count a missing or unreadable folder once, where the proof counts all that is in it.
+            failures_agree = stored.failed == different or (has_bad_folder and bool(stored.failed and different))
+            if stored.already_there != same or not failures_agree:
+                job_says = f"The job stored {stored.already_there:,} the same and {stored.failed:,} not."
+                found.disagreements.append(
+                    (f"Job {check.id}", f"{job_says} The proof found {same:,} the same and {different:,} not.")
+                )
 
     async def _judge(self, path: bytes, target_place: Location, source: Seen, copy: Seen | None) -> None:
         found, change, target = self.found, change_between(source, copy), target_place.path

@@ -85,13 +85,17 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
 
 
 async def _begin(desk: Desk, scheduler: Scheduler, plan: Plan, parts: Sequence[Part]) -> None:
+    async def prepare(place: Location, endpoint: SftpEndpoint) -> None:
+        await desk.expand(place, endpoint)
+        await markers.put(desk, place, endpoint)
+
     progress, requests = desk.progress, []
     progress.verdict = None
     for part in parts:
         survey = progress.surveys[part.name]
-        requests += tree_requests(progress, part, survey, Action.VERIFY, plan.route)
         for place in part.places(is_home=survey.is_home):  # first, since a run ends there, which saves two switches
-            await desk.at(place.site or "", "Preparing the check", functools.partial(markers.put, desk, place))
+            await desk.at(place.site or "", "Preparing the check", functools.partial(prepare, place))
+        requests += tree_requests(progress, part, survey, Action.VERIFY, plan.route)
     progress.checks = [await scheduler.add_paused(request) for request in requests]
     progress.checks_plan = plan.fingerprint
     await desk.save()

@@ -33,10 +33,11 @@ def archive_paths(progress: Progress, part: Part, survey: Survey, folder: bytes)
     return paths.join(packing_folder(progress, survey), name), paths.join(part.destination.path, folder + b".tar")
 
 
-def _folder_and_name(part: Part, place: Location) -> tuple[bytes, bytes]:
+def _folder_and_name(progress: Progress, part: Part, place: Location) -> tuple[bytes, bytes]:
     """Splits a destination as a job takes it. A job uses the name literally, so it must not be $SCRATCH or ~user."""
-    path = posixpath.normpath(place.path)
-    if place.path.startswith(b"./"):  # This is how a user names a folder that really begins with $ or ~.
+    given = progress.expanded.get(str(place), place.path)
+    path = posixpath.normpath(given)
+    if given.startswith(b"./"):  # This is how a user names a folder that really begins with $ or ~.
         path = b"./" + path
     folder, name = paths.split(path)
     if not paths.is_plain_name(name) or (not folder and name.startswith((b"$", b"~"))):
@@ -52,7 +53,7 @@ def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action
         targets.append((part.dotfiles_place, ("/*", "!/.*")))
     requests = []
     for place, patterns in targets:
-        folder, name = _folder_and_name(part, place)
+        folder, name = _folder_and_name(progress, part, place)
         requests.append(
             Request(
                 action,

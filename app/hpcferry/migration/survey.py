@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from hpcferry.core import paths
 from hpcferry.core.durations import DAY
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError
+from hpcferry.core.entries import Entry, Kind, Unreadable
+from hpcferry.core.errors import FileError, Refused
 from hpcferry.core.migration import CACHES, HARMLESS_IN_SSH, KEY_STORES, Hint, LinkTarget, Node, Part, Stamp, Survey
 from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
@@ -53,10 +53,13 @@ async def survey_part(
     try:
         survey.path = await endpoint.resolve(part.source.path)
         survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
+        survey.listings_checked = await endpoint.can_check_listings()
         await walk.run()
         await follow_links(endpoint, survey, part, walk.links, others, earlier_targets)
     except FileError as error:
         survey.problem = error.reason
+    except Refused as error:  # The path begins with a variable or a user that the site does not know.
+        survey.problem = error.message
     survey.finished = time.time()
     return survey, walk.inventory
 
@@ -86,11 +89,11 @@ class _Walk:
     async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
         survey, line = self._survey, self._lines.pop(relative)
         try:
-            entries = [one for one in await self._endpoint.list_folder(folder) if not is_any_jobs(one.name)]
-        except FileError:
+            entries = [one for one in await self._endpoint.list_completely(folder) if not is_any_jobs(one.name)]
+        except FileError as error:
             if not relative:
                 raise
-            survey.unreadable.append(relative)
+            self._note_unreadable(relative, error.reason)
             return []
         self._stamp(relative, entries)
         self.inventory.add_folder(relative, entries)
@@ -108,6 +111,10 @@ class _Walk:
             self._next_telling = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
         return below
 
+    def _note_unreadable(self, path: bytes, reason: str) -> None:
+        self._survey.unreadable.append(path)
+        self._survey.unreadable_reasons[path] = reason
+
     def _stamp(self, relative: bytes, entries: list[Entry]) -> None:
         for archive in self._archives.intersection(paths.lineage(relative)) if self._archives else ():
             stamp = self._survey.stamps.setdefault(archive, Stamp())
@@ -119,7 +126,7 @@ class _Walk:
         hinted, is_folder = any(node.hint for node in line), entry.kind is Kind.FOLDER
         if _KEY_STORE.fullmatch(entry.name):
             never[path] = PRIVATE_KEY
-        elif entry.kind is Kind.SPECIAL:
+        elif entry.kind is Kind.SPECIAL and not isinstance(entry, Unreadable):
             never[path] = "A pipe, socket or device, which holds no data."
         elif is_folder and entry.name in _SNAPSHOTS:
             never[path] = "The center's snapshots of the same files."
@@ -128,6 +135,9 @@ class _Walk:
         elif b".ssh" in folder and self._is_private(relative, entry):
             never.setdefault(path, _IN_SSH)
         if path in never:
+            return None
+        if isinstance(entry, Unreadable):
+            self._note_unreadable(path, entry.reason)
             return None
         if is_folder and entry.name == b".ssh":
             self._survey.ssh_folders.append(path)

@@ -25,6 +25,7 @@ def decide(findings: Findings, plan: Plan, progress: Progress, report: str) -> V
         unconfirmed_copies=len(unconfirmed),
         gone=[str(progress.place_of(name, loss)) for name, loss in progress.losses(plan)],
         links=links,
+        unchecked_listings=_unchecked_listings(findings, progress),
         notes=_notes(findings, progress),
         dismissed_links=plan.dismissed_links,
     )
@@ -46,6 +47,7 @@ def _doubts(findings: Findings, plan: Plan, progress: Progress, links: int) -> l
         (sum(len(one.missing) for one in parts), "item", "missing or different at the destination"),
         (sum(len(one.changed) for one in parts), "item", "new or changed at the source since the check began"),
         (len(findings.uninspected) + sum(len(one.uninspected) for one in parts), "item", "could not be inspected"),
+        (sum(len(one.disagreements) for one in parts), "check", "whose stored outcomes do not agree with the proof"),
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
         (sum(not loss.files for _, loss in losses), "area", "with no files to move"),
         (sum(one.is_blank and one.part.name not in known_empty for one in parts), "area", "with nothing proven"),
@@ -61,11 +63,21 @@ def _notes(findings: Findings, progress: Progress) -> list[str]:
     if confirmed := [copy for copy in findings.changed_copies if copy.confirmed]:
         emptied = sum(copy.is_emptied for copy in confirmed)
         notes.append(f"{changed_copies_text(len(confirmed), emptied)}, as you confirmed.")
+    if unchecked := _unchecked_listings(findings, progress):
+        notes.append(
+            f"The folder listings of {', '.join(unchecked)} could not be checked, because that needs a shell at the "
+            "old center. If part of its storage was down, files may have been missed without any sign."
+        )
     if dangling := sum(survey.dangling_links for survey in surveys):
         notes.append(f"{_links_lead(dangling)} to nothing at the old center.")
     if software := sum(survey.software_links for survey in surveys):
         notes.append(f"{_links_lead(software)} to system files or installed software, which are not moved.")
     return notes
+
+
+def _unchecked_listings(findings: Findings, progress: Progress) -> list[str]:
+    surveys = {one.part.name: progress.surveys[one.part.name] for one in findings.parts}
+    return [name for name, survey in surveys.items() if not (survey.listings_checked or survey.problem)]
 
 
 def _links_lead(count: int) -> str:

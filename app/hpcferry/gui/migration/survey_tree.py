@@ -69,7 +69,7 @@ class SurveyTree(QTreeWidget):
             row.setIcon(0, look.icon("folder", look.accent) if node.is_folder else look.icon("file-outline"))
             row.setExpanded((name, path) in expanded)
             _describe(row, node)
-        unreadable = dict.fromkeys(survey.unreadable, "You may not read it.")
+        unreadable = {path: survey.unreadable_reasons.get(path, "You may not read it.") for path in survey.unreadable}
         for title, reasons in (("Never copied", survey.never), ("Unreadable", unreadable)):
             if reasons:
                 group = QTreeWidgetItem(top, [f"{title} ({len(reasons):,})"])
