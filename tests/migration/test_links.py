@@ -49,6 +49,7 @@ def test_the_command_line_names_the_place_and_the_key_that_dismisses_it(small, s
     small.plan()
     result = command("migrate", small.path)
     assert (result.returncode, f"a:{scratch}" in result.stdout, "dismissed_links" in result.stdout) == (1, True, True)
+    assert f"such as a:{scratch}" in command("migrate", small.path, "--no-proof").stderr
     assert command("migrate", small.path, "--json").events[-1]["links"] == [f"a:{scratch}"]
 
 

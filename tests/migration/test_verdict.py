@@ -152,6 +152,8 @@ def test_an_area_that_truly_is_empty_is_safe_once_the_user_says_so(small, comman
     small.plan()
     first = command("migrate", small.path, "--confirm-deleted")
     assert (first.returncode, EMPTY in first.stdout, "--confirm-deleted" in first.stdout) == (1, True, True)
+    catch_up = command("migrate", small.path, "--no-proof")
+    assert (catch_up.returncode, "--confirm-deleted" in catch_up.stderr) == (1, True)
     assert command("migrate", small.path, "--confirm-deleted").returncode == 0
     assert command("migrate", small.path).returncode == 0
 

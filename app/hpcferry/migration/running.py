@@ -14,7 +14,8 @@ from hpcferry.core.errors import FerryError, MustPause, NoRoom, Refused
 from hpcferry.core.jobs import Action, JobState, JobStatus, Request, Route
 from hpcferry.core.locations import Location
 from hpcferry.core.migration import Archive, Part, Plan, Progress, Survey, can_archive, to_move
-from hpcferry.core.text import shown
+from hpcferry.core.migration_advice import outside_data
+from hpcferry.core.text import counted, shown
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.migration import markers
 from hpcferry.migration.desk import Desk
@@ -27,6 +28,7 @@ from hpcferry.transfer.verify import Checksums
 
 _LOOK_SECONDS = 0.2
 _IS_IT_MOUNTED = "Check that its disk is mounted."
+_OR_CONFIRM = "If it is, confirm that in the window, or with --confirm-deleted."
 _Sending = tuple[Request, Archive | None]
 
 
@@ -158,7 +160,10 @@ async def _prepare(desk: Desk, regardless: bool) -> tuple[Plan, list[_Sending]]:
     progress, surveyed = desk.progress, desk.plan
     await desk.survey(again=True)
     for name, loss in progress.losses(desk.plan):
-        desk.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED}")
+        desk.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED} {_OR_CONFIRM}")
+    if undecided := [one for one in outside_data(desk.plan, progress) if not one.is_dismissed]:
+        places = counted(len(undecided), "place")
+        desk.say(f"Warning: Links lead to {places} outside the areas that are moved, such as {undecided[0].place}.")
     await remove_packed(desk)
     early = surveyed.moving if await hops(desk) else []  # which saves two switches
     packed = {part.name: await _pack(desk, part) for part in early if part.destination}
