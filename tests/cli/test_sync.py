@@ -51,7 +51,9 @@ def test_a_named_filter_shows_what_it_leaves_out_and_then_does(command, a, b, tm
     tried = command("filters", "try", "lean", a.at("run"))
     assert sorted(line.split()[-1] for line in tried.stdout.splitlines()) == ["big", "cache/", "x.tmp"]
     assert "4 files, 2.0 kB" in tried.stderr
-    assert command("copy", a.at("run"), b.at(), "--filter", "lean", "--dry-run").stdout.count("left out") == 3
+    *listed, result = command("copy", a.at("run"), b.at(), "--filter", "lean", "--dry-run").stdout.splitlines()
+    assert "".join(listed).count("left out") == 3
+    assert result == "1 file would be copied, 2 files and 1 folder left out by the filter lean."
     assert (command("copy", a.at("run"), b.at(), "--filter", "lean").returncode, names(b.root / "run")) == (0, ["keep"])
     mistyped = command("copy", a.at("run"), b.at(), "--filter", "leen")
     assert (mistyped.returncode, "There are: lean" in mistyped.stderr) == (2, True)

@@ -232,6 +232,15 @@ class Center:
             eventually(lambda: not greeted())
             self.drop_connections()
 
+    def sftp_servers(self):
+        """The processes of its `sftp-server`, if that is a program of its own."""
+        found = []
+        for pid in _descendants(self._sshd.pid):
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text() == "sftp-server\n":
+                    found.append(pid)
+        return found
+
     def set_link(self, up):
         """Down is silent, as after a VPN switch: nothing is closed, and nothing answers."""
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
@@ -278,9 +287,9 @@ def _is_running(pid):
 
 def _descendants(ancestor):
     parents = {}
-    for status in Path("/proc").glob("[0-9]*/stat"):
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            parents[int(status.parent.name)] = int(status.read_bytes().rpartition(b")")[2].split()[1])
+            parents[int(pid)] = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
     found = [ancestor]
     for pid in found:
         found += [child for child, parent in parents.items() if parent == pid]

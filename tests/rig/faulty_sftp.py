@@ -113,6 +113,21 @@ class Faults:
             self._hold("hold_reads_from")
         return forward(request)
 
+    def hold_writes_from(self, offset, forward, request):
+        if request.name == "write" and request.offset >= offset:
+            self._hold("hold_writes_from")
+        return forward(request)
+
+    def hold_second_open(self, path, forward, request):
+        if request.name == "open" and request.first == path.encode() and not self._first_time("opened"):
+            self._hold("hold_second_open")
+        return forward(request)
+
+    def hold_first_draft_in(self, folder, forward, request):
+        if request.name == "open" and f"/{folder}/.hpcferry-".encode() in request.first:
+            self._hold("hold_first_draft_in")
+        return forward(request)
+
     def hold_final_rename(self, _, forward, request):
         if request.name == "rename" and request.first.endswith(b".part"):
             self._hold("hold_final_rename")
@@ -175,6 +190,20 @@ class Faults:
         if request.name == "close" and os.path.exists(path := self._written.get(request.first, b"")):
             os.utime(path)
         return reply
+
+    def even_seconds(self, _, forward, request):
+        """Like FAT. The times are the last fields of the attributes."""
+        if request.name == "setstat" and int.from_bytes(request.rest[:4]) & 8:
+            request = request.changed(request.rest[:-1] + bytes([request.rest[-1] & ~1]))
+        return forward(request)
+
+    def ignore_times(self, _, forward, request):
+        if request.name == "setstat" and (flags := int.from_bytes(request.rest[:4])) & 8:
+            request = request.changed((flags & ~8).to_bytes(4) + request.rest[4:-8])
+        return forward(request)
+
+    def refuse_reads_from(self, offset, forward, request):
+        return request.status(FAILURE) if request.name == "read" and request.offset >= offset else forward(request)
 
     def grow_while_read(self, path, forward, request):
         if request.name == "open" and request.first == path.encode():

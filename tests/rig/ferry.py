@@ -1,6 +1,7 @@
 """Driving HPC Ferry: through the engine in this process, or as a command."""
 
 import json
+import os
 import signal
 import sqlite3
 import subprocess
@@ -90,9 +91,14 @@ class Ferry:
         self.engine.pause(job).result()
         return self.end()
 
-    def resume(self, job):
-        self.engine.resume(job).result()
+    def resume(self, job, **options):
+        self.engine.resume(job, **options).result()
         return self.end()
+
+    def outcomes(self, ended):
+        """Each entry's outcome in words, by its name."""
+        listed = self.engine.outcomes(ended.status.id).result()
+        return {os.fsdecode(one.path.rpartition(b"/")[2]): one.outcome.value for one in listed}
 
     def reasons(self, ended):
         failures = self.engine.failures(ended.status.id).result()

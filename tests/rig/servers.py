@@ -64,6 +64,18 @@ class Proftpd(Center):
         return self.log.lower().count("login successful")
 
 
+class Rclone(Center):
+    """`rclone serve sftp`, which shows the real paths. `sshd` holds its options."""
+
+    def _start_sshd(self, extra, environment):
+        private, self.port = self._private, free_port()
+        line = [program("rclone"), "serve", "sftp", "/", "--addr", f"127.0.0.1:{self.port}", "--config", "/dev/null"]
+        line += ["--key", private / "host_key", "--authorized-keys", self.authorized_keys, "--dir-cache-time", "0s"]
+        line += ["--cache-dir", private / "cache", "--log-file", private / "log", *extra.splitlines()[0].split()]
+        self._sshd = self._start(line)
+        _wait_for_port(self.port)
+
+
 def start_agent(stack, folder):
     """Returns its socket."""
     path = Path(folder) / "agent"

@@ -181,7 +181,8 @@ def _print_result(ended: RunEnded) -> None:
     if ran_through and request.action.writes and status.outcomes and status.outcomes.left_out:
         say(f"To see what was left out: hpcferry jobs {status.id} --files --outcome left-out")
     if isinstance(ended.error, FolderGone):
-        say(f"Job {status.id} is paused. To go on: hpcferry resume {status.id} [--regardless]")
+        say(f"Job {status.id} is paused. When the folder is back: hpcferry resume {status.id}")
+        say(f"If you changed it yourself: hpcferry resume {status.id} --regardless")
     elif status.state is JobState.INCOMPLETE and request.action.writes:
         say(f"To try the failed ones again: hpcferry resume {status.id}")
     elif status.state is JobState.INTERRUPTED and status.message:

@@ -128,6 +128,12 @@ class Request:
         return Filter([Rules(self.excludes), self.rules, *self.set_rules], now_at_source, self.leave_out, names)
 
     @property
+    def has_nested_sources(self) -> bool:
+        """Then some files get two copies, but only one outcome."""
+        sources = set(self.sources)
+        return any(not sources.isdisjoint(paths.lineage(path)[:-1]) for path in sources)
+
+    @property
     def goes_by_age(self) -> bool:
         return any(rules.goes_by_age for rules in (self.rules, *self.set_rules))
 

@@ -21,7 +21,7 @@ _NOTE_ARRIVAL = f"""INSERT INTO files
 # A file that this job has copied stays "copied" when a later pass finds it at the destination.
 _NOTE_PRESENT = f"""INSERT INTO files (job, folder, name, kind, size, mtime, moved, outcome)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 'already there')
-    ON CONFLICT DO UPDATE SET kind = ?4, size = ?5, mtime = ?6, reason = '',
+    ON CONFLICT DO UPDATE SET kind = ?4, size = ?5, mtime = ?6, reason = '', run = iif(outcome IS NULL, ?7, run),
         outcome = CASE WHEN copy_mtime NOT NULL AND size = ?5 AND mtime = ?6 THEN 'copied' ELSE 'already there' END,
         copy_mtime = CASE WHEN size = ?5 AND mtime = ?6 THEN copy_mtime END {_UNLESS_FAILED}"""
 _NOTE_ABSENT = """INSERT INTO files (job, folder, name, kind, size, moved, outcome, reason)
@@ -72,7 +72,7 @@ class OutcomeLog:
 
     def note_already_there(self, folder: bytes, source: Entry) -> None:
         facts = source.name, source.kind.value, source.data_size, source.mtime
-        self._database.later(_NOTE_PRESENT, self._job, folder, *facts)
+        self._database.later(_NOTE_PRESENT, self._job, folder, *facts, self._run)
 
     def note_left_out(self, path: bytes, entry: Entry | None, rule: str) -> None:
         self._note_absent(path, entry, Outcome.LEFT_OUT, rule)

@@ -31,7 +31,7 @@ def with_values(
             _set(table, key, value)
         elif isinstance(table[key], list):  # it may hold comments
             _set(table, key, [])
-        elif not is_default(key, table[key].unwrap()):
+        elif not is_default(key, table.unwrap()[key]):
             del table[key]
     text = tomlkit.dumps(document)
     if not wanted:

@@ -8,7 +8,6 @@ import random
 import time
 from collections.abc import AsyncIterator, Sequence
 
-from hpcferry.core import paths
 from hpcferry.core.direct import FILE_WEIGHT
 from hpcferry.core.errors import (
     ConnectError,
@@ -118,6 +117,8 @@ class Job:
         with contextlib.suppress(FerryError):  # the journal may be what has stopped the job
             counted = counted or await self._log.outcomes.count()
         outcomes, copied_now = counted or (Outcomes(), 0)
+        if record.request.has_nested_sources:
+            copied_now = tally.files_copied
         record.state, record.message, record.outcomes = state, message, outcomes
         record.progress = tally.progress
         if state in (JobState.DONE, JobState.INCOMPLETE):
@@ -135,9 +136,7 @@ class Job:
         """A job is done only if the journal holds an outcome for all that was found, and none of them is a failure."""
         if outcomes.failed:
             return JobState.INCOMPLETE
-        sources = set(self.record.request.sources)
-        found_twice = any(not sources.isdisjoint(paths.lineage(path)[:-1]) for path in sources)
-        if outcomes.total < self._tally.found_in_pass and not found_twice:
+        if outcomes.total < self._tally.found_in_pass and not self.record.request.has_nested_sources:
             raise MustPause(
                 f"The journal accounts for only {outcomes.total:,} of the {self._tally.found_in_pass:,} files found.",
                 "Resume the job to check them again, and please report this.",

@@ -170,7 +170,7 @@ class Walk:
         if isinstance(entry, Unreadable):
             return FileError(item.source, entry.reason)
         if entry.kind is Kind.SPECIAL:
-            return FileError(item.source, "It is a pipe, socket or device, not a file, and cannot be copied.")
+            return FileError(item.source, "Left out: it is a pipe, socket or device, not a file.")
         if problem := run.destination.name_problem(item.name):
             return FileError(item.source, problem, "Rename it, or send it to another system.")
         return NameTaken(item.target) if item.has_case_twin else None

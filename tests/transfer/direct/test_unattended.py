@@ -230,7 +230,8 @@ def test_a_copy_that_cannot_be_verified_now_is_verified_by_a_retry(new_ferry, a,
     write(b.root / "run/sub/f", b"from x")
     (a.root / "run/sub/f").chmod(0) if trouble == "unreadable" else (a.root / "run").rename(a.root / "away")
     ferry = new_ferry()
-    assert (ferry.resume(job).status.state, len(names(b.root / "run/sub"))) == (JobState.INCOMPLETE, 2)
+    stopped = JobState.INCOMPLETE if trouble == "unreadable" else JobState.PAUSED
+    assert (ferry.resume(job).status.state, len(names(b.root / "run/sub"))) == (stopped, 2)
     (a.root / "run/sub/f").chmod(0o644) if trouble == "unreadable" else (a.root / "away").rename(a.root / "run")
     ferry.answers.append(AHEAD)
     assert (ferry.resume(job).status.state, names(b.root / "run/sub")) == (JobState.DONE, ["f"])

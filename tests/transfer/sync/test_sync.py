@@ -62,10 +62,10 @@ def test_a_comparison_sorts_every_file_and_changes_nothing(ferry, a, b, trees, b
 @BOTH_ROUTES
 def test_extras_go_only_when_that_is_chosen(ferry, a, b, trees):
     ended = sync(ferry, a.at("run"), b.at(), by_checksum=True)
-    assert (ended.status.outcome, ended.bytes_sent) == ("4 files copied and verified, 5 already there or skipped", 18)
+    assert (ended.status.outcome, ended.bytes_sent) == ("4 files copied and verified, 5 already there", 18)
     assert (b.root / "run/extra/sub/x").exists()
     ended = sync(ferry, a.at("run"), b.at(), delete_extras=True)
-    assert (ended.status.outcome, ended.bytes_sent) == ("No files copied, 9 already there or skipped, 1 deleted", 0)
+    assert (ended.status.outcome, ended.bytes_sent) == ("No files copied, 9 already there, 1 deleted", 0)
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
@@ -118,7 +118,8 @@ def test_a_missing_source_deletes_nothing(ferry, a, b):
     assert names(b.root / "run") == ["f"]
 
 
-def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, a, b, monkeypatch):
+def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, centers, b, monkeypatch):
+    a = centers.start("a", sshd="ForceCommand internal-sftp")  # a shell would find the name
 
     async def forgetful(self, path, real=SftpEndpoint.list_folder):
         return [one for one in await real(self, path) if (self.label, one.name) != ("a", b"precious")]
@@ -209,7 +210,7 @@ def test_between_vpns_only_the_differences_are_carried_and_a_restart_loses_nothi
         ferry.engine.resume(job).result()
     ended = ferry.end()
     assert (ended.status.outcome, ended.bytes_sent) == (
-        "1 file copied and verified, 1 already there or skipped, 1 deleted",
+        "1 file copied and verified, 1 already there, 1 deleted",
         4,
     )
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
@@ -260,7 +261,7 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
         top = str(next(rounds))
         build(a.root / top / "tree", one), build(b.root / top / "tree", other)
         before, places = snapshot(a.root / top / "tree"), (a.at(f"{top}/tree"), b.at(top))
-        ended = sync(ferry, *places, delete_extras=True, by_checksum=True)
+        ended = sync(ferry, *places, delete_extras=True, by_checksum=True, allow_empty_source=True)
         assert (ended.status.state, ferry.seen(Notice)) == (JobState.DONE, []), ferry.reasons(ended)
         assert snapshot(b.root / top / "tree") == snapshot(a.root / top / "tree") == before
         again = sync(ferry, *places, delete_extras=True)

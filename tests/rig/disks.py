@@ -1,0 +1,58 @@
+"""Real disks that come and go, ignore case, or cannot examine some of their files. All of this needs root."""
+
+import contextlib
+import ctypes
+import os
+import subprocess
+
+from tests.rig.center import program
+
+
+def _unmount(path):
+    subprocess.run(["umount", "--lazy", path], check=False, capture_output=True)
+
+
+class Disk:
+    """A file system at `path`. While it is unmounted, `path` is an empty folder."""
+
+    def __init__(self, stack, path, top):
+        self.path, self._store = path, top / f"disk-{path.parent.name}-{path.name}"
+        self._store.mkdir()
+        path.mkdir(parents=True, exist_ok=True)
+        stack.callback(_unmount, path)
+        self.mount()
+
+    def mount(self):
+        subprocess.run(["mount", "--bind", self._store, self.path], check=True)
+
+    def unmount(self):
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+
+
+def mount_exfat(stack, path):
+    """exFAT ignores case, and has no hard links and no permissions."""
+    image = path.with_name(f"{path.name}.img")
+    with image.open("wb") as file:
+        file.truncate(64 << 20)
+    subprocess.run([program("mkfs.exfat"), image], check=True, capture_output=True)
+    device = subprocess.check_output([program("losetup"), "--find", "--show", image], text=True).strip()
+    stack.callback(subprocess.run, [program("losetup"), "--detach", device], check=True)
+    path.mkdir(exist_ok=True)
+    subprocess.run([program("mount.exfat-fuse"), device, path], check=True, capture_output=True)
+    stack.callback(_unmount, path)
+    return path
+
+
+@contextlib.contextmanager
+def out_of_reach(files):
+    """Their folder still lists them, but `lstat` fails, as when their storage target is down.
+
+    Each file is covered by a FUSE mount whose server has gone.
+    """
+    with contextlib.ExitStack() as mounted:
+        for file in files:
+            with open("/dev/fuse", "r+b", buffering=0) as device:
+                options = f"fd={device.fileno()},rootmode=100000,user_id=0,group_id=0,allow_other".encode()
+                assert ctypes.CDLL(None).mount(b"down", os.fsencode(file), b"fuse", ctypes.c_ulong(0), options) == 0
+            mounted.callback(ctypes.CDLL(None).umount2, os.fsencode(file), 2)
+        yield
