@@ -168,7 +168,7 @@ def test_the_user_can_resume_regardless_and_sees_what_was_left_out(ferry, comman
     assert (paused.returncode, f"hpcferry resume {job} --regardless" in paused.stderr) == (4, True)
     done = command("resume", job, "--regardless")
     assert (done.returncode, drafts(b.root)) == (0, [])
-    assert done.stdout.startswith("6 files copied and verified, 1 folder left out because the source is gone;")
+    assert done.stdout.startswith("6 files copied and verified, 1 left out because the source is gone;")
 
 
 @BOTH_ROUTES

@@ -8,6 +8,7 @@ import pytest
 
 from hpcferry.core.errors import NoRoom, Refused
 from hpcferry.core.jobs import JobState
+from hpcferry.state import table_edits
 from tests.rig.account import ODD_NAME, checked_by_manifest, fill_account, report_of
 from tests.rig.direct import Cluster
 from tests.rig.ferry import BOTH_ROUTES
@@ -263,3 +264,9 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
 def test_a_wrong_plan_is_explained(command, tmp_path, text, said):
     result = command("migrate", write(tmp_path / "plan.toml", os.fsencode(text)))
     assert result.returncode and said in result.stderr
+
+
+def test_a_setting_that_was_true_can_be_taken_out_of_a_table():
+    text = '[areas.tape]\nsource = "a:/archive"  # old\nskip = true\n'
+    changed = table_edits.with_values(text, "areas", "tape", {"source": "a:/archive"}, lambda _, value: not value)
+    assert changed == '[areas.tape]\nsource = "a:/archive"  # old\n'

@@ -23,7 +23,7 @@ class Outcome(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class FileOutcome:
-    """A folder has an outcome only if it failed or was left out. It then stands for all that is in it."""
+    """A folder has an outcome only if it failed or was left out. That holds for all in it that has none itself."""
 
     path: bytes  # at the source
     outcome: Outcome

@@ -14,13 +14,14 @@ from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.hop import TRANSITIONS, Happening, Phase
 from hpcferry.core.segments import Digests, Segment
 from hpcferry.state.database import Database
+from hpcferry.state.outcome_log import Deletion
 
 _DIGEST = struct.Struct(">QQ32s")
 _PAGE = 1000
 _BY_FOLDER = "INDEXED BY survey_by_folder"  # left to itself, SQLite reads all of a job's rows
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
     wanted, target, copy_mtime,
-    EXISTS (SELECT 1 FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+    (SELECT coalesce(sum(chunks.size), 0) FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
 _TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # worded as in the index `survey_to_delete`
 
 
@@ -45,7 +46,7 @@ class Surveyed(Entry):
     wanted: int = 0  # the last pass that had to put it off
     target: bytes = b""  # where its copy is, once it is to be deleted
     copy_mtime: int = 0
-    cached: bool = False
+    cached: int = 0  # how many of its bytes are in the cache
 
     @property
     def path(self) -> bytes:
@@ -131,6 +132,9 @@ class HopLog:
 
     async def take_back_all(self) -> None:
         """No source is to be deleted any more until a pass has checked its copy again."""
+        is_deleted = f"""EXISTS (SELECT 1 FROM files
+            WHERE (job, folder, name) = (survey.job, survey.folder, survey.name) AND moved = {Deletion.DONE})"""
+        self._database.later(f"DELETE FROM survey WHERE job = ? AND {_TO_DELETE} AND {is_deleted}", self._job)
         self._database.later(f"UPDATE survey SET fate = {Fate.OPEN} WHERE job = ? AND {_TO_DELETE}", self._job)
         await self._database.flush()
 

@@ -19,7 +19,6 @@ from hpcferry.core.locations import Location, SiteName
 from hpcferry.core.migration import Part, Plan, Progress
 from hpcferry.core.saved import typed_place
 from hpcferry.core.settings import checked_name, checked_table, choice_in
-from hpcferry.core.sites import setting_name
 from hpcferry.core.storage import AreaKind
 from hpcferry.core.text import shown
 from hpcferry.state import plain, table_edits
@@ -92,15 +91,12 @@ class PlanFile(TomlFile):
             for name in stored["areas"].keys() - {part.name for part in plan.parts}:
                 change(functools.partial(table_edits.without, section="areas", name=name))
             for order, part in enumerate(plan.parts, 1):
-                values = _settings(order, part)
-                if "skip" in map(setting_name, stored["areas"].get(part.name, ())):
-                    values["skip"] = part.skip
                 change(
                     functools.partial(
                         table_edits.with_values,
                         section="areas",
                         name=part.name,
-                        values=values,
+                        values=_settings(order, part),
                         is_default=lambda _, one: not one,
                     )
                 )

@@ -1,5 +1,6 @@
 """Listing a job's source folders, and pausing the job when one that it knows has gone or is another."""
 
+import contextlib
 import time
 from collections.abc import Collection, Iterable, Sequence
 
@@ -25,6 +26,11 @@ def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to
     known.note_source(
         folder, to_send, landmarks_among([one for one in listed if not is_temporary_of_any_job(one.name)])
     )
+
+
+def _entry_named(name: bytes) -> Entry:
+    """`name` is as the journal keeps it: a folder's ends in a slash."""
+    return Entry(name.rstrip(b"/"), Kind.FOLDER if name.endswith(b"/") else Kind.FILE, 0, 0, 0)
 
 
 class SourceFolders:
@@ -73,7 +79,7 @@ class SourceFolders:
         if known.finished:
             return True
         if known.accepted:
-            self._log.outcomes.note_left_out(path, None, outcomes.REMOVED)
+            await self._leave_out_gone(path, None)
             return True
         if known.names != [] or not others_are_there:
             raise self._gone(path)
@@ -81,8 +87,16 @@ class SourceFolders:
 
     async def note_inodes(self, folders: Sequence[bytes]) -> None:
         for folder in folders[:_MOST_INODES]:
-            if inode := await self._source.inode_of(folder):
+            if (inode := await self._source.inode_of(folder)) and await self._is_still_as_listed(folder):
                 self._log.known.note_source_inode(folder, inode)
+
+    async def _is_still_as_listed(self, folder: bytes) -> bool:
+        """If the disk has gone since the listing, the inode is that of its empty mount point."""
+        if not (known := await self._log.known.source(folder)) or not known.landmarks:
+            return True
+        with contextlib.suppress(FileError):
+            return any(await all_of(self._source.find(paths.join(folder, one.name)) for one in known.landmarks))
+        return False
 
     async def list(self, folder: bytes) -> list[Entry]:
         """Also gives an outcome to each entry that an earlier pass saw here, and that has vanished since."""
@@ -156,9 +170,9 @@ class SourceFolders:
 
     async def _account_for(self, folder: bytes, name: bytes, earlier: Earlier | None) -> None:
         """A listing can leave an entry out, so the source is asked for it by name."""
-        is_folder, name = name.endswith(b"/"), name.rstrip(b"/")
-        path, entry = paths.join(folder, name), Entry(name, Kind.FOLDER if is_folder else Kind.FILE, 0, 0, 0)
-        inner = await self._log.known.source(path) if is_folder else None
+        entry = _entry_named(name)
+        path = paths.join(folder, entry.name)
+        inner = await self._log.known.source(path) if entry.kind is Kind.FOLDER else None
         if inner and not inner.accepted:
             raise self._gone(path)
         if earlier and earlier.outcome:
@@ -170,7 +184,23 @@ class SourceFolders:
             self._tally.found(0)
             self._tally.failed(path, 0, error, entry)
         else:
-            self._tally.left_out(path, entry, outcomes.REMOVED)
+            await self._leave_out_gone(path, entry)
+
+    async def _leave_out_gone(self, path: bytes, entry: Entry | None) -> None:
+        """What arrived before its source went keeps its outcome."""
+        known = await self._log.known.source(path)
+        if known and known.finished:
+            return
+        if not (known and known.names):
+            if not ((earlier := await self._log.outcomes.earlier(path)) and earlier.outcome):
+                self._log.outcomes.note_left_out(path, entry, outcomes.REMOVED)
+            return
+        rows = await self._log.outcomes.earlier_in(path)
+        for inner in map(_entry_named, known.names):
+            if inner.kind is Kind.FOLDER:
+                await self._leave_out_gone(paths.join(path, inner.name), inner)
+            elif not (inner.name in rows and rows[inner.name].outcome):
+                self._log.outcomes.note_left_out(paths.join(path, inner.name), inner, outcomes.REMOVED)
 
     def _warn_of_wrapped_times(self, entries: Iterable[Entry]) -> None:
         latest = max((entry.mtime for entry in entries), default=0)

@@ -123,9 +123,8 @@ class Load(Source):
         return _surveyed(item).fate is Fate.DIFFERS
 
     def has_data_of(self, item: Item) -> bool:
-        """A larger file may be in the cache only in part."""
         entry = _surveyed(item)
-        return not entry.size or (entry.cached and entry.size <= BLOCK)
+        return entry.cached == entry.size <= BLOCK
 
     def hand_over(self, receipt: Receipt, *, look_alike: bool) -> None:
         fate = Fate.LOOK_ALIKE if look_alike else Fate.COPIED

@@ -6,7 +6,7 @@ import dataclasses
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from hpcferry.core.errors import CacheAway, Unreachable, WrongNetwork
+from hpcferry.core.errors import CacheAway, MustPause, Unreachable, WrongNetwork
 from hpcferry.core.events import NeedNetwork, NeedRoom
 from hpcferry.core.hop import SIDES, Happening, HopStatus, Phase, Side
 from hpcferry.core.jobs import Route
@@ -29,6 +29,7 @@ from hpcferry.transfer.run import Declined
 
 PAUSE_SECONDS = 1.0  # between probes
 WATCH_SECONDS = 60.0  # between looks at a move's copies, while the user has not switched yet
+_MOST_LOADS_IN_VAIN = 4
 
 Rest = Callable[[float, str | None], Awaitable[None]]  # ends early when the user or a login to that site hurries it
 
@@ -39,6 +40,7 @@ class Hop:
         self.finder = Finder(trip)
         self._working_at: Side | None = None
         self._carried_before = 0
+        self._wanted_before, self._loads_in_vain = (0, 0), 0
         self._asked: str | None = None
         self._watch_seconds = WATCH_SECONDS
         self._streaming = self._may_stream = trip.request.route is Route.AUTO
@@ -93,6 +95,7 @@ class Hop:
         """True if the job came to its end by streaming."""
         member.stage = Stage.TRYING
         if await self._must_look_again():
+            self._trip.last_look = None
             await self._trip.hop.note(Happening.LOOK_TOO_OLD)
         if self._phase is not Phase.NEW or not self._may_stream:
             await self._take_cache(member)
@@ -232,9 +235,20 @@ class Hop:
             at_once = not (trip.moving or trip.hop.record.passes)
             await unload(trip, endpoint, await self.finder.also(Side.SOURCE, log_in=False) if at_once else None)
             member.has_load_for = None
-            await trip.count_wanted()
+            self._require_progress(await trip.count_wanted())
             await forecast.check_room(trip)
         forecast.note_rate(trip, side, trip.tally.bytes_carried - self._carried_before, time.monotonic() - began)
+
+    def _require_progress(self, files_wanted: int) -> None:
+        """Whatever the cause may be, the user is not sent back and forth for nothing."""
+        wanted = (files_wanted, self._trip.bytes_wanted)
+        self._loads_in_vain = self._loads_in_vain + 1 if files_wanted and wanted == self._wanted_before else 0
+        self._wanted_before = wanted
+        if self._loads_in_vain >= _MOST_LOADS_IN_VAIN:
+            raise MustPause(
+                f"The last {_MOST_LOADS_IN_VAIN} loads have brought no file closer to its destination.",
+                "Cancel this job and start it again. Files that have arrived are not sent twice.",
+            )
 
     async def _at_source(self, member: Member, source: Endpoint) -> float:
         """Returns when it began to fetch."""
