@@ -221,6 +221,13 @@ class TestAnEmptySource:
         ended = ferry.copy(a.at("run"), b.at(), **options)
         assert (ended.status.state is JobState.FAILED, len(names(b.root / "run/data"))) == (is_older, left)
 
+    @pytest.mark.parametrize("beside", [[], ["other"]], ids=["the source", "a folder inside it"])
+    def test_a_temporary_file_of_another_job_does_not_count_as_content(self, command, synced, a, b, beside):
+        shutil.rmtree(a.root / "run/data")
+        for name in ["data/.hpcferry-12345678-abcdef.part", *beside]:
+            write(a.root / "run" / name)
+        assert (command(*synced).returncode, len(names(b.root / "run/data"))) == (1, 20)
+
     def test_a_limit_on_deleting_stops_the_sync_before_it_changes_anything(self, command, synced, a, b):
         for number in range(5):
             (a.root / f"run/data/f{number}").rename(a.root / f"run/new{number}")

@@ -116,8 +116,11 @@ class Request:
 
     def name_of(self, source: bytes) -> bytes:
         """The name that one of the sources gets at the destination."""
-        named = next((one.link for one in self.followed_links if one.real == source), source)
-        return self.target_name or paths.basename(named)
+        return self.target_name or paths.basename(self._as_named(source))
+
+    def _as_named(self, source: bytes) -> bytes:
+        """The link that the user has named, if the source is what it leads to."""
+        return next((one.link for one in self.followed_links if one.real == source), source)
 
     def target_of(self, source: bytes) -> bytes:
         return paths.join(self.destination.path, self.name_of(source))
@@ -143,7 +146,8 @@ class Request:
 
     @property
     def title(self) -> str:
-        first = shown(paths.basename(self.sources[0]) or self.sources[0] or b"~")
+        named = self._as_named(self.sources[0])
+        first = shown(paths.basename(named) or named or b"~")
         return first if len(self.sources) == 1 else f"{first} and {len(self.sources) - 1:,} more"
 
     @property

@@ -13,6 +13,7 @@ from hpcferry.core.errors import (
     ConnectError,
     FerryError,
     FileError,
+    FolderGone,
     LoginFailed,
     MustPause,
     OutOfSpace,
@@ -120,7 +121,7 @@ class Job:
         if record.request.has_nested_sources:
             copied_now = tally.files_copied
         record.state, record.message, record.outcomes = state, message, outcomes
-        record.progress = tally.progress
+        record.progress = tally.furthest_progress if isinstance(error, FolderGone) else tally.progress
         if state in (JobState.DONE, JobState.INCOMPLETE):
             record.progress = _with_counts(tally.progress, outcomes)
         if state is JobState.DONE:

@@ -34,13 +34,20 @@ class Tally:
         self.bytes_carried = 0  # also the zeros that were not sent
         self.oldest = 1 << 40  # of the times of its files
         self.result = ""  # of a job that only looks
+        self._before_pass = earlier
         self._told: set[bytes | str] = set()
 
     @property
     def progress(self) -> Progress:
         return self.held or Progress(**vars(self.counts))
 
+    @property
+    def furthest_progress(self) -> Progress:
+        """A pass that stops before it has counted all again must not look as if progress was lost."""
+        return max(self.progress, self._before_pass, key=lambda one: one.bytes_done)
+
     def begin_pass(self, files_moved: int, bytes_moved: int) -> None:
+        self._before_pass = self.furthest_progress
         self.counts = Counts(
             bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=self.counts.files_deleted
         )

@@ -96,9 +96,12 @@ class JobRow(QWidget):
         self.bar.update()
         self.percent.setText(f"{int(100 * fraction)}%")
         self.detail.setText(status_text(status))
-        self.detail.setHidden(failed := state is JobState.FAILED)
-        self.reason.setText(self.detail.text() * failed)
-        self.reason.setVisible(failed)
+        has_advice = state is JobState.FAILED or (state is JobState.PAUSED and bool(status.message))
+        self.reason.setText(self.detail.text() * has_advice)
+        self.reason.setVisible(has_advice)
+        self.detail.setHidden(state is JobState.FAILED)
+        if has_advice and state is JobState.PAUSED:
+            self.detail.setText(f"Paused · {status.amounts}" if status.progress.files_total else "Paused")
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished)
         ours = not status.elsewhere

@@ -9,6 +9,7 @@ from hpcferry.core.comparison import Change, Comparison, Difference, Seen, chang
 from hpcferry.core.entries import Kind
 from hpcferry.core.hop import Side
 from hpcferry.core.manners import Manners
+from hpcferry.endpoints.draft import is_any_jobs
 from hpcferry.state.destination_times import DestinationTimes, Retimed, is_retimed_copy
 from hpcferry.state.sync_log import Listing, SyncLog
 
@@ -59,7 +60,8 @@ async def compare(
     async for folder, own, other in log.folders(Side.SOURCE):
         if folder in problems[Side.SOURCE] or folder in problems[Side.DESTINATION]:
             continue
-        source_files[folder.partition(b"/")[0]] += sum(one.kind is not Kind.FOLDER for one in own.values())
+        users_own = [one for one in own.values() if not is_any_jobs(one.name)]
+        source_files[folder.partition(b"/")[0]] += sum(one.kind is not Kind.FOLDER for one in users_own)
         retimed = (
             await times.retimed_in(paths.join(destination, folder).rstrip(b"/")) if _times_differ(own, other) else {}
         )
@@ -74,10 +76,11 @@ async def compare(
                 await add(path, change, source, copy)
             elif source and copy and not change:
                 shared[path] = source, copy
-        if not own and folder in shared:
+        if not users_own and folder in shared:
             extras = sum(one.files for one in result.differences[differences_before:])
             # A folder that someone has emptied is newer than its copy. A mount point is older, unless it is made anew.
-            if shared[folder][0].mtime < shared[folder][1].mtime or extras >= _MANY_FILES:
+            # Its time says nothing if some job has left a temporary file in it.
+            if own or shared[folder][0].mtime < shared[folder][1].mtime or extras >= _MANY_FILES:
                 result.emptied[folder] = extras
     for top in shared:
         if b"/" not in top and not source_files[top]:
