@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
@@ -126,7 +127,7 @@ def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, centers, b, monk
 
     monkeypatch.setattr(SftpEndpoint, "list_folder", forgetful)
     write(a.root / "run/precious"), write(b.root / "run/precious"), write(b.root / "run/extra")
-    assert sync(ferry, a.at("run"), b.at(), delete_extras=True).status.state is JobState.DONE
+    assert sync(ferry, a.at("run"), b.at(), delete_extras=True, allow_empty_source=True).status.state is JobState.DONE
     assert (found(ferry)["run/precious"], names(b.root / "run")) == (Change.EXTRA, ["precious"])
 
 
@@ -250,6 +251,14 @@ def build(path, node):
     return os.utime(path, (LONG_AGO + age,) * 2)
 
 
+def remove_files_where_the_source_has_links(source, copy):
+    """A link that may lead to the file in its way is refused, which tests/evidence covers."""
+    for link in filter(Path.is_symlink, source.rglob("*")):
+        there = copy / link.relative_to(source)
+        if there.is_file() and os.path.realpath(there) == str(there):
+            there.unlink()
+
+
 @BOTH_ROUTES
 def test_sync_makes_random_trees_equal(ferry, a, b):
     rounds = itertools.count()
@@ -260,6 +269,7 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
     def check(one, other):
         top = str(next(rounds))
         build(a.root / top / "tree", one), build(b.root / top / "tree", other)
+        remove_files_where_the_source_has_links(a.root / top / "tree", b.root / top / "tree")
         before, places = snapshot(a.root / top / "tree"), (a.at(f"{top}/tree"), b.at(top))
         ended = sync(ferry, *places, delete_extras=True, by_checksum=True, allow_empty_source=True)
         assert (ended.status.state, ferry.seen(Notice)) == (JobState.DONE, []), ferry.reasons(ended)
