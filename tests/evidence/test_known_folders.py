@@ -160,6 +160,13 @@ def test_a_move_tells_when_the_files_that_it_had_moved_are_gone(ferry, a, b):
     assert names(b.root / "run/sub") == ["big"]
 
 
+def test_another_folder_with_most_of_the_same_files_is_noticed_through_the_shell(ferry, a, b):
+    fill(a.root / "run")
+    job = stop_inside_the_big_file(ferry, a, b, "run", "")
+    shutil.copytree((a.root / "run").rename(a.root / "real"), a.root / "run", ignore=shutil.ignore_patterns("f3"))
+    assert_paused(ferry.resume(job))
+
+
 def test_the_user_can_resume_regardless_and_sees_what_was_left_out(ferry, command, a, b):
     fill(a.root / "run")
     job = stop_inside_the_big_file(ferry, a, b, "run", "")

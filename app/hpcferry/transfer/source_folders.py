@@ -144,7 +144,8 @@ class SourceFolders:
         present = {entry.name: entry for entry in entries if not is_temporary_of_any_job(entry.name)}
         absent = [name for name in known.names or () if name.rstrip(b"/") not in present]
         lost = await self._not_deleted_by_us(folder, absent) if absent else {}
-        if known.accepted or any(one.is_unchanged_in(present) for one in known.landmarks):
+        has_landmark = any(one.is_unchanged_in(present) for one in known.landmarks)
+        if known.accepted or (has_landmark and not lost):
             return lost
         has_known_name = len(absent) < len(known.names or ()) or any(one.name in present for one in known.landmarks)
         inode = await self._source.inode_of(folder) if known.inode else None
