@@ -43,7 +43,8 @@ def test_each_entry_has_one_outcome_also_after_a_retry(ferry, centers, route, ac
     ferry.engine.resume(ended.status.id, stream=True).result()
     again = ferry.end()
     assert ferry.outcomes(again) == {"new": "copied", "same": "already there", "closed": "copied", **left_out}
-    assert (again.status.state, again.files_copied, again.files_skipped) == (JobState.DONE, 1, 2)
+    skipped_in_this_run = 2 if action is Action.MOVE else 3  # a move no longer finds what it has moved
+    assert (again.status.state, again.files_copied, again.files_skipped) == (JobState.DONE, 1, skipped_in_this_run)
 
 
 def test_the_command_lists_them(command, a, b):

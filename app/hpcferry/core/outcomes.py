@@ -64,7 +64,7 @@ class Outcomes:
 
     @property
     def skipped(self) -> int:
-        """What scripts know as `files_skipped`: all that stayed as it was at the destination."""
+        """All that stayed as it was at the destination."""
         return self.already_there + sum(one.files + one.folders for one in self.left_out_by if one.rule == NAME_TAKEN)
 
     @property

@@ -51,6 +51,11 @@ class Earlier:
     def has_arrived(self) -> bool:
         return self.outcome in (Outcome.COPIED, Outcome.ALREADY_THERE)
 
+    @property
+    def is_settled(self) -> bool:
+        """A failure is not, because the next pass tries again."""
+        return self.outcome not in (None, Outcome.FAILED)
+
     def copy_still_holds(self, source: Entry, copy: Entry) -> bool:
         """Whether neither side has changed since this job made the copy."""
         same_size = source.kind is copy.kind and source.size == copy.size == self.size
@@ -141,15 +146,21 @@ class OutcomeLog:
         files, size = (await self._database.rows(query, self._job))[0]
         return files, size
 
-    async def count(self) -> tuple[Outcomes, int]:
-        """Returns the job's outcomes, and how many of its files this run has copied."""
+    async def count_copies_by_run(self) -> tuple[int, int]:
+        """How many files this run has copied, and how many it could skip because an earlier run had."""
+        query = """SELECT total(run = ?1), total(run IS NOT ?1 AND NOT moved) FROM files
+            WHERE job = ?2 AND outcome = 'copied'"""
+        now, earlier = (await self._database.rows(query, self._run, self._job))[0]
+        return int(now), int(earlier)
+
+    async def count(self) -> Outcomes:
         query = """SELECT total(outcome = 'copied'), total(outcome = 'already there'), total(outcome = 'failed'),
-            total(outcome = 'left out'), total(outcome = 'copied' AND run = ?) FROM files WHERE job = ?"""
-        copied, there, failed, left_out, now = map(int, (await self._database.rows(query, self._run, self._job))[0])
+            total(outcome = 'left out') FROM files WHERE job = ?"""
+        copied, there, failed, left_out = map(int, (await self._database.rows(query, self._job))[0])
         query = """SELECT reason, sum(kind IS NOT 'folder'), sum(kind IS 'folder') FROM files
             WHERE job = ? AND outcome = 'left out' GROUP BY reason ORDER BY count(*) DESC, reason"""
         rules = await self._database.rows(query, self._job) if left_out else []
-        return Outcomes(copied, there, failed, tuple(LeftOut(*row) for row in rules)), now
+        return Outcomes(copied, there, failed, tuple(LeftOut(*row) for row in rules))
 
     async def listed(self, only: Outcome | None, after: bytes = b"", most: int = -1) -> list[FileOutcome]:
         """Folder by folder. `after` is the last path of the page before."""

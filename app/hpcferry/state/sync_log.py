@@ -69,6 +69,15 @@ class SyncLog:
         self._database.later("INSERT OR REPLACE INTO syncs VALUES (?, ?)", self._job, text)
         await self._database.flush()
 
+    async def forget_comparison(self) -> None:
+        """The sync then compares again. Markers that it has put at the destination stay on record."""
+        await self.load()
+        if self.record.listed:
+            self.record = SyncRecord(marker=self.record.marker, marked=self.record.marked)
+            for side in Side:
+                self.forget(side)
+            await self.save()
+
     async def clear(self, *, keep_trees: bool = False) -> None:
         for table in ["syncs", *["trees"] * (not keep_trees)]:
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)

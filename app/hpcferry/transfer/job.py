@@ -105,7 +105,7 @@ class Job:
             await first_of([self._work(), self._report(), self._stop.wait()])
             if not (state := self._stop_as):
                 counted = await self._log.outcomes.count()
-                state = self._judge(counted[0])
+                state = self._judge(counted)
         except Declined:
             state = JobState.CANCELLED
         except Exception as caught:
@@ -115,9 +115,10 @@ class Job:
             )
             state = JobState.FAILED if refused else JobState.PAUSED
         message = str(error) if error else tally.result or await self._let_go(state)
+        outcomes, copied_now, copied_earlier = counted or Outcomes(), 0, 0
         with contextlib.suppress(FerryError):  # the journal may be what has stopped the job
-            counted = counted or await self._log.outcomes.count()
-        outcomes, copied_now = counted or (Outcomes(), 0)
+            outcomes = counted or await self._log.outcomes.count()
+            copied_now, copied_earlier = await self._log.outcomes.count_copies_by_run()
         if record.request.has_nested_sources:
             copied_now = tally.files_copied
         record.state, record.message, record.outcomes = state, message, outcomes
@@ -131,7 +132,8 @@ class Job:
         with contextlib.suppress(FerryError):  # it then reads as interrupted, and can be resumed all the same
             await self._journal.database.flush()
         self.status = record.status()
-        return RunEnded(self.status, copied_now, outcomes.skipped, outcomes.failed, tally.bytes_sent, error)
+        skipped_now = outcomes.skipped + copied_earlier
+        return RunEnded(self.status, copied_now, skipped_now, outcomes.failed, tally.bytes_sent, error)
 
     def _judge(self, outcomes: Outcomes) -> JobState:
         """A job is done only if the journal holds an outcome for all that was found, and none of them is a failure."""

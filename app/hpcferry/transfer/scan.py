@@ -15,9 +15,9 @@ from hpcferry.transfer.bundles import Bundles
 from hpcferry.transfer.conflicts import settle_conflict
 from hpcferry.transfer.deliver import Result, deliver
 from hpcferry.transfer.folders import finish_folder, open_folder
-from hpcferry.transfer.gate.in_place import is_our_part
 from hpcferry.transfer.hard_links import holds_back, released_by
 from hpcferry.transfer.intake import Intake
+from hpcferry.transfer.parts_in_place import take_up_part
 from hpcferry.transfer.prepare import overlap_refusal
 from hpcferry.transfer.run import Folder, Item, Postponed, Run
 
@@ -142,10 +142,9 @@ class Walk:
 
     async def _place(self, item: Item) -> None:
         run = self._run
-        if run.request.in_place:
-            await self._take_up_part(item)
+        doubt = await take_up_part(run, item) if run.request.in_place else None
         entry, existing = item.entry, item.existing
-        if error := self._obstacle(item):
+        if error := doubt or self._obstacle(item):
             await self._fail(item, error)
         elif (
             not existing
@@ -176,9 +175,11 @@ class Walk:
         return NameTaken(item.target) if item.has_case_twin else None
 
     def _seems_to_be_there(self, item: Item, existing: Entry) -> bool:
-        if item.earlier and item.earlier.copy_still_holds(item.entry, existing):
+        earlier, differs = item.earlier, self._run.scope.known_to_differ(item.source)
+        # With no outcome, the copy may never have got its name, and this is still the file that it was to replace.
+        if earlier and earlier.copy_still_holds(item.entry, existing) and (earlier.outcome or not differs):
             return True
-        return self._run.looks_alike(item, existing) and not self._run.scope.known_to_differ(item.source)
+        return self._run.looks_alike(item, existing) and not differs
 
     def _must_compare(self, item: Item, existing: Entry) -> bool:
         """Whether checksums must tell: before a source is deleted, and before a copy is called this job's."""
@@ -190,21 +191,6 @@ class Walk:
             return False
         lost_its_time = not run.manners.time_step and existing.kind is Kind.FILE and existing.size == entry.size
         return seems_to_be_there or lost_its_time
-
-    async def _take_up_part(self, item: Item) -> None:
-        """A file that is written in place lies under its final name while it is incomplete."""
-        run, there = self._run, item.existing
-        if not (draft := run.log.drafts.get(item.target)):
-            return
-        with contextlib.suppress(FileError):
-            if (
-                there
-                and draft.name == item.name
-                and await is_our_part(run.destination_sums, item.target, there, draft.digests)
-            ):
-                item.existing, item.replace = None, False
-                return
-        run.log.clear_draft(item.target)
 
     async def _queue(self, item: Item) -> None:
         if item.entry.kind is Kind.FOLDER:

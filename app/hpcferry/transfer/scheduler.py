@@ -19,6 +19,7 @@ from hpcferry.state.history import History
 from hpcferry.state.journal import JobRecord, Journal
 from hpcferry.state.known_folders import KnownFolders
 from hpcferry.state.settings_file import SettingsFile
+from hpcferry.state.sync_log import SyncLog
 from hpcferry.transfer.awake import StayAwake
 from hpcferry.transfer.direct.launch import Credentials
 from hpcferry.transfer.hop.visits import Visits
@@ -71,6 +72,8 @@ class Scheduler:
         if await journal.has_hopped(record.id):
             advice = "Run it once more afterwards to send what has changed since."
             self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
+        elif request.action is Action.SYNC and not await journal.runs_at_a_center(record.id):
+            await SyncLog(journal.database, record.id).forget_comparison()  # a repeated command means today's files
         self._start(journal, record)
         return 0 if request.dry_run else record.id
 

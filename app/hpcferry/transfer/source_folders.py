@@ -2,11 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, MutableSequence, Sequence
 
 from hpcferry.core import outcomes, paths
 from hpcferry.core.durations import DAY
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.core.entries import Entry, Kind, Unreadable
 from hpcferry.core.errors import FileError, FolderGone, NotFound
 from hpcferry.core.landmarks import is_same_inode, landmarks_among
 from hpcferry.core.tasks import Joined, all_of, in_batches
@@ -107,7 +107,7 @@ class SourceFolders:
             raise
         if (known := await self._known(folder)) and not known.finished:
             lost = await self._recognize(folder, known, entries)
-            await in_batches(lambda name: self._account_for(folder, name, lost[name]), [*lost])
+            await in_batches(lambda name: self._account_for(folder, name, lost[name], entries), [*lost])
         self._warn_of_wrapped_times(entries)
         return entries
 
@@ -169,21 +169,22 @@ class SourceFolders:
                 self._log.outcomes.note_deletion(path, Deletion.DONE)
         return lost
 
-    async def _account_for(self, folder: bytes, name: bytes, earlier: Earlier | None) -> None:
-        """A listing can leave an entry out, so the source is asked for it by name."""
+    async def _account_for(
+        self, folder: bytes, name: bytes, earlier: Earlier | None, listed: MutableSequence[Entry]
+    ) -> None:
+        """A listing can leave an entry out, so the source is asked for it by name. One that exists joins `listed`."""
         entry = _entry_named(name)
         path = paths.join(folder, entry.name)
         inner = await self._log.known.source(path) if entry.kind is Kind.FOLDER else None
         if inner and not inner.accepted:
             raise self._gone(path)
-        if earlier and earlier.outcome:
+        if earlier and earlier.is_settled:
             return
         try:
             if await self._source.find(path):
                 raise FileError(path, "It exists, but its folder's listing does not show it.", "Retry later.")
         except FileError as error:
-            self._tally.found(0)
-            self._tally.failed(path, 0, error, entry)
+            listed.append(Unreadable.named(entry.name, error.words))
         else:
             await self._leave_out_gone(path, entry)
 
@@ -193,14 +194,14 @@ class SourceFolders:
         if known and known.finished:
             return
         if not (known and known.names):
-            if not ((earlier := await self._log.outcomes.earlier(path)) and earlier.outcome):
+            if not ((earlier := await self._log.outcomes.earlier(path)) and earlier.is_settled):
                 self._log.outcomes.note_left_out(path, entry, outcomes.REMOVED)
             return
         rows = await self._log.outcomes.earlier_in(path)
         for inner in map(_entry_named, known.names):
             if inner.kind is Kind.FOLDER:
                 await self._leave_out_gone(paths.join(path, inner.name), inner)
-            elif not (inner.name in rows and rows[inner.name].outcome):
+            elif not (inner.name in rows and rows[inner.name].is_settled):
                 self._log.outcomes.note_left_out(paths.join(path, inner.name), inner, outcomes.REMOVED)
 
     def _warn_of_wrapped_times(self, entries: Iterable[Entry]) -> None:

@@ -41,6 +41,7 @@ class FileCopy:
         self.digests: Digests = earlier.digests if earlier and item.entry.unchanged_since(earlier.source) else {}
         # A file of one block needs none, unless a load ends inside it or it is written under its final name.
         self._checkpoints = earlier is not None or run.request.in_place
+        self._to_remove = item.existing if run.request.in_place and item.replace else None
         self._is_sent = False
         self._lost: FileError | None = None  # why parts that had arrived must come again
         self._reach = 0  # the end of what this try writes
@@ -69,9 +70,6 @@ class FileCopy:
         return self._checkpoints and bool(self.digests) and not spoiled and not self._is_sent
 
     async def _with_retries(self) -> Entry:
-        item = self._item
-        if self._run.request.in_place and item.replace and item.existing:
-            await remove_to_replace(self._run.destination, self._target, item.existing)
         if self._item.entry.size > 16 * BLOCK and not self._run.relay and self._run.age > _FRESH_SECONDS:
             await self._look_again()  # the scan may be hours old
         if not self.digests:
@@ -107,8 +105,12 @@ class FileCopy:
             self._lost = FileError(self._source, *_MUST_FIT_ONE_LOAD)
             raise Postponed
         self._checkpoints |= entry.size > BLOCK or at_hand != missing
-        if self._checkpoints:
+        if at_hand and self._to_remove:
+            await self._make_room(self._to_remove, at_hand[0])
+        if self._checkpoints and not self._to_remove:
             run.log.note_draft(self._target, DraftRecord(self._draft.name, entry, self._source, self.digests))
+        if run.request.in_place:  # or after a crash, nothing would say that the file under this name is incomplete
+            await run.log.flush()
         if at_hand and first_try and (site := await shared_site(run, self._item)):
             await (await self._draft.begin(0, resume=bool(kept))).close()
             await copy_within(run, site, self._item, self._draft, at_hand, self._copied_within)
@@ -128,6 +130,16 @@ class FileCopy:
         if not run.request.in_place:
             await self._give_it_its_name(copy)
         return copy
+
+    async def _make_room(self, old: Entry, first: Segment) -> None:
+        """Writing in place deletes the old file first, but not before the new one has shown that it can be read."""
+        reader = await self._run.source.open_reader(self._source, first.size)
+        try:
+            await reader.read(first.start, min(1, first.size))
+        finally:
+            reader.release()
+        await remove_to_replace(self._run.destination, self._target, old)
+        self._to_remove = None
 
     async def _give_it_its_name(self, copy: Entry) -> None:
         run, item = self._run, self._item

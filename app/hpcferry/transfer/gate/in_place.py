@@ -3,12 +3,9 @@
 import contextlib
 
 from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
 from hpcferry.core.errors import FileError, NameTaken
-from hpcferry.core.segments import Digests
 from hpcferry.endpoints.base import Endpoint, Writer
 from hpcferry.endpoints.draft import Draft
-from hpcferry.transfer.verify import Checksums
 
 
 class InPlaceDraft(Draft):
@@ -30,10 +27,3 @@ class InPlaceDraft(Draft):
             with contextlib.suppress(FileError):
                 await self._endpoint.remove(self.path)
                 self._may_exist = False
-
-
-async def is_our_part(sums: Checksums, path: bytes, there: Entry, written: Digests) -> bool:
-    """Whether a file still holds what the job wrote before it was interrupted. Someone may have replaced it."""
-    if there.kind is not Kind.FILE:
-        return False
-    return not there.size or (bool(written) and not await sums.differing(path, written, there.size, in_place=False))

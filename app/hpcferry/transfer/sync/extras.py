@@ -9,6 +9,7 @@ from hpcferry.core.comparison import Change, Comparison, Difference, Seen
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError, NotFound, Refused
 from hpcferry.core.hop import Side
+from hpcferry.core.outcomes import REMOVED
 from hpcferry.core.tasks import in_batches
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
@@ -130,9 +131,10 @@ class Extras:
         return [one for one in comparison.to_delete if one.path.decode("latin-1") not in spared]
 
     async def delete_all(self, destination: Endpoint, comparison: Comparison) -> None:
-        """An extra may be the old name of a file that failed, and so its only copy."""
+        """An extra may be the old name of a file that failed or has gone, and so its only copy."""
         extras = [one for one in self.agreed(comparison) if one.change is Change.EXTRA]
-        if extras and (await self._job_log.outcomes.count())[0].failed:
+        outcomes = await self._job_log.outcomes.count()
+        if extras and (outcomes.failed or any(one.rule == REMOVED for one in outcomes.left_out_by)):
             self._tally.warn("No extras are deleted, because some files could not be sent.")
         else:
             await self.delete(destination, extras)

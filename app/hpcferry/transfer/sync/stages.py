@@ -66,6 +66,7 @@ class Sync:
         self._log = SyncLog(self.journal.database, self.record.id)
         self.stage = ""  # in words, while it is not sending
         self._destination_seen: Moment | None = None
+        self._has_compared = False  # in this run of the job
 
     @property
     def _request(self) -> Request:
@@ -81,6 +82,11 @@ class Sync:
     async def run(self) -> None:
         log = self._log
         await log.load()
+        if log.record.approved and not (self._has_compared or self._request.migration):
+            self.tally.warn(
+                "This sync goes on with its earlier comparison. Sync once more afterwards to send what has changed."
+            )
+        self._has_compared = True
         await self._survey()
         if not log.record.approved:
             await self.job_log.load()
@@ -201,6 +207,8 @@ class Sync:
         tops, differing = Tops(self._request), self._differing(comparison)
         if not differing.whole:
             return
+        for path in differing.look_alikes:  # size and time would let an earlier copy of this job's pass for good
+            self.job_log.outcomes.forget(path)
         async for relative, own, _ in self._log.folders(Side.SOURCE):
             if relative and differing.holds(folder := tops.path(Side.SOURCE, relative)):
                 wanted = [one for one in own.values() if differing.holds(paths.join(folder, one.name))]
