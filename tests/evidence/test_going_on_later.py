@@ -10,6 +10,7 @@ from hpcferry.core.events import Notice
 from hpcferry.core.jobs import Action, JobState
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.transfer.gate.replacing import Replacer
+from hpcferry.transfer.gate.sources import SourceGate
 from tests.rig.center import SFTP_ONLY_WITH_FAULTS, eventually
 from tests.rig.ferry import BOTH_ROUTES, checkpointed
 from tests.rig.trees import LONG_AGO, MIB, names, noise, snapshot, write
@@ -82,6 +83,21 @@ def test_a_file_that_the_listing_hides_fails_on_every_retry(ferry, centers, b, m
     monkeypatch.setattr(SftpEndpoint, "list_folder", forgetful)
     for _ in range(2):
         assert "listing does not show it" in ferry.reasons(ferry.resume(job))[b"hidden"]
+
+
+def test_a_deletion_that_was_only_begun_is_not_called_done_while_the_disk_is_away(ferry, a, b, monkeypatch):
+    async def stop(*_):
+        raise MustPause("Stopped.", "Resume.")
+
+    write(a.root / "run/f"), write(a.root / "run/sub/closed", mode=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(SourceGate, "_require_unchanged", stop)
+        job = ferry.copy(a.at("run"), b.at(), action=Action.MOVE).status.id
+    (a.root / "run").rename(a.root / "away"), (a.root / "run").mkdir()
+    assert ferry.resume(job).status.state is JobState.PAUSED
+    assert not any(one.source_deleted for one in ferry.engine.outcomes(job).result())
+    (a.root / "away").replace(a.root / "run")
+    assert ferry.outcomes(ferry.resume(job))["f"] == "copied"
 
 
 class TestWritingInPlace:

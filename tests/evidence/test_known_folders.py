@@ -78,7 +78,7 @@ def test_an_unmounted_source_pauses_the_job_which_keeps_its_checkpoints(
     assert held >= MIB and ended.bytes_sent <= 6 * MIB - held + 6 * 3000
     assert (snapshot(b.root / "run"), drafts(b.root)) == (before, [])
     is_mount_point = action is Action.MOVE and mount_point == "disk/run"  # which cannot be removed
-    assert (ended.status.outcomes.copied, ended.status.outcomes.failed) == (7, is_mount_point)
+    assert (ended.status.outcomes.copied, ended.status.outcomes.failed) == (7, is_mount_point), ferry.outcomes(ended)
 
 
 @SHELL_OR_NOT

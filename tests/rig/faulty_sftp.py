@@ -5,12 +5,15 @@
 FOLDER/faults holds a JSON object that names methods of `Faults` and gives each its argument.
 """
 
+import concurrent.futures
 import functools
 import json
+import math
 import os
 import struct
 import subprocess
 import sys
+import threading
 import time
 
 NAMES = {
@@ -270,12 +273,26 @@ def main():
     server = subprocess.Popen([sys.argv[1]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     faults = Faults(sys.argv[2])
 
+    lock, aside = threading.Lock(), concurrent.futures.ThreadPoolExecutor(1)
+
     def forward(request):
-        send(server.stdin, request.packet)
-        return receive(server.stdout)
+        with lock:
+            send(server.stdin, request.packet)
+            return receive(server.stdout)
+
+    def reply_to(request):
+        reply = faults.answer(request, forward)
+        with lock:
+            send(sys.stdout.buffer, reply)
 
     while packet := receive(sys.stdin.buffer):
-        send(sys.stdout.buffer, faults.answer(Request(packet), forward))
+        request = Request(packet)
+        # Writes come in any order. A held one waits aside, so that those below the offset still arrive.
+        if request.name == "write" and request.offset >= faults.current().get("hold_writes_from", math.inf):
+            aside.submit(reply_to, request)
+        else:
+            reply_to(request)
+    os._exit(0)  # held writes die with their connection
 
 
 if __name__ == "__main__":

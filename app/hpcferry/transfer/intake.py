@@ -39,6 +39,7 @@ class Intake:
             name = self._name_of(folder, entry)
             item = Item(folder, entry, name, present.get(name), earlier=earlier.get(entry.name))
             item.twins = twins.get(entry.name)
+            self._count(item)
             item.may_be_ours = run.resumed and (folder.made or entry.name in incoming) and not _has_arrived(item)
             if spellings is not None and not item.existing:
                 item.has_case_twin = spellings.setdefault(_lowered(name), name) != name
@@ -46,7 +47,6 @@ class Intake:
                 folder.names, folder.present = {one.name for one in entries}, present
             if entry.name in handed:
                 item.name, item.handed_over = handed[entry.name], True
-            self._count(item)
             yield item
 
     def _name_of(self, folder: Folder, entry: Entry) -> bytes:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable, MutableSequence, Sequence
+from collections.abc import Collection, Iterable, Mapping, MutableSequence, Sequence
 
 from hpcferry.core import outcomes, paths
 from hpcferry.core.durations import DAY
@@ -143,31 +143,36 @@ class SourceFolders:
         """Returns the names that are missing although the job has not deleted them. Folders end in a slash."""
         present = {entry.name: entry for entry in entries if not is_temporary_of_any_job(entry.name)}
         absent = [name for name in known.names or () if name.rstrip(b"/") not in present]
-        lost = await self._not_deleted_by_us(folder, absent) if absent else {}
-        has_landmark = any(one.is_unchanged_in(present) for one in known.landmarks)
-        if known.accepted or (has_landmark and not lost):
-            return lost
-        has_known_name = len(absent) < len(known.names or ()) or any(one.name in present for one in known.landmarks)
-        inode = await self._source.inode_of(folder) if known.inode else None
-        if is_same_inode(known.inode, inode):
-            return lost
-        if not present and (lost or known.names is None):
-            raise self._gone(folder, "is empty now")
-        if (lost and not has_known_name) or (inode and inode != known.inode):
-            raise self._gone(folder, "is another folder than before")
+        rows = await self._log.outcomes.earlier_in(folder) if absent else {}
+        lost = {one: rows.get(one.rstrip(b"/")) for one in absent if not await self._is_our_doing(folder, one, rows)}
+        if not known.accepted and (doubt := await self._doubt_about(folder, known, present, has_losses=bool(lost))):
+            raise self._gone(folder, doubt)
+        for name in absent:
+            if name in rows and rows[name].deletion is Deletion.BEGUN:
+                self._log.outcomes.note_deletion(paths.join(folder, name), Deletion.DONE)
         return lost
 
-    async def _not_deleted_by_us(self, folder: bytes, absent: Sequence[bytes]) -> dict[bytes, Earlier | None]:
-        rows, lost = await self._log.outcomes.earlier_in(folder), {}
-        for name in absent:
-            path, earlier = paths.join(folder, name.rstrip(b"/")), rows.get(name.rstrip(b"/"))
-            if name.endswith(b"/") and (inner := await self._log.known.source(path)) and inner.finished:
-                continue
-            if not earlier or earlier.deletion is Deletion.NONE:
-                lost[name] = earlier
-            elif earlier.deletion is Deletion.BEGUN:
-                self._log.outcomes.note_deletion(path, Deletion.DONE)
-        return lost
+    async def _is_our_doing(self, folder: bytes, absent: bytes, rows: Mapping[bytes, Earlier]) -> bool:
+        if absent.endswith(b"/"):
+            inner = await self._log.known.source(paths.join(folder, absent.rstrip(b"/")))
+            return inner is not None and inner.finished
+        return absent in rows and rows[absent].deletion is not Deletion.NONE
+
+    async def _doubt_about(
+        self, folder: bytes, known: KnownSource, present: Mapping[bytes, Entry], *, has_losses: bool
+    ) -> str:
+        """Empty if there is no reason to take it for another folder."""
+        if not has_losses and any(one.is_unchanged_in(present) for one in known.landmarks):
+            return ""
+        inode = await self._source.inode_of(folder) if known.inode else None
+        if is_same_inode(known.inode, inode):
+            return ""
+        if not present and (has_losses or known.names is None):
+            return "is empty now"
+        known_names = [*(name.rstrip(b"/") for name in known.names or ()), *(one.name for one in known.landmarks)]
+        if (has_losses and present.keys().isdisjoint(known_names)) or (inode and inode != known.inode):
+            return "is another folder than before"
+        return ""
 
     async def _account_for(
         self, folder: bytes, name: bytes, earlier: Earlier | None, listed: MutableSequence[Entry]
