@@ -6,7 +6,7 @@ import os
 
 from hpcferry.core.conflicts import OnConflict
 from hpcferry.core.jobs import Action
-from tests.model.disks import DAMAGED, FOLDER, Disk, Item, Tree, is_temporary, is_unique, lineage
+from tests.model.disks import DAMAGED, EMPTY, FOLDER, Disk, Item, Tree, is_temporary, is_unique, lineage
 
 
 class Broken(AssertionError):
@@ -56,8 +56,23 @@ class Ledger:
         self._known = now
 
 
+def _differ(one: Item | None, other: Item | None):
+    """Empty files can be told apart only by their times."""
+    return one != other or (one.content == EMPTY and one.mtime != other.mtime)
+
+
 def _changed_paths(before: Tree, after: Tree):
-    return {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+    return {path for path in before.keys() | after.keys() if _differ(before.get(path), after.get(path))}
+
+
+def _outcomes_that_cover(path, kinds):
+    """A folder's outcome stands for all inside. But a folder can also fail by itself, after its files have arrived."""
+    above = [kinds[one] for one in ("", *lineage(path)[:-1]) if one in kinds]
+    failed = [kind for kind in above if kind == "FAILED"]
+    others = [kind for kind in above if kind != "FAILED"]
+    if path in kinds:
+        others.append(kinds[path])
+    return others or failed[:1]
 
 
 class Transfer:
@@ -183,7 +198,8 @@ class Transfer:
         if self.destination not in disks or content not in self._removable:
             return False
         path = self._removable[content]
-        return path is None or any(path in tree for tree in self.destination.layers().values())
+        is_replaced = any(path in tree for tree in self.destination.layers().values())
+        return path is None or is_replaced or self.ran_beside_another
 
     # Invariant 2
 
@@ -194,7 +210,7 @@ class Transfer:
                     continue
                 for incoming in self._versions(one):
                     replaced = self._policy_replaces(one, incoming, view[one])
-                    if incoming != view[one] and not replaced:
+                    if _differ(incoming, view[one]) and not replaced:
                         return True
         return False
 
@@ -233,9 +249,9 @@ class Transfer:
         if self.ran_beside_another:
             return
         for path, item in self._asked.items():
-            covering = [one for one in ("", *lineage(path)) if one in kinds]
             if item.content != FOLDER:
-                require(len(covering) == 1, f"Invariant 3: {path} has {len(covering)} outcomes in {listed}.")
+                found = _outcomes_that_cover(path, kinds)
+                require(len(found) == 1, f"Invariant 3: {path} has {len(found)} outcomes in {listed}.")
         for path, kind in kinds.items():
             if path and not is_temporary(path):
                 self._check_outcome(path, kind)
@@ -249,7 +265,8 @@ class Transfer:
         if kind == "ALREADY_THERE" and self.order.policy is not OnConflict.RENAME:
             require(path in self._written_by_others, f"{complaint} this job copied it.")
         if kind == "LEFT_OUT":
-            require(self._is_filtered(path) or self._was_skipped(path), f"{complaint} no rule leaves it out.")
+            has_reason = self._is_filtered(path) or self._was_skipped(path) or path not in self._asked
+            require(has_reason, f"{complaint} no rule leaves it out, and nobody has removed it.")
 
 
 class Migration(Transfer):
@@ -267,9 +284,9 @@ class Migration(Transfer):
     def confirm_sync(self):
         """A migration's syncs delete nothing."""
 
-    def forget_deleted_copies(self):
-        """A proof that begins now must notice every copy that has been deleted."""
-        self._changed_after_arrival &= self.destination.tree().keys()
+    def begin_anew(self):
+        """A proof that begins now must notice every copy that has been deleted or changed."""
+        self._changed_after_arrival.clear()
 
     def check_safe(self):
         wanted = self.source.tree()

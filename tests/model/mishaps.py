@@ -9,9 +9,11 @@ from hpcferry.core.hop import Side
 from hpcferry.core.jobs import Action, Route
 from tests.model.choices import AtPoint, BetweenVisits, Blow, Rewrite, Shape, Upload, Wait
 from tests.model.disks import Item
+from tests.model.invariants import Broken
 from tests.model.tripwires import Watcher
 
 REWRITTEN = "being-written"
+_TOO_MANY_VISITS = 150
 _TURNS_FOR_A_STOP = 30  # of the event loop; a command needs about six to cancel the job's tasks
 
 
@@ -32,6 +34,13 @@ class MishapWatcher(Watcher):
         self.opposing = None  # the transfer of a job that is to start the other way
         self.opposing_job = None  # the future of that job's number, once it has started
         self.failure = None  # for the test's own thread to raise
+        self._visits = []
+
+    async def before_visit(self, sides):
+        self._visits.append(set(sides))
+        if len(self._visits) == _TOO_MANY_VISITS:
+            self.failure = Broken(f"The hop does not end: it has made {_TOO_MANY_VISITS} visits.")
+            self._sequence.program.kill()
 
     def _tell(self, kind, text):
         self.has_struck = True
@@ -100,11 +109,10 @@ class PointWatcher(MishapWatcher):
 class VisitWatcher(MishapWatcher):
     def __init__(self, mishap, sequence, transfer):
         super().__init__(mishap, sequence, transfer)
-        self._visits = []
         self._link_will_be_lost = False
 
     async def before_visit(self, sides):
-        self._visits.append(set(sides))
+        await super().before_visit(sides)
         if len(self._visits) != self._mishap.visit:
             return
         then = self._mishap.then

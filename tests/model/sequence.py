@@ -226,6 +226,7 @@ class Sequence:
         if self._went_direct:
             eventually(lambda: not any(center.detached() for center in self.centers))
         if watcher.failure:
+            self._tell_disks()
             raise watcher.failure
 
     def _compared(self, job):
@@ -251,8 +252,8 @@ class Sequence:
             if status.state in (JobState.DONE, JobState.INCOMPLETE):
                 outcomes[job] = self.program.outcomes(job)
                 for path, kind, reason in outcomes[job]:
-                    if kind == "FAILED":
-                        self.tell(f"        {path.decode()} failed: {reason}")
+                    if reason:
+                        self.tell(f"        {path.decode()}: {kind}. {reason}")
         self._check_step()
         for job, found in outcomes.items():
             is_done = statuses[job].state is JobState.DONE
@@ -276,7 +277,7 @@ class Sequence:
         verdict = None
         with self._step(self._migration, mishap):
             if not self._migration_is_open:
-                self._migration.forget_deleted_copies()
+                self._migration.begin_anew()
             try:
                 verdict = self._send_and_prove(plan, send=send)
             except FerryError as error:
