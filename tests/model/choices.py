@@ -194,7 +194,8 @@ changes = st.builds(
     Change, weighted(dict.fromkeys(Deed, 1) | {Deed.MOUNT: 2}), weighted({False: 3, True: 2}), picks, shapes
 )
 _blows = weighted({Blow.PAUSE: 4, Blow.KILL: 4, Blow.QUIT: 1, Blow.CANCEL: 1, Blow.LOST_LINK: 1, Blow.OPPOSING_JOB: 1})
-_at_point = st.builds(AtPoint, _blows, st.sampled_from(range(1, 90)), weighted({True: 2, False: 1}))
+_points = st.sampled_from([*range(1, 100), *range(100, 300, 4)])  # a small job has between 100 and 400
+_at_point = st.builds(AtPoint, _blows, _points, weighted({True: 2, False: 1}))
 _between_visits = st.builds(
     BetweenVisits,
     st.sampled_from(range(2, 7)),

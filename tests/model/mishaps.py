@@ -44,7 +44,7 @@ class MishapWatcher(Watcher):
 
     def _tell(self, kind, text):
         self.has_struck = True
-        self._sequence.tell(f"    {text}", f"fault: {kind}")
+        self._sequence.tell(f"    {text}", f"fault: {kind}, on the {self._transfer.order.route.value} route")
 
     def _strike(self, blow):
         program = self._sequence.program
@@ -73,7 +73,9 @@ async def _let_a_stop_land():
 class PointWatcher(MishapWatcher):
     def __init__(self, mishap, sequence, transfer):
         super().__init__(mishap, sequence, transfer)
-        self._is_counting = not mishap.after_first_write
+        # On the direct route, the writes happen out of the model's sight.
+        self._awaits_write = mishap.after_first_write and transfer.order.route is not Route.DIRECT
+        self._is_counting = not self._awaits_write
         self._points = 0
         if mishap.blow is Blow.OPPOSING_JOB:
             self.opposing = sequence.opposing_move(transfer)
@@ -87,7 +89,7 @@ class PointWatcher(MishapWatcher):
         self._points += 1
         if self._points < self._mishap.point:
             return False
-        since = "the first write" if self._mishap.after_first_write else "the start"
+        since = "the first write" if self._awaits_write else "the start"
         blow = self._mishap.blow.value
         self._tell(blow, f"{blow.capitalize()} at {where}, {self._points} points after {since}.")
         return True

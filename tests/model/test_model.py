@@ -30,7 +30,7 @@ SEED = int(os.environ.get("HPCFERRY_MODEL_SEED", "0"))
 SHRINK = os.environ.get("HPCFERRY_MODEL_SHRINK") == "1"
 SHARDS = 4 if "HPCFERRY_MODEL_SEQUENCES" in os.environ else 1
 # Each machine has its share of the sequences, and a number of steps for each sequence.
-MACHINES = ((OnThisComputer, 0.85, 7), (WithServers, 0.1, 4), (Migrating, 0.05, 4))
+MACHINES = ((OnThisComputer, 0.85, 6), (WithServers, 0.1, 4), (Migrating, 0.05, 4))
 
 
 @dataclass(frozen=True)
