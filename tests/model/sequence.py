@@ -20,6 +20,8 @@ from tests.model.tripwires import Tripwires, Watcher
 from tests.model.user import User
 from tests.rig.center import eventually
 
+_FAILED = (JobState.INCOMPLETE, JobState.FAILED)
+
 
 class Sequence:
     def __init__(self, setup, top: Path, servers, tally):
@@ -224,7 +226,7 @@ class Sequence:
         if self._tripwires.is_dead or watcher.has_quit:
             self.program.restart()
         if self._went_direct:
-            eventually(lambda: not any(center.detached() for center in self.centers))
+            eventually(lambda: not any(map(_is_sending, self.centers)))
         if watcher.failure:
             self._tell_disks()
             raise watcher.failure
@@ -313,4 +315,10 @@ class Sequence:
         require(not stuck, f"The jobs {stuck} cannot be brought to an end.")
 
 
-_FAILED = (JobState.INCOMPLETE, JobState.FAILED)
+def _is_sending(center):
+    """A job that is killed just after its login leaves an idle `ssh` at the center for a while. That does not count."""
+    for pid in center.detached():
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text().strip() != "ssh":
+                return True
+    return False
