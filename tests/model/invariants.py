@@ -92,8 +92,9 @@ class Transfer:
         self._asked = {path: item for path, item in source.tree().items() if not is_temporary(path)}
         self._source_views = []
         self._destination_views = []
+        self._compared_views = []  # of the destination, until a sync showed its comparison
         self._removable = {}  # by content: the path where its replacement must be, or None if it is an extra
-        self._changed_after_arrival = set()
+        self._changed_after_arrival = set()  # by others, or as an extra that a repeated sync has shown
         self._written_by_others = {path for tree in destination.layers().values() for path in tree}
         self._has_delivered = False
         self._may_be_split = False
@@ -110,6 +111,8 @@ class Transfer:
         for path in _changed_paths(left_sources[self._source_layer], source_now):
             if path not in source_now or FOLDER in (source_now[path].content, self._asked.get(path, Item("")).content):
                 self._asked.pop(path, None)
+            if path not in left_sources[self._source_layer]:
+                self._written_by_others.add(path)  # what a move has carried off may come back, and is then there
         if self.source.visible_layer != self._source_layer and not self._has_delivered:
             self._asked = {}  # the job may have been stopped before it ever saw its source
         for layer, tree in destinations.items():
@@ -152,6 +155,11 @@ class Transfer:
         self._destination_views.append(destination)
         if self.order.action is not Action.SYNC:
             self._allow_replacing(destination)
+            return
+        # A sync sends a source as it is now. It may replace what it has shown, and the copies of earlier versions.
+        own_copies = {path: item for path, item in destination.items() if item in self._versions(path)}
+        for view in (*self._compared_views, own_copies):
+            self._allow_replacing(view)
 
     def _versions(self, path):
         return [view[path] for view in self._source_views if path in view]
@@ -172,7 +180,7 @@ class Transfer:
                 if incoming in (None, existing) or self._is_filtered(path) or self._leads_to_destination(view, path):
                     continue
                 if self._policy_replaces(path, incoming, existing):
-                    self._removable[existing.content] = None if incoming.content == FOLDER else path
+                    self._removable.setdefault(existing.content, None if incoming.content == FOLDER else path)
 
     def _policy_replaces(self, path, incoming, existing):
         is_newer = incoming.mtime > existing.mtime
@@ -180,11 +188,13 @@ class Transfer:
 
     def confirm_sync(self):
         """A sync has shown its comparison. It may remove what it can have seen until now, and nothing later."""
-        for destination in self._destination_views:
+        self._compared_views = list(self._destination_views)
+        for destination in self._compared_views:
             self._allow_replacing(destination)
             for path, existing in destination.items():
                 if self.order.delete_extras and not self._is_filtered(path) and self._was_extra(path):
                     self._removable[existing.content] = None
+                    self._changed_after_arrival.add(path)
 
     def _was_extra(self, path):
         """An empty source confirms nothing."""
