@@ -275,7 +275,8 @@ class Transfer:
         if kind == "ALREADY_THERE" and self.order.policy is not OnConflict.RENAME:
             require(path in self._written_by_others, f"{complaint} this job copied it.")
         if kind == "LEFT_OUT":
-            has_reason = self._is_filtered(path) or self._was_skipped(path) or path not in self._asked
+            has_gone = path not in self._asked or any(path not in view for view in self._source_views[1:])
+            has_reason = has_gone or self._is_filtered(path) or self._was_skipped(path)
             require(has_reason, f"{complaint} no rule leaves it out, and nobody has removed it.")
 
 

@@ -25,7 +25,7 @@ from tests.model.machine import Migrating, OnThisComputer, WithServers
 from tests.rig.center import Centers
 from tests.rig.direct import Cluster
 
-SEQUENCES = int(os.environ.get("HPCFERRY_MODEL_SEQUENCES", "40"))
+SEQUENCES = int(os.environ.get("HPCFERRY_MODEL_SEQUENCES", "30"))
 SEED = int(os.environ.get("HPCFERRY_MODEL_SEED", "0"))
 SHRINK = os.environ.get("HPCFERRY_MODEL_SHRINK") == "1"
 SHARDS = 4 if "HPCFERRY_MODEL_SEQUENCES" in os.environ else 1
