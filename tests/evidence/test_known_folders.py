@@ -167,6 +167,21 @@ def test_another_folder_with_most_of_the_same_files_is_noticed_through_the_shell
     assert_paused(ferry.resume(job))
 
 
+@SHELL_OR_NOT
+def test_a_move_notices_another_destination_that_holds_one_of_its_copies(ferry, a, b):
+    fill(a.root / "run"), (b.root / "disk").mkdir()
+    b.set_faults(hold_writes_from=2 * MIB)
+    job = ferry.start(a.at("run"), b.at("disk"), action=Action.MOVE)
+    eventually(lambda: not list(a.root.glob("run/f*")))
+    ferry.pause(job)
+    b.drop_connections()
+    b.set_faults()
+    (b.root / "disk").rename(b.root / "hidden")
+    (b.root / "disk/run").mkdir(parents=True)
+    shutil.copy2(b.root / "hidden/run/f0", b.root / "disk/run")
+    assert_paused(ferry.resume(job))
+
+
 def test_the_user_can_resume_regardless_and_sees_what_was_left_out(ferry, command, a, b):
     fill(a.root / "run")
     job = stop_inside_the_big_file(ferry, a, b, "run", "")

@@ -136,7 +136,8 @@ class OutcomeLog:
 
     async def some_copies(self, most: int) -> list[tuple[bytes, int, int]]:
         """The source path, size and time at the destination of some files that this job has copied."""
-        query = "SELECT folder, name, size, copy_mtime FROM files WHERE job = ? AND copy_mtime NOT NULL LIMIT ?"
+        query = """SELECT folder, name, size, copy_mtime FROM files
+            WHERE job = ? AND copy_mtime NOT NULL AND kind IS NOT 'link' LIMIT ?"""
         rows = await self._database.rows(query, self._job, most)
         return [(paths.join(folder, name), size, mtime) for folder, name, size, mtime in rows]
 

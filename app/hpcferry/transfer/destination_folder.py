@@ -56,27 +56,30 @@ class DestinationFolder:
             return ""
         there = await self._existing(paths.join(known.path, one.name) for one in known.landmarks)
         present = {entry.name: entry for entry in there.values()}
-        if any(one.is_unchanged_in(present) for one in known.landmarks):
-            return ""
         copies = await self._log.outcomes.some_copies(_COPIES_TO_LOOK_FOR)
-        if not known.was_swapped and await self._holds_any_of(copies, request):
+        held = 0 if known.was_swapped else await self._count_held(copies, request)
+        lacks_copies = held < len(copies)
+        if not lacks_copies and (held or any(one.is_unchanged_in(present) for one in known.landmarks)):
             return ""
+        # Another disk may hold some of the same files, so a few that match are the weakest evidence.
         if known.inode and (inode := await self._destination.inode_of(known.path)):
             return "" if inode == known.inode else "is another folder than before"
-        if present:
+        if lacks_copies and known.marker and not known.was_swapped and (await self._log.outcomes.moved_so_far())[0]:
+            return "no longer holds what it held"
+        if held or present:
             return ""
         if not known.was_swapped and await self._existing(map(request.target_of, request.sources)):
             return ""
         return "no longer holds what it held" if known.landmarks or known.marker or copies else ""
 
-    async def _holds_any_of(self, copies: list[tuple[bytes, int, int]], request: Request) -> bool:
+    async def _count_held(self, copies: list[tuple[bytes, int, int]], request: Request) -> int:
         wanted = {
             request.target_of(top) + source[len(top) :]: (size, mtime)
             for source, size, mtime in copies
             for top in set(request.sources).intersection(paths.lineage(source))
         }
         found = await self._existing(wanted)
-        return any((entry.size, entry.mtime) == wanted[path] for path, entry in found.items())
+        return sum((entry.size, entry.mtime) == wanted[path] for path, entry in found.items())
 
     async def _existing(self, places: Iterable[bytes]) -> dict[bytes, Entry]:
         found: dict[bytes, Entry] = {}
