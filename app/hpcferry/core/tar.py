@@ -15,7 +15,7 @@ def _header(kind: bytes, name: bytes, size: int, mode: int = 0, mtime: int = 0, 
     front = name[:100].ljust(100, b"\0") + b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (mode, 0, 0, size, mtime)
     back = kind + link[:100].ljust(100, b"\0")
     # Adler-32 begins with the sum of the bytes plus one, which for so few cannot overflow.
-    total = sum(((zlib.adler32(part) & 0xFFFF) - 1) for part in (front, back)) + _FIXED_SUM
+    total = (zlib.adler32(front) & 0xFFFF) - 1 + (zlib.adler32(back) & 0xFFFF) - 1 + _FIXED_SUM
     return b"%s%06o\0 %s%s" % (front, total, back, _MAGIC)
 
 

@@ -7,8 +7,9 @@ from hpcferry.core import tar
 from hpcferry.core.entries import Kind
 from hpcferry.core.errors import FileError
 from hpcferry.core.tasks import all_of, both
-from hpcferry.endpoints.sftp.bundle import Bundle, read_bundle
+from hpcferry.endpoints.sftp.bundle import Bundle, File, read_bundle
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.ssh.shell import Shell
 from hpcferry.transfer.run import Item, Run
 
 AT_ONCE = 12
@@ -22,16 +23,21 @@ _GATHER_SECONDS = 0.1
 _MOST_MISSES = 5  # in a row
 
 
+def sides_for_bundles(run: Run) -> tuple[SftpEndpoint, SftpEndpoint] | None:
+    """None if the job is no plain copy between two sites."""
+    source, destination = run.source, run.destination
+    if run.moving or run.carrier or run.request.dry_run or run.request.in_place:
+        return None
+    if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
+        return (source, destination) if source.session is not destination.session else None
+    return None
+
+
 class Bundles:
     def __init__(self, run: Run) -> None:
         self._run, self._gathering, self._misses = run, asyncio.Lock(), 0
-        self._sides: tuple[SftpEndpoint, SftpEndpoint] | None = None
+        self._sides = sides_for_bundles(run) if run.manners.writes_anywhere and run.manners.time_step == 1 else None
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
-        source, destination = run.source, run.destination
-        if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
-            plain_copy = not (run.moving or run.carrier or run.request.dry_run or run.request.in_place)
-            plain_copy &= run.manners.writes_anywhere and run.manners.time_step == 1
-            self._sides = (source, destination) if plain_copy and source.session is not destination.session else None
 
     def takes(self, item: Item) -> bool:
         entry = item.entry
@@ -67,6 +73,10 @@ class Bundles:
             return False
         return True
 
+    async def _read(self, shell: Shell, sources: list[File]) -> list[memoryview] | None:
+        async with self._reading:
+            return await read_bundle(shell, sources)
+
     async def send(self, items: list[Item]) -> list[bool]:
         """Which have arrived."""
         run, arrived = self._run, [False] * len(items)
@@ -81,8 +91,7 @@ class Bundles:
         await run.services.budget.take(size := sum(item.entry.size for item in items))
         try:
             sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
-            async with self._reading:
-                contents, sound = await both(read_bundle(reading, sources), self._folders_are_sound(items))
+            contents, sound = await both(self._read(reading, sources), self._folders_are_sound(items))
             if contents and sound:
                 bundle, checksums = Bundle(sides[1], writing, run.tag, targets), run.request.checksums
                 arrived = await bundle.deliver(contents, lambda: self._folders_are_sound(items), checksums=checksums)

@@ -9,7 +9,7 @@ from hpcferry.core.errors import FileError, Refused
 from hpcferry.core.jobs import Action, FollowedLink, Request
 from hpcferry.core.locations import Location
 from hpcferry.core.questions import Asker, FollowLinks
-from hpcferry.core.tasks import all_of
+from hpcferry.core.tasks import all_of, both
 from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.transfer.prepare import resolve_as_far_as_it_exists
@@ -22,8 +22,16 @@ _MOST_WARNINGS = 3
 async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tally: Tally) -> Request:
     """Returns the request as the source understands it. Resolving that once more changes nothing."""
     parents: dict[bytes, bytes] = {}
-    typed = {await _absolute(source, path, parents): path for path in request.sources}
-    request = dataclasses.replace(request, sources=tuple(typed))
+    expanded = [await source.expand(path) for path in request.sources]
+
+    async def make_absolute() -> dict[bytes, bytes]:
+        pairs = zip(expanded, request.sources, strict=True)
+        return {await _absolute(source, path, parents): as_typed for path, as_typed in pairs}
+
+    typed, maybe_links = await both(
+        make_absolute(), all_of(_may_be_link(source, path) for path in expanded if not request.links_settled)
+    )
+    request = dataclasses.replace(request, sources=tuple(typed), links_settled=not any(maybe_links))
     if not request.links_settled:
         request = await _settle_links(
             source, request, {one for one in typed if typed[one].endswith(b"/")}, asker, tally
@@ -40,9 +48,16 @@ def has_own_name(path: bytes) -> bool:
     return paths.is_plain_name(paths.basename(path)) and bare not in (b"~", paths.shorthand_in(path))
 
 
-async def _absolute(source: Endpoint, typed: bytes, parents: dict[bytes, bytes]) -> bytes:
+async def _may_be_link(source: Endpoint, path: bytes) -> bool:
+    """It is asked while the path is still being resolved, which saves most jobs a round trip."""
+    try:
+        return (await source.stat(path.rstrip(b"/"))).kind is Kind.LINK
+    except FileError:
+        return True
+
+
+async def _absolute(source: Endpoint, path: bytes, parents: dict[bytes, bytes]) -> bytes:
     """A link at the end of the path stays a link. `parents` holds the folders that are resolved already."""
-    path = await source.expand(typed)
     parent, name = paths.split(path)
     if name in (b"", b".", b"..") or path.rstrip(b"/") == b"~":
         parent, name = paths.split(await source.resolve(path))

@@ -11,6 +11,7 @@ from hpcferry.core.jobs import Action
 from hpcferry.core.locations import Location
 from hpcferry.core.tasks import Shared, all_of, both, first_of
 from hpcferry.state.journal import JobRecord, Journal
+from hpcferry.transfer.bundles import sides_for_bundles
 from hpcferry.transfer.folders import clean_up
 from hpcferry.transfer.gate.sources import lock_again
 from hpcferry.transfer.named_sources import resolve_sources
@@ -36,10 +37,15 @@ async def run_pass(run: Run, waiting: Callable[[str | None], None]) -> None:
         await Walk(run).run(sources, {} if missing else await list_present(run, sources, b""))
         return
 
+    has_folders = any(entry.kind is Kind.FOLDER for entry in sources.values())
+    # Bundles need this proof, and it takes ten round trips. It ends by itself, since a cancel would leave its file.
+    proof = Shared(run.source_shell_is_sound()) if has_folders and sides_for_bundles(run) else None
     async with writing_to(run, missing, sources) as present:
         run.source_clock = await clock.result()
         if sources:
             await both(_transfer(run, sources, present), _remember_folders(run, sources))
+    if proof:
+        await proof.result()
     await lock_again(run.live_source, run.log)
     if not run.resumed and not run.tally.counts.files_failed:
         run.log.close_folder(run.request.destination.path)
