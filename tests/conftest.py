@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from hpcferry.core.jobs import Route
-from hpcferry.core.sites import Transport
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.sites.ssh import Transport
 from tests.rig.center import Centers
 from tests.rig.ferry import Command, Ferry
 from tests.rig.networks import Networks
@@ -88,7 +88,7 @@ def command(centers, transport):
 
 @pytest.fixture
 def quick_probes(monkeypatch):
-    monkeypatch.setattr("hpcferry.transfer.hop.route.PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr("hpcferry.routes.hop.route.PAUSE_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication, QPushButton
 
-from hpcferry.core.jobs import Action, Request
-from hpcferry.core.pace import Pace
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.window import Window
+from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.jobs.request import Action, Request
 
 
 def until(condition, then_seconds=0.3):
@@ -29,7 +29,7 @@ def until(condition, then_seconds=0.3):
 
 
 def dialog_of(window):
-    return until(lambda: next((one for one in window.findChildren(Decision) if one.isVisible()), None))
+    return until(lambda: next((one for one in window.findChildren(DecisionDialog) if one.isVisible()), None))
 
 
 def agree(dialog):

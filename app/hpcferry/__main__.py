@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hpcferry.core.sites import Transport
+    from hpcferry.model.sites.ssh import Transport
 
 
 def _open_window(ssh_config: Path | None, transport: "Transport", aside: bool) -> None:

@@ -7,10 +7,10 @@ import pytest
 
 from hpcferry.agent.key_format import string
 from hpcferry.agent.signatures import PrivateKey
-from hpcferry.core.agent import Ruling
-from hpcferry.core.errors import Refused
-from hpcferry.core.events import AgentUsed, Asked, Withdrawn
-from hpcferry.core.jobs import JobState
+from hpcferry.model.agent import Ruling
+from hpcferry.model.errors import Refused
+from hpcferry.model.events import AgentUsed, Asked, Withdrawn
+from hpcferry.model.jobs.status import JobState
 from tests.rig.agent import FAILURE, SIGNATURE, Caller, bind_to, key_in, login_data, sign_request
 from tests.rig.center import eventually, keygen
 from tests.rig.direct import Cluster, alarms, login_questions
@@ -98,7 +98,7 @@ def test_five_requests_at_once_each_get_their_own_answer_while_a_copy_goes_on(fe
     lines, key, host = [call() for _ in range(5)], key_in(centers.key), key_in(b.host_key_file)
     for number, line in enumerate(lines):
         if number == 4:
-            monkeypatch.setattr("hpcferry.core.agent.ANSWER_SECONDS", 0.5)
+            monkeypatch.setattr("hpcferry.model.agent.ANSWER_SECONDS", 0.5)
         line.ask_for_login(key, host, f"u{number}")
         eventually(lambda: len(ferry.questions) > number)  # noqa: B023
     write(a.root / "f")

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from hpcferry.agent import wire
 from hpcferry.agent.key_format import string
-from hpcferry.agent.policy import Action, Binds, Facts, Proof, judge
+from hpcferry.agent.policy import Binds, Facts, Handling, Proof, judge
 from hpcferry.agent.signatures import PrivateKey, verifies
-from hpcferry.agent.wire import Bind, Forbidden, ListKeys, SignLogin, Unsupported
-from hpcferry.core.agent import parse_lifetime
-from hpcferry.core.errors import BadInput
+from hpcferry.agent.wire import Bind, Forbidden, ListKeys, SignLogin, UnsupportedRequest
+from hpcferry.model.agent import parse_lifetime
+from hpcferry.model.errors import BadInput
 from tests.rig.agent import bind_to, login_data, sign_request
 
 KEY, HOST, OTHER = PrivateKey(), PrivateKey(), PrivateKey()
@@ -29,7 +29,7 @@ def seeded(test):
 @given(st.integers(0, 255), st.lists(short.map(string) | short, max_size=6))
 def test_any_message_is_parsed_and_only_three_kinds_are_let_through(kind, parts):
     request = wire.parse(bytes([kind]) + b"".join(parts))
-    assert isinstance(request, Forbidden | Unsupported) or (kind, request) == (11, ListKeys())
+    assert isinstance(request, Forbidden | UnsupportedRequest) or (kind, request) == (11, ListKeys())
 
 
 @seeded
@@ -99,8 +99,8 @@ def test_what_a_chain_of_binds_proves(binds, host, proof):
 
 def test_just_one_case_is_signed_unasked_and_only_a_first_fitting_request_is_asked_about():
     cases = [Facts(proof, *rest) for proof in Proof for rest in itertools.product((True, False), repeat=4)]
-    assert [one for one in cases if judge(one) is Action.SIGN] == [Facts(Proof.HOST_BOUND, True, True, False, True)]
-    asked = [one for one in cases if judge(one) is Action.ASK]
+    assert [one for one in cases if judge(one) is Handling.SIGN] == [Facts(Proof.HOST_BOUND, True, True, False, True)]
+    asked = [one for one in cases if judge(one) is Handling.ASK]
     assert len(asked) == 5 and all(one.right_user and one.right_host and not one.asked_before for one in asked)
 
 

@@ -43,10 +43,10 @@ def open_window(centers, *places):
     from PySide6.QtWidgets import QApplication
 
     from hpcferry.__main__ import tune_python
-    from hpcferry.core.locations import Location
     from hpcferry.gui.app import favor_the_window
     from hpcferry.gui.bridge import Bridge
     from hpcferry.gui.window import Window
+    from hpcferry.model.files.locations import Location
 
     _app = QApplication([])
     tune_python(), favor_the_window()
@@ -89,7 +89,7 @@ def folder(centers, count):
 
 
 def window(centers):
-    from hpcferry.core.jobs import Action
+    from hpcferry.model.jobs.request import Action
     from tests.rig.ferry import request
 
     script = """import os, sys

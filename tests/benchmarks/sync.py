@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hpcferry.core.sites import Transport
+from hpcferry.model.sites.ssh import Transport
 from tests.rig.center import Centers
 from tests.rig.ferry import Command
 from tests.rig.trees import MIB, noise, write

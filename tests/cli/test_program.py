@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcferry.state import log_file
+from hpcferry.system import log_file
 from tests.rig.center import PASSWORD
 from tests.rig.trees import write
 

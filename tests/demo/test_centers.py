@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from hpcferry.core.errors import FileError
-from hpcferry.core.jobs import JobState
 from hpcferry.demo.centers import practice_centers
+from hpcferry.model.errors import FileError
+from hpcferry.model.jobs.status import JobState
 from tests.rig.center import USER, eventually, keygen
 from tests.rig.ferry import Ferry
 from tests.rig.trees import names, snapshot, write

@@ -7,17 +7,17 @@ import os
 
 import pytest
 
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, NameTaken, NotFound
-from hpcferry.core.manners import Manners
-from hpcferry.core.segments import segments_of
-from hpcferry.core.sites import Transport
-from hpcferry.endpoints.draft import Draft, write_small
+from hpcferry.config.site_book import SiteBook
+from hpcferry.copy.gate.replacing import Replacer
+from hpcferry.copy.gate.requested import remove_trees
 from hpcferry.endpoints.sites import Sites
+from hpcferry.endpoints.temporary import Draft, write_small
+from hpcferry.model.errors import FileError, NameTaken, NotFound
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.manners import Manners
+from hpcferry.model.files.segments import segments_of
+from hpcferry.model.sites.ssh import Transport
 from hpcferry.ssh.prompter import LoginServices
-from hpcferry.state.site_book import SiteBook
-from hpcferry.transfer.gate.replacing import Replacer
-from hpcferry.transfer.gate.requested import remove_trees
 from tests.rig.servers import Dropbear, Proftpd
 from tests.rig.trees import LONG_AGO, MIB, names, noise, write
 

@@ -3,10 +3,10 @@
 import asyncio
 from types import SimpleNamespace
 
-from hpcferry.core.sites import Site
 from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.endpoints.sftp.packets import Framer, Type, header, u32
+from hpcferry.endpoints.sftp.packets import Framer, PacketType, header, u32
 from hpcferry.endpoints.sftp.session import Session
+from hpcferry.model.sites.ssh import SshSite
 from tests.faults.fuzzing import Scripted, run_strictly
 
 
@@ -16,18 +16,18 @@ async def slow_session(loop):
 
     def hold(data):
         asked = list(framer.feed(data))
-        waiting.extend(one.number for one in asked if one.kind != Type.INIT)
-        return header(Type.VERSION, 3, 0) * (asked[0].kind == Type.INIT), False
+        waiting.extend(one.number for one in asked if one.kind != PacketType.INIT)
+        return header(PacketType.VERSION, 3, 0) * (asked[0].kind == PacketType.INIT), False
 
     async def answer():
         await asyncio.sleep(0)
-        stream._received(b"".join(header(Type.STATUS, number, 4) + u32(0) for number in waiting))
+        stream._received(b"".join(header(PacketType.STATUS, number, 4) + u32(0) for number in waiting))
         waiting.clear()
 
     client = SftpClient("a", stream := Scripted(loop, hold))
     await client.start()
     link = SimpleNamespace(host=SimpleNamespace(identity="a"), close=lambda: None)
-    return Session(Site("a"), None, link, client, 0), answer
+    return Session(SshSite("a"), None, link, client, 0), answer
 
 
 def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
@@ -38,7 +38,7 @@ def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
         (session, answer), judged = await slow_session(loop), []
         for milliseconds in (300, 200, 2, 900):
             clock.now = 0
-            session.browsing.request(Type.REALPATH, b"")
+            session.browsing.request(PacketType.REALPATH, b"")
             clock.now = milliseconds / 1000
             await answer()
             judged.append(session.round_trip)
@@ -53,7 +53,7 @@ def test_little_data_is_under_way_while_someone_waits_for_a_folder():
         making_way, client = asyncio.create_task(session.make_way()), session.browsing
         await asyncio.sleep(0)
         for _ in range(100):
-            client.request(Type.READ, b"", weight=128 << 10)
+            client.request(PacketType.READ, b"", weight=128 << 10)
         held_back = client.unanswered
         making_way.cancel()
         await answer()

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from hpcferry.core.checks import Step, Verdict
-from hpcferry.core.events import Notice
-from hpcferry.core.jobs import JobState
-from hpcferry.core.pace import Pace
-from hpcferry.core.sites import Site
+from hpcferry.model.events import Notice
+from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.sites.checks import CheckResult, Step
+from hpcferry.model.sites.ssh import SshSite
 from tests.rig.center import PASSWORD, eventually, free_port, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.trees import MIB, drafts, noise, snapshot, write
@@ -32,27 +32,27 @@ def test_a_site_needs_no_ssh_config_entry(ferry, centers, a, b, tmp_path):
         center.authorized_keys.write_text(
             keygen(tmp_path / "own") if center is gate else gate.authorized_keys.read_text()
         )
-    site = Site("new", host="127.0.0.1", port=b.port, jump=f"127.0.0.1:{gate.port}", key=str(tmp_path / "own"))
+    site = SshSite("new", host="127.0.0.1", port=b.port, jump=f"127.0.0.1:{gate.port}", key=str(tmp_path / "own"))
     copy_to(ferry, a, b, site)
     assert gate.logins == 1
 
 
 def test_a_shell_host_verifies_for_a_transfer_host_that_has_none(ferry, centers, a):
     b, login = centers.start("b", faults={}, sshd="MaxSessions 1"), centers.start("login")
-    copy_to(ferry, a, b, Site("b", shell_host="login"))
+    copy_to(ferry, a, b, SshSite("b", shell_host="login"))
     assert login.logins == 1 and "read" not in dict(b.requests)
 
 
 def test_a_shell_host_that_is_down_costs_only_time(ferry, centers, a):
     b = centers.start("b", faults={})
-    copy_to(ferry, a, b, Site("b", shell_host=f"127.0.0.1:{free_port()}"))
+    copy_to(ferry, a, b, SshSite("b", shell_host=f"127.0.0.1:{free_port()}"))
     assert "read" in dict(b.requests) and "reading back" in ferry.seen(Notice)[0].message
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3, 6])
 def test_the_limit_on_channels_holds(ferry, centers, a, limit):
     b = centers.start("b", sshd=VERBOSE)
-    copy_to(ferry, a, b, Site("b", max_channels=limit))
+    copy_to(ferry, a, b, SshSite("b", max_channels=limit))
     assert b.log.count("Starting session") == limit
 
 
@@ -71,7 +71,7 @@ def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
     sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" * asks
     b = centers.start("b", sshd=sshd, link=(round_trip, 1000))
     ferry.answers, data = [PASSWORD], write(a.root / "file", noise(8 * MIB)).read_bytes()
-    ferry.engine.save_site(Site("b", max_connections=limit)).result()
+    ferry.engine.save_site(SshSite("b", max_connections=limit)).result()
     job = ferry.start(a.at("file"), b.at(), pace=Pace(limit=10_000))
     eventually(lambda: drafts(b.root) and b.logins == logins)
     time.sleep(1.5)
@@ -80,10 +80,10 @@ def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
 
 
 def test_an_edit_takes_effect_at_once_and_a_bookmark_costs_no_login(ferry, a, b):
-    ferry.engine.save_site(Site("x", host="a")).result()
+    ferry.engine.save_site(SshSite("x", host="a")).result()
     ferry.engine.set_bookmark(ferry.list("x:").location, True).result()
     assert (ferry.list("x:").location.path, a.logins) == (bytes(a.home), 1)
-    ferry.engine.save_site(Site("x", host="b"), "x").result()
+    ferry.engine.save_site(SshSite("x", host="b"), "x").result()
     assert ferry.list("x:").location.path == bytes(b.home)
 
 
@@ -94,14 +94,14 @@ def verdicts(findings):
 def test_a_check_walks_every_step_and_its_login_is_kept(ferry, centers):
     centers.start("gate")
     a = centers.start("a", ssh="ProxyJump gate")
-    assert verdicts(ferry.engine.check(Site("a")).result()) == dict.fromkeys(Step, Verdict.OK)
+    assert verdicts(ferry.engine.check(SshSite("a")).result()) == dict.fromkeys(Step, CheckResult.OK)
     ferry.list(a.at())
     assert a.logins == 1
 
 
 def test_a_host_with_sftp_only_works_with_a_limit(ferry, centers):
     centers.start("a", sshd="ForceCommand internal-sftp")
-    assert verdicts(ferry.engine.check(Site("a")).result())[Step.SHELL] is Verdict.LIMITED
+    assert verdicts(ferry.engine.check(SshSite("a")).result())[Step.SHELL] is CheckResult.LIMITED
 
 
 @pytest.mark.parametrize(
@@ -127,20 +127,20 @@ def test_a_check_names_the_step_that_fails(ferry, centers, fault, step, words):
     if fault == "jump refuses the key":
         gate.authorized_keys.write_text("")
     site = {
-        "bad name": Site("a", host="empty..label"),  # no resolver is asked about such a name
-        "closed port": Site("a", host=closed),
-        "jump is down": Site("a", jump=closed),
-        "shell host is down": Site("a", shell_host=closed),
-    }.get(fault, Site("a", jump="gate" * fault.startswith("jump")))
+        "bad name": SshSite("a", host="empty..label"),  # no resolver is asked about such a name
+        "closed port": SshSite("a", host=closed),
+        "jump is down": SshSite("a", jump=closed),
+        "shell host is down": SshSite("a", shell_host=closed),
+    }.get(fault, SshSite("a", jump="gate" * fault.startswith("jump")))
     findings = ferry.engine.check(site).result()
-    [failed] = [finding for finding in findings if finding.verdict is Verdict.FAILED]
+    [failed] = [finding for finding in findings if finding.verdict is CheckResult.FAILED]
     assert (failed.step, words in f"{failed.text} {failed.advice}") == (step, True)
-    assert all(finding.verdict is Verdict.SKIPPED for finding in findings[findings.index(failed) + 1 :])
+    assert all(finding.verdict is CheckResult.SKIPPED for finding in findings[findings.index(failed) + 1 :])
 
 
 def test_a_port_where_something_else_answers(ferry):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        checking = ferry.engine.check(Site("web", host=f"127.0.0.1:{server.getsockname()[1]}"))
+        checking = ferry.engine.check(SshSite("web", host=f"127.0.0.1:{server.getsockname()[1]}"))
         with server.accept()[0] as caller:
             caller.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
         assert "does not answer as an SSH server" in checking.result()[1].text

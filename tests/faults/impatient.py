@@ -1,9 +1,9 @@
 """The `hpcferry` command with shorter waits, so that a silent link costs a soak seconds and not a quarter minute."""
 
 from hpcferry.__main__ import main
+from hpcferry.jobs import job
+from hpcferry.routes.hop import route
 from hpcferry.ssh import connection
-from hpcferry.transfer import job
-from hpcferry.transfer.hop import route
 
 if __name__ == "__main__":
     connection.PROBE_AFTER_SECONDS, connection.DEAD_AFTER_SECONDS, connection.DEAD_IN_LOGIN_SECONDS = 1, 4, 10

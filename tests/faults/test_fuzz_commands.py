@@ -6,10 +6,10 @@ import re
 import pytest
 from hypothesis import example, given
 
-from hpcferry.core import tar
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.segments import Segment
+from hpcferry.endpoints.sftp import tar
 from hpcferry.endpoints.sftp.bundle import read_bundle
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Segment
 from hpcferry.ssh import storage
 from hpcferry.ssh.direct import logs
 from hpcferry.ssh.shell import Shell

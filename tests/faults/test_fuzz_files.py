@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcferry.agent.key_format import string
-from hpcferry.core.sites import Site
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.routes.hop.cache import packs
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.known_hosts import HostTrust
-from hpcferry.state import packs
 from tests.faults.fuzzing import fuzz, mangled
 from tests.rig.trees import noise
 
@@ -34,7 +34,7 @@ def trust(tmp_path):
     def read(content, host="a.test"):
         file.write_bytes(content)
         if host not in hosts:
-            hosts[host] = resolve(Site(host), config)
+            hosts[host] = resolve(SshSite(host), config)
         return HostTrust(hosts[host])
 
     hosts = {}

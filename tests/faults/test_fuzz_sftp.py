@@ -9,11 +9,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FerryError
 from hpcferry.endpoints.sftp.client import SftpClient
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
-from hpcferry.endpoints.sftp.packets import Framer, Malformed, Status, Type, header, string, u32, u64
+from hpcferry.endpoints.sftp.packets import Framer, Malformed, PacketType, Status, header, string, u32, u64
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files import paths
 from tests.faults.fuzzing import Scripted, fuzz, mangled, run_strictly
 
 ATTRIBUTES = struct.pack(">IQIIIII", 0x8000000F, 5, 1, 1, 0o100644, 7, 7) + u32(1) + string(b"x") + string(b"y")
@@ -26,7 +26,7 @@ def names(*listed):
 
 
 def status(code):
-    return Type.STATUS, u32(code) + string(b"words") + string(b"en")
+    return PacketType.STATUS, u32(code) + string(b"words") + string(b"en")
 
 
 async def listing(endpoint):
@@ -59,14 +59,14 @@ async def writing(endpoint):
     return await writer.close() is None
 
 
-HANDLE, NAME, ATTRS = (Type.HANDLE, string(b"h")), (Type.NAME, names(b"/y")), (Type.ATTRS, ATTRIBUTES)
+HANDLE, NAME, ATTRS = (PacketType.HANDLE, string(b"h")), (PacketType.NAME, names(b"/y")), (PacketType.ATTRS, ATTRIBUTES)
 TALKS = {
-    listing: [HANDLE, (Type.NAME, names(b".", b"one", b"two")), *[status(Status.EOF)] * 100],
+    listing: [HANDLE, (PacketType.NAME, names(b".", b"one", b"two")), *[status(Status.EOF)] * 100],
     looking: [ATTRS],
     resolving: [NAME, ATTRS],
     following: [NAME, ATTRS],
-    measuring: [(Type.EXTENDED_REPLY, u64(4096) * 11)],
-    reading: [HANDLE, (Type.DATA, string(b"hello"))],
+    measuring: [(PacketType.EXTENDED_REPLY, u64(4096) * 11)],
+    reading: [HANDLE, (PacketType.DATA, string(b"hello"))],
     writing: [HANDLE, status(Status.OK), status(Status.OK)],
 }
 
@@ -90,7 +90,7 @@ def talk(use, replies):
 
 
 def sound_replies(use):
-    return [(Type.VERSION, EXTENSIONS), (Type.EXTENDED_REPLY, LIMITS), *TALKS[use]]
+    return [(PacketType.VERSION, EXTENSIONS), (PacketType.EXTENDED_REPLY, LIMITS), *TALKS[use]]
 
 
 @pytest.mark.parametrize("use", TALKS, ids=lambda use: use.__name__)
@@ -104,7 +104,7 @@ def test_a_mangled_reply_gives_a_usable_value_or_a_clear_error(use):
         at = data.draw(st.integers(0, min(4, len(replies) - 1)))
         kind, body = data.draw(st.just(replies[at]) | st.sampled_from([*replies[:5], *map(status, range(9))]))
         # Anything before a greeting passes for what a start-up file prints, and the wait for one is long.
-        replies[at] = kind if at else Type.VERSION, data.draw(mangled(body))
+        replies[at] = kind if at else PacketType.VERSION, data.draw(mangled(body))
         try:
             assert talk(use, replies)
         except FerryError as error:
@@ -114,7 +114,7 @@ def test_a_mangled_reply_gives_a_usable_value_or_a_clear_error(use):
 
 
 def test_free_space_beyond_belief_counts_as_unknown():
-    replies = [*sound_replies(measuring)[:2], (Type.EXTENDED_REPLY, b"\xff" * 88)]
+    replies = [*sound_replies(measuring)[:2], (PacketType.EXTENDED_REPLY, b"\xff" * 88)]
     assert talk(lambda endpoint: endpoint.free_space(b"/x"), replies) is None
 
 
@@ -123,7 +123,7 @@ def test_a_server_cannot_make_us_cut_a_file_into_single_bytes():
         limits = await endpoint.session.browsing.limits.result()
         return limits.read_size, limits.write_size
 
-    assert talk(sizes, [(Type.VERSION, EXTENSIONS), (Type.EXTENDED_REPLY, u64(1) * 4)]) == (1024, 1024)
+    assert talk(sizes, [(PacketType.VERSION, EXTENSIONS), (PacketType.EXTENDED_REPLY, u64(1) * 4)]) == (1024, 1024)
 
 
 @fuzz(300)

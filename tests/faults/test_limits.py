@@ -2,9 +2,10 @@
 
 import pytest
 
-from hpcferry.core.errors import FileError, LoginFailed
-from hpcferry.core.jobs import Action, JobState
-from hpcferry.core.locations import Location
+from hpcferry.model.errors import FileError, LoginFailed
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.status import JobState
 from tests.rig.center import SFTP_ONLY_WITH_FAULTS
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import drafts, names, snapshot, write

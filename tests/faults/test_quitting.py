@@ -5,8 +5,8 @@ import gc
 
 import pytest
 
-from hpcferry.core.errors import MustPause
 from hpcferry.engine.loop import Loop
+from hpcferry.model.errors import MustPause
 
 
 @pytest.mark.parametrize("kind", [MustPause, KeyError])

@@ -2,9 +2,9 @@ import contextlib
 
 import pytest
 
-from hpcferry.core.locations import Location
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.window import Window
+from hpcferry.model.files.locations import Location
 from tests.rig.user import User
 
 

@@ -6,11 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from hpcferry.core.events import SiteState
-from hpcferry.core.jobs import JobState
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.window import Window
+from hpcferry.model.events import SiteState
+from hpcferry.model.jobs.status import JobState
 from tests.rig.direct import Cluster
 from tests.rig.servers import start_agent
 from tests.rig.trees import names, write

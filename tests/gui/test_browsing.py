@@ -5,8 +5,8 @@ import os
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel
 
-from hpcferry.core.entries import Entry, Kind
 from hpcferry.gui.panes.folder_model import MODIFIED, SIZE, FolderModel
+from hpcferry.model.files.entries import Entry, Kind
 from tests.rig.center import PASSWORD, USER, free_port
 from tests.rig.trees import LONG_AGO, names, noise, write
 from tests.rig.user import rows, words

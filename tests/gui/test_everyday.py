@@ -4,9 +4,9 @@ import pytest
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QCheckBox, QComboBox, QLineEdit
 
-from hpcferry.core.jobs import JobState
 from hpcferry.gui.commands import Command
 from hpcferry.gui.tools.preview import PAGE
+from hpcferry.model.jobs.status import JobState
 from tests.rig.trees import LONG_AGO, MIB, names, snapshot, write
 from tests.rig.user import rows, words
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hpcferry.core.jobs import JobState
+from hpcferry.model.jobs.status import JobState
 from tests.rig.ferry import checkpointed
 from tests.rig.trees import MIB, names, noise, snapshot, write
 from tests.rig.user import words

@@ -7,12 +7,12 @@ from jeepney import HeaderFields, new_method_return
 from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
 
-from hpcferry.core.jobs import JobState
-from hpcferry.core.settings import Settings, Vpn
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.window import Window
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.settings import Settings, Vpn
 from tests.rig.servers import start_keyring
 from tests.rig.trees import snapshot, write
 from tests.rig.user import User, rows, words

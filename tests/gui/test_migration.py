@@ -8,25 +8,26 @@ import pytest
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtWidgets import QApplication, QPushButton
 
-from hpcferry.core.events import JobChanged, MigrationStep, NeedNetwork
-from hpcferry.core.jobs import Action, JobState, JobStatus, Progress, Request, Route
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Hint
-from hpcferry.core.sites import Site
+from hpcferry.config.site_book import SiteBook
 from hpcferry.gui.commands import Command
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration.treemap import squarify
 from hpcferry.gui.tables import Table
 from hpcferry.gui.transfers.job_row import status_text
-from hpcferry.state.home import prepare
-from hpcferry.state.site_book import SiteBook
+from hpcferry.model.events import JobChanged, MigrationStep, NeedNetwork
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.jobs.status import JobState, JobStatus, Progress
+from hpcferry.model.migration.survey import Hint
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.system.home import prepare
 from tests.rig.account import FILES, checked_by_manifest, fill_account
 from tests.rig.direct import Cluster
 from tests.rig.networks import Networks
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, snapshot, write
 from tests.rig.user import words
 
-PATIENCE = 60 + FILES // 50
+TIMEOUT_SECONDS = 60 + FILES // 50
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def choose(user, box, text):
 
 def turn(user, wizard):
     user.click(wizard.next_button)
-    user.until(lambda: not wizard.guide.busy, PATIENCE)
+    user.until(lambda: not wizard.guide.busy, TIMEOUT_SECONDS)
     QApplication.processEvents()  # a layout shows what was added to it one turn later
     return wizard.page
 
@@ -76,14 +77,14 @@ def obey(user, net):
     def happened(event):
         if site := event.site if isinstance(event, NeedNetwork) else isinstance(event, MigrationStep) and event.needs:
             net.switch(site)
-        for dialog in user.window.findChildren(Decision):
+        for dialog in user.window.findChildren(DecisionDialog):
             if dialog.isVisible():
                 next(one for one in dialog.findChildren(QPushButton) if one.isDefault()).click()
 
     user.window.bridge.happened.connect(happened)
 
 
-@pytest.mark.timeout(10 * PATIENCE)
+@pytest.mark.timeout(10 * TIMEOUT_SECONDS)
 @pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda one: one.value)
 def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home, quick_probes, route):
     net = Networks(centers, home)
@@ -115,16 +116,16 @@ def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home
         )
     )
     user.click(turn(user, wizard).button)
-    user.until(lambda: any(sent), PATIENCE)
+    user.until(lambda: any(sent), TIMEOUT_SECONDS)
     user.quit()
     obey(user := open_window(), net)
     wizard = open_wizard(user)
     assert wizard.page.title == "Run"
     if not wizard.guide.busy and wizard.guide.progress.run_open:  # it quit between two jobs
         wizard.page.button.click()
-    user.until(lambda: wizard.guide.progress.runs and not wizard.guide.busy, 3 * PATIENCE)
+    user.until(lambda: wizard.guide.progress.runs and not wizard.guide.busy, 3 * TIMEOUT_SECONDS)
     user.click(turn(user, wizard).button)
-    user.until(lambda: wizard.guide.progress.verdict, 3 * PATIENCE)
+    user.until(lambda: wizard.guide.progress.verdict, 3 * TIMEOUT_SECONDS)
     user.until(lambda: "Safe to leave" in words(wizard.page))
 
     expected = snapshot(a.root)
@@ -137,7 +138,7 @@ def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home
 
 
 def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(open_window, a, centers, monkeypatch):
-    monkeypatch.setattr("hpcferry.core.migration.MANY_FILES", 100)
+    monkeypatch.setattr("hpcferry.model.migration.survey.MANY_FILES", 100)
     b = centers.start("b", kind=Cluster)
     fill_account(a, 200)
     (a.root.parent / "tape").mkdir()
@@ -234,12 +235,12 @@ def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_
 
 def test_the_site_manager_makes_a_site_from_a_preset_and_keeps_that_through_edits(open_window, home):
     prepare(home)
-    SiteBook(home).save(Site("fau", host="mine.example"), None)
+    SiteBook(home).save(SshSite("fau", host="mine.example"), None)
     user = open_window()
     user.window.commands[Command.SITES].trigger()
     manager = user.dialog()
     user.click(manager.preset_button)
-    dialog = user.until(lambda: manager.findChild(Decision))
+    dialog = user.until(lambda: manager.findChild(DecisionDialog))
     dialog.center.setCurrentText("NHR@FAU")
     assert "https://doc.nhr.fau.de" in words(dialog) and "not been tried" in words(dialog)
     dialog.user.setText(" u123 "), user.click("Add", dialog)

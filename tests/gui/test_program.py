@@ -7,12 +7,12 @@ import subprocess
 import pytest
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
-from hpcferry.core.jobs import JobState
-from hpcferry.core.settings import Theme
 from hpcferry.gui.commands import Command
 from hpcferry.gui.program.failures import Failures
 from hpcferry.gui.program.settings import apply_theme
 from hpcferry.gui.tables import Table
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.settings import Theme
 from tests.rig.trees import MIB, noise, write
 from tests.rig.user import rows, words
 

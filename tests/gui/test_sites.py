@@ -3,10 +3,10 @@
 import pytest
 from PySide6.QtWidgets import QApplication, QCheckBox
 
-from hpcferry.core.jobs import JobState
-from hpcferry.core.questions import GiveSecrets, Keeping, Prompt, Secrets
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.login import secrets_dialog
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.questions import GiveSecrets, Keeping, Prompt, Secrets
 from tests.rig.center import PASSWORD, USER
 from tests.rig.ferry import checkpointed
 from tests.rig.trees import MIB, noise, write

@@ -3,7 +3,7 @@
 import pytest
 from PySide6.QtCore import QMimeData, Qt, QUrl
 
-from hpcferry.core.jobs import JobState
+from hpcferry.model.jobs.status import JobState
 from tests.rig.ferry import checkpointed
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
 from tests.rig.user import rows, words

@@ -5,15 +5,17 @@ import time
 
 import pytest
 
-from hpcferry.core.events import Notice
-from hpcferry.core.hop import Side
-from hpcferry.core.jobs import Route
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Node, Part, Plan, Progress, Survey
-from hpcferry.core.migration_advice import advise, deadline_text, propose
-from hpcferry.core.sites import Site
-from hpcferry.core.speed import Measure, Speeds
-from hpcferry.core.storage import Area, AreaKind, AreaRule
+from hpcferry.model.events import Notice
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.migration.advice import advise, deadline_text, propose
+from hpcferry.model.migration.plan import MigrationPlan, Part
+from hpcferry.model.migration.progress import MigrationProgress
+from hpcferry.model.migration.survey import Node, Survey
+from hpcferry.model.sites.speed import Measure, Speeds
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.sites.storage import Area, AreaKind, AreaRule
 from tests.rig.center import eventually
 from tests.rig.direct import Cluster
 from tests.rig.trees import names, write
@@ -54,7 +56,7 @@ def test_areas_are_found_through_the_login_shell(command, centers, shell, start_
 
 
 def test_a_large_drag_is_warned_of_quota_and_purge(ferry, centers, monkeypatch):
-    monkeypatch.setattr("hpcferry.transfer.room.LARGE_BYTES", 1000)
+    monkeypatch.setattr("hpcferry.routes.space_warning.LARGE_BYTES", 1000)
     a, b = centers.start("a", faults={"hold": ["read"]}), centers.start("b", kind=Cluster)
     write(b.home / ".profile", f"export SCRATCH={b.root}".encode())
     write(b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 1 2 0 - 5 0 0 -'", mode=0o755)
@@ -101,9 +103,9 @@ def test_purged_storage_is_never_proposed_and_old_times_are_warned_of():
 )
 def test_the_advice_follows_the_networks_the_size_and_the_deadline(vpn, size, route, in_time):
     part, closes = Part("x", Location("a", b"/x")), datetime.date.today() + datetime.timedelta(20)
-    progress = Progress("", surveys={"x": Survey(part.source, Node(b"", True, size, 1))})
-    sites, rates = ([Site("a")], Site("b", vpn=vpn)), dict.fromkeys(Side, 1e7)
+    progress = MigrationProgress("", surveys={"x": Survey(part.source, Node(b"", True, size, 1))})
+    sites, rates = ([SshSite("a")], SshSite("b", vpn=vpn)), dict.fromkeys(Side, 1e7)
     advice = advise(
-        Plan(closes=closes, parts=(part,)), progress, sites, rates, cache=10**10, together=False, reference=1e8
+        MigrationPlan(closes=closes, parts=(part,)), progress, sites, rates, cache=10**10, together=False, reference=1e8
     )
     assert (advice.options[0].route, deadline_text(advice.options[0], closes)[1]) == (route, in_time)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpcferry.core.errors import Refused
+from hpcferry.model.errors import Refused
 from tests.rig.center import USER
 from tests.rig.trees import names, write
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hpcferry.core.migration_advice import outside_data
+from hpcferry.model.migration.advice import outside_data
 from tests.rig.account import report_of
 from tests.rig.trees import names, write
 

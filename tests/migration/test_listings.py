@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcferry.core.errors import Refused
+from hpcferry.model.errors import Refused
 from tests.rig.account import Small, report_of
 from tests.rig.center import SFTP_SERVERS
 from tests.rig.direct import Cluster

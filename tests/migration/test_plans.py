@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from hpcferry.core.errors import NoRoom, Refused
-from hpcferry.core.jobs import JobState
-from hpcferry.state import table_edits
+from hpcferry.config import table_edits
+from hpcferry.model.errors import NoRoom, Refused
+from hpcferry.model.jobs.status import JobState
 from tests.rig.account import ODD_NAME, checked_by_manifest, fill_account, report_of
 from tests.rig.direct import Cluster
 from tests.rig.ferry import BOTH_ROUTES

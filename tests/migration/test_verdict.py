@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.outcomes import Outcomes
 from hpcferry.migration.running import see_through
+from hpcferry.model.errors import Refused
+from hpcferry.model.jobs.outcomes import Outcomes
 from tests.rig.account import report_of
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, write

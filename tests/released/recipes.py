@@ -19,13 +19,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
 import hpcferry
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part
-from hpcferry.core.settings import OnClose, Theme
-from hpcferry.core.sites import Transport
-from hpcferry.core.storage import AreaKind
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.window import Window
+from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.settings import OnClose, Theme
+from hpcferry.model.sites.ssh import Transport
+from hpcferry.model.sites.storage import AreaKind
 from tests.released.stage import HOME, ORIGINAL, TOP, empty_stage
 from tests.rig.center import USER, eventually
 from tests.rig.ferry import Command, Ferry, checkpointed

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from hpcferry.core.errors import MustPause
-from hpcferry.core.events import MigrationChanged
+from hpcferry.model.errors import MustPause
+from hpcferry.model.events import MigrationChanged
 from tests.rig.center import keygen
 from tests.rig.trees import MIB, noise, write
 

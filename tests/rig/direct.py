@@ -8,10 +8,10 @@ import socket
 import subprocess
 from pathlib import Path
 
-from hpcferry.core.direct import DirectChoice, Way
-from hpcferry.core.events import AgentUsed
-from hpcferry.core.jobs import Route
-from hpcferry.core.questions import AllowLogin
+from hpcferry.model.events import AgentUsed
+from hpcferry.model.jobs.direct import DirectChoice, Way
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.questions import AllowLogin
 from tests.rig.center import Center, eventually, free_port, program
 
 OWN_KEY = DirectChoice(Way.OWN_KEY)

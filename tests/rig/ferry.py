@@ -10,12 +10,12 @@ from contextlib import closing
 
 import pytest
 
-from hpcferry.core.events import Asked, RunEnded
-from hpcferry.core.jobs import Action, Request, Route
-from hpcferry.core.locations import Location
-from hpcferry.core.questions import ConfirmHop, Secrets
-from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
+from hpcferry.model.events import Asked, RunEnded
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.questions import ConfirmHop, Secrets
+from hpcferry.model.sites.ssh import Transport
 from tests.rig.center import eventually
 from tests.rig.trees import MIB
 

@@ -1,9 +1,9 @@
 """Two centers behind emulated VPNs that exclude each other, and a user who switches when asked."""
 
-from hpcferry.core.events import NeedNetwork, RunEnded
-from hpcferry.core.sites import Site
-from hpcferry.state.home import prepare
-from hpcferry.state.site_book import SiteBook
+from hpcferry.config.site_book import SiteBook
+from hpcferry.model.events import NeedNetwork, RunEnded
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.system.home import prepare
 from tests.rig.center import eventually
 
 
@@ -13,7 +13,7 @@ class Networks:
         self.visits = []
         prepare(home)
         for name in "ab":
-            SiteBook(home).save(Site(name, vpn=name.upper()), None)
+            SiteBook(home).save(SshSite(name, vpn=name.upper()), None)
 
     def switch(self, to):
         """To "a", "b", "ab" or "". What is left behind is cut off at once; test_real_tunnels.py has the silence."""

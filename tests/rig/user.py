@@ -6,7 +6,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QPlainTextEdit
 
-from hpcferry.gui.panes.cargo import CargoData
+from hpcferry.gui.panes.dragged_files import CargoData
 
 PLAIN = Qt.KeyboardModifier.NoModifier
 

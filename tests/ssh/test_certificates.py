@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.sites import Site
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.sites.ssh import SshSite
 from tests.rig.center import USER, keygen
 from tests.rig.certificates import certify
 from tests.rig.ferry import BOTH_TRANSPORTS
@@ -51,7 +51,7 @@ def test_the_renew_command_runs_when_needed_and_only_then(new_ferry, centers, a,
         certify(tmp_path / "ca", centers.key, "-n", USER, "-V", "-2d:-1d")
     first, second = new_ferry(), new_ferry()
     renew = f"ssh-keygen -s {tmp_path}/ca -I renewed -n {USER} -V -1m:+1d {centers.key}.pub"
-    first.engine.save_site(Site("a", renew_command=renew)).result()
+    first.engine.save_site(SshSite("a", renew_command=renew)).result()
     first.answers = [True]
     first.list(a.at()), second.list(a.at())
     assert ([question.command for question in first.questions], second.questions) == ([renew], [])
@@ -59,7 +59,7 @@ def test_the_renew_command_runs_when_needed_and_only_then(new_ferry, centers, a,
 
 
 def test_a_renew_command_that_fails_is_quoted(ferry, a):
-    ferry.engine.save_site(Site("a", renew_command="echo Five keys a day >&2; exit 7")).result()
+    ferry.engine.save_site(SshSite("a", renew_command="echo Five keys a day >&2; exit 7")).result()
     ferry.answers = [True]
     with pytest.raises(LoginFailed, match=r"status 7\. Five keys a day"):
         ferry.list(a.at())

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from hpcferry.agent.key_format import string
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.jobs import JobState
-from hpcferry.core.questions import Confirm
-from hpcferry.core.sites import Site, Transport
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.questions import Confirm
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.ssh import SshSite, Transport
 from tests.rig.center import PASSWORD, USER, eventually
 from tests.rig.servers import REALM, start_kdc
 from tests.rig.trees import MIB, noise, snapshot, write
@@ -20,7 +20,7 @@ BY_PASSWORD = "PasswordAuthentication yes\nPubkeyAuthentication no"
 
 
 def login_text(ferry, name):
-    return next(one.text for one in ferry.engine.check(Site(name)).result() if one.step is Step.LOGIN)
+    return next(one.text for one in ferry.engine.check(SshSite(name)).result() if one.step is Step.LOGIN)
 
 
 def test_an_ordinary_site_gets_the_builtin_client_even_where_kerberos_is_on_for_all(ferry, centers, a):

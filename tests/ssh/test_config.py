@@ -4,8 +4,8 @@ import dataclasses
 
 import pytest
 
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.sites import Site
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names
 
@@ -51,13 +51,13 @@ def comparable(host):
 
 @pytest.mark.parametrize("name", ["gate", "node1", "node9", "bob@node1", "tunnel", "included", "u@other.test:99"])
 def test_both_readers_agree(config, monkeypatch, name):
-    by_ssh = resolve(Site(name), config)
+    by_ssh = resolve(SshSite(name), config)
     monkeypatch.setattr("shutil.which", lambda program: None)
-    assert comparable(resolve(Site(name), config)) == comparable(by_ssh)
+    assert comparable(resolve(SshSite(name), config)) == comparable(by_ssh)
 
 
 def test_jumps_matches_and_tokens(config, tmp_path):
-    host = resolve(Site("node1"), config)
+    host = resolve(SshSite("node1"), config)
     addresses = ["guard@gate.example.test:22", "inner@second.test:2200", "alice@node1.cluster.test:2022"]
     assert [hop.address for hop in host.hops] == addresses
     assert host.identity_files == (tmp_path / "my keys/alice@node1.cluster.test", tmp_path / "id")
@@ -66,9 +66,9 @@ def test_jumps_matches_and_tokens(config, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(config, encoding):
-    expected = resolve(Site("node1"), config)
+    expected = resolve(SshSite("node1"), config)
     config.write_text(config.read_text(), encoding, newline="\r\n")
-    assert comparable(resolve(Site("node1"), config)) == comparable(expected)
+    assert comparable(resolve(SshSite("node1"), config)) == comparable(expected)
     assert host_names(config) == ["included", "gate"]
 
 
@@ -79,12 +79,12 @@ def test_a_config_as_windows_saves_it(config, encoding):
 def test_a_broken_config_is_explained(config, tmp_path, text, words):
     config.write_text(text.format(top=tmp_path))
     with pytest.raises(LoginFailed, match=words):
-        resolve(Site("a"), config)
+        resolve(SshSite("a"), config)
 
 
 def test_a_sites_user_and_key_serve_its_jump_host_too(tmp_path):
     (tmp_path / "empty").touch()
-    host = resolve(Site("c", host="inner.test", user="u123", jump="gate.test", key="/k"), tmp_path / "empty")
+    host = resolve(SshSite("c", host="inner.test", user="u123", jump="gate.test", key="/k"), tmp_path / "empty")
     assert [(hop.address, str(hop.identity_files[0])) for hop in host.hops] == [
         ("u123@gate.test:22", "/k"),
         ("u123@inner.test:22", "/k"),

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from hpcferry.core.errors import LoginFailed
+from hpcferry.model.errors import LoginFailed
 from tests.rig.center import PASSWORD, keygen
 from tests.rig.certificates import certify
 from tests.rig.ferry import BOTH_TRANSPORTS

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from hpcferry.core.errors import LoginFailed, Unanswered
-from hpcferry.core.events import NeedLogin, NeedNetwork, SiteChanged, SiteState, Withdrawn
-from hpcferry.core.jobs import JobState
-from hpcferry.core.questions import Keeping, Secrets
+from hpcferry.model.errors import LoginFailed, Unanswered
+from hpcferry.model.events import NeedLogin, NeedNetwork, SiteChanged, SiteState, Withdrawn
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.questions import Keeping, Secrets
 from tests.rig.center import PASSWORD, eventually, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS, NOBODY_THERE, checkpointed
 from tests.rig.servers import Dropbear, Proftpd, start_agent
@@ -156,7 +156,7 @@ def test_one_code_serves_browsing_and_parallel_copies(ferry, centers, b, limits)
 
 
 def test_after_a_drop_with_nobody_there_one_prompt_waits_and_then_a_button(new_ferry, centers, b, monkeypatch):
-    a, ferry = centers.start("a", **KEY_AND_CODE, faults={"hold_reads_from": 2 * MIB}), new_ferry(patient=True)
+    a, ferry = centers.start("a", **KEY_AND_CODE, faults={"hold_reads_from": 2 * MIB}), new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.answers = [a.next_code(), NOBODY_THERE, a.next_code()]
     job, _ = ferry.start(a.at("f"), b.at("one")), ferry.start(a.at("f"), b.at("two"))
@@ -174,12 +174,12 @@ def test_after_a_drop_with_nobody_there_one_prompt_waits_and_then_a_button(new_f
 
 def test_a_site_that_is_down_does_not_make_the_other_ask_again_and_again(new_ferry, centers, monkeypatch):
     a, b = centers.start("a", faults={"hold_reads_from": 2 * MIB}), centers.start("b", **KEY_AND_CODE)
-    ferry = new_ferry(patient=True)
+    ferry = new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.answers = [b.next_code(), b.next_code()]
     ferry.start(a.at("f"), b.at())
     eventually(lambda: checkpointed(ferry.home))
-    monkeypatch.setattr("hpcferry.transfer.job.LONGEST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("hpcferry.jobs.job.LONGEST_RETRY_SECONDS", 0.05)
     drop(ferry, b), a.stop()
     eventually(lambda: len(ferry.seen(NeedNetwork)) > 5)
     assert (len(ferry.questions), b.logins) == (2, 2)

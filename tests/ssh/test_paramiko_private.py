@@ -5,7 +5,7 @@ import threading
 import paramiko
 import pytest
 
-from hpcferry.core.jobs import JobState
+from hpcferry.model.jobs.status import JobState
 from hpcferry.ssh.builtin import handshake, paramiko_private
 from tests.rig.trees import MIB, noise, snapshot, write
 

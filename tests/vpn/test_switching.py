@@ -4,12 +4,12 @@ import shlex
 
 import pytest
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.jobs import JobState
-from hpcferry.core.questions import SwitchAway
-from hpcferry.core.settings import Settings, Vpn
-from hpcferry.state.home import prepare
-from hpcferry.state.settings_file import SettingsFile
+from hpcferry.config.settings_file import SettingsFile
+from hpcferry.model.errors import BadInput
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.questions import SwitchAway
+from hpcferry.model.settings import Settings, Vpn
+from hpcferry.system.home import prepare
 from hpcferry.vpn import presets
 from tests.rig.center import eventually
 from tests.rig.trees import write

@@ -10,8 +10,8 @@ from typing import Any
 
 from hpcferry.agent.key_format import Fields, fingerprint, plain_key, string
 from hpcferry.agent.signatures import PrivateKey
-from hpcferry.agent.wire import MAX_MESSAGE, RSA_FLAGS, Bind, SignLogin, Type
-from hpcferry.core.text import shown
+from hpcferry.agent.wire import MAX_MESSAGE, RSA_FLAGS, Bind, MessageType, SignLogin
+from hpcferry.model.text import shown
 
 _WINDOWS_PIPE = r"\\.\pipe\openssh-ssh-agent"
 _BROKEN = (OSError, ValueError)
@@ -33,7 +33,7 @@ class Agent:
             data += more
         return data
 
-    def _call(self, message: bytes, wanted: Type) -> Fields | None:
+    def _call(self, message: bytes, wanted: MessageType) -> Fields | None:
         with contextlib.suppress(*_BROKEN):
             self._send(string(message))
             reply = Fields(self._read(int.from_bytes(self._read(4))))
@@ -43,27 +43,27 @@ class Agent:
     def keys(self) -> dict[bytes, bytes]:
         """With their comments."""
         with contextlib.suppress(ValueError):
-            if reply := self._call(bytes([Type.LIST]), Type.KEYS):
+            if reply := self._call(bytes([MessageType.LIST]), MessageType.KEYS):
                 return {reply.string(): reply.string() for _ in range(reply.number())}
         return {}
 
     def bind(self, bind: Bind) -> None:
         """Name the host, which keys added with `ssh-add -h` insist on. Older agents refuse, and that is no fault."""
-        self._call(bind.encode(), Type.SUCCESS)
+        self._call(bind.encode(), MessageType.SUCCESS)
 
     def sign(self, blob: bytes, data: bytes, algorithm: str) -> bytes | None:
-        message = bytes([Type.SIGN]) + string(blob) + string(data) + RSA_FLAGS.get(algorithm, 0).to_bytes(4)
+        message = bytes([MessageType.SIGN]) + string(blob) + string(data) + RSA_FLAGS.get(algorithm, 0).to_bytes(4)
         with contextlib.suppress(ValueError):
-            if reply := self._call(message, Type.SIGNATURE):
+            if reply := self._call(message, MessageType.SIGNATURE):
                 return reply.string()
         return None
 
     def add(self, key: PrivateKey, comment: str, seconds: int) -> bool:
-        message = bytes([Type.ADD_CONSTRAINED]) + key.for_agent() + string(comment) + b"\1" + seconds.to_bytes(4)
-        return bool(self._call(message, Type.SUCCESS))
+        message = bytes([MessageType.ADD_CONSTRAINED]) + key.for_agent() + string(comment) + b"\1" + seconds.to_bytes(4)
+        return bool(self._call(message, MessageType.SUCCESS))
 
     def remove(self, blob: bytes) -> bool:
-        return bool(self._call(bytes([Type.REMOVE]) + string(blob), Type.SUCCESS))
+        return bool(self._call(bytes([MessageType.REMOVE]) + string(blob), MessageType.SUCCESS))
 
 
 def key_name(blob: bytes, comment: bytes) -> str:

@@ -10,18 +10,18 @@ from hpcferry.agent import wire
 from hpcferry.agent.key_format import fingerprint, plain_key, string
 from hpcferry.agent.policy import Binds, Proof
 from hpcferry.agent.recorder import FLOOD_WARNING, Recorder, flood_text
-from hpcferry.agent.wire import Bind, Forbidden, ListKeys, SignLogin, Type
-from hpcferry.core import agent
-from hpcferry.core.agent import HostNames, Ruling
-from hpcferry.core.errors import FerryError
-from hpcferry.core.questions import AllowLogin, Asker
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import first_of, in_thread
-from hpcferry.core.text import shown
+from hpcferry.agent.wire import Bind, Forbidden, ListKeys, MessageType, SignLogin
+from hpcferry.model import agent
+from hpcferry.model.agent import HostNames, Ruling
+from hpcferry.model.errors import FerryError
+from hpcferry.model.questions import AllowLogin, Asker
+from hpcferry.model.text import shown
+from hpcferry.system.streams import ByteStream
+from hpcferry.system.tasks import first_of, in_thread
 
 _MOST_LINES = 64
 _MOST_MESSAGES = 10_000  # on one line, whose answers pile up if nobody reads them
-_FAILURE, _SUCCESS = bytes([Type.FAILURE]), bytes([Type.SUCCESS])
+_FAILURE, _SUCCESS = bytes([MessageType.FAILURE]), bytes([MessageType.SUCCESS])
 _NOT_AN_SSH_CLIENT = "No login needs that. Someone there may be trying to misuse your agent."
 _DOUBTS = {
     Proof.BOUND: "The destination cannot be verified: one of the two sides has an SSH that is too old to prove it.",
@@ -43,7 +43,7 @@ class GuardServices:
     recorder: Recorder
 
 
-class Line:
+class GuardConnection:
     """One connection to the guard."""
 
     def __init__(self, stream: ByteStream) -> None:
@@ -95,19 +95,19 @@ class Guard(abc.ABC):
 
     def __init__(self, services: GuardServices) -> None:
         self._services = services
-        self._lines: dict[asyncio.Task[None], Line] = {}
+        self._lines: dict[asyncio.Task[None], GuardConnection] = {}
 
     @abc.abstractmethod
-    async def _keys(self, line: Line) -> Sequence[GuardedKey]: ...
+    async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]: ...
 
     @abc.abstractmethod
-    async def _who(self, line: Line) -> str: ...
+    async def _who(self, line: GuardConnection) -> str: ...
 
     @abc.abstractmethod
-    async def _permits(self, line: Line, login: SignLogin, key: GuardedKey) -> bool:
+    async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
         """Records its answer."""
 
-    async def _bound(self, line: Line) -> None:  # noqa: B027 - most have nothing to do
+    async def _bound(self, line: GuardConnection) -> None:  # noqa: B027 - most have nothing to do
         """A login to `line.binds.destination` has begun."""
 
     def serve(self, stream: ByteStream, first: Bind | None = None) -> None:
@@ -117,7 +117,7 @@ class Guard(abc.ABC):
             who = self.site or "A program"
             self._services.recorder.refused(who, flood_text(who), FLOOD_WARNING, self.site)
             return
-        line = Line(stream)
+        line = GuardConnection(stream)
         if first:
             line.binds.add(first)
         task = asyncio.create_task(self._converse(line))
@@ -128,18 +128,22 @@ class Guard(abc.ABC):
         for line in self._lines.values():
             line.close()
 
-    async def _converse(self, line: Line) -> None:
+    async def _converse(self, line: GuardConnection) -> None:
         with contextlib.suppress(FerryError):  # the history cannot be written, so nothing is signed
             for _ in range(_MOST_MESSAGES):
                 if (message := await line.receive()) is None:
                     break
                 line.send(await self._reply(line, wire.parse(message)))
 
-    async def _reply(self, line: Line, request: wire.Request) -> bytes:
+    async def _reply(self, line: GuardConnection, request: wire.Request) -> bytes:
         match request:
             case ListKeys():  # without their comments, which name files and computers
                 keys = await self._keys(line)
-                return bytes([Type.KEYS]) + len(keys).to_bytes(4) + b"".join(string(k.blob) + string("") for k in keys)
+                return (
+                    bytes([MessageType.KEYS])
+                    + len(keys).to_bytes(4)
+                    + b"".join(string(k.blob) + string("") for k in keys)
+                )
             case Bind() if line.binds.add(request):
                 if not request.forwarding:
                     await self._bound(line)
@@ -149,10 +153,10 @@ class Guard(abc.ABC):
             case Forbidden(what):
                 await self._refuse(line, f"asks to {what}", _NOT_AN_SSH_CLIENT)
             case SignLogin() if signature := await self._sign(line, request):
-                return bytes([Type.SIGNATURE]) + string(signature)
+                return bytes([MessageType.SIGNATURE]) + string(signature)
         return _FAILURE
 
-    async def _sign(self, line: Line, login: SignLogin) -> bytes | None:
+    async def _sign(self, line: GuardConnection, login: SignLogin) -> bytes | None:
         key = next((key for key in await self._keys(line) if key.blob == login.key), None)
         if line.binds.proof_of(login) is Proof.FORGED:
             await self._refuse(line, "asks for a login that does not match its proof", _NOT_AN_SSH_CLIENT)
@@ -162,19 +166,19 @@ class Guard(abc.ABC):
             return await in_thread(lambda: key.sign(login, line.binds.verified))
         return None
 
-    async def _refuse(self, line: Line, deed: str, warning: str) -> None:
+    async def _refuse(self, line: GuardConnection, deed: str, warning: str) -> None:
         who = await self._who(line)
         self._services.recorder.refused(who, f"{who} {deed}", warning, self.site)
 
-    async def _destination(self, line: Line) -> str:
+    async def _destination(self, line: GuardConnection) -> str:
         if not (key := line.binds.destination):
             return "a host that cannot be verified"
         return await self._services.names.name_of(key) or f"an unknown host ({fingerprint(plain_key(key))})"
 
-    async def _wish(self, line: Line, login: SignLogin, key: str) -> str:
+    async def _wish(self, line: GuardConnection, login: SignLogin, key: str) -> str:
         return f"asks to log in as {_user(login.user)} at {await self._destination(line)} with {key}"
 
-    async def _ask(self, line: Line, login: SignLogin, text: str, void: asyncio.Event) -> Ruling:
+    async def _ask(self, line: GuardConnection, login: SignLogin, text: str, void: asyncio.Event) -> Ruling:
         """`void` takes the question back."""
         ruling, doubt = Ruling.UNANSWERED, _DOUBTS.get(line.binds.proof_of(login), "")
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hpcferry.agent.guard import Guard, GuardedKey, GuardServices, Line
-from hpcferry.agent.policy import Action, Facts, judge
+from hpcferry.agent.guard import Guard, GuardConnection, GuardedKey, GuardServices
+from hpcferry.agent.policy import Facts, Handling, judge
 from hpcferry.agent.wire import SignLogin
-from hpcferry.core.agent import Ruling
+from hpcferry.model.agent import Ruling
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class JobGuard(Guard):
         self.site, self._expected, self._offered = expected.site, expected, keys
         self.ruling: Ruling | None = None  # on the one login
         self.misused = asyncio.Event()  # a second one was asked for
-        self._first: tuple[Line, bytes, bytes, bytes | None] | None = None
+        self._first: tuple[GuardConnection, bytes, bytes, bytes | None] | None = None
         self._tried: set[bytes] = set()
 
     def end(self) -> None:
@@ -34,17 +34,17 @@ class JobGuard(Guard):
         self._offered = ()
         self.hang_up()
 
-    async def _keys(self, line: Line) -> Sequence[GuardedKey]:
+    async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]:
         return self._offered
 
-    async def _who(self, line: Line) -> str:
+    async def _who(self, line: GuardConnection) -> str:
         return self.site
 
-    async def _destination(self, line: Line) -> str:
+    async def _destination(self, line: GuardConnection) -> str:
         key = line.binds.destination
         return self._expected.other if key and self._expected.is_other(key) else await super()._destination(line)
 
-    async def _bound(self, line: Line) -> None:
+    async def _bound(self, line: GuardConnection) -> None:
         if not self._offered:  # with no key to be had, this is all that ssh will ask
             await self._refuse(line, f"tries to log in at {await self._destination(line)}, unexpectedly", self._warning)
 
@@ -58,7 +58,7 @@ class JobGuard(Guard):
             )
         return f"{warning} Tell the center."
 
-    async def _permits(self, line: Line, login: SignLogin, key: GuardedKey) -> bool:
+    async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
         expected, wish = self._expected, await self._wish(line, login, f"key {key.name}")
         if (line, login.session_id, login.user, login.host_key) == self._first and key.blob not in self._tried:
             self._tried.add(key.blob)
@@ -73,17 +73,17 @@ class JobGuard(Guard):
                 approved_ahead=expected.approved_ahead,
             )
         )
-        if action is Action.REFUSE_OTHER:
+        if action is Handling.REFUSE_OTHER:
             await self._refuse(line, f"{wish}; no transfer expects that", self._warning)
             return False
-        if action is Action.REFUSE_FURTHER:
+        if action is Handling.REFUSE_FURTHER:
             self.misused.set()
             await self._refuse(line, f"{wish}; the transfer {expected.title} needs no second login", self._warning)
             return False
         self._first, self._tried = (line, login.session_id, login.user, login.host_key), {key.blob}
         text = f"{self.site} {wish}; expected for the transfer {expected.title}"
         self.ruling = (
-            Ruling.APPROVED_AHEAD if action is Action.SIGN else await self._ask(line, login, text, self.misused)
+            Ruling.APPROVED_AHEAD if action is Handling.SIGN else await self._ask(line, login, text, self.misused)
         )
         await self._services.recorder.answered(text, self.ruling, self.site)
         return self.ruling.signs

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hpcferry.agent.key_format import string
-from hpcferry.agent.wire import Type
-from hpcferry.core.errors import Refused
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.text import shown
+from hpcferry.agent.wire import MessageType
+from hpcferry.model.errors import Refused
+from hpcferry.model.text import shown
+from hpcferry.system.streams import ByteStream
 
 _MOST_UNSENT = 1 << 20
 
@@ -45,7 +45,7 @@ class _Accepted(asyncio.Protocol):
 
 
 def serve_no_keys(stream: ByteStream) -> None:
-    stream.start(lambda _: stream.write(string(bytes([Type.FAILURE]))), lambda: None)
+    stream.start(lambda _: stream.write(string(bytes([MessageType.FAILURE]))), lambda: None)
 
 
 async def listen(path: Path, serve: Callable[[ByteStream], None]) -> asyncio.Server:

@@ -56,7 +56,7 @@ class Binds:
         return Proof.HOST_BOUND if login.host_key else Proof.BOUND
 
 
-class Action(enum.Enum):
+class Handling(enum.Enum):
     SIGN = enum.auto()
     ASK = enum.auto()
     REFUSE_OTHER = enum.auto()  # not the login that was announced
@@ -74,9 +74,9 @@ class Facts:
     approved_ahead: bool
 
 
-def judge(facts: Facts) -> Action:
+def judge(facts: Facts) -> Handling:
     if facts.proof is Proof.FORGED or not (facts.right_user and facts.right_host):
-        return Action.REFUSE_OTHER
+        return Handling.REFUSE_OTHER
     if facts.asked_before:
-        return Action.REFUSE_FURTHER
-    return Action.SIGN if facts.approved_ahead and facts.proof is Proof.HOST_BOUND else Action.ASK
+        return Handling.REFUSE_FURTHER
+    return Handling.SIGN if facts.approved_ahead and facts.proof is Proof.HOST_BOUND else Handling.ASK

@@ -6,10 +6,10 @@ import dataclasses
 import secrets
 import time
 
-from hpcferry.core.agent import AgentHistory, AgentRecord, Ruling
-from hpcferry.core.errors import FerryError
-from hpcferry.core.events import AgentUsed, Emit
-from hpcferry.core.tasks import Shared
+from hpcferry.model.agent import AgentHistory, AgentRecord, Ruling
+from hpcferry.model.errors import FerryError
+from hpcferry.model.events import AgentUsed, Emit
+from hpcferry.system.tasks import SharedTask
 
 QUIET_SECONDS = 60  # after so long without one, refusals begin a new entry
 _MOST_ENTRIES = 10
@@ -22,7 +22,7 @@ class Recorder:
         self._history, self._emit = history, emit
         self._refusals: dict[str, tuple[float, dict[str, AgentRecord]]] = {}  # by who asked: when last, and by text
         self._unsaved: dict[str, AgentRecord] = {}
-        self._saving: Shared[None] | None = None
+        self._saving: SharedTask[None] | None = None
 
     async def answered(self, text: str, ruling: Ruling, site: str) -> None:
         """On disk when it returns, so that nothing is signed off the record."""
@@ -44,7 +44,7 @@ class Recorder:
             self._emit(AgentUsed(record))
         entries[text] = self._unsaved[record.id] = record
         if not self._saving or self._saving.task.done():
-            self._saving = Shared(self._save())
+            self._saving = SharedTask(self._save())
 
     async def _save(self) -> None:
         while self._unsaved:

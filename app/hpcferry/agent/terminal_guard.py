@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from hpcferry.agent.client import agent_signer, key_name, running_agents
-from hpcferry.agent.guard import Guard, GuardedKey, GuardServices, Line
+from hpcferry.agent.guard import Guard, GuardConnection, GuardedKey, GuardServices
 from hpcferry.agent.recorder import FLOOD_WARNING, QUIET_SECONDS, flood_text
 from hpcferry.agent.wire import SignLogin
-from hpcferry.core.agent import Ruling
-from hpcferry.core.tasks import in_thread
+from hpcferry.model.agent import Ruling
+from hpcferry.system.tasks import in_thread
 
 _MOST_UNALLOWED = 8  # in a minute, open questions included
 
@@ -29,7 +29,7 @@ class TerminalGuard(Guard):
         self._agent = agent
         self._origins: dict[str, _Origin] = {}
 
-    async def _keys(self, line: Line) -> Sequence[GuardedKey]:
+    async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]:
         def listed() -> list[GuardedKey]:
             with running_agents(chosen := self._agent(), line.binds.verified) as agents:
                 held = {blob: comment for agent in agents for blob, comment in agent.keys().items()}
@@ -37,12 +37,12 @@ class TerminalGuard(Guard):
 
         return await in_thread(listed)
 
-    async def _who(self, line: Line) -> str:
+    async def _who(self, line: GuardConnection) -> str:
         if not (key := line.binds.origin):
             return "A program that does not say where it runs"
         return await self._services.names.name_of(key) or "An unknown host"
 
-    async def _permits(self, line: Line, login: SignLogin, key: GuardedKey) -> bool:
+    async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
         who, now, recorder = await self._who(line), time.monotonic(), self._services.recorder
         origin = self._origins.get(who)
         if not origin or all(now - then > QUIET_SECONDS for then in origin.unallowed):

@@ -13,7 +13,7 @@ _RSA_ALGORITHMS = ("ssh-rsa", "rsa-sha2-256", "rsa-sha2-512")
 RSA_FLAGS = {"rsa-sha2-256": 2, "rsa-sha2-512": 4}
 
 
-class Type(enum.IntEnum):
+class MessageType(enum.IntEnum):
     FAILURE = 5
     SUCCESS = 6
     LIST = 11
@@ -49,7 +49,7 @@ class Bind:
 
     def encode(self) -> bytes:
         parts = (_BIND, self.host_key, self.session_id, self.signature)
-        return bytes([Type.EXTENSION]) + b"".join(map(string, parts)) + bytes([self.forwarding])
+        return bytes([MessageType.EXTENSION]) + b"".join(map(string, parts)) + bytes([self.forwarding])
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class SignLogin:
 
 
 @dataclass(frozen=True)
-class Unsupported:
+class UnsupportedRequest:
     """What honest clients ask in passing: which extensions there are, or for keys of SSH 1."""
 
 
@@ -72,7 +72,7 @@ class Forbidden:
     what: str  # completes "asks to"
 
 
-Request = ListKeys | Bind | SignLogin | Unsupported | Forbidden
+Request = ListKeys | Bind | SignLogin | UnsupportedRequest | Forbidden
 
 
 def parse(message: bytes) -> Request:
@@ -80,7 +80,7 @@ def parse(message: bytes) -> Request:
     fields = Fields(message)
     try:
         request = _parse(fields.number(1), fields)
-        if fields.rest and not isinstance(request, Forbidden | Unsupported):
+        if fields.rest and not isinstance(request, Forbidden | UnsupportedRequest):
             raise ValueError
     except ValueError:
         return Forbidden("do something that cannot be read")
@@ -88,16 +88,16 @@ def parse(message: bytes) -> Request:
 
 
 def _parse(kind: int, fields: Fields) -> Request:
-    if kind == Type.LIST:
+    if kind == MessageType.LIST:
         return ListKeys()
-    if kind == Type.SIGN:
+    if kind == MessageType.SIGN:
         key, data, _flags = fields.string(), fields.string(), fields.number()
         return _login_in(data, key) or Forbidden("sign something that is not an SSH login")
-    name = fields.string() if kind == Type.EXTENSION else None
+    name = fields.string() if kind == MessageType.EXTENSION else None
     if name == _BIND:
         return Bind(fields.string(), fields.string(), fields.string(), bool(fields.number(1)))
     if name == b"query" or kind == 1:
-        return Unsupported()
+        return UnsupportedRequest()
     return Forbidden(_FORBIDDEN.get(kind, "use your agent for something other than a login"))
 
 

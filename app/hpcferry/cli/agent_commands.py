@@ -9,10 +9,10 @@ from hpcferry.cli import json_report
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.text_report import agent_text
-from hpcferry.core.agent import parse_lifetime
-from hpcferry.core.errors import Refused
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.text import duration_text, shown, time_text
+from hpcferry.model.agent import parse_lifetime
+from hpcferry.model.errors import Refused
+from hpcferry.model.text import duration_text, shown, time_text
+from hpcferry.system.programs import has_terminal
 
 
 @click.group(invoke_without_command=True)

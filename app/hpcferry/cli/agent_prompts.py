@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 
 from hpcferry.cli.prompts import say
-from hpcferry.core.agent import ANSWER_SECONDS
-from hpcferry.core.direct import DirectChoice, Way
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.questions import AllowLogin, ConfirmDirect
+from hpcferry.model.agent import ANSWER_SECONDS
+from hpcferry.model.jobs.direct import DirectChoice, Way
+from hpcferry.model.questions import AllowLogin, ConfirmDirect
+from hpcferry.system.programs import has_terminal
 
 _TICK = 0.1
 

@@ -29,11 +29,11 @@ from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.site_commands import check, sites
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FerryError, as_ferry_error
-from hpcferry.core.jobs import JobState
-from hpcferry.core.locations import Location
-from hpcferry.core.sites import Transport
+from hpcferry.model.errors import FerryError, as_ferry_error
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.sites.ssh import Transport
 
 _EXAMPLES = """\b
 Examples:

@@ -7,7 +7,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class, shell_complete
 
 from hpcferry.cli.program import Program
-from hpcferry.core.errors import FerryError
+from hpcferry.model.errors import FerryError
 
 _VARIABLE = "_HPCFERRY_COMPLETE"
 _PLACES = ("location", "locations", "sources", "folder", "places", "a", "b")

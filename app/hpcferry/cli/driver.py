@@ -11,13 +11,13 @@ from hpcferry.cli import agent_prompts, exit_status, prompts
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.json_report import JsonReport
 from hpcferry.cli.text_report import TextReport, print_error
-from hpcferry.core.errors import Unanswered
-from hpcferry.core.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
-from hpcferry.core.looks import Found
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.questions import AllowLogin, ConfirmDirect, ReviewComparison
-from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
+from hpcferry.model.errors import Unanswered
+from hpcferry.model.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
+from hpcferry.model.files.search import Found
+from hpcferry.model.questions import AllowLogin, ConfirmDirect, ReviewComparison
+from hpcferry.model.sites.ssh import Transport
+from hpcferry.system.programs import has_terminal
 
 T = TypeVar("T")
 

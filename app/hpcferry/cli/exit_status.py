@@ -2,9 +2,9 @@
 
 import enum
 
-from hpcferry.core.errors import BadInput, ConnectError, FerryError, MustPause
-from hpcferry.core.events import RunEnded
-from hpcferry.core.jobs import JobState
+from hpcferry.model.errors import BadInput, ConnectError, FerryError, MustPause
+from hpcferry.model.events import RunEnded
+from hpcferry.model.jobs.status import JobState
 
 
 class Exit(enum.IntEnum):

@@ -12,14 +12,14 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FileError, Refused
-from hpcferry.core.locations import Location
-from hpcferry.core.looks import Found, Totals
-from hpcferry.core.permissions import ModeChange
-from hpcferry.core.programs import editor_line
-from hpcferry.core.sizes import parse_size
-from hpcferry.core.text import counted, shown, shown_text, size_text
+from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.files.search import Found, Totals
+from hpcferry.model.text import counted, shown, shown_text, size_text
+from hpcferry.model.units.sizes import parse_size
+from hpcferry.system.programs import editor_line
 
 
 @click.command(epilog="Example: hpcferry cat fau:run42/out.tar | tar x")

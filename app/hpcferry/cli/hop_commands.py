@@ -8,7 +8,7 @@ import click
 from hpcferry.cli import json_report
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.text import shown, size_text
+from hpcferry.model.text import shown, size_text
 from hpcferry.vpn import presets
 
 

@@ -12,16 +12,16 @@ from hpcferry.cli.options import direct_options, rule_options, rules_from, toget
 from hpcferry.cli.pace_commands import PRIORITY
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.direct import Way
-from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import Action, Request, Route, Verify
-from hpcferry.core.locations import Location
-from hpcferry.core.pace import Pace, parse_rate
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.saved import SavedJob, saved_job_from, usual_policy
-from hpcferry.core.settings import parse_cache_limit
-from hpcferry.core.text import shown
+from hpcferry.model.errors import Refused
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.pace import Pace, parse_rate
+from hpcferry.model.jobs.request import Action, Request, Route, Verify
+from hpcferry.model.jobs.saved import SavedJob, saved_job_from, usual_policy
+from hpcferry.model.settings import parse_cache_limit
+from hpcferry.model.text import shown
+from hpcferry.system.programs import has_terminal
 
 _ON_TIME = " It runs on time while the window or “hpcferry saved watch” does."
 _places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))

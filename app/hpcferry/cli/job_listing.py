@@ -8,9 +8,9 @@ from hpcferry.cli import json_report, text_report
 from hpcferry.cli.driver import Driver
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import JobStatus
-from hpcferry.core.outcomes import Outcome
+from hpcferry.model.errors import Refused
+from hpcferry.model.jobs.outcomes import Outcome
+from hpcferry.model.jobs.status import JobStatus
 
 _PAGE = 10_000  # so that a million files need little memory
 _KINDS = [outcome.value.replace(" ", "-") for outcome in Outcome]

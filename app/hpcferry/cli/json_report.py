@@ -4,10 +4,8 @@ import base64
 import json
 from typing import Any
 
-from hpcferry.core.agent import AgentRecord
-from hpcferry.core.comparison import Change
-from hpcferry.core.entries import Entry
-from hpcferry.core.events import (
+from hpcferry.model.agent import AgentRecord
+from hpcferry.model.events import (
     AgentUsed,
     Compared,
     Deleted,
@@ -23,10 +21,13 @@ from hpcferry.core.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.core.jobs import JobStatus, Request
-from hpcferry.core.locations import Location
-from hpcferry.core.outcomes import FileOutcome, Outcomes
-from hpcferry.core.questions import ConfirmHop, Question
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.comparison import Change
+from hpcferry.model.jobs.outcomes import FileOutcome, Outcomes
+from hpcferry.model.jobs.request import Request
+from hpcferry.model.jobs.status import JobStatus
+from hpcferry.model.questions import ConfirmHop, Question
 
 
 def emit(event: str, **fields: Any) -> None:

@@ -9,10 +9,10 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.locations import Location, SiteName
-from hpcferry.core.migration import ChangedCopy, Verdict
-from hpcferry.core.storage import UNTRIED
-from hpcferry.core.text import shown, size_text
+from hpcferry.model.files.locations import Location, SiteName
+from hpcferry.model.migration.progress import ChangedCopy, Verdict
+from hpcferry.model.sites.storage import UNTRIED
+from hpcferry.model.text import shown, size_text
 
 _BAR = 30
 _MOST_LINES = 10

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.filters import LIMITS, Rules, patterns_in
-from hpcferry.core.text import shown
+from hpcferry.model.errors import BadInput
+from hpcferry.model.jobs.filters import LIMITS, Rules, patterns_in
+from hpcferry.model.text import shown
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -7,7 +7,7 @@ import click
 from hpcferry.cli import json_report
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.pace import Bandwidth, parse_rate
+from hpcferry.model.jobs.pace import Bandwidth, parse_rate
 
 PRIORITY = click.IntRange(-1_000_000, 1_000_000)
 

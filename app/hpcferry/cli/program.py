@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hpcferry.core.sites import Transport
+from hpcferry.model.sites.ssh import Transport
 
 if TYPE_CHECKING:
     from hpcferry.cli.driver import Driver

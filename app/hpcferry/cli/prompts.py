@@ -6,11 +6,10 @@ import subprocess
 import sys
 from typing import Any
 
-from hpcferry.core.comparison import SyncChoice
-from hpcferry.core.conflicts import OnConflict, can_replace
-from hpcferry.core.entries import Entry
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.questions import (
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.jobs.comparison import SyncChoice
+from hpcferry.model.jobs.conflicts import OnConflict, can_replace
+from hpcferry.model.questions import (
     Confirm,
     ConfirmHop,
     EditedMeanwhile,
@@ -28,7 +27,8 @@ from hpcferry.core.questions import (
     TrustHostKey,
     WriteInPlace,
 )
-from hpcferry.core.text import shown, size_text, time_text
+from hpcferry.model.text import shown, size_text, time_text
+from hpcferry.system.programs import has_terminal
 
 
 def say(text: str, end: str = "\n") -> None:

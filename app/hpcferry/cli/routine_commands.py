@@ -12,12 +12,12 @@ from hpcferry.cli.file_commands import print_found, status_for
 from hpcferry.cli.options import direct_options, rule_options, rules_from
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.errors import Refused
-from hpcferry.core.filters import Rules
-from hpcferry.core.locations import Location
-from hpcferry.core.saved import SavedStatus
-from hpcferry.core.settings import Hook
-from hpcferry.core.text import counted, shown, size_text, time_text
+from hpcferry.model.errors import Refused
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.filters import Rules
+from hpcferry.model.jobs.saved import SavedStatus
+from hpcferry.model.settings import Hook
+from hpcferry.model.text import counted, shown, size_text, time_text
 
 _hook = click.argument("event", type=click.Choice([hook.value for hook in Hook]))
 

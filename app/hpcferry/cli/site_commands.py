@@ -12,13 +12,14 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.core.checks import Verdict
-from hpcferry.core.errors import BadInput
-from hpcferry.core.locations import SiteName
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.sites import site_from
-from hpcferry.core.storage import UNTRIED
-from hpcferry.core.text import counted, shown
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.checks import CheckResult
+from hpcferry.model.sites.kinds import settings_of, site_from
+from hpcferry.model.sites.ssh import require_ssh
+from hpcferry.model.sites.storage import UNTRIED
+from hpcferry.model.text import counted, shown
+from hpcferry.system.programs import has_terminal
 
 
 @click.group(invoke_without_command=True)
@@ -42,9 +43,9 @@ def list_sites(program: Program, as_json: bool) -> None:
     for name in names:
         site = saved.get(name)
         if as_json:
-            json_report.emit("site", name=name, saved=bool(site), **(site.settings() if site else {}))
+            json_report.emit("site", name=name, saved=bool(site), **(settings_of(site) if site else {}))
         else:
-            print(f"{name:<{width}}  {site.login if site else '(from the SSH config)'}")
+            print(f"{name:<{width}}  {site.address_text if site else '(from the SSH config)'}")
     if not names and not as_json:
         say("There are no sites yet. Add one with: hpcferry sites add NAME user@host")
 
@@ -77,7 +78,8 @@ def add(program: Program, /, name: str, key: str, **given: object) -> None:
     site = site_from(name, given | {"key": key})
     with program.driver() as driver:
         if site.preset:
-            start = driver.wait(driver.engine.migration.site_for(site.preset, site.user, site.name))
+            user = require_ssh(site, "A preset").user
+            start = driver.wait(driver.engine.migration.site_for(site.preset, user, site.name))
             site = site_from(name, start.settings() | site.settings() | {"preset": start.preset})
             say(UNTRIED)
         driver.wait(driver.engine.save_site(site))
@@ -120,7 +122,7 @@ def forget(program: Program, name: str) -> None:
 def new_key(program: Program, name: str, no_passphrase: bool, folder: Path | None) -> None:
     """Make a key for a site, and print its public half."""
     with program.driver() as driver:
-        site = driver.wait(driver.engine.site(str(SiteName.parse(name))))
+        site = require_ssh(driver.wait(driver.engine.site(str(SiteName.parse(name)))), "A key")
         key = driver.wait(driver.engine.make_key(site.name, "" if no_passphrase else _new_passphrase(), folder))
         say(f"The key is {shown(key.file)}. Paste this line into the center's portal:")
         print(key.public, flush=True)
@@ -156,7 +158,7 @@ def check(program: Program, site: str, remember: bool, as_json: bool) -> Exit:
                 "check", step=one.step.name.lower(), result=one.verdict.value, message=one.text, advice=one.advice
             )
         else:
-            mark = "FAILED" if one.verdict is Verdict.FAILED else one.verdict.value
+            mark = "FAILED" if one.verdict is CheckResult.FAILED else one.verdict.value
             print(f"{one.step.title:<11} {mark:<8} {one.text}")
             print(textwrap.indent(one.advice + "\n", " " * 21) if one.advice else "", end="")
-    return Exit.NO_CONNECTION if any(one.verdict is Verdict.FAILED for one in findings) else Exit.OK
+    return Exit.NO_CONNECTION if any(one.verdict is CheckResult.FAILED for one in findings) else Exit.OK

@@ -5,11 +5,9 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from hpcferry.cli.prompts import say
-from hpcferry.core.agent import AgentRecord
-from hpcferry.core.comparison import Change, Difference
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FerryError, FolderGone
-from hpcferry.core.events import (
+from hpcferry.model.agent import AgentRecord
+from hpcferry.model.errors import FerryError, FolderGone
+from hpcferry.model.events import (
     AgentUsed,
     Compared,
     Detached,
@@ -26,10 +24,14 @@ from hpcferry.core.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.core.jobs import Action, JobState, JobStatus, Request
-from hpcferry.core.outcomes import FileOutcome
-from hpcferry.core.questions import ConfirmHop, Question
-from hpcferry.core.text import mode_text, shown, size_text, time_text
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.jobs.comparison import Change, Difference
+from hpcferry.model.jobs.outcomes import FileOutcome
+from hpcferry.model.jobs.request import Action, Request
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.questions import ConfirmHop, Question
+from hpcferry.model.text import mode_text, shown, size_text, time_text
+from hpcferry.wording.progress import activity_text
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -161,7 +163,7 @@ class TextReport:
             fraction = status.progress.fraction
             bar = ProgressBar(total=1, completed=fraction, complete_style="cyan", finished_style="cyan")
             line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
-            parts += line, Text(status.message or status.activity, "dim", no_wrap=True)
+            parts += line, Text(status.message or activity_text(status), "dim", no_wrap=True)
         if not self._live:
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()

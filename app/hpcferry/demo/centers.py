@@ -12,9 +12,9 @@ import paramiko
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from hpcferry.core.locations import Location
 from hpcferry.demo import research_data
 from hpcferry.demo.ssh_server import SshServer
+from hpcferry.model.files.locations import Location
 
 _CACHE_LIMIT = "60 MB"  # so that the largest folder takes a few loads
 _CENTERS = (

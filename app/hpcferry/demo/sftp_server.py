@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hpcferry.endpoints.sftp import packets
-from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Status, Type, header, string, u32, u64
+from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, PacketType, Status, header, string, u32, u64
 
-Reply = tuple[Type, bytes]
+Reply = tuple[PacketType, bytes]
 
 _LARGEST_READ = 255 << 10
-_OK: Reply = Type.STATUS, u32(Status.OK) + string(b"") * 2
+_OK: Reply = PacketType.STATUS, u32(Status.OK) + string(b"") * 2
 
 
 class SftpServer:
@@ -27,40 +27,43 @@ class SftpServer:
         self._files: dict[bytes, int] = {}
         self._listings: dict[bytes, Iterator[Path]] = {}
         self._requests: dict[int, Callable[[Packet], Reply | None]] = {
-            Type.OPEN: self._open,
-            Type.CLOSE: self._close,
-            Type.READ: self._read,
-            Type.WRITE: self._write,
-            Type.LSTAT: lambda request: (Type.ATTRS, _attributes(self._place(request).lstat())),
-            Type.STAT: lambda request: (Type.ATTRS, _attributes(self._target(request).stat())),
-            Type.FSTAT: lambda request: (Type.ATTRS, _attributes(os.fstat(self._files[request.string()]))),
-            Type.SETSTAT: self._set_attributes,
-            Type.OPENDIR: self._open_folder,
-            Type.READDIR: self._read_folder,
-            Type.REMOVE: lambda request: self._place(request).unlink(),
-            Type.MKDIR: lambda request: self._place(request).mkdir((request.attributes().mode or 0o777) & 0o777),
-            Type.RMDIR: lambda request: self._place(request).rmdir(),
-            Type.REALPATH: self._real_path,
-            Type.RENAME: self._rename,
-            Type.READLINK: lambda request: _one_name(os.fsencode(os.readlink(self._place(request)))),
-            Type.SYMLINK: lambda request: os.symlink(os.fsdecode(request.string()), self._place(request)),
-            Type.EXTENDED: lambda request: self._extensions[request.string()](request),
+            PacketType.OPEN: self._open,
+            PacketType.CLOSE: self._close,
+            PacketType.READ: self._read,
+            PacketType.WRITE: self._write,
+            PacketType.LSTAT: lambda request: (PacketType.ATTRS, _attributes(self._place(request).lstat())),
+            PacketType.STAT: lambda request: (PacketType.ATTRS, _attributes(self._target(request).stat())),
+            PacketType.FSTAT: lambda request: (PacketType.ATTRS, _attributes(os.fstat(self._files[request.string()]))),
+            PacketType.SETSTAT: self._set_attributes,
+            PacketType.OPENDIR: self._open_folder,
+            PacketType.READDIR: self._read_folder,
+            PacketType.REMOVE: lambda request: self._place(request).unlink(),
+            PacketType.MKDIR: lambda request: self._place(request).mkdir((request.attributes().mode or 0o777) & 0o777),
+            PacketType.RMDIR: lambda request: self._place(request).rmdir(),
+            PacketType.REALPATH: self._real_path,
+            PacketType.RENAME: self._rename,
+            PacketType.READLINK: lambda request: _one_name(os.fsencode(os.readlink(self._place(request)))),
+            PacketType.SYMLINK: lambda request: os.symlink(os.fsdecode(request.string()), self._place(request)),
+            PacketType.EXTENDED: lambda request: self._extensions[request.string()](request),
         }
         self._extensions: dict[bytes, Callable[[Packet], Reply | None]] = {
             b"posix-rename@openssh.com": lambda request: os.replace(self._place(request), self._place(request)),
             b"fsync@openssh.com": self._flush,
             b"statvfs@openssh.com": self._free_space,
-            b"limits@openssh.com": lambda _: (Type.EXTENDED_REPLY, u64(256 << 10) + u64(_LARGEST_READ) * 2 + u64(48)),
+            b"limits@openssh.com": lambda _: (
+                PacketType.EXTENDED_REPLY,
+                u64(256 << 10) + u64(_LARGEST_READ) * 2 + u64(48),
+            ),
         }
 
     def answer(self, request: Packet) -> bytes:
-        if request.kind == Type.INIT:
+        if request.kind == PacketType.INIT:
             body = b"".join(string(name) + string(b"2" if b"vfs" in name else b"1") for name in self._extensions)
-            return header(Type.VERSION, 3, len(body)) + body
+            return header(PacketType.VERSION, 3, len(body)) + body
         try:
             kind, body = self._requests[request.kind](request) or _OK
         except (OSError, EOFError, KeyError, ValueError, RuntimeError, OverflowError, Malformed) as error:
-            kind, body = Type.STATUS, u32(_status_of(error)) + string(b"") * 2
+            kind, body = PacketType.STATUS, u32(_status_of(error)) + string(b"") * 2
         return header(kind, request.number, len(body)) + body
 
     def close(self) -> None:
@@ -95,7 +98,7 @@ class SftpServer:
         flags |= os.O_EXCL if wanted & packets.OPEN_EXCLUSIVE else 0
         handle = u64(next(self._numbers))
         self._files[handle] = os.open(path, flags, (mode or 0o666) & 0o777)
-        return Type.HANDLE, string(handle)
+        return PacketType.HANDLE, string(handle)
 
     def _close(self, request: Packet) -> None:
         if self._listings.pop(handle := request.string(), None) is None:
@@ -109,7 +112,7 @@ class SftpServer:
     def _read(self, request: Packet) -> Reply:
         if not (data := os.read(self._seek(request), min(request.u32(), _LARGEST_READ))):
             raise EOFError
-        return Type.DATA, string(data)
+        return PacketType.DATA, string(data)
 
     def _write(self, request: Packet) -> None:
         descriptor, rest = self._seek(request), request.view()
@@ -137,7 +140,7 @@ class SftpServer:
     def _open_folder(self, request: Packet) -> Reply:
         handle = u64(next(self._numbers))
         self._listings[handle] = iter(list(self._target(request).iterdir()))
-        return Type.HANDLE, string(handle)
+        return PacketType.HANDLE, string(handle)
 
     def _read_folder(self, request: Packet) -> Reply:
         rows = []
@@ -148,11 +151,11 @@ class SftpServer:
                 break
         if not rows:
             raise EOFError
-        return Type.NAME, u32(len(rows)) + b"".join(rows)
+        return PacketType.NAME, u32(len(rows)) + b"".join(rows)
 
     def _free_space(self, request: Packet) -> Reply:
         total, _, free = (size // 4096 for size in shutil.disk_usage(self._target(request)))
-        return Type.EXTENDED_REPLY, b"".join(map(u64, (4096, 4096, total, free, free, 0, 0, 0, 0, 0, 255)))
+        return PacketType.EXTENDED_REPLY, b"".join(map(u64, (4096, 4096, total, free, free, 0, 0, 0, 0, 0, 255)))
 
 
 def _attributes(status: os.stat_result) -> bytes:
@@ -160,7 +163,7 @@ def _attributes(status: os.stat_result) -> bytes:
 
 
 def _one_name(name: bytes) -> Reply:
-    return Type.NAME, u32(1) + string(name) * 2 + Attributes().encode()
+    return PacketType.NAME, u32(1) + string(name) * 2 + Attributes().encode()
 
 
 def _status_of(error: Exception) -> Status:

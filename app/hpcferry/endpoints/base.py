@@ -5,10 +5,10 @@ import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
-from hpcferry.core.entries import Entry
-from hpcferry.core.errors import NotFound
-from hpcferry.core.manners import Clock
-from hpcferry.core.segments import Segment
+from hpcferry.model.errors import NotFound
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.manners import Clock
+from hpcferry.model.files.segments import Segment
 
 
 class Reader(Protocol):

@@ -14,14 +14,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind, Unreadable
-from hpcferry.core.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
-from hpcferry.core.locations import THIS_COMPUTER
-from hpcferry.core.manners import Clock
-from hpcferry.core.segments import BLOCK, Segment
-from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
+from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.locations import THIS_COMPUTER
+from hpcferry.model.files.manners import Clock
+from hpcferry.model.files.segments import BLOCK, Segment
+from hpcferry.model.text import shown
 
 T = TypeVar("T")
 

@@ -4,18 +4,19 @@ import collections
 import dataclasses
 from pathlib import Path
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import BadInput, KeyChanged, LinkLost, LoginFailed, MustPause, WrongNetwork
-from hpcferry.core.events import SiteChanged, SiteState
-from hpcferry.core.sites import Site, Transport
-from hpcferry.core.tasks import Shared, in_thread
+from hpcferry.config.site_book import SiteBook
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.local import LocalEndpoint
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sftp.session import Session
+from hpcferry.model.errors import BadInput, KeyChanged, LinkLost, LoginFailed, MustPause, WrongNetwork
+from hpcferry.model.events import SiteChanged, SiteState
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.prompter import LoginServices
-from hpcferry.state.site_book import SiteBook
+from hpcferry.system.tasks import SharedTask, in_thread
 
 # One name can mean two hosts: in two SSH configs, or before and after an edit.
 _Key = tuple[Site, Path | None]
@@ -28,7 +29,7 @@ class Sites:
         self.local = LocalEndpoint()
         self._services, self._book, self._transport = services, book, transport
         self._sessions: dict[_Key, Session] = {}
-        self._logins: dict[_Key, Shared[Session]] = {}
+        self._logins: dict[_Key, SharedTask[Session]] = {}
         self._last_refusal: dict[_Key, LoginFailed] = {}
         self._told: dict[str, SiteState] = {}
         self._vpns: dict[str, str] = {}
@@ -36,14 +37,16 @@ class Sites:
 
     async def named(self, name: str) -> Site:
         try:
-            return await in_thread(lambda: self._book.find(name)) or Site(name)
+            return await in_thread(lambda: self._book.find(name)) or SshSite(name)
         except BadInput as error:
             raise LoginFailed(name, error.message, error.advice, step=Step.NAME) from error
 
-    async def for_browsing(self, name: str | None, config: Path | None, patience: float | None = None) -> Endpoint:
+    async def for_browsing(self, name: str | None, config: Path | None, probe_timeout: float | None = None) -> Endpoint:
         if not name:
             return self.local
-        return SftpEndpoint(await self.session(await self.named(name), config, patience=patience), browsing=True)
+        return SftpEndpoint(
+            await self.session(await self.named(name), config, probe_timeout=probe_timeout), browsing=True
+        )
 
     async def for_job(
         self,
@@ -52,12 +55,14 @@ class Sites:
         address: str | None,
         *,
         unattended: bool = False,
-        patience: float | None = None,
+        probe_timeout: float | None = None,
     ) -> tuple[Endpoint, str | None]:
         """The endpoint and its `user@host:port`. A job that has recorded an address connects to no other."""
         if not name:
             return self.local, None
-        session = await self.session(await self.named(name), config, address, unattended=unattended, patience=patience)
+        session = await self.session(
+            await self.named(name), config, address, unattended=unattended, probe_timeout=probe_timeout
+        )
         _check_address(name, address, session.address)
         session.widen()
         return SftpEndpoint(session), session.address
@@ -69,17 +74,17 @@ class Sites:
         address: str | None = None,
         *,
         unattended: bool = False,
-        patience: float | None = None,
+        probe_timeout: float | None = None,
     ) -> Session:
         """After a failed login, only one that the user asked for is tried.
 
-        With `patience` it is a probe: the site, even if it is connected, has only so many seconds to answer.
+        With `probe_timeout` it is a probe: the site, even if it is connected, has only so many seconds to answer.
         """
         if self._transport is not Transport.AUTO:
             site = dataclasses.replace(site, transport=self._transport)
         key = site, config
         self._vpns[site.name] = site.vpn
-        if patience and (there := self._sessions.get(key)) and not await there.answers_within(patience):
+        if probe_timeout and (there := self._sessions.get(key)) and not await there.answers_within(probe_timeout):
             raise LinkLost(site.name)
         if key not in self._sessions and key not in self._logins:
             if unattended and key in self._last_refusal:
@@ -87,9 +92,11 @@ class Sites:
             host = await in_thread(lambda: resolve(site, config))
             _check_address(site.name, address, host.identity)
             if key not in self._sessions and key not in self._logins:
-                self._logins[key] = Shared(
+                self._logins[key] = SharedTask(
                     self._log_in(
-                        key, host.with_patience(patience) if patience else host, quiet=unattended and bool(patience)
+                        key,
+                        host.with_probe_timeout(probe_timeout) if probe_timeout else host,
+                        quiet=unattended and bool(probe_timeout),
                     )
                 )
         if session := self._sessions.get(key):

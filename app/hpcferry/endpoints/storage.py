@@ -4,17 +4,17 @@ import contextlib
 import os
 import re
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.locations import Location
-from hpcferry.core.storage import Area, AreaKind, AreaRule, Preset, Room
-from hpcferry.core.tasks import all_of
-from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.sites.storage import Area, AreaKind, AreaRule, Preset, Room
+from hpcferry.model.text import shown
 from hpcferry.ssh import storage
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import all_of
 
 NOT_MOUNTED = "The transfer host does not mount it."
 _USUAL = (

@@ -4,9 +4,9 @@ import asyncio
 import unicodedata
 from collections.abc import Awaitable, Callable, Iterable
 
-from hpcferry.core.errors import FileError
-from hpcferry.core.tasks import Joined, first_of
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.model.errors import FileError
+from hpcferry.system.tasks import SharedLookup, first_of
 
 Place = tuple[bytes, bytes]  # a folder's path, and its path below some top
 
@@ -33,11 +33,11 @@ def _composed(path: bytes) -> str:
     return unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape"))
 
 
-class LinkFree:
+class LinkCheck:
     """For acting on a path that was listed long ago: a folder on the way may have become a link."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._resolve = Joined(endpoint.resolve)
+        self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
         """Each call gets a new answer from the site."""

@@ -8,65 +8,67 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from hpcferry.core import paths
-from hpcferry.core.agent import AgentKey, AgentRecord, IssuedKey
-from hpcferry.core.checks import Finding
-from hpcferry.core.entries import Entry
-from hpcferry.core.errors import BadInput, FerryError
-from hpcferry.core.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
-from hpcferry.core.jobs import JobState, JobStatus, Request
-from hpcferry.core.locations import Location
-from hpcferry.core.outcomes import FileOutcome, Outcome
-from hpcferry.core.pace import Bandwidth, Pace
-from hpcferry.core.saved import PastRun
-from hpcferry.core.settings import Settings, Vpn
-from hpcferry.core.sites import NewKey, Site, Transport
-from hpcferry.core.tasks import Shared
-from hpcferry.core.text import shown
+from hpcferry.browse.edits import Edits
+from hpcferry.browse.listings import Browser, Early
+from hpcferry.config.layout import LayoutFile
+from hpcferry.config.presets import Presets
+from hpcferry.config.saved_jobs import SavedJobs
+from hpcferry.config.settings_file import SettingsFile
+from hpcferry.config.site_book import SiteBook
+from hpcferry.config.vault import Vault
+from hpcferry.copy.gate.replacing import rename_to_free_name
+from hpcferry.copy.gate.requested import remove_trees
+from hpcferry.copy.items import Services
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.browser import Browser, Early
-from hpcferry.endpoints.check import check_site
+from hpcferry.endpoints.sftp.check import check_site
 from hpcferry.endpoints.sites import Sites
+from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.loop import Loop
 from hpcferry.engine.migrating import Migrating
 from hpcferry.engine.questions import Questions
 from hpcferry.engine.routine import Routine
+from hpcferry.jobs.hooks import Hooks
+from hpcferry.jobs.saved_runs import SavedRuns
+from hpcferry.jobs.scheduler import Scheduler
+from hpcferry.journal.history import RunHistory
+from hpcferry.journal.jobs import Journal
+from hpcferry.journal.outcome_log import OutcomeLog
 from hpcferry.migration.centers import Centers
+from hpcferry.model.agent import AgentKey, AgentRecord, IssuedKey
+from hpcferry.model.errors import BadInput, FerryError
+from hpcferry.model.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
+from hpcferry.model.jobs.pace import Bandwidth, Pace
+from hpcferry.model.jobs.request import Request
+from hpcferry.model.jobs.saved import PastRun
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.settings import Settings, Vpn
+from hpcferry.model.sites.checks import Finding
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import NewKey, Transport
+from hpcferry.model.text import shown
+from hpcferry.routes.hop.cache import cache_folder
+from hpcferry.routes.hop.cache.loads import Cache
+from hpcferry.routes.hop.visits import Visits
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
 from hpcferry.ssh.prompter import LoginServices, secret_names
-from hpcferry.state import cache_folder
-from hpcferry.state.cache import Cache
-from hpcferry.state.history import History
-from hpcferry.state.home import default_home
-from hpcferry.state.journal import Journal
-from hpcferry.state.layout import LayoutFile
-from hpcferry.state.log_file import LogFile
-from hpcferry.state.outcome_log import OutcomeLog
-from hpcferry.state.presets import Presets
-from hpcferry.state.saved_jobs import SavedJobs
-from hpcferry.state.settings_file import SettingsFile
-from hpcferry.state.site_book import SiteBook
-from hpcferry.state.vault import Vault
-from hpcferry.transfer.agent_desk import AgentDesk
-from hpcferry.transfer.edits import Edits
-from hpcferry.transfer.gate.replacing import rename_to_free_name
-from hpcferry.transfer.gate.requested import remove_trees
-from hpcferry.transfer.hop.visits import Visits
-from hpcferry.transfer.routine.hooks import Hooks
-from hpcferry.transfer.routine.saved_runs import SavedRuns
-from hpcferry.transfer.run import Services
-from hpcferry.transfer.scheduler import Scheduler
+from hpcferry.system.home import default_home
+from hpcferry.system.log_file import LogFile
+from hpcferry.system.tasks import SharedTask
 
 
 class Engine:
     """Runs on its own thread. Any thread may call it, and only `close` blocks.
 
     Commands return futures that fail with `FerryError` alone. `listener` is called on the engine's thread.
-    With `patient`, jobs wait without end for the network or for room; without, they pause.
+    With `wait_forever`, jobs wait without end for the network or for room; without, they pause.
     """
 
     def __init__(
@@ -75,7 +77,7 @@ class Engine:
         *,
         ssh_config: Path | None = None,
         home: Path | None = None,
-        patient: bool = False,
+        wait_forever: bool = False,
         transport: Transport = Transport.AUTO,
     ) -> None:
         home = home or default_home()
@@ -87,8 +89,10 @@ class Engine:
         self._book, self._vault = SiteBook(home), Vault()
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
-        self._agent = AgentDesk(home, self._ssh_config, self._book, self._journal, self._sites, logins)
-        services = Services(self._sites, self._questions, self._emit, Presets(home), self._journal.database, patient)
+        self._agent = AgentService(home, self._ssh_config, self._book, self._journal, self._sites, logins)
+        services = Services(
+            self._sites, self._questions, self._emit, Presets(home), self._journal.database, wait_forever
+        )
         self._home, self._settings = home, SettingsFile(home)
         self._cache = Cache(home, self._journal.database, self._settings, self._vault)
         self._visits = Visits(services, self._cache, self._settings)
@@ -98,7 +102,7 @@ class Engine:
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
         self._loop, self._history, self._hooks = (
             Loop(self._log.write_error),
-            History(self._journal.database),
+            RunHistory(self._journal.database),
             Hooks(self._settings, self._emit),
         )
         self._command, self._blocking = self._loop.command, self._loop.blocking
@@ -120,7 +124,7 @@ class Engine:
             self._history.add(
                 PastRun(status.id, time.time(), status.dated_request, status.state, event.result, event.bytes_sent)
             )
-            self._recording = Shared(self._journal.database.flush())
+            self._recording = SharedTask(self._journal.database.flush())
         self._hooks.happened(event)
         self._log.happened(event)
         self._listener(event)
@@ -333,7 +337,7 @@ class Engine:
         """Its jobs are paused first, or they would log in again."""
 
         async def work() -> None:
-            pausing = Shared(self._scheduler.pause_at(site))
+            pausing = SharedTask(self._scheduler.pause_at(site))
             await asyncio.wait([pausing.task], timeout=3)  # a thief may have the shell hang
             self._sites.close(site)
             await pausing.result()

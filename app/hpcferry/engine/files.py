@@ -6,18 +6,17 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
-from hpcferry.core.entries import Entry
-from hpcferry.core.filters import Rules
-from hpcferry.core.locations import Location
-from hpcferry.core.looks import Excerpt, Totals
-from hpcferry.core.permissions import ModeChange
-from hpcferry.endpoints import explore
+from hpcferry.browse import explore, pipes
+from hpcferry.browse.edits import Edits
+from hpcferry.browse.explore import Tell
+from hpcferry.copy.items import Services
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.explore import Tell
 from hpcferry.engine.loop import Loop
-from hpcferry.transfer import pipes
-from hpcferry.transfer.edits import Edits
-from hpcferry.transfer.run import Services
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.files.search import Excerpt, Totals
+from hpcferry.model.jobs.filters import Rules
 
 T = TypeVar("T")
 
@@ -58,7 +57,7 @@ class Files:
 
         return self._at(folder, work)
 
-    def _side(self, site: str | None) -> pipes.Reconnecting:
+    def _side(self, site: str | None) -> pipes.ReconnectingEndpoint:
         address = None
 
         async def connect(again: bool) -> Endpoint:
@@ -66,7 +65,7 @@ class Files:
             endpoint, address = await self._services.sites.for_job(site, self._config, address, unattended=again)
             return endpoint
 
-        return pipes.Reconnecting(connect, self._services.budget)
+        return pipes.ReconnectingEndpoint(connect, self._services.budget)
 
     def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
         return self._loop.command(lambda: pipes.read_out(self._side(file.site), file.path, write, tail))

@@ -5,13 +5,13 @@ import shutil
 from concurrent.futures import Future
 from pathlib import Path
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.programs import version_of
-from hpcferry.core.settings import OnClose, Theme
+from hpcferry.config.settings_file import SettingsFile
 from hpcferry.engine.loop import Loop
-from hpcferry.state import autostart
-from hpcferry.state.log_file import LogFile
-from hpcferry.state.settings_file import SettingsFile
+from hpcferry.model.errors import FerryError
+from hpcferry.model.settings import OnClose, Theme
+from hpcferry.system import autostart
+from hpcferry.system.log_file import LogFile
+from hpcferry.system.programs import version_of
 
 _PARTS = ("hpcferry", "paramiko", "cryptography", "keyring")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from hpcferry.core.errors import ConnectError, FerryError, as_ferry_error
-from hpcferry.core.tasks import in_thread
+from hpcferry.model.errors import ConnectError, FerryError, as_ferry_error
+from hpcferry.system.tasks import in_thread
 
 T = TypeVar("T")
 

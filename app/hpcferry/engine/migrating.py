@@ -7,22 +7,24 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import ChangedCopy, Loss, Plan, Verdict
-from hpcferry.core.migration_advice import Advice, OutsideData
-from hpcferry.core.sites import Site
-from hpcferry.core.speed import Speeds
-from hpcferry.core.storage import Area, Preset
-from hpcferry.core.tasks import in_thread
+from hpcferry.config.settings_file import SettingsFile
 from hpcferry.engine.loop import Loop
+from hpcferry.jobs.scheduler import Scheduler
+from hpcferry.journal.database import Database
 from hpcferry.migration import answers, proof, running
 from hpcferry.migration.centers import Centers
-from hpcferry.migration.desk import Desk
-from hpcferry.state import cache_folder
-from hpcferry.state.database import Database
-from hpcferry.state.settings_file import SettingsFile
-from hpcferry.transfer.scheduler import Scheduler
+from hpcferry.migration.session import MigrationSession
+from hpcferry.model.errors import Refused
+from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.advice import Advice, OutsideData
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.migration.progress import ChangedCopy, Verdict
+from hpcferry.model.migration.survey import Loss
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.storage import Area, Preset
+from hpcferry.routes.hop.cache import cache_folder
+from hpcferry.system.tasks import in_thread
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ class Migrating:
     def __init__(self, loop: Loop, home: Path, centers: Centers, database: Database, scheduler: Scheduler) -> None:
         self._loop, self._home, self._centers = loop, home, centers
         self._database, self._scheduler = database, scheduler
-        self._desk: Desk | None = None
+        self._session: MigrationSession | None = None
         self._opening = asyncio.Lock()
 
     def presets(self) -> Future[list[Preset]]:
@@ -63,74 +65,76 @@ class Migrating:
 
         async def work() -> None:
             async with self._opening:
-                if path or afresh or not self._desk:
+                if path or afresh or not self._session:
                     chosen = await in_thread(path.resolve if path else choose)
-                    self._desk = await in_thread(lambda: Desk(self._home, chosen, self._centers, self._database))
-                await self._desk.reload()
+                    self._session = await in_thread(
+                        lambda: MigrationSession(self._home, chosen, self._centers, self._database)
+                    )
+                await self._session.reload()
 
         folder = self._home / "migrations"
         return self._loop.command(work)
 
-    def _with(self, work: Callable[[Desk], Awaitable[T]]) -> Future[T]:
+    def _with(self, work: Callable[[MigrationSession], Awaitable[T]]) -> Future[T]:
         async def run() -> T:
-            if not self._desk:
+            if not self._session:
                 raise Refused("No plan is open.")
-            return await work(self._desk)
+            return await work(self._session)
 
         return self._loop.command(run)
 
-    def change(self, edit: Callable[[Plan], Plan]) -> Future[None]:
+    def change(self, edit: Callable[[MigrationPlan], MigrationPlan]) -> Future[None]:
         """`edit` is called on the engine's thread."""
-        return self._with(lambda desk: desk.change(edit))
+        return self._with(lambda session: session.change(edit))
 
     def note_page(self, page: int) -> Future[None]:
-        def work(desk: Desk) -> Awaitable[None]:
-            desk.progress.page = page
-            return desk.save()
+        def work(session: MigrationSession) -> Awaitable[None]:
+            session.progress.page = page
+            return session.save()
 
         return self._with(work)
 
     def survey(self, *, find: bool, again: bool = False) -> Future[None]:
-        async def work(desk: Desk) -> None:
+        async def work(session: MigrationSession) -> None:
             if find:
-                await desk.find_parts()
-            await desk.survey(again=again, watched=True)
+                await session.find_parts()
+            await session.survey(again=again, watched=True)
 
         return self._with(work)
 
     def add_folder(self, folder: Location) -> Future[None]:
-        return self._with(lambda desk: desk.add_folder(folder))
+        return self._with(lambda session: session.add_folder(folder))
 
     def add_link_targets(self, targets: Collection[OutsideData]) -> Future[None]:
-        return self._with(lambda desk: answers.add_link_targets(desk, targets))
+        return self._with(lambda session: answers.add_link_targets(session, targets))
 
     def changed_copies(self) -> Future[list[ChangedCopy]]:
         """Gives the changed copies of the last proof that are not confirmed yet."""
         return self._with(answers.changed_copies)
 
     def confirm_copies(self, copies: Collection[ChangedCopy]) -> Future[None]:
-        return self._with(lambda desk: answers.confirm_copies(desk, copies))
+        return self._with(lambda session: answers.confirm_copies(session, copies))
 
     def confirm_losses(self, losses: Collection[tuple[str, Loss]] | None = None) -> Future[None]:
         """By default, confirms all losses that the last survey found."""
-        return self._with(lambda desk: answers.confirm_losses(desk, losses))
+        return self._with(lambda session: answers.confirm_losses(session, losses))
 
     def look_at_destination(self) -> Future[None]:
-        return self._with(Desk.look_at_destination)
+        return self._with(MigrationSession.look_at_destination)
 
     def allocate(self, name: str, days: int) -> Future[Area]:
-        return self._with(lambda desk: self._centers.allocate(desk.plan.new_site, name, days))
+        return self._with(lambda session: self._centers.allocate(session.plan.new_site, name, days))
 
     def advice(self, *, measure: bool) -> Future[Advice]:
-        async def work(desk: Desk) -> Advice:
+        async def work(session: MigrationSession) -> Advice:
             *_, cache = await in_thread(lambda: cache_folder.describe(self._home, SettingsFile(self._home).load()))
-            return await desk.advice(cache, measure=measure)
+            return await session.advice(cache, measure=measure)
 
         return self._with(work)
 
     def run(self, *, regardless: bool = False) -> Future[list[str]]:
         """Gives what was not sent in full."""
-        return self._with(lambda desk: running.run(desk, self._scheduler, regardless=regardless))
+        return self._with(lambda session: running.run(session, self._scheduler, regardless=regardless))
 
     def prove(self) -> Future[Verdict]:
-        return self._with(lambda desk: proof.prove(desk, self._scheduler))
+        return self._with(lambda session: proof.prove(session, self._scheduler))

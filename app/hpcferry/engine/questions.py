@@ -4,8 +4,8 @@ import asyncio
 import itertools
 from typing import Any
 
-from hpcferry.core.events import Asked, Emit, Withdrawn
-from hpcferry.core.questions import Answer, Question
+from hpcferry.model.events import Asked, Emit, Withdrawn
+from hpcferry.model.questions import Answer, Question
 
 
 class Questions:

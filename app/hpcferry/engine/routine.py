@@ -3,18 +3,18 @@
 from concurrent.futures import Future
 from pathlib import Path
 
-from hpcferry.core.filters import Rules
-from hpcferry.core.saved import PastRun, SavedJob, SavedStatus
-from hpcferry.core.settings import Hook
+from hpcferry.config.settings_file import SettingsFile
 from hpcferry.engine.loop import Loop
-from hpcferry.state.history import History
-from hpcferry.state.settings_file import SettingsFile
-from hpcferry.transfer.routine.hooks import Hooks, run_hook
-from hpcferry.transfer.routine.saved_runs import SavedRuns
+from hpcferry.jobs.hooks import Hooks, run_hook
+from hpcferry.jobs.saved_runs import SavedRuns
+from hpcferry.journal.history import RunHistory
+from hpcferry.model.jobs.filters import Rules
+from hpcferry.model.jobs.saved import PastRun, SavedJob, SavedStatus
+from hpcferry.model.settings import Hook
 
 
 class Routine:
-    def __init__(self, loop: Loop, runs: SavedRuns, history: History, settings: SettingsFile, hooks: Hooks) -> None:
+    def __init__(self, loop: Loop, runs: SavedRuns, history: RunHistory, settings: SettingsFile, hooks: Hooks) -> None:
         self._loop, self._runs, self._history, self._settings, self._hooks = loop, runs, history, settings, hooks
         self._schedule: Future[None] | None = None
 

@@ -11,17 +11,17 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.locations import Location
-from hpcferry.core.programs import has_terminal
-from hpcferry.core.shipped import resource
-from hpcferry.core.sites import Transport
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.pretend_vpn import Networks
 from hpcferry.gui.program.failures import Failures
 from hpcferry.gui.program.settings import apply_theme
 from hpcferry.gui.widgets import tooltip
 from hpcferry.gui.window import Window
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files.locations import Location
+from hpcferry.model.sites.ssh import Transport
+from hpcferry.system.programs import has_terminal
+from hpcferry.system.shipped import resource
 
 
 def favor_the_window() -> None:

@@ -1,11 +1,11 @@
 """Which commands can be used now."""
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.locations import Location
 from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.pane_tools import chosen_file
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
 
 _ALWAYS = (
     *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.MIGRATE, Command.SITES, Command.NEW_SITE),

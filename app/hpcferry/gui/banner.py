@@ -6,8 +6,14 @@ from pathlib import Path
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 
-from hpcferry.core.errors import FerryError, FolderGone, Unanswered
-from hpcferry.core.events import (
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.message_bar import MessageBar, Remedy
+from hpcferry.gui.notify import Notifier
+from hpcferry.gui.transfers.hop_picture import HopPicture
+from hpcferry.gui.widgets import text_button
+from hpcferry.model.errors import FerryError, FolderGone, Unanswered
+from hpcferry.model.events import (
     Detached,
     EditSaved,
     Event,
@@ -18,15 +24,9 @@ from hpcferry.core.events import (
     Notice,
     RunEnded,
 )
-from hpcferry.core.hop import HopStatus
-from hpcferry.core.jobs import JobState
-from hpcferry.core.text import shown, time_text
-from hpcferry.gui import look
-from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.message_bar import MessageBar, Remedy
-from hpcferry.gui.notify import Notifier
-from hpcferry.gui.transfers.hop_picture import HopPicture
-from hpcferry.gui.widgets import text_button
+from hpcferry.model.jobs.hop import HopStatus
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.text import shown, time_text
 
 
 class Banner(MessageBar):

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import shiboken6
 from PySide6.QtCore import QObject, Qt, Signal
 
-from hpcferry.core.errors import FerryError, as_ferry_error
-from hpcferry.core.events import Event, SiteChanged, SiteState
-from hpcferry.core.sites import Transport
 from hpcferry.engine import Engine
+from hpcferry.model.errors import FerryError, as_ferry_error
+from hpcferry.model.events import Event, SiteChanged, SiteState
+from hpcferry.model.sites.ssh import Transport
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Bridge(QObject):
         self._closed = False
         self._site_states: dict[str, SiteState] = {}
         self._posted.connect(self._run, Qt.ConnectionType.QueuedConnection)
-        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, patient=True, transport=transport)
+        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, wait_forever=True, transport=transport)
 
     def state_of(self, site: str) -> SiteState:
         return self._site_states.get(site, SiteState.DISCONNECTED)

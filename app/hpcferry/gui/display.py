@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 
-from hpcferry.core.errors import Refused
+from hpcferry.model.errors import Refused
 
 _NEEDED = ("libEGL.so.1", "libGL.so.1", "libxkbcommon.so.0", "libdbus-1.so.3", "libfontconfig.so.1")
 _NEEDED_FOR_X11 = ("libxcb-cursor.so.0", "libxcb-icccm.so.4", "libxcb-keysyms.so.1", "libxkbcommon-x11.so.0")

@@ -5,19 +5,19 @@ from concurrent.futures import Future
 
 from PySide6.QtWidgets import QLineEdit
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FerryError
-from hpcferry.core.jobs import Action, Request, Route
-from hpcferry.core.locations import Location, site_label
-from hpcferry.core.text import as_edited, items_text, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.panes.cargo import Cargo
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.panes.dragged_files import DraggedFiles
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.widgets import breakable
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location, site_label
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.text import as_edited, items_text, shown
 
 
 class FileActions:
@@ -28,7 +28,7 @@ class FileActions:
         request = dataclasses.replace(request, filter_sets=self._filters.names)
         self._bridge.when(self._engine.submit(request), lambda _: self._bridge.job_started.emit())
 
-    def transfer(self, action: Action, cargo: Cargo, folder: Location, route: Route = Route.AUTO) -> None:
+    def transfer(self, action: Action, cargo: DraggedFiles, folder: Location, route: Route = Route.AUTO) -> None:
         def start(_: object = None) -> None:
             self.submit(Request(action, cargo.site, cargo.paths, folder, offer_update=True, route=route))
 
@@ -36,7 +36,7 @@ class FileActions:
             start()
             return
         what = items_text([paths.basename(path) for path in cargo.paths])
-        dialog = Decision(self._panes[0].window(), "Move", f"Move {what} to {folder}?", "file-move-outline")
+        dialog = DecisionDialog(self._panes[0].window(), "Move", f"Move {what} to {folder}?", "file-move-outline")
         dialog.say(f"Each file is deleted from {site_label(cargo.site)} once its copy is verified by checksum.")
         dialog.add_choice("&Move", lambda: True, default=True)
         dialog.add_cancel()
@@ -68,11 +68,13 @@ class FileActions:
         names = [entry.name for entry in selected]
         what = items_text(names)
         if folder.site:
-            dialog = Decision(pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad)
+            dialog = DecisionDialog(
+                pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad
+            )
             contents = "Folders go with all that is in them. " * any(entry.kind is Kind.FOLDER for entry in selected)
             dialog.say(f"{contents}A center has no trash, so this cannot be undone.")
         else:
-            dialog = Decision(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
+            dialog = DecisionDialog(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
         if len(names) > 1:
             dialog.say(breakable(", ".join(map(shown, names[:8]))) + (", …" if len(names) > 8 else ""))
         dialog.add_choice("&Delete" if folder.site else "Move to &trash", lambda: True, default=not folder.site)
@@ -95,8 +97,8 @@ class FileActions:
         self._bridge.when(work, finish, finish)
 
 
-def _name_dialog(pane: Pane, title: str, heading: str, icon: str, name: str, verb: str) -> Decision:
-    dialog = Decision(pane, title, heading, icon)
+def _name_dialog(pane: Pane, title: str, heading: str, icon: str, name: str, verb: str) -> DecisionDialog:
+    dialog = DecisionDialog(pane, title, heading, icon)
     field = QLineEdit(name)
     field.setAccessibleName("Name")
     dialog.body.addWidget(field)

@@ -4,8 +4,10 @@ import time
 
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.events import (
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.transfers.job_row import status_text
+from hpcferry.model.errors import FerryError
+from hpcferry.model.events import (
     AgentUsed,
     Deleted,
     Detached,
@@ -19,9 +21,7 @@ from hpcferry.core.events import (
     RunEnded,
     SiteChanged,
 )
-from hpcferry.core.text import shown
-from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.transfers.job_row import status_text
+from hpcferry.model.text import shown
 
 
 class LogView(QPlainTextEdit):

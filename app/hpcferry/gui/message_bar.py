@@ -6,9 +6,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
-from hpcferry.core.errors import FerryError
 from hpcferry.gui import look
 from hpcferry.gui.widgets import Paragraph, Symbol, icon_button, row, text_button
+from hpcferry.model.errors import FerryError
 
 Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
 
-from hpcferry.gui.widgets import Line, row
+from hpcferry.gui.widgets import ElidedLabel, row
 
 Networks = Mapping[str, Callable[[], None]]  # by name, what connects to it; the first is connected
 
@@ -17,7 +17,7 @@ class PretendVpn(QWidget):
         self.box.setToolTip("With only one center in reach, a transfer travels in loads.")
         self.box.addItems(list(networks))
         self.box.currentTextChanged.connect(lambda name: networks[name]())
-        layout = row(Line("Pretend VPN"), self.box, spacing=8)
+        layout = row(ElidedLabel("Pretend VPN"), self.box, spacing=8)
         layout.insertStretch(0)
         layout.setContentsMargins(0, 0, 6, 0)
         self.setLayout(layout)

@@ -51,7 +51,7 @@ class Paragraph(QLabel):
         self.setText(text)
 
 
-class Hint(Paragraph):
+class HintLabel(Paragraph):
     def __init__(self, text: str, color: look.Color = look.muted) -> None:
         self._color = color
         super().__init__(text)
@@ -69,7 +69,7 @@ class Hint(Paragraph):
         super().changeEvent(event)
 
 
-class Line(QLabel):
+class ElidedLabel(QLabel):
     """One line, shortened to fit. The tooltip then holds all of it."""
 
     def __init__(

@@ -7,25 +7,18 @@ from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.events import Detached, EditSaved, Event, RunEnded
-from hpcferry.core.jobs import Action, JobState, Route
-from hpcferry.core.locations import Location
-from hpcferry.core.settings import Settings
-from hpcferry.core.sites import Site
 from hpcferry.gui.agent.panel import AgentPanel
 from hpcferry.gui.availability import available
 from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.compare import ask_how_to_compare
-from hpcferry.gui.dialogs.questions import Questions
+from hpcferry.gui.dialogs.questions import QuestionDialogs
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
 from hpcferry.gui.menus import add_commands
 from hpcferry.gui.migration.speed import SpeedDialog
-from hpcferry.gui.migration.stage import Stage
+from hpcferry.gui.migration.stage import WizardStage
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
@@ -46,6 +39,14 @@ from hpcferry.gui.tools.pane_tools import PaneTools
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.transfers.pace import ask_for_limit
 from hpcferry.gui.widgets import row, text_button
+from hpcferry.model.events import Detached, EditSaved, Event, RunEnded
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action, Route
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.settings import Settings
+from hpcferry.model.sites.site import Site
 
 _AGENT_HEIGHT = 300
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
@@ -61,7 +62,7 @@ class Window(QMainWindow):
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
         notifier, self._sides = Notifier(self), QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
-        self.stage = Stage(self._sides, bridge, self.directory, notifier, self._test_site)
+        self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
         self.closing = Closing(self, bridge, notifier)
         self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
         self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
@@ -69,7 +70,7 @@ class Window(QMainWindow):
         self.saved, self.history, self.filter_chooser = SavedTab(bridge), HistoryTab(bridge), FilterChooser(bridge)
         self._files, self._tools = FileActions(bridge, self.panes, self.filter_chooser), PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
-        Questions(bridge, self)
+        QuestionDialogs(bridge, self)
         self._lay_out()
         self.pretend_vpn = PretendVpn(demo) if demo else None
         self.commands, self._context_menu = add_commands(self, self._handlers(), self.pretend_vpn)

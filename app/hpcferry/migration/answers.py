@@ -3,42 +3,44 @@
 import dataclasses
 from collections.abc import Collection
 
-from hpcferry.core import paths
-from hpcferry.core.errors import Refused
-from hpcferry.core.migration import ChangedCopy, Loss, Plan
-from hpcferry.core.migration_advice import OutsideData
-from hpcferry.migration.desk import Desk
 from hpcferry.migration.running import alone
+from hpcferry.migration.session import MigrationSession
+from hpcferry.model.errors import Refused
+from hpcferry.model.files import paths
+from hpcferry.model.migration.advice import OutsideData
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.migration.progress import ChangedCopy
+from hpcferry.model.migration.survey import Loss
 
 
-async def changed_copies(desk: Desk) -> list[ChangedCopy]:
+async def changed_copies(session: MigrationSession) -> list[ChangedCopy]:
     """Returns the changed copies of the last proof that are not confirmed yet."""
-    findings = await desk.load_findings()
+    findings = await session.load_findings()
     return [copy for copy in findings.changed_copies if not copy.confirmed] if findings else []
 
 
-async def confirm_copies(desk: Desk, copies: Collection[ChangedCopy]) -> None:
+async def confirm_copies(session: MigrationSession, copies: Collection[ChangedCopy]) -> None:
     """Accepts these copies as the last proof found them, and updates its verdict."""
-    with alone(desk):
-        if not (findings := await desk.load_findings()):
+    with alone(session):
+        if not (findings := await session.load_findings()):
             raise Refused("The results of the last check cannot be read.", "Check again.")
         confirmed = set(copies)
         for part in findings.parts:
             part.changed_copies = [
                 dataclasses.replace(copy, confirmed=True) if copy in confirmed else copy for copy in part.changed_copies
             ]
-        await desk.save_findings(findings)
-        await desk.update_verdict(findings)
-        await desk.save()
+        await session.save_findings(findings)
+        await session.update_verdict(findings)
+        await session.save()
 
 
-async def confirm_losses(desk: Desk, losses: Collection[tuple[str, Loss]] | None) -> None:
+async def confirm_losses(session: MigrationSession, losses: Collection[tuple[str, Loss]] | None) -> None:
     """Accepts that the user deleted these files. None stands for all losses that the last survey found."""
-    progress = desk.progress
-    with alone(desk):
-        findings = await desk.load_findings()
+    progress = session.progress
+    with alone(session):
+        findings = await session.load_findings()
         found = {one.part.name: one for one in findings.parts} if findings else {}
-        for name, loss in progress.losses(desk.plan):
+        for name, loss in progress.losses(session.plan):
             if losses is None or (name, loss) in losses:
                 survey = progress.surveys[name]
                 others = [one for one in survey.losses if one != loss]
@@ -47,21 +49,21 @@ async def confirm_losses(desk: Desk, losses: Collection[tuple[str, Loss]] | None
                 if name in found:
                     found[name].confirmed_losses.append(loss)
         if findings:
-            await desk.save_findings(findings)
-        await desk.update_verdict(findings)
-        await desk.save()
+            await session.save_findings(findings)
+        await session.update_verdict(findings)
+        await session.save()
 
 
-async def add_link_targets(desk: Desk, targets: Collection[OutsideData]) -> None:
+async def add_link_targets(session: MigrationSession, targets: Collection[OutsideData]) -> None:
     """Adds each target's folder to the plan as an area. If the plan skips that very folder, it is moved after all."""
     folders = {target.folder for target in targets}
 
-    def stop_skipping(plan: Plan) -> Plan:
+    def stop_skipping(plan: MigrationPlan) -> MigrationPlan:
         parts = (dataclasses.replace(part, skip=False) if part.source in folders else part for part in plan.parts)
         return dataclasses.replace(plan, parts=tuple(parts))
 
-    await desk.change(stop_skipping)
+    await session.change(stop_skipping)
     for folder in sorted(folders, key=str):
         above = (dataclasses.replace(folder, path=path) for path in paths.lineage(folder.path)[:-1])
         if folders.isdisjoint(above):
-            await desk.add_folder(folder)
+            await session.add_folder(folder)

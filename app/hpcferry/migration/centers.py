@@ -7,23 +7,24 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from hpcferry.core.errors import BadInput, Refused, Unreachable, WrongNetwork
-from hpcferry.core.hop import Side
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import login_site
-from hpcferry.core.sites import Site, site_from
-from hpcferry.core.speed import Speeds
-from hpcferry.core.storage import Area, Preset
-from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown, size_text
+from hpcferry.config.site_book import SiteBook
+from hpcferry.copy.items import Services
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas
+from hpcferry.journal.database import Database
 from hpcferry.migration.speed import measure_site
+from hpcferry.model.errors import BadInput, Refused, Unreachable, WrongNetwork
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.migration.plan import login_site
+from hpcferry.model.sites.kinds import site_from
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.storage import Area, Preset
+from hpcferry.model.text import shown, size_text
+from hpcferry.routes.hop import side_finder
 from hpcferry.ssh import storage
-from hpcferry.state.database import Database
-from hpcferry.state.site_book import SiteBook
-from hpcferry.transfer.hop import finder
-from hpcferry.transfer.run import Services
+from hpcferry.system.tasks import in_thread
 
 PAUSE_SECONDS = 1.0
 
@@ -33,9 +34,9 @@ class Centers:
         self.services, self._book, self._database, self._config = services, book, database, config
 
     async def connect(self, name: str, *, unattended: bool = False) -> SftpEndpoint:
-        patience = finder.QUICK_SECONDS if (await self.services.sites.named(name)).vpn else None
+        probe_timeout = side_finder.QUICK_PROBE_SECONDS if (await self.services.sites.named(name)).vpn else None
         endpoint, _ = await self.services.sites.for_job(
-            name, self._config, None, unattended=unattended, patience=patience
+            name, self._config, None, unattended=unattended, probe_timeout=probe_timeout
         )
         assert isinstance(endpoint, SftpEndpoint)
         return endpoint
@@ -52,7 +53,7 @@ class Centers:
                 if not asked:
                     need(site)
                 asked = True
-                await asyncio.sleep(finder.RARELY_SECONDS if isinstance(error, WrongNetwork) else PAUSE_SECONDS)
+                await asyncio.sleep(side_finder.RARELY_SECONDS if isinstance(error, WrongNetwork) else PAUSE_SECONDS)
 
     async def preset_of(self, name: str) -> Preset | None:
         site = await self.services.sites.named(name)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import ChangedCopy, Loss, Part
+from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.progress import ChangedCopy
+from hpcferry.model.migration.survey import Loss
 
 
 @dataclass
-class LeftOut:
+class LeftOutPath:
     path: str
     why: str
     size: int | None = None
@@ -30,7 +32,7 @@ class PartFindings:
     missing: list[tuple[str, str]] = field(default_factory=list)
     overlaps: list[tuple[str, str]] = field(default_factory=list)  # destinations that the source sees in itself
     changed: list[str] = field(default_factory=list)  # at the source, since the check began
-    left_out: list[LeftOut] = field(default_factory=list)
+    left_out: list[LeftOutPath] = field(default_factory=list)
     uninspected: list[tuple[str, str]] = field(default_factory=list)
     dangling: list[tuple[str, str]] = field(default_factory=list)
     scripts: list[tuple[str, str, str]] = field(default_factory=list)  # path, line number and text

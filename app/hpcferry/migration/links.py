@@ -5,12 +5,13 @@ import posixpath
 import re
 from collections.abc import Collection, Sequence
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.migration import LinkTarget, Part, Survey
-from hpcferry.core.tasks import in_batches
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.survey import LinkTarget, Survey
+from hpcferry.system.tasks import in_batches
 
 # This is not all of /usr, because some centers keep home folders in /usr/users.
 _SYSTEM = re.compile(

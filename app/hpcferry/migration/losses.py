@@ -6,12 +6,13 @@ import functools
 import hashlib
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.migration import CACHES, Amount, History, Loss, Node, Part, Survey
-from hpcferry.core.tasks import in_thread
-from hpcferry.endpoints.draft import is_any_jobs
-from hpcferry.state.deliveries import Deliveries
+from hpcferry.endpoints.temporary import is_temporary_name
+from hpcferry.journal.deliveries import Deliveries
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.survey import CACHES, Amount, Loss, Node, Survey, SurveyHistory
+from hpcferry.system.tasks import in_thread
 
 # Below these amounts, a folder inside an area may vanish or shrink without a question, as in everyday work.
 _MANY_FILES = 20
@@ -61,7 +62,7 @@ def amounts_in(root: Node) -> dict[bytes, Amount]:
 
 
 async def find_losses(
-    part: Part, survey: Survey, inventory: Inventory, history: History, deliveries: Deliveries
+    part: Part, survey: Survey, inventory: Inventory, history: SurveyHistory, deliveries: Deliveries
 ) -> list[Loss]:
     """Compares a new survey with what earlier surveys saw and earlier runs delivered, and updates `history`.
 
@@ -92,7 +93,7 @@ class _Search:
         self._moving_now = _without(now, self._excluded)
         self.is_empty = not (self._moving_now[b""].files or survey.unreadable)
 
-    async def losses(self, history: History) -> list[Loss]:
+    async def losses(self, history: SurveyHistory) -> list[Loss]:
         delivered, before = await self._delivered_by_folder(), _without(history.most, self._excluded)
         reported = {loss.path: loss.files for loss in history.reported}
         folders = {path for path, amount in before.items() if amount.is_folder} | delivered.keys()
@@ -135,7 +136,7 @@ class _Search:
             relative = source[start:]
             parent = relative.rpartition(b"/")[0]
             if parent not in counts:
-                is_ours = any(map(is_any_jobs, parent.split(b"/")))
+                is_ours = any(map(is_temporary_name, parent.split(b"/")))
                 counts[parent] = self._excluded.isdisjoint(paths.lineage(parent)) and not is_ours
             if counts[parent] and relative not in self._excluded:
                 yield parent, relative, size

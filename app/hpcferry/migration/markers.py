@@ -7,15 +7,15 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.locations import Location
-from hpcferry.core.text import shown
+from hpcferry.copy.destination.resolve import where_marker_shows
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import remove_temporary, temporary_name, write_small
-from hpcferry.migration.desk import Desk
-from hpcferry.transfer.prepare import where_marker_shows
-from hpcferry.transfer.sync.extras import writable
+from hpcferry.endpoints.temporary import remove_temporary, temporary_name, write_small
+from hpcferry.migration.session import MigrationSession
+from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.text import shown
+from hpcferry.sync.extras import writable
 
 
 @contextlib.asynccontextmanager
@@ -33,39 +33,39 @@ async def _unnoticed(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
         raise failure
 
 
-async def put(desk: Desk, place: Location, destination: Endpoint) -> None:
+async def put(session: MigrationSession, place: Location, destination: Endpoint) -> None:
     """If that fails, `has_stayed` tells."""
-    progress = desk.progress
+    progress = session.progress
     with contextlib.suppress(FileError):
         folder, earlier = await destination.resolve(place.path), progress.markers.get(str(place))
         name = paths.basename(earlier.path) if earlier else temporary_name(progress.id)
         progress.markers[str(place)] = marker = Location(place.site, paths.join(folder, name))
-        await desk.save()
+        await session.save()
         if not await destination.find(marker.path):
             async with _unnoticed(destination, folder):
                 await write_small(destination, marker.path, b"")
 
 
-async def overlap(desk: Desk, place: Location, folder: bytes, source: Endpoint) -> str:
+async def overlap(session: MigrationSession, place: Location, folder: bytes, source: Endpoint) -> str:
     """How `place` stands to the source's `folder`, unless they are apart."""
-    if not (marker := desk.progress.markers.get(str(place))):
+    if not (marker := session.progress.markers.get(str(place))):
         return ""
     target, name = paths.split(marker.path)
     seen = await where_marker_shows(source, name, target, paths.lineage(folder), [folder])
     return f"It {seen[0]} {shown(seen[1])} at the source." if seen else ""
 
 
-async def has_stayed(desk: Desk, place: Location, destination: Endpoint) -> bool:
+async def has_stayed(session: MigrationSession, place: Location, destination: Endpoint) -> bool:
     """If it is not there, the source's not showing it has proved nothing. A place that is missing needs no proof."""
     try:
-        folder, marker = await destination.resolve(place.path), desk.progress.markers.get(str(place))
+        folder, marker = await destination.resolve(place.path), session.progress.markers.get(str(place))
         await destination.stat(folder)
         return bool(marker and await destination.find(paths.join(folder, paths.basename(marker.path))))
     except FileError as error:
         return isinstance(error, NotFound)
 
 
-async def remove_all(desk: Desk) -> None:
+async def remove_all(session: MigrationSession) -> None:
     """Those out of reach stay on record."""
 
     async def remove(marker: bytes, destination: Endpoint) -> None:
@@ -73,6 +73,6 @@ async def remove_all(desk: Desk) -> None:
             async with _unnoticed(destination, paths.parent(marker)):
                 await remove_temporary(destination, marker)
 
-    for place, marker in list(desk.progress.markers.items()):
-        if await desk.if_connected(marker, functools.partial(remove, marker.path)):
-            del desk.progress.markers[place]
+    for place, marker in list(session.progress.markers.items()):
+        if await session.if_connected(marker, functools.partial(remove, marker.path)):
+            del session.progress.markers[place]

@@ -7,30 +7,33 @@ import re
 import time
 from collections.abc import Sequence
 
-from hpcferry.core import paths
-from hpcferry.core.comparison import Change, Seen, change_between
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FileError
-from hpcferry.core.hop import Side
-from hpcferry.core.jobs import JobState, JobStatus, Progress, Request
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import ChangedCopy, Part, Survey
-from hpcferry.core.tasks import in_batches
-from hpcferry.core.text import shown
-from hpcferry.endpoints.explore import excerpt
+from hpcferry.browse.explore import excerpt
+from hpcferry.copy.checksums import Checksums
+from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.journal.database import Database
+from hpcferry.journal.deliveries import DAMAGED, Deliveries
+from hpcferry.journal.job_log import JobLog
 from hpcferry.migration import markers
-from hpcferry.migration.desk import Desk
-from hpcferry.migration.findings import LeftOut, PartFindings, VerifiedArchive
+from hpcferry.migration.findings import LeftOutPath, PartFindings, VerifiedArchive
 from hpcferry.migration.requests import archive_paths, held_back
 from hpcferry.migration.running import archive_key, remove_packed
-from hpcferry.state.database import Database
-from hpcferry.state.deliveries import DAMAGED, Deliveries
-from hpcferry.state.job_log import JobLog
-from hpcferry.state.sync_log import SyncLog
-from hpcferry.transfer.sync.survey import Tops, list_side
-from hpcferry.transfer.tally import Tally
-from hpcferry.transfer.verify import Checksums
+from hpcferry.migration.session import MigrationSession
+from hpcferry.model.errors import FileError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.comparison import Change, ComparedEntry, change_between
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Request
+from hpcferry.model.jobs.status import JobState, JobStatus, Progress
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.progress import ChangedCopy
+from hpcferry.model.migration.survey import Survey
+from hpcferry.model.text import shown
+from hpcferry.sync.survey import SyncRoots, list_side
+from hpcferry.sync.sync_log import SyncLog
+from hpcferry.system.tasks import in_batches
 
 _SCRIPT = re.compile(
     rb".*\.(sh|bash|csh|slurm|sbatch|job|pbs|sub|sl|batch)|\.(bash|zsh|csh|tcsh)rc|\.(bash_)?profile", re.DOTALL
@@ -39,22 +42,22 @@ _LARGEST_SCRIPT = 256 << 10
 _NOT_PROVEN_APART = "It could not be shown to be another folder than the source."
 
 
-def _left_out(part: Part, survey: Survey) -> list[LeftOut]:
+def _left_out(part: Part, survey: Survey) -> list[LeftOutPath]:
     rows = []
     for path in part.leave_out:
         node = survey.root.find(path)
         why = f"You left it out{f': {node.hint.value}' if node and node.hint else ''}."
-        rows.append(LeftOut(shown(path), why, node.size if node else None))
+        rows.append(LeftOutPath(shown(path), why, node.size if node else None))
     return rows + [
-        LeftOut(shown(path), why) for path, why in sorted(survey.never.items()) if not part.is_left_out(path)
+        LeftOutPath(shown(path), why) for path, why in sorted(survey.never.items()) if not part.is_left_out(path)
     ]
 
 
 class PartProof:
-    def __init__(self, desk: Desk, part: Part, checks: Sequence[JobStatus]) -> None:
-        self._desk, self.part, self._checks = desk, part, checks
-        self._survey = desk.progress.surveys[part.name]
-        self._deliveries = Deliveries(desk.database, desk.progress.owner_of(part))
+    def __init__(self, session: MigrationSession, part: Part, checks: Sequence[JobStatus]) -> None:
+        self._session, self.part, self._checks = session, part, checks
+        self._survey = session.progress.surveys[part.name]
+        self._deliveries = Deliveries(session.database, session.progress.owner_of(part))
         self._links: list[tuple[bytes, bytes]] = []
         self._scripts: list[tuple[bytes, bytes]] = []  # at the source, and at the destination
         self.places = part.places(is_home=self._survey.is_home) if checks else []
@@ -75,18 +78,18 @@ class PartProof:
 
     async def _read_check(self, check: JobStatus) -> None:
         """Judges each entry that one verify job saw, and holds the counts against the outcomes that the job stored."""
-        found, log, tops = self.found, SyncLog(self._desk.database, check.id), Tops(check.request)
+        found, log, roots = self.found, SyncLog(self._session.database, check.id), SyncRoots(check.request)
         same_before, different_before = found.count_same, found.count_different
         unread = await log.problems(Side.SOURCE)
-        found.uninspected += [(shown(tops.path(Side.SOURCE, folder)), problem) for folder, problem in unread.items()]
+        found.uninspected += [(shown(roots.path(Side.SOURCE, folder)), problem) for folder, problem in unread.items()]
         has_bad_folder = bool(unread or await log.problems(Side.DESTINATION))
         async for folder, own, other in log.folders(Side.SOURCE):
             for name, source in own.items():
                 if (relative := paths.join(folder, name)) in unread:
                     continue
                 copy = (other or {}).get(name)
-                target = Location(check.request.destination.site, tops.path(Side.DESTINATION, relative))
-                await self._judge(tops.path(Side.SOURCE, relative), target, source, copy)
+                target = Location(check.request.destination.site, roots.path(Side.DESTINATION, relative))
+                await self._judge(roots.path(Side.SOURCE, relative), target, source, copy)
                 if source.kind is Kind.FOLDER and change_between(source, copy) not in (None, Change.LEFT_OUT):
                     has_bad_folder = True
         same, different = found.count_same - same_before, found.count_different - different_before
@@ -99,7 +102,9 @@ class PartProof:
                     (f"Job {check.id}", f"{job_says} The proof found {same:,} the same and {different:,} not.")
                 )
 
-    async def _judge(self, path: bytes, target_place: Location, source: Seen, copy: Seen | None) -> None:
+    async def _judge(
+        self, path: bytes, target_place: Location, source: ComparedEntry, copy: ComparedEntry | None
+    ) -> None:
         found, change, target = self.found, change_between(source, copy), target_place.path
         if change is Change.LEFT_OUT:
             return  # the last look lists those
@@ -128,7 +133,7 @@ class PartProof:
                 )
 
     async def at_source(self, endpoint: SftpEndpoint) -> None:
-        found, progress = self.found, self._desk.progress
+        found, progress = self.found, self._session.progress
         now = progress.surveys[self.part.name]
         found.changed, found.scripts, found.left_out = [], [], _left_out(self.part, now)
         for check in self._checks:
@@ -149,15 +154,15 @@ class PartProof:
         found.overlaps = []
         for place in () if now.problem else self.places:
             try:
-                if overlap := await markers.overlap(self._desk, place, now.path, endpoint):
+                if overlap := await markers.overlap(self._session, place, now.path, endpoint):
                     found.overlaps.append((str(place), overlap))
             except FileError as error:
                 unread.append((str(place), f"{_NOT_PROVEN_APART} {error.reason}"))
         found.uninspected += [one for one in unread if one not in found.uninspected]
-        await remove_packed(self._desk)
+        await remove_packed(self._session)
         old = {
             path
-            for one in self._desk.plan.parts
+            for one in self._session.plan.parts
             for path in (one.source.path, getattr(progress.surveys.get(one.name), "path", b""))
             if len(path) > 1 and path.startswith(b"/")
         }
@@ -178,35 +183,35 @@ class PartProof:
 
     async def _changed_since(self, endpoint: SftpEndpoint, job: int, request: Request) -> list[str]:
         """Making checksums can take days, so the source is listed once more."""
-        scratch, tops, changed = Database(None), Tops(request), []
+        scratch, roots, changed = Database(None), SyncRoots(request), []
         try:
             scratch.later("INSERT INTO jobs (id, tag, created, asked, request, state) VALUES (1, '', 0, '', '', '')")
             now, unheard = SyncLog(scratch, 1), Tally(1, JobLog(scratch, 1), lambda _: None, Progress())
-            await list_side(endpoint, Side.SOURCE, tops, request.filter(time.time()), now, unheard)
-            async for folder, own, _ in SyncLog(self._desk.database, job).folders(Side.SOURCE):
+            await list_side(endpoint, Side.SOURCE, roots, request.filter(time.time()), now, unheard)
+            async for folder, own, _ in SyncLog(self._session.database, job).folders(Side.SOURCE):
                 now.put(Side.DESTINATION, folder, own.values())
             changed += [
-                shown(tops.path(Side.SOURCE, folder))
+                shown(roots.path(Side.SOURCE, folder))
                 for folder in (await now.problems(Side.SOURCE)).keys()
-                - (await SyncLog(self._desk.database, job).problems(Side.SOURCE)).keys()
+                - (await SyncLog(self._session.database, job).problems(Side.SOURCE)).keys()
             ]
             async for folder, own, before in now.folders(Side.SOURCE):
                 for name, entry in own.items():
                     earlier = (before or {}).get(name)
                     same = earlier and (entry.kind is earlier.kind is Kind.FOLDER or entry.matches(earlier))
                     if not (entry.filtered or (same and earlier and not earlier.filtered)):
-                        changed.append(shown(tops.path(Side.SOURCE, paths.join(folder, name))))
+                        changed.append(shown(roots.path(Side.SOURCE, paths.join(folder, name))))
         finally:
             scratch.close()
         return changed
 
     async def find_marker(self, place: Location, endpoint: SftpEndpoint) -> None:
-        if not await markers.has_stayed(self._desk, place, endpoint):
+        if not await markers.has_stayed(self._session, place, endpoint):
             why = f"{_NOT_PROVEN_APART} That takes an empty file in it, which could not be written, or was removed."
             self.found.uninspected.append((str(place), why))
 
     async def at_destination(self, endpoint: SftpEndpoint) -> None:
-        found, progress, dangling = self.found, self._desk.progress, []
+        found, progress, dangling = self.found, self._session.progress, []
 
         async def follow(link: tuple[bytes, bytes]) -> None:
             try:
@@ -222,7 +227,7 @@ class PartProof:
             with contextlib.suppress(FileError):
                 target = await endpoint.resolve(target)
                 size = (await endpoint.stat(target)).size
-                digest = await Checksums(endpoint, self._desk.centers.services.budget).whole(
+                digest = await Checksums(endpoint, self._session.centers.services.budget).whole(
                     target, size, in_place=True
                 )
             if archive:

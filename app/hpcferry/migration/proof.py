@@ -6,58 +6,59 @@ import io
 import time
 from collections.abc import Sequence
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FileError, Refused
-from hpcferry.core.jobs import Action
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, Plan, Verdict
-from hpcferry.core.tasks import in_thread
+from hpcferry.browse import pipes
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.jobs.scheduler import Scheduler
 from hpcferry.migration import markers, report
-from hpcferry.migration.desk import Desk
 from hpcferry.migration.findings import Findings
 from hpcferry.migration.part_proof import PartProof
 from hpcferry.migration.requests import tree_requests
 from hpcferry.migration.running import alone, give_up, hops, see_through
-from hpcferry.state.sync_log import SyncLog
-from hpcferry.transfer import pipes
-from hpcferry.transfer.scheduler import Scheduler
+from hpcferry.migration.session import MigrationSession
+from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.migration.plan import MigrationPlan, Part
+from hpcferry.model.migration.progress import Verdict
+from hpcferry.sync.sync_log import SyncLog
+from hpcferry.system.tasks import in_thread
 
 MANIFEST = b"hpcferry-manifest.sha256"
 
 
-async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
-    progress = desk.progress
-    with alone(desk):
-        await desk.reload()
+async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
+    progress = session.progress
+    with alone(session):
+        await session.reload()
         if progress.run_open or not progress.runs:
             raise Refused("The migration has not run to its end yet.", "Run it first.")
-        plan = desk.plan
+        plan = session.plan
         if progress.checks and progress.checks_plan != plan.fingerprint:
-            desk.say("The plan has changed, so the check begins anew.")
-            await give_up(desk, scheduler, progress.checks)
+            session.say("The plan has changed, so the check begins anew.")
+            await give_up(session, scheduler, progress.checks)
             progress.checks = []
-        await desk.survey(again=False)
+        await session.survey(again=False)
         parts = [part for part in plan.moving if part.destination and progress.is_surveyed(part)]
         if not progress.checks:
-            await _begin(desk, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
-        desk.say("Making checksums at both centers…")
-        checks = await see_through(scheduler, progress.checks, together=await hops(desk))
+            await _begin(session, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
+        session.say("Making checksums at both centers…")
+        checks = await see_through(scheduler, progress.checks, together=await hops(session))
         findings = Findings(time.time())
         work = [
-            PartProof(desk, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
+            PartProof(session, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
             for part in parts
         ]
         for one in work:
             await one.read_checks()
-        await desk.survey(again=True)
+        await session.survey(again=True)
         for one in work:
-            await desk.at(one.part.source.site or "", "The last look", one.at_source)
+            await session.at(one.part.source.site or "", "The last look", one.at_source)
         for one in work:
             for place in one.places:
-                await desk.at(place.site or "", "Checking the copy", functools.partial(one.find_marker, place))
+                await session.at(place.site or "", "Checking the copy", functools.partial(one.find_marker, place))
             assert one.part.destination
-            await desk.at(one.part.destination.site or "", "Checking links", one.at_destination)
+            await session.at(one.part.destination.site or "", "Checking links", one.at_destination)
         findings.parts = [one.found for one in work]
         for part in plan.parts:
             if part not in parts:
@@ -65,40 +66,40 @@ async def prove(desk: Desk, scheduler: Scheduler) -> Verdict:
                 (findings.skipped if part.skip else findings.uninspected).append(
                     (str(part.source), why if part.skip else "It has not been sent.")
                 )
-        await desk.reload()
-        if desk.plan.fingerprint != plan.fingerprint:
+        await session.reload()
+        if session.plan.fingerprint != plan.fingerprint:
             raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")
         manifest = report.manifest(checksum for one in work for checksum in one.checksums)
-        findings.manifest = await desk.at(
-            plan.new_site, "Saving the manifest", lambda there: _leave(desk, there, manifest)
+        findings.manifest = await session.at(
+            plan.new_site, "Saving the manifest", lambda there: _leave(session, there, manifest)
         )
-        await in_thread(lambda: report.write_manifest(manifest, desk.path))
-        _keep_confirmations(findings, await desk.load_findings())
-        await desk.save_findings(findings)
-        verdict = await desk.decide(findings)
+        await in_thread(lambda: report.write_manifest(manifest, session.path))
+        _keep_confirmations(findings, await session.load_findings())
+        await session.save_findings(findings)
+        verdict = await session.decide(findings)
         progress.checks = []
         for check in checks:
-            await SyncLog(desk.database, check.id).clear()
-        await markers.remove_all(desk)
-        await desk.save()
+            await SyncLog(session.database, check.id).clear()
+        await markers.remove_all(session)
+        await session.save()
         return verdict
 
 
-async def _begin(desk: Desk, scheduler: Scheduler, plan: Plan, parts: Sequence[Part]) -> None:
+async def _begin(session: MigrationSession, scheduler: Scheduler, plan: MigrationPlan, parts: Sequence[Part]) -> None:
     async def prepare(place: Location, endpoint: SftpEndpoint) -> None:
-        await desk.expand(place, endpoint)
-        await markers.put(desk, place, endpoint)
+        await session.expand(place, endpoint)
+        await markers.put(session, place, endpoint)
 
-    progress, requests = desk.progress, []
+    progress, requests = session.progress, []
     progress.verdict = None
     for part in parts:
         survey = progress.surveys[part.name]
         for place in part.places(is_home=survey.is_home):  # first, since a run ends there, which saves two switches
-            await desk.at(place.site or "", "Preparing the check", functools.partial(prepare, place))
+            await session.at(place.site or "", "Preparing the check", functools.partial(prepare, place))
         requests += tree_requests(progress, part, survey, Action.VERIFY, plan.route)
     progress.checks = [await scheduler.add_paused(request) for request in requests]
     progress.checks_plan = plan.fingerprint
-    await desk.save()
+    await session.save()
 
 
 def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
@@ -111,15 +112,15 @@ def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
         ]
 
 
-async def _leave(desk: Desk, endpoint: SftpEndpoint, manifest: bytes) -> Location | None:
+async def _leave(session: MigrationSession, endpoint: SftpEndpoint, manifest: bytes) -> Location | None:
     async def connect(_: bool) -> SftpEndpoint:
         return endpoint
 
-    name = MANIFEST.replace(b".", b"-%s." % desk.progress.id[:6].encode())
+    name = MANIFEST.replace(b".", b"-%s." % session.progress.id[:6].encode())
     with contextlib.suppress(FileError, Refused):  # the one on this computer will do
         path, side = (
             paths.join(await endpoint.resolve(b"~"), name),
-            pipes.Reconnecting(connect, desk.centers.services.budget),
+            pipes.ReconnectingEndpoint(connect, session.centers.services.budget),
         )
         await pipes.put(side, path, io.BytesIO(manifest).read, overwrite=True)
         return Location(endpoint.label, path)

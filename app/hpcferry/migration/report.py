@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.migration import Plan, Progress, Verdict
-from hpcferry.core.migration_advice import outside_data
-from hpcferry.core.shipped import resource
-from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.migration.findings import Findings
 from hpcferry.migration.verdict import decide
+from hpcferry.model.errors import Refused
+from hpcferry.model.migration.advice import outside_data
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.migration.progress import MigrationProgress, Verdict
+from hpcferry.model.text import counted, shown, size_text, time_text
+from hpcferry.system.shipped import resource
 
 
 def manifest(checksums: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -26,7 +27,7 @@ def write_manifest(content: bytes, plan_file: Path) -> None:
     _save(_manifest_file(plan_file), content)
 
 
-def write(findings: Findings, plan: Plan, progress: Progress, plan_file: Path) -> Verdict:
+def write(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, plan_file: Path) -> Verdict:
     """Writes the report, and returns the verdict that it states. Blocks."""
     import jinja2  # slow to import
 

@@ -3,12 +3,14 @@
 import hashlib
 import posixpath
 
-from hpcferry.core import paths
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.errors import Refused
-from hpcferry.core.jobs import Action, Request, Route
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import HARMLESS_IN_SSH, KEY_STORES, Part, Progress, Survey
+from hpcferry.model.errors import Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.progress import MigrationProgress
+from hpcferry.model.migration.survey import HARMLESS_IN_SSH, KEY_STORES, Survey
 
 
 def _never(survey: Survey) -> tuple[str, ...]:
@@ -22,18 +24,18 @@ def held_back(part: Part, survey: Survey) -> tuple[bytes, ...]:
     return *part.leave_out, *part.archives, *survey.never
 
 
-def packing_folder(progress: Progress, survey: Survey) -> bytes:
+def packing_folder(progress: MigrationProgress, survey: Survey) -> bytes:
     return paths.join(survey.path, b".hpcferry-%s.archives" % progress.id.encode())
 
 
-def archive_paths(progress: Progress, part: Part, survey: Survey, folder: bytes) -> tuple[bytes, bytes]:
+def archive_paths(progress: MigrationProgress, part: Part, survey: Survey, folder: bytes) -> tuple[bytes, bytes]:
     """Where it is packed at the source, and where it goes."""
     assert part.destination
     name = b"%s/%s.tar" % (hashlib.sha256(folder).hexdigest()[:12].encode(), paths.basename(folder))
     return paths.join(packing_folder(progress, survey), name), paths.join(part.destination.path, folder + b".tar")
 
 
-def _folder_and_name(progress: Progress, part: Part, place: Location) -> tuple[bytes, bytes]:
+def _folder_and_name(progress: MigrationProgress, part: Part, place: Location) -> tuple[bytes, bytes]:
     """Splits a destination as a job takes it. A job uses the name literally, so it must not be $SCRATCH or ~user."""
     given = progress.expanded.get(str(place), place.path)
     path = posixpath.normpath(given)
@@ -45,7 +47,9 @@ def _folder_and_name(progress: Progress, part: Part, place: Location) -> tuple[b
     return folder, name
 
 
-def tree_requests(progress: Progress, part: Part, survey: Survey, action: Action, route: Route) -> list[Request]:
+def tree_requests(
+    progress: MigrationProgress, part: Part, survey: Survey, action: Action, route: Route
+) -> list[Request]:
     """A home's dotfiles go to a folder of their own, so that they replace none of the new account's."""
     assert part.destination
     targets = [(part.destination, ("/.*",) * survey.is_home)]

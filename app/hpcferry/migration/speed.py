@@ -9,13 +9,13 @@ import statistics
 import time
 from collections.abc import Awaitable, Callable
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FileError
-from hpcferry.core.segments import BLOCK
-from hpcferry.core.speed import Measure, Speeds
-from hpcferry.core.tasks import all_of
-from hpcferry.endpoints.draft import discard, temporary_name, write_small
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.model.errors import FileError
+from hpcferry.model.files import paths
+from hpcferry.model.files.segments import BLOCK
+from hpcferry.model.sites.speed import Measure, Speeds
+from hpcferry.system.tasks import all_of
 
 SAMPLES = 5
 SAMPLE_SECONDS = 0.5

@@ -8,19 +8,20 @@ import re
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from hpcferry.core import paths
-from hpcferry.core.durations import DAY
-from hpcferry.core.entries import Entry, Kind, Unreadable
-from hpcferry.core.errors import FileError, Refused
-from hpcferry.core.migration import CACHES, HARMLESS_IN_SSH, KEY_STORES, Hint, LinkTarget, Node, Part, Stamp, Survey
-from hpcferry.core.tasks import in_batches, in_thread
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import is_any_jobs
 from hpcferry.endpoints.storage import shell_of
+from hpcferry.endpoints.temporary import is_temporary_name
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.migration.links import follow_links
 from hpcferry.migration.losses import Inventory
+from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.survey import CACHES, HARMLESS_IN_SSH, KEY_STORES, Hint, LinkTarget, Node, Stamp, Survey
+from hpcferry.model.units.durations import DAY
 from hpcferry.ssh.direct.restricted_key import START_UP_FILES
+from hpcferry.system.tasks import in_batches, in_thread
 
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
 _IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
@@ -89,7 +90,7 @@ class _Walk:
     async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
         survey, line = self._survey, self._lines.pop(relative)
         try:
-            entries = [one for one in await self._endpoint.list_completely(folder) if not is_any_jobs(one.name)]
+            entries = [one for one in await self._endpoint.list_completely(folder) if not is_temporary_name(one.name)]
         except FileError as error:
             if not relative:
                 raise

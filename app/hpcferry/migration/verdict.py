@@ -1,12 +1,13 @@
 """Deciding whether it is safe to leave, from a proof's findings, its last survey and the user's answers."""
 
-from hpcferry.core.migration import Plan, Progress, Verdict, changed_copies_text
-from hpcferry.core.migration_advice import outside_data
-from hpcferry.core.text import counted
 from hpcferry.migration.findings import Findings
+from hpcferry.model.migration.advice import outside_data
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.migration.progress import MigrationProgress, Verdict, changed_copies_text
+from hpcferry.model.text import counted
 
 
-def decide(findings: Findings, plan: Plan, progress: Progress, report: str) -> Verdict:
+def decide(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, report: str) -> Verdict:
     copies = findings.changed_copies
     unconfirmed = [copy for copy in copies if not copy.confirmed]
     links = [str(one.place) for one in outside_data(plan, progress) if not one.is_dismissed]
@@ -31,7 +32,7 @@ def decide(findings: Findings, plan: Plan, progress: Progress, report: str) -> V
     )
 
 
-def _doubts(findings: Findings, plan: Plan, progress: Progress, links: int) -> list[str]:
+def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, links: int) -> list[str]:
     parts, losses = findings.parts, progress.losses(plan)
     if not plan.moving:
         return ["nothing was proven, because the plan moves no area"]
@@ -56,7 +57,7 @@ def _doubts(findings: Findings, plan: Plan, progress: Progress, links: int) -> l
     return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
 
 
-def _notes(findings: Findings, progress: Progress) -> list[str]:
+def _notes(findings: Findings, progress: MigrationProgress) -> list[str]:
     """What the user should know, but which does not make it unsafe to leave."""
     surveys = [progress.surveys[one.part.name] for one in findings.parts]
     notes = []
@@ -75,7 +76,7 @@ def _notes(findings: Findings, progress: Progress) -> list[str]:
     return notes
 
 
-def _unchecked_listings(findings: Findings, progress: Progress) -> list[str]:
+def _unchecked_listings(findings: Findings, progress: MigrationProgress) -> list[str]:
     surveys = {one.part.name: progress.surveys[one.part.name] for one in findings.parts}
     return [name for name, survey in surveys.items() if not (survey.listings_checked or survey.problem)]
 

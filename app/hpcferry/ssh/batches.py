@@ -6,8 +6,8 @@ bash reads a script from a pipe byte by byte, so long lists of paths are kept ou
 import itertools
 from collections.abc import Sequence
 
-from hpcferry.core import paths
-from hpcferry.core.segments import BLOCK, Segment
+from hpcferry.model.files import paths
+from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.ssh.shell import Shell, quote
 
 _TAR = b"TAR_OPTIONS= tar"

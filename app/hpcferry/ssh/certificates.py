@@ -4,13 +4,13 @@ from pathlib import Path
 
 from hpcferry.agent.client import running_agents
 from hpcferry.agent.key_format import Certificate, certificate_in, public_blob
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.programs import run_users_command
-from hpcferry.core.questions import RenewCertificate
-from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown, time_text
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.questions import RenewCertificate
+from hpcferry.model.text import shown, time_text
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.prompter import Prompter
+from hpcferry.system.programs import run_users_command
+from hpcferry.system.tasks import in_thread
 
 _RENEW_SECONDS = 600  # it may lead through a browser
 

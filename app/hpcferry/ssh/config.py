@@ -10,14 +10,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import BadInput, LoginFailed
-from hpcferry.core.locations import SiteName
-from hpcferry.core.programs import run_briefly
-from hpcferry.core.sites import Site
-from hpcferry.core.text import shown, shown_lines
+from hpcferry.model.errors import BadInput, LoginFailed
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.text import shown, shown_lines
 from hpcferry.ssh import config_file
 from hpcferry.ssh.config_file import Options, expand_home, token_expander
+from hpcferry.system.programs import run_briefly
 
 _DEFAULT_KEYS = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"]
 _METHOD_SWITCHES = {
@@ -65,7 +65,7 @@ class HostConfig:
     kerberos: bool
     ciphers: tuple[str, ...]
     beyond_builtin: tuple[str, ...]  # options in use that only OpenSSH knows
-    patience: float = CONNECT_SECONDS  # for the first sign of life
+    probe_timeout: float = CONNECT_SECONDS  # for the first sign of life
 
     @property
     def address(self) -> str:
@@ -80,11 +80,11 @@ class HostConfig:
     def known_as(self) -> str:
         return self.key_alias or (self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}")
 
-    def with_patience(self, seconds: float) -> "HostConfig":
+    def with_probe_timeout(self, seconds: float) -> "HostConfig":
         """It applies to the first hop, and not behind a ProxyCommand, which may have to log in somewhere first."""
         if self.jump:
-            return dataclasses.replace(self, jump=self.jump.with_patience(seconds))
-        return self if self.proxy_command else dataclasses.replace(self, patience=seconds)
+            return dataclasses.replace(self, jump=self.jump.with_probe_timeout(seconds))
+        return self if self.proxy_command else dataclasses.replace(self, probe_timeout=seconds)
 
     @property
     def hops(self) -> list["HostConfig"]:
@@ -92,7 +92,7 @@ class HostConfig:
         return [*(self.jump.hops if self.jump else ()), self]
 
 
-def resolve(site: Site, config: Path | None) -> HostConfig:
+def resolve(site: SshSite, config: Path | None) -> HostConfig:
     """Blocks while `ssh -G` runs."""
     try:
         if config and not config.exists():
@@ -102,7 +102,9 @@ def resolve(site: Site, config: Path | None) -> HostConfig:
         raise LoginFailed(site.name, error.message, error.advice, step=Step.NAME) from error
 
 
-def _resolve(site: Site, label: str, name: SiteName, config: Path | None, jumps: str | None, depth: int) -> HostConfig:
+def _resolve(
+    site: SshSite, label: str, name: SiteName, config: Path | None, jumps: str | None, depth: int
+) -> HostConfig:
     if depth > _MAX_JUMPS:
         raise BadInput(f"The way to {site.name} leads through more than {_MAX_JUMPS} jump hosts.", "Check ProxyJump.")
     options = _ask_openssh(name, config) or config_file.options_for(name, config_file.user_config(config))

@@ -12,10 +12,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.locations import SiteName
-from hpcferry.core.programs import run_briefly
-from hpcferry.core.text import shown
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.text import shown
+from hpcferry.system.programs import run_briefly
 
 Options = dict[str, list[str]]
 

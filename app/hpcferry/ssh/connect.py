@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 from hpcferry.agent.key_format import needs_openssh
-from hpcferry.core.programs import run_briefly
-from hpcferry.core.sites import Site, Transport
-from hpcferry.core.tasks import in_thread
+from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.builtin.connection import BuiltinConnection
 from hpcferry.ssh.certificates import renew_if_needed
 from hpcferry.ssh.config import HostConfig
@@ -19,10 +17,12 @@ from hpcferry.ssh.failures import NoCommonCipher
 from hpcferry.ssh.openssh.command import has_master
 from hpcferry.ssh.openssh.connection import OpenSshConnection
 from hpcferry.ssh.prompter import LoginServices, Prompter
+from hpcferry.system.programs import run_briefly
+from hpcferry.system.tasks import in_thread
 
 
 async def connect(
-    site: Site, host: HostConfig, services: LoginServices, first: Service, *, silent: bool = False
+    site: SshSite, host: HostConfig, services: LoginServices, first: Service, *, silent: bool = False
 ) -> Connection:
     """With `silent`, a login that has a question fails."""
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from hpcferry.agent.guard import Guard
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import ConnectError
-from hpcferry.core.streams import ByteStream
+from hpcferry.model.errors import ConnectError
+from hpcferry.model.sites.checks import Step
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.failures import LoginRefused
 from hpcferry.ssh.prompter import Prompter, password_name
+from hpcferry.system.streams import ByteStream
 
 PROBE_AFTER_SECONDS = 5
 DEAD_AFTER_SECONDS = 15

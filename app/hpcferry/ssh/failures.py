@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import KeyChanged, LoginFailed, Unreachable
-from hpcferry.core.text import shown, shown_lines
+from hpcferry.model.errors import KeyChanged, LoginFailed, Unreachable
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.text import shown, shown_lines
 from hpcferry.ssh.config import HostConfig
 
 SERVER_HUNG_UP = "The server closed the connection, as it does after too many tries or a long wait."

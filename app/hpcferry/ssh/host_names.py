@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hpcferry.agent.key_format import plain_key
-from hpcferry.core.errors import FerryError
-from hpcferry.core.sites import Site
-from hpcferry.core.tasks import Shared, in_thread
-from hpcferry.core.text import shown
+from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.text import shown
 from hpcferry.ssh import config_file
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.known_hosts import HostTrust, KnownKey, read_keys
+from hpcferry.system.tasks import SharedTask, in_thread
 
 _FRESH_SECONDS = 10
 _MOST_SITES = 200
@@ -25,24 +26,24 @@ class KnownNames:
 
     def __init__(self, config: Path | None, saved: Callable[[], list[Site]]) -> None:
         self._config, self._saved = config, saved
-        self._table: Shared[_Table] | None = None
+        self._table: SharedTask[_Table] | None = None
         self._read_at = 0.0
 
     async def name_of(self, host_key: bytes) -> str | None:
         if not self._table or (self._table.task.done() and time.monotonic() - self._read_at > _FRESH_SECONDS):
-            self._table = Shared(in_thread(self._read))
+            self._table = SharedTask(in_thread(self._read))
         sites, spelled = await self._table.result()
         return next((name for name, trust in sites if trust.accepts(host_key)), spelled.get(plain_key(host_key)))
 
     def _read(self) -> _Table:
-        sites: dict[str, Site] = {}
+        sites: dict[str, SshSite] = {}
         with contextlib.suppress(FerryError):
-            sites = {site.name: site for site in self._saved()}
+            sites = {site.name: site for site in self._saved() if isinstance(site, SshSite)}
         with contextlib.suppress(FerryError):
             for name in config_file.host_names(config_file.user_config(self._config)):
-                sites.setdefault(name, Site(name))
+                sites.setdefault(name, SshSite(name))
         trusts, files = [], set[Path]()
-        for site in [*list(sites.values())[:_MOST_SITES], Site("localhost")]:  # the last for the usual files
+        for site in [*list(sites.values())[:_MOST_SITES], SshSite("localhost")]:  # the last for the usual files
             with contextlib.suppress(FerryError):
                 host = resolve(site, self._config)
                 trusts.append((site.name, HostTrust(host)))

@@ -8,7 +8,7 @@ from hpcferry.agent.guard import GuardedKey
 from hpcferry.agent.key_format import fingerprint, plain_key
 from hpcferry.agent.signatures import PrivateKey
 from hpcferry.agent.wire import Bind, SignLogin
-from hpcferry.core.text import shown
+from hpcferry.model.text import shown
 from hpcferry.ssh.connection import Connection
 from hpcferry.ssh.keys import Keys
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from hpcferry.agent.client import Agent
 from hpcferry.agent.key_format import certificate_in, kind_of, plain_key, public_half
 from hpcferry.agent.signatures import Locked, PrivateKey
-from hpcferry.core.errors import Refused
-from hpcferry.core.text import shown
+from hpcferry.model.errors import Refused
+from hpcferry.model.text import shown
 from hpcferry.ssh import certificates
 from hpcferry.ssh.config import HostConfig
 

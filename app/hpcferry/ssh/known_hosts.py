@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hpcferry.agent.key_format import Certificate, certificate_in, kind_of, plain_key
 from hpcferry.agent.signatures import verifies
-from hpcferry.core.text import shown
+from hpcferry.model.text import shown
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.config_file import matches, read_text
 

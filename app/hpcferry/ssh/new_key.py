@@ -8,9 +8,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.sites import NewKey
-from hpcferry.core.text import shown
+from hpcferry.model.errors import Refused
+from hpcferry.model.sites.ssh import NewKey
+from hpcferry.model.text import shown
 from hpcferry.ssh import config_file
 
 

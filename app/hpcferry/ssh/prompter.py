@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hpcferry.core.errors import Refused, Unanswered
-from hpcferry.core.events import Emit, Notice
-from hpcferry.core.questions import Answer, Asker, GiveSecrets, Keeping, Prompt, Question, SecretStore
-from hpcferry.core.tasks import in_thread
-from hpcferry.core.text import shown
+from hpcferry.model.errors import Refused, Unanswered
+from hpcferry.model.events import Emit, Notice
+from hpcferry.model.questions import Answer, Asker, GiveSecrets, Keeping, Prompt, Question, SecretStore
+from hpcferry.model.text import shown
 from hpcferry.ssh.config import HostConfig
+from hpcferry.system.tasks import in_thread
 
 # sshd waits 120 seconds, and then counts the login against the address that it came from.
 ANSWER_SECONDS = 100

@@ -6,10 +6,10 @@ import re
 import secrets
 from collections.abc import Sequence
 
-from hpcferry.core.segments import BLOCK, Segment
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import Shared
+from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.ssh.connection import Connection, Service
+from hpcferry.system.streams import ByteStream
+from hpcferry.system.tasks import SharedTask
 
 _START_SECONDS = 10
 _MARK_BYTES = 12
@@ -48,7 +48,7 @@ class Shell:
         self._output = bytearray()
         self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}  # by end mark, oldest first
         self._ended = False
-        self._batch: tuple[list[bytes], Shared[list[bytes] | None]] | None = None
+        self._batch: tuple[list[bytes], SharedTask[list[bytes] | None]] | None = None
         self._batch_bytes = 0
         self._turns = asyncio.Semaphore(2)  # one batch runs while the next travels
         stream.start(self._received, self._end)
@@ -92,7 +92,7 @@ class Shell:
             return None  # it could pass for a second line of output
         if self._batch is None or self._batch_bytes > _MAX_BATCH_BYTES:
             fresh: list[bytes] = []
-            self._batch, self._batch_bytes = (fresh, Shared(self._run_batch(fresh))), 0
+            self._batch, self._batch_bytes = (fresh, SharedTask(self._run_batch(fresh))), 0
         words, running = self._batch
         place = len(words)
         words.append(quote(path))

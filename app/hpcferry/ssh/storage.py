@@ -5,7 +5,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from hpcferry.core.text import shown_lines
+from hpcferry.model.text import shown_lines
 from hpcferry.ssh.shell import Shell, quote
 
 # Use, soft limit, hard limit and grace.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from hpcferry.agent.client import Agent, key_name, running_agents
 from hpcferry.agent.key_format import certificate_in, fingerprint, kind_of, plain_key
-from hpcferry.core.agent import AgentKey
-from hpcferry.core.errors import Refused
-from hpcferry.core.sites import Site
-from hpcferry.core.text import shown
+from hpcferry.model.agent import AgentKey
+from hpcferry.model.errors import Refused
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.text import shown
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.keys import unlock
 
@@ -21,7 +21,7 @@ class UserAgent:
 
     def address(self) -> str | None:
         """The one that the SSH config gives to all hosts, unless that is the guard itself."""
-        chosen = resolve(Site("localhost"), self._config).agent_socket
+        chosen = resolve(SshSite("localhost"), self._config).agent_socket
         with contextlib.suppress(OSError):
             if self._guard_socket.samefile(chosen or os.environ.get("SSH_AUTH_SOCK", "")):
                 return None

@@ -5,10 +5,10 @@ import subprocess
 import sys
 import tomllib
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.settings import VpnPreset
-from hpcferry.core.shipped import resource
-from hpcferry.core.text import shown
+from hpcferry.model.errors import BadInput
+from hpcferry.model.settings import VpnPreset
+from hpcferry.model.text import shown
+from hpcferry.system.shipped import resource
 
 
 def presets() -> list[VpnPreset]:

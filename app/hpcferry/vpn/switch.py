@@ -3,8 +3,8 @@
 import socket
 from collections.abc import Iterable
 
-from hpcferry.core.programs import run_users_command
-from hpcferry.core.settings import Vpn
+from hpcferry.model.settings import Vpn
+from hpcferry.system.programs import run_users_command
 
 _SECONDS = 120  # a client may lead through a browser
 

@@ -6,15 +6,16 @@ The archive that a source sends is only read here; the one that the destination 
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 
-from hpcferry.core import paths, tar
-from hpcferry.core.entries import Entry
-from hpcferry.core.errors import FileError
-from hpcferry.core.segments import BLOCK
-from hpcferry.core.tasks import all_of, in_batches
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import discard, temporary_name
+from hpcferry.endpoints.sftp import tar
+from hpcferry.endpoints.temporary import discard, temporary_name
+from hpcferry.model.errors import FileError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.segments import BLOCK
 from hpcferry.ssh import batches
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import all_of, in_batches
 
 File = tuple[bytes, Entry]
 

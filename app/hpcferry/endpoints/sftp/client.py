@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcferry.core.errors import (
+from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, PacketType, Status, header, string
+from hpcferry.model.errors import (
     Denied,
     FerryError,
     FileError,
@@ -18,10 +19,9 @@ from hpcferry.core.errors import (
     Unsupported,
     WriteFailed,
 )
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import Shared
-from hpcferry.core.text import shown, shown_lines
-from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, Status, Type, header, string
+from hpcferry.model.text import shown, shown_lines
+from hpcferry.system.streams import ByteStream
+from hpcferry.system.tasks import SharedTask
 
 # Enough to fill OpenSSH's 2 MiB window; more would only make browsing wait where it shares the channel.
 _BYTES_IN_FLIGHT = 4 << 20
@@ -43,7 +43,7 @@ class Limits:
 
 
 class SftpClient:
-    limits: Shared[Limits]  # asked for at the start, while the first requests are already on their way
+    limits: SharedTask[Limits]  # asked for at the start, while the first requests are already on their way
 
     def __init__(self, site: str, stream: ByteStream) -> None:
         self.site = site
@@ -95,7 +95,7 @@ class SftpClient:
 
     async def start(self) -> None:
         self._stream.start(self._received, self.close)
-        self._stream.write(header(Type.INIT, 3, 0))
+        self._stream.write(header(PacketType.INIT, 3, 0))
         try:
             await asyncio.wait([self._greeting], timeout=_GREETING_SECONDS)
             greeting = self._greeting.result() if self._greeting.done() else None
@@ -109,7 +109,7 @@ class SftpClient:
             if isinstance(error, Malformed):
                 raise self.violation(error) from error
             raise
-        self.limits = Shared(self._learn_limits())
+        self.limits = SharedTask(self._learn_limits())
 
     def _no_greeting(self) -> LoginFailed:
         said = f" It printed: “{shown_lines(self._chatter[:300])}”" if self._chatter.strip() else ""
@@ -124,8 +124,8 @@ class SftpClient:
         if b"limits@openssh.com" not in self.extensions:
             return Limits()
         try:
-            reply = await self.request(Type.EXTENDED, string(b"limits@openssh.com"))
-            limits = self.expect(reply, Type.EXTENDED_REPLY, b"")
+            reply = await self.request(PacketType.EXTENDED, string(b"limits@openssh.com"))
+            limits = self.expect(reply, PacketType.EXTENDED_REPLY, b"")
             _, read, write, handles = (limits.u64() for _ in range(4))
         except FileError:
             return Limits()
@@ -151,7 +151,7 @@ class SftpClient:
     def close_handle(self, handle: bytes) -> None:
         """Without waiting for the answer."""
         if not self._ended:
-            self.request(Type.CLOSE, string(handle))
+            self.request(PacketType.CLOSE, string(handle))
 
     def _send(self, reply: Reply, kind: int, body: bytes, data: bytes | memoryview, weight: int) -> None:
         self._next_id = number = (self._next_id + 1) & 0xFFFFFFFF
@@ -180,7 +180,7 @@ class SftpClient:
             self.violation(error)
         while self._backlog and self._has_room:
             reply, kind, body, payload, weight = self._backlog.popleft()
-            if reply.cancelled() and kind != Type.CLOSE:
+            if reply.cancelled() and kind != PacketType.CLOSE:
                 self.queued_bytes -= weight
             else:
                 self._send(reply, kind, body, payload, weight)
@@ -210,18 +210,18 @@ class SftpClient:
         self.moved_bytes += weight
         if not reply.cancelled():
             reply.set_result(packet)
-        elif packet.kind == Type.HANDLE:
+        elif packet.kind == PacketType.HANDLE:
             self.close_handle(packet.string())
 
-    def expect(self, reply: Packet, kind: Type, path: bytes, *, writing: bool = False) -> Packet:
+    def expect(self, reply: Packet, kind: PacketType, path: bytes, *, writing: bool = False) -> Packet:
         """The reply if it is of this kind and no error; else raises what went wrong with `path`."""
-        if reply.kind != Type.STATUS:
+        if reply.kind != PacketType.STATUS:
             if reply.kind != kind:
                 raise self.violation(Malformed(f"a reply has the type {reply.kind}, not {kind}"))
             return reply
         try:
             code = reply.u32()
-            if code == Status.OK and kind is Type.STATUS:
+            if code == Status.OK and kind is PacketType.STATUS:
                 return reply
             text = b"" if reply.exhausted else reply.string()
         except Malformed as error:

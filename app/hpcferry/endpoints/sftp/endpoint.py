@@ -7,25 +7,25 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
-from hpcferry.core.manners import Clock
-from hpcferry.core.segments import BLOCK, Segment
-from hpcferry.core.tasks import Shared, all_of, both
-from hpcferry.core.text import shown
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Source, Writer
-from hpcferry.endpoints.draft import discard, temporary_name, write_small
-from hpcferry.endpoints.manners import clock_in
+from hpcferry.endpoints.file_system.trials import clock_in
 from hpcferry.endpoints.sftp import packets
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.file import SftpFile, copy_data, open_handle
 from hpcferry.endpoints.sftp.listing_limits import ListingLimits
-from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, Type, string
+from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, PacketType, string
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.endpoints.sftp.unlisted import shell_shares_home, unlisted_entries
+from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.model.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.manners import Clock
+from hpcferry.model.files.segments import BLOCK, Segment
+from hpcferry.model.text import shown
 from hpcferry.ssh import batches, listings, storage
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import SharedTask, all_of, both
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class SftpEndpoint(Endpoint):
         self._lstat_is_sound = session.browsing.is_openssh
         self._listing_for_link = asyncio.Semaphore(8)
         self._turn = 0
-        self._shell_shares_home: Shared[bool] | None = None
+        self._shell_shares_home: SharedTask[bool] | None = None
         self.label = session.site
         self.replaces_atomically = _POSIX_RENAME in self._extensions
 
@@ -62,7 +62,9 @@ class SftpEndpoint(Endpoint):
         client = self._clients[self._turn // 32 % len(self._clients)]
         return client if client.queued_bytes < BLOCK else min(self._clients, key=lambda one: one.queued_bytes)
 
-    async def _ask(self, kind: Type, path: bytes, body: bytes, answer: Type, read: Callable[[Packet], T]) -> T:
+    async def _ask(
+        self, kind: PacketType, path: bytes, body: bytes, answer: PacketType, read: Callable[[Packet], T]
+    ) -> T:
         client = self._client()
         reply = await client.request(kind, body, urgent=self._browsing)
         try:
@@ -70,14 +72,16 @@ class SftpEndpoint(Endpoint):
         except Malformed as error:
             raise client.violation(error) from error
 
-    async def _do(self, kind: Type, path: bytes, body: bytes) -> None:
+    async def _do(self, kind: PacketType, path: bytes, body: bytes) -> None:
         client = self._client()
-        client.expect(await client.request(kind, body, urgent=self._browsing), Type.STATUS, path)
+        client.expect(await client.request(kind, body, urgent=self._browsing), PacketType.STATUS, path)
 
-    async def _create(self, kind: Type, path: bytes, body: bytes) -> None:
+    async def _create(self, kind: PacketType, path: bytes, body: bytes) -> None:
         client = self._client()
         try:
-            client.expect(await client.request(kind, body, urgent=self._browsing), Type.STATUS, path, writing=True)
+            client.expect(
+                await client.request(kind, body, urgent=self._browsing), PacketType.STATUS, path, writing=True
+            )
         except WriteFailed as error:
             # SFTP has one code for a taken name and a full disk.
             if await self.find(path):
@@ -90,7 +94,7 @@ class SftpEndpoint(Endpoint):
                 return await clock_in(self, await self.resolve(b"~"))
             return Clock()
 
-        return await Shared(read()).result()  # a cancel must not leave the trial file behind
+        return await SharedTask(read()).result()  # a cancel must not leave the trial file behind
 
     async def expand(self, path: bytes) -> bytes:
         if not (word := paths.shorthand_in(path)) or await self.find(paths.join(await self.resolve(b"~"), word)):
@@ -110,8 +114,8 @@ class SftpEndpoint(Endpoint):
         relative = b"." + path[1:] if path == b"~" or path.startswith(b"~/") else path or b"."
         # REALPATH lets the last name be missing, so STAT comes with it.
         real, _ = await both(
-            self._ask(Type.REALPATH, path, string(relative), Type.NAME, _one_name),
-            self._ask(Type.STAT, path, string(relative), Type.ATTRS, Packet.attributes),
+            self._ask(PacketType.REALPATH, path, string(relative), PacketType.NAME, _one_name),
+            self._ask(PacketType.STAT, path, string(relative), PacketType.ATTRS, Packet.attributes),
         )
         if not real.startswith(b"/") or b"\0" in real or b".." in real.split(b"/"):
             raise FileError(path, f"The server resolves it to “{shown(real)}”, which is no absolute path.")
@@ -124,14 +128,14 @@ class SftpEndpoint(Endpoint):
         return entry
 
     async def _lstat(self, path: bytes) -> Attributes:
-        return await self._ask(Type.LSTAT, path, string(path), Type.ATTRS, Packet.attributes)
+        return await self._ask(PacketType.LSTAT, path, string(path), PacketType.ATTRS, Packet.attributes)
 
     async def _careful_lstat(self, path: bytes) -> Attributes:
         """ProFTPD's LSTAT follows a link, so a delete would empty the folder it points to. Its listings are right."""
 
         async def is_link() -> bool:
             with contextlib.suppress(FileError):
-                return bool(await self._ask(Type.READLINK, path, string(path), Type.NAME, _one_name))
+                return bool(await self._ask(PacketType.READLINK, path, string(path), PacketType.NAME, _one_name))
             return False
 
         async def lstat() -> Attributes | FileError:
@@ -181,7 +185,7 @@ class SftpEndpoint(Endpoint):
         async def trust_shell() -> bool:
             if self.session.shell_is_elsewhere or not shell:
                 return False
-            self._shell_shares_home = self._shell_shares_home or Shared(shell_shares_home(self, shell))
+            self._shell_shares_home = self._shell_shares_home or SharedTask(shell_shares_home(self, shell))
             return await self._shell_shares_home.result()
 
         entries, counted = await both(self.list_folder(path), count())
@@ -198,14 +202,14 @@ class SftpEndpoint(Endpoint):
 
     async def _read_folder(self, path: bytes, *, whole: bool = True) -> dict[bytes, Attributes]:
         client, urgent = self._client(), self._browsing
-        handle = await open_handle(client, Type.OPENDIR, path, urgent=urgent)
+        handle = await open_handle(client, PacketType.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
         ahead, limits, ended = 4, ListingLimits(path), False
         try:
             while not ended:
-                for reply in [client.request(Type.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
+                for reply in [client.request(PacketType.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
                     try:
-                        names = client.expect(await reply, Type.NAME, path).names()
+                        names = client.expect(await reply, PacketType.NAME, path).names()
                     except EndOfFile:
                         ended = True
                     else:
@@ -225,11 +229,13 @@ class SftpEndpoint(Endpoint):
 
         if (name := b"statvfs@openssh.com") in self._extensions:
             with contextlib.suppress(FileError):
-                return await self._ask(Type.EXTENDED, path, string(name) + string(path), Type.EXTENDED_REPLY, available)
+                return await self._ask(
+                    PacketType.EXTENDED, path, string(name) + string(path), PacketType.EXTENDED_REPLY, available
+                )
         return None
 
     async def read_link(self, path: bytes) -> bytes:
-        target = await self._ask(Type.READLINK, path, string(path), Type.NAME, _one_name)
+        target = await self._ask(PacketType.READLINK, path, string(path), PacketType.NAME, _one_name)
         if not target or b"\0" in target:
             raise FileError(path, "The server gives no usable target for this link.")
         # ProFTPD turns a relative target into an absolute one. A link's size is its target's length, and tells.
@@ -242,7 +248,7 @@ class SftpEndpoint(Endpoint):
         if session.link_target_first is None:
             session.link_target_first = await self._takes_target_first(paths.parent(path))
         first, second = (target, path) if session.link_target_first else (path, target)
-        await self._create(Type.SYMLINK, path, string(first) + string(second))
+        await self._create(PacketType.SYMLINK, path, string(first) + string(second))
 
     async def _takes_target_first(self, folder: bytes) -> bool:
         """OpenSSH reverses the draft's order. Guessing wrong would put a link wherever the target points."""
@@ -251,17 +257,17 @@ class SftpEndpoint(Endpoint):
 
         async def try_out() -> bool:
             first, second = (paths.join(folder, temporary_name(secrets.token_hex(4))) for _ in range(2))
-            await self._create(Type.SYMLINK, second, string(first) + string(second))
+            await self._create(PacketType.SYMLINK, second, string(first) + string(second))
             target_first = await self.find(second) is not None
             await discard(self, second if target_first else first)
             return target_first
 
-        return await Shared(try_out()).result()  # a cancel must not leave the trial link behind
+        return await SharedTask(try_out()).result()  # a cancel must not leave the trial link behind
 
     async def make_hard_link(self, path: bytes, existing: bytes) -> None:
         if (name := b"hardlink@openssh.com") not in self._extensions:
             raise FileError(path, "The server cannot make hard links.")
-        await self._create(Type.EXTENDED, path, string(name) + string(existing) + string(path))
+        await self._create(PacketType.EXTENDED, path, string(name) + string(existing) + string(path))
 
     async def gnu_shell(self) -> Shell | None:
         return await self.session.gnu_shell()
@@ -285,27 +291,27 @@ class SftpEndpoint(Endpoint):
             raise WriteFailed(new, "The server could not copy it.")
 
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
-        await self._create(Type.MKDIR, path, string(path) + Attributes(mode=mode).encode())
+        await self._create(PacketType.MKDIR, path, string(path) + Attributes(mode=mode).encode())
 
     async def remove(self, path: bytes) -> None:
-        await self._do(Type.REMOVE, path, string(path))
+        await self._do(PacketType.REMOVE, path, string(path))
 
     async def remove_folder(self, path: bytes) -> None:
-        await self._do(Type.RMDIR, path, string(path))
+        await self._do(PacketType.RMDIR, path, string(path))
 
     async def rename(self, old: bytes, new: bytes) -> None:
-        await self._create(Type.RENAME, new, string(old) + string(new))
+        await self._create(PacketType.RENAME, new, string(old) + string(new))
 
     async def replace(self, old: bytes, new: bytes) -> None:
-        await self._do(Type.EXTENDED, new, string(_POSIX_RENAME) + string(old) + string(new))
+        await self._do(PacketType.EXTENDED, new, string(_POSIX_RENAME) + string(old) + string(new))
 
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
-        await self._do(Type.SETSTAT, path, string(path) + _attributes(path, mode, mtime))
+        await self._do(PacketType.SETSTAT, path, string(path) + _attributes(path, mode, mtime))
 
     async def set_link_time(self, path: bytes, mtime: int) -> None:
         if (name := b"lsetstat@openssh.com") not in self._extensions:
             raise FileError(path, "The server cannot set the time of a link.")
-        await self._do(Type.EXTENDED, path, string(name) + string(path) + _attributes(path, None, mtime))
+        await self._do(PacketType.EXTENDED, path, string(name) + string(path) + _attributes(path, None, mtime))
 
     def _clients_for(self, size: int) -> list[SftpClient]:
         by_load = sorted(self._clients, key=lambda client: (client.queued_bytes // BLOCK, client.open_files // 32))
@@ -364,7 +370,7 @@ class SftpEndpoint(Endpoint):
 
     async def settle(self) -> None:
         # Each channel is served in order, so an answer means that all before it is done.
-        await all_of([client.request(Type.REALPATH, string(b".")) for client in self.session.all_clients])
+        await all_of([client.request(PacketType.REALPATH, string(b".")) for client in self.session.all_clients])
         await self.session.settle_shell()
 
 

@@ -4,26 +4,26 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from hpcferry.core.errors import FileError
-from hpcferry.core.segments import Segment
-from hpcferry.core.tasks import all_of
 from hpcferry.endpoints.sftp.client import EndOfFile, Reply, SftpClient
-from hpcferry.endpoints.sftp.packets import OPEN_READ, OPEN_WRITE, Attributes, Malformed, Type, string, u32, u64
+from hpcferry.endpoints.sftp.packets import OPEN_READ, OPEN_WRITE, Attributes, Malformed, PacketType, string, u32, u64
+from hpcferry.model.errors import FileError
+from hpcferry.model.files.segments import Segment
+from hpcferry.system.tasks import all_of
 
 
 async def open_handle(
-    client: SftpClient, kind: Type, path: bytes, rest: bytes = b"", *, urgent: bool = False, writing: bool = False
+    client: SftpClient, kind: PacketType, path: bytes, rest: bytes = b"", *, urgent: bool = False, writing: bool = False
 ) -> bytes:
     reply = client.request(kind, string(path) + rest, urgent=urgent)
     try:
         packet = await reply
     except asyncio.CancelledError:
         # The answer may have come in the same turn of the loop as the cancel.
-        if not reply.cancelled() and not reply.exception() and reply.result().kind == Type.HANDLE:
+        if not reply.cancelled() and not reply.exception() and reply.result().kind == PacketType.HANDLE:
             client.close_handle(reply.result().string())
         raise
     try:
-        return client.expect(packet, Type.HANDLE, path, writing=writing).string()
+        return client.expect(packet, PacketType.HANDLE, path, writing=writing).string()
     except Malformed as error:
         raise client.violation(error) from error
 
@@ -45,7 +45,7 @@ class SftpFile:
         rest, writing = u32(flags) + Attributes(mode=mode).encode(), bool(flags & OPEN_WRITE)
         client.open_files += 1
         try:
-            self._handles[client] = await open_handle(client, Type.OPEN, self._path, rest, writing=writing)
+            self._handles[client] = await open_handle(client, PacketType.OPEN, self._path, rest, writing=writing)
         except BaseException:
             client.open_files -= 1
             raise
@@ -68,7 +68,7 @@ class SftpFile:
         end = offset + size
         while wanted:
             asked = [
-                (at, length, client.request(Type.READ, handle + u64(at) + u32(length), weight=length))
+                (at, length, client.request(PacketType.READ, handle + u64(at) + u32(length), weight=length))
                 for at, length in wanted
             ]
             wanted = []
@@ -88,7 +88,7 @@ class SftpFile:
 
     async def _data(self, client: SftpClient, reply: Reply, length: int) -> memoryview:
         try:
-            data = client.expect(await reply, Type.DATA, self._path).view()
+            data = client.expect(await reply, PacketType.DATA, self._path).view()
             if len(data) > length:
                 raise Malformed("it sent more data than was asked for")
         except EndOfFile:
@@ -103,17 +103,22 @@ class SftpFile:
         view, step = memoryview(data), (await client.limits.result()).write_size
         await self._confirm(
             [
-                (client, client.request(Type.WRITE, handle + u64(offset + at) + u32(n), view[at : at + n], weight=n))
+                (
+                    client,
+                    client.request(PacketType.WRITE, handle + u64(offset + at) + u32(n), view[at : at + n], weight=n),
+                )
                 for at, n in _cut(0, len(data), step)
             ]
         )
 
     async def sync(self) -> None:
         client, handle = self._least_busy()
-        await self._confirm([(client, client.request(Type.EXTENDED, string(b"fsync@openssh.com") + handle))])
+        await self._confirm([(client, client.request(PacketType.EXTENDED, string(b"fsync@openssh.com") + handle))])
 
     async def close(self) -> None:
-        await self._confirm([(client, client.request(Type.CLOSE, string(handle))) for client, handle in self._take()])
+        await self._confirm(
+            [(client, client.request(PacketType.CLOSE, string(handle))) for client, handle in self._take()]
+        )
 
     def release(self) -> None:
         for client, handle in self._take():
@@ -131,7 +136,7 @@ class SftpFile:
         try:
             for client, reply in asked:
                 try:
-                    client.expect(await reply, Type.STATUS, self._path, writing=True)
+                    client.expect(await reply, PacketType.STATUS, self._path, writing=True)
                 except FileError as error:
                     failure = failure or error
         finally:
@@ -149,7 +154,7 @@ async def copy_data(client: SftpClient, old: bytes, new: bytes, part: Segment) -
         ends = string(source._handles[client]), u64(part.start), u64(part.size), string(copy._handles[client])
         try:
             await copy._confirm(
-                [(client, client.request(Type.EXTENDED, b"".join((string(b"copy-data"), *ends, ends[1]))))]
+                [(client, client.request(PacketType.EXTENDED, b"".join((string(b"copy-data"), *ends, ends[1]))))]
             )
         except FileError:
             return False

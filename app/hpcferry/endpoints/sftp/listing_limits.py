@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hpcferry.core.errors import FileError
+from hpcferry.model.errors import FileError
 
 MAX_ENTRIES = 5_000_000
 MAX_NAME_MIB = 512  # of all names together

@@ -5,7 +5,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-from hpcferry.core.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind
 
 MAX_PACKET = 1 << 20
 
@@ -15,7 +15,7 @@ _HEAD = struct.Struct(">IBI")
 _LINK_COUNT = re.compile(rb"-\S+ +([0-9]{1,9}) ")  # in the line that `ls -l` would print for a file
 
 
-class Type(enum.IntEnum):
+class PacketType(enum.IntEnum):
     INIT = 1
     VERSION = 2
     OPEN = 3

@@ -7,20 +7,20 @@ import math
 import time
 from collections.abc import Callable
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
-from hpcferry.core.events import Notice
-from hpcferry.core.sites import Site
-from hpcferry.core.tasks import Shared, all_of, both, in_thread
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.endpoints.sftp.packets import Type, string
+from hpcferry.endpoints.sftp.packets import PacketType, string
+from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
+from hpcferry.model.events import Notice
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh import batches
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.prompter import LoginServices
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
 # OpenSSH takes 2 MiB per round trip on each channel; four fill a gigabit at 30 ms.
 _DATA_CHANNELS = 4
@@ -35,7 +35,12 @@ FULL_WINDOW = 2_500_000  # bytes in each round trip
 
 class Session:
     def __init__(
-        self, settings: Site, services: LoginServices, connection: Connection, first: SftpClient, login_seconds: float
+        self,
+        settings: SshSite,
+        services: LoginServices,
+        connection: Connection,
+        first: SftpClient,
+        login_seconds: float,
     ) -> None:
         self.site, self.address = settings.name, connection.host.identity
         self.connection = self.shell_connection = connection
@@ -50,16 +55,16 @@ class Session:
         self.shell_is_elsewhere = bool(settings.shell_host)
         self._settings, self._services = settings, services
         self._further: list[Connection] = []
-        self._widened: Shared[Capacity] | None = None
-        self._shell: Shared[Shell | None] | None = None
-        self._gnu_shell: Shared[Shell | None] | None = None
-        self._growing: Shared[None] | None = None
+        self._widened: SharedTask[Capacity] | None = None
+        self._shell: SharedTask[Shell | None] | None = None
+        self._gnu_shell: SharedTask[Shell | None] | None = None
+        self._growing: SharedTask[None] | None = None
         self._login_seconds = login_seconds
         first.on_end = connection.close
         connection.on_close = self._ended
 
     @staticmethod
-    async def open(settings: Site, host: HostConfig, services: LoginServices) -> "Session":
+    async def open(settings: SshSite, host: HostConfig, services: LoginServices) -> "Session":
         start = time.monotonic()
         connection, name = await connect(settings, host, services, Service.SFTP), settings.name
         seconds = time.monotonic() - start
@@ -95,12 +100,12 @@ class Session:
     def ask_about(self, path: bytes) -> None:
         """Sends a request that needs the disk, unless one is under way. Only `silent_seconds` shows its fate."""
         if not (self.data[0].ended or self.data[0].unanswered):
-            self.data[0].request(Type.LSTAT, string(path))
+            self.data[0].request(PacketType.LSTAT, string(path))
 
     async def answers_within(self, seconds: float) -> bool:
         """A change of network kills a link long before that is noticed. One that nothing else uses is closed."""
         try:
-            await asyncio.wait_for(self.browsing.request(Type.REALPATH, string(b"."), urgent=True), seconds)
+            await asyncio.wait_for(self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True), seconds)
         except TimeoutError:
             if sum(client.unanswered for client in self.all_clients) <= 1:
                 self.close()
@@ -145,9 +150,9 @@ class Session:
         """Without one, every byte is read back, which costs more than one data channel gains."""
         return self._settings.max_channels >= 3 and not self.shell_is_elsewhere
 
-    def widen(self) -> Shared[Capacity]:
+    def widen(self) -> SharedTask[Capacity]:
         """Open the data channels, once. Until they are open, the first channel serves."""
-        self._widened = self._widened or Shared(self._open_data_channels())
+        self._widened = self._widened or SharedTask(self._open_data_channels())
         return self._widened
 
     async def _add_channels(self, connection: Connection, count: int, *, at_work: bool = False) -> None:
@@ -174,14 +179,14 @@ class Session:
         # A login that took longer than its round trips explain has waited for a tap on a key or a phone.
         unattended = not first.prompter.has_asked and self._login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
         if unattended and self.round_trip > FAR_SECONDS:
-            self._growing = Shared(self._grow(min(_CHANNELS_ON_FURTHER_LOGINS, limit)))
+            self._growing = SharedTask(self._grow(min(_CHANNELS_ON_FURTHER_LOGINS, limit)))
         # A copy within one site holds two handles for each file, and folders need some too.
         files = max(1, min(256, (await self.browsing.limits.result()).handles // 3))
         return Capacity(files * len(self.data), self.round_trip > FAR_SECONDS)
 
     async def _time_round_trip(self) -> None:
         for _ in range(2):
-            await self.browsing.request(Type.REALPATH, string(b"."), urgent=True)
+            await self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True)
 
     async def _grow(self, channels: int) -> None:
         """Further logins, once the first carries about as much as a TCP window lets it."""
@@ -197,7 +202,7 @@ class Session:
             for _ in range(self._settings.max_connections - 1):
                 pause = time.monotonic() + _SECONDS_BETWEEN_LOGINS
                 further = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
-                adding.append(Shared(self._add_channels(further, channels, at_work=True)))
+                adding.append(SharedTask(self._add_channels(further, channels, at_work=True)))
                 await asyncio.sleep(pause - time.monotonic())
         await all_of(one.result() for one in adding)
 
@@ -208,7 +213,7 @@ class Session:
             shell = None if self.shell_is_elsewhere else await self.shell()
             return shell if shell and await batches.has_gnu_tools(shell) else None
 
-        self._gnu_shell = self._gnu_shell or Shared(find())
+        self._gnu_shell = self._gnu_shell or SharedTask(find())
         return await self._gnu_shell.result()
 
     async def settle_shell(self) -> None:
@@ -216,7 +221,7 @@ class Session:
             await shell.run(b":")
 
     async def shell(self) -> Shell | None:
-        self._shell = self._shell or Shared(self._open_shell())
+        self._shell = self._shell or SharedTask(self._open_shell())
         return await self._shell.result()
 
     async def _open_shell(self) -> Shell | None:
@@ -231,7 +236,7 @@ class Session:
             host = await in_thread(lambda: resolve(self._settings.shell_site, self.connection.host.config))
             host = dataclasses.replace(host, site=f"{self.site}'s shell host")
             if self._settings.shell_vpn:
-                host = host.with_patience(_SECONDS_FOR_OTHER_VPN)
+                host = host.with_probe_timeout(_SECONDS_FOR_OTHER_VPN)
             self.shell_connection = await self._log_in_again(host, Service.SHELL, silent=False)
             return await Shell.open(self.shell_connection)
         except ConnectError as error:

@@ -3,14 +3,14 @@
 import secrets
 from collections.abc import Awaitable, Callable
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Entry, Unreadable
-from hpcferry.core.errors import FileError, NotFound
-from hpcferry.core.tasks import in_batches
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.draft import discard, is_temporary_of_any_job, temporary_name, write_small
+from hpcferry.endpoints.temporary import discard, is_disposable_name, temporary_name, write_small
+from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.ssh import listings
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import in_batches
 
 _ADVICE = "Part of the center's storage may be down. Retry later, and tell the center if it stays."
 
@@ -32,9 +32,7 @@ async def unlisted_entries(
             found.append(_unreadable(name, error))
 
     unlisted = names - {entry.name for entry in listed}
-    await in_batches(
-        examine, [one for one in unlisted if paths.is_plain_name(one) and not is_temporary_of_any_job(one)]
-    )
+    await in_batches(examine, [one for one in unlisted if paths.is_plain_name(one) and not is_disposable_name(one)])
     # A name that was just deleted is gone when the folder is read again. One whose data is lost is still there.
     if not_found and await trust_shell():
         still_there = (await listings.names_in(shell, folder) or set()).intersection(not_found)

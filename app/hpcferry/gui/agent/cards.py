@@ -8,10 +8,10 @@ from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from hpcferry.core.agent import AgentRecord
-from hpcferry.core.questions import AllowLogin
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, row, text_button, without_mnemonics
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, row, text_button, without_mnemonics
+from hpcferry.model.agent import AgentRecord
+from hpcferry.model.questions import AllowLogin
 
 ARMING_SECONDS = 1.0
 
@@ -47,7 +47,7 @@ class RequestCard(_Card):
             "shield-key-outline", look.caution if question.doubt else look.accent, f"{question.text}.", question.doubt
         )
         self._deadline, self._still_since = time.monotonic() + question.seconds, time.monotonic()
-        self.mine, self._left = QCheckBox("I started this login"), Line(color=look.muted)
+        self.mine, self._left = QCheckBox("I started this login"), ElidedLabel(color=look.muted)
         self.allow_button = text_button("Allow once", lambda: answer(True))
         self.deny_button = text_button("Deny", lambda: answer(False))
         self.deny_button.setDefault(True)

@@ -3,15 +3,15 @@
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QFrame, QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
-from hpcferry.core.agent import AgentRecord
-from hpcferry.core.text import time_text
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
+from hpcferry.model.agent import AgentRecord
+from hpcferry.model.text import time_text
 
 MOST_SHOWN = 500
 
 
-class History(QTreeWidget):
+class AgentHistoryView(QTreeWidget):
     def __init__(self) -> None:
         super().__init__()
         self._records: dict[str, AgentRecord] = {}

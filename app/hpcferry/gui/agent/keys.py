@@ -5,13 +5,13 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QComboBox, QFileDialog, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from hpcferry.core.agent import AgentKey, IssuedKey, parse_lifetime
-from hpcferry.core.errors import BadInput, FerryError
-from hpcferry.core.text import shown, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint, Line, bold, icon_button, row, text_button, tooltip
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, bold, icon_button, row, text_button, tooltip
+from hpcferry.model.agent import AgentKey, IssuedKey, parse_lifetime
+from hpcferry.model.errors import BadInput, FerryError
+from hpcferry.model.text import shown, time_text
 
 
 class KeyList(QWidget):
@@ -20,7 +20,7 @@ class KeyList(QWidget):
         self._bridge, self._engine = bridge, bridge.engine
         self._keys: list[AgentKey] = []
         self._issued: list[IssuedKey] = []
-        heading, self.note, self.list = Line("Keys in your agent"), Hint(""), QListWidget()
+        heading, self.note, self.list = ElidedLabel("Keys in your agent"), HintLabel(""), QListWidget()
         heading.setFont(bold(self.font()))
         self.list.setAccessibleName("Keys")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -78,9 +78,9 @@ class KeyList(QWidget):
         dialog.open()
 
     def ask_lifetime(self, file: str) -> None:
-        dialog = Decision(self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus")
+        dialog = DecisionDialog(self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus")
         dialog.say("The agent drops it again after:")
-        box, problem = QComboBox(editable=True), Line(color=look.bad)
+        box, problem = QComboBox(editable=True), ElidedLabel(color=look.bad)
         box.setAccessibleName("Lifetime")
         box.addItems(["8 hours", "1 hour", "10 minutes", "1 day"])
         dialog.body.addWidget(box)
@@ -106,7 +106,7 @@ class KeyList(QWidget):
 
     def _explain_socket(self) -> None:
         def explain(line: str) -> None:
-            dialog = Decision(self.window(), "Terminal logins", "Guard your terminal logins too", "console")
+            dialog = DecisionDialog(self.window(), "Terminal logins", "Guard your terminal logins too", "console")
             dialog.say("In your SSH config, write this in place of “ForwardAgent yes”:")
             dialog.say(shown(line)).setFont(bold(self.font()))
             dialog.say("While HPC Ferry is open, each use of the forwarded agent is then shown here for you to allow.")

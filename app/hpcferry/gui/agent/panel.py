@@ -7,15 +7,15 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
 
-from hpcferry.core.agent import AgentRecord
-from hpcferry.core.events import AgentUsed, Asked, Event, Withdrawn
-from hpcferry.core.questions import AllowLogin
 from hpcferry.gui.agent.cards import AlarmCard, RequestCard
-from hpcferry.gui.agent.history import MOST_SHOWN, History
+from hpcferry.gui.agent.history import MOST_SHOWN, AgentHistoryView
 from hpcferry.gui.agent.keys import KeyList
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.notify import Notifier
-from hpcferry.gui.widgets import Hint, text_button
+from hpcferry.gui.widgets import HintLabel, text_button
+from hpcferry.model.agent import AgentRecord
+from hpcferry.model.events import AgentUsed, Asked, Event, Withdrawn
+from hpcferry.model.questions import AllowLogin
 
 _REFRESH_MILLISECONDS = 5000
 
@@ -30,8 +30,8 @@ class AgentPanel(QWidget):
         self._bridge, self._engine, self._notifier = bridge, bridge.engine, notifier
         self.requests: dict[int, RequestCard] = {}
         self.alarms: dict[str, tuple[str, AlarmCard]] = {}  # one for each site, with the record that it shows
-        self.history, self.keys = History(), KeyList(bridge)
-        self._empty = Hint("When a center wants to use your key, as for a direct transfer, you are asked here.")
+        self.history, self.keys = AgentHistoryView(), KeyList(bridge)
+        self._empty = HintLabel("When a center wants to use your key, as for a direct transfer, you are asked here.")
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._lay_out()
         if len(practice) == 2:

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QCheckBox, QRadioButton, QTabBar, QVBoxLayout, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.comparison import MOST_ALIKE_KEPT, WORDS, Change, Difference, SyncChoice
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.entries import Entry
-from hpcferry.core.jobs import Action, Request, Route
-from hpcferry.core.locations import Location, site_label
-from hpcferry.core.questions import ReviewComparison
-from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration.page import remark
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import Hint, Paragraph, row, text_button
+from hpcferry.gui.widgets import HintLabel, Paragraph, row, text_button
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.locations import Location, site_label
+from hpcferry.model.jobs.comparison import MOST_ALIKE_KEPT, WORDS, Change, Difference, SyncChoice
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.questions import ReviewComparison
+from hpcferry.model.text import counted, shown, size_text, time_text
 
 _ICONS = {
     Change.NEW: ("plus-circle-outline", look.good),
@@ -42,7 +42,7 @@ _TABS = {
 
 def ask_how_to_compare(parent: QWidget, one: Location, other: Location, start: Callable[[Request], object]) -> None:
     places = [one, other]
-    dialog = Decision(parent, "Compare", "Compare these folders", "compare-horizontal")
+    dialog = DecisionDialog(parent, "Compare", "Compare these folders", "compare-horizontal")
     direction = Paragraph()
 
     def show(swap: bool) -> None:
@@ -55,7 +55,7 @@ def ask_how_to_compare(parent: QWidget, one: Location, other: Location, start: C
     direct = QCheckBox("If I then sync, send &directly from center to center", dialog)
     quick.setChecked(True)
     direct.setVisible(bool(one.site and other.site and one.site != other.site))
-    for widget in (quick, by_checksum, direct, Hint("Nothing is changed until you have seen the result.")):
+    for widget in (quick, by_checksum, direct, HintLabel("Nothing is changed until you have seen the result.")):
         dialog.body.addWidget(widget)
 
     def request() -> Request:
@@ -82,7 +82,7 @@ def _time(entry: Entry | None) -> str:
     return time_text(entry.mtime) if entry else ""
 
 
-class ComparisonDialog(Decision):
+class ComparisonDialog(DecisionDialog):
     def __init__(self, parent: QWidget, question: ReviewComparison) -> None:
         request, comparison = question.request, question.comparison
         self._comparison, site = comparison, site_label(request.destination.site)
@@ -124,7 +124,7 @@ class ComparisonDialog(Decision):
         pages.addWidget(self.table, 1)
         self.body.addLayout(pages, 1)
         if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
-            self.body.addWidget(Hint(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
+            self.body.addWidget(HintLabel(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
         extras, in_the_way = comparison.files[Change.EXTRA], comparison.in_the_way
         what = [f"the {counted(extras, 'file')} that only {site} has"] * bool(extras)
         what += [f"{counted(in_the_way, 'file')} in the way"] * bool(in_the_way)

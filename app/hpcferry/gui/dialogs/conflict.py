@@ -3,24 +3,24 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.conflicts import OnConflict, can_replace
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.locations import Location, site_label
-from hpcferry.core.questions import FollowLinks, Resolution, ResolveConflict, UpdateEarlierCopy, WriteInPlace
-from hpcferry.core.text import items_text, shown, size_text, time_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Line, bold, breakable
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel, bold, breakable
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.locations import Location, site_label
+from hpcferry.model.jobs.conflicts import OnConflict, can_replace
+from hpcferry.model.questions import FollowLinks, Resolution, ResolveConflict, UpdateEarlierCopy, WriteInPlace
+from hpcferry.model.text import items_text, shown, size_text, time_text
 
 _MOST_LINKS_SHOWN = 5
 
 
-def conflict_dialog(parent: QWidget, question: ResolveConflict) -> Decision:
+def conflict_dialog(parent: QWidget, question: ResolveConflict) -> DecisionDialog:
     folder, name = paths.split(question.target.path)
     heading = f"“{shown(name)}” already exists on {site_label(question.target.site)}"
-    dialog = Decision(parent, "Name already taken", heading, "file-compare", look.caution)
-    dialog.body.addWidget(Line(f"in {Location(None, folder)}", look.muted, Qt.TextElideMode.ElideMiddle))
+    dialog = DecisionDialog(parent, "Name already taken", heading, "file-compare", look.caution)
+    dialog.body.addWidget(ElidedLabel(f"in {Location(None, folder)}", look.muted, Qt.TextElideMode.ElideMiddle))
     dialog.body.addLayout(_comparison(question))
     for_all = QCheckBox("Do the same for &all conflicts in this transfer")
     dialog.body.addWidget(for_all)
@@ -43,10 +43,10 @@ def _comparison(question: ResolveConflict) -> QGridLayout:
     grid.setHorizontalSpacing(18)
     sides = (("There now", question.existing, question.incoming), ("Arriving", question.incoming, question.existing))
     for column, (title, entry, other) in enumerate(sides):
-        heading = Line(title)
+        heading = ElidedLabel(title)
         heading.setFont(bold(heading.font()))
         when = time_text(entry.mtime, seconds=True) + (" (newer)" if entry.mtime > other.mtime else "")
-        for number, cell in enumerate((heading, Line(_size(entry)), Line(when))):
+        for number, cell in enumerate((heading, ElidedLabel(_size(entry)), ElidedLabel(when))):
             grid.addWidget(cell, number, column)
     return grid
 
@@ -57,11 +57,11 @@ def _size(entry: Entry) -> str:
     return f"{size_text(entry.size)} ({entry.size:,} bytes)" if entry.size >= 1000 else size_text(entry.size)
 
 
-def links_dialog(parent: QWidget, question: FollowLinks) -> Decision:
+def links_dialog(parent: QWidget, question: FollowLinks) -> DecisionDialog:
     links, is_one = question.links, len(question.links) == 1
     names = items_text([paths.basename(one.link) for one in links])
     heading = f"{names} is a link to data in another place" if is_one else f"{names} are links to data in other places"
-    dialog = Decision(parent, "Copy a link", heading, "link-variant")
+    dialog = DecisionDialog(parent, "Copy a link", heading, "link-variant")
     lines = [f"{shown(paths.basename(one.link))} → {shown(one.real)}" for one in links[:_MOST_LINKS_SHOWN]]
     if len(links) > _MOST_LINKS_SHOWN:
         lines.append(f"and {len(links) - _MOST_LINKS_SHOWN:,} more")
@@ -73,18 +73,18 @@ def links_dialog(parent: QWidget, question: FollowLinks) -> Decision:
     return dialog
 
 
-def in_place_dialog(parent: QWidget, question: WriteInPlace) -> Decision:
-    dialog = Decision(parent, "Write in place", question.reason.rstrip("."), "alert-outline", look.caution)
+def in_place_dialog(parent: QWidget, question: WriteInPlace) -> DecisionDialog:
+    dialog = DecisionDialog(parent, "Write in place", question.reason.rstrip("."), "alert-outline", look.caution)
     dialog.say(question.meaning)
     dialog.add_choice("&Write in place", lambda: True)
     dialog.add_cancel(default=True)
     return dialog
 
 
-def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> Decision:
+def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> DecisionDialog:
     verb = "is" if len(question.folders) == 1 else "are"
     heading = f"{items_text(question.folders)} {verb} already on {site_label(question.destination.site)}"
-    dialog = Decision(parent, "Update the earlier copy", heading, "folder-sync-outline")
+    dialog = DecisionDialog(parent, "Update the earlier copy", heading, "folder-sync-outline")
     dialog.say(
         "Updating sends what is missing there and replaces files that are older there. "
         "It asks about any other difference, and deletes nothing there."

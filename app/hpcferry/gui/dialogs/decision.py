@@ -13,7 +13,7 @@ from hpcferry.gui.widgets import Paragraph, Symbol, bold, breakable
 _WIDTH = 560
 
 
-class Decision(QDialog):
+class DecisionDialog(QDialog):
     decided = Signal(object)  # None if it was dismissed
 
     def __init__(

@@ -2,11 +2,11 @@
 
 from PySide6.QtWidgets import QCheckBox, QRadioButton, QVBoxLayout, QWidget
 
-from hpcferry.core.direct import DirectChoice, Way
-from hpcferry.core.questions import ConfirmDirect, StreamInstead
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import HintLabel
+from hpcferry.model.jobs.direct import DirectChoice, Way
+from hpcferry.model.questions import ConfirmDirect, StreamInstead
 
 _WAYS = {
     Way.SINGLE_PURPOSE_KEY: (
@@ -21,16 +21,16 @@ _WAYS = {
 }
 
 
-def direct_dialog(parent: QWidget, question: ConfirmDirect) -> Decision:
+def direct_dialog(parent: QWidget, question: ConfirmDirect) -> DecisionDialog:
     offer = question.offer
-    dialog = Decision(parent, "Direct transfer", f"Send {question.request.title} directly?", "transit-skip")
+    dialog = DecisionDialog(parent, "Direct transfer", f"Send {question.request.title} directly?", "transit-skip")
     dialog.say(f"{offer.summary} {offer.caveat}".strip())
     buttons: dict[Way, QRadioButton] = {}
     for way, (label, meaning) in _WAYS.items():
         if way in offer.ways or (way is not Way.SLURM and not question.request.way):
             button = buttons[way] = QRadioButton(label)
             button.setEnabled(way in offer.ways)
-            hint = Hint(offer.obstacles.get(way) or meaning.format(starter=offer.starter, other=offer.other))
+            hint = HintLabel(offer.obstacles.get(way) or meaning.format(starter=offer.starter, other=offer.other))
             hint.setContentsMargins(22, 0, 0, 0)
             option = QVBoxLayout()
             option.setSpacing(1)
@@ -52,9 +52,9 @@ def direct_dialog(parent: QWidget, question: ConfirmDirect) -> Decision:
     return dialog
 
 
-def stream_dialog(parent: QWidget, question: StreamInstead) -> Decision:
+def stream_dialog(parent: QWidget, question: StreamInstead) -> DecisionDialog:
     heading = f"{question.request.title} cannot be sent directly"
-    dialog = Decision(parent, "Direct transfer", heading, "transit-skip", look.caution)
+    dialog = DecisionDialog(parent, "Direct transfer", heading, "transit-skip", look.caution)
     for reason in question.reasons:
         dialog.say(reason)
     dialog.say("It can stream through this computer instead, with the logins that you have.")

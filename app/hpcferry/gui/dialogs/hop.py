@@ -2,16 +2,16 @@
 
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from hpcferry.core.locations import site_label
-from hpcferry.core.questions import ConfirmHop, SwitchAway
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Line
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel
+from hpcferry.model.files.locations import site_label
+from hpcferry.model.questions import ConfirmHop, SwitchAway
 
 
-def plan_dialog(parent: QWidget, question: ConfirmHop) -> Decision:
+def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
     request = question.request
-    dialog = Decision(parent, "Carry it in loads", f"Carry {request.title} in loads?", "ferry")
+    dialog = DecisionDialog(parent, "Carry it in loads", f"Carry {request.title} in loads?", "ferry")
     dialog.say(
         f"{site_label(request.source_site)} and {site_label(request.destination.site)} do not answer at the same time. "
         "The data goes through a cache on this computer, and you are told when to switch."
@@ -20,19 +20,19 @@ def plan_dialog(parent: QWidget, question: ConfirmHop) -> Decision:
     grid.setHorizontalSpacing(16)
     grid.setColumnStretch(1, 1)
     for number, (name, text) in enumerate(question.plan.rows):
-        grid.addWidget(Line(name, look.muted), number, 0)
-        grid.addWidget(Line(text), number, 1)
+        grid.addWidget(ElidedLabel(name, look.muted), number, 0)
+        grid.addWidget(ElidedLabel(text), number, 1)
     dialog.body.addLayout(grid)
     dialog.add_choice("&Start", lambda: True, default=True)
     dialog.add_cancel()
     return dialog
 
 
-def switch_dialog(parent: QWidget, question: SwitchAway) -> Decision:
+def switch_dialog(parent: QWidget, question: SwitchAway) -> DecisionDialog:
     heading = (
         f"Switch to the {question.vpn} VPN now?" if question.vpn else f"Leave the VPN now, to reach {question.site}?"
     )
-    dialog = Decision(parent, "Switch the VPN", heading, "vpn", look.caution)
+    dialog = DecisionDialog(parent, "Switch the VPN", heading, "vpn", look.caution)
     dialog.say(f"These may lose their network, and then wait until it is back: {', '.join(question.running[:8])}.")
     dialog.add_choice("&Switch", lambda: True)
     dialog.add_cancel("Not now", default=True)

@@ -3,10 +3,10 @@
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
 
-from hpcferry.core.questions import Confirm, GiveSecrets, Keeping, RenewCertificate, Secrets, TrustHostKey
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import HintLabel
+from hpcferry.model.questions import Confirm, GiveSecrets, Keeping, RenewCertificate, Secrets, TrustHostKey
 
 _WRAPS_AT = 420  # pixels
 _NOT_IN_KEYRING = {
@@ -15,8 +15,8 @@ _NOT_IN_KEYRING = {
 }
 
 
-def host_key_dialog(parent: QWidget, question: TrustHostKey) -> Decision:
-    dialog = Decision(parent, "New host", f"Is this really {question.site}?", "shield-key-outline")
+def host_key_dialog(parent: QWidget, question: TrustHostKey) -> DecisionDialog:
+    dialog = DecisionDialog(parent, "New host", f"Is this really {question.site}?", "shield-key-outline")
     dialog.say(f"This is your first connection to {question.address}. Its {question.key_type} key has the fingerprint")
     font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
     font.setPointSizeF(dialog.font().pointSizeF())
@@ -29,8 +29,8 @@ def host_key_dialog(parent: QWidget, question: TrustHostKey) -> Decision:
     return dialog
 
 
-def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
-    dialog = Decision(parent, question.action, question.heading or f"Log in to {question.site}", "key-outline")
+def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
+    dialog = DecisionDialog(parent, question.action, question.heading or f"Log in to {question.site}", "key-outline")
     if question.instructions:
         words = QPlainTextEdit()
         words.setPlainText(question.instructions)
@@ -42,7 +42,7 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
         words.setFixedHeight(metrics.lineSpacing() * min(10, lines + 1) + 12)
         dialog.body.addWidget(words)
     if question.problem:
-        dialog.body.addWidget(Hint(question.problem, look.bad))
+        dialog.body.addWidget(HintLabel(question.problem, look.bad))
     fields = []
     for prompt in question.prompts:
         dialog.say(prompt.text)
@@ -54,7 +54,7 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
     fields[0].setFocus()
     box = QCheckBox("&Remember it in this computer's keyring" + " (codes are never kept)" * (len(fields) > 1), dialog)
     box.setVisible(question.keeping is Keeping.KEYRING)
-    dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else Hint(_NOT_IN_KEYRING[question.keeping]))
+    dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else HintLabel(_NOT_IN_KEYRING[question.keeping]))
     dialog.add_choice(
         question.action, lambda: Secrets(tuple(one.text() for one in fields), box.isChecked()), default=True
     )
@@ -62,8 +62,8 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> Decision:
     return dialog
 
 
-def confirm_dialog(parent: QWidget, question: Confirm) -> Decision:
-    dialog = Decision(parent, "Log in", f"Log in to {question.site}", "key-outline")
+def confirm_dialog(parent: QWidget, question: Confirm) -> DecisionDialog:
+    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline")
     dialog.say(question.text)
     if question.only_tells:
         dialog.say("Touch your security key now.")
@@ -73,8 +73,10 @@ def confirm_dialog(parent: QWidget, question: Confirm) -> Decision:
     return dialog
 
 
-def renew_dialog(parent: QWidget, question: RenewCertificate) -> Decision:
-    dialog = Decision(parent, "Certificate", f"Renew your certificate for {question.site}?", "certificate-outline")
+def renew_dialog(parent: QWidget, question: RenewCertificate) -> DecisionDialog:
+    dialog = DecisionDialog(
+        parent, "Certificate", f"Renew your certificate for {question.site}?", "certificate-outline"
+    )
     dialog.say(question.reason)
     dialog.say(f"This runs the site's renew command: {question.command}")
     dialog.add_choice("&Renew", lambda: True, default=True)

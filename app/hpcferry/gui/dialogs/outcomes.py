@@ -6,10 +6,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QTextEdit, QVBoxLayout, QWidget
 
-from hpcferry.core.entries import Kind
-from hpcferry.core.outcomes import FileOutcome, Outcome
-from hpcferry.core.text import counted, shown
 from hpcferry.gui.widgets import Paragraph, bold
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
+from hpcferry.model.text import counted, shown
 
 _MOST_SHOWN = 2000
 

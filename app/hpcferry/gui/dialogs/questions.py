@@ -5,8 +5,18 @@ from typing import Any
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from hpcferry.core.events import Asked, Event, Withdrawn
-from hpcferry.core.questions import (
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.compare import ComparisonDialog
+from hpcferry.gui.dialogs.conflict import conflict_dialog, in_place_dialog, links_dialog, update_dialog
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
+from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
+from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
+from hpcferry.gui.migration.speed import SpeedDialog
+from hpcferry.gui.sites.check_dialog import CheckDialog
+from hpcferry.gui.tools.editing import edited_meanwhile_dialog
+from hpcferry.model.events import Asked, Event, Withdrawn
+from hpcferry.model.questions import (
     AllowLogin,
     Confirm,
     ConfirmDirect,
@@ -24,24 +34,14 @@ from hpcferry.core.questions import (
     UpdateEarlierCopy,
     WriteInPlace,
 )
-from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.compare import ComparisonDialog
-from hpcferry.gui.dialogs.conflict import conflict_dialog, in_place_dialog, links_dialog, update_dialog
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
-from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
-from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
-from hpcferry.gui.migration.speed import SpeedDialog
-from hpcferry.gui.sites.check_dialog import CheckDialog
-from hpcferry.gui.tools.editing import edited_meanwhile_dialog
 
 
-class Questions(QObject):
+class QuestionDialogs(QObject):
     def __init__(self, bridge: Bridge, window: QWidget) -> None:
         super().__init__(window)
         self._engine, self._window = bridge.engine, window
         self._waiting: dict[int, Question[Any]] = {}  # the first is on the screen
-        self._dialog: Decision | None = None
+        self._dialog: DecisionDialog | None = None
         self._on_screen = 0
         bridge.happened.connect(self._happened)
 
@@ -77,7 +77,7 @@ class Questions(QObject):
         self._show_next()
 
 
-def _dialog_for(window: QWidget, question: Question[Any]) -> Decision:
+def _dialog_for(window: QWidget, question: Question[Any]) -> DecisionDialog:
     match question:
         case TrustHostKey():
             return host_key_dialog(window, question)

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 
-from hpcferry.core.migration import Plan
-from hpcferry.core.sites import Site
-from hpcferry.core.storage import Preset
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.migration.day_field import DayField
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
 from hpcferry.gui.sites.directory import Directory
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
-from hpcferry.gui.widgets import Chooser, Hint, Line, Symbol, icon_button, row, text_button
+from hpcferry.gui.widgets import Chooser, ElidedLabel, HintLabel, Symbol, icon_button, row, text_button
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.storage import Preset
+from hpcferry.model.text import shown
 
 _FIRST_STEP = "Apply for an account at the new center."
 _USUAL_STEPS = ("Give the center your public key, or set up its one-time codes.",)
@@ -46,7 +46,7 @@ class AccountsPage(Page):
         left.addWidget(heading("From"))
         left.addLayout(self._accounts)
         left.addWidget(self.old)
-        left.addWidget(Hint("Add each one, if you have several. Some centers give one for each project."))
+        left.addWidget(HintLabel("Add each one, if you have several. Some centers give one for each project."))
         left.addSpacing(12)
         left.addLayout(row(QLabel("The old account closes on"), self.closes, grow=self.closes))
         right.addWidget(heading("To"))
@@ -109,9 +109,9 @@ class AccountsPage(Page):
         self._show_checklist(preset)
         self.closes.show_day(plan.closes)
 
-    def _show_accounts(self, plan: Plan) -> None:
+    def _show_accounts(self, plan: MigrationPlan) -> None:
         def add(name: str) -> None:
-            label, test = Line(name), text_button("Test connection", lambda: self._test(name))
+            label, test = ElidedLabel(name), text_button("Test connection", lambda: self._test(name))
             remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
             self._accounts.addLayout(row(Symbol(18, look.icon("server")), label, test, remove, grow=label))
 
@@ -125,7 +125,9 @@ class AccountsPage(Page):
         for number, step in enumerate(steps, 1):
             icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
             self._checklist.addLayout(remark(look.icon(icon, look.accent), shown(step)))
-        self._checklist.addWidget(Hint("You can go on before this works: the next page needs only the old account."))
+        self._checklist.addWidget(
+            HintLabel("You can go on before this works: the next page needs only the old account.")
+        )
         if preset:
             self._checklist.addWidget(PresetNote(preset))
 

@@ -5,8 +5,8 @@ import datetime
 from PySide6.QtCore import QDate, Signal
 from PySide6.QtWidgets import QCalendarWidget, QLineEdit, QMenu, QWidget, QWidgetAction
 
-from hpcferry.core.errors import BadInput
 from hpcferry.gui.widgets import icon_button, row
+from hpcferry.model.errors import BadInput
 
 
 class DayField(QWidget):

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.events import Event, JobChanged, MigrationChanged
-from hpcferry.core.jobs import JobStatus
-from hpcferry.core.migration import Part, Plan, Progress
-from hpcferry.core.migration_advice import Fit
 from hpcferry.gui.bridge import Bridge
+from hpcferry.model.errors import FerryError
+from hpcferry.model.events import Event, JobChanged, MigrationChanged
+from hpcferry.model.jobs.status import JobStatus
+from hpcferry.model.migration.advice import Fit
+from hpcferry.model.migration.plan import MigrationPlan, Part
+from hpcferry.model.migration.progress import MigrationProgress
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ class Guide(QObject):
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
         self.bridge, self.engine = bridge, bridge.engine.migration
-        self.file, self.plan, self.progress = Path(), Plan(), Progress("")
+        self.file, self.plan, self.progress = Path(), MigrationPlan(), MigrationProgress("")
         self.fits: dict[str, Fit] = {}
         self.jobs: dict[int, JobStatus] = {}
         self.is_sending = False  # the work is a run or a proof, which leaving its page does not stop
@@ -62,7 +63,7 @@ class Guide(QObject):
         opening = self.engine.open(afresh=afresh)
         self.bridge.when(opening, lambda _: self.bridge.when(self.bridge.engine.jobs(), take), self.failed.emit)
 
-    def change(self, edit: Callable[[Plan], Plan], then: Callable[[], object] = lambda: None) -> None:
+    def change(self, edit: Callable[[MigrationPlan], MigrationPlan], then: Callable[[], object] = lambda: None) -> None:
         self.bridge.when(self.engine.change(edit), lambda _: then(), self._refused)
 
     def change_part(self, name: str, edit: Callable[[Part], Part], then: Callable[[], object] = lambda: None) -> None:

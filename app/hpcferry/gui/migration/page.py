@@ -5,7 +5,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLayout, QScrollArea, QVBoxLayout, QWidget
 
 from hpcferry.gui.migration.guide import Guide
-from hpcferry.gui.widgets import Hint, Line, Paragraph, Symbol, bold, row
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, row
 
 
 class Page(QWidget):
@@ -19,7 +19,7 @@ class Page(QWidget):
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(8)
         self.column.addWidget(heading(self.title, 1.4))
-        self.column.addWidget(Hint(purpose))
+        self.column.addWidget(HintLabel(purpose))
 
     @property
     def can_enter(self) -> bool:
@@ -32,8 +32,8 @@ class Page(QWidget):
         raise NotImplementedError
 
 
-def heading(text: str, scale: float = 1.0) -> Line:
-    line = Line(text)
+def heading(text: str, scale: float = 1.0) -> ElidedLabel:
+    line = ElidedLabel(text)
     line.setFont(bold(line.font(), scale))
     return line
 

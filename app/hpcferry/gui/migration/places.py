@@ -4,24 +4,24 @@ import dataclasses
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QFrame, QLineEdit, QMenu, QPushButton, QSpinBox, QVBoxLayout
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Part, archive_offers, to_move
-from hpcferry.core.migration_advice import placed_in
-from hpcferry.core.storage import Area, Preset
-from hpcferry.core.text import as_edited, counted, shown, size_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
-from hpcferry.gui.widgets import Line, icon_button, row, text_button, without_mnemonics
+from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button, without_mnemonics
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.advice import placed_in
+from hpcferry.model.migration.plan import Part, archive_offers, to_move
+from hpcferry.model.sites.storage import Area, Preset
+from hpcferry.model.text import as_edited, counted, shown, size_text
 
 
 class PlaceCard(QFrame):
     def __init__(self, guide: Guide, part: Part) -> None:
         super().__init__(frameShape=QFrame.Shape.StyledPanel)
         self._guide, self._part = guide, part
-        self._amount, self._site = Line(color=look.muted), Line()
+        self._amount, self._site = ElidedLabel(color=look.muted), ElidedLabel()
         self.path, self._areas = QLineEdit(placeholderText="a folder at the new center"), QMenu(self)
         self.path.setAccessibleName(f"Where {part.name} goes")
         self.path.editingFinished.connect(self._typed)
@@ -150,7 +150,7 @@ class PlacesPage(Page):
         guide = self.guide
 
         def ask(preset: Preset | None) -> None:
-            dialog = Decision(
+            dialog = DecisionDialog(
                 self, "Workspace", f"Allocate a workspace at {guide.plan.new_site}", "folder-clock-outline"
             )
             name, days, form = QLineEdit("migration"), QSpinBox(minimum=1, maximum=3650), QFormLayout()

@@ -4,13 +4,13 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QVBoxLayout
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.text import shown, time_text
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, heading, scrolling
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
+from hpcferry.model.errors import Refused
+from hpcferry.model.text import shown, time_text
 
 
 class ProofPage(Page):

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from hpcferry.core.migration import ChangedCopy, Loss, Plan, changed_copies_text
-from hpcferry.core.migration_advice import OutsideData, outside_data
-from hpcferry.core.text import size_text, time_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import row, text_button
+from hpcferry.model.migration.advice import OutsideData, outside_data
+from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.migration.progress import ChangedCopy, changed_copies_text
+from hpcferry.model.migration.survey import Loss
+from hpcferry.model.text import size_text, time_text
 
 _SIZE = (900, 480)
 
@@ -43,7 +45,7 @@ def _ask_about_losses(parent: QWidget, guide: Guide) -> None:
     table = Table("Empty folders", columns)
     table.set_rows(losses)
     heading = "These folders are empty, or have lost most of their files"
-    dialog = Decision(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
+    dialog = DecisionDialog(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
     dialog.say(
         "A disk that is not mounted looks like this. If that may be the cause, ask the old center, and catch up "
         "when the disk is back. Confirm only if you deleted or moved the files, or if there never were any. "
@@ -68,7 +70,7 @@ def _ask_about_copies(parent: QWidget, guide: Guide, copies: Sequence[ChangedCop
     table = Table("Changed copies", columns)
     table.set_rows(copies)
     heading = changed_copies_text(len(copies), sum(copy.is_emptied for copy in copies))
-    dialog = Decision(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
+    dialog = DecisionDialog(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
     dialog.say(
         "Only the old center still has the originals. Confirm only if you made these changes, and do not need the "
         "originals. If not, delete these copies at the new center, and catch up."
@@ -79,7 +81,7 @@ def _ask_about_copies(parent: QWidget, guide: Guide, copies: Sequence[ChangedCop
     dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_copies(copies), failed=guide.failed.emit))
 
 
-class LinksDialog(Decision):
+class LinksDialog(DecisionDialog):
     """Each answer goes into the plan at once, and the dialog stays open for the next."""
 
     def __init__(self, parent: QWidget, guide: Guide) -> None:
@@ -141,7 +143,7 @@ class LinksDialog(Decision):
         guide.bridge.when(guide.engine.add_link_targets(places), survey, guide.failed.emit)
 
     def _dismiss_places(self, places: list[OutsideData]) -> None:
-        def edit(plan: Plan) -> Plan:
+        def edit(plan: MigrationPlan) -> MigrationPlan:
             dismissed = dict.fromkeys([*plan.dismissed_links, *(str(one.place) for one in places)])
             return dataclasses.replace(plan, dismissed_links=tuple(dismissed))
 

@@ -6,13 +6,13 @@ import functools
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
 
-from hpcferry.core.jobs import Route
-from hpcferry.core.migration_advice import Advice, Option, deadline_text
-from hpcferry.core.text import counted, duration_text, size_text
 from hpcferry.gui import look
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
-from hpcferry.gui.widgets import Hint, Paragraph, Symbol, row, text_button
+from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.migration.advice import Advice, Option, deadline_text
+from hpcferry.model.text import counted, duration_text, size_text
 
 _NAMES = {Route.STREAM: "Stream through this computer", Route.HOP: "Carry it in loads", Route.DIRECT: "Send directly"}
 _DIAGRAMS = {
@@ -31,7 +31,7 @@ class RoutePage(Page):
         self.choices: dict[Route, QRadioButton] = {}
         self._group, self._list = QButtonGroup(self), QVBoxLayout()
         self._list.setSpacing(18)
-        self._basis, self._again = Hint(""), text_button("Measure again", lambda: self._advise(measure=True))
+        self._basis, self._again = HintLabel(""), text_button("Measure again", lambda: self._advise(measure=True))
         self.column.addWidget(scrolling(self._list), 1)
         self.column.addLayout(row(self._basis, self._again, grow=self._basis))
 
@@ -79,7 +79,7 @@ class RoutePage(Page):
         grid.setColumnStretch(1, 1)
         grid.addLayout(diagram, 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
         grid.addWidget(choice, 0, 1)
-        grid.addWidget((Paragraph if option.possible else Hint)(option.reason), 1, 1)
+        grid.addWidget((Paragraph if option.possible else HintLabel)(option.reason), 1, 1)
         if option.possible:
             deadline, fine = deadline_text(option, self.guide.plan.closes)
             time = "Its time is not known" if option.seconds is None else f"About {duration_text(option.seconds)}"

@@ -2,9 +2,6 @@
 
 from PySide6.QtGui import QIcon
 
-from hpcferry.core.jobs import JobState, JobStatus
-from hpcferry.core.migration import Part, to_move
-from hpcferry.core.text import size_text
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
@@ -12,6 +9,9 @@ from hpcferry.gui.migration.page import Page
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.transfers.job_row import LOOKS
 from hpcferry.gui.widgets import Paragraph, row, text_button
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.migration.plan import Part, to_move
+from hpcferry.model.text import size_text
 
 _Row = tuple[Part, JobState | None, str]
 _WORST_FIRST = (JobState.RUNNING, JobState.WAITING, JobState.FAILED, JobState.PAUSED, JobState.INTERRUPTED)

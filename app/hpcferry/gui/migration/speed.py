@@ -8,14 +8,14 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPalette
 from PySide6.QtWidgets import QComboBox, QDialog, QFrame, QLabel, QVBoxLayout, QWidget
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.locations import Location
-from hpcferry.core.speed import Speeds
-from hpcferry.core.text import size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
-from hpcferry.gui.widgets import Hint, Paragraph, bold, busy_bar, row, text_button
+from hpcferry.gui.widgets import HintLabel, Paragraph, bold, busy_bar, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files.locations import Location
+from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.text import size_text
 
 _ROWS = 18  # two sites, each with a heading and eight measures
 _MARGIN = 10
@@ -102,7 +102,7 @@ class SpeedDialog(QDialog):
         layout.setSpacing(10)
         layout.addLayout(top)
         layout.addWidget(
-            Hint("It sends random data for about a minute, and removes it again. Each bar is a median of five.")
+            HintLabel("It sends random data for about a minute, and removes it again. Each bar is a median of five.")
         )
         layout.addWidget(self.plot, 1)
         layout.addWidget(self.findings)

@@ -13,7 +13,7 @@ from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import Directory
 
 
-class Stage(QStackedWidget):
+class WizardStage(QStackedWidget):
     changed = Signal()
 
     def __init__(

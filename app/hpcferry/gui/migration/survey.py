@@ -5,19 +5,20 @@ import functools
 
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.locations import Location
-from hpcferry.core.migration import Hint, Node, Plan, to_move
-from hpcferry.core.migration_advice import outside_data
-from hpcferry.core.text import counted, size_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.page import Page, heading
 from hpcferry.gui.migration.survey_tree import SurveyTree
 from hpcferry.gui.migration.treemap import Key, Treemap
-from hpcferry.gui.widgets import Line, Paragraph, Symbol, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, row, text_button
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.advice import outside_data
+from hpcferry.model.migration.plan import MigrationPlan, to_move
+from hpcferry.model.migration.survey import Hint, Node
+from hpcferry.model.text import counted, size_text
 
 _OFFERS = {
     Hint.CACHE: "caches",
@@ -42,7 +43,7 @@ class SurveyPage(Page):
         side, both = QVBoxLayout(), QHBoxLayout()
         side.setSpacing(4)
         side.addWidget(self.treemap, 1)
-        side.addWidget(Line("Fainter is older. Amber is rarely needed. Grey is left out.", look.muted))
+        side.addWidget(ElidedLabel("Fainter is older. Amber is rarely needed. Grey is left out.", look.muted))
         side.addSpacing(4)
         side.addWidget(self._offers_title)
         for hint, box in self.offers.items():
@@ -122,7 +123,7 @@ class SurveyPage(Page):
     def _leave_out(self, hint: Hint, _: bool = False) -> None:
         found, wanted = self._hinted(hint), not self.offers[hint].isChecked()
 
-        def edit(plan: Plan) -> Plan:
+        def edit(plan: MigrationPlan) -> MigrationPlan:
             parts = (
                 part.ticked([key[1] for key in found if key[0] == part.name], wanted=wanted) for part in plan.parts
             )
@@ -131,7 +132,10 @@ class SurveyPage(Page):
         self.guide.change(edit)
 
     def _ask(self) -> None:
-        guide, dialog = self.guide, Decision(self, "Add a folder", "Add a folder that was not found", "folder-plus")
+        guide, dialog = (
+            self.guide,
+            DecisionDialog(self, "Add a folder", "Add a folder that was not found", "folder-plus"),
+        )
         field = QLineEdit(f"{guide.plan.old_sites[0]}:/")
         field.setAccessibleName("Folder")
 

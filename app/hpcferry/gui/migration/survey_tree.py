@@ -3,14 +3,15 @@
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
 
-from hpcferry.core import paths
-from hpcferry.core.migration import Node, Part, Survey
-from hpcferry.core.storage import AreaKind
-from hpcferry.core.text import shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.migration.guide import Guide
 from hpcferry.gui.migration.treemap import Key
 from hpcferry.gui.widgets import tooltip
+from hpcferry.model.files import paths
+from hpcferry.model.migration.plan import Part
+from hpcferry.model.migration.survey import Node, Survey
+from hpcferry.model.sites.storage import AreaKind
+from hpcferry.model.text import shown, size_text, time_text
 
 _TICKS = Qt.CheckState
 _NOTE = 4

@@ -8,12 +8,12 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.durations import DAY
-from hpcferry.core.migration import Node
-from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
+from hpcferry.model.files import paths
+from hpcferry.model.migration.survey import Node
+from hpcferry.model.text import counted, shown, size_text, time_text
+from hpcferry.model.units.durations import DAY
 
 Key = tuple[str, bytes]  # a part's name, and a path in it
 

@@ -6,12 +6,9 @@ from PySide6.QtCore import QSignalBlocker, QSize, Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QStackedLayout, QVBoxLayout, QWidget
 
-from hpcferry.core.errors import FerryError, NoRoom, Refused
-from hpcferry.core.events import Event, MigrationStep
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.migration.accounts import AccountsPage
 from hpcferry.gui.migration.guide import Guide
@@ -23,7 +20,10 @@ from hpcferry.gui.migration.run import RunPage
 from hpcferry.gui.migration.survey import SurveyPage
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import Directory
-from hpcferry.gui.widgets import Line, busy_bar, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, busy_bar, row, text_button
+from hpcferry.model.errors import FerryError, NoRoom, Refused
+from hpcferry.model.events import Event, MigrationStep
+from hpcferry.model.text import shown
 
 _USABLE = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
 
@@ -40,7 +40,7 @@ class Wizard(QWidget):
         self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
         self.pages += [kind(guide) for kind in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
         self.steps, self._stack, self.messages = QListWidget(), QStackedLayout(), MessageBar()
-        self.status, self._spinner = Line(color=look.muted), busy_bar()
+        self.status, self._spinner = ElidedLabel(color=look.muted), busy_bar()
         self.stop_button = text_button("Stop", guide.stop)
         self.back_button = text_button("&Back", lambda: self.steps.setCurrentRow(self.steps.currentRow() - 1))
         self.next_button = text_button("&Next", lambda: self.steps.setCurrentRow(self.steps.currentRow() + 1))
@@ -171,7 +171,7 @@ class Wizard(QWidget):
             self.guide.stop()
             self.take_up(afresh=True)
 
-        dialog = Decision(self, "Migrate", "Begin another migration?", "truck-outline")
+        dialog = DecisionDialog(self, "Migrate", "Begin another migration?", "truck-outline")
         dialog.say(f"This plan stays, for “hpcferry migrate”, as {shown(str(self.guide.file))}")
         dialog.add_choice("&Begin another", lambda: True)
         dialog.add_cancel(default=True)

@@ -6,13 +6,13 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QToolButton
 
-from hpcferry.core.events import SiteState
-from hpcferry.core.locations import Location
-from hpcferry.core.storage import Area
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.widgets import without_mnemonics
+from hpcferry.model.events import SiteState
+from hpcferry.model.files.locations import Location
+from hpcferry.model.sites.storage import Area
+from hpcferry.model.text import shown
 
 
 class BookmarkButton(QToolButton):

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.commands import Command
-from hpcferry.gui.widgets import Line, Paragraph, bold, busy_bar, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, bold, busy_bar, row, text_button
 
 _OFFERS = {
     Command.PRESET: ("A center's preset…", "server-plus"),
@@ -49,7 +49,7 @@ class ConnectPage(_Card):
 
     def __init__(self) -> None:
         super().__init__()
-        title = Line("Connect to a center")
+        title = ElidedLabel("Connect to a center")
         title.setFont(bold(title.font(), 1.3))
         self._hint = Paragraph()
         self.hosts = QListWidget()
@@ -103,7 +103,7 @@ class ConnectPage(_Card):
 class WaitingPage(_Card):
     def __init__(self, cancel: Callable[[], None]) -> None:
         super().__init__()
-        self.text = Line()
+        self.text = ElidedLabel()
         self.text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.cancel = text_button("Cancel", cancel)
         self.column.addStretch()

@@ -15,13 +15,13 @@ from PySide6.QtGui import (
     QPixmap,
 )
 
-from hpcferry.core.entries import Kind
-from hpcferry.core.jobs import Action
-from hpcferry.core.locations import Location
-from hpcferry.core.text import items_text
 from hpcferry.gui import look
-from hpcferry.gui.panes.cargo import Cargo, CargoData, cargo_of
+from hpcferry.gui.panes.dragged_files import CargoData, DraggedFiles, cargo_of
 from hpcferry.gui.panes.file_table import FileTable
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.text import items_text
 
 # Qt calls the Command key Control.
 _MOVE_KEY = Qt.KeyboardModifier.ControlModifier if sys.platform == "darwin" else Qt.KeyboardModifier.ShiftModifier
@@ -37,10 +37,10 @@ class DragTable(FileTable):
         self.setDragDropMode(self.DragDropMode.DragDrop)
 
     @property
-    def cargo(self) -> Cargo | None:
+    def cargo(self) -> DraggedFiles | None:
         if not (location := self.location) or not (selected := self.selected):
             return None
-        return Cargo(location.site, tuple(location.child(entry.name).path for entry in selected))
+        return DraggedFiles(location.site, tuple(location.child(entry.name).path for entry in selected))
 
     def startDrag(self, supportedActions: Qt.DropAction) -> None:
         if cargo := self.cargo:
@@ -63,7 +63,7 @@ class DragTable(FileTable):
             painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
         return picture
 
-    def _landing(self, data: QMimeData, point: QPoint) -> tuple[Cargo, Location, QRectF] | None:
+    def _landing(self, data: QMimeData, point: QPoint) -> tuple[DraggedFiles, Location, QRectF] | None:
         """Only a folder's name takes a drop, so that a pane full of folders still has room to drop beside them."""
         if not self.location or not (cargo := cargo_of(data)):
             return None

@@ -7,9 +7,9 @@ from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QRect, Q
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from hpcferry.core.entries import Entry
 from hpcferry.gui import look
 from hpcferry.gui.panes.folder_model import INDENT, MODIFIED, NAME, PERMISSIONS, SIZE, FolderModel, Index
+from hpcferry.model.files.entries import Entry
 
 Select = QItemSelectionModel.SelectionFlag
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.looks import Totals, named_like
-from hpcferry.core.text import counted, mode_text, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.search import Totals, named_like
+from hpcferry.model.text import counted, mode_text, shown, size_text, time_text
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabBar
 
-from hpcferry.core import paths
-from hpcferry.core.locations import Location
-from hpcferry.core.text import shown
 from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.widgets import icon_button, tooltip, without_mnemonics
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.text import shown
 
 MOST_TABS = 30
 

@@ -5,11 +5,11 @@ from concurrent.futures import Future
 
 from PySide6.QtCore import QObject, Signal
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FerryError, FileError
-from hpcferry.core.events import Listing, SiteState
-from hpcferry.core.locations import Location
 from hpcferry.gui.bridge import Bridge
+from hpcferry.model.errors import FerryError, FileError
+from hpcferry.model.events import Listing, SiteState
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
 
 HOME = b"~"
 

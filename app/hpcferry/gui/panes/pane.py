@@ -9,12 +9,6 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QLineEdit, QStackedLayout, QVBoxLayout, QWidget
 
-from hpcferry.core.checks import Step
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.errors import BadInput, ConnectError, FerryError, LoginFailed
-from hpcferry.core.events import Event, Listing, SiteChanged, SiteState
-from hpcferry.core.locations import Location, SiteName
-from hpcferry.core.text import shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
@@ -28,7 +22,13 @@ from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import Directory
-from hpcferry.gui.widgets import Line, icon_button, row
+from hpcferry.gui.widgets import ElidedLabel, icon_button, row
+from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
+from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.locations import Location, SiteName
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.text import shown, size_text
 
 
 class Pane(QWidget):
@@ -57,7 +57,7 @@ class Pane(QWidget):
         self.hidden_button.setCheckable(True)
         self.bookmark_button = BookmarkButton(bridge)
         self.filter = self._make_filter()
-        self.summary, self.free_space = Line(color=look.muted), Line(color=look.muted)
+        self.summary, self.free_space = ElidedLabel(color=look.muted), ElidedLabel(color=look.muted)
         self._slow = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
         self._lay_out()
         self._wire_up()

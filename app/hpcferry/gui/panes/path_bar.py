@@ -4,10 +4,10 @@ from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QLineEdit, QMenu, QSizePolicy, QStackedLayout, QToolButton, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.widgets import Symbol, bold, row, without_mnemonics
+from hpcferry.model.files import paths
+from hpcferry.model.text import shown
 
 _WIDEST_CRUMB = 180
 _ROOM_TO_CLICK = 60

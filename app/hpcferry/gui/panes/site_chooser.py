@@ -3,9 +3,9 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from hpcferry.core.events import SiteState
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Chooser, Line, Symbol, row
+from hpcferry.gui.widgets import Chooser, ElidedLabel, Symbol, row
+from hpcferry.model.events import SiteState
 
 _DOTS = {
     SiteState.CONNECTED: ("circle", look.good),
@@ -27,7 +27,7 @@ class SiteChooser(QWidget):
         self.box.setMinimumContentsLength(16)
         self.box.setMaxVisibleItems(20)
         self.box.activated.connect(self._activated)
-        self._dot, self.state = Symbol(10), Line(color=look.muted)
+        self._dot, self.state = Symbol(10), ElidedLabel(color=look.muted)
         self.setLayout(row(self.box, self._dot, self.state, grow=self.state))
         self.set_sites([])
 

@@ -2,10 +2,10 @@
 
 import time
 
-from hpcferry.core.entries import Entry
-from hpcferry.core.events import Listing
-from hpcferry.core.text import counted, size_text, time_text
 from hpcferry.gui.panes.folder_model import FolderModel
+from hpcferry.model.events import Listing
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.text import counted, size_text, time_text
 
 
 def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None) -> str:

@@ -4,14 +4,14 @@ from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication, QCheckBox, QMenu, QSystemTrayIcon, QWidget
 
-from hpcferry.core.events import Asked, Event, JobChanged, NeedLogin, RunEnded
-from hpcferry.core.jobs import JobStatus
-from hpcferry.core.settings import OnClose
-from hpcferry.core.shipped import resource
-from hpcferry.core.text import counted
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.notify import Notifier
+from hpcferry.model.events import Asked, Event, JobChanged, NeedLogin, RunEnded
+from hpcferry.model.jobs.status import JobStatus
+from hpcferry.model.settings import OnClose
+from hpcferry.model.text import counted
+from hpcferry.system.shipped import resource
 
 
 class Closing(QObject):
@@ -59,7 +59,10 @@ class Closing(QObject):
         self._asking, count = True, len(self._running)
         self._come_back()
         heading = f"{counted(count, 'transfer')} {'is' if count == 1 else 'are'} still running"
-        dialog, always = Decision(self._window, "HPC Ferry", heading, "progress-clock"), QCheckBox("Al&ways do this")
+        dialog, always = (
+            DecisionDialog(self._window, "HPC Ferry", heading, "progress-clock"),
+            QCheckBox("Al&ways do this"),
+        )
         dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
         dialog.body.addWidget(always)
         where = "in the &tray" if QSystemTrayIcon.isSystemTrayAvailable() else "&minimized"

@@ -5,11 +5,11 @@ from types import TracebackType
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from hpcferry.core.errors import FerryError, as_ferry_error
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.program.help import copy_diagnostics
+from hpcferry.model.errors import FerryError, as_ferry_error
 
 
 class Failures(QObject):
@@ -34,7 +34,7 @@ class Failures(QObject):
         if self._dialog_is_open:
             return
         self._dialog_is_open = True
-        dialog = Decision(
+        dialog = DecisionDialog(
             self._window, "HPC Ferry", "Something went wrong", "alert-circle-outline", look.bad, (720, 420)
         )
         dialog.say("Your transfers go on, and none is lost if you restart. Please report this, with the diagnostics.")

@@ -6,13 +6,13 @@ from PySide6.QtCore import QProcess, qVersion
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QApplication, QWidget
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.programs import own_command, version_of
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import Hint
+from hpcferry.gui.widgets import HintLabel
+from hpcferry.model.errors import Refused
+from hpcferry.system.programs import own_command, version_of
 
 _IN_A_PANE = {
     "Other pane": ("Tab",),
@@ -29,7 +29,7 @@ def _native(keys: tuple[str, ...]) -> str:
 
 def show_keys(parent: QWidget) -> None:
     keys = _IN_A_PANE | {one.value.text.replace("&", "").rstrip("…"): one.value.keys for one in Command}
-    dialog = Decision(parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(580, 620))
+    dialog = DecisionDialog(parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(580, 620))
     table = Table[str]("Keys", [Column("Command", str), Column("Keys", lambda name: _native(keys[name]))])
     table.set_rows([name for name in keys if keys[name]])
     dialog.body.addWidget(table, 1)
@@ -39,10 +39,10 @@ def show_keys(parent: QWidget) -> None:
 
 
 def show_about(parent: QWidget, bridge: Bridge) -> None:
-    dialog = Decision(parent, "About", f"HPC Ferry {version_of('hpcferry')}", "ferry")
+    dialog = DecisionDialog(parent, "About", f"HPC Ferry {version_of('hpcferry')}", "ferry")
     dialog.say("Moves research data between supercomputing centers that cannot talk to each other.")
     parts = f"Qt {qVersion()} and paramiko, both under the LGPL, and Material Design Icons"
-    dialog.body.addWidget(Hint(f"It is free software under the MIT licence, built with {parts}."))
+    dialog.body.addWidget(HintLabel(f"It is free software under the MIT licence, built with {parts}."))
     dialog.add_choice("Copy &diagnostics", lambda: copy_diagnostics(bridge))
     dialog.add_cancel("Close", default=True)
     dialog.open()

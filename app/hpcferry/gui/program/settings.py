@@ -9,14 +9,14 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QAction, QColor, QDesktopServices, QPalette
 from PySide6.QtWidgets import QApplication, QCheckBox, QComboBox, QFormLayout, QGridLayout, QPushButton, QWidget
 
-from hpcferry.core.errors import Refused
-from hpcferry.core.settings import OnClose, Settings, Theme
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
+from hpcferry.model.errors import Refused
+from hpcferry.model.settings import OnClose, Settings, Theme
+from hpcferry.model.text import shown
 
 _THEMES = {Theme.SYSTEM: "As the system", Theme.LIGHT: "Light", Theme.DARK: "Dark"}
 _ON_CLOSE = {OnClose.ASK: "Ask", OnClose.TRAY: "Go on in the tray", OnClose.QUIT: "Quit"}
@@ -49,7 +49,7 @@ def _dark_palette() -> QPalette:
     return palette
 
 
-class SettingsDialog(Decision):
+class SettingsDialog(DecisionDialog):
     """Each change holds at once."""
 
     def __init__(

@@ -12,16 +12,16 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.filters import LIMITS, Rules, patterns_in
-from hpcferry.core.locations import Location
-from hpcferry.core.settings import Settings
-from hpcferry.core.text import counted, shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.tools.search import Results
-from hpcferry.gui.widgets import Line, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.filters import LIMITS, Rules, patterns_in
+from hpcferry.model.settings import Settings
+from hpcferry.model.text import counted, shown, size_text
 
 _LABELS = (
     ("Files &larger than", "10 GB"),
@@ -87,7 +87,7 @@ class FilterDialog(QDialog):
         form.addRow("Leave out n&ames", self.patterns)
         for (label, _), field in zip(_LABELS, self.limits, strict=True):
             form.addRow(label, field)
-        where = Line(
+        where = ElidedLabel(
             f"In {self._folder}" if self._folder else "Open a folder to try it on.",
             look.muted,
             Qt.TextElideMode.ElideMiddle,

@@ -4,11 +4,11 @@ import functools
 
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
-from hpcferry.core.settings import Hook, Settings
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
-from hpcferry.gui.widgets import Hint, row, text_button
+from hpcferry.gui.widgets import HintLabel, row, text_button
+from hpcferry.model.settings import Hook, Settings
 
 _LABELS = {
     Hook.FINISHED: "finishes",
@@ -20,7 +20,7 @@ _LABELS = {
 
 def ask_for_hooks(parent: QWidget, bridge: Bridge, settings: Settings) -> None:
     dialog, routine = (
-        Decision(parent, "Hooks", "Run a command of yours when a job…", "hook", size=(720, 0)),
+        DecisionDialog(parent, "Hooks", "Run a command of yours when a job…", "hook", size=(720, 0)),
         bridge.engine.routine,
     )
     form, messages = QFormLayout(), MessageBar()
@@ -39,7 +39,7 @@ def ask_for_hooks(parent: QWidget, bridge: Bridge, settings: Settings) -> None:
         form.addRow(_LABELS[hook], row(field, button, grow=field))
     dialog.body.addLayout(form)
     hint = "It gets HPCFERRY_TITLE, HPCFERRY_MESSAGE and more as variables, and the same as JSON on its standard input."
-    dialog.body.addWidget(Hint(hint))
+    dialog.body.addWidget(HintLabel(hint))
     dialog.body.addWidget(messages)
     fields[Hook.FINISHED].setFocus()
     dialog.add_choice(

@@ -4,10 +4,10 @@ import dataclasses
 
 from PySide6.QtWidgets import QMenu, QWidget
 
-from hpcferry.core.jobs import Action, Request
-from hpcferry.core.saved import SavedJob
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.routine.save_dialog import ask_to_save
+from hpcferry.model.jobs.request import Action, Request
+from hpcferry.model.jobs.saved import SavedJob
 
 
 def run_again(bridge: Bridge, request: Request) -> None:

@@ -7,17 +7,17 @@ from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QIcon, QShowEvent
 from PySide6.QtWidgets import QFrame, QPushButton, QVBoxLayout, QWidget
 
-from hpcferry.core.events import RunEnded
-from hpcferry.core.saved import PastRun, SavedStatus
-from hpcferry.core.text import shown, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.routine import job_menu
 from hpcferry.gui.routine.save_dialog import ask_to_save
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.transfers.job_row import LOOKS
 from hpcferry.gui.widgets import row, text_button
+from hpcferry.model.events import RunEnded
+from hpcferry.model.jobs.saved import PastRun, SavedStatus
+from hpcferry.model.text import shown, time_text
 
 _REFRESH_MILLISECONDS = 10_000
 _A_TIME = "2000-00-00 00:00"
@@ -110,7 +110,7 @@ class SavedTab(_ListTab):
 
     def _remove(self) -> None:
         if chosen := self.table.chosen:
-            dialog = Decision(
+            dialog = DecisionDialog(
                 self.window(), "Remove", f"Remove the saved job {shown(chosen.job.name)}?", "delete-outline"
             )
             dialog.say("No file is touched.")

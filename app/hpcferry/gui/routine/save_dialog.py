@@ -4,20 +4,20 @@ import dataclasses
 
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.jobs import Action
-from hpcferry.core.saved import SavedJob
-from hpcferry.core.schedules import Schedule
-from hpcferry.core.settings import checked_name
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint, Paragraph
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import HintLabel, Paragraph
+from hpcferry.model.errors import BadInput
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.saved import SavedJob
+from hpcferry.model.settings import checked_name
+from hpcferry.model.units.schedules import Schedule
 
 _NEVER = "only when I run it"
 
 
 def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool) -> None:
-    dialog = Decision(
+    dialog = DecisionDialog(
         parent, "Saved job", "Save this job" if is_new else f"When should {job.name} run?", "calendar-clock"
     )
     text = job.request.description
@@ -31,7 +31,7 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
     dialog.body.addLayout(form)
     unasked = " It shows no preview first." * (job.request.action is Action.SYNC)
     dialog.body.addWidget(
-        Hint(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{unasked}")
+        HintLabel(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{unasked}")
     )
     dialog.body.addWidget(problem)
     (name if is_new else when).setFocus()

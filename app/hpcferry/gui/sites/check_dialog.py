@@ -5,19 +5,19 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QDialog, QGridLayout, QVBoxLayout, QWidget
 
-from hpcferry.core.checks import Finding, Step, Verdict
-from hpcferry.core.errors import FerryError
-from hpcferry.core.sites import Site
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, busy_bar, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, busy_bar, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.checks import CheckResult, Finding, Step
+from hpcferry.model.sites.site import Site
 
 _TEXT_WIDTH = 480
 _LOOKS = {
-    Verdict.OK: ("check-circle-outline", look.good),
-    Verdict.LIMITED: ("alert-outline", look.caution),
-    Verdict.FAILED: ("close-circle-outline", look.bad),
-    Verdict.SKIPPED: ("minus-circle-outline", look.muted),
+    CheckResult.OK: ("check-circle-outline", look.good),
+    CheckResult.LIMITED: ("alert-outline", look.caution),
+    CheckResult.FAILED: ("close-circle-outline", look.bad),
+    CheckResult.SKIPPED: ("minus-circle-outline", look.muted),
 }
 
 
@@ -38,7 +38,7 @@ class CheckDialog(QDialog):
             text.setAlignment(top)
             text.setFixedWidth(_TEXT_WIDTH)
             grid.addWidget(symbol, number, 0, top)
-            title = Line(step.title, look.muted)
+            title = ElidedLabel(step.title, look.muted)
             title.setMinimumWidth(title.sizeHint().width() + 10)
             grid.addWidget(title, number, 1, top)
             grid.addWidget(text, number, 2)
@@ -80,7 +80,7 @@ class CheckDialog(QDialog):
             symbol.set_icon(look.icon(*_LOOKS[finding.verdict]))
             text.setText(f"{finding.text}\n{finding.advice}".strip())
         self._report = "".join(f"{one.step.title}: {one.verdict.value}. {one.text}\n" for one in findings)
-        failed = next((one.step for one in findings if one.verdict is Verdict.FAILED), None)
+        failed = next((one.step for one in findings if one.verdict is CheckResult.FAILED), None)
         self._finish(f"{self._site.name}: the {failed.value} step failed" if failed else f"{self._site.name} works")
         self._key_button.setVisible(failed is Step.LOGIN)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.sites import Site
 from hpcferry.gui.bridge import Bridge
+from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.site import Site
 
 _TYPED_KEPT = 12
 

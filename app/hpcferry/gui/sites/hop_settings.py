@@ -16,13 +16,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.settings import Settings, Vpn
-from hpcferry.core.text import shown, size_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
-from hpcferry.gui.widgets import Hint, Line, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
+from hpcferry.model.errors import BadInput
+from hpcferry.model.settings import Settings, Vpn
+from hpcferry.model.text import shown, size_text
 from hpcferry.vpn import presets
 
 
@@ -36,7 +36,7 @@ class HopSettings(QDialog):
         self._presets = presets.presets()
         self.folder = QLineEdit(settings.cache_folder, placeholderText="with HPC Ferry's other files")
         self.limit = QLineEdit(settings.cache_limit, placeholderText="half of the free space")
-        self._use, self._note = Line(color=look.muted), Hint("")
+        self._use, self._note = ElidedLabel(color=look.muted), HintLabel("")
         self.vpn, self.preset, self.profile = QComboBox(), QComboBox(), QLineEdit()
         self.connect_command, self.disconnect_command = QLineEdit(), QLineEdit()
         self.automatic = QCheckBox("Switch to this VPN &automatically")
@@ -78,7 +78,7 @@ class HopSettings(QDialog):
         box = QGroupBox("Switching")
         form = QFormLayout(box)
         if not self._vpns:
-            form.addRow(Line("No site names a VPN yet. Give a site its VPN under Sites.", look.muted))
+            form.addRow(ElidedLabel("No site names a VPN yet. Give a site its VPN under Sites.", look.muted))
             return box
         self.profile.setAccessibleName("Profile")
         self.preset.setAccessibleName("Client")

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from PySide6.QtGui import QFontDatabase, QTextOption
 from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QWidget
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.sites import NewKey
-from hpcferry.core.text import shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Line
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel
+from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.ssh import NewKey
+from hpcferry.model.text import shown
 
 
 def make_key(
@@ -21,7 +21,7 @@ def make_key(
         made(key)
         _public_half_dialog(parent, key).open()
 
-    dialog = Decision(parent, "New key", f"Make a key for {site}", "key-plus")
+    dialog = DecisionDialog(parent, "New key", f"Make a key for {site}", "key-plus")
     dialog.say("A passphrase protects the key if this computer is lost. Many centers require one.")
     first, second = QLineEdit(placeholderText="Passphrase"), QLineEdit(placeholderText="Once more")
     for field in (first, second):
@@ -30,7 +30,7 @@ def make_key(
         dialog.body.addWidget(field)
     first.setFocus()
     button = dialog.add_choice("&Make key", first.text, default=True)
-    dialog.body.addWidget(problem := Line(color=look.bad))
+    dialog.body.addWidget(problem := ElidedLabel(color=look.bad))
 
     def check() -> None:
         button.setEnabled(first.text() == second.text())
@@ -42,8 +42,8 @@ def make_key(
     dialog.ask(lambda passphrase: bridge.when(bridge.engine.make_key(site, str(passphrase)), show, failed))
 
 
-def _public_half_dialog(parent: QWidget, key: NewKey) -> Decision:
-    dialog = Decision(parent, "New key", "Paste this into the center's portal", "key-outline")
+def _public_half_dialog(parent: QWidget, key: NewKey) -> DecisionDialog:
+    dialog = DecisionDialog(parent, "New key", "Paste this into the center's portal", "key-outline")
     text = QPlainTextEdit(key.public, readOnly=True, tabChangesFocus=True)
     text.setAccessibleName("Public key")
     text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))

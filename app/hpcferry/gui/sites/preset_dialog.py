@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLabel, QLineEdit, QWidget
 
-from hpcferry.core.errors import FerryError
-from hpcferry.core.sites import Site
-from hpcferry.core.storage import UNTRIED, Preset
-from hpcferry.core.text import shown
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import HintLabel
+from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.storage import UNTRIED, Preset
+from hpcferry.model.text import shown
 
 
 class PresetNote(QLabel):
@@ -26,14 +26,14 @@ class PresetNote(QLabel):
         self.setText(f'{UNTRIED} See <a href="{html.escape(preset.page)}">the center\'s own page</a>.')
 
 
-class PresetDialog(Decision):
+class PresetDialog(DecisionDialog):
     def __init__(self, parent: QWidget, presets: list[Preset]) -> None:
         super().__init__(parent, "Add a site", "Add a site from a preset", "server-plus")
         self._presets = presets
         self.center, self.user = QComboBox(), QLineEdit(placeholderText="your user name at that center")
         self.center.addItems([one.title for one in presets])
         self.center.setMaxVisibleItems(20)
-        self._host, self._note = Hint(""), PresetNote(presets[0])
+        self._host, self._note = HintLabel(""), PresetNote(presets[0])
         form = QFormLayout()
         form.addRow("&Center", self.center)
         form.addRow("&User", self.user)

@@ -8,12 +8,9 @@ from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QDialog, QHBoxLayout, QListWidget, QListWidgetItem, QPushButton, QVBoxLayout, QWidget
 
-from hpcferry.core.errors import BadInput, FerryError, Refused
-from hpcferry.core.sites import NewKey, Site
-from hpcferry.core.text import counted, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
+from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import Directory
@@ -21,6 +18,10 @@ from hpcferry.gui.sites.key_dialogs import make_key
 from hpcferry.gui.sites.preset_dialog import PresetDialog
 from hpcferry.gui.sites.site_form import SiteForm
 from hpcferry.gui.widgets import icon_button, row, text_button
+from hpcferry.model.errors import BadInput, FerryError, Refused
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import NewKey, SshSite
+from hpcferry.model.text import counted, shown
 
 
 class SiteDialog(QDialog):
@@ -85,7 +86,7 @@ class SiteDialog(QDialog):
                 self._with_site(self._make_key)
 
         if self.isHidden():
-            self.form.load(Site(""))  # what was discarded on closing
+            self.form.load(SshSite(""))  # what was discarded on closing
         self.show()
         self.raise_()
         self.activateWindow()
@@ -101,7 +102,7 @@ class SiteDialog(QDialog):
 
     def _refresh(self) -> None:
         if self._current and not self.form.changed:
-            self.form.load(self._directory.saved.get(self._current) or Site(self._current))
+            self.form.load(self._directory.saved.get(self._current) or SshSite(self._current))
         self.list.blockSignals(True)
         self.list.clear()
         for name in self._directory.names:
@@ -127,13 +128,13 @@ class SiteDialog(QDialog):
 
     def _show_site(self, name: str) -> None:
         self._current = name
-        self.form.load(self._directory.saved.get(name) or Site(name))
+        self.form.load(self._directory.saved.get(name) or SshSite(name))
         self.messages.hide()
         self._refresh()
 
     def _begin_new(self, like: Site | None = None) -> None:
         self._current = None
-        self.form.load(like or Site(""), unsaved=like is not None)
+        self.form.load(like or SshSite(""), unsaved=like is not None)
         self.messages.hide()
         self._refresh()
         self.form.setCurrentIndex(0)
@@ -148,7 +149,7 @@ class SiteDialog(QDialog):
             then()
             return
         name = shown(self.form.fields["name"].text().strip()) or "the new site"
-        dialog = Decision(self, "Unsaved changes", f"Save the changes to {name}?", "content-save-outline")
+        dialog = DecisionDialog(self, "Unsaved changes", f"Save the changes to {name}?", "content-save-outline")
         dialog.add_choice("&Save", lambda: True, default=True)
         dialog.add_choice("&Discard", lambda: False)
         dialog.add_cancel()
@@ -179,8 +180,8 @@ class SiteDialog(QDialog):
                 self._show_site(site.name)
                 then()
 
-            if site.name != self._current and self._current and not site.host:
-                site = dataclasses.replace(site, host=self._current)  # its old name was also its address
+            if site.name != self._current and self._current:
+                site = dataclasses.replace(site, name=self._current).renamed(site.name)
             if self.form.changed:
                 work = self._engine.save_site(site, self._current)
                 self._bridge.when(work, lambda _: self._directory.reload(saved), self._failed)
@@ -197,7 +198,7 @@ class SiteDialog(QDialog):
         def begin(site: Site) -> None:
             stem = site.name.replace(":", "-").replace("[", "").replace("]", "")
             name = next(n for n in (f"{stem}-{i}" for i in itertools.count(2)) if n not in self._directory.names)
-            self._begin_new(dataclasses.replace(site, name=name, host=site.host or site.name))
+            self._begin_new(site.renamed(name))
 
         self._leave(lambda: self._with_site(begin))
 
@@ -215,7 +216,7 @@ class SiteDialog(QDialog):
         if name not in directory.saved:
             removed()
             return
-        dialog = Decision(self, "Remove the site", f"Remove {name} and its bookmarks?", "server-remove")
+        dialog = DecisionDialog(self, "Remove the site", f"Remove {name} and its bookmarks?", "server-remove")
         dialog.say("No file at the center is touched. Unfinished transfers of this site cannot go on without it.")
         dialog.add_choice("&Remove", lambda: True)
         dialog.add_cancel(default=True)

@@ -16,9 +16,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hpcferry.core.sites import MOST_CHANNELS, MOST_CONNECTIONS, Site, Transport, site_from
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Hint, Line, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
+from hpcferry.model.sites.kinds import site_from
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import MOST_CHANNELS, MOST_CONNECTIONS, Transport, require_ssh
 
 _TRANSPORTS = {
     Transport.AUTO: "Automatic",
@@ -131,7 +133,7 @@ class SiteForm(QTabWidget):
     def _bookmarks_page(self) -> QWidget:
         page = QWidget()
         column = QVBoxLayout(page)
-        column.addWidget(Hint("One folder on each line. The star in a pane adds the folder on show."))
+        column.addWidget(HintLabel("One folder on each line. The star in a pane adds the folder on show."))
         column.addWidget(self.bookmarks)
         return page
 
@@ -161,6 +163,7 @@ class SiteForm(QTabWidget):
         return site_from(str(values.pop("name")), values)
 
     def load(self, site: Site, *, unsaved: bool = False) -> None:
+        site = require_ssh(site, "This form")
         for key, field in self.fields.items():
             field.setText(str(getattr(site, key) or ""))
             field.setCursorPosition(0)
@@ -192,4 +195,4 @@ def _add_row(form: QFormLayout, label: str, field: QWidget, hint: str = "") -> N
         field.setFixedWidth(80)
     form.addRow(label, field)
     if hint:
-        form.addRow("", Line(hint, look.muted))
+        form.addRow("", ElidedLabel(hint, look.muted))

@@ -8,18 +8,18 @@ from pathlib import Path
 from PySide6.QtCore import QProcess
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.conflicts import OnConflict
-from hpcferry.core.errors import BadInput, Refused
-from hpcferry.core.locations import Location
-from hpcferry.core.programs import editor_line
-from hpcferry.core.questions import EditedMeanwhile
-from hpcferry.core.settings import Settings
-from hpcferry.core.text import shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint, Line
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel, HintLabel
+from hpcferry.model.errors import BadInput, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.questions import EditedMeanwhile
+from hpcferry.model.settings import Settings
+from hpcferry.model.text import shown, size_text, time_text
+from hpcferry.system.programs import editor_line
 
 # The system's own choice for a file would run it, if it is a program.
 _EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
@@ -47,12 +47,12 @@ def edit(parent: QWidget, bridge: Bridge, file: Location) -> None:
 
 
 def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Callable[[str], object] = str) -> None:
-    dialog = Decision(parent, "Editor", "Which editor do you use?", "file-edit-outline")
-    box, problem = QComboBox(editable=True), Line(color=look.bad)
+    dialog = DecisionDialog(parent, "Editor", "Which editor do you use?", "file-edit-outline")
+    box, problem = QComboBox(editable=True), ElidedLabel(color=look.bad)
     box.setAccessibleName("The editor's command")
     found = ["open -t"] * (sys.platform == "darwin") + [name for name in _EDITORS if shutil.which(name)]
     box.addItems(list(dict.fromkeys(filter(None, [settings.editor, *found]))))
-    hint = Hint("Its command, which must open a window. Each time you save, the file is sent back.")
+    hint = HintLabel("Its command, which must open a window. Each time you save, the file is sent back.")
     for widget in (box, hint, problem):
         dialog.body.addWidget(widget)
     box.setFocus()
@@ -72,11 +72,11 @@ def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Cal
     dialog.ask(lambda editor: bridge.when(bridge.engine.routine.set_editor(str(editor)), lambda _: then(str(editor))))
 
 
-def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> Decision:
+def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> DecisionDialog:
     place, now = question.place, question.now
     what = "changed" if now else "vanished"
     heading = f"“{shown(paths.basename(place.path))}” has {what} at {place.site} since you opened it"
-    dialog = Decision(parent, "Changed meanwhile", heading, "file-compare", look.caution)
+    dialog = DecisionDialog(parent, "Changed meanwhile", heading, "file-compare", look.caution)
     if now:
         dialog.say(f"It now has {size_text(now.size)}, and is from {time_text(now.mtime, seconds=True)}.")
         dialog.add_choice("&Keep both", lambda: OnConflict.RENAME)

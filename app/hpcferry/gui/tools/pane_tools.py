@@ -4,18 +4,18 @@ import functools
 
 from PySide6.QtWidgets import QApplication
 
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FerryError
-from hpcferry.core.locations import Location
-from hpcferry.core.looks import Totals
-from hpcferry.core.permissions import ModeChange
-from hpcferry.core.text import shown
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.editing import edit
 from hpcferry.gui.tools.permissions import ask_permissions
 from hpcferry.gui.tools.preview import Preview
 from hpcferry.gui.tools.search import FindDialog
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.files.search import Totals
+from hpcferry.model.text import shown
 
 _FOLDERS_AT_ONCE = 4
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from hpcferry.core.entries import Entry, Kind
-from hpcferry.core.permissions import ModeChange
-from hpcferry.core.text import items_text
 from hpcferry.gui import look
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint, Line
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import ElidedLabel, HintLabel
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.text import items_text
 
 State = Qt.CheckState
 
@@ -18,10 +18,10 @@ State = Qt.CheckState
 def ask_permissions(parent: QWidget, entries: Sequence[Entry], apply: Callable[[ModeChange, bool], object]) -> None:
     """A box that is half ticked leaves its bit as each one has it."""
     heading = f"Permissions of {items_text([entry.name for entry in entries])}"
-    dialog, grid = Decision(parent, "Permissions", heading, "lock-outline"), QGridLayout()
+    dialog, grid = DecisionDialog(parent, "Permissions", heading, "lock-outline"), QGridLayout()
     boxes: dict[int, QCheckBox] = {}
     for place, who in enumerate(("You", "Your group", "Everyone else")):
-        grid.addWidget(Line(who, look.muted), place, 0)
+        grid.addWidget(ElidedLabel(who, look.muted), place, 0)
         for column, what in enumerate(("Read", "Write", "Run or enter")):
             box = boxes[bit := 0o400 >> 3 * place + column] = QCheckBox(what)
             box.setAccessibleName(f"{who}: {what}")
@@ -34,7 +34,9 @@ def ask_permissions(parent: QWidget, entries: Sequence[Entry], apply: Callable[[
     inside = QCheckBox("Also for everything &inside", dialog)
     if any(entry.kind is Kind.FOLDER for entry in entries):
         dialog.body.addWidget(inside)
-        dialog.body.addWidget(Hint("“Run or enter” then goes only to folders, and to files that can be run already."))
+        dialog.body.addWidget(
+            HintLabel("“Run or enter” then goes only to folders, and to files that can be run already.")
+        )
     else:
         inside.hide()
 

@@ -8,14 +8,14 @@ from PySide6.QtCore import QBuffer, QByteArray, Qt, QTimer
 from PySide6.QtGui import QFontDatabase, QImage, QImageReader, QPainter, QPaintEvent, QTextCursor
 from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QStackedLayout, QVBoxLayout, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.errors import FerryError
-from hpcferry.core.locations import Location
-from hpcferry.core.looks import Excerpt
-from hpcferry.core.text import shown, shown_text, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.widgets import Line, icon_button, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.search import Excerpt
+from hpcferry.model.text import shown, shown_text, size_text, time_text
 
 PAGE = 32 << 10
 LARGEST_PICTURE = 30_000_000
@@ -51,7 +51,11 @@ class Preview(QDialog):
         self.setWindowTitle(shown(paths.basename(file.path)).replace("[*]", "[*][*]"))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(860, 560)
-        self.text, self.picture, self.status = QPlainTextEdit(readOnly=True), _Picture(), Line("Reading…", look.muted)
+        self.text, self.picture, self.status = (
+            QPlainTextEdit(readOnly=True),
+            _Picture(),
+            ElidedLabel("Reading…", look.muted),
+        )
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.text.setAccessibleName("Contents")
         self.text.setTabChangesFocus(True)

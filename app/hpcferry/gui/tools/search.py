@@ -7,16 +7,16 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QHideEvent, QIcon
 from PySide6.QtWidgets import QDialog, QLineEdit, QVBoxLayout, QWidget
 
-from hpcferry.core import paths
-from hpcferry.core.entries import Kind
-from hpcferry.core.errors import FerryError
-from hpcferry.core.locations import Location
-from hpcferry.core.looks import Found, Totals
-from hpcferry.core.text import counted, shown, size_text, time_text
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import Line, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.search import Found, Totals
+from hpcferry.model.text import counted, shown, size_text, time_text
 
 MOST_ROWS = 50_000
 
@@ -45,7 +45,7 @@ class Results(QWidget):
             ],
             placeholder,
         )
-        self.status, self.stop_button = Line(color=look.muted), text_button("Sto&p", self.stop)
+        self.status, self.stop_button = ElidedLabel(color=look.muted), text_button("Sto&p", self.stop)
         self.stop_button.setAutoDefault(False)
         self.stop_button.hide()
         column = QVBoxLayout(self)
@@ -111,7 +111,7 @@ class FindDialog(QDialog):
         buttons = row(self.show_button, text_button("Close", self.reject))
         buttons.insertStretch(0)
         column = QVBoxLayout(self)
-        column.addWidget(Line(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
+        column.addWidget(ElidedLabel(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
         column.addLayout(row(self.field, find, grow=self.field))
         column.addWidget(self.results, 1)
         column.addLayout(buttons)

@@ -4,9 +4,9 @@ from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from hpcferry.core.events import NeedNetwork
-from hpcferry.core.hop import Phase
 from hpcferry.gui import look
+from hpcferry.model.events import NeedNetwork
+from hpcferry.model.jobs.hop import Phase
 
 _STOP, _GAP, _ICON = 96, 18, 24
 _HOLDER = {Phase.DELIVER: 1, Phase.PART: 1, Phase.CLEAR: 2}  # else the source

@@ -4,12 +4,12 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QPalette
 from PySide6.QtWidgets import QAbstractButton, QFrame, QScrollArea, QVBoxLayout, QWidget
 
-from hpcferry.core.events import Event, JobChanged
-from hpcferry.core.jobs import JobState, JobStatus
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.transfers.job_row import JobRow
-from hpcferry.gui.widgets import Line
+from hpcferry.gui.widgets import ElidedLabel
+from hpcferry.model.events import Event, JobChanged
+from hpcferry.model.jobs.status import JobState, JobStatus
 
 _FINISHED_SHOWN = 50
 _POLL_MILLISECONDS = 3000
@@ -24,7 +24,7 @@ class JobList(QScrollArea):
         self.rows: dict[int, JobRow] = {}
         self._told: set[int] = set()  # by an event since the last poll was sent, so that poll is out of date
         self._polling = False
-        self._empty = Line("Drag files from one pane to the other to start a transfer.", look.muted)
+        self._empty = ElidedLabel("Drag files from one pane to the other to start a transfer.", look.muted)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         content = QWidget()
         self._column = QVBoxLayout(content)

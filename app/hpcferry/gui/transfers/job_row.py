@@ -6,17 +6,19 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
-from hpcferry.core.jobs import JobState, JobStatus, Route
-from hpcferry.core.locations import Location
-from hpcferry.core.outcomes import FileOutcome, Outcome
-from hpcferry.core.text import counted, shown
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.outcomes import OutcomesDialog
 from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.transfers.pace import fill_pace_menu
-from hpcferry.gui.widgets import Line, Paragraph, Symbol, bold, icon_button, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.text import counted, shown
+from hpcferry.wording.progress import activity_text, amounts_text
 
 LOOKS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
@@ -36,8 +38,8 @@ class JobRow(QWidget):
         super().__init__()
         self._everyone = everyone
         self._bridge, engine, job = bridge, bridge.engine, status.id
-        self._symbol, self.title, self.percent, self.detail = Symbol(24), Line(), Line(), Line()
-        self.route = Line(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
+        self._symbol, self.title, self.percent, self.detail = Symbol(24), ElidedLabel(), ElidedLabel(), ElidedLabel()
+        self.route = ElidedLabel(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
         self.title.setFont(bold(self.font()))
         self.title.setMaximumWidth(320)
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
@@ -101,7 +103,7 @@ class JobRow(QWidget):
         self.reason.setVisible(has_advice)
         self.detail.setHidden(state is JobState.FAILED)
         if has_advice and state is JobState.PAUSED:
-            self.detail.setText(f"Paused · {status.amounts}" if status.progress.files_total else "Paused")
+            self.detail.setText(f"Paused · {amounts_text(status)}" if status.progress.files_total else "Paused")
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished)
         ours = not status.elsewhere
@@ -153,14 +155,14 @@ class JobRow(QWidget):
 
 def status_text(status: JobStatus) -> str:
     if status.elsewhere:
-        return f"Running in another window or command · {status.amounts}"
+        return f"Running in another window or command · {amounts_text(status)}"
     if status.state is JobState.RUNNING:
-        return status.message or status.activity
+        return status.message or activity_text(status)
     if status.state in (JobState.DONE, JobState.INCOMPLETE):
         return status.outcome
     if status.state is JobState.CANCELLED:
         return f"Cancelled. {status.message or 'Files that had arrived are kept.'}"
     if status.request.migration and status.state is JobState.PAUSED and not status.progress.files_total:
         return status.message or "Waits for its turn in the migration"
-    amounts = f" · {status.amounts}" if status.progress.files_total else ""
+    amounts = f" · {amounts_text(status)}" if status.progress.files_total else ""
     return status.message or f"{status.state.value.capitalize()}{amounts}"

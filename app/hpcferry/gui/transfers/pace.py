@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QMenu, QWidget
 
-from hpcferry.core.errors import BadInput
-from hpcferry.core.jobs import JobStatus, Route
-from hpcferry.core.pace import Bandwidth, parse_rate
-from hpcferry.core.text import size_text
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.dialogs.decision import Decision
-from hpcferry.gui.widgets import Hint
+from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.widgets import HintLabel
+from hpcferry.model.errors import BadInput
+from hpcferry.model.jobs.pace import Bandwidth, parse_rate
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.jobs.status import JobStatus
+from hpcferry.model.text import size_text
 
 
 def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, everyone: Sequence[JobStatus]) -> None:
@@ -35,9 +36,11 @@ def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, everyone: Seq
 
 
 def ask_for_limit(parent: QWidget, now: Bandwidth, take: Callable[[Bandwidth], object], job: str = "") -> None:
-    dialog = Decision(parent, "Bandwidth", f"Limit the speed of {job or 'all transfers together'}", "speedometer-slow")
+    dialog = DecisionDialog(
+        parent, "Bandwidth", f"Limit the speed of {job or 'all transfers together'}", "speedometer-slow"
+    )
     rate, hours = QLineEdit(now.limit, placeholderText="no limit"), QLineEdit(now.hours, placeholderText="always")
-    form, note = QFormLayout(), Hint("")
+    form, note = QFormLayout(), HintLabel("")
     form.addRow("&At most", rate)
     if not job:
         form.addRow("&When", hours)

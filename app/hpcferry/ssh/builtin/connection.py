@@ -11,9 +11,7 @@ from typing import Any, TypeVar
 import paramiko
 
 from hpcferry.agent.guard import Guard
-from hpcferry.core.errors import LinkLost
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import in_thread
+from hpcferry.model.errors import LinkLost
 from hpcferry.ssh import connection
 from hpcferry.ssh.builtin.channel import Channels, ChannelStream
 from hpcferry.ssh.builtin.handshake import new_transport, shake_hands
@@ -23,6 +21,8 @@ from hpcferry.ssh.builtin.wire import BROKEN, Wire, open_wire
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.prompter import Prompter
+from hpcferry.system.streams import ByteStream
+from hpcferry.system.tasks import in_thread
 
 T = TypeVar("T")
 

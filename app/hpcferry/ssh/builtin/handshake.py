@@ -6,10 +6,10 @@ from collections.abc import Callable
 from paramiko.ssh_exception import IncompatiblePeer
 
 from hpcferry.agent.key_format import fingerprint, kind_of, plain_key
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import BadInput, LoginFailed
-from hpcferry.core.questions import TrustHostKey
-from hpcferry.core.text import shown
+from hpcferry.model.errors import BadInput, LoginFailed
+from hpcferry.model.questions import TrustHostKey
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.text import shown
 from hpcferry.ssh import failures
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport
 from hpcferry.ssh.builtin.wire import BROKEN, Wire
@@ -43,9 +43,9 @@ def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts
     )
     transport.certificates_first = bool(known.authorities)
     # A proxy may lead its user through a login of its own first.
-    transport.banner_timeout = patience = DEAD_IN_LOGIN_SECONDS if host.proxy_command else host.patience
+    transport.banner_timeout = probe_timeout = DEAD_IN_LOGIN_SECONDS if host.proxy_command else host.probe_timeout
     try:
-        transport.start_client(timeout=patience + CONNECT_SECONDS)
+        transport.start_client(timeout=probe_timeout + CONNECT_SECONDS)
         transport.get_remote_server_key()
     except IncompatiblePeer as error:
         raise failures.NoCommonCipher(host, str(error)) from error

@@ -7,9 +7,9 @@ import paramiko
 
 from hpcferry.agent.client import running_agents
 from hpcferry.agent.key_format import CERTIFICATE_SUFFIX, fingerprint, kind_of, plain_key, string
-from hpcferry.core.errors import LinkLost, LoginFailed
-from hpcferry.core.questions import Prompt
-from hpcferry.core.text import shown_lines
+from hpcferry.model.errors import LinkLost, LoginFailed
+from hpcferry.model.questions import Prompt
+from hpcferry.model.text import shown_lines
 from hpcferry.ssh import certificates, failures
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginLine
 from hpcferry.ssh.builtin.wire import BROKEN

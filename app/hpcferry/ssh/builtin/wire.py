@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.core.programs import NO_WINDOW
-from hpcferry.core.text import shown_lines
+from hpcferry.model.text import shown_lines
 from hpcferry.ssh import failures
 from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
+from hpcferry.system.programs import NO_WINDOW
 
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
 _READ_AHEAD = 1 << 20
@@ -162,7 +162,7 @@ def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
     if host.proxy_command:
         return CommandWire(host.proxy_command)
     try:
-        carrier = socket.create_connection((host.hostname, host.port), host.patience)
+        carrier = socket.create_connection((host.hostname, host.port), host.probe_timeout)
     except (socket.gaierror, UnicodeError) as error:
         raise failures.name_not_found(host, str(error)) from error
     except OSError as error:

@@ -5,7 +5,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from hpcferry.core.text import shown_lines
+from hpcferry.model.text import shown_lines
 
 _SENT = re.compile(
     rb"^(?:\S+ \S+ \[\d+\]|sftp> #) hpcferry (\d{1,9}) (\d{1,18}) (\d{1,18}) (\S+) (.*[^/\n])$", re.MULTILINE

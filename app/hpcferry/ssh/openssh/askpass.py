@@ -12,14 +12,14 @@ import sysconfig
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.questions import Confirm, Prompt, TrustHostKey
-from hpcferry.core.tasks import first_of, in_thread
-from hpcferry.core.text import shown, shown_lines
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.questions import Confirm, Prompt, TrustHostKey
+from hpcferry.model.text import shown, shown_lines
 from hpcferry.ssh import certificates, failures, known_hosts
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.openssh.askpass_program import VARIABLE
 from hpcferry.ssh.prompter import Prompter
+from hpcferry.system.tasks import first_of, in_thread
 
 _NEW_HOST = re.compile(r"The authenticity of host '([^' ]+).*?\n(\S+) key fingerprint is:? (\S+?)\.?\n", re.DOTALL)
 _PASSPHRASE = re.compile(r"Enter passphrase for key '(.*)': ?", re.DOTALL)

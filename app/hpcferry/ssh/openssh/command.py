@@ -11,11 +11,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import LoginFailed
-from hpcferry.core.programs import run_briefly
+from hpcferry.model.errors import LoginFailed
+from hpcferry.model.sites.checks import Step
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import DEAD_AFTER_SECONDS, DEAD_IN_LOGIN_SECONDS, Service
+from hpcferry.system.programs import run_briefly
 
 CAN_MULTIPLEX = sys.platform != "win32"
 
@@ -102,7 +102,7 @@ def login_command(
         line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
         options.append("ProxyCommand=" + line.replace("%", "%%"))
     elif not host.proxy_command:  # behind a proxy, the time would run while the user answers that one's prompts
-        options += [f"ConnectTimeout={math.ceil(host.patience)}", "ProxyJump=none"]
+        options += [f"ConnectTimeout={math.ceil(host.probe_timeout)}", "ProxyJump=none"]
     command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
     command += ["-S", socket.replace("%", "%%") if socket else "none"]
     if host.config:

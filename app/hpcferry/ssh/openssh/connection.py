@@ -13,10 +13,8 @@ from pathlib import Path
 from hpcferry.agent.client import running_agents
 from hpcferry.agent.guard import Guard
 from hpcferry.agent.listener import listen, serve_no_keys
-from hpcferry.core.errors import LinkLost, Refused
-from hpcferry.core.streams import ByteStream
-from hpcferry.core.tasks import first_of, in_thread
-from hpcferry.core.text import shown_lines
+from hpcferry.model.errors import LinkLost, Refused
+from hpcferry.model.text import shown_lines
 from hpcferry.ssh import connection
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import Connection, Service
@@ -25,6 +23,8 @@ from hpcferry.ssh.openssh.askpass import Askpass
 from hpcferry.ssh.openssh.diagnosis import diagnose
 from hpcferry.ssh.openssh.process import Process
 from hpcferry.ssh.prompter import Prompter, password_name
+from hpcferry.system.streams import ByteStream
+from hpcferry.system.tasks import first_of, in_thread
 
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
 _CHATTER = re.compile(

@@ -2,9 +2,9 @@
 
 import re
 
-from hpcferry.core.checks import Step
-from hpcferry.core.errors import ConnectError, LinkLost, LoginFailed
-from hpcferry.core.text import shown, shown_lines
+from hpcferry.model.errors import ConnectError, LinkLost, LoginFailed
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.text import shown, shown_lines
 from hpcferry.ssh import certificates, failures
 from hpcferry.ssh.config import HostConfig
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hpcferry.core.programs import NO_WINDOW
+from hpcferry.system.programs import NO_WINDOW
 
 _PIPE_BYTES = 1 << 20
 

@@ -1,0 +1,1 @@
+"""Looking at files outside of any job: listings, search, editing and pipes."""

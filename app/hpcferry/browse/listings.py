@@ -1,0 +1,78 @@
+"""Listing folders for a pane, from memory where a site is out of reach."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.sites import Sites
+from hpcferry.journal import listings
+from hpcferry.journal.database import Database
+from hpcferry.model.errors import FileError, Unreachable, WrongNetwork
+from hpcferry.model.events import Listing
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.files.search import in_natural_order
+from hpcferry.system.tasks import SharedTask, both, in_thread
+
+_PROBE_SECONDS = 4  # with a site that names a VPN, and so is often out of reach
+_EARLY_SECONDS = 0.25
+_EARLY_ENTRIES = 200
+
+Early = Callable[[Listing], None]  # gets the first rows of a folder that takes long
+
+
+class Browser:
+    def __init__(self, sites: Sites, database: Database, config: Path | None) -> None:
+        self._sites, self._database, self._config = sites, database, config
+        self._scope = os.fsencode(config or "")
+
+    async def list_now(
+        self, place: Location, probe_timeout: float | None = None, early: Early | None = None
+    ) -> Listing:
+        endpoint = await self._sites.for_browsing(place.site, self._config, probe_timeout)
+        with contextlib.ExitStack() as meanwhile:
+            if isinstance(endpoint, SftpEndpoint):
+                meanwhile.callback(SharedTask(endpoint.session.make_way()).task.cancel)
+            return await self._list(endpoint, place, early)
+
+    async def _list(self, endpoint: Endpoint, place: Location, early: Early | None) -> Listing:
+        path = await endpoint.resolve(place.path)
+        entry, free_space = await both(endpoint.stat(path), endpoint.free_space(path))
+        if entry.kind is not Kind.FOLDER:
+            raise FileError(place.path, "This is not a folder.")
+
+        async def tell_early(early: Early) -> None:
+            await asyncio.sleep(_EARLY_SECONDS)
+            if len(first := await endpoint.first_entries(path)) >= _EARLY_ENTRIES:
+                early(Listing(Location(place.site, path), in_natural_order(first), free_space, partial=True))
+
+        with contextlib.ExitStack() as meanwhile:
+            if early:
+                meanwhile.callback(SharedTask(tell_early(early)).task.cancel)
+            entries = await endpoint.list_folder(path)
+            return Listing(Location(place.site, path), await in_thread(lambda: in_natural_order(entries)), free_space)
+
+    async def list_or_recall(self, place: Location, *, try_site: bool, early: Early | None = None) -> Listing:
+        if not place.site:
+            return await self.list_now(place, None, early)
+        vpn, problem = (await self._sites.named(place.site)).vpn, None
+        if try_site or self._sites.is_connected(place.site):
+            try:
+                listing = await self.list_now(place, _PROBE_SECONDS if vpn else None, early)
+            except Unreachable as error:
+                problem = error
+            else:
+                await listings.remember(self._database, self._scope, place.path, listing)
+                return listing
+        tidied = Location(place.site, posixpath.normpath(place.path or b"~"))
+        recalled = await listings.recall(self._database, self._scope, tidied)
+        if problem and not (recalled or vpn):
+            raise problem
+        listing = recalled or Listing(tidied, [], None, offline=True)
+        return dataclasses.replace(listing, problem=problem if isinstance(problem, WrongNetwork) or not vpn else None)

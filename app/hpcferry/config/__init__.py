@@ -1,0 +1,1 @@
+"""The files that users may edit, and their secrets."""

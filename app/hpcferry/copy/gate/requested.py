@@ -1,0 +1,43 @@
+"""Deleting for good what the user has named."""
+
+import asyncio
+
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.text import counted
+from hpcferry.system.tasks import all_of
+
+_AT_ONCE = 256
+
+
+async def remove_trees(endpoint: Endpoint, targets: list[bytes]) -> None:
+    """Links are removed, never followed. What cannot be removed does not keep the rest from going."""
+    failures: list[FileError] = []
+    listings = asyncio.Semaphore(16)
+
+    async def remove(path: bytes, entry: Entry | None) -> bool:
+        try:
+            if (entry or await endpoint.stat(path)).kind is not Kind.FOLDER:
+                await endpoint.remove(path)
+                return True
+            async with listings:
+                children = await endpoint.list_folder(path)
+            gone = []
+            for first in range(0, len(children), _AT_ONCE):
+                batch = children[first : first + _AT_ONCE]
+                gone += await all_of(remove(paths.join(path, child.name), child) for child in batch)
+            if all(gone):
+                await endpoint.remove_folder(path)
+            return all(gone)
+        except NotFound:
+            return True
+        except FileError as error:
+            failures.append(error)
+            return False
+
+    await all_of(remove(path, None) for path in targets)
+    if failures:
+        first = failures[0]
+        raise FileError(first.path, first.reason, f"{counted(len(failures), 'item')} could not be deleted.")

@@ -1,0 +1,217 @@
+"""Listing a job's source folders, and pausing the job when one that it knows has gone or is another."""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterable, Mapping, MutableSequence, Sequence
+
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.temporary import is_disposable_name
+from hpcferry.journal.job_log import JobLog
+from hpcferry.journal.known_folders import KnownFolders, KnownSource
+from hpcferry.journal.outcome_log import Deletion, EarlierOutcome
+from hpcferry.model.errors import FileError, FolderGone, NotFound
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.landmarks import is_same_inode, landmarks_among
+from hpcferry.model.jobs import outcomes
+from hpcferry.model.units.durations import DAY
+from hpcferry.system.tasks import SharedLookup, all_of, in_batches
+
+_MOST_INODES = 8  # each costs a command at the center
+_YEAR_2038 = 1 << 31
+
+
+def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
+    """Records what a folder holds, so that a later pass can recognize it and miss what has vanished."""
+    known.note_source(folder, to_send, landmarks_among([one for one in listed if not is_disposable_name(one.name)]))
+
+
+def _entry_named(name: bytes) -> Entry:
+    """`name` is as the journal keeps it: a folder's ends in a slash."""
+    return Entry(name.rstrip(b"/"), Kind.FOLDER if name.endswith(b"/") else Kind.FILE, 0, 0, 0)
+
+
+class SourceFolders:
+    """For one pass or one visit. `named` are the job's sources."""
+
+    def __init__(self, source: Endpoint, log: JobLog, tally: Tally, named: Collection[bytes]) -> None:
+        self._source, self._log, self._tally, self._named = source, log, tally, named
+        self._has_history: bool | None = None  # whether an earlier pass has recorded any folder
+        self._require_named = SharedLookup(self._recognize_named)
+
+    async def _known(self, path: bytes) -> KnownSource | None:
+        if self._has_history is None:
+            self._has_history = await self._log.known.knows_any_source()
+        return await self._log.known.source(path) if self._has_history else None
+
+    def _gone(self, folder: bytes, what: str = "has gone") -> FolderGone:
+        return FolderGone(self._source.label, folder, what)
+
+    async def find_named(self) -> dict[bytes, Entry | FileError]:
+        """Looks up the job's sources. One that the job has finished with is missing from the result."""
+        found: dict[bytes, Entry | FileError] = {}
+
+        async def look(path: bytes) -> None:
+            try:
+                found[path] = await self._source.stat(path)
+            except FileError as error:
+                found[path] = error
+
+        await all_of([self._known(b""), *map(look, self._named)])
+        entries = {path: one for path, one in found.items() if isinstance(one, Entry)}
+        for path in [path for path, one in found.items() if isinstance(one, NotFound)]:
+            if await self._is_missing_for_a_reason(path, others_are_there=bool(entries)):
+                del found[path]
+        for path in entries:
+            self._log.known.note_named_source(path)
+        self._warn_of_wrapped_times(entries.values())
+        return {path: found[path] for path in self._named if path in found}
+
+    async def _is_missing_for_a_reason(self, path: bytes, *, others_are_there: bool) -> bool:
+        earlier, known = await self._log.outcomes.earlier(path), await self._known(path)
+        if earlier and earlier.deletion is not Deletion.NONE:
+            self._log.outcomes.note_deletion(path, Deletion.DONE)
+            return True
+        if not known:
+            return False
+        if known.finished:
+            return True
+        if known.accepted:
+            await self._leave_out_gone(path, None)
+            return True
+        if known.names != [] or not others_are_there:
+            raise self._gone(path)
+        return False
+
+    async def note_inodes(self, folders: Sequence[bytes]) -> None:
+        for folder in folders[:_MOST_INODES]:
+            if (inode := await self._source.inode_of(folder)) and await self._is_still_as_listed(folder):
+                self._log.known.note_source_inode(folder, inode)
+
+    async def _is_still_as_listed(self, folder: bytes) -> bool:
+        """If the disk has gone since the listing, the inode is that of its empty mount point."""
+        if not (known := await self._log.known.source(folder)) or not known.landmarks:
+            return True
+        with contextlib.suppress(FileError):
+            return any(await all_of(self._source.find(paths.join(folder, one.name)) for one in known.landmarks))
+        return False
+
+    async def list(self, folder: bytes) -> list[Entry]:
+        """Also gives an outcome to each entry that an earlier pass saw here, and that has vanished since."""
+        try:
+            entries = await self._source.list_completely(folder)
+        except NotFound:
+            await self.require_named()
+            raise
+        if (known := await self._known(folder)) and not known.finished:
+            lost = await self._recognize(folder, known, entries)
+            await in_batches(lambda name: self._account_for(folder, name, lost[name], entries), [*lost])
+        self._warn_of_wrapped_times(entries)
+        return entries
+
+    async def require_named(self) -> None:
+        """Call it when something is not found: the cause may be that the whole disk has gone."""
+        await self._require_named(None)
+
+    async def _recognize_named(self, _: None) -> None:
+        missing: list[bytes] = []
+
+        async def recognize(path: bytes) -> None:
+            try:
+                is_folder = (await self._source.stat(path)).kind is Kind.FOLDER
+                entries = await self._source.list_folder(path) if is_folder else None
+            except NotFound:
+                missing.append(path)
+            except FileError:
+                pass  # each file reports that by itself
+            else:
+                if entries is not None and (known := await self._log.known.source(path)) and not known.finished:
+                    await self._recognize(path, known, entries)
+
+        await in_batches(recognize, [*self._named])
+        for path in missing:
+            known, earlier = await self._log.known.source(path), await self._log.outcomes.earlier(path)
+            is_done = not known or known.finished or known.accepted or (earlier and earlier.deletion)
+            if known and not is_done and (known.names != [] or len(missing) == len(self._named)):
+                raise self._gone(path)
+
+    async def _recognize(
+        self, folder: bytes, known: KnownSource, entries: Sequence[Entry]
+    ) -> dict[bytes, EarlierOutcome | None]:
+        """Returns the names that are missing although the job has not deleted them. Folders end in a slash."""
+        present = {entry.name: entry for entry in entries if not is_disposable_name(entry.name)}
+        absent = [name for name in known.names or () if name.rstrip(b"/") not in present]
+        rows = await self._log.outcomes.earlier_in(folder) if absent else {}
+        lost = {one: rows.get(one.rstrip(b"/")) for one in absent if not await self._is_our_doing(folder, one, rows)}
+        if not known.accepted and (doubt := await self._doubt_about(folder, known, present, has_losses=bool(lost))):
+            raise self._gone(folder, doubt)
+        for name in absent:
+            if name in rows and rows[name].deletion is Deletion.BEGUN:
+                self._log.outcomes.note_deletion(paths.join(folder, name), Deletion.DONE)
+        return lost
+
+    async def _is_our_doing(self, folder: bytes, absent: bytes, rows: Mapping[bytes, EarlierOutcome]) -> bool:
+        if absent.endswith(b"/"):
+            inner = await self._log.known.source(paths.join(folder, absent.rstrip(b"/")))
+            return inner is not None and inner.finished
+        return absent in rows and rows[absent].deletion is not Deletion.NONE
+
+    async def _doubt_about(
+        self, folder: bytes, known: KnownSource, present: Mapping[bytes, Entry], *, has_losses: bool
+    ) -> str:
+        """Empty if there is no reason to take it for another folder."""
+        if not has_losses and any(one.is_unchanged_in(present) for one in known.landmarks):
+            return ""
+        inode = await self._source.inode_of(folder) if known.inode else None
+        if is_same_inode(known.inode, inode):
+            return ""
+        if not present and (has_losses or known.names is None):
+            return "is empty now"
+        known_names = [*(name.rstrip(b"/") for name in known.names or ()), *(one.name for one in known.landmarks)]
+        if (has_losses and present.keys().isdisjoint(known_names)) or (inode and inode != known.inode):
+            return "is another folder than before"
+        return ""
+
+    async def _account_for(
+        self, folder: bytes, name: bytes, earlier: EarlierOutcome | None, listed: MutableSequence[Entry]
+    ) -> None:
+        """A listing can leave an entry out, so the source is asked for it by name. One that exists joins `listed`."""
+        entry = _entry_named(name)
+        path = paths.join(folder, entry.name)
+        inner = await self._log.known.source(path) if entry.kind is Kind.FOLDER else None
+        if inner and not inner.accepted:
+            raise self._gone(path)
+        if earlier and earlier.is_settled:
+            return
+        try:
+            if await self._source.find(path):
+                raise FileError(path, "It exists, but its folder's listing does not show it.", "Retry later.")
+        except FileError as error:
+            listed.append(Unreadable.named(entry.name, error.words))
+        else:
+            await self._leave_out_gone(path, entry)
+
+    async def _leave_out_gone(self, path: bytes, entry: Entry | None) -> None:
+        """What arrived before its source went keeps its outcome."""
+        known = await self._log.known.source(path)
+        if known and known.finished:
+            return
+        if not (known and known.names):
+            if not ((earlier := await self._log.outcomes.earlier(path)) and earlier.is_settled):
+                self._log.outcomes.note_left_out(path, entry, outcomes.REMOVED)
+            return
+        rows = await self._log.outcomes.earlier_in(path)
+        for inner in map(_entry_named, known.names):
+            if inner.kind is Kind.FOLDER:
+                await self._leave_out_gone(paths.join(path, inner.name), inner)
+            elif not (inner.name in rows and rows[inner.name].is_settled):
+                self._log.outcomes.note_left_out(paths.join(path, inner.name), inner, outcomes.REMOVED)
+
+    def _warn_of_wrapped_times(self, entries: Iterable[Entry]) -> None:
+        latest = max((entry.mtime for entry in entries), default=0)
+        if self._source.wraps_times and latest >= max(_YEAR_2038, time.time() + DAY):
+            self._tally.warn(
+                f"Some files on {self._source.label} seem to be from after 2038. SFTP shows a time before 1970 in "
+                "that way too, so their copies may get a wrong date. The contents are not affected."
+            )

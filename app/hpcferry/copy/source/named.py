@@ -1,0 +1,114 @@
+"""What the sources that the user has named mean: their absolute paths, and what becomes of links among them."""
+
+import contextlib
+import dataclasses
+
+from hpcferry.copy.destination.resolve import resolve_as_far_as_it_exists
+from hpcferry.copy.items import Declined
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Action, FollowedLink, Request
+from hpcferry.model.questions import Asker, FollowLinks
+from hpcferry.model.text import shown
+from hpcferry.system.tasks import all_of, both
+
+_MOST_WARNINGS = 3
+
+
+async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tally: Tally) -> Request:
+    """Returns the request as the source understands it. Resolving that once more changes nothing."""
+    parents: dict[bytes, bytes] = {}
+    expanded = [await source.expand(path) for path in request.sources]
+
+    async def make_absolute() -> dict[bytes, bytes]:
+        pairs = zip(expanded, request.sources, strict=True)
+        return {await _absolute(source, path, parents): as_typed for path, as_typed in pairs}
+
+    typed, maybe_links = await both(
+        make_absolute(), all_of(_may_be_link(source, path) for path in expanded if not request.links_settled)
+    )
+    request = dataclasses.replace(request, sources=tuple(typed), links_settled=not any(maybe_links))
+    if not request.links_settled:
+        request = await _settle_links(
+            source, request, {one for one in typed if typed[one].endswith(b"/")}, asker, tally
+        )
+    if request.goes_by_age and request.source_clock_ahead is None:
+        request = dataclasses.replace(request, source_clock_ahead=(await source.clock()).ahead_of_ours)
+    _require_distinct_names(request)
+    return request
+
+
+def has_own_name(path: bytes) -> bool:
+    """False where only the source can tell what the path is called, as for `.`, `~` or `$SCRATCH`."""
+    bare = path.rstrip(b"/")
+    return paths.is_plain_name(paths.basename(path)) and bare not in (b"~", paths.shorthand_in(path))
+
+
+async def _may_be_link(source: Endpoint, path: bytes) -> bool:
+    """It is asked while the path is still being resolved, which saves most jobs a round trip."""
+    try:
+        return (await source.stat(path.rstrip(b"/"))).kind is Kind.LINK
+    except FileError:
+        return True
+
+
+async def _absolute(source: Endpoint, path: bytes, parents: dict[bytes, bytes]) -> bytes:
+    """A link at the end of the path stays a link. `parents` holds the folders that are resolved already."""
+    parent, name = paths.split(path)
+    if name in (b"", b".", b"..") or path.rstrip(b"/") == b"~":
+        parent, name = paths.split(await source.resolve(path))
+    if not name:
+        raise Refused(f"{shown(path)} is the top of the file system.", "Name the folders inside it.")
+    if parent not in parents:
+        parents[parent] = (await resolve_as_far_as_it_exists(source, parent))[0]
+    return paths.join(parents[parent], name)
+
+
+async def _settle_links(
+    source: Endpoint, request: Request, with_slash: set[bytes], asker: Asker, tally: Tally
+) -> Request:
+    """As with `cp`, a slash after a link stands for the folder that the link leads to."""
+    links = [one for one in await all_of(_link_to_data(source, path) for path in request.sources) if one]
+    followed = [one for one in links if one.link in with_slash]
+    if followed and request.action is Action.MOVE:
+        link, real = (Location(request.source_site, path) for path in (followed[0].link, followed[0].real))
+        raise Refused(f"{link} is a link to {real}, so nothing was moved.", f"To move the data, name {real} itself.")
+    others = [one for one in links if one.link not in with_slash]
+    if others and request.offer_update and request.action is Action.COPY:
+        if (follow := await asker.ask(FollowLinks(tuple(others)))) is None:
+            raise Declined
+        followed += others if follow else []
+    else:
+        for one in others[:_MOST_WARNINGS]:
+            tally.warn(
+                f"{shown(one.link)} is a link, and only the link is taken. "
+                f"The data is in {shown(one.real)}; name that path to take the data."
+            )
+    real_paths = {one.link: one.real for one in followed}
+    sources = tuple(real_paths.get(path, path) for path in request.sources)
+    if len(set(sources)) < len(sources):
+        raise Refused("Two of the sources lead to the same data.", "Name it only once.")
+    return dataclasses.replace(request, sources=sources, followed_links=tuple(followed), links_settled=True)
+
+
+async def _link_to_data(source: Endpoint, path: bytes) -> FollowedLink | None:
+    with contextlib.suppress(FileError):
+        if (await source.stat(path)).kind is Kind.LINK:
+            real = await source.resolve(path)
+            if paths.basename(real) and (await source.stat(real)).kind in (Kind.FILE, Kind.FOLDER):
+                return FollowedLink(path, real)
+    return None
+
+
+def _require_distinct_names(request: Request) -> None:
+    by_name: dict[bytes, bytes] = {}
+    for path in request.sources:
+        if (first := by_name.setdefault(request.name_of(path), path)) != path:
+            raise Refused(
+                f"{shown(first)} and {shown(path)} would get the same name at the destination.",
+                "Send them to different folders.",
+            )

@@ -1,1 +1,0 @@
-"""Plain data and pure rules, shared by every layer."""

@@ -1,0 +1,68 @@
+"""Testing the way to a site, step by step. The login that it makes is kept, so it costs no second code."""
+
+from pathlib import Path
+
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.sftp.session import Session
+from hpcferry.endpoints.sites import Sites
+from hpcferry.model.errors import ConnectError, FerryError
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.checks import CheckResult, Finding, Step
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.text import shown
+from hpcferry.ssh.config import HostConfig, resolve
+from hpcferry.system.tasks import in_thread
+
+
+async def check_site(sites: Sites, site: SshSite, config: Path | None) -> list[Finding]:
+    """One finding for each step, in order."""
+    found: dict[Step, Finding] = {}
+    try:
+        found |= _on_the_way(host := await in_thread(lambda: resolve(site, config)))
+        session = await sites.session(site, config)
+        found[Step.LOGIN] = _ok(Step.LOGIN, f"Logged in as {shown(host.user)}, with {session.connection.transport}.")
+        try:
+            home = await SftpEndpoint(session, browsing=True).resolve(b"~")
+        except FerryError as error:
+            raise ConnectError(site.name, error.message, error.advice, step=Step.SFTP) from error
+        found[Step.SFTP] = _ok(Step.SFTP, f"It works. Your home folder is {shown(home)}.")
+        found[Step.SHELL] = await _shell(session, site)
+    except ConnectError as error:
+        steps = list(Step)
+        found |= {step: Finding(step, CheckResult.SKIPPED, "Not tried.") for step in steps[steps.index(error.step) :]}
+        found[error.step] = Finding(error.step, CheckResult.FAILED, error.message, error.advice)
+    return [found[step] for step in Step]
+
+
+def _ok(step: Step, text: str) -> Finding:
+    return Finding(step, CheckResult.OK, text)
+
+
+def _on_the_way(host: HostConfig) -> dict[Step, Finding]:
+    """What holds of the first steps if a later one is reached."""
+    first, jumps = host.hops[0], [hop.site for hop in host.hops[:-1]]
+    answers = "Its ProxyCommand" if first.proxy_command else shown(str(SiteName(first.hostname, port=first.port)))
+    findings = [
+        _ok(Step.NAME, f"{host.site} is {shown(host.address)}."),
+        _ok(Step.PORT, f"{answers} answers."),
+        _ok(Step.JUMP, f"Through {', then '.join(jumps)}.")
+        if jumps
+        else Finding(Step.JUMP, CheckResult.SKIPPED, "None."),
+        _ok(Step.HOST_KEY, "It is known and trusted."),
+        _ok(Step.LOGIN, f"Logged in as {shown(host.user)}."),
+    ]
+    return {finding.step: finding for finding in findings}
+
+
+async def _shell(session: Session, site: SshSite) -> Finding:
+    where = f" on {site.shell_host}" if site.shell_host else ""
+    if await session.shell():
+        return _ok(Step.SHELL, f"It works{where}, so checksums are computed at the center.")
+    if failure := session.shell_failure:
+        return Finding(Step.SHELL, CheckResult.FAILED, failure.message, failure.advice)
+    return Finding(
+        Step.SHELL,
+        CheckResult.LIMITED,
+        f"There is none to use{where}. Transfers work, but each copy is read back to verify it, which takes longer.",
+        "If a login node sees the same files, name it as this site's shell host.",
+    )

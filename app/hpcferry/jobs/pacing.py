@@ -1,0 +1,116 @@
+"""Holding jobs to their limits and priorities. These are read from the journal, so they hold between programs too."""
+
+import asyncio
+import contextlib
+import datetime
+import math
+import time
+
+from hpcferry.config.settings_file import SettingsFile
+from hpcferry.copy.budget import Budget
+from hpcferry.journal.jobs import JobRecord, Journal
+from hpcferry.model.errors import FerryError
+from hpcferry.model.jobs.pace import Bandwidth
+from hpcferry.system.tasks import in_thread
+
+LOOK_SECONDS = 0.5
+_MOVING_SECONDS = 3  # a job that has not advanced for so long holds back no other
+_STEP_SECONDS = 0.1
+
+
+class Bucket:
+    """A claim passes when the earlier ones are paid for. `rate` may change at any time; 0 is no limit."""
+
+    def __init__(self) -> None:
+        self.rate = 0.0
+        self._debt, self._since, self._line = 0.0, time.monotonic(), asyncio.Lock()
+
+    async def pay(self, size: int) -> None:
+        if self.rate:
+            async with self._line:
+                while self.rate:
+                    now = time.monotonic()
+                    paid = self.rate * (now - self._since)
+                    self._debt, self._since = max(self._debt - paid, -self.rate * _STEP_SECONDS), now
+                    if self._debt <= 0:
+                        self._debt += size
+                        return
+                    await asyncio.sleep(min(_STEP_SECONDS, self._debt / self.rate))
+
+
+class JobBudget(Budget):
+    """One job's way to the budget that all share."""
+
+    def __init__(self, budget: Budget, overall: Bucket, record: JobRecord) -> None:
+        self._budget, self._overall, self.record = budget, overall, record
+        self.own, self.may_go, self._paid = Bucket(), asyncio.Event(), 0
+        self.may_go.set()
+
+    async def pay_ahead(self, size: int) -> None:
+        await self.may_go.wait()
+        await self.own.pay(size)
+        await self._overall.pay(size)
+        self._paid += size
+
+    async def take(self, size: int) -> None:
+        if self._paid < size:
+            await self.pay_ahead(size)
+        self._paid = max(0, self._paid - size)
+        await self._budget.take(size)
+
+    def give(self, size: int) -> None:
+        self._budget.give(size)
+
+
+class Pacer:
+    def __init__(self, budget: Budget, journal: Journal, settings: SettingsFile) -> None:
+        self._budget, self._journal, self._settings = budget, journal, settings
+        self._overall, self._bandwidth = Bucket(), Bandwidth()
+        self._shares: dict[int, JobBudget] = {}
+        self._advanced: dict[int, tuple[str, float]] = {}  # each running job's progress, and when that last changed
+        self._watching: asyncio.Task[None] | None = None
+
+    def share_for(self, record: JobRecord) -> JobBudget:
+        return JobBudget(self._budget, self._overall, record)
+
+    async def admit(self, share: JobBudget) -> None:
+        self._shares[share.record.id] = share
+        share.own.rate = share.record.pace.limit
+        await self.look()
+        if not self._watching or self._watching.done():
+            self._watching = asyncio.create_task(self._watch())
+
+    def dismiss(self, share: JobBudget) -> None:
+        self._shares.pop(share.record.id, None)
+        self._advanced.pop(share.record.id, None)
+
+    async def _watch(self) -> None:
+        while self._shares:
+            await asyncio.sleep(LOOK_SECONDS)
+            await self.look()
+
+    async def look(self) -> None:
+        with contextlib.suppress(FerryError):  # while the file is half edited, the last limit holds
+            self._bandwidth = (await in_thread(self._settings.load)).bandwidth
+        try:
+            active = await self._journal.paces()
+        except FerryError:
+            active = {}
+        now, before = time.monotonic(), self._advanced
+        self._advanced = {}
+        for job, (_, progress) in active.items():
+            # What a dead program has left in the journal never changes.
+            seen, since = before.get(job, (progress, now if job in self._shares else -math.inf))
+            self._advanced[job] = progress, since if seen == progress else now
+        moving = {
+            job: pace
+            for job, (pace, progress) in active.items()
+            if progress and now - self._advanced[job][1] < _MOVING_SECONDS
+        }
+        first = max((pace.priority for pace in moving.values() if not pace.limit), default=-math.inf)
+        for job, share in self._shares.items():
+            share.record.pace = pace = active[job][0] if job in active else share.record.pace
+            share.own.rate = pace.limit
+            (share.may_go.clear if pace.priority < first else share.may_go.set)()
+        ours, others = max(1, len(moving.keys() & self._shares)), len(moving.keys() - self._shares)
+        self._overall.rate = self._bandwidth.rate_at(datetime.datetime.now()) * ours / (ours + others)

@@ -1,0 +1,315 @@
+"""The jobs that this program runs: starting, pausing, resuming and cancelling them."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import os
+from pathlib import Path
+
+from hpcferry.config.settings_file import SettingsFile
+from hpcferry.copy.items import Services
+from hpcferry.jobs.job import Job
+from hpcferry.jobs.pacing import Pacer
+from hpcferry.jobs.tidy import tidy
+from hpcferry.journal.history import RunHistory
+from hpcferry.journal.jobs import JobRecord, Journal
+from hpcferry.journal.known_folders import KnownFolders
+from hpcferry.model.errors import BadInput, FerryError, Refused
+from hpcferry.model.events import JobChanged, Notice
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.text import shown
+from hpcferry.routes.direct.launch import Credentials
+from hpcferry.routes.hop.visits import Visits
+from hpcferry.sync.sync_log import SyncLog
+from hpcferry.system.awake import StayAwake
+from hpcferry.system.tasks import in_thread
+
+
+class Scheduler:
+    def __init__(
+        self,
+        services: Services,
+        journal: Journal,
+        ssh_config: Path | None,
+        visits: Visits,
+        credentials: Credentials,
+        settings: SettingsFile,
+    ) -> None:
+        self._credentials, self._settings = credentials, settings
+        self._visits, visits.running_elsewhere = visits, self._titles_except
+        self._tidying: set[asyncio.Task[None]] = set()
+        self._one_tidy = asyncio.Lock()
+        self._services, self._journal, self._ssh_config = services, journal, ssh_config
+        self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
+        self._dry_runs = itertools.count(-1, -1)
+        self._awake, self._pacer = StayAwake(), Pacer(services.budget, journal, settings)
+
+    async def checked(self, request: Request) -> Request:
+        """With the rules of the filters that it names."""
+        if not request.sources:
+            raise BadInput("There is nothing to transfer.", "Name at least one source.")
+        if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
+            raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
+        if request.in_place and request.route is Route.DIRECT:
+            raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
+        if not request.ages_from:  # a job that is run again is a new one
+            request = dataclasses.replace(request, source_clock_ahead=None)
+        if request.filter_sets:
+            settings = await in_thread(self._settings.load)
+            request = dataclasses.replace(request, set_rules=tuple(map(settings.filter, request.filter_sets)))
+        request.filter(0)
+        return request
+
+    async def submit(self, request: Request, ssh_config: Path | None = None) -> int:
+        """A dry run is job 0, and leaves nothing in the journal."""
+        request = await self.checked(request)
+        journal = Journal(None) if request.dry_run else self._journal
+        record = await journal.record(await journal.add(anchored(request), ssh_config or self._ssh_config))
+        if await journal.has_hopped(record.id):
+            advice = "Run it once more afterwards to send what has changed since."
+            self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
+        elif request.action is Action.SYNC and not await journal.runs_at_a_center(record.id):
+            await SyncLog(journal.database, record.id).forget_comparison()  # a repeated command means today's files
+        self._start(journal, record)
+        return 0 if request.dry_run else record.id
+
+    async def add_paused(self, request: Request) -> int:
+        """For its turn to come."""
+        record = await self._journal.record(await self._journal.add(await self.checked(request), self._ssh_config))
+        record.state, record.locked = JobState.PAUSED, False
+        self._journal.save_state(record)
+        await self._journal.database.flush()
+        self._journal.unlock(record.id)
+        return record.id
+
+    async def set_pace(self, job: int, priority: int | None, limit: int | None) -> Pace:
+        """Whichever program runs it."""
+        record = await self._journal.record(job)
+        if not record.state.unfinished:
+            raise Refused(f"Job {job} has ended.")
+        before = record.pace
+        record.pace = Pace(before.priority if priority is None else priority, before.limit if limit is None else limit)
+        await self._journal.set_pace(job, record.pace)
+        await self._pacer.look()
+        if job not in self._running:
+            self._services.emit(JobChanged(record.status()))
+        return record.pace
+
+    def runs(self, job: int) -> bool:
+        return job in self._running
+
+    async def verify(self, job: int, history: RunHistory) -> int:
+        known = [record for record in await self._journal.records() if record.id == job]
+        requests = [one.status().dated_request for one in known] or [
+            one.request for one in await history.runs() if one.job == job
+        ]
+        if not requests:
+            raise Refused(f"There is no job {job}.", "“hpcferry history” lists past ones.")
+        if (request := requests[-1]).action is Action.MOVE:
+            raise Refused(
+                f"Job {job} was a move, so there is no source to compare with.", "It verified each file then."
+            )
+        check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
+        keys = ["excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"]
+        keys += ["source_clock_ahead", "followed_links", "links_settled"]
+        kept = {key: getattr(request, key) for key in keys}
+        return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
+
+    async def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> None:
+        """Also retries a job that failed in part or whole, and hurries one that waits."""
+        if job in self._running:
+            self._running[job][0].try_now(by_user=True)
+            return
+        record = await self._take(job)
+        if record.state in (JobState.DONE, JobState.CANCELLED):
+            self._journal.unlock(job)
+            raise Refused(f"Job {job} is {record.state.value}, so there is nothing to resume.")
+        if not record.is_readable:
+            self._journal.unlock(job)
+            raise Refused(f"Job {job}: {record.message}")
+        if regardless:
+            KnownFolders(self._journal.database, job).accept_changes()
+        if stream and record.request.route is Route.DIRECT:
+            record.request = dataclasses.replace(record.request, route=Route.STREAM)
+            self._journal.save_request(record)
+        self._start(self._journal, record)
+
+    async def _take(self, job: int) -> JobRecord:
+        await self._journal.record(job)
+        await self._journal.lock(job)
+        record = await self._journal.record(job)  # it may have changed until the lock was ours
+        record.ssh_config = self._ssh_config or record.ssh_config
+        return record
+
+    def _start(self, journal: Journal, record: JobRecord) -> None:
+        share = self._pacer.share_for(record)
+        job = Job(self._services, journal, record, self._visits, self._credentials, share)
+        key = next(self._dry_runs) if record.request.dry_run else record.id
+
+        async def run() -> None:
+            try:
+                with contextlib.ExitStack() as paced:
+                    if not record.request.dry_run:
+                        paced.callback(self._pacer.dismiss, share)
+                        await self._pacer.admit(share)
+                    ended = await job.run()
+                if ended.status.state in (JobState.FAILED, JobState.CANCELLED):
+                    with contextlib.suppress(FerryError):
+                        if hopped := await journal.has_hopped(record.id):
+                            await self._visits.free(record.id)
+                        if hopped or record.request.route is Route.DIRECT or record.request.action.compares:
+                            left = await tidy(self._services, journal, record, log_in=False)
+                            if left and record.request.action.compares:
+                                self._services.emit(Notice(record.id, _later(left)))
+            finally:
+                journal.unlock(record.id)
+                del self._running[key]
+                self.update_wakefulness()
+                if journal is not self._journal:
+                    journal.close()
+            self._services.emit(JobChanged(ended.status))
+            self._services.emit(ended)
+
+        self._running[key] = job, asyncio.create_task(run())
+
+    def site_connected(self, site: str) -> None:
+        for job, _ in self._running.values():
+            if job.awaited_site == site:
+                job.try_now(by_user=False)
+        task = asyncio.create_task(self._tidy_up())
+        self._tidying.add(task)
+        task.add_done_callback(self._tidying.discard)
+
+    async def _tidy_up(self) -> None:
+        """Jobs that were cancelled while a site was out of reach get their files removed now."""
+        async with self._one_tidy:
+            with contextlib.suppress(FerryError):
+                await self._credentials.issued.withdraw(log_in=False)
+                for job in await self._journal.untidy():
+                    with contextlib.suppress(FerryError):
+                        if job not in self._running:
+                            await self._tidy_job(await self._take(job), log_in=False)
+
+    async def _tidy_job(self, record: JobRecord, *, log_in: bool) -> None:
+        """Lets go of the job's lock."""
+        try:
+            if record.is_readable and record.state in (JobState.FAILED, JobState.CANCELLED):
+                left = await tidy(self._services, self._journal, record, log_in=log_in)
+                if record.state is JobState.CANCELLED:
+                    await self._set_cancelled(record, _later(left) if left else "")
+        finally:
+            self._journal.unlock(record.id)
+
+    async def finish_tidying(self, seconds: float) -> None:
+        if self._tidying:
+            await asyncio.wait(self._tidying, timeout=seconds)
+
+    def _titles_except(self, jobs: set[int]) -> list[str]:
+        others = [
+            job.record.request
+            for number, (job, _) in self._running.items()
+            if number not in jobs and job.status.state is JobState.RUNNING
+        ]
+        return [request.title for request in others if request.source_site or request.destination.site]
+
+    def update_wakefulness(self) -> None:
+        statuses = (job.status for job, _ in self._running.values())
+        self._awake.set(any(status.state is JobState.RUNNING and not status.direct for status in statuses))
+
+    async def stop(self, job: int, state: JobState) -> None:
+        if running := self._running.get(job):
+            running[0].stop(state)
+            await asyncio.wait([running[1]])
+
+    async def stop_all(self, state: JobState) -> None:
+        """What runs at a center is left running."""
+        states = {key: JobState.INTERRUPTED if job.is_detached else state for key, (job, _) in self._running.items()}
+        await asyncio.gather(*itertools.starmap(self.stop, states.items()))
+
+    async def pause_at(self, site: str) -> None:
+        requests = {key: job.record.request for key, (job, _) in self._running.items()}
+        there = [key for key, request in requests.items() if site in (request.source_site, request.destination.site)]
+        await asyncio.gather(*(self.stop(key, JobState.PAUSED) for key in there))
+
+    async def cancel(self, job: int) -> None:
+        """What has arrived stays. Temporary files are removed now if their site answers, else at the next visit."""
+        await self.stop(job, JobState.CANCELLED)
+        async with self._one_tidy:
+            record = await self._take(job)
+            try:
+                if record.state is JobState.DONE:
+                    raise Refused(f"Job {job} is done, so there is nothing to cancel.")
+                await self._set_cancelled(record, "")
+                if await self._journal.has_hopped(job):
+                    await self._visits.free(job)
+            except BaseException:
+                self._journal.unlock(job)
+                raise
+        await self._tidy_job(record, log_in=True)
+
+    async def _set_cancelled(self, record: JobRecord, message: str) -> None:
+        record.state, record.message, record.locked = JobState.CANCELLED, message, False
+        self._journal.save_state(record)
+        await self._journal.database.flush()
+        self._services.emit(JobChanged(record.status()))
+
+    async def forget(self, job: int) -> None:
+        if await self._journal.has_partial_files(job):
+            await self.cancel(job)
+        record = await self._take(job)
+        try:
+            if record.state.unfinished:
+                raise Refused(f"Job {job} is not finished.", "Cancel it first.")
+            if record.state is JobState.CANCELLED and job in await self._journal.untidy():
+                raise Refused(f"Job {job} stays in the list for now.", record.message)
+            await self._journal.forget(job)
+        finally:
+            self._journal.unlock(job)
+
+    async def statuses(self) -> list[JobStatus]:
+        ours = set(self._running)
+        records = await self._journal.records()
+        return [
+            self._running[record.id][0].status if record.id in self._running else record.status()
+            for record in records
+            if record.id in self._running or record.id not in ours  # else it ended while we read
+        ]
+
+
+def _later(sites: list[str]) -> str:
+    return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
+
+
+def _expanded(path: bytes) -> bytes:
+    """A local path with a leading `~`, `~user` or `$VARIABLE` replaced, unless something has that very name."""
+    if not (word := paths.shorthand_in(path)):
+        return os.path.expanduser(path)
+    if os.path.lexists(word):
+        return path
+    if not os.path.isabs(folder := os.path.expanduser(os.path.expandvars(word))):
+        raise Refused(
+            f"The path begins with {shown(word)}, but this computer does not know it.",
+            f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
+        )
+    return Location.local(os.fsdecode(folder)).path + path[len(word) :]
+
+
+def anchored(request: Request) -> Request:
+    """Local paths made absolute, so that the job means the same from any working folder."""
+
+    def anchor(site: str | None, path: bytes) -> bytes:
+        if site or os.path.isabs(path := _expanded(path)):
+            return path
+        return Location.local(os.path.join(os.getcwd(), os.fsdecode(path))).path
+
+    destination = request.destination
+    return dataclasses.replace(
+        request,
+        sources=tuple(anchor(request.source_site, source) for source in request.sources),
+        destination=Location(destination.site, anchor(destination.site, destination.path)),
+    )

@@ -1,0 +1,1 @@
+"""The SQLite record of jobs and files, with its schema migrations."""

@@ -1,0 +1,149 @@
+"""What the journal knows about the files of one job."""
+
+from dataclasses import dataclass, field
+
+from hpcferry.journal.database import Database
+from hpcferry.journal.deliveries import Deliveries
+from hpcferry.journal.known_folders import KnownFolders
+from hpcferry.journal.outcome_log import OutcomeLog
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Digests, Segment
+from hpcferry.model.jobs.conflicts import OnConflict
+
+
+@dataclass(frozen=True)
+class ConflictDecision:
+    choice: OnConflict
+    name: bytes
+    existing_size: int
+    existing_mtime: int
+
+
+@dataclass(frozen=True)
+class FolderRecord:
+    made: bool  # by this job
+    mtime: int  # the source's, before a move began to empty it
+    accepted: bool = False  # the user has said that it may have changed
+
+
+@dataclass
+class DraftRecord:
+    name: bytes
+    source: Entry
+    origin: bytes  # the source's path
+    digests: Digests = field(default_factory=dict)
+
+
+class JobLog:
+    """A step that must be found again is awaited before it is taken; a result is noted after it has happened."""
+
+    def __init__(self, database: Database, job: int, migration: str = "") -> None:
+        self.deliveries = Deliveries(database, migration) if migration else None
+        self._database, self._job = database, job
+        self.outcomes, self.known = OutcomeLog(database, job), KnownFolders(database, job)
+        self.kept_drafts: set[bytes] = set()  # the targets of drafts that stay for a retry
+        self.decisions: dict[bytes, ConflictDecision] = {}  # by source path
+        self.folders: dict[bytes, FolderRecord] = {}  # by destination path
+        self.drafts: dict[bytes, DraftRecord] = {}  # by destination path
+
+    def _put(self, table: str, *values: object) -> None:
+        self._database.later(f"INSERT OR REPLACE INTO {table} VALUES (?{', ?' * len(values)})", self._job, *values)
+
+    def _delete(self, table: str, column: str, value: bytes) -> None:
+        self._database.later(f"DELETE FROM {table} WHERE job = ? AND {column} = ?", self._job, value)
+
+    async def load(self, *, new_pass: bool = True) -> None:
+        """In a new pass over the source, what failed before is tried again."""
+        rows, job = self._database.rows, self._job
+        if new_pass:
+            self.outcomes.clear_failures()
+            self.kept_drafts = set()
+        self.decisions = {
+            source: ConflictDecision(OnConflict(choice), *rest)
+            for _, source, choice, *rest in await rows("SELECT * FROM decisions WHERE job = ?", job)
+        }
+        self.folders = {
+            path: FolderRecord(bool(made), mtime, bool(accepted))
+            for _, path, made, mtime, _, accepted in await rows("SELECT * FROM folders WHERE job = ?", job)
+        }
+        self.drafts = {
+            target: DraftRecord(name, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds), origin)
+            for _, target, name, size, mtime, nanoseconds, origin in await rows(
+                "SELECT * FROM drafts WHERE job = ?", job
+            )
+        }
+        by_name = {draft.name: draft for draft in self.drafts.values()}
+        for _, name, start, size, digest in await rows("SELECT * FROM segments WHERE job = ?", job):
+            by_name[name].digests[Segment(start, size)] = digest
+
+    async def flush(self) -> None:
+        await self._database.flush()
+
+    def note_arrival(self, folder: bytes, source: Entry, copy_mtime: int, checked: str) -> None:
+        self.outcomes.note_arrival(folder, source, copy_mtime, checked, named=True)
+        if self.deliveries:
+            self.deliveries.note(paths.join(folder, source.name), source, copy_mtime)
+
+    async def note_decision(self, source: bytes, decision: ConflictDecision) -> None:
+        self.decisions[source] = decision
+        self._put(
+            "decisions", source, decision.choice.value, decision.name, decision.existing_size, decision.existing_mtime
+        )
+        await self._database.flush()
+
+    async def open_folder(self, path: bytes, record: FolderRecord) -> None:
+        self._put("folders", path, record.made, record.mtime, True, False)
+        await self._database.flush()
+
+    def close_folder(self, path: bytes) -> None:
+        self._database.later("UPDATE folders SET open = 0 WHERE job = ? AND path = ?", self._job, path)
+
+    async def open_folders(self) -> list[bytes]:
+        return [row[0] for row in await self._database.rows("SELECT path FROM folders WHERE job=? AND open", self._job)]
+
+    def note_draft(self, target: bytes, draft: DraftRecord) -> None:
+        """Replaces all that was recorded for this target."""
+        self.clear_draft(target)
+        self.drafts[target] = DraftRecord(draft.name, draft.source, draft.origin)
+        self._put(
+            "drafts", target, draft.name, draft.source.size, draft.source.mtime, draft.source.nanoseconds, draft.origin
+        )
+        for segment, digest in draft.digests.items():
+            self.note_segment(draft.name, segment, digest)
+
+    def note_segment(self, draft: bytes, segment: Segment, digest: bytes) -> None:
+        self._put("segments", draft, segment.start, segment.size, digest)
+
+    def clear_draft(self, target: bytes) -> None:
+        if draft := self.drafts.pop(target, None):
+            self._delete("segments", "draft", draft.name)
+            self._delete("drafts", "target", target)
+
+    def keep_drafts_of(self, source: bytes) -> None:
+        """Keeps the partial copies of a file that has failed, or of all in a folder that has."""
+        self.kept_drafts |= {
+            target
+            for target, draft in self.drafts.items()
+            if draft.origin == source or draft.origin.startswith(source + b"/")
+        }
+
+    async def note_unlocked(self, folder: bytes, mode: int) -> None:
+        self._database.later("INSERT OR IGNORE INTO unlocked VALUES (?, ?, ?)", self._job, folder, mode)
+        await self._database.flush()
+
+    def clear_unlocked(self, folder: bytes) -> None:
+        self._delete("unlocked", "path", folder)
+
+    async def unlocked(self) -> list[tuple[bytes, int]]:
+        return await self._database.rows("SELECT path, mode FROM unlocked WHERE job = ?", self._job)
+
+    async def note_aside(self, path: bytes, aside: bytes) -> None:
+        self._put("asides", path, aside)
+        await self._database.flush()
+
+    def clear_aside(self, path: bytes) -> None:
+        self._delete("asides", "path", path)
+
+    async def asides(self) -> list[tuple[bytes, bytes]]:
+        return await self._database.rows("SELECT path, aside FROM asides WHERE job = ?", self._job)

@@ -1,0 +1,122 @@
+"""What the journal knows about the folders that a job has worked in, so that the job can recognize them."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hpcferry.journal.database import Database
+from hpcferry.model import json_values
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.landmarks import Landmark
+
+_ONE_ROW = "job = ? AND path = ?"
+
+
+@dataclass(frozen=True)
+class KnownSource:
+    """A source folder, or a file that the user has named."""
+
+    names: list[bytes] | None  # what the job is to send from it, folders with a slash; None if not listed yet
+    landmarks: tuple[Landmark, ...]
+    inode: bytes | None
+    finished: bool
+    accepted: bool  # the user has said that it may have changed
+
+
+@dataclass(frozen=True)
+class KnownDestination:
+    """The deepest folder on the way to the destination that existed before the job."""
+
+    path: bytes
+    inode: bytes | None = None
+    landmarks: tuple[Landmark, ...] = ()
+    marker: bytes = b""  # of a pass that has not come to its end
+    was_swapped: bool = False  # during a pass, so some copies may lie in the wrong folder
+
+
+class KnownFolders:
+    def __init__(self, database: Database, job: int) -> None:
+        self._database, self._job = database, job
+
+    # At the source
+
+    async def knows_any_source(self) -> bool:
+        return bool(await self._database.rows("SELECT 1 FROM source_folders WHERE job = ? LIMIT 1", self._job))
+
+    async def source(self, path: bytes) -> KnownSource | None:
+        query = f"SELECT names, landmarks, inode, finished, accepted FROM source_folders WHERE {_ONE_ROW}"
+        for names, landmarks, inode, finished, accepted in await self._database.rows(query, self._job, path):
+            return KnownSource(
+                None if names is None else _split_names(names),
+                json_values.revive(tuple[Landmark, ...], json.loads(landmarks)),
+                inode,
+                bool(finished),
+                bool(accepted),
+            )
+        return None
+
+    def note_named_source(self, path: bytes) -> None:
+        statement = "INSERT OR IGNORE INTO source_folders (job, path, names) VALUES (?, ?, x'')"
+        self._database.later(statement, self._job, path)
+
+    def note_source(self, path: bytes, to_send: Iterable[Entry], landmarks: tuple[Landmark, ...]) -> None:
+        names = b"\0".join(one.name + b"/" if one.kind is Kind.FOLDER else one.name for one in to_send)
+        self._database.later(
+            """INSERT INTO source_folders (job, path, names, landmarks) VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT DO UPDATE SET names = ?3, landmarks = ?4, finished = 0, accepted = 0""",
+            *(self._job, path, names, json.dumps([_flat(one) for one in landmarks])),
+        )
+
+    def note_source_inode(self, path: bytes, inode: bytes) -> None:
+        self._database.later(f"UPDATE source_folders SET inode = ? WHERE {_ONE_ROW}", inode, self._job, path)
+
+    def finish_source(self, path: bytes) -> None:
+        statement = f"UPDATE source_folders SET finished = 1, names = x'', landmarks = '[]' WHERE {_ONE_ROW}"
+        self._database.later(statement, self._job, path)
+
+    # At the destination
+
+    async def destination(self) -> KnownDestination | None:
+        for (text,) in await self._database.rows("SELECT record FROM destinations WHERE job = ?", self._job):
+            known: KnownDestination = json_values.revive(KnownDestination, json.loads(text))
+            return known
+        return None
+
+    def note_destination(self, known: KnownDestination) -> None:
+        text = json.dumps(json_values.flatten(known))
+        self._database.later("INSERT OR REPLACE INTO destinations VALUES (?, ?)", self._job, text)
+
+    def forget_destination(self) -> None:
+        self._database.later("DELETE FROM destinations WHERE job = ?", self._job)
+
+    async def incoming(self, folder: bytes) -> set[bytes]:
+        query = "SELECT names FROM incoming WHERE job = ? AND folder = ?"
+        return {
+            name for (names,) in await self._database.rows(query, self._job, folder) for name in _split_names(names)
+        }
+
+    async def note_incoming(self, folder: bytes, names: Iterable[bytes]) -> None:
+        """A crash can come between a copy's rename and its record. This tells such a copy from an older file."""
+        self._database.later("INSERT OR REPLACE INTO incoming VALUES (?, ?, ?)", self._job, folder, b"\0".join(names))
+        await self._database.flush()
+
+    # Both sides
+
+    def accept_changes(self) -> None:
+        """The user has said that the folders are right as they are now."""
+        self._database.later("UPDATE source_folders SET accepted = 1, inode = NULL WHERE job = ?", self._job)
+        self._database.later("UPDATE folders SET accepted = 1 WHERE job = ?", self._job)
+        self.forget_destination()
+
+    def forget_all(self) -> None:
+        for table in ("source_folders", "destinations", "incoming"):
+            self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
+
+
+def _split_names(joined: bytes) -> list[bytes]:
+    return joined.split(b"\0") if joined else []
+
+
+def _flat(landmark: Landmark) -> dict[str, object]:
+    """As `plain.flatten` gives it, which is too slow to call for every folder."""
+    return vars(landmark) | {"name": landmark.name.decode("latin-1")}

@@ -1,0 +1,47 @@
+"""The folders that panes have shown, for when their site is out of reach."""
+
+import json
+import time
+import zlib
+
+from hpcferry.journal.database import Database
+from hpcferry.model.events import Listing
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.locations import Location
+from hpcferry.system.tasks import in_thread
+
+MOST_LISTINGS = 2000
+MOST_ENTRIES = 200_000  # in one
+
+
+async def remember(database: Database, config: bytes, asked: bytes, listing: Listing) -> None:
+    """Also under the path that was `asked` for, which may be `~` or a link."""
+    if len(listing.entries) > MOST_ENTRIES:
+        return
+
+    def pack() -> bytes:
+        rows = [(one.name.decode("latin-1"), one.kind.value, one.size, one.mtime, one.mode) for one in listing.entries]
+        return zlib.compress(json.dumps(rows).encode(), 1)
+
+    place, packed, now = listing.location, await in_thread(pack), time.time()
+    for path in {asked, place.path}:
+        values = (config, place.site, path, place.path, now, listing.free_space, packed if path == place.path else None)
+        database.later("INSERT OR REPLACE INTO listings VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+    database.later(
+        "DELETE FROM listings WHERE seen < (SELECT seen FROM listings ORDER BY seen DESC LIMIT 1 OFFSET ?)",
+        MOST_LISTINGS,
+    )
+
+
+async def recall(database: Database, config: bytes, place: Location) -> Listing | None:
+    query = """SELECT real.path, real.seen, real.free_space, real.entries FROM listings AS asked JOIN listings AS real
+        ON (real.config, real.site, real.path) = (asked.config, asked.site, asked.leads_to)
+        WHERE asked.config = ? AND asked.site = ? AND asked.path = ? AND real.entries IS NOT NULL"""
+    for path, seen, free_space, packed in await database.rows(query, config, place.site, place.path):
+        return Listing(Location(place.site, path), await in_thread(lambda: _unpack(packed)), free_space, True, seen)  # noqa: B023
+    return None
+
+
+def _unpack(packed: bytes) -> list[Entry]:
+    rows = json.loads(zlib.decompress(packed))
+    return [Entry(name.encode("latin-1"), Kind(kind), size, mtime, mode) for name, kind, size, mtime, mode in rows]

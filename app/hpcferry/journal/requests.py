@@ -1,0 +1,19 @@
+"""A request as the journal holds it."""
+
+import json
+
+from hpcferry.model import json_values
+from hpcferry.model.jobs.request import Request
+
+
+def encode(request: Request) -> str:
+    return json.dumps(json_values.flatten(request))
+
+
+def decode(text: str) -> Request | None:
+    """None if it cannot be read. A field that we do not know may be one that protects data, so it is not ignored."""
+    try:
+        request: Request = json_values.revive(Request, json.loads(text))
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return None
+    return request if request and request.sources else None

@@ -1,0 +1,244 @@
+"""One migration's plan and progress, and the steps before it runs."""
+
+import asyncio
+import contextlib
+import copy
+import dataclasses
+import posixpath
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from hpcferry.config.migration_files import PlanFile, ProgressFile
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.storage import room_at
+from hpcferry.journal.database import Database
+from hpcferry.journal.deliveries import Deliveries
+from hpcferry.migration import report
+from hpcferry.migration.centers import Centers
+from hpcferry.migration.findings import Findings
+from hpcferry.migration.losses import amounts_in, find_losses
+from hpcferry.migration.survey import survey_part
+from hpcferry.model import json_values
+from hpcferry.model.errors import FerryError, Refused, Unreachable
+from hpcferry.model.events import MigrationChanged, MigrationStep
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.migration.advice import Advice, Fit, advise, fit_of, propose
+from hpcferry.model.migration.plan import MigrationPlan, Part
+from hpcferry.model.migration.progress import Verdict
+from hpcferry.model.migration.survey import Node, Survey, SurveyHistory
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.storage import AreaKind
+from hpcferry.model.text import shown
+from hpcferry.system.tasks import all_of, in_thread
+
+T = TypeVar("T")
+
+
+class MigrationSession:
+    """Making one blocks."""
+
+    def __init__(self, home: Path, path: Path, centers: Centers, database: Database) -> None:
+        self.path, self.centers, self.database = path, centers, database
+        self._plan_file, self._progress_file = PlanFile(home, path), ProgressFile(home, path)
+        self.lock_path = home / "locks" / self._progress_file.path.stem
+        self.plan, self.progress = MigrationPlan(), self._progress_file.load()
+        self._saving = asyncio.Lock()
+
+    async def reload(self) -> None:
+        async with self._saving:
+            try:
+                self.plan = await in_thread(self._plan_file.load)
+                await self._fit_verdict_to_plan()  # It may have been edited by hand.
+            finally:
+                await self.tell()
+
+    async def change(self, edit: Callable[[MigrationPlan], MigrationPlan]) -> None:
+        """Of the plan as it is on disk, since people may edit it there."""
+        async with self._saving:
+            before = await in_thread(self._plan_file.load)
+            if (plan := edit(before)) != before:
+                await in_thread(lambda: self._plan_file.save(plan))
+            self.plan = plan
+            await self._fit_verdict_to_plan()
+        await self.save()
+
+    async def _fit_verdict_to_plan(self) -> None:
+        if self.plan.fingerprint != self.progress.checks_plan:
+            self.progress.verdict = None
+        elif self.progress.verdict and self.progress.verdict.dismissed_links != self.plan.dismissed_links:
+            await self.update_verdict(await self.load_findings())
+
+    async def load_findings(self) -> Findings | None:
+        return await in_thread(lambda: self._progress_file.load_findings(Findings))
+
+    async def save_findings(self, findings: Findings) -> None:
+        await in_thread(lambda: self._progress_file.save_findings(findings))
+
+    async def update_verdict(self, findings: Findings | None) -> None:
+        """Decides the standing verdict again after an answer from the user. Without its findings, it is dropped."""
+        earlier, self.progress.verdict = self.progress.verdict, None
+        if earlier and findings and findings.when == earlier.when:
+            await self.decide(findings)
+
+    async def decide(self, findings: Findings) -> Verdict:
+        """Sets the verdict, and writes the report."""
+        verdict = await in_thread(lambda: report.write(findings, self.plan, self.progress, self.path))
+        self.progress.verdict = verdict
+        return verdict
+
+    async def save(self) -> None:
+        async with self._saving:
+            flat = json_values.flatten(self.progress)
+            await in_thread(lambda: self._progress_file.save(flat))
+        await self.tell()
+
+    async def fits(self) -> dict[str, Fit]:
+        plan, progress = self.plan, self.progress
+        arrived = {part.name: await Deliveries(self.database, progress.owner_of(part)).totals() for part in plan.moving}
+        return {part.name: fit_of(part, plan, progress, arrived) for part in plan.moving}
+
+    async def tell(self) -> None:
+        fits = await self.fits()
+        progress = copy.copy(self.progress)
+        progress.surveys, progress.jobs = dict(progress.surveys), list(progress.jobs)
+        self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, fits))
+
+    def say(self, text: str, site: str = "", vpn: str = "") -> None:
+        self.centers.services.emit(MigrationStep(text, site, vpn))
+
+    async def sites(self) -> tuple[list[Site], Site]:
+        named = self.centers.services.sites.named
+        return await all_of(map(named, self.plan.old_sites)), await named(self.plan.new_site)
+
+    async def at(self, name: str, doing: str, work: Callable[[SftpEndpoint], Awaitable[T]]) -> T:
+        """Waits for the site's network, and begins again if it is lost."""
+        old, new = await self.sites()
+        any_vpn = any(site.vpn for site in (*old, new))
+
+        def need(site: Site) -> None:
+            action = f"Switch to the {site.vpn} VPN." if site.vpn else f"Switch to a network that reaches {name}."
+            self.say(f"{doing} needs {name}. {action}", name, site.vpn)
+
+        while True:
+            endpoint = await self.centers.wait_for(name, any_vpn, need)
+            self.say(f"{doing} at {name}…")
+            try:
+                return await work(endpoint)
+            except Unreachable:
+                await asyncio.sleep(1)
+
+    async def if_connected(self, place: Location, work: Callable[[SftpEndpoint], Awaitable[None]]) -> bool:
+        """Whether it was done. For tidying up, which is worth no login and no switch."""
+        if self.centers.services.sites.is_connected(place.site):
+            with contextlib.suppress(FerryError):
+                await work(await self.centers.connect(place.site or ""))
+                return True
+        return False
+
+    async def find_parts(self) -> None:
+        """Adds the areas that the plan lacks. One on tape is added as skipped."""
+        for site in self.plan.old_sites:
+            areas, _ = await self.at(site, "Finding your storage areas", self.centers.areas)
+            areas = [await self.centers.through_a_host_that_mounts(area) for area in areas]
+            for area in areas:
+                await self.add_part(area.place, area.rule.title, area.rule.kind)
+
+    async def add_folder(self, folder: Location) -> None:
+        await self.add_part(folder, shown(paths.basename(folder.path)), AreaKind.PROJECT)
+
+    async def add_part(self, source: Location, title: str, kind: AreaKind) -> None:
+        def add(plan: MigrationPlan) -> MigrationPlan:
+            if any(part.source == source for part in plan.parts):
+                return plan
+            name = re.sub(r"[^\w.]+", "-", f"{source.site}-{title}".lower())[:90]
+            while any(part.name == name for part in plan.parts):
+                name += "-2"
+            parts = (*plan.parts, Part(name, source, kind, skip=kind is AreaKind.TAPE))
+            return dataclasses.replace(plan, parts=parts)
+
+        await self.change(add)
+
+    async def survey(self, *, again: bool, watched: bool = False) -> None:
+        """With `watched`, a part's first survey is told as it grows."""
+        for part in self.plan.moving:
+            if again or not self.progress.is_surveyed(part):
+                await self._survey_part(part, watched and not self.progress.is_surveyed(part))
+
+    async def _survey_part(self, part: Part, watched: bool) -> None:
+        surveys, site = self.progress.surveys, part.source.site or ""
+        others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
+
+        def so_far(survey: Survey) -> None:
+            surveys[part.name] = survey
+            progress = dataclasses.replace(self.progress, surveys=dict(surveys))
+            self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
+
+        tell = so_far if watched else None
+        earlier = surveys[part.name] if self.progress.is_surveyed(part) else Survey(part.source, Node(b"", True))
+        survey, inventory = await self.at(
+            site,
+            f"Looking through {part.name}",
+            lambda there: survey_part(there, part, others, earlier.link_targets, tell),
+        )
+        history = self.progress.histories.get(part.name)
+        if not history or history.source != part.source:
+            history = self.progress.histories[part.name] = SurveyHistory(part.source, amounts_in(earlier.root))
+        if not survey.problem:
+            deliveries = Deliveries(self.database, self.progress.owner_of(part))
+            survey.losses = await find_losses(part, survey, inventory, history, deliveries)
+        if survey.problem or (survey.losses, survey.link_targets) != (earlier.losses, earlier.link_targets):
+            self.progress.verdict = None  # It was decided from the earlier survey.
+        surveys[part.name] = survey
+        await self.save()
+
+    async def expand(self, place: Location, endpoint: SftpEndpoint) -> None:
+        """Finds out the path of a destination that is only a variable or ~user. Jobs expand longer paths."""
+        word = posixpath.normpath(place.path)
+        if paths.shorthand_in(place.path) and word == paths.shorthand_in(word):
+            path = await endpoint.expand(word)
+            self.progress.expanded[str(place)] = b"./" + word if path == word else path
+
+    async def look_at_destination(self) -> None:
+        progress = self.progress
+
+        def with_places(plan: MigrationPlan) -> MigrationPlan:
+            homes = {name for name, survey in progress.surveys.items() if survey.is_home}
+            parts = tuple(propose(part, progress.areas, is_home=part.name in homes) for part in plan.parts)
+            return dataclasses.replace(plan, parts=parts)
+
+        async def look(endpoint: SftpEndpoint) -> None:
+            progress.areas, progress.can_allocate = await self.centers.areas(endpoint)
+            await self.change(with_places)
+            places = {part.destination for part in self.plan.moving if part.destination}
+            there = {place: await self.centers.connect(place.site or "") for place in places}
+            for part in self.plan.moving:
+                for place in filter(None, (part.destination, part.dotfiles)):
+                    await self.expand(place, await self.centers.connect(place.site or ""))
+            progress.rooms = {str(place): await room_at(there[place], place.path) for place in places}
+
+        if not self.plan.new_site:
+            raise Refused("The plan names no new site.", "Give it “to” under [migration].")
+        await self.at(self.plan.new_site, "Checking the room", look)
+        await self.save()
+
+    async def advice(self, cache: int, *, measure: bool) -> Advice:
+        (old, new), centers = await self.sites(), self.centers
+        if measure:
+            self.say("Measuring…")
+            await centers.speed_test(
+                (Location(old[0].name, b"~"), Location(new.name, b"~")), lambda _: None, short=True
+            )
+        known = {
+            Side.SOURCE: await centers.rate_of(old[0].name, Side.SOURCE),
+            Side.DESTINATION: await centers.rate_of(new.name, Side.DESTINATION),
+        }
+        together = all(centers.services.sites.is_connected(site.name) for site in (*old, new))
+        rates, reference = (
+            {side: rate for side, rate in known.items() if rate},
+            await centers.reference(old[0].name, new.name),
+        )
+        return advise(self.plan, self.progress, (old, new), rates, cache=cache, together=together, reference=reference)

@@ -1,0 +1,158 @@
+"""Errors that say what happened and what to do, classed by what a job does about them."""
+
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.text import shown
+
+
+class FerryError(Exception):
+    def __init__(self, message: str, advice: str = "", detail: str = "") -> None:
+        super().__init__(f"{message} {advice}".strip())
+        self.message, self.advice, self.detail = message, advice, detail
+
+
+class BadInput(FerryError):
+    """What the user typed cannot be understood."""
+
+
+class Refused(FerryError):
+    """A request that cannot be carried out."""
+
+
+class FileError(FerryError):
+    """One file cannot be handled. The job goes on with the others."""
+
+    def __init__(self, path: bytes, reason: str, advice: str = "") -> None:
+        super().__init__(f"{shown(path)}: {reason}", advice)
+        self.path, self.reason = path, reason
+
+    @property
+    def words(self) -> str:
+        """Without the path."""
+        return f"{self.reason} {self.advice}".strip()
+
+
+class NotFound(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "No such file or folder.", "Check the path.")
+
+
+class Denied(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "Permission denied.", "Check its permissions and those of its folder.")
+
+
+class Unsupported(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The server does not support this operation.")
+
+
+class NameTaken(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(
+            path,
+            "The name is taken, perhaps by one that differs only in case or accents.",
+            "Nothing was overwritten. Use another name.",
+        )
+
+
+class WriteFailed(FileError):
+    """A write was refused, and a full disk or quota may be why. Only a test write can tell."""
+
+
+class SourceChanged(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The file is still being written.", "Retry when it has stopped changing.")
+
+
+class Mismatch(FileError):
+    def __init__(self, path: bytes, what: str) -> None:
+        super().__init__(path, f"The copy's {what} differs from the source's.", "Retry; if it stays, tell the center.")
+
+
+class MustPause(FerryError):
+    """The job cannot go on until somebody acts, and then can be resumed."""
+
+
+class FolderGone(MustPause):
+    """A folder that the job has worked in is missing, is empty, or is another one. Its disk may be unmounted."""
+
+    def __init__(self, site: str, folder: bytes, what: str) -> None:
+        super().__init__(
+            f"{shown(folder)} on {site} {what}. Its disk may not be mounted.",
+            "Resume when it is back. If you changed it yourself, resume regardless.",
+        )
+
+
+class OutOfSpace(MustPause):
+    def __init__(self, site: str, folder: bytes) -> None:
+        super().__init__(
+            f"Nothing more can be written to {shown(folder)} on {site}: most likely its space or quota is used up.",
+            "Make room there, then resume.",
+        )
+        self.folder = folder
+
+
+class CacheAway(MustPause):
+    def __init__(self, folder: str) -> None:
+        super().__init__(
+            f"The cache in {shown(folder)} is out of reach.",
+            "Plug its disk in, or choose the cache's folder again; the transfer then goes on by itself.",
+        )
+
+
+class ConnectError(FerryError):
+    """There is no working login to a site."""
+
+    def __init__(self, site: str, message: str, advice: str = "", detail: str = "", *, step: Step = Step.LOGIN) -> None:
+        super().__init__(message, advice, detail)
+        self.site, self.step = site, step
+
+
+class Unreachable(ConnectError):
+    """The network failed. Trying again by itself is safe."""
+
+
+class LinkLost(Unreachable):
+    def __init__(self, site: str, detail: str = "") -> None:
+        super().__init__(site, f"The connection to {site} was lost.", "Check the network or VPN.", detail)
+
+
+class WrongNetwork(Unreachable):
+    """The same private address on another network is another machine."""
+
+    def __init__(self, site: str, vpn: str, detail: str) -> None:
+        message = f"{site} answers with another host key: wrong network, or a changed key. Nothing was sent."
+        advice = f"Connect to the {vpn} VPN. If you are on it, ask the center whether its key has changed."
+        super().__init__(site, message, advice, detail, step=Step.HOST_KEY)
+
+
+class LoginFailed(ConnectError):
+    """The site answered, but the login did not succeed. Only the user may try again."""
+
+
+class KeyChanged(LoginFailed):
+    """The host key is not the one on record."""
+
+
+class Unanswered(LoginFailed):
+    def __init__(self, site: str) -> None:
+        super().__init__(
+            site, f"The login to {site} was closed, because nobody answered it.", "Log in when you are ready."
+        )
+
+
+def as_ferry_error(error: BaseException) -> FerryError:
+    """Anything unforeseen, in a form that a front end can show."""
+    if isinstance(error, FerryError):
+        return error
+    import traceback
+
+    return FerryError(
+        f"Something unexpected went wrong: {type(error).__name__}: {shown(str(error))}.",
+        "Try again, and please report it if it stays.",
+        "".join(traceback.format_exception(error)),
+    )
+
+
+class NoRoom(Refused):
+    """By the figures, it will not fit. The user may know better."""

@@ -1,0 +1,123 @@
+"""The hop route as plain data: its states and their transitions, and what a hop will cost."""
+
+import enum
+import math
+from dataclasses import dataclass
+
+from hpcferry.model.text import counted, duration_text, size_text
+
+
+class Side(enum.Enum):
+    SOURCE = "source"
+    DESTINATION = "destination"
+
+
+class Phase(enum.Enum):
+    NEW = "new"
+    FETCH = "fetch"  # the cache holds nothing of this job's
+    PART = "part"  # it holds the start of a load, which can be topped up or delivered
+    DELIVER = "deliver"
+    CLEAR = "clear"  # all has arrived, and a move has sources left to delete
+    DONE = "done"
+
+
+class HopEvent(enum.Enum):
+    SURVEYED = "surveyed"  # the destination, before anything is known of the source
+    FILLING = "filling"
+    LOADED = "loaded"
+    DELIVERING = "delivering"
+    MORE_WANTED = "more wanted"
+    ALL_ARRIVED = "all arrived"
+    SOURCES_LEFT = "sources left"
+    CLEARED = "cleared"
+    CACHE_LOST = "cache lost"
+    LOOK_TOO_OLD = "look too old"  # the copies were last seen before an interruption, or long ago
+
+
+# Where each phase can be worked on, the better place first.
+SIDES: dict[Phase, tuple[Side, ...]] = {
+    Phase.NEW: (Side.DESTINATION, Side.SOURCE),
+    Phase.FETCH: (Side.SOURCE,),
+    Phase.PART: (Side.SOURCE, Side.DESTINATION),
+    Phase.DELIVER: (Side.DESTINATION,),
+    Phase.CLEAR: (Side.SOURCE,),
+    Phase.DONE: (),
+}
+
+TRANSITIONS: dict[tuple[Phase, HopEvent], Phase] = {
+    (Phase.NEW, HopEvent.SURVEYED): Phase.FETCH,
+    (Phase.NEW, HopEvent.FILLING): Phase.PART,
+    (Phase.NEW, HopEvent.LOADED): Phase.DELIVER,
+    (Phase.FETCH, HopEvent.FILLING): Phase.PART,
+    (Phase.FETCH, HopEvent.LOADED): Phase.DELIVER,
+    (Phase.PART, HopEvent.FILLING): Phase.PART,
+    (Phase.PART, HopEvent.LOADED): Phase.DELIVER,
+    (Phase.PART, HopEvent.DELIVERING): Phase.DELIVER,
+    (Phase.PART, HopEvent.CACHE_LOST): Phase.FETCH,
+    (Phase.DELIVER, HopEvent.DELIVERING): Phase.DELIVER,
+    (Phase.DELIVER, HopEvent.MORE_WANTED): Phase.FETCH,
+    (Phase.DELIVER, HopEvent.ALL_ARRIVED): Phase.DONE,
+    (Phase.DELIVER, HopEvent.SOURCES_LEFT): Phase.CLEAR,
+    (Phase.DELIVER, HopEvent.CACHE_LOST): Phase.FETCH,
+    (Phase.CLEAR, HopEvent.CLEARED): Phase.DONE,
+    (Phase.CLEAR, HopEvent.MORE_WANTED): Phase.FETCH,
+    (Phase.CLEAR, HopEvent.LOOK_TOO_OLD): Phase.DELIVER,
+}
+
+# Until a site's own has been measured: a home line of 100 Mbit/s down and 20 up.
+HOME_LINE = {Side.SOURCE: 12e6, Side.DESTINATION: 2.4e6}
+
+
+def loads_for(size: int, cache: int) -> int:
+    return max(1, math.ceil(size / max(1, cache)))
+
+
+@dataclass(frozen=True)
+class HopPlan:
+    """Upper bounds: compression, and files that turn out to be there already, can only lower them."""
+
+    size: int
+    files: int
+    cache: int
+    loads: int
+    switches: int
+    codes: int
+    seconds: float
+    measured: bool  # else the time is for a home line
+
+    @staticmethod
+    def of(
+        size: int, files: int, cache: int, *, moving: bool, asks: dict[Side, bool], rates: dict[Side, float]
+    ) -> "HopPlan":
+        """Counted from the visit to the source that is under way."""
+        loads = loads_for(size, cache)
+        visits = {Side.SOURCE: loads - 1 + moving, Side.DESTINATION: loads}
+        codes = sum(count for side, count in visits.items() if asks[side])
+        seconds = sum(size / rates.get(side, HOME_LINE[side]) for side in Side)
+        return HopPlan(size, files, cache, loads, sum(visits.values()), codes, seconds, len(rates) == len(Side))
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        basis = "at the rates seen last time" if self.measured else "on a typical home line"
+        return [
+            ("To carry", f"{size_text(self.size)} in {counted(self.files, 'file')}"),
+            ("Cache", f"{size_text(self.cache)}, so up to {counted(self.loads, 'load')}"),
+            ("VPN switches", f"up to {self.switches:,}"),
+            ("Login codes", f"up to {self.codes:,}" if self.codes else "none"),
+            ("Time", f"about {duration_text(self.seconds)} {basis}"),
+        ]
+
+
+@dataclass(frozen=True)
+class HopStatus:
+    phase: Phase
+    load: int
+    loads: int
+    cached: int  # this job's bytes in the cache, as stored
+    working_at: Side | None = None
+    needed_in: float | None = None  # seconds until this visit ends
+    asks_for_switch: bool = False
+
+    @property
+    def load_text(self) -> str:
+        return f"load {self.load} of {self.loads}"

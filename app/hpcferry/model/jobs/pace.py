@@ -1,0 +1,76 @@
+"""Which job goes first, and how much of the line jobs may take."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+from hpcferry.model.errors import BadInput
+from hpcferry.model.text import shown, size_text
+from hpcferry.model.units.schedules import days_named
+from hpcferry.model.units.sizes import parse_size
+
+SLOWEST = 10_000
+_HOURS = re.compile(
+    r"(?:([a-z]+?)s?,? )?([0-9]{1,2})(?:[:.]([0-5][0-9]))? ?(?:-|–|to) ?([0-9]{1,2})(?:[:.]([0-5][0-9]))?"  # noqa: RUF001
+)
+
+
+@dataclass(frozen=True)
+class Pace:
+    priority: int = 0  # a job stands back while one with a higher priority is moving data
+    limit: int = 0  # bytes a second; 0 for none
+
+    def __post_init__(self) -> None:
+        if self.limit >= 1 << 63:  # the journal cannot hold it
+            raise BadInput(f"A limit of {size_text(self.limit)}/s is too high.", "Give a lower one, or “none”.")
+
+    def __str__(self) -> str:
+        rank = ["goes first" if self.priority > 0 else "goes last"] * bool(self.priority)
+        return ", ".join(rank + [f"at most {size_text(self.limit)}/s"] * bool(self.limit))
+
+
+def parse_rate(text: str) -> int:
+    """Bytes a second, and 0 for no limit."""
+    amount = re.sub(r"\s*/\s*s(ec(ond)?)?$", "", text.strip(), flags=re.IGNORECASE)
+    if amount.lower() in ("", "0", "none", "off"):
+        return 0
+    in_bits = re.sub(r"(?i:bits?)$|bps$", "B", amount)
+    try:
+        if re.search(r"[kKMG]b$", amount) and not amount.islower():
+            raise BadInput("That may be bits or bytes.")
+        if (rate := parse_size(in_bits) // (1 if in_bits == amount else 8)) >= SLOWEST:
+            return rate
+    except BadInput:
+        pass
+    advice = f"Write it like 20 MB/s or 100 Mbit/s, and at least {size_text(SLOWEST)}/s; or “none”."
+    raise BadInput(f"“{shown(text[:50])}” is not a rate.", advice)
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """As it was typed. Making one raises `BadInput`."""
+
+    limit: str = ""
+    hours: str = ""  # when the limit holds; with none, always
+
+    def __post_init__(self) -> None:
+        self.rate_at(datetime.datetime.now())
+
+    def rate_at(self, now: datetime.datetime) -> int:
+        rate, spans = parse_rate(self.limit), [_covers(one, now) for one in self.hours.split(";") if one.strip()]
+        return rate if any(spans) or not spans else 0
+
+    def __str__(self) -> str:
+        if not (rate := parse_rate(self.limit)):
+            return "No limit"
+        return f"At most {size_text(rate)}/s" + f", {shown(self.hours)}" * bool(self.hours)
+
+
+def _covers(span: str, now: datetime.datetime) -> bool:
+    """One that runs past midnight belongs to the day on which it begins."""
+    if found := _HOURS.fullmatch(" ".join(span.lower().split())):
+        start, end = (60 * int(found[at]) + int(found[at + 1] or 0) for at in (2, 4))
+        if (days := days_named(found[1] or "daily")) and start != end and max(start, end) <= 24 * 60:
+            begun = now - datetime.timedelta(minutes=start)
+            return begun.weekday() in days and 60 * begun.hour + begun.minute < (end - start - 1) % (24 * 60) + 1
+    raise BadInput(f"“{shown(span[:50])}” are not hours.", "Write them like “weekdays 08:00-18:00; Saturday 10-14”.")

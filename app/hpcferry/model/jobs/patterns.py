@@ -1,0 +1,64 @@
+"""Patterns as git reads them: each entry is judged by its own path, and the last pattern that matches decides.
+
+pathspec alone lets a pattern for a folder decide about all below it, so it is asked about single names only.
+"""
+
+from collections.abc import Callable, Sequence
+
+from hpcferry.model.errors import BadInput
+from hpcferry.model.text import shown
+
+_Step = Callable[[str], object] | None  # None stands for any number of folders
+
+
+def _step(part: str) -> _Step:
+    from pathspec import GitIgnoreSpec  # slow to import, and most jobs have no patterns
+
+    if part == "**":
+        return None
+    if part == "*":
+        return bool
+    kept_space = part.endswith(" ") and not part.endswith("\\ ")
+    return GitIgnoreSpec.from_lines(["/" + (part[:-1] + "\\ " if kept_space else part)]).match_file
+
+
+def _steps(pattern: str) -> list[_Step]:
+    parts = [part for part in pattern.split("/") if part]
+    return list(map(_step, ["**"] * ("/" not in pattern) + parts + ["*"] * (parts[-1:] == ["**"])))
+
+
+def _matches(steps: Sequence[_Step], names: Sequence[str]) -> bool:
+    if not (steps and steps[-1] and steps[-1](names[-1])):
+        return False
+    reached = {0}
+    for step in steps[:-1]:
+        if step:
+            reached = {at + 1 for at in reached if at < len(names) - 1 and step(names[at])}
+        else:
+            reached = set(range(min(reached, default=len(names)), len(names)))
+    return len(names) - 1 in reached
+
+
+class Patterns:
+    """The caller does not enter a folder that is covered. A leading "#" is part of a name here."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._rules = []
+        for line in reversed(lines):
+            pattern = line.removeprefix("!") if line.endswith("\\ ") else line.removeprefix("!").rstrip()
+            try:
+                self._rules.append((line, pattern.endswith("/"), _steps(pattern.rstrip("/"))))
+            except ValueError as error:
+                advice = "Write exclude patterns as in a .gitignore file."
+                raise BadInput(f"“{shown(line[:100])}” is not a pattern.", advice) from error
+
+    def cover(self, relative: bytes, *, is_folder: bool) -> bool:
+        return bool(self.covering(relative, is_folder=is_folder))
+
+    def covering(self, relative: bytes, *, is_folder: bool) -> str:
+        """The pattern that leaves this path out, or an empty text if none does."""
+        names = relative.decode("utf-8", "surrogateescape").split("/")
+        for line, folders_only, steps in self._rules:
+            if (is_folder or not folders_only) and _matches(steps, names):
+                return "" if line.startswith("!") else line
+        return ""

@@ -1,0 +1,146 @@
+"""What a job was asked to do."""
+
+import enum
+from dataclasses import dataclass
+
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import THIS_COMPUTER, Location
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.filters import BY_THE_PLAN, Filter, Rules
+from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.text import shown
+
+
+class Action(enum.Enum):
+    COPY = "copy"
+    MOVE = "move"
+    SYNC = "sync"
+    COMPARE = "compare"  # the user may then make a sync of it
+    VERIFY = "verify"
+
+    @property
+    def compares(self) -> bool:
+        return self not in (Action.COPY, Action.MOVE)
+
+    @property
+    def writes(self) -> bool:
+        return self not in (Action.COMPARE, Action.VERIFY)
+
+
+class Route(enum.Enum):
+    AUTO = "auto"
+    STREAM = "stream"
+    HOP = "hop"
+    DIRECT = "direct"
+
+
+class Verify(enum.Enum):
+    CHECKSUM = "checksum"
+    SIZE = "size"
+
+
+_NO_RULES, _USUAL_PACE = Rules(), Pace()
+
+
+@dataclass(frozen=True)
+class FollowedLink:
+    """A link that the user has named, and whose data is copied under the link's name."""
+
+    link: bytes
+    real: bytes
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    source_site: str | None
+    sources: tuple[bytes, ...]
+    destination: Location
+    verify: Verify = Verify.CHECKSUM
+    on_conflict: OnConflict = OnConflict.ASK
+    excludes: tuple[str, ...] = ()
+    dry_run: bool = False
+    offer_update: bool = False  # ask once up front if a folder is already there
+    route: Route = Route.AUTO
+    cache_limit: int | None = None
+    way: Way | None = None  # of the direct route; with none, the user chooses among those that work
+    rules: Rules = _NO_RULES  # besides `excludes`
+    filter_sets: tuple[str, ...] = ()
+    set_rules: tuple[Rules, ...] = ()  # what those names stood for when the job began
+    target_name: bytes = b""  # for the one source, if not its own
+    by_checksum: bool = False  # how trees are compared
+    delete_extras: bool = False
+    preview: bool = False  # show the comparison, and ask
+    saved_as: str = ""
+    leave_out: tuple[bytes, ...] = ()  # paths below the source, taken literally
+    migration: str = ""  # whose deliveries these are; only those are then replaced
+    pace: Pace = _USUAL_PACE  # to begin with
+    ages_from: float = 0.0  # the time that the rules' ages count back from, if not the job's start
+    source_clock_ahead: float | None = None  # in seconds; measured only where a rule goes by age
+    followed_links: tuple[FollowedLink, ...] = ()
+    links_settled: bool = False  # the user has been asked or warned about the links among the sources
+    in_place: bool = False  # write under the final names, for a destination that allows no rename or no delete
+    allow_empty_source: bool = False
+    max_delete: int | None = None
+
+    @property
+    def only_shows(self) -> bool:
+        return self.action is Action.COMPARE
+
+    def name_of(self, source: bytes) -> bytes:
+        """The name that one of the sources gets at the destination."""
+        return self.target_name or paths.basename(self._as_named(source))
+
+    def _as_named(self, source: bytes) -> bytes:
+        """The link that the user has named, if the source is what it leads to."""
+        return next((one.link for one in self.followed_links if one.real == source), source)
+
+    def target_of(self, source: bytes) -> bytes:
+        return paths.join(self.destination.path, self.name_of(source))
+
+    def filter(self, now: float) -> Filter:
+        names = [BY_THE_PLAN if self.migration else "", "", *(f"by the filter {name}" for name in self.filter_sets)]
+        now_at_source = (self.ages_from or now) + (self.source_clock_ahead or 0)
+        return Filter([Rules(self.excludes), self.rules, *self.set_rules], now_at_source, self.leave_out, names)
+
+    @property
+    def has_nested_sources(self) -> bool:
+        """Then some files get two copies, but only one outcome."""
+        sources = set(self.sources)
+        return any(not sources.isdisjoint(paths.lineage(path)[:-1]) for path in sources)
+
+    @property
+    def goes_by_age(self) -> bool:
+        return any(rules.goes_by_age for rules in (self.rules, *self.set_rules))
+
+    @property
+    def checksums(self) -> bool:
+        return self.verify is Verify.CHECKSUM or self.action is Action.MOVE
+
+    @property
+    def title(self) -> str:
+        named = self._as_named(self.sources[0])
+        first = shown(paths.basename(named) or named or b"~")
+        return first if len(self.sources) == 1 else f"{first} and {len(self.sources) - 1:,} more"
+
+    @property
+    def description(self) -> str:
+        first = Location(self.source_site, self.sources[0])
+        more = f" and {len(self.sources) - 1:,} more" * (len(self.sources) > 1)
+        name = f" as {shown(self.target_name)}" * (self.target_name not in (b"", paths.basename(first.path)))
+        joint = "into" if self.action.writes else "with its copy in"
+        return f"{self.action.value} {first}{more} {joint} {self.destination}{name}{self.remarks}"
+
+    @property
+    def remarks(self) -> str:
+        filters = f", with the filter {shown(' and '.join(self.filter_sets))}" * bool(self.filter_sets)
+        return filters + ", deleting extras" * self.delete_extras
+
+    @property
+    def stops(self) -> list[str]:
+        """The places that the bytes pass."""
+        before, after = self.source_site, self.destination.site
+        if self.route is Route.DIRECT and before and after:
+            return [before, after]
+        return [*([before] if before else []), THIS_COMPUTER, *([after] if after else [])]

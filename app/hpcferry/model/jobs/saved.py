@@ -1,0 +1,136 @@
+"""Saved jobs and past runs, as plain data."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.filters import LIMITS, Rules
+from hpcferry.model.jobs.pace import Pace, parse_rate
+from hpcferry.model.jobs.request import Action, Request, Route, Verify
+from hpcferry.model.jobs.status import JobState
+from hpcferry.model.settings import checked_name, checked_table, choice_in, parse_cache_limit
+from hpcferry.model.units.schedules import Schedule
+
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
+    **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", "max_delete", *LIMITS), str),
+    **dict.fromkeys(("sources", "exclude", "filters"), list),
+    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place"), bool),
+}
+
+
+def usual_policy(action: Action) -> OnConflict:
+    return OnConflict.OVERWRITE if action.compares else OnConflict.ASK
+
+
+@dataclass(frozen=True)
+class SavedJob:
+    name: str
+    request: Request
+    schedule: str = ""
+    ssh_config: Path | None = None
+
+    def settings(self) -> dict[str, object]:
+        """Those that differ from the default, as the file holds them."""
+        request = self.request
+        links = {one.real: one.link + b"/" for one in request.followed_links}
+        given = {
+            "action": request.action.value,
+            "sources": [typed_place(Location(request.source_site, links.get(one, one))) for one in request.sources],
+            "destination": typed_place(request.destination),
+            "as": typed_place(Location(None, request.target_name)),
+            "schedule": self.schedule,
+            "route": request.route is not Route.AUTO and request.route.value,
+            "way": request.way and request.way.value,
+            "verify": request.verify is not Verify.CHECKSUM and request.verify.value,
+            "on_conflict": request.on_conflict is not usual_policy(request.action) and request.on_conflict.value,
+            "checksum": request.by_checksum,
+            "delete": request.delete_extras,
+            "allow_empty_source": request.allow_empty_source,
+            "max_delete": None if request.max_delete is None else str(request.max_delete),
+            "in_place": request.in_place,
+            "filters": list(request.filter_sets),
+            **request.rules.settings(),
+            "exclude": [*request.excludes, *request.rules.exclude],
+            "cache_limit": request.cache_limit and f"{request.cache_limit} B",
+            "limit": request.pace.limit and f"{request.pace.limit} B/s",
+            "priority": request.pace.priority,
+            "ssh_config": self.ssh_config and str(self.ssh_config),
+        }
+        return {key: value for key, value in given.items() if value}
+
+
+def typed_place(place: Location) -> str:
+    try:
+        return (f"{place.site}:" if place.site else "") + place.path.decode()
+    except UnicodeDecodeError:
+        raise BadInput(f"{place} cannot be saved, since its name is not UTF-8.", "Use the folder above it.") from None
+
+
+def saved_job_from(name: str, table: object) -> SavedJob:
+    given = checked_table(table, _KINDS)
+    if not (given.get("sources") and given.get("destination")):
+        raise BadInput("It needs “sources” and a “destination”.", 'Write them like "fau:/lustre/run42".')
+    *sources, destination = places = [Location.parse(one) for one in (*given["sources"], given["destination"])]
+    if len({source.site for source in sources}) > 1:
+        raise BadInput("Its sources lie on several sites.", "Save one job for each site.")
+    if loose := [one for one in places if not (one.site or os.path.isabs(os.path.expanduser(one.path)))]:
+        raise BadInput(f"“{loose[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+    action = choice_in(given, "action", Action.COPY)
+    if given.get("delete") and action is not Action.SYNC:
+        raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
+    if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority := given.get("priority") or "0"):
+        raise BadInput("“priority” must be a whole number.", "A higher one goes first.")
+    if (max_delete := given.get("max_delete", "")) and not re.fullmatch(r"[0-9]{1,12}", max_delete):
+        raise BadInput("“max_delete” must be a whole number of files.", "Write it with digits only, like 1000.")
+    request = Request(
+        action,
+        sources[0].site,
+        tuple(source.path for source in sources),
+        destination,
+        choice_in(given, "verify", Verify.CHECKSUM),
+        choice_in(given, "on_conflict", usual_policy(action)),
+        given.get("exclude", ()),
+        route=choice_in(given, "route", Route.AUTO),
+        cache_limit=parse_cache_limit(given["cache_limit"]) if given.get("cache_limit") else None,
+        way=choice_in(given, "way", Way.OWN_KEY) if given.get("way") else None,
+        rules=Rules((), *(given.get(key, "") for key in LIMITS)),
+        filter_sets=given.get("filters", ()),
+        target_name=given.get("as", "").encode(),
+        by_checksum=given.get("checksum", False) or action is Action.VERIFY,
+        delete_extras=given.get("delete", False),
+        saved_as=checked_name(name),
+        pace=Pace(int(priority), parse_rate(given.get("limit", ""))),
+        in_place=given.get("in_place", False),
+        allow_empty_source=given.get("allow_empty_source", False),
+        max_delete=int(max_delete) if max_delete else None,
+    )
+    request.filter(0)
+    if schedule := given.get("schedule", ""):
+        Schedule.parse(schedule)
+    return SavedJob(
+        name, request, schedule, Path(given["ssh_config"]).expanduser() if given.get("ssh_config") else None
+    )
+
+
+@dataclass(frozen=True)
+class PastRun:
+    job: int
+    ended: float
+    request: Request
+    state: JobState
+    result: str
+    bytes_sent: int
+
+
+@dataclass(frozen=True)
+class SavedStatus:
+    job: SavedJob
+    last_success: float | None
+    last_run: PastRun | None
+    next_run: float | None

@@ -1,0 +1,120 @@
+"""How far a job has come."""
+
+import dataclasses
+import enum
+from dataclasses import dataclass
+
+from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.jobs.hop import HopStatus
+from hpcferry.model.jobs.outcomes import Outcomes
+from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.jobs.request import Action, Request
+from hpcferry.model.text import counted
+
+_USUAL_PACE = Pace()
+
+
+class JobState(enum.Enum):
+    RUNNING = "running"
+    WAITING = "waiting"  # for the network, for room, or for its turn; goes on by itself
+    PAUSED = "paused"
+    INTERRUPTED = "interrupted"  # its program ended
+    DONE = "done"
+    INCOMPLETE = "incomplete"  # ran to its end, but some files did not arrive
+    FAILED = "failed"  # refused, or could not begin
+    CANCELLED = "cancelled"
+
+    @property
+    def active(self) -> bool:
+        return self in (JobState.RUNNING, JobState.WAITING)
+
+    @property
+    def stopped_midway(self) -> bool:
+        return self in (JobState.PAUSED, JobState.INTERRUPTED)
+
+    @property
+    def unfinished(self) -> bool:
+        return self.active or self.stopped_midway
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The whole job, earlier runs included. Skipped and failed files count as dealt with."""
+
+    bytes_done: int = 0
+    bytes_total: int = 0
+    files_done: int = 0
+    files_total: int = 0
+    files_failed: int = 0
+    files_skipped: int = 0
+    files_deleted: int = 0  # extras
+
+    @property
+    def fraction(self) -> float:
+        # Each file weighs a little by itself, so that a tree of empty files advances too.
+        total = self.bytes_total + 4096 * self.files_total
+        return min(1.0, (self.bytes_done + 4096 * self.files_done) / total) if total else 0.0
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    id: int
+    request: Request
+    state: JobState
+    created: float
+    progress: Progress
+    message: str = ""  # why it waits, paused or failed
+    scanning: bool = False  # the totals are still growing
+    verifying: bool = False  # all bytes are sent; checks are still running
+    rate: float = 0.0  # bytes a second
+    seconds_left: float | None = None
+    elsewhere: bool = False  # another window or command is running it
+    hop: HopStatus | None = None
+    direct: DirectStatus | None = None  # while it runs at a center
+    files_checked: int | None = None  # of those that a center has sent
+    stage: str = ""  # of a comparison or a sync, while it is not sending
+    pace: Pace = _USUAL_PACE
+    stands_back: bool = False  # for a job with a higher priority
+    outcomes: Outcomes | None = None  # None while it runs, and if a release that stored none ran it last
+
+    @property
+    def dated_request(self) -> Request:
+        """It leaves out the same files whenever it is used."""
+        return dataclasses.replace(self.request, ages_from=self.request.ages_from or self.created)
+
+    @property
+    def outcome(self) -> str:
+        """One sentence on a job that ran to its end."""
+        progress = self.progress
+        if not self.request.action.writes and self.message:
+            return self.message
+        if self.outcomes:
+            return _outcome_text(self.request, self.outcomes, "already there", progress.files_deleted)
+        copied = progress.files_done - progress.files_failed - progress.files_skipped
+        outcomes = Outcomes(copied, progress.files_skipped, progress.files_failed)
+        return _outcome_text(self.request, outcomes, "already there or skipped", progress.files_deleted)
+
+
+def _outcome_text(request: Request, outcomes: Outcomes, already_there: str, deleted: int) -> str:
+    verb = "moved" if request.action is Action.MOVE else "copied"
+    if request.dry_run:
+        parts = [f"{counted(outcomes.copied, 'file')} would be {verb}"]
+    elif outcomes.copied:
+        check = "verified" if request.checksums else "size-checked"
+        parts = [f"{counted(outcomes.copied, 'file')} {verb} and {check}"]
+    else:
+        parts = [f"No files {verb}"]
+    if outcomes.already_there:
+        parts.append(f"{outcomes.already_there:,} {already_there}")
+    parts += outcomes.left_out_texts
+    if deleted:
+        parts.append(f"{deleted:,} deleted")
+    if outcomes.failed:
+        parts.append(f"{outcomes.failed:,} {'would fail' if request.dry_run else 'failed'}")
+    return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Failure:
+    path: bytes  # at the source
+    reason: str

@@ -1,0 +1,1 @@
+"""A migration as plain data."""

@@ -1,0 +1,234 @@
+"""Where each part of an account should go, whether it fits, by which route, and what its links lead to."""
+
+import collections
+import dataclasses
+import datetime
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hpcferry.model.files import paths
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs import hop
+from hpcferry.model.jobs.hop import HOME_LINE, Side
+from hpcferry.model.jobs.request import Route
+from hpcferry.model.migration.plan import MigrationPlan, Part, login_site, to_move
+from hpcferry.model.migration.progress import MigrationProgress
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.sites.storage import Area, AreaKind
+from hpcferry.model.text import duration_text
+from hpcferry.model.units.durations import DAY
+
+_FILES_A_SECOND = 500
+_MANY_SIBLINGS = 10
+_LASTING = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
+
+
+def propose(part: Part, areas: Sequence[Area], *, is_home: bool) -> Part:
+    """An area of its own kind if that lasts, and else one that does. Never the new home folder itself."""
+    wanted = [*[part.kind] * (part.kind in _LASTING), *_LASTING]
+    usable = [area for area in areas if not (area.problem or area.is_purged)]
+    if part.destination or not (
+        area := next((one for kind in wanted for one in usable if one.rule.kind is kind), None)
+    ):
+        return part
+    return placed_in(part, area, is_home=is_home)
+
+
+def placed_in(part: Part, area: Area, *, is_home: bool) -> Part:
+    name = re.sub(r"[^\w.-]+", "-", f"from-{part.name}").encode()
+    dotfiles = area.place.child(name + b"-dotfiles") if is_home else None
+    return dataclasses.replace(part, destination=area.place.child(name), dotfiles=dotfiles)
+
+
+def area_of(part: Part, areas: Sequence[Area]) -> Area | None:
+    above = paths.lineage(part.destination.path) if part.destination else []
+    return max((area for area in areas if area.place.path in above), key=lambda area: area.place.path, default=None)
+
+
+@dataclass(frozen=True)
+class Fit:
+    problems: list[str]
+    warnings: list[str]
+    note: str
+
+
+def fit_of(part: Part, plan: MigrationPlan, progress: MigrationProgress, arrived: Mapping[str, tuple[int, int]]) -> Fit:
+    """Parts that share a disk share its room. `arrived` takes up none any more."""
+    if not part.destination:
+        return Fit(["It has no destination yet."], [], "")
+    others = [one.destination for one in plan.moving if one.destination and one.name != part.name]
+    if any(
+        paths.overlap_test([one.path])(part.destination.path) for one in others if one.site == part.destination.site
+    ):
+        return Fit(["Another part goes to the same folder, or to one inside it."], [], "")
+    survey, area = progress.surveys.get(part.name), area_of(part, progress.areas)
+    warnings = area.warnings(survey.root.oldest if survey else time.time()) if area else []
+    if not (room := progress.rooms.get(str(part.destination))):
+        return Fit([], warnings, "The room there has not been looked at yet.")
+    size = files = 0
+    for one in plan.moving:
+        if (there := progress.rooms.get(str(one.destination))) and there.disk == room.disk:
+            whole, done = to_move(one, progress.surveys.get(one.name)), arrived.get(one.name, (0, 0))
+            size, files = size + max(0, whole[0] - done[0]), files + max(0, whole[1] - done[1])
+    return Fit(room.shortfalls(size, files), warnings, str(room))
+
+
+@dataclass(frozen=True)
+class OutsideData:
+    """A file or folder that links lead to, and that lies outside all areas that are moved."""
+
+    place: Location
+    is_folder: bool
+    links: int
+    example: Location  # one of the links
+    is_dismissed: bool
+
+    @property
+    def folder(self) -> Location:
+        """The folder to add to the plan, so that this data is moved."""
+        return self.place if self.is_folder else Location(self.place.site, paths.parent(self.place.path))
+
+    @property
+    def links_text(self) -> str:
+        return str(self.example) if self.links == 1 else f"{self.example} and {self.links - 1:,} more"
+
+    @property
+    def state(self) -> str:
+        return "Dismissed" if self.is_dismissed else "Not decided"
+
+
+def outside_data(plan: MigrationPlan, progress: MigrationProgress) -> list[OutsideData]:
+    """Returns what the moving links lead to, except what is moved anyway. Many places in one folder count as one."""
+    found, dismissed = [], set(plan.dismissed_links)
+    for part in filter(progress.is_surveyed, plan.moving):
+        survey, site = progress.surveys[part.name], part.source.site
+        areas = _areas_at(site or "", plan, progress)
+        for target in survey.link_targets:
+            lineage = paths.lineage(target.path)
+            innermost = next((areas[path] for path in reversed(lineage) if path in areas), None)
+            if (not innermost or innermost.skip) and not part.is_left_out(target.within):
+                is_dismissed = any(str(Location(site, path)) in dismissed for path in lineage)
+                example = Location(site, paths.join(survey.path, target.example))
+                found.append(
+                    OutsideData(Location(site, target.path), target.is_folder, target.links, example, is_dismissed)
+                )
+    return sorted(_grouped(found), key=lambda one: str(one.place))
+
+
+def _areas_at(site: str, plan: MigrationPlan, progress: MigrationProgress) -> dict[bytes, Part]:
+    """Returns the parts at a site and at its shell host, by their real paths where those are known."""
+    return {
+        (progress.is_surveyed(part) and progress.surveys[part.name].path) or part.source.path.rstrip(b"/"): part
+        for part in sorted(plan.parts, key=lambda part: not part.skip)  # Of two with one path, the moving one counts.
+        if part.source.site in (site, login_site(site)) or login_site(part.source.site or "") == site
+    }
+
+
+def _grouped(found: Sequence[OutsideData]) -> list[OutsideData]:
+    """Joins equal places, and replaces many places below one folder by that folder, from the deepest folder up."""
+    levels: dict[int, list[OutsideData]] = collections.defaultdict(list)
+    for one in found:
+        levels[one.place.path.count(b"/")].append(one)
+    result: list[OutsideData] = []
+    for depth in range(max(levels, default=0), 0, -1):
+        by_parent: dict[tuple[Location, bool], dict[Location, OutsideData]] = collections.defaultdict(dict)
+        for one in levels[depth]:
+            siblings = by_parent[Location(one.place.site, paths.parent(one.place.path)), one.is_dismissed]
+            same = siblings.get(one.place)
+            siblings[one.place] = dataclasses.replace(same, links=same.links + one.links) if same else one
+        for (parent, is_dismissed), siblings in by_parent.items():
+            if len(siblings) >= _MANY_SIBLINGS and depth > 2:  # A folder such as /home is too wide to offer.
+                links, example = sum(one.links for one in siblings.values()), next(iter(siblings.values())).example
+                levels[depth - 1].append(OutsideData(parent, True, links, example, is_dismissed))
+            else:
+                result += siblings.values()
+    return result
+
+
+@dataclass(frozen=True)
+class Option:
+    route: Route
+    reason: str
+    seconds: float | None
+    switches: int
+    possible: bool = True
+
+
+@dataclass(frozen=True)
+class Advice:
+    options: tuple[Option, ...]  # the first is recommended
+    measured: bool
+    size: int
+    files: int
+
+
+def deadline_text(option: Option, closes: datetime.date | None) -> tuple[str, bool]:
+    """And whether all is well."""
+    if not closes:
+        return "You have given no day on which the old account closes.", True
+    left = datetime.datetime.combine(closes, datetime.time.min).timestamp() - time.time()
+    if left <= 0:
+        return "The old account closes today, or has closed. Ask the center for more time.", False
+    if option.seconds is None:
+        return f"You have {duration_text(left)} left.", True
+    if option.seconds > left:
+        return f"That misses your deadline, in {duration_text(left)}. Leave out more, or ask for more time.", False
+    return f"That meets your deadline, with {duration_text(left - option.seconds)} to spare.", True
+
+
+def advise(
+    plan: MigrationPlan,
+    progress: MigrationProgress,
+    sites: tuple[Sequence[Site], Site],
+    rates: Mapping[Side, float],
+    *,
+    cache: int,
+    together: bool,
+    reference: float | None,
+) -> Advice:
+    """`together`: all sites answer right now. `reference` is a direct rate between them, in bytes a second."""
+    (old, new), totals = sites, [to_move(part, progress.surveys.get(part.name)) for part in plan.moving]
+    size, files = sum(one[0] for one in totals), sum(one[1] for one in totals)
+    legs, for_files = [rates.get(side, HOME_LINE[side]) for side in Side], files / _FILES_A_SECOND
+    apart = not together and any(site.vpn.casefold() != new.vpn.casefold() for site in old)
+    loads = hop.loads_for(size, cache)
+    stream = Option(
+        Route.STREAM,
+        "The centers do not answer at the same time."
+        if apart
+        else "Both centers answer your computer at once, so the data can flow straight through it.",
+        size / min(legs) + for_files,
+        0,
+        not apart,
+    )
+    hopping = Option(
+        Route.HOP,
+        "Each center needs its own network, so the data travels in loads."
+        if apart
+        else "It works while only one center answers, but takes longer.",
+        sum(size / leg for leg in legs) + 2 * for_files,
+        2 * loads + 1,
+    )
+    can = not apart and all(_can_start(site, new) or _can_start(new, site) for site in old)
+    direct = Option(
+        Route.DIRECT,
+        "Your own line is spared, and you can close this computer, if one center may reach the other."
+        if can
+        else "By their settings or their VPNs, neither center can reach the other.",
+        size / reference + for_files if reference else None,
+        0,
+        can,
+    )
+    assert stream.seconds is not None
+    slow = stream.seconds > DAY or (plan.closes is not None and not deadline_text(stream, plan.closes)[1])
+    best = hopping if apart else direct if can and slow else stream
+    return Advice((best, *(one for one in (stream, hopping, direct) if one is not best)), len(rates) == 2, size, files)
+
+
+def _can_start(site: Site, other: Site) -> bool:
+    if not (isinstance(site, SshSite) and isinstance(other, SshSite)):
+        return False
+    return site.outgoing_ssh and site.agent_forwarding and other.vpn.casefold() in ("", site.vpn.casefold())

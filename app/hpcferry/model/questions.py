@@ -1,0 +1,185 @@
+"""What the engine asks the user. Both front ends answer the same questions."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.comparison import Comparison, SyncChoice
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.direct import DirectChoice, DirectOffer
+from hpcferry.model.jobs.hop import HopPlan
+from hpcferry.model.jobs.request import FollowedLink, Request
+
+Answer = TypeVar("Answer")
+
+
+class Question(Generic[Answer]):
+    """The answer None means that the user declined, or that nobody is there."""
+
+
+@dataclass(frozen=True)
+class TrustHostKey(Question[bool]):
+    site: str
+    address: str
+    key_type: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    echo: bool = False
+
+
+class Keeping(enum.Enum):
+    """What can become of the passwords and passphrases among the answers."""
+
+    NEVER = "never"  # there are none; codes are not kept
+    UNTIL_QUIT = "until quit"  # there is no keyring
+    KEYRING = "keyring"
+
+
+@dataclass(frozen=True)
+class Secrets:
+    replies: tuple[str, ...] = field(repr=False)
+    remember: bool = False  # in the keyring
+
+
+@dataclass(frozen=True)
+class GiveSecrets(Question[Secrets]):
+    site: str
+    prompts: tuple[Prompt, ...]
+    instructions: str = ""  # the server's own words
+    problem: str = ""  # why it is asked again
+    keeping: Keeping = Keeping.NEVER
+    heading: str = ""  # where it is for no login
+
+    @property
+    def action(self) -> str:
+        return "Unlock" if self.heading else "Log in"
+
+
+@dataclass(frozen=True)
+class Confirm(Question[bool]):
+    """Something that `ssh` wants the user to allow, or to do. If it only tells, it is withdrawn when that is done."""
+
+    site: str
+    text: str
+    only_tells: bool
+
+
+@dataclass(frozen=True)
+class RenewCertificate(Question[bool]):
+    site: str
+    reason: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Resolution:
+    choice: OnConflict
+    for_all: bool = False
+
+
+@dataclass(frozen=True)
+class ResolveConflict(Question[Resolution]):
+    job: int
+    source: Location
+    target: Location
+    incoming: Entry
+    existing: Entry
+
+
+@dataclass(frozen=True)
+class UpdateEarlierCopy(Question[OnConflict]):
+    folders: tuple[bytes, ...]
+    destination: Location
+
+
+@dataclass(frozen=True)
+class FollowLinks(Question[bool]):
+    """True copies what the links lead to, and False only the links."""
+
+    links: tuple[FollowedLink, ...]
+
+
+@dataclass(frozen=True)
+class WriteInPlace(Question[bool]):
+    reason: str
+
+    @property
+    def meaning(self) -> str:
+        return (
+            "Usually a file gets its name only when it is complete and checked. It can be written under its final "
+            "name instead. An interrupted file then lies there incomplete, and a file that is to be replaced is "
+            "deleted first."
+        )
+
+
+@dataclass(frozen=True)
+class ConfirmHop(Question[bool]):
+    job: int
+    request: Request
+    plan: HopPlan
+
+
+@dataclass(frozen=True)
+class SwitchAway(Question[bool]):
+    site: str
+    vpn: str
+    running: tuple[str, ...]  # the titles of jobs that may lose their network
+
+
+@dataclass(frozen=True)
+class AllowLogin(Question[bool]):
+    """A center wants a signature from the forwarded agent. It is withdrawn, and so denied, after `seconds`."""
+
+    text: str
+    doubt: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ConfirmDirect(Question[DirectChoice]):
+    job: int
+    request: Request
+    offer: DirectOffer
+
+
+@dataclass(frozen=True)
+class StreamInstead(Question[bool]):
+    job: int
+    request: Request
+    reasons: tuple[str, ...]  # why the direct route cannot work
+
+
+@dataclass(frozen=True)
+class ReviewComparison(Question[SyncChoice]):
+    job: int
+    request: Request
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class EditedMeanwhile(Question[OnConflict]):
+    place: Location
+    now: Entry | None  # None if it is gone
+
+
+class Asker(Protocol):
+    async def ask(self, question: Question[Answer]) -> Answer | None: ...
+
+
+class SecretStore(Protocol):
+    """Any call may block, as when the keyring asks to be unlocked."""
+
+    def has_keyring(self) -> bool: ...
+
+    def recall(self, name: str) -> str | None: ...
+
+    def keep(self, name: str, secret: str, *, in_keyring: bool) -> None:
+        """Raises `Refused` if the keyring does not take it. It then lasts until the program quits."""
+
+    def forget(self, name: str) -> bool: ...

@@ -1,0 +1,72 @@
+"""The kinds of site, and making a site from settings as they were typed."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Collection, Mapping
+
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.site import KIND_SETTING, Site
+from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.sites.values import checked_text, setting_name
+from hpcferry.model.text import shown
+
+SITE_KINDS: dict[str, type[Site]] = {SshSite.kind: SshSite}
+USUAL_KIND = SshSite
+
+
+def site_from(name: str, typed: Mapping[str, object]) -> Site:
+    """Raises `BadInput`. Empty text stands for a setting's default."""
+    given = {setting_name(key): value for key, value in typed.items()}
+    kind = _kind(checked_text(KIND_SETTING, given.get(KIND_SETTING, "")).lower())
+    _require_known(given, [*kind.defaults(), KIND_SETTING])
+    if len(given) < len(typed):
+        raise BadInput("A setting is given twice, in different spellings.", "Remove one.")
+    return dataclasses.replace(
+        kind.from_settings(_name(name.strip()), given),
+        vpn=shown(checked_text("vpn", given.get("vpn", ""))),
+        bookmarks=_bookmarks(given.get("bookmarks", [])),
+        preset=checked_text("preset", given.get("preset", "")),
+    )
+
+
+def settings_of(site: Site) -> dict[str, object]:
+    """The reverse of `site_from`. The usual kind is not named, so that the first release can still read the file."""
+    kind = {} if isinstance(site, USUAL_KIND) else {KIND_SETTING: site.kind}
+    return {**kind, **site.settings()}
+
+
+def _kind(text: str) -> type[Site]:
+    if text and text not in SITE_KINDS:
+        raise BadInput(f"There is no type of site “{shown(text[:50])}”.", f"There are: {', '.join(SITE_KINDS)}.")
+    return SITE_KINDS[text] if text else USUAL_KIND
+
+
+def _require_known(given: Collection[str], known: list[str]) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            advice = f"Did you mean “{close[0]}”?" if close else f"There are: {', '.join(known)}."
+            raise BadInput(f"There is no setting “{shown(key[:100])}”.", advice)
+
+
+def _name(name: str) -> str:
+    try:
+        if str(SiteName.parse(name)) == name:
+            return name
+    except BadInput:
+        pass
+    example = re.sub(r"\W+", "-", name[:40]).strip("-") or "my-center"
+    raise BadInput(
+        f"“{shown(name[:100])}” cannot be a site's name, which is also typed as NAME:PATH."
+        if name
+        else "A site needs a name.",
+        f"Use letters, digits, dots and dashes, as in {example}.",
+    )
+
+
+def _bookmarks(value: object) -> tuple[str, ...]:
+    listed = value if isinstance(value, list | tuple) else [value]
+    paths = [checked_text("bookmarks", path) for path in listed]
+    return tuple(dict.fromkeys(filter(None, paths)))

@@ -1,0 +1,139 @@
+"""The settings of a site that is reached over SSH."""
+
+import dataclasses
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from hpcferry.model.errors import BadInput
+from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.values import checked_number, checked_switch, checked_text
+from hpcferry.model.text import shown
+
+MOST_CONNECTIONS = 8
+USUAL_CONNECTIONS = 4
+MOST_CHANNELS = 6  # one for browsing, four for data, and a shell
+
+
+class Transport(enum.Enum):
+    AUTO = "auto"
+    BUILTIN = "builtin"
+    OPENSSH = "openssh"
+
+
+@dataclass(frozen=True)
+class SshSite(Site):
+    """A site that has only a name is whatever the SSH config makes of that name."""
+
+    kind = "ssh"
+
+    host: str = ""
+    user: str = ""
+    port: int = 0
+    shell_host: str = ""
+    shell_vpn: str = ""
+    jump: str = ""
+    key: str = ""
+    transport: Transport = Transport.AUTO
+    renew_command: str = ""
+    max_connections: int = USUAL_CONNECTIONS
+    max_channels: int = MOST_CHANNELS
+    # The direct route uses these.
+    outgoing_ssh: bool = field(default=True, compare=False)
+    agent_forwarding: bool = field(default=True, compare=False)
+    direct_host: str = field(default="", compare=False)
+    slurm_partition: str = field(default="", compare=False)
+    slurm_options: str = field(default="", compare=False)
+
+    @property
+    def login(self) -> SiteName:
+        named = SiteName.parse(self.host or self.name)
+        return SiteName(named.host, self.user or named.user, self.port or named.port)
+
+    @property
+    def address_text(self) -> str:
+        return str(self.login)
+
+    def renamed(self, name: str) -> Self:
+        """A site with no host is reached by its name, so the old name becomes the host."""
+        return dataclasses.replace(self, name=name, host=self.host or self.name)
+
+    @property
+    def shell_site(self) -> "SshSite":
+        """The shell host, as a site of its own."""
+        user = SiteName.parse(self.shell_host).user or self.login.user or ""
+        return dataclasses.replace(self, host=self.shell_host, user=user, port=0, shell_host="")
+
+    @classmethod
+    def from_settings(cls, name: str, given: Mapping[str, object]) -> Self:
+        def text(key: str) -> str:
+            return checked_text(key, given.get(key, ""))
+
+        def number(key: str, most: int) -> int | None:
+            return checked_number(key, text(key), most)
+
+        site = cls(
+            name=name,
+            host=_host(text("host")),
+            user=_user(text("user")),
+            port=number("port", 65535) or 0,
+            shell_host=_host(text("shell_host")),
+            shell_vpn=shown(text("shell_vpn")),
+            jump=",".join(_host(jump_host) for jump_host in text("jump").split(",") if jump_host.strip()),
+            key=text("key").strip("\"'"),
+            transport=_transport(text("transport").lower()),
+            renew_command=text("renew_command"),
+            max_connections=number("max_connections", MOST_CONNECTIONS) or USUAL_CONNECTIONS,
+            max_channels=number("max_channels", 1000) or MOST_CHANNELS,
+            outgoing_ssh=checked_switch("outgoing_ssh", given.get("outgoing_ssh", "")),
+            agent_forwarding=checked_switch("agent_forwarding", given.get("agent_forwarding", "")),
+            direct_host=_host(text("direct_host")),
+            slurm_partition=text("slurm_partition"),
+            slurm_options=_slurm_options(text("slurm_options")),
+        )
+        named = SiteName.parse(site.host or site.name)
+        for key, own, in_host in (("user", site.user, named.user), ("port", site.port, named.port)):
+            if site.host and own and in_host and own != in_host:
+                raise BadInput(f"The {key} is given as both {own} and {in_host}.", "Remove one.")
+        return site
+
+
+def require_ssh(site: Site, needed_for: str) -> SshSite:
+    """`needed_for` is the subject of a sentence, such as "A migration's source"."""
+    if not isinstance(site, SshSite):
+        raise BadInput(f"{needed_for} needs SSH, but {site.name} is no SSH site.", "Choose another site.")
+    return site
+
+
+def _host(text: str) -> str:
+    return str(SiteName.parse(text)) if text else ""
+
+
+def _user(user: str) -> str:
+    try:
+        if not user or SiteName.parse(f"{user}@host").user == user:
+            return user
+    except BadInput:
+        pass
+    raise BadInput(f"“{shown(user[:100])}” is not a user name.", "Give it as the center wrote it, without spaces.")
+
+
+def _slurm_options(text: str) -> str:
+    if not all(word.startswith("--") for word in text.split()):
+        raise BadInput("“slurm_options” takes long options only.", "Write them like --account=p123 --time=12:00:00.")
+    return text
+
+
+def _transport(text: str) -> Transport:
+    try:
+        return Transport(text or "auto")
+    except ValueError:
+        raise BadInput(f"There is no transport “{shown(text[:50])}”.", "Use auto, builtin or openssh.") from None
+
+
+@dataclass(frozen=True)
+class NewKey:
+    file: str
+    public: str  # the line to paste into a center's portal

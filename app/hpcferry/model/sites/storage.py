@@ -1,0 +1,104 @@
+"""A center's storage areas, the room in them, and the presets that describe centers."""
+
+import enum
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hpcferry.model.files.locations import Location
+from hpcferry.model.text import counted, size_text, time_text
+from hpcferry.model.units.durations import DAY
+
+UNTRIED = "This preset is from public pages, and has not been tried at the center."
+
+
+class AreaKind(enum.Enum):
+    """The most precious first."""
+
+    HOME = "home"
+    PROJECT = "project"
+    WORK = "work"
+    WORKSPACE = "workspace"
+    TAPE = "tape"
+    SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class AreaRule:
+    title: str
+    path: str  # with variables of the login shell
+    kind: AreaKind
+    purge: str = ""
+    purge_days: int = 0
+    purge_by_time: bool = False  # it is known to go by the time of the last change, which a copy keeps
+
+
+@dataclass(frozen=True)
+class Preset:
+    key: str
+    title: str
+    page: str
+    site: Mapping[str, object]
+    checklist: tuple[str, ...] = ()
+    areas: tuple[AreaRule, ...] = ()
+    workspace_filesystem: str = ""
+    workspace_days: int = 30
+    reference_mbit: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by the other preset: push, pull
+
+
+@dataclass(frozen=True)
+class Area:
+    place: Location
+    rule: AreaRule
+    expires: float | None = None
+    problem: str = ""  # why it cannot be reached
+
+    @property
+    def is_purged(self) -> bool:
+        return self.rule.kind in (AreaKind.SCRATCH, AreaKind.WORKSPACE) or bool(self.rule.purge)
+
+    @property
+    def label(self) -> str:
+        if self.expires:
+            return f"{self.rule.title}, until {time_text(self.expires)[:10]}"
+        return self.rule.title + (", purged" if self.is_purged else "")
+
+    def warnings(self, oldest: float) -> list[str]:
+        """For data that is to lie here, the oldest of which last changed then."""
+        rule, found = self.rule, []
+        if self.expires:
+            found.append(f"{rule.title} expires on {time_text(self.expires)[:10]}, so keep no only copy there.")
+        elif self.is_purged:
+            found.append(f"{rule.title} is purged, so keep no only copy there. {rule.purge}".strip())
+        if (rule.purge_by_time or rule.purge_days) and oldest < time.time() - DAY * (rule.purge_days or 30):
+            verb = "takes" if rule.purge_by_time else "may take"
+            found.append(
+                f"Copies keep their times, back to {time_text(oldest)[:10]}, and the purge {verb} those first."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class Room:
+    disk: str  # the same for places that share their room
+    free_bytes: int | None
+    free_files: int | None = None
+    quota_bytes: int | None = None  # what is left of it
+    quota_files: int | None = None
+    quota_known: bool = False
+
+    def shortfalls(self, size: int, files: int) -> list[str]:
+        found = []
+        for what, left in (("free", self.free_bytes), ("left of your quota", self.quota_bytes)):
+            if left is not None and size > left:
+                found.append(f"{size_text(size)} will not fit: only {size_text(max(0, left))} is {what}.")
+        for what, left in (("the disk", self.free_files), ("your quota", self.quota_files)):
+            if left is not None and files > left:
+                found.append(f"{counted(files, 'file')} will not fit: {what} takes only {max(0, left):,} more.")
+        return found
+
+    def __str__(self) -> str:
+        free = "The free space is unknown" if self.free_bytes is None else f"{size_text(self.free_bytes)} is free"
+        if self.quota_bytes is not None:
+            return f"{free}, and {size_text(max(0, self.quota_bytes))} is left of your quota."
+        return f"{free}, with no quota on bytes." if self.quota_known else f"{free}; your quota is unknown."

@@ -1,0 +1,1 @@
+"""Sizes, spans of time and schedules, as people type them."""

@@ -1,0 +1,141 @@
+"""Single-purpose keys: putting one into a site's authorized_keys, and taking it out again."""
+
+import asyncio
+import contextlib
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator
+
+from hpcferry.agent.signatures import PrivateKey
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.sites import Sites
+from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.journal.agent_log import AgentLog, KeyLine
+from hpcferry.journal.jobs import JobRecord, Journal
+from hpcferry.model.agent import IssuedKey
+from hpcferry.model.errors import FerryError, FileError, NotFound
+from hpcferry.model.events import Emit, Notice
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.text import shown
+from hpcferry.routes.direct.pair import Pair, Unsuitable
+from hpcferry.ssh.direct import restricted_key
+from hpcferry.system.tasks import all_of
+
+_LARGEST_FILE = 4 << 20
+
+
+async def obstacle(other: SftpEndpoint, folder: bytes) -> str | None:
+    """Why no key can be confined to this folder."""
+    shell, home = await other.session.shell(), await other.resolve(b"~")
+    if not (shell and other.replaces_atomically and await restricted_key.find_rrsync(shell)):
+        return f"{other.label} has no rrsync to confine it with (from rsync 3.2.4 or newer)."
+    if re.search(rb"[\0-\x1f\x7f]", folder):
+        return "authorized_keys cannot name a folder with control characters."
+    hidden = any(paths.parent(one) == home and paths.basename(one).startswith(b".") for one in paths.lineage(folder))
+    with contextlib.suppress(FileError):
+        held = await all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES)
+        real = [await _keys_file(other), *await all_of(_real(other, name) for name in restricted_key.RUN_AT_LOGIN)]
+        if not (any(held) or hidden or any(folder in paths.lineage(one) for one in (home, *real))):
+            return None
+    return f"It would be let into {shown(folder)}, which holds or belongs to .ssh or start-up files."
+
+
+async def _real(endpoint: Endpoint, name: bytes) -> bytes:
+    """Start-up files are often links into a folder of dotfiles."""
+    with contextlib.suppress(FileError):
+        return await endpoint.resolve(b"~/" + name)
+    return b"/"
+
+
+async def _keys_file(endpoint: Endpoint) -> bytes:
+    """It, or its folder, may be a link."""
+    for known, rest in ((b"~/.ssh/authorized_keys", b""), (b"~/.ssh", b"/authorized_keys")):
+        with contextlib.suppress(NotFound):
+            return await endpoint.resolve(known) + rest
+    return paths.join(await endpoint.resolve(b"~"), b".ssh/authorized_keys")
+
+
+async def _read(endpoint: Endpoint, file: bytes) -> tuple[Entry | None, bytes]:
+    if not (entry := await endpoint.find(file)):
+        return None, b""
+    if entry.size > _LARGEST_FILE:
+        raise FileError(file, "It is larger than 4 MiB.")
+    reader = await endpoint.open_reader(file, entry.size)
+    try:
+        return entry, await reader.read(0, entry.size)
+    finally:
+        reader.release()
+
+
+class IssuedKeys:
+    def __init__(self, sites: Sites, journal: Journal, emit: Emit) -> None:
+        self._sites, self._journal, self._log, self._emit = sites, journal, AgentLog(journal.database), emit
+        self._editing = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def issued(self, pair: Pair, record: JobRecord, folder: bytes) -> AsyncIterator[PrivateKey]:
+        """A login outlives its key, so the key is needed for moments only, and is never written to a disk."""
+        other, key = pair.other, PrivateKey()
+        problem, shell = await obstacle(other, folder), await other.session.shell()
+        if problem or not shell or not (rrsync := await restricted_key.find_rrsync(shell)):
+            raise Unsuitable(f"There can be no single-purpose key. {problem}")
+        issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), record.id)
+        try:
+            async with self._editing:
+                entry, content = await _read(other, file := await _keys_file(other))
+                added = b"\n" * bool(content and not content.endswith(b"\n"))
+                added += restricted_key.line_for(key.public_line, rrsync, folder, writes=pair.pushes)
+                await self._log.note_key(
+                    KeyLine(issued, added, file, not entry, record.ssh_config, other.session.address)
+                )
+                if not await restricted_key.append(shell, file, added):
+                    raise Unsuitable(f"{shown(file)} at {other.label} cannot be added to.")
+            yield key
+        finally:
+            await self.spend(record.id)
+
+    async def spend(self, job: int) -> None:
+        self._log.spend_keys(job)
+        await self.withdraw(log_in=False)
+
+    async def withdraw(self, *, log_in: bool) -> None:
+        """All that no job is about to use. Without `log_in`, only at sites that are connected, and nothing raises."""
+        for line in await self._log.key_lines():
+            if (log_in or self._sites.is_connected(line.key.site)) and (line.spent or not await self._in_use(line)):
+                try:
+                    endpoint, _ = await self._sites.for_job(
+                        line.key.site, line.config, line.address, unattended=not log_in
+                    )
+                    async with self._editing:
+                        await _take_out(endpoint, line)
+                    await self._log.clear_key(line)
+                except FerryError as error:
+                    if log_in:
+                        raise
+                    later = f"A single-purpose key is still in place at {line.key.site}, until the next contact."
+                    self._emit(Notice(None, f"{later} {error.message}"))
+
+    async def _in_use(self, line: KeyLine) -> bool:
+        return any(record.locked for record in await self._journal.records() if record.id == line.key.job)
+
+
+async def _take_out(endpoint: Endpoint, line: KeyLine) -> None:
+    entry, content = await _read(endpoint, line.file)
+    if not entry or (rest := restricted_key.without(content, line.added)) == content:
+        return
+    if line.made_file and not rest:
+        await endpoint.remove(line.file)
+        return
+    draft = paths.join(paths.parent(line.file), temporary_name(secrets.token_hex(4)))
+    try:
+        await write_small(endpoint, draft, rest)
+        await endpoint.set_attributes(draft, mode=entry.mode)
+        await endpoint.flush(draft)
+        if (await _read(endpoint, draft))[1] != rest or (await _read(endpoint, line.file))[1] != content:
+            raise FileError(line.file, "It changed while it was being edited.")
+        await endpoint.replace(draft, line.file)
+    finally:
+        await discard(endpoint, draft)

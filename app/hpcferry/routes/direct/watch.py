@@ -1,0 +1,117 @@
+"""Following a round that runs at a center, stopping it, and clearing its work folder away."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from hpcferry.copy.items import Run
+from hpcferry.endpoints.base import Source
+from hpcferry.model.errors import MustPause
+from hpcferry.model.files import paths
+from hpcferry.model.jobs.direct import DirectStatus, Tool
+from hpcferry.routes.direct.direct_log import DirectLog, Ending, Round
+from hpcferry.routes.direct.leftovers import Leftovers
+from hpcferry.routes.direct.pair import needing_shell, work_folder
+from hpcferry.ssh.direct import logs
+from hpcferry.ssh.direct.starter import Sighting, WorkFolder
+
+LONGEST_PAUSE_SECONDS = 1.0
+SLURM_SECONDS = 30.0  # centers ask that the controller is not polled fast
+_STOP_SECONDS = 45  # Slurm gives a job 30 to end
+_HICCUP_SECONDS = (1, 3, 10)
+_EVERY_FILE_TRIED = (0, 23, 24)
+
+
+class Watch:
+    """Every method raises `ShellGone`."""
+
+    def __init__(self, folder: WorkFolder, log: DirectLog, record: Round) -> None:
+        self._folder, self._log, self._record = folder, log, record
+        self._lanes = range(len(record.read))
+        self._slurm_state, self._slurm_due, self._slurm_pause = "", 0.0, 1.0
+        self.traffic = self.files = self.size = 0
+
+    async def _look(self) -> Sighting:
+        seen = await self._folder.look(self._lanes)
+        for pause in _HICCUP_SECONDS if self._lanes else ():
+            if not seen.in_reach:  # network file systems do that
+                await asyncio.sleep(pause)
+                seen = await self._folder.look(self._lanes)
+        if seen.running and seen.slurm_job:
+            if time.monotonic() >= self._slurm_due:
+                self._slurm_state = await self._folder.slurm_state()
+                self._slurm_pause = min(SLURM_SECONDS, 2 * self._slurm_pause)
+                self._slurm_due = time.monotonic() + self._slurm_pause
+            if self._slurm_state == "ended":
+                seen = await self._folder.look(self._lanes)
+                seen.running = False
+        for lane, size in seen.log_sizes.items():
+            while self._record.read[lane] < size and (
+                piece := await self._folder.log_from(lane, self._record.read[lane])
+            ):
+                self._take_in(piece)
+                self._record.read[lane] += len(piece)
+                await self._log.save(self._record)
+        return seen
+
+    def _take_in(self, piece: bytes) -> None:
+        for sent in logs.sent_files(piece):
+            for top in self._record.targets[sent.batch : sent.batch + 1]:
+                target = top.encode("latin-1")
+                target = paths.join(target, sent.name.lstrip(b"/")) if target.endswith(b"/") else target
+                self._log.note_sent(target, sent.size, sent.mtime)
+                self.traffic, self.files, self.size = self.traffic + sent.traffic, self.files + 1, self.size + sent.size
+
+    async def follow(self, run: Run, starter: str, tell: Callable[[DirectStatus], None], *, is_new: bool) -> None:
+        tally, record, pause, first = run.tally, self._record, 0.1, True
+        self.files, self.size = await self._log.sent_totals()
+        while True:
+            seen, counts = await self._look(), tally.counts
+            done = record.bytes_before + self.size + seen.under_way + await self._drafted(run)
+            done = max(counts.bytes_done, min(done, counts.bytes_total))
+            tally.bytes_carried += 0 if first else done - counts.bytes_done  # what came while we were away is no rate
+            counts.bytes_done, counts.files_done = done, min(record.files_before + self.files, counts.files_total)
+            tally.bytes_sent, self.traffic, tally.scanning, first = tally.bytes_sent + self.traffic, 0, False, False
+            if seen.running or (is_new and seen.statuses):
+                queued = self._slurm_state == "queued" and not any(seen.log_sizes.values())
+                tell(DirectStatus(starter, seen.slurm_job, queued))
+            if not seen.running:
+                return await self._conclude(seen)
+            await asyncio.sleep(pause := min(LONGEST_PAUSE_SECONDS, pause * 1.5))
+
+    async def _drafted(self, run: Run) -> int:
+        """sftp tells nothing while it is inside a file."""
+        size, names = 0, Leftovers(run.destination, run.tag)
+        for lane in self._lanes if self._record.tool is Tool.SFTP else ():
+            for cargo in await self._log.next_in(lane):
+                draft = await run.destination.find(names.draft_of(cargo.target))
+                size += draft.size if draft else 0
+        return size
+
+    async def stop(self, starter: str) -> None:
+        await self._folder.stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (seen := await self._look()).running:
+            if time.monotonic() > deadline:
+                raise MustPause(f"The transfer at {starter} has been told to stop, but is still running.")
+            await asyncio.sleep(0.2)
+            self._slurm_due = min(self._slurm_due, time.monotonic() + 1)
+        await self._conclude(seen, stopped=True)
+
+    async def _conclude(self, seen: Sighting, *, stopped: bool = False) -> None:
+        record = self._record
+        whole = self._lanes and all(seen.statuses.get(lane) in _EVERY_FILE_TRIED for lane in self._lanes)
+        record.ending = Ending.WHOLE if whole else Ending.BROKEN
+        record.errors = "" if stopped else (await self._folder.errors()).decode("latin-1")
+        await self._log.save(record)
+        await self.clear()
+
+    async def clear(self) -> None:
+        await self._folder.remove()
+        self._record.folder, self._record.ending = "", self._record.ending or Ending.BROKEN
+        await self._log.save(self._record)
+
+
+async def halt(starter: Source, log: DirectLog, record: Round) -> None:
+    with needing_shell(starter):
+        await Watch(await work_folder(starter, record), log, record).stop(starter.label)

@@ -1,0 +1,1 @@
+"""The encrypted cache on this computer, in which loads travel."""

@@ -1,0 +1,238 @@
+"""The cache that loads travel in. One program at a time owns it, and its jobs share it."""
+
+import asyncio
+import contextlib
+import errno
+import functools
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import filelock
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from hpcferry.config.settings_file import SettingsFile
+from hpcferry.journal.database import Database
+from hpcferry.model.errors import CacheAway, MustPause
+from hpcferry.model.files.segments import BLOCK, GRAIN
+from hpcferry.model.questions import SecretStore
+from hpcferry.model.text import shown
+from hpcferry.routes.hop.cache import cache_folder, packs
+from hpcferry.routes.hop.cache.packs import Chunk, Damaged, Pack
+from hpcferry.system.tasks import SharedTask, in_thread
+
+T = TypeVar("T")
+
+_PACK_BYTES = 2 << 30  # FAT32 holds no file of 4 GiB
+_INLINE = 64 << 10  # a thread costs more than the work on less than this
+
+
+class Cache:
+    """Used from the engine's loop."""
+
+    def __init__(self, home: Path, database: Database, settings: SettingsFile, vault: SecretStore) -> None:
+        self._home, self._database, self._settings, self._vault = home, database, settings, vault
+        self._lock = filelock.FileLock(home / "locks" / "cache", thread_local=False)
+        self._threads = ThreadPoolExecutor(3, "cache")
+        self._opening = asyncio.Lock()
+        self._folder: Path | None = None
+        self._packs: dict[int, dict[str, Pack]] = {}  # by job and name
+        self._small_reads: tuple[list[tuple[Pack, Chunk]], SharedTask[list[bytes]]] | None = None
+        self._reserved = 0
+        self._released = asyncio.Event()
+
+    # Owning it
+
+    def try_to_own(self) -> bool:
+        with contextlib.suppress(filelock.Timeout):
+            if not self._lock.is_locked:
+                self._lock.acquire(timeout=0)
+        return self._lock.is_locked
+
+    def let_go(self) -> None:
+        self._folder, self._packs = None, {}
+        self._lock.release(force=True)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.let_go()
+
+    async def open(self) -> None:
+        """Raises `CacheAway`. Removes packs that belong to no job, and what a crash left at the end of others."""
+        async with self._opening:
+            settings = await in_thread(self._settings.load)
+            place = str(cache_folder.folder_for(self._home, settings))
+            seen = (before := await self._database.recall("cache folder")) == place
+            folder = await in_thread(lambda: cache_folder.require(self._home, settings, seen_before=seen))
+            if folder == self._folder:
+                return
+            if before and not seen:
+                await in_thread(lambda: cache_folder.empty(Path(before)))
+            self._database.remember("cache folder", place)
+            self._cipher = AESGCM(await in_thread(lambda: cache_folder.key_for(self._home, self._vault)))
+            query = "SELECT job, pack, max(offset + length) FROM chunks GROUP BY job, pack"
+            self._packs = await self._disk(
+                functools.partial(_take_stock, folder, await self._database.rows(query)), folder
+            )
+            self._folder = folder
+
+    @property
+    def _place(self) -> Path:
+        if not self._folder:
+            raise CacheAway("its folder")
+        return self._folder
+
+    async def _disk(self, call: Callable[[], T], folder: Path | None = None) -> T:
+        folder = folder or self._place
+        try:
+            return await SharedTask(asyncio.wrap_future(self._threads.submit(call))).result()
+        except OSError as error:
+            if not await in_thread(folder.is_dir) or error.errno in (errno.EIO, errno.ENODEV, errno.ENXIO):
+                raise CacheAway(str(folder.parent)) from error
+            if isinstance(error, FileNotFoundError):
+                raise Damaged from error
+            message = f"The cache in {shown(str(folder))} cannot be used: {error.strerror}."
+            raise MustPause(message, "Make room on that disk or choose another, then resume.") from error
+
+    # Room
+
+    def _all_packs(self) -> list[Pack]:
+        return [pack for of_job in self._packs.values() for pack in of_job.values()]
+
+    def used_by(self, job: int) -> int:
+        return sum(pack.size for pack in self._packs.get(job, {}).values())
+
+    @property
+    def used(self) -> int:
+        return sum(pack.size for pack in self._all_packs())
+
+    @property
+    def holders(self) -> list[int]:
+        return [job for job, of_job in self._packs.items() if of_job]
+
+    async def limit(self, asked: int | None) -> int:
+        folder, used = self._place, self.used
+        return await self._disk(lambda: cache_folder.limit_for(folder, self._settings.load(), used, asked))
+
+    def _free(self, limit: int) -> int:
+        headers = len(packs.HEADER) * (8 + limit // _PACK_BYTES)  # of packs yet to be begun
+        return limit - self.used - self._reserved - headers
+
+    def has_room(self, limit: int) -> bool:
+        return self._free(limit) >= GRAIN
+
+    async def reserve(self, wanted: int, limit: int) -> int:
+        """All of `wanted` if it fits; else, once nobody holds a reservation that may shrink, the grains left."""
+        while (free := self._free(limit)) < wanted and self._reserved:
+            self._released.clear()
+            await self._released.wait()
+        granted = wanted if free >= wanted else max(0, free - free % GRAIN)
+        self._reserved += granted
+        return granted
+
+    def release(self, size: int) -> None:
+        self._reserved -= size
+        self._released.set()
+
+    # Chunks
+
+    async def store(self, job: int, path: bytes, start: int, data: bytes) -> Chunk:
+        """The caller holds a reservation for it. It counts as cached only after `note`."""
+        work = functools.partial(packs.seal, self._cipher, data, b"%d:%s" % (start, path))
+        stored, seal = work() if len(data) <= _INLINE else await self._disk(work)
+        pack = await self._pack_to_fill(job)
+        offset, pack.size = pack.size, pack.size + len(stored)
+        await self._disk(lambda: pack.write(offset, stored))
+        return Chunk(start, len(data), pack.path.name, offset, len(stored), seal)
+
+    async def _pack_to_fill(self, job: int) -> Pack:
+        async with self._opening:
+            of_job = self._packs.setdefault(job, {})
+            if not (pack := next(reversed(of_job.values()), None)) or pack.size >= _PACK_BYTES:
+                pack = Pack(self._place / f"{secrets.token_hex(12)}.pack", len(packs.HEADER))
+                await self._disk(pack.create)
+                of_job[pack.path.name] = pack
+            return pack
+
+    def note(self, job: int, path: bytes, chunk: Chunk, sha256: bytes) -> None:
+        self._database.later(
+            "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(job, path, chunk.start, chunk.size, chunk.pack, chunk.offset, chunk.length, chunk.seal, sha256),
+        )
+
+    async def chunks_of(self, job: int, path: bytes) -> list[Chunk]:
+        query = (
+            "SELECT start, size, pack, offset, length, seal, sha256 FROM chunks WHERE job=? AND path=? ORDER BY start"
+        )
+        return [Chunk(*row) for row in await self._database.peek(query, job, path)]
+
+    async def chunks_of_small_files(self, job: int, folder: bytes) -> dict[bytes, list[Chunk]]:
+        query = f"""SELECT survey.path, start, chunks.size, pack, offset, length, seal
+            FROM survey INDEXED BY survey_by_folder CROSS JOIN chunks USING (job, path)
+            WHERE job = ? AND folder = ? AND survey.size <= {BLOCK} ORDER BY start"""
+        found: dict[bytes, list[Chunk]] = {}
+        for path, *row in await self._database.peek(query, job, folder):
+            found.setdefault(path, []).append(Chunk(*row))
+        return found
+
+    async def fetch(self, job: int, path: bytes, chunk: Chunk) -> bytes:
+        """Raises `Damaged`."""
+        if not (pack := self._packs.get(job, {}).get(chunk.pack)):
+            raise Damaged
+        cipher, label = self._cipher, b"%d:%s" % (chunk.start, path)
+        if chunk.size > _INLINE:
+            return await self._disk(lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label))
+        # Those that ask in one turn of the loop share one trip to the disk.
+        if not self._small_reads:
+            wanted: list[tuple[Pack, Chunk]] = []
+            self._small_reads = wanted, SharedTask(self._read_together(wanted))
+        wanted, reading = self._small_reads
+        place = len(wanted)
+        wanted.append((pack, chunk))
+        return packs.unseal(cipher, (await reading.result())[place], chunk, label)
+
+    async def _read_together(self, wanted: list[tuple[Pack, Chunk]]) -> list[bytes]:
+        self._small_reads = None
+        return await self._disk(lambda: [pack.read(chunk.offset, chunk.length) for pack, chunk in wanted])
+
+    def forget_file(self, job: int, path: bytes) -> None:
+        self._database.later("DELETE FROM chunks WHERE job = ? AND path = ?", job, path)
+
+    async def secure(self, job: int) -> None:
+        """Force a job's load onto the disk, which may be unplugged next."""
+        for pack in list(self._packs.get(job, {}).values()):
+            await self._disk(pack.flush)
+
+    async def drop(self, job: int) -> None:
+        """If the packs are out of reach, the next `open` removes them."""
+        self._database.later("DELETE FROM chunks WHERE job = ?", job)
+        await self._database.flush()
+        for pack in list(self._packs.get(job, {}).values()):
+            try:
+                await self._disk(functools.partial(_remove, pack))
+            except (MustPause, Damaged):
+                self._folder = None
+                break
+        self._packs.pop(job, None)
+        self._released.set()
+
+
+def _remove(pack: Pack) -> None:
+    pack.path.unlink(missing_ok=pack.path.parent.is_dir())
+
+
+def _take_stock(folder: Path, recorded: list[tuple[int, str, int]]) -> dict[int, dict[str, Pack]]:
+    known = {name: (job, end) for job, name, end in recorded}
+    stock: dict[int, dict[str, Pack]] = {}
+    for path in folder.glob("*.pack"):
+        if path.name not in known:
+            path.unlink()
+            continue
+        job, end = known[path.name]
+        with path.open("r+b") as file:
+            if file.seek(0, 2) > end:
+                file.truncate(end)
+        stock.setdefault(job, {})[path.name] = Pack(path, end)
+    return stock

@@ -1,0 +1,208 @@
+"""What the journal knows about one hop: its phase, and the source as it was last seen."""
+
+import dataclasses
+import enum
+import json
+import struct
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from hpcferry.journal.database import Database
+from hpcferry.journal.outcome_log import Deletion
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Digests, Segment
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.hop import TRANSITIONS, HopEvent, Phase
+
+_DIGEST = struct.Struct(">QQ32s")
+_PAGE = 1000
+_BY_FOLDER = "INDEXED BY survey_by_folder"  # left to itself, SQLite reads all of a job's rows
+_COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
+    wanted, target, copy_mtime,
+    (SELECT coalesce(sum(chunks.size), 0) FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+_TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # worded as in the index `survey_to_delete`
+
+
+class MoveState(enum.IntEnum):
+    OPEN = 0
+    COPIED = 1  # and verified; a move deletes it at the next visit. For a folder: it may go once it is empty
+    LOOK_ALIKE = 2  # the destination had one of equal size and time; `digests` are of that one
+    DIFFERS = 3  # and that one turned out to be another
+    KEEPS = 4  # a folder that holds something excluded
+
+
+@dataclass(frozen=True, slots=True)
+class SurveyedEntry(Entry):
+    folder: bytes = b""
+    link: bytes = b""
+    error: str = ""  # it has failed, and is not tried again in this run of the job
+    fate: MoveState = MoveState.OPEN
+    setbacks: int = 0  # how often it had to start over
+    rival: int | None = None  # the time of a file at the destination that is known not to be this very file
+    unproven: bool = False  # a move could put no marker in its folder
+    digests: bytes = b""
+    wanted: int = 0  # the last pass that had to put it off
+    target: bytes = b""  # where its copy is, once it is to be deleted
+    copy_mtime: int = 0
+    cached: int = 0  # how many of its bytes are in the cache
+
+    @property
+    def path(self) -> bytes:
+        return paths.join(self.folder, self.name)
+
+    @property
+    def sent(self) -> Digests:
+        return {Segment(start, size): digest for start, size, digest in _DIGEST.iter_unpack(self.digests)}
+
+
+@dataclass
+class HopRecord:
+    phase: Phase = Phase.NEW
+    scanned: bool = False
+    marked: bool = False  # a move's markers may lie at the source
+    confirmed: bool = False
+    passes: int = 0  # complete ones at the destination
+    loads: int = 0  # delivered
+    has_load: bool = False
+    load_size: int = 0  # before compression
+    free_space: int | None = None  # at the destination
+    warned_of_room: bool = False
+
+
+class HopLog:
+    def __init__(self, database: Database, job: int) -> None:
+        self._database, self._job = database, job
+        self.record = HopRecord()
+
+    async def load(self) -> None:
+        for (text,) in await self._database.rows("SELECT record FROM hops WHERE job = ?", self._job):
+            stored = json.loads(text)
+            self.record = HopRecord(**stored | {"phase": Phase(stored["phase"])})
+
+    async def save(self) -> None:
+        stored = dataclasses.asdict(self.record) | {"phase": self.record.phase.value}
+        self._database.later("INSERT OR REPLACE INTO hops VALUES (?, ?)", self._job, json.dumps(stored))
+        await self._database.flush()
+
+    async def note(self, happening: HopEvent) -> None:
+        self.record.phase = TRANSITIONS[self.record.phase, happening]
+        await self.save()
+
+    async def clear(self) -> None:
+        """Back to a hop that has not begun. The user is not asked again."""
+        for table in ("survey", "present", "hops"):
+            self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
+        self.record = HopRecord(confirmed=self.record.confirmed, warned_of_room=self.record.warned_of_room)
+        await self._database.flush()
+
+    # Writing the survey
+
+    def add(self, folder: bytes, relative: bytes, entry: Entry, *, link: bytes = b"", unproven: bool = False) -> None:
+        """A folder keeps the time that an interrupted survey saw: a move's marker has changed it since."""
+        path = paths.join(folder, entry.name)
+        mtime = (
+            "coalesce((SELECT mtime FROM survey WHERE job = ?1 AND path = ?2 AND kind = 'folder' AND kind = ?6), ?8)"
+        )
+        self._database.later(
+            "INSERT OR REPLACE INTO survey (job, path, folder, name, relative, kind, size, mtime, nanoseconds, mode, "
+            f"link, unproven) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {mtime}, ?9, ?10, ?11, ?12)",
+            *(self._job, path, folder, entry.name, relative, entry.kind.value),
+            *(entry.size, entry.mtime, entry.nanoseconds, entry.mode, link, unproven),
+        )
+
+    def add_present(self, relative: bytes, entry: Entry) -> None:
+        self._database.later(
+            "INSERT OR REPLACE INTO present VALUES (?,?,?,?)", self._job, relative, entry.size, entry.mtime
+        )
+
+    def update(self, path: bytes, **values: Any) -> None:
+        columns = ", ".join(f"{column} = ?" for column in values)
+        self._database.later(
+            f"UPDATE survey SET {columns} WHERE job = ? AND path = ?", *values.values(), self._job, path
+        )
+
+    def refresh(self, path: bytes, now: Entry) -> None:
+        self.update(
+            path, size=now.size, mtime=now.mtime, nanoseconds=now.nanoseconds, mode=now.mode, fate=MoveState.OPEN
+        )
+
+    def hand_over(self, path: bytes, fate: MoveState, digests: Digests, target: bytes, copy_mtime: int) -> None:
+        packed = b"".join(_DIGEST.pack(one.start, one.size, digest) for one, digest in digests.items())
+        self.update(path, fate=fate, digests=packed, target=target, copy_mtime=copy_mtime)
+
+    async def take_back_all(self) -> None:
+        """No source is to be deleted any more until a pass has checked its copy again."""
+        is_deleted = f"""EXISTS (SELECT 1 FROM files
+            WHERE (job, folder, name) = (survey.job, survey.folder, survey.name) AND moved = {Deletion.DONE})"""
+        self._database.later(f"DELETE FROM survey WHERE job = ? AND {_TO_DELETE} AND {is_deleted}", self._job)
+        self._database.later(f"UPDATE survey SET fate = {MoveState.OPEN} WHERE job = ? AND {_TO_DELETE}", self._job)
+        await self._database.flush()
+
+    def drop(self, path: bytes) -> None:
+        self._database.later("DELETE FROM survey WHERE job = ? AND path = ?", self._job, path)
+
+    # Reading it
+
+    async def _select(self, clause: str, *values: Any, index: str = "") -> list[SurveyedEntry]:
+        rows = await self._database.peek(
+            f"SELECT {_COLUMNS} FROM survey {index} WHERE job = ? AND {clause}", self._job, *values
+        )
+        return [SurveyedEntry(row[0], Kind(row[1]), *row[2:9], MoveState(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg]
+
+    async def _pages(self, clause: str, *values: Any, backwards: bool = False) -> AsyncIterator[SurveyedEntry]:
+        await self._database.flush()
+        after, order = (b"\xff" * 9, "path < ? ORDER BY path DESC") if backwards else (b"", "path > ? ORDER BY path")
+        while page := await self._select(f"{clause} AND {order} LIMIT {_PAGE}", *values, after):
+            for one in page:
+                yield one
+            after = page[-1].path
+
+    async def find(self, path: bytes) -> SurveyedEntry | None:
+        return next(iter(await self._select("path = ?", path)), None)
+
+    async def inside(self, folder: bytes) -> list[SurveyedEntry]:
+        return await self._select("folder = ?", folder, index=_BY_FOLDER)
+
+    def folders(self) -> AsyncIterator[SurveyedEntry]:
+        """Each comes after all that are inside it."""
+        return self._pages("kind = 'folder'", backwards=True)
+
+    def to_delete(self) -> AsyncIterator[SurveyedEntry]:
+        return self._pages(_TO_DELETE)
+
+    def _wanted_clause(self, policy: OnConflict) -> str:
+        """After a pass, the files that it had to put off. Before one, a guess from what is known."""
+        clause = f"kind = 'file' AND error = '' AND fate IN ({MoveState.OPEN}, {MoveState.DIFFERS})"
+        if self.record.passes:
+            return f"{clause} AND wanted >= {self.record.passes}"
+        same = "there.size = survey.size AND there.mtime = survey.mtime"
+        stays = {OnConflict.SKIP: "1", OnConflict.NEWER: "there.mtime >= survey.mtime"}.get(policy, same)
+        return f"""{clause} AND size > 0
+            AND NOT EXISTS (SELECT 1 FROM present AS there
+                WHERE there.job = survey.job AND there.relative = survey.relative AND {stays})
+            AND NOT EXISTS (SELECT 1 FROM files AS there
+                WHERE (there.job, there.folder, there.name) = (survey.job, survey.folder, survey.name)
+                AND there.copy_mtime NOT NULL AND {same})"""
+
+    def wanted(self, policy: OnConflict) -> AsyncIterator[SurveyedEntry]:
+        return self._pages(self._wanted_clause(policy))
+
+    async def _sum(self, clause: str) -> tuple[int, int]:
+        query = f"SELECT count(*), coalesce(sum(size * (kind = 'file')), 0) FROM survey WHERE job = ? AND {clause}"
+        files, size = (await self._database.rows(query, self._job))[0]
+        return files, size
+
+    async def wanted_totals(self, policy: OnConflict) -> tuple[int, int]:
+        return await self._sum(self._wanted_clause(policy))
+
+    async def handed_over(self) -> tuple[int, int]:
+        return await self._sum(_TO_DELETE)
+
+    async def holds_anything(self, folder: bytes) -> bool:
+        return bool(
+            await self._database.rows(
+                f"SELECT 1 FROM survey {_BY_FOLDER} WHERE job=? AND folder=? LIMIT 1", self._job, folder
+            )
+        )

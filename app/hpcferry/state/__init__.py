@@ -1,1 +1,0 @@
-"""What this computer keeps between runs."""

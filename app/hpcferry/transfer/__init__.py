@@ -1,1 +1,0 @@
-"""Running jobs: scan, copy, verify, and carry on after an interruption."""

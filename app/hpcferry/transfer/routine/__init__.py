@@ -1,1 +1,0 @@
-"""What happens around jobs: saved jobs and their schedules, the history, and hooks."""

@@ -1,0 +1,70 @@
+"""The line of text that says what a running job is doing."""
+
+from hpcferry.model.jobs.hop import HopStatus, Phase, Side
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.status import JobStatus, Progress
+from hpcferry.model.text import counted, duration_text, size_text
+
+
+def amounts_text(status: JobStatus) -> str:
+    """A plus sign shows that the totals are still growing."""
+    progress = status.progress
+    more = "+" if status.scanning else ""
+    files = "file" if progress.files_total == 1 else "files"
+    return f"{_bytes_text(progress)}{more} · {progress.files_done:,} of {progress.files_total:,}{more} {files}"
+
+
+def activity_text(status: JobStatus) -> str:
+    files = counted(status.progress.files_total, "file")
+    if status.stands_back:
+        return f"Lets another job go first · {amounts_text(status)}"
+    if status.stage:
+        return f"{status.stage}… {files}" if status.scanning else _stage_text(status.stage, status.progress)
+    if status.scanning and not status.progress.files_total:
+        return "Getting ready…"
+    if status.files_checked is not None:
+        doing = "Verifying" if status.request.checksums else "Checking"
+        return f"{doing} · {status.files_checked:,} of {files}"
+    if status.direct and status.direct.queued:
+        return f"Queued {status.direct.where}"
+    if status.hop and status.scanning and status.hop.phase in (Phase.NEW, Phase.FETCH):
+        return f"Looking at what there is… {files}"
+    return " · ".join(_hop_parts(status, status.hop) if status.hop else _sending_parts(status))
+
+
+def _bytes_text(progress: Progress) -> str:
+    return f"{size_text(progress.bytes_done)} of {size_text(progress.bytes_total)}"
+
+
+def _stage_text(stage: str, progress: Progress) -> str:
+    return f"{stage} · {_bytes_text(progress)}" if progress.bytes_done < progress.bytes_total else stage
+
+
+def _hop_parts(status: JobStatus, hop: HopStatus) -> list[str]:
+    if hop.phase is Phase.CLEAR:
+        doing = "Deleting the originals"
+    elif hop.working_at is Side.SOURCE:
+        doing = f"Fetching {hop.load_text}"
+    else:
+        doing = f"Delivering {hop.load_text}"
+    parts = [doing, f"{_bytes_text(status.progress)} arrived"]
+    if status.rate:
+        parts.append(f"{size_text(status.rate)}/s")
+    if hop.needed_in is not None:
+        delivers_last_load = hop.working_at is Side.DESTINATION and hop.load == hop.loads
+        event = "done" if delivers_last_load and status.request.action is not Action.MOVE else "next switch"
+        parts.append(f"{event} in {duration_text(hop.needed_in)}")
+    return parts
+
+
+def _sending_parts(status: JobStatus) -> list[str]:
+    parts = [amounts_text(status)]
+    if status.verifying and not status.direct:
+        parts.append("verifying" if status.request.checksums else "finishing")
+    elif status.rate:
+        parts.append(f"{size_text(status.rate)}/s")
+    if status.seconds_left is not None:
+        parts.append(f"{duration_text(status.seconds_left)} left")
+    if status.direct:
+        parts.append(f"runs {status.direct.where}")
+    return parts

@@ -1,0 +1,33 @@
+import itertools
+import os
+import random
+import subprocess
+
+from hpcferry.model.jobs.patterns import Patterns
+from tests.rig.trees import write
+
+FILES = ["y.nc", "out/keep", "out/x", "out/d/y.nc", "d/e/y.nc", "d/z", "d/out", ".rc", "d/.ssh/id_1", "a b/#x", "e/e/e"]
+PIECES = ["*", "*/", "*.nc", "out", "out/", "/out", "out/**", "out/*", "out/keep", "d/**/y.nc", "**/e", "**", "/.*"]
+PIECES += ["/*", "**/.ssh/id_*", "[d-e]", "d/**/", "?", "a b/", "\\#x", "*/*/*"]
+
+
+def test_patterns_leave_out_what_git_does(tmp_path):
+    top, chance = tmp_path / "top", random.Random(1)
+    for name in FILES:
+        write(top / name)
+    git = ["git", f"--git-dir={tmp_path}/git", f"--work-tree={top}"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    cases = [["*", "!*/", "!*.nc"], ["out/**", "!out/keep"], *([one] for one in PIECES)]
+    cases += [[chance.choice(["", "!"]) * bool(at) + chance.choice(PIECES) for at in range(4)] for _ in range(200)]
+    for lines in cases:
+        listed = subprocess.check_output([*git, "ls-files", "-oz", *(f"--exclude={one}" for one in lines)], cwd=top)
+        patterns = Patterns(lines)
+        kept = [
+            name
+            for name in map(os.fsencode, FILES)
+            if not any(
+                patterns.cover(path, is_folder=path != name)
+                for path in itertools.accumulate(name.split(b"/"), lambda above, one: above + b"/" + one)
+            )
+        ]
+        assert sorted(kept) == sorted(listed.split(b"\0")[:-1]), lines

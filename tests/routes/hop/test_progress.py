@@ -1,0 +1,66 @@
+"""A hop comes to an end, and gives each file the outcome that is true, however it was interrupted."""
+
+import shutil
+
+from hpcferry.copy.items import Postponed
+from hpcferry.model.errors import LinkLost
+from hpcferry.model.jobs.request import Action, Route
+from hpcferry.model.jobs.status import JobState
+from hpcferry.routes.hop.hop_log import HopLog
+from hpcferry.routes.hop.load import Load
+from tests.rig.networks import Networks
+from tests.rig.trees import names, noise, write
+
+CACHE = 140_000
+
+
+def test_a_file_that_was_half_carried_and_has_arrived_in_another_way_is_not_carried_for_ever(ferry, net):
+    source = write(net.a.root / "run/data", noise(170_000))
+    net.switch("a")
+    job = ferry.start(net.a.at("run"), net.b.at(), cache_limit=CACHE)
+    net.switch(net.next_need(ferry).site)
+    assert net.next_need(ferry).site == "a"
+    shutil.copy2(source, net.b.root / "run")
+    net.switch("a")
+    ended = net.obey(ferry)
+    assert (ended.status.id, ended.status.state, names(net.b.root / "run")) == (job, JobState.DONE, ["data"])
+
+
+def test_a_hop_that_gets_nowhere_pauses(ferry, centers, home, quick_probes, monkeypatch):
+    def put_off(load, item):
+        raise Postponed
+
+    monkeypatch.setattr(Load, "check_ready", put_off)
+    net = Networks(centers, home)
+    write(net.a.root / "run/data", noise(1000))
+    net.switch("ab")
+    ended = ferry.copy(net.a.at("run"), net.b.at(), route=Route.HOP)
+    assert (ended.status.state, "have brought no file closer" in ended.status.message) == (JobState.PAUSED, True)
+
+
+def test_a_move_that_stops_just_after_a_deletion_still_calls_that_file_copied(ferry, net, monkeypatch):
+    for name in "abc":
+        write(net.a.root / "run" / name, noise(1000))
+
+    def lose_the_link_once(log, path):
+        monkeypatch.setattr(HopLog, "drop", real_drop)
+        raise LinkLost("a")
+
+    real_drop = HopLog.drop
+    monkeypatch.setattr(HopLog, "drop", lose_the_link_once)
+    net.switch("ab")
+    ended = ferry.copy(net.a.at("run"), net.b.at(), action=Action.MOVE, route=Route.HOP)
+    assert (ended.status.outcome, names(net.a.root)) == ("3 files moved and verified", [])
+
+
+def test_files_that_arrived_before_their_folder_went_are_not_called_left_out(ferry, net):
+    write(net.a.root / "run/sub/arrived", noise(1000))
+    net.switch("a")
+    job = ferry.start(net.a.at("run"), net.b.at(), action=Action.MOVE)
+    net.switch(net.next_need(ferry).site)
+    assert net.next_need(ferry).site == "a"
+    shutil.rmtree(net.a.root / "run")
+    net.switch("ab")
+    assert net.obey(ferry).status.state is JobState.PAUSED
+    ended = ferry.resume(job, regardless=True)
+    assert "left out" not in ferry.outcomes(ended).values()
