@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from hpcferry.copy.gate.replacing import Replacer
 from hpcferry.copy.gate.sources import SourceGate
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.model.errors import MustPause
@@ -42,7 +41,7 @@ class TestASyncByChecksum:
 
         write(a.root / "run/f", noise(2 * MIB)), write(b.root / "run/f", noise(2 * MIB, 1))
         with monkeypatch.context() as patch:
-            patch.setattr(Replacer, "put_in_place", stop)
+            patch.setattr(SftpEndpoint, "put_in_place", stop)
             job = ferry.copy(a.at("run"), b.at(), **SYNC, by_checksum=True).status.id
         assert ferry.resume(job).status.state is JobState.DONE
         assert snapshot(b.root / "run") == snapshot(a.root / "run")

@@ -94,7 +94,7 @@ def test_a_copy_that_goes_during_the_visit_is_missed_by_the_last_look(ferry, cen
 
 
 def test_the_copies_are_watched_until_the_user_switches(ferry, net, monkeypatch):
-    monkeypatch.setattr("hpcferry.routes.hop.route.WATCH_SECONDS", 0.05)
+    monkeypatch.setattr("hpcferry.routes.hop.last_look.WATCH_SECONDS", 0.05)
     before = fill(net.a.root / "run")
     deliver_a_move(ferry, net)
     (net.b.root / "run/f1").unlink()

@@ -171,12 +171,12 @@ def test_pause_and_quit_do_not_wait_for_a_silent_link(ferry, centers, a, when, m
 def test_reconnecting_backs_off_and_a_command_pauses_in_the_end(ferry, a, b, monkeypatch):
     rests = []
 
-    async def rest(job, seconds, site):
+    async def rest(waiting, seconds, site):
         rests.append(seconds)
         if len(rests) == 9:
-            monkeypatch.setattr("hpcferry.jobs.job.GIVE_UP_SECONDS", -1)
+            monkeypatch.setattr("hpcferry.jobs.retries.GIVE_UP_SECONDS", -1)
 
-    monkeypatch.setattr("hpcferry.jobs.job.Job._rest", rest)
+    monkeypatch.setattr("hpcferry.routes.waiting.Waiting.rest", rest)
     ferry.start(a.at("run"), b.at())
     eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
     a.stop()

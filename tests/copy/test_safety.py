@@ -126,7 +126,7 @@ def test_a_full_quota_pauses_and_the_job_goes_on_once_there_is_room(ferry, cente
 
 
 def test_in_a_window_a_job_notices_by_itself_that_there_is_room(new_ferry, centers, a, monkeypatch):
-    monkeypatch.setattr("hpcferry.jobs.job.ROOM_CHECK_SECONDS", 0.1)
+    monkeypatch.setattr("hpcferry.jobs.retries.ROOM_CHECK_SECONDS", 0.1)
     b, ferry = centers.start("b", faults={"quota": MIB}), new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.start(a.at("f"), b.at())

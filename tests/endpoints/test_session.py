@@ -4,9 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.endpoints.sftp.packets import Framer, PacketType, header, u32
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.model.sites.ssh import SshSite
+from hpcferry.ssh.sftp_packets import Framer, PacketType, header, u32
 from tests.faults.fuzzing import Scripted, run_strictly
 
 

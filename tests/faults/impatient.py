@@ -1,11 +1,11 @@
 """The `hpcferry` command with shorter waits, so that a silent link costs a soak seconds and not a quarter minute."""
 
 from hpcferry.__main__ import main
-from hpcferry.jobs import job
+from hpcferry.jobs import retries
 from hpcferry.routes.hop import route
 from hpcferry.ssh import connection
 
 if __name__ == "__main__":
     connection.PROBE_AFTER_SECONDS, connection.DEAD_AFTER_SECONDS, connection.DEAD_IN_LOGIN_SECONDS = 1, 4, 10
-    job.LONGEST_RETRY_SECONDS, route.PAUSE_SECONDS = 1, 0.2
+    retries.LONGEST_RETRY_SECONDS, route.PAUSE_SECONDS = 1, 0.2
     main()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 
 from hpcferry.endpoints.sftp import tar
-from hpcferry.endpoints.sftp.bundle import read_bundle
+from hpcferry.endpoints.sftp.batches import read_archive
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import Segment
 from hpcferry.ssh import storage
@@ -55,7 +55,7 @@ def test_checksums_are_as_many_as_asked_for_or_none(output):
 @example(ARCHIVE)
 def test_a_bundle_has_the_files_asked_for_or_none(archive):
     files = [(b"/x/" + name, Entry(name, Kind.FILE, 5, 7, 0o600)) for name in BUNDLED]
-    contents = ask(lambda shell: read_bundle(shell, files), archive + b"whole\n")
+    contents = ask(lambda shell: read_archive(shell, files), archive + b"whole\n")
     assert (contents is None and archive != ARCHIVE) or list(map(len, contents)) == [5, 5]
 
 

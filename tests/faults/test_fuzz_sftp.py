@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from hpcferry.endpoints.sftp.client import SftpClient
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
-from hpcferry.endpoints.sftp.packets import Framer, Malformed, PacketType, Status, header, string, u32, u64
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
+from hpcferry.ssh.sftp_packets import Framer, Malformed, PacketType, Status, header, string, u32, u64
 from tests.faults.fuzzing import Scripted, fuzz, mangled, run_strictly
 
 ATTRIBUTES = struct.pack(">IQIIIII", 0x8000000F, 5, 1, 1, 0o100644, 7, 7) + u32(1) + string(b"x") + string(b"y")

@@ -32,7 +32,7 @@ TIMEOUT_SECONDS = 60 + FILES // 50
 
 @pytest.fixture(autouse=True)
 def short_measurements(monkeypatch):
-    monkeypatch.setattr("hpcferry.migration.speed.SAMPLE_SECONDS", 0.01)
+    monkeypatch.setattr("hpcferry.endpoints.sftp.speed_test.SAMPLE_SECONDS", 0.01)
     monkeypatch.setattr("hpcferry.migration.centers.PAUSE_SECONDS", 0.05)
 
 

@@ -71,8 +71,8 @@ class Tripwires:
             self.watcher.before_writing(path, size)
         return await real(endpoint, path, size, **options)
 
-    async def _open_reader(self, real, endpoint, path, size):
-        reader = await real(endpoint, path, size)
+    async def _open_reader(self, real, endpoint, path, *arguments):
+        reader = await real(endpoint, path, *arguments)
         if afterwards := self.watcher.before_reading(path):
             real_release = reader.release
 

@@ -179,7 +179,7 @@ def test_a_site_that_is_down_does_not_make_the_other_ask_again_and_again(new_fer
     ferry.answers = [b.next_code(), b.next_code()]
     ferry.start(a.at("f"), b.at())
     eventually(lambda: checkpointed(ferry.home))
-    monkeypatch.setattr("hpcferry.jobs.job.LONGEST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("hpcferry.jobs.retries.LONGEST_RETRY_SECONDS", 0.05)
     drop(ferry, b), a.stop()
     eventually(lambda: len(ferry.seen(NeedNetwork)) > 5)
     assert (len(ferry.questions), b.logins) == (2, 2)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.model.errors import FileError
@@ -119,7 +120,7 @@ async def change_modes(endpoint: Endpoint, targets: Sequence[bytes], change: Mod
     async def apply(path: bytes, entry: Entry) -> None:
         try:
             if entry.kind is not Kind.LINK and (mode := change.applied_to(entry)) != entry.mode:
-                await endpoint.set_attributes(path, mode=mode)
+                await set_attributes(endpoint, path, mode=mode)
         except FileError as error:
             failures.append(error)
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.journal import listings
 from hpcferry.journal.database import Database
@@ -37,8 +36,7 @@ class Browser:
     ) -> Listing:
         endpoint = await self._sites.for_browsing(place.site, self._config, probe_timeout)
         with contextlib.ExitStack() as meanwhile:
-            if isinstance(endpoint, SftpEndpoint):
-                meanwhile.callback(SharedTask(endpoint.session.make_way()).task.cancel)
+            meanwhile.callback(SharedTask(endpoint.favor_browsing()).task.cancel)
             return await self._list(endpoint, place, early)
 
     async def _list(self, endpoint: Endpoint, place: Location, early: Early | None) -> Listing:

@@ -14,17 +14,26 @@ from hpcferry.browse.explore import plain_file
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.space import SpaceCheck
-from hpcferry.copy.gate.replacing import Replacer
-from hpcferry.endpoints.base import Endpoint, Writer
-from hpcferry.endpoints.file_system.trials import Trials, forbidden_in
-from hpcferry.endpoints.temporary import Draft
-from hpcferry.jobs.job import GIVE_UP_SECONDS, LONGEST_RETRY_SECONDS
-from hpcferry.model.errors import FileError, Mismatch, OutOfSpace, Refused, SourceChanged, Unreachable, WriteFailed
+from hpcferry.copy.gate.replacing import commit
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sites import GIVE_UP_SECONDS, LONGEST_RETRY_SECONDS
+from hpcferry.endpoints.upload import Metadata, PartPlan, Put, Upload, UploadRules
+from hpcferry.model.errors import (
+    CannotReplace,
+    FerryError,
+    FileError,
+    Mismatch,
+    OutOfSpace,
+    Refused,
+    SourceChanged,
+    Unreachable,
+    WriteFailed,
+)
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.manners import Manners
 from hpcferry.model.files.permissions import ModeChange
-from hpcferry.model.files.segments import BLOCK, GRAIN, Digests, Segment
+from hpcferry.model.files.segments import BLOCK, GRAIN, Digests, Segment, total
 from hpcferry.model.text import shown
 from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
@@ -66,7 +75,7 @@ async def read_out(
     digests: Digests = {}
 
     async def fetch(piece: Segment, endpoint: Endpoint) -> bytes:
-        reader = await endpoint.open_reader(real, piece.size)
+        reader = await endpoint.open_reader(real, piece.size, entry.version)
         try:
             data = b"".join(await all_of(reader.read(one.start, one.size) for one in _blocks(piece)))
         finally:
@@ -96,97 +105,117 @@ async def read_out(
     return entry
 
 
-class _NoJournal:
-    async def note_aside(self, path: bytes, aside: bytes) -> None:
-        raise FileError(path, "This server cannot replace a file in one step.", "Use copy, which keeps a record.")
-
-    def clear_aside(self, path: bytes) -> None:
-        """Nothing was put aside."""
-
-
-async def _manners_for(endpoint: Endpoint, target: bytes, tag: str) -> Manners:
-    if forbidden := await forbidden_in(endpoint, paths.parent(target), tag):
+async def _rules_for(endpoint: Endpoint, folder: bytes, tag: str) -> UploadRules:
+    if forbidden := await endpoint.forbidden_in(folder, tag):
         raise Refused(
             f"{endpoint.label} does not allow {' or '.join(forbidden)} files, so nothing was sent.",
             "Save the data on this computer, and copy it with --in-place.",
         )
-    return await SharedTask(Trials(endpoint, paths.parent(target), tag).manners()).result() or Manners()
+    trial = await SharedTask(endpoint.try_out(folder, tag)).result()  # a cancel must not leave trial files behind
+    return UploadRules(tag, trial.manners if trial else Manners())
+
+
+class _PipeUpload:
+    """An upload of unknown size. Each step may get a new endpoint, after the connection was lost."""
+
+    def __init__(self, target: bytes, mode: int, rules: UploadRules, budget: Budget) -> None:
+        self._target = target
+        self._metadata = Metadata(None, mode, None)
+        self._rules = rules
+        self._budget = budget
+        self._digests: Digests = {}
+        self._part_tokens: dict[Segment, bytes] = {}
+        self._upload: Upload | None = None
+        self._sending = contextlib.AsyncExitStack()  # it stays open where a file must be written in one go
+        self._put: Put | None = None
+
+    @property
+    def temporary_path(self) -> bytes | None:
+        return self._upload.readable_at if self._upload else None
+
+    async def _resume(self, endpoint: Endpoint) -> tuple[Upload, PartPlan]:
+        self._upload = endpoint.begin(self._target, self._rules, self._upload.token if self._upload else None)
+        plan = await self._upload.start(self._metadata, self._part_tokens)
+        if not plan.in_one_go and total(plan.held) < total(self._part_tokens):
+            raise Mismatch(self._target, "size")
+        return self._upload, plan
+
+    async def send(self, piece: Segment, data: bytes, endpoint: Endpoint) -> None:
+        hashing = in_thread(lambda: hashlib.sha256(data).digest())
+        try:
+            token, self._digests[piece] = await both(self._send(piece, data, endpoint), hashing)
+        except WriteFailed:
+            await SpaceCheck(endpoint, self._rules.tag).require_room(paths.parent(self._target))
+            raise
+        except Unreachable as error:
+            if self._put:
+                reason = "The link was lost, and this server cannot go on inside a file."
+                raise FileError(self._target, reason) from error
+            raise
+        self._part_tokens[piece] = token
+
+    async def _send(self, piece: Segment, data: bytes, endpoint: Endpoint) -> bytes:
+        if self._put:
+            return await _put_blocks(self._put, piece, data, BLOCK)
+        upload, plan = await self._resume(endpoint)
+        if plan.in_one_go:
+            self._put = await self._sending.enter_async_context(upload.sending([piece]))
+            return await _put_blocks(self._put, piece, data, BLOCK)
+        async with upload.sending([piece]) as put:
+            return await _put_blocks(put, piece, data, plan.block_size([piece]))
+
+    async def finish(self, replacing: Entry | None, endpoint: Endpoint) -> Entry:
+        await self._sending.aclose()
+        upload, _ = await self._resume(endpoint)
+        size, path = total(self._digests), upload.readable_at
+        if path and await Checksums(endpoint, self._budget).differing(path, self._digests, size, in_place=True):
+            raise Mismatch(self._target, "checksum")
+        if path:
+            await endpoint.flush(path)
+        sealed = await upload.seal()
+        if sealed and sealed.size != size:
+            raise Mismatch(self._target, "size")
+        return await commit(upload, sealed, replacing)
+
+    async def abort(self, side: ReconnectingEndpoint) -> None:
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(5):
+                with contextlib.suppress(FerryError):
+                    await self._sending.aclose()
+                if self._upload:
+                    endpoint = await side.connect(True)
+                    await endpoint.settle()
+                    await endpoint.discard_upload(self._target, self._upload.token)
+
+
+async def _put_blocks(put: Put, piece: Segment, data: bytes, block_size: int) -> bytes:
+    """Returns the piece's token."""
+    offsets = range(0, len(data), block_size)
+    stored = await all_of(put(piece.start + offset, data[offset : offset + block_size]) for offset in offsets)
+    return stored[0].token if stored else b""
 
 
 async def write_in(
     side: ReconnectingEndpoint, target: bytes, read: Callable[[int], bytes], old: Entry | None, mode: int
 ) -> Entry:
-    """`read` may block, and gives fewer bytes only at the end. Only `old`, as it was, is replaced."""
-    tag, digests, size = secrets.token_hex(6), Digests(), 0
-    name = Draft(await side.connect(False), target, tag).name
-    manners = await side.do(lambda endpoint: _manners_for(endpoint, target, tag))
-    kept_open: list[Writer] = []  # where a file must be written in one go
-
-    def next_piece() -> bytes:
-        data = read(PIECE)
-        if data or not size:
-            digests[Segment(size, len(data))] = hashlib.sha256(data).digest()
-        return data
-
-    async def send(start: int, data: bytes, endpoint: Endpoint) -> None:
-        try:
-            await (send_anywhere if manners.writes_anywhere else send_in_order)(start, data, endpoint)
-        except WriteFailed:
-            await SpaceCheck(endpoint, tag).after_failure(paths.parent(target))
-            raise
-
-    async def write_blocks(writer: Writer, start: int, data: bytes) -> None:
-        blocks = _blocks(Segment(0, len(data)))
-        await all_of(writer.write(start + one.start, data[one.start : one.end]) for one in blocks)
-
-    async def send_anywhere(start: int, data: bytes, endpoint: Endpoint) -> None:
-        writer = await Draft(endpoint, target, tag, name).begin(len(data), resume=bool(start))
-        try:
-            await write_blocks(writer, start, data)
-            await writer.close()
-        finally:
-            writer.release()
-
-    async def send_in_order(start: int, data: bytes, endpoint: Endpoint) -> None:
-        if not start:
-            kept_open.append(await Draft(endpoint, target, tag, name, in_order=True).begin(0, resume=False))
-        try:
-            await write_blocks(kept_open[0], start, data)
-        except Unreachable as error:
-            raise FileError(target, "The link was lost, and this server cannot go on inside a file.") from error
-
-    async def finish(endpoint: Endpoint) -> Entry:
-        draft, sums = Draft(endpoint, target, tag, name), Checksums(endpoint, side.budget)
-        if kept_open:
-            await kept_open.pop().close()
-        if await draft.held() != size or await sums.differing(draft.path, digests, size, in_place=True):
-            raise Mismatch(target, "checksum")
-        with contextlib.suppress(FileError):
-            await endpoint.set_attributes(draft.path, mode=mode)
-        await endpoint.flush(draft.path)
-        written = await endpoint.stat(draft.path)
-        await Replacer(endpoint, manners, tag, _NoJournal()).put_in_place(draft.path, target, old)
-        return written
-
+    """`read` may block, and gives fewer bytes only at the end. Only `old` is replaced, and only if it is unchanged."""
+    tag = secrets.token_hex(6)
+    rules = await side.do(lambda endpoint: _rules_for(endpoint, paths.parent(target), tag))
+    upload = _PipeUpload(target, mode, rules, side.budget)
     try:
-        data = await in_thread(next_piece)
-        while True:
-            start, size = size, size + len(data)
-            if len(data) < PIECE:
-                if data or not start:
-                    await side.do(functools.partial(send, start, data))
-                return await side.do(finish)
-            _, data = await both(side.do(functools.partial(send, start, data)), in_thread(next_piece))
+        start, data = 0, await in_thread(lambda: read(PIECE))
+        while len(data) == PIECE:
+            sending = side.do(functools.partial(upload.send, Segment(start, PIECE), data))
+            _, data = await both(sending, in_thread(lambda: read(PIECE)))
+            start += PIECE
+        if data or not start:
+            await side.do(functools.partial(upload.send, Segment(start, len(data)), data))
+        return await side.do(functools.partial(upload.finish, old))
     except BaseException as error:
-        for writer in kept_open:
-            writer.release()
-        with contextlib.suppress(Exception):
-            async with asyncio.timeout(5):
-                await (endpoint := await side.connect(True)).settle()
-                await Draft(endpoint, target, tag, name).abort()
+        await upload.abort(side)
         if isinstance(error, OutOfSpace):
             raise Refused(error.message, "Nothing was changed. Make room there, and try again.") from error
-        if isinstance(error, FileError) and paths.basename(error.path) == name:
+        if isinstance(error, FileError) and error.path == upload.temporary_path:
             raise FileError(target, error.reason, error.advice) from error
         raise
 
@@ -211,8 +240,8 @@ async def put(
         if (old := await endpoint.find(target)) and (old.kind is Kind.FOLDER or not overwrite):
             advice = "Give the path of a file." if old.kind is Kind.FOLDER else "To replace it: --on-conflict overwrite"
             raise FileError(path, f"A {old.kind.value} of this name is there, and was left alone.", advice)
-        if old and not endpoint.replaces_atomically:
-            await _NoJournal().note_aside(path, b"")
+        if old and endpoint.renaming and not endpoint.renaming.replaces_atomically:
+            raise CannotReplace(path)
         return target, old
 
     target, old = await side.do(look)

@@ -1,107 +1,141 @@
-"""The quick way for new small files, where both sites have a shell. What it does not deliver goes the usual way."""
+"""The quick way for new small files: many in one request. What a batch does not deliver is then sent by itself."""
 
 import asyncio
+import contextlib
 import time
 
-from hpcferry.copy.items import Item, Run
-from hpcferry.endpoints.sftp import tar
-from hpcferry.endpoints.sftp.bundle import Bundle, File, read_bundle
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.items import Arrival, Item
+from hpcferry.copy.source.base import PassSource
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.abilities import Batches
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Kind
-from hpcferry.ssh.shell import Shell
+from hpcferry.model.jobs.request import how_checked
 from hpcferry.system.tasks import all_of, both
 
-AT_ONCE = 12
-_READS_AT_ONCE = 3  # these fill the shell's channel, and more would make browsing wait
 FEWEST_FILES = 32
 _LARGEST_FILE = 128 << 10
-_MOST_BYTES = 2 << 20  # with tar's headers, well within what a shell may print
-_OVERHEAD = 1536  # for each file
-_PLENTY = 300
+_MOST_BYTES = 2 << 20  # well within what a shell may print
+_OVERHEAD_PER_FILE = 1536
+_PLENTY_OF_FILES = 300
 _GATHER_SECONDS = 0.1
-_MOST_MISSES = 5  # in a row
+_READS_AT_ONCE = 3  # these fill the shell's channel, and more would make browsing wait
+_MOST_FAILURES_IN_A_ROW = 5
 
 
-def sides_for_bundles(run: Run) -> tuple[SftpEndpoint, SftpEndpoint] | None:
-    """None if the job is no plain copy between two sites."""
-    source, destination = run.source, run.destination
-    if run.moving or run.carrier or run.request.dry_run or run.request.in_place:
-        return None
-    if isinstance(source, SftpEndpoint) and isinstance(destination, SftpEndpoint):
-        return (source, destination) if source.session is not destination.session else None
-    return None
-
-
-class Bundles:
-    def __init__(self, run: Run) -> None:
-        self._run, self._gathering, self._misses = run, asyncio.Lock(), 0
-        self._sides = sides_for_bundles(run) if run.manners.writes_anywhere and run.manners.time_step == 1 else None
+class BatchSender:
+    def __init__(
+        self,
+        reader: Batches,
+        writer: Batches,
+        source: PassSource,
+        destination: Destination,
+        tally: Tally,
+        *,
+        checksums: bool,
+    ) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._source = source
+        self._destination = destination
+        self._tally = tally
+        self._checksums = checksums
+        self._gathering = asyncio.Lock()
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._failures_in_a_row = 0
+        self._works = True
 
     def takes(self, item: Item) -> bool:
         entry = item.entry
         return (
-            self._sides is not None
+            self._works
             and entry.kind is Kind.FILE
             and entry.size <= _LARGEST_FILE
             and not item.existing
-            and bool(entry.mode & 0o400)
-            and 0 <= entry.mtime <= tar.LATEST
-            and not self._run.source_clock.is_recent(entry.mtime)
             and not item.folder.problem
-            and b"\n" not in item.folder.target  # it could pass for a second line of output
+            and not self._source.is_recent(entry)
+            and self._writer.fits_into_batch(item.folder.target, entry)
         )
 
     async def gather(self, queue: asyncio.Queue[Item]) -> list[Item]:
+        """Takes the items for one batch. While the walk goes on, it waits a moment for more."""
         async with self._gathering:
             items = [await queue.get()]
             size = items[0].entry.size
             deadline = time.monotonic() + _GATHER_SECONDS
-            while queue.qsize() < _PLENTY and self._run.tally.scanning and time.monotonic() < deadline:  # noqa: ASYNC110
+            while queue.qsize() < _PLENTY_OF_FILES and self._tally.scanning and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             while size < _MOST_BYTES and not queue.empty():
                 items.append(queue.get_nowait())
-                size += items[-1].entry.size + _OVERHEAD
+                size += items[-1].entry.size + _OVERHEAD_PER_FILE
             return items
 
-    async def _folders_are_sound(self, items: list[Item]) -> bool:
-        """False if one has become a link, or has gone."""
+    async def send(self, items: list[Item]) -> list[Arrival | None]:
+        """Returns None for each item that must be sent by itself."""
+        if len(items) < FEWEST_FILES or not await self._still_works():
+            return [None] * len(items)
+        async with contextlib.AsyncExitStack() as turns:
+            chosen = [item for item in items if not item.link_group or await _is_first_name(item, turns)]
+            arrived = await self._send(chosen) if chosen else set()
+            for item in arrived:
+                if item.link_group:
+                    item.link_group.copy = item.target
+        checked = how_checked(checksums=self._checksums)
+        return [
+            Arrival(item.entry, item.target, item.entry.mtime, checked) if item in arrived else None for item in items
+        ]
+
+    async def _still_works(self) -> bool:
+        if self._works:
+            conditions = [self._reader.can_batch(), self._writer.can_batch(), self._source.shell_sees_home()]
+            self._works = all(await all_of(conditions)) and self._works
+        return self._works
+
+    async def _send(self, items: list[Item]) -> set[Item]:
+        """Returns the items that have arrived."""
+        destination = self._destination
+        size = sum(item.entry.size for item in items)
+        arrived: set[Item] = set()
+        await destination.budget.take(size)
         try:
-            await all_of(map(self._run.require_folder, {item.folder for item in items}))
+            contents, may_write = await both(self._read(items), self._folders_are_in_place(items))
+            if contents and may_write:
+                targets = [(item.target, item.entry) for item in items]
+                results = await self._writer.write_batch(
+                    targets,
+                    contents,
+                    destination.tag,
+                    lambda: self._folders_are_in_place(items),
+                    checksums=self._checksums,
+                )
+                arrived = {item for item, has_arrived in zip(items, results, strict=True) if has_arrived}
+        finally:
+            destination.budget.give(size)
+        self._failures_in_a_row = 0 if arrived else self._failures_in_a_row + 1
+        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+            self._works = False
+        self._tally.count_traffic(sum(item.entry.size for item in arrived))
+        return arrived
+
+    async def _read(self, items: list[Item]) -> list[memoryview] | None:
+        async with self._reading:
+            return await self._reader.read_batch([(item.source, item.entry) for item in items])
+
+    async def _folders_are_in_place(self, items: list[Item]) -> bool:
+        """False if a folder at the destination has become a link, or has gone."""
+        try:
+            await all_of(map(self._destination.require_folder, {item.folder for item in items}))
         except FileError:
             return False
         return True
 
-    async def _read(self, shell: Shell, sources: list[File]) -> list[memoryview] | None:
-        async with self._reading:
-            return await read_bundle(shell, sources)
 
-    async def send(self, items: list[Item]) -> list[bool]:
-        """Which have arrived."""
-        run, arrived = self._run, [False] * len(items)
-        if not (sides := self._sides) or len(items) < FEWEST_FILES:
-            return arrived
-        (reading, writing), sound = await both(
-            both(sides[0].gnu_shell(), sides[1].gnu_shell()), run.source_shell_is_sound()
-        )
-        if not (reading and writing and sound):
-            self._sides = None
-            return arrived
-        await run.services.budget.take(size := sum(item.entry.size for item in items))
-        try:
-            sources, targets = [(one.source, one.entry) for one in items], [(one.target, one.entry) for one in items]
-            contents, sound = await both(self._read(reading, sources), self._folders_are_sound(items))
-            if contents and sound:
-                bundle, checksums = Bundle(sides[1], writing, run.tag, targets), run.request.checksums
-                arrived = await bundle.deliver(contents, lambda: self._folders_are_sound(items), checksums=checksums)
-        finally:
-            run.services.budget.give(size)
-        self._misses = 0 if any(arrived) else self._misses + 1
-        if self._misses >= _MOST_MISSES:
-            self._sides = None
-        for item in (item for item, done in zip(items, arrived, strict=True) if done):
-            run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, run.how_checked)
-            run.tally.bytes_sent += item.entry.size
-            run.tally.bytes_carried += item.entry.size
-        return arrived
+async def _is_first_name(item: Item, turns: contextlib.AsyncExitStack) -> bool:
+    """Whether no other name of a hard-linked file is sent yet. If so, the other names wait until `turns` is closed."""
+    group = item.link_group
+    assert group
+    if group.copy or group.turn.locked():
+        return False
+    await turns.enter_async_context(group.turn)
+    return not group.copy

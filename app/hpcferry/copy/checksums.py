@@ -1,4 +1,4 @@
-"""Checksums of what a side holds: computed there where possible, else by reading it back."""
+"""Checksums of the files at one side: computed there where possible, and otherwise by reading the data."""
 
 import contextlib
 import hashlib
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.pump import EndedEarly, pump
-from hpcferry.endpoints.base import Endpoint, Source
-from hpcferry.endpoints.temporary import discard, write_small
+from hpcferry.endpoints.base import Endpoint, Readable
+from hpcferry.endpoints.temporary import discard
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.model.files.segments import Digests, Segment, segments_of, total
@@ -17,36 +17,41 @@ from hpcferry.model.files.segments import Digests, Segment, segments_of, total
 
 @dataclass(frozen=True)
 class Checksums:
-    endpoint: Source
+    """In all methods, `in_place` allows the site to compute them, and `size` is the size of the whole file."""
+
+    files: Readable
     budget: Budget
 
     async def of(self, path: bytes, size: int, *, in_place: bool) -> Digests:
-        segments = segments_of(size)
-        found = await self.in_place(path, segments, size) if in_place else None
-        return found or await self._read_back(path, segments)
+        return await self._of_segments(path, segments_of(size), size, in_place=in_place)
 
     async def whole(self, path: bytes, size: int, *, in_place: bool) -> bytes:
-        """As sha256sum makes it. Empty if the file is shorter."""
-        one = [Segment(0, size)]
-        found = await self.in_place(path, one, size) if in_place else None
-        return (found or await self._read_back(path, one)).get(one[0], b"")
+        """Returns the digest that `sha256sum` gives, or nothing if the file is shorter than `size`."""
+        everything = Segment(0, size)
+        return (await self._of_segments(path, [everything], size, in_place=in_place)).get(everything, b"")
 
     async def differing(self, path: bytes, expected: Digests, size: int, *, in_place: bool) -> list[Segment]:
-        """A shell's word is enough for a match. Where it disagrees, reading back decides."""
+        """Returns the segments with another digest. Where the site reports a difference, reading the data decides."""
         doubtful = sorted(expected, key=lambda segment: segment.start)
         if in_place and (found := await self.in_place(path, doubtful, size)):
             doubtful = [segment for segment in doubtful if found[segment] != expected[segment]]
-        found = await self._read_back(path, doubtful) if doubtful else {}
+        found = await self._by_reading(path, doubtful) if doubtful else {}
         return [segment for segment in doubtful if found.get(segment) != expected[segment]]
 
     async def in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> Digests | None:
-        digests = await self.endpoint.digests_in_place(path, segments, size)
+        """Returns None where the site cannot compute them."""
+        hashing = self.files.hashing
+        digests = await hashing.digests_in_place(path, segments, size) if hashing else None
         return dict(zip(segments, digests, strict=True)) if digests else None
 
-    async def _read_back(self, path: bytes, segments: Sequence[Segment]) -> Digests:
+    async def _of_segments(self, path: bytes, segments: Sequence[Segment], size: int, *, in_place: bool) -> Digests:
+        found = await self.in_place(path, segments, size) if in_place else None
+        return found or await self._by_reading(path, segments)
+
+    async def _by_reading(self, path: bytes, segments: Sequence[Segment]) -> Digests:
         """Segments that a shortened file no longer holds are missing from the result."""
         found: Digests = {}
-        reader = await self.endpoint.open_reader(path, total(segments))
+        reader = await self.files.open_reader(path, total(segments))
         try:
             with contextlib.suppress(EndedEarly):
                 await pump(reader, segments, self.budget, None, found.__setitem__)
@@ -56,17 +61,19 @@ class Checksums:
 
 
 async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
-    """Whether checksums made in place are of the files that the endpoint shows.
+    """Proves that the checksums which a site computes are of the files that the endpoint shows in a folder.
 
-    A chroot can give SFTP and the shell different files under one path.
+    That needs a proof, because a chroot can give SFTP and the shell different files under one path.
     """
-    if endpoint.has_one_view:
+    if not endpoint.hashing:
+        return False
+    if endpoint.hashing.sees_same_files:
         return True
     path, content = paths.join(folder, b".hpcferry-%s-shell.probe" % tag.encode()), os.urandom(32)
     await discard(endpoint, path)
     try:
-        await write_small(endpoint, path, content)
-        seen = await endpoint.digests_in_place(path, segments_of(len(content)), len(content))
+        await endpoint.write_small(path, content)
+        seen = await endpoint.hashing.digests_in_place(path, segments_of(len(content)), len(content))
     except FileError:
         seen = None
     await discard(endpoint, path)
@@ -74,7 +81,9 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
 
 
 async def shell_sees_home(endpoint: Endpoint) -> bool:
-    """The same proof, for a job that must write nothing into the folders that it reads."""
+    """The same proof in the home folder, for a job that must write nothing into the folders that it reads."""
+    if not endpoint.hashing or endpoint.hashing.sees_same_files:
+        return endpoint.hashing is not None
     with contextlib.suppress(FileError):
-        return endpoint.has_one_view or await shell_sees(endpoint, await endpoint.resolve(b"~"), os.urandom(6).hex())
+        return await shell_sees(endpoint, await endpoint.resolve(b"~"), os.urandom(6).hex())
     return False

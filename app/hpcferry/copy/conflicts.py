@@ -1,106 +1,174 @@
-"""Settling one conflict: by an earlier answer, by the job's policy, or by asking."""
+"""Settling a conflict: by an earlier answer, by the job's policy, or by asking the user."""
 
 import dataclasses
 
-from hpcferry.copy.items import Item, Run
-from hpcferry.journal.deliveries import DAMAGED
+from hpcferry.copy.decide import looks_alike
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.extras import remove_extras
+from hpcferry.copy.items import Item
+from hpcferry.copy.links import require_link_may_replace
+from hpcferry.copy.scope import SyncSelection
+from hpcferry.copy.source.base import PassSource
+from hpcferry.copy.tally import Tally
+from hpcferry.journal.deliveries import DAMAGED, Deliveries
 from hpcferry.journal.job_log import ConflictDecision
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs.conflicts import OnConflict, can_replace, decide, other_names
-from hpcferry.model.questions import ResolveConflict
+from hpcferry.model.jobs.conflicts import OnConflict, can_replace, choice_for, other_names
+from hpcferry.model.questions import Asker, ResolveConflict
 
 _WORDS = {Kind.FILE: "file", Kind.FOLDER: "folder", Kind.LINK: "link", Kind.SPECIAL: "special file"}
 
 
-async def settle_conflict(run: Run, item: Item) -> bool:
-    """Changes the item so that it can go ahead, or returns False if it is to be skipped."""
-    existing = item.existing
-    assert existing
-    decision = run.log.decisions.get(item.source)
-    if run.log.deliveries and not decision:
-        delivery = await run.log.deliveries.of(item.source)
-        if not (delivery and delivery.copy_is_untouched(existing)):
-            if delivery and delivery.copy_is_edited(item.entry, existing):
-                return False
-            if delivery and delivery.copy_seems_damaged(item.entry, existing):
-                raise FileError(item.source, *DAMAGED)
-            both = delivery and not delivery.source_is_unchanged(item.entry)
-            reason = "It has changed at both centers" if both else "Something else has this name at the destination"
-            raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and catch up again.")
-    if item.name != item.first_name:
-        decision = await _record(run, item, OnConflict.RENAME, existing)  # the new name is taken as well
-    elif not decision or (decision.existing_size, decision.existing_mtime) != (existing.size, existing.mtime):
-        choice = decide(run.request.on_conflict, item.entry, existing)
-        if choice is OnConflict.ASK:
-            decision = await _record(run, item, await _ask(run, item, existing), existing)
-        elif choice is OnConflict.RENAME:
-            decision = await _record(run, item, choice, existing)
-        else:
-            decision = ConflictDecision(choice, item.name, existing.size, existing.mtime)
+class ConflictResolver:
+    def __init__(
+        self,
+        job: StoredJob,
+        selection: SyncSelection | None,
+        source: PassSource,
+        destination: Destination,
+        asker: Asker,
+        tally: Tally,
+    ) -> None:
+        self._job = job
+        self._request = job.request
+        self._log = job.log
+        self._selection = selection
+        self._source = source
+        self._destination = destination
+        self._asker = asker
+        self._tally = tally
+        self.policy = job.request.on_conflict  # an answer for all conflicts changes it
 
-    if decision.choice is OnConflict.RENAME:
-        item.name, item.existing = decision.name, item.folder.present.get(decision.name)
-    elif decision.choice is OnConflict.OVERWRITE:
-        _require_as_shown(run, item, existing)
-        if not can_replace(item.entry, existing):
-            if run.scope.make_room and await run.scope.make_room(run.destination, item.source):
-                item.existing = None
-                return True
-            raise FileError(
-                item.source,
-                f"A {_WORDS[existing.kind]} of this name is in the way, and a {_WORDS[item.entry.kind]} "
-                "never replaces one.",
-                "Rename one of them.",
+    async def settle(self, item: Item) -> Item | None:
+        """Returns the item as it can go ahead, or None if it is to be skipped. Raises `FileError` if it fails."""
+        existing = item.existing
+        assert existing
+        await self._fetch_listings(item)
+        earlier = self._log.decisions.get(item.source)
+        if self._log.deliveries and not earlier and await _keeps_edited_copy(self._log.deliveries, item, existing):
+            return None
+        decision = await self._decide(item, existing, earlier)
+        item = dataclasses.replace(item, found_to_differ=False)
+        if decision.choice is OnConflict.RENAME:
+            there = item.folder.present.get(decision.name)
+            return dataclasses.replace(
+                item, name=decision.name, existing=there, renamed_from=item.renamed_from or item.name
             )
-        item.replace = True
-    return decision.choice is not OnConflict.SKIP
+        if decision.choice is OnConflict.OVERWRITE:
+            return await self._as_replacement(item, existing)
+        return None
+
+    async def _fetch_listings(self, item: Item) -> None:
+        """The listings were not kept if all in the folder looked alike, and only a checksum has shown a conflict."""
+        folder = item.folder
+        if not folder.names:
+            copies = await self._destination.endpoint.list_folder(folder.target)
+            folder.present = {entry.name: entry for entry in copies}
+            folder.names = {entry.name for entry in await self._source.files.list_folder(folder.source)}
+
+    # Choosing
+
+    async def _decide(self, item: Item, existing: Entry, earlier: ConflictDecision | None) -> ConflictDecision:
+        if item.renamed_from:  # the new name is taken as well
+            return await self._record(item, OnConflict.RENAME, existing)
+        if earlier and (earlier.existing_size, earlier.existing_mtime) == (existing.size, existing.mtime):
+            return earlier
+        choice = choice_for(self.policy, item.entry, existing)
+        if choice is OnConflict.ASK:
+            return await self._record(item, await self._ask(item, existing), existing)
+        if choice is OnConflict.RENAME:
+            return await self._record(item, choice, existing)
+        return ConflictDecision(choice, item.name, existing.size, existing.mtime)
+
+    async def _ask(self, item: Item, existing: Entry) -> OnConflict:
+        request = self._request
+        source, target = Location(request.source_site, item.source), Location(request.destination.site, item.target)
+        question = ResolveConflict(self._job.id, source, target, item.entry, existing)
+        choice = OnConflict.ASK
+        while choice is OnConflict.ASK:
+            answer = None if request.dry_run else await self._asker.ask(question)
+            if not answer:
+                raise FileError(
+                    item.source,
+                    f"A different {_WORDS[existing.kind]} of this name is at the destination, and was left alone.",
+                    "Retry and choose what to do (in a script: --on-conflict).",
+                )
+            if answer.for_all:
+                self.policy = answer.choice
+                self._job.store_answer(on_conflict=answer.choice, offer_update=False)
+            choice = choice_for(answer.choice, item.entry, existing)
+        return choice
+
+    async def _record(self, item: Item, choice: OnConflict, existing: Entry) -> ConflictDecision:
+        name = self._other_name(item) if choice is OnConflict.RENAME else item.name
+        decision = ConflictDecision(choice, name, existing.size, existing.mtime)
+        await self._log.note_decision(item.source, decision)
+        return decision
+
+    def _other_name(self, item: Item) -> bytes:
+        """Returns a free name, or the name under which an earlier job has already put this very file."""
+        folder = item.folder
+
+        def is_usable(name: bytes) -> bool:
+            if name == item.name or name in folder.names:
+                return False
+            return name not in folder.present or looks_alike(item, folder.present[name], self._destination.manners)
+
+        name = next(filter(is_usable, other_names(item.renamed_from or item.name)))
+        folder.names.add(name)
+        return name
+
+    # Replacing
+
+    async def _as_replacement(self, item: Item, existing: Entry) -> Item:
+        self._require_as_compared(item, existing)
+        if not can_replace(item.entry, existing):
+            await self._remove_what_is_in_the_way(item, existing)
+            return dataclasses.replace(item, existing=None)
+        if item.entry.kind is Kind.LINK:
+            await require_link_may_replace(item, existing, self._source, self._destination)
+            self._require_sync_may_replace_with_link(item, existing)
+        return dataclasses.replace(item, replace=True)
+
+    def _require_as_compared(self, item: Item, existing: Entry) -> None:
+        """A sync replaces only the file that its comparison has shown, or a copy that the job itself has made."""
+        if not self._selection or self._log.deliveries or self._selection.has_shown(item.source, existing):
+            return
+        if not (item.earlier and (item.earlier.size, item.earlier.copy_mtime) == (existing.data_size, existing.mtime)):
+            reason = "It has changed at the destination since the comparison, and was left alone."
+            raise FileError(item.source, reason, "Sync again to see it as it is now.")
+
+    def _require_sync_may_replace_with_link(self, item: Item, existing: Entry) -> None:
+        if not self._selection or self._request.migration or existing.kind is not Kind.FILE:
+            return
+        if item.source not in self._selection.in_the_way:
+            reason = "It is a link, but the destination has a file of this name, which was left alone."
+            raise FileError(item.source, reason, "To replace that file, sync with deleting (--delete).")
+
+    async def _remove_what_is_in_the_way(self, item: Item, existing: Entry) -> None:
+        """Only a sync does that, and only where the user has agreed to deleting."""
+        endpoint = self._destination.endpoint
+        if self._selection and item.source in self._selection.in_the_way:
+            await remove_extras(endpoint, self._selection.in_the_way[item.source], self._tally)
+            if not await endpoint.find(item.target):
+                return
+        there, ours = _WORDS[existing.kind], _WORDS[item.entry.kind]
+        reason = f"A {there} of this name is in the way, and a {ours} never replaces one."
+        raise FileError(item.source, reason, "Rename one of them.")
 
 
-def _require_as_shown(run: Run, item: Item, existing: Entry) -> None:
-    differing, earlier = run.scope.differing, item.earlier
-    ours = earlier and (earlier.size, earlier.copy_mtime) == (existing.data_size, existing.mtime)
-    if differing and not (ours or run.log.deliveries or differing.has_shown(item.source, existing)):
-        reason = "It has changed at the destination since the comparison, and was left alone."
-        raise FileError(item.source, reason, "Sync again to see it as it is now.")
-
-
-async def _ask(run: Run, item: Item, existing: Entry) -> OnConflict:
-    request = run.request
-    source, target = Location(request.source_site, item.source), Location(request.destination.site, item.target)
-    question = ResolveConflict(run.record.id, source, target, item.entry, existing)
-    if request.dry_run or not (answer := await run.services.asker.ask(question)):
-        raise FileError(
-            item.source,
-            f"A different {_WORDS[existing.kind]} of this name is at the destination, and was left alone.",
-            "Retry and choose what to do (in a script: --on-conflict).",
-        )
-    if answer.for_all:
-        set_policy(run, answer.choice)
-    choice = decide(answer.choice, item.entry, existing)
-    return await _ask(run, item, existing) if choice is OnConflict.ASK else choice
-
-
-def set_policy(run: Run, policy: OnConflict) -> None:
-    run.record.request = dataclasses.replace(run.request, on_conflict=policy, offer_update=False)
-    run.journal.save_request(run.record)
-
-
-async def _record(run: Run, item: Item, choice: OnConflict, existing: Entry) -> ConflictDecision:
-    name = _second_name(run, item) if choice is OnConflict.RENAME else item.name
-    decision = ConflictDecision(choice, name, existing.size, existing.mtime)
-    await run.log.note_decision(item.source, decision)
-    return decision
-
-
-def _second_name(run: Run, item: Item) -> bytes:
-    """A free name, or the one under which an earlier job already put this very file."""
-    folder = item.folder
-    for name in other_names(item.first_name):
-        there = folder.present.get(name)
-        usable = there is None or run.looks_alike(item, there)
-        if usable and name != item.name and name not in folder.names:
-            folder.names.add(name)
-            return name
-    raise AssertionError
+async def _keeps_edited_copy(deliveries: Deliveries, item: Item, existing: Entry) -> bool:
+    """A migration replaces only its own untouched copies. It skips one that the user has edited, and fails others."""
+    delivery = await deliveries.of(item.source)
+    if delivery and delivery.copy_is_untouched(existing):
+        return False
+    if delivery and delivery.copy_is_edited(item.entry, existing):
+        return True
+    if delivery and delivery.copy_seems_damaged(item.entry, existing):
+        raise FileError(item.source, *DAMAGED)
+    both_changed = delivery and not delivery.source_is_unchanged(item.entry)
+    reason = "It has changed at both centers" if both_changed else "Something else has this name at the destination"
+    raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and catch up again.")

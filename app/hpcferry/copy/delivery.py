@@ -1,181 +1,183 @@
-"""Bringing one file or link to the destination and, in a move, letting go of its source."""
+"""Carrying out what was decided for an item. Each route has a subclass, which overrides what it does differently."""
 
-import contextlib
-import enum
+import abc
+import dataclasses
+from collections.abc import Mapping
 
-from hpcferry.copy.gate.receipts import CopyChanged, Moment, Receipt, points_to
-from hpcferry.copy.gate.removing import remove_as_seen, remove_to_replace
-from hpcferry.copy.hard_links import link_to_twin
-from hpcferry.copy.items import Item, Run
-from hpcferry.copy.links import require_link_may_replace
+from hpcferry.copy import links, overlap
+from hpcferry.copy.batches import BatchSender
+from hpcferry.copy.decide import Decision
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.destination.folders import finish_copy, open_copy
+from hpcferry.copy.gate.receipts import Moment, Receipt, points_to
+from hpcferry.copy.hard_links import link_to_first_copy
+from hpcferry.copy.items import Arrival, Folder, Item, LinkGroup
 from hpcferry.copy.one_file import FileCopy
-from hpcferry.endpoints.temporary import discard, temporary_name
-from hpcferry.model.errors import FileError, Mismatch
-from hpcferry.model.events import WouldCopy
+from hpcferry.copy.source.base import PassSource
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.temporary import is_temporary_of_job
+from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Kind
-from hpcferry.model.files.segments import Digests, segments_of, total
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Digests, segments_of
+from hpcferry.model.jobs.request import Request
+from hpcferry.system.tasks import both
+
+Result = Arrival | Item  # an item comes back if something was learned about it, and it needs a new decision
 
 
-class Result(enum.Enum):
-    COPIED = "copied"
-    ALREADY_THERE = "already there"
-    DIFFERS = "differs"  # what looked like a copy is none, so this is a conflict after all
-    NOT_SENT = "not sent"  # by the center that it was handed to
+class Delivery(abc.ABC):
+    """Unless a subclass says otherwise, data goes from the source through this computer's memory."""
 
+    keeps_hard_links = False
+    batches: BatchSender | None = None
 
-async def deliver(run: Run, item: Item) -> Result:
-    """If something exists there and is not to be replaced, it is compared instead. Records the item's outcome."""
-    if item.folder.problem:
-        raise item.folder.problem.with_traceback(None)
-    if item.handed_over:
-        return await _adopt(run, item)
-    if run.relay:
-        run.relay.check_ready(item)
-    compare = item.existing is not None and not item.replace
-    if item.entry.kind is Kind.LINK:
-        return await (_compare_link if compare else _make_link)(run, item)
-    if run.request.dry_run:
-        return _note_already_there(run, item) if compare else _note_would_copy(run, item)
-    return await (_compare_file if compare else _copy_file)(run, item)
+    def __init__(self, request: Request, source: PassSource, destination: Destination, tally: Tally) -> None:
+        self.request = request
+        self.source = source
+        self.destination = destination
+        self.tally = tally
 
+    # Files and links
 
-def _note_already_there(run: Run, item: Item) -> Result:
-    run.log.outcomes.note_already_there(item.folder.source, item.entry)
-    return Result.ALREADY_THERE
+    async def carry_out(self, decision: Decision, item: Item) -> Result:
+        """Raises `FileError` if the item fails, and `Postponed` if it comes with a later pass."""
+        if item.folder.problem:
+            raise item.folder.problem.with_traceback(None)
+        if decision is Decision.CHECK_SENT:
+            return await self.check_sent(item)
+        if decision is Decision.COMPARE:
+            assert item.existing
+            compare = self.compare_link if item.entry.kind is Kind.LINK else self.compare_file
+            return await compare(item, item.existing)
+        if item.entry.kind is Kind.LINK:
+            return await self.send_link(item)
+        if item.link_group and not item.existing:
+            return await self._send_hard_link(item, item.link_group)
+        return await self.send_file(item)
 
+    async def send_file(self, item: Item) -> Arrival:
+        return await self.file_copy(item).run()
 
-def _note_would_copy(run: Run, item: Item) -> Result:
-    run.services.emit(WouldCopy(item.source, item.target, item.entry.data_size, item.replace))
-    run.log.note_arrival(item.folder.source, item.entry, item.entry.mtime, checked="")
-    return Result.COPIED
+    def file_copy(self, item: Item) -> FileCopy:
+        return FileCopy(item, self.source, self.destination, self.tally, checksums=self.request.checksums)
 
+    async def send_link(self, item: Item) -> Arrival:
+        return await links.copy_link(item, self.source, self.destination)
 
-def _note_found_equal(run: Run, item: Item, copy_mtime: int, checked: str) -> Result:
-    """A copy of this job's that a crash has kept out of the journal counts as copied."""
-    if not item.may_be_ours:
-        return _note_already_there(run, item)
-    run.note_arrival(item, copy_mtime, checked)
-    return Result.COPIED
+    async def _send_hard_link(self, item: Item, group: LinkGroup) -> Result:
+        async with group.turn:
+            if not group.copy:
+                arrival = await self.send_file(item)
+                group.copy = arrival.target
+                return arrival
+        if not (copy := await link_to_first_copy(item, group, self.destination)):
+            return await self.send_file(item)
+        if not self.request.is_move:
+            return Arrival(item.entry, item.target, copy.mtime, self.request.how_checked)
+        return await self.compare_file(dataclasses.replace(item, existing=copy, may_be_ours=True), copy)
 
+    async def compare_file(self, item: Item, existing: Entry) -> Result:
+        digests = await self.digests_if_equal(item)
+        if digests is None:
+            return dataclasses.replace(item, found_to_differ=True)
+        return _found_equal(item, existing, "checksum", digests=digests)
 
-async def _adopt(run: Run, item: Item) -> Result:
-    assert run.carrier
-    item.handed_over = False
-    if (adopted := await run.carrier.adopt(item)) is None:
-        item.name, item.existing = item.first_name, item.folder.present.get(item.first_name)
-        return Result.NOT_SENT
-    digests, copy_mtime = adopted
-    run.note_arrival(item, copy_mtime)
-    await _let_go(run, item, copy_mtime, digests, source_hashed=True)
-    return Result.COPIED
+    async def digests_if_equal(self, item: Item) -> Digests | None:
+        """Returns the digests of the file at the item's target, or None if that differs from the source."""
+        source, destination, size = self.source, self.destination, item.entry.size
+        digests = await source.checksums.of(item.source, size, in_place=source.shell_proven)
+        if len(digests) < len(segments_of(size)):
+            return None
+        differing = await destination.checksums.differing(item.target, digests, size, in_place=destination.shell_proven)
+        return None if differing else digests
 
+    async def compare_link(self, item: Item, existing: Entry) -> Result:
+        link = await self.source.files.read_link(item.source)
+        if not await points_to(self.destination.endpoint, item.target, link):
+            return dataclasses.replace(item, found_to_differ=True)
+        return _found_equal(item, existing, "target", link=link)
 
-async def _copy_file(run: Run, item: Item) -> Result:
-    if linked := await link_to_twin(run, item):
-        run.note_arrival(item, linked.mtime)
-        item.existing = linked
-        if run.moving and await _compare_file(run, item) is Result.DIFFERS:
-            return Result.DIFFERS
-        return Result.COPIED
-    if run.carrier:
-        await run.carrier.send(item)
-    copying = FileCopy(run, item)
-    copy = await copying.run()
-    run.note_arrival(item, copy.mtime)
-    await _let_go(run, item, copy.mtime, copying.digests)
-    return Result.COPIED
+    # Data that travels outside of the pass
 
+    async def sent_outside_the_pass(
+        self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]
+    ) -> Mapping[bytes, bytes]:
+        """Returns the files in a folder that `check_sent` must look at, each with its name at the destination."""
+        return {}
 
-async def _compare_file(run: Run, item: Item) -> Result:
-    """Equal size and time never justify deleting a source, or calling a copy verified."""
-    assert item.existing
-    size, sums, proven = item.entry.size, run.destination_sums, run.destination_shell_proven
-    if run.relay and run.relay.known_to_differ(item):
-        return Result.DIFFERS
-    if run.relay and run.moving:  # the source is compared with these digests when it is in reach again
-        digests = await sums.of(item.target, size, in_place=proven)
-        equal = total(digests) == size
-    else:
-        digests = await run.source_sums.of(item.source, size, in_place=run.source_shell_proven)
-        is_whole = len(digests) == len(segments_of(size))
-        equal = is_whole and not await sums.differing(item.target, digests, size, in_place=proven)
-    if not equal:
-        return Result.DIFFERS
-    result = _note_found_equal(run, item, item.existing.mtime, "checksum")
-    await _let_go(run, item, item.existing.mtime, digests, source_hashed=True)
-    return result
+    async def check_sent(self, item: Item) -> Result:
+        return dataclasses.replace(item, sent_as=b"")
 
+    # Folders
 
-async def _make_link(run: Run, item: Item) -> Result:
-    destination, replacing = run.destination, item.existing if item.replace else None
-    if replacing:
-        await require_link_may_replace(run, item, replacing)
-    if run.request.dry_run:
-        return _note_would_copy(run, item)
-    link = await run.source.read_link(item.source)
-    await run.require_folder(item.folder)
-    if replacing and run.request.in_place:
-        await remove_to_replace(destination, item.target, replacing)
-        replacing = None
-    path = paths.join(item.folder.target, temporary_name(run.tag)) if replacing else item.target
-    await run.space.guard(item.folder.target, lambda: destination.make_link(path, link))
-    with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
-        await destination.set_link_time(path, item.entry.mtime)
-    if not await points_to(destination, path, link):
-        await remove_as_seen(destination, path, await destination.stat(path))
-        raise Mismatch(item.source, "link target")
-    if replacing:
-        try:
-            await run.replacer.put_in_place(path, item.target, replacing)
-        except FileError:
-            await discard(destination, path)
-            raise
-    # Not every server sets a link's time, and a migration knows its own by that.
-    made = await destination.stat(item.target) if run.log.deliveries else item.entry
-    run.note_arrival(item, made.mtime, "target")
-    await _let_go(run, item, made.mtime, {}, link)
-    return Result.COPIED
+    async def enter_folder(self, item: Item) -> tuple[Folder, list[Entry], dict[bytes, Entry]]:
+        """Lists a folder and opens its copy. Returns the folder, its entries, and what its copy holds."""
+        listing = both(self.source.files.stat(item.source), self.source.list_folder(item.source))
+        (now, entries), _ = await both(listing, self.require_folder(item.folder))
+        if now.kind is not Kind.FOLDER:
+            raise FileError(item.source, "It is no longer a folder.", "Retry to copy it as it is now.")
+        if any(is_temporary_of_job(entry.name, self.destination.tag) for entry in entries):
+            raise overlap.refusal(self.request, self.request.destination.path, overlap.inside(item.source))
+        item = dataclasses.replace(item, entry=now)
+        relative = paths.join(item.folder.relative, now.name) if item.folder.item else b""
+        folder = Folder(item.source, item.target, item, relative)
+        return folder, entries, await self.open_folder(folder, item)
 
+    async def require_folder(self, folder: Folder) -> None:
+        await self.destination.require_folder(folder)
 
-async def _compare_link(run: Run, item: Item) -> Result:
-    assert item.existing
-    link = await run.source.read_link(item.source)
-    if not await points_to(run.destination, item.target, link):
-        return Result.DIFFERS
-    result = _note_found_equal(run, item, item.existing.mtime, "target")
-    await _let_go(run, item, item.existing.mtime, {}, link, source_hashed=True)
-    return result
+    async def open_folder(self, folder: Folder, item: Item) -> dict[bytes, Entry]:
+        return await open_copy(folder, item, self.source, self.destination, moving=self.request.is_move)
 
+    async def finish_folder(self, folder: Folder, item: Item) -> None:
+        """All that the folder holds has been dealt with."""
+        await finish_copy(folder, item, self.destination)
+        if folder.keeps_something:
+            return
+        if self.request.is_move:
+            await self.release_folder(folder, item)
+        else:
+            self.destination.log.known.finish_source(folder.source)
 
-async def _let_go(
-    run: Run, item: Item, copy_mtime: int, digests: Digests, link: bytes = b"", *, source_hashed: bool = False
-) -> None:
-    """In a move, flushes the copy and takes its receipt to the gate.
+    # A move
 
-    `source_hashed` is true where the copy was found there and compared, and did not pass through this computer.
-    """
-    if not run.moving or run.request.dry_run:
-        return
-    await _flush(run, item)
-    receipt = Receipt(item.source, item.entry, item.target, copy_mtime, digests, link, Moment.now())
-    if run.relay:
-        run.relay.hand_over(receipt, look_alike=source_hashed)
-        return
-    try:
-        await run.gate.delete(receipt, run.copies, shell_proven=run.source_shell_proven, hash_again=not source_hashed)
-    except CopyChanged:
-        await run.destination_folder.require_marker()
-        run.log.outcomes.forget(item.source)
-        raise
-
-
-async def _flush(run: Run, item: Item) -> None:
-    if item.entry.kind is Kind.LINK:
-        with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
-            await run.destination.flush(item.folder.target)
-    elif not await run.destination.flush(item.target):
-        run.tally.warn(
-            f"{run.destination.label} offers no way to force files onto its disks. "
-            "Sources are deleted once their copies have been read back and found equal."
+    async def release_source(self, item: Item, arrival: Arrival) -> None:
+        """Forces the copy onto the disk, and then lets the source go."""
+        await self.destination.flush(arrival)
+        receipt = Receipt(
+            item.source, arrival.entry, arrival.target, arrival.copy_mtime, arrival.digests, arrival.link, Moment.now()
         )
+        await self.release_file(receipt, was_compared=arrival.was_compared)
+
+    @abc.abstractmethod
+    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+        """Takes the receipt to the gate, now or later."""
+
+    @abc.abstractmethod
+    async def release_folder(self, folder: Folder, item: Item) -> None:
+        """Has the gate remove a folder whose contents have all arrived, now or later."""
+
+    # What else happens to items
+
+    async def require_both_sides(self) -> None:
+        """Call it when something is not found. It pauses the job if the cause is a disk that has gone."""
+        await self.destination.known_folder.require_marker()
+        await self.source.require_present()
+
+    def note_failed(self, item: Item, error: FileError) -> None:
+        return
+
+    def note_postponed(self, item: Item) -> None:
+        return
+
+    def note_left_out(self, path: bytes) -> None:
+        return
+
+
+def _found_equal(
+    item: Item, copy: Entry, checked: str, *, digests: Digests | None = None, link: bytes = b""
+) -> Arrival:
+    """A copy of this job's that a crash has kept out of the journal counts as copied."""
+    was_there = not item.may_be_ours
+    return Arrival(item.entry, item.target, copy.mtime, checked, digests or {}, link, was_there, was_compared=True)

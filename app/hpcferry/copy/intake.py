@@ -1,112 +1,136 @@
-"""Turning the listing of a source folder into the items of a pass. What is left out gets its outcome here."""
+"""Turning the listing of a source folder into items. What a rule leaves out gets its outcome here."""
 
 import asyncio
 from collections.abc import AsyncGenerator
 
-from hpcferry.copy.hard_links import HardLinks
-from hpcferry.copy.items import Folder, Item, Run
-from hpcferry.copy.source.known_folders import note_listing
-from hpcferry.journal.outcome_log import Deletion
-from hpcferry.model.events import WouldLeaveOut
+from hpcferry.copy.delivery import Delivery
+from hpcferry.copy.hard_links import LinkGroups
+from hpcferry.copy.items import Folder, Item
+from hpcferry.copy.scope import Scope
+from hpcferry.copy.tally import Tally
+from hpcferry.journal.job_log import JobLog
+from hpcferry.journal.outcome_log import Deletion, EarlierOutcome
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.jobs.request import Request
 
 _ENTRIES_BETWEEN_BREAKS = 1000  # a huge folder must not hold up the engine's loop
 
 
 class Intake:
-    def __init__(self, run: Run) -> None:
-        self._run, self._hard_links = run, HardLinks(run)
+    def __init__(self, request: Request, scope: Scope, delivery: Delivery, log: JobLog, tally: Tally) -> None:
+        self._request = request
+        self._scope = scope
+        self._delivery = delivery
+        self._source = delivery.source
+        self._destination = delivery.destination
+        self._log = log
+        self._tally = tally
+        self._link_groups = LinkGroups(delivery.source, moving=request.is_move) if delivery.keeps_hard_links else None
 
     async def items(
         self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]
     ) -> AsyncGenerator[Item, None]:
-        """`present` is what the folder holds at the destination."""
-        run = self._run
-        taken = await self._not_left_out(folder, entries)
-        if folder.item and not run.relay:
-            note_listing(run.log.known, folder.source, entries, taken)
-        earlier = await run.log.outcomes.earlier_in(folder.source) if run.resumed else {}
-        handed = await run.carrier.enter(folder, entries, present) if run.carrier else {}
-        twins = await self._hard_links.among(folder, entries)
-        if any(_differs_only_in_time(one, present.get(self._name_of(folder, one))) for one in taken):
-            folder.retimed = await run.times.retimed_in(folder.target)
+        """`present` is what the folder's copy holds. It also notes in `folder` what its items will need."""
+        is_resumed = self._destination.is_resumed
+        taken = await self._without_left_out(folder, entries)
+        if folder.item:
+            self._source.note_listing(folder.source, entries, taken)
+        earlier_outcomes = await self._log.outcomes.earlier_in(folder.source) if is_resumed else {}
+        sent_names = await self._delivery.sent_outside_the_pass(folder, entries, present)
+        link_groups = await self._link_groups.among(folder.source, entries) if self._link_groups else {}
+        if any(_differs_only_in_time(entry, present.get(self._name_of(folder, entry))) for entry in taken):
+            folder.retimed = await self._destination.times.retimed_in(folder.target)
         incoming = await self._note_incoming(folder, taken, present)
-        spellings = {_lowered(name): name for name in present} if run.manners.ignores_case else None
+        spellings = {_lowered(name): name for name in present} if self._destination.manners.ignores_case else None
         for number, entry in enumerate(taken, 1):
             if number % _ENTRIES_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
             name = self._name_of(folder, entry)
-            item = Item(folder, entry, name, present.get(name), earlier=earlier.get(entry.name))
-            item.twins = twins.get(entry.name)
-            self._count(item)
-            item.may_be_ours = run.resumed and (folder.made or entry.name in incoming) and not _has_arrived(item)
-            if spellings is not None and not item.existing:
-                item.has_case_twin = spellings.setdefault(_lowered(name), name) != name
-            if item.existing and not folder.names and not entry.matches(item.existing):
-                folder.names, folder.present = {one.name for one in entries}, present
-            if entry.name in handed:
-                item.name, item.handed_over = handed[entry.name], True
-            yield item
+            existing = present.get(name)
+            if existing and not folder.names and not entry.matches(existing):  # a conflict may need both listings
+                folder.names = {sibling.name for sibling in entries}
+                folder.present = present
+            earlier = self._if_still_valid(folder, entry, earlier_outcomes.get(entry.name))
+            may_be_ours = is_resumed and (folder.is_new or entry.name in incoming) and not _has_arrived(earlier)
+            if entry.kind is not Kind.FOLDER:
+                self._tally.found(entry.data_size, entry.mtime)
+            yield Item(
+                folder,
+                entry,
+                name,
+                existing,
+                earlier,
+                problem=self._source.problem_with(entry),
+                has_case_twin=spellings is not None and not existing and _has_case_twin(name, spellings),
+                may_be_ours=may_be_ours,
+                can_be_hashed=self._source.can_hash(entry),
+                known_to_differ=existing is not None and self._scope.known_to_differ(folder.source, entry),
+                sent_as=sent_names.get(entry.name, b""),
+                link_group=link_groups.get(entry.name),
+            )
 
     def _name_of(self, folder: Folder, entry: Entry) -> bytes:
-        return entry.name if folder.item else self._run.request.name_of(paths.join(folder.source, entry.name))
+        """Returns the entry's name at the destination. Only a named source can get another name."""
+        return entry.name if folder.item else self._request.name_of(paths.join(folder.source, entry.name))
 
-    async def _not_left_out(self, folder: Folder, entries: list[Entry]) -> list[Entry]:
-        run, taken = self._run, []
+    async def _without_left_out(self, folder: Folder, entries: list[Entry]) -> list[Entry]:
+        taken = []
         for number, entry in enumerate(entries, 1):
             if number % _ENTRIES_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
             if entry.kind is Kind.FOLDER and not folder.item:  # no rule leaves out a folder that the user has named
                 taken.append(entry)
-            elif not run.scope.concerns(folder.source, entry):
+            elif not self._scope.concerns(folder.source, entry):
                 folder.keeps_something = True
-            elif rule := run.scope.rule_against(paths.join(folder.relative, entry.name), entry):
+            elif rule := self._scope.rule_against(paths.join(folder.relative, entry.name), entry):
                 folder.keeps_something = True
-                run.tally.left_out(path := paths.join(folder.source, entry.name), entry, rule)
-                if run.request.dry_run:
-                    run.services.emit(WouldLeaveOut(path))
+                path = paths.join(folder.source, entry.name)
+                self._tally.left_out(path, entry, rule)
+                self._delivery.note_left_out(path)
             else:
                 taken.append(entry)
         return taken
 
     async def _note_incoming(self, folder: Folder, taken: list[Entry], present: dict[bytes, Entry]) -> set[bytes]:
-        """Returns the names that earlier passes were about to send. In a folder that the job made, all are."""
-        run = self._run
-        if folder.made or run.request.dry_run:
+        """Records which names are about to be sent, and returns those that earlier passes were about to send.
+
+        A folder that the job has made needs no such record, because all in it is the job's.
+        """
+        if folder.is_new or self._request.dry_run:
             return set()
-        before = await run.log.known.incoming(folder.source) if run.resumed else set()
-        now = {
-            entry.name
-            for entry in taken
-            if entry.kind is not Kind.FOLDER
-            and not _needs_no_sending(run, entry, present.get(self._name_of(folder, entry)))
-        }
+        before = await self._log.known.incoming(folder.source) if self._destination.is_resumed else set()
+        now = {entry.name for entry in taken if self._may_be_sent(entry, present.get(self._name_of(folder, entry)))}
         if not now <= before:
-            await run.log.known.note_incoming(folder.source, now | before)
+            await self._log.known.note_incoming(folder.source, now | before)
         return before
 
-    def _count(self, item: Item) -> None:
-        run, entry, earlier = self._run, item.entry, item.earlier
-        item.folder.unfinished += 1
+    def _may_be_sent(self, entry: Entry, there: Entry | None) -> bool:
+        if entry.kind is Kind.FOLDER:
+            return False
+        if there is None:
+            return True
+        return not (entry.kind is there.kind is Kind.LINK or self._destination.manners.looks_alike(entry, there))
+
+    def _if_still_valid(self, folder: Folder, entry: Entry, earlier: EarlierOutcome | None) -> EarlierOutcome | None:
+        """An outcome is forgotten if it was about another entry of this name, or if a folder is entered after all."""
         if earlier and (entry.kind is Kind.FOLDER or earlier.deletion is Deletion.DONE):
-            run.log.outcomes.forget(item.source)  # that was about another entry of this name, or no longer holds
-            item.earlier = None
-        if entry.kind is not Kind.FOLDER:
-            run.tally.found(entry.data_size)
-            run.tally.oldest = min(run.tally.oldest, entry.mtime)
+            self._log.outcomes.forget(paths.join(folder.source, entry.name))
+            return None
+        return earlier
 
 
-def _has_arrived(item: Item) -> bool:
-    return item.earlier is not None and (item.earlier.has_arrived or item.earlier.copy_mtime is not None)
-
-
-def _needs_no_sending(run: Run, entry: Entry, there: Entry | None) -> bool:
-    return there is not None and (entry.kind is there.kind is Kind.LINK or run.manners.looks_alike(entry, there))
+def _has_arrived(earlier: EarlierOutcome | None) -> bool:
+    return earlier is not None and (earlier.has_arrived or earlier.copy_mtime is not None)
 
 
 def _differs_only_in_time(entry: Entry, there: Entry | None) -> bool:
     return there is not None and entry.kind is Kind.FILE and entry.size == there.size and entry.mtime != there.mtime
+
+
+def _has_case_twin(name: bytes, spellings: dict[str, bytes]) -> bool:
+    """`spellings` holds the first spelling of each name in the folder. A new name is added to it."""
+    return spellings.setdefault(_lowered(name), name) != name
 
 
 def _lowered(name: bytes) -> str:

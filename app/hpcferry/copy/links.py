@@ -1,54 +1,67 @@
-"""A link that is to replace something. On a shared disk, that may be the very data that the link leads to."""
+"""Copying a symbolic link as a link."""
 
 import contextlib
 
-from hpcferry.copy.items import Item, Run
-from hpcferry.endpoints.temporary import discard, temporary_name, write_small
-from hpcferry.model.errors import FileError
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.receipts import points_to
+from hpcferry.copy.gate.removing import remove_as_seen, remove_to_replace
+from hpcferry.copy.gate.replacing import rename_into_place
+from hpcferry.copy.items import Arrival, Item
+from hpcferry.copy.source.base import PassSource
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.temporary import discard, temporary_name
+from hpcferry.model.errors import FileError, Mismatch
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 
 
-async def require_link_may_replace(run: Run, item: Item, existing: Entry) -> None:
-    would_lead_to = await run.source.read_link(item.source)
-    if not would_lead_to.startswith(b"/"):
-        would_lead_to = paths.join(item.folder.target, would_lead_to)
-    real = await _resolved(run, would_lead_to)
-    folder = await _resolved(run, paths.parent(would_lead_to))
-    is_own_target = item.target in (real, folder and paths.join(folder, paths.basename(would_lead_to)))
-    if is_own_target or (existing.kind is Kind.FILE and not run.relay and await _leads_there(run, item, existing)):
-        raise FileError(
-            item.source, "This link leads to the very file that it would replace, so that file was left alone."
-        )
-    if existing.kind is not Kind.FILE:
+async def copy_link(item: Item, source: PassSource, destination: Destination) -> Arrival:
+    endpoint, replacing = destination.endpoint, item.to_replace
+    if not (links := endpoint.links):
+        raise FileError(item.source, f"It is a link, and {endpoint.label} cannot keep links.", "Leave it out.")
+    link = await source.files.read_link(item.source)
+    await destination.require_folder(item.folder)
+    if replacing and (destination.rules.in_place or not endpoint.renaming):
+        await remove_to_replace(endpoint, item.target, replacing)
+        replacing = None
+    path = paths.join(item.folder.target, temporary_name(destination.tag)) if replacing else item.target
+    await destination.space.guard(item.folder.target, lambda: links.make_link(path, link))
+    with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
+        await links.set_link_time(path, item.entry.mtime)
+    if not await points_to(endpoint, path, link):
+        await remove_as_seen(endpoint, path, await endpoint.stat(path))
+        raise Mismatch(item.source, "link target")
+    if replacing:
+        try:
+            await rename_into_place(destination, path, item.target, replacing)
+        except FileError:
+            await discard(endpoint, path)
+            raise
+    # A migration knows its own links by their time, which not every server sets.
+    copy = await endpoint.stat(item.target) if destination.log.deliveries else item.entry
+    return Arrival(item.entry, item.target, copy.mtime, "target", link=link)
+
+
+async def require_link_may_replace(item: Item, existing: Entry, source: PassSource, destination: Destination) -> None:
+    """Raises `FileError` if a link would replace the very data that it leads to, as it may on a shared disk."""
+    leads_to = await source.files.read_link(item.source)
+    if not leads_to.startswith(b"/"):
+        leads_to = paths.join(item.folder.target, leads_to)
+    real = await _resolved(destination.endpoint, leads_to)
+    real_folder = await _resolved(destination.endpoint, paths.parent(leads_to))
+    is_own_target = item.target in (real, real_folder and paths.join(real_folder, paths.basename(leads_to)))
+    if not is_own_target and existing.kind is not Kind.FILE:
         return
-    if run.relay and not real:  # the source is out of reach, and cannot show where the link leads
+    leads_there = is_own_target or await source.link_leads_to(item, existing, destination.endpoint)
+    if leads_there:
+        reason = "This link leads to the very file that it would replace, so that file was left alone."
+        raise FileError(item.source, reason)
+    if leads_there is None and not real:
         reason = "This link would replace a file, and lead to nothing at the destination. The file was left alone."
         raise FileError(item.source, reason, "If you want the link there, delete that file and retry.")
-    if run.scope.differing and not run.request.migration and item.source not in run.scope.may_delete:
-        reason = "It is a link, but the destination has a file of this name, which was left alone."
-        raise FileError(item.source, reason, "To replace that file, sync with deleting (--delete).")
 
 
-async def _resolved(run: Run, path: bytes) -> bytes:
+async def _resolved(endpoint: Endpoint, path: bytes) -> bytes:
     with contextlib.suppress(FileError):
-        return await run.destination.resolve(path)
+        return await endpoint.resolve(path)
     return b""
-
-
-async def _leads_there(run: Run, item: Item, existing: Entry) -> bool:
-    """The two sides may see one disk under different paths. A marker beside the file tells."""
-    source = run.live_source
-    try:
-        real = await source.resolve(item.source)
-        if not (await source.stat(real)).matches(existing):
-            return False
-    except FileError:
-        return False
-    if run.request.dry_run:
-        return True
-    marker = temporary_name(run.tag, b"probe")
-    await write_small(run.destination, paths.join(item.folder.target, marker), b"")
-    seen = await source.find(paths.join(paths.parent(real), marker))
-    await discard(run.destination, paths.join(item.folder.target, marker))
-    return seen is not None

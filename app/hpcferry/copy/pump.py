@@ -1,8 +1,9 @@
-"""Reads many blocks of a file at once, hashes them in order, and hands them on."""
+"""Reading many blocks of a file at once, hashing them in order, and handing them on."""
 
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Reader
@@ -11,65 +12,76 @@ from hpcferry.system.tasks import all_of
 
 _BLOCKS_AT_ONCE = 32
 
-Deliver = Callable[[int, bytes], Awaitable[None]]
-
 
 class EndedEarly(Exception):
     """The file is shorter than it was said to be."""
 
 
-class _Hashing:
+class _SegmentHash:
     def __init__(self, segment: Segment) -> None:
         self.segment = segment
         self.hasher = hashlib.sha256()
-        self.undelivered = segment.size
+        self.bytes_to_deliver = segment.size
+
+
+class _Block(NamedTuple):
+    hash: _SegmentHash
+    offset: int
+    size: int
+    previous_is_hashed: asyncio.Event
+    is_hashed: asyncio.Event
 
 
 async def pump(
     reader: Reader,
     segments: Sequence[Segment],
     budget: Budget,
-    deliver: Deliver | None,
+    deliver: Callable[[int, bytes], Awaitable[None]] | None,
     finished: Callable[[Segment, bytes], None],
     *,
+    block_size: int = BLOCK,
     far: bool = False,
 ) -> None:
-    """`finished` gets each segment's digest once all its blocks are delivered."""
-    blocks = _blocks(segments)
-    # One claim at a time: earlier blocks get their memory first, and other files get a share.
-    claiming = asyncio.Lock()
+    """`deliver` gets each block with its offset. `finished` gets a segment's digest once all its blocks are delivered.
 
-    async def carry(hashing: _Hashing, offset: int, size: int, turn: asyncio.Event, passed: asyncio.Event) -> None:
-        data = await reader.read(offset, size) if size else b""
-        if len(data) != size:
+    With `far`, twice as many blocks are under way.
+    """
+    blocks = _blocks(segments, block_size)
+    # Only one block at a time asks the budget. So earlier blocks get their memory first, and other files get a share.
+    asking_budget = asyncio.Lock()
+
+    async def carry(block: _Block) -> None:
+        data = await reader.read(block.offset, block.size) if block.size else b""
+        if len(data) != block.size:
             raise EndedEarly
-        await turn.wait()
-        hashing.hasher.update(data)
-        passed.set()
+        await block.previous_is_hashed.wait()
+        block.hash.hasher.update(data)
+        block.is_hashed.set()
         if deliver and data:
-            await deliver(offset, data)
-        hashing.undelivered -= size
-        if not hashing.undelivered:
-            finished(hashing.segment, hashing.hasher.digest())
+            await deliver(block.offset, data)
+        block.hash.bytes_to_deliver -= block.size
+        if not block.hash.bytes_to_deliver:
+            finished(block.hash.segment, block.hash.hasher.digest())
 
-    async def lane() -> None:
-        for hashing, offset, size, turn, passed in blocks:
-            async with claiming:
-                await budget.take(size)
+    async def work() -> None:
+        for block in blocks:
+            async with asking_budget:
+                await budget.take(block.size)
             try:
-                await carry(hashing, offset, size, turn, passed)
+                await carry(block)
             finally:
-                budget.give(size)
+                budget.give(block.size)
 
-    lanes = min(_BLOCKS_AT_ONCE * (1 + far), total(segments) // BLOCK + 1)
-    await all_of(lane() for _ in range(lanes))
+    most_workers = 2 * _BLOCKS_AT_ONCE if far else _BLOCKS_AT_ONCE
+    await all_of(work() for _ in range(min(most_workers, total(segments) // block_size + 1)))
 
 
-def _blocks(segments: Sequence[Segment]) -> Iterator[tuple[_Hashing, int, int, asyncio.Event, asyncio.Event]]:
+def _blocks(segments: Sequence[Segment], block_size: int) -> Iterator[_Block]:
+    """An empty segment has one empty block."""
     for segment in segments:
-        hashing, turn = _Hashing(segment), asyncio.Event()
-        turn.set()
-        for offset in range(segment.start, max(segment.end, segment.start + 1), BLOCK):
-            passed = asyncio.Event()
-            yield hashing, offset, min(BLOCK, segment.end - offset), turn, passed
-            turn = passed
+        segment_hash, previous_is_hashed = _SegmentHash(segment), asyncio.Event()
+        previous_is_hashed.set()
+        for offset in range(segment.start, max(segment.end, segment.start + 1), block_size):
+            is_hashed = asyncio.Event()
+            yield _Block(segment_hash, offset, min(block_size, segment.end - offset), previous_is_hashed, is_hashed)
+            previous_is_hashed = is_hashed

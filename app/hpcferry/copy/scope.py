@@ -1,62 +1,67 @@
-"""Which of the things at the source a job is about."""
+"""Which entries of the source a job is about."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import is_disposable_name, is_marker
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs import outcomes
 from hpcferry.model.jobs.filters import Filter
 
 
-@dataclass
-class Differing:
-    """What a sync has found to send, by its paths at the source."""
+@dataclass(frozen=True)
+class SyncSelection:
+    """What a sync has found to send. All keys are paths at the source."""
 
-    whole: set[bytes] = field(default_factory=set)  # with all that is below
-    on_the_way: set[bytes] = field(default_factory=set)
-    look_alikes: set[bytes] = field(default_factory=set)  # of equal size and time, but another checksum
+    to_send: set[bytes] = field(default_factory=set)  # each with all that is below it
+    folders_above: set[bytes] = field(default_factory=set)  # the walk must go through these
+    look_alikes: set[bytes] = field(default_factory=set)  # their copies have equal size and time, but other contents
     copies: dict[bytes, Entry] = field(default_factory=dict)  # as they were shown; nothing else is replaced
+    # What the user has agreed to delete at the destination to make room, each entry with its path there.
+    in_the_way: dict[bytes, Sequence[tuple[bytes, Entry]]] = field(default_factory=dict)
 
     def add(self, path: bytes) -> None:
-        self.whole.add(path)
-        while (path := paths.parent(path)) not in self.on_the_way:
-            self.on_the_way.add(path)
+        if not self._is_sent_whole(path):
+            self.to_send.add(path)
+            while (path := paths.parent(path)) not in self.folders_above:
+                self.folders_above.add(path)
 
-    def lies_in_whole(self, path: bytes) -> bool:
-        return not self.whole.isdisjoint(paths.lineage(path))
+    def _is_sent_whole(self, path: bytes) -> bool:
+        return not self.to_send.isdisjoint(paths.lineage(path))
 
     def holds(self, path: bytes) -> bool:
-        return path in self.on_the_way or self.lies_in_whole(path)
+        return path in self.folders_above or self._is_sent_whole(path)
 
     def has_shown(self, source: bytes, existing: Entry) -> bool:
         copy = self.copies.get(source)
         return copy is not None and (copy.matches(existing) or copy.kind is existing.kind is Kind.FOLDER)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scope:
     filter: Filter
-    moving: bool = False
-    differing: Differing | None = None
-    may_delete: frozenset[bytes] = frozenset()  # the sources for which the user agreed to delete what is in the way
-    # Deletes what is in the way of a source at the destination. False where that was not agreed to.
-    make_room: Callable[[Endpoint, bytes], Awaitable[bool]] | None = None
+    moving: bool
+    selection: SyncSelection | None
+
+    @staticmethod
+    def of(job: StoredJob, selection: SyncSelection | None = None) -> "Scope":
+        """The job's sources must be resolved, because a rule about ages needs the source's clock."""
+        return Scope(job.request.filter(job.created), job.request.is_move, selection)
 
     def concerns(self, folder: bytes, entry: Entry) -> bool:
-        """False for what gets no outcome in a pass: what a sync need not send, and other jobs' empty markers.
+        """False for what gets no outcome in a pass: what a sync need not send, and the empty markers of other jobs.
 
-        A move does tell of a marker, since its folder then stays.
+        A move does report a marker, since the marker keeps its folder from being removed.
         """
-        if self.differing and not self.differing.holds(paths.join(folder, entry.name)):
+        if self.selection and not self.selection.holds(paths.join(folder, entry.name)):
             return False
         return self.moving or not is_marker(entry)
 
     def rule_against(self, relative: bytes, entry: Entry) -> str:
-        """The rule that leaves an entry out, if any. `relative` is its path below the named source."""
+        """Returns the rule that leaves an entry out, if any. `relative` is its path below the named source."""
         return outcomes.TEMPORARY if is_disposable_name(entry.name) else self.filter.rule_for(relative, entry)
 
-    def known_to_differ(self, source: bytes) -> bool:
-        return self.differing is not None and source in self.differing.look_alikes
+    def known_to_differ(self, folder: bytes, entry: Entry) -> bool:
+        return self.selection is not None and paths.join(folder, entry.name) in self.selection.look_alikes

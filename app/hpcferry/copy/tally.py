@@ -1,18 +1,21 @@
-"""Counting what a run has done, and telling the journal and the front end about it."""
+"""Recording the outcome of each entry, and counting a job's progress for the front end."""
 
 from dataclasses import dataclass
 
+from hpcferry.copy.items import Arrival, Item
 from hpcferry.journal.job_log import JobLog
 from hpcferry.model.errors import FileError
 from hpcferry.model.events import Deleted, Emit, FileFailed, Notice
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs import outcomes
 from hpcferry.model.jobs.status import Failure, Progress
+
+_FAR_FUTURE = 1 << 40
 
 
 @dataclass
 class Counts:
-    """Of the whole job. Each pass over the source counts afresh."""
+    """The progress of the whole job. Each pass counts afresh."""
 
     bytes_done: int = 0
     bytes_total: int = 0
@@ -25,86 +28,158 @@ class Counts:
 
 class Tally:
     def __init__(self, job: int, log: JobLog, emit: Emit, earlier: Progress) -> None:
-        self._job, self._log, self._emit = job, log, emit
+        self._job = job
+        self._log = log
+        self._emit = emit
         self.counts = Counts(**vars(earlier))
-        self.scanning = True
-        self.held: Progress | None = None  # shown in place of the counts, while a pass only verifies
-        self.files_copied = self.bytes_sent = 0
-        self.found_in_pass = 0  # each of these must end with an outcome
-        self.bytes_carried = 0  # also the zeros that were not sent
-        self.oldest = 1 << 40  # of the times of its files
-        self.result = ""  # of a job that only looks
+        self.scanning = True  # the totals are still growing
+        self.frozen_progress: Progress | None = None  # shown in place of the counts, while a pass only verifies
+        self.found_in_pass = 0  # each of these entries must end with an outcome
+        self.oldest_mtime = _FAR_FUTURE
+        self.stage = ""  # what a comparison or a sync is doing, while it is not sending
+        self.summary = ""  # the result of a job that only compares
+        # These three count only what this run of the job has done.
+        self.files_copied = 0
+        self.bytes_sent = 0
+        self.bytes_carried = 0  # it includes holes, and what a server has copied by itself
         self._before_pass = earlier
-        self._told: set[bytes | str] = set()
+        self._bytes_left: dict[Item, int] = {}  # of the files under way
+        self._reported: set[bytes | str] = set()
 
     @property
     def progress(self) -> Progress:
-        return self.held or Progress(**vars(self.counts))
+        return self.frozen_progress or Progress(**vars(self.counts))
 
     @property
     def furthest_progress(self) -> Progress:
-        """A pass that stops before it has counted all again must not look as if progress was lost."""
-        return max(self.progress, self._before_pass, key=lambda one: one.bytes_done)
+        """A pass that stops before it has counted everything again must not look as if progress was lost."""
+        return max(self.progress, self._before_pass, key=lambda progress: progress.bytes_done)
 
-    def begin_pass(self, files_moved: int, bytes_moved: int) -> None:
+    def begin_pass(self, files_moved: int = 0, bytes_moved: int = 0) -> None:
+        """The pass will not find what a move has deleted already, so the counts begin with that."""
         self._before_pass = self.furthest_progress
-        self.counts = Counts(
-            bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=self.counts.files_deleted
-        )
+        files_deleted = self.counts.files_deleted
+        self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=files_deleted)
         self.found_in_pass = 0
         self.scanning = True
+        self._bytes_left.clear()
 
-    def found(self, size: int) -> None:
+    def found(self, size: int, mtime: int = _FAR_FUTURE) -> None:
         self.found_in_pass += 1
         self.counts.files_total += 1
         self.counts.bytes_total += size
+        if mtime < self.oldest_mtime:
+            self.oldest_mtime = mtime
 
-    def _dealt_with(self, bytes_left: int) -> None:
+    # Progress inside a file
+
+    def set_progress(self, item: Item, done: int, size: int) -> None:
+        """A try begins with `done` of the file's `size` bytes at the destination."""
+        self.counts.bytes_done += self._bytes_left.get(item, item.entry.data_size) - (size - done)
+        self._bytes_left[item] = size - done
+
+    def advance(self, item: Item, size: int, *, bytes_sent: int) -> None:
+        self._bytes_left[item] -= size
+        self.counts.bytes_done += size
+        self.bytes_carried += size
+        self.bytes_sent += bytes_sent
+
+    def resize(self, item: Item, change: int) -> None:
+        """The file's size has changed since it was listed."""
+        self.counts.bytes_total += change
+        self._bytes_left[item] = self._bytes_left.get(item, item.entry.data_size) + change
+
+    def count_traffic(self, size: int) -> None:
+        self.bytes_carried += size
+        self.bytes_sent += size
+
+    def _dealt_with(self, item: Item) -> None:
+        if item.entry.kind is Kind.FOLDER:
+            self.found(0)  # a folder that has an outcome counts as one file, so that it shows in the result
         self.counts.files_done += 1
-        self.counts.bytes_done += bytes_left
+        self.counts.bytes_done += self._bytes_left.pop(item, item.entry.data_size)
 
-    def copied(self, bytes_left: int) -> None:
-        self._dealt_with(bytes_left)
-        self.files_copied += 1
+    # The outcomes of items
 
-    def was_there(self, bytes_left: int, *, copied_earlier: bool) -> None:
-        self._dealt_with(bytes_left)
-        self.counts.files_skipped += not copied_earlier
+    def note_arrival(self, item: Item, arrival: Arrival) -> None:
+        """Stores the outcome. `arrived` then counts it, unless a move fails to delete the source."""
+        if arrival.was_there:
+            self._log.outcomes.note_already_there(item.folder.source, arrival.entry)
+        else:
+            self._log.note_arrival(item.folder.source, arrival.entry, arrival.copy_mtime, arrival.checked)
 
-    def skipped(self, path: bytes, entry: Entry, bytes_left: int) -> None:
+    def arrived(self, item: Item, arrival: Arrival) -> None:
+        self._dealt_with(item)
+        if not arrival.was_there:
+            self.files_copied += 1
+        elif not item.was_copied_earlier:
+            self.counts.files_skipped += 1
+
+    def already_there(self, item: Item) -> None:
+        self._log.outcomes.note_already_there(item.folder.source, item.entry)
+        self._dealt_with(item)
+        if not item.was_copied_earlier:
+            self.counts.files_skipped += 1
+
+    def skipped(self, item: Item) -> None:
         """The user, or the job's policy, has chosen to keep what has this name at the destination."""
-        self._dealt_with(bytes_left)
+        self._dealt_with(item)
         self.counts.files_skipped += 1
-        self.left_out(path, entry, outcomes.NAME_TAKEN)
+        self.left_out(item.source, item.entry, outcomes.NAME_TAKEN)
+
+    def postponed(self, item: Item) -> None:
+        """The item has no outcome until a later pass gives it one."""
+        self._bytes_left.pop(item, None)
+        if item.earlier:
+            self._log.outcomes.forget(item.source)
+
+    def item_failed(self, item: Item, error: FileError) -> None:
+        self._dealt_with(item)
+        self._note_failure(item.source, item.entry, error)
+
+    # The outcomes of entries that are no items of a pass
 
     def left_out(self, path: bytes, entry: Entry, rule: str) -> None:
         self._log.outcomes.note_left_out(path, entry, rule)
 
-    def were_there(self, files: int, size: int) -> None:
-        """Those that a comparison has found alike, and that no pass has counted."""
-        counts = self.counts
-        counts.files_total, counts.files_done = counts.files_total + files, counts.files_done + files
-        counts.bytes_total, counts.bytes_done = counts.bytes_total + size, counts.bytes_done + size
-        counts.files_skipped += files
-        self.found_in_pass += files
+    def found_failed(self, path: bytes, error: FileError, entry: Entry | None = None) -> None:
+        """For an entry that has not been counted yet."""
+        size = entry.data_size if entry else 0
+        self.found(size)
+        self.counts.files_done += 1
+        self.counts.bytes_done += size
+        self._note_failure(path, entry, error)
 
-    def deleted(self, path: bytes) -> None:
+    def failed_after_all(self, path: bytes, error: FileError, entry: Entry) -> None:
+        """For an entry that counts as dealt with already."""
+        self._note_failure(path, entry, error)
+
+    def found_already_there(self, files: int, size: int) -> None:
+        """For the files that a comparison has found alike, and that no pass has counted."""
+        self.found_in_pass += files
+        self.counts.files_total += files
+        self.counts.files_done += files
+        self.counts.files_skipped += files
+        self.counts.bytes_total += size
+        self.counts.bytes_done += size
+
+    def _note_failure(self, path: bytes, entry: Entry | None, error: FileError) -> None:
+        self.counts.files_failed += 1
+        failure = Failure(path, error.words_about(path))
+        self._log.outcomes.note_failure(path, entry, failure.reason)
+        self._log.keep_drafts_of(path)
+        if path not in self._reported:
+            self._reported.add(path)
+            self._emit(FileFailed(self._job, failure))
+
+    # Other news
+
+    def extra_deleted(self, path: bytes) -> None:
         self.counts.files_deleted += 1
         self._emit(Deleted(self._job, path))
 
-    def failed(self, path: bytes, bytes_left: int, error: FileError, entry: Entry | None = None) -> None:
-        self._dealt_with(bytes_left)
-        self.counts.files_failed += 1
-        # Name the path only where it is another one, such as the copy's.
-        failure = Failure(path, error.words if error.path == path else str(error))
-        self._log.outcomes.note_failure(path, entry, failure.reason)
-        self._log.keep_drafts_of(path)
-        if path not in self._told:
-            self._told.add(path)
-            self._emit(FileFailed(self._job, failure))
-
     def warn(self, message: str) -> None:
-        """Once for each run."""
-        if message not in self._told:
-            self._told.add(message)
+        """Each warning is given once in a run of the job."""
+        if message not in self._reported:
+            self._reported.add(message)
             self._emit(Notice(self._job, message))

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hpcferry.endpoints.sftp import packets
-from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, PacketType, Status, header, string, u32, u64
+from hpcferry.ssh import sftp_packets
+from hpcferry.ssh.sftp_packets import Attributes, Malformed, Packet, PacketType, Status, header, string, u32, u64
 
 Reply = tuple[PacketType, bytes]
 
@@ -93,9 +93,9 @@ class SftpServer:
 
     def _open(self, request: Packet) -> Reply:
         path, wanted, mode = self._target(request), request.u32(), request.attributes().mode
-        flags = getattr(os, "O_BINARY", 0) | (os.O_RDWR if wanted & packets.OPEN_WRITE else os.O_RDONLY)
-        flags |= os.O_CREAT if wanted & packets.OPEN_CREATE else 0
-        flags |= os.O_EXCL if wanted & packets.OPEN_EXCLUSIVE else 0
+        flags = getattr(os, "O_BINARY", 0) | (os.O_RDWR if wanted & sftp_packets.OPEN_WRITE else os.O_RDONLY)
+        flags |= os.O_CREAT if wanted & sftp_packets.OPEN_CREATE else 0
+        flags |= os.O_EXCL if wanted & sftp_packets.OPEN_EXCLUSIVE else 0
         handle = u64(next(self._numbers))
         self._files[handle] = os.open(path, flags, (mode or 0o666) & 0o777)
         return PacketType.HANDLE, string(handle)

@@ -10,8 +10,8 @@ from paramiko.common import AUTH_FAILED, AUTH_SUCCESSFUL, OPEN_FAILED_ADMINISTRA
 
 from hpcferry.demo.agent_requests import play_requests
 from hpcferry.demo.sftp_server import SftpServer
-from hpcferry.endpoints.sftp.packets import Framer, Malformed
 from hpcferry.ssh.builtin.wire import BROKEN
+from hpcferry.ssh.sftp_packets import Framer, Malformed
 
 
 class SshServer:

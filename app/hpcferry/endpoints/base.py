@@ -1,167 +1,181 @@
-"""What every endpoint can do. Paths are absolute bytes, and a link at the end of one is never followed."""
+"""What every endpoint can do. Paths are absolute bytes, and a link at the end of a path is never followed.
+
+An operation that fails raises `FileError`, or `LinkLost` if the connection has gone.
+"""
 
 import abc
 import asyncio
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from hpcferry.model.errors import NotFound
+from hpcferry.endpoints.abilities import (
+    Batches,
+    Folders,
+    HardLinks,
+    Hashing,
+    Renaming,
+    ServerCopy,
+    SpeedTest,
+    SshAccess,
+    SymbolicLinks,
+    TimesAndModes,
+    Trash,
+)
+from hpcferry.endpoints.upload import Upload, UploadRules
+from hpcferry.model.errors import NotFound, Unsupported
 from hpcferry.model.files.entries import Entry
-from hpcferry.model.files.manners import Clock
-from hpcferry.model.files.segments import Segment
+from hpcferry.model.files.manners import Clock, Manners
 
 
 class Reader(Protocol):
     async def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes only at the end of the file. Many reads may run at once."""
+        """Returns fewer bytes only at the end of the file. Many reads may run at once."""
 
     def release(self) -> None:
-        """Let go of the file without waiting."""
-
-
-class Writer(Protocol):
-    async def write(self, offset: int, data: bytes) -> None:
-        """Many writes may run at once, in any order."""
-
-    async def close(self) -> None:
-        """Some file systems report a failed write only here."""
-
-    def release(self) -> None:
-        """Let go of the file without waiting. Does nothing after `close`."""
+        """Lets go of the file without waiting."""
 
 
 class Capacity:
-    """How many files may be under way at once, over all jobs. There is a limit on open files on every side."""
+    """How many files may be under way at once, over all jobs. Every side has a limit on open files."""
 
     def __init__(self, files: int, is_far: bool = False) -> None:
-        self.files, self.is_far = files, is_far
+        self.files = files
+        self.is_far = is_far  # a round trip takes so long that more data should be under way
         self.slots = asyncio.Semaphore(files)
 
 
-class Source(abc.ABC):
-    """What a copy reads from. Failures raise `FileError`, or `LinkLost`."""
+@dataclass(frozen=True)
+class Traits:
+    """What is known about an endpoint without trying it out. `Manners` holds what must be tried out."""
+
+    has_permission_bits: bool = True
+    wraps_times: bool = False  # it shows a time before 1970 as a time after 2038
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    manners: Manners
+    forbidden: tuple[str, ...] = ()  # which of "renaming" and "deleting" turned out not to be allowed
+
+
+class Readable(abc.ABC):
+    """Files that can be listed and read. Every endpoint is readable, and so is a hop's cache."""
 
     label: str
-
-    async def find(self, path: bytes) -> Entry | None:
-        try:
-            return await self.stat(path)
-        except NotFound:
-            return None
+    hashing: Hashing | None = None
 
     @abc.abstractmethod
     async def capacity(self) -> Capacity:
-        """Call it before moving data: it also waits until the endpoint can do so at full speed."""
+        """Call it before moving data, since it also waits until the endpoint can do so at full speed."""
 
     @abc.abstractmethod
     async def stat(self, path: bytes) -> Entry: ...
 
     @abc.abstractmethod
-    async def list_folder(self, path: bytes) -> list[Entry]: ...
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        """Returns the whole listing, or raises. A listing that broke off must never be returned."""
 
     @abc.abstractmethod
-    async def read_link(self, path: bytes) -> bytes: ...
+    async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
+        """`size` is a hint of how much will be read. Reading raises `SourceChanged` if `version` is outdated."""
+
+    async def read_link(self, path: bytes) -> bytes:
+        raise Unsupported(path, f"{self.label} has no links.")
+
+    async def find(self, path: bytes) -> Entry | None:
+        """Like `stat`, but returns None if nothing is there."""
+        try:
+            return await self.stat(path)
+        except NotFound:
+            return None
+
+
+class Endpoint(Readable):
+    traits = Traits()
+
+    # Each ability is None where the site lacks it.
+    folders: Folders | None = None  # without this, a folder exists exactly as long as it holds a file
+    links: SymbolicLinks | None = None
+    hard_links: HardLinks | None = None
+    attributes: TimesAndModes | None = None
+    renaming: Renaming | None = None
+    server_copy: ServerCopy | None = None
+    batches: Batches | None = None
+    trash: Trash | None = None
+    ssh: SshAccess | None = None
+    speed_test: SpeedTest | None = None
+
+    # Each kind must provide these, and the abstract methods of `Readable`.
 
     @abc.abstractmethod
-    async def open_reader(self, path: bytes, size: int) -> Reader:
-        """`size` is how much will be read, as a hint."""
+    async def resolve(self, path: bytes) -> bytes:
+        """Returns the absolute path, free of links, of something that exists. It takes `~` and relative paths."""
 
     @abc.abstractmethod
-    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
-        """SHA-256 of segments of a file of `size` bytes, without carrying them. None where that cannot be done.
+    def begin(self, target: bytes, rules: UploadRules, token: bytes | None = None) -> Upload:
+        """Returns an upload that has not touched the site yet. With the `token` of an earlier upload, it resumes."""
 
-        At a site this is the shell's view, which may show other files than SFTP does.
-        """
+    @abc.abstractmethod
+    async def discard_upload(self, target: bytes, token: bytes) -> None:
+        """Frees what an unfinished upload holds. It never removes a file that has its final name."""
 
+    @abc.abstractmethod
+    async def write_small(self, path: bytes, content: bytes) -> None:
+        """Creates a small file of our own, such as a marker. It fails if the name is taken."""
 
-class Endpoint(Source):
-    replaces_atomically: bool
-    has_permission_bits = True
-    has_one_view = False  # whether `digests_in_place` surely sees the files that the other methods see
-    wraps_times = False  # whether it shows a time before 1970 as one after 2038
+    @abc.abstractmethod
+    async def remove(self, path: bytes, version: bytes = b"") -> None:
+        """Removes a file or a link. It fails if `version` is outdated."""
+
+    @abc.abstractmethod
+    async def clock(self) -> Clock:
+        """Reads the clock that gives files their times at this site."""
+
+    @abc.abstractmethod
+    async def try_out(self, folder: bytes, tag: str) -> TrialResult | None:
+        """Finds out how the site treats files in a folder. Returns None if no file can be made there."""
+
+    # A kind overrides these where it knows better.
 
     def name_problem(self, name: bytes) -> str | None:
-        """Why a file here cannot have this name, where that is known beforehand."""
+        """Returns why no file here can have this name, where that is known beforehand."""
         return None
 
     async def expand(self, path: bytes) -> bytes:
         """Replaces a leading `$VARIABLE` or `~user`, unless something has that very name. Raises `Refused`."""
         return path
 
+    async def forbidden_in(self, folder: bytes, tag: str) -> list[str]:
+        """Returns which of "renaming" and "deleting" an upload needs but is not allowed. It writes nothing."""
+        return []
+
     async def list_completely(self, path: bytes) -> list[Entry]:
-        """Like `list_folder`, but with each name that cannot be examined as `Unreadable`, if that can be checked."""
+        """Like `list_folder`, but also returns the names that cannot be examined, as `Unreadable`."""
         return await self.list_folder(path)
 
     async def can_check_listings(self) -> bool:
+        """False if `list_completely` may miss names that cannot be examined."""
         return True
 
-    async def inode_of(self, folder: bytes) -> bytes | None:
-        """It tells a folder from another one under the same path. None where it cannot be seen."""
-        found = await self.identities(folder, [b"."])
-        return found[0].rpartition(b" ")[2] if found else None  # the device's number changes with each mount
-
-    @abc.abstractmethod
-    async def clock(self) -> Clock:
-        """Reads the clock that gives files their times here."""
-
-    @abc.abstractmethod
-    async def resolve(self, path: bytes) -> bytes:
-        """The absolute path, free of links, of something that exists. Takes `~` and relative paths."""
-
-    @abc.abstractmethod
-    async def free_space(self, path: bytes) -> int | None: ...
-
-    @abc.abstractmethod
-    async def make_link(self, path: bytes, target: bytes) -> None: ...
-
-    @abc.abstractmethod
-    async def make_hard_link(self, path: bytes, existing: bytes) -> None: ...
-
-    @abc.abstractmethod
-    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-        """Equal for the names of one file. None where that cannot be seen; at a site it is the shell's view."""
-
-    @abc.abstractmethod
     async def first_entries(self, path: bytes) -> list[Entry]:
-        """Some hundreds, to show while a huge folder is being listed."""
+        """Returns at least some hundred entries of a folder, without waiting for all of a huge listing."""
+        return await self.list_folder(path)
 
-    @abc.abstractmethod
-    async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...
+    async def inode_of(self, folder: bytes) -> bytes | None:
+        """Returns what tells a folder from another folder under the same path, where that can be seen."""
+        return None
 
-    @abc.abstractmethod
-    async def remove(self, path: bytes) -> None: ...
+    async def free_space(self, path: bytes) -> int | None:
+        return None
 
-    @abc.abstractmethod
-    async def remove_folder(self, path: bytes) -> None:
-        """Only an empty one."""
-
-    @abc.abstractmethod
-    async def rename(self, old: bytes, new: bytes) -> None:
-        """Most sites refuse a name that is taken, but some replace the file. The gate makes up for that."""
-
-    @abc.abstractmethod
-    async def replace(self, old: bytes, new: bytes) -> None:
-        """Only where `replaces_atomically`."""
-
-    @abc.abstractmethod
-    async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
-        """For files and folders."""
-
-    @abc.abstractmethod
-    async def set_link_time(self, path: bytes, mtime: int) -> None: ...
-
-    @abc.abstractmethod
-    async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
-        """A created file must not exist yet, and only its owner can read it."""
-
-    @abc.abstractmethod
-    async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
-        """Make a private file of the first bytes of another, without carrying them. False if that cannot be done."""
-
-    @abc.abstractmethod
     async def flush(self, path: bytes) -> bool:
-        """Force a file and its name onto the disk. False if there is no way to."""
+        """Forces a file and its name onto the disk. Returns False if there is no way to do so."""
+        return False
 
-    @abc.abstractmethod
     async def settle(self) -> None:
-        """Wait until requests that were abandoned by a cancel can have no further effect."""
+        """Waits until requests that were abandoned by a cancel can have no further effect."""
+        return
+
+    async def favor_browsing(self) -> None:
+        """Keeps less bulk data under way, for a few seconds or until it is cancelled."""
+        return

@@ -14,7 +14,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Writer
+from hpcferry.endpoints.base import Capacity, Reader, Traits
+from hpcferry.endpoints.file_system.calls import Writer
+from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
 from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
@@ -30,13 +32,15 @@ _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", 
 _NO_ROOM = (errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC))
 
 
-class LocalEndpoint(Endpoint):
+class LocalEndpoint(FileSystemEndpoint):
     label = THIS_COMPUTER
+    traits = Traits(has_permission_bits=sys.platform != "win32")
     replaces_atomically = True
-    has_one_view = True
-    has_permission_bits = sys.platform != "win32"
+    sees_same_files = True
 
     def __init__(self) -> None:
+        super().__init__()
+        self.trash = self
         self._capacity = Capacity(_open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
         self._running: dict[Future[Any], float] = {}  # with the time at which each was asked for
@@ -115,13 +119,13 @@ class LocalEndpoint(Endpoint):
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
         await self.call(path, lambda: os.mkdir(path, mode))
 
-    async def remove(self, path: bytes) -> None:
+    async def remove(self, path: bytes, version: bytes = b"") -> None:
         await self.call(path, lambda: _remove(path))
 
     async def remove_folder(self, path: bytes) -> None:
         await self.call(path, lambda: os.rmdir(path))
 
-    async def trash(self, path: bytes) -> None:
+    async def move_to_trash(self, path: bytes) -> None:
         def send() -> None:
             from send2trash import send2trash
 
@@ -152,7 +156,7 @@ class LocalEndpoint(Endpoint):
             raise FileError(path, "This system cannot set the time of a link.")
         await self.call(path, lambda: os.utime(path, (mtime, mtime), follow_symlinks=False))
 
-    async def open_reader(self, path: bytes, size: int) -> Reader:
+    async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
         return await _LocalFile(self, path).open(os.O_RDONLY)
 
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:

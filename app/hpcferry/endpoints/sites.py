@@ -1,41 +1,44 @@
 """One login for each site, shared by both panes and all jobs."""
 
-import collections
-import dataclasses
 from pathlib import Path
 
 from hpcferry.config.site_book import SiteBook
+from hpcferry.endpoints import kinds
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.local import LocalEndpoint
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
-from hpcferry.endpoints.sftp.session import Session
-from hpcferry.model.errors import BadInput, KeyChanged, LinkLost, LoginFailed, MustPause, WrongNetwork
+from hpcferry.endpoints.login import Dialer, Login
+from hpcferry.model.errors import BadInput, LinkLost, LoginFailed, MustPause
 from hpcferry.model.events import SiteChanged, SiteState
-from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.checks import Finding, Step
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import SshSite, Transport
-from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.prompter import LoginServices
 from hpcferry.system.tasks import SharedTask, in_thread
+
+QUICK_PROBE_SECONDS = 3.0  # for a site behind a VPN, which is often out of reach
+LONGEST_RETRY_SECONDS = 60  # between tries to log in again, after the network was lost
+GIVE_UP_SECONDS = 15 * 60  # without a window, these tries end after so long
 
 # One name can mean two hosts: in two SSH configs, or before and after an edit.
 _Key = tuple[Site, Path | None]
 
 
 class Sites:
-    """`transport`, unless it is AUTO, takes the place of each site's own."""
+    """In all methods, the name None stands for this computer."""
 
     def __init__(self, services: LoginServices, book: SiteBook, transport: Transport) -> None:
-        self.local = LocalEndpoint()
-        self._services, self._book, self._transport = services, book, transport
-        self._sessions: dict[_Key, Session] = {}
-        self._logins: dict[_Key, SharedTask[Session]] = {}
+        self._local = LocalEndpoint()
+        self._connectors = kinds.connectors(services, transport)
+        self._emit = services.emit
+        self._book = book
+        self._logins: dict[_Key, Login] = {}
+        self._logging_in: dict[_Key, SharedTask[Login]] = {}
         self._last_refusal: dict[_Key, LoginFailed] = {}
-        self._told: dict[str, SiteState] = {}
-        self._vpns: dict[str, str] = {}
-        self._drops_over_shell: collections.Counter[_Key] = collections.Counter()
+        self._announced: dict[str, SiteState] = {}
+        self._vpns: dict[str, str] = {}  # by the name of the site
 
     async def named(self, name: str) -> Site:
+        """Returns the saved site. Any other name is taken for a host of the SSH config."""
         try:
             return await in_thread(lambda: self._book.find(name)) or SshSite(name)
         except BadInput as error:
@@ -43,10 +46,9 @@ class Sites:
 
     async def for_browsing(self, name: str | None, config: Path | None, probe_timeout: float | None = None) -> Endpoint:
         if not name:
-            return self.local
-        return SftpEndpoint(
-            await self.session(await self.named(name), config, probe_timeout=probe_timeout), browsing=True
-        )
+            return self._local
+        login = await self._login(await self.named(name), config, probe_timeout=probe_timeout)
+        return login.endpoint(browsing=True)
 
     async def for_job(
         self,
@@ -57,17 +59,26 @@ class Sites:
         unattended: bool = False,
         probe_timeout: float | None = None,
     ) -> tuple[Endpoint, str | None]:
-        """The endpoint and its `user@host:port`. A job that has recorded an address connects to no other."""
-        if not name:
-            return self.local, None
-        session = await self.session(
-            await self.named(name), config, address, unattended=unattended, probe_timeout=probe_timeout
-        )
-        _check_address(name, address, session.address)
-        session.widen()
-        return SftpEndpoint(session), session.address
+        """Returns the endpoint and its address. A job that has recorded an `address` connects to no other.
 
-    async def session(
+        With `unattended`, a login that has failed before is not tried again.
+        With `probe_timeout`, the site has only so many seconds to answer, even if it is connected.
+        """
+        if not name:
+            return self._local, None
+        site = await self.named(name)
+        login = await self._login(site, config, address, unattended=unattended, probe_timeout=probe_timeout)
+        _require_address(name, address, login.address)
+        return login.endpoint(browsing=False), login.address
+
+    async def check(self, site: Site, config: Path | None) -> list[Finding]:
+        return await self._connectors[site.kind].check(site, config, lambda: self._login(site, config))
+
+    def secret_names(self, site: Site, config: Path | None) -> set[str]:
+        """Returns the names under which the keyring may hold secrets of the site. It blocks."""
+        return self._connectors[site.kind].secret_names(site, config)
+
+    async def _login(
         self,
         site: Site,
         config: Path | None,
@@ -75,105 +86,98 @@ class Sites:
         *,
         unattended: bool = False,
         probe_timeout: float | None = None,
-    ) -> Session:
-        """After a failed login, only one that the user asked for is tried.
-
-        With `probe_timeout` it is a probe: the site, even if it is connected, has only so many seconds to answer.
-        """
-        if self._transport is not Transport.AUTO:
-            site = dataclasses.replace(site, transport=self._transport)
+    ) -> Login:
         key = site, config
         self._vpns[site.name] = site.vpn
-        if probe_timeout and (there := self._sessions.get(key)) and not await there.answers_within(probe_timeout):
+        if probe_timeout and key in self._logins and not await self._logins[key].answers_within(probe_timeout):
             raise LinkLost(site.name)
-        if key not in self._sessions and key not in self._logins:
+        if key not in self._logins and key not in self._logging_in:
             if unattended and key in self._last_refusal:
                 raise self._last_refusal[key].with_traceback(None)
-            host = await in_thread(lambda: resolve(site, config))
-            _check_address(site.name, address, host.identity)
-            if key not in self._sessions and key not in self._logins:
-                self._logins[key] = SharedTask(
-                    self._log_in(
-                        key,
-                        host.with_probe_timeout(probe_timeout) if probe_timeout else host,
-                        quiet=unattended and bool(probe_timeout),
-                    )
-                )
-        if session := self._sessions.get(key):
-            return session
-        login = self._logins[key]
+            dialer = await self._connectors[site.kind].look_up(site, config)
+            _require_address(site.name, address, dialer.address)
+            if key not in self._logins and key not in self._logging_in:  # another caller may have been faster
+                quiet = unattended and bool(probe_timeout)
+                self._logging_in[key] = SharedTask(self._log_in(key, dialer, probe_timeout, quiet=quiet))
+        if login := self._logins.get(key):
+            return login
+        attempt = self._logging_in[key]
         try:
-            return await login.result()
+            return await attempt.result()
         finally:
-            if not login.waiters and self._logins.get(key) is login:
-                del self._logins[key]
-                login.task.cancel()  # if everyone gave up, take its question off the screen
+            if not attempt.waiters and self._logging_in.get(key) is attempt:
+                del self._logging_in[key]
+                attempt.task.cancel()  # if every caller has given up, this takes the question off the screen
 
-    async def _log_in(self, key: _Key, host: HostConfig, *, quiet: bool) -> Session:
-        site = key[0]
+    async def _log_in(self, key: _Key, dialer: Dialer, probe_timeout: float | None, *, quiet: bool) -> Login:
+        name = key[0].name
         self._last_refusal.pop(key, None)
         if not quiet:
-            self._tell(site.name, SiteState.CONNECTING)
+            self._announce(name, SiteState.CONNECTING)
         try:
-            session = self._sessions[key] = await Session.open(site, host, self._services)
+            login = self._logins[key] = await dialer.log_in(probe_timeout)
         except LoginFailed as error:
-            if isinstance(error, KeyChanged) and site.vpn:
-                raise WrongNetwork(site.name, site.vpn, str(error)) from error
             self._last_refusal[key] = error
             raise
         finally:
-            self._announce(site.name)
+            self._announce_state(name)
 
         def closed() -> None:
-            del self._sessions[key]
-            self._drops_over_shell[key] += session.just_asked_for_shell
-            self._announce(site.name)
+            del self._logins[key]
+            self._announce_state(name)
 
-        session.on_close = closed
-        session.may_ask_for_shell = self._drops_over_shell[key] < 2  # one can be chance
-        return session
+        login.on_close = closed
+        return login
+
+    def _logins_to(self, name: str) -> list[Login]:
+        return [login for (site, _), login in self._logins.items() if site.name == name]
 
     def is_connected(self, name: str | None) -> bool:
-        return not name or any(site.name == name for site, _ in self._sessions)
+        return not name or bool(self._logins_to(name))
 
     def silent_seconds(self, name: str | None) -> float:
-        """How long a request to the site's file system has gone without any answer."""
+        """Returns how long a request to the site's file system has gone without any answer."""
         if not name:
-            return self.local.silent_seconds
-        return max((one.silent_seconds for one in self._sessions.values() if one.site == name), default=0)
+            return self._local.silent_seconds
+        return max((login.silent_seconds for login in self._logins_to(name)), default=0)
 
     def ask_for_sign_of_life(self, name: str | None, path: bytes) -> None:
         """A long checksum and a hung disk look alike in the shell. A request about `path` tells them apart."""
-        for session in self._sessions.values():
-            if session.site == name:
-                session.ask_about(path)
+        for login in self._logins_to(name) if name else ():
+            login.ask_about(path)
 
     def asked_for_code(self, name: str) -> bool:
-        return any(one.connection.prompter.asked_for_code for one in self._sessions.values() if one.site == name)
+        return any(login.asked_for_code for login in self._logins_to(name))
 
-    def _announce(self, name: str) -> None:
-        self._tell(name, SiteState.CONNECTED if self.is_connected(name) else SiteState.DISCONNECTED)
+    def _announce_state(self, name: str) -> None:
+        self._announce(name, SiteState.CONNECTED if self.is_connected(name) else SiteState.DISCONNECTED)
 
-    def _tell(self, name: str, state: SiteState) -> None:
-        if self._told.get(name, SiteState.DISCONNECTED) is not state:
-            self._told[name] = state
-            self._services.emit(SiteChanged(name, state))
+    def _announce(self, name: str, state: SiteState) -> None:
+        if self._announced.get(name, SiteState.DISCONNECTED) is not state:
+            self._announced[name] = state
+            self._emit(SiteChanged(name, state))
 
-    def network_changed(self, left: set[str]) -> None:
-        """These VPNs have been disconnected."""
-        gone = {vpn.casefold() for vpn in left}
-        for session in list(self._sessions.values()):
-            if self._vpns[session.site].casefold() in gone:
-                session.close()
+    def vpns_disconnected(self, vpns: set[str]) -> None:
+        """Closes the logins that went through these VPNs."""
+        gone = {vpn.casefold() for vpn in vpns}
+        for name, vpn in list(self._vpns.items()):
+            if vpn.casefold() in gone:
+                self.disconnect(name)
 
-    def close(self, name: str | None = None) -> None:
-        """One site's connections, or all."""
-        for session in list(self._sessions.values()):
-            if name in (None, session.site):
-                session.close()
+    def disconnect(self, name: str) -> None:
+        for login in self._logins_to(name):
+            login.close()
+
+    def disconnect_all(self) -> None:
+        for login in list(self._logins.values()):
+            login.close()
+
+    def close(self) -> None:
+        self.disconnect_all()
+        self._local.close()
 
 
-def _check_address(site: str, recorded: str | None, now: str) -> None:
+def _require_address(site: str, recorded: str | None, now: str) -> None:
     if recorded and recorded != now:
         raise MustPause(
             f"This job began with {site} as {recorded}, but {site} now leads to {now}.",

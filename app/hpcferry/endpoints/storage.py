@@ -5,7 +5,6 @@ import os
 import re
 
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
@@ -27,14 +26,16 @@ _USUAL = (
 
 
 async def shell_of(endpoint: Endpoint) -> Shell | None:
-    return await endpoint.session.shell() if isinstance(endpoint, SftpEndpoint) else None
+    return await endpoint.ssh.shell() if endpoint.ssh else None
 
 
-async def find_areas(endpoint: SftpEndpoint, preset: Preset | None) -> tuple[list[Area], bool]:
-    """Also whether workspaces can be allocated. A tape area is looked at, but not into."""
-    shell = await endpoint.session.shell()
+async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Area], bool]:
+    """Returns the areas, and whether workspaces can be allocated. It never lists a tape area."""
+    if not endpoint.ssh:
+        return [], False
+    shell = await endpoint.ssh.shell()
     variables, workspaces, can_allocate = await storage.survey_account(shell) if shell else ({}, [], False)
-    variables |= {"HOME": await endpoint.resolve(b"~"), "USER": os.fsencode(endpoint.session.connection.host.user)}
+    variables |= {"HOME": await endpoint.resolve(b"~"), "USER": os.fsencode(endpoint.ssh.connection.host.user)}
 
     def expanded(rule: AreaRule) -> bytes:
         if any(name not in variables for name in re.findall(r"\$(\w+)", rule.path)):

@@ -1,4 +1,4 @@
-"""Going through a tree, many folders at a time. No link is followed."""
+"""Going through a tree, many folders at a time, without following links."""
 
 import asyncio
 import unicodedata
@@ -8,18 +8,18 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import FileError
 from hpcferry.system.tasks import SharedLookup, first_of
 
-Place = tuple[bytes, bytes]  # a folder's path, and its path below some top
+Place = tuple[bytes, bytes]  # a folder's absolute path, and its path relative to the top of the tree
 
 
 async def descend(
-    roots: Iterable[Place], look: Callable[[bytes, bytes], Awaitable[Iterable[Place]]], at_once: int = 32
+    roots: Iterable[Place], visit: Callable[[bytes, bytes], Awaitable[Iterable[Place]]], at_once: int = 32
 ) -> None:
-    """`look` gives the folders to go on with."""
+    """Calls `visit` for each root, and then for each folder that a visit returns."""
     waiting: asyncio.LifoQueue[Place] = asyncio.LifoQueue()
 
     async def work() -> None:
         while True:
-            for below in await look(*await waiting.get()):
+            for below in await visit(*await waiting.get()):
                 waiting.put_nowait(below)
             waiting.task_done()
 
@@ -34,13 +34,16 @@ def _composed(path: bytes) -> str:
 
 
 class LinkCheck:
-    """For acting on a path that was listed long ago: a folder on the way may have become a link."""
+    """Guards work on a path that was listed long ago, because a folder on the way may have become a link since."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        self._has_folders = endpoint.folders is not None
         self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
-        """Each call gets a new answer from the site."""
+        """Asks the site anew, and raises `FileError` if the folder is reached through a link or has gone."""
+        if not self._has_folders:
+            return
         real = await self._resolve(folder)
         if real != folder and _composed(real) != _composed(folder):
             raise FileError(

@@ -16,11 +16,10 @@ from hpcferry.config.saved_jobs import SavedJobs
 from hpcferry.config.settings_file import SettingsFile
 from hpcferry.config.site_book import SiteBook
 from hpcferry.config.vault import Vault
+from hpcferry.copy.budget import Budget
 from hpcferry.copy.gate.replacing import rename_to_free_name
 from hpcferry.copy.gate.requested import remove_trees
-from hpcferry.copy.items import Services
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.sftp.check import check_site
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
@@ -32,12 +31,13 @@ from hpcferry.engine.routine import Routine
 from hpcferry.jobs.hooks import Hooks
 from hpcferry.jobs.saved_runs import SavedRuns
 from hpcferry.jobs.scheduler import Scheduler
+from hpcferry.jobs.services import Services
 from hpcferry.journal.history import RunHistory
 from hpcferry.journal.jobs import Journal
 from hpcferry.journal.outcome_log import OutcomeLog
 from hpcferry.migration.centers import Centers
 from hpcferry.model.agent import AgentKey, AgentRecord, IssuedKey
-from hpcferry.model.errors import BadInput, FerryError
+from hpcferry.model.errors import BadInput, FerryError, Unsupported
 from hpcferry.model.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
@@ -54,11 +54,10 @@ from hpcferry.model.sites.ssh import NewKey, Transport
 from hpcferry.model.text import shown
 from hpcferry.routes.hop.cache import cache_folder
 from hpcferry.routes.hop.cache.loads import Cache
-from hpcferry.routes.hop.visits import Visits
-from hpcferry.ssh.config import resolve
+from hpcferry.routes.hop.vpn_switching import HoppingJobs
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
-from hpcferry.ssh.prompter import LoginServices, secret_names
+from hpcferry.ssh.prompter import LoginServices
 from hpcferry.system.home import default_home
 from hpcferry.system.log_file import LogFile
 from hpcferry.system.tasks import SharedTask
@@ -90,15 +89,21 @@ class Engine:
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
         self._agent = AgentService(home, self._ssh_config, self._book, self._journal, self._sites, logins)
-        services = Services(
-            self._sites, self._questions, self._emit, Presets(home), self._journal.database, wait_forever
-        )
         self._home, self._settings = home, SettingsFile(home)
-        self._cache = Cache(home, self._journal.database, self._settings, self._vault)
-        self._visits = Visits(services, self._cache, self._settings)
-        self._scheduler = Scheduler(
-            services, self._journal, self._ssh_config, self._visits, self._agent.credentials, self._settings
+        presets, budget, database = Presets(home), Budget(), self._journal.database
+        self._cache = Cache(home, database, self._settings, self._vault)
+        self._hopping = HoppingJobs(self._cache, self._settings, self._sites, self._questions, self._emit)
+        services = Services(
+            sites=self._sites,
+            asker=self._questions,
+            emit=self._emit,
+            presets=presets,
+            hopping=self._hopping,
+            credentials=self._agent.credentials,
+            lasting_database=database,
+            wait_forever=wait_forever,
         )
+        self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._settings, budget)
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
         self._loop, self._history, self._hooks = (
             Loop(self._log.write_error),
@@ -107,8 +112,8 @@ class Engine:
         )
         self._command, self._blocking = self._loop.command, self._loop.blocking
         self._edits = Edits(home, self._questions, self._emit)
-        self.files = Files(self._loop, services, self._ssh_config, self._edits)
-        centers = Centers(services, self._book, self._journal.database, self._ssh_config)
+        self.files = Files(self._loop, self._sites, budget, self._ssh_config, self._edits)
+        centers = Centers(self._sites, presets, budget, self._emit, self._book, database, self._ssh_config)
         self.migration = Migrating(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
@@ -158,19 +163,14 @@ class Engine:
         return self._blocking(self._book.ensure)
 
     def check(self, site: Site) -> Future[list[Finding]]:
-        return self._command(lambda: check_site(self._sites, site, self._ssh_config))
+        return self._command(lambda: self._sites.check(site, self._ssh_config))
 
     def make_key(self, site: str, passphrase: str, folder: Path | None = None) -> Future[NewKey]:
         return self._blocking(lambda: make_key(site, passphrase, folder))
 
     def forget_secrets(self, site: Site) -> Future[int]:
-        """Gives how many there were."""
-
-        def forget() -> int:
-            hosts = [resolve(one, self._ssh_config) for one in ([site, site.shell_site] if site.shell_host else [site])]
-            return sum(map(self._vault.forget, {name for host in hosts for name in secret_names(host)}))
-
-        return self._blocking(forget)
+        """Gives how many secrets there were."""
+        return self._blocking(lambda: sum(map(self._vault.forget, self._sites.secret_names(site, self._ssh_config))))
 
     # The cache and VPNs
 
@@ -196,7 +196,7 @@ class Engine:
 
     def switch_vpn(self) -> Future[None]:
         """Run the commands for the switch that was last asked for."""
-        return self._command(self._visits.switch_on_request)
+        return self._command(self._hopping.switch_on_request)
 
     # Browsing
 
@@ -227,7 +227,10 @@ class Engine:
     def make_folder(self, folder: Location, name: bytes) -> Future[None]:
         async def work() -> None:
             endpoint = await self._endpoint(folder)
-            await endpoint.make_folder(_new_path(endpoint, folder, name))
+            path = _new_path(endpoint, folder, name)
+            if not endpoint.folders:
+                raise Unsupported(path, f"{endpoint.label} cannot keep an empty folder.")
+            await endpoint.folders.make_folder(path)
 
         return self._command(work)
 
@@ -239,15 +242,15 @@ class Engine:
         return self._command(work)
 
     def delete(self, folder: Location, names: Sequence[bytes]) -> Future[None]:
-        """To the trash on this computer; for good at a site."""
+        """Moves the entries to the trash where there is one, as on this computer. Elsewhere they are gone for good."""
 
         async def work() -> None:
-            targets = [folder.child(name).path for name in names]
-            if folder.site:
-                await remove_trees(await self._endpoint(folder), targets)
-            else:
+            endpoint, targets = await self._endpoint(folder), [folder.child(name).path for name in names]
+            if endpoint.trash:
                 for target in targets:
-                    await self._sites.local.trash(target)
+                    await endpoint.trash.move_to_trash(target)
+            else:
+                await remove_trees(endpoint, targets)
 
         return self._command(work)
 
@@ -339,7 +342,7 @@ class Engine:
         async def work() -> None:
             pausing = SharedTask(self._scheduler.pause_at(site))
             await asyncio.wait([pausing.task], timeout=3)  # a thief may have the shell hang
-            self._sites.close(site)
+            self._sites.disconnect(site)
             await pausing.result()
 
         return self._command(work)
@@ -373,12 +376,12 @@ class Engine:
             await self._journal.database.finish()
         if commands := self._loop.cancel_commands():  # while they can still remove their temporary files
             await asyncio.wait(commands, timeout=6)
-        self._sites.close()
+        self._sites.disconnect_all()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
             await asyncio.wait(others)
-        self._sites.local.close()
+        self._sites.close()
 
 
 def _new_path(endpoint: Endpoint, folder: Location, name: bytes) -> bytes:

@@ -73,7 +73,8 @@ class AgentService:
 
     async def rehearse(self, site: str, other: str, title: str) -> None:
         """Announces a login and forwards the guard, as a transfer does. A practice center then does the asking."""
-        first, second = [await self._sites.session(await self._sites.named(one), self._config) for one in (site, other)]
+        first, second = [(await self._sites.for_browsing(name, self._config)).ssh for name in (site, other)]
+        assert first and second  # the practice centers are SSH sites
         target = second.connection
         trust, keys = await in_thread(lambda: (HostTrust(target.host), keys_for(target, lambda _: None, [])))
         guard = JobGuard(self._services, Announcement(site, other, target.host.user, trust.accepts, title, False), keys)

@@ -9,8 +9,9 @@ from typing import TypeVar
 from hpcferry.browse import explore, pipes
 from hpcferry.browse.edits import Edits
 from hpcferry.browse.explore import Tell
-from hpcferry.copy.items import Services
+from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.loop import Loop
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
@@ -24,12 +25,16 @@ T = TypeVar("T")
 class Files:
     """`tell` is called on the engine's thread. Cancelling a future stops its work."""
 
-    def __init__(self, loop: Loop, services: Services, config: Path | None, edits: Edits) -> None:
-        self._loop, self._services, self._config, self._edits = loop, services, config, edits
+    def __init__(self, loop: Loop, sites: Sites, budget: Budget, config: Path | None, edits: Edits) -> None:
+        self._loop = loop
+        self._sites = sites
+        self._budget = budget
+        self._config = config
+        self._edits = edits
 
     def _at(self, place: Location, work: Callable[[Endpoint, bytes], Awaitable[T]]) -> Future[T]:
         async def run() -> T:
-            endpoint = await self._services.sites.for_browsing(place.site, self._config)
+            endpoint = await self._sites.for_browsing(place.site, self._config)
             return await work(endpoint, await endpoint.resolve(place.path))
 
         return self._loop.command(run)
@@ -62,10 +67,10 @@ class Files:
 
         async def connect(again: bool) -> Endpoint:
             nonlocal address
-            endpoint, address = await self._services.sites.for_job(site, self._config, address, unattended=again)
+            endpoint, address = await self._sites.for_job(site, self._config, address, unattended=again)
             return endpoint
 
-        return pipes.ReconnectingEndpoint(connect, self._services.budget)
+        return pipes.ReconnectingEndpoint(connect, self._budget)
 
     def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
         return self._loop.command(lambda: pipes.read_out(self._side(file.site), file.path, write, tail))

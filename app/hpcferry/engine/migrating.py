@@ -39,7 +39,7 @@ class Migrating:
         self._opening = asyncio.Lock()
 
     def presets(self) -> Future[list[Preset]]:
-        return self._loop.blocking(self._centers.services.presets.all)
+        return self._loop.blocking(self._centers.presets.all)
 
     def preset_of(self, site: str) -> Future[Preset | None]:
         return self._loop.command(lambda: self._centers.preset_of(site))

@@ -8,13 +8,15 @@ import os
 from pathlib import Path
 
 from hpcferry.config.settings_file import SettingsFile
-from hpcferry.copy.items import Services
+from hpcferry.copy.budget import Budget
 from hpcferry.jobs.job import Job
 from hpcferry.jobs.pacing import Pacer
+from hpcferry.jobs.services import Services
 from hpcferry.jobs.tidy import tidy
 from hpcferry.journal.history import RunHistory
 from hpcferry.journal.jobs import JobRecord, Journal
 from hpcferry.journal.known_folders import KnownFolders
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import BadInput, FerryError, Refused
 from hpcferry.model.events import JobChanged, Notice
 from hpcferry.model.files import paths
@@ -23,8 +25,7 @@ from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.text import shown
-from hpcferry.routes.direct.launch import Credentials
-from hpcferry.routes.hop.visits import Visits
+from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
 from hpcferry.system.awake import StayAwake
 from hpcferry.system.tasks import in_thread
@@ -32,22 +33,16 @@ from hpcferry.system.tasks import in_thread
 
 class Scheduler:
     def __init__(
-        self,
-        services: Services,
-        journal: Journal,
-        ssh_config: Path | None,
-        visits: Visits,
-        credentials: Credentials,
-        settings: SettingsFile,
+        self, services: Services, journal: Journal, ssh_config: Path | None, settings: SettingsFile, budget: Budget
     ) -> None:
-        self._credentials, self._settings = credentials, settings
-        self._visits, visits.running_elsewhere = visits, self._titles_except
+        self._settings = settings
+        services.hopping.running_jobs_except = self._titles_except
         self._tidying: set[asyncio.Task[None]] = set()
         self._one_tidy = asyncio.Lock()
         self._services, self._journal, self._ssh_config = services, journal, ssh_config
         self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         self._dry_runs = itertools.count(-1, -1)
-        self._awake, self._pacer = StayAwake(), Pacer(services.budget, journal, settings)
+        self._awake, self._pacer = StayAwake(), Pacer(budget, journal, settings)
 
     async def checked(self, request: Request) -> Request:
         """With the rules of the filters that it names."""
@@ -79,7 +74,7 @@ class Scheduler:
         return 0 if request.dry_run else record.id
 
     async def add_paused(self, request: Request) -> int:
-        """For its turn to come."""
+        """Records a job without starting it."""
         record = await self._journal.record(await self._journal.add(await self.checked(request), self._ssh_config))
         record.state, record.locked = JobState.PAUSED, False
         self._journal.save_state(record)
@@ -148,7 +143,7 @@ class Scheduler:
 
     def _start(self, journal: Journal, record: JobRecord) -> None:
         share = self._pacer.share_for(record)
-        job = Job(self._services, journal, record, self._visits, self._credentials, share)
+        job = Job(self._services, journal, record, share)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
@@ -161,9 +156,9 @@ class Scheduler:
                 if ended.status.state in (JobState.FAILED, JobState.CANCELLED):
                     with contextlib.suppress(FerryError):
                         if hopped := await journal.has_hopped(record.id):
-                            await self._visits.free(record.id)
+                            await self._services.hopping.free_cache_of(record.id)
                         if hopped or record.request.route is Route.DIRECT or record.request.action.compares:
-                            left = await tidy(self._services, journal, record, log_in=False)
+                            left = await self._tidy(journal, record, log_in=False)
                             if left and record.request.action.compares:
                                 self._services.emit(Notice(record.id, _later(left)))
             finally:
@@ -179,7 +174,7 @@ class Scheduler:
 
     def site_connected(self, site: str) -> None:
         for job, _ in self._running.values():
-            if job.awaited_site == site:
+            if job.waiting.awaited_site == site:
                 job.try_now(by_user=False)
         task = asyncio.create_task(self._tidy_up())
         self._tidying.add(task)
@@ -189,7 +184,7 @@ class Scheduler:
         """Jobs that were cancelled while a site was out of reach get their files removed now."""
         async with self._one_tidy:
             with contextlib.suppress(FerryError):
-                await self._credentials.issued.withdraw(log_in=False)
+                await self._services.credentials.issued.withdraw(log_in=False)
                 for job in await self._journal.untidy():
                     with contextlib.suppress(FerryError):
                         if job not in self._running:
@@ -199,11 +194,14 @@ class Scheduler:
         """Lets go of the job's lock."""
         try:
             if record.is_readable and record.state in (JobState.FAILED, JobState.CANCELLED):
-                left = await tidy(self._services, self._journal, record, log_in=log_in)
+                left = await self._tidy(self._journal, record, log_in=log_in)
                 if record.state is JobState.CANCELLED:
                     await self._set_cancelled(record, _later(left) if left else "")
         finally:
             self._journal.unlock(record.id)
+
+    async def _tidy(self, journal: Journal, record: JobRecord, *, log_in: bool) -> list[str]:
+        return await tidy(StoredJob(journal, record), Sides(self._services.sites, record), log_in=log_in)
 
     async def finish_tidying(self, seconds: float) -> None:
         if self._tidying:
@@ -246,7 +244,7 @@ class Scheduler:
                     raise Refused(f"Job {job} is done, so there is nothing to cancel.")
                 await self._set_cancelled(record, "")
                 if await self._journal.has_hopped(job):
-                    await self._visits.free(job)
+                    await self._services.hopping.free_cache_of(job)
             except BaseException:
                 self._journal.unlock(job)
                 raise

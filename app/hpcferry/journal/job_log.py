@@ -29,10 +29,13 @@ class FolderRecord:
 
 @dataclass
 class DraftRecord:
-    name: bytes
+    """An unfinished upload."""
+
+    token: bytes  # the endpoint's own; on a file system, it is the name of the temporary file
     source: Entry
     origin: bytes  # the source's path
-    digests: Digests = field(default_factory=dict)
+    digests: Digests = field(default_factory=dict)  # of the parts that have been sent
+    part_tokens: dict[Segment, bytes] = field(default_factory=dict)
 
 
 class JobLog:
@@ -73,9 +76,10 @@ class JobLog:
                 "SELECT * FROM drafts WHERE job = ?", job
             )
         }
-        by_name = {draft.name: draft for draft in self.drafts.values()}
-        for _, name, start, size, digest in await rows("SELECT * FROM segments WHERE job = ?", job):
-            by_name[name].digests[Segment(start, size)] = digest
+        by_token = {draft.token: draft for draft in self.drafts.values()}
+        for _, token, start, size, digest, part_token in await rows("SELECT * FROM segments WHERE job = ?", job):
+            by_token[token].digests[Segment(start, size)] = digest
+            by_token[token].part_tokens[Segment(start, size)] = part_token
 
     async def flush(self) -> None:
         await self._database.flush()
@@ -105,19 +109,26 @@ class JobLog:
     def note_draft(self, target: bytes, draft: DraftRecord) -> None:
         """Replaces all that was recorded for this target."""
         self.clear_draft(target)
-        self.drafts[target] = DraftRecord(draft.name, draft.source, draft.origin)
-        self._put(
-            "drafts", target, draft.name, draft.source.size, draft.source.mtime, draft.source.nanoseconds, draft.origin
-        )
-        for segment, digest in draft.digests.items():
-            self.note_segment(draft.name, segment, digest)
+        self.drafts[target] = DraftRecord(draft.token, draft.source, draft.origin)
+        source = draft.source
+        self._put("drafts", target, draft.token, source.size, source.mtime, source.nanoseconds, draft.origin)
+        for part, digest in draft.digests.items():
+            self.note_part(target, part, digest, draft.part_tokens[part])
 
-    def note_segment(self, draft: bytes, segment: Segment, digest: bytes) -> None:
-        self._put("segments", draft, segment.start, segment.size, digest)
+    def note_part(self, target: bytes, part: Segment, digest: bytes, token: bytes) -> None:
+        draft = self.drafts[target]
+        draft.digests[part] = digest
+        draft.part_tokens[part] = token
+        self._put("segments", draft.token, part.start, part.size, digest, token)
+
+    def forget_parts(self, target: bytes) -> None:
+        """The upload itself stays on record, so that it can be started anew or discarded."""
+        draft = self.drafts[target]
+        self.note_draft(target, DraftRecord(draft.token, draft.source, draft.origin))
 
     def clear_draft(self, target: bytes) -> None:
         if draft := self.drafts.pop(target, None):
-            self._delete("segments", "draft", draft.name)
+            self._delete("segments", "draft", draft.token)
             self._delete("drafts", "target", target)
 
     def keep_drafts_of(self, source: bytes) -> None:

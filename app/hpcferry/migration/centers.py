@@ -7,19 +7,22 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from hpcferry.config.presets import Presets
 from hpcferry.config.site_book import SiteBook
-from hpcferry.copy.items import Services
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
-from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas
+from hpcferry.copy.budget import Budget
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS, Sites
+from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas, shell_of
 from hpcferry.journal.database import Database
-from hpcferry.migration.speed import measure_site
 from hpcferry.model.errors import BadInput, Refused, Unreachable, WrongNetwork
+from hpcferry.model.events import Emit
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.migration.plan import login_site
 from hpcferry.model.sites.kinds import site_from
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, Preset
 from hpcferry.model.text import shown, size_text
 from hpcferry.routes.hop import side_finder
@@ -30,20 +33,32 @@ PAUSE_SECONDS = 1.0
 
 
 class Centers:
-    def __init__(self, services: Services, book: SiteBook, database: Database, config: Path | None) -> None:
-        self.services, self._book, self._database, self._config = services, book, database, config
+    def __init__(
+        self,
+        sites: Sites,
+        presets: Presets,
+        budget: Budget,
+        emit: Emit,
+        book: SiteBook,
+        database: Database,
+        config: Path | None,
+    ) -> None:
+        self.sites = sites
+        self.presets = presets
+        self.budget = budget
+        self.emit = emit
+        self._book = book
+        self._database = database
+        self._config = config
 
-    async def connect(self, name: str, *, unattended: bool = False) -> SftpEndpoint:
-        probe_timeout = side_finder.QUICK_PROBE_SECONDS if (await self.services.sites.named(name)).vpn else None
-        endpoint, _ = await self.services.sites.for_job(
-            name, self._config, None, unattended=unattended, probe_timeout=probe_timeout
-        )
-        assert isinstance(endpoint, SftpEndpoint)
+    async def connect(self, name: str, *, unattended: bool = False) -> Endpoint:
+        timeout = QUICK_PROBE_SECONDS if (await self.sites.named(name)).vpn else None
+        endpoint, _ = await self.sites.for_job(name, self._config, None, unattended=unattended, probe_timeout=timeout)
         return endpoint
 
-    async def wait_for(self, name: str, other_vpn: bool, need: Callable[[Site], None]) -> SftpEndpoint:
+    async def wait_for(self, name: str, other_vpn: bool, need: Callable[[Site], None]) -> Endpoint:
         """Where a VPN is in play, a site that does not answer is asked for once, and then waited for."""
-        site, asked = await self.services.sites.named(name), False
+        site, asked = await self.sites.named(name), False
         while True:
             try:
                 return await self.connect(name, unattended=asked)
@@ -56,21 +71,21 @@ class Centers:
                 await asyncio.sleep(side_finder.RARELY_SECONDS if isinstance(error, WrongNetwork) else PAUSE_SECONDS)
 
     async def preset_of(self, name: str) -> Preset | None:
-        site = await self.services.sites.named(name)
-        return await in_thread(lambda: self.services.presets.find(site.preset))
+        site = await self.sites.named(name)
+        return await in_thread(lambda: self.presets.find(site.preset))
 
     def site_for(self, key: str, user: str, name: str) -> Site:
         """Blocks."""
-        preset = self.services.presets.named(key)
+        preset = self.presets.named(key)
         return site_from(name, {**preset.site, "user": user, "preset": preset.key})
 
-    async def areas(self, endpoint: SftpEndpoint) -> tuple[list[Area], bool]:
+    async def areas(self, endpoint: Endpoint) -> tuple[list[Area], bool]:
         return await find_areas(endpoint, await self.preset_of(endpoint.label))
 
     async def through_a_host_that_mounts(self, area: Area) -> Area:
         """That is the shell host, which is then saved as a site of its own."""
-        site = await self.services.sites.named(area.place.site or "")
-        if area.problem != NOT_MOUNTED or not site.shell_host:
+        site = await self.sites.named(area.place.site or "")
+        if area.problem != NOT_MOUNTED or not (isinstance(site, SshSite) and site.shell_host):
             return area
         login = dataclasses.replace(
             site.shell_site, name=login_site(site.name), vpn=site.shell_vpn or site.vpn, shell_vpn=""
@@ -84,7 +99,7 @@ class Centers:
         filesystem = preset.workspace_filesystem if preset else ""
         if not all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x")):
             raise BadInput(f"“{shown(name[:50])}” cannot name a workspace.", "Use letters, digits and dashes.")
-        shell = await endpoint.session.shell()
+        shell = await shell_of(endpoint)
         said = await storage.allocate(shell, name, days, filesystem) if shell else "It has no shell."
         areas, _ = await self.areas(endpoint)
         if not (made := next((area for area in areas if area.rule.title == f"Workspace {name}"), None)):
@@ -100,7 +115,10 @@ class Centers:
         for name, place in dict(zip(names, places, strict=True)).items():
             try:
                 endpoint = await self.connect(name)
-                await measure_site(endpoint, place.path, speeds, lambda: tell(copy.deepcopy(speeds)), short=short)
+                if test := endpoint.speed_test:
+                    await test.measure(place.path, speeds, lambda: tell(copy.deepcopy(speeds)), short=short)
+                else:
+                    speeds.notes.append(f"There is no speed test for a site such as {name}.")
             except Unreachable as error:
                 missed.append(error)
                 speeds.notes.append(f"{name} was not measured. {error}")

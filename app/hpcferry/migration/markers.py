@@ -7,28 +7,27 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator
 
-from hpcferry.copy.destination.resolve import where_marker_shows
+from hpcferry.copy.overlap import find_marker
+from hpcferry.endpoints.attributes import made_writable, set_what_is_possible
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import remove_temporary, temporary_name, write_small
+from hpcferry.endpoints.temporary import remove_temporary, temporary_name
 from hpcferry.migration.session import MigrationSession
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
-from hpcferry.sync.extras import writable
 
 
 @contextlib.asynccontextmanager
 async def _unnoticed(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
     """The folder keeps its time and its permissions."""
     before, failure = await endpoint.stat(folder), None
-    async with writable(endpoint, [folder]):
+    async with made_writable(endpoint, [folder]):
         try:
             yield
         except FileError as error:
             failure = error
-    with contextlib.suppress(FileError):
-        await endpoint.set_attributes(folder, mtime=before.mtime)
+    await set_what_is_possible(endpoint, folder, mtime=before.mtime)
     if failure:
         raise failure
 
@@ -43,16 +42,15 @@ async def put(session: MigrationSession, place: Location, destination: Endpoint)
         await session.save()
         if not await destination.find(marker.path):
             async with _unnoticed(destination, folder):
-                await write_small(destination, marker.path, b"")
+                await destination.write_small(marker.path, b"")
 
 
 async def overlap(session: MigrationSession, place: Location, folder: bytes, source: Endpoint) -> str:
     """How `place` stands to the source's `folder`, unless they are apart."""
     if not (marker := session.progress.markers.get(str(place))):
         return ""
-    target, name = paths.split(marker.path)
-    seen = await where_marker_shows(source, name, target, paths.lineage(folder), [folder])
-    return f"It {seen[0]} {shown(seen[1])} at the source." if seen else ""
+    found = await find_marker(source, marker.path, not_in=paths.lineage(folder), not_below=[folder])
+    return f"It {found.relation} {shown(found.folder)} at the source." if found else ""
 
 
 async def has_stayed(session: MigrationSession, place: Location, destination: Endpoint) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from hpcferry.browse.explore import excerpt
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.tally import Tally
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.database import Database
 from hpcferry.journal.deliveries import DAMAGED, Deliveries
 from hpcferry.journal.job_log import JobLog
@@ -31,7 +31,8 @@ from hpcferry.model.migration.plan import Part
 from hpcferry.model.migration.progress import ChangedCopy
 from hpcferry.model.migration.survey import Survey
 from hpcferry.model.text import shown
-from hpcferry.sync.survey import SyncRoots, list_side
+from hpcferry.sync.list_and_hash import list_side
+from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import SyncLog
 from hpcferry.system.tasks import in_batches
 
@@ -132,7 +133,7 @@ class PartProof:
                     (shown(path), "It differs at the destination." if copy else "It is missing at the destination.")
                 )
 
-    async def at_source(self, endpoint: SftpEndpoint) -> None:
+    async def at_source(self, endpoint: Endpoint) -> None:
         found, progress = self.found, self._session.progress
         now = progress.surveys[self.part.name]
         found.changed, found.scripts, found.left_out = [], [], _left_out(self.part, now)
@@ -181,7 +182,7 @@ class PartProof:
         await in_batches(read, self._scripts if old else [], 16)
         found.scripts.sort(key=lambda script: script[0])
 
-    async def _changed_since(self, endpoint: SftpEndpoint, job: int, request: Request) -> list[str]:
+    async def _changed_since(self, endpoint: Endpoint, job: int, request: Request) -> list[str]:
         """Making checksums can take days, so the source is listed once more."""
         scratch, roots, changed = Database(None), SyncRoots(request), []
         try:
@@ -205,12 +206,12 @@ class PartProof:
             scratch.close()
         return changed
 
-    async def find_marker(self, place: Location, endpoint: SftpEndpoint) -> None:
+    async def find_marker(self, place: Location, endpoint: Endpoint) -> None:
         if not await markers.has_stayed(self._session, place, endpoint):
             why = f"{_NOT_PROVEN_APART} That takes an empty file in it, which could not be written, or was removed."
             self.found.uninspected.append((str(place), why))
 
-    async def at_destination(self, endpoint: SftpEndpoint) -> None:
+    async def at_destination(self, endpoint: Endpoint) -> None:
         found, progress, dangling = self.found, self._session.progress, []
 
         async def follow(link: tuple[bytes, bytes]) -> None:
@@ -227,9 +228,7 @@ class PartProof:
             with contextlib.suppress(FileError):
                 target = await endpoint.resolve(target)
                 size = (await endpoint.stat(target)).size
-                digest = await Checksums(endpoint, self._session.centers.services.budget).whole(
-                    target, size, in_place=True
-                )
+                digest = await Checksums(endpoint, self._session.centers.budget).whole(target, size, in_place=True)
             if archive:
                 archive.delivered = digest == archive.sha256  # else the next catch-up sends it again
             if archive and archive.delivered:

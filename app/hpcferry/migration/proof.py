@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from hpcferry.browse import pipes
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.jobs.scheduler import Scheduler
 from hpcferry.migration import markers, report
 from hpcferry.migration.findings import Findings
@@ -86,7 +86,7 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
 
 
 async def _begin(session: MigrationSession, scheduler: Scheduler, plan: MigrationPlan, parts: Sequence[Part]) -> None:
-    async def prepare(place: Location, endpoint: SftpEndpoint) -> None:
+    async def prepare(place: Location, endpoint: Endpoint) -> None:
         await session.expand(place, endpoint)
         await markers.put(session, place, endpoint)
 
@@ -112,15 +112,15 @@ def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
         ]
 
 
-async def _leave(session: MigrationSession, endpoint: SftpEndpoint, manifest: bytes) -> Location | None:
-    async def connect(_: bool) -> SftpEndpoint:
+async def _leave(session: MigrationSession, endpoint: Endpoint, manifest: bytes) -> Location | None:
+    async def connect(_: bool) -> Endpoint:
         return endpoint
 
     name = MANIFEST.replace(b".", b"-%s." % session.progress.id[:6].encode())
     with contextlib.suppress(FileError, Refused):  # the one on this computer will do
         path, side = (
             paths.join(await endpoint.resolve(b"~"), name),
-            pipes.ReconnectingEndpoint(connect, session.centers.services.budget),
+            pipes.ReconnectingEndpoint(connect, session.centers.budget),
         )
         await pipes.put(side, path, io.BytesIO(manifest).read, overwrite=True)
         return Location(endpoint.label, path)

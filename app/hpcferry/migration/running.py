@@ -10,7 +10,8 @@ import filelock
 
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.gate.requested import remove_trees
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.storage import shell_of
 from hpcferry.jobs.scheduler import Scheduler
 from hpcferry.migration import markers
 from hpcferry.migration.requests import archive_paths, packing_folder, tree_requests
@@ -82,7 +83,7 @@ async def hops(session: MigrationSession) -> bool:
     """Jobs that hop run together, to share their visits."""
     old, new = await session.sites()
     apart = any(site.vpn.casefold() != new.vpn.casefold() for site in old)
-    together = all(session.centers.services.sites.is_connected(site.name) for site in (*old, new))
+    together = all(session.centers.sites.is_connected(site.name) for site in (*old, new))
     return session.plan.route is Route.HOP or (apart and not together)
 
 
@@ -202,14 +203,14 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
     sendings: list[_Sending] = []
     assert part.destination
 
-    async def pack(folder: bytes, archive: bytes, endpoint: SftpEndpoint) -> bytes:
+    async def pack(folder: bytes, archive: bytes, endpoint: Endpoint) -> bytes:
         if (place := Location(part.source.site, packing_folder(progress, survey))) not in progress.packed:
             progress.packed.append(place)
             await session.save()
-        shell = await endpoint.session.shell()
+        shell = await shell_of(endpoint)
         if problem := await storage.pack(shell, paths.join(survey.path, folder), archive) if shell else "No shell.":
             raise Refused(f"{shown(folder)} could not be packed. {problem}", "Make room there, or send it as it is.")
-        sums = Checksums(endpoint, session.centers.services.budget)
+        sums = Checksums(endpoint, session.centers.budget)
         return await sums.whole(archive, (await endpoint.stat(archive)).size, in_place=True)
 
     for folder in () if survey.problem else part.archives:

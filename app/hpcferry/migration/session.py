@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hpcferry.config.migration_files import PlanFile, ProgressFile
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.storage import room_at
 from hpcferry.journal.database import Database
 from hpcferry.journal.deliveries import Deliveries
@@ -105,16 +105,16 @@ class MigrationSession:
         fits = await self.fits()
         progress = copy.copy(self.progress)
         progress.surveys, progress.jobs = dict(progress.surveys), list(progress.jobs)
-        self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, fits))
+        self.centers.emit(MigrationChanged(self.path, self.plan, progress, fits))
 
     def say(self, text: str, site: str = "", vpn: str = "") -> None:
-        self.centers.services.emit(MigrationStep(text, site, vpn))
+        self.centers.emit(MigrationStep(text, site, vpn))
 
     async def sites(self) -> tuple[list[Site], Site]:
-        named = self.centers.services.sites.named
+        named = self.centers.sites.named
         return await all_of(map(named, self.plan.old_sites)), await named(self.plan.new_site)
 
-    async def at(self, name: str, doing: str, work: Callable[[SftpEndpoint], Awaitable[T]]) -> T:
+    async def at(self, name: str, doing: str, work: Callable[[Endpoint], Awaitable[T]]) -> T:
         """Waits for the site's network, and begins again if it is lost."""
         old, new = await self.sites()
         any_vpn = any(site.vpn for site in (*old, new))
@@ -131,9 +131,9 @@ class MigrationSession:
             except Unreachable:
                 await asyncio.sleep(1)
 
-    async def if_connected(self, place: Location, work: Callable[[SftpEndpoint], Awaitable[None]]) -> bool:
+    async def if_connected(self, place: Location, work: Callable[[Endpoint], Awaitable[None]]) -> bool:
         """Whether it was done. For tidying up, which is worth no login and no switch."""
-        if self.centers.services.sites.is_connected(place.site):
+        if self.centers.sites.is_connected(place.site):
             with contextlib.suppress(FerryError):
                 await work(await self.centers.connect(place.site or ""))
                 return True
@@ -175,7 +175,7 @@ class MigrationSession:
         def so_far(survey: Survey) -> None:
             surveys[part.name] = survey
             progress = dataclasses.replace(self.progress, surveys=dict(surveys))
-            self.centers.services.emit(MigrationChanged(self.path, self.plan, progress, {}))
+            self.centers.emit(MigrationChanged(self.path, self.plan, progress, {}))
 
         tell = so_far if watched else None
         earlier = surveys[part.name] if self.progress.is_surveyed(part) else Survey(part.source, Node(b"", True))
@@ -195,7 +195,7 @@ class MigrationSession:
         surveys[part.name] = survey
         await self.save()
 
-    async def expand(self, place: Location, endpoint: SftpEndpoint) -> None:
+    async def expand(self, place: Location, endpoint: Endpoint) -> None:
         """Finds out the path of a destination that is only a variable or ~user. Jobs expand longer paths."""
         word = posixpath.normpath(place.path)
         if paths.shorthand_in(place.path) and word == paths.shorthand_in(word):
@@ -210,7 +210,7 @@ class MigrationSession:
             parts = tuple(propose(part, progress.areas, is_home=part.name in homes) for part in plan.parts)
             return dataclasses.replace(plan, parts=parts)
 
-        async def look(endpoint: SftpEndpoint) -> None:
+        async def look(endpoint: Endpoint) -> None:
             progress.areas, progress.can_allocate = await self.centers.areas(endpoint)
             await self.change(with_places)
             places = {part.destination for part in self.plan.moving if part.destination}
@@ -236,7 +236,7 @@ class MigrationSession:
             Side.SOURCE: await centers.rate_of(old[0].name, Side.SOURCE),
             Side.DESTINATION: await centers.rate_of(new.name, Side.DESTINATION),
         }
-        together = all(centers.services.sites.is_connected(site.name) for site in (*old, new))
+        together = all(centers.sites.is_connected(site.name) for site in (*old, new))
         rates, reference = (
             {side: rate for side, rate in known.items() if rate},
             await centers.reference(old[0].name, new.name),

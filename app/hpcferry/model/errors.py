@@ -30,6 +30,10 @@ class FileError(FerryError):
         """Without the path."""
         return f"{self.reason} {self.advice}".strip()
 
+    def words_about(self, path: bytes) -> str:
+        """Names the error's own path only if it is another path, such as that of a copy."""
+        return self.words if self.path == path else str(self)
+
 
 class NotFound(FileError):
     def __init__(self, path: bytes) -> None:
@@ -42,8 +46,20 @@ class Denied(FileError):
 
 
 class Unsupported(FileError):
+    def __init__(self, path: bytes, reason: str = "The server does not support this operation.") -> None:
+        super().__init__(path, reason)
+
+
+class ChangedMeanwhile(FileError):
     def __init__(self, path: bytes) -> None:
-        super().__init__(path, "The server does not support this operation.")
+        super().__init__(path, "It changed while its replacement was on the way.", "Retry to decide anew.")
+
+
+class CannotReplace(FileError):
+    """Replacing in two steps is safe only with a journal, which data from a pipe does not have."""
+
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "This server cannot replace a file in one step.", "Use copy, which keeps a record.")
 
 
 class NameTaken(FileError):
@@ -67,6 +83,10 @@ class SourceChanged(FileError):
 class Mismatch(FileError):
     def __init__(self, path: bytes, what: str) -> None:
         super().__init__(path, f"The copy's {what} differs from the source's.", "Retry; if it stays, tell the center.")
+
+
+class Declined(Exception):
+    """The user has chosen not to go ahead. That is no error, and the job counts as cancelled."""
 
 
 class MustPause(FerryError):

@@ -1,1 +1,1 @@
-"""Comparing two trees, and making one like the other."""
+"""Comparing two trees, and sending only the differences. Each stage needs one side only, so it works between VPNs."""

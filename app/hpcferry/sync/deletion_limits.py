@@ -6,7 +6,7 @@ from hpcferry.model.jobs.comparison import Comparison
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import counted
-from hpcferry.sync.survey import SyncRoots
+from hpcferry.sync.roots import SyncRoots
 
 
 def require_within_limits(request: Request, comparison: Comparison) -> None:

@@ -7,7 +7,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.comparison import Change, ComparedEntry, Comparison
 from hpcferry.model.jobs.hop import Side
-from hpcferry.sync.survey import SyncRoots
+from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import Listing, SyncLog
 from hpcferry.system.tasks import for_each
 
@@ -40,6 +40,6 @@ async def fail_copies_that_changed(
             if not still_holds(source, copies[source.name], present.get(source.name)):
                 path = roots.path(Side.SOURCE, paths.join(folder, source.name))
                 reason = "Its copy was there at the comparison, but has been removed or changed since."
-                tally.failed(path, 0, FileError(path, reason, "Sync again."), source)
+                tally.failed_after_all(path, FileError(path, reason, "Sync again."), source)
 
     await for_each(log.folders(Side.SOURCE), look, _FOLDERS_AT_ONCE)

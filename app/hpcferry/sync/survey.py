@@ -1,137 +1,96 @@
-"""Writing down one side of a comparison. It needs only that side, so it works between VPNs too."""
+"""The first stage of a comparison: reaching each side, and writing down what it holds."""
 
-import asyncio
-import dataclasses
-
-from hpcferry.copy.checksums import Checksums
-from hpcferry.copy.source.known_folders import SourceFolders
+from hpcferry.copy.checksums import shell_sees_home
+from hpcferry.copy.destination.known_folder import DestinationFolder
+from hpcferry.copy.gate.receipts import Moment
+from hpcferry.copy.one_pass import PassSteps
+from hpcferry.copy.scope import Scope
+from hpcferry.copy.source.named import has_own_name
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import is_disposable_name, is_marker, is_temporary_name
-from hpcferry.endpoints.tree import Place, descend
-from hpcferry.model.errors import FileError, NotFound, SourceChanged
-from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
-from hpcferry.model.files.segments import BLOCK
-from hpcferry.model.jobs.comparison import ComparedEntry
-from hpcferry.model.jobs.filters import Filter
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.jobs.hop import Side
-from hpcferry.model.jobs.request import Request
-from hpcferry.sync.sync_log import Listing, SyncLog
-from hpcferry.system.tasks import all_of, for_each
+from hpcferry.model.jobs.request import Action
+from hpcferry.routes.base import BaseRoute
+from hpcferry.routes.waiting import Waiting
+from hpcferry.sync.extras import Extras
+from hpcferry.sync.list_and_hash import hash_side, list_side
+from hpcferry.sync.roots import SyncRoots
+from hpcferry.sync.sync_log import SyncLog
+from hpcferry.system.tasks import all_of
 
-_BATCH = 256
-
-
-class SyncRoots:
-    """Where the paths of a comparison lie on each side."""
-
-    def __init__(self, request: Request) -> None:
-        self._destination = request.destination.path
-        self.sources = {paths.basename(request.target_of(source)): source for source in request.sources}
-
-    def path(self, side: Side, relative: bytes) -> bytes:
-        if side is Side.DESTINATION:
-            return paths.join(self._destination, relative) if relative else self._destination
-        name, slash, rest = relative.partition(b"/")
-        return self.sources[name] + slash + rest
+_LISTINGS_UNCHECKED = (
+    "{site} has no shell, so its listings could not be checked. "
+    "If part of its storage is down, the files on that part are not listed, and were not verified."
+)
 
 
-async def list_side(
-    endpoint: Endpoint,
-    side: Side,
-    roots: SyncRoots,
-    rules: Filter,
-    log: SyncLog,
-    tally: Tally,
-    known: SourceFolders | None = None,
-) -> None:
-    """With `known`, the job pauses at a source folder that has gone or is another."""
-    list_source = known.list if known else endpoint.list_completely
+class BothSidesSurvey:
+    def __init__(
+        self, job: StoredJob, log: SyncLog, route: BaseRoute, steps: PassSteps, tally: Tally, waiting: Waiting
+    ) -> None:
+        self._job = job
+        self._log = log
+        self._route = route
+        self._steps = steps
+        self._tally = tally
+        self._waiting = waiting
+        self._destination_listed: Moment | None = None
 
-    async def seen(relative: bytes, entry: Entry) -> ComparedEntry:
-        top, _, below = relative.partition(b"/")
-        filtered = (bool(below) or entry.kind is not Kind.FOLDER) and rules.covers(below or top, entry)
-        filtered |= (is_temporary_name if side is Side.DESTINATION else is_disposable_name)(entry.name)
-        target, problem = b"", entry.reason if isinstance(entry, Unreadable) else ""
-        if entry.kind is Kind.LINK and not filtered:
-            try:
-                target = await endpoint.read_link(roots.path(side, relative))
-            except FileError as error:
-                problem = error.words
-        if side is Side.SOURCE and entry.kind is not Kind.FOLDER and not filtered:
-            tally.found(0)
-        return ComparedEntry(entry.name, entry.kind, entry.size, entry.mtime, entry.mode, 0, target, problem, filtered)
+    @property
+    def destination_is_fresh(self) -> bool:
+        """False if the destination was listed before an interruption, or long ago."""
+        return self._destination_listed is not None and self._destination_listed.is_current
 
-    def keep(folder: bytes, found: list[ComparedEntry]) -> list[Place]:
-        log.put(side, folder, found)
-        below = (paths.join(folder, one.name) for one in found if one.kind is Kind.FOLDER and not one.filtered)
-        return [(roots.path(side, relative), relative) for relative in below]
+    async def complete(self) -> None:
+        """Surveys the sides that are not in the journal yet."""
+        record = self._log.record
+        done = record.hashed if self._job.request.by_checksum else record.listed
+        while sides := [side for side in Side if side.value not in done]:
+            # Only the source can tell what a path such as "." is called, and what time it is there.
+            request = self._job.request
+            needs_source_first = request.goes_by_age or not all(map(has_own_name, request.sources))
+            if needs_source_first and Side.SOURCE.value not in record.listed:
+                sides = [Side.SOURCE]
+            self._tally.stage = "Comparing"
+            async with self._route.reach(sides, "The comparison needs {site}.") as in_reach:
+                found = {side: in_reach[side] for side in sides if side in in_reach}
+                await self._list(found)
+                if request.by_checksum:
+                    await self._hash(found)
 
-    async def look(path: bytes, relative: bytes) -> list[Place]:
-        try:
-            listed = await (list_source if side is Side.SOURCE else endpoint.list_folder)(path)
-        except FileError as error:
-            log.put(side, relative, [], error.words)
-            return []
-        entries = [one for one in listed if not is_marker(one)]
-        links = [one for one in entries if one.kind is Kind.LINK]
-        found = [await seen(paths.join(relative, one.name), one) for one in entries if one.kind is not Kind.LINK]
-        for first in range(0, len(links), _BATCH):
-            found += await all_of(seen(paths.join(relative, one.name), one) for one in links[first : first + _BATCH])
-        return keep(relative, found)
+    async def _list(self, found: dict[Side, Endpoint]) -> None:
+        job, log, tally = self._job, self._log, self._tally
+        unlisted = {side: endpoint for side, endpoint in found.items() if side.value not in log.record.listed}
+        source, destination = unlisted.get(Side.SOURCE), unlisted.get(Side.DESTINATION)
+        missing = await self._steps.resolve(source, destination)
+        request = job.request
+        if source and request.action is Action.VERIFY and not await source.can_check_listings():
+            tally.warn(_LISTINGS_UNCHECKED.format(site=source.label))
+        if known_folder := destination and DestinationFolder(destination, job.log):
+            await known_folder.recognize(request, missing)
+        await self._waiting.take_turn(job)
+        tally.begin_pass()
+        roots, rules = SyncRoots(request), Scope.of(job).filter
+        source_folders = self._steps.source_at(source).folders if source else None
+        work = [list_side(files, side, roots, rules, log, tally, source_folders) for side, files in unlisted.items()]
+        await all_of([*work, known_folder.remember()] if known_folder else work)
+        if destination:
+            self._destination_listed = Moment.now()
+            if len(found) < len(Side) and request.delete_extras and not request.dry_run:
+                await Extras(job, log, tally).mark(destination)  # later, this would cost two more VPN switches
+        log.record.listed += [side.value for side in unlisted]
+        await log.save()
 
-    async def top(name: bytes) -> list[ComparedEntry]:
-        try:
-            return [await seen(name, dataclasses.replace(await endpoint.stat(roots.path(side, name)), name=name))]
-        except FileError as error:
-            absent = side is Side.DESTINATION and isinstance(error, NotFound)
-            return [] if absent else [ComparedEntry(name, Kind.SPECIAL, 0, 0, 0, problem=error.words)]
+    async def _hash(self, found: dict[Side, Endpoint]) -> None:
+        roots = SyncRoots(self._job.request)
 
-    if known and side is Side.SOURCE:
-        await known.find_named()
-    log.forget(side)
-    at_once = max(1, min(192, (await endpoint.capacity()).files // 2))
-    await descend(keep(b"", [one for found in await all_of(map(top, roots.sources)) for one in found]), look, at_once)
+        async def hash_one(side: Side, endpoint: Endpoint) -> None:
+            checksums, in_place = self._steps.checksums_at(endpoint), await shell_sees_home(endpoint)
+            await hash_side(checksums, side, roots, self._log, self._tally, in_place=in_place)
 
-
-async def hash_side(
-    sums: Checksums, side: Side, roots: SyncRoots, log: SyncLog, tally: Tally, *, in_place: bool
-) -> None:
-    """Where the other side is listed already, only files that have a partner of their size are read."""
-    partners_known = len(log.record.listed) == len(Side)
-    small, large = (await sums.endpoint.capacity()).slots, asyncio.Semaphore(4)
-
-    def to_hash(own: Listing, other: Listing | None) -> list[ComparedEntry]:
-        files = [one for one in own.values() if one.kind is Kind.FILE and not (one.content or one.problem)]
-        if partners_known:
-            partners = [(one, (other or {}).get(one.name)) for one in files]
-            pairs = [(one, two) for one, two in partners if two and two.kind is Kind.FILE and two.size == one.size]
-            return [one for one, two in pairs if not (one if side is Side.SOURCE else two).filtered]
-        return [one for one in files if not (one.filtered and side is Side.SOURCE)]
-
-    async def hashed(folder: bytes, file: ComparedEntry) -> ComparedEntry:
-        path = roots.path(side, paths.join(folder, file.name))
-        try:
-            async with large if file.size > BLOCK else small:
-                digest = await sums.whole(path, file.size, in_place=in_place)
-                if not digest or not file.matches(await sums.endpoint.stat(path)):
-                    raise SourceChanged(path)
-        except FileError as error:
-            return dataclasses.replace(file, problem=error.words)
-        finally:
-            tally.counts.bytes_done += file.size
-            tally.bytes_carried += file.size
-        return dataclasses.replace(file, content=digest)
-
-    async def one_folder(row: tuple[bytes, Listing, Listing | None]) -> None:
-        folder, own, other = row
-        files = to_hash(own, other)
-        for first in range(0, len(files), _BATCH):
-            own |= {one.name: one for one in await all_of(hashed(folder, one) for one in files[first : first + _BATCH])}
-        if files:
-            log.put(side, folder, own.values())
-
-    async for _, own, other in log.folders(side):
-        tally.counts.bytes_total += sum(one.size for one in to_hash(own, other))
-    await for_each(log.folders(side), one_folder, 16)
+        self._tally.stage = "Making checksums"
+        self._tally.scanning = False
+        await all_of(hash_one(side, endpoint) for side, endpoint in found.items())
+        self._log.record.hashed += [side.value for side in found]
+        await self._log.save()

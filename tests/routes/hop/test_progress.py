@@ -6,8 +6,8 @@ from hpcferry.copy.items import Postponed
 from hpcferry.model.errors import LinkLost
 from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.status import JobState
+from hpcferry.routes.hop.delivery import HopDelivery
 from hpcferry.routes.hop.hop_log import HopLog
-from hpcferry.routes.hop.load import Load
 from tests.rig.networks import Networks
 from tests.rig.trees import names, noise, write
 
@@ -27,10 +27,10 @@ def test_a_file_that_was_half_carried_and_has_arrived_in_another_way_is_not_carr
 
 
 def test_a_hop_that_gets_nowhere_pauses(ferry, centers, home, quick_probes, monkeypatch):
-    def put_off(load, item):
+    async def put_off(delivery, item):
         raise Postponed
 
-    monkeypatch.setattr(Load, "check_ready", put_off)
+    monkeypatch.setattr(HopDelivery, "send_file", put_off)
     net = Networks(centers, home)
     write(net.a.root / "run/data", noise(1000))
     net.switch("ab")

@@ -2,162 +2,187 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Mapping
+import functools
+from collections.abc import AsyncIterator, Mapping, Sequence
 
-from hpcferry.copy.conflicts import set_policy
-from hpcferry.copy.destination.folders import clean_up, list_destination, recover_asides
-from hpcferry.copy.destination.resolve import make_destination, parents_to_differ_from, prove_apart
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.destination.folders import list_copy
+from hpcferry.copy.destination.leftovers import clean_up, recover_asides
 from hpcferry.copy.gate.removing import remove_if_empty
-from hpcferry.copy.items import Declined, Run
-from hpcferry.endpoints.file_system.trials import Trials, forbidden_in
+from hpcferry.copy.source.base import PassSource
 from hpcferry.journal.job_log import FolderRecord
-from hpcferry.model.errors import Denied, FileError, FolderGone, OutOfSpace, Refused
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Declined, Denied, FileError, FolderGone, NameTaken, OutOfSpace, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.request import Route
-from hpcferry.model.questions import UpdateEarlierCopy, WriteInPlace
+from hpcferry.model.jobs.request import Request
+from hpcferry.model.questions import Asker, UpdateEarlierCopy, WriteInPlace
 from hpcferry.system.tasks import SharedTask, all_of, both
 
 
-@contextlib.asynccontextmanager
-async def writing_to(
-    run: Run, missing: list[bytes], sources: Mapping[bytes, Entry]
-) -> AsyncIterator[dict[bytes, Entry]]:
-    """Gives what the destination folder holds. A job that is refused leaves nothing behind."""
-    folder = run.request.destination.path
-    await run.destination_folder.recognize(run.request, missing)
-    if missing and await _has_lost_moved_files(run):
-        raise FolderGone(run.destination.label, folder, "has gone, with files that were moved there")
-    if run.resumed:
-        await run.destination.settle()
-        await recover_asides(run.destination, run.log)
-    missing = missing if sources else []
-    run.record.begun = True
-    run.journal.save_request(run.record)
-    try:
-        await run.log.open_folder(folder, FolderRecord(made=False, mtime=0))
-        yield await _get_ready(run, missing, sources) if sources else {}
-        await run.destination_folder.remove_marker()
-    except OutOfSpace:
-        await run.space.finish()
-        raise
-    except (Refused, Declined, FileError):
-        await clean_up(run.destination, run.log, run.tag)
-        for made in reversed(missing):
-            await remove_if_empty(run.destination, made)
-        run.log.known.forget_destination()
-        raise
+class Preparation:
+    """`named` are those of the job's sources that are to be sent, by their paths."""
 
+    def __init__(
+        self, job: StoredJob, source: PassSource, destination: Destination, named: Mapping[bytes, Entry], asker: Asker
+    ) -> None:
+        self._job = job
+        self._log = job.log
+        self._folder = job.request.destination.path
+        self._source = source
+        self._destination = destination
+        self._endpoint = destination.endpoint
+        self._named = named
+        self._asker = asker
 
-async def _has_lost_moved_files(run: Run) -> bool:
-    earlier = run.log.folders.get(run.request.destination.path)
-    return bool(earlier and not earlier.accepted and (await run.log.outcomes.moved_so_far())[0])
+    @contextlib.asynccontextmanager
+    async def writing(self, missing: list[bytes]) -> AsyncIterator[dict[bytes, Entry]]:
+        """Gives what the destination folder holds. A job that is refused leaves nothing behind."""
+        destination = self._destination
+        await destination.known_folder.recognize(self._job.request, missing)
+        if missing and await self._has_moved_files_there():
+            raise FolderGone(self._endpoint.label, self._folder, "has gone, with files that were moved there")
+        if destination.is_resumed:
+            await self._endpoint.settle()
+            await recover_asides(self._endpoint, self._log)
+        to_make = missing if self._named else []
+        self._job.mark_begun()
+        try:
+            await self._log.open_folder(self._folder, FolderRecord(made=False, mtime=0))
+            yield await self._get_ready(to_make) if self._named else {}
+            await destination.known_folder.remove_marker()
+        except OutOfSpace:
+            await destination.space.finish_trials()
+            raise
+        except (Refused, Declined, FileError):
+            await clean_up(self._endpoint, self._log, destination.tag)
+            for made in reversed(to_make):
+                await remove_if_empty(self._endpoint, made)
+            self._log.known.forget_destination()
+            raise
 
+    async def _has_moved_files_there(self) -> bool:
+        earlier = self._log.folders.get(self._folder)
+        files_moved, _ = await self._log.outcomes.moved_so_far()
+        return earlier is not None and not earlier.accepted and files_moved > 0
 
-async def _get_ready(run: Run, missing: list[bytes], sources: Mapping[bytes, Entry]) -> dict[bytes, Entry]:
-    folder = run.request.destination.path
-    nearest = paths.parent(missing[0]) if missing else folder
-    forbidden, merged = await both(
-        forbidden_in(run.destination, nearest, run.tag), _only_folder_merged_into(run, {} if missing else sources)
-    )
-    await _require_allowed(run, forbidden)
-    await make_destination(run, missing)
-    # Each trial ends by itself, since a cancel would leave its files behind.
-    trying = SharedTask(_try_out(run, [*merged, folder], may_delete="deleting" not in forbidden))
+    async def _get_ready(self, missing: list[bytes]) -> dict[bytes, Entry]:
+        """Steps that do not depend on each other run side by side, since each costs round trips."""
+        destination = self._destination
+        nearest = paths.parent(missing[0]) if missing else self._folder
+        forbidden, merged_into = await both(
+            self._endpoint.forbidden_in(nearest, destination.tag), self._only_folder_merged_into(missing)
+        )
+        await self._require_allowed(forbidden)
+        await self._make_folders(missing)
+        # The trials end by themselves, since a cancel would leave their files behind.
+        trials = SharedTask(self._try_out([] if "deleting" in forbidden else [*merged_into, self._folder]))
+        present: dict[bytes, Entry] = {}
+        try:
+            if missing or destination.is_resumed:
+                marker = await self._put_marker()
+            else:
+                marker, present = await both(self._put_marker(), self._list())
+        except (Refused, FileError, OutOfSpace):
+            await trials.result()
+            raise
+        await self._require_allowed(await trials.result())
+        destination.rules = dataclasses.replace(destination.rules, in_place=self._job.request.in_place)
+        if destination.is_resumed and not missing:  # this listing removes leftovers, so the trials must be over
+            present = await self._list(keep=paths.basename(marker))
+        # Folders that are there already get a proof of their own, so they need no marker here.
+        if not marker and len(self._merged_names(present)) < len(self._named):
+            raise Refused(f"You may not write to {self._job.request.destination}.", "Choose another folder.")
+        await self._offer_update(present)
+        return present
 
-    async def mark() -> bytes:
-        marker = await _put_marker(run, sources)
-        run.destination_folder.watch(marker)
+    async def _make_folders(self, missing: list[bytes]) -> None:
+        if not (folders := self._endpoint.folders):
+            return
+        for path in missing:
+            try:
+                await self._destination.space.guard(paths.parent(path), functools.partial(folders.make_folder, path))
+            except NameTaken:  # another job may have been faster
+                if (await self._endpoint.stat(path)).kind is not Kind.FOLDER:
+                    raise
+
+    async def _put_marker(self) -> bytes:
+        """The marker stays during the walk. The walk stops if it meets the marker at the source, or if it vanishes."""
+        try:
+            marker = await self._destination.overlap_proof(self._source.files).for_destination_folder(self._named)
+        except Denied:
+            marker = b""
+        self._destination.known_folder.watch(marker)
         return marker
 
-    present: dict[bytes, Entry] = {}
-    try:
-        if missing or run.resumed:
-            marker = await mark()
-        else:
-            marker, present = await both(mark(), list_present(run, sources, b""))
-    except (Refused, FileError, OutOfSpace):
-        await trying.result()
-        raise
-    await _require_allowed(run, await trying.result())
-    if run.resumed and not missing:  # this listing clears leftovers away, so the trials must be over
-        present = await list_present(run, sources, paths.basename(marker))
-    # Folders that are there already get their own proof.
-    if not marker and len(_merging(run, sources, present)) < len(sources):
-        raise Refused(f"You may not write to {run.request.destination}.", "Choose another folder.")
-    await _offer_update(run, sources, present)
-    return present
+    async def _list(self, keep: bytes = b"") -> dict[bytes, Entry]:
+        return await list_destination_folder(self._job.request, self._named, self._source, self._destination, keep)
 
+    # Trying it out
 
-async def _put_marker(run: Run, sources: Mapping[bytes, Entry]) -> bytes:
-    """The marker stays during the walk, which stops if it meets it at the source."""
-    folders = [path for path, entry in sources.items() if entry.kind is Kind.FOLDER]
-    try:
-        return await prove_apart(run, run.request.destination.path, parents_to_differ_from(run.request), folders)
-    except Denied:
-        return b""
-
-
-async def _only_folder_merged_into(run: Run, sources: Mapping[bytes, Entry]) -> list[bytes]:
-    """It may be a disk of its own, such as a memory stick, so that is where the destination is tried out."""
-    if len(sources) == 1:
+    async def _only_folder_merged_into(self, missing: list[bytes]) -> list[bytes]:
+        """Such a folder may be a disk of its own, such as a memory stick. So that is where the trials belong."""
+        if missing or len(self._named) != 1:
+            return []
+        [(path, entry)] = self._named.items()
+        target = self._job.request.target_of(path)
         with contextlib.suppress(FileError):
-            target = run.request.target_of(*sources)
-            if all(one.kind is Kind.FOLDER for one in (*sources.values(), await run.destination.stat(target))):
+            if entry.kind is Kind.FOLDER and (await self._endpoint.stat(target)).kind is Kind.FOLDER:
                 return [target]
-    return []
+        return []
 
+    async def _try_out(self, folders: list[bytes]) -> Sequence[str]:
+        """Finds the manners of the first folder that can be written to. Returns what turned out to be forbidden."""
+        destination = self._destination
+        for folder in folders:
+            if result := await self._endpoint.try_out(folder, destination.tag):
+                destination.rules = dataclasses.replace(destination.rules, manners=result.manners)
+                destination.times.note_manners(self._folder, result.manners)
+                return result.forbidden
+        return ()
 
-async def _try_out(run: Run, folders: list[bytes], *, may_delete: bool) -> list[str]:
-    """Finds the manners of the first folder that can be written to. Returns what turned out to be forbidden."""
-    for folder in folders if may_delete else ():
-        trials = Trials(run.destination, folder, run.tag)
-        if manners := await trials.manners():
-            run.manners = manners
-            run.times.note_manners(run.request.destination.path, manners)
-            return sorted(trials.forbidden, reverse=True)
-    return []
+    async def _require_allowed(self, forbidden: Sequence[str]) -> None:
+        if not forbidden:
+            return
+        request = self._job.request
+        reason = f"{self._endpoint.label} does not allow {' or '.join(forbidden)} files."
+        if not request.in_place:
+            if not (request.may_offer_in_place and await self._asker.ask(WriteInPlace(reason))):
+                raise Refused(
+                    f"{reason} HPC Ferry needs that to give each file its name only when it is complete. "
+                    "Nothing was sent.",
+                    "You can copy with --in-place. An interrupted file then lies incomplete under its final name.",
+                )
+            self._job.store_answer(in_place=True)
+        if "deleting" in forbidden:
+            self._destination.warn(f"{reason} A few tiny files named .hpcferry-… therefore stay there.")
 
+    # Folders that are there already
 
-async def _require_allowed(run: Run, forbidden: list[str]) -> None:
-    if not forbidden:
-        return
-    request = run.request
-    reason = f"{run.destination.label} does not allow {' or '.join(forbidden)} files."
-    if not request.in_place:
-        may_ask = not (request.saved_as or request.migration or request.route is Route.DIRECT)
-        if not (may_ask and await run.services.asker.ask(WriteInPlace(reason))):
-            raise Refused(
-                f"{reason} HPC Ferry needs that to give each file its name only when it is complete. Nothing was sent.",
-                "You can copy with --in-place. An interrupted file then lies incomplete under its final name.",
-            )
-        run.record.request = dataclasses.replace(request, in_place=True)
-        run.journal.save_request(run.record)
-    if "deleting" in forbidden:
-        run.tally.warn(f"{reason} A few tiny files named .hpcferry-… therefore stay there.")
+    def _merged_names(self, present: dict[bytes, Entry]) -> tuple[bytes, ...]:
+        name_of = self._job.request.name_of
+        names = (name_of(path) for path, entry in self._named.items() if entry.kind is Kind.FOLDER)
+        return tuple(name for name in names if name in present and present[name].kind is Kind.FOLDER)
 
-
-def _merging(run: Run, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> tuple[bytes, ...]:
-    folders = (run.request.name_of(path) for path, entry in sources.items() if entry.kind is Kind.FOLDER)
-    return tuple(name for name in folders if name in present and present[name].kind is Kind.FOLDER)
-
-
-async def _offer_update(run: Run, sources: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
-    if run.request.offer_update:
-        policy: OnConflict | None = run.request.on_conflict
-        if merging := _merging(run, sources, present):
-            policy = await run.services.asker.ask(UpdateEarlierCopy(merging, run.request.destination))
+    async def _offer_update(self, present: dict[bytes, Entry]) -> None:
+        request = self._job.request
+        if not request.offer_update:
+            return
+        policy: OnConflict | None = request.on_conflict
+        if merged := self._merged_names(present):
+            policy = await self._asker.ask(UpdateEarlierCopy(merged, request.destination))
         if not policy:
             raise Declined
-        set_policy(run, policy)
+        self._job.store_answer(on_conflict=policy, offer_update=False)
 
 
-async def list_present(run: Run, sources: Mapping[bytes, Entry], marker: bytes) -> dict[bytes, Entry]:
-    """A listing, because on a disk that ignores case only it tells `Run.log` from `run.log`."""
-    destination = run.request.destination
+async def list_destination_folder(
+    request: Request, named: Mapping[bytes, Entry], source: PassSource, destination: Destination, keep: bytes = b""
+) -> dict[bytes, Entry]:
+    """It prefers a listing, because only that tells `Run.log` from `run.log` on a disk that ignores case."""
     try:
-        return await list_destination(run, destination.path, keep=marker)
-    except Denied:  # a drop box
-        looks = await all_of(run.destination.find(run.request.target_of(source)) for source in sources)
-        return {entry.name: entry for entry in looks if entry}
+        return await list_copy(request.destination.path, source, destination, keep)
+    except Denied:  # a drop box may be written to, but not listed
+        found = await all_of(destination.endpoint.find(request.target_of(path)) for path in named)
+        return {entry.name: entry for entry in found if entry}

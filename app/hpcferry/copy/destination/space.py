@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.model.errors import FileError, OutOfSpace, WriteFailed
 from hpcferry.model.files import paths
 from hpcferry.model.files.segments import BLOCK
@@ -16,35 +16,37 @@ T = TypeVar("T")
 
 class SpaceCheck:
     def __init__(self, endpoint: Endpoint, tag: str) -> None:
-        self._endpoint, self._tag = endpoint, tag
-        self._trials: dict[bytes, SharedTask[bool]] = {}
+        self._endpoint = endpoint
+        self._tag = tag
+        self._trials: dict[bytes, SharedTask[bool]] = {}  # by folder
 
-    async def after_failure(self, folder: bytes) -> None:
-        """Raises `OutOfSpace` if a test write fails too. Files that fail together share one test."""
+    async def require_room(self, folder: bytes) -> None:
+        """Raises `OutOfSpace` if a test write fails. Files that have failed together share one test."""
         if folder not in self._trials or self._trials[folder].task.done():
             self._trials[folder] = SharedTask(self._has_room(folder))
         if not await self._trials[folder].result():
             raise OutOfSpace(self._endpoint.label, folder)
 
     async def guard(self, folder: bytes, create: Callable[[], Awaitable[T]]) -> T:
-        """Make something in `folder`, with a second try if there turns out to be room."""
+        """Creates something in a folder. If that fails although there is room, it tries once more."""
         try:
             return await create()
         except WriteFailed:
-            await self.after_failure(folder)
+            await self.require_room(folder)
         return await create()
 
-    async def finish(self) -> None:
-        """Let running tests remove their files."""
+    async def finish_trials(self) -> None:
+        """Waits until the running tests have removed their files."""
         for trial in list(self._trials.values()):
             await trial.result()
 
     async def _has_room(self, folder: bytes) -> bool:
-        path, room = paths.join(folder, temporary_name(self._tag)), True
+        path = paths.join(folder, temporary_name(self._tag))
+        has_room = True
         try:
-            # More than any one write of ours, and random, since a file system may compress.
-            await write_small(self._endpoint, path, os.urandom(2 * BLOCK))
+            # The data is larger than any single write of ours. It is random, since a file system may compress.
+            await self._endpoint.write_small(path, os.urandom(2 * BLOCK))
         except FileError as error:
-            room = not isinstance(error, WriteFailed)
+            has_room = not isinstance(error, WriteFailed)
         await discard(self._endpoint, path)
-        return room
+        return has_room

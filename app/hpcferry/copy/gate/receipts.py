@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from hpcferry.copy.budget import Budget
 from hpcferry.copy.checksums import Checksums
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import LinkCheck
@@ -68,19 +67,19 @@ class CopyInspector:
 
     def __init__(
         self,
+        checksums: Checksums,
         destination: Endpoint,
-        budget: Budget,
         *,
         shell_proven: bool,
         require_folder: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        self._destination, self._sums = destination, Checksums(destination, budget)
+        self._destination, self._sums = destination, checksums
         self._shell_proven, self._require_folder = shell_proven, require_folder
-        self._link_free = LinkCheck(destination)
+        self._link_check = LinkCheck(destination)
 
     async def confirm(self, receipt: Receipt) -> None:
         """Raises `CopyChanged` unless the copy is still as the receipt says."""
-        checks = [self._link_free.require(paths.parent(receipt.target)), self._require_unchanged(receipt)]
+        checks = [self._link_check.require(paths.parent(receipt.target)), self._require_unchanged(receipt)]
         try:
             await all_of([*checks, self._require_folder()] if self._require_folder else checks)
         except NotFound as error:

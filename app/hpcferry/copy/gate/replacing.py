@@ -1,92 +1,65 @@
-"""Giving a file its name. Nothing is replaced but the very file that was decided on."""
+"""Giving a file its final name. Nothing is replaced but the very file that was decided on."""
 
-import asyncio
-import contextlib
-import weakref
-from typing import Protocol
-
-from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import temporary_name
-from hpcferry.model.errors import FileError, NameTaken, NotFound
-from hpcferry.model.files import paths
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.removing import remove_to_replace
+from hpcferry.copy.items import Item
+from hpcferry.endpoints.abilities import Renaming
+from hpcferry.endpoints.base import Endpoint, Readable
+from hpcferry.endpoints.upload import Upload
+from hpcferry.journal.job_log import JobLog
+from hpcferry.model.errors import FileError, Unsupported
 from hpcferry.model.files.entries import Entry
-from hpcferry.model.files.manners import Manners
-
-_UNKNOWN_MANNERS = Manners()
-_names_in_use: weakref.WeakValueDictionary[tuple[object, str, str], asyncio.Lock] = weakref.WeakValueDictionary()
+from hpcferry.model.files.segments import Segment
 
 
-class AsideLog(Protocol):
-    """Keeps on disk which old files are out of their place."""
-
-    async def note_aside(self, path: bytes, aside: bytes) -> None: ...
-
-    def clear_aside(self, path: bytes) -> None: ...
-
-
-async def rename_to_free_name(endpoint: Endpoint, old: bytes, new: bytes, manners: Manners = _UNKNOWN_MANNERS) -> None:
-    """Raises `NameTaken` rather than replace anything.
-
-    Without hard links, even a rename that refuses is a look and then a rename. So names that a disk may take for
-    the same, such as `Run.log` and `run.log`, take turns.
-    """
-    key = asyncio.get_running_loop(), endpoint.label, paths.folded(new)
-    async with _names_in_use.setdefault(key, asyncio.Lock()):
-        if not manners.rename_refuses and await endpoint.find(new):
-            raise NameTaken(new)
-        await endpoint.rename(old, new)
+async def commit(upload: Upload, sealed: Entry | None, replacing: Entry | None) -> Entry:
+    """Commits a verified upload, and returns the file under its final name. `sealed` is what `seal` has returned."""
+    copy = await upload.commit(replacing) or sealed
+    assert copy
+    return copy
 
 
-class Replacer:
-    def __init__(self, endpoint: Endpoint, manners: Manners, tag: str, log: AsideLog) -> None:
-        self._endpoint, self._manners, self._tag, self._log = endpoint, manners, tag, log
-
-    async def put_in_place(self, draft: bytes, target: bytes, replacing: Entry | None) -> None:
-        """Gives a checked draft its final name. `replacing` is the file there as it was when that was decided."""
-        endpoint = self._endpoint
-        present = await endpoint.find(target) if replacing else None
-        if not (present and replacing):
-            await rename_to_free_name(endpoint, draft, target, self._manners)
-        elif not present.unchanged_since(replacing):
-            raise FileError(target, "It changed while its replacement was on the way.", "Retry to decide anew.")
-        elif endpoint.replaces_atomically:
-            await endpoint.replace(draft, target)
-        else:
-            await self._replace_in_two_steps(draft, target)
-
-    async def _replace_in_two_steps(self, draft: bytes, target: bytes) -> None:
-        aside = paths.join(paths.parent(target), temporary_name(self._tag, b"old"))
-        await self._log.note_aside(target, aside)
-        failure = None
-        try:
-            await self._endpoint.rename(target, aside)
-            await rename_to_free_name(self._endpoint, draft, target, self._manners)
-        except FileError as error:
-            failure = error
-        try:
-            await recover_aside(self._endpoint, target, aside)
-        except FileError as error:
-            raise FileError(aside, "The old file is kept under this name.", "Retry to put it in order.") from error
-        self._log.clear_aside(target)
-        if failure:
-            raise failure
+async def give_final_name(upload: Upload, item: Item, sealed: Entry | None, log: JobLog) -> Entry:
+    try:
+        return await commit(upload, sealed, item.to_replace)
+    except FileError:
+        log.outcomes.forget(item.source)  # the arrival may be on record already
+        raise
 
 
-async def recover_aside(endpoint: Endpoint, path: bytes, aside: bytes) -> None:
-    """Finishes or undoes a replacement that stopped between its two renames."""
-    with contextlib.suppress(NotFound):
-        if await endpoint.find(path):
-            await endpoint.remove(aside)
-        else:
-            await endpoint.rename(aside, path)
+async def make_room_in_place(item: Item, old: Entry, source: Readable, part: Segment, destination: Destination) -> None:
+    """Writing in place deletes the old file first, but not before the new file has shown that it can be read."""
+    reader = await source.open_reader(item.source, part.size)
+    try:
+        await reader.read(part.start, min(1, part.size))
+    finally:
+        reader.release()
+    await remove_to_replace(destination.endpoint, item.target, old)
+
+
+async def rename_into_place(destination: Destination, draft: bytes, target: bytes, replacing: Entry | None) -> None:
+    """For a link or a file that has come to lie under a temporary name without an upload."""
+    await _renaming(destination.endpoint, target).put_in_place(draft, target, replacing, destination.rules)
+
+
+async def rename_to_free_name(endpoint: Endpoint, old: bytes, new: bytes) -> None:
+    """Raises `NameTaken` rather than replace anything."""
+    await _renaming(endpoint, old).rename_to_free_name(old, new)
 
 
 async def put_back(endpoint: Endpoint, aside: bytes, path: bytes, copy: Entry) -> None:
     """Undoes a replacement that another program has made for us. `copy` is the new file, as it was seen."""
+    renaming = _renaming(endpoint, path)
     if not (await endpoint.stat(path)).matches(copy):
         raise FileError(aside, "The old file is kept under this name, because the new one has been changed.")
-    if endpoint.replaces_atomically:
-        await endpoint.replace(aside, path)
+    if renaming.replaces_atomically:
+        await renaming.replace(aside, path)
     else:
         await endpoint.remove(path)
-        await rename_to_free_name(endpoint, aside, path)
+        await renaming.rename_to_free_name(aside, path)
+
+
+def _renaming(endpoint: Endpoint, path: bytes) -> Renaming:
+    if not endpoint.renaming:
+        raise Unsupported(path, f"{endpoint.label} cannot rename files.")
+    return endpoint.renaming

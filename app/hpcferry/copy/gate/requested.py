@@ -28,8 +28,8 @@ async def remove_trees(endpoint: Endpoint, targets: list[bytes]) -> None:
             for first in range(0, len(children), _AT_ONCE):
                 batch = children[first : first + _AT_ONCE]
                 gone += await all_of(remove(paths.join(path, child.name), child) for child in batch)
-            if all(gone):
-                await endpoint.remove_folder(path)
+            if all(gone) and endpoint.folders:
+                await endpoint.folders.remove_folder(path)
             return all(gone)
         except NotFound:
             return True

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.gate.receipts import CopyInspector, Receipt
+from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import LinkCheck
 from hpcferry.journal.job_log import JobLog
@@ -33,7 +34,7 @@ class SourceGate:
 
     def __init__(self, source: Endpoint, sums: Checksums, log: JobLog, named: Collection[bytes]) -> None:
         self._source, self._sums, self._log, self._named = source, sums, log, frozenset(named)
-        self._link_free = LinkCheck(source)
+        self._link_check = LinkCheck(source)
         self._unlock = SharedLookup(self._make_writable)
 
     async def delete(
@@ -53,10 +54,10 @@ class SourceGate:
                 raise SourceDiffers(path)
         self._log.outcomes.note_deletion(path, Deletion.BEGUN)
         await self._log.flush()
-        looks = [self._link_free.require(paths.parent(path)), self._require_unchanged(receipt)]
+        looks = [self._link_check.require(paths.parent(path)), self._require_unchanged(receipt)]
         await all_to_their_end([*looks, copies.confirm(receipt)] if copies else looks)
         try:
-            await self.in_folder(paths.parent(path), lambda: self._source.remove(path))
+            await self.in_folder(paths.parent(path), lambda: self._source.remove(path, entry.version))
         except NotFound:
             raise
         except FileError as error:
@@ -74,9 +75,11 @@ class SourceGate:
         # On record first, or after a crash the folder would count as one that has gone.
         self._log.known.finish_source(folder)
         await self._log.flush()
+        if not (folders := self._source.folders):
+            return
         try:
-            await self._link_free.require(folder)
-            await self.in_folder(paths.parent(folder), lambda: self._source.remove_folder(folder))
+            await self._link_check.require(folder)
+            await self.in_folder(paths.parent(folder), lambda: folders.remove_folder(folder))
         except NotFound:
             return
         except FileError as error:
@@ -97,19 +100,19 @@ class SourceGate:
         entry = await self._source.stat(folder)
         if entry.kind is Kind.FOLDER and entry.mode & _MAY_CHANGE != _MAY_CHANGE:
             await self._log.note_unlocked(folder, entry.mode)
-            await self._source.set_attributes(folder, mode=entry.mode | _MAY_CHANGE)
+            await set_attributes(self._source, folder, mode=entry.mode | _MAY_CHANGE)
 
 
 async def lock_again(source: Endpoint, log: JobLog) -> None:
     """Gives the folders that a move has made writable, and that are still there, their permissions back."""
-    link_free = LinkCheck(source)
+    link_check = LinkCheck(source)
 
     async def lock(unlocked: tuple[bytes, int]) -> None:
         folder, mode = unlocked
         with contextlib.suppress(FileError):
-            await link_free.require(folder)
+            await link_check.require(folder)
             if (await source.stat(folder)).mode == mode | _MAY_CHANGE:
-                await source.set_attributes(folder, mode=mode)
+                await set_attributes(source, folder, mode=mode)
         log.clear_unlocked(folder)
 
     await in_batches(lock, await log.unlocked())

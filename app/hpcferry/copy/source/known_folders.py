@@ -75,7 +75,7 @@ class SourceFolders:
             return True
         if not known:
             return False
-        if known.finished:
+        if known.finished or await self._went_with_its_last_file(path, known):
             return True
         if known.accepted:
             await self._leave_out_gone(path, None)
@@ -133,8 +133,27 @@ class SourceFolders:
         for path in missing:
             known, earlier = await self._log.known.source(path), await self._log.outcomes.earlier(path)
             is_done = not known or known.finished or known.accepted or (earlier and earlier.deletion)
-            if known and not is_done and (known.names != [] or len(missing) == len(self._named)):
+            if not known or is_done or await self._went_with_its_last_file(path, known):
+                continue
+            if known.names != [] or len(missing) == len(self._named):
                 raise self._gone(path)
+
+    async def _went_with_its_last_file(self, folder: bytes, known: KnownSource) -> bool:
+        """At a site without folders of its own, a move makes a folder vanish by deleting the last file in it."""
+        if self._source.folders or not known.names:
+            return False
+        rows = await self._log.outcomes.earlier_in(folder)
+        for name in known.names:
+            if not await self._is_our_doing(folder, name, rows):
+                return False
+        self._confirm_deletions(folder, known.names, rows)
+        return True
+
+    def _confirm_deletions(self, folder: bytes, absent: Iterable[bytes], rows: Mapping[bytes, EarlierOutcome]) -> None:
+        """A deletion that was begun before an interruption is done if the file is absent now."""
+        for name in absent:
+            if name in rows and rows[name].deletion is Deletion.BEGUN:
+                self._log.outcomes.note_deletion(paths.join(folder, name), Deletion.DONE)
 
     async def _recognize(
         self, folder: bytes, known: KnownSource, entries: Sequence[Entry]
@@ -146,15 +165,14 @@ class SourceFolders:
         lost = {one: rows.get(one.rstrip(b"/")) for one in absent if not await self._is_our_doing(folder, one, rows)}
         if not known.accepted and (doubt := await self._doubt_about(folder, known, present, has_losses=bool(lost))):
             raise self._gone(folder, doubt)
-        for name in absent:
-            if name in rows and rows[name].deletion is Deletion.BEGUN:
-                self._log.outcomes.note_deletion(paths.join(folder, name), Deletion.DONE)
+        self._confirm_deletions(folder, absent, rows)
         return lost
 
     async def _is_our_doing(self, folder: bytes, absent: bytes, rows: Mapping[bytes, EarlierOutcome]) -> bool:
         if absent.endswith(b"/"):
-            inner = await self._log.known.source(paths.join(folder, absent.rstrip(b"/")))
-            return inner is not None and inner.finished
+            path = paths.join(folder, absent.rstrip(b"/"))
+            inner = await self._log.known.source(path)
+            return inner is not None and (inner.finished or await self._went_with_its_last_file(path, inner))
         return absent in rows and rows[absent].deletion is not Deletion.NONE
 
     async def _doubt_about(
@@ -210,7 +228,7 @@ class SourceFolders:
 
     def _warn_of_wrapped_times(self, entries: Iterable[Entry]) -> None:
         latest = max((entry.mtime for entry in entries), default=0)
-        if self._source.wraps_times and latest >= max(_YEAR_2038, time.time() + DAY):
+        if self._source.traits.wraps_times and latest >= max(_YEAR_2038, time.time() + DAY):
             self._tally.warn(
                 f"Some files on {self._source.label} seem to be from after 2038. SFTP shows a time before 1970 in "
                 "that way too, so their copies may get a wrong date. The contents are not affected."

@@ -4,10 +4,9 @@ import contextlib
 import dataclasses
 
 from hpcferry.copy.destination.resolve import resolve_as_far_as_it_exists
-from hpcferry.copy.items import Declined
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.errors import Declined, FileError, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location

@@ -1,10 +1,13 @@
 """Finding out how a destination behaves, with a few empty files. The trials run side by side."""
 
 import contextlib
+import dataclasses
 from collections.abc import Awaitable
 
-from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import discard, remove_temporary, temporary_name, write_small
+from hpcferry.endpoints.attributes import set_what_is_possible
+from hpcferry.endpoints.base import TrialResult
+from hpcferry.endpoints.file_system.calls import FileSystem
+from hpcferry.endpoints.temporary import discard, remove_temporary, temporary_name
 from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, Unsupported
 from hpcferry.model.files import paths
 from hpcferry.model.files.manners import Clock, Manners
@@ -16,7 +19,7 @@ _TRIAL_MODE = 0o640
 _CLOCK_TRIES = 3
 
 
-async def forbidden_in(endpoint: Endpoint, folder: bytes, tag: str) -> list[str]:
+async def forbidden_in(endpoint: FileSystem, folder: bytes, tag: str) -> list[str]:
     """Which of "renaming" and "deleting" the site does not allow. It asks about names that do not exist."""
     old, new = (paths.join(folder, temporary_name(tag, b"probe")) for _ in range(2))
 
@@ -36,15 +39,19 @@ async def forbidden_in(endpoint: Endpoint, folder: bytes, tag: str) -> list[str]
 
 
 class Trials:
-    def __init__(self, endpoint: Endpoint, folder: bytes, tag: str) -> None:
+    def __init__(self, endpoint: FileSystem, folder: bytes, tag: str) -> None:
         self._endpoint, self._folder, self._tag = endpoint, folder, tag
-        self.forbidden: set[str] = set()  # some sites tell that only about a file that exists
+        self._forbidden: set[str] = set()  # some sites tell that only about a file that exists
 
-    async def manners(self) -> Manners | None:
-        """None if no file can be made in the folder."""
+    async def run(self) -> TrialResult | None:
+        """Returns None if no file can be made in the folder."""
         found, (rename_refuses, writes_anywhere) = await both(
             self._times_and_names(), both(self._rename_refuses(), self._writes_anywhere())
         )
+        if found is None:
+            return None
+        manners = dataclasses.replace(found, rename_refuses=rename_refuses, writes_anywhere=writes_anywhere)
+        return TrialResult(manners, tuple(sorted(self._forbidden, reverse=True)))
         if found is None:
             return None
         return Manners(
@@ -57,11 +64,11 @@ class Trials:
     async def _times_and_names(self) -> Manners | None:
         endpoint, path = self._endpoint, self._new_path()
         try:
-            await write_small(endpoint, path, b"")
+            await endpoint.write_small(path, b"")
             shouted = paths.join(self._folder, paths.basename(path).upper())
             new, twin = await both(endpoint.stat(path), endpoint.find(shouted))
             clock = Clock.showing(new.mtime)
-            await self._stamp(path)
+            await set_what_is_possible(endpoint, path, _TRIAL_MODE, _TRIAL_TIME)
             stamped = await endpoint.stat(path)
         except FileError:
             await discard(endpoint, path)
@@ -70,7 +77,7 @@ class Trials:
             await remove_temporary(endpoint, path)
         except FileError as error:
             if isinstance(error, Denied | Unsupported):
-                self.forbidden.add("deleting")
+                self._forbidden.add("deleting")
         steps = (step for step in (1, *_TIME_STEPS) if Manners(time_step=step).keeps_time(_TRIAL_TIME, stamped.mtime))
         return Manners(
             ignores_case=twin is not None,
@@ -79,17 +86,9 @@ class Trials:
             clock=clock,
         )
 
-    async def _stamp(self, path: bytes) -> None:
-        try:
-            await self._endpoint.set_attributes(path, _TRIAL_MODE, _TRIAL_TIME)
-        except FileError:
-            for mode, mtime in ((_TRIAL_MODE, None), (None, _TRIAL_TIME)):
-                with contextlib.suppress(FileError):
-                    await self._endpoint.set_attributes(path, mode, mtime)
-
     async def _rename_refuses(self) -> bool:
         endpoint, pair = self._endpoint, (self._new_path(), self._new_path())
-        made = await all_of(_succeeds(write_small(endpoint, path, b"")) for path in pair)
+        made = await all_of(_succeeds(endpoint.write_small(path, b"")) for path in pair)
         refuses = False
         try:
             if all(made):
@@ -108,7 +107,7 @@ class Trials:
             await self._endpoint.rename(path, free := self._new_path())
         except FileError as error:
             if isinstance(error, Denied | Unsupported):
-                self.forbidden.add("renaming")
+                self._forbidden.add("renaming")
         else:
             await discard(self._endpoint, free)
 
@@ -126,7 +125,7 @@ class Trials:
         await discard(endpoint, path)
         if worked:
             return True
-        takes_any_write = await _succeeds(write_small(endpoint, plain, b"xx"))  # else the disk is full
+        takes_any_write = await _succeeds(endpoint.write_small(plain, b"xx"))  # else the disk is full
         await discard(endpoint, plain)
         return not takes_any_write
 
@@ -139,14 +138,14 @@ async def _succeeds(request: Awaitable[object]) -> bool:
     return True
 
 
-async def clock_in(endpoint: Endpoint, folder: bytes) -> Clock:
+async def clock_in(endpoint: FileSystem, folder: bytes) -> Clock:
     """Reads a site's clock from the time of a new file. Its name is fixed, so one that a crash has left goes next."""
     path = paths.join(folder, b".hpcferry-clock.probe")
     for _ in range(_CLOCK_TRIES):
         try:
             with contextlib.suppress(NotFound):  # where deleting is not allowed, no file is made
                 await remove_temporary(endpoint, path)
-            await write_small(endpoint, path, b"")
+            await endpoint.write_small(path, b"")
             clock = Clock.showing((await endpoint.stat(path)).mtime)
         except (NameTaken, NotFound):
             continue  # another job is reading the clock too

@@ -1,10 +1,10 @@
 """Testing the way to a site, step by step. The login that it makes is kept, so it costs no second code."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sftp.session import Session
-from hpcferry.endpoints.sites import Sites
 from hpcferry.model.errors import ConnectError, FerryError
 from hpcferry.model.files.locations import SiteName
 from hpcferry.model.sites.checks import CheckResult, Finding, Step
@@ -14,12 +14,12 @@ from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.system.tasks import in_thread
 
 
-async def check_site(sites: Sites, site: SshSite, config: Path | None) -> list[Finding]:
+async def check_site(site: SshSite, config: Path | None, log_in: Callable[[], Awaitable[Session]]) -> list[Finding]:
     """One finding for each step, in order."""
     found: dict[Step, Finding] = {}
     try:
         found |= _on_the_way(host := await in_thread(lambda: resolve(site, config)))
-        session = await sites.session(site, config)
+        session = await log_in()
         found[Step.LOGIN] = _ok(Step.LOGIN, f"Logged in as {shown(host.user)}, with {session.connection.transport}.")
         try:
             home = await SftpEndpoint(session, browsing=True).resolve(b"~")

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hpcferry.endpoints.sftp.packets import Framer, Malformed, Packet, PacketType, Status, header, string
 from hpcferry.model.errors import (
     Denied,
     FerryError,
@@ -20,6 +19,7 @@ from hpcferry.model.errors import (
     WriteFailed,
 )
 from hpcferry.model.text import shown, shown_lines
+from hpcferry.ssh.sftp_packets import Framer, Malformed, Packet, PacketType, Status, header, string
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask
 

@@ -1,4 +1,4 @@
-"""A site as an endpoint."""
+"""An SSH site as an endpoint."""
 
 import asyncio
 import contextlib
@@ -7,39 +7,48 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Source, Writer
+from hpcferry.endpoints.base import Capacity, Reader, Traits
+from hpcferry.endpoints.file_system.calls import Writer
+from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
 from hpcferry.endpoints.file_system.trials import clock_in
-from hpcferry.endpoints.sftp import packets
+from hpcferry.endpoints.sftp.batches import TarBatches
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
-from hpcferry.endpoints.sftp.file import SftpFile, copy_data, open_handle
+from hpcferry.endpoints.sftp.file import SftpFile, open_handle
 from hpcferry.endpoints.sftp.listing_limits import ListingLimits
-from hpcferry.endpoints.sftp.packets import Attributes, Malformed, Packet, PacketType, string
+from hpcferry.endpoints.sftp.server_copy import SftpServerCopy
 from hpcferry.endpoints.sftp.session import Session
+from hpcferry.endpoints.sftp.speed_test import SftpSpeedTest
 from hpcferry.endpoints.sftp.unlisted import shell_shares_home, unlisted_entries
-from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.model.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.model.text import shown
-from hpcferry.ssh import batches, listings, storage
+from hpcferry.ssh import batches, listings, sftp_packets, storage
+from hpcferry.ssh.sftp_packets import Attributes, Malformed, Packet, PacketType, string
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask, all_of, both
 
 T = TypeVar("T")
 
 LARGE_FILE = 64 * BLOCK
-_COPY_DATA = b"copy-data"
 _POSIX_RENAME = b"posix-rename@openssh.com"
 
 
-class SftpEndpoint(Endpoint):
+class SftpEndpoint(FileSystemEndpoint):
     """With `browsing`, requests use the browsing channel and pass any bulk data that waits there."""
 
-    wraps_times = True
+    traits = Traits(wraps_times=True)
+    sees_same_files = False
 
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
+        super().__init__()
+        self.ssh = session
+        self.batches = TarBatches(self, session)
+        self.server_copy = SftpServerCopy(session)
+        self.speed_test = SftpSpeedTest(self, session)
         self.session, self._browsing = session, browsing
         self._extensions = session.browsing.extensions
         self._lstat_is_sound = session.browsing.is_openssh
@@ -269,31 +278,14 @@ class SftpEndpoint(Endpoint):
             raise FileError(path, "The server cannot make hard links.")
         await self._create(PacketType.EXTENDED, path, string(name) + string(existing) + string(path))
 
-    async def gnu_shell(self) -> Shell | None:
-        return await self.session.gnu_shell()
-
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-        return await batches.identities(shell, folder, names) if (shell := await self.gnu_shell()) else None
-
-    async def copies_from(self, source: Source) -> bool:
-        """Whether `copy_range` works."""
-        within = isinstance(source, SftpEndpoint) and source.session is self.session
-        return within and (_COPY_DATA in self._extensions or await self.gnu_shell() is not None)
-
-    async def copy_range(self, old: bytes, new: bytes, part: Segment, *, shell_is_sound: bool) -> None:
-        """The shell keeps holes, and SFTP is quicker for small files."""
-        by_sftp = _COPY_DATA in self._extensions
-        if shell_is_sound and (part.size >= BLOCK or not by_sftp) and (shell := await self.gnu_shell()):
-            copied = await batches.copy_range(shell, old, new, part)
-        else:
-            copied = by_sftp and await copy_data(self._clients_for(0)[0], old, new, part)
-        if not copied:
-            raise WriteFailed(new, "The server could not copy it.")
+        shell = await self.session.gnu_shell()
+        return await batches.identities(shell, folder, names) if shell else None
 
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
         await self._create(PacketType.MKDIR, path, string(path) + Attributes(mode=mode).encode())
 
-    async def remove(self, path: bytes) -> None:
+    async def remove(self, path: bytes, version: bytes = b"") -> None:
         await self._do(PacketType.REMOVE, path, string(path))
 
     async def remove_folder(self, path: bytes) -> None:
@@ -321,24 +313,24 @@ class SftpEndpoint(Endpoint):
         """A large file also takes the channels that are added while it is on its way."""
         return self._clients if size > LARGE_FILE else ()
 
-    async def open_reader(self, path: bytes, size: int) -> Reader:
+    async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
         file = SftpFile(path, self._pool_for(size))
-        await file.open_on(self._clients_for(size), packets.OPEN_READ)
+        await file.open_on(self._clients_for(size), sftp_packets.OPEN_READ)
         return file
 
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
         file, clients = SftpFile(path, self._pool_for(size)), self._clients_for(size)
         if create:
-            flags = packets.OPEN_WRITE | packets.OPEN_CREATE | packets.OPEN_EXCLUSIVE
+            flags = sftp_packets.OPEN_WRITE | sftp_packets.OPEN_CREATE | sftp_packets.OPEN_EXCLUSIVE
             await file.open_on([clients.pop(0)], flags, 0o600)
-        await file.open_on(clients, packets.OPEN_WRITE)
+        await file.open_on(clients, sftp_packets.OPEN_WRITE)
         return file
 
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
         if not (shell := await self.session.shell()):
             return False
         with contextlib.suppress(FileError):
-            await write_small(self, new, b"")  # a shell that sees other files then finds none to write to
+            await self.write_small(new, b"")  # a shell that sees other files then finds none to write to
             return await shell.copy_start(old, new, size)
         return False
 
@@ -354,7 +346,7 @@ class SftpEndpoint(Endpoint):
 
     async def _sync(self, path: bytes) -> None:
         file = SftpFile(path)
-        await file.open_on(self._clients_for(0), packets.OPEN_READ)
+        await file.open_on(self._clients_for(0), sftp_packets.OPEN_READ)
         try:
             await file.sync()
         finally:
@@ -372,6 +364,9 @@ class SftpEndpoint(Endpoint):
         # Each channel is served in order, so an answer means that all before it is done.
         await all_of([client.request(PacketType.REALPATH, string(b".")) for client in self.session.all_clients])
         await self.session.settle_shell()
+
+    async def favor_browsing(self) -> None:
+        await self.session.make_way()
 
 
 def _one_name(reply: Packet) -> bytes:

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Sequence
 
 from hpcferry.endpoints.sftp.client import EndOfFile, Reply, SftpClient
-from hpcferry.endpoints.sftp.packets import OPEN_READ, OPEN_WRITE, Attributes, Malformed, PacketType, string, u32, u64
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.segments import Segment
+from hpcferry.ssh.sftp_packets import OPEN_READ, OPEN_WRITE, Attributes, Malformed, PacketType, string, u32, u64
 from hpcferry.system.tasks import all_of
 
 

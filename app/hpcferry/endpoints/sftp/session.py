@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.endpoints.sftp.packets import PacketType, string
 from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
 from hpcferry.model.events import Notice
 from hpcferry.model.sites.checks import Step
@@ -19,6 +18,7 @@ from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.prompter import LoginServices
+from hpcferry.ssh.sftp_packets import PacketType, string
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
@@ -85,12 +85,16 @@ class Session:
         return self.connection.closed
 
     @property
+    def is_openssh(self) -> bool:
+        return self.browsing.is_openssh
+
+    @property
     def round_trip(self) -> float:
         return min(client.quickest_reply for client in self.all_clients)
 
     @property
     def just_asked_for_shell(self) -> bool:
-        """In vain. Some SFTP-only servers answer that by hanging up."""
+        """True while a request for a shell is pending, or has just failed. Some SFTP-only servers then hang up."""
         return time.monotonic() < self._shell_in_doubt_until
 
     @property

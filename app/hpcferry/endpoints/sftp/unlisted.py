@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.temporary import discard, is_disposable_name, temporary_name, write_small
+from hpcferry.endpoints.temporary import discard, is_disposable_name, temporary_name
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Unreadable
@@ -48,7 +48,7 @@ async def shell_shares_home(endpoint: Endpoint, shell: Shell) -> bool:
     """A chroot can give SFTP and the shell different files under one path."""
     try:
         home, name = await endpoint.resolve(b"~"), temporary_name(secrets.token_hex(4), b"probe")
-        await write_small(endpoint, paths.join(home, name), b"")
+        await endpoint.write_small(paths.join(home, name), b"")
     except FileError:
         return False
     seen = await listings.names_in(shell, home) or set()

@@ -29,6 +29,8 @@ _STATEMENTS = (
     # Copies whose destination did not keep their time. They outlast their jobs.
     """CREATE TABLE retimed (site TEXT, folder BLOB, name BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER,
         PRIMARY KEY (site, folder, name)) WITHOUT ROWID""",
+    # What an endpoint needs to recognize a part of an unfinished upload, such as an ETag.
+    "ALTER TABLE segments ADD token BLOB NOT NULL DEFAULT x''",
     # A hop's receipts. Version 1 kept too little for one, so its copies are checked again before a source goes.
     "ALTER TABLE survey ADD target BLOB DEFAULT x''",
     "ALTER TABLE survey ADD copy_mtime INTEGER DEFAULT 0",

@@ -27,7 +27,8 @@ class Entry:
     mtime: int
     mode: int
     nanoseconds: int = 0  # past `mtime`; SFTP cannot tell, so there it is 0
-    links: int = field(default=1, compare=False, kw_only=True)  # how many names it has, where that is told
+    links: int = field(default=1, compare=False, kw_only=True)  # how many names it has, where the site tells that
+    version: bytes = field(default=b"", compare=False, kw_only=True)  # such as an ETag, where the site has versions
 
     @property
     def data_size(self) -> int:
@@ -39,8 +40,9 @@ class Entry:
         return self.kind is other.kind and self.size == other.size and self.mtime == other.mtime
 
     def unchanged_since(self, earlier: "Entry") -> bool:
-        """How two looks at the same file are compared."""
-        return self.matches(earlier) and self.nanoseconds == earlier.nanoseconds
+        """Compares two looks at the same file. The journal keeps no versions, so a missing version decides nothing."""
+        same_version = self.version == earlier.version or not (self.version and earlier.version)
+        return same_version and self.matches(earlier) and self.nanoseconds == earlier.nanoseconds
 
 
 @dataclass(frozen=True, slots=True)

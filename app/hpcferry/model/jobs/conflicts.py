@@ -23,7 +23,7 @@ def can_replace(source: Entry, existing: Entry) -> bool:
     return source.kind is not Kind.FOLDER or existing.kind is Kind.LINK
 
 
-def decide(policy: OnConflict, source: Entry, existing: Entry) -> OnConflict:
+def choice_for(policy: OnConflict, source: Entry, existing: Entry) -> OnConflict:
     """Narrow a policy to ASK, SKIP, OVERWRITE or RENAME for one file."""
     if policy not in (OnConflict.NEWER, OnConflict.UPDATE):
         return policy

@@ -7,6 +7,7 @@ from hpcferry.model.files.entries import Kind
 from hpcferry.model.text import counted
 
 # These complete the words "left out". Filters have rules of their own.
+EMPTY_FOLDER = "because the destination cannot keep an empty folder"
 NAME_TAKEN = "because the name is taken"
 REMOVED = "because the source is gone"
 TEMPORARY = "as part of an unfinished transfer"

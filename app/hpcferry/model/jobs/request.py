@@ -1,5 +1,6 @@
 """What a job was asked to do."""
 
+import dataclasses
 import enum
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from hpcferry.model.files.locations import THIS_COMPUTER, Location
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.direct import Way
 from hpcferry.model.jobs.filters import BY_THE_PLAN, Filter, Rules
+from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.text import shown
 
@@ -41,6 +43,11 @@ class Verify(enum.Enum):
 
 
 _NO_RULES, _USUAL_PACE = Rules(), Pace()
+
+
+def how_checked(*, checksums: bool) -> str:
+    """Returns the word that a file's outcome keeps for how its copy was checked."""
+    return "checksum" if checksums else "size"
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,16 @@ class Request:
     def only_shows(self) -> bool:
         return self.action is Action.COMPARE
 
+    @property
+    def is_move(self) -> bool:
+        return self.action is Action.MOVE
+
+    def site_of(self, side: Side) -> str | None:
+        return self.source_site if side is Side.SOURCE else self.destination.site
+
+    def with_destination(self, folder: bytes) -> "Request":
+        return dataclasses.replace(self, destination=Location(self.destination.site, folder))
+
     def name_of(self, source: bytes) -> bytes:
         """The name that one of the sources gets at the destination."""
         return self.target_name or paths.basename(self._as_named(source))
@@ -117,6 +134,15 @@ class Request:
     @property
     def checksums(self) -> bool:
         return self.verify is Verify.CHECKSUM or self.action is Action.MOVE
+
+    @property
+    def how_checked(self) -> str:
+        return how_checked(checksums=self.checksums)
+
+    @property
+    def may_offer_in_place(self) -> bool:
+        """Whether the user may be asked to write in place. Nobody watches a saved job or a migration."""
+        return not (self.saved_as or self.migration or self.route is Route.DIRECT)
 
     @property
     def title(self) -> str:

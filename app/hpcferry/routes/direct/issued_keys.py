@@ -8,29 +8,32 @@ import time
 from collections.abc import AsyncIterator
 
 from hpcferry.agent.signatures import PrivateKey
+from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sites import Sites
-from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.journal.agent_log import AgentLog, KeyLine
-from hpcferry.journal.jobs import JobRecord, Journal
+from hpcferry.journal.jobs import Journal
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.agent import IssuedKey
 from hpcferry.model.errors import FerryError, FileError, NotFound
 from hpcferry.model.events import Emit, Notice
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.text import shown
-from hpcferry.routes.direct.pair import Pair, Unsuitable
+from hpcferry.routes.direct.pair import Center, Pair, Unsuitable
 from hpcferry.ssh.direct import restricted_key
 from hpcferry.system.tasks import all_of
 
 _LARGEST_FILE = 4 << 20
 
 
-async def obstacle(other: SftpEndpoint, folder: bytes) -> str | None:
-    """Why no key can be confined to this folder."""
-    shell, home = await other.session.shell(), await other.resolve(b"~")
-    if not (shell and other.replaces_atomically and await restricted_key.find_rrsync(shell)):
+async def obstacle(center: Center, folder: bytes) -> str | None:
+    """Returns why no key can be confined to this folder."""
+    other = center.files
+    shell, home = await center.ssh.shell(), await other.resolve(b"~")
+    can_edit_keys = other.renaming and other.renaming.replaces_atomically
+    if not (shell and can_edit_keys and await restricted_key.find_rrsync(shell)):
         return f"{other.label} has no rrsync to confine it with (from rsync 3.2.4 or newer)."
     if re.search(rb"[\0-\x1f\x7f]", folder):
         return "authorized_keys cannot name a folder with control characters."
@@ -76,26 +79,26 @@ class IssuedKeys:
         self._editing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def issued(self, pair: Pair, record: JobRecord, folder: bytes) -> AsyncIterator[PrivateKey]:
+    async def issued(self, pair: Pair, job: StoredJob, folder: bytes) -> AsyncIterator[PrivateKey]:
         """A login outlives its key, so the key is needed for moments only, and is never written to a disk."""
-        other, key = pair.other, PrivateKey()
-        problem, shell = await obstacle(other, folder), await other.session.shell()
+        other, key = pair.other.files, PrivateKey()
+        problem, shell = await obstacle(pair.other, folder), await pair.other.ssh.shell()
         if problem or not shell or not (rrsync := await restricted_key.find_rrsync(shell)):
             raise Unsuitable(f"There can be no single-purpose key. {problem}")
-        issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), record.id)
+        issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), job.id)
         try:
             async with self._editing:
                 entry, content = await _read(other, file := await _keys_file(other))
-                added = b"\n" * bool(content and not content.endswith(b"\n"))
+                added = b"\n" if content and not content.endswith(b"\n") else b""
                 added += restricted_key.line_for(key.public_line, rrsync, folder, writes=pair.pushes)
                 await self._log.note_key(
-                    KeyLine(issued, added, file, not entry, record.ssh_config, other.session.address)
+                    KeyLine(issued, added, file, not entry, job.ssh_config, pair.other.ssh.address)
                 )
                 if not await restricted_key.append(shell, file, added):
                     raise Unsuitable(f"{shown(file)} at {other.label} cannot be added to.")
             yield key
         finally:
-            await self.spend(record.id)
+            await self.spend(job.id)
 
     async def spend(self, job: int) -> None:
         self._log.spend_keys(job)
@@ -131,11 +134,12 @@ async def _take_out(endpoint: Endpoint, line: KeyLine) -> None:
         return
     draft = paths.join(paths.parent(line.file), temporary_name(secrets.token_hex(4)))
     try:
-        await write_small(endpoint, draft, rest)
-        await endpoint.set_attributes(draft, mode=entry.mode)
+        await endpoint.write_small(draft, rest)
+        await set_attributes(endpoint, draft, mode=entry.mode)
         await endpoint.flush(draft)
         if (await _read(endpoint, draft))[1] != rest or (await _read(endpoint, line.file))[1] != content:
             raise FileError(line.file, "It changed while it was being edited.")
-        await endpoint.replace(draft, line.file)
+        assert endpoint.renaming  # no key is issued otherwise
+        await endpoint.renaming.replace(draft, line.file)
     finally:
         await discard(endpoint, draft)

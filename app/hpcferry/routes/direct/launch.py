@@ -9,13 +9,15 @@ from pathlib import Path
 
 from hpcferry.agent.guard import GuardedKey, GuardServices
 from hpcferry.agent.job_guard import Announcement, JobGuard
-from hpcferry.copy.items import Run
-from hpcferry.endpoints.temporary import discard, temporary_name, write_small
+from hpcferry.copy.destination.space import SpaceCheck
+from hpcferry.endpoints.attributes import set_what_is_possible
+from hpcferry.endpoints.temporary import discard, temporary_name
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.agent import Ruling
-from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.errors import Refused
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.direct import MOST_LANES, DirectChoice, Tool, Way, share_out
-from hpcferry.routes.direct.delivery import top_of
+from hpcferry.model.jobs.status import Progress
 from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.feasibility import StarterSetup
 from hpcferry.routes.direct.issued_keys import IssuedKeys
@@ -38,23 +40,41 @@ class Credentials:
 
 
 class Launch:
+    """`progress` is the job's progress after the planning pass."""
+
     def __init__(
-        self, run: Run, log: DirectLog, found: StarterSetup, cargo: list[DirectFile], credentials: Credentials
+        self,
+        job: StoredJob,
+        log: DirectLog,
+        setup: StarterSetup,
+        files: list[DirectFile],
+        credentials: Credentials,
+        progress: Progress,
     ) -> None:
-        self._run, self._log, self._found, self._cargo, self._credentials = run, log, found, cargo, credentials
-        self.signed = False
-        self._starter, self._other = found.site.name, found.pair.other.label
+        self._job = job
+        self._log = log
+        self._setup = setup
+        self._files = files
+        self._credentials = credentials
+        self._progress = progress
+        self._starter = setup.pair.starter.name
+        self._other = setup.pair.other.name
+        self._destination = setup.pair.destination.files
+        self.has_signed = False  # the guard has signed a login, so the user's approval is spent
 
     async def start(self, choice: DirectChoice) -> None:
         """Raises `Unsuitable`, or `Refused` if the login is not allowed."""
-        found, way = self._found, choice.way
+        setup, way = self._setup, choice.way
         assert way
-        await found.configure(way)
+        await setup.write_ssh_config(way)
         if way is Way.SLURM:
-            found.lanes = dataclasses.replace(found.lanes, socket=b"")
-            options = [f"--partition={found.site.slurm_partition}", *found.site.slurm_options.split()]
+            setup.lanes = dataclasses.replace(setup.lanes, socket=b"")
+            options = [
+                f"--partition={setup.pair.starter.site.slurm_partition}",
+                *setup.pair.starter.site.slurm_options.split(),
+            ]
             lanes = await self._write_lists(Tool.RSYNC, {b"task": scripts.SLURM_TASK})
-            if not (attempt := await found.folder.submit(lanes, options)).worked:
+            if not (attempt := await setup.folder.submit(lanes, options)).worked:
                 raise Unsuitable(f"Slurm at {self._starter} did not take the job. {logs.last_words(attempt.words)}")
             return
         async with self._logged_in(way, choice.approved_ahead) as folder:
@@ -65,15 +85,15 @@ class Launch:
 
     @contextlib.asynccontextmanager
     async def _keys(self, way: Way) -> AsyncIterator[Sequence[GuardedKey]]:
-        found, run = self._found, self._run
+        setup = self._setup
         if way is Way.SINGLE_PURPOSE_KEY:
-            ends = ((one.target if found.pair.pushes else one.source, one.depth) for one in self._cargo)
+            ends = ((file.target if setup.pair.pushes else file.source, file.depth) for file in self._files)
             top = posixpath.commonpath({top_of(path, max(1, depth)) for path, depth in ends})
-            found.lanes = dataclasses.replace(found.lanes, confined_to=top)
-            async with self._credentials.issued.issued(found.pair, run.record, top) as key:
+            setup.lanes = dataclasses.replace(setup.lanes, confined_to=top)
+            async with self._credentials.issued.issued(setup.pair, self._job, top) as key:
                 yield [held_here(key, "made for this transfer")]
             return
-        connection, loop, notes = found.pair.other.session.connection, asyncio.get_running_loop(), list[str]()
+        connection, loop, notes = setup.pair.other.ssh.connection, asyncio.get_running_loop(), list[str]()
         prompter = connection.prompter.anew()
 
         def passphrase(file: Path) -> str | None:
@@ -86,23 +106,23 @@ class Launch:
     @contextlib.asynccontextmanager
     async def _logged_in(self, way: Way, approved_ahead: bool) -> AsyncIterator[WorkFolder]:
         """Gives a shell on the very login node that holds the login. By then it finds no key."""
-        found, peer = self._found, self._found.lanes.peer
+        setup, peer = self._setup, self._setup.lanes.peer
         expected = Announcement(
-            self._starter, self._other, peer.user, found.trust.accepts, self._run.request.title, approved_ahead
+            self._starter, self._other, peer.user, setup.trust.accepts, self._job.request.title, approved_ahead
         )
         async with contextlib.AsyncExitStack() as opened:
             async with self._keys(way) as keys:
                 guard = JobGuard(self._credentials.guard, expected, keys)
                 try:
-                    connection = found.pair.starter.session.shell_connection
+                    connection = setup.pair.starter.ssh.shell_connection
                     shell = await Shell.over(await opened.enter_async_context(connection.forwarding(guard)))
-                    folder = shell and WorkFolder(shell, found.folder.path, found.lanes.socket)
+                    folder = shell and WorkFolder(shell, setup.folder.path, setup.lanes.socket)
                     if not (folder and await folder.has_agent()):
                         raise Unsuitable(f"{self._starter} does not allow agent forwarding.")
                     attempt = await folder.log_in(peer)
                 finally:
                     guard.end()
-                    self.signed = bool(guard.ruling and guard.ruling.signs)
+                    self.has_signed = bool(guard.ruling and guard.ruling.signs)
             if not attempt.worked:
                 raise self._no_login(guard, attempt, way)
             yield folder
@@ -131,66 +151,79 @@ class Launch:
         return Unsuitable(reason, final=guard.ruling is not None)
 
     async def _find_tool(self, folder: WorkFolder) -> Tool:
-        found, session = self._found, self._found.pair.other.session
+        setup, other = self._setup, self._setup.pair.other
         # Some SFTP servers hang up when they are asked for a command.
-        may_try = "rsync" in found.has.programs and (session.browsing.is_openssh or await session.shell())
-        if may_try and (await folder.try_rsync(found.lanes, await found.pair.other.resolve(b"~"))).worked:
+        may_try = "rsync" in setup.equipment.programs and (other.ssh.is_openssh or await other.ssh.shell())
+        if may_try and (await folder.try_rsync(setup.lanes, await other.files.resolve(b"~"))).worked:
             return Tool.RSYNC
-        if "sftp" not in found.has.programs:
+        if "sftp" not in setup.equipment.programs:
             raise Unsuitable(f"{self._other} runs no rsync, and {self._starter} has no sftp.", final=True)
         return Tool.SFTP
 
-    async def _write_lists(self, tool: Tool, files: dict[bytes, bytes]) -> list[int]:
-        """Returns the lanes."""
-        found, record, run = self._found, self._found.record, self._run
-        cargo = [one for one in self._cargo if tool is Tool.RSYNC or scripts.sftp_can_name(one.source, one.target)]
-        lanes = await self._share_out(cargo)
-        record.tool, record.read, record.targets = tool, [0] * len(lanes), [] if tool is Tool.RSYNC else ["/"]
+    async def _write_lists(self, tool: Tool, programs: dict[bytes, bytes]) -> list[int]:
+        """Writes each lane's list of files, and the `programs` by their names. Returns the numbers of the lanes."""
+        setup, record = self._setup, self._setup.record
+        files = [file for file in self._files if tool is Tool.RSYNC or scripts.sftp_can_name(file.source, file.target)]
+        lanes = await self._share_out(files)
+        record.tool = tool
+        record.read = [0] * len(lanes)
+        record.targets = [] if tool is Tool.RSYNC else ["/"]
+        contents = dict(programs)
         for lane, load in enumerate(lanes):
             if tool is Tool.RSYNC:
-                files |= found.lanes.rsync(lane, self._batches(load))
+                contents |= setup.lanes.rsync(lane, self._batches(load))
             else:
-                files |= found.lanes.sftp(lane, await self._parcels(load))
-        await found.write(files)
-        marker = paths.join(top_of(self._cargo[0].target, 1), temporary_name(run.tag))
-        await run.space.guard(paths.parent(marker), lambda: write_small(run.destination, marker, b""))
-        record.since = (await run.destination.stat(marker)).mtime
-        await discard(run.destination, marker)
-        record.files_before, record.bytes_before = run.tally.counts.files_done, run.tally.counts.bytes_done
+                contents |= setup.lanes.sftp(lane, await self._parcels(load))
+        await setup.write(contents)
+        record.since = await self._time_at_destination()
+        record.files_before, record.bytes_before = self._progress.files_done, self._progress.bytes_done
         await self._log.save(record)
         return list(range(len(lanes)))
 
-    async def _share_out(self, cargo: list[DirectFile]) -> list[list[DirectFile]]:
-        count = min(MOST_LANES, self._found.most_lanes)
-        chosen = await in_thread(lambda: share_out([one.entry.size for one in cargo], count))
-        self._log.assign(zip(cargo, chosen, strict=True))
+    async def _time_at_destination(self) -> int:
+        destination, folder = self._destination, paths.parent(self._files[0].target)
+        marker = paths.join(folder, temporary_name(self._job.tag))
+        await SpaceCheck(destination, self._job.tag).guard(folder, lambda: destination.write_small(marker, b""))
+        now = (await destination.stat(marker)).mtime
+        await discard(destination, marker)
+        return now
+
+    async def _share_out(self, files: list[DirectFile]) -> list[list[DirectFile]]:
+        other = self._setup.pair.other
+        count = min(MOST_LANES, other.site.max_channels) if other.ssh.is_openssh else 1
+        chosen = await in_thread(lambda: share_out([file.entry.size for file in files], count))
+        self._log.assign(zip(files, chosen, strict=True))
         lanes: list[list[DirectFile]] = [[] for _ in range(max(chosen, default=0) + 1)]
-        for one, lane in zip(cargo, chosen, strict=True):
-            lanes[lane].append(one)
+        for file, lane in zip(files, chosen, strict=True):
+            lanes[lane].append(file)
         return lanes
 
     def _batches(self, load: list[DirectFile]) -> list[Batch]:
-        """A resumable batch gives its files their names only at its end, so it holds just one."""
+        """A resumable batch gives its files their names only at its end, so it holds just file."""
         names: dict[tuple[bytes, bytes, bool, bytes], list[bytes]] = {}
-        for one in load:
-            source, target = top_of(one.source, one.depth), top_of(one.target, one.depth)
-            below = names.setdefault((source, target, bool(one.old), one.source if is_resumable(one) else b""), [])
-            if one.depth:
-                below.append(one.source[len(source) :].lstrip(b"/"))
-        targets, batches = self._found.record.targets, []
+        for file in load:
+            source, target = top_of(file.source, file.depth), top_of(file.target, file.depth)
+            below = names.setdefault((source, target, bool(file.old), file.source if is_resumable(file) else b""), [])
+            if file.depth:
+                below.append(file.source[len(source) :].lstrip(b"/"))
+        targets, batches = self._setup.record.targets, []
         for (source, target, replaces, alone), below in names.items():
             batches.append(Batch(len(targets), source, target, below, replaces, bool(alone)))
             targets.append((paths.join(target, b"") if below else target).decode("latin-1"))
         return batches
 
     async def _parcels(self, load: list[DirectFile]) -> list[Parcel]:
-        destination, parcels = self._run.destination, []
-        names = Leftovers(destination, self._run.tag)
-        for one in load:
-            draft = names.draft_of(one.target)
-            begun = await destination.find(draft) if one.lane is not None else None
+        destination, parcels = self._destination, []
+        names = Leftovers(destination, self._job.tag)
+        for file in load:
+            draft = names.draft_of(file.target)
+            begun = await destination.find(draft) if file.lane is not None else None
             if begun:  # it may have the source's read-only mode
-                with contextlib.suppress(FileError):
-                    await destination.set_attributes(draft, mode=0o600)
-            parcels.append(Parcel(one.source, draft, one.target, one.entry.size, begun.size if begun else 0))
+                await set_what_is_possible(destination, draft, mode=0o600)
+            parcels.append(Parcel(file.source, draft, file.target, file.entry.size, begun.size if begun else 0))
         return parcels
+
+
+def top_of(path: bytes, depth: int) -> bytes:
+    """Returns the path without its last `depth` names."""
+    return path.rsplit(b"/", depth)[0] or b"/"

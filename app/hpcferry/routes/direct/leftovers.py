@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from hpcferry.copy.gate.removing import remove_as_seen, remove_if_empty
 from hpcferry.copy.gate.replacing import put_back, rename_to_free_name
+from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import discard
 from hpcferry.model.errors import FileError
@@ -19,9 +20,9 @@ RESUMABLE_BYTES = 64 << 20
 _RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.[0-9A-Za-z]{6}", re.DOTALL)
 
 
-def is_resumable(cargo: DirectFile) -> bool:
-    """That takes an rsync for this file alone, which pays only for a large one."""
-    return cargo.entry.size > RESUMABLE_BYTES
+def is_resumable(file: DirectFile) -> bool:
+    """That takes an rsync for this file alone, which pays only for a large file."""
+    return file.entry.size > RESUMABLE_BYTES
 
 
 class Leftovers:
@@ -35,36 +36,36 @@ class Leftovers:
         name = self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + b".sent"
         return paths.join(paths.parent(target), name)
 
-    async def remove_partials(self, cargo: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
+    async def remove_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
         """Of files in one folder. Other rsyncs use the same name, so only ours go, and the folder only if empty."""
         if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
             return
-        for one in filter(is_resumable, cargo):
-            folder, name = paths.split(one.target)
+        for file in filter(is_resumable, files):
+            folder, name = paths.split(file.target)
             path = paths.join(folder, PARTIAL_FOLDER + b"/" + name)
             with contextlib.suppress(FileError):
                 await remove_as_seen(self._destination, path, await self._destination.stat(path))
             await remove_if_empty(self._destination, paths.join(folder, PARTIAL_FOLDER))
 
-    async def unlock_partials(self, cargo: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
+    async def unlock_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
         """rsync 3.2 gives a partial file its source's mode, and then cannot go on with one that is read-only."""
         if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
             return
-        for one in filter(is_resumable, cargo):
-            folder, name = paths.split(one.target)
+        for file in filter(is_resumable, files):
+            folder, name = paths.split(file.target)
             path = paths.join(folder, PARTIAL_FOLDER + b"/" + name)
             with contextlib.suppress(FileError):
                 if (await self._destination.stat(path)).kind is Kind.FILE:
-                    await self._destination.set_attributes(path, mode=0o600)
+                    await set_attributes(self._destination, path, mode=0o600)
 
     async def remove_temporaries(
-        self, last: Round, cargo: Collection[DirectFile], present: Mapping[bytes, Entry], wanted: Collection[bytes]
+        self, last: Round, files: Collection[DirectFile], present: Mapping[bytes, Entry], wanted: Collection[bytes]
     ) -> None:
         """Of an rsync that was killed. They bear no mark of ours, so only new ones for files of this round count."""
-        if not cargo or last.ending is Ending.WHOLE or not last.since:
+        if not files or last.ending is Ending.WHOLE or not last.since:
             return
-        folder = paths.parent(next(iter(cargo)).target)
-        stems = {paths.basename(one.target).removeprefix(b".")[:200] for one in cargo}
+        folder = paths.parent(next(iter(files)).target)
+        stems = {paths.basename(file.target).removeprefix(b".")[:200] for file in files}
         for name, entry in list(present.items()):
             found = _RSYNC_TEMPORARY.fullmatch(name)
             is_new = entry.kind is Kind.FILE and entry.mtime >= last.since and not entry.mode & 0o077
@@ -72,42 +73,42 @@ class Leftovers:
                 with contextlib.suppress(FileError):
                     await remove_as_seen(self._destination, paths.join(folder, name), entry)
 
-    async def take_back(self, cargo: DirectFile, copy: Entry, old: Entry | None) -> None:
+    async def take_back(self, file: DirectFile, copy: Entry, old: Entry | None) -> None:
         """Removes rsync's copy, if it is still as it was seen, and puts back the file that it replaced."""
         if old:
-            await put_back(self._destination, cargo.target + self.old_suffix, cargo.target, copy)
+            await put_back(self._destination, file.target + self.old_suffix, file.target, copy)
         else:
-            await remove_as_seen(self._destination, cargo.target, copy)
+            await remove_as_seen(self._destination, file.target, copy)
 
-    async def settle_old(self, cargo: DirectFile, there: Entry | None, old: Entry | None) -> bool:
+    async def settle_old(self, file: DirectFile, there: Entry | None, old: Entry | None) -> bool:
         """Deals with the file that rsync has put aside, where no copy is verified. False if it has to stay."""
         if not old:
             return True
         if not there:
-            await rename_to_free_name(self._destination, cargo.target + self.old_suffix, cargo.target)
-        elif cargo.old and old.matches(cargo.old):
-            return await remove_as_seen(self._destination, cargo.target + self.old_suffix, old)
-        elif cargo.sent and there.matches(cargo.sent):
-            await self.take_back(cargo, there, old)
+            await rename_to_free_name(self._destination, file.target + self.old_suffix, file.target)
+        elif file.old and old.matches(file.old):
+            return await remove_as_seen(self._destination, file.target + self.old_suffix, old)
+        elif file.sent and there.matches(file.sent):
+            await self.take_back(file, there, old)
         else:
             return False
         return True
 
-    async def clear(self, last: Round, cargo: Iterable[DirectFile]) -> None:
+    async def clear(self, last: Round, files: Iterable[DirectFile]) -> None:
         """After a cancel. What has arrived stays."""
         by_folder: dict[bytes, list[DirectFile]] = {}
-        for one in cargo:
-            by_folder.setdefault(paths.parent(one.target), []).append(one)
+        for file in files:
+            by_folder.setdefault(paths.parent(file.target), []).append(file)
         for folder, inside in by_folder.items():
             with contextlib.suppress(FileError):
                 await self._clear_folder(last, folder, inside)
 
-    async def _clear_folder(self, last: Round, folder: bytes, cargo: list[DirectFile]) -> None:
+    async def _clear_folder(self, last: Round, folder: bytes, files: list[DirectFile]) -> None:
         present = {entry.name: entry for entry in await self._destination.list_folder(folder)}
-        await self.remove_partials(cargo, present)
-        await self.remove_temporaries(last, cargo, present, {paths.basename(one.target) for one in cargo})
-        for one in cargo:
-            name, draft = paths.basename(one.target), self.draft_of(one.target)
+        await self.remove_partials(files, present)
+        await self.remove_temporaries(last, files, present, {paths.basename(file.target) for file in files})
+        for file in files:
+            name, draft = paths.basename(file.target), self.draft_of(file.target)
             if paths.basename(draft) in present:
                 await discard(self._destination, draft)
-            await self.settle_old(one, present.get(name), present.get(name + self.old_suffix))
+            await self.settle_old(file, present.get(name), present.get(name + self.old_suffix))

@@ -1,167 +1,237 @@
 """One direct transfer from start to end: find a way, hand the files to a center, follow it, and verify."""
 
+import contextlib
 import dataclasses
-from collections.abc import Awaitable, Callable
 
-from hpcferry.copy.items import Declined, Run
-from hpcferry.copy.one_pass import run_pass
-from hpcferry.model.errors import MustPause, OutOfSpace, Refused
-from hpcferry.model.events import Detached
-from hpcferry.model.jobs.direct import DirectChoice, DirectStatus
-from hpcferry.model.jobs.request import Route
-from hpcferry.model.questions import ConfirmDirect, StreamInstead
-from hpcferry.routes.direct.delivery import DirectCarrier, Rest
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.destination.space import SpaceCheck
+from hpcferry.copy.one_pass import PassSteps
+from hpcferry.copy.scope import SyncSelection
+from hpcferry.copy.source.live import LiveSource
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Declined, FerryError, MustPause, OutOfSpace, Refused
+from hpcferry.model.events import Detached, Emit
+from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Request, Route
+from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.questions import Asker, ConfirmDirect, StreamInstead
+from hpcferry.routes.direct.delivery import DirectDelivery, MissingFiles
 from hpcferry.routes.direct.direct_log import DirectFile, DirectLog, Ending, Round
 from hpcferry.routes.direct.feasibility import examine_starter, offer_for, open_work_folder
 from hpcferry.routes.direct.launch import Credentials, Launch
-from hpcferry.routes.direct.pair import Pair, Unsuitable, needing_shell, work_folder
-from hpcferry.routes.direct.watch import Watch
+from hpcferry.routes.direct.pair import Center, Pair, Unsuitable, needing_shell, work_folder
+from hpcferry.routes.direct.watch import Watch, halt_round
+from hpcferry.routes.live_pass import LivePass
+from hpcferry.routes.sides import Sides
+from hpcferry.routes.stream import StreamRoute
+from hpcferry.routes.waiting import Waiting
 from hpcferry.ssh.direct import logs
 
 
-class Direct:
-    """`run` may be called again after any interruption."""
+class DirectRoute(StreamRoute):
+    """A round runs between two passes. The first pass plans it, and the second verifies what it has sent."""
 
     def __init__(
         self,
-        connect: Callable[[], Awaitable[Run]],
-        log: DirectLog,
+        *,
+        job: StoredJob,
+        sides: Sides,
+        steps: PassSteps,
+        live_pass: LivePass,
         credentials: Credentials,
-        waiting: Callable[[str | None], None],
+        tally: Tally,
+        waiting: Waiting,
+        asker: Asker,
+        emit: Emit,
     ) -> None:
-        self._connect, self._log, self._credentials, self._waiting = connect, log, credentials, waiting
-        self.status: DirectStatus | None = None  # while it runs at a center
-        self._launched = False  # a second round is for the user to ask for
-        self._cargo: list[DirectFile] | None = None
+        super().__init__(sides, live_pass, waiting)
+        self._job = job
+        self._steps = steps
+        self._credentials = credentials
+        self._tally = tally
+        self._asker = asker
+        self._emit = emit
+        self._log = DirectLog(job.database, job.id)
+        self._status: DirectStatus | None = None  # while a round runs at a center
+        self._has_launched = False  # only the user may ask for a second round
+        self._planned: list[DirectFile] | None = None
 
-    async def run(self) -> None:
-        run, self._cargo = await self._connect(), None
-        self._waiting(None)
-        await self._credentials.issued.spend(run.record.id)
-        last = await self._see_out(run)
-        if run.request.route is Route.DIRECT and not (self._launched or (last and last.ending is Ending.WHOLE)):
-            if last and last.errors:
-                run.tally.warn(f"It had stopped midway. {logs.last_words(last.errors.encode('latin-1'))}")
-            try:
-                launched = await self._launch(run, last)
-            except Refused as error:
-                if last and last.since:  # a job that fails is cleared away, and this one has files to verify
-                    raise MustPause(error.message, error.advice) from error
-                raise
-            if launched:
-                last = await self._see_out(run)
-            elif self._cargo == [] and not last:
-                return await self._log.clear()
-        streams = run.request.route is not Route.DIRECT
-        if self._launched and not streams and last and last.ending is Ending.BROKEN:
-            await self._report_break(run, last)
-        run.tally.held = None if streams else run.tally.progress
+    def describe(self, status: JobStatus) -> JobStatus:
+        return dataclasses.replace(status, direct=self._status)
+
+    @property
+    def is_detached(self) -> bool:
+        return self._status is not None
+
+    async def after_stop(self, state: JobState) -> str:
+        """A pause stops the transfer at its center, and quitting does not."""
+        if state is JobState.INTERRUPTED:
+            return f"It goes on {self._status.where}, and is verified when you resume it." if self._status else ""
+        with contextlib.suppress(FerryError):
+            if not await halt_round(self._sides, self._log, log_in=False):
+                return ""
+        return "It could not be stopped at its center, and may still be running there."
+
+    @property
+    def _streams(self) -> bool:
+        """Whether the user has chosen to send the rest through this computer."""
+        return self._job.request.route is not Route.DIRECT
+
+    async def send(self, selection: SyncSelection | None) -> None:
+        source, destination = await self._sides.connect_both()
+        self._planned = None
+        self._waiting.end()
+        await self._credentials.issued.spend(self._job.id)
+        last = await self._follow_to_its_end(source, destination)
+        if not (self._streams or self._has_launched or (last and last.ending is Ending.WHOLE)):
+            if await self._launch_after(last, source, destination, selection):
+                last = await self._follow_to_its_end(source, destination)
+            elif self._planned == [] and not last:  # the planning pass has done all that there was to do
+                await self._log.clear()
+                return
+        if self._has_launched and not self._streams and last and last.ending is Ending.BROKEN:
+            await self._report_break(last, destination)
+        await self._verify(selection)
+
+    async def _verify(self, selection: SyncSelection | None) -> None:
+        last = await self._log.round()
+        self._tally.frozen_progress = None if self._streams else self._tally.progress
         try:
-            unchecked = await self._pass(last := await self._log.round(), Rest.STREAM if streams else Rest.STRAGGLERS)
+            missing_files = MissingFiles.STREAM_ALL if self._streams else MissingFiles.STREAM_A_FEW
+            has_unchecked_copies = await self._run_pass(last, missing_files, selection)
         finally:
-            run.tally.held = None
-        if unchecked and last:  # for a retry to look at again
-            return await self._log.save(dataclasses.replace(last, ending=Ending.BROKEN, errors=""))
-        return await self._log.clear()
+            self._tally.frozen_progress = None
+        if has_unchecked_copies and last:  # a retry looks at them again
+            await self._log.save(dataclasses.replace(last, ending=Ending.BROKEN, errors=""))
+        else:
+            await self._log.clear()
 
-    async def _pass(self, last: Round | None, rest: Rest) -> bool:
-        """Whether copies are left that could not be verified."""
-        run = await self._connect()
-        run.carrier = carrier = DirectCarrier(run, self._log, last, rest)
-        await run_pass(run, self._waiting)
-        return await carrier.finish()
+    async def _run_pass(self, last: Round | None, missing_files: MissingFiles, selection: SyncSelection | None) -> bool:
+        """Returns whether copies are left that could not be verified."""
 
-    async def _see_out(self, run: Run) -> Round | None:
-        """Follows the job's round, if it has one, to its end."""
-        if (record := await self._log.round()) and record.folder:
-            starter = run.source if record.pushes else run.destination
+        def make_delivery(
+            request: Request, source: LiveSource, destination: Destination, tally: Tally
+        ) -> DirectDelivery:
+            return DirectDelivery(request, source, destination, tally, self._log, last, missing_files)
+
+        source, destination = await self._sides.connect_both()
+        self._log.begin_pass()
+        delivery = await self._live_pass.run(source, destination, selection, make_delivery)
+        return await delivery.account_for_the_rest()
+
+    # Following a round
+
+    async def _follow_to_its_end(self, source: Endpoint, destination: Endpoint) -> Round | None:
+        """Returns the job's round, if it has one."""
+        record = await self._log.round()
+        if record and record.folder:
+            starter = source if record.pushes else destination
             with needing_shell(starter):
                 watch = Watch(await work_folder(starter, record), self._log, record)
                 if record.ending:
                     await watch.clear()
                 else:
                     await watch.follow(
-                        run, starter.label, lambda status: self._tell(run, status), is_new=self._launched
+                        starter.label, destination, self._job.tag, self._tally, self._tell, is_new=self._has_launched
                     )
-        self.status = None
+        self._status = None
         return record
 
-    def _tell(self, run: Run, status: DirectStatus) -> None:
-        first, self.status = self.status is None, status
-        if first:
-            run.services.emit(Detached(run.record.id, status))
+    def _tell(self, status: DirectStatus) -> None:
+        is_first, self._status = self._status is None, status
+        if is_first:
+            self._emit(Detached(self._job.id, status))
 
-    async def _report_break(self, run: Run, last: Round) -> None:
+    async def _report_break(self, last: Round, destination: Endpoint) -> None:
         try:
-            await run.space.after_failure(run.request.destination.path)
+            await SpaceCheck(destination, self._job.tag).require_room(self._job.request.destination.path)
         except OutOfSpace:
-            self._launched = False  # a window waits for room, and then asks anew
+            self._has_launched = False  # a window waits for room, and then asks for a new round
             raise
-        starter = run.source.label if last.pushes else run.destination.label
+        starter = self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
-            f"The transfer at {starter} stopped midway. {logs.last_words(last.errors.encode('latin-1'))}".strip(),
+            f"The transfer at {starter} stopped midway. {_last_words(last)}".strip(),
             "Resume it to go on from there, with one more login.",
         )
 
-    async def _launch(self, run: Run, last: Round | None) -> bool:
-        """False if there is nothing to send, or if the job is to stream."""
+    # Launching a round
+
+    async def _launch_after(
+        self, last: Round | None, source: Endpoint, destination: Endpoint, selection: SyncSelection | None
+    ) -> bool:
+        """Returns False if there is nothing to send, or if the job is to stream."""
+        if last and last.errors:
+            self._tally.warn(f"It had stopped midway. {_last_words(last)}")
+        try:
+            return await self._launch(last, source, destination, selection)
+        except Refused as error:
+            if last and last.since:  # a job that fails is cleared away, but this job has files to verify
+                raise MustPause(error.message, error.advice) from error
+            raise
+
+    async def _launch(
+        self, last: Round | None, source: Endpoint, destination: Endpoint, selection: SyncSelection | None
+    ) -> bool:
+        # Pushing comes first, unless the destination has asked for a code: it will hardly let a key in by itself.
+        directions = [False, True] if self._sides.asked_for_code(Side.DESTINATION) else [True, False]
         reasons: list[str] = []
-        for pushes in _directions(run):
+        for pushes in directions:
             try:
-                pair = Pair.of(run, pushes=pushes)
-                with needing_shell(pair.starter):
-                    return await self._launch_from(run, pair, last)
+                from_center = Center.of(await self._sides.site(Side.SOURCE), source)
+                to_center = Center.of(await self._sides.site(Side.DESTINATION), destination)
+                pair = Pair(from_center, to_center, pushes)
+                with needing_shell(pair.starter.files):
+                    return await self._launch_from(pair, last, selection)
             except Unsuitable as problem:
-                reasons.append(problem.reason)
+                if problem.reason not in reasons:
+                    reasons.append(problem.reason)
                 if problem.final:
                     break
-        reasons = list(dict.fromkeys(reasons))
-        if not await run.services.asker.ask(StreamInstead(run.record.id, run.request, tuple(reasons))):
+        if not await self._asker.ask(StreamInstead(self._job.id, self._job.request, tuple(reasons))):
             raise Refused(
                 f"The direct route cannot work here. {' '.join(reasons)}",
                 "Copy it the usual way, through this computer (in a script: --route stream).",
             )
-        _stream_from_now_on(run)
+        self._job.store_answer(route=Route.STREAM)
         return False
 
-    async def _launch_from(self, run: Run, pair: Pair, last: Round | None) -> bool:
-        found = await examine_starter(run, pair)
+    async def _launch_from(self, pair: Pair, last: Round | None, selection: SyncSelection | None) -> bool:
+        job = self._job
+        setup = await examine_starter(pair, job.tag)
         try:
-            await open_work_folder(found, self._log, last)
-            offer = await offer_for(run, found)
-            choice: DirectChoice | None = await run.services.asker.ask(ConfirmDirect(run.record.id, run.request, offer))
-            if not choice:
+            await open_work_folder(setup, self._log, last)
+            offer = await offer_for(setup, job, self._steps)
+            if not (choice := await self._asker.ask(ConfirmDirect(job.id, job.request, offer))):
                 raise Declined
             if not choice.way:
-                _stream_from_now_on(run)
+                job.store_answer(route=Route.STREAM)
             elif choice.way not in offer.ways:
                 raise Unsuitable(offer.obstacles[choice.way])
-            elif cargo := await self._plan(last):
-                launch = Launch(run, self._log, found, cargo, self._credentials)
+            elif files := await self._plan(last, selection):
+                launch = Launch(job, self._log, setup, files, self._credentials, self._tally.progress)
                 try:
                     await launch.start(choice)
                 finally:
-                    self._launched = launch.signed  # or a center could get one login after another by hanging up
-                self._launched = True
+                    # Otherwise a center could get one login after another by hanging up.
+                    self._has_launched = launch.has_signed
+                self._has_launched = True
                 return True
-        except (Unsuitable, Declined, Refused, MustPause):  # after anything else it may be running
-            await Watch(found.folder, self._log, found.record).clear()
+        except (Unsuitable, Declined, Refused, MustPause):  # after any other error, the round may be running
+            await Watch(setup.folder, self._log, setup.record).clear()
             raise
-        await Watch(found.folder, self._log, found.record).clear()
+        await Watch(setup.folder, self._log, setup.record).clear()
         return False
 
-    async def _plan(self, last: Round | None) -> list[DirectFile]:
-        if self._cargo is None:
-            await self._pass(last, Rest.NEXT_ROUND)
-            self._cargo = await self._log.planned()
-        return self._cargo
+    async def _plan(self, last: Round | None, selection: SyncSelection | None) -> list[DirectFile]:
+        """Makes the folders and links, and settles the conflicts. Returns the files whose data the round must send."""
+        if self._planned is None:
+            await self._run_pass(last, MissingFiles.PLAN_FOR_NEXT_ROUND, selection)
+            self._planned = await self._log.planned()
+        return self._planned
 
 
-def _directions(run: Run) -> list[bool]:
-    """Pushing comes first, unless the destination asked for a code: it will hardly let a key in by itself."""
-    return [False, True] if run.services.sites.asked_for_code(run.destination.label) else [True, False]
-
-
-def _stream_from_now_on(run: Run) -> None:
-    run.record.request = dataclasses.replace(run.request, route=Route.STREAM)
-    run.journal.save_request(run.record)
+def _last_words(last: Round) -> str:
+    return logs.last_words(last.errors.encode("latin-1"))

@@ -4,14 +4,16 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from hpcferry.copy.items import Run
-from hpcferry.endpoints.base import Source
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import MustPause
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.direct import DirectStatus, Tool
+from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.direct.direct_log import DirectLog, Ending, Round
 from hpcferry.routes.direct.leftovers import Leftovers
 from hpcferry.routes.direct.pair import needing_shell, work_folder
+from hpcferry.routes.sides import Sides
 from hpcferry.ssh.direct import logs
 from hpcferry.ssh.direct.starter import Sighting, WorkFolder
 
@@ -62,29 +64,44 @@ class Watch:
                 self._log.note_sent(target, sent.size, sent.mtime)
                 self.traffic, self.files, self.size = self.traffic + sent.traffic, self.files + 1, self.size + sent.size
 
-    async def follow(self, run: Run, starter: str, tell: Callable[[DirectStatus], None], *, is_new: bool) -> None:
-        tally, record, pause, first = run.tally, self._record, 0.1, True
+    async def follow(
+        self,
+        starter: str,
+        destination: Endpoint,
+        tag: str,
+        tally: Tally,
+        tell: Callable[[DirectStatus], None],
+        *,
+        is_new: bool,
+    ) -> None:
+        """Keeps the tally up to date until the round ends. `is_new` is true if this program has just launched it."""
+        record, pause, is_first_look = self._record, 0.1, True
         self.files, self.size = await self._log.sent_totals()
         while True:
             seen, counts = await self._look(), tally.counts
-            done = record.bytes_before + self.size + seen.under_way + await self._drafted(run)
+            done = record.bytes_before + self.size + seen.under_way + await self._size_of_drafts(destination, tag)
             done = max(counts.bytes_done, min(done, counts.bytes_total))
-            tally.bytes_carried += 0 if first else done - counts.bytes_done  # what came while we were away is no rate
-            counts.bytes_done, counts.files_done = done, min(record.files_before + self.files, counts.files_total)
-            tally.bytes_sent, self.traffic, tally.scanning, first = tally.bytes_sent + self.traffic, 0, False, False
+            if not is_first_look:  # what has arrived while nobody watched says nothing about the rate
+                tally.bytes_carried += done - counts.bytes_done
+            counts.bytes_done = done
+            counts.files_done = min(record.files_before + self.files, counts.files_total)
+            tally.bytes_sent += self.traffic
+            tally.scanning = False
+            self.traffic, is_first_look = 0, False
             if seen.running or (is_new and seen.statuses):
                 queued = self._slurm_state == "queued" and not any(seen.log_sizes.values())
                 tell(DirectStatus(starter, seen.slurm_job, queued))
             if not seen.running:
                 return await self._conclude(seen)
-            await asyncio.sleep(pause := min(LONGEST_PAUSE_SECONDS, pause * 1.5))
+            pause = min(LONGEST_PAUSE_SECONDS, pause * 1.5)
+            await asyncio.sleep(pause)
 
-    async def _drafted(self, run: Run) -> int:
-        """sftp tells nothing while it is inside a file."""
-        size, names = 0, Leftovers(run.destination, run.tag)
+    async def _size_of_drafts(self, destination: Endpoint, tag: str) -> int:
+        """sftp reports nothing while it is inside a file, so the files that it is writing are measured."""
+        size, names = 0, Leftovers(destination, tag)
         for lane in self._lanes if self._record.tool is Tool.SFTP else ():
-            for cargo in await self._log.next_in(lane):
-                draft = await run.destination.find(names.draft_of(cargo.target))
+            for file in await self._log.next_in(lane):
+                draft = await destination.find(names.draft_of(file.target))
                 size += draft.size if draft else 0
         return size
 
@@ -112,6 +129,14 @@ class Watch:
         await self._log.save(self._record)
 
 
-async def halt(starter: Source, log: DirectLog, record: Round) -> None:
-    with needing_shell(starter):
-        await Watch(await work_folder(starter, record), log, record).stop(starter.label)
+async def halt_round(sides: Sides, log: DirectLog, *, log_in: bool) -> list[str]:
+    """Stops the job's round if it runs at a center. Returns that site's name if the site was not reached."""
+    record = await log.round()
+    if not (record and record.folder):
+        return []
+
+    async def halt(starter: Endpoint) -> None:
+        with needing_shell(starter):
+            await Watch(await work_folder(starter, record), log, record).stop(starter.label)
+
+    return await sides.if_in_reach(Side.SOURCE if record.pushes else Side.DESTINATION, halt, log_in=log_in)

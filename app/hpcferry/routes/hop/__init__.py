@@ -1,1 +1,1 @@
-"""The hop route: through the cache, one network at a time."""
+"""The hop route: loads travel through a cache on this computer, and only one side must answer at a time."""

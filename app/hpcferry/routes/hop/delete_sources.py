@@ -1,90 +1,89 @@
 """The part of a move that happens back at the source: deleting what has arrived and is still unchanged."""
 
-from hpcferry.copy.checksums import shell_sees
 from hpcferry.copy.gate.receipts import CopyChanged, CopyInspector
 from hpcferry.copy.gate.sources import ReceiptTooOld, SourceDiffers
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.copy.source.live import LiveSource
+from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.tree import LinkCheck
 from hpcferry.journal.outcome_log import Deletion
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError, NotFound
-from hpcferry.model.files import paths
 from hpcferry.routes.hop import markers
-from hpcferry.routes.hop.hop_log import MoveState, SurveyedEntry
-from hpcferry.routes.hop.last_look import receipt_for
-from hpcferry.routes.hop.trip import Trip
-from hpcferry.system.tasks import SharedLookup, all_of, for_each, in_batches
+from hpcferry.routes.hop.hop_log import HopLog, MoveState, SurveyedEntry
+from hpcferry.routes.hop.last_look import LastLook
+from hpcferry.system.tasks import SharedLookup, for_each, in_batches
 
 _AT_ONCE = 128
 
 
-async def delete_arrived(trip: Trip, source: Endpoint, destination: Endpoint | None) -> None:
-    """`destination` is given if it happens to be in reach too. Sources whose receipts are too old stay for now."""
-    hop, gate, folders = trip.hop, trip.gate_at(source), trip.folders_at(source)
-    parents = {paths.parent(path) for path in trip.request.sources}
-    shell_proven = all(await all_of(shell_sees(source, parent, trip.record.tag) for parent in parents))
-    copies = CopyInspector(destination, trip.services.budget, shell_proven=False) if destination else None
-    link_free = LinkCheck(source)
-    is_marked = SharedLookup[bytes, bool](lambda folder: markers.still_in(source, folder, trip.record.tag))
+class SourceDeletion:
+    def __init__(self, source: LiveSource, job: StoredJob, log: HopLog, tally: Tally) -> None:
+        self._source = source
+        self._job = job
+        self._log = log
+        self._tally = tally
+        self._link_check = LinkCheck(source.files)
+        self._is_marked = SharedLookup[bytes, bool](lambda folder: markers.is_still_in(source.files, folder, job.tag))
 
-    async def require_proof(file: SurveyedEntry) -> None:
+    async def delete_files(self, last_look: LastLook, copies: CopyInspector | None) -> None:
+        """It stops when the last look is no longer current. The other sources then stay for now."""
+        await self._source.prove_shell()
+        at_once = min(_AT_ONCE, (await self._source.files.capacity()).files)
+        await for_each(
+            self._log.to_delete(),
+            lambda file: self._delete(file, last_look, copies),
+            at_once,
+            until=lambda: not last_look.is_current,
+        )
+
+    async def _delete(self, file: SurveyedEntry, last_look: LastLook, copies: CopyInspector | None) -> None:
+        source, outcomes = self._source, self._job.log.outcomes
         try:
-            await link_free.require(file.folder)
+            await self._require_proven_apart(file)
+            await source.gate.delete(last_look.receipt_for(file), copies, shell_proven=source.shell_proven)
+        except NotFound:  # it was deleted just before a crash, or by someone else
+            outcomes.note_deletion(file.path, Deletion.DONE)
+            self._log.drop(file.path)
+        except (ReceiptTooOld, CopyChanged):
+            last_look.forget()
+        except FileError as error:
+            if isinstance(error, SourceDiffers) and file.fate is MoveState.LOOK_ALIKE and file.sent:
+                outcomes.forget(file.path)  # it only looked as if it had arrived
+                self._log.update(file.path, fate=MoveState.DIFFERS, wanted=self._log.record.passes)
+            else:
+                self._log.update(file.path, fate=MoveState.OPEN, error=error.words)
+                self._tally.failed_after_all(file.path, error, file)
+        else:
+            self._log.drop(file.path)
+
+    async def _require_proven_apart(self, file: SurveyedEntry) -> None:
+        try:
+            await self._link_check.require(file.folder)
         except NotFound:
-            await folders.require_named()
+            await self._source.require_present()
             raise FileError(file.path, "Its copy has arrived, but its folder at the source has gone.") from None
-        # A file in a folder that took no marker was only copied if its name was free, and so is another file.
-        if not (file.unproven or await is_marked(file.folder)):
-            await folders.require_named()
+        # A file in a folder without a marker was copied only if its name was free. So its copy is another file.
+        if not (file.unproven or await self._is_marked(file.folder)):
+            await self._source.require_present()
             reason = "It was not deleted: the marker that proves the two sides to be different disks is gone."
             raise FileError(file.path, reason, "Retry to prove that anew.")
 
-    def fail(file: SurveyedEntry, error: FileError) -> None:
-        hop.update(file.path, fate=MoveState.OPEN, error=error.words)
-        trip.tally.counts.files_done -= 1
-        trip.tally.failed(file.path, 0, error, file)
+    async def remove_folders(self) -> None:
+        """Removes the markers, and then the emptied folders from the deepest up."""
+        log, gate = self._log, self._source.gate
+        await markers.remove_all(self._source.files, gate, self._job, log)
+        by_depth: dict[int, list[bytes]] = {}
+        async for folder in log.folders():
+            if folder.fate is MoveState.COPIED:
+                by_depth.setdefault(folder.path.count(b"/"), []).append(folder.path)
 
-    async def delete(file: SurveyedEntry) -> None:
-        try:
-            await require_proof(file)
-            await gate.delete(receipt_for(file, trip.last_look), copies, shell_proven=shell_proven)
-        except NotFound:  # deleted just before a crash, or by someone else
-            trip.log.outcomes.note_deletion(file.path, Deletion.DONE)
-        except (ReceiptTooOld, CopyChanged):
-            trip.last_look = None
-            return
-        except SourceDiffers as error:
-            if file.fate is MoveState.LOOK_ALIKE and file.sent:  # it only looked as if it had arrived
-                trip.log.outcomes.forget(file.path)
-                hop.update(file.path, fate=MoveState.DIFFERS, wanted=hop.record.passes)
-            else:
-                fail(file, error)
-            return
-        except FileError as error:
-            fail(file, error)
-            return
-        hop.drop(file.path)
+        async def remove(path: bytes) -> None:
+            try:
+                if not await log.holds_anything(path):
+                    await gate.remove_emptied(path)
+                    log.drop(path)
+            except FileError as error:
+                self._tally.found_failed(path, error)
 
-    at_once = min(_AT_ONCE, (await source.capacity()).files)
-    await for_each(hop.to_delete(), delete, at_once, until=lambda: not trip.has_current_look)
-
-
-async def remove_folders(trip: Trip, source: Endpoint) -> None:
-    """Level by level, deepest first."""
-    hop, gate = trip.hop, trip.gate_at(source)
-    await markers.remove_all(source, gate, trip.record, hop)
-    levels: dict[int, list[bytes]] = {}
-    async for folder in hop.folders():
-        if folder.fate is MoveState.COPIED:
-            levels.setdefault(folder.path.count(b"/"), []).append(folder.path)
-
-    async def remove(path: bytes) -> None:
-        try:
-            if not await hop.holds_anything(path):
-                await gate.remove_emptied(path)
-                hop.drop(path)
-        except FileError as error:
-            trip.tally.found(0)
-            trip.tally.failed(path, 0, error)
-
-    for _, level in sorted(levels.items(), reverse=True):
-        await in_batches(remove, level, _AT_ONCE)
+        for depth in sorted(by_depth, reverse=True):
+            await in_batches(remove, by_depth[depth], _AT_ONCE)

@@ -1,166 +1,174 @@
 """Filling the cache from the source."""
 
 import asyncio
+from dataclasses import dataclass, field
 
-from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.one_file import TRIES
 from hpcferry.copy.pump import EndedEarly, pump
-from hpcferry.endpoints.base import Endpoint, Reader
+from hpcferry.copy.source.live import LiveSource
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Reader
 from hpcferry.endpoints.tree import LinkCheck
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError, NotFound, SourceChanged
 from hpcferry.model.files.entries import Entry, Kind
-from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment, blocks_within, total, without
 from hpcferry.model.jobs.hop import HopEvent
+from hpcferry.routes.hop.cache.loads import Cache
 from hpcferry.routes.hop.cache.packs import Chunk
-from hpcferry.routes.hop.hop_log import SurveyedEntry
-from hpcferry.routes.hop.trip import Trip
+from hpcferry.routes.hop.hop_log import HopLog, SurveyedEntry
 from hpcferry.system.tasks import SharedTask, both, for_each
 
-_LARGE_AT_ONCE = 16
+_LARGE_FILES_AT_ONCE = 16
 
 
-class Fill:
-    def __init__(self, trip: Trip, source: Endpoint) -> None:
-        self._trip, self._source, self._job = trip, source, trip.record.id
-        self._sums = Checksums(source, trip.services.budget)
-        self._drafts = {draft.origin: (target, draft) for target, draft in trip.log.drafts.items()}
-        self._folders = LinkCheck(source)
-        self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
-        self._begun: SharedTask[None] | None = None
-        self._full = False
-        self._clock = Clock()
+@dataclass
+class _FileFetch:
+    """How far the fetching of one file has come."""
+
+    path: bytes
+    missing: list[Segment]
+    reader: Reader | None = None
+    reserved: int = 0  # room in the cache that is set aside for it, and not used yet
+    fetched: Digests = field(default_factory=dict)
+    # The file's last chunk is noted only after the checks. So a file that was not checked is never complete.
+    last_chunk: tuple[Chunk, bytes] | None = None
+
+
+class Fetch:
+    def __init__(
+        self, source: LiveSource, job: StoredJob, log: HopLog, cache: Cache, cache_limit: int, tally: Tally
+    ) -> None:
+        self._source = source
+        self._job = job
+        self._log = log
+        self._cache = cache
+        self._cache_limit = cache_limit
+        self._tally = tally
+        # The target of each file that the destination holds a part of, by the file's path at the source.
+        self._begun = {draft.origin: target for target, draft in job.log.drafts.items() if draft.digests}
+        self._link_check = LinkCheck(source.files)
+        self._large_slots = asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
+        self._noting_load: SharedTask[None] | None = None
+        self._is_full = False
 
     async def run(self) -> bool:
-        """Whether all that is wanted is now in the cache."""
-        capacity, self._clock = await both(self._source.capacity(), self._source.clock())
-        known_folders = self._trip.folders_at(self._source)
+        """Returns whether all that is wanted is now in the cache."""
+        capacity, self._source.clock = await both(self._source.files.capacity(), self._source.files.clock())
 
-        async def one(file: SurveyedEntry) -> None:
-            async with self._large if file.size > BLOCK else capacity.slots:
+        async def fetch(file: SurveyedEntry) -> None:
+            async with self._large_slots if file.size > BLOCK else capacity.slots:
                 try:
-                    if not self._full:
-                        await self._folders.require(file.folder)
-                        await self._with_retries(file)
+                    if not self._is_full:
+                        await self._link_check.require(file.folder)
+                        await self._try_repeatedly(file)
                 except FileError as error:
                     if isinstance(error, NotFound):
-                        await known_folders.require_named()
+                        await self._source.require_present()
                         self._start_over(file.path, file.setbacks)
-                    self._trip.cache.forget_file(self._job, file.path)
-                    self._trip.hop.update(file.path, error=error.words)
+                    self._cache.forget_file(self._job.id, file.path)
+                    self._log.update(file.path, error=error.words)
 
-        wanted = self._trip.hop.wanted(self._trip.request.on_conflict)
-        await for_each(wanted, one, capacity.files, until=lambda: self._full)
-        await self._trip.cache.secure(self._job)
-        return not self._full
+        wanted = self._log.wanted(self._job.request.on_conflict)
+        await for_each(wanted, fetch, capacity.files, until=lambda: self._is_full)
+        await self._cache.secure(self._job.id)
+        return not self._is_full
 
-    async def _with_retries(self, file: SurveyedEntry) -> None:
+    async def _try_repeatedly(self, file: SurveyedEntry) -> None:
         known: Entry = file
-        held = await self._already_carried(file)
-        for tried in range(file.setbacks, TRIES + 1):
-            if total(held) == known.size and held:
-                return
-            now = await self._source.stat(file.path)
+        carried = await self._already_carried(file)
+        if carried and total(carried) == file.size:
+            return
+        for setbacks in range(file.setbacks, TRIES + 1):
+            now = await self._source.files.stat(file.path)
             if now.kind is not Kind.FILE:
                 raise FileError(file.path, "It is no longer a plain file.", "Retry to copy it as it is now.")
-            if now.unchanged_since(known) or not held:
-                if not now.unchanged_since(known):
-                    self._trip.hop.refresh(file.path, known := now)
-                if await self._fetch(file.path, now, held):
-                    return
-            self._start_over(file.path, tried + 1)
-            held = {}
-            if tried + 1 >= TRIES:
+            if not carried and not now.unchanged_since(known):
+                known = now
+                self._log.refresh(file.path, now)
+            if now.unchanged_since(known) and await self._fetch(file.path, now, carried):
+                return
+            self._start_over(file.path, setbacks + 1)
+            carried = {}
+            if setbacks + 1 >= TRIES:
                 break
-            await asyncio.sleep(tried)
+            await asyncio.sleep(setbacks)
         raise SourceChanged(file.path)
 
     async def _already_carried(self, file: SurveyedEntry) -> Digests:
-        """The parts that are in the cache, or in a draft at the destination."""
-        chunks = await self._trip.cache.chunks_of(self._job, file.path) if file.cached else []
-        held = {Segment(chunk.start, chunk.size): chunk.sha256 for chunk in chunks}
-        if (found := self._drafts.get(file.path)) and file.unchanged_since(found[1].source):
-            cached = set(without(held, found[1].digests))
-            held = found[1].digests | {segment: held[segment] for segment in held if segment in cached}
-        return held
+        """Returns the parts that are in the cache, or in an unfinished upload at the destination."""
+        chunks = await self._cache.chunks_of(self._job.id, file.path) if file.cached else []
+        cached = {Segment(chunk.start, chunk.size): chunk.sha256 for chunk in chunks}
+        draft = self._job.log.drafts[self._begun[file.path]] if file.path in self._begun else None
+        if not (draft and file.unchanged_since(draft.source)):
+            return cached
+        only_cached = set(without(cached, draft.digests))
+        return draft.digests | {segment: digest for segment, digest in cached.items() if segment in only_cached}
 
     def _start_over(self, path: bytes, setbacks: int) -> None:
-        self._trip.cache.forget_file(self._job, path)
-        self._trip.hop.update(path, setbacks=setbacks)
-        if found := self._drafts.pop(path, None):
-            self._trip.log.clear_draft(found[0])
+        self._cache.forget_file(self._job.id, path)
+        self._log.update(path, setbacks=setbacks)
+        if target := self._begun.pop(path, None):
+            self._job.log.forget_parts(target)
 
-    async def _fetch(self, path: bytes, entry: Entry, earlier: Digests) -> bool:
-        """As much as fits. False if the file changed.
-
-        The last chunk is noted only after the checks, so a file that was not checked is never complete in the cache.
-        """
-        trip, young = self._trip, self._clock.is_recent(entry.mtime)
-        missing, fetched = without([Segment(0, entry.size)], earlier), Digests()
-        last: list[tuple[Chunk, bytes]] = []
-        reader: Reader | None = None
+    async def _fetch(self, path: bytes, entry: Entry, carried: Digests) -> bool:
+        """Fetches as much of the file as fits. Returns False if the file has changed."""
+        was_recent = self._source.is_recent(entry)
+        file = _FileFetch(path, without([Segment(0, entry.size)], carried))
         try:
-            while total(missing) and (room := await trip.cache.reserve(total(missing), trip.limit)):
-                blocks = blocks_within(missing, room)
-                missing, unused = without(missing, blocks), [room]
-                try:
-                    await self._note_filling()
-                    reader = reader or await self._source.open_reader(path, total(blocks) + total(missing))
-                    await self._carry(path, reader, blocks, unused, fetched, None if missing else last)
-                finally:
-                    trip.cache.release(unused[0])
-        except EndedEarly:
+            await self._fetch_what_fits(file, entry)
+            if total(file.missing):
+                self._is_full = True
+                return True
+            in_doubt = file.fetched if was_recent and self._job.request.checksums else {}
+            await self._source.require_unchanged(path, entry, carried, in_doubt)
+        except (EndedEarly, SourceChanged):
             return False
-        finally:
-            if reader:
-                reader.release()
-        if total(missing):
-            self._full = True
-            return True
-        if not await self._unchanged(path, entry, earlier, fetched if young and trip.request.checksums else {}):
-            return False
-        for chunk, digest in last:
-            trip.cache.note(self._job, path, chunk, digest)
+        if file.last_chunk:
+            self._cache.note(self._job.id, path, *file.last_chunk)
         return True
 
-    async def _note_filling(self) -> None:
-        if not self._begun:
-            self._trip.hop.record.has_load = True
-            self._begun = SharedTask(self._trip.hop.note(HopEvent.FILLING))
-        await self._begun.result()
+    async def _fetch_what_fits(self, file: _FileFetch, entry: Entry) -> None:
+        try:
+            while size := total(file.missing):
+                file.reserved = await self._cache.reserve(size, self._cache_limit)
+                if not file.reserved:
+                    return
+                blocks = blocks_within(file.missing, file.reserved)
+                file.missing = without(file.missing, blocks)
+                try:
+                    await self._note_load()
+                    file.reader = file.reader or await self._source.files.open_reader(file.path, size, entry.version)
+                    await self._store(file, file.reader, blocks)
+                finally:
+                    self._cache.release(file.reserved)
+        finally:
+            if file.reader:
+                file.reader.release()
 
-    async def _carry(
-        self,
-        path: bytes,
-        reader: Reader,
-        blocks: list[Segment],
-        unused: list[int],
-        fetched: Digests,
-        last: list[tuple[Chunk, bytes]] | None,
-    ) -> None:
-        trip = self._trip
-        stored: dict[int, Chunk] = {}
+    async def _note_load(self) -> None:
+        """The journal must know of a load before its first byte goes into the cache."""
+        if not self._noting_load:
+            self._log.record.has_load = True
+            self._noting_load = SharedTask(self._log.note(HopEvent.FILLING))
+        await self._noting_load.result()
+
+    async def _store(self, file: _FileFetch, reader: Reader, blocks: list[Segment]) -> None:
+        chunks: dict[int, Chunk] = {}  # by offset
 
         async def store(offset: int, data: bytes) -> None:
-            stored[offset] = await trip.cache.store(self._job, path, offset, data)
-            unused[0] -= len(data)
-            trip.cache.release(len(data))
-            trip.tally.bytes_carried += len(data)
-            trip.hop.record.load_size += len(data)
+            chunks[offset] = await self._cache.store(self._job.id, file.path, offset, data)
+            file.reserved -= len(data)
+            self._cache.release(len(data))
+            self._tally.bytes_carried += len(data)
+            self._log.record.load_size += len(data)
 
-        def finished(block: Segment, digest: bytes) -> None:
-            fetched[block], chunk = digest, stored.pop(block.start)
-            if last is not None and block == blocks[-1]:
-                last.append((chunk, digest))
+        def block_is_stored(block: Segment, digest: bytes) -> None:
+            file.fetched[block] = digest
+            chunk = chunks.pop(block.start)
+            if block == blocks[-1] and not file.missing:
+                file.last_chunk = chunk, digest
             else:
-                trip.cache.note(self._job, path, chunk, digest)
+                self._cache.note(self._job.id, file.path, chunk, digest)
 
-        await pump(reader, blocks, trip.services.budget, store, finished)
-
-    async def _unchanged(self, path: bytes, entry: Entry, earlier: Digests, young: Digests) -> bool:
-        if not (await self._source.stat(path)).unchanged_since(entry):
-            return False
-        if young and await self._sums.differing(path, young, entry.size, in_place=True):
-            return False
-        # A change can keep size and time. That is checked only where it costs no traffic.
-        return not earlier or await self._sums.in_place(path, list(earlier), entry.size) in (None, earlier)
+        await pump(reader, blocks, self._source.checksums.budget, store, block_is_stored)

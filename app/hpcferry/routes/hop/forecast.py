@@ -1,57 +1,78 @@
-"""What a hop will cost and how far it is, from what was measured at each site before."""
+"""How much a hop has left to carry, and what that will cost, going by what was measured at each site before."""
 
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import MustPause
 from hpcferry.model.files.locations import site_label
+from hpcferry.model.files.segments import total
 from hpcferry.model.jobs.hop import HopPlan, HopStatus, Phase, Side, loads_for
 from hpcferry.model.text import size_text
-from hpcferry.routes.hop.trip import Trip
+from hpcferry.routes.hop.cache.loads import Cache
+from hpcferry.routes.hop.hop_log import HopLog
 
 _WORTH_MEASURING = 32 << 20
 
 
-async def plan_for(trip: Trip, files: int) -> HopPlan:
-    asks, rates = {}, {}
-    for side in Side:
-        site = trip.site(side)
-        asks[side] = bool(site) and await trip.journal.database.recall(f"{site} asks") is not False
-        if rate := await trip.journal.database.recall(f"{site} as {side.value}"):
-            rates[side] = rate
-    return HopPlan.of(trip.bytes_wanted, files, trip.limit, moving=trip.moving, asks=asks, rates=rates)
+class Forecast:
+    def __init__(self, job: StoredJob, log: HopLog, cache: Cache) -> None:
+        self._job = job
+        self._log = log
+        self._cache = cache
+        self.cache_limit = 0  # as of this visit
+        self.bytes_wanted = 0  # that have yet to reach the destination
 
+    async def read_cache_limit(self) -> None:
+        self.cache_limit = await self._cache.limit(self._job.request.cache_limit)
 
-def note_login(trip: Trip, side: Side) -> None:
-    if site := trip.site(side):
-        trip.journal.database.remember(f"{site} asks", trip.services.sites.asked_for_code(site))
+    async def count_wanted(self) -> int:
+        """Updates `bytes_wanted`, and returns the number of files."""
+        await self._job.log.load(new_pass=False)
+        files, size = await self._log.wanted_totals(self._job.request.on_conflict)
+        already_sent = sum(total(draft.digests) for draft in self._job.log.drafts.values())
+        self.bytes_wanted = max(0, size - already_sent)
+        return files
 
-
-def note_rate(trip: Trip, side: Side, size: int, seconds: float) -> None:
-    if size >= _WORTH_MEASURING:
-        trip.journal.database.remember(f"{trip.site(side)} as {side.value}", size / seconds)
-
-
-async def check_room(trip: Trip) -> None:
-    """Once only: holes and compression at the destination can make it fit after all."""
-    record = trip.hop.record
-    if record.free_space is not None and trip.bytes_wanted > record.free_space and not record.warned_of_room:
-        record.warned_of_room = True
-        await trip.hop.save()
-        raise MustPause(
-            f"{size_text(trip.bytes_wanted)} are left to carry, but {site_label(trip.site(Side.DESTINATION))} "
-            f"had only {size_text(record.free_space)} free.",
-            "Make room there and resume, or resume to go on regardless.",
+    async def plan(self, files: int) -> HopPlan:
+        request, database = self._job.request, self._job.database
+        asks_for_code, rates = {}, {}
+        for side in Side:
+            site = request.site_of(side)
+            asks_for_code[side] = bool(site) and await database.recall(f"{site} asks") is not False
+            if rate := await database.recall(f"{site} as {side.value}"):
+                rates[side] = rate
+        return HopPlan.of(
+            self.bytes_wanted, files, self.cache_limit, moving=request.is_move, asks=asks_for_code, rates=rates
         )
 
+    def note_login(self, side: Side, *, asked_for_code: bool) -> None:
+        if site := self._job.request.site_of(side):
+            self._job.database.remember(f"{site} asks", asked_for_code)
 
-def status_of(trip: Trip, working_at: Side | None, carried: int, rate: float) -> HopStatus:
-    """`carried` counts this visit's bytes, before compression."""
-    record, cached = trip.hop.record, trip.cache.used_by(trip.record.id)
-    gain = max(1.0, record.load_size / cached) if cached > 1 << 20 else 1.0
-    full_load = int(trip.limit * gain)
-    left = 0 if record.phase in (Phase.CLEAR, Phase.DONE) else loads_for(trip.bytes_wanted, full_load)
-    needed_in = None
-    if working_at and rate:
-        filling = working_at is Side.SOURCE
-        to_go = min(trip.bytes_wanted, full_load) - record.load_size if filling else record.load_size - carried
-        needed_in = max(0, to_go) / rate
-    loads = max(1, record.loads + left)
-    return HopStatus(record.phase, min(record.loads + 1, loads), loads, cached, working_at, needed_in)
+    def note_rate(self, side: Side, size: int, seconds: float) -> None:
+        if size >= _WORTH_MEASURING:
+            self._job.database.remember(f"{self._job.request.site_of(side)} as {side.value}", size / seconds)
+
+    async def check_free_space(self) -> None:
+        """Pauses the job only once, because holes and compression at the destination can make it fit after all."""
+        record = self._log.record
+        if record.free_space is not None and self.bytes_wanted > record.free_space and not record.warned_of_room:
+            record.warned_of_room = True
+            await self._log.save()
+            raise MustPause(
+                f"{size_text(self.bytes_wanted)} are left to carry, but "
+                f"{site_label(self._job.request.destination.site)} had only {size_text(record.free_space)} free.",
+                "Make room there and resume, or resume to go on regardless.",
+            )
+
+    def status(self, working_at: Side | None, carried: int, rate: float) -> HopStatus:
+        """`carried` counts the bytes of this visit, before compression."""
+        record, cached = self._log.record, self._cache.used_by(self._job.id)
+        compression = max(1.0, record.load_size / cached) if cached > 1 << 20 else 1.0
+        full_load = int(self.cache_limit * compression)
+        loads_left = 0 if record.phase in (Phase.CLEAR, Phase.DONE) else loads_for(self.bytes_wanted, full_load)
+        seconds_to_switch = None
+        if working_at is Side.SOURCE and rate:
+            seconds_to_switch = max(0, min(self.bytes_wanted, full_load) - record.load_size) / rate
+        elif working_at is Side.DESTINATION and rate:
+            seconds_to_switch = max(0, record.load_size - carried) / rate
+        loads = max(1, record.loads + loads_left)
+        return HopStatus(record.phase, min(record.loads + 1, loads), loads, cached, working_at, seconds_to_switch)

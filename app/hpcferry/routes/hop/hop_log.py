@@ -81,6 +81,9 @@ class HopLog:
             stored = json.loads(text)
             self.record = HopRecord(**stored | {"phase": Phase(stored["phase"])})
 
+    async def exists(self) -> bool:
+        return bool(await self._database.rows("SELECT 1 FROM hops WHERE job = ?", self._job))
+
     async def save(self) -> None:
         stored = dataclasses.asdict(self.record) | {"phase": self.record.phase.value}
         self._database.later("INSERT OR REPLACE INTO hops VALUES (?, ?)", self._job, json.dumps(stored))
@@ -128,11 +131,15 @@ class HopLog:
             path, size=now.size, mtime=now.mtime, nanoseconds=now.nanoseconds, mode=now.mode, fate=MoveState.OPEN
         )
 
-    def hand_over(self, path: bytes, fate: MoveState, digests: Digests, target: bytes, copy_mtime: int) -> None:
+    def want_again(self, path: bytes) -> None:
+        """The next load is to bring this file."""
+        self.update(path, wanted=self.record.passes + 1)
+
+    def note_deletable(self, path: bytes, fate: MoveState, digests: Digests, target: bytes, copy_mtime: int) -> None:
         packed = b"".join(_DIGEST.pack(one.start, one.size, digest) for one, digest in digests.items())
         self.update(path, fate=fate, digests=packed, target=target, copy_mtime=copy_mtime)
 
-    async def take_back_all(self) -> None:
+    async def require_new_checks(self) -> None:
         """No source is to be deleted any more until a pass has checked its copy again."""
         is_deleted = f"""EXISTS (SELECT 1 FROM files
             WHERE (job, folder, name) = (survey.job, survey.folder, survey.name) AND moved = {Deletion.DONE})"""
@@ -197,8 +204,12 @@ class HopLog:
     async def wanted_totals(self, policy: OnConflict) -> tuple[int, int]:
         return await self._sum(self._wanted_clause(policy))
 
-    async def handed_over(self) -> tuple[int, int]:
+    async def to_delete_totals(self) -> tuple[int, int]:
         return await self._sum(_TO_DELETE)
+
+    async def has_sources_to_delete(self) -> bool:
+        files, _ = await self.to_delete_totals()
+        return files > 0
 
     async def holds_anything(self, folder: bytes) -> bool:
         return bool(

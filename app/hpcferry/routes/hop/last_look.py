@@ -1,46 +1,66 @@
 """The last look at a move's copies before the destination goes out of reach. Their sources go on the next visit."""
 
+import contextlib
+
 from hpcferry.copy.gate.receipts import CopyInspector, Moment, Receipt
-from hpcferry.copy.one_file import TRIES
+from hpcferry.copy.one_pass import PassSteps
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.model.errors import FileError
-from hpcferry.routes.hop.hop_log import MoveState, SurveyedEntry
-from hpcferry.routes.hop.trip import Trip
+from hpcferry.model.errors import FileError, Unreachable
+from hpcferry.model.jobs.hop import Side
+from hpcferry.routes.hop.hop_log import HopLog, SurveyedEntry
+from hpcferry.routes.hop.side_finder import SideFinder
 from hpcferry.system.tasks import for_each
 
+WATCH_SECONDS = 60.0  # the least time between two looks, while the user has not switched yet
 _AT_ONCE = 128
 
 
-def receipt_for(file: SurveyedEntry, seen: Moment | None) -> Receipt:
+class LastLook:
+    """Knows when all copies whose sources are yet to be deleted were last seen."""
+
+    def __init__(self, log: HopLog, steps: PassSteps) -> None:
+        self._log = log
+        self._steps = steps
+        self._moment: Moment | None = None
+        self._seconds_between_looks = WATCH_SECONDS
+
+    @property
+    def is_current(self) -> bool:
+        return self._moment is not None and self._moment.is_current
+
+    def forget(self) -> None:
+        self._moment = None
+
+    def renew(self) -> None:
+        self._moment = Moment.now()
+
+    def receipt_for(self, file: SurveyedEntry) -> Receipt:
+        return _receipt(file, self._moment)
+
+    async def changed_copies(self, destination: Endpoint, *, shell_proven: bool = False) -> list[SurveyedEntry]:
+        """The caller has watched the destination since the copies were checked, so size and time are enough."""
+        copies = CopyInspector(self._steps.checksums_at(destination), destination, shell_proven=shell_proven)
+        changed = []
+
+        async def look(file: SurveyedEntry) -> None:
+            try:
+                await copies.confirm(_receipt(file, Moment.now()))
+            except FileError:
+                changed.append(file)
+
+        await for_each(self._log.to_delete(), look, min(_AT_ONCE, (await destination.capacity()).files))
+        return changed
+
+    async def keep_fresh(self, finder: SideFinder) -> None:
+        """A user may switch hours after being asked. Until then the destination answers, so the look is repeated."""
+        if not (self._moment and self.is_current) or self._moment.age < self._seconds_between_looks:
+            return
+        with contextlib.suppress(Unreachable):  # the user is switching right now
+            if destination := await finder.if_in_reach(Side.DESTINATION, log_in=False):
+                began = Moment.now()
+                self._moment = None if await self.changed_copies(destination) else began
+                self._seconds_between_looks = min(max(WATCH_SECONDS, 10 * began.age), 15 * WATCH_SECONDS)
+
+
+def _receipt(file: SurveyedEntry, seen: Moment | None) -> Receipt:
     return Receipt(file.path, file, file.target, file.copy_mtime, file.sent, file.link, seen)
-
-
-async def changed_copies(trip: Trip, destination: Endpoint, *, shell_proven: bool = False) -> list[SurveyedEntry]:
-    """The caller has watched the destination since the copies were checked, so size and time are enough."""
-    copies, changed = CopyInspector(destination, trip.services.budget, shell_proven=shell_proven), []
-
-    async def look(file: SurveyedEntry) -> None:
-        try:
-            await copies.confirm(receipt_for(file, Moment.now()))
-        except FileError:
-            changed.append(file)
-
-    await for_each(trip.hop.to_delete(), look, min(_AT_ONCE, (await destination.capacity()).files))
-    return changed
-
-
-def carry_again(trip: Trip, file: SurveyedEntry) -> bool:
-    """False if that has happened too often, and the file has failed."""
-    trip.tally.counts.files_done -= 1
-    trip.log.outcomes.forget(file.path)
-    if file.setbacks + 1 < TRIES:
-        trip.hop.update(file.path, fate=MoveState.OPEN, setbacks=file.setbacks + 1, wanted=trip.hop.record.passes + 1)
-        return True
-    error = FileError(
-        file.path,
-        "It had arrived, but keeps being removed or changed at the destination.",
-        "Retry when nothing else works on it there.",
-    )
-    trip.hop.update(file.path, fate=MoveState.OPEN, error=error.words)
-    trip.tally.failed(file.path, 0, error, file)
-    return False

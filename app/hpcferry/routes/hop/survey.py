@@ -1,126 +1,132 @@
 """Writing down what a side holds, for use when it is out of reach."""
 
 import contextlib
-import dataclasses
+from collections.abc import Iterable, Mapping
 
-from hpcferry.copy.destination.known_folder import DestinationFolder
-from hpcferry.copy.destination.resolve import resolve_destination
-from hpcferry.copy.source.known_folders import note_listing
-from hpcferry.copy.source.named import resolve_sources
+from hpcferry.copy.scope import Scope
+from hpcferry.copy.source.live import LiveSource
+from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import is_temporary_of_job
 from hpcferry.endpoints.tree import Place, descend
+from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
-from hpcferry.model.files.locations import Location
+from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.routes.hop import markers
-from hpcferry.routes.hop.hop_log import MoveState
-from hpcferry.routes.hop.trip import Trip
-from hpcferry.system.tasks import all_of, both
+from hpcferry.routes.hop.hop_log import HopLog, MoveState
+from hpcferry.system.tasks import all_of
+
+_ENTRIES_AT_ONCE = 256
 
 
-async def survey_source(trip: Trip, source: Endpoint) -> None:
-    hop, tag, scope = trip.hop, trip.record.tag, trip.scope
-    trip.record.request = await resolve_sources(source, trip.request, trip.services.asker, trip.tally)
-    trip.journal.save_request(trip.record)
-    scope.filter = trip.request.filter(trip.record.created)
-    folders, gate = trip.folders_at(source), trip.gate_at(source)
-    named = await folders.find_named()
-    hop.record.marked = trip.moving
-    await hop.save()
-    trip.tally.begin_pass(*await trip.log.outcomes.moved_so_far())
+class SourceSurvey:
+    """In all methods, `relative` is a path below the destination folder."""
 
-    def is_taken(folder: bytes, relative: bytes, entry: Entry) -> bool:
-        """`relative` is the entry's path below the named source."""
-        if not scope.concerns(folder, entry):
+    def __init__(self, source: LiveSource, job: StoredJob, log: HopLog, scope: Scope, tally: Tally) -> None:
+        self._source = source
+        self._job = job
+        self._log = log
+        self._scope = scope
+        self._tally = tally
+
+    async def run(self, named: Mapping[bytes, Entry | FileError]) -> None:
+        request = self._job.request
+        parents = {paths.parent(path) for path in request.sources}
+        is_proven = {parent: await self._mark(parent, markers.beside(self._job.tag)) for parent in parents}
+
+        async def add_named(path: bytes) -> list[Place]:
+            parent, name = paths.split(path)
+            entry = named[path]
+            if isinstance(entry, FileError):
+                self._add_failure(path, entry)
+            elif entry.kind is Kind.FOLDER or self._is_taken(parent, name, entry):
+                return await self._add(parent, request.name_of(path), entry, is_proven=is_proven[parent])
+            return []
+
+        roots = _flattened(await all_of(map(add_named, named)))
+        await descend(roots, self._add_contents)
+        await self._source.folders.note_inodes([path for path, _ in roots])
+
+    async def _mark(self, folder: bytes, name: bytes) -> bool:
+        """Returns False if a move needs a marker in the folder, and cannot put one there."""
+        if not self._job.request.is_move:
+            return True
+        await self._job.log.flush()  # a marker must lie only in a folder that is on record
+        return await markers.put(self._source.files, self._source.gate, folder, name)
+
+    async def _add_contents(self, folder: bytes, relative: bytes) -> list[Place]:
+        try:
+            listed = await self._source.list_folder(folder)
+        except FileError as error:
+            self._add_failure(folder, error)
+            return []
+        entries = [entry for entry in listed if not is_temporary_of_job(entry.name, self._job.tag)]
+        is_proven = await self._mark(folder, markers.inside(self._job.tag))
+        below_named = relative.partition(b"/")[2]
+        taken = [entry for entry in entries if self._is_taken(folder, paths.join(below_named, entry.name), entry)]
+        self._source.note_listing(folder, entries, taken)
+        if len(taken) < len(entries):
+            self._log.update(folder, fate=MoveState.KEEPS)
+        folders: list[Place] = []
+        for first in range(0, len(taken), _ENTRIES_AT_ONCE):
+            some = taken[first : first + _ENTRIES_AT_ONCE]
+            adding = (self._add(folder, paths.join(relative, entry.name), entry, is_proven=is_proven) for entry in some)
+            folders += _flattened(await all_of(adding))
+        return folders
+
+    def _is_taken(self, folder: bytes, below_named: bytes, entry: Entry) -> bool:
+        """An entry that a rule leaves out gets its outcome here."""
+        if not self._scope.concerns(folder, entry):
             return False
-        if rule := scope.rule_against(relative, entry):
-            trip.tally.left_out(paths.join(folder, entry.name), entry, rule)
+        if rule := self._scope.rule_against(below_named, entry):
+            self._tally.left_out(paths.join(folder, entry.name), entry, rule)
         return not rule
 
-    async def take(folder: bytes, relative: bytes, entry: Entry, proven: bool) -> list[Place]:
-        path, link = paths.join(folder, entry.name), b""
+    async def _add(self, folder: bytes, relative: bytes, entry: Entry, *, is_proven: bool) -> list[Place]:
+        """Returns the entry's place if it is a folder."""
+        path = paths.join(folder, entry.name)
         try:
-            if isinstance(entry, Unreadable):
-                raise FileError(path, entry.reason)
-            link = await source.read_link(path) if entry.kind is Kind.LINK else b""
-            hop.add(folder, relative, entry, link=link, unproven=not proven)
+            if problem := self._source.problem_with(entry):
+                raise FileError(path, problem)
+            link = await self._source.files.read_link(path) if entry.kind is Kind.LINK else b""
+            self._log.add(folder, relative, entry, link=link, unproven=not is_proven)
         except FileError as error:
-            fail(path, error)
+            self._add_failure(path, error)
         if entry.kind is Kind.FOLDER:
             return [(path, relative)]
-        trip.tally.found(entry.data_size)
+        self._tally.found(entry.data_size)
         return []
 
-    def fail(path: bytes, error: FileError) -> None:
+    def _add_failure(self, path: bytes, error: FileError) -> None:
         folder, name = paths.split(path)
-        hop.add(folder, name, Entry(name, Kind.SPECIAL, 0, 0, 0))
-        hop.update(path, error=error.words)
-
-    async def look(folder: bytes, relative: bytes) -> list[Place]:
-        try:
-            entries = [entry for entry in await folders.list(folder) if not is_temporary_of_job(entry.name, tag)]
-        except FileError as error:
-            fail(folder, error)
-            return []
-        if trip.moving:
-            await trip.journal.database.flush()  # a marker lies only in a folder that is on record
-        proven = not trip.moving or await markers.put(source, gate, folder, markers.inside(tag))
-        below = relative.partition(b"/")[2]
-        kept = [one for one in entries if is_taken(folder, paths.join(below, one.name), one)]
-        note_listing(trip.log.known, folder, entries, kept)
-        if len(kept) < len(entries):
-            hop.update(folder, fate=MoveState.KEEPS)
-        found: list[Place] = []
-        for first in range(0, len(kept), 256):
-            batch = (take(folder, paths.join(relative, one.name), one, proven) for one in kept[first : first + 256])
-            found += [place for places in await all_of(batch) for place in places]
-        return found
-
-    roots: list[Place] = []
-    parents = {paths.parent(path) for path in trip.request.sources}
-    proven = {one: not trip.moving or await markers.put(source, gate, one, markers.beside(tag)) for one in parents}
-
-    async def begin(path: bytes) -> None:
-        (parent, name), entry = paths.split(path), named[path]
-        if isinstance(entry, FileError):
-            fail(path, entry)
-        elif entry.kind is Kind.FOLDER or is_taken(parent, name, entry):
-            roots.extend(await take(parent, trip.request.name_of(path), entry, proven[parent]))
-
-    await all_of(map(begin, named))
-    await descend(roots, look)
-    await folders.note_inodes([path for path, _ in roots])
-    trip.tally.scanning, hop.record.scanned = False, True
-    await hop.save()
+        self._log.add(folder, name, Entry(name, Kind.SPECIAL, 0, 0, 0))
+        self._log.update(path, error=error.words)
 
 
-async def survey_destination(trip: Trip, destination: Endpoint) -> None:
-    """Only to save carrying: whatever cannot be seen now is found out on delivery."""
+async def survey_copies(destination: Endpoint, top: bytes, names: Iterable[bytes], log: HopLog) -> None:
+    """Records the files that are there already. This only saves carrying: the delivery finds out whatever it misses."""
 
-    def take(relative: bytes, path: bytes, entry: Entry) -> list[Place]:
+    def add(path: bytes, relative: bytes, entry: Entry) -> list[Place]:
         if entry.kind is Kind.FILE:
-            trip.hop.add_present(relative, entry)
+            log.add_present(relative, entry)
         return [(path, relative)] if entry.kind is Kind.FOLDER else []
 
-    async def look(folder: bytes, relative: bytes) -> list[Place]:
-        found: list[Place] = []
+    async def add_contents(folder: bytes, relative: bytes) -> list[Place]:
+        folders: list[Place] = []
         with contextlib.suppress(FileError):
             for entry in await destination.list_folder(folder):
-                found += take(paths.join(relative, entry.name), paths.join(folder, entry.name), entry)
-        return found
+                folders += add(paths.join(folder, entry.name), paths.join(relative, entry.name), entry)
+        return folders
 
-    async def begin(name: bytes) -> list[Place]:
+    async def add_named(name: bytes) -> list[Place]:
+        path = paths.join(top, name)
         with contextlib.suppress(FileError):
-            return take(name, paths.join(top, name), await destination.stat(paths.join(top, name)))
+            return add(path, name, await destination.stat(path))
         return []
 
-    top, missing = await resolve_destination(destination, trip.request.destination.path)
-    known = DestinationFolder(destination, trip.log)
-    await known.recognize(dataclasses.replace(trip.request, destination=Location(destination.label, top)), missing)
-    trip.hop.record.free_space, _ = await both(
-        destination.free_space(paths.parent(missing[0]) if missing else top), known.remember()
-    )
-    names = filter(paths.is_plain_name, map(trip.request.name_of, trip.request.sources))
-    await descend([place for places in await all_of(map(begin, names)) for place in places], look)
+    await descend(_flattened(await all_of(map(add_named, names))), add_contents)
+
+
+def _flattened(lists: list[list[Place]]) -> list[Place]:
+    return [place for places in lists for place in places]

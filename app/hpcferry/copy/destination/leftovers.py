@@ -1,0 +1,40 @@
+"""Removing what a job has left at its destination: temporary files, unfinished uploads, and old files put aside."""
+
+import contextlib
+from collections.abc import Collection
+
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.temporary import remove_leftovers
+from hpcferry.journal.job_log import JobLog
+from hpcferry.model.errors import FileError
+from hpcferry.model.files import paths
+from hpcferry.system.tasks import in_batches
+
+
+async def recover_asides(destination: Endpoint, log: JobLog) -> None:
+    """Finishes or undoes each replacement that has stopped between its two renames."""
+    for path, aside in await log.asides():
+        if destination.renaming:
+            await destination.renaming.recover_aside(path, aside)
+        log.clear_aside(path)
+
+
+async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = ()) -> None:
+    """The unfinished uploads for the targets in `keep` stay, so that a retry can resume them."""
+    folders = await log.open_folders()
+    if folders or await log.asides():
+        await destination.settle()
+    await recover_asides(destination, log)
+    kept = {target: draft.token for target, draft in log.drafts.items() if target in keep}
+
+    async def discard_upload(target: bytes) -> None:
+        await destination.discard_upload(target, log.drafts[target].token)
+        log.clear_draft(target)
+
+    await in_batches(discard_upload, [target for target in log.drafts if target not in kept])
+    for folder in folders:
+        with contextlib.suppress(FileError):
+            names = [entry.name for entry in await destination.list_folder(folder)]
+            await remove_leftovers(destination, folder, names, tag, set(kept.values()))
+        if not any(paths.parent(target) == folder for target in kept):
+            log.close_folder(folder)

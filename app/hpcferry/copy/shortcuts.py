@@ -1,0 +1,81 @@
+"""Two ways to keep a file's data from passing through this computer: reusing its old copy, and a copy within a site."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.items import Item
+from hpcferry.copy.source.base import PassSource
+from hpcferry.endpoints.abilities import ServerCopy
+from hpcferry.endpoints.upload import Upload
+from hpcferry.model.errors import Mismatch
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Digests, Segment, segments_of, total
+from hpcferry.system.tasks import both
+
+WORTH_REUSING_BYTES = 16 << 20
+_LEAST_SHARE_TO_REUSE = 0.1  # below this, copying the old file costs more than it saves
+_PARTS_AT_ONCE = 8
+
+
+async def reuse_old_file(
+    item: Item, entry: Entry, source: PassSource, destination: Destination, upload: Upload
+) -> Digests:
+    """Starts the upload from the file that it replaces. Returns the parts that are equal, and need no sending."""
+    old = item.to_replace
+    if not (old and old.kind is Kind.FILE and min(old.size, entry.size) >= WORTH_REUSING_BYTES):
+        return {}
+    if destination.rules.in_place or not destination.manners.writes_anywhere:
+        return {}
+    # What is not sent is never seen here, so the source's shell must be known to see the same file.
+    if not await source.shell_sees_home():
+        return {}
+    parts = [part for part in segments_of(entry.size) if part.end <= old.size]
+    if not (parts and await destination.checksums.in_place(item.target, parts[:1], old.size)):
+        return {}
+    wanted, held = await both(
+        source.checksums.in_place(item.source, parts, entry.size),
+        destination.checksums.in_place(item.target, parts, old.size),
+    )
+    if not (wanted and held):
+        return {}
+    equal = {part: digest for part, digest in wanted.items() if held[part] == digest}
+    if total(equal) < _LEAST_SHARE_TO_REUSE * entry.size:
+        return {}
+    return equal if await upload.start_from(item.target, max(part.end for part in equal)) else {}
+
+
+@dataclass(frozen=True)
+class ServerCopier:
+    server: ServerCopy
+    source: PassSource
+    has_shell: bool
+    needs_digests: bool
+
+    async def copy(
+        self, path: bytes, size: int, parts: Sequence[Segment], upload: Upload
+    ) -> AsyncIterator[tuple[Segment, bytes | None, bytes]]:
+        """Yields each part that is copied, with its digest at the source if a shell can tell that, and its token."""
+        for first in range(0, len(parts), _PARTS_AT_ONCE):
+            some = parts[first : first + _PARTS_AT_ONCE]
+            digests = await self.source.checksums.in_place(path, some, size) if self.has_shell else None
+            if self.needs_digests and not digests:
+                raise Mismatch(path, "checksum")
+            tokens = await self.server.copy_parts(path, some, upload, trust_shell=self.has_shell)
+            for part, token in zip(some, tokens, strict=True):
+                yield part, digests[part] if digests else None, token
+
+
+async def server_copier(
+    entry: Entry, source: PassSource, destination: Destination, *, checksums: bool
+) -> ServerCopier | None:
+    """Returns None unless both sides are the same site, and that site can make the copy by itself."""
+    server = destination.endpoint.server_copy
+    if not (server and entry.size and destination.manners.writes_anywhere and source.is_at(destination.endpoint)):
+        return None
+    if not await server.can_copy():
+        return None
+    has_shell = await source.shell_sees_home()
+    if checksums and not has_shell:
+        return None  # checksums would bring the data to this computer all the same
+    return ServerCopier(server, source, has_shell, needs_digests=checksums)

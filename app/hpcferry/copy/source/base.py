@@ -1,0 +1,82 @@
+"""What a pass needs from the side that it reads. That is the site itself, or something that stands in for it."""
+
+import abc
+from collections.abc import Collection, Sequence
+
+from hpcferry.copy.checksums import Checksums
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.items import Folder, Item
+from hpcferry.endpoints.base import Endpoint, Readable
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.segments import Digests, Segment
+
+
+class PassSource(abc.ABC):
+    files: Readable
+    checksums: Checksums
+    shell_proven = False  # the checksums that the site computes are proven to be of the job's own files
+
+    # Listing
+
+    @abc.abstractmethod
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        """Returns the entries that the pass must deal with."""
+
+    @abc.abstractmethod
+    def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
+        """Lets a later pass recognize the folder, and miss what has vanished from it."""
+
+    @abc.abstractmethod
+    def problem_with(self, entry: Entry) -> str:
+        """Returns why a listed entry cannot be read, if that is known."""
+
+    @abc.abstractmethod
+    async def require_present(self) -> None:
+        """Raises `FolderGone` if the named sources have gone, as on a disk that is unmounted."""
+
+    @abc.abstractmethod
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        """Returns a value for each name that is equal for names of the same file, or None if that cannot be seen."""
+
+    # Reading a file
+
+    @abc.abstractmethod
+    async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:
+        """Returns those pieces of the missing parts that can be read now."""
+
+    @abc.abstractmethod
+    def can_hash(self, entry: Entry) -> bool:
+        """Whether `checksums` can read the whole file now."""
+
+    @abc.abstractmethod
+    def is_recent(self, entry: Entry) -> bool:
+        """Whether the file is so new that it could change without getting a new time."""
+
+    @abc.abstractmethod
+    async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
+        """Raises `SourceChanged` if the file has changed while it was read.
+
+        The parts `in_doubt` must be hashed again. The `resumed` parts are hashed again only if that costs no traffic.
+        """
+
+    @abc.abstractmethod
+    async def shell_sees_home(self) -> bool:
+        """Whether the site computes checksums, and is proven to see the same files as this computer does."""
+
+    @abc.abstractmethod
+    def is_at(self, endpoint: Endpoint) -> bool:
+        """Whether the files are read from this very site."""
+
+    # Making sure that the destination is not the source under another name
+
+    @abc.abstractmethod
+    async def require_apart(self, folder: Folder, item: Item, destination: Destination) -> None:
+        """Raises `Refused` if the existing copy of a folder is that folder itself."""
+
+    @abc.abstractmethod
+    def require_not_listed(self, target: bytes, names: Collection[bytes]) -> None:
+        """Raises `Refused` if these names in a folder at the destination show that it belongs to the source."""
+
+    @abc.abstractmethod
+    async def link_leads_to(self, link: Item, file: Entry, destination: Endpoint) -> bool | None:
+        """Whether a link at the source leads to the file at the link's target. None if that cannot be found out."""

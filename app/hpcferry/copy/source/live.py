@@ -1,0 +1,113 @@
+"""A source that is connected while the pass runs."""
+
+from collections.abc import Collection, Sequence
+
+from hpcferry.copy import checksums, overlap
+from hpcferry.copy.budget import Budget
+from hpcferry.copy.checksums import Checksums
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.sources import SourceGate
+from hpcferry.copy.items import Folder, Item
+from hpcferry.copy.source.base import PassSource
+from hpcferry.copy.source.known_folders import SourceFolders, note_listing
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.temporary import discard, temporary_name
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Denied, FileError, SourceChanged
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Unreadable
+from hpcferry.model.files.manners import Clock
+from hpcferry.model.files.segments import Digests, Segment
+from hpcferry.system.tasks import SharedTask, all_of
+
+
+class LiveSource(PassSource):
+    files: Endpoint
+
+    def __init__(self, endpoint: Endpoint, job: StoredJob, budget: Budget, tally: Tally) -> None:
+        self.files = endpoint
+        self.checksums = Checksums(endpoint, budget)
+        self.folders = SourceFolders(endpoint, job.log, tally, job.request.sources)
+        self.gate = SourceGate(endpoint, self.checksums, job.log, job.request.sources)
+        self.clock = Clock()  # until the route has read the site's clock
+        self._request = job.request
+        self._tag = job.tag
+        self._known = job.log.known
+        self._home_proof: SharedTask[bool] | None = None
+
+    async def prove_shell(self) -> None:
+        """Sets `shell_proven` by a trial file beside each named source. A move needs that before it trusts a shell."""
+        parents = {paths.parent(path) for path in self._request.sources}
+        self.shell_proven = all(await all_of(checksums.shell_sees(self.files, parent, self._tag) for parent in parents))
+
+    async def list_folder(self, path: bytes) -> list[Entry]:
+        return await self.folders.list(path)
+
+    def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
+        note_listing(self._known, folder, listed, to_send)
+
+    def problem_with(self, entry: Entry) -> str:
+        return entry.reason if isinstance(entry, Unreadable) else ""
+
+    async def require_present(self) -> None:
+        await self.folders.require_named()
+
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        found = await self.files.hard_links.identities(folder, names) if self.files.hard_links else None
+        return found if found and await self.shell_sees_home() else None
+
+    async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:
+        return missing
+
+    def can_hash(self, entry: Entry) -> bool:
+        return True
+
+    def is_recent(self, entry: Entry) -> bool:
+        return self.clock.is_recent(entry.mtime)
+
+    async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
+        if not (await self.files.stat(path)).unchanged_since(entry):
+            raise SourceChanged(path)
+        if in_doubt and await self.checksums.differing(path, in_doubt, entry.size, in_place=True):
+            raise SourceChanged(path)
+        # Reading the resumed parts again would undo the gain of resuming, so only the site may hash them.
+        unchecked = {part: digest for part, digest in resumed.items() if part not in in_doubt}
+        if unchecked and await self.checksums.in_place(path, list(unchecked), entry.size) not in (None, unchecked):
+            raise SourceChanged(path)
+
+    async def shell_sees_home(self) -> bool:
+        self._home_proof = self._home_proof or SharedTask(checksums.shell_sees_home(self.files))
+        return await self._home_proof.result()
+
+    def is_at(self, endpoint: Endpoint) -> bool:
+        return endpoint.label == self.files.label
+
+    async def require_apart(self, folder: Folder, item: Item, destination: Destination) -> None:
+        # A move trusts equal files enough to delete their sources, so in a move every folder needs its own proof.
+        is_named = item.folder.item is None
+        if not (is_named or self._request.is_move):
+            return
+        try:
+            proof = destination.overlap_proof(self.files)
+            await proof.for_existing_copy(folder.source, folder.target, is_named=is_named)
+        except Denied:
+            if self._request.is_move:
+                raise
+
+    def require_not_listed(self, target: bytes, names: Collection[bytes]) -> None:
+        """A live source puts no markers into its folders, so a listing shows nothing."""
+
+    async def link_leads_to(self, link: Item, file: Entry, destination: Endpoint) -> bool:
+        try:
+            real = await self.files.resolve(link.source)
+            looks_like_it = (await self.files.stat(real)).matches(file)
+        except FileError:
+            return False
+        if not looks_like_it or self._request.dry_run:
+            return looks_like_it
+        marker = paths.join(link.folder.target, temporary_name(self._tag, b"probe"))
+        await destination.write_small(marker, b"")
+        found = await overlap.find_marker(self.files, marker, not_in=[paths.parent(real)])
+        await discard(destination, marker)
+        return found is not None

@@ -1,0 +1,129 @@
+"""What only some endpoints can do. Each protocol here is the type of one attribute of `Endpoint`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol
+
+from hpcferry.endpoints.upload import Upload, UploadRules
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.segments import Segment
+from hpcferry.model.sites.speed import Speeds
+from hpcferry.ssh.connection import Connection
+from hpcferry.ssh.shell import Shell
+
+BatchFile = tuple[bytes, Entry]  # a path, and the source file as it was listed
+
+
+class Folders(Protocol):
+    """Folders exist by themselves, also when they are empty."""
+
+    async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...
+
+    async def remove_folder(self, path: bytes) -> None:
+        """Fails unless the folder is empty."""
+
+
+class SymbolicLinks(Protocol):
+    async def make_link(self, path: bytes, target: bytes) -> None: ...
+
+    async def set_link_time(self, path: bytes, mtime: int) -> None: ...
+
+
+class HardLinks(Protocol):
+    async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
+        """Returns a value for each name that is equal for names of the same file, or None if that cannot be seen."""
+
+    async def make_hard_link(self, path: bytes, existing: bytes) -> None: ...
+
+
+class TimesAndModes(Protocol):
+    async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
+        """Changes a file or a folder that exists already."""
+
+
+class Renaming(Protocol):
+    replaces_atomically: bool
+
+    async def rename_to_free_name(self, old: bytes, new: bytes) -> None:
+        """Raises `NameTaken` rather than replace anything."""
+
+    async def replace(self, old: bytes, new: bytes) -> None:
+        """Renames over whatever has the new name. It works only where `replaces_atomically` is true."""
+
+    async def put_in_place(self, draft: bytes, target: bytes, replacing: Entry | None, rules: UploadRules) -> None:
+        """Renames a draft to its target. It replaces nothing but `replacing`, and only if that is unchanged."""
+
+    async def recover_aside(self, path: bytes, aside: bytes) -> None:
+        """Finishes or undoes a replacement that stopped after the old file at `path` was renamed to `aside`."""
+
+
+class Hashing(Protocol):
+    """The site computes checksums, so that the data need not be read back."""
+
+    # False where a shell does the hashing. In a chroot, SFTP may show other files under the same paths.
+    sees_same_files: bool
+
+    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+        """Returns the SHA-256 of each segment of a file of `size` bytes, or None if that cannot be done now."""
+
+
+class ServerCopy(Protocol):
+    """The site copies between its own files."""
+
+    async def can_copy(self) -> bool: ...
+
+    async def copy_parts(
+        self, source: bytes, parts: Sequence[Segment], upload: Upload, *, trust_shell: bool
+    ) -> list[bytes]:
+        """Copies parts of a file into an upload, and returns the token of each part."""
+
+
+class Batches(Protocol):
+    """Many small files travel in one request."""
+
+    async def can_batch(self) -> bool: ...
+
+    def fits_into_batch(self, folder: bytes, entry: Entry) -> bool:
+        """Whether a batch can write this file into this folder."""
+
+    async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
+        """Returns the contents of the files, or None unless all of them are still as they were listed."""
+
+    async def write_batch(
+        self,
+        files: Sequence[BatchFile],
+        contents: Sequence[memoryview],
+        tag: str,
+        may_commit: Callable[[], Awaitable[bool]],
+        *,
+        checksums: bool,
+    ) -> list[bool]:
+        """Writes and checks new files, and returns which have arrived. Nothing is left of the other files.
+
+        `may_commit` is asked just before the files get their names. No existing file is replaced.
+        """
+
+
+class Trash(Protocol):
+    async def move_to_trash(self, path: bytes) -> None: ...
+
+
+class SshAccess(Protocol):
+    """The SSH login behind an endpoint."""
+
+    address: str  # user@host:port
+    connection: Connection
+    shell_connection: Connection  # the same as `connection`, unless the site has a shell host
+    shell_is_elsewhere: bool
+
+    @property
+    def is_openssh(self) -> bool: ...
+
+    async def shell(self) -> Shell | None:
+        """Returns None if the site offers no shell."""
+
+    def close(self) -> None: ...
+
+
+class SpeedTest(Protocol):
+    async def measure(self, folder: bytes, speeds: Speeds, changed: Callable[[], None], *, short: bool) -> None:
+        """Adds its results to `speeds`. A `short` test measures only what a transfer does."""

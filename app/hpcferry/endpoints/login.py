@@ -1,0 +1,57 @@
+"""What each kind of site provides, so that `Sites` can log in to it and share that login."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.model.sites.checks import Finding
+from hpcferry.model.sites.site import Site
+
+
+class Login(Protocol):
+    """The open connection to one site."""
+
+    address: str  # who is logged in where; a job that has recorded one address never connects to another
+    on_close: Callable[[], None]
+
+    @property
+    def asked_for_code(self) -> bool:
+        """Whether logging in again would cost the user a one-time code."""
+
+    @property
+    def silent_seconds(self) -> float:
+        """How long a request has gone without any answer."""
+
+    def endpoint(self, *, browsing: bool) -> Endpoint:
+        """With `browsing`, its requests pass any bulk data that waits."""
+
+    async def answers_within(self, seconds: float) -> bool: ...
+
+    def ask_about(self, path: bytes) -> None:
+        """Sends a request that needs the site's disk. Only `silent_seconds` shows what became of the request."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Dialer:
+    """A site whose settings have been looked up, and which is ready to be logged in to."""
+
+    address: str
+    # It raises `ConnectError`. If it is given a timeout, the site has only so many seconds for its first answer.
+    log_in: Callable[[float | None], Awaitable[Login]]
+
+
+class Connector(Protocol):
+    """The way to all sites of one kind. `ssh_config` is the SSH config that the user has chosen, if any."""
+
+    async def look_up(self, site: Site, ssh_config: Path | None) -> Dialer:
+        """Raises `ConnectError`. It does not contact the site."""
+
+    async def check(self, site: Site, ssh_config: Path | None, log_in: Callable[[], Awaitable[Login]]) -> list[Finding]:
+        """Tests the way to a site step by step. `log_in` gives the shared login, so the test costs no extra code."""
+
+    def secret_names(self, site: Site, ssh_config: Path | None) -> set[str]:
+        """Returns the names under which the keyring may hold secrets of the site. It blocks."""

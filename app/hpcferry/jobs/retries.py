@@ -1,0 +1,82 @@
+"""Waiting out what interrupts a job: a lost network, a login that needs the user, or a full disk."""
+
+import contextlib
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable
+
+from hpcferry.copy.destination.space import SpaceCheck
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.sites import GIVE_UP_SECONDS, LONGEST_RETRY_SECONDS
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import ConnectError, LoginFailed, MustPause, OutOfSpace, Unanswered, Unreachable
+from hpcferry.model.events import Emit, NeedLogin, NeedNetwork, NeedRoom
+from hpcferry.model.jobs.hop import Side
+from hpcferry.routes.sides import Sides
+from hpcferry.routes.waiting import Waiting
+
+ROOM_CHECK_SECONDS = 30
+
+
+class Retries:
+    """Without `wait_forever`, it waits only for the network, and only for a while."""
+
+    def __init__(
+        self, job: StoredJob, sides: Sides, tally: Tally, waiting: Waiting, emit: Emit, *, wait_forever: bool
+    ) -> None:
+        self._job = job
+        self._sides = sides
+        self._tally = tally
+        self._waiting = waiting
+        self._emit = emit
+        self._wait_forever = wait_forever
+        self._delay = 1.0
+        self._last_progress: tuple[int, int] | None = None
+        self._stuck_since = 0.0
+
+    async def until_done(self, work: Callable[[], Awaitable[None]], is_under_way: Callable[[], bool]) -> None:
+        while True:
+            try:
+                await work()
+                return
+            except Unreachable as error:
+                # Before the first contact, the likeliest cause is a typing error.
+                if not (self._sides.has_connected or (self._wait_forever and self._job.has_begun)):
+                    raise
+                await self._wait_for_network(error)
+            except LoginFailed as error:
+                if not (self._wait_forever and (is_under_way() or isinstance(error, Unanswered))):
+                    raise
+                self._waiting.tell(f"Waiting for you to log in. {error.message}")
+                self._emit(NeedLogin(self._job.id, error))
+                await self._waiting.rest(math.inf, error.site)
+            except OutOfSpace as error:
+                if not self._wait_forever:
+                    raise
+                await self._wait_for_room(error)
+
+    async def _wait_for_network(self, error: Unreachable) -> None:
+        progress = self._tally.files_copied, self._tally.bytes_carried
+        if progress != self._last_progress:
+            self._last_progress = progress
+            self._stuck_since = time.monotonic()
+            self._delay = 1.0
+        if not self._wait_forever and time.monotonic() - self._stuck_since > GIVE_UP_SECONDS:
+            raise MustPause(error.message, "Resume the job when the network is back.") from error
+        self._waiting.tell(f"{error.message} Trying again by itself.")
+        self._emit(NeedNetwork(self._job.id, error.site))
+        await self._waiting.rest(self._delay * random.uniform(1, 1.2), error.site)  # centers block bursts of logins
+        self._delay = min(2 * self._delay, LONGEST_RETRY_SECONDS)
+
+    async def _wait_for_room(self, error: OutOfSpace) -> None:
+        message = f"{error.message} Make room there, and the transfer goes on by itself."
+        self._waiting.tell(message)
+        self._emit(NeedRoom(self._job.id, message))
+        while True:
+            await self._waiting.rest(ROOM_CHECK_SECONDS)
+            with contextlib.suppress(OutOfSpace):
+                with contextlib.suppress(ConnectError):  # the next pass deals with that
+                    destination = await self._sides.connect(Side.DESTINATION, unattended=True)
+                    await SpaceCheck(destination, self._job.tag).require_room(error.folder)
+                return

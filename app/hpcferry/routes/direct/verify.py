@@ -1,0 +1,119 @@
+"""Verifying a file that rsync or sftp has sent, and putting things right if it has not arrived."""
+
+from dataclasses import dataclass
+
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.removing import remove_as_seen
+from hpcferry.copy.gate.replacing import rename_into_place
+from hpcferry.copy.items import Arrival, Item
+from hpcferry.copy.source.live import LiveSource
+from hpcferry.endpoints.temporary import discard
+from hpcferry.journal.job_log import ConflictDecision
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.segments import Digests, total
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.request import Request
+from hpcferry.model.text import shown
+from hpcferry.routes.direct.direct_log import DirectFile
+from hpcferry.routes.direct.leftovers import Leftovers
+from hpcferry.system.tasks import both
+
+IS_NEW = "It appeared or changed after the transfer began."
+
+
+@dataclass(frozen=True)
+class NotArrived:
+    reason: str = ""  # empty if the center has simply not sent the file
+
+
+class SentFileCheck:
+    def __init__(self, request: Request, source: LiveSource, destination: Destination, leftovers: Leftovers) -> None:
+        self._request = request
+        self._source = source
+        self._destination = destination
+        self._leftovers = leftovers
+
+    async def after_rsync(self, item: Item, file: DirectFile) -> Arrival | NotArrived:
+        """rsync gives a file its final name by itself, and puts the old file aside. `folder.present` is kept true."""
+        present = item.folder.present
+        there, aside = present.get(item.sent_as), present.get(item.sent_as + self._leftovers.old_suffix)
+        result = await self._judge_rsync(item, file, there, aside)
+        if isinstance(result, NotArrived) and (there or aside):
+            present.pop(item.sent_as, None)
+            if now := await self._destination.endpoint.find(file.target):
+                present[item.sent_as] = now
+        return result
+
+    async def _judge_rsync(
+        self, item: Item, file: DirectFile, there: Entry | None, aside: Entry | None
+    ) -> Arrival | NotArrived:
+        is_still_the_old = file.old and there and not aside and there.matches(file.old)  # rsync logs before it renames
+        if is_still_the_old or not (there and file.sent and self._is_copy_of(file.sent, there)):
+            if not await self._leftovers.settle_old(file, there, aside):
+                self.warn_of_old_file(file)
+            return NotArrived()
+        if aside and not (file.old and aside.matches(file.old)):
+            await self._leftovers.take_back(file, there, aside)
+            return NotArrived("The file at the destination changed while its replacement was on the way.")
+        digests = await self._verify(item, file.target, there)
+        if not isinstance(digests, NotArrived):
+            if aside:
+                await remove_as_seen(self._destination.endpoint, file.target + self._leftovers.old_suffix, aside)
+            return self._arrival(item, file, there, digests)
+        if aside or self._is_copy_of(item.entry, there):
+            await self._leftovers.take_back(file, there, aside)
+        elif file.depth:  # the outdated copy may be of use meanwhile, but it is ours to replace
+            decision = ConflictDecision(OnConflict.OVERWRITE, item.sent_as, there.size, there.mtime)
+            await self._destination.log.note_decision(item.source, decision)
+        return digests
+
+    async def after_sftp(self, item: Item, file: DirectFile, *, keep_partial: bool) -> Arrival | NotArrived:
+        """sftp leaves a file under a temporary name. With `keep_partial`, the next round resumes a partial file."""
+        destination, entry = self._destination, item.entry
+        path = self._leftovers.draft_of(file.target)
+        if not (draft := item.folder.present.get(paths.basename(path))):
+            return NotArrived()
+        is_usable = entry.matches(file.entry) and draft.kind is Kind.FILE
+        if is_usable and draft.size < entry.size and keep_partial:
+            return NotArrived()
+        there, failure = item.folder.present.get(item.sent_as), NotArrived()
+        if is_usable and (not there or (file.old and there.matches(file.old))):
+            await destination.set_attributes(path, entry.mode & 0o777, entry.mtime)
+            digests = await self._verify(item, path, Entry(draft.name, Kind.FILE, draft.size, entry.mtime, 0))
+            if not isinstance(digests, NotArrived):
+                copy, _ = await both(destination.endpoint.stat(path), destination.require_folder(item.folder))
+                await rename_into_place(destination, path, file.target, there)
+                return self._arrival(item, file, copy, digests)
+            failure = digests
+        await discard(destination.endpoint, path)
+        return failure
+
+    def _is_copy_of(self, source: Entry, there: Entry) -> bool:
+        """Goes by size, and also by time where the destination can set a time."""
+        manners = self._destination.manners
+        same_size = there.kind is Kind.FILE and there.size == source.size
+        return manners.looks_alike(source, there) if manners.time_step else same_size
+
+    async def _verify(self, item: Item, path: bytes, copy: Entry) -> Digests | NotArrived:
+        source, destination, size = self._source, self._destination, item.entry.size
+        if not self._is_copy_of(item.entry, copy):
+            return NotArrived(IS_NEW)
+        if not self._request.checksums:
+            return {}
+        wanted, held = await both(
+            source.checksums.of(item.source, size, in_place=source.shell_proven),
+            destination.checksums.of(path, size, in_place=destination.shell_proven),
+        )
+        if not (await source.files.stat(item.source)).unchanged_since(item.entry):
+            return NotArrived(IS_NEW)
+        if wanted != held or total(wanted) != size:
+            return NotArrived("The copy's checksum differs from the source's.")
+        return wanted
+
+    def _arrival(self, item: Item, file: DirectFile, copy: Entry, digests: Digests) -> Arrival:
+        return Arrival(item.entry, file.target, copy.mtime, self._request.how_checked, digests, was_compared=True)
+
+    def warn_of_old_file(self, file: DirectFile) -> None:
+        kept = shown(file.target + self._leftovers.old_suffix)
+        self._destination.warn(f"The file that {shown(file.target)} replaced is kept as {kept}.")

@@ -1,0 +1,111 @@
+"""The hop's part in a pass: it delivers what the cache has, and postpones the rest to a later load."""
+
+from typing import NoReturn
+
+from hpcferry.copy.decide import Decision
+from hpcferry.copy.delivery import Delivery, Result
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.receipts import Receipt
+from hpcferry.copy.items import Arrival, Folder, Item, Postponed
+from hpcferry.copy.one_file import TRIES
+from hpcferry.copy.tally import Tally
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import FileError
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.segments import Digests, total
+from hpcferry.routes.hop.hop_log import HopLog, MoveState
+from hpcferry.routes.hop.load import Load, surveyed
+
+KEEPS_CHANGING = "It had arrived, but keeps being removed or changed at the destination."
+RETRY_WHEN_QUIET = "Retry when nothing else works on it there."
+_CLOCKS_DIFFER_SECONDS = 600  # between the hosts of one center
+
+
+class HopDelivery(Delivery):
+    """`proven_apart` is true if a look at both sides at once has shown that they are different folders."""
+
+    def __init__(
+        self, job: StoredJob, log: HopLog, load: Load, destination: Destination, tally: Tally, *, proven_apart: bool
+    ) -> None:
+        super().__init__(job.request, load, destination, tally)
+        self._log = log
+        self._proven_apart = proven_apart
+        self._job_began = job.created + destination.manners.clock.ahead_of_ours  # by the destination's clock
+        self.has_postponed = False
+
+    async def carry_out(self, decision: Decision, item: Item) -> Result:
+        if item.existing and surveyed(item.entry).unproven:
+            reason = "Its folder cannot be written to, so it is not proven that the destination is another disk."
+            raise FileError(item.source, f"{reason} It was left alone.", "Copy it instead.")
+        return await super().carry_out(decision, item)
+
+    async def send_file(self, item: Item) -> Arrival:
+        if item.existing:
+            self._require_not_the_source(item, item.existing)
+        self._require_some_data(item)
+        copy = self.file_copy(item)
+        try:
+            return await copy.run()
+        except Postponed:
+            if copy.setback and not self._may_start_over(item):
+                await copy.abort()
+                raise copy.setback from None
+            raise
+
+    def _require_not_the_source(self, item: Item, existing: Entry) -> None:
+        """On a shared disk, a very new file could be the source itself, edited since it was fetched.
+
+        Another visit to the source tells: if the source has not changed, this file is another one.
+        """
+        entry = surveyed(item.entry)
+        is_very_new = existing.mtime > max(entry.mtime, self._job_began - _CLOCKS_DIFFER_SECONDS)
+        if is_very_new and entry.rival != existing.mtime and not (self.request.is_move or self._proven_apart):
+            self._log.update(item.source, rival=existing.mtime)
+            self._start_over(item, "The file of this name at the destination keeps changing, and was left alone.")
+
+    def _require_some_data(self, item: Item) -> None:
+        entry, draft = surveyed(item.entry), self.destination.log.drafts.get(item.target)
+        if entry.size and not entry.cached and not (draft and draft.digests):
+            if entry.wanted < self._log.record.passes:  # the last pass did not postpone it
+                self._start_over(item, KEEPS_CHANGING)
+            raise Postponed
+
+    def _start_over(self, item: Item, reason_to_give_up: str) -> NoReturn:
+        if self._may_start_over(item):
+            raise Postponed
+        raise FileError(item.source, reason_to_give_up, RETRY_WHEN_QUIET)
+
+    def _may_start_over(self, item: Item) -> bool:
+        """Counts a setback of the file. Returns False if it has had too many."""
+        setbacks = surveyed(item.entry).setbacks + 1
+        self._log.update(item.source, setbacks=setbacks)
+        return setbacks < TRIES
+
+    async def digests_if_equal(self, item: Item) -> Digests | None:
+        if surveyed(item.entry).fate is MoveState.DIFFERS:
+            return None
+        if not self.request.is_move:
+            return await super().digests_if_equal(item)
+        # The gate compares the source with these digests on the next visit, before it deletes anything.
+        destination, size = self.destination, item.entry.size
+        digests = await destination.checksums.of(item.target, size, in_place=destination.shell_proven)
+        return digests if total(digests) == size else None
+
+    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+        state = MoveState.LOOK_ALIKE if was_compared else MoveState.COPIED
+        self._log.note_deletable(receipt.source, state, receipt.digests, receipt.target, receipt.copy_mtime)
+
+    async def release_folder(self, folder: Folder, item: Item) -> None:
+        if surveyed(item.entry).fate is not MoveState.KEEPS:
+            self._log.update(folder.source, fate=MoveState.COPIED)
+
+    def note_failed(self, item: Item, error: FileError) -> None:
+        self._log.update(item.source, error=error.words_about(item.source))
+
+    def note_postponed(self, item: Item) -> None:
+        self.has_postponed = True
+        job_log = self.destination.log
+        for target, draft in list(job_log.drafts.items()):
+            if draft.origin == item.source and target != item.target:  # a conflict has given it another name since
+                job_log.forget_parts(target)
+        self._log.want_again(item.source)

@@ -1,0 +1,125 @@
+"""What a hop does at the destination: an ordinary pass, with the load as its source."""
+
+import contextlib
+from collections.abc import Mapping
+
+from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.destination.known_folder import DestinationFolder
+from hpcferry.copy.destination.leftovers import clean_up
+from hpcferry.copy.destination.resolve import resolve_destination
+from hpcferry.copy.one_file import TRIES
+from hpcferry.copy.one_pass import PassSteps
+from hpcferry.copy.scope import SyncSelection
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.temporary import discard
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Denied, FileError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.jobs.hop import HopEvent
+from hpcferry.routes.hop import markers
+from hpcferry.routes.hop.cache.loads import Cache
+from hpcferry.routes.hop.delivery import KEEPS_CHANGING, RETRY_WHEN_QUIET, HopDelivery
+from hpcferry.routes.hop.hop_log import HopLog, MoveState, SurveyedEntry
+from hpcferry.routes.hop.last_look import LastLook
+from hpcferry.routes.hop.load import CachedFiles, Load, is_still_to_deliver
+from hpcferry.routes.hop.survey import survey_copies
+from hpcferry.system.tasks import all_of, both
+
+
+class DestinationVisit:
+    def __init__(
+        self, job: StoredJob, log: HopLog, steps: PassSteps, last_look: LastLook, cache: Cache, tally: Tally
+    ) -> None:
+        self._job = job
+        self._log = log
+        self._steps = steps
+        self._last_look = last_look
+        self._cache = cache
+        self._tally = tally
+
+    async def survey(self, endpoint: Endpoint) -> None:
+        """For a hop that happens to begin at the destination. What is there already then need not be carried."""
+        request = self._job.request
+        top, missing = await resolve_destination(endpoint, request.destination.path)
+        known_folder = DestinationFolder(endpoint, self._job.log)
+        await known_folder.recognize(request.with_destination(top), missing)
+        nearest = paths.parent(missing[0]) if missing else top
+        self._log.record.free_space, _ = await both(endpoint.free_space(nearest), known_folder.remember())
+        names = filter(paths.is_plain_name, map(request.name_of, request.sources))
+        await survey_copies(endpoint, top, names, self._log)
+        await self._log.note(HopEvent.SURVEYED)
+
+    async def deliver(self, endpoint: Endpoint, source: Endpoint | None, selection: SyncSelection | None) -> None:
+        """`source` is given if it happens to be in reach too."""
+        job, log = self._job, self._log
+        await log.note(HopEvent.DELIVERING)
+        missing = await self._steps.resolve(destination=endpoint)
+        await self._begin_pass()
+        wants_more = await self._run_pass(self._steps.destination_at(endpoint), missing, source, selection)
+        self._last_look.renew()
+
+        log.record.passes += 1
+        if log.record.has_load:
+            log.record.loads += 1
+        log.record.has_load, log.record.load_size = False, 0
+        if wants_more:
+            log.record.free_space = await endpoint.free_space(job.request.destination.path)
+            await log.note(HopEvent.MORE_WANTED)
+        else:
+            await clean_up(endpoint, job.log, job.tag, keep=job.log.kept_drafts)
+            await log.note(HopEvent.SOURCES_LEFT if job.request.is_move else HopEvent.ALL_ARRIVED)
+        await self._cache.drop(job.id)
+
+    async def _begin_pass(self) -> None:
+        if not self._last_look.is_current:
+            await self._log.require_new_checks()
+        self._last_look.forget()
+        await self._job.log.load()
+        files_moved, bytes_moved = await self._job.log.outcomes.moved_so_far()
+        files_to_delete, bytes_to_delete = await self._log.to_delete_totals()
+        self._tally.begin_pass(files_moved + files_to_delete, bytes_moved + bytes_to_delete)
+
+    async def _run_pass(
+        self, destination: Destination, missing: list[bytes], source: Endpoint | None, selection: SyncSelection | None
+    ) -> bool:
+        """Returns whether another load is needed."""
+        job, moving = self._job, self._job.request.is_move
+        files = CachedFiles(job, self._log, self._cache, self._tally)
+        load = Load(files, self._steps.checksums_at(files), job)
+        found = [entry for entry in await all_of(map(self._log.find, job.request.sources)) if entry]
+        to_deliver = {entry.path: entry for entry in found if is_still_to_deliver(entry)}
+        usable = {entry.path: entry for entry in found if not entry.error}
+        if moving:
+            await markers.require_unseen(destination.endpoint, job)
+        async with self._steps.writing(load, destination, usable, missing) as present:
+            if moving:
+                await destination.prove_shell()
+            proven_apart = bool(source and usable and await _prove_apart(source, destination, to_deliver))
+            delivery = HopDelivery(job, self._log, load, destination, self._tally, proven_apart=proven_apart)
+            await both(self._steps.walk(delivery, to_deliver, present, selection), destination.known_folder.remember())
+            changed = await self._last_look.changed_copies(destination.endpoint, shell_proven=destination.shell_proven)
+        carried_again = [file for file in changed if self._carry_again(file)]
+        return delivery.has_postponed or bool(carried_again)
+
+    def _carry_again(self, file: SurveyedEntry) -> bool:
+        """For a file whose copy has changed. Returns False if that has happened too often, and the file has failed."""
+        self._job.log.outcomes.forget(file.path)
+        if file.setbacks + 1 < TRIES:
+            self._tally.counts.files_done -= 1
+            self._log.update(file.path, fate=MoveState.OPEN, setbacks=file.setbacks + 1)
+            self._log.want_again(file.path)
+            return True
+        error = FileError(file.path, KEEPS_CHANGING, RETRY_WHEN_QUIET)
+        self._log.update(file.path, fate=MoveState.OPEN, error=error.words)
+        self._tally.failed_after_all(file.path, error, file)
+        return False
+
+
+async def _prove_apart(source: Endpoint, destination: Destination, named: Mapping[bytes, Entry]) -> bool:
+    """Returns False if no marker can be made. Raises `Refused` if the two sides overlap."""
+    with contextlib.suppress(Denied):
+        await discard(destination.endpoint, await destination.overlap_proof(source).for_destination_folder(named))
+        return True
+    return False

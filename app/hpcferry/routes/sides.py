@@ -1,0 +1,69 @@
+"""Connecting to the two sides of one job."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS, Sites
+from hpcferry.journal.jobs import JobRecord
+from hpcferry.model.errors import Unreachable
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.sites.site import Site
+from hpcferry.system.tasks import all_of, all_to_their_end
+
+
+class Sides:
+    """It records the address of each side at the first login, and later connects to no other address."""
+
+    def __init__(self, sites: Sites, record: JobRecord) -> None:
+        self._sites = sites
+        self._record = record
+        self._may_ask_again = True  # a login that has failed is tried again only when the user asks for that
+        self.has_connected = False
+
+    def name(self, side: Side) -> str | None:
+        return self._record.request.site_of(side)
+
+    async def site(self, side: Side) -> Site | None:
+        """Returns None for this computer."""
+        name = self.name(side)
+        return await self._sites.named(name) if name else None
+
+    def is_connected(self, side: Side) -> bool:
+        return self._sites.is_connected(self.name(side))
+
+    def asked_for_code(self, side: Side) -> bool:
+        name = self.name(side)
+        return name is not None and self._sites.asked_for_code(name)
+
+    def allow_failed_logins(self) -> None:
+        self._may_ask_again = True
+
+    async def connect(self, side: Side, *, unattended: bool = False, probe_timeout: float | None = None) -> Endpoint:
+        record = self._record
+        known = record.source_address if side is Side.SOURCE else record.destination_address
+        endpoint, address = await self._sites.for_job(
+            self.name(side), record.ssh_config, known, unattended=unattended, probe_timeout=probe_timeout
+        )
+        if side is Side.SOURCE:
+            record.source_address = address
+        else:
+            record.destination_address = address
+        return endpoint
+
+    async def if_in_reach(self, side: Side, work: Callable[[Endpoint], Awaitable[None]], *, log_in: bool) -> list[str]:
+        """Does some work at a side. Returns the site's name if it was not reached, and an empty list otherwise."""
+        if log_in or self.is_connected(side):
+            with contextlib.suppress(Unreachable):
+                await work(await self.connect(side, probe_timeout=QUICK_PROBE_SECONDS))
+                return []
+        return [self.name(side) or ""]
+
+    async def connect_both(self) -> tuple[Endpoint, Endpoint]:
+        """Returns the source and the destination."""
+        unattended, self._may_ask_again = not self._may_ask_again, False
+        # On a retry, a side that is down must not cut off the other side's login, or each try would begin that anew.
+        wait_for = all_to_their_end if self.has_connected or self._record.begun else all_of
+        source, destination = await wait_for(self.connect(side, unattended=unattended) for side in Side)
+        self.has_connected = True
+        return source, destination

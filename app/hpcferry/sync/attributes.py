@@ -1,0 +1,51 @@
+"""Giving copies the times and permissions of their sources, where nothing else about them differs."""
+
+import stat
+from collections.abc import Mapping
+
+from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.attributes import set_attributes
+from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.tree import LinkCheck
+from hpcferry.model.errors import FileError
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.jobs.hop import Side
+from hpcferry.sync.roots import SyncRoots
+from hpcferry.system.tasks import in_batches
+
+
+def folder_needs_aligning(source: Entry, copy: Entry) -> bool:
+    """A source without folders of its own gives them the time 0, which is no time to keep."""
+    return source.mtime not in (0, copy.mtime) or _folder_mode(source, copy.mode) != copy.mode
+
+
+def _folder_mode(source: Entry, mode_there: int) -> int:
+    """A folder never becomes more open, and its setgid bit is the destination's business."""
+    return source.mode & 0o1777 & (mode_there | ~0o077) | mode_there & stat.S_ISGID
+
+
+async def align(
+    destination: Endpoint, roots: SyncRoots, pairs: Mapping[bytes, tuple[Entry, Entry]], tally: Tally
+) -> None:
+    """`pairs` holds each source with its copy, as they were compared. A file that has changed since is left alone."""
+    link_check = LinkCheck(destination)
+
+    async def align_one(relative: bytes) -> None:
+        source, copy = pairs[relative]
+        path = roots.path(Side.DESTINATION, relative)
+        try:
+            await link_check.require(paths.parent(path))
+            now = await destination.stat(path)
+            if now.kind is copy.kind is Kind.FOLDER:
+                mode, mtime = _folder_mode(source, now.mode), source.mtime or now.mtime
+            elif now.matches(copy):
+                mode, mtime = source.mode & 0o777, source.mtime
+            else:
+                return
+            await set_attributes(destination, path, None if mode == now.mode else mode, mtime)
+        except FileError:
+            tally.warn(f"Some times or permissions could not be kept on {destination.label}.")
+
+    if destination.attributes:
+        await in_batches(align_one, list(pairs))

@@ -1,0 +1,37 @@
+"""Narrowing a job to the differences that a comparison has found."""
+
+from hpcferry.copy.scope import SyncSelection
+from hpcferry.copy.source.known_folders import note_listing
+from hpcferry.journal.job_log import JobLog
+from hpcferry.model.files import paths
+from hpcferry.model.jobs.comparison import Change, Comparison
+from hpcferry.model.jobs.hop import Side
+from hpcferry.sync.roots import SyncRoots
+from hpcferry.sync.sync_log import SyncLog
+
+
+def select(comparison: Comparison, roots: SyncRoots) -> SyncSelection:
+    selection = SyncSelection()
+    for difference in comparison.of(Change.NEW, Change.CHANGED, Change.UNREADABLE):
+        path, source, copy = roots.path(Side.SOURCE, difference.path), difference.source, difference.copy
+        selection.add(path)
+        if copy:
+            selection.copies[path] = copy
+        if source and copy and (source.matches(copy) or (source.content and copy.content)):
+            selection.look_alikes.add(path)
+    return selection
+
+
+async def note_selection(selection: SyncSelection, roots: SyncRoots, log: SyncLog, job_log: JobLog) -> None:
+    """The pass may come much later. With this record, it misses what has vanished, and notices a disk that has gone."""
+    if not selection.to_send:
+        return
+    for path in selection.look_alikes:  # by size and time, an earlier copy of this job's would pass for good
+        job_log.outcomes.forget(path)
+    async for relative, listing, _ in log.folders(Side.SOURCE):
+        if relative and selection.holds(folder := roots.path(Side.SOURCE, relative)):
+            entries = list(listing.values())
+            to_send = [
+                entry for entry in entries if not entry.filtered and selection.holds(paths.join(folder, entry.name))
+            ]
+            note_listing(job_log.known, folder, entries, to_send)

@@ -1,0 +1,181 @@
+"""A comparison from start to end, and the sync that may follow it."""
+
+from collections.abc import Mapping
+
+from hpcferry.copy.destination.known_folder import DestinationFolder
+from hpcferry.copy.one_pass import PassSteps
+from hpcferry.copy.tally import Tally
+from hpcferry.journal.destination_times import DestinationTimes
+from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Declined, Refused
+from hpcferry.model.events import Compared, Emit
+from hpcferry.model.files.entries import Entry
+from hpcferry.model.jobs.comparison import Change, Comparison
+from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Action
+from hpcferry.model.questions import Asker, ReviewComparison
+from hpcferry.routes.base import BaseRoute
+from hpcferry.routes.waiting import Waiting
+from hpcferry.sync.attributes import align, folder_needs_aligning
+from hpcferry.sync.compare import compare
+from hpcferry.sync.deletion_limits import require_within_limits
+from hpcferry.sync.extras import Extras
+from hpcferry.sync.outcomes import ALIKE, ComparisonOutcomes
+from hpcferry.sync.roots import SyncRoots
+from hpcferry.sync.second_look import fail_copies_that_changed
+from hpcferry.sync.selection import note_selection, select
+from hpcferry.sync.survey import BothSidesSurvey
+from hpcferry.sync.sync_log import SyncLog
+
+
+class Sync:
+    def __init__(
+        self,
+        *,
+        job: StoredJob,
+        route: BaseRoute,
+        steps: PassSteps,
+        times: DestinationTimes,
+        tally: Tally,
+        waiting: Waiting,
+        asker: Asker,
+        emit: Emit,
+    ) -> None:
+        self._job = job
+        self._route = route
+        self._times = times
+        self._tally = tally
+        self._waiting = waiting
+        self._asker = asker
+        self._emit = emit
+        self._log = SyncLog(job.database, job.id)
+        self._survey = BothSidesSurvey(job, self._log, route, steps, tally, waiting)
+        self._is_first_call = True
+
+    async def run(self) -> None:
+        """It may be called again after any interruption, and then skips the stages that the journal has as done."""
+        job, log = self._job, self._log
+        await log.load()
+        self._warn_of_old_comparison()
+        await self._survey.complete()
+
+        if not log.record.approved:
+            await job.log.load()
+            job.log.outcomes.clear_comparison()
+        outcomes = ComparisonOutcomes(job, log, self._tally)
+        comparison, shared_folders = await compare(
+            log, self._times, job.request.destination.path, outcomes.note_if_settled
+        )
+        self._tally.scanning = False
+        if not (log.record.approved or await self._approve(comparison)):
+            await outcomes.report_without_sending(comparison)
+            await log.clear(keep_trees=bool(job.request.migration))  # a migration's proof reads the trees
+            return
+
+        extras = Extras(job, log, self._tally)
+        if job.request.delete_extras and comparison.to_delete and not log.record.asked_source:
+            await self._prepare_deleting(extras, comparison)
+        if not log.record.sent:
+            await self._send(extras, comparison)
+        await self._finish_at_destination(extras, comparison, shared_folders)
+        outcomes.count_alike(comparison)
+        await log.clear()
+
+    def _warn_of_old_comparison(self) -> None:
+        if self._is_first_call and self._log.record.approved and not self._job.request.migration:
+            self._tally.warn(
+                "This sync goes on with its earlier comparison. Sync once more afterwards to send what has changed."
+            )
+        self._is_first_call = False
+
+    async def _approve(self, comparison: Comparison) -> bool:
+        """Shows the comparison, and returns whether a sync is to follow."""
+        job, log = self._job, self._log
+        self._tally.begin_pass()
+        self._tally.stage = "Compared"
+        self._tally.scanning = False
+        self._emit(Compared(job.id, job.request, comparison))
+        try:
+            require_within_limits(job.request, comparison)
+            if job.request.dry_run or job.request.action is Action.VERIFY:
+                return False
+            await self._offer_review(comparison)
+        except (Refused, Declined):
+            await log.clear()
+            raise
+        log.record.approved = job.request.action is Action.SYNC
+        if log.record.approved:
+            roots = SyncRoots(job.request)
+            await note_selection(select(comparison, roots), roots, log, job.log)
+        await log.save()
+        return log.record.approved
+
+    async def _offer_review(self, comparison: Comparison) -> None:
+        """The user's answer can turn a comparison into a sync."""
+        request = self._job.request
+        only_compares = request.action is Action.COMPARE
+        if not (request.preview and (only_compares or comparison.needs_sync(deleting=request.delete_extras))):
+            return
+        if choice := await self._asker.ask(ReviewComparison(self._job.id, request, comparison)):
+            self._job.store_answer(action=Action.SYNC, delete_extras=choice.delete_extras)
+            await self._waiting.take_turn(self._job)
+        elif not only_compares:
+            raise Declined
+
+    async def _prepare_deleting(self, extras: Extras, comparison: Comparison) -> None:
+        self._tally.stage = "Checking what is to be deleted"
+        if not self._log.record.marker:
+            async with self._route.reach([Side.DESTINATION], "Deleting needs a marker at {site} first.") as found:
+                await extras.mark(found[Side.DESTINATION])
+        async with self._route.reach([Side.SOURCE], "{site} is to confirm what it no longer has.") as found:
+            try:
+                await extras.prove_apart(found[Side.SOURCE])
+            except Refused:
+                await self._log.clear()
+                raise
+            await extras.confirm_with_source(found[Side.SOURCE], comparison)
+
+    async def _send(self, extras: Extras, comparison: Comparison) -> None:
+        selection = select(comparison, SyncRoots(self._job.request))
+        if self._job.request.delete_extras:
+            selection.in_the_way.update(await extras.in_the_way(comparison))
+        if selection.to_send:
+            self._tally.stage = ""
+            await self._route.send(selection)
+        self._log.record.sent = True
+        self._job.store_progress(self._tally.progress)
+        await self._log.save()
+
+    async def _finish_at_destination(
+        self, extras: Extras, comparison: Comparison, shared_folders: Mapping[bytes, tuple[Entry, Entry]]
+    ) -> None:
+        """Looks at the unchanged copies again if that is due, deletes the extras, and sets times and permissions."""
+        request, record, roots = self._job.request, self._log.record, SyncRoots(self._job.request)
+        deleting = request.delete_extras and record.asked_source
+        to_align = {path: pair for path, pair in shared_folders.items() if folder_needs_aligning(*pair)}
+        if not request.migration:  # after a migration, the user may have set them at the new center
+            for file in comparison.of(Change.ATTRIBUTES):
+                if file.source and file.copy:
+                    to_align[file.path] = file.source, file.copy
+        is_fresh = self._survey.destination_is_fresh
+        must_look_again = not is_fresh and any(comparison.files[change] for change in ALIKE)
+        if not (deleting or to_align or record.marker or must_look_again):
+            return
+        self._tally.stage = "Deleting extras" if deleting else "Setting times and permissions"
+        async with self._route.reach([Side.DESTINATION], "The last step of the sync is at {site}.") as found:
+            destination = found[Side.DESTINATION]
+            await self._waiting.take_turn(self._job)
+            if not is_fresh:
+                await DestinationFolder(destination, self._job.log).recognize(request, [])
+            if must_look_again:
+                edits_count = not request.migration  # the user may work at the new center already
+                await fail_copies_that_changed(
+                    destination, self._log, roots, comparison, self._tally, edits_count=edits_count
+                )
+            await extras.unmark(destination)
+            if deleting:
+                if Side.SOURCE in found:  # the source's first answer may be hours old
+                    await extras.confirm_with_source(found[Side.SOURCE], comparison)
+                await extras.delete(destination, comparison)
+            to_align |= {path: shared_folders[path] for path in extras.touched_folders & shared_folders.keys()}
+            await align(destination, roots, to_align, self._tally)
