@@ -1,206 +1,248 @@
-"""What every endpoint must do, on this computer and on each kind of SFTP server."""
+"""What every endpoint must do. These tests use the interface alone, so they hold for any kind of site."""
 
-import asyncio
-import contextlib
 import hashlib
-import os
 
 import pytest
 
-from hpcferry.config.site_book import SiteBook
-from hpcferry.copy.gate.replacing import Replacer
 from hpcferry.copy.gate.requested import remove_trees
-from hpcferry.endpoints.sites import Sites
-from hpcferry.endpoints.temporary import Draft, write_small
-from hpcferry.model.errors import FileError, NameTaken, NotFound
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.endpoints.upload import Metadata, UploadRules
+from hpcferry.model.errors import FileError, NameTaken, NotFound, SourceChanged
+from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.manners import Manners
-from hpcferry.model.files.segments import segments_of
-from hpcferry.model.sites.ssh import Transport
-from hpcferry.ssh.prompter import LoginServices
-from tests.rig.servers import Dropbear, Proftpd
-from tests.rig.trees import LONG_AGO, MIB, names, noise, write
-
-SERVERS = {
-    "local": None,
-    "openssh": {},
-    "openssh, through ssh": {},
-    "dropbear": {"kind": Dropbear},
-    "proftpd": {"kind": Proftpd},
-    "sftp only, one channel": {"sshd": "ForceCommand internal-sftp\nMaxSessions 1"},
-    "no extensions": {"faults": {"no_extensions": True, "links_as_in_the_draft": True}},
-}
+from hpcferry.model.files.segments import segments_of, total
+from hpcferry.system.tasks import all_of
+from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, Blocking
+from tests.rig.trees import LONG_AGO, MIB, noise
 
 
-class Blocking:
-    """Lets a test call an object's coroutines as plain functions."""
+class Asides:
+    async def note_aside(self, path, aside): ...
 
-    def __init__(self, run, inner):
-        self.run, self.inner = run, inner
-
-    def __getattr__(self, name):
-        async def call(*arguments, **options):
-            arguments = [os.fsencode(one) if isinstance(one, os.PathLike) else one for one in arguments]
-            result = getattr(self.inner, name)(*arguments, **options)
-            return await result if asyncio.iscoroutine(result) else result
-
-        return lambda *arguments, **options: self.run(call(*arguments, **options))
+    def clear_aside(self, path): ...
 
 
-@pytest.fixture(params=SERVERS)
-def endpoint(request, centers, home):
-    site = None if SERVERS[request.param] is None else centers.start("a", **SERVERS[request.param]).name
-    transport = Transport.OPENSSH if "through ssh" in request.param else Transport.BUILTIN
-    with asyncio.Runner() as runner:
-        sites = Blocking(runner.run, Sites(LoginServices(None, None, lambda event: None), SiteBook(home), transport))
-        with contextlib.closing(sites.inner.local), contextlib.closing(sites):
-            connected = Blocking(runner.run, runner.run(sites.inner.for_job(site, centers.ssh_config, None))[0])
-            connected.capacity()
-            yield connected
+RULES = UploadRules("tag", Manners(), Asides())
 
 
 @pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "folder").mkdir()
-    return tmp_path / "folder"
+def top(endpoint, kind, tmp_path):
+    """An empty folder at the endpoint. An object store has it only once it holds a file."""
+    path = b"/top" if kind in MEMORY else bytes(tmp_path / "top")
+    make_folder(endpoint, path)
+    return path
 
 
-def test_a_listing_tells_kind_size_time_and_mode(endpoint, folder):
-    write(folder / os.fsdecode(b"caf\xe9"), b"12345", mode=0o640)
-    (folder / "sub").mkdir()
-    (folder / "link").symlink_to("sub")
-    os.mkfifo(folder / "pipe")
-    found = {entry.name: entry for entry in endpoint.list_folder(folder)}
-    assert found.pop(b"caf\xe9") == Entry(b"caf\xe9", Kind.FILE, 5, LONG_AGO, 0o640)
-    kinds = {name: entry.kind for name, entry in found.items()}
-    assert kinds == {b"sub": Kind.FOLDER, b"link": Kind.LINK, b"pipe": Kind.SPECIAL}
+def make_folder(endpoint, path):
+    if endpoint.inner.folders:
+        endpoint.ability("folders").make_folder(path)
 
 
-def test_a_long_listing_is_whole(endpoint, folder):
-    for number in range(2500):
-        (folder / str(number)).touch()
-    assert sorted(entry.name.decode() for entry in endpoint.list_folder(folder)) == names(folder)
+class Sender:
+    """Drives an upload as a copy does."""
+
+    def __init__(self, endpoint, target, content, token=None, sent=()):
+        self._run = endpoint.run
+        self._content = content
+        self.upload = Blocking(endpoint.run, endpoint.begin(target, RULES, token))
+        self.plan = self.upload.start(Metadata(len(content), 0o640, LONG_AGO), dict(sent))
+
+    def send(self, parts):
+        """Returns the token of each part."""
+
+        async def send_part(put, part):
+            step = self.plan.block_size(parts)
+            offsets = range(part.start, part.end, step)
+            stored = await all_of(put(start, self._content[start : min(start + step, part.end)]) for start in offsets)
+            return stored[0].token if stored else b""
+
+        async def send_all():
+            async with self.upload.inner.sending(parts) as put:
+                return {part: await send_part(put, part) for part in reversed(parts)}
+
+        return self._run(send_all())
+
+    def finish(self, replacing=None):
+        if self.plan.missing:
+            self.send(self.plan.missing)
+        sealed = self.upload.seal()
+        return self.upload.commit(replacing) or sealed
 
 
-def test_what_is_missing_is_not_found(endpoint, folder):
-    for method in (endpoint.stat, endpoint.resolve, endpoint.list_folder, endpoint.remove, endpoint.read_link):
-        with pytest.raises(NotFound):
-            method(folder / "missing")
-    with pytest.raises(NotFound):
-        endpoint.open_reader(folder / "missing", 1)
-    assert endpoint.find(folder / "missing") is None
+def upload(endpoint, target, content=b"data", replacing=None):
+    return Sender(endpoint, target, content).finish(replacing)
 
 
-def test_resolving_follows_links_and_stat_does_not(endpoint, folder):
-    (folder / "real").mkdir()
-    (folder / "link").symlink_to("real")
-    assert endpoint.resolve(folder / "link") == bytes(folder / "real")
-    assert endpoint.stat(folder / "link").kind is Kind.LINK
+def read(endpoint, path):
+    size = endpoint.stat(path).size
+    reader = Blocking(endpoint.run, endpoint.open_reader(path, size))
+    try:
+        return b"".join(reader.read(offset, MIB) for offset in range(0, size, MIB))
+    finally:
+        reader.release()
 
 
-def test_writes_in_any_order_make_a_private_file_that_reads_back(endpoint, folder):
-    content = noise(3 * MIB + 7)
-    writer = Blocking(endpoint.run, endpoint.open_writer(folder / "f", len(content), create=True))
-    for offset in (2 * MIB, 0, 3 * MIB, MIB):
-        writer.write(offset, content[offset : offset + MIB])
-    writer.close()
-    assert (folder / "f").read_bytes() == content
-    assert (folder / "f").stat().st_mode & 0o777 == 0o600
-    reader = Blocking(endpoint.run, endpoint.open_reader(folder / "f", len(content)))
-    assert reader.read(5, MIB) == content[5 : 5 + MIB]
-    assert reader.read(3 * MIB, MIB) == content[-7:]
-    assert reader.read(4 * MIB, MIB) == b""
-    reader.release()
+def names(endpoint, folder):
+    return sorted(entry.name for entry in endpoint.list_folder(folder)) if endpoint.find(folder) else []
 
 
-def test_reopening_for_writing_keeps_what_is_there(endpoint, folder):
-    writer = Blocking(endpoint.run, endpoint.open_writer(write(folder / "f", b"abcdef"), 6, create=False))
-    writer.write(2, b"XY")
-    writer.close()
-    assert (folder / "f").read_bytes() == b"abXYef"
+@ON_ALL
+class TestEveryEndpoint:
+    def test_an_upload_reads_back_and_is_listed_as_its_commit_said(self, endpoint, top):
+        for size in (0, 5, 3 * MIB + 7):
+            path, content = top + b"/caf\xc3\xa9 %d" % size, noise(size)
+            copy = upload(endpoint, path, content)
+            assert (copy.kind, copy.size) == (Kind.FILE, size)
+            assert endpoint.stat(path).matches(copy)
+            assert endpoint.stat(path) in endpoint.list_folder(top)
+            assert read(endpoint, path) == content
+        assert len(names(endpoint, top)) == 3
 
+    def test_a_read_past_the_end_is_short(self, endpoint, top):
+        upload(endpoint, top + b"/f", b"abcdef")
+        reader = Blocking(endpoint.run, endpoint.open_reader(top + b"/f", 6))
+        assert [reader.read(4, 10), reader.read(6, 10)] == [b"ef", b""]
+        reader.release()
 
-def test_creating_never_overwrites_or_follows_a_link(endpoint, folder):
-    write(folder / "f", b"old")
-    (folder / "link").symlink_to("elsewhere")
-    for name in ("f", "link"):
+    def test_the_trial_tells_whether_times_and_modes_are_kept(self, endpoint, top):
+        manners = endpoint.try_out(top, "tag").manners
+        assert names(endpoint, top) == []
+        copy = upload(endpoint, top + b"/f")
+        assert (copy.mtime == LONG_AGO) == bool(manners.time_step)
+        assert (copy.mode == 0o640) == manners.keeps_modes
+
+    def test_nothing_has_the_final_name_before_the_commit_and_an_abort_leaves_nothing(self, endpoint, top):
+        sender = Sender(endpoint, top + b"/f", noise(3 * MIB))
+        sender.send(sender.plan.missing)
+        sender.upload.seal()
+        assert endpoint.find(top + b"/f") is None
+        sender.upload.abort()
+        assert names(endpoint, top) == []
+
+    def test_an_upload_resumes_by_its_tokens_and_needs_only_the_missing_parts(self, endpoint, top):
+        content = noise(5 * MIB)
+        first = Sender(endpoint, top + b"/f", content)
+        sent = first.send(first.plan.missing[:2])
+        second = Sender(endpoint, top + b"/f", content, first.upload.inner.token, sent)
+        assert set(second.plan.held) == set(sent)
+        assert total(second.plan.missing) == len(content) - total(sent)
+        second.finish()
+        assert read(endpoint, top + b"/f") == content
+        assert names(endpoint, top) == [b"f"]
+
+    def test_an_upload_that_was_discarded_starts_over(self, endpoint, top):
+        content = noise(3 * MIB)
+        first = Sender(endpoint, top + b"/f", content)
+        sent = first.send(first.plan.missing[:1])
+        endpoint.discard_upload(top + b"/f", first.upload.inner.token)
+        assert names(endpoint, top) == []
+        second = Sender(endpoint, top + b"/f", content, first.upload.inner.token, sent)
+        assert second.plan.held == []
+        second.finish()
+        assert read(endpoint, top + b"/f") == content
+
+    def test_a_commit_never_takes_a_name_that_was_taken_meanwhile(self, endpoint, top):
+        late = Sender(endpoint, top + b"/f", b"ours")
+        upload(endpoint, top + b"/f", b"theirs")
+        with pytest.raises(NameTaken):
+            late.finish()
+        late.upload.abort()
+        assert read(endpoint, top + b"/f") == b"theirs"
+        assert names(endpoint, top) == [b"f"]
+
+    def test_a_commit_replaces_only_the_file_that_was_decided_on(self, endpoint, top):
+        upload(endpoint, top + b"/f", b"old")
+        decided = endpoint.stat(top + b"/f")
+        upload(endpoint, top + b"/f", b"edited", decided)
+        late = Sender(endpoint, top + b"/f", b"new")
+        with pytest.raises(FileError, match="changed"):
+            late.finish(decided)
+        late.upload.abort()
+        assert read(endpoint, top + b"/f") == b"edited"
+        assert names(endpoint, top) == [b"f"]
+
+    def test_a_marker_replaces_nothing(self, endpoint, top):
+        endpoint.write_small(top + b"/marker", b"first")
         with pytest.raises(FileError):
-            endpoint.open_writer(folder / name, 0, create=True)
-        with pytest.raises(NameTaken):
-            endpoint.make_folder(folder / name)
-        with pytest.raises(NameTaken):
-            endpoint.make_link(folder / name, b"x")
-    assert names(folder) == ["f", "link"]
-    assert (folder / "f").read_bytes() == b"old"
+            endpoint.write_small(top + b"/marker", b"second")
+        assert read(endpoint, top + b"/marker") == b"first"
+
+    def test_what_is_missing_is_not_found(self, endpoint, top):
+        missing = top + b"/missing"
+        for method in (endpoint.stat, endpoint.resolve, endpoint.list_folder, endpoint.remove):
+            with pytest.raises(NotFound):
+                method(missing)
+        with pytest.raises(NotFound):
+            endpoint.open_reader(missing, 1)
+        assert endpoint.find(missing) is None
+
+    def test_a_folder_that_holds_a_file_is_listed_and_can_be_removed_with_it(self, endpoint, top):
+        make_folder(endpoint, top + b"/sub")
+        upload(endpoint, top + b"/sub/f")
+        assert [(entry.name, entry.kind) for entry in endpoint.list_folder(top)] == [(b"sub", Kind.FOLDER)]
+        assert endpoint.resolve(top + b"/sub/../sub/.") == top + b"/sub"
+        endpoint.run(remove_trees(endpoint.inner, [top + b"/sub"]))
+        assert names(endpoint, top) == []
+
+    def test_checksums_from_the_site_are_right_or_declined(self, endpoint, kind, top):
+        declines = kind in ("sftp only, one channel", "proftpd", *MEMORY)
+        for size in (0, 10, 2 * MIB + 1):
+            path, content, segments = top + b"/%d" % size, noise(size), segments_of(size)
+            upload(endpoint, path, content)
+            right = [hashlib.sha256(content[segment.start : segment.end]).digest() for segment in segments]
+            found = endpoint.inner.hashing and endpoint.ability("hashing").digests_in_place(path, segments, size)
+            assert found == (None if declines else right)
 
 
-def test_a_rename_never_overwrites(endpoint, folder):
-    old, taken = write(folder / "old", b"1"), write(folder / "taken", b"2")
-    with pytest.raises(NameTaken):
-        endpoint.rename(old, taken)
-    endpoint.rename(old, folder / "free")
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"free": b"1", "taken": b"2"}
-
-
-def test_a_link_keeps_its_target_byte_for_byte(endpoint, folder, request):
-    endpoint.make_link(folder / "link", b"../caf\xe9//x")
-    assert os.readlink(bytes(folder / "link")) == b"../caf\xe9//x"
-    tidied = "proftpd" in request.node.name  # it does not tell the spelling
-    assert endpoint.read_link(folder / "link") == (b"../caf\xe9/x" if tidied else b"../caf\xe9//x")
-    assert names(folder) == ["link"]
-
-
-def test_time_and_mode_are_set(endpoint, folder):
-    endpoint.set_attributes(write(folder / "f"), 0o751, 1234)
-    assert endpoint.stat(folder / "f") == Entry(b"f", Kind.FILE, 4, 1234, 0o751)
-
-
-def test_only_an_empty_folder_is_removed(endpoint, folder):
-    write(folder / "sub/f")
+@pytest.mark.parametrize("kind", MEMORY)
+def test_an_outdated_version_is_neither_read_nor_removed(endpoint, top):
+    old = upload(endpoint, top + b"/f", b"old")
+    upload(endpoint, top + b"/f", b"new", old)
+    with pytest.raises(SourceChanged):
+        Blocking(endpoint.run, endpoint.open_reader(top + b"/f", 3, old.version)).read(0, 3)
     with pytest.raises(FileError):
-        endpoint.remove_folder(folder / "sub")
-    endpoint.remove(folder / "sub/f")
-    endpoint.remove_folder(folder / "sub")
-    assert names(folder) == []
+        endpoint.remove(top + b"/f", old.version)
+    assert read(endpoint, top + b"/f") == b"new"
 
 
-def test_removing_a_tree_follows_no_link(endpoint, folder):
-    kept = write(folder / "keep/f")
-    write(folder / "proj/deep/f")
-    (folder / "proj/data").symlink_to("../keep")
-    (folder / "link").symlink_to("keep")
-    endpoint.run(remove_trees(endpoint.inner, [bytes(folder / "proj"), bytes(folder / "link")]))
-    assert names(folder) == ["keep"]
-    assert kept.read_bytes() == b"data"
+@ON_ALL_WITH_FOLDERS
+class TestAbilities:
+    def test_only_an_empty_folder_is_removed_and_no_name_is_made_twice(self, endpoint, top):
+        folders = endpoint.ability("folders")
+        folders.make_folder(top + b"/sub")
+        upload(endpoint, top + b"/sub/f")
+        with pytest.raises(NameTaken):
+            folders.make_folder(top + b"/sub/f")
+        with pytest.raises(FileError):
+            folders.remove_folder(top + b"/sub")
+        endpoint.remove(top + b"/sub/f")
+        assert names(endpoint, top) == [b"sub"]
+        folders.remove_folder(top + b"/sub")
+        assert names(endpoint, top) == []
 
+    def test_only_resolving_follows_a_link(self, endpoint, top):
+        make_folder(endpoint, top + b"/real")
+        upload(endpoint, top + b"/real/f")
+        endpoint.ability("links").make_link(top + b"/link", b"real")
+        with pytest.raises(NameTaken):
+            endpoint.ability("links").make_link(top + b"/link", b"elsewhere")
+        assert endpoint.read_link(top + b"/link") == b"real"
+        assert endpoint.resolve(top + b"/link") == top + b"/real"
+        assert endpoint.stat(top + b"/link").kind is Kind.LINK
+        endpoint.run(remove_trees(endpoint.inner, [top + b"/link"]))
+        assert names(endpoint, top + b"/real") == [b"f"]
 
-def test_checksums_in_place_are_right_or_declined(endpoint, folder, request):
-    for size in (0, 10, 2 * MIB + 1):
-        content, segments = noise(size), segments_of(size)
-        right = [hashlib.sha256(content[segment.start : segment.end]).digest() for segment in segments]
-        found = endpoint.digests_in_place(write(folder / "f", content), segments, size)
-        assert found == (None if "sftp only" in request.node.name or "proftpd" in request.node.name else right)
+    def test_time_and_mode_are_set(self, endpoint, top):
+        upload(endpoint, top + b"/f")
+        endpoint.ability("attributes").set_attributes(top + b"/f", 0o751, 1234)
+        entry = endpoint.stat(top + b"/f")
+        assert (entry.mode, entry.mtime) == (0o751, 1234)
 
-
-def test_free_space_is_told_or_unknown(endpoint, folder, request):
-    free = endpoint.free_space(folder)
-    assert free is None if "no extensions" in request.node.name else free > MIB
-
-
-def test_a_draft_replaces_only_the_file_that_was_decided_on(endpoint, folder):
-    class Log:
-        async def note_aside(self, path, aside): ...
-
-        def clear_aside(self, path): ...
-
-    target = write(folder / "f", b"old")
-    decided, draft = endpoint.stat(target), Draft(endpoint.inner, bytes(target), "tag")
-    replacer = Replacer(endpoint.inner, Manners(), "tag", Log())
-    endpoint.run(write_small(endpoint.inner, draft.path, b"new"))
-    write(target, b"edited")
-    with pytest.raises(FileError, match="changed"):
-        endpoint.run(replacer.put_in_place(draft.path, bytes(target), decided))
-    assert target.read_bytes() == b"edited"
-    endpoint.run(replacer.put_in_place(draft.path, bytes(target), endpoint.stat(target)))
-    assert target.read_bytes() == b"new"
-    assert names(folder) == ["f"]
+    def test_a_rename_never_replaces(self, endpoint, top):
+        upload(endpoint, top + b"/old", b"1")
+        upload(endpoint, top + b"/taken", b"2")
+        renaming = endpoint.ability("renaming")
+        with pytest.raises(NameTaken):
+            renaming.rename_to_free_name(top + b"/old", top + b"/taken")
+        renaming.rename_to_free_name(top + b"/old", top + b"/free")
+        contents = {name: read(endpoint, top + b"/" + name) for name in names(endpoint, top)}
+        assert contents == {b"free": b"1", b"taken": b"2"}

@@ -26,6 +26,11 @@ PATHS = (
 )
 
 
+IN_MEMORY = "memory"
+OBJECT_STORE = "store"
+MEMORY_SITES = (IN_MEMORY, OBJECT_STORE, f"other-{OBJECT_STORE}")
+
+
 class Shape(enum.Enum):
     """What is written. A number is the size of a file."""
 

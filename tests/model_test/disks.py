@@ -38,6 +38,10 @@ def is_temporary(path):
     return ".hpcferry-" in path
 
 
+def link_content(target):
+    return target if is_unique(target) else f"a link to {target}"
+
+
 def lineage(path):
     """Returns the folders above a relative path, and then the path itself."""
     names = path.split("/")
@@ -80,6 +84,9 @@ class Disk:
     whatever is written there is covered when the disk comes back.
     """
 
+    can_go = True
+    has_folders = True  # otherwise it keeps neither empty folders nor links
+
     def __init__(self, top: Path, name, site, contents: Contents):
         self.name = name
         self.site = site
@@ -104,6 +111,16 @@ class Disk:
     def link_to(self, path):
         """Returns the content of a link that leads to this path on this disk."""
         return f"a link to {self.run / path}"
+
+    def holds(self, path):
+        """The empty path is the folder "run"."""
+        return os.path.lexists(self.run / path)
+
+    def is_link(self, path):
+        return (self.run / path).is_symlink()
+
+    def item(self, path):
+        return self._item(str(self.run / path))
 
     def tree(self) -> Tree:
         return self.layers()[self.visible_layer]
@@ -131,8 +148,7 @@ class Disk:
         if stat.S_ISDIR(status.st_mode):
             content = FOLDER
         elif stat.S_ISLNK(status.st_mode):
-            target = os.readlink(path)
-            content = target if is_unique(target) else f"a link to {target}"
+            content = link_content(os.readlink(path))
         else:
             content = self._contents.name_of(Path(path).read_bytes())
         return Item(content, int(status.st_mtime), status.st_size)
@@ -166,6 +182,14 @@ class Disk:
         if full.parent.name == READ_ONLY_FOLDER:
             full.parent.chmod(0o555)
         return self._item(str(full))
+
+    def touch(self, path):
+        os.utime(self.run / path)
+
+    def write_over(self, path, data):
+        """Writes over the beginning of a file, which gets its time from the true clock."""
+        with (self.run / path).open("r+b") as file:
+            file.write(data)
 
     def delete(self, path):
         """Deletes a file, or a folder with all that is in it. The empty path is the folder "run"."""

@@ -234,6 +234,10 @@ class Transfer:
     def _was_skipped(self, path):
         return self.order.policy in (OnConflict.SKIP, OnConflict.NEWER) and self._was_in_conflict(path)
 
+    def _may_be_left_out(self, path):
+        cannot_be_kept = not self.destination.has_folders and Item(FOLDER) in self._versions(path)
+        return cannot_be_kept or self._is_filtered(path) or self._was_skipped(path)
+
     def _missing(self, paths):
         """The files must lie together: on the disk, or else all in its mount point."""
         trees = self.destination.layers().values()
@@ -242,8 +246,7 @@ class Transfer:
 
     def check_done(self):
         if not self.ran_beside_another:
-            wanted = [path for path in self._asked if not (self._is_filtered(path) or self._was_skipped(path))]
-            missing = self._missing(wanted)
+            missing = self._missing([path for path in self._asked if not self._may_be_left_out(path)])
             require(not missing, f"Invariant 2: the job is done, but {missing} did not arrive.")
 
     # Invariant 3
@@ -276,7 +279,7 @@ class Transfer:
             require(path in self._written_by_others, f"{complaint} this job copied it.")
         if kind == "LEFT_OUT":
             has_gone = path not in self._asked or any(path not in view for view in self._source_views[1:])
-            has_reason = has_gone or self._is_filtered(path) or self._was_skipped(path)
+            has_reason = has_gone or self._may_be_left_out(path)
             require(has_reason, f"{complaint} no rule leaves it out, and nobody has removed it.")
 
 

@@ -1,6 +1,7 @@
 """The state machine: which steps Hypothesis may take, and the story that a failure tells."""
 
 import contextlib
+import itertools
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -11,6 +12,7 @@ from tests.model_test.sequence import Sequence
 
 _NEARBY_ROUTES = choices.weighted({Route.HOP: 3, Route.STREAM: 2})
 _ALL_ROUTES = choices.weighted({Route.DIRECT: 2, Route.STREAM: 1, Route.HOP: 1})
+_MEMORY_PAIRS = st.sampled_from(list(itertools.permutations((None, *choices.MEMORY_SITES), 2)))
 _CHANGE_OR_NONE = choices.mixed((1, st.none()), (2, choices.changes))
 
 
@@ -80,6 +82,18 @@ class OnThisComputer(_Machine):
     """Both disks are local, which is fast."""
 
     @initialize(setup=choices.setups(st.just((None, None))), job=choices.jobs(_NEARBY_ROUTES))
+    def begin(self, setup, job):
+        self._begin(setup, job)
+
+    @rule(job=choices.jobs(_NEARBY_ROUTES))
+    def start(self, job):
+        self._start(job)
+
+
+class WithMemorySites(_Machine):
+    """At least one disk is in an in-memory site, which most often acts as an object store."""
+
+    @initialize(setup=choices.setups(_MEMORY_PAIRS), job=choices.jobs(_NEARBY_ROUTES))
     def begin(self, setup, job):
         self._begin(setup, job)
 

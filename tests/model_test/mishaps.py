@@ -8,7 +8,6 @@ from hpcferry.model.errors import LinkLost
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Action, Route
 from tests.model_test.choices import AtPoint, BetweenVisits, Blow, Rewrite, Shape, Upload, Wait
-from tests.model_test.disks import Item
 from tests.model_test.invariants import Broken
 from tests.model_test.tripwires import Watcher
 
@@ -173,7 +172,7 @@ class UploadWatcher(MishapWatcher):
             return
         name = names.pop()
         self._files += 1
-        if self._files <= self._mishap.files_before or os.path.lexists(disk.run / name):
+        if self._files <= self._mishap.files_before or disk.holds(name):
             return
         if disk.is_case_blind:
             return  # there the name could be taken by a twin whose rename is under way
@@ -194,7 +193,7 @@ class RewriteWatcher(MishapWatcher):
         if disk.tree():
             self._old = sequence.user.write(disk, REWRITTEN, Shape.MEDIUM, recent=True)
         if self._old:
-            os.utime(self._file)
+            disk.touch(REWRITTEN)
             sequence.ledger.accept()
             sequence.tell(f"    A program has just written {self._old.content} to {disk.name}/{REWRITTEN}.")
 
@@ -206,14 +205,10 @@ class RewriteWatcher(MishapWatcher):
         content = self._sequence.contents.name_of(data)
         self._tell("a rewrite during a read", f"The program rewrites that file as {content} while it is read.")
         self._sequence.ledger.note_written(disk, REWRITTEN, content, in_place_of=self._old.content)
-        self._write(data[: len(data) // 2])
+        disk.write_over(REWRITTEN, data[: len(data) // 2])
 
         def finish():
-            self._write(data)
-            self._transfer.note_rewrite(REWRITTEN, Item(content, int(self._file.stat().st_mtime), len(data)))
+            disk.write_over(REWRITTEN, data)
+            self._transfer.note_rewrite(REWRITTEN, disk.item(REWRITTEN))
 
         return finish
-
-    def _write(self, data):
-        with self._file.open("r+b") as file:
-            file.write(data)

@@ -12,14 +12,16 @@ from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState
 from tests.model_test import manners
-from tests.model_test.choices import CACHE_BYTES, Manner, Order
+from tests.model_test.choices import CACHE_BYTES, IN_MEMORY, MEMORY_SITES, Manner, Order
 from tests.model_test.disks import FOLDER, Contents, Disk, remove_tree
 from tests.model_test.invariants import Ledger, Migration, Transfer, require
+from tests.model_test.memory_disks import MemoryDisk
 from tests.model_test.mishaps import watcher_for
 from tests.model_test.program import UNEXPECTED, Program
 from tests.model_test.tripwires import Tripwires, Watcher
 from tests.model_test.user import User
 from tests.rig.center import eventually
+from tests.rig.memory_site import Store, add_memory_sites
 
 _FAILED = (JobState.INCOMPLETE, JobState.FAILED)
 
@@ -27,7 +29,7 @@ _FAILED = (JobState.INCOMPLETE, JobState.FAILED)
 class Sequence:
     def __init__(self, setup, top: Path, servers, tally):
         self.story = []
-        self.centers = servers.centers if any(setup.sites) else ()
+        self.centers = servers.centers if "a" in setup.sites else ()
         self._tally = tally
         self._top = Path(tempfile.mkdtemp(dir=top))
         self._patch = pytest.MonkeyPatch()
@@ -38,7 +40,7 @@ class Sequence:
         self._migration_is_open = False
         self._went_direct = False
         self.contents = Contents()
-        self._disks = [Disk(self._top, name, site, self.contents) for name, site in zip("ab", setup.sites, strict=True)]
+        self._disks = self._make_disks(setup.sites)
         self._latest = Transfer(None, *self._disks)
         self.user = User(self._disks, self.contents)
         self._set_up(setup)
@@ -46,16 +48,26 @@ class Sequence:
         self._tripwires = Tripwires(self._patch)
         self.program = Program(self._top / "home", servers.ssh_config, self._tripwires, self._compared)
 
+    def _make_disks(self, sites):
+        stores = {site: Store(is_object_store=site != IN_MEMORY) for site in sites if site in MEMORY_SITES}
+        add_memory_sites(self._patch, self._top / "home", stores)
+        return [
+            MemoryDisk(self._top, name, site, self.contents, stores[site])
+            if site in stores
+            else Disk(self._top, name, site, self.contents)
+            for name, site in zip("ab", sites, strict=True)
+        ]
+
     def _set_up(self, setup):
         manners.shorten_sleeps(self._patch)
         manners.use_few_workers(self._patch)
         self._clock = manners.Clock(self._patch, setup.skew)
-        self._tally[f"sequences with {len([site for site in setup.sites if site])} servers"] += 1
+        self._tally[f"sequences between {' and '.join(site or 'this computer' for site in setup.sites)}"] += 1
         if setup.skew:
             self.tell(f"This computer's clock is off by {setup.skew} s.", "setup: skewed clock")
         for disk, manner, files in zip(self._disks, setup.manners, setup.files, strict=True):
-            self.tell(f"The disk {disk.name} is {'at a server' if disk.site else 'local'}.")
-            if manner is Manner.RENAME_REPLACES:
+            self.tell(f"The disk {disk.name} is at {disk.site or 'this computer'}.")
+            if manner is Manner.RENAME_REPLACES and disk.site not in MEMORY_SITES:
                 manners.make_rename_replace(self._patch, disk)
                 self.tell("    Its rename replaces.", "setup: rename replaces")
             elif manner is Manner.CASE_BLIND and not disk.site:
@@ -138,7 +150,7 @@ class Sequence:
         return self.program.engine.submit(request)
 
     def start(self, order, mishap):
-        if not self._new_transfer(order).source.run.exists():
+        if not self._new_transfer(order).source.holds(""):
             order = dataclasses.replace(order, backwards=not order.backwards)
         transfer = self._new_transfer(order)
         flags = [name for name in ("delete_extras", "by_checksum", "preview") if getattr(order, name)]

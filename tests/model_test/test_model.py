@@ -21,7 +21,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.model_test.machine import Migrating, OnThisComputer, WithServers
+from tests.model_test.machine import Migrating, OnThisComputer, WithMemorySites, WithServers
 from tests.rig.center import Centers
 from tests.rig.direct import Cluster
 
@@ -30,7 +30,7 @@ SEED = int(os.environ.get("HPCFERRY_MODEL_SEED", "0"))
 SHRINK = os.environ.get("HPCFERRY_MODEL_SHRINK") == "1"
 SHARDS = 4 if "HPCFERRY_MODEL_SEQUENCES" in os.environ else 1
 # Each machine has its share of the sequences, and a number of steps for each sequence.
-MACHINES = ((OnThisComputer, 0.85, 6), (WithServers, 0.1, 4), (Migrating, 0.05, 4))
+MACHINES = ((OnThisComputer, 0.55, 6), (WithMemorySites, 0.3, 6), (WithServers, 0.1, 4), (Migrating, 0.05, 4))
 
 
 @dataclass(frozen=True)

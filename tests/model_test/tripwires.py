@@ -9,6 +9,7 @@ from hpcferry.endpoints.sftp.file import SftpFile
 from hpcferry.journal.database import Database
 from hpcferry.routes.hop.side_finder import SideFinder
 from hpcferry.ssh.shell import Shell
+from tests.rig.memory_site import MemoryEndpoint, MemoryUpload, Store
 
 
 class Killed(Exception):
@@ -47,6 +48,9 @@ class Tripwires:
         for kind in (LocalEndpoint, SftpEndpoint):
             self._wrap(kind, "open_writer", self._open_writer)
             self._wrap(kind, "open_reader", self._open_reader)
+        self._wrap(Store, "request", self._call)
+        self._wrap(MemoryEndpoint, "open_reader", self._open_reader)
+        self._wrap(MemoryUpload, "sending", self._sending)
         self._wrap(SideFinder, "answering", self._visit)
         self._wrap(Database, "later", self._journal_change)
 
@@ -61,7 +65,7 @@ class Tripwires:
 
     async def _call(self, real, owner, *arguments, **options):
         if not self.is_dead:
-            await self.watcher.before_call(is_local=isinstance(owner, LocalEndpoint))
+            await self.watcher.before_call(is_local=isinstance(owner, LocalEndpoint | Store))
         if self.is_dead:
             raise Killed
         return await real(owner, *arguments, **options)
@@ -70,6 +74,11 @@ class Tripwires:
         if not self.is_dead:
             self.watcher.before_writing(path, size)
         return await real(endpoint, path, size, **options)
+
+    def _sending(self, real, upload, parts):
+        if not self.is_dead:
+            self.watcher.before_writing(upload.target, upload.metadata.size)
+        return real(upload, parts)
 
     async def _open_reader(self, real, endpoint, path, *arguments):
         reader = await real(endpoint, path, *arguments)

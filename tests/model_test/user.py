@@ -11,7 +11,8 @@ class User:
 
     def write(self, disk, path, shape, *, recent):
         """Returns the new item, or None if this path cannot be written."""
-        if not disk.can_write(path):
+        is_link = shape in (Shape.LINK, Shape.LINK_TO_THE_OTHER_DISK)
+        if not disk.can_write(path) or (is_link and not disk.has_folders):
             return None
         if shape is Shape.LINK:
             data = self._contents.new_link_target()
@@ -25,11 +26,11 @@ class User:
     def change(self, disk, change):
         """Returns what was done, in words, or None if the disk has nothing to do it to."""
         if change.deed is Deed.MOUNT:
-            return self._mount_or_unmount(disk, change)
+            return self._mount_or_unmount(disk, change) if disk.can_go else None
         if change.deed is Deed.ADD:
             return self._write_and_tell(disk, _pick(PATHS, change), change)
         if change.deed is Deed.DELETE_ALL:
-            return self._delete(disk, "") if disk.run.exists() and not disk.is_away else None
+            return self._delete(disk, "") if disk.holds("") and not disk.is_away else None
         wants_folder = change.deed is Deed.DELETE_FOLDER
         tree = {path: item for path, item in disk.tree().items() if not is_temporary(path)}
         paths = [path for path, item in tree.items() if (item.content == FOLDER) == wants_folder]
@@ -39,7 +40,7 @@ class User:
         if change.deed is Deed.EDIT:
             return self._write_and_tell(disk, path, change)
         if change.deed is Deed.EDIT_KEEPING_SIZE:
-            size = 0 if (disk.run / path).is_symlink() else tree[path].size
+            size = 0 if disk.is_link(path) else tree[path].size
             item = disk.write(path, self._contents.new_bytes(size, exact=True), recent=True)
             return f"The user rewrites {disk.name}/{path} as {item.content}, of the same size."
         return self._delete(disk, path)

@@ -1,0 +1,44 @@
+import asyncio
+import contextlib
+
+import pytest
+
+from hpcferry.config.site_book import SiteBook
+from hpcferry.endpoints.sites import Sites
+from hpcferry.model.sites.ssh import Transport
+from hpcferry.ssh.prompter import LoginServices
+from tests.endpoints.kinds import MEMORY, SERVERS, Blocking
+from tests.rig.center import Centers
+from tests.rig.memory_site import Store, add_memory_sites
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    """Gives a function that starts each kind of server once for all tests, and returns its SSH config."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def ssh_config_of(kind):
+            if kind not in started:
+                centers = stack.enter_context(contextlib.closing(Centers(tmp_path_factory.mktemp("server"))))
+                centers.start("a", **SERVERS[kind])
+                started[kind] = centers.ssh_config
+            return started[kind]
+
+        yield ssh_config_of
+
+
+@pytest.fixture
+def endpoint(kind, servers, home, monkeypatch):
+    """The endpoint of the test's parameter `kind`, with calls that block."""
+    if kind in MEMORY:
+        add_memory_sites(monkeypatch, home, {"a": Store(**MEMORY[kind])})
+    ssh_config = servers(kind) if kind in SERVERS else None
+    transport = Transport.OPENSSH if "through ssh" in kind else Transport.BUILTIN
+    with asyncio.Runner() as runner:
+        sites = Blocking(runner.run, Sites(LoginServices(None, None, lambda event: None), SiteBook(home), transport))
+        with contextlib.closing(sites):
+            connected, _ = runner.run(sites.inner.for_job(None if kind == "local" else "a", ssh_config, None))
+            blocking = Blocking(runner.run, connected)
+            blocking.capacity()
+            yield blocking
