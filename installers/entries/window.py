@@ -9,7 +9,9 @@ from hpcferry.__main__ import main
 
 assert sys.platform == "win32"
 
-_EVERY_WINDOW, _SETTING_CHANGED, _UNLESS_HUNG = 0xFFFF, 0x1A, 0x2
+_EVERY_WINDOW = 0xFFFF
+_SETTING_CHANGED = 0x1A
+_UNLESS_HUNG = 0x2
 _ERROR_ICON = 0x10
 
 
@@ -21,7 +23,8 @@ def _put_on_path(folder: str, *, wanted: bool) -> None:
         try:
             path, kind = winreg.QueryValueEx(key, "Path")
         except FileNotFoundError:
-            path, kind = "", winreg.REG_EXPAND_SZ
+            path = ""
+            kind = winreg.REG_EXPAND_SZ
         others = [one for one in path.split(";") if one and os.path.normcase(one) != os.path.normcase(folder)]
         winreg.SetValueEx(key, "Path", 0, kind, ";".join(others + [folder] * wanted))
     ctypes.windll.user32.SendMessageTimeoutW(

@@ -23,7 +23,8 @@ def build(into: Path, quick: bool) -> None:
     pack = {"win32": windows.pack, "darwin": macos.pack}.get(sys.platform, linux.pack)
     into.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="hpcferry-build-") as work:
-        frozen, spec = Path(work, "frozen"), product.INSTALLERS / "hpcferry.spec"
+        frozen = Path(work, "frozen")
+        spec = product.INSTALLERS / "hpcferry.spec"
         try:
             click.echo("Freezing", err=True)
             run(sys.executable, "-m", "PyInstaller", "--log-level=WARN", "--distpath", frozen, "--workpath", work, spec)

@@ -25,8 +25,10 @@ _OPTIONAL = "libqgtk3.so"  # Qt does without it where there is no GTK
 
 def pack(program: Path, into: Path, *, quick: bool) -> Path:
     """Takes `program` apart."""
-    tree, processor = program.with_name("deb"), run("dpkg", "--print-architecture").strip()
-    depends, maintainer = _dependencies(program), _maintainer()
+    tree = program.with_name("deb")
+    processor = run("dpkg", "--print-architecture").strip()
+    depends = _dependencies(program)
+    maintainer = _maintainer()
     _lay_out(program, tree / "usr", maintainer)
     files = sorted(path for path in tree.rglob("*") if path.is_file() and not path.is_symlink())
     control = string.Template((_SOURCES / "control").read_text("utf-8")).substitute(
@@ -71,7 +73,8 @@ def _lay_out(program: Path, usr: Path, maintainer: str) -> None:
 
 
 def _maintainer() -> str:
-    name, address = os.environ.get("DEBFULLNAME"), os.environ.get("DEBEMAIL")
+    name = os.environ.get("DEBFULLNAME")
+    address = os.environ.get("DEBEMAIL")
     return f"{name or product.AUTHORS} <{address or 'nobody@hpcferry.invalid'}>"
 
 

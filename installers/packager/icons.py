@@ -14,7 +14,8 @@ _ICNS_SIZES = {b"ic11": 32, b"ic12": 64, b"ic07": 128, b"ic08": 256, b"ic13": 25
 
 
 def png(size: int) -> bytes:
-    reader, buffer = QImageReader(str(product.ICON)), QBuffer()
+    reader = QImageReader(str(product.ICON))
+    buffer = QBuffer()
     reader.setScaledSize(QSize(size, size))
     if not QImageWriter(buffer, b"png").write(reader.read()):
         raise BuildFailed(f"The icon could not be drawn: {reader.errorString()}.")
@@ -23,7 +24,8 @@ def png(size: int) -> bytes:
 
 def write_ico(folder: Path) -> Path:
     pictures = [png(size) for size in _ICO_SIZES]
-    index, offset = struct.pack("<3H", 0, 1, len(pictures)), 6 + 16 * len(pictures)
+    index = struct.pack("<3H", 0, 1, len(pictures))
+    offset = 6 + 16 * len(pictures)
     for size, picture in zip(_ICO_SIZES, pictures, strict=True):
         index += struct.pack("<4B2H2I", size % 256, size % 256, 0, 0, 1, 32, len(picture), offset)
         offset += len(picture)

@@ -26,11 +26,13 @@ def seconds(centers, a, b, route, verify):
     line = [sys.executable, "-m", "hpcferry", "-F", centers.ssh_config, "copy", "--json", "--route", route]
     line += ["--verify", verify, "--cache-limit", "2 GB", a.at("data"), b.at("in")]
     start = filled = time.monotonic()
-    most, environment = 0, os.environ | {"HPCFERRY_HOME": str(centers.top / "home")}
+    most = 0
+    environment = os.environ | {"HPCFERRY_HOME": str(centers.top / "home")}
     with subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment) as process:
         for event in map(json.loads, process.stdout):
             if event.get("bytes_cached", 0) > most:
-                most, filled = event["bytes_cached"], time.monotonic()
+                most = event["bytes_cached"]
+                filled = time.monotonic()
     end = time.monotonic()
     subprocess.run(["diff", "-rq", a.root / "data", b.root / "in/data"], check=True)
     return {"stream": end - start} if route == "stream" else {"fetch": filled - start, "deliver": end - filled}
@@ -42,7 +44,8 @@ if __name__ == "__main__":
     parser.add_argument("--verify", default="checksum")
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
-    work, times = WORKLOADS[given.workload], {}
+    work = WORKLOADS[given.workload]
+    times = {}
     amount, unit = (work.files, "files/s") if work.files > 1 else (work.file_size / 1e6, "MB/s")
     with tempfile.TemporaryDirectory() as top, contextlib.closing(Centers(Path(top))) as centers:
         a, b = (centers.start(name, link=work.link) for name in "ab")

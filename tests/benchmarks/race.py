@@ -51,7 +51,8 @@ def fill(folder, work):
 
 def shell_line(runner, centers, a, b, source):
     """Copies `source` into b's folder `in`. The peers are tuned."""
-    ssh, target = f"-F {centers.ssh_config} -c {CIPHER}", b.root / "in"
+    ssh = f"-F {centers.ssh_config} -c {CIPHER}"
+    target = b.root / "in"
     ferry = f"{shlex.quote(sys.executable)} -m hpcferry -F {centers.ssh_config} copy a:{source} b:{target}"
     remote_a, remote_b = (f":sftp,host=127.0.0.1,port={center.port},user={USER}:" for center in (a, b))
     return {

@@ -26,7 +26,8 @@ LINK = WORKLOADS["big"].link
 def files(centers, count):
     a, b = (centers.start(name, link=LINK) for name in "ab")
     fill(a.root / "data", Workload(LINK, count, 100))
-    first, start = [], time.monotonic()
+    first = []
+    start = time.monotonic()
 
     def watch():
         while not any(not path.name.startswith(".") for path in b.root.glob("data/*/*")):
@@ -49,7 +50,8 @@ def open_window(centers, *places):
     from hpcferry.model.files.locations import Location
 
     _app = QApplication([])
-    tune_python(), favor_the_window()
+    tune_python()
+    favor_the_window()
     with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
         window = Window(bridge, {}, [Location.parse(place) for place in places])
         window.show()
@@ -61,7 +63,9 @@ def timed(act, done, lags=None):
     """Seconds, with the event loop running. `lags` gets how late each tick of a 10 ms timer came."""
     from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-    loop, timer, start = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer), time.monotonic()
+    loop = QEventLoop()
+    timer = QTimer(timerType=Qt.TimerType.PreciseTimer)
+    start = time.monotonic()
     act()
     ticks = [time.monotonic()]
     timer.timeout.connect(lambda: (ticks.append(time.monotonic()), done() and loop.quit()))
@@ -79,7 +83,8 @@ def folder(centers, count):
     for number in range(count):
         os.close(os.open(f"{huge}/sample{number}.dat", os.O_CREAT))
     with open_window(centers, a.at(), a.at()) as window:
-        pane, lags = window.panes[0], []
+        pane = window.panes[0]
+        lags = []
         model = pane.table.folder
         first = timed(lambda: pane.open_path(bytes(huge)), lambda: len(model.rows) > 1)
         rest = timed(lambda: None, lambda: len(model.rows) == count, lags)
@@ -105,9 +110,11 @@ main()"""
     print(f"the window is up after {statistics.median(starts):.2f} s")
 
     a, b = (centers.start(name, link=LINK) for name in "ab")
-    fill(a.root / "big", Workload(LINK, 1, 2 << 30)), fill(a.root / "small", Workload(LINK, 100_000, 4096))
+    fill(a.root / "big", Workload(LINK, 1, 2 << 30))
+    fill(a.root / "small", Workload(LINK, 100_000, 4096))
     with open_window(centers, a.at(), b.at()) as shown:
-        pane, places = shown.panes[0], [a.root / "small/d0", a.root / "small/d1"] * 5
+        pane = shown.panes[0]
+        places = [a.root / "small/d0", a.root / "small/d1"] * 5
 
         def browse(lags):
             def opened():
@@ -117,11 +124,9 @@ main()"""
 
         print(f"idle: a folder opens in {browse([]):.2f} s")
         for name in ("big", "small"):
-            job, rows, lags = (
-                shown.bridge.engine.submit(request(Action.COPY, a.at(name), b.at())).result(),
-                shown.jobs.rows,
-                [],
-            )
+            job = shown.bridge.engine.submit(request(Action.COPY, a.at(name), b.at())).result()
+            rows = shown.jobs.rows
+            lags = []
             timed(lambda: None, lambda: job in rows and rows[job].status.progress.fraction > 0.05)  # noqa: B023
             seconds = browse(lags)
             timed(lambda: None, lambda: not rows[job].status.state.active, lags)  # noqa: B023

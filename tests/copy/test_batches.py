@@ -85,7 +85,8 @@ def test_a_name_that_is_taken_meanwhile_is_not_replaced(ferry, a, b):
 
 
 def test_a_source_that_changes_or_cannot_be_read_costs_no_other(ferry, a, b):
-    write(a.root / "run/closed", mode=0), (a.root / "run/c:d").chmod(0o600)
+    write(a.root / "run/closed", mode=0)
+    (a.root / "run/c:d").chmod(0o600)
     a.wrap("tar", f'case "$1" in -cf) echo more >>"{a.root}/run/c:d";; esac; exec "$real" "$@"')
     assert list(ferry.reasons(ferry.copy(a.at("run"), b.at()))) == [b"closed"]
     assert (b.root / "run/c:d").read_bytes().startswith(b"c:dmore\n")

@@ -58,7 +58,10 @@ def test_a_second_name_is_not_one_that_the_source_also_has(ferry, a, b):
 
 
 def test_files_and_folders_never_replace_each_other(ferry, a, b):
-    write(a.root / "x/f"), write(b.root / "x"), write(a.root / "y"), write(b.root / "y/f")
+    write(a.root / "x/f")
+    write(b.root / "x")
+    write(a.root / "y")
+    write(b.root / "y/f")
     ended = ferry.copy(a.at("x"), a.at("y"), b.at(), on_conflict=OnConflict.OVERWRITE)
     assert ferry.reasons(ended).keys() == {b"x", b"y"}
     assert (b.root / "x").is_file() and (b.root / "y/f").is_file()
@@ -80,7 +83,8 @@ def test_declining_the_update_changes_nothing(ferry, a, b):
 @pytest.mark.parametrize("name", ["newer.txt", "appears.txt"])
 def test_a_file_that_changes_or_appears_during_the_copy_is_not_overwritten(ferry, centers, a, name):
     slow = centers.start("slow", faults={"hold": ["write"]})
-    write(a.root / name, b"A" * 9), write(slow.root / "run/newer.txt")
+    write(a.root / name, b"A" * 9)
+    write(slow.root / "run/newer.txt")
     ferry.start(a.at(name), slow.at("run"), on_conflict=OnConflict.OVERWRITE)
     eventually(lambda: "write" in dict(slow.requests))
     write(slow.root / "run" / name, b"edited")

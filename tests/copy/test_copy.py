@@ -36,7 +36,8 @@ def test_a_tree_arrives_whole_and_a_second_run_sends_nothing(ferry, a, b, way):
         "within a site": (a.at("run"), f"a:{b.root}/new/in"),
         "within this computer": (a.root / "run", b.root / "new/in"),
     }[way]
-    first, second = ferry.copy(source, target), ferry.copy(source, target)
+    first = ferry.copy(source, target)
+    second = ferry.copy(source, target)
     assert snapshot(b.root / "new/in/run") == snapshot(a.root / "run")
     assert (first.status.state, first.files_copied, first.files_failed) == (JobState.DONE, files, 0)
     assert (second.status.state, second.files_copied, second.files_skipped) == (JobState.DONE, 0, files)
@@ -64,7 +65,8 @@ def test_a_tree_arrives_whole_and_a_second_run_sends_nothing(ferry, a, b, way):
     ids=["builtin", "openssh", "hop"],
 )
 def test_a_limited_server_still_copies_and_moves_on_one_login(ferry, centers, server):
-    a, b = centers.start("a", **server), centers.start("b", **server)
+    a = centers.start("a", **server)
+    b = centers.start("b", **server)
     make_run(a.root / "run")
     before = snapshot(a.root / "run")
     assert ferry.copy(a.at("run"), b.at("copied")).status.state is JobState.DONE
@@ -123,7 +125,8 @@ def test_a_folder_that_may_not_be_written_to_is_refused(ferry, a, b):
 
 @BOTH_ROUTES
 def test_two_sources_of_one_name_are_refused(ferry, a, b):
-    write(a.root / "x/f"), write(a.root / "y/f")
+    write(a.root / "x/f")
+    write(a.root / "y/f")
     assert "same name" in str(ferry.copy(a.at("x/f"), a.at("y/f"), b.at()).error)
     assert names(b.root) == []
 
@@ -148,7 +151,8 @@ def test_a_dry_run_tells_and_changes_nothing(ferry, a, b):
 
 def test_files_arrive_while_the_scan_still_runs(ferry, centers, b):
     a = centers.start("a", faults={"hold": ["readdir"]})
-    write(a.root / "first"), write(a.root / "slow/f")
+    write(a.root / "first")
+    write(a.root / "slow/f")
     # The held listing blocks one channel, so send enough files that some use the others.
     files = [write(a.root / f"f{number}", bytes(200_000)).name for number in range(200)]  # too large for bundles
     ferry.start(*map(a.at, ["slow", *files]), b.at())
@@ -173,8 +177,10 @@ def test_streaming_stages_nothing_and_a_draft_is_private(ferry, centers, b, home
 
 def test_jobs_on_overlapping_paths_take_turns_across_programs(new_ferry, centers, b):
     a = centers.start("a", faults={"hold": ["read"]})
-    write(a.root / "run/f"), write(a.root / "other")
-    first, second = new_ferry(), new_ferry()
+    write(a.root / "run/f")
+    write(a.root / "other")
+    first = new_ferry()
+    second = new_ferry()
     first.start(a.at("run"), b.at())
     eventually(lambda: (b.root / "run").exists())
     second.start(a.root / "other", b.at("run"))

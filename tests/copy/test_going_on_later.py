@@ -39,7 +39,8 @@ class TestASyncByChecksum:
         async def stop(*_):
             raise MustPause("Stopped.", "Resume.")
 
-        write(a.root / "run/f", noise(2 * MIB)), write(b.root / "run/f", noise(2 * MIB, 1))
+        write(a.root / "run/f", noise(2 * MIB))
+        write(b.root / "run/f", noise(2 * MIB, 1))
         with monkeypatch.context() as patch:
             patch.setattr(SftpEndpoint, "put_in_place", stop)
             job = ferry.copy(a.at("run"), b.at(), **SYNC, by_checksum=True).status.id
@@ -47,7 +48,8 @@ class TestASyncByChecksum:
         assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
     def test_that_is_retried_repairs_its_own_copy(self, ferry, a, b):
-        write(a.root / "run/f", b"good"), write(a.root / "run/closed", mode=0)
+        write(a.root / "run/f", b"good")
+        write(a.root / "run/closed", mode=0)
         job = ferry.copy(a.at("run"), b.at(), **SYNC, by_checksum=True).status.id
         write(b.root / "run/f", b"torn")
         (a.root / "run/closed").chmod(0o600)
@@ -55,18 +57,24 @@ class TestASyncByChecksum:
 
 
 def test_a_sync_keeps_the_old_name_of_a_file_whose_source_has_gone(ferry, a, b):
-    write(a.root / "run/kept"), write(a.root / "run/closed", mode=0), write(b.root / "run/old name", noise(6 * MIB))
+    write(a.root / "run/kept")
+    write(a.root / "run/closed", mode=0)
+    write(b.root / "run/old name", noise(6 * MIB))
     job = stop_inside_a_big_file(ferry, a, b, **SYNC, delete_extras=True)
-    (a.root / "run/big").unlink(), (a.root / "run/closed").chmod(0o600)
+    (a.root / "run/big").unlink()
+    (a.root / "run/closed").chmod(0o600)
     assert ferry.outcomes(ferry.resume(job))["big"] == "left out"
     assert "old name" in names(b.root / "run")
     assert any("goes on with its earlier comparison" in one.message for one in ferry.seen(Notice))
 
 
 def test_repeating_an_interrupted_sync_compares_again_and_keeps_the_partial_file(ferry, a, b):
-    write(a.root / "run/same"), write(b.root / "run/same"), write(b.root / "run/extra")
+    write(a.root / "run/same")
+    write(b.root / "run/same")
+    write(b.root / "run/extra")
     job = stop_inside_a_big_file(ferry, a, b, **SYNC, delete_extras=True)
-    write(a.root / "run/same", b"changed since"), write(a.root / "run/added")
+    write(a.root / "run/same", b"changed since")
+    write(a.root / "run/added")
     ended = ferry.copy(a.at("run"), b.at(), **SYNC, delete_extras=True)
     assert (ended.status.id, ended.bytes_sent < 6 * MIB) == (job, True)
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
@@ -78,7 +86,8 @@ def test_a_file_that_the_listing_hides_fails_on_every_retry(ferry, centers, b, m
         return [one for one in await real(self, path) if one.name != b"hidden"]
 
     a = centers.start("a", faults={}, sshd=SFTP_ONLY_WITH_FAULTS)
-    write(a.root / "run/seen"), write(a.root / "run/hidden", mode=0)
+    write(a.root / "run/seen")
+    write(a.root / "run/hidden", mode=0)
     job = ferry.copy(a.at("run"), b.at()).status.id
     monkeypatch.setattr(SftpEndpoint, "list_folder", forgetful)
     for _ in range(2):
@@ -89,11 +98,13 @@ def test_a_deletion_that_was_only_begun_is_not_called_done_while_the_disk_is_awa
     async def stop(*_):
         raise MustPause("Stopped.", "Resume.")
 
-    write(a.root / "run/f"), write(a.root / "run/sub/closed", mode=0)
+    write(a.root / "run/f")
+    write(a.root / "run/sub/closed", mode=0)
     with monkeypatch.context() as patch:
         patch.setattr(SourceGate, "_require_unchanged", stop)
         job = ferry.copy(a.at("run"), b.at(), action=Action.MOVE).status.id
-    (a.root / "run").rename(a.root / "away"), (a.root / "run").mkdir()
+    (a.root / "run").rename(a.root / "away")
+    (a.root / "run").mkdir()
     assert ferry.resume(job).status.state is JobState.PAUSED
     assert not any(one.source_deleted for one in ferry.engine.outcomes(job).result())
     (a.root / "away").replace(a.root / "run")
@@ -123,8 +134,10 @@ class TestWritingInPlace:
 
     @pytest.mark.parametrize("new", [b"new", b""], ids=["with data", "empty"])
     def test_keeps_the_old_file_until_the_new_one_can_be_read(self, ferry, a, b, new):
-        write(a.root / "f", b"unreadable", mode=0), write(b.root / "f", b"the old one")
+        write(a.root / "f", b"unreadable", mode=0)
+        write(b.root / "f", b"the old one")
         ended = ferry.copy(a.at("f"), b.at(), in_place=True, on_conflict=OnConflict.OVERWRITE)
         assert (ended.files_failed, (b.root / "f").read_bytes()) == (1, b"the old one")
-        (a.root / "f").unlink(), write(a.root / "f", new)
+        (a.root / "f").unlink()
+        write(a.root / "f", new)
         assert (ferry.resume(ended.status.id).files_copied, (b.root / "f").read_bytes()) == (1, new)

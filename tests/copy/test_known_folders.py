@@ -111,7 +111,8 @@ def test_another_folder_under_the_same_path_is_not_taken_for_the_source(ferry, a
 @SHELL_OR_NOT
 @pytest.mark.parametrize("folder", ["disk", "disk/new/er"])
 def test_the_mount_point_of_an_unmounted_destination_is_not_filled(ferry, a, b, stack, tmp_path, folder):
-    disk, before = Disk(stack, b.root / "disk", tmp_path), fill(a.root / "run")
+    disk = Disk(stack, b.root / "disk", tmp_path)
+    before = fill(a.root / "run")
     job = stop_inside_the_big_file(ferry, a, b, "run", folder, action=Action.MOVE)
     disk.unmount()
     assert_paused(ferry.resume(job))
@@ -170,7 +171,8 @@ def test_another_folder_with_most_of_the_same_files_is_noticed_through_the_shell
 
 @SHELL_OR_NOT
 def test_a_move_notices_another_destination_that_holds_one_of_its_copies(ferry, a, b):
-    fill(a.root / "run"), (b.root / "disk").mkdir()
+    fill(a.root / "run")
+    (b.root / "disk").mkdir()
     b.set_faults(hold_writes_from=2 * MIB)
     job = ferry.start(a.at("run"), b.at("disk"), action=Action.MOVE)
     eventually(lambda: not list(a.root.glob("run/f*")))
@@ -197,7 +199,9 @@ def test_the_user_can_resume_regardless_and_sees_what_was_left_out(ferry, comman
 @BOTH_ROUTES
 def test_a_source_that_goes_after_a_syncs_preview_is_noticed(ferry, a, b, stack, tmp_path):
     disk = Disk(stack, a.root / "run", tmp_path)
-    write(a.root / "run/old"), write(b.root / "run/old"), write(a.root / "run/new")
+    write(a.root / "run/old")
+    write(b.root / "run/old")
+    write(a.root / "run/new")
     ferry.answers.append(lambda question: disk.unmount() or SyncChoice(False))
     ended = ferry.copy(a.at("run"), b.at(), action=Action.SYNC, preview=True)
     assert_paused(ended)
@@ -208,7 +212,8 @@ def test_a_source_that_goes_after_a_syncs_preview_is_noticed(ferry, a, b, stack,
 def test_a_resumed_sync_does_not_call_a_copy_there_that_has_gone_since(ferry, a, b):
     fill(a.root / "run")
     for name in ("kept", "removed"):
-        write(a.root / "run" / name), write(b.root / "run" / name)
+        write(a.root / "run" / name)
+        write(b.root / "run" / name)
     job = stop_inside_the_big_file(ferry, a, b, "run", "", action=Action.SYNC)
     (b.root / "run/removed").unlink()
     ended = ferry.resume(job)

@@ -26,7 +26,8 @@ def files_in(top):
 @pytest.mark.parametrize("local", ["neither", "source", "destination"])
 def test_hard_links_stay_links_and_travel_once(ferry, a, b, action, local):
     before = make_twins(a.root / "run")
-    source, folder = a.root / "run" if local == "source" else a.at("run"), b.root if local == "destination" else b.at()
+    source = a.root / "run" if local == "source" else a.at("run")
+    folder = b.root if local == "destination" else b.at()
     ended = ferry.copy(source, folder, action=action)
     assert (ended.files_copied, snapshot(b.root / "run"), files_in(b.root)) == (82, before, 41)
     assert ended.bytes_sent == 2 * MIB + 39 * 50 + 4
@@ -55,11 +56,9 @@ def test_where_links_cannot_be_made_or_the_first_name_fails_they_are_copies(ferr
 )
 def test_a_copy_within_one_site_is_made_by_its_server(ferry, centers, options, verify, stays):
     a = centers.start("a", **options)
-    (
-        write(a.root / "run/big", noise(9 * MIB + 5) + bytes(2 * MIB)),
-        write(a.root / "run/small"),
-        write(a.root / "run/empty", b""),
-    )
+    write(a.root / "run/big", noise(9 * MIB + 5) + bytes(2 * MIB))
+    write(a.root / "run/small")
+    write(a.root / "run/empty", b"")
     ended = ferry.copy(a.at("run"), a.at("copy"), verify=verify)
     assert (snapshot(a.root / "copy/run"), ended.bytes_sent == 0) == (snapshot(a.root / "run"), stays)
 

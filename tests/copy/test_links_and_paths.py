@@ -36,7 +36,9 @@ def test_a_link_never_replaces_its_own_target(ferry, a, b, options, spelling):
 
 @BOTH_ROUTES
 def test_a_sync_replaces_a_file_by_a_link_only_when_it_may_delete(ferry, a, b):
-    write(a.root / "run/real"), write(b.root / "run/real"), write(b.root / "run/f", b"mine")
+    write(a.root / "run/real")
+    write(b.root / "run/real")
+    write(b.root / "run/f", b"mine")
     (a.root / "run/f").symlink_to("real")
     assert "--delete" in ferry.reasons(ferry.copy(a.at("run"), b.at(), **SYNC))[b"f"]
     assert "would delete 1 file" in ferry.copy(a.at("run"), b.at(), delete_extras=True, max_delete=0, **SYNC).result
@@ -49,7 +51,8 @@ class TestALinkAmongTheSources:
     @pytest.fixture
     def a(self, centers):
         a = centers.start("a", kind=Cluster)
-        write(a.root / "lustre/u123/sub/f"), write(a.home / "notes")
+        write(a.root / "lustre/u123/sub/f")
+        write(a.home / "notes")
         (a.home / "scratch").symlink_to(a.root / "lustre/u123")
         return a
 

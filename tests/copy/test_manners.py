@@ -73,7 +73,8 @@ class TestAServerWhoseRenameReplaces:
         assert (b.root / "f").read_bytes() == b"theirs"
 
     def test_renaming_in_the_window_replaces_nothing(self, ferry, b):
-        write(b.root / "one", b"1"), write(b.root / "two", b"2")
+        write(b.root / "one", b"1")
+        write(b.root / "two", b"2")
         assert "taken" in str(ferry.engine.rename(Location.parse(b.at()), b"one", b"two").exception())
         assert contents(b.root) == [b"1", b"2"]
 
@@ -129,7 +130,8 @@ def test_coarse_or_unsettable_times_make_no_conflicts_and_no_resending(ferry, ce
 
 def test_a_coarse_copy_that_another_program_made_is_not_sent_again(ferry, centers, a):
     b = centers.start("b", faults={"even_seconds": True})
-    write(a.root / "run/f", mtime=LONG_AGO + 1), write(b.root / "run/f", mtime=LONG_AGO + 2)
+    write(a.root / "run/f", mtime=LONG_AGO + 1)
+    write(b.root / "run/f", mtime=LONG_AGO + 2)
     assert ferry.copy(a.at("run"), b.at(), **SYNC).status.outcome == "No files copied, 1 already there"
 
 
@@ -137,7 +139,8 @@ def test_a_coarse_copy_that_another_program_made_is_not_sent_again(ferry, center
 @pytest.mark.parametrize(("requests", "word"), [("rename,posix-rename", "renaming"), ("remove", "deleting")])
 def test_a_site_that_forbids_renaming_or_deleting_is_refused_before_sending(ferry, centers, a, requests, word):
     b = centers.start("b", sshd=f"ForceCommand internal-sftp -P {requests}")
-    write(a.root / "run/big", noise(4 * MIB)), write(a.root / "run/small")
+    write(a.root / "run/big", noise(4 * MIB))
+    write(a.root / "run/small")
     ended = ferry.copy(a.at("run"), b.at("new"))
     assert (ended.status.state, ended.bytes_sent, names(b.root)) == (JobState.FAILED, 0, [])
     assert f"b does not allow {word} files" in ended.status.message and "--in-place" in ended.status.message
@@ -188,7 +191,8 @@ def test_a_file_that_is_rewritten_in_place_is_not_torn_though_our_clock_is_off(f
 
 @pytest.mark.parametrize("options", [{}, SYNC, {"route": Route.HOP}], ids=["copy", "sync", "hop"])
 def test_the_age_of_a_file_goes_by_its_sites_clock(ferry, a, b, our_clock_is_off, options):
-    write(a.root / "run/being written", mtime=our_clock_is_off()), write(a.root / "run/old")
+    write(a.root / "run/being written", mtime=our_clock_is_off())
+    write(a.root / "run/old")
     ended = ferry.copy(a.at("run"), b.at(), rules=Rules(newer_than="1 h"), **options)
     assert ended.status.outcome == "1 file copied and verified, 1 left out as newer than 1 h"
 

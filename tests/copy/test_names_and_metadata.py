@@ -21,7 +21,8 @@ SHELL_TRAPS = ["a b", "it's", "a\\b", "-n", "$HOME", "`touch pwned`", "!!", "*",
 
 
 def test_a_name_that_is_not_utf8_can_be_listed_copied_renamed_and_deleted(ferry, a, b):
-    write(a.root / os.fsdecode(LATIN)), write(a.root / "ok.txt")
+    write(a.root / os.fsdecode(LATIN))
+    write(a.root / "ok.txt")
     assert {entry.name for entry in ferry.list(a.at()).entries} == {LATIN, b"ok.txt"}
     ferry.copy(a.at(os.fsdecode(LATIN)), b.at())
     assert os.listdir(bytes(b.root)) == [LATIN]
@@ -41,7 +42,8 @@ def test_twins_and_the_longest_and_oddest_names_all_arrive(ferry, a, b):
 
 def test_a_disk_that_ignores_case_takes_one_twin_and_reports_the_other(ferry, centers, a):
     b = centers.start("b", faults={"ignore_case": True}, sshd="MaxSessions 1")
-    write(a.root / "run/Run.log", b"upper"), write(a.root / "run/run.log", b"lower")
+    write(a.root / "run/Run.log", b"upper")
+    write(a.root / "run/run.log", b"lower")
     ended = ferry.move(a.at("run"), b.at())
     [(left, reason)] = ferry.reasons(ended).items()
     assert "differs only in case" in reason
@@ -126,7 +128,9 @@ def test_each_name_of_a_hard_linked_file_arrives_and_is_counted(ferry, a, b):
 
 
 def test_permission_bits_are_kept_and_the_destinations_group_is_too(ferry, a, b):
-    write(a.root / "run/tool", mode=0o4755), write(a.root / "run/private", mode=0o600), write(a.root / "run/fixed/f")
+    write(a.root / "run/tool", mode=0o4755)
+    write(a.root / "run/private", mode=0o600)
+    write(a.root / "run/fixed/f")
     (a.root / "run/fixed").chmod(0o555)
     os.chown(b.root, -1, OTHER_GROUP)
     b.root.chmod(0o2770)
@@ -150,8 +154,10 @@ def test_a_read_only_copy_can_be_updated(ferry, a, b):
 
 @pytest.mark.parametrize(("source", "there", "after"), [(0o700, 0o755, 0o700), (0o755, 0o700, 0o700)])
 def test_a_folder_that_is_there_already_never_exposes_anything(ferry, a, b, source, there, after):
-    write(a.root / "run/f"), write(b.root / "run/other")
-    (a.root / "run").chmod(source), (b.root / "run").chmod(there)
+    write(a.root / "run/f")
+    write(b.root / "run/other")
+    (a.root / "run").chmod(source)
+    (b.root / "run").chmod(there)
     ferry.copy(a.at("run"), b.at())
     assert stat.S_IMODE((b.root / "run").stat().st_mode) == after
 
@@ -167,7 +173,8 @@ def test_times_survive_a_file_system_that_resets_them_at_close(ferry, centers, a
 
 def test_a_refusal_to_set_times_is_a_warning(ferry, centers, a):
     b = centers.start("b", faults={"deny": ["setstat"]})
-    write(a.root / "run/f"), write(a.root / "run/g")
+    write(a.root / "run/f")
+    write(a.root / "run/g")
     assert ferry.copy(a.at("run"), b.at()).status.state is JobState.DONE
     assert sum("times could not be kept" in notice.message for notice in ferry.seen(Notice)) == 1
     assert (b.root / "run/f").read_bytes() == b"data"

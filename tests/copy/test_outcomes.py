@@ -23,7 +23,8 @@ def fill(a, b):
     for name in ("new", "same", "taken", "x.tmp", "cache/one", "cache/two"):
         write(a.root / "run" / name)
     write(a.root / "run/closed", mode=0)
-    write(b.root / "run/same"), write(b.root / "run/taken", b"theirs")
+    write(b.root / "run/same")
+    write(b.root / "run/taken", b"theirs")
 
 
 @pytest.mark.parametrize("route", [Route.STREAM, Route.HOP, Route.DIRECT], ids=lambda one: one.value)
@@ -68,7 +69,8 @@ def test_the_command_lists_them(command, a, b):
 def test_they_come_page_by_page(ferry, tmp_path):
     for name in ("a", "a b/c", "a-b", "d/e", "d/f"):
         write(tmp_path / "run" / name)
-    job, paths = ferry.copy(tmp_path / "run", tmp_path / "to").status.id, [b""]
+    job = ferry.copy(tmp_path / "run", tmp_path / "to").status.id
+    paths = [b""]
     while page := ferry.engine.outcomes(job, after=paths[-1], most=2).result():
         paths += [one.path for one in page]
     assert len(paths[1:]) == len(set(paths[1:])) == 5
@@ -77,7 +79,8 @@ def test_they_come_page_by_page(ferry, tmp_path):
 @BOTH_ROUTES
 @pytest.mark.parametrize("folder", ["made by the job", "there before"])
 def test_a_copy_that_a_crash_kept_out_of_the_journal_still_counts_as_copied(new_ferry, centers, a, home, folder):
-    b, ferry = centers.start("b", faults={"hold_writes_from": MIB}), new_ferry()
+    b = centers.start("b", faults={"hold_writes_from": MIB})
+    ferry = new_ferry()
     for number in range(40):
         write(a.root / f"run/f{number}", noise(100, number))
     write(a.root / "run/big", noise(2 * MIB))
@@ -129,7 +132,8 @@ class TestEntriesThatAListingLeavesOut:
 
     def test_with_no_shell_verify_says_what_it_could_not_check(self, ferry, centers, b):
         c = centers.start("c", sshd="ForceCommand internal-sftp")
-        write(c.root / "run/f"), write(b.root / "run/f")
+        write(c.root / "run/f")
+        write(b.root / "run/f")
         assert ferry.copy(c.at("run"), b.at(), action=Action.VERIFY, by_checksum=True).status.state is JobState.DONE
         assert "listings could not be checked" in ferry.seen(Notice)[0].message
 

@@ -164,7 +164,8 @@ def test_the_folder_around_what_is_moved_is_never_made_writable(ferry, a, b):
 
 @pytest.mark.parametrize("error", [None, errno.ENOTSUP, errno.EIO])
 def test_on_macos_a_copy_is_flushed_in_full_before_its_source_goes(ferry, tmp_path, monkeypatch, error):
-    source, flushed = write(tmp_path / "from/f"), []
+    source = write(tmp_path / "from/f")
+    flushed = []
 
     def full_sync(descriptor, command):
         flushed.append((os.readlink(f"/proc/self/fd/{descriptor}"), command, source.exists()))
@@ -188,7 +189,8 @@ def test_the_window_renames_nothing_onto_a_taken_name(ferry, a):
 
 
 def test_only_the_gate_asks_an_endpoint_to_delete_or_rename():
-    top, asking = Path(hpcferry.__file__).parent, set()
+    top = Path(hpcferry.__file__).parent
+    asking = set()
     for file in top.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             is_method_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)

@@ -111,7 +111,8 @@ def test_a_killed_command_goes_on_inside_the_file(command, a, b, home, how, stat
 def test_a_move_goes_on_after_a_quit(new_ferry, a, b, home):
     write(a.root / "first")
     os.utime(a.root / "run", (LONG_AGO, LONG_AGO))
-    before, first = snapshot(a.root / "run"), new_ferry()
+    before = snapshot(a.root / "run")
+    first = new_ferry()
     job = first.start(a.at("run"), a.at("first"), b.at(), action=Action.MOVE)
     eventually(lambda: checkpointed(home) == 3 * MIB)
     first.engine.close()
@@ -187,7 +188,8 @@ def test_reconnecting_backs_off_and_a_command_pauses_in_the_end(ferry, a, b, mon
 
 
 def test_a_job_pauses_if_its_alias_now_leads_elsewhere(new_ferry, centers, a, b):
-    job, other = cut(new_ferry(), a, b), centers.start("other")
+    job = cut(new_ferry(), a, b)
+    other = centers.start("other")
     centers.configure(f"Host b\nPort {other.port}")
     ended = new_ferry().resume(job)
     assert ended.status.state is JobState.PAUSED and "now leads to" in ended.status.message
@@ -202,7 +204,8 @@ def test_a_job_pauses_if_its_folder_became_a_link(ferry, a, b):
 
 
 def test_one_program_at_a_time_runs_a_job(new_ferry, a, b):
-    first, second = new_ferry(), new_ferry()
+    first = new_ferry()
+    second = new_ferry()
     job = first.start(a.at("run"), b.at())
     assert [status.elsewhere for status in second.engine.jobs().result()] == [True]
     with pytest.raises(Refused, match="another window or command"):
@@ -213,7 +216,8 @@ def test_one_program_at_a_time_runs_a_job(new_ferry, a, b):
 def test_the_computer_is_kept_awake_only_while_a_job_runs(ferry, a, b, monkeypatch):
     from wakepy import keep
 
-    modes, real = [], keep.running
+    modes = []
+    real = keep.running
 
     def running(**options):
         modes.append(real(**options))

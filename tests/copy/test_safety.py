@@ -25,7 +25,8 @@ SFTP_ONLY = "MaxSessions 1"
     [("d/f", "d", "same folder"), ("d", "", "same folder"), ("d", "d/sub", "inside"), ("d", "d/new/er", "inside")],
 )
 def test_one_disk_under_two_host_names_is_refused(ferry, a, b, action, source, folder, reason):
-    write(a.root / "d/f"), write(a.root / "d/sub/g")
+    write(a.root / "d/f")
+    write(a.root / "d/sub/g")
     (b.root / "mount").symlink_to(a.root)
     files = {path: facts for path, facts in snapshot(a.root).items() if len(facts) == 3}
     ended = ferry.copy(a.at(source), b.at(f"mount/{folder}"), action=action, on_conflict=OnConflict.OVERWRITE)
@@ -52,7 +53,8 @@ def test_a_failed_check_or_rename_keeps_the_old_file(ferry, centers, a, fault, e
 
 def test_an_old_file_that_was_moved_aside_comes_back_if_the_new_one_cannot_take_its_place(ferry, centers, a):
     b = centers.start("b", faults={"no_extensions": True, "refuse_final_rename": True})
-    write(a.root / "f", b"newer"), write(b.root / "f", b"old")
+    write(a.root / "f", b"newer")
+    write(b.root / "f", b"old")
     assert ferry.copy(a.at("f"), b.at(), on_conflict=OnConflict.OVERWRITE).files_failed == 1
     assert (names(b.root), (b.root / "f").read_bytes()) == (["f"], b"old")
 
@@ -60,7 +62,8 @@ def test_an_old_file_that_was_moved_aside_comes_back_if_the_new_one_cannot_take_
 @pytest.mark.parametrize("then", ["resume", "cancel"])
 def test_a_crash_between_the_two_renames_is_put_in_order(command, centers, a, then, route):
     b = centers.start("b", faults={"no_extensions": True, "hold_final_rename": True})
-    write(a.root / "f", b"newer"), write(b.root / "f", b"old")
+    write(a.root / "f", b"newer")
+    write(b.root / "f", b"old")
     process = command.start("copy", "--route", route.value, "--on-conflict", "overwrite", a.at("f"), b.at())
     eventually(lambda: not (b.root / "f").exists())
     process.send_signal(signal.SIGSTOP)
@@ -98,14 +101,16 @@ class TestAServerThatLies:
 
 def test_with_a_shell_nothing_is_read_back(ferry, centers, a):
     b = centers.start("b", faults={})
-    write(a.root / "run/big", noise(3 * MIB)), write(a.root / "run/small")
+    write(a.root / "run/big", noise(3 * MIB))
+    write(a.root / "run/small")
     assert ferry.copy(a.at("run"), b.at()).status.outcome == "2 files copied and verified"
     assert "read" not in dict(b.requests)
 
 
 def test_a_file_that_keeps_changing_is_tried_three_times_and_reported(ferry, centers, b):
     a = centers.start("a", faults={"grow_while_read": str(centers.top / "a/run/log")})
-    write(a.root / "run/log", b"log\n"), write(a.root / "run/ok")
+    write(a.root / "run/log", b"log\n")
+    write(a.root / "run/ok")
     ended = ferry.move(a.at("run"), b.at())
     assert "still being written" in ferry.reasons(ended)[b"log"]
     assert (a.root / "run/log").read_bytes() == b"log\n" + b"more\n" * 3
@@ -127,7 +132,8 @@ def test_a_full_quota_pauses_and_the_job_goes_on_once_there_is_room(ferry, cente
 
 def test_in_a_window_a_job_notices_by_itself_that_there_is_room(new_ferry, centers, a, monkeypatch):
     monkeypatch.setattr("hpcferry.jobs.retries.ROOM_CHECK_SECONDS", 0.1)
-    b, ferry = centers.start("b", faults={"quota": MIB}), new_ferry(wait_forever=True)
+    b = centers.start("b", faults={"quota": MIB})
+    ferry = new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.start(a.at("f"), b.at())
     eventually(lambda: ferry.seen(NeedRoom))
@@ -151,7 +157,8 @@ def test_a_full_disk_on_this_computer_pauses_too(ferry, a, b, monkeypatch):
 
 def test_a_limit_on_one_files_size_is_not_taken_for_a_full_quota(ferry, centers, a):
     b = centers.start("b", faults={"quota": 3 * MIB})
-    write(a.root / "run/huge", noise(4 * MIB)), write(a.root / "run/ok")
+    write(a.root / "run/huge", noise(4 * MIB))
+    write(a.root / "run/ok")
     ended = ferry.copy(a.at("run"), b.at())
     assert (ended.status.state, list(ferry.reasons(ended))) == (JobState.INCOMPLETE, [b"huge"])
     assert names(b.root / "run") == ["ok"]
@@ -160,7 +167,8 @@ def test_a_limit_on_one_files_size_is_not_taken_for_a_full_quota(ferry, centers,
 @pytest.mark.parametrize("how", ["delete", "move"])
 @pytest.mark.parametrize("what", ["proj", "proj/data"])
 def test_deleting_or_moving_never_follows_a_link(ferry, a, b, how, what):
-    write(a.root / "keep/f"), write(a.root / "proj/g")
+    write(a.root / "keep/f")
+    write(a.root / "proj/g")
     (a.root / "proj/data").symlink_to("../keep")
     before = snapshot(a.root / "keep")
     if how == "move":
@@ -174,8 +182,10 @@ def test_deleting_or_moving_never_follows_a_link(ferry, a, b, how, what):
 
 class TestMove:
     def test_equal_size_and_time_do_not_justify_deleting(self, ferry, a, b):
-        write(a.root / "run/f", b"mine"), write(b.root / "run/f", b"else")
-        write(a.root / "run/same"), write(b.root / "run/same")
+        write(a.root / "run/f", b"mine")
+        write(b.root / "run/f", b"else")
+        write(a.root / "run/same")
+        write(b.root / "run/same")
         ended = ferry.move(a.at("run"), b.at())
         assert list(ferry.reasons(ended)) == [b"f"]
         assert names(a.root / "run") == ["f"]
@@ -223,7 +233,8 @@ class TestMove:
 @pytest.mark.parametrize("name", ["../escaped", "/tmp", "sub/../../escaped"])
 def test_a_listing_cannot_make_us_write_outside_the_destination(ferry, centers, b, name):
     a = centers.start("a", faults={"list_as": ["innocent", name]})
-    write(a.root / "run/innocent"), write(a.root / "escaped")
+    write(a.root / "run/innocent")
+    write(a.root / "escaped")
     assert "no name" in ferry.reasons(ferry.copy(a.at("run"), b.at("in")))[b"run"]
     assert snapshot(b.root).keys() <= {b"", b"/in"}
 
@@ -231,7 +242,8 @@ def test_a_listing_cannot_make_us_write_outside_the_destination(ferry, centers, 
 @pytest.mark.parametrize("policy", [OnConflict.ASK, OnConflict.OVERWRITE])
 @pytest.mark.parametrize("link", ["run/sub", "run/f"])
 def test_a_link_in_the_way_is_a_conflict_and_is_never_written_through(ferry, a, b, policy, link):
-    write(a.root / "run/sub/f", b"new"), write(a.root / "run/f", b"new")
+    write(a.root / "run/sub/f", b"new")
+    write(a.root / "run/f", b"new")
     write(b.root / "outside/f", b"precious", mtime=LONG_AGO - 1)
     (b.root / "run").mkdir()
     (b.root / link).symlink_to("../outside" if link == "run/sub" else "../outside/f")

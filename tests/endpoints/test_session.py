@@ -12,7 +12,8 @@ from tests.faults.fuzzing import Scripted, run_strictly
 
 async def slow_session(loop):
     """Its server greets, and then answers only when the returned function is called."""
-    framer, waiting = Framer(), []
+    framer = Framer()
+    waiting = []
 
     def hold(data):
         asked = list(framer.feed(data))
@@ -35,7 +36,8 @@ def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
     monkeypatch.setattr("hpcferry.endpoints.sftp.client.time", SimpleNamespace(monotonic=lambda: clock.now))
 
     async def work(loop):
-        (session, answer), judged = await slow_session(loop), []
+        (session, answer) = await slow_session(loop)
+        judged = []
         for milliseconds in (300, 200, 2, 900):
             clock.now = 0
             session.browsing.request(PacketType.REALPATH, b"")
@@ -50,7 +52,8 @@ def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
 def test_little_data_is_under_way_while_someone_waits_for_a_folder():
     async def work(loop):
         session, answer = await slow_session(loop)
-        making_way, client = asyncio.create_task(session.make_way()), session.browsing
+        making_way = asyncio.create_task(session.make_way())
+        client = session.browsing
         await asyncio.sleep(0)
         for _ in range(100):
             client.request(PacketType.READ, b"", weight=128 << 10)

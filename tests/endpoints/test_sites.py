@@ -38,7 +38,8 @@ def test_a_site_needs_no_ssh_config_entry(ferry, centers, a, b, tmp_path):
 
 
 def test_a_shell_host_verifies_for_a_transfer_host_that_has_none(ferry, centers, a):
-    b, login = centers.start("b", faults={}, sshd="MaxSessions 1"), centers.start("login")
+    b = centers.start("b", faults={}, sshd="MaxSessions 1")
+    login = centers.start("login")
     copy_to(ferry, a, b, SshSite("b", shell_host="login"))
     assert login.logins == 1 and "read" not in dict(b.requests)
 
@@ -70,7 +71,8 @@ def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
     monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.LARGE_FILE", 0)
     sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" * asks
     b = centers.start("b", sshd=sshd, link=(round_trip, 1000))
-    ferry.answers, data = [PASSWORD], write(a.root / "file", noise(8 * MIB)).read_bytes()
+    ferry.answers = [PASSWORD]
+    data = write(a.root / "file", noise(8 * MIB)).read_bytes()
     ferry.engine.save_site(SshSite("b", max_connections=limit)).result()
     job = ferry.start(a.at("file"), b.at(), pace=Pace(limit=10_000))
     eventually(lambda: drafts(b.root) and b.logins == logins)

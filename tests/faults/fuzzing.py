@@ -31,7 +31,8 @@ def mangled(draw, *samples):
     """One of the samples, with a few stretches cut out or replaced."""
     data = draw(st.sampled_from(samples))
     for _ in range(draw(st.integers(0, 4))):
-        at, gone = draw(st.integers(0, len(data))), draw(st.sampled_from([0, 0, 1, 4, 1000]))
+        at = draw(st.integers(0, len(data)))
+        gone = draw(st.sampled_from([0, 0, 1, 4, 1000]))
         data = data[:at] + draw(_PIECES) + data[at + gone :]
     return data
 
@@ -40,10 +41,12 @@ class Scripted:
     """A byte stream whose far end answers each write with what `answer` makes of it, in small pieces."""
 
     def __init__(self, loop, answer):
-        self._loop, self._answer = loop, answer
+        self._loop = loop
+        self._answer = answer
 
     def start(self, received, ended):
-        self._received, self._ended = received, ended
+        self._received = received
+        self._ended = ended
 
     def write(self, data):
         answer, hang_up = self._answer(bytes(data))
@@ -60,7 +63,8 @@ def run_strictly(work):
     """An error in one of the loop's callbacks would otherwise only be logged."""
 
     async def watched():
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        loop = asyncio.get_running_loop()
+        task = asyncio.current_task()
         loop.set_exception_handler(lambda _, context: (escaped.append(context), task.cancel()))
         with contextlib.suppress(asyncio.CancelledError):
             return await work(loop)

@@ -6,6 +6,9 @@ from hpcferry.routes.hop import route
 from hpcferry.ssh import connection
 
 if __name__ == "__main__":
-    connection.PROBE_AFTER_SECONDS, connection.DEAD_AFTER_SECONDS, connection.DEAD_IN_LOGIN_SECONDS = 1, 4, 10
-    retries.LONGEST_RETRY_SECONDS, route.PAUSE_SECONDS = 1, 0.2
+    connection.PROBE_AFTER_SECONDS = 1
+    connection.DEAD_AFTER_SECONDS = 4
+    connection.DEAD_IN_LOGIN_SECONDS = 10
+    retries.LONGEST_RETRY_SECONDS = 1
+    route.PAUSE_SECONDS = 0.2
     main()

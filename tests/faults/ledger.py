@@ -17,7 +17,9 @@ def held_by(path):
 
 class Ledger:
     def __init__(self, source, copy, chance):
-        self.source, self.copy, self._chance = source, copy, chance
+        self.source = source
+        self.copy = copy
+        self._chance = chance
         self.versions = {}  # by path below the top, oldest first
         self._modes = {}
         for folder in ("many", "deep/er/many", "with space ü"):
@@ -45,8 +47,10 @@ class Ledger:
         weights = [len(self.versions[name][-1]) + 20_000 for name in names]
         chosen = sorted(set(chance.choices(names, weights, k=4))) if names else []
         for name in chosen:
-            path, old = self.source / name, self.versions[name][-1]
-            how, mtime = chance.choice(["append", "overwrite", "replace"]), LONG_AGO + len(self.versions[name])
+            path = self.source / name
+            old = self.versions[name][-1]
+            how = chance.choice(["append", "overwrite", "replace"])
+            mtime = LONG_AGO + len(self.versions[name])
             if how == "replace":
                 new = chance.randbytes(len(old) // 2 + 1)
                 write(self.source.parent.parent / "replacement", new, mtime=mtime, mode=self._modes[name]).replace(path)
@@ -65,7 +69,8 @@ class Ledger:
     def check(self, *, moving):
         """What holds at every moment. The source is read first, since a move deletes it last."""
         for name, versions in self.versions.items():
-            original, copy = held_by(self.source / name), held_by(self.copy / name)
+            original = held_by(self.source / name)
+            copy = held_by(self.copy / name)
             is_whole = copy is None or copy in versions
             assert is_whole, f"wrong bytes under the final name {name}"
             is_safe = original == versions[-1] or (moving and original is None and copy == versions[-1])
@@ -80,7 +85,8 @@ class Ledger:
         assert os.listdir(self.copy.parent) == [self.copy.name]
         assert os.listdir(self.source.parent) == ([] if moving else [self.source.name])
         for name, mode in self._modes.items():
-            status, content = (self.copy / name).stat(), held_by(self.copy / name)
+            status = (self.copy / name).stat()
+            content = held_by(self.copy / name)
             times = [LONG_AGO + number for number, one in enumerate(self.versions[name]) if one == content]
             assert stat.S_IMODE(status.st_mode) == mode and status.st_mtime in times, name
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 class Program:
     def __init__(self, arguments, home):
-        self.events, self.said = [], []
+        self.events = []
+        self.said = []
         self.process = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("impatient.py"), *map(str, arguments)],
             env=os.environ | {"HPCFERRY_HOME": str(home)},

@@ -89,7 +89,8 @@ NUMBERS = st.integers(-2, 5000) | st.sampled_from([1 << 40, (1 << 63) - 1])
 
 @pytest.mark.parametrize("data", [noise(3000), b"text " * 600], ids=["plain", "compressed"])
 def test_a_mangled_pack_or_record_of_it_gives_the_right_bytes_or_none(tmp_path, data):
-    cipher, pack = AESGCM(bytes(32)), packs.Pack(tmp_path / "x.pack", 0)
+    cipher = AESGCM(bytes(32))
+    pack = packs.Pack(tmp_path / "x.pack", 0)
     stored, seal = packs.seal(cipher, data, b"label")
     sound = packs.Chunk(0, len(data), "x.pack", len(packs.HEADER), len(stored), seal)
     changes = st.fixed_dictionaries(

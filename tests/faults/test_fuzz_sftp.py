@@ -59,7 +59,9 @@ async def writing(endpoint):
     return await writer.close() is None
 
 
-HANDLE, NAME, ATTRS = (PacketType.HANDLE, string(b"h")), (PacketType.NAME, names(b"/y")), (PacketType.ATTRS, ATTRIBUTES)
+HANDLE = (PacketType.HANDLE, string(b"h"))
+NAME = (PacketType.NAME, names(b"/y"))
+ATTRS = (PacketType.ATTRS, ATTRIBUTES)
 TALKS = {
     listing: [HANDLE, (PacketType.NAME, names(b".", b"one", b"two")), *[status(Status.EOF)] * 100],
     looking: [ATTRS],
@@ -73,7 +75,8 @@ TALKS = {
 
 def talk(use, replies):
     """The server gives these replies in turn, and then hangs up."""
-    replies, framer = list(replies), Framer()
+    replies = list(replies)
+    framer = Framer()
 
     def answer(data):
         asked = framer.feed(data)

@@ -26,7 +26,9 @@ def test_a_move_neither_writes_nor_deletes_by_a_name_that_is_none(ferry, centers
 @pytest.mark.parametrize("action", [Action.COPY, Action.SYNC])
 def test_such_a_name_at_the_destination_touches_nothing_there(ferry, centers, a, action):
     b = centers.start("b", faults={"list_as": ["innocent", "../x"]}, sshd=SFTP_ONLY_WITH_FAULTS)
-    write(a.root / "run/f"), write(b.root / "run/innocent"), write(b.root / "x")
+    write(a.root / "run/f")
+    write(b.root / "run/innocent")
+    write(b.root / "x")
     ended = ferry.copy(a.at("run"), b.at(), action=action, delete_extras=action is Action.SYNC)
     assert "which is no name" in f"{ended.error} {ferry.reasons(ended)}"
     assert names(b.root) == ["run", "x"] and "innocent" in names(b.root / "run")
@@ -46,7 +48,8 @@ def test_an_endless_listing_fails_its_folder_alone(ferry, centers, b, monkeypatc
     monkeypatch.setattr(f"{LIMITS}.MAX_ENTRIES", 20_000)
     monkeypatch.setattr(f"{LIMITS}.MAX_NAME_MIB", 8)
     a = centers.start("a", faults=faults, sshd=SFTP_ONLY_WITH_FAULTS)
-    write(a.root / "run/f"), write(a.root / "beside")
+    write(a.root / "run/f")
+    write(a.root / "beside")
     with pytest.raises(FileError, match=words):
         ferry.list(a.at("run"))
     ended = ferry.copy(a.at("run"), a.at("beside"), b.at())

@@ -15,7 +15,8 @@ def test_only_an_unforeseen_failure_that_nobody_heard_prints_a_traceback(caplog,
         unheard.append(asyncio.get_running_loop().create_future())
         unheard[0].set_exception(kind("in the last turn"))
 
-    unheard, loop = [], Loop(print)
+    unheard = []
+    loop = Loop(print)
     loop.command(fail).result()
     loop.close()
     unheard.clear()

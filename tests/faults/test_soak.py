@@ -29,7 +29,8 @@ pytestmark = pytest.mark.timeout(0)  # a trial notices a hang by itself, and tel
 @pytest.mark.parametrize("setup", SHORT, ids=str)
 def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
     """A trial checks the promises as it goes. Faults that came too late for the first job get a second."""
-    chance, faults = random.Random(f"{SEED} {setup}"), SHORT[setup]
+    chance = random.Random(f"{SEED} {setup}")
+    faults = SHORT[setup]
     for job in "12":
         trial = Trial(tmp_path / job, setup, chance, faults)
         trial.run()
@@ -43,10 +44,12 @@ def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
 @pytest.mark.parametrize("action", ["copy", "move"])
 def test_the_long_soak(tmp_path, action, route):
     """Each takes a quarter of the faults. Here it also counts if a file fails for no reason, or a traceback shows."""
-    struck, surprises = collections.Counter(), []
+    struck = collections.Counter()
+    surprises = []
     for number in itertools.count(1):
         chance = random.Random(f"{SEED} {action} {route} {number}")
-        shells, transport = chance.choice(["ab", "ab", "", "", "a", "b"]), chance.choice(["builtin", "openssh"])
+        shells = chance.choice(["ab", "ab", "", "", "a", "b"])
+        transport = chance.choice(["builtin", "openssh"])
         faults = chance.choices(m.ALL, k=chance.randrange(3, 12))
         trial = Trial(tmp_path / str(number), Setup(action, route, shells, transport), chance, faults)
         trial.run()

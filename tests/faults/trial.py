@@ -30,15 +30,25 @@ class Setup:
 
 class Trial:
     def __init__(self, top, setup, chance, faults):
-        self.setup, self.chance, self.moving, self.home = setup, chance, setup.action == "move", top / "ferry"
-        self.story, self.struck, self.surprises = [], [], []
-        self._top, self._faults, self._runs_left, self._steps_seen = top, faults, _RUNS_WITHOUT_FAULT, 0
-        self._programs, self.done = [], False
+        self.setup = setup
+        self.chance = chance
+        self.moving = setup.action == "move"
+        self.home = top / "ferry"
+        self.story = []
+        self.struck = []
+        self.surprises = []
+        self._top = top
+        self._faults = faults
+        self._runs_left = _RUNS_WITHOUT_FAULT
+        self._steps_seen = 0
+        self._programs = []
+        self.done = False
 
     def run(self):
         self._top.mkdir()
         with contextlib.closing(Centers(self._top)) as self._centers:
-            self.a, self.b = self._center("a", False), self._center("b", mishaps.corrupt_write in self._faults)
+            self.a = self._center("a", False)
+            self.b = self._center("b", mishaps.corrupt_write in self._faults)
             self.ledger = Ledger(self.a.root / "run", self.b.root / "run", self.chance)
             try:
                 self._start(None)
@@ -84,7 +94,8 @@ class Trial:
                 if struck := fault(self):
                     self.struck.append(fault)
                 self.story.append(fault.__name__ + ("" if struck else " (missed)"))
-                self._runs_left, self._steps_seen = _RUNS_WITHOUT_FAULT, self.program.steps
+                self._runs_left = _RUNS_WITHOUT_FAULT
+                self._steps_seen = self.program.steps
                 self.ledger.check(moving=self.moving)
                 return
 
@@ -101,7 +112,8 @@ class Trial:
         return not self.done
 
     def _judge_end(self):
-        program, state = self.program, self._state()
+        program = self.program
+        state = self._state()
         status = program.process.returncode
         if status != -signal.SIGKILL:
             program.close()

@@ -71,7 +71,8 @@ def _install(folder, source, beside):
 
 
 def _with_dependencies(requirements):
-    found, wanted = {}, list(requirements)
+    found = {}
+    wanted = list(requirements)
     while wanted:
         one = Requirement(wanted.pop())
         if one.name not in found and (not one.marker or one.marker.evaluate({"extra": ""})):

@@ -10,7 +10,9 @@ class Program:
     """`variables` are set for it alone."""
 
     def __init__(self, path, folder, **variables):
-        self.path, self.folder, self._variables = path, folder, variables
+        self.path = path
+        self.folder = folder
+        self._variables = variables
 
     def environment(self, **more):
         ours = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}

@@ -74,7 +74,8 @@ def test_the_desktop_entry_and_the_appstream_data_are_valid(packages):
 
 
 def test_the_portable_folder_adds_itself_to_the_menu_and_takes_that_back(frozen):
-    script, user = frozen.path.with_name("add-to-menu"), Path.home()
+    script = frozen.path.with_name("add-to-menu")
+    user = Path.home()
     entry = Path(os.environ["XDG_DATA_HOME"], "applications/hpcferry.desktop")
     run(script)
     assert run("desktop-file-validate", entry) == "" and f'Exec="{frozen.path}" demo' in entry.read_text()

@@ -49,7 +49,8 @@ def test_a_limit_holds_in_its_hours(hours, holds):
 
 
 def test_a_bucket_lets_through_its_rate(monkeypatch):
-    clock, bucket = [0.0], pacing.Bucket()
+    clock = [0.0]
+    bucket = pacing.Bucket()
 
     async def sleep(seconds):
         clock[0] += seconds + 1e-6
@@ -60,7 +61,8 @@ def test_a_bucket_lets_through_its_rate(monkeypatch):
 
     monkeypatch.setattr(pacing, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     monkeypatch.setattr(pacing, "asyncio", type("Asyncio", (), {"sleep": sleep}))
-    bucket.rate, bucket._since = 2 * MIB, 0
+    bucket.rate = 2 * MIB
+    bucket._since = 0
     asyncio.run(send())
     assert clock[0] == pytest.approx(50, abs=0.2)
 
@@ -94,8 +96,10 @@ def test_a_limited_job_of_many_files_holds_up_no_other(ferry, centers):
 
 def test_a_job_stands_back_while_one_with_a_higher_priority_moves(new_ferry, command, centers, b, monkeypatch):
     monkeypatch.setattr(pacing, "_MOVING_SECONDS", 600)
-    a, c = centers.start("a"), centers.start("c", faults={"hold": ["read"]})
-    write(a.root / "big", noise(4 * MIB)), write(c.root / "urgent")
+    a = centers.start("a")
+    c = centers.start("c", faults={"hold": ["read"]})
+    write(a.root / "big", noise(4 * MIB))
+    write(c.root / "urgent")
     ferry = new_ferry()
     urgent = ferry.start(c.at("urgent"), b.at())
     assert command("priority", urgent, "2").returncode == 0

@@ -25,7 +25,9 @@ def quick_schedule(monkeypatch):
 
 
 def test_a_saved_job_runs_by_name_from_anywhere_and_shows_its_last_success(command, a, tmp_path):
-    write(tmp_path / "run/f"), write(tmp_path / "run/x.tmp"), write(a.root / "backup/extra")
+    write(tmp_path / "run/f")
+    write(tmp_path / "run/x.tmp")
+    write(a.root / "backup/extra")
     options = ["--as", "backup", "--delete", "--exclude", "*.tmp", "--save-as", "my backup", "--schedule", "daily 2:00"]
     assert command("sync", "run", a.at(), *options, "--dry-run", cwd=tmp_path).returncode == 0
     assert (command("saved", "--json").events[0]["last_success"], names(a.root / "backup")) == (None, ["extra"])
@@ -47,13 +49,15 @@ def test_a_saved_job_runs_by_name_from_anywhere_and_shows_its_last_success(comma
 
 
 def test_missed_runs_are_made_up_for_once_though_two_programs_watch(new_ferry, a, b, home):
-    first, second = new_ferry(), new_ferry()
+    first = new_ferry()
+    second = new_ferry()
     write(a.root / "f")
     for name, schedule in (("due", "every 1 h"), ("not yet", "every 3 days"), ("by hand", "")):
         first.engine.routine.save_job(SavedJob(name, request(Action.COPY, a.at("f"), b.at(name)), schedule)).result()
     with closing(sqlite3.connect(home / "journal.sqlite")) as journal, journal:
         journal.execute("UPDATE saved_runs SET started = started - 2 * 86400")
-    first.engine.routine.keep_schedule(), second.engine.routine.keep_schedule()
+    first.engine.routine.keep_schedule()
+    second.engine.routine.keep_schedule()
     eventually(lambda: first.engine.routine.saved_jobs().result()[0].last_success)
     time.sleep(0.3)
     assert (len(first.seen(RunEnded) + second.seen(RunEnded)), names(b.root)) == (1, ["due"])
@@ -72,7 +76,8 @@ def test_a_saved_job_does_not_run_twice_at_once(ferry, centers, b):
 def test_the_history_outlasts_the_list_of_jobs(ferry, a, b):
     write(a.root / "f")
     job = ferry.copy(a.at("f"), b.at()).status.id
-    ferry.engine.forget(job).result(), ferry.engine.verify(job).result()
+    ferry.engine.forget(job).result()
+    ferry.engine.verify(job).result()
     assert ferry.end().status.state is JobState.DONE
     assert [one.result for one in ferry.engine.routine.history(9).result()] == [
         "1 file copied and verified",
@@ -127,9 +132,12 @@ def test_a_hook_gets_names_as_data_and_the_command_waits_for_it(command, a, tmp_
 def test_each_hook_runs_for_its_own_event(ferry, centers, a, told):
     b = centers.start("b", faults={})
     write(a.root / "f")
-    ferry.copy(a.at("f"), b.at(), dry_run=True), ferry.copy(a.at("f"), b.at(), action=Action.COMPARE)
+    ferry.copy(a.at("f"), b.at(), dry_run=True)
+    ferry.copy(a.at("f"), b.at(), action=Action.COMPARE)
     for source, faults in (("missing", {}), ("f", {"refuse": ["write"]}), ("f", {})):
-        b.set_faults(**faults), ferry.copy(a.at(source), b.at()), ferry.engine.routine.hooks_finished().result()
+        b.set_faults(**faults)
+        ferry.copy(a.at(source), b.at())
+        ferry.engine.routine.hooks_finished().result()
     assert [(one["event"], one["state"]) for one in told()] == [
         ("failed", "incomplete"),
         ("out_of_space", "paused"),
@@ -139,15 +147,20 @@ def test_each_hook_runs_for_its_own_event(ferry, centers, a, told):
 
 
 def test_a_hook_hears_once_of_each_network_that_is_needed(ferry, net, told):
-    write(net.a.root / "f"), net.switch("a")
+    write(net.a.root / "f")
+    net.switch("a")
     ferry.start(net.a.at("f"), net.b.at())
-    eventually(lambda: ferry.seen(NeedNetwork) and told()), time.sleep(0.3), net.switch("b"), ferry.end()
+    eventually(lambda: ferry.seen(NeedNetwork) and told())
+    time.sleep(0.3)
+    net.switch("b")
+    ferry.end()
     ferry.engine.routine.hooks_finished().result()
     assert [(one["event"], one.get("vpn")) for one in told()] == [("need_network", "B"), ("finished", None)]
 
 
 def test_a_hook_that_fails_is_a_warning_and_no_more(ferry, a, b):
-    write(a.root / "f"), ferry.engine.routine.set_hooks({Hook.FINISHED: "echo no mail server; exit 3"}).result()
+    write(a.root / "f")
+    ferry.engine.routine.set_hooks({Hook.FINISHED: "echo no mail server; exit 3"}).result()
     assert ferry.copy(a.at("f"), b.at()).status.state is JobState.DONE
     assert (
         eventually(lambda: ferry.seen(Notice))[0].message == "The “finished” hook failed with status 3. no mail server"

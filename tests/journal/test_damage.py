@@ -71,7 +71,9 @@ def test_the_command_says_so_once_and_keeps_every_damaged_journal(command, home,
 
 
 def test_no_flipped_bit_in_the_journal_leaves_the_user_stuck(home, journal_file):
-    sound, chance, refusals = journal_file.read_bytes(), random.Random(1), 0
+    sound = journal_file.read_bytes()
+    chance = random.Random(1)
+    refusals = 0
     version = range(60, 64)  # it would pass for a newer release's
     places = [at for at, byte in enumerate(sound) if (byte or at < 100) and at not in version]
     for at in chance.sample(places, 40) + chance.sample([at for at in places if 4096 <= at < 8192], 40):

@@ -16,7 +16,8 @@ from faulty_sftp import FAILURE, Request, receive, send, string
 def main():
     server = subprocess.Popen([sys.argv[1]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     while packet := receive(sys.stdin.buffer):
-        request, failing = Request(packet), Path(sys.argv[2]).read_bytes().splitlines()
+        request = Request(packet)
+        failing = Path(sys.argv[2]).read_bytes().splitlines()
         if request.name in ("lstat", "stat", "open") and request.first.rpartition(b"/")[2] in failing:
             reply = request.status(FAILURE)
         else:

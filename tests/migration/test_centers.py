@@ -57,7 +57,8 @@ def test_areas_are_found_through_the_login_shell(command, centers, shell, start_
 
 def test_a_large_drag_is_warned_of_quota_and_purge(ferry, centers, monkeypatch):
     monkeypatch.setattr("hpcferry.routes.space_warning.LARGE_BYTES", 1000)
-    a, b = centers.start("a", faults={"hold": ["read"]}), centers.start("b", kind=Cluster)
+    a = centers.start("a", faults={"hold": ["read"]})
+    b = centers.start("b", kind=Cluster)
     write(b.home / ".profile", f"export SCRATCH={b.root}".encode())
     write(b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 1 2 0 - 5 0 0 -'", mode=0o755)
     write(a.root / "big", b"x" * 5000)
@@ -102,9 +103,11 @@ def test_purged_storage_is_never_proposed_and_old_times_are_warned_of():
     ],
 )
 def test_the_advice_follows_the_networks_the_size_and_the_deadline(vpn, size, route, in_time):
-    part, closes = Part("x", Location("a", b"/x")), datetime.date.today() + datetime.timedelta(20)
+    part = Part("x", Location("a", b"/x"))
+    closes = datetime.date.today() + datetime.timedelta(20)
     progress = MigrationProgress("", surveys={"x": Survey(part.source, Node(b"", True, size, 1))})
-    sites, rates = ([SshSite("a")], SshSite("b", vpn=vpn)), dict.fromkeys(Side, 1e7)
+    sites = ([SshSite("a")], SshSite("b", vpn=vpn))
+    rates = dict.fromkeys(Side, 1e7)
     advice = advise(
         MigrationPlan(closes=closes, parts=(part,)), progress, sites, rates, cache=10**10, together=False, reference=1e8
     )

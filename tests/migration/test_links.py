@@ -54,7 +54,8 @@ def test_the_command_line_names_the_place_and_the_key_that_dismisses_it(small, s
 
 
 def test_harmless_links_ask_nothing_and_many_to_one_place_ask_once(small, tmp_path):
-    root, other = small.a.root, write(tmp_path / "other/file").parent
+    root = small.a.root
+    other = write(tmp_path / "other/file").parent
     write(root / "env/pyvenv.cfg")
     (tmp_path / "alias").symlink_to(root)
     harmless = {

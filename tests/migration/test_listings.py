@@ -16,7 +16,8 @@ from tests.rig.trees import write
 @pytest.fixture
 def start(centers, new_ferry, tmp_path, monkeypatch):
     def small_migration(**source_options):
-        a, b = centers.start("a", kind=Cluster, **source_options), centers.start("b", kind=Cluster)
+        a = centers.start("a", kind=Cluster, **source_options)
+        b = centers.start("b", kind=Cluster)
         return Small(new_ferry(), tmp_path / "plan.toml", a, b, monkeypatch)
 
     return small_migration
@@ -30,7 +31,8 @@ def failing(tmp_path):
 
 @pytest.fixture
 def small(start, failing):
-    script, server = Path(__file__).with_name("failing_storage.py"), next(filter(os.path.exists, SFTP_SERVERS))
+    script = Path(__file__).with_name("failing_storage.py")
+    server = next(filter(os.path.exists, SFTP_SERVERS))
     return start(sshd=f"Subsystem sftp exec {sys.executable} -IS {script} {server} {failing}")
 
 

@@ -69,7 +69,8 @@ def test_a_catch_up_replaces_only_what_is_as_it_was_delivered(command, plan, a, 
 
 
 def test_a_copy_that_rots_or_a_folder_that_cannot_be_read_is_not_safe(command, plan, a, b):
-    write(a.root / "result", b"1111"), write(a.root / "locked/file").parent.chmod(0)
+    write(a.root / "result", b"1111")
+    write(a.root / "locked/file").parent.chmod(0)
     command("migrate", plan(), "--no-proof")
     write(b.root / "work/result", b"1112")
     doubts = command("migrate", plan(), "--json").events[-1]["doubts"]
@@ -162,7 +163,8 @@ def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(small):
 
 @pytest.mark.parametrize("source", ["", "two/.ssh"])
 def test_a_key_that_is_made_after_the_survey_stays_and_is_named(small, source):
-    ssh, harmless = small.a.root / "two/.ssh", ["authorized_keys2", "config", "github.pub", "known_hosts.old"]
+    ssh = small.a.root / "two/.ssh"
+    harmless = ["authorized_keys2", "config", "github.pub", "known_hosts.old"]
     for name in harmless:
         write(ssh / name)
     small.a.root /= source
@@ -185,7 +187,8 @@ def test_a_destination_that_is_the_source_under_another_name_is_no_second_copy(s
     assert small.prove() == ["1 item with no second copy, since both centers see the same folder"]
     assert "is the same folder as" in report_of(small.path) and snapshot(small.a.root) == before
     small.stop(small.prove)
-    small.a.root.chmod(0o700), drafts(small.a.root)[0].unlink()
+    small.a.root.chmod(0o700)
+    drafts(small.a.root)[0].unlink()
     assert small.prove() == ["1 item could not be inspected"]
 
 

@@ -170,7 +170,8 @@ def test_a_changed_copy_is_confirmed_without_new_checksums_and_only_as_it_was(sm
     small.run()
     write(small.copy / "one/file", b"mine", mtime=LONG_AGO + 60)
     assert (small.run(), small.prove()) == ([], [CHANGED])
-    jobs, listed = small.states, small.engine.changed_copies().result(60)
+    jobs = small.states
+    listed = small.engine.changed_copies().result(60)
     small.engine.confirm_copies(listed).result(60)
     verdict = small.progress.verdict
     assert (verdict.safe, verdict.changed_copies, small.states) == (True, 1, jobs)

@@ -73,7 +73,8 @@ def test_a_pattern_file_has_comments_and_stray_spaces():
 @pytest.mark.parametrize("mode", ["640", "g+rX,o-rwx", "a=r,u+w", "go=", "u=rwX,g=rX", "a+x,g-x"])
 @pytest.mark.parametrize("before", [0o644, 0o700])
 def test_modes_mean_what_they_do_to_chmod(tmp_path, mode, before):
-    (file := tmp_path / "f").touch(), (folder := tmp_path / "d").mkdir()
+    (file := tmp_path / "f").touch()
+    (folder := tmp_path / "d").mkdir()
     for path, kind, bits in ((file, Kind.FILE, before), (folder, Kind.FOLDER, before | 0o2000)):
         path.chmod(bits)
         subprocess.run(["chmod", mode, path], check=True)

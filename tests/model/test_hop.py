@@ -23,7 +23,8 @@ def test_only_a_delivery_or_the_clearing_after_it_ends_a_hop():
 
 
 def test_a_plan_counts_loads_switches_codes_and_both_legs():
-    asks, rates = {Side.SOURCE: False, Side.DESTINATION: True}, {Side.SOURCE: 10.0, Side.DESTINATION: 5.0}
+    asks = {Side.SOURCE: False, Side.DESTINATION: True}
+    rates = {Side.SOURCE: 10.0, Side.DESTINATION: 5.0}
     assert HopPlan.of(450, 3, 100, moving=False, asks=asks, rates=rates) == HopPlan(450, 3, 100, 5, 9, 5, 135, True)
     assert HopPlan.of(450, 3, 100, moving=True, asks=asks, rates={}).switches == 10
 

@@ -12,7 +12,8 @@ PIECES += ["/*", "**/.ssh/id_*", "[d-e]", "d/**/", "?", "a b/", "\\#x", "*/*/*"]
 
 
 def test_patterns_leave_out_what_git_does(tmp_path):
-    top, chance = tmp_path / "top", random.Random(1)
+    top = tmp_path / "top"
+    chance = random.Random(1)
     for name in FILES:
         write(top / name)
     git = ["git", f"--git-dir={tmp_path}/git", f"--work-tree={top}"]

@@ -221,7 +221,8 @@ def migration_killed(stage):
 
     The program is killed, so the journal's latest changes are still in its write-ahead log.
     """
-    a, b = stage.a, stage.b
+    a = stage.a
+    b = stage.b
     write(a.root / "run/stations/1.csv", content(2000, "station"))
     make_source(stage, LARGE_FILE)
     write(a.home / ".profile", b"umask 022\n")

@@ -9,7 +9,8 @@ from tests.released.stage import HOME, TOP
 from tests.rig.trees import drafts, snapshot, write
 from tests.rig.user import rows
 
-SOURCE, DESTINATION = f"a:{TOP}/a/run", f"b:{TOP}/b"
+SOURCE = f"a:{TOP}/a/run"
+DESTINATION = f"b:{TOP}/b"
 SITES = [
     {"name": "a", "saved": True, "bookmarks": [f"{TOP}/a/run"]},
     {

@@ -19,11 +19,14 @@ ODD_NAME = "a\\b\n<script>.txt"
 
 def fill_account(center, files=FILES):
     """Its home folder, and `root` as its $WORK."""
-    home, work, now = center.home, center.root, int(time.time()) - 86_400
+    home = center.home
+    work = center.root
+    now = int(time.time()) - 86_400
     write(home / ".profile", f"export WORK={shlex.quote(str(work))}\n".encode(), mtime=now)
     write(home / ".bashrc", b"alias old=true\n", mtime=now)
     write(home / ".ssh/config", b"Host old\n", mtime=now)
-    keygen(home / ".ssh/id_ed25519"), keygen(home / "deploy")
+    keygen(home / ".ssh/id_ed25519")
+    keygen(home / "deploy")
     write(home / ".cache/pip/wheel", noise(5000), mtime=now)
     write(home / "paper" / ODD_NAME, mtime=now)
     write(home / "envs/ocean/conda-meta/history", mtime=now)
@@ -53,9 +56,15 @@ class Small:
     """A migration of two files, in this process."""
 
     def __init__(self, ferry, path, a, b, monkeypatch):
-        self.ferry, self.path, self.a, self.b, self._monkeypatch = ferry, path, a, b, monkeypatch
-        self.engine, self.copy = ferry.engine.migration, b.root / "work"
-        write(a.root / "one/file"), write(a.root / "two/file")
+        self.ferry = ferry
+        self.path = path
+        self.a = a
+        self.b = b
+        self._monkeypatch = monkeypatch
+        self.engine = ferry.engine.migration
+        self.copy = b.root / "work"
+        write(a.root / "one/file")
+        write(a.root / "two/file")
 
     def plan(self, more="", to=None):
         write(

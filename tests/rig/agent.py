@@ -6,7 +6,9 @@ from hpcferry.agent.key_format import kind_of, string
 from hpcferry.agent.signatures import PrivateKey
 from hpcferry.agent.wire import Bind
 
-FAILURE, SUCCESS, SIGNATURE = 5, 6, 14
+FAILURE = 5
+SUCCESS = 6
+SIGNATURE = 14
 
 
 def key_in(file):

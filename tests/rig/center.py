@@ -72,7 +72,9 @@ class Center:
         pam=(),
         host_key_kind="ed25519",
     ):
-        self.name, self.root, self.home = name, top / name, top / f"{name}.home"
+        self.name = name
+        self.root = top / name
+        self.home = top / f"{name}.home"
         self._private = top / f"{name}.server"
         self._processes = []
         for folder in (self.root, self.home, self._private):
@@ -93,7 +95,8 @@ class Center:
             environment |= self._pam_stack(pam)
         self._start_sshd(sshd, environment)
         if link:
-            target, self.port = self.port, free_port()
+            target = self.port
+            self.port = free_port()
             self._link = self._start([sys.executable, _HERE / "link.py", self.port, target, *link], stdout=-1)
             with self._link.stdout:
                 self._link.stdout.readline()
@@ -120,7 +123,8 @@ class Center:
 
     def _pam_stack(self, steps):
         """pam_wrapper shows sshd our own PAM settings in place of the machine's."""
-        private, self._codes_used = self._private, 0
+        private = self._private
+        self._codes_used = 0
         (private / "oath").write_text(f"HOTP/T30/6 {USER} - {_TOTP_SECRET}\n")
         (private / "passdb").write_text(f"{USER}:{PASSWORD}:sshd\n")
         matrix = next(Path("/usr/lib").glob("*/pam_wrapper/pam_matrix.so"))
@@ -169,7 +173,8 @@ class Center:
         raise AssertionError(f"sshd did not start: {self.log}")
 
     def _listen(self):
-        (command, environment), before = self._sshd_line, self.log.count("listening")
+        (command, environment) = self._sshd_line
+        before = self.log.count("listening")
         # It inherits that Python ignores SIGXFSZ, so a write past RLIMIT_FSIZE fails and does not kill.
         self._sshd = self._start(command, env=environment, restore_signals=False)
         eventually(lambda: self.log.count("listening") > before or self._sshd.poll() is not None)
@@ -300,7 +305,8 @@ class Centers:
     """Starts centers, and keeps an SSH config and a known_hosts file that lead to them."""
 
     def __init__(self, top):
-        self.top, self.key = top, top / "id"
+        self.top = top
+        self.key = top / "id"
         self.ssh_config, self.known_hosts = top / "ssh_config", top / "known_hosts"
         self._started = []
         self._hosts = ""

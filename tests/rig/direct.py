@@ -106,7 +106,8 @@ def save_sites(home, text):
 def start_slurm(stack, folder):
     """With the partition `mover`. Returns the environment that leads to it."""
     folder.mkdir()
-    node, ports = socket.gethostname().partition(".")[0], (free_port(), free_port())
+    node = socket.gethostname().partition(".")[0]
+    ports = (free_port(), free_port())
     (folder / "slurm.conf").write_text(
         f"ClusterName=test\nSlurmctldHost={node}(127.0.0.1)\nSlurmctldPort={ports[0]}\nSlurmdPort={ports[1]}\n"
         f"AuthType=auth/munge\nCredType=cred/munge\nAuthInfo=socket={folder}/m\nSlurmUser={os.getuid()}\n"

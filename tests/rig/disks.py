@@ -16,7 +16,8 @@ class Disk:
     """A file system at `path`. While it is unmounted, `path` is an empty folder."""
 
     def __init__(self, stack, path, top):
-        self.path, self._store = path, top / f"disk-{path.parent.name}-{path.name}"
+        self.path = path
+        self._store = top / f"disk-{path.parent.name}-{path.name}"
         self._store.mkdir()
         path.mkdir(parents=True, exist_ok=True)
         stack.callback(_unmount, path)

@@ -34,7 +34,11 @@ NAMES = {
     18: "rename",
     20: "symlink",
 }
-OK, EOF, FAILURE, DENIED, UNSUPPORTED = 0, 1, 4, 3, 8
+OK = 0
+EOF = 1
+FAILURE = 4
+DENIED = 3
+UNSUPPORTED = 8
 _SESSION = os.getppid()
 
 
@@ -44,7 +48,8 @@ def string(value):
 
 class Request:
     def __init__(self, packet):
-        self.packet, self.name = packet, NAMES.get(packet[0], "other")
+        self.packet = packet
+        self.name = NAMES.get(packet[0], "other")
         self.first, self.rest = self.split(packet[5:]) if len(packet) > 5 else (b"", b"")
         if packet[0] == 200:
             self.name = self.first.decode().partition("@")[0]
@@ -162,7 +167,8 @@ class Faults:
 
     def spoil_write(self, how, forward, request):
         """The next write is confirmed, but "flipped", "halved" or "lost". Once for each new second word."""
-        offset, data = request.rest[:8], request.rest[12:]
+        offset = request.rest[:8]
+        data = request.rest[12:]
         if request.name == "write" and len(data) > 100 and self._first_time(how):
             half = len(data) // 2
             flipped = data[:half] + bytes([data[half] ^ 1]) + data[half + 1 :]
@@ -184,7 +190,8 @@ class Faults:
         return request.status(FAILURE) if over else forward(request)
 
     def quota_at_close(self, size, forward, request):
-        reply, path = forward(request), self._written.get(request.first)
+        reply = forward(request)
+        path = self._written.get(request.first)
         over = request.name == "close" and path and os.path.exists(path) and os.path.getsize(path) > size
         return request.status(FAILURE) if over else reply
 
@@ -233,7 +240,8 @@ class Faults:
         if request.name != "readdir":
             return forward(request)
         count, length = names
-        first, self._listed = self._listed, self._listed + count
+        first = self._listed
+        self._listed = self._listed + count
         return _names(request, range(first, self._listed), length)
 
     def list_in_circles(self, count, forward, request):
@@ -242,7 +250,8 @@ class Faults:
     def list_many(self, count, forward, request):
         if request.name != "readdir":
             return forward(request)
-        first, self._listed = self._listed, min(count, self._listed + 10_000)
+        first = self._listed
+        self._listed = min(count, self._listed + 10_000)
         return _names(request, range(first, self._listed), 12) if first < count else request.status(EOF)
 
     def oversize(self, name, forward, request):
@@ -273,7 +282,8 @@ def main():
     server = subprocess.Popen([sys.argv[1]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     faults = Faults(sys.argv[2])
 
-    lock, aside = threading.Lock(), concurrent.futures.ThreadPoolExecutor(1)
+    lock = threading.Lock()
+    aside = concurrent.futures.ThreadPoolExecutor(1)
 
     def forward(request):
         with lock:

@@ -46,7 +46,9 @@ class Ferry:
     def __init__(self, ssh_config, home, route=Route.AUTO, **options):
         self._route = {"route": route, "cache_limit": 3 * MIB} if route is Route.HOP else {}
         self.plans = []
-        self.events, self.answers, self.home = [], [], home
+        self.events = []
+        self.answers = []
+        self.home = home
         self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, **options)
         self.ends_seen = self.needs_seen = 0
 

@@ -21,7 +21,8 @@ def _wait_for_port(port):
 class Dropbear(Center):
     def _start_sshd(self, extra, environment):
         assert any(map(os.path.exists, SFTP_SERVERS))
-        key, self.port = self._private / "dropbear_key", free_port()
+        key = self._private / "dropbear_key"
+        self.port = free_port()
         line = [program("dropbearconvert"), "openssh", "dropbear", self._private / "host_key", key]
         subprocess.run(line, check=True, capture_output=True)
         (self.home / ".ssh").mkdir(mode=0o700)
@@ -41,7 +42,8 @@ class Proftpd(Center):
     """Its SFTP module runs no commands."""
 
     def _start_sshd(self, extra, environment):
-        private, self.port = self._private, free_port()
+        private = self._private
+        self.port = free_port()
         keys = subprocess.check_output(["ssh-keygen", "-e", "-f", self.authorized_keys], text=True)
         (private / "rfc4716").write_text(keys)
         (private / "users").write_text((private / "passwd").read_text().splitlines()[0] + "\n")
@@ -68,7 +70,8 @@ class Rclone(Center):
     """`rclone serve sftp`, which shows the real paths. `sshd` holds its options."""
 
     def _start_sshd(self, extra, environment):
-        private, self.port = self._private, free_port()
+        private = self._private
+        self.port = free_port()
         line = [program("rclone"), "serve", "sftp", "/", "--addr", f"127.0.0.1:{self.port}", "--config", "/dev/null"]
         line += ["--key", private / "host_key", "--authorized-keys", self.authorized_keys, "--dir-cache-time", "0s"]
         line += ["--cache-dir", private / "cache", "--log-file", private / "log", *extra.splitlines()[0].split()]

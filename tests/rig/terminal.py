@@ -11,7 +11,8 @@ from tests.rig.center import eventually
 class Terminal(contextlib.AbstractContextManager):
     def __init__(self, line):
         self._ours, theirs = os.openpty()
-        self._output, self._read_up_to = b"", 0
+        self._output = b""
+        self._read_up_to = 0
         environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
         line = ["setsid", "--ctty", "--wait", *map(str, line)]
         self._process = subprocess.Popen(line, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)

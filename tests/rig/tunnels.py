@@ -14,7 +14,8 @@ def _run(line):
 class Tunnels:
     def __init__(self, stack, centers):
         assert os.geteuid() == 0, "network namespaces need root"
-        self._top, self._id = centers.top, f"hf{os.getpid()}"
+        self._top = centers.top
+        self._id = f"hf{os.getpid()}"
         self.laptop = self._namespace(stack, "laptop")
         self.a, self.b = (self._center(stack, centers, name, number) for number, name in enumerate("ab", 1))
         centers.configure(
@@ -35,7 +36,9 @@ class Tunnels:
         eventually(lambda: os.path.exists(f"/run/wireguard/{name}.sock"))
 
     def _center(self, stack, centers, name, number):
-        there, near, far = self._namespace(stack, name), f"{self._id}{name}l", f"{self._id}{name}c"
+        there = self._namespace(stack, name)
+        near = f"{self._id}{name}l"
+        far = f"{self._id}{name}c"
         _run(f"ip link add to-{name} netns {self.laptop} type veth peer name uplink netns {there}")
         secrets = [
             write(self._top / f"{device}.key", subprocess.check_output(["wg", "genkey"]), mode=0o600)
@@ -43,7 +46,8 @@ class Tunnels:
         ]
         public = [subprocess.check_output(["wg", "pubkey"], input=key.read_bytes()).decode().strip() for key in secrets]
         for end, (namespace, device, wire) in enumerate(((self.laptop, near, f"to-{name}"), (there, far, "uplink"))):
-            own, other = 2 - end, 1 + end
+            own = 2 - end
+            other = 1 + end
             self._device(stack, namespace, device)
             _run(
                 f"ip -n {namespace} addr add 10.78.{number}.{own}/24 dev {wire} && "

@@ -23,7 +23,8 @@ def words(widget):
 
 class User:
     def __init__(self, qtbot, window):
-        self._qtbot, self.window = qtbot, window
+        self._qtbot = qtbot
+        self.window = window
         self.left, self.right = window.panes
         window.show()
         self._activate(window)

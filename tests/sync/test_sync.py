@@ -35,12 +35,20 @@ def found(ferry):
 @pytest.fixture
 def trees(a, b):
     for root in (a.root, b.root):
-        write(root / "run/same"), write(root / "run/deep/same"), (root / "run/link").symlink_to("same")
-    write(a.root / "run/new/one"), write(a.root / "run/new/two"), write(b.root / "run/extra/sub/x")
-    write(a.root / "run/deep/grown", b"longer"), write(b.root / "run/deep/grown", b"long")
-    write(a.root / "run/twin", b"1111"), write(b.root / "run/twin", b"2222")
-    write(a.root / "run/touched", mtime=LONG_AGO + 1), write(b.root / "run/touched")
-    write(a.root / "run/tool", mode=0o755), write(b.root / "run/tool")
+        write(root / "run/same")
+        write(root / "run/deep/same")
+        (root / "run/link").symlink_to("same")
+    write(a.root / "run/new/one")
+    write(a.root / "run/new/two")
+    write(b.root / "run/extra/sub/x")
+    write(a.root / "run/deep/grown", b"longer")
+    write(b.root / "run/deep/grown", b"long")
+    write(a.root / "run/twin", b"1111")
+    write(b.root / "run/twin", b"2222")
+    write(a.root / "run/touched", mtime=LONG_AGO + 1)
+    write(b.root / "run/touched")
+    write(a.root / "run/tool", mode=0o755)
+    write(b.root / "run/tool")
 
 
 @pytest.mark.parametrize("by_checksum", [False, True])
@@ -73,8 +81,11 @@ def test_extras_go_only_when_that_is_chosen(ferry, a, b, trees):
 
 def test_a_sync_goes_directly_too(ferry, centers):
     a, b = (centers.start(name, kind=Cluster) for name in "ab")
-    write(a.root / "run/twin", b"1111"), write(b.root / "copy/twin", b"2222"), write(b.root / "copy/extra")
-    write(a.root / "run/was a file/f"), write(b.root / "copy/was a file")
+    write(a.root / "run/twin", b"1111")
+    write(b.root / "copy/twin", b"2222")
+    write(b.root / "copy/extra")
+    write(a.root / "run/was a file/f")
+    write(b.root / "copy/was a file")
     ferry.answers.append(AHEAD)
     options = {"route": Route.DIRECT, "by_checksum": True, "delete_extras": True, "target_name": b"copy"}
     assert (sync(ferry, a.at("run"), b.at(), **options).files_copied, ferry.seen(Notice)) == (2, [])
@@ -85,10 +96,13 @@ def test_nothing_happens_before_the_preview_is_agreed_to_and_only_what_it_showed
     before = snapshot(b.root)
     assert sync(ferry, a.at("run"), b.at(), preview=True, delete_extras=True).status.state is JobState.CANCELLED
     assert snapshot(b.root) == before
-    write(b.root / "run/edited"), write(b.root / "run/appears")
+    write(b.root / "run/edited")
+    write(b.root / "run/appears")
 
     def meanwhile(question):
-        write(b.root / "run/later"), write(b.root / "run/extra/later"), write(b.root / "run/edited", b"since")
+        write(b.root / "run/later")
+        write(b.root / "run/extra/later")
+        write(b.root / "run/edited", b"since")
         write(a.root / "run/appears", b"since")
         return SyncChoice(delete_extras=True)
 
@@ -101,12 +115,10 @@ def test_nothing_happens_before_the_preview_is_agreed_to_and_only_what_it_showed
 @pytest.mark.parametrize("mode", [0, 0o444, 0o111])
 @BOTH_ROUTES
 def test_an_unreadable_source_folder_deletes_nothing(ferry, a, b, mode):
-    (
-        write(a.root / "run/locked/f"),
-        write(b.root / "run/locked/g"),
-        write(b.root / "run/extra"),
-        write(a.root / "run/new"),
-    )
+    write(a.root / "run/locked/f")
+    write(b.root / "run/locked/g")
+    write(b.root / "run/extra")
+    write(a.root / "run/new")
     (a.root / "run/locked").chmod(mode)
     ended = sync(ferry, a.at("run"), b.at(), delete_extras=True)
     assert (ended.status.state, list(ferry.reasons(ended))) == (JobState.INCOMPLETE, [b"locked"])
@@ -127,7 +139,9 @@ def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, centers, b, monk
         return [one for one in await real(self, path) if (self.label, one.name) != ("a", b"precious")]
 
     monkeypatch.setattr(SftpEndpoint, "list_folder", forgetful)
-    write(a.root / "run/precious"), write(b.root / "run/precious"), write(b.root / "run/extra")
+    write(a.root / "run/precious")
+    write(b.root / "run/precious")
+    write(b.root / "run/extra")
     assert sync(ferry, a.at("run"), b.at(), delete_extras=True, allow_empty_source=True).status.state is JobState.DONE
     assert (found(ferry)["run/precious"], names(b.root / "run")) == (Change.EXTRA, ["precious"])
 
@@ -136,18 +150,22 @@ def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, centers, b, monk
 def test_a_filtered_name_is_never_deleted(ferry, a, b):
     for name in ("x.log", "old/y.log", "old/z", "cache/c", ".hpcferry-0123-456.part", "too big at the source"):
         write(b.root / "run" / name)
-    write(b.root / "run/big", noise(2000)), write(a.root / "run/too big at the source", noise(2000))
+    write(b.root / "run/big", noise(2000))
+    write(a.root / "run/too big at the source", noise(2000))
     sync(ferry, a.at("run"), b.at(), delete_extras=True, excludes=("*.log", "cache/"), rules=Rules(larger_than="1 kB"))
     assert [one.path for one in ferry.seen(Deleted)] == [bytes(b.root / "run/old/z")]
     assert (len(names(b.root / "run")), (b.root / "run/too big at the source").read_bytes()) == (6, b"data")
 
 
 def test_deleting_follows_no_link(ferry, a, b):
-    write(a.root / "run/sub/f"), write(b.root / "run/sub/extra"), write(b.root / "keep/extra")
+    write(a.root / "run/sub/f")
+    write(b.root / "run/sub/extra")
+    write(b.root / "keep/extra")
     (b.root / "run/out").symlink_to("../keep")
 
     def swap(question):
-        os.rename(b.root / "run/sub", b.root / "aside"), (b.root / "run/sub").symlink_to("../keep")
+        os.rename(b.root / "run/sub", b.root / "aside")
+        (b.root / "run/sub").symlink_to("../keep")
         return SyncChoice(delete_extras=True)
 
     ferry.answers.append(swap)
@@ -174,7 +192,8 @@ def test_a_folder_is_synced_to_one_beside_it(ferry, a):
 def test_a_big_file_sends_only_the_segments_that_differ(ferry, a, b, change, local):
     old = noise(40 * MIB + 5)
     new = {"appended": old + noise(MIB, 1), "patched": old[:MIB] + b"x" + old[MIB + 1 :], "cut": old[: 30 * MIB + 7]}
-    write(a.root / "f", new[change], mtime=LONG_AGO + 1), write(b.root / "f", old, mode=0o444)
+    write(a.root / "f", new[change], mtime=LONG_AGO + 1)
+    write(b.root / "f", old, mode=0o444)
     os.link(b.root / "f", b.root / "snapshot")
     ended = sync(ferry, a.at("f"), b.root if local else b.at())
     assert (ended.files_copied, ended.bytes_sent <= MIB + 7, drafts(b.root)) == (1, True, [])
@@ -183,7 +202,8 @@ def test_a_big_file_sends_only_the_segments_that_differ(ferry, a, b, change, loc
 
 def test_with_no_shell_a_big_file_is_sent_whole(ferry, centers, a):
     b = centers.start("b", sshd="ForceCommand internal-sftp")
-    write(a.root / "f", noise(18 * MIB)), write(b.root / "f", noise(17 * MIB))
+    write(a.root / "f", noise(18 * MIB))
+    write(b.root / "f", noise(17 * MIB))
     assert sync(ferry, a.at("f"), b.at()).bytes_sent == 18 * MIB
 
 
@@ -199,15 +219,19 @@ def test_verify_fails_for_each_file_that_is_missing_or_differs(ferry, a, b, tree
 
 @pytest.mark.parametrize(("first", "visits"), [("b", "bab"), ("a", "abab")])
 def test_between_vpns_only_the_differences_are_carried_and_a_restart_loses_nothing(new_ferry, net, first, visits):
-    a, b = net.a, net.b
-    write(a.root / "run/same", noise(MIB)), write(b.root / "run/same", noise(MIB))
-    write(a.root / "run/new"), write(b.root / "run/extra")
+    a = net.a
+    b = net.b
+    write(a.root / "run/same", noise(MIB))
+    write(b.root / "run/same", noise(MIB))
+    write(a.root / "run/new")
+    write(b.root / "run/extra")
     net.switch(first)
     ferry = new_ferry()
     job = ferry.start(a.at("run"), b.at(), **SYNC, delete_extras=True, by_checksum=True)
     for site in visits[1:]:
         assert eventually(lambda: ferry.seen(NeedNetwork))[0].site == site  # noqa: B023
-        ferry.engine.close(), net.switch(site)
+        ferry.engine.close()
+        net.switch(site)
         ferry = new_ferry()
         ferry.engine.resume(job).result()
     ended = ferry.end()
@@ -222,7 +246,8 @@ def test_a_preview_that_is_left_open_comes_back_after_a_restart(new_ferry, a, b,
     ferry = new_ferry()
     ferry.answers.append(NOBODY_THERE)
     job = ferry.start(a.at("run"), b.at(), **SYNC, preview=True)
-    eventually(lambda: ferry.questions), ferry.engine.close()
+    eventually(lambda: ferry.questions)
+    ferry.engine.close()
     ferry = new_ferry()
     ferry.answers.append(SyncChoice(delete_extras=False))
     assert ferry.resume(job).files_copied == 4
@@ -269,9 +294,11 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
     @given(TREES, TREES)
     def check(one, other):
         top = str(next(rounds))
-        build(a.root / top / "tree", one), build(b.root / top / "tree", other)
+        build(a.root / top / "tree", one)
+        build(b.root / top / "tree", other)
         remove_files_where_the_source_has_links(a.root / top / "tree", b.root / top / "tree")
-        before, places = snapshot(a.root / top / "tree"), (a.at(f"{top}/tree"), b.at(top))
+        before = snapshot(a.root / top / "tree")
+        places = (a.at(f"{top}/tree"), b.at(top))
         ended = sync(ferry, *places, delete_extras=True, by_checksum=True, allow_empty_source=True)
         assert (ended.status.state, ferry.seen(Notice)) == (JobState.DONE, []), ferry.reasons(ended)
         assert snapshot(b.root / top / "tree") == snapshot(a.root / top / "tree") == before
@@ -282,14 +309,19 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
 
 
 def test_a_named_link_never_takes_the_place_of_its_backup(ferry, a, b):
-    write(a.root / "lustre/run/f"), write(b.root / "run/f"), (a.root / "run").symlink_to("lustre/run")
+    write(a.root / "lustre/run/f")
+    write(b.root / "run/f")
+    (a.root / "run").symlink_to("lustre/run")
     ended = sync(ferry, a.at("run"), b.at(), delete_extras=True)
     assert (ended.files_failed, names(b.root / "run")) == (1, ["f"])
 
 
 def test_a_folder_in_the_way_is_shown_with_its_size_and_stays_if_the_link_leads_to_it(ferry, a, b):
-    write(a.root / "run/file"), write(b.root / "run/file/1"), write(b.root / "run/file/2")
-    write(b.root / "run/out/only-copy"), (a.root / "run/out").symlink_to(b.root / "run/out")
+    write(a.root / "run/file")
+    write(b.root / "run/file/1")
+    write(b.root / "run/file/2")
+    write(b.root / "run/out/only-copy")
+    (a.root / "run/out").symlink_to(b.root / "run/out")
     sync(ferry, a.at("run"), b.at(), delete_extras=True)
     comparison = ferry.seen(Compared)[0].comparison
     assert comparison.differences[0].remark == "a folder at the destination, with 2 files of 8 B"
@@ -300,7 +332,8 @@ def test_a_folder_in_the_way_is_shown_with_its_size_and_stays_if_the_link_leads_
 @BOTH_ROUTES
 def test_what_changes_at_the_destination_after_the_preview_is_left_alone(ferry, a, b):
     late = ["run/new", "run/changed", "run/folder/inside"]
-    write(b.root / "run/changed", b"old"), write(b.root / "run/as-shown", b"old")
+    write(b.root / "run/changed", b"old")
+    write(b.root / "run/as-shown", b"old")
     for name in (*late, "run/as-shown"):
         write(a.root / name)
     ferry.answers.append(lambda _: [write(b.root / name, b"precious") for name in late] and SyncChoice(False))
@@ -310,12 +343,15 @@ def test_what_changes_at_the_destination_after_the_preview_is_left_alone(ferry, 
 
 
 def test_the_old_name_of_a_file_that_failed_is_not_deleted(ferry, a, b):
-    write(a.root / "run/renamed", mode=0), write(b.root / "run/old")
+    write(a.root / "run/renamed", mode=0)
+    write(b.root / "run/old")
     assert (sync(ferry, a.at("run"), b.at(), delete_extras=True).files_failed, names(b.root / "run")) == (1, ["old"])
 
 
 def test_a_source_inside_another_arrives_twice(ferry, a, b):
-    write(a.root / "run/a/f"), write(a.root / "run/b/g"), write(a.root / "run/h")
+    write(a.root / "run/a/f")
+    write(a.root / "run/b/g")
+    write(a.root / "run/h")
     assert sync(ferry, a.at("run"), a.at("run/a"), b.at()).files_copied == 4
 
 
@@ -332,10 +368,12 @@ def test_verify_takes_ages_as_the_copy_did(ferry, a, b, monkeypatch, forgotten):
 
 
 def test_the_marker_of_a_declined_sync_is_announced_and_goes_at_the_next_visit(ferry, net):
-    write(net.a.root / "run/f"), write(net.b.root / "run/extra")
+    write(net.a.root / "run/f")
+    write(net.b.root / "run/extra")
     net.switch("b")
     ferry.start(net.a.at("run"), net.b.at(), **SYNC, delete_extras=True, preview=True)
     assert net.obey(ferry).status.state is JobState.CANCELLED
     assert "next visit to b" in ferry.seen(Notice)[-1].message
-    net.switch("b"), ferry.list(net.b.at())
+    net.switch("b")
+    ferry.list(net.b.at())
     eventually(lambda: not drafts(net.b.root))

@@ -39,11 +39,9 @@ def agent(stack, tmp_path, monkeypatch, centers):
 
 @BOTH_TRANSPORTS
 def test_only_the_needed_key_is_offered_and_the_agent_cannot_be_changed_or_misused(ferry, centers, a, b, agent):
-    (
-        write(a.root / "f"),
-        keygen(a.home / "planted"),
-        write(a.home / "id.pub", centers.key.with_suffix(".pub").read_bytes()),
-    )
+    write(a.root / "f")
+    keygen(a.home / "planted")
+    write(a.home / "id.pub", centers.key.with_suffix(".pub").read_bytes())
     third = centers.start("third")
     a.around_login(
         f"cd {a.home}; ssh-add -L >offered; ssh-add planted; ssh-add -d id.pub; ssh-add -D\n"
@@ -90,7 +88,8 @@ def test_two_requests_at_once_are_both_refused(ferry, a, b):
 
 def test_after_the_login_the_socket_has_no_key_and_a_try_is_reported_and_can_be_cut(ferry, a, b):
     write(a.root / "f")
-    a.around_login(before=f"echo $SSH_AUTH_SOCK >{a.home}/socket"), a.hold_rsync()
+    a.around_login(before=f"echo $SSH_AUTH_SOCK >{a.home}/socket")
+    a.hold_rsync()
     start_direct(ferry, a.at("f"), b.at())
     eventually(lambda: ferry.seen(Detached))
     socket = (a.home / "socket").read_text().strip()
@@ -132,18 +131,22 @@ def test_a_denied_login_ends_the_job_and_a_retry_asks_again(ferry, a, b, answer,
 
 
 def test_two_jobs_on_one_connection_each_get_their_own_login(ferry, a, b):
-    write(a.root / "f"), write(a.root / "g")
-    start_direct(ferry, a.at("f"), b.at()), start_direct(ferry, a.at("g"), b.at())
+    write(a.root / "f")
+    write(a.root / "g")
+    start_direct(ferry, a.at("f"), b.at())
+    start_direct(ferry, a.at("g"), b.at())
     assert ferry.end().status.state is ferry.end().status.state is JobState.DONE
     assert (a.logins, b.logins, alarms(ferry)) == (1, 3, [])
 
 
 @pytest.mark.parametrize("kind", ["rsa", "ecdsa"])
 def test_a_key_file_is_unlocked_here_once_and_never_leaves(ferry, centers, kind):
-    a, b = centers.start("a", kind=Cluster), centers.start("b", kind=Cluster, host_key_kind=kind)
+    a = centers.start("a", kind=Cluster)
+    b = centers.start("b", kind=Cluster, host_key_kind=kind)
     b.authorized_keys.write_text(keygen(centers.top / "locked", kind, "open sesame"))
     centers.configure(f"Host b\nIdentityFile {centers.top}/locked")
-    write(a.root / "f"), a.hold_rsync()
+    write(a.root / "f")
+    a.hold_rsync()
     start_direct(ferry, a.at("f"), b.at(), answers=["open sesame", AHEAD])
     eventually(lambda: ferry.seen(Detached))
     assert not [file for file in a.home.rglob("*") if file.is_file() and b"PRIVATE" in file.read_bytes()]
@@ -198,10 +201,8 @@ def test_an_impostor_at_the_other_address_gets_no_login(ferry, centers, a, b, ho
 @pytest.mark.parametrize("wants", ["password", "key and code"])
 def test_a_side_that_wants_a_secret_is_explained_and_streaming_is_offered(ferry, centers, a, home, wants):
     if wants == "password":
-        b, secret = (
-            centers.start("b", kind=Cluster, sshd="PasswordAuthentication yes\nPubkeyAuthentication no"),
-            PASSWORD,
-        )
+        b = centers.start("b", kind=Cluster, sshd="PasswordAuthentication yes\nPubkeyAuthentication no")
+        secret = PASSWORD
     else:
         b = centers.start("b", kind=Cluster, sshd="AuthenticationMethods publickey,keyboard-interactive", pam=["code"])
         secret = b.next_code()
@@ -235,7 +236,8 @@ def test_nothing_is_forwarded_over_the_users_own_master(ferry, centers, b, stack
     master = stack.enter_context(subprocess.Popen(["ssh", "-F", centers.ssh_config, "-MN", "a"]))
     stack.callback(master.terminate)
     eventually((tmp_path / "m").exists)
-    write(a.root / "f"), a.around_login(f"ssh-add -L >{a.home}/offered")
+    write(a.root / "f")
+    a.around_login(f"ssh-add -L >{a.home}/offered")
     assert direct(ferry, a.at("f"), b.at(), answers=[OWN_KEY, True]).status.state is JobState.DONE
     assert (a.logins, len((a.home / "offered").read_text().splitlines())) == (2, 1)
     assert isinstance(ferry.questions[-1], AllowLogin)

@@ -106,7 +106,9 @@ def test_odd_names_arrive_byte_for_byte(ferry, centers, home, how, pushes):
 @pytest.mark.parametrize("sshd", ["", SFTP_ONLY], ids=["rsync", "sftp"])
 def test_a_name_that_the_tool_cannot_be_given_is_streamed(ferry, centers, a, sshd):
     b = centers.start("b", kind=Cluster, sshd=sshd)
-    write(a.root / "two\nlines/f"), write(a.root / "plain/x\n!touch y"), write(a.root / "plain/g")
+    write(a.root / "two\nlines/f")
+    write(a.root / "plain/x\n!touch y")
+    write(a.root / "plain/g")
     write(a.root / "plain/looks\\#101escaped")
     ended = direct(ferry, a.at("two\nlines"), a.at("plain"), b.at())
     assert (ended.files_copied, "this computer" in ferry.seen(Notice)[0].message) == (4, True)
@@ -119,7 +121,9 @@ def test_conflicts_and_filters_are_settled_as_on_any_route(ferry, centers, a, ss
     for name in ("both", "replace", "skip"):
         write(a.root / "run" / name / "f", b"new " + name.encode())
         write(b.root / "run" / name / "f", b"old")
-    write(a.root / "run/x.tmp"), write(a.root / "run/taken/g"), write(b.root / "run/taken", b"a file")
+    write(a.root / "run/x.tmp")
+    write(a.root / "run/taken/g")
+    write(b.root / "run/taken", b"a file")
     choices = {b"both": OnConflict.RENAME, b"replace": OnConflict.OVERWRITE, b"run": OnConflict.RENAME}
 
     def resolve(question):
@@ -140,12 +144,10 @@ def test_conflicts_and_filters_are_settled_as_on_any_route(ferry, centers, a, ss
 
 
 def test_a_link_in_the_way_is_not_followed(ferry, a, b):
-    (
-        write(a.root / "run/sub/f"),
-        write(a.root / "run/g"),
-        write(b.root / "elsewhere/g", b"keep"),
-        (b.root / "run").mkdir(),
-    )
+    write(a.root / "run/sub/f")
+    write(a.root / "run/g")
+    write(b.root / "elsewhere/g", b"keep")
+    (b.root / "run").mkdir()
     (b.root / "run/sub").symlink_to("../elsewhere")
     (b.root / "run/g").symlink_to("../elsewhere/g")
     before = snapshot(b.root / "elsewhere")
@@ -155,8 +157,12 @@ def test_a_link_in_the_way_is_not_followed(ferry, a, b):
 
 
 def test_a_move_deletes_only_what_is_verified(ferry, a, b):
-    write(a.root / "run/sub/f", noise(3 * MIB)), write(a.root / "run/same"), write(b.root / "run/same")
-    write(a.root / "run/twin", b"1111"), write(b.root / "run/twin", b"2222"), write(a.root / "run/secret", mode=0)
+    write(a.root / "run/sub/f", noise(3 * MIB))
+    write(a.root / "run/same")
+    write(b.root / "run/same")
+    write(a.root / "run/twin", b"1111")
+    write(b.root / "run/twin", b"2222")
+    write(a.root / "run/secret", mode=0)
     os.symlink("sub", a.root / "run/link")
     wanted = {name: facts for name, facts in snapshot(a.root / "run").items() if name != b"/secret"}
     ended = direct(ferry, a.at("run"), b.at(), action=Action.MOVE, on_conflict=OnConflict.OVERWRITE)
@@ -173,7 +179,8 @@ def test_one_disk_under_two_names_is_refused(ferry, a, b):
 
 
 def test_permissions_are_kept_and_the_group_is_the_destinations(ferry, a, b):
-    write(a.root / "run/ro/tool", mode=0o4755), write(a.root / "run/private", mode=0o600)
+    write(a.root / "run/ro/tool", mode=0o4755)
+    write(a.root / "run/private", mode=0o600)
     (a.root / "run/ro").chmod(0o555)
     b.root.chmod(0o2770)
     assert direct(ferry, a.at("run"), b.at()).status.state is JobState.DONE

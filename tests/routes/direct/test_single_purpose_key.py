@@ -16,11 +16,14 @@ THEIR_LINES = b'# mine \xff\r\n\nfrom="10.0.0.0/8" ssh-ed25519 AAAA old  \nssh-r
 def test_it_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, home, pushes):
     starter, other = (a, b) if pushes else (b, a)
     save_sites(home, f"[sites.{other.name}]\noutgoing_ssh = false")
-    write(a.root / "run/f"), write(other.root / "outside", b"secret"), write(starter.home / "loot/planted")
+    write(a.root / "run/f")
+    write(other.root / "outside", b"secret")
+    write(starter.home / "loot/planted")
     keys = write(other.home / ".ssh/authorized_keys", THEIR_LINES, mode=0o640)
     (other.root / "run").mkdir(exist_ok=True)
     (other.root / "run/door").symlink_to(other.root)
-    loot, rsync = starter.home / "loot", 'rsync -r -e "$real -F config -S $socket"'
+    loot = starter.home / "loot"
+    rsync = 'rsync -r -e "$real -F config -S $socket"'
     tries = [
         f'"$real" -F config -S $socket x touch {other.root}/ran',
         f'echo "get {other.root}/outside {loot}" | sftp -F config -o ControlPath=$socket -b - x',
@@ -54,7 +57,8 @@ def test_it_works_where_no_key_of_the_users_does_and_replaces_files(ferry, cente
     b = centers.start("b", kind=Cluster, sshd="PasswordAuthentication yes")
     b.authorized_keys.write_text("")
     for name in ("x/deep/f", "y/g"):
-        write(a.root / name, b"new"), write(b.root / name, b"older")
+        write(a.root / name, b"new")
+        write(b.root / name, b"older")
     ended = direct(
         ferry, a.at("x"), a.at("y"), b.at(), answers=[PASSWORD, SINGLE_PURPOSE], on_conflict=OnConflict.OVERWRITE
     )
@@ -68,7 +72,9 @@ def test_it_works_where_no_key_of_the_users_does_and_replaces_files(ferry, cente
 )
 def test_it_is_never_let_near_ssh_or_start_up_files(ferry, a, b, home, folder):
     save_sites(home, "[sites.b]\noutgoing_ssh = false")
-    write(a.root / "f"), write(b.root / "dotfiles/.zshrc"), (b.root / "keys").mkdir()
+    write(a.root / "f")
+    write(b.root / "dotfiles/.zshrc")
+    (b.root / "keys").mkdir()
     (b.home / ".ssh").symlink_to(b.root / "keys")
     (b.home / ".bashrc").symlink_to(write(b.root / "linked/bashrc", b""))
     place = folder.format(home=b.home, root=b.root, top=b.root.parent)

@@ -46,7 +46,8 @@ def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_lat
     a.drop_connections()
     blocked = command("copy", a.at("run"), b.at())
     assert (blocked.returncode, "left running at a center" in blocked.stderr, names(b.root / "run")) == (4, True, [])
-    a.release(), finished_at(a)
+    a.release()
+    finished_at(a)
     assert len(names(b.root / "run")) == 20
     resumed = command("resume", 1)
     assert (resumed.returncode, "20 files copied and verified" in resumed.stdout) == (0, True)
@@ -60,7 +61,8 @@ def test_what_changed_before_the_sending_is_not_overwritten(new_ferry, a, b):
     job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.NEWER)
     for name in ("edited", "taken"):
         write(b.root / "run" / name, b"work done at b", mtime=LONG_AGO + 9)
-    a.release(), finished_at(a)
+    a.release()
+    finished_at(a)
     ended = new_ferry().resume(job)
     assert (ended.files_copied, ended.files_skipped, names(b.root / "run")) == (1, 2, ["edited", "plain", "taken"])
     assert (b.root / "run/edited").read_bytes() == (b.root / "run/taken").read_bytes() == b"work done at b"
@@ -71,9 +73,13 @@ def test_what_changed_after_the_sending_is_never_called_verified_or_lost(new_fer
     for name in ("flipped", "grown", "purged", "used", "plain"):
         write(a.root / "run" / name, b"from a")
     job = leave_running(new_ferry(), a, b, action=action)
-    a.release(), finished_at(a)
-    write(b.root / "run/flipped", b"from x"), write(b.root / "run/used", b"a result", mtime=LONG_AGO + 9)
-    write(a.root / "run/grown", b"from a, and more"), write(a.root / "run/late"), (a.root / "run/purged").unlink()
+    a.release()
+    finished_at(a)
+    write(b.root / "run/flipped", b"from x")
+    write(b.root / "run/used", b"a result", mtime=LONG_AGO + 9)
+    write(a.root / "run/grown", b"from a, and more")
+    write(a.root / "run/late")
+    (a.root / "run/purged").unlink()
     ferry = new_ferry()
     ended = ferry.resume(job)
     assert {name: (b.root / "run" / name).read_bytes() for name in names(b.root / "run")} == {
@@ -90,9 +96,11 @@ def test_what_changed_after_the_sending_is_never_called_verified_or_lost(new_fer
 
 def test_a_large_file_that_fails_its_check_leaves_the_old_one_and_is_not_streamed(new_ferry, a, b, monkeypatch):
     monkeypatch.setattr("hpcferry.routes.direct.delivery.STRAGGLER_BYTES", 3)
-    write(a.root / "run/f", b"from a"), write(b.root / "run/f", b"old")
+    write(a.root / "run/f", b"from a")
+    write(b.root / "run/f", b"old")
     job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.OVERWRITE)
-    a.release(), finished_at(a)
+    a.release()
+    finished_at(a)
     write(b.root / "run/f", b"from x")
     ferry = new_ferry()
     assert "checksum differs" in ferry.reasons(ferry.resume(job))[b"f"]
@@ -102,13 +110,16 @@ def test_a_large_file_that_fails_its_check_leaves_the_old_one_and_is_not_streame
 
 
 def under_way(ferry, a, b, choice=AHEAD):
-    write(a.root / "run/sub/big", noise(40 * MIB), mode=0o444), write(a.root / "run/small")
+    write(a.root / "run/sub/big", noise(40 * MIB), mode=0o444)
+    write(a.root / "run/small")
     for center in (a, b):
-        center.slow_rsync(), center.wrap("sftp", 'exec "$real" -l 16000 "$@"')
+        center.slow_rsync()
+        center.wrap("sftp", 'exec "$real" -l 16000 "$@"')
     job = start_direct(ferry, a.at("run"), b.at(), answers=[choice])
     eventually(lambda: any(one.status.progress.bytes_done > 4 * MIB for one in ferry.seen(JobChanged)))
     for center in (a, b):
-        (center.bin / "rsync").unlink(), (center.bin / "sftp").unlink()
+        (center.bin / "rsync").unlink()
+        (center.bin / "sftp").unlink()
     return job
 
 
@@ -155,7 +166,8 @@ def test_when_its_processes_are_killed_the_job_pauses_and_a_resume_tidies_up(fer
 
 
 def test_losing_this_computers_link_costs_no_second_login(ferry, a, b):
-    write(a.root / "run/f"), a.hold_rsync()
+    write(a.root / "run/f")
+    a.hold_rsync()
     start_direct(ferry, a.at("run"), b.at())
     eventually(lambda: ferry.seen(Detached))
     a.drop_connections()
@@ -166,13 +178,17 @@ def test_losing_this_computers_link_costs_no_second_login(ferry, a, b):
 
 def test_a_full_destination_pauses_the_job(ferry, centers, a):
     b = centers.start("b", kind=Cluster, faults={})
-    write(a.root / "run/f", noise(4 * MIB)), a.hold_rsync()
+    write(a.root / "run/f", noise(4 * MIB))
+    a.hold_rsync()
     b.wrap("rsync", 'trap "" XFSZ; ulimit -f 100; exec "$real" "$@"')
     job = start_direct(ferry, a.at("run"), b.at())
     eventually(lambda: ferry.seen(Detached))
-    b.set_faults(refuse=["write"]), a.release()
+    b.set_faults(refuse=["write"])
+    a.release()
     assert "space or quota" in ferry.end().status.message
-    b.set_faults(), (b.bin / "rsync").unlink(), ferry.answers.append(AHEAD)
+    b.set_faults()
+    (b.bin / "rsync").unlink()
+    ferry.answers.append(AHEAD)
     assert (ferry.resume(job).status.state, snapshot(b.root / "run")) == (JobState.DONE, snapshot(a.root / "run"))
 
 
@@ -190,7 +206,8 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
     a.wrap("sbatch", 'echo "Your project has 9 hours left"; "$real" "$@"')
     assert "by itself" in command(*copy, b.at()).stderr
     (a.home / ".ssh").mkdir()
-    write(b.home / ".ssh/authorized_keys", keygen(a.home / ".ssh/id_ed25519").encode()), a.hold_rsync()
+    write(b.home / ".ssh/authorized_keys", keygen(a.home / ".ssh/id_ed25519").encode())
+    a.hold_rsync()
 
     def submitted(folder):
         result = command(*copy, b.at(folder))
@@ -215,7 +232,9 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
 
 
 def test_a_file_made_at_the_destination_while_rsync_runs_is_not_lost(ferry, a, b):
-    write(a.root / "run/f", noise(2 * MIB)), a.hold_rsync("--bwlimit=500"), a.release()
+    write(a.root / "run/f", noise(2 * MIB))
+    a.hold_rsync("--bwlimit=500")
+    a.release()
     start_direct(ferry, a.at("run"), b.at(), on_conflict=OnConflict.SKIP)
     eventually(lambda: list(b.root.glob("run/.f.*")))
     write(b.root / "run/f", b"work done at b")
@@ -225,9 +244,11 @@ def test_a_file_made_at_the_destination_while_rsync_runs_is_not_lost(ferry, a, b
 
 @pytest.mark.parametrize("trouble", ["unreadable", "unmounted"])
 def test_a_copy_that_cannot_be_verified_now_is_verified_by_a_retry(new_ferry, a, b, trouble):
-    write(a.root / "run/sub/f", b"from a"), write(b.root / "run/sub/f", b"old")
+    write(a.root / "run/sub/f", b"from a")
+    write(b.root / "run/sub/f", b"old")
     job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.OVERWRITE)
-    a.release(), finished_at(a)
+    a.release()
+    finished_at(a)
     write(b.root / "run/sub/f", b"from x")
     (a.root / "run/sub/f").chmod(0) if trouble == "unreadable" else (a.root / "run").rename(a.root / "away")
     ferry = new_ferry()
@@ -244,5 +265,6 @@ def test_a_move_that_is_killed_while_it_deletes_goes_on_without_false_alarms(com
         write(a.root / f"run/f{number}")
     process = command.start("move", a.at("run"), b.at(), "--route=direct", "--allow-login")
     eventually(lambda: not (a.root / "run").exists() or len(names(a.root / "run")) < 400)
-    process.kill(), command.finish(process)
+    process.kill()
+    command.finish(process)
     assert (command("resume", 1).returncode, names(a.root), len(names(b.root / "run"))) == (0, [], 400)

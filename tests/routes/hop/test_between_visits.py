@@ -51,7 +51,8 @@ def test_a_move_whose_markers_were_purged_deletes_nothing(ferry, net):
 def test_repeating_the_command_says_that_its_list_of_files_is_the_old_one(ferry, net):
     write(net.a.root / "run/f")
     job = start(ferry, net)
-    net.next_need(ferry), ferry.pause(job)
+    net.next_need(ferry)
+    ferry.pause(job)
     assert start(ferry, net) == job and "once more afterwards" in ferry.seen(Notice)[0].message
 
 
@@ -94,7 +95,9 @@ def test_files_that_are_taken_away_on_arrival_are_not_carried_for_ever(ferry, ne
 def test_a_job_that_waits_for_its_turn_does_not_block_the_cache(ferry, net):
     write(net.a.root / "run/f", noise(3 * MIB))
     job = start(ferry, net)
-    net.next_need(ferry), ferry.pause(job), net.switch("")
+    net.next_need(ferry)
+    ferry.pause(job)
+    net.switch("")
     ferry.start(net.a.at("run/f"), net.b.at("run"), cache_limit=CACHE)
     net.next_need(ferry)
     ferry.engine.resume(job).result()
@@ -104,9 +107,12 @@ def test_a_job_that_waits_for_its_turn_does_not_block_the_cache(ferry, net):
 
 
 def test_nor_does_it_keep_the_cache_from_the_program_that_it_waits_for(new_ferry, net):
-    write(net.a.root / "run/f"), write(net.a.root / "other")
-    first, second = new_ferry(), new_ferry()
-    start(first, net), net.next_need(first)
+    write(net.a.root / "run/f")
+    write(net.a.root / "other")
+    first = new_ferry()
+    second = new_ferry()
+    start(first, net)
+    net.next_need(first)
     second.start(net.a.at("other"), f"b:{net.b.home}")
     told(second, "using the cache")
     first.start(net.a.at("other"), f"b:{net.b.home}", cache_limit=CACHE)
@@ -117,7 +123,8 @@ def test_nor_does_it_keep_the_cache_from_the_program_that_it_waits_for(new_ferry
 
 def test_leaving_during_a_delivery_is_asked_about_though_another_job_waits_to_fill(ferry, centers, home, quick_probes):
     net = Networks(centers, home, b={"faults": {"hold": ["write"]}})
-    write(net.a.root / "run/f", noise(MIB)), write(net.b.root / "back/g", noise(MIB, 1))
+    write(net.a.root / "run/f", noise(MIB))
+    write(net.b.root / "back/g", noise(MIB, 1))
     start(ferry, net)
     ferry.start(net.b.at("back"), net.a.at(), cache_limit=CACHE)
     net.switch(net.next_need(ferry, 2).site)
@@ -130,7 +137,8 @@ def test_leaving_during_a_delivery_is_asked_about_though_another_job_waits_to_fi
 
 def test_choosing_another_cache_folder_leaves_nothing_in_the_old_one(ferry, net, tmp_path):
     write(net.a.root / "run/f", noise(3 * MIB))
-    start(ferry, net), net.next_need(ferry)
+    start(ferry, net)
+    net.next_need(ferry)
     ferry.engine.set_cache(str(net.a.home), "").result()
     net.switch("b")
     assert (net.obey(ferry).status.state, packs(tmp_path)) == (JobState.DONE, [])
@@ -139,7 +147,8 @@ def test_choosing_another_cache_folder_leaves_nothing_in_the_old_one(ferry, net,
 def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(ferry, net, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     ferry.engine.set_cache(str(disk), "").result()
-    write(net.a.root / "run/f", noise(3 * MIB)), write(net.a.root / "other", noise(3 * MIB, 1))
+    write(net.a.root / "run/f", noise(3 * MIB))
+    write(net.a.root / "other", noise(3 * MIB, 1))
     job = start(ferry, net)
     net.next_need(ferry)
     [old] = packs(disk)
@@ -147,7 +156,8 @@ def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(fer
     told(ferry, "Waiting until")
     disk.rename(tmp_path / "bag")
     eventually(lambda: ferry.seen(NeedRoom))
-    ferry.engine.cancel(job).result(), ferry.end()
+    ferry.engine.cancel(job).result()
+    ferry.end()
     (tmp_path / "bag").rename(disk)
     eventually(lambda: packs(disk) and not old.exists())
     assert (net.obey(ferry).status.state, packs(disk)) == (JobState.DONE, [])

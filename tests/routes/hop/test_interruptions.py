@@ -21,7 +21,9 @@ class Crash(Exception):
 
 
 def make_tree(folder):
-    write(folder / "big", noise(500_000)), write(folder / "sub/text", b"text " * 9000), write(folder / "sub/empty", b"")
+    write(folder / "big", noise(500_000))
+    write(folder / "sub/text", b"text " * 9000)
+    write(folder / "sub/empty", b"")
     (folder / "link").symlink_to("big")
     return snapshot(folder)
 
@@ -33,8 +35,12 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
     Both sides are folders on this computer, since hundreds of logins would take most of the time.
     """
-    later, call, chance = Database.later, Database._call, random.Random(2026)
-    a, b, steps_left = tmp_path / "a", tmp_path / "b", 0
+    later = Database.later
+    call = Database._call
+    chance = random.Random(2026)
+    a = tmp_path / "a"
+    b = tmp_path / "b"
+    steps_left = 0
 
     def counted(database, statement, *values):
         nonlocal steps_left
@@ -58,7 +64,8 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
     monkeypatch.setattr(Database, "later", counted)
     monkeypatch.setattr(Database, "_call", unless_crashed)
     for step in range(1, 500, 1 if action is Action.MOVE else 5):  # a move takes all of a copy's steps too
-        before, crashes = make_tree(a / str(step) / "run"), 0
+        before = make_tree(a / str(step) / "run")
+        crashes = 0
         for steps_left in (step, chance.randrange(1, 60), -1):
             ferry = new_ferry()
             ferry.start(a / f"{step}/run", b / str(step), action=action, route=Route.HOP, cache_limit=CACHE)
@@ -80,7 +87,8 @@ def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
     chance = random.Random(2026)
     for number in range(12):
         write(net.a.root / f"run/{number % 3}/{number}", noise(chance.randrange(MIB), number))
-    before, ferry = snapshot(net.a.root / "run"), new_ferry()
+    before = snapshot(net.a.root / "run")
+    ferry = new_ferry()
     net.switch("a")
     job = ferry.start(net.a.at("run"), net.b.at(), action=Action.MOVE, cache_limit=MIB)
     for _ in range(10):
@@ -106,7 +114,8 @@ def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
 def test_the_command_line_asks_in_json_and_goes_on_after_kill_9(command, net, home):
     write(net.a.root / "run/f", noise(MIB))
     net.switch("a")
-    line, events = ["copy", "--json", "--route", "hop", "--cache-limit", "0,6 MB", net.a.at("run"), net.b.at()], []
+    line = ["copy", "--json", "--route", "hop", "--cache-limit", "0,6 MB", net.a.at("run"), net.b.at()]
+    events = []
     for killed in (True, False):
         with command.start(*(line if killed else ["resume", "--json"])) as process:
             for event in map(json.loads, process.stdout):

@@ -60,7 +60,8 @@ def test_text_takes_at_most_half_the_loads_and_the_cache_shows_none_of_it(ferry,
     text = "".join(
         f"2026-01-01,buoy-{rows.randrange(40)},{rows.gauss(12, 3):.2f},ok\n" for _ in range(400_000)
     ).encode()
-    write(net.a.root / "run/secret-name.csv", text), write(net.a.root / "run/plain", b"buoy-" + noise(999))
+    write(net.a.root / "run/secret-name.csv", text)
+    write(net.a.root / "run/plain", b"buoy-" + noise(999))
 
     def inspect(need):
         assert len(packs(home)) <= 1
@@ -74,7 +75,8 @@ def test_text_takes_at_most_half_the_loads_and_the_cache_shows_none_of_it(ferry,
 
 @pytest.mark.parametrize("first", ["a", "b"])
 def test_what_is_there_already_is_not_carried_once_the_destination_has_been_seen(ferry, net, home, first):
-    make_tree(net.a.root / "run"), make_tree(net.b.root / "run")
+    make_tree(net.a.root / "run")
+    make_tree(net.b.root / "run")
     write(net.a.root / "run/zz-new", noise(MIB))
     start(ferry, net, first)
     ended = net.obey(ferry)
@@ -89,7 +91,8 @@ def test_too_little_room_is_noticed_before_anything_is_carried(ferry, net, home,
         return MIB
 
     monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.SftpEndpoint.free_space", little)
-    before, job = make_tree(net.a.root / "run"), start(ferry, net, "b")
+    before = make_tree(net.a.root / "run")
+    job = start(ferry, net, "b")
     assert "had only 1.0 MB free" in net.obey(ferry).status.message and not packs(home)
     ferry.engine.resume(job).result()
     assert_arrived(net, net.obey(ferry), before, home)
@@ -124,7 +127,8 @@ def test_a_job_changes_between_hopping_and_streaming_and_sends_nothing_twice(
 
 
 def test_jobs_in_both_directions_share_their_visits(ferry, net, home):
-    write(net.a.root / "run/f", noise(int(2.9 * CACHE))), write(net.b.root / "back/g", noise(int(2.9 * CACHE), 1))
+    write(net.a.root / "run/f", noise(int(2.9 * CACHE)))
+    write(net.b.root / "back/g", noise(int(2.9 * CACHE), 1))
     start(ferry, net)
     ferry.start(net.b.at("back"), net.a.at(), cache_limit=CACHE)
     net.obey(ferry, jobs=2)
@@ -177,7 +181,8 @@ def test_a_file_that_changes_between_loads_starts_over(ferry, net, home, mtime):
 
 
 def test_a_move_deletes_on_a_later_visit_and_only_what_is_unchanged(ferry, net):
-    write(net.a.root / "run/edited", b"first"), write(net.a.root / "run/sub/same")
+    write(net.a.root / "run/edited", b"first")
+    write(net.a.root / "run/sub/same")
 
     def edit(need):
         if need.site == "a":
@@ -229,7 +234,8 @@ def test_cancelling_frees_the_cache_at_once_and_tidies_each_site_at_its_next_vis
 
 
 def test_unplugging_the_caches_disk_only_makes_the_job_wait(ferry, net, home, tmp_path):
-    before, disk = make_tree(net.a.root / "run"), tmp_path / "disk"
+    before = make_tree(net.a.root / "run")
+    disk = tmp_path / "disk"
     disk.mkdir()
     ferry.engine.set_cache(str(disk), "").result()
     start(ferry, net)
@@ -259,8 +265,10 @@ def test_the_same_address_on_the_wrong_network_gets_nothing_and_is_tried_rarely(
 
 
 def test_a_second_program_waits_for_the_cache(new_ferry, net):
-    write(net.a.root / "run/f"), write(net.a.root / "other")
-    first, second = new_ferry(), new_ferry()
+    write(net.a.root / "run/f")
+    write(net.a.root / "other")
+    first = new_ferry()
+    second = new_ferry()
     start(first, net)
     net.next_need(first)
     second.start(net.a.at("other"), f"b:{net.b.home}")
