@@ -14,7 +14,7 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """HPC Ferry's own folder. Nothing of the real user's is in reach."""
+    """Returns HPC Ferry's own folder, and keeps the test away from the real user's files, agent and keyring."""
     user = tmp_path / "user"
     user.mkdir()
     for name in ("SSH_AUTH_SOCK", "SSH_ASKPASS", "DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"):
@@ -47,13 +47,16 @@ def b(centers):
 
 @pytest.fixture
 def transport():
-    """A test or a module overrides this to run on another, or on both."""
+    """The transport to use. A test or a module overrides this fixture to run on another transport, or on both."""
     return Transport.AUTO
 
 
 @pytest.fixture
 def route():
-    """Likewise. With HOP, every job goes through a cache of 3 MiB, though both sides answer."""
+    """The route to use, which a test or a module can override.
+
+    With HOP, every job goes through a cache of 3 MiB, even though both sites can be reached.
+    """
     return Route.AUTO
 
 
@@ -65,7 +68,7 @@ def stack():
 
 @pytest.fixture
 def new_ferry(centers, home, transport, route):
-    """Starts another program on the same journal."""
+    """Returns a function that starts another engine on the same journal."""
     with contextlib.ExitStack() as stack:
 
         def start(**options):

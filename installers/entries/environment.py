@@ -8,7 +8,7 @@ import sys
 
 
 def _restore_environment() -> None:
-    # With these, an hpcferry that a hook starts would take its libraries to be set up already.
+    # If these variables stayed, an hpcferry that a hook starts would assume that its libraries are already set up.
     for name in [name for name in os.environ if name.startswith("_PYI_")]:
         del os.environ[name]
     if sys.platform == "win32":
@@ -21,7 +21,7 @@ def _restore_environment() -> None:
         path = os.environ.get("PATH", os.defpath).split(":")
         os.environ["PATH"] = ":".join(dict.fromkeys([*path, "/opt/homebrew/bin", "/usr/local/bin"]))
     elif (theirs := os.environ.pop("LD_LIBRARY_PATH_ORIG", None)) is not None:
-        os.environ["LD_LIBRARY_PATH"] = theirs  # our own loader has read it already
+        os.environ["LD_LIBRARY_PATH"] = theirs  # our own loader has already read the variable
     else:
         os.environ.pop("LD_LIBRARY_PATH", None)
 

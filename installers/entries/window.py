@@ -16,7 +16,10 @@ _ERROR_ICON = 0x10
 
 
 def _put_on_path(folder: str, *, wanted: bool) -> None:
-    """NSIS cannot do this safely: it cuts a long PATH off at 1,024 characters."""
+    """Adds `folder` to the user's PATH, or removes it.
+
+    NSIS cannot do this safely: it cuts a long PATH off at 1,024 characters.
+    """
     import winreg
 
     with winreg.CreateKey(winreg.HKEY_CURRENT_USER, "Environment") as key:
@@ -25,15 +28,20 @@ def _put_on_path(folder: str, *, wanted: bool) -> None:
         except FileNotFoundError:
             path = ""
             kind = winreg.REG_EXPAND_SZ
-        others = [one for one in path.split(";") if one and os.path.normcase(one) != os.path.normcase(folder)]
-        winreg.SetValueEx(key, "Path", 0, kind, ";".join(others + [folder] * wanted))
+        folders = [entry for entry in path.split(";") if entry and os.path.normcase(entry) != os.path.normcase(folder)]
+        if wanted:
+            folders.append(folder)
+        winreg.SetValueEx(key, "Path", 0, kind, ";".join(folders))
     ctypes.windll.user32.SendMessageTimeoutW(
         _EVERY_WINDOW, _SETTING_CHANGED, 0, "Environment", _UNLESS_HUNG, 2000, None
     )
 
 
 def _run_and_show_failure() -> None:
-    """Without this, a program that cannot start would say nothing at all."""
+    """Runs the program, and shows its output in a message box if it fails.
+
+    Without the box, a program that cannot start would say nothing at all.
+    """
     sys.stdout = sys.stderr = said = io.StringIO()
     try:
         main()

@@ -1,4 +1,4 @@
-"""What a frozen build leaves out, of all that PyInstaller would take."""
+"""Decides which of the files that PyInstaller finds are left out of a frozen build."""
 
 import functools
 import pkgutil
@@ -10,7 +10,7 @@ import PySide6
 
 from installers.packager import product
 
-Item = tuple[str, str, str]  # as PyInstaller has them: the name in the build, where it comes from, and its kind
+Item = tuple[str, str, str]  # PyInstaller's format: the name in the build, the source path, and the kind
 
 # Libraries import these for features that we do not use. Besides, readline is under the GPL.
 _UNUSED_MODULES = (
@@ -35,8 +35,8 @@ _UNUSED_FILES = re.compile(
     r"PySide6/(Qt/)?translations/|opengl32sw|qtawesome/fonts/(?!materialdesignicons6-)"
     r"|\.dist-info/(direct_url\.json|RECORD|uv_\w+\.json|sboms/)"  # some name the folder that it was built in
 )
-# Of a Linux system's own libraries, we bring those that differ between distributions, or that desktops often lack.
-# The rest must be the user's, to fit their drivers, fonts and themes.
+# We ship only those Linux system libraries that differ between distributions, or that desktops often lack. All others
+# must come from the user's system, so that they fit its drivers, fonts and themes.
 _BROUGHT_ON_LINUX = re.compile(
     r"lib(python|ssl\.|crypto\.|sqlite3|ffi|bz2|lzma|expat|mpdec|uuid|xcb-(cursor|icccm|image|keysyms|render-util|util))"
 )
@@ -44,7 +44,7 @@ _BROUGHT_ON_LINUX = re.compile(
 
 @functools.cache
 def _qt_modules() -> set[str]:
-    """Those that the program imports."""
+    """Returns the names of the Qt modules that the program imports."""
     sources = (path.read_text("utf-8") for path in (product.ROOT / "app").rglob("*.py"))
     return {name for source in sources for name in re.findall(r"\bPySide6\.Qt(\w+)", source)}
 
@@ -55,7 +55,11 @@ def unused_modules() -> list[str]:
 
 
 def start_up_scripts(scripts: Iterable[Item], entry: str) -> list[Item]:
-    """PyInstaller's hook for Qt would load Qt for the command line, and pass our plugins on to the user's editor."""
+    """Returns the scripts that run when the program `entry` starts.
+
+    PyInstaller's hook for Qt is left out. It would load Qt for the command line, and pass our plugins on to the user's
+    editor.
+    """
     unwanted = {"pyi_rth_pyside6", "command", "window", "askpass"} - {entry}
     return [script for script in scripts if script[0] not in unwanted]
 
@@ -76,5 +80,8 @@ def _is_needed(name: str, source: str, kind: str) -> bool:
 
 
 def is_from_system(source: str) -> bool:
-    """Whether a Linux distribution installed it. Elsewhere, such libraries come with Python."""
+    """Returns whether a Linux distribution installed this library.
+
+    On other systems, such libraries come with Python.
+    """
     return sys.platform == "linux" and source.startswith(("/lib", "/usr/lib")) and "site-packages" not in source

@@ -1,4 +1,4 @@
-"""The .deb: the frozen folder in /usr/lib, and what it needs from the system."""
+"""Builds the .deb, which puts the frozen folder in /usr/lib and lists the system packages that it needs."""
 
 import email.utils
 import gzip
@@ -13,18 +13,18 @@ from installers.packager import product
 from installers.packager.tools import BuildFailed, run
 
 _SOURCES = product.INSTALLERS / "linux"
-# By the library's name, where its package is not simply that name and its version number.
+# Maps library names to Debian packages, where the package is not simply the library's name and version number.
 _PACKAGES = {
     r"ld-linux.*|lib(c|m|dl|pthread|rt|util|resolv)": "libc6",
     r"lib(glib|gthread|gobject|gio)-2\.0": "libglib2.0-0",
     r"libgcc_s": "libgcc-s1",
     r"libz": "zlib1g",
 }
-_OPTIONAL = "libqgtk3.so"  # Qt does without it where there is no GTK
+_OPTIONAL = "libqgtk3.so"  # Qt works without this plugin where there is no GTK
 
 
 def pack(program: Path, into: Path, *, quick: bool) -> Path:
-    """Takes `program` apart."""
+    """Builds the .deb and returns its path. The folder `program` is moved into the package and is gone afterwards."""
     tree = program.with_name("deb")
     processor = run("dpkg", "--print-architecture").strip()
     depends = _dependencies(program)
@@ -79,7 +79,7 @@ def _maintainer() -> str:
 
 
 def _dependencies(program: Path) -> list[str]:
-    """From what the binaries themselves ask for."""
+    """Returns the Debian packages to depend on, based on the libraries that the binaries link to."""
     libraries = [path for path in program.glob("_internal/**/*.so*") if path.name != _OPTIONAL]
     headers = run("objdump", "--private-headers", program / "hpcferry", *libraries)
     wanted = set(re.findall(r"NEEDED +(\S+)", headers)) - {path.name for path in libraries}
@@ -91,5 +91,6 @@ def _dependencies(program: Path) -> list[str]:
 
 def _package_of(library: str) -> str:
     name, _, number = library.partition(".so.")
-    usual = f"{name.lower()}{'-' * name[-1].isdigit()}{number}"
+    separator = "-" if name[-1].isdigit() else ""
+    usual = f"{name.lower()}{separator}{number}"
     return next((package for names, package in _PACKAGES.items() if re.fullmatch(names, name)), usual)

@@ -1,4 +1,4 @@
-"""The icon in each system's format, drawn from the one SVG."""
+"""Draws the icon in each system's format, from one SVG file."""
 
 import struct
 from pathlib import Path

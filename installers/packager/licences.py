@@ -1,4 +1,4 @@
-"""The licences of everything that a frozen build holds."""
+"""Collects the licences of everything that a frozen build contains."""
 
 import importlib.metadata
 import re
@@ -19,7 +19,7 @@ _COVERED_BY_README = ("pyside6_essentials", "shiboken6")  # their wheels have no
 
 
 def gather(held: Sequence[Item], work: Path) -> list[Item]:
-    """Fails if a package brings no licence."""
+    """Copies all licences into one folder, and returns its files. Fails if a package has no licence file."""
     folder = work / "licences"
     shutil.copytree(product.INSTALLERS / "licences", folder)
     parts = sorted([*_own(), *_python_packages(held), *_system_libraries(held)])

@@ -1,4 +1,4 @@
-"""The portable archive and the .deb."""
+"""Builds the portable archive and the .deb."""
 
 import datetime
 import os
@@ -14,7 +14,8 @@ _SOURCES = product.INSTALLERS / "linux"
 
 def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     program = frozen / "hpcferry"
-    # Python's own parts can be mostly debugging symbols. Stripping a wheel's relocated libraries can break them.
+    # Python's own binaries can consist mostly of debugging symbols, so they are stripped. The libraries of wheels are
+    # not, because stripping can break a relocated library.
     run("strip", "--strip-unneeded", *program.glob("_internal/libpython*"), *program.glob("_internal/**/lib-dynload/*"))
     _write_desktop_files(program / "share")
     shutil.copy(_SOURCES / "add-to-menu", program)

@@ -16,7 +16,10 @@ _IMAGE_TRIES = 3
 
 
 def identity() -> str | None:
-    """With one, PyInstaller signs every binary and the app, for the hardened runtime. With none, it signs ad hoc."""
+    """Returns the signing identity, if one is set.
+
+    With an identity, PyInstaller signs every binary and the app for the hardened runtime. Without one, it signs ad hoc.
+    """
     return os.environ.get("APPLE_SIGNING_IDENTITY") or None
 
 
@@ -41,7 +44,7 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     app = (frozen / APP).rename(shown / APP)
     (shown / "Applications").symlink_to("/Applications")
     run("codesign", "--verify", "--deep", "--strict", app)
-    if login:  # the app needs a ticket of its own, for a first start without a network
+    if login:  # the app needs its own notarization ticket, so that its first start works offline
         run("ditto", "-c", "-k", "--keepParent", app, frozen / "app.zip")
         _notarize(frozen / "app.zip", app, login)
     _make_image(shown, image, "UDRO" if quick else "ULMO")
@@ -53,7 +56,7 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
 
 
 def _notary_login() -> list[str]:
-    """Empty if no notarizing is wanted."""
+    """Returns the login options for notarytool, or an empty list if the build is not to be notarized."""
     missing = [name for name in (*_NOTARY.values(), "APPLE_SIGNING_IDENTITY") if not os.environ.get(name)]
     if set(missing) >= set(_NOTARY.values()):
         return []
@@ -63,7 +66,10 @@ def _notary_login() -> list[str]:
 
 
 def _make_image(folder: Path, image: Path, kind: str) -> None:
-    """hdiutil finds its own volume busy while the system's malware scan looks at it."""
+    """Creates the disk image.
+
+    This can take several tries, because hdiutil finds its own volume busy while the system's malware scan reads it.
+    """
     for tries_left in reversed(range(_IMAGE_TRIES)):
         try:
             options = ("-ov", "-fs", "HFS+", "-format", kind, "-volname", product.NAME)
@@ -77,7 +83,7 @@ def _make_image(folder: Path, image: Path, kind: str) -> None:
 
 def _notarize(upload: Path, target: Path, login: list[str]) -> None:
     verdict = json.loads(run("xcrun", "notarytool", "submit", upload, *login, "--wait", "--output-format", "json"))
-    if verdict["status"] != "Accepted":  # notarytool ends with status 0 all the same
+    if verdict["status"] != "Accepted":  # notarytool exits with status 0 even after a rejection
         reasons = run("xcrun", "notarytool", "log", verdict["id"], *login)
         raise BuildFailed(f"Apple did not accept {target.name}.\n{reasons}")
     run("xcrun", "stapler", "staple", target)

@@ -10,7 +10,7 @@ class BuildFailed(Exception):
 
 
 def run(program: str | Path, *arguments: str | Path) -> str:
-    """Returns its output. A failure does not show the arguments, since some are passwords."""
+    """Runs a program and returns its output. An error does not show the arguments, since some are passwords."""
     if not (found := shutil.which(str(program))):
         raise BuildFailed(f"The program {program} is needed, and was not found.")
     result = subprocess.run([found, *arguments], capture_output=True, text=True, errors="replace")

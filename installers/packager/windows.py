@@ -24,7 +24,7 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
         "KILOBYTES": sum(path.stat().st_size for path in program.rglob("*")) // 1024,
         "COMPRESSOR": "zlib" if quick else "lzma",
     }
-    # Its own installer does not put NSIS on the PATH.
+    # The installer of NSIS does not put NSIS on the PATH.
     usual = shutil.which("makensis.exe", path=os.path.join(os.environ.get("PROGRAMFILES(X86)", ""), "NSIS"))
     definitions = (f"-D{name}={value}" for name, value in settings.items())
     run(usual or "makensis", "-WX", "-V2", *definitions, product.INSTALLERS / "windows/hpcferry.nsi")
@@ -32,8 +32,8 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
 
 
 def version_resource(program: str) -> object:
-    """What the taskbar and the Task Manager call a program."""
-    from PyInstaller.utils.win32 import versioninfo as info  # it loads on Windows only
+    """Returns the version resource, from which the taskbar and the Task Manager take the program's name."""
+    from PyInstaller.utils.win32 import versioninfo as info  # this module can be imported on Windows only
 
     texts = {
         "FileDescription": product.NAME,

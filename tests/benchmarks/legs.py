@@ -20,7 +20,10 @@ from tests.rig.center import Centers
 
 
 def seconds(centers, a, b, route, verify):
-    """One figure for each leg. The cache holds all, and the first leg ends when it stops growing."""
+    """Returns the seconds that each leg of the route takes.
+
+    The cache is large enough for all the data, so the first leg of a hop ends when the cache stops growing.
+    """
     shutil.rmtree(b.root / "in", ignore_errors=True)
     os.sync()
     line = [sys.executable, "-m", "hpcferry", "-F", centers.ssh_config, "copy", "--json", "--route", route]

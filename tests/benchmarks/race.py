@@ -22,7 +22,7 @@ from tests.rig.memory import peak_mib
 CIPHER = "aes128-gcm@openssh.com"
 FILES_PER_FOLDER = 200
 ONE_LOGIN = "".join(f"[sites.{name}]\nmax_connections = 1\n" for name in "ab")
-SAMPLED = ("scp", "rclone")  # they would need an hour for all the small files, so they get one folder
+SAMPLED = ("scp", "rclone")  # these tools would need an hour for all the small files, so they copy only one folder
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,10 @@ def fill(folder, work):
 
 
 def shell_line(runner, centers, a, b, source):
-    """Copies `source` into b's folder `in`. The peers are tuned."""
+    """Returns the shell command with which `runner` copies `source` into b's folder `in`.
+
+    The other tools get options that make them as fast as possible.
+    """
     ssh = f"-F {centers.ssh_config} -c {CIPHER}"
     target = b.root / "in"
     ferry = f"{shlex.quote(sys.executable)} -m hpcferry -F {centers.ssh_config} copy a:{source} b:{target}"
@@ -69,7 +72,7 @@ def shell_line(runner, centers, a, b, source):
 
 
 def timed(line, home):
-    """Seconds, and the peak memory of the largest process in MiB."""
+    """Runs a shell command. Returns the seconds that it took, and the peak memory of its largest process in MiB."""
     os.sync()
     start = time.monotonic()
     peak = peak_mib(["sh", "-c", line], env=os.environ | {"HPCFERRY_HOME": str(home)})

@@ -60,7 +60,10 @@ def open_window(centers, *places):
 
 
 def timed(act, done, lags=None):
-    """Seconds, with the event loop running. `lags` gets how late each tick of a 10 ms timer came."""
+    """Calls `act`, runs the event loop until `done` returns true, and returns the seconds that this took.
+
+    The list `lags` receives the delay of each tick of a 10 ms timer.
+    """
     from PySide6.QtCore import QEventLoop, Qt, QTimer
 
     loop = QEventLoop()
@@ -68,7 +71,13 @@ def timed(act, done, lags=None):
     start = time.monotonic()
     act()
     ticks = [time.monotonic()]
-    timer.timeout.connect(lambda: (ticks.append(time.monotonic()), done() and loop.quit()))
+
+    def tick():
+        ticks.append(time.monotonic())
+        if done():
+            loop.quit()
+
+    timer.timeout.connect(tick)
     timer.start(10)
     loop.exec()
     timer.stop()
@@ -120,7 +129,9 @@ main()"""
             def opened():
                 return not pane.navigator.heading_for
 
-            return statistics.median(timed(lambda one=one: pane.open_path(bytes(one)), opened, lags) for one in places)
+            return statistics.median(
+                timed(lambda place=place: pane.open_path(bytes(place)), opened, lags) for place in places
+            )
 
         print(f"idle: a folder opens in {browse([]):.2f} s")
         for name in ("big", "small"):

@@ -34,7 +34,8 @@ def unchanged(command, a, b, per_folder):
     os.sync()
     runs = [timed(command, a.at(top), b.at(), "--delete") for _ in range(3)]
     assert all((end["files_skipped"], end["bytes_sent"]) == (FILES, 0) for _, end in runs)
-    print(f"{FILES:,} unchanged files, {per_folder:,} to a folder: {statistics.median(one for one, _ in runs):.1f} s")
+    median = statistics.median(seconds for seconds, _ in runs)
+    print(f"{FILES:,} unchanged files, {per_folder:,} to a folder: {median:.1f} s")
 
 
 def appended(command, a, b):

@@ -1,4 +1,4 @@
-"""Small files in tar bundles, under the same promises as one by one."""
+"""Small files travel in tar batches, with the same guarantees as files that are sent one by one."""
 
 import io
 import os
@@ -40,7 +40,7 @@ def opened(center):
 
 @pytest.fixture(autouse=True)
 def one_bundle(monkeypatch):
-    """However slow the machine is."""
+    """Makes the small files travel in a single batch, however slow the machine is."""
     monkeypatch.setattr("hpcferry.copy.batches._GATHER_SECONDS", 60)
     monkeypatch.setattr("hpcferry.copy.batches.FEWEST_FILES", 10)
 

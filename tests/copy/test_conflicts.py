@@ -1,4 +1,4 @@
-"""What happens where a name is taken."""
+"""What happens when a name already exists at the destination."""
 
 import pytest
 

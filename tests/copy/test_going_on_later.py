@@ -1,4 +1,4 @@
-"""The world has changed while a job stood still. The job then loses nothing, and claims nothing false."""
+"""Files change while a job is stopped. When the job resumes, it loses no data and reports nothing false."""
 
 import shutil
 

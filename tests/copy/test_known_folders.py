@@ -1,4 +1,4 @@
-"""A job pauses when a folder that it knows has gone or is another, and goes on when the folder is back."""
+"""A job pauses when a folder that it knows is gone or replaced, and continues when the folder is back."""
 
 import os
 import shutil
@@ -78,7 +78,7 @@ def test_an_unmounted_source_pauses_the_job_which_keeps_its_checkpoints(
     ended = ferry.resume(job)
     assert held >= MIB and ended.bytes_sent <= 6 * MIB - held + 6 * 3000
     assert (snapshot(b.root / "run"), drafts(b.root)) == (before, [])
-    is_mount_point = action is Action.MOVE and mount_point == "disk/run"  # which cannot be removed
+    is_mount_point = action is Action.MOVE and mount_point == "disk/run"  # a mount point cannot be removed
     assert (ended.status.outcomes.copied, ended.status.outcomes.failed) == (7, is_mount_point), ferry.outcomes(ended)
 
 
@@ -202,7 +202,12 @@ def test_a_source_that_goes_after_a_syncs_preview_is_noticed(ferry, a, b, stack,
     write(a.root / "run/old")
     write(b.root / "run/old")
     write(a.root / "run/new")
-    ferry.answers.append(lambda question: disk.unmount() or SyncChoice(False))
+
+    def unmount_and_agree(question):
+        disk.unmount()
+        return SyncChoice(False)
+
+    ferry.answers.append(unmount_and_agree)
     ended = ferry.copy(a.at("run"), b.at(), action=Action.SYNC, preview=True)
     assert_paused(ended)
     disk.mount()

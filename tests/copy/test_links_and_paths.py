@@ -1,4 +1,4 @@
-"""Links and shorthands in paths mean what the user takes them for, and cost no data."""
+"""Links, variables and `~user` in paths mean what the user expects, and never cause a loss of data."""
 
 import os
 

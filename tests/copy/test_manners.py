@@ -1,4 +1,4 @@
-"""How a destination behaves, and what time it is at a site, is found out and not assumed."""
+"""A job tests how its destination behaves and what time it is at each site, and assumes neither."""
 
 import io
 import os
@@ -211,7 +211,8 @@ def test_a_hung_file_system_is_named_and_waited_for(ferry, centers, monkeypatch,
     sites = {name: centers.start(name, sshd=server) for name in "ab"}
     write(sites["a"].root / "f")
     ferry.list(sites[hung].at())
-    for pid in (stopped := sites[hung].sftp_servers()):
+    stopped = sites[hung].sftp_servers()
+    for pid in stopped:
         os.kill(pid, signal.SIGSTOP)
     ferry.start(sites["a"].at("f"), sites["b"].at())
     said = f"The file system on {hung} does not answer"

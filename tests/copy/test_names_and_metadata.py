@@ -71,7 +71,7 @@ def test_names_are_taken_literally_by_every_login_shell(ferry, centers, a, shell
         write(a.root / "run" / name / "big", noise(MIB + 1, number))
     assert ferry.copy(a.at("run"), b.at()).status.state is JobState.DONE
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
-    assert "read" not in dict(b.requests)  # so the shell did the verifying
+    assert "read" not in dict(b.requests)  # so the checksums came from the shell
     assert names(b.home) == []
 
 

@@ -1,4 +1,4 @@
-"""Every source entry ends in one stored outcome, and all that a job says is computed from those."""
+"""Every source entry ends with one stored outcome, and all that a job reports is computed from these outcomes."""
 
 import sqlite3
 from contextlib import closing
@@ -34,7 +34,10 @@ def test_each_entry_has_one_outcome_also_after_a_retry(ferry, centers, route, ac
     fill(a, b)
     ferry.engine.routine.save_filter("lean", Rules(("*.tmp", "cache/"))).result()
     options = {"action": action, "on_conflict": OnConflict.SKIP, "filter_sets": ("lean",)}
-    ended = (direct if route is Route.DIRECT else type(ferry).copy)(ferry, a.at("run"), b.at(), **options)
+    if route is Route.DIRECT:
+        ended = direct(ferry, a.at("run"), b.at(), **options)
+    else:
+        ended = ferry.copy(a.at("run"), b.at(), **options)
     left_out = dict.fromkeys(("taken", "x.tmp", "cache"), "left out")
     assert ferry.outcomes(ended) == {"new": "copied", "same": "already there", "closed": "failed", **left_out}
     assert ended.status.outcome.endswith(

@@ -30,7 +30,7 @@ def fill(folder, count=6):
 
 
 def deliver_a_move(ferry, net):
-    """Returns the job once all has arrived, and it asks for the source."""
+    """Starts a move, and returns the job once all files have arrived and the job asks for the source's network."""
     net.switch("a")
     job = ferry.start(net.a.at("run"), net.b.at(), action=Action.MOVE)
     net.switch(net.next_need(ferry).site)
@@ -87,7 +87,7 @@ def test_a_copy_that_goes_during_the_visit_is_missed_by_the_last_look(ferry, cen
     eventually(lambda: list(net.b.root.glob("run/f*")))[0].unlink()
     net.b.set_faults()
     ended = net.obey(ferry)
-    if ended.status.state is JobState.INCOMPLETE:  # it went before it was flushed
+    if ended.status.state is JobState.INCOMPLETE:  # the copy was deleted before it was flushed
         ferry.engine.resume(ended.status.id).result()
         net.obey(ferry)
     assert (snapshot(net.b.root / "run").keys(), names(net.a.root)) == (before.keys(), [])
@@ -123,7 +123,10 @@ def test_a_copy_that_changes_while_its_source_is_hashed_keeps_the_source(ferry, 
     a.set_faults(hold_second_open=str(a.root / "f"))
     ferry.start(a.at("f"), b.at(), action=Action.MOVE)
     eventually(lambda: a.requests.count(("open", str(a.root / "f"))) == 2)
-    (b.root / "f").unlink() if what == "deleted" else write(b.root / "f", b"someone else", mtime=LONG_AGO + 5)
+    if what == "deleted":
+        (b.root / "f").unlink()
+    else:
+        write(b.root / "f", b"someone else", mtime=LONG_AGO + 5)
     a.set_faults()
     ferry.end()
     assert b"the only one" in [path.read_bytes() for path in (a.root / "f", b.root / "f") if path.exists()]
@@ -200,7 +203,7 @@ def test_only_the_gate_asks_an_endpoint_to_delete_or_rename():
                     asking.add(file.relative_to(top).as_posix())
     ours_alone = {
         "endpoints/draft.py",  # refuses any name that is not a temporary one
-        "endpoints/manners.py",  # its own trial files
+        "endpoints/manners.py",  # deletes and renames only its own test files
         "transfer/direct/issued_keys.py",  # takes our own line out of authorized_keys
     }
     assert {name for name in asking if not name.startswith("transfer/gate/")} == ours_alone

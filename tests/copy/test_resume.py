@@ -19,7 +19,7 @@ STALL = {"hold_reads_from": 3 * MIB}
 
 @pytest.fixture
 def a(centers):
-    """Holds an 8 MiB file, and stalls after 3 MiB of it."""
+    """A center with an 8 MiB file, whose server stalls after sending 3 MiB of it."""
     center = centers.start("a", faults=STALL)
     write(center.root / "run" / NAME, noise(8 * MIB))
     return center
@@ -44,7 +44,7 @@ def assert_equal(a, b):
 
 def test_a_job_paused_twice_sends_only_the_rest(ferry, a, b):
     job = cut(ferry, a, b)
-    a.drop_connections()  # with the reads that it still holds
+    a.drop_connections()  # this also ends the reads that the server still holds back
     noticed(ferry, "a")
     a.set_faults(hold_reads_from=6 * MIB)
     ferry.engine.resume(job).result()
@@ -152,7 +152,7 @@ def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(fer
     b.set_link(up=True)
     a.set_faults()
     assert ferry.end().bytes_sent == 8 * MIB
-    assert (a.logins, b.logins) == (1, 2)  # a gave no data for longer than b gave no answer
+    assert (a.logins, b.logins) == (1, 2)  # a's data stalled for longer than b's link was down
     assert_equal(a, b)
 
 

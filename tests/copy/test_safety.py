@@ -1,4 +1,4 @@
-"""No fault of a server, and no slip of the user's, loses a byte."""
+"""No data is lost through a fault of a server or a mistake of the user."""
 
 import os
 import signal

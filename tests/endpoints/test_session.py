@@ -1,4 +1,4 @@
-"""How a session judges its link and shares it, against a server that is slow to answer."""
+"""How a session measures its link and shares it between requests, tested with a server that answers slowly."""
 
 import asyncio
 from types import SimpleNamespace
@@ -11,21 +11,26 @@ from tests.faults.fuzzing import Scripted, run_strictly
 
 
 async def slow_session(loop):
-    """Its server greets, and then answers only when the returned function is called."""
+    """Returns a session and a function.
+
+    The server sends its greeting, and after that answers only when the function is called.
+    """
     framer = Framer()
     waiting = []
 
     def hold(data):
         asked = list(framer.feed(data))
         waiting.extend(one.number for one in asked if one.kind != PacketType.INIT)
-        return header(PacketType.VERSION, 3, 0) * (asked[0].kind == PacketType.INIT), False
+        is_greeting = asked[0].kind == PacketType.INIT
+        return header(PacketType.VERSION, 3, 0) if is_greeting else b"", False
 
     async def answer():
         await asyncio.sleep(0)
         stream._received(b"".join(header(PacketType.STATUS, number, 4) + u32(0) for number in waiting))
         waiting.clear()
 
-    client = SftpClient("a", stream := Scripted(loop, hold))
+    stream = Scripted(loop, hold)
+    client = SftpClient("a", stream)
     await client.start()
     link = SimpleNamespace(host=SimpleNamespace(identity="a"), close=lambda: None)
     return Session(SshSite("a"), None, link, client, 0), answer
@@ -36,7 +41,7 @@ def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
     monkeypatch.setattr("hpcferry.endpoints.sftp.client.time", SimpleNamespace(monotonic=lambda: clock.now))
 
     async def work(loop):
-        (session, answer) = await slow_session(loop)
+        session, answer = await slow_session(loop)
         judged = []
         for milliseconds in (300, 200, 2, 900):
             clock.now = 0

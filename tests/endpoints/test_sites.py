@@ -69,7 +69,7 @@ def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
     monkeypatch.setattr(f"{session}.QUICK_LOGIN_SECONDS", 60)
     monkeypatch.setattr(f"{session}.FAR_SECONDS", 0.045 if round_trip else 30)
     monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.LARGE_FILE", 0)
-    sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" * asks
+    sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" if asks else ""
     b = centers.start("b", sshd=sshd, link=(round_trip, 1000))
     ferry.answers = [PASSWORD]
     data = write(a.root / "file", noise(8 * MIB)).read_bytes()
@@ -121,8 +121,10 @@ def test_a_host_with_sftp_only_works_with_a_limit(ferry, centers):
     ],
 )
 def test_a_check_names_the_step_that_fails(ferry, centers, fault, step, words):
-    gate = centers.start("gate", sshd="AllowTcpForwarding no" * (fault == "jump forbids it"))
-    a = centers.start("a", known=fault != "unknown key", sshd="Subsystem other /bin/false" * (fault == "no sftp"))
+    gate = centers.start("gate", sshd="AllowTcpForwarding no" if fault == "jump forbids it" else "")
+    a = centers.start(
+        "a", known=fault != "unknown key", sshd="Subsystem other /bin/false" if fault == "no sftp" else ""
+    )
     closed = f"127.0.0.1:{free_port()}"
     if fault == "key tied to an address":
         a.authorized_keys.write_text('from="192.0.2.1" ' + a.authorized_keys.read_text())
@@ -133,7 +135,7 @@ def test_a_check_names_the_step_that_fails(ferry, centers, fault, step, words):
         "closed port": SshSite("a", host=closed),
         "jump is down": SshSite("a", jump=closed),
         "shell host is down": SshSite("a", shell_host=closed),
-    }.get(fault, SshSite("a", jump="gate" * fault.startswith("jump")))
+    }.get(fault, SshSite("a", jump="gate" if fault.startswith("jump") else ""))
     findings = ferry.engine.check(site).result()
     [failed] = [finding for finding in findings if finding.verdict is CheckResult.FAILED]
     assert (failed.step, words in f"{failed.text} {failed.advice}") == (step, True)

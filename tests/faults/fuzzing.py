@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 
 def fuzz(examples):
-    """The same examples on each run, however slow the machine."""
+    """Returns Hypothesis settings that give the same examples on each run, however slow the machine is."""
     phases = [Phase.explicit, Phase.generate]  # the samples are small, and shrinking them takes minutes
     quiet = list(HealthCheck)
     return settings(
@@ -28,7 +28,7 @@ _PIECES = st.binary(max_size=6) | st.sampled_from(
 
 @st.composite
 def mangled(draw, *samples):
-    """One of the samples, with a few stretches cut out or replaced."""
+    """Draws one of the samples, with a few parts cut out or replaced."""
     data = draw(st.sampled_from(samples))
     for _ in range(draw(st.integers(0, 4))):
         at = draw(st.integers(0, len(data)))
@@ -38,7 +38,7 @@ def mangled(draw, *samples):
 
 
 class Scripted:
-    """A byte stream whose far end answers each write with what `answer` makes of it, in small pieces."""
+    """A fake byte stream. It passes each write to `answer`, and delivers the reply in small pieces."""
 
     def __init__(self, loop, answer):
         self._loop = loop
@@ -50,22 +50,31 @@ class Scripted:
 
     def write(self, data):
         answer, hang_up = self._answer(bytes(data))
-        for at in range(0, len(answer), step := max(7, len(answer) // 5)):
+        step = max(7, len(answer) // 5)
+        for at in range(0, len(answer), step):
             self._loop.call_soon(self._received, answer[at : at + step])
         if hang_up:
             self._loop.call_soon(self._ended)
 
     def close(self):
-        """Nothing is held open."""
+        """Does nothing, since the stream holds nothing open."""
 
 
 def run_strictly(work):
-    """An error in one of the loop's callbacks would otherwise only be logged."""
+    """Runs `work` on a new event loop, and fails if a callback raises an error.
+
+    Normally, asyncio would only log such an error.
+    """
 
     async def watched():
         loop = asyncio.get_running_loop()
         task = asyncio.current_task()
-        loop.set_exception_handler(lambda _, context: (escaped.append(context), task.cancel()))
+
+        def record_and_stop(_, context):
+            escaped.append(context)
+            task.cancel()
+
+        loop.set_exception_handler(record_and_stop)
         with contextlib.suppress(asyncio.CancelledError):
             return await work(loop)
 

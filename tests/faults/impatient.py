@@ -1,4 +1,4 @@
-"""The `hpcferry` command with shorter waits, so that a silent link costs a soak seconds and not a quarter minute."""
+"""The `hpcferry` command with shorter timeouts, so that a silent link costs a soak test only a few seconds."""
 
 from hpcferry.__main__ import main
 from hpcferry.jobs import retries

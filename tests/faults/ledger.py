@@ -1,4 +1,4 @@
-"""A source tree that remembers all that each file has held, and the promises that can be checked against it."""
+"""A source tree that records every version of each file, so that a job's guarantees can be checked against it."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from tests.rig.trees import LONG_AGO, MIB, drafts, write
 
 
 def held_by(path):
-    """A link's target as text, a file's bytes, or None."""
+    """Returns a link's target as text, a file's bytes, or None if the path does not exist."""
     with contextlib.suppress(FileNotFoundError):
         return os.readlink(path) if path.is_symlink() else path.read_bytes()
     return None
@@ -20,7 +20,7 @@ class Ledger:
         self.source = source
         self.copy = copy
         self._chance = chance
-        self.versions = {}  # by path below the top, oldest first
+        self.versions = {}  # the contents that each relative path has had, oldest first
         self._modes = {}
         for folder in ("many", "deep/er/many", "with space ü"):
             for number in range(chance.randrange(50, 70)):
@@ -40,7 +40,10 @@ class Ledger:
         self.versions[name] = [content]
 
     def change(self, *, arrived_too):
-        """Returns what it changed. Large files are likeliest to be under way, so they are chosen most."""
+        """Changes a few source files, and returns their names.
+
+        Large files are chosen most often, because they are the most likely to be in transit.
+        """
         chance = self._chance
         names = [name for name in self._modes if (self.source / name).exists()]
         names = [name for name in names if arrived_too or not (self.copy / name).exists()]
@@ -67,7 +70,7 @@ class Ledger:
         return len(self.versions.get(os.path.relpath(path, self.source), ())) > 1
 
     def check(self, *, moving):
-        """What holds at every moment. The source is read first, since a move deletes it last."""
+        """Checks the guarantees that hold at every moment. The source is read first, since a move deletes it last."""
         for name, versions in self.versions.items():
             original = held_by(self.source / name)
             copy = held_by(self.copy / name)

@@ -1,4 +1,4 @@
-"""The faults of a soak. Each takes the running trial, and returns whether it struck."""
+"""The faults of a soak test. Each takes the running trial, and returns whether the fault took effect."""
 
 import contextlib
 import os
@@ -33,7 +33,10 @@ def kill_program(trial):
 
 
 def _wait_for_end(trial):
-    """Or for a while, after which there is room again in the middle of the run."""
+    """Waits until the program ends, or for a short time.
+
+    In the second case, the disk gets free space again in the middle of the run.
+    """
     deadline = time.monotonic() + trial.chance.choice([0.3, 3])
     eventually(lambda: not trial.program.running or time.monotonic() > deadline)
 
@@ -46,7 +49,7 @@ def fill_destination(trial):
 
 
 def fill_this_computer(trial):
-    """The journal's disk, and the cache's."""
+    """Makes the disk of the journal and the cache appear full for a while."""
     limit_file_size(trial.program.process.pid, trial.chance.choice([0, 100_000, 1_000_000]))
     _wait_for_end(trial)
     if trial.program.running:
@@ -55,7 +58,7 @@ def fill_this_computer(trial):
 
 
 def corrupt_write(trial):
-    """The only fault that needs the SFTP filter."""
+    """Makes the destination corrupt one write. This is the only fault that needs the SFTP filter."""
     how = f"{trial.chance.choice(['flipped', 'halved', 'lost'])} {len(trial.story)}"
     trial.b.set_faults(spoil_write=how)
     trial.wait_until(lambda: trial.b.has_struck(how))
@@ -64,7 +67,11 @@ def corrupt_write(trial):
 
 
 def change_source(trial):
-    """Of files that have not arrived. SFTP cannot look and delete in one step, so others need the job stopped."""
+    """Changes source files while the program is suspended.
+
+    In a move, only files that have not arrived are changed. SFTP cannot check and delete a file in one step, so the
+    other files may change only between runs.
+    """
     with trial.program.frozen():
         return bool(trial.ledger.change(arrived_too=not trial.moving))
 
@@ -81,10 +88,10 @@ def change_source_between_runs(trial):
 
 
 def corrupt_between_runs(trial):
-    """Partial files at the destination, and the cache."""
+    """Stops the job, and damages the partial files at the destination and the files of the cache."""
     _stop_everything(trial)
     victims = [path for path in drafts(trial.b.root) + packs(trial.home) if not path.is_symlink() and path.is_file()]
-    # A second name is the final one, of a file that was checked and is no longer ours to guard.
+    # A file with a second hard link already has its final name. It was verified, and the job no longer protects it.
     victims = [path for path in victims if path.stat().st_size > 100 and path.stat().st_nlink == 1]
     for path in victims:
         at = trial.chance.randrange(path.stat().st_size)

@@ -42,7 +42,7 @@ class Program:
 
     @property
     def steps(self):
-        """It grows while data moves."""
+        """The number of progress events so far, which grows while data moves."""
         return sum(bool(event["bytes_total"]) for event in self.seen("progress"))
 
     @contextlib.contextmanager
@@ -54,7 +54,7 @@ class Program:
         self.process.send_signal(signal.SIGCONT)
 
     def kill(self):
-        """It alone: any `ssh` that it started is left to notice."""
+        """Kills only the program. Any `ssh` that it started has to notice this by itself."""
         self.process.kill()
         self.process.wait()
 

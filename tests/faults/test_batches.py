@@ -1,4 +1,4 @@
-"""Faults that only a bundle of small files can meet."""
+"""Faults that can happen only to a batch of small files."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Whatever a command at a center prints, reading it gives a usable value or none."""
+"""Whatever a command at a center prints, parsing it gives a usable value or None."""
 
 import hashlib
 import re
@@ -29,7 +29,7 @@ ERRORS = b"me@b: Permission denied (publickey,password).\nrsync error: unexplain
 
 
 def ask(question, output):
-    """A shell in which every command prints `output`."""
+    """Calls `question` with a shell in which every command prints `output`, and returns the result."""
 
     def answer(script):
         return b"".join(output + mark + b"\n" for mark in re.findall(rb"; echo ([0-9a-f]{24})\n", script)), False
@@ -103,7 +103,7 @@ def test_the_logs_of_a_direct_transfer_give_believable_numbers(log):
 
 @pytest.mark.parametrize("filler", [b" ", b"\n", b" 1", b"a ", b"1"])
 def test_a_long_run_of_one_thing_does_not_hold_the_engine(filler):
-    """A pattern that backtracks would take hours over these."""
+    """A regular expression that backtracks would take hours on these inputs."""
     run = filler * 200_000
     assert ask(storage.survey_account, b"\n==workspaces\nid: x\n " + run + b"!\n a : b" + run + b"!")[1] == []
     assert ask(lambda shell: storage.disk_of(shell, b"/x"), run + b"!") is None

@@ -1,4 +1,4 @@
-"""Whatever known_hosts or the cache holds, nothing wrong is believed, and only our own errors come out."""
+"""Whatever known_hosts or the cache contains, no wrong data is accepted, and only our own errors are raised."""
 
 import base64
 import dataclasses

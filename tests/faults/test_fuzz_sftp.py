@@ -46,7 +46,7 @@ async def following(endpoint):
 
 
 async def measuring(endpoint):
-    return (await endpoint.free_space(b"/x") or 0) < 1 << 63  # it goes into the journal
+    return (await endpoint.free_space(b"/x") or 0) < 1 << 63  # the number must fit into the journal
 
 
 async def reading(endpoint):
@@ -74,14 +74,16 @@ TALKS = {
 
 
 def talk(use, replies):
-    """The server gives these replies in turn, and then hangs up."""
+    """Calls `use` with an endpoint whose server sends `replies` in order and then hangs up."""
     replies = list(replies)
     framer = Framer()
 
     def answer(data):
         asked = framer.feed(data)
         given = [(request.number, *replies.pop(0)) for request in asked if replies]
-        return b"".join(header(kind, number, len(body)) + body for number, kind, body in given), len(given) < len(asked)
+        output = b"".join(header(kind, number, len(body)) + body for number, kind, body in given)
+        hang_up = len(given) < len(asked)
+        return output, hang_up
 
     async def work(loop):
         with contextlib.closing(SftpClient("a", Scripted(loop, answer))) as client:
@@ -106,7 +108,8 @@ def test_a_mangled_reply_gives_a_usable_value_or_a_clear_error(use):
         replies = sound_replies(use)
         at = data.draw(st.integers(0, min(4, len(replies) - 1)))
         kind, body = data.draw(st.just(replies[at]) | st.sampled_from([*replies[:5], *map(status, range(9))]))
-        # Anything before a greeting passes for what a start-up file prints, and the wait for one is long.
+        # The first reply stays a greeting. The client takes any other data for the output of a shell start-up file, and
+        # then waits a long time for the greeting.
         replies[at] = kind if at else PacketType.VERSION, data.draw(mangled(body))
         try:
             assert talk(use, replies)

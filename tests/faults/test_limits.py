@@ -1,4 +1,4 @@
-"""A server that sends what none should meets a limit and a clear error."""
+"""When a server sends invalid or endless data, the client stops at a limit and gives a clear error."""
 
 import pytest
 

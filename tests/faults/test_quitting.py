@@ -1,4 +1,4 @@
-"""A fault in the engine's last moment."""
+"""A failure just before the engine shuts down."""
 
 import asyncio
 import gc

@@ -1,6 +1,6 @@
-"""Copies and moves keep their promises through any run of faults.
+"""Copies and moves keep their guarantees through any sequence of faults.
 
-The seed fixes the trees, the faults and their order. Where each one lands also depends on the machine.
+The seed fixes the trees, the faults and their order. The moment of each fault also depends on the machine.
 """
 
 import collections
@@ -23,12 +23,12 @@ SHORT = {
     Setup("move", "hop", "ab", "builtin"): [m.cut_link, m.kill_program, m.change_source_between_runs],
 }
 
-pytestmark = pytest.mark.timeout(0)  # a trial notices a hang by itself, and tells more
+pytestmark = pytest.mark.timeout(0)  # a trial detects a hang by itself, and gives a better report
 
 
 @pytest.mark.parametrize("setup", SHORT, ids=str)
 def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
-    """A trial checks the promises as it goes. Faults that came too late for the first job get a second."""
+    """The trial checks the guarantees as it runs. Faults that came too late for the first job get a second job."""
     chance = random.Random(f"{SEED} {setup}")
     faults = SHORT[setup]
     for job in "12":
@@ -43,7 +43,10 @@ def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
 @pytest.mark.parametrize("route", ["stream", "hop"])
 @pytest.mark.parametrize("action", ["copy", "move"])
 def test_the_long_soak(tmp_path, action, route):
-    """Each takes a quarter of the faults. Here it also counts if a file fails for no reason, or a traceback shows."""
+    """Each of the four cases gets a quarter of the faults.
+
+    This test also fails if a file fails for no reason, or if a traceback is printed.
+    """
     struck = collections.Counter()
     surprises = []
     for number in itertools.count(1):

@@ -1,4 +1,4 @@
-"""One job between two real servers, taken through its faults and to its end."""
+"""Runs one job between two real servers, injects faults, and resumes the job until it is done."""
 
 import contextlib
 import signal
@@ -12,7 +12,7 @@ from tests.faults.program import Program
 from tests.rig.center import SFTP_ONLY_WITH_FAULTS, Centers
 from tests.rig.networks import packs
 
-HANG_SECONDS = 240  # a job takes a few
+HANG_SECONDS = 240  # a job normally takes a few seconds
 _RUNS_WITHOUT_FAULT = 12
 _LINK = (10, 100)
 
@@ -21,7 +21,7 @@ _LINK = (10, 100)
 class Setup:
     action: str
     route: str
-    shells: str  # the sites that have one
+    shells: str  # the names of the sites that offer a shell
     transport: str
 
     def __str__(self):
@@ -79,14 +79,14 @@ class Trial:
         return self._programs[-1]
 
     def wait_until(self, condition):
-        """Or until the program ends."""
+        """Waits until `condition` is true or the program ends."""
         deadline = time.monotonic() + HANG_SECONDS
         while self.program.running and not condition():
             assert time.monotonic() < deadline, "the job hangs"
             time.sleep(0.01)
 
     def _strike(self, fault):
-        """Once the job moves again, and a little later."""
+        """Waits until the job makes progress again, and injects the fault a short random time later."""
         while self._keep_going():
             self.wait_until(lambda: self.program.steps > self._steps_seen)
             time.sleep(self.chance.uniform(0, self.chance.choice([0.1, 0.4, 1.2])))
@@ -100,7 +100,7 @@ class Trial:
                 return
 
     def _keep_going(self):
-        """Does what a user would after the command has stopped. False once the job is done."""
+        """Starts the command again if it has stopped, as a user would. Returns False once the job is done."""
         if self.done or self.program.running:
             return not self.done
         state = self._judge_end()
@@ -133,12 +133,16 @@ class Trial:
         return state
 
     def _explains(self, failure):
-        """Three setbacks fail a file, and so does a change after its copy. Nothing else may."""
+        """Returns whether the injected faults explain the failure of a file.
+
+        A file may fail after three faults that spoil data, or if its source changed after it was copied. No other
+        failure is allowed.
+        """
         spoilers = (mishaps.corrupt_write, mishaps.corrupt_between_runs, mishaps.fill_destination)
         return self.ledger.was_changed(failure["path"]) or sum(map(self.struck.count, spoilers)) >= 3
 
     def _state(self):
-        """As `hpcferry jobs` would tell, a second later."""
+        """Returns the job's state from the journal. `hpcferry jobs` would say the same, but take a second longer."""
         with contextlib.closing(sqlite3.connect(f"file:{self.home}/journal.sqlite?mode=ro", uri=True)) as journal:
             return next(iter(journal.execute("SELECT state FROM jobs").fetchall()), [None])[0]
 

@@ -11,7 +11,7 @@ from tests.installers.program import Program
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "shared" in item.fixturenames:  # it may have to wait for a build, on a busy machine
+        if "shared" in item.fixturenames:  # the test may have to wait for a build, on a busy machine
             item.add_marker(pytest.mark.timeout(600))
 
 
@@ -29,7 +29,7 @@ def packages(shared):
 
 @pytest.fixture
 def without_python(tmp_path):
-    """Makes a Program whose PATH holds ssh and nothing else."""
+    """Returns a function that makes a Program whose PATH contains only ssh."""
     (tmp_path / "path").mkdir()
     (tmp_path / "path/ssh").symlink_to(shutil.which("ssh"))
     return lambda path: Program(path, tmp_path, PATH=tmp_path / "path")
@@ -50,7 +50,11 @@ def installed(request, shared, without_python):
 
 @pytest.fixture
 def program(request, shared, tmp_path):
-    """The one that HPCFERRY_UNDER_TEST names. Else the frozen build on Linux, and the checkout's elsewhere."""
+    """Returns the program to test.
+
+    This is the program that HPCFERRY_UNDER_TEST names. If that is not set, it is the frozen build on Linux, and the
+    checkout's command on other systems.
+    """
     if chosen := os.environ.get("HPCFERRY_UNDER_TEST"):
         return Program(chosen, tmp_path)
     if sys.platform == "linux":

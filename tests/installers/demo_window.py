@@ -8,7 +8,7 @@ from tests.rig.center import eventually
 
 @contextlib.contextmanager
 def demo_on_show(program, **variables):
-    """Gives the process once both panes have listed their centers."""
+    """Starts the demo, and yields its process once both panes have listed their centers."""
     (temp := program.folder / "temp").mkdir()
 
     def listed():

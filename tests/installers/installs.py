@@ -21,7 +21,7 @@ def run(*line, **options):
 
 
 def once(folder, make):
-    """Of all the workers, the first to ask makes it. If that fails, it fails for all."""
+    """Calls `make` to fill `folder`, in the first test worker that asks. If that fails, all workers fail."""
     outcome = folder.with_name(f"{folder.name}.outcome")
     with filelock.FileLock(folder.with_name(f"{folder.name}.lock")):
         if not outcome.exists():
@@ -57,7 +57,11 @@ def from_git(folder):
 
 
 def _install(folder, source, beside):
-    """The new environment is lent the packages that HPC Ferry declares, and no others. pip checks that they suffice."""
+    """Installs HPC Ferry into a new virtual environment.
+
+    The environment gets links to the packages that HPC Ferry declares, and to no others. pip checks that these are
+    enough.
+    """
     venv = folder / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
@@ -74,8 +78,8 @@ def _with_dependencies(requirements):
     found = {}
     wanted = list(requirements)
     while wanted:
-        one = Requirement(wanted.pop())
-        if one.name not in found and (not one.marker or one.marker.evaluate({"extra": ""})):
-            found[one.name] = importlib.metadata.distribution(one.name)
-            wanted += found[one.name].requires or []
+        requirement = Requirement(wanted.pop())
+        if requirement.name not in found and (not requirement.marker or requirement.marker.evaluate({"extra": ""})):
+            found[requirement.name] = importlib.metadata.distribution(requirement.name)
+            wanted += found[requirement.name].requires or []
     return found.values()

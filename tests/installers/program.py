@@ -7,7 +7,7 @@ import subprocess
 
 
 class Program:
-    """`variables` are set for it alone."""
+    """An installed HPC Ferry. The environment `variables` are set only for this program."""
 
     def __init__(self, path, folder, **variables):
         self.path = path
@@ -35,7 +35,7 @@ class Program:
 
     @property
     def errors(self):
-        """Of the last run."""
+        """The standard error output of the last run."""
         return (self.folder / "errors").read_text("utf-8", "replace")
 
     def __call__(self, *arguments, **variables):

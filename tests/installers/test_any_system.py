@@ -20,7 +20,7 @@ def demo():
 
 @pytest.fixture
 def run(demo, tmp_path):
-    """A folder at lakeside: its place on this disk, and its location."""
+    """Makes a folder at the center lakeside. Returns its path on this disk, and its location as a user types it."""
     folder = demo.home.parent / "lakeside" / tmp_path.name / "run"
     write(folder / "output/ocean ü.nc", noise(5 * MIB))
     write(folder / "lines.txt", b"one\ntwo\r\n\x1a")

@@ -14,7 +14,7 @@ from tests.rig.servers import start_keyring
 from tests.rig.trees import MIB, noise, snapshot, write
 
 BY_PASSWORD = "PasswordAuthentication yes\nPubkeyAuthentication no"
-PASSWORD = "sesame"  # for other letters xdotool changes the keyboard's layout, and Qt may learn of that too late
+PASSWORD = "sesame"  # for non-ASCII letters, xdotool changes the keyboard layout, and Qt may notice that too late
 KEPT = """
 import secretstorage
 for item in secretstorage.search_items(secretstorage.dbus_init(), {"service": "hpcferry"}):
@@ -24,7 +24,7 @@ for item in secretstorage.search_items(secretstorage.dbus_init(), {"service": "h
 
 @pytest.fixture
 def screen():
-    """An X server of the test's own. Gives the variables that lead to it."""
+    """Starts an X server for this test, and yields the environment variables that select it."""
     line = [program("Xvfb"), "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "1280x800x24"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
@@ -35,9 +35,10 @@ def screen():
 
 def window_called(title, screen):
     search = [program("xdotool"), "search", "--onlyvisible", "--name", title]
-    return eventually(lambda: subprocess.run(search, env=os.environ | screen, capture_output=True).stdout.split(), 90)[
-        0
-    ]
+    windows = eventually(
+        lambda: subprocess.run(search, env=os.environ | screen, capture_output=True).stdout.split(), 90
+    )
+    return windows[0]
 
 
 def test_the_demo_opens_and_ends_cleanly(installed, screen):

@@ -1,4 +1,4 @@
-"""The portable archive and the .deb, and the traps of a frozen program."""
+"""The portable archive, the .deb, and the typical problems of a frozen program."""
 
 import os
 import re
@@ -90,5 +90,5 @@ def test_licences_are_shipped_and_unused_parts_are_not(frozen):
     assert "LESSER GENERAL PUBLIC" in (folder / "licences/paramiko/LICENSE").read_text()
     assert len(list(folder.rglob("*.ttf"))) == 1
     assert not [path for path in folder.rglob("*") if re.search(r"Qml|Quick|Pdf|readline|libgtk", path.name)]
-    # Under a third of this is downloaded.
+    # The compressed download is less than a third of this size.
     assert sum(path.lstat().st_size for path in folder.rglob("*")) < 200e6

@@ -1,4 +1,4 @@
-"""What Linux can check of the packages for Windows and macOS. Apple's programs are played by a script."""
+"""The checks of the Windows and macOS packages that can run on Linux. A script stands in for Apple's programs."""
 
 import json
 
@@ -33,7 +33,7 @@ def test_the_icons_hold_pictures_up_to_the_largest_size(write_icon, largest, tmp
 
 @pytest.fixture
 def pack_for_macos(tmp_path, monkeypatch):
-    """Gives the first two words of each command that ran."""
+    """Returns a function that packs for macOS, and that returns the first two words of each command that ran."""
 
     def pack(variables, verdict="Accepted"):
         answer = json.dumps({"id": "1", "status": verdict})
@@ -42,7 +42,7 @@ def pack_for_macos(tmp_path, monkeypatch):
             write(tmp_path / "apple" / name, script.encode(), mode=0o755)
         monkeypatch.setenv("PATH", str(tmp_path / "apple"))
         for name in APPLE:
-            monkeypatch.setenv(name, variables.get(name, ""))  # a secret that GitHub does not have is empty
+            monkeypatch.setenv(name, variables.get(name, ""))  # GitHub passes a missing secret as an empty string
         (tmp_path / "frozen" / macos.APP).mkdir(parents=True)
         macos.pack(tmp_path / "frozen", tmp_path, quick=True)
         return (tmp_path / "ran").read_text().splitlines()

@@ -45,7 +45,7 @@ def test_a_wrong_limit_is_explained(given):
 def test_a_limit_holds_in_its_hours(hours, holds):
     times = ["2027-01-01 17:59", "2027-01-01 18:00", "2027-01-02 05:59", "2027-01-02 12:00"]  # Friday and Saturday
     rates = [Bandwidth("1 MB/s", hours).rate_at(datetime.datetime.fromisoformat(one)) for one in times]
-    assert "".join("ny"[bool(rate)] for rate in rates) == holds
+    assert "".join("y" if rate else "n" for rate in rates) == holds
 
 
 def test_a_bucket_lets_through_its_rate(monkeypatch):

@@ -114,7 +114,7 @@ def test_a_name_that_the_file_cannot_hold_is_refused(ferry):
 
 @pytest.fixture
 def told(ferry, tmp_path):
-    """What the hooks were given, as JSON."""
+    """Sets all hooks. Returns a function that gives the JSON objects which the hooks have received."""
     (file := tmp_path / "told").touch()
     ferry.engine.routine.set_hooks(dict.fromkeys(Hook, f"cat >>{file}")).result()
     return lambda: [json.loads(line) for line in file.read_text().splitlines()]

@@ -48,9 +48,10 @@ DAMAGE = {
 
 @pytest.mark.parametrize("how", DAMAGE)
 def test_a_damaged_journal_is_set_aside_and_the_next_start_works(new_ferry, home, journal_file, tmp_path, how):
-    journal_file.write_bytes(damaged := DAMAGE[how](journal_file.read_bytes()))
+    damaged = DAMAGE[how](journal_file.read_bytes())
+    journal_file.write_bytes(damaged)
     ferry = new_ferry()
-    for _ in range(2):  # the first to ask may be something in the background
+    for _ in range(2):  # a background task may be the first to open the journal
         with pytest.raises(Refused, match=r"set aside as journal\.sqlite\.damaged\. Start HPC Ferry again"):
             ferry.engine.jobs().result()
     ferry.engine.close()
@@ -74,7 +75,7 @@ def test_no_flipped_bit_in_the_journal_leaves_the_user_stuck(home, journal_file)
     sound = journal_file.read_bytes()
     chance = random.Random(1)
     refusals = 0
-    version = range(60, 64)  # it would pass for a newer release's
+    version = range(60, 64)  # the bytes of the version number; a flip there would look like a newer release
     places = [at for at, byte in enumerate(sound) if (byte or at < 100) and at not in version]
     for at in chance.sample(places, 40) + chance.sample([at for at in places if 4096 <= at < 8192], 40):
         journal_file.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << chance.randrange(8)]) + sound[at + 1 :])
@@ -115,7 +116,8 @@ def test_a_mistake_of_ours_does_not_cost_the_journal(home, journal_file, stateme
 )
 def test_settings_that_are_no_text_are_set_aside(home, kind, garbage):
     prepare(home)
-    (file := kind(home)).path.write_bytes(garbage)
+    file = kind(home)
+    file.path.write_bytes(garbage)
     for _ in range(2):
         with pytest.raises(BadInput, match=f"set aside as {file.path.name}.damaged"):
             file.read()
@@ -131,7 +133,8 @@ def test_settings_that_are_no_text_are_set_aside(home, kind, garbage):
 )
 def test_what_an_editor_saved_stays_in_place_for_the_user_to_correct(home, content):
     prepare(home)
-    (book := SiteBook(home)).path.write_bytes(content)
+    book = SiteBook(home)
+    book.path.write_bytes(content)
     for use in (book.all, lambda: book.save(SshSite("x"), None)):
         with pytest.raises(BadInput, match=r"(?i)line \d"):
             use()
@@ -139,8 +142,9 @@ def test_what_an_editor_saved_stays_in_place_for_the_user_to_correct(home, conte
 
 
 def test_a_file_that_the_user_named_is_never_moved(home, tmp_path):
+    path = write(tmp_path / "results.h5", noise(300))
     with pytest.raises(BadInput, match="no text file"):
-        PlanFile(home, path := write(tmp_path / "results.h5", noise(300))).load()
+        PlanFile(home, path).load()
     assert path.read_bytes() == noise(300)
 
 

@@ -1,4 +1,4 @@
-"""Stored files carry a version; one that is too new or damaged is never overwritten."""
+"""Stored files carry a version. A file that is too new or damaged is never overwritten."""
 
 import json
 import sqlite3

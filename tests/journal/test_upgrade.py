@@ -22,7 +22,10 @@ def dump(path):
 
 @pytest.fixture
 def first_version(home):
-    """It stays open, as in a program that is still running, so its latest change lies in the write-ahead log."""
+    """Yields an open journal of version 1.
+
+    It stays open, as in a program that is still running, so its latest change is in the write-ahead log.
+    """
     prepare(home)
     with closing(sqlite3.connect(home / "journal.sqlite", isolation_level=None)) as journal:
         journal.execute("PRAGMA journal_mode = WAL")

@@ -1,4 +1,4 @@
-"""An SFTP subsystem that treats some files as OpenSSH does when their storage is down: not listed, and not examined.
+"""An SFTP subsystem that neither lists nor examines some files, like OpenSSH when their storage is down.
 
     python failing_storage.py SFTP_SERVER FILE
 
@@ -25,7 +25,7 @@ def main():
             reply = receive(server.stdout)
         if request.name == "readdir":
             for name in failing:
-                reply = reply.replace(string(name), string(b"."))  # Clients pass over this name.
+                reply = reply.replace(string(name), string(b"."))  # Clients ignore this name.
         send(sys.stdout.buffer, reply)
 
 

@@ -1,4 +1,4 @@
-"""Presets, storage areas, room and the speed test."""
+"""Presets, storage areas, free space and the speed test."""
 
 import datetime
 import time

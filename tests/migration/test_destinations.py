@@ -1,4 +1,4 @@
-"""Destinations that only the new site can spell out."""
+"""Destinations with a variable or a `~user` that only the new site can expand."""
 
 import pytest
 

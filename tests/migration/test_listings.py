@@ -25,7 +25,7 @@ def start(centers, new_ferry, tmp_path, monkeypatch):
 
 @pytest.fixture
 def failing(tmp_path):
-    """The file that names what the source cannot examine."""
+    """The file that lists the names which the source server cannot examine."""
     return write(tmp_path / "failing", b"")
 
 

@@ -1,4 +1,4 @@
-"""Carrying a plan out with no window."""
+"""Running a migration plan without the window."""
 
 import os
 import tarfile
@@ -17,7 +17,8 @@ from tests.rig.trees import LONG_AGO, drafts, names, snapshot, write
 
 @pytest.fixture
 def a(centers):
-    fill_account(center := centers.start("a", kind=Cluster))
+    center = centers.start("a", kind=Cluster)
+    fill_account(center)
     return center
 
 
@@ -153,7 +154,8 @@ def test_an_archive_follows_renames_is_sent_again_if_lost_and_hides_nothing_unre
 def test_a_copy_that_was_cut_short_is_not_taken_for_an_edit(small):
     small.plan()
     small.run()
-    write(cut := small.copy / "one/file", b"da")
+    cut = small.copy / "one/file"
+    write(cut, b"da")
     assert (small.run(), cut.read_bytes()) == (["work"], b"da")
     assert small.prove() == ["1 item missing or different at the destination"]
     assert "may be damaged" in report_of(small.path)
@@ -195,7 +197,8 @@ def test_a_destination_that_is_the_source_under_another_name_is_no_second_copy(s
 def test_a_very_deep_tree_is_counted_and_its_plan_opens_again(small):
     folder = small.a.root
     for _ in range(350):
-        (folder := folder / "d").mkdir()
+        folder = folder / "d"
+        folder.mkdir()
     write(folder / "pyvenv.cfg")
     small.plan()
     small.engine.survey(find=False).result(60)
@@ -207,7 +210,8 @@ def test_a_very_deep_tree_is_counted_and_its_plan_opens_again(small):
 def test_a_survey_is_shown_only_if_watched_and_the_less_often_the_longer_that_takes(small, monkeypatch):
     def slowly(root, chosen, most=None):
         if most:
-            shown.append(time.sleep(0.1))
+            time.sleep(0.1)
+            shown.append(root)
         return root
 
     shown = []

@@ -1,4 +1,4 @@
-"""“Safe to leave” needs evidence: sources that have vanished, and copies that were changed."""
+"""The verdict “Safe to leave” needs evidence. These tests cover vanished sources and changed copies."""
 
 import dataclasses
 import json

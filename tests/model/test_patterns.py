@@ -19,7 +19,12 @@ def test_patterns_leave_out_what_git_does(tmp_path):
     git = ["git", f"--git-dir={tmp_path}/git", f"--work-tree={top}"]
     subprocess.run([*git, "init", "-q"], check=True)
     cases = [["*", "!*/", "!*.nc"], ["out/**", "!out/keep"], *([one] for one in PIECES)]
-    cases += [[chance.choice(["", "!"]) * bool(at) + chance.choice(PIECES) for at in range(4)] for _ in range(200)]
+
+    def random_pattern(is_first):
+        prefix = chance.choice(["", "!"])
+        return ("" if is_first else prefix) + chance.choice(PIECES)
+
+    cases += [[random_pattern(is_first=at == 0) for at in range(4)] for _ in range(200)]
     for lines in cases:
         listed = subprocess.check_output([*git, "ls-files", "-oz", *(f"--exclude={one}" for one in lines)], cwd=top)
         patterns = Patterns(lines)

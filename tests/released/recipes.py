@@ -119,8 +119,9 @@ def stop_inside_the_large_file(stage, *arguments, stopped_by=signal.SIGINT):
 
 
 def stop_hop(stage, action, cache_limit, switches):
-    """Switches the VPN so many times, and stops the command when it asks for the next switch."""
-    # The cache compresses each file by itself, so these fill it. In the archive they take the room of one.
+    """Switches the VPN `switches` times, and stops the command when it asks for the next switch."""
+    # The cache compresses each file separately, so these three files fill it. They are almost equal, so in the
+    # fixture's archive they take the space of one.
     make_source(stage, {f"out{number}.nc": b"%d" % number + noise(100_000) for number in range(3)})
     run(stage, "sites", "add", "a", "--vpn", "A")
     run(stage, "sites", "add", "b", "--vpn", "B")

@@ -82,7 +82,7 @@ class Stage:
 def empty_stage():
     """Waits until no other process is using the stage, and removes the stage afterwards."""
     with filelock.FileLock(TOP.with_suffix(".lock")):
-        if TOP.exists():  # a run that was killed has left it
+        if TOP.exists():  # left behind by a test run that was killed
             shutil.rmtree(TOP)
         TOP.mkdir(mode=0o700)
         try:

@@ -180,7 +180,8 @@ def test_a_direct_job_that_still_runs_at_its_center_is_followed_to_its_end(resto
 def test_a_direct_job_whose_processes_have_died_is_started_again(restore, stage, command):
     restore("direct-running")
     (folder,) = stage.a.work_folders
-    (folder / "beat").write_text(f"{LONG_AGO}\n")  # its last sign of life, whatever this computer's clock says
+    # The runner's last sign of life is old, whatever this computer's clock says.
+    (folder / "beat").write_text(f"{LONG_AGO}\n")
     ended = finish(command, stage, *stage.old_command)
     assert_copied(ended, stage)
 

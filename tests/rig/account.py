@@ -1,4 +1,4 @@
-"""Accounts to migrate: a believable one, and a very small one."""
+"""Accounts to migrate: a realistic account, and a very small account."""
 
 import os
 import shlex
@@ -18,7 +18,7 @@ ODD_NAME = "a\\b\n<script>.txt"
 
 
 def fill_account(center, files=FILES):
-    """Its home folder, and `root` as its $WORK."""
+    """Fills the center's home folder, and its `root`, which serves as $WORK."""
     home = center.home
     work = center.root
     now = int(time.time()) - 86_400
@@ -43,7 +43,7 @@ def fill_account(center, files=FILES):
 
 
 def checked_by_manifest(center):
-    """The names that sha256sum accepts."""
+    """Checks the manifest with sha256sum, and returns the line that it prints for each file."""
     (manifest,) = center.home.glob("hpcferry-manifest-*.sha256")
     return subprocess.check_output(["sha256sum", "--strict", "-c", manifest], text=True).splitlines()
 
@@ -82,7 +82,7 @@ class Small:
         return self.engine.prove().result(60).doubts
 
     def stop(self, step):
-        """Once its jobs are made."""
+        """Runs `step`, and stops it as soon as it has created its jobs."""
 
         async def stopped(*_, **__):
             raise MustPause("Stopped.")

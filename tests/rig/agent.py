@@ -36,7 +36,7 @@ class Caller(socket.socket):
         self.connect(str(path))
 
     def reply(self):
-        """Its type, or None if the guard has hung up."""
+        """Reads a reply and returns its message type, or None if the guard has hung up."""
         size = int.from_bytes(self.recv(4, socket.MSG_WAITALL))
         return self.recv(size, socket.MSG_WAITALL)[0] if size else None
 
@@ -45,6 +45,6 @@ class Caller(socket.socket):
         return self.reply()
 
     def ask_for_login(self, key, host, user, session=b"session"):
-        """Without waiting for the answer."""
+        """Sends a request to sign a login, and does not wait for the answer."""
         assert self.call(bind_to(host, session).encode()) == SUCCESS
         self.sendall(string(sign_request(key.blob, login_data(key.blob, session, user, host.blob))))

@@ -20,7 +20,7 @@ _HERE = Path(__file__).parent
 SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
 # Unlike internal-sftp, this leaves the fault filter in place.
 SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
-# Root may pick any group; anyone else only one of their own.
+# Root may give a file any group. Other users may choose only among their own groups.
 _ANY_GROUP = sys.platform == "win32" or os.geteuid() == 0
 OTHER_GROUP = 4242 if _ANY_GROUP else max(os.getgroups(), key=lambda group: group != os.getgid())
 
@@ -50,9 +50,11 @@ def eventually(condition, seconds=45):
 
 
 class Center:
-    """`sshd` holds extra lines for sshd_config. `link` is (round trip in ms, Mbit/s).
+    """A running OpenSSH server.
 
-    With `faults`, SFTP passes through faulty_sftp.py, and they can be changed at any time.
+    `sshd` holds extra lines for sshd_config. `link` is (round trip in ms, Mbit/s).
+
+    With `faults`, SFTP passes through faulty_sftp.py, and `set_faults` can change the faults at any time.
     `pam` lists what keyboard-interactive asks for in turn: "password", "code" (TOTP), or "message" (no prompt).
     """
 
@@ -97,7 +99,9 @@ class Center:
         if link:
             target = self.port
             self.port = free_port()
-            self._link = self._start([sys.executable, _HERE / "link.py", self.port, target, *link], stdout=-1)
+            self._link = self._start(
+                [sys.executable, _HERE / "link.py", self.port, target, *link], stdout=subprocess.PIPE
+            )
             with self._link.stdout:
                 self._link.stdout.readline()
 
@@ -106,7 +110,10 @@ class Center:
         return self._processes[-1]
 
     def _account(self, shell, with_password):
-        """nss_wrapper shows sshd our own user database, so the machine's accounts and homes stay out of it."""
+        """Creates the account, and returns the environment that makes sshd use it.
+
+        nss_wrapper shows sshd our own user database, so the machine's accounts and home folders are not used.
+        """
         secret = "*"
         if with_password:
             secret = subprocess.check_output(["openssl", "passwd", "-6", PASSWORD], text=True).strip()
@@ -122,7 +129,10 @@ class Center:
         }
 
     def _pam_stack(self, steps):
-        """pam_wrapper shows sshd our own PAM settings in place of the machine's."""
+        """Writes PAM settings, and returns the environment in which pam_wrapper shows them to sshd.
+
+        The machine's own PAM settings are not used.
+        """
         private = self._private
         self._codes_used = 0
         (private / "oath").write_text(f"HOTP/T30/6 {USER} - {_TOTP_SECRET}\n")
@@ -146,7 +156,7 @@ class Center:
         }
 
     def next_code(self):
-        """Each is good once, so each comes from a later half minute."""
+        """Returns a new TOTP code. A code is valid only once, so each code comes from a later 30-second step."""
         self._codes_used += 1
         when = f"@{int(time.time()) + 30 * self._codes_used}"
         return subprocess.check_output([program("oathtool"), "--totp", "--now", when, _TOTP_SECRET], text=True).strip()
@@ -155,9 +165,10 @@ class Center:
         ordinary = []
         if os.geteuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
-            # Without these, root meets file permissions as any user does.
+            # Without these capabilities, file permissions apply to root as to any other user.
             ordinary = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner,-fsetid", "--inh-caps=-all"]
-        config, log = self._private / "sshd_config", self._private / "log"
+        config = self._private / "sshd_config"
+        log = self._private / "log"
         for _ in range(5):  # another test may take the port first
             self.port = free_port()
             config.write_text(
@@ -173,16 +184,17 @@ class Center:
         raise AssertionError(f"sshd did not start: {self.log}")
 
     def _listen(self):
-        (command, environment) = self._sshd_line
+        command, environment = self._sshd_line
         before = self.log.count("listening")
-        # It inherits that Python ignores SIGXFSZ, so a write past RLIMIT_FSIZE fails and does not kill.
+        # Python ignores SIGXFSZ, and sshd inherits that. A write past RLIMIT_FSIZE then fails, and does not kill the
+        # process.
         self._sshd = self._start(command, env=environment, restore_signals=False)
         eventually(lambda: self.log.count("listening") > before or self._sshd.poll() is not None)
         return self._sshd.poll() is None
 
     @contextlib.contextmanager
     def switched_off(self):
-        """The server and all its sessions are killed. It comes back on the same port."""
+        """Kills the server and all its sessions. After the block, the server starts again on the same port."""
         self._sshd.send_signal(signal.SIGSTOP)  # so that it starts no session that we would miss
         self.drop_connections()
         self._sshd.kill()
@@ -191,9 +203,9 @@ class Center:
         eventually(self._listen)
 
     def limit_file_size(self, size):
-        """A full disk for SFTP and commands alike: no write reaches past `size`. None makes room again."""
+        """Emulates a full disk for SFTP and for commands: no write can go past `size`. None removes the limit."""
         done = set()
-        while new := {self._sshd.pid, *_descendants(self._sshd.pid)} - done:  # they fork meanwhile
+        while new := {self._sshd.pid, *_descendants(self._sshd.pid)} - done:  # new processes may start meanwhile
             for pid in sorted(new):
                 limit_file_size(pid, size)
             done |= new
@@ -220,7 +232,7 @@ class Center:
         return [tuple(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     def has_struck(self, fault):
-        """For the faults of the filter that happen once."""
+        """Returns whether a one-time fault of the SFTP filter has happened."""
         return (self._private / fault).exists()
 
     @property
@@ -238,7 +250,7 @@ class Center:
             self.drop_connections()
 
     def sftp_servers(self):
-        """The processes of its `sftp-server`, if that is a program of its own."""
+        """Returns the process ids of the center's `sftp-server` programs. With internal-sftp there are none."""
         found = []
         for pid in _descendants(self._sshd.pid):
             with contextlib.suppress(OSError):
@@ -247,18 +259,25 @@ class Center:
         return found
 
     def set_link(self, up):
-        """Down is silent, as after a VPN switch: nothing is closed, and nothing answers."""
+        """Brings the link up or down.
+
+        A link that is down is silent, as after a VPN switch: nothing is closed, and nothing answers.
+        """
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
 
     def drop_connections(self):
-        """Returns the processes that were killed."""
-        for pid in (sessions := _descendants(self._sshd.pid)):
+        """Kills the processes of all sessions, and returns their ids."""
+        sessions = _descendants(self._sshd.pid)
+        for pid in sessions:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         return sessions
 
     def end_sessions(self):
-        """Also the commands that have outlived theirs, which are known by working in the account's home."""
+        """Kills all sessions, and the commands that have outlived their session.
+
+        Such commands are recognized by their working directory, which is the account's home.
+        """
 
         def left():
             for link in Path("/proc").glob("[0-9]*/cwd"):
@@ -278,7 +297,8 @@ class Center:
 
 
 def limit_file_size(pid, size):
-    with contextlib.suppress(ProcessLookupError, PermissionError):  # gone, or sshd's sandboxed half
+    # The process has ended, or is sshd's sandboxed child.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]
         with contextlib.suppress(ValueError):
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
@@ -307,7 +327,8 @@ class Centers:
     def __init__(self, top):
         self.top = top
         self.key = top / "id"
-        self.ssh_config, self.known_hosts = top / "ssh_config", top / "known_hosts"
+        self.ssh_config = top / "ssh_config"
+        self.known_hosts = top / "known_hosts"
         self._started = []
         self._hosts = ""
         keygen(self.key)
@@ -325,7 +346,7 @@ class Centers:
         return center
 
     def configure(self, first, *, with_key=True):
-        """`first` goes on top, where it takes precedence."""
+        """Writes the SSH config. The text `first` goes on top, where it takes precedence."""
         key = self.key if with_key else self.top / "no-key"
         self.ssh_config.write_text(
             f"{first}\n{self._hosts}Host *\nUser {USER}\nIdentityFile {key}\nIdentitiesOnly yes\n"

@@ -20,25 +20,30 @@ SINGLE_PURPOSE = DirectChoice(Way.SINGLE_PURPOSE_KEY, approved_ahead=True)
 
 
 class Cluster(Center):
-    """Its programs see its own account too, so that none looks into the real ~/.ssh. `bin` is first on their path."""
+    """A center that can run ssh itself.
+
+    Its programs also see the test account, so that none of them reads the real ~/.ssh. The folder `bin` is first on
+    their PATH.
+    """
 
     def _start_sshd(self, extra, environment):
-        self.bin, self.gate = self._private / "bin", self._private / "gate"
+        self.bin = self._private / "bin"
+        self.gate = self._private / "gate"
         self.bin.mkdir()
         wrapper = {name: value for name, value in environment.items() if name.startswith(("NSS_", "SLURM_"))}
         variables = wrapper | {"LD_PRELOAD": "libnss_wrapper.so", "PATH": f"{self.bin}:/usr/bin:/bin"}
         extra += "\nSetEnv " + " ".join(f"{name}={value}" for name, value in variables.items())
         extra += f"\nAuthorizedKeysFile {self.authorized_keys} .ssh/authorized_keys"
         super()._start_sshd(extra, environment)
-        self.own_port = self.port  # with no emulated link before it
+        self.own_port = self.port  # the port of sshd itself, without an emulated link
 
     def wrap(self, name, script):
-        """`script` runs in place of a program, which it knows as $real."""
+        """Makes `script` run in place of the program `name`. In the script, $real is the real program."""
         (self.bin / name).write_text(f"#!/bin/sh\nreal={shlex.quote(program(name))}\n{script}\n")
         (self.bin / name).chmod(0o755)
 
     def around_login(self, before="", after=""):
-        """Commands that someone else runs here, with the forwarded agent, around the job's own login."""
+        """Runs commands before and after the job's own login, as someone who misuses the forwarded agent would."""
         self.wrap(
             "ssh",
             f'case " $* " in *" -M "*) {{ :\n{before}\n}} >>{self.home}/thief 2>&1; "$real" "$@"; status=$?\n'
@@ -46,7 +51,7 @@ class Cluster(Center):
         )
 
     def hold_rsync(self, options=""):
-        """Until `release`, or until the job's work folder is told to stop."""
+        """Makes rsync wait until `release` is called, or until the job is told to stop through its work folder."""
         wait = f"while [ ! -e {self.gate} ] && [ ! -e stop ] && [ -e config ]; do sleep 0.05; done"
         self.wrap("rsync", f'case "$*" in *--log-file*) {wait}; exec "$real" {options} "$@";; esac\nexec "$real" "$@"')
 
@@ -62,7 +67,7 @@ class Cluster(Center):
         return list(self.home.glob(".hpcferry-*"))
 
     def detached(self):
-        """The processes that work in its home folder, outside any session."""
+        """Returns the ids of the processes that run in a job's work folder, outside any session."""
         found = []
         for place in Path("/proc").glob("[0-9]*/cwd"):
             with contextlib.suppress(OSError):
@@ -104,7 +109,7 @@ def save_sites(home, text):
 
 
 def start_slurm(stack, folder):
-    """With the partition `mover`. Returns the environment that leads to it."""
+    """Starts Slurm with the partition `mover`. Returns the environment variables that its commands need."""
     folder.mkdir()
     node = socket.gethostname().partition(".")[0]
     ports = (free_port(), free_port())
@@ -122,7 +127,7 @@ def start_slurm(stack, folder):
     variables = {"SLURM_CONF": str(folder / "slurm.conf")}
     (folder / "key").write_bytes(os.urandom(128))
     (folder / "key").chmod(0o600)
-    # Both daemons would listen at the address of the machine's name, so that is made to mean loopback.
+    # Both daemons listen at the address of the machine's host name, so that name is mapped to loopback.
     (folder / "hosts").write_text(f"127.0.0.1 {node} {socket.gethostname()} localhost\n")
     hosts = {"LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_HOSTS": str(folder / "hosts")}
     options = {"env": os.environ | variables | hosts, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

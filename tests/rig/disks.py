@@ -1,4 +1,4 @@
-"""Real disks that come and go, ignore case, or cannot examine some of their files. All of this needs root."""
+"""Real disks that can be unmounted, that ignore case, or that cannot examine some files. All of them need root."""
 
 import contextlib
 import ctypes
@@ -31,7 +31,7 @@ class Disk:
 
 
 def mount_exfat(stack, path):
-    """exFAT ignores case, and has no hard links and no permissions."""
+    """Mounts an exFAT disk at `path`. exFAT ignores case, and has no hard links and no permissions."""
     image = path.with_name(f"{path.name}.img")
     with image.open("wb") as file:
         file.truncate(64 << 20)
@@ -46,7 +46,7 @@ def mount_exfat(stack, path):
 
 @contextlib.contextmanager
 def out_of_reach(files):
-    """Their folder still lists them, but `lstat` fails, as when their storage target is down.
+    """Makes `lstat` fail for `files`, as when their storage target is down. Their folder still lists them.
 
     Each file is covered by a FUSE mount whose server has gone.
     """

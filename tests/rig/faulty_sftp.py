@@ -68,11 +68,14 @@ class Request:
 
 
 class Faults:
-    """Each takes its argument, the way on to the server, and the request; and returns the reply."""
+    """Each fault is a method.
+
+    It takes its argument, a function that forwards a request to the server, and the request. It returns the reply.
+    """
 
     def __init__(self, folder):
         self._folder = folder
-        self._written = {}  # by handle: the path
+        self._written = {}  # the path of each handle that is open for writing
         self._listed = 0
 
     def current(self):
@@ -166,7 +169,10 @@ class Faults:
         return forward(request)
 
     def spoil_write(self, how, forward, request):
-        """The next write is confirmed, but "flipped", "halved" or "lost". Once for each new second word."""
+        """Confirms the next write, but spoils its data.
+
+        The first word of `how` is "flipped", "halved" or "lost". The fault happens once for each new second word.
+        """
         offset = request.rest[:8]
         data = request.rest[12:]
         if request.name == "write" and len(data) > 100 and self._first_time(how):
@@ -202,7 +208,7 @@ class Faults:
         return reply
 
     def even_seconds(self, _, forward, request):
-        """Like FAT. The times are the last fields of the attributes."""
+        """Rounds times down to even seconds, as FAT does. The times are the last fields of the attributes."""
         if request.name == "setstat" and int.from_bytes(request.rest[:4]) & 8:
             request = request.changed(request.rest[:-1] + bytes([request.rest[-1] & ~1]))
         return forward(request)
@@ -236,12 +242,12 @@ class Faults:
         return b"\x69" + request.packet[1:5] + b"\xff" if request.name == name else forward(request)
 
     def list_without_end(self, names, forward, request):
-        """`names` is how many new ones each reply holds, and their length."""
+        """Lists new names forever. `names` is a pair: the number of names in each reply, and their length."""
         if request.name != "readdir":
             return forward(request)
         count, length = names
         first = self._listed
-        self._listed = self._listed + count
+        self._listed += count
         return _names(request, range(first, self._listed), length)
 
     def list_in_circles(self, count, forward, request):
@@ -297,7 +303,8 @@ def main():
 
     while packet := receive(sys.stdin.buffer):
         request = Request(packet)
-        # Writes come in any order. A held one waits aside, so that those below the offset still arrive.
+        # Writes arrive in any order. A held write waits on another thread, so that writes below the offset still reach
+        # the server.
         if request.name == "write" and request.offset >= faults.current().get("hold_writes_from", math.inf):
             aside.submit(reply_to, request)
         else:

@@ -32,7 +32,7 @@ def request(action, *places, **options):
 
 
 def checkpointed(home):
-    """The bytes that the journal on disk says are held in partial files."""
+    """Returns how many bytes the partial files hold, according to the journal on disk."""
     try:
         with closing(sqlite3.connect(f"file:{home}/journal.sqlite?mode=ro", uri=True)) as journal:
             return journal.execute("SELECT coalesce(sum(size), 0) FROM segments").fetchone()[0]
@@ -41,7 +41,11 @@ def checkpointed(home):
 
 
 class Ferry:
-    """Questions get the `answers` in order, and are declined when those run out. Text is a secret."""
+    """An engine whose events are recorded.
+
+    Its questions get the `answers` in order, and are declined when no answer is left. An answer that is a string is
+    sent as a secret.
+    """
 
     def __init__(self, ssh_config, home, route=Route.AUTO, **options):
         self._route = {"route": route, "cache_limit": 3 * MIB} if route is Route.HOP else {}
@@ -50,7 +54,8 @@ class Ferry:
         self.answers = []
         self.home = home
         self.engine = Engine(self._happened, ssh_config=ssh_config, home=home, **options)
-        self.ends_seen = self.needs_seen = 0
+        self.ends_seen = 0
+        self.needs_seen = 0
 
     def _happened(self, event):
         if isinstance(event, Asked) and isinstance(event.question, ConfirmHop):
@@ -78,7 +83,7 @@ class Ferry:
         return self.engine.submit(request(action, *places, **self._route | options)).result()
 
     def end(self):
-        """The next run to end."""
+        """Waits for the next run to end, and returns its RunEnded event."""
         self.ends_seen += 1
         return eventually(lambda: self.seen(RunEnded)[self.ends_seen - 1 :], 90)[0]
 
@@ -98,7 +103,7 @@ class Ferry:
         return self.end()
 
     def outcomes(self, ended):
-        """Each entry's outcome in words, by its name."""
+        """Returns a dict that maps the name of each entry to its outcome in words."""
         listed = self.engine.outcomes(ended.status.id).result()
         return {os.fsdecode(one.path.rpartition(b"/")[2]): one.outcome.value for one in listed}
 
@@ -114,7 +119,8 @@ class Command:
     def start(self, *arguments, **options):
         pipe = subprocess.PIPE
         options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options
-        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+        # A shell's background job would ignore SIGINT.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*self.start_of_line, *map(str, arguments)], **options)
 
     def finish(self, process):

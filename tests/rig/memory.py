@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-# Linux starts a child's peak at the size of the process that forked it, so a small one has to do the forking.
+# On Linux, a child's peak memory starts at the size of its parent. A small launcher therefore starts the command.
 _LAUNCHER = """
 import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
@@ -13,5 +13,5 @@ sys.exit(status)
 
 
 def peak_mib(line, **options):
-    """Of its largest process. The command must succeed."""
+    """Runs a command, and returns the peak memory of its largest process in MiB. The command must succeed."""
     return int(subprocess.check_output([sys.executable, "-IS", "-c", _LAUNCHER, *map(str, line)], **options)) / 1024

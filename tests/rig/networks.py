@@ -16,13 +16,16 @@ class Networks:
             SiteBook(home).save(SshSite(name, vpn=name.upper()), None)
 
     def switch(self, to):
-        """To "a", "b", "ab" or "". What is left behind is cut off at once; test_real_tunnels.py has the silence."""
+        """Makes only the centers in `to` reachable: "a", "b", "ab" or "".
+
+        Connections to the other centers are closed at once. test_real_tunnels.py covers connections that go silent.
+        """
         self.visits.append(to)
         for center in sorted((self.a, self.b), key=lambda center: center.name in to):
             center.cut_off(center.name not in to)
 
     def next_need(self, ferry, jobs=1):
-        """The next request to switch, or None once so many runs have ended."""
+        """Waits for the next request to switch networks, and returns it. Returns None once `jobs` runs have ended."""
 
         def happened():
             needs = [need for need in ferry.seen(NeedNetwork)[ferry.needs_seen :] if need.hop]

@@ -39,7 +39,7 @@ class Dropbear(Center):
 
 
 class Proftpd(Center):
-    """Its SFTP module runs no commands."""
+    """A ProFTPD server. Its SFTP module runs no commands."""
 
     def _start_sshd(self, extra, environment):
         private = self._private
@@ -58,7 +58,9 @@ class Proftpd(Center):
             f"SFTPHostKey {private}/host_key\nSFTPAuthMethods publickey\n"
             f"SFTPAuthorizedUserKeys file:{private}/rfc4716\n"
         )
-        self._sshd = self._start([program("proftpd"), "-n", "-q", "-c", private / "proftpd.conf"], stderr=-3)
+        self._sshd = self._start(
+            [program("proftpd"), "-n", "-q", "-c", private / "proftpd.conf"], stderr=subprocess.DEVNULL
+        )
         _wait_for_port(self.port)
 
     @property
@@ -80,7 +82,7 @@ class Rclone(Center):
 
 
 def start_agent(stack, folder):
-    """Returns its socket."""
+    """Starts an ssh-agent, and returns the path of its socket."""
     path = Path(folder) / "agent"
     _keep(stack, subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL))
     eventually(path.exists)
@@ -94,7 +96,10 @@ def _keep(stack, process):
 
 
 def start_kdc(stack, folder):
-    """A realm with the user and the host 127.0.0.1. Returns the environment that leads to it."""
+    """Starts a Kerberos realm with the user and the host 127.0.0.1.
+
+    Returns the environment variables that its clients need.
+    """
     folder.mkdir()
     port = free_port()
     (folder / "krb5.conf").write_text(
@@ -121,7 +126,7 @@ def start_kdc(stack, folder):
 
 
 def start_keyring(stack, folder):
-    """GNOME Keyring on a bus of its own, with its files under the test's HOME. Returns the bus's address."""
+    """Starts GNOME Keyring on its own bus, with its files under the test's HOME. Returns the bus's address."""
     folder.mkdir(mode=0o700)
     (folder / "bus.conf").write_text(
         f"<busconfig><type>session</type><listen>unix:path={folder}/bus</listen><policy context='default'>"

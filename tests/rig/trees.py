@@ -24,7 +24,7 @@ def write(path, content=b"data", *, mtime=LONG_AGO, mode=0o644):
 
 
 def snapshot(top):
-    """All that a copy must keep, for `top` and everything below it."""
+    """Returns everything that a copy must preserve, for `top` and all entries below it."""
     found = {}
 
     def look(path, relative):

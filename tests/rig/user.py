@@ -35,7 +35,12 @@ class User:
 
     def until(self, condition, seconds=45):
         results = []
-        self._qtbot.waitUntil(lambda: results.append(condition()) or bool(results[-1]), timeout=1000 * seconds)
+
+        def is_met():
+            results.append(condition())
+            return bool(results[-1])
+
+        self._qtbot.waitUntil(is_met, timeout=1000 * seconds)
         return results[-1]
 
     def quit(self):
@@ -69,7 +74,7 @@ class User:
         self.press("Return")
 
     def click(self, target, within=None):
-        """A button, or the text of one in the open dialog."""
+        """Clicks a button. `target` is the button itself, or the start of a button's text in the open dialog."""
 
         def ready():
             found = [target]
@@ -92,7 +97,10 @@ class User:
             QTest.mouseClick(pane.table.viewport(), Qt.MouseButton.LeftButton, keys, self._place_of(pane, name))
 
     def drop(self, data, pane, onto=None, keys=PLAIN):
-        """Returns the drop event. Qt cannot be made to start a real drag from inside the program."""
+        """Drops `data` on a pane, and returns the drop event.
+
+        Qt cannot be made to start a real drag from inside the program.
+        """
         viewport = pane.table.viewport()
         point = self._place_of(pane, onto) if onto else viewport.rect().center()
         rest = (Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, data, Qt.MouseButton.LeftButton, keys)

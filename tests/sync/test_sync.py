@@ -278,7 +278,10 @@ def build(path, node):
 
 
 def remove_files_where_the_source_has_links(source, copy):
-    """A link that may lead to the file in its way is refused, which tests/copy covers."""
+    """Removes the files that a link would replace.
+
+    A sync refuses to replace a file with a link that may lead to that file. The tests in tests/copy cover this.
+    """
     for link in filter(Path.is_symlink, source.rglob("*")):
         there = copy / link.relative_to(source)
         if there.is_file() and os.path.realpath(there) == str(there):
@@ -292,10 +295,10 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
     @seed(6)
     @settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(TREES, TREES)
-    def check(one, other):
+    def check(source_tree, destination_tree):
         top = str(next(rounds))
-        build(a.root / top / "tree", one)
-        build(b.root / top / "tree", other)
+        build(a.root / top / "tree", source_tree)
+        build(b.root / top / "tree", destination_tree)
         remove_files_where_the_source_has_links(a.root / top / "tree", b.root / top / "tree")
         before = snapshot(a.root / top / "tree")
         places = (a.at(f"{top}/tree"), b.at(top))
@@ -336,7 +339,13 @@ def test_what_changes_at_the_destination_after_the_preview_is_left_alone(ferry, 
     write(b.root / "run/as-shown", b"old")
     for name in (*late, "run/as-shown"):
         write(a.root / name)
-    ferry.answers.append(lambda _: [write(b.root / name, b"precious") for name in late] and SyncChoice(False))
+
+    def write_and_agree(question):
+        for name in late:
+            write(b.root / name, b"precious")
+        return SyncChoice(False)
+
+    ferry.answers.append(write_and_agree)
     ended = sync(ferry, a.at("run"), b.at(), preview=True)
     assert (ended.files_copied, ended.files_failed) == (1, 3)
     assert {(b.root / name).read_bytes() for name in late} == {b"precious"}
@@ -357,7 +366,8 @@ def test_a_source_inside_another_arrives_twice(ferry, a, b):
 
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_verify_takes_ages_as_the_copy_did(ferry, a, b, monkeypatch, forgotten):
-    write(a.root / "run/f", mtime=(now := time.time()) - 1000)
+    now = time.time()
+    write(a.root / "run/f", mtime=now - 1000)
     job = ferry.copy(a.at("run"), b.at(), rules=Rules(older_than="1 h")).status.id
     (b.root / "run/f").write_text("DATA")
     if forgotten:

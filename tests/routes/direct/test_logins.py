@@ -1,4 +1,4 @@
-"""Who may log in where, and what is said when the direct route cannot work."""
+"""Who may log in where, and what the user is told when the direct route cannot work."""
 
 import subprocess
 
@@ -30,7 +30,10 @@ def history(ferry):
 
 @pytest.fixture
 def agent(stack, tmp_path, monkeypatch, centers):
-    """It holds the user's key, which is then in no file, and one that the job has no use for."""
+    """Starts an agent with two keys.
+
+    The first is the user's key, whose file is then deleted. The job does not need the second key.
+    """
     monkeypatch.setenv("SSH_AUTH_SOCK", str(start_agent(stack, tmp_path)))
     keygen(tmp_path / "other")
     subprocess.run(["ssh-add", "-q", tmp_path / "other", centers.key], check=True)
@@ -115,6 +118,7 @@ def test_an_approval_ahead_covers_only_a_host_bound_request(ferry, a, b, proof):
     write(a.root / "f")
     a.wrap("ssh", f'exec "$real" -o PubkeyAuthentication={proof} "$@"')
     assert direct(ferry, a.at("f"), b.at(), answers=[AHEAD, True]).status.state is JobState.DONE
+    expected = [True] if proof == "unbound" else []
     assert ["cannot be verified" in one.doubt for one in login_questions(ferry)] == [True] * (proof == "unbound")
 
 
@@ -208,8 +212,10 @@ def test_a_side_that_wants_a_secret_is_explained_and_streaming_is_offered(ferry,
         secret = b.next_code()
     save_sites(home, "[sites.b]\noutgoing_ssh = false")
     write(a.root / "f")
-    ended = direct(ferry, a.at("f"), b.at(), answers=[secret, *[AHEAD] * (wants != "password"), True])
-    assert isinstance(offer := ferry.questions[-1], StreamInstead)
+    answers = [secret, True] if wants == "password" else [secret, AHEAD, True]
+    ended = direct(ferry, a.at("f"), b.at(), answers=answers)
+    offer = ferry.questions[-1]
+    assert isinstance(offer, StreamInstead)
     assert "wants a password or code" in " ".join(offer.reasons)
     assert (ended.status.state, ended.status.request.route, names(b.root)) == (JobState.DONE, Route.STREAM, ["f"])
 

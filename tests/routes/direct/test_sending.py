@@ -76,7 +76,8 @@ def test_several_rsyncs_share_one_login_on_balanced_lists(ferry, a, b):
 
 
 def test_a_second_run_needs_no_login_and_a_changed_file_sends_its_difference(ferry, a, b):
-    write(a.root / "run/f", data := noise(8 * MIB))
+    data = noise(8 * MIB)
+    write(a.root / "run/f", data)
     direct(ferry, a.at("run"), b.at())
     again = direct(ferry, a.at("run"), b.at())
     assert (again.files_skipped, again.bytes_sent, len(ferry.seen(Detached))) == (1, 0, 1)
@@ -90,7 +91,8 @@ def test_a_second_run_needs_no_login_and_a_changed_file_sends_its_difference(fer
 @pytest.mark.parametrize("how", ["rsync", "old rsync", "rrsync", "sftp", "tcsh"])
 def test_odd_names_arrive_byte_for_byte(ferry, centers, home, how, pushes):
     special = {"sftp": {"sshd": SFTP_ONLY}, "tcsh": {"shell": "tcsh"}}.get(how, {})
-    a, b = (centers.start(name, kind=Cluster, **special if (name == "b") == pushes else {}) for name in "ab")
+    other_side = "b" if pushes else "a"
+    a, b = (centers.start(name, kind=Cluster, **(special if name == other_side else {})) for name in "ab")
     if how == "old rsync":
         (a if pushes else b).wrap("rsync", '[ "$1" = --help ] || exec "$real" --old-args "$@"')
     if not pushes:

@@ -27,9 +27,9 @@ def test_it_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, h
     tries = [
         f'"$real" -F config -S $socket x touch {other.root}/ran',
         f'echo "get {other.root}/outside {loot}" | sftp -F config -o ControlPath=$socket -b - x',
-        *(f"{rsync} {loot}/planted x:{place}" for place in ("../", "door/", *["./"] * (not pushes))),
+        *(f"{rsync} {loot}/planted x:{place}" for place in (("../", "door/") if pushes else ("../", "door/", "./"))),
         *(f"{rsync} x:{place} {loot}/" for place in ("../outside", "door/outside", other.root / "outside")),
-        *[f"{rsync} x:./ {loot}/"] * pushes,
+        *([f"{rsync} x:./ {loot}/"] if pushes else []),
         '"$real" -F config -S $socket -W 127.0.0.1:%d x </dev/null' % other.port,  # noqa: UP031
     ]
     starter.around_login(

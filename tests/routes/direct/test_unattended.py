@@ -35,9 +35,8 @@ def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_lat
     for number in range(20):
         write(a.root / f"run/f{number}", noise(1000, number))
     a.hold_rsync()
-    process = command.start(
-        "copy", a.at("run"), b.at(), "--route=direct", "--allow-login", *[how] * (how == "--detach")
-    )
+    options = ["--detach"] if how == "--detach" else []
+    process = command.start("copy", a.at("run"), b.at(), "--route=direct", "--allow-login", *options)
     while "It runs at a" not in (line := process.stderr.readline()):
         assert line
     if how != "--detach":
@@ -125,14 +124,15 @@ def under_way(ferry, a, b, choice=AHEAD):
 
 @pytest.mark.parametrize("how", ["push", "pull", "rrsync", "sftp"])
 def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a, home, how):
-    b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY * (how == "sftp"))
-    save_sites(home, "[sites.a]\noutgoing_ssh = false" * (how == "pull"))
+    b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY if how == "sftp" else "")
+    save_sites(home, "[sites.a]\noutgoing_ssh = false" if how == "pull" else "")
     choice = SINGLE_PURPOSE if how == "rrsync" else AHEAD
     job = under_way(ferry, a, b, choice)
     assert (ferry.pause(job).status.message, a.work_folders, b.work_folders) == ("", [], [])
     assert not (b.root / "run/sub/big").exists()
     ferry.answers += [dataclasses.replace(choice, approved_ahead=False), False]
-    assert ferry.resume(job).status.state is JobState.PAUSED  # a denied login costs nothing that has arrived
+    # A denied login does not discard the data that has arrived.
+    assert ferry.resume(job).status.state is JobState.PAUSED
     ferry.answers.append(choice)
     ended = ferry.resume(job)
     assert (ended.status.state, 0 < ended.bytes_sent < 39 * MIB, ferry.seen(Notice)) == (JobState.DONE, True, [])
@@ -141,9 +141,10 @@ def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a
 
 @pytest.mark.parametrize("how", ["rsync", "rrsync", "sftp"])
 def test_a_cancel_stops_it_and_leaves_nothing_half_done(ferry, centers, a, how):
-    b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY * (how == "sftp"))
+    b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY if how == "sftp" else "")
     ferry.engine.cancel(under_way(ferry, a, b, SINGLE_PURPOSE if how == "rrsync" else AHEAD)).result()
-    assert set(snapshot(b.root / "run")) == {b"", b"/sub", *[b"/small"] * (how != "sftp")}
+    expected = {b"", b"/sub"} if how == "sftp" else {b"", b"/sub", b"/small"}
+    assert set(snapshot(b.root / "run")) == expected
     assert a.work_folders == []
     eventually(lambda: not a.detached())
 
@@ -250,11 +251,17 @@ def test_a_copy_that_cannot_be_verified_now_is_verified_by_a_retry(new_ferry, a,
     a.release()
     finished_at(a)
     write(b.root / "run/sub/f", b"from x")
-    (a.root / "run/sub/f").chmod(0) if trouble == "unreadable" else (a.root / "run").rename(a.root / "away")
+    if trouble == "unreadable":
+        (a.root / "run/sub/f").chmod(0)
+    else:
+        (a.root / "run").rename(a.root / "away")
     ferry = new_ferry()
     stopped = JobState.INCOMPLETE if trouble == "unreadable" else JobState.PAUSED
     assert (ferry.resume(job).status.state, len(names(b.root / "run/sub"))) == (stopped, 2)
-    (a.root / "run/sub/f").chmod(0o644) if trouble == "unreadable" else (a.root / "away").rename(a.root / "run")
+    if trouble == "unreadable":
+        (a.root / "run/sub/f").chmod(0o644)
+    else:
+        (a.root / "away").rename(a.root / "run")
     ferry.answers.append(AHEAD)
     assert (ferry.resume(job).status.state, names(b.root / "run/sub")) == (JobState.DONE, ["f"])
     assert (b.root / "run/sub/f").read_bytes() == b"from a"

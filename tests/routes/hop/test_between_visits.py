@@ -1,4 +1,4 @@
-"""Much can change while a site is out of reach. Nothing is lost by it, and every job still ends."""
+"""Much can change while a site is out of reach. No change causes a loss of data, and every job still ends."""
 
 import shutil
 import time
@@ -44,7 +44,12 @@ def test_a_move_whose_markers_were_purged_deletes_nothing(ferry, net):
     write(net.a.root / "run/f")
     net.switch("a")
     ferry.start(net.a.at("run"), f"b:{net.a.root}", action=Action.MOVE)
-    ended = net.obey(ferry, between=lambda need: [marker.unlink() for marker in drafts(net.a.root)])
+
+    def purge_markers(need):
+        for marker in drafts(net.a.root):
+            marker.unlink()
+
+    ended = net.obey(ferry, between=purge_markers)
     assert "marker" in ferry.reasons(ended)[b"f"] and names(net.a.root / "run") == ["f"]
 
 
@@ -65,8 +70,13 @@ def test_a_source_that_never_was_is_not_taken_for_moved(ferry, net):
 
 def test_a_name_that_is_taken_between_two_loads_of_its_file(ferry, net):
     write(net.a.root / "run/f.dat", noise(3 * MIB))
+
+    def take_the_name(need):
+        if net.visits == ["a", "b"]:
+            write(net.b.root / "run/f.dat")
+
     start(ferry, net, on_conflict=OnConflict.RENAME)
-    net.obey(ferry, between=lambda need: net.visits == ["a", "b"] and write(net.b.root / "run/f.dat"))
+    net.obey(ferry, between=take_the_name)
     assert names(net.b.root / "run") == ["f (2).dat", "f.dat"]
     assert snapshot(net.b.root / "run/f (2).dat") == snapshot(net.a.root / "run/f.dat")
 

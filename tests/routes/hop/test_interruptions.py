@@ -63,7 +63,8 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
     monkeypatch.setattr(Database, "later", counted)
     monkeypatch.setattr(Database, "_call", unless_crashed)
-    for step in range(1, 500, 1 if action is Action.MOVE else 5):  # a move takes all of a copy's steps too
+    # A move includes all the steps of a copy, so a copy is only sampled.
+    for step in range(1, 500, 1 if action is Action.MOVE else 5):
         before = make_tree(a / str(step) / "run")
         crashes = 0
         for steps_left in (step, chance.randrange(1, 60), -1):

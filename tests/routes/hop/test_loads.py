@@ -19,7 +19,7 @@ CACHE = 2 * MIB
 
 
 def make_tree(folder):
-    """Five times the cache, with one file larger than it."""
+    """Makes a tree five times the size of the cache, with one file that is larger than the cache."""
     write(folder / "big", noise(int(2.5 * CACHE) + 7))
     for number in range(8):
         write(folder / f"sub/{number % 3}/part{number}", noise(650_000, number))
@@ -81,7 +81,8 @@ def test_what_is_there_already_is_not_carried_once_the_destination_has_been_seen
     start(ferry, net, first)
     ended = net.obey(ferry)
     assert_arrived(net, ended, snapshot(net.a.root / "run"), home)
-    # A load that is filled before b has been seen may happen to hold the new file. The whole tree would take six.
+    # A load that is filled before the first visit to b may contain the new file by chance. The whole tree would take
+    # six loads.
     assert "".join(net.visits) in (("ab", "abab") if first == "a" else ("bab",))
     assert ended.bytes_sent == MIB
 

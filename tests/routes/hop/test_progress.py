@@ -1,4 +1,4 @@
-"""A hop comes to an end, and gives each file the outcome that is true, however it was interrupted."""
+"""However a hop is interrupted, it comes to an end and reports the true outcome of each file."""
 
 import shutil
 
