@@ -59,9 +59,11 @@ def _lay_out(program: Path, usr: Path, maintainer: str) -> None:
             path.chmod(0o644)
     program.rename(usr / "lib/hpcferry")
     (usr / "bin/hpcferry").symlink_to("../lib/hpcferry/hpcferry")
-    (overrides := usr / "share/lintian/overrides").mkdir(parents=True)
+    overrides = usr / "share/lintian/overrides"
+    overrides.mkdir(parents=True)
     shutil.copyfile(_SOURCES / "lintian-overrides", overrides / "hpcferry")
-    (doc := usr / "share/doc/hpcferry").mkdir(parents=True)
+    doc = usr / "share/doc/hpcferry"
+    doc.mkdir(parents=True)
     (doc / "licences").symlink_to("../../../lib/hpcferry/_internal/licences")
     others = "\nThe licences of the libraries in this package are in /usr/share/doc/hpcferry/licences.\n"
     (doc / "copyright").write_text((product.ROOT / "LICENSE").read_text("utf-8") + others, "utf-8")

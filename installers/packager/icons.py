@@ -29,7 +29,8 @@ def write_ico(folder: Path) -> Path:
     for size, picture in zip(_ICO_SIZES, pictures, strict=True):
         index += struct.pack("<4B2H2I", size % 256, size % 256, 0, 0, 1, 32, len(picture), offset)
         offset += len(picture)
-    (path := folder / "hpcferry.ico").write_bytes(index + b"".join(pictures))
+    path = folder / "hpcferry.ico"
+    path.write_bytes(index + b"".join(pictures))
     return path
 
 
@@ -38,5 +39,6 @@ def write_icns(folder: Path) -> Path:
         return kind + struct.pack(">I", 8 + len(content)) + content
 
     pictures = b"".join(block(kind, png(size)) for kind, size in _ICNS_SIZES.items())
-    (path := folder / "hpcferry.icns").write_bytes(block(b"icns", pictures))
+    path = folder / "hpcferry.icns"
+    path.write_bytes(block(b"icns", pictures))
     return path

@@ -52,7 +52,7 @@ def _python_packages(held: Sequence[Item]) -> Iterator[Part]:
 
 def _system_libraries(held: Sequence[Item]) -> Iterator[Part]:
     libraries = [Path(source) for _, source, kind in held if kind == "BINARY" and contents.is_from_system(source)]
-    patterns = [f"*/{one.resolve().name}" for one in libraries if not one.name.startswith("libpython")]
+    patterns = [f"*/{library.resolve().name}" for library in libraries if not library.name.startswith("libpython")]
     owners = run("dpkg-query", "--search", *patterns).splitlines() if patterns else []
     for package in {line.partition(":")[0] for line in owners if not line.startswith("diversion")}:
         version = run("dpkg-query", "--show", "--showformat=${Version}\\n", package).split()[0]

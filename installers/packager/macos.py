@@ -40,7 +40,8 @@ def info_plist() -> dict[str, object]:
 def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     login = _notary_login()
     image = into / f"hpcferry-{product.VERSION}-macos-{product.PROCESSOR}.dmg"
-    (shown := frozen / "image").mkdir()
+    shown = frozen / "image"
+    shown.mkdir()
     app = (frozen / APP).rename(shown / APP)
     (shown / "Applications").symlink_to("/Applications")
     run("codesign", "--verify", "--deep", "--strict", app)

@@ -88,7 +88,8 @@ def timed(act, done, lags=None):
 
 def folder(centers, count):
     a = centers.start("a", link=LINK)
-    (huge := a.root / "huge").mkdir()
+    huge = a.root / "huge"
+    huge.mkdir()
     for number in range(count):
         os.close(os.open(f"{huge}/sample{number}.dat", os.O_CREAT))
     with open_window(centers, a.at(), a.at()) as window:

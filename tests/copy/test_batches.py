@@ -39,7 +39,7 @@ def opened(center):
 
 
 @pytest.fixture(autouse=True)
-def one_bundle(monkeypatch):
+def one_batch(monkeypatch):
     """Makes the small files travel in a single batch, however slow the machine is."""
     monkeypatch.setattr("hpcferry.copy.batches._GATHER_SECONDS", 60)
     monkeypatch.setattr("hpcferry.copy.batches.FEWEST_FILES", 10)
@@ -69,7 +69,7 @@ def test_any_name_time_and_mode_arrives_without_a_request_for_each(ferry, a, b, 
     ],
     ids=["cut short", "no archive", "corrupted", "full", "no hard links", "another tar"],
 )
-def test_when_a_bundle_fails_its_files_go_one_by_one(ferry, a, b, side, script):
+def test_when_a_batch_fails_its_files_go_one_by_one(ferry, a, b, side, script):
     {"a": a, "b": b}[side].wrap("tar", script.replace("ROOT", str(b.root)))
     ended = ferry.copy(a.at("run"), b.at())
     assert (ended.files_copied, snapshot(b.root / "run")) == (109, snapshot(a.root / "run"))

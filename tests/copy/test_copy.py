@@ -154,9 +154,11 @@ def test_files_arrive_while_the_scan_still_runs(ferry, centers, b):
     write(a.root / "first")
     write(a.root / "slow/f")
     # The held listing blocks one channel, so send enough files that some use the others.
-    files = [write(a.root / f"f{number}", bytes(200_000)).name for number in range(200)]  # too large for bundles
+    files = [write(a.root / f"f{number}", bytes(200_000)).name for number in range(200)]  # too large for batches
     ferry.start(*map(a.at, ["slow", *files]), b.at())
-    status = eventually(lambda: [one.status for one in ferry.seen(JobChanged) if one.status.progress.files_done])[0]
+    status = eventually(lambda: [event.status for event in ferry.seen(JobChanged) if event.status.progress.files_done])[
+        0
+    ]
     assert status.scanning
     a.set_faults()
     assert ferry.end().files_copied == 201
@@ -184,7 +186,7 @@ def test_jobs_on_overlapping_paths_take_turns_across_programs(new_ferry, centers
     first.start(a.at("run"), b.at())
     eventually(lambda: (b.root / "run").exists())
     second.start(a.root / "other", b.at("run"))
-    eventually(lambda: any("Waiting for job 1" in one.status.message for one in second.seen(JobChanged)))
+    eventually(lambda: any("Waiting for job 1" in event.status.message for event in second.seen(JobChanged)))
     assert not (b.root / "run/other").exists()
     a.set_faults()
     assert first.end().status.state is second.end().status.state is JobState.DONE

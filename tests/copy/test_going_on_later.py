@@ -65,7 +65,7 @@ def test_a_sync_keeps_the_old_name_of_a_file_whose_source_has_gone(ferry, a, b):
     (a.root / "run/closed").chmod(0o600)
     assert ferry.outcomes(ferry.resume(job))["big"] == "left out"
     assert "old name" in names(b.root / "run")
-    assert any("goes on with its earlier comparison" in one.message for one in ferry.seen(Notice))
+    assert any("goes on with its earlier comparison" in notice.message for notice in ferry.seen(Notice))
 
 
 def test_repeating_an_interrupted_sync_compares_again_and_keeps_the_partial_file(ferry, a, b):
@@ -76,14 +76,15 @@ def test_repeating_an_interrupted_sync_compares_again_and_keeps_the_partial_file
     write(a.root / "run/same", b"changed since")
     write(a.root / "run/added")
     ended = ferry.copy(a.at("run"), b.at(), **SYNC, delete_extras=True)
-    assert (ended.status.id, ended.bytes_sent < 6 * MIB) == (job, True)
+    assert ended.status.id == job
+    assert ended.bytes_sent < 6 * MIB
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
 @BOTH_ROUTES
 def test_a_file_that_the_listing_hides_fails_on_every_retry(ferry, centers, b, monkeypatch):
     async def forgetful(self, path, real=SftpEndpoint.list_folder):
-        return [one for one in await real(self, path) if one.name != b"hidden"]
+        return [entry for entry in await real(self, path) if entry.name != b"hidden"]
 
     a = centers.start("a", faults={}, sshd=SFTP_ONLY_WITH_FAULTS)
     write(a.root / "run/seen")
@@ -106,7 +107,7 @@ def test_a_deletion_that_was_only_begun_is_not_called_done_while_the_disk_is_awa
     (a.root / "run").rename(a.root / "away")
     (a.root / "run").mkdir()
     assert ferry.resume(job).status.state is JobState.PAUSED
-    assert not any(one.source_deleted for one in ferry.engine.outcomes(job).result())
+    assert not any(entry.source_deleted for entry in ferry.engine.outcomes(job).result())
     (a.root / "away").replace(a.root / "run")
     assert ferry.outcomes(ferry.resume(job))["f"] == "copied"
 

@@ -50,7 +50,8 @@ def stop_inside_the_big_file(ferry, a, b, source, destination, **options):
 
 
 def assert_paused(ended):
-    assert (ended.status.state, "may not be mounted" in ended.status.message) == (JobState.PAUSED, True)
+    assert ended.status.state == JobState.PAUSED
+    assert "may not be mounted" in ended.status.message
 
 
 @BOTH_ROUTES
@@ -104,7 +105,8 @@ def test_another_folder_under_the_same_path_is_not_taken_for_the_source(ferry, a
     before = snapshot(a.root / "run")
     ended = ferry.resume(job)
     assert_paused(ended)
-    assert ("is another folder" in ended.status.message, snapshot(a.root / "run")) == (True, before)
+    assert "is another folder" in ended.status.message
+    assert snapshot(a.root / "run") == before
 
 
 @BOTH_ROUTES
@@ -190,7 +192,8 @@ def test_the_user_can_resume_regardless_and_sees_what_was_left_out(ferry, comman
     job = stop_inside_the_big_file(ferry, a, b, "run", "")
     shutil.rmtree(a.root / "run/sub")
     paused = command("resume", job)
-    assert (paused.returncode, f"hpcferry resume {job} --regardless" in paused.stderr) == (4, True)
+    assert paused.returncode == 4
+    assert f"hpcferry resume {job} --regardless" in paused.stderr
     done = command("resume", job, "--regardless")
     assert (done.returncode, drafts(b.root)) == (0, [])
     assert done.stdout.startswith("6 files copied and verified, 1 left out because the source is gone;")
@@ -266,12 +269,14 @@ class TestAnEmptySource:
             (a.root / f"run/data/f{number}").rename(a.root / f"run/new{number}")
         before = snapshot(b.root)
         refused = command(*synced, "--max-delete", "4", "--save-as", "careful")
-        assert (refused.returncode, "would delete 5 files" in refused.stderr, snapshot(b.root)) == (1, True, before)
+        assert refused.returncode == 1
+        assert "would delete 5 files" in refused.stderr
+        assert snapshot(b.root) == before
         assert "would delete 5 files" in command("run", "careful").stderr
         assert (command(*synced, "--max-delete", "5").returncode, len(names(b.root / "run/data"))) == (0, 15)
 
 
-@pytest.mark.parametrize("files", [3, 80], ids=["one by one", "in bundles"])
+@pytest.mark.parametrize("files", [3, 80], ids=["one by one", "in batches"])
 def test_nothing_lands_behind_a_link_that_takes_a_folders_place(ferry, a, b, files):
     for number in range(files):
         write(a.root / f"run/sub/f{number}")

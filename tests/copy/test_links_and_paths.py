@@ -70,7 +70,8 @@ class TestALinkAmongTheSources:
     @BOTH_ROUTES
     def test_a_move_of_it_is_refused_and_names_the_real_path(self, ferry, a, b):
         ended = ferry.move("a:scratch/", b.at())
-        assert (ended.status.state, f"name {a.at('lustre/u123')} itself" in ended.result) == (JobState.FAILED, True)
+        assert ended.status.state == JobState.FAILED
+        assert f"name {a.at('lustre/u123')} itself" in ended.result
         assert (names(a.root / "lustre/u123"), names(b.root)) == (["sub"], [])
 
     @BOTH_ROUTES
@@ -84,7 +85,7 @@ class TestALinkAmongTheSources:
     def test_a_drag_asks(self, ferry, a, b, follow):
         ferry.answers.append(follow)
         assert ferry.copy("a:scratch", b.at(), offer_update=True).status.state is JobState.DONE
-        assert [type(one) for one in ferry.questions] == [FollowLinks]
+        assert [type(question) for question in ferry.questions] == [FollowLinks]
         assert ((b.root / "scratch").is_symlink(), ferry.seen(Notice)) == (not follow, [])
 
 
@@ -114,9 +115,11 @@ class TestALeadingVariableOrUser:
     @pytest.mark.parametrize("typed", ["b:$UNSET/run", "b:~colleague/run", "c:$HOME/run", "$UNSET/run", "~nobody9/run"])
     def test_one_that_cannot_be_expanded_is_refused(self, command, centers, b, tmp_path, typed):
         c = centers.start("c", sshd="ForceCommand internal-sftp")
-        (here := tmp_path / "here").mkdir()
+        here = tmp_path / "here"
+        here.mkdir()
         result = command("copy", write(tmp_path / "f"), typed, cwd=here)
-        assert (result.returncode, "Give the whole path" in result.stderr) == (1, True)
+        assert result.returncode == 1
+        assert "Give the whole path" in result.stderr
         assert (names(b.home), names(c.home), names(here)) == ([".profile"], [], [])
 
     def test_a_folder_that_really_has_such_a_name_works(self, ferry, a, b):

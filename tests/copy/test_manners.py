@@ -162,7 +162,8 @@ def test_a_file_written_in_place_goes_on_only_if_it_is_still_ours(ferry, command
     if meanwhile == "nothing":
         result = command("copy", a.at("f"), b.at(), "--in-place", "--json")
         assert result.events[-1].items() >= {"job": job, "state": "done"}.items()
-        assert (result.events[-1]["bytes_sent"] <= 4 * MIB, contents(b.root)) == (True, contents(a.root))
+        assert result.events[-1]["bytes_sent"] <= 4 * MIB
+        assert contents(b.root) == contents(a.root)
     else:
         write(b.root / "f", noise(3 * MIB, 1))
         assert (ferry.resume(job).files_failed, contents(b.root)) == (1, [noise(3 * MIB, 1)])
@@ -216,8 +217,8 @@ def test_a_hung_file_system_is_named_and_waited_for(ferry, centers, monkeypatch,
         os.kill(pid, signal.SIGSTOP)
     ferry.start(sites["a"].at("f"), sites["b"].at())
     said = f"The file system on {hung} does not answer"
-    eventually(lambda: any(said in one.status.message for one in ferry.seen(JobChanged)))
-    assert any(said in one.message for one in ferry.seen(Notice))
+    eventually(lambda: any(said in event.status.message for event in ferry.seen(JobChanged)))
+    assert any(said in notice.message for notice in ferry.seen(Notice))
     for pid in stopped:
         os.kill(pid, signal.SIGCONT)
     assert ferry.end().status.outcome == "1 file copied and verified"
@@ -237,5 +238,6 @@ def test_a_failed_read_keeps_the_partial_file_for_the_retry(ferry, centers, b, t
         ferry.engine.forget(job).result()
     else:
         ended = ferry.resume(job) if then == "resume" else ferry.copy(a.at("run"), b.at())
-        assert (ended.bytes_sent <= 6 * MIB, snapshot(b.root / "run")) == (True, snapshot(a.root / "run"))
+        assert ended.bytes_sent <= 6 * MIB
+        assert snapshot(b.root / "run") == snapshot(a.root / "run")
     assert drafts(b.root) == []

@@ -27,8 +27,8 @@ def fill(a, b):
     write(b.root / "run/taken", b"theirs")
 
 
-@pytest.mark.parametrize("route", [Route.STREAM, Route.HOP, Route.DIRECT], ids=lambda one: one.value)
-@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE, Action.SYNC], ids=lambda one: one.value)
+@pytest.mark.parametrize("route", [Route.STREAM, Route.HOP, Route.DIRECT], ids=lambda member: member.value)
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE, Action.SYNC], ids=lambda member: member.value)
 def test_each_entry_has_one_outcome_also_after_a_retry(ferry, centers, route, action):
     a, b = (centers.start(name, kind=Cluster) for name in "ab")
     fill(a, b)
@@ -57,7 +57,7 @@ def test_the_command_lists_them(command, a, b):
     write(a.root / "run/caf\udce9\n")
     copied = command("copy", a.at("run"), b.at(), "--exclude", "*.tmp", "--on-conflict", "skip", "--json")
     assert copied.events[-1]["outcomes"] == {"copied": 4, "already_there": 1, "left_out": 2, "failed": 1}
-    listed = {one["path"].rpartition("/")[2]: one for one in command("jobs", 1, "--files", "--json").events}
+    listed = {entry["path"].rpartition("/")[2]: entry for entry in command("jobs", 1, "--files", "--json").events}
     assert len(listed) == 8 and "path_base64" in listed["caf\\xe9\n"]
     assert listed["new"].items() >= {"outcome": "copied", "checked": "checksum", "source_deleted": False}.items()
     assert listed["same"].items() >= {"outcome": "already_there", "checked": None}.items()
@@ -66,7 +66,9 @@ def test_the_command_lists_them(command, a, b):
         f"left out      {a.root}/run/x.tmp  (by the pattern *.tmp)",
     ]
     wrong = command("jobs", 1, "--files", "--outcome", "lost")
-    assert (wrong.returncode, "already-there" in wrong.stderr, command("jobs", 9, "--files").returncode) == (2, True, 1)
+    assert wrong.returncode == 2
+    assert "already-there" in wrong.stderr
+    assert command("jobs", 9, "--files").returncode == 1
 
 
 def test_they_come_page_by_page(ferry, tmp_path):
@@ -75,7 +77,7 @@ def test_they_come_page_by_page(ferry, tmp_path):
     job = ferry.copy(tmp_path / "run", tmp_path / "to").status.id
     paths = [b""]
     while page := ferry.engine.outcomes(job, after=paths[-1], most=2).result():
-        paths += [one.path for one in page]
+        paths += [entry.path for entry in page]
     assert len(paths[1:]) == len(set(paths[1:])) == 5
 
 
@@ -103,7 +105,8 @@ def test_a_copy_that_a_crash_kept_out_of_the_journal_still_counts_as_copied(new_
 def test_a_job_whose_outcomes_do_not_add_up_is_not_done(ferry, tmp_path, monkeypatch):
     monkeypatch.setattr("hpcferry.journal.outcome_log.OutcomeLog.note_arrival", lambda *_, **__: None)
     ended = ferry.copy(write(tmp_path / "f"), tmp_path / "to")
-    assert (ended.status.state, "only 0 of the 1 files" in ended.result) == (JobState.PAUSED, True)
+    assert ended.status.state == JobState.PAUSED
+    assert "only 0 of the 1 files" in ended.result
 
 
 class TestEntriesThatAListingLeavesOut:

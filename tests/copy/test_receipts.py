@@ -68,7 +68,8 @@ def test_copies_are_looked_at_again_after_a_gap(ferry, net, monkeypatch, gap):
     else:
         monkeypatch.setattr(CURRENT_SECONDS, 0)
     need = net.next_need(ferry)
-    assert (need.site, "must be checked before any original is deleted" in need.message) == ("b", True)
+    assert need.site == "b"
+    assert "must be checked before any original is deleted" in need.message
     monkeypatch.setattr(CURRENT_SECONDS, 1800)
     net.switch("b")
     ended = net.obey(ferry)
@@ -109,7 +110,8 @@ def test_a_paused_move_with_originals_to_delete_keeps_its_paths(ferry, net):
     ferry.pause(job)
     net.switch("ab")
     back = ferry.move(net.b.at("run"), net.a.at())
-    assert (back.status.state, "has originals left to delete" in back.status.message) == (JobState.PAUSED, True)
+    assert back.status.state == JobState.PAUSED
+    assert "has originals left to delete" in back.status.message
     ferry.engine.cancel(job).result()
     assert ferry.resume(back.status.id).status.state is JobState.DONE
     assert (len(names(net.a.root / "run")), names(net.b.root)) == (7, [])

@@ -20,7 +20,7 @@ async def slow_session(loop):
 
     def hold(data):
         asked = list(framer.feed(data))
-        waiting.extend(one.number for one in asked if one.kind != PacketType.INIT)
+        waiting.extend(packet.number for packet in asked if packet.kind != PacketType.INIT)
         is_greeting = asked[0].kind == PacketType.INIT
         return header(PacketType.VERSION, 3, 0) if is_greeting else b"", False
 

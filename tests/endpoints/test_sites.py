@@ -78,7 +78,9 @@ def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
     eventually(lambda: drafts(b.root) and b.logins == logins)
     time.sleep(1.5)
     ferry.engine.set_pace(job, limit=0).result()
-    assert (ferry.end().files_copied, b.logins, (b.root / "file").read_bytes() == data) == (1, logins, True)
+    assert ferry.end().files_copied == 1
+    assert b.logins == logins
+    assert (b.root / "file").read_bytes() == data
 
 
 def test_an_edit_takes_effect_at_once_and_a_bookmark_costs_no_login(ferry, a, b):
@@ -138,7 +140,8 @@ def test_a_check_names_the_step_that_fails(ferry, centers, fault, step, words):
     }.get(fault, SshSite("a", jump="gate" if fault.startswith("jump") else ""))
     findings = ferry.engine.check(site).result()
     [failed] = [finding for finding in findings if finding.verdict is CheckResult.FAILED]
-    assert (failed.step, words in f"{failed.text} {failed.advice}") == (step, True)
+    assert failed.step == step
+    assert words in f"{failed.text} {failed.advice}"
     assert all(finding.verdict is CheckResult.SKIPPED for finding in findings[findings.index(failed) + 1 :])
 
 

@@ -90,7 +90,7 @@ class Ledger:
         for name, mode in self._modes.items():
             status = (self.copy / name).stat()
             content = held_by(self.copy / name)
-            times = [LONG_AGO + number for number, one in enumerate(self.versions[name]) if one == content]
+            times = [LONG_AGO + number for number, version in enumerate(self.versions[name]) if version == content]
             assert stat.S_IMODE(status.st_mode) == mode and status.st_mtime in times, name
 
 

@@ -23,8 +23,8 @@ WORKSPACES = b"""id: run
 ACCOUNT = b"\nHOME=/home/me\nWORK=/work/me\n==workspaces\n" + WORKSPACES + b"/usr/bin/ws_allocate\n"
 DISK = b"lustre 1000 400 600 40% /work\n==quota\n  /work  120*  100  200  6d  5  10  20  -\n"
 SENT = b"2026/01/02 03:04:05 [7] hpcferry 1 20 10 2026/01/02-03:04:05 run/a\\#012b\n"
-BUNDLED = (b"short", b"long" * 40)
-ARCHIVE = b"".join(piece for name in BUNDLED for piece in tar.file(b"./" + name, b"hello", mtime=7)) + tar.END
+BATCHED = (b"short", b"long" * 40)
+ARCHIVE = b"".join(piece for name in BATCHED for piece in tar.file(b"./" + name, b"hello", mtime=7)) + tar.END
 ERRORS = b"me@b: Permission denied (publickey,password).\nrsync error: unexplained\n  1,234  5%  1.0MB/s  0:00:01 "
 
 
@@ -53,8 +53,8 @@ def test_checksums_are_as_many_as_asked_for_or_none(output):
 @fuzz(200)
 @given(mangled(ARCHIVE))
 @example(ARCHIVE)
-def test_a_bundle_has_the_files_asked_for_or_none(archive):
-    files = [(b"/x/" + name, Entry(name, Kind.FILE, 5, 7, 0o600)) for name in BUNDLED]
+def test_a_batch_has_the_files_asked_for_or_none(archive):
+    files = [(b"/x/" + name, Entry(name, Kind.FILE, 5, 7, 0o600)) for name in BATCHED]
     contents = ask(lambda shell: read_archive(shell, files), archive + b"whole\n")
     assert (contents is None and archive != ARCHIVE) or list(map(len, contents)) == [5, 5]
 
@@ -70,8 +70,8 @@ def test_a_command_that_prints_without_end_loses_its_shell():
 @given(mangled(ACCOUNT))
 def test_an_account_gives_absolute_workspaces_only(output):
     _, workspaces, _ = ask(storage.survey_account, output)
-    assert all(one.path.startswith(b"/") and fit_the_journal(one.expires) for one in workspaces)
-    assert output != ACCOUNT or [one.path for one in workspaces] == [b"/data/horse/ws/run"]
+    assert all(workspace.path.startswith(b"/") and fit_the_journal(workspace.expires) for workspace in workspaces)
+    assert output != ACCOUNT or [workspace.path for workspace in workspaces] == [b"/data/horse/ws/run"]
 
 
 @fuzz(200)
@@ -96,7 +96,7 @@ def test_what_a_command_said_is_safe_to_show(output):
 @given(mangled(SENT, SENT * 2, ERRORS))
 @example(b"9" * 23 + b" 5% 1MB/s 0:00:01")
 def test_the_logs_of_a_direct_transfer_give_believable_numbers(log):
-    assert all(one.name and fit_the_journal(one.traffic, one.size, one.mtime) for one in logs.sent_files(log))
+    assert all(sent.name and fit_the_journal(sent.traffic, sent.size, sent.mtime) for sent in logs.sent_files(log))
     assert fit_the_journal(logs.bytes_under_way(log))
     assert all(method.isprintable() for method in logs.methods_wanted(log) or [])
 

@@ -139,7 +139,7 @@ def test_packets_do_not_depend_on_how_the_stream_is_cut(data, step):
     def packets(pieces):
         framer = Framer()
         with contextlib.suppress(Malformed):
-            return [(one.kind, one.number) for one in itertools.chain.from_iterable(map(framer.feed, pieces))]
+            return [(packet.kind, packet.number) for packet in itertools.chain.from_iterable(map(framer.feed, pieces))]
         return "malformed"
 
     assert packets(data[at : at + step] for at in range(0, len(data), step)) == packets([data])

@@ -9,7 +9,8 @@ from tests.rig.center import eventually
 @contextlib.contextmanager
 def demo_on_show(program, **variables):
     """Starts the demo, and yields its process once both panes have listed their centers."""
-    (temp := program.folder / "temp").mkdir()
+    temp = program.folder / "temp"
+    temp.mkdir()
 
     def listed():
         assert process.poll() is None, program.errors

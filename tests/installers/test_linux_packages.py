@@ -60,7 +60,7 @@ def test_the_deb_gives_a_command_that_finds_its_askpass_program(packages, withou
 def test_the_deb_depends_on_packages_that_exist_and_not_on_python(packages):
     (deb,) = packages.glob("*.deb")
     assert run("dpkg-deb", "--field", deb, "Version").strip() == VERSION
-    depends = {one.split()[0] for one in run("dpkg-deb", "--field", deb, "Depends").split(",")}
+    depends = {dependency.split()[0] for dependency in run("dpkg-deb", "--field", deb, "Depends").split(",")}
     present = run("dpkg-query", "--show", "--showformat=${Package} ${Provides} ").replace(",", " ").split()
     assert {"libc6", "libegl1"} <= depends <= set(present)
     assert not any("python" in name for name in depends)

@@ -27,7 +27,7 @@ def test_the_windows_installer_compiles_without_warnings_and_asks_for_no_adminis
 def test_the_icons_hold_pictures_up_to_the_largest_size(write_icon, largest, tmp_path):
     reader = QImageReader(str(write_icon(tmp_path)))
     pictures = [reader.read() for number in range(reader.imageCount()) if reader.jumpToImage(number)]
-    picture = max(pictures, key=lambda one: one.width())
+    picture = max(pictures, key=lambda image: image.width())
     assert (picture.width(), picture.pixelColor(largest // 2, largest // 10).name()) == (largest, "#2677b5")
 
 

@@ -44,7 +44,7 @@ def test_a_wrong_limit_is_explained(given):
 )
 def test_a_limit_holds_in_its_hours(hours, holds):
     times = ["2027-01-01 17:59", "2027-01-01 18:00", "2027-01-02 05:59", "2027-01-02 12:00"]  # Friday and Saturday
-    rates = [Bandwidth("1 MB/s", hours).rate_at(datetime.datetime.fromisoformat(one)) for one in times]
+    rates = [Bandwidth("1 MB/s", hours).rate_at(datetime.datetime.fromisoformat(text)) for text in times]
     assert "".join("y" if rate else "n" for rate in rates) == holds
 
 
@@ -68,7 +68,7 @@ def test_a_bucket_lets_through_its_rate(monkeypatch):
 
 
 def latest(ferry, job):
-    return next((one.status for one in reversed(ferry.seen(JobChanged)) if one.status.id == job), None)
+    return next((event.status for event in reversed(ferry.seen(JobChanged)) if event.status.id == job), None)
 
 
 @BOTH_ROUTES
@@ -106,9 +106,9 @@ def test_a_job_stands_back_while_one_with_a_higher_priority_moves(new_ferry, com
     big = ferry.start(a.at("big"), b.at())
     eventually(lambda: (status := latest(ferry, big)) and status.stands_back and status.progress.bytes_total)
     assert latest(ferry, big).progress.bytes_done == 0
-    assert [one["priority"] for one in command("jobs", "--json").events] == [2, 0]
+    assert [job["priority"] for job in command("jobs", "--json").events] == [2, 0]
     c.set_faults()
-    assert [(one.status.id, one.status.state) for one in (ferry.end(), ferry.end())] == [
+    assert [(ended.status.id, ended.status.state) for ended in (ferry.end(), ferry.end())] == [
         (urgent, JobState.DONE),
         (big, JobState.DONE),
     ]

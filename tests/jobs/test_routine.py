@@ -36,11 +36,9 @@ def test_a_saved_job_runs_by_name_from_anywhere_and_shows_its_last_success(comma
     success = command("saved", "--json").events[0]["last_success"]
     (tmp_path / "run").rename(tmp_path / "away")
     assert command("run", "my backup").returncode == 1
-    assert (command("saved", "--json").events[0]["last_success"], "1 failed" in command("saved").stdout) == (
-        success,
-        True,
-    )
-    assert [(one["name"], one["state"]) for one in command("history", "--json").events] == [
+    assert command("saved", "--json").events[0]["last_success"] == success
+    assert "1 failed" in command("saved").stdout
+    assert [(run["name"], run["state"]) for run in command("history", "--json").events] == [
         ("my backup", "done"),
         ("my backup", "incomplete"),
     ]
@@ -79,7 +77,7 @@ def test_the_history_outlasts_the_list_of_jobs(ferry, a, b):
     ferry.engine.forget(job).result()
     ferry.engine.verify(job).result()
     assert ferry.end().status.state is JobState.DONE
-    assert [one.result for one in ferry.engine.routine.history(9).result()] == [
+    assert [run.result for run in ferry.engine.routine.history(9).result()] == [
         "1 file copied and verified",
         "1 the same",
     ]
@@ -100,11 +98,9 @@ def test_a_mistake_in_one_saved_job_is_named_and_spares_the_others(tmp_path, lin
     job = "sources = 'a:x'\r\nDestination = ' b:y '\r\n"
     (tmp_path / "saved-jobs.toml").write_text(f"[jobs.bad]\r\n{job}{line}\r\n[jobs.good]\r\n{job}", "utf-8-sig")
     (good,), (mistake,) = SavedJobs(tmp_path).all()
-    assert (good.request.description, words in str(mistake), "job bad" in str(mistake)) == (
-        "copy a:x into b:y",
-        True,
-        True,
-    )
+    assert good.request.description == "copy a:x into b:y"
+    assert words in str(mistake)
+    assert "job bad" in str(mistake)
 
 
 def test_a_name_that_the_file_cannot_hold_is_refused(ferry):
@@ -115,7 +111,8 @@ def test_a_name_that_the_file_cannot_hold_is_refused(ferry):
 @pytest.fixture
 def told(ferry, tmp_path):
     """Sets all hooks. Returns a function that gives the JSON objects which the hooks have received."""
-    (file := tmp_path / "told").touch()
+    file = tmp_path / "told"
+    file.touch()
     ferry.engine.routine.set_hooks(dict.fromkeys(Hook, f"cat >>{file}")).result()
     return lambda: [json.loads(line) for line in file.read_text().splitlines()]
 
@@ -138,7 +135,7 @@ def test_each_hook_runs_for_its_own_event(ferry, centers, a, told):
         b.set_faults(**faults)
         ferry.copy(a.at(source), b.at())
         ferry.engine.routine.hooks_finished().result()
-    assert [(one["event"], one["state"]) for one in told()] == [
+    assert [(event["event"], event["state"]) for event in told()] == [
         ("failed", "incomplete"),
         ("out_of_space", "paused"),
         ("finished", "done"),
@@ -155,7 +152,7 @@ def test_a_hook_hears_once_of_each_network_that_is_needed(ferry, net, told):
     net.switch("b")
     ferry.end()
     ferry.engine.routine.hooks_finished().result()
-    assert [(one["event"], one.get("vpn")) for one in told()] == [("need_network", "B"), ("finished", None)]
+    assert [(event["event"], event.get("vpn")) for event in told()] == [("need_network", "B"), ("finished", None)]
 
 
 def test_a_hook_that_fails_is_a_warning_and_no_more(ferry, a, b):

@@ -71,7 +71,7 @@ def test_it_waits_until_an_earlier_release_has_quit(ferry, home, first_version, 
 def test_programs_that_start_together_upgrade_it_once(command, first_version):
     first_version.close()
     results = [command.finish(process) for process in [command.start("jobs") for _ in range(3)]]
-    assert [(one.returncode, "paused" in one.stdout) for one in results] == [(0, True)] * 3
+    assert [(result.returncode, "paused" in result.stdout) for result in results] == [(0, True)] * 3
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,8 @@ def test_a_job_that_cannot_be_read_spoils_no_other(ferry, home, tmp_path, change
         journal.execute(f"UPDATE jobs SET {change} WHERE id = 1")
         journal.execute("UPDATE history SET request = json_set(request, '$.future', 1) WHERE job = 1")
     unreadable, other = ferry.engine.jobs().result()
-    assert ("cannot be read" in unreadable.message, other.state) == (True, JobState.DONE)
+    assert "cannot be read" in unreadable.message
+    assert other.state == JobState.DONE
     assert [run.job for run in ferry.engine.routine.history(10).result()] == [2]
     with pytest.raises(Refused, match="cannot be read"):
         ferry.engine.resume(1).result()

@@ -48,10 +48,10 @@ def test_areas_are_found_through_the_login_shell(command, centers, shell, start_
         (a.root / name).mkdir()
     line = "setenv {} {}\n" if shell == "tcsh" else "export {}={}\n"
     variables = {"SCRATCH": a.root / "scratch", "ARCHIVE": a.root / "tape", "PATH": f"{a.bin}:/usr/bin:/bin"}
-    write(a.home / start_up, "".join(line.format(*one) for one in variables.items()).encode())
+    write(a.home / start_up, "".join(line.format(*variable) for variable in variables.items()).encode())
     write(a.bin / "ws_list", WS_LIST.format(a.root / "ws").encode(), mode=0o755)
     found = command("areas", "a", "--json").events
-    assert [one["kind"] for one in found] == ["home", "workspace", "tape", "scratch"]
+    assert [area["kind"] for area in found] == ["home", "workspace", "tape", "scratch"]
     assert time.localtime(found[1]["expires"])[:3] == (2100, 3, 5)
 
 
@@ -70,9 +70,10 @@ def test_a_large_drag_is_warned_of_quota_and_purge(ferry, centers, monkeypatch):
 def test_with_no_shell_the_speed_test_measures_the_disk_and_cleans_up(command, centers):
     a = centers.start("a", sshd="ForceCommand internal-sftp")
     events = command("speedtest", a.at(), a.at(), "--json").events
-    kinds = [(one["upload"], one["to_disk"], one["streams"] > 1) for one in events if one["event"] == "speed"]
+    kinds = [(event["upload"], event["to_disk"], event["streams"] > 1) for event in events if event["event"] == "speed"]
     assert sorted(kinds) == [(upload, True, several) for upload in (False, True) for several in (False, True)]
-    assert ("bottleneck" in events[-1]["message"], names(a.root)) == (True, [])
+    assert "bottleneck" in events[-1]["message"]
+    assert names(a.root) == []
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_with_no_shell_the_speed_test_measures_the_disk_and_cleans_up(command, c
 )
 def test_the_bottleneck_is_named(memory, other, cause):
     rates = [("a", False, True, 99), ("a", True, True, other), ("b", True, True, 10), ("b", True, False, memory)]
-    speeds = Speeds(("a", "b"), [Measure(*one[:3], 4, one[3]) for one in rates])
+    speeds = Speeds(("a", "b"), [Measure(*rate[:3], 4, rate[3]) for rate in rates])
     assert speeds.findings[0].endswith(f"{cause}.")
 
 

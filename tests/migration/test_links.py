@@ -20,7 +20,7 @@ def scratch(small, tmp_path):
 
 
 def offered(small):
-    return {one.place.path: one.links for one in outside_data(small.current_plan, small.progress)}
+    return {target.place.path: target.links for target in outside_data(small.current_plan, small.progress)}
 
 
 def test_data_behind_a_link_is_a_doubt_until_its_folder_is_moved_too(small, scratch):
@@ -48,7 +48,9 @@ def test_dismissing_needs_no_new_check_and_holds_only_for_that_place(small, scra
 def test_the_command_line_names_the_place_and_the_key_that_dismisses_it(small, scratch, command):
     small.plan()
     result = command("migrate", small.path)
-    assert (result.returncode, f"a:{scratch}" in result.stdout, "dismissed_links" in result.stdout) == (1, True, True)
+    assert result.returncode == 1
+    assert f"a:{scratch}" in result.stdout
+    assert "dismissed_links" in result.stdout
     assert f"such as a:{scratch}" in command("migrate", small.path, "--no-proof").stderr
     assert command("migrate", small.path, "--json").events[-1]["links"] == [f"a:{scratch}"]
 

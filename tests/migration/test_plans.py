@@ -43,7 +43,7 @@ def test_a_home_arrives_without_its_keys_and_replaces_nothing_of_the_new_account
     result = command("migrate", file, "--json")
     assert (result.returncode, result.events[-1]["safe"]) == (0, True)
     assert snapshot(b.root / "work") == before == snapshot(a.root)
-    assert [one.read_bytes() for one in mine] == [b"# new\n"] * 2
+    assert [path.read_bytes() for path in mine] == [b"# new\n"] * 2
     assert names(b.home / "old-dotfiles") == [".bashrc", ".profile", ".ssh"]
     assert names(b.home / "old-dotfiles/.ssh") == ["config", "id_ed25519.pub"]
     assert (b.home / "deploy.pub").exists() and not (b.home / "deploy").exists()
@@ -65,7 +65,8 @@ def test_a_catch_up_replaces_only_what_is_as_it_was_delivered(command, plan, a, 
     result = command("migrate", plan())
     found = {name: (b.root / "work" / name).read_bytes()[:4] for name in ("theirs", "new", "ours", "both", "gone")}
     assert found == {"theirs": b"from", "new": b"from", "ours": b"edit", "both": b"edit", "gone": b"data"}
-    assert (result.returncode, "Not safe to leave yet: 2 items missing" in result.stdout) == (1, True)
+    assert result.returncode == 1
+    assert "Not safe to leave yet: 2 items missing" in result.stdout
     assert "&lt;b&gt;taken" in report_of(plan()) and "<b>" not in report_of(plan())
 
 
@@ -83,10 +84,8 @@ def test_what_appears_while_the_checksums_are_made_is_found_by_the_last_rescan(c
     assert command("migrate", plan(), "--no-proof").returncode == 0
     a.wrap("openssl", f'case "$*" in *stations*) touch {a.root}/late;; esac; exec "$real" "$@"')
     result = command("migrate", plan(), "--json")
-    assert (result.returncode, result.events[-1]["doubts"]) == (
-        1,
-        ["1 item new or changed at the source since the check began"],
-    )
+    assert result.returncode == 1
+    assert result.events[-1]["doubts"] == ["1 item new or changed at the source since the check began"]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +94,9 @@ def test_what_appears_while_the_checksums_are_made_is_found_by_the_last_rescan(c
 def test_a_destination_that_is_too_small_is_caught_before_anything_is_copied(command, plan, b, limits, said):
     write(b.bin / "lfs", f"#!/bin/sh\necho '  /lustre {limits}'".encode(), mode=0o755)
     result = command("migrate", plan())
-    assert (result.returncode, said in result.stderr, names(b.root)) == (1, True, [])
+    assert result.returncode == 1
+    assert said in result.stderr
+    assert names(b.root) == []
     assert command("migrate", plan(), "--regardless", "--no-proof").returncode == 0
 
 
@@ -135,7 +136,8 @@ def test_an_archive_follows_renames_is_sent_again_if_lost_and_hides_nothing_unre
     small.run()
     (small.a.root / "one/file").rename(small.a.root / "one/renamed")
     (small.copy / "one.tar").unlink()
-    (locked := small.a.root / "one/locked").mkdir(0)
+    locked = small.a.root / "one/locked"
+    locked.mkdir(0)
     assert small.prove() == [
         "1 item missing or different at the destination",
         "1 item new or changed at the source since the check began",
@@ -175,7 +177,7 @@ def test_a_key_that_is_made_after_the_survey_stays_and_is_named(small, source):
     for name in ("github", "keys/deploy", "known_hosts.d/key"):
         write(ssh / name)
     assert (small.run(), small.prove()) == ([], [])
-    assert sorted(one.name for one in small.copy.rglob("*") if one.is_file() and one.name != "file") == harmless
+    assert sorted(path.name for path in small.copy.rglob("*") if path.is_file() and path.name != "file") == harmless
     assert all(f"{name}</td><td>It lies in .ssh" in report_of(small.path) for name in ("github", "keys", "d/key"))
 
 
@@ -252,7 +254,8 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
         '[areas.tape]\nsource = "a:/archive"\nkind = "tape"\nskip = true\n[areas.gone]\nsource = "a:/nonexistent"'
     )
     result = command("migrate", file, "--no-proof")
-    assert (result.returncode, "Not sent in full: gone." in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "Not sent in full: gone." in result.stderr
     assert command("migrate", file).returncode == 1
     assert "It is on tape" in report_of(file) and "Could not be inspected" in report_of(file)
 

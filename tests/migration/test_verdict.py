@@ -106,7 +106,8 @@ def test_the_archive_of_an_unmounted_folder_is_not_replaced_by_an_empty_one(smal
     small.run()
     before = (small.copy / "one.tar").read_bytes()
     unmount(small.a.root / "one", small)
-    assert (small.run(), (small.copy / "one.tar").read_bytes() == before) == (["work"], True)
+    assert small.run() == ["work"]
+    assert (small.copy / "one.tar").read_bytes() == before
     assert GONE in small.prove()
 
 
@@ -151,9 +152,12 @@ def test_an_area_that_truly_is_empty_is_safe_once_the_user_says_so(small, comman
     unmount(small.a.root, small)
     small.plan()
     first = command("migrate", small.path, "--confirm-deleted")
-    assert (first.returncode, EMPTY in first.stdout, "--confirm-deleted" in first.stdout) == (1, True, True)
+    assert first.returncode == 1
+    assert EMPTY in first.stdout
+    assert "--confirm-deleted" in first.stdout
     catch_up = command("migrate", small.path, "--no-proof")
-    assert (catch_up.returncode, "--confirm-deleted" in catch_up.stderr) == (1, True)
+    assert catch_up.returncode == 1
+    assert "--confirm-deleted" in catch_up.stderr
     assert command("migrate", small.path, "--confirm-deleted").returncode == 0
     assert command("migrate", small.path).returncode == 0
 
@@ -193,7 +197,8 @@ def test_copies_cut_to_nothing_fail_a_catch_up_and_are_counted_beside_the_verdic
     counts = [unseen.events[-1][key] for key in ("changed_copies", "emptied_copies", "unconfirmed_copies")]
     assert (unseen.returncode, counts) == (1, [2, 2, 2])
     confirmed = command("migrate", small.path, "--confirm-changed")
-    assert (confirmed.returncode, "2 copies changed at the new center (2 now empty)" in confirmed.stdout) == (0, True)
+    assert confirmed.returncode == 0
+    assert "2 copies changed at the new center (2 now empty)" in confirmed.stdout
 
 
 def test_a_verdict_whose_findings_were_lost_cannot_be_confirmed_into_safety(small, home):

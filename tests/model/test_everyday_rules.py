@@ -55,7 +55,7 @@ def test_sizes_and_ages_leave_out_files_and_never_folders():
     )
     cases = [(1500, 3600), (10, 172_800), (1501, 3600), (9, 3600), (10, 3599), (10, 172_801)]
     entries = [[Entry(b"", kind, size, 1_000_000 - age, 0) for size, age in cases] for kind in (Kind.FILE, Kind.FOLDER)]
-    assert [[chosen.covers(b"x", one) for one in row] for row in entries] == [[False] * 2 + [True] * 4, [False] * 6]
+    assert [[chosen.covers(b"x", entry) for entry in row] for row in entries] == [[False] * 2 + [True] * 4, [False] * 6]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,10 @@ def test_a_pattern_file_has_comments_and_stray_spaces():
 @pytest.mark.parametrize("mode", ["640", "g+rX,o-rwx", "a=r,u+w", "go=", "u=rwX,g=rX", "a+x,g-x"])
 @pytest.mark.parametrize("before", [0o644, 0o700])
 def test_modes_mean_what_they_do_to_chmod(tmp_path, mode, before):
-    (file := tmp_path / "f").touch()
-    (folder := tmp_path / "d").mkdir()
+    file = tmp_path / "f"
+    file.touch()
+    folder = tmp_path / "d"
+    folder.mkdir()
     for path, kind, bits in ((file, Kind.FILE, before), (folder, Kind.FOLDER, before | 0o2000)):
         path.chmod(bits)
         subprocess.run(["chmod", mode, path], check=True)

@@ -18,7 +18,7 @@ def test_patterns_leave_out_what_git_does(tmp_path):
         write(top / name)
     git = ["git", f"--git-dir={tmp_path}/git", f"--work-tree={top}"]
     subprocess.run([*git, "init", "-q"], check=True)
-    cases = [["*", "!*/", "!*.nc"], ["out/**", "!out/keep"], *([one] for one in PIECES)]
+    cases = [["*", "!*/", "!*.nc"], ["out/**", "!out/keep"], *([pattern] for pattern in PIECES)]
 
     def random_pattern(is_first):
         prefix = chance.choice(["", "!"])
@@ -26,14 +26,16 @@ def test_patterns_leave_out_what_git_does(tmp_path):
 
     cases += [[random_pattern(is_first=at == 0) for at in range(4)] for _ in range(200)]
     for lines in cases:
-        listed = subprocess.check_output([*git, "ls-files", "-oz", *(f"--exclude={one}" for one in lines)], cwd=top)
+        listed = subprocess.check_output(
+            [*git, "ls-files", "-oz", *(f"--exclude={pattern}" for pattern in lines)], cwd=top
+        )
         patterns = Patterns(lines)
         kept = [
             name
             for name in map(os.fsencode, FILES)
             if not any(
                 patterns.cover(path, is_folder=path != name)
-                for path in itertools.accumulate(name.split(b"/"), lambda above, one: above + b"/" + one)
+                for path in itertools.accumulate(name.split(b"/"), lambda above, part: above + b"/" + part)
             )
         ]
         assert sorted(kept) == sorted(listed.split(b"\0")[:-1]), lines

@@ -91,7 +91,9 @@ def test_a_second_name_keeps_the_ending(name, second):
 def test_segments_cover_a_file_exactly(size):
     segments = segments_of(size)
     assert (segments[0].start, segments[-1].end) == (0, size)
-    assert all(one.end == after.start and not one.size % BLOCK for one, after in itertools.pairwise(segments))
+    assert all(
+        segment.end == after.start and not segment.size % BLOCK for segment, after in itertools.pairwise(segments)
+    )
 
 
 def test_paths_overlap_by_whole_names_only():

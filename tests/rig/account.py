@@ -102,4 +102,4 @@ class Small:
 
     @property
     def states(self):
-        return [one.state for one in self.ferry.engine.jobs().result(60)]
+        return [job.state for job in self.ferry.engine.jobs().result(60)]

@@ -100,7 +100,7 @@ def login_questions(ferry):
 
 
 def alarms(ferry):
-    return list({one.record.id: one.record for one in ferry.seen(AgentUsed) if one.record.warning}.values())
+    return list({event.record.id: event.record for event in ferry.seen(AgentUsed) if event.record.warning}.values())
 
 
 def save_sites(home, text):

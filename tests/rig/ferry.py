@@ -20,9 +20,9 @@ from tests.rig.center import eventually
 from tests.rig.trees import MIB
 
 NOBODY_THERE = object()
-BOTH_ROUTES = pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda one: one.value)
+BOTH_ROUTES = pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda member: member.value)
 BOTH_TRANSPORTS = pytest.mark.parametrize(
-    "transport", [Transport.BUILTIN, Transport.OPENSSH], ids=lambda one: one.value
+    "transport", [Transport.BUILTIN, Transport.OPENSSH], ids=lambda member: member.value
 )
 
 
@@ -105,7 +105,7 @@ class Ferry:
     def outcomes(self, ended):
         """Returns a dict that maps the name of each entry to its outcome in words."""
         listed = self.engine.outcomes(ended.status.id).result()
-        return {os.fsdecode(one.path.rpartition(b"/")[2]): one.outcome.value for one in listed}
+        return {os.fsdecode(entry.path.rpartition(b"/")[2]): entry.outcome.value for entry in listed}
 
     def reasons(self, ended):
         failures = self.engine.failures(ended.status.id).result()

@@ -21,7 +21,7 @@ class Tunnels:
         centers.configure(
             "".join(f"Host {name}\nHostName 10.77.{n}.1\nHostKeyAlias {name}\n" for n, name in enumerate("ab", 1))
         )
-        centers.known_hosts.write_text("".join(f"{one.name} {one.host_key}" for one in (self.a, self.b)))
+        centers.known_hosts.write_text("".join(f"{center.name} {center.host_key}" for center in (self.a, self.b)))
 
     def _namespace(self, stack, name):
         name = f"{self._id}-{name}"

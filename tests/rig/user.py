@@ -80,8 +80,8 @@ class User:
             found = [target]
             if isinstance(target, str):
                 buttons = (within or self.dialog()).findChildren(QAbstractButton)
-                found = [one for one in buttons if one.text().replace("&", "").startswith(target)]
-            return next((one for one in found if one.isVisible() and one.isEnabled()), None)
+                found = [button for button in buttons if button.text().replace("&", "").startswith(target)]
+            return next((button for button in found if button.isVisible() and button.isEnabled()), None)
 
         button = self.until(ready)
         QTest.mouseClick(button, Qt.MouseButton.LeftButton, pos=QPoint(8, button.height() // 2))

@@ -29,7 +29,10 @@ def sync(ferry, *places, **options):
 
 
 def found(ferry):
-    return {os.fsdecode(one.path): one.change for one in ferry.seen(Compared)[-1].comparison.differences}
+    return {
+        os.fsdecode(difference.path): difference.change
+        for difference in ferry.seen(Compared)[-1].comparison.differences
+    }
 
 
 @pytest.fixture
@@ -108,7 +111,7 @@ def test_nothing_happens_before_the_preview_is_agreed_to_and_only_what_it_showed
 
     ferry.answers.append(meanwhile)
     assert sync(ferry, a.at("run"), b.at(), action=Action.COMPARE, preview=True).status.state is JobState.DONE
-    assert [one.path for one in ferry.seen(Deleted)] == [bytes(b.root / "run/extra/sub/x")]
+    assert [event.path for event in ferry.seen(Deleted)] == [bytes(b.root / "run/extra/sub/x")]
     assert {"later", "edited", "appears"} < set(names(b.root / "run")) and names(b.root / "run/extra") == ["later"]
 
 
@@ -136,7 +139,7 @@ def test_a_name_that_a_listing_leaves_out_is_not_deleted(ferry, centers, b, monk
     a = centers.start("a", sshd="ForceCommand internal-sftp")  # a shell would find the name
 
     async def forgetful(self, path, real=SftpEndpoint.list_folder):
-        return [one for one in await real(self, path) if (self.label, one.name) != ("a", b"precious")]
+        return [entry for entry in await real(self, path) if (self.label, entry.name) != ("a", b"precious")]
 
     monkeypatch.setattr(SftpEndpoint, "list_folder", forgetful)
     write(a.root / "run/precious")
@@ -153,7 +156,7 @@ def test_a_filtered_name_is_never_deleted(ferry, a, b):
     write(b.root / "run/big", noise(2000))
     write(a.root / "run/too big at the source", noise(2000))
     sync(ferry, a.at("run"), b.at(), delete_extras=True, excludes=("*.log", "cache/"), rules=Rules(larger_than="1 kB"))
-    assert [one.path for one in ferry.seen(Deleted)] == [bytes(b.root / "run/old/z")]
+    assert [event.path for event in ferry.seen(Deleted)] == [bytes(b.root / "run/old/z")]
     assert (len(names(b.root / "run")), (b.root / "run/too big at the source").read_bytes()) == (6, b"data")
 
 
@@ -196,7 +199,9 @@ def test_a_big_file_sends_only_the_segments_that_differ(ferry, a, b, change, loc
     write(b.root / "f", old, mode=0o444)
     os.link(b.root / "f", b.root / "snapshot")
     ended = sync(ferry, a.at("f"), b.root if local else b.at())
-    assert (ended.files_copied, ended.bytes_sent <= MIB + 7, drafts(b.root)) == (1, True, [])
+    assert ended.files_copied == 1
+    assert ended.bytes_sent <= MIB + 7
+    assert drafts(b.root) == []
     assert (snapshot(b.root / "f"), (b.root / "snapshot").read_bytes()) == (snapshot(a.root / "f"), old)
 
 
@@ -209,10 +214,8 @@ def test_with_no_shell_a_big_file_is_sent_whole(ferry, centers, a):
 
 def test_verify_fails_for_each_file_that_is_missing_or_differs(ferry, a, b, trees):
     ended = ferry.copy(a.at("run"), b.at(), action=Action.VERIFY, by_checksum=True)
-    assert (ended.status.state, ferry.reasons(ended).keys()) == (
-        JobState.INCOMPLETE,
-        {b"one", b"two", b"grown", b"twin"},
-    )
+    assert ended.status.state == JobState.INCOMPLETE
+    assert ferry.reasons(ended).keys() == {b"one", b"two", b"grown", b"twin"}
     sync(ferry, a.at("run"), b.at(), by_checksum=True)
     assert ferry.resume(ended.status.id).status.state is JobState.DONE
 
@@ -235,10 +238,8 @@ def test_between_vpns_only_the_differences_are_carried_and_a_restart_loses_nothi
         ferry = new_ferry()
         ferry.engine.resume(job).result()
     ended = ferry.end()
-    assert (ended.status.outcome, ended.bytes_sent) == (
-        "1 file copied and verified, 1 already there, 1 deleted",
-        4,
-    )
+    assert ended.status.outcome == "1 file copied and verified, 1 already there, 1 deleted"
+    assert ended.bytes_sent == 4
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
@@ -306,7 +307,8 @@ def test_sync_makes_random_trees_equal(ferry, a, b):
         assert (ended.status.state, ferry.seen(Notice)) == (JobState.DONE, []), ferry.reasons(ended)
         assert snapshot(b.root / top / "tree") == snapshot(a.root / top / "tree") == before
         again = sync(ferry, *places, delete_extras=True)
-        assert (again.bytes_sent, set(found(ferry).values()) <= {Change.SAME}) == (0, True)
+        assert again.bytes_sent == 0
+        assert set(found(ferry).values()) <= {Change.SAME}
 
     check()
 

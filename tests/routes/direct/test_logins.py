@@ -55,7 +55,7 @@ def test_only_the_needed_key_is_offered_and_the_agent_cannot_be_changed_or_misus
     assert (a.home / "offered").read_text().split() == (a.home / "id.pub").read_text().split()[:2]
     assert (subprocess.check_output(["ssh-add", "-l"]), names(third.root)) == (before, [])
     assert not (a.home / "planted.pub.sig").exists()
-    assert [(one.ruling, one.text) for one in history(ferry)] == [
+    assert [(record.ruling, record.text) for record in history(ferry)] == [
         (Ruling.REFUSED, "a asks to add a key to your agent"),
         (Ruling.REFUSED, "a asks to remove keys from your agent"),
         (Ruling.REFUSED, "a asks to sign something that is not an SSH login"),
@@ -70,15 +70,20 @@ def test_an_extra_login_is_refused_with_a_warning_about_the_first(ferry, a, b):
     a.around_login(after=log_in_at(b))
     assert direct(ferry, a.at("f"), b.at()).status.state is JobState.DONE
     (alarm,) = alarms(ferry)
-    assert ("needs no second login" in alarm.text, "may have been the thief's" in alarm.warning) == (True, True)
-    assert (names(b.root), alarm.site, login_questions(ferry), alarm in history(ferry)) == (["f"], "a", [], True)
+    assert "needs no second login" in alarm.text
+    assert "may have been the thief's" in alarm.warning
+    assert names(b.root) == ["f"]
+    assert alarm.site == "a"
+    assert login_questions(ferry) == []
+    assert alarm in history(ferry)
 
 
 def test_a_thief_who_comes_first_is_found_out_and_the_job_stops(ferry, a, b):
     write(a.root / "f")
     a.around_login(before=log_in_at(b))
     ended = direct(ferry, a.at("f"), b.at())
-    assert (ended.status.state, "Something else at a" in ended.status.message) == (JobState.FAILED, True)
+    assert ended.status.state == JobState.FAILED
+    assert "Something else at a" in ended.status.message
     assert "may have been the thief's" in alarms(ferry)[0].warning
 
 
@@ -86,7 +91,7 @@ def test_two_requests_at_once_are_both_refused(ferry, a, b):
     write(a.root / "f")
     a.around_login(before=f"{log_in_at(b)} &")
     assert direct(ferry, a.at("f"), b.at(), answers=[OWN_KEY, NOBODY_THERE]).status.state is JobState.FAILED
-    assert ({one.ruling for one in history(ferry)}, names(b.root)) == ({Ruling.REFUSED}, [])
+    assert ({record.ruling for record in history(ferry)}, names(b.root)) == ({Ruling.REFUSED}, [])
 
 
 def test_after_the_login_the_socket_has_no_key_and_a_try_is_reported_and_can_be_cut(ferry, a, b):
@@ -102,14 +107,13 @@ def test_after_the_login_the_socket_has_no_key_and_a_try_is_reported_and_can_be_
             f"real=ssh SSH_AUTH_SOCK={socket}; export SSH_AUTH_SOCK; {line}", shell=True, capture_output=True
         )
 
-    assert (b"no identities" in thief("ssh-add -l").stdout, alarms(ferry)) == (True, [])
+    assert b"no identities" in thief("ssh-add -l").stdout
+    assert alarms(ferry) == []
     assert thief(log_in_at(b).replace("-F", "-i /dev/null -F")).returncode == 255
     assert eventually(lambda: alarms(ferry))[0].text == "a tries to log in at b, unexpectedly"
     ferry.engine.cut("a").result()
-    assert (ferry.end().status.state, ferry.seen(SiteChanged)[-1]) == (
-        JobState.PAUSED,
-        SiteChanged("a", SiteState.DISCONNECTED),
-    )
+    assert ferry.end().status.state == JobState.PAUSED
+    assert ferry.seen(SiteChanged)[-1] == SiteChanged("a", SiteState.DISCONNECTED)
     eventually(lambda: thief("ssh-add -l").returncode == 2 and not a.detached())
 
 
@@ -119,7 +123,7 @@ def test_an_approval_ahead_covers_only_a_host_bound_request(ferry, a, b, proof):
     a.wrap("ssh", f'exec "$real" -o PubkeyAuthentication={proof} "$@"')
     assert direct(ferry, a.at("f"), b.at(), answers=[AHEAD, True]).status.state is JobState.DONE
     expected = [True] if proof == "unbound" else []
-    assert ["cannot be verified" in one.doubt for one in login_questions(ferry)] == [True] * (proof == "unbound")
+    assert ["cannot be verified" in question.doubt for question in login_questions(ferry)] == expected
 
 
 @pytest.mark.parametrize(("answer", "ruling"), [(None, Ruling.DENIED), (NOBODY_THERE, Ruling.UNANSWERED)])
@@ -128,7 +132,7 @@ def test_a_denied_login_ends_the_job_and_a_retry_asks_again(ferry, a, b, answer,
     with monkeypatch.context() as patch:
         patch.setattr("hpcferry.model.agent.ANSWER_SECONDS", 0.2 if answer else 60)
         ended = direct(ferry, a.at("f"), b.at(), answers=[OWN_KEY, answer])
-    assert (ended.status.state, [one.ruling for one in history(ferry)]) == (JobState.FAILED, [ruling])
+    assert (ended.status.state, [record.ruling for record in history(ferry)]) == (JobState.FAILED, [ruling])
     assert (names(b.root), a.work_folders, b.logins) == ([], [], 1)
     ferry.answers += [OWN_KEY, True]
     assert ferry.resume(ended.status.id).status.state is JobState.DONE
@@ -156,7 +160,7 @@ def test_a_key_file_is_unlocked_here_once_and_never_leaves(ferry, centers, kind)
     assert not [file for file in a.home.rglob("*") if file.is_file() and b"PRIVATE" in file.read_bytes()]
     a.release()
     assert ferry.end().status.state is JobState.DONE
-    assert [type(one) for one in ferry.questions] == [GiveSecrets, ConfirmDirect]
+    assert [type(question) for question in ferry.questions] == [GiveSecrets, ConfirmDirect]
 
 
 def test_a_host_certificate_is_pinned_through_its_authority(ferry, centers, a):
@@ -190,7 +194,7 @@ def test_where_the_source_cannot_start_the_destination_does(ferry, centers, b, h
     save_sites(home, sites.format(closed=free_port()))
     write(a.root / "f")
     assert direct(ferry, a.at("f"), b.at(), answers=[AHEAD, AHEAD]).status.state is JobState.DONE
-    assert [one.direct.starter for one in ferry.seen(Detached)] == ["b"]
+    assert [event.direct.starter for event in ferry.seen(Detached)] == ["b"]
     assert (a.work_folders, b.work_folders) == ([], [])
 
 
@@ -199,7 +203,8 @@ def test_an_impostor_at_the_other_address_gets_no_login(ferry, centers, a, b, ho
     save_sites(home, f"[sites.b]\ndirect_host = '127.0.0.1:{impostor.port}'\noutgoing_ssh = false")
     write(a.root / "f")
     ended = direct(ferry, a.at("f"), b.at(), answers=[])
-    assert ("does not have the host key of b" in ended.status.message, impostor.logins) == (True, 0)
+    assert "does not have the host key of b" in ended.status.message
+    assert impostor.logins == 0
 
 
 @pytest.mark.parametrize("wants", ["password", "key and code"])
@@ -233,7 +238,8 @@ def test_auto_never_forwards_even_if_the_ssh_config_does(ferry, centers, b, agen
     a = centers.start("a", kind=Cluster, ssh="ForwardAgent yes", sshd="LogLevel DEBUG1")
     write(a.root / "f")
     assert ferry.copy(a.at("f"), b.at()).status.state is JobState.DONE
-    assert ("auth-agent" in a.log, ferry.seen(Asked)) == (False, [])
+    assert "auth-agent" not in a.log
+    assert ferry.seen(Asked) == []
 
 
 @pytest.mark.parametrize("transport", [Transport.AUTO])

@@ -51,7 +51,7 @@ def test_a_thousand_files_take_one_approval_and_do_not_pass_this_computer(ferry,
     assert (ended.files_copied, ended.files_skipped, ferry.seen(Notice)) == (1001, 0, [])
     assert snapshot(b.root / "in/run42") == snapshot(a.root / "run42")
     starter, other = ("a", "b") if pushes else ("b", "a")
-    assert [one.text for one in login_questions(ferry)] == [
+    assert [question.text for question in login_questions(ferry)] == [
         f"{starter} asks to log in as researcher at {other} with key id; expected for the transfer run42"
     ]
     opened = [path for center in (a, b) for kind, path in center.requests if kind == "open"]
@@ -68,7 +68,9 @@ def test_several_rsyncs_share_one_login_on_balanced_lists(ferry, a, b):
     start_direct(ferry, a.at("run"), b.at())
     eventually(lambda: ferry.seen(Detached))
     lists = [file.read_bytes().split(b"\0")[:-1] for file in a.work_folders[0].glob("list-*")]
-    assert [sum((a.root / "run" / name.decode()).stat().st_size for name in one) for one in lists] == [2 * MIB] * 4
+    assert [sum((a.root / "run" / name.decode()).stat().st_size for name in listed) for listed in lists] == [
+        2 * MIB
+    ] * 4
     scripts = b"".join(file.read_bytes() for file in a.work_folders[0].glob("lane-*"))
     assert b"--inplace" not in scripts and b"--remove" not in scripts
     a.release()
@@ -83,7 +85,8 @@ def test_a_second_run_needs_no_login_and_a_changed_file_sends_its_difference(fer
     assert (again.files_skipped, again.bytes_sent, len(ferry.seen(Detached))) == (1, 0, 1)
     write(a.root / "run/f", data[:MIB] + b"changed" + data[MIB:], mtime=LONG_AGO + 5)
     ended = direct(ferry, a.at("run"), b.at(), on_conflict=OnConflict.NEWER)
-    assert (ended.files_copied, 0 < ended.bytes_sent < MIB / 10) == (1, True)
+    assert ended.files_copied == 1
+    assert 0 < ended.bytes_sent < MIB / 10
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
@@ -113,7 +116,8 @@ def test_a_name_that_the_tool_cannot_be_given_is_streamed(ferry, centers, a, ssh
     write(a.root / "plain/g")
     write(a.root / "plain/looks\\#101escaped")
     ended = direct(ferry, a.at("two\nlines"), a.at("plain"), b.at())
-    assert (ended.files_copied, "this computer" in ferry.seen(Notice)[0].message) == (4, True)
+    assert ended.files_copied == 4
+    assert "this computer" in ferry.seen(Notice)[0].message
     assert all(snapshot(b.root / name) == snapshot(a.root / name) for name in ("two\nlines", "plain"))
 
 
@@ -195,7 +199,10 @@ def test_a_side_with_no_shell_is_named_as_one_to_read_back(ferry, centers, a):
     write(a.root / "f")
     assert direct(ferry, a.at("f"), b.at("x")).status.outcome == "1 file copied and verified"
     assert direct(ferry, a.at("f"), b.at("y"), verify=Verify.SIZE).status.outcome == "1 file copied and size-checked"
-    assert [one.offer.read_back for one in ferry.questions if isinstance(one, ConfirmDirect)] == [("b",), ()]
+    assert [question.offer.read_back for question in ferry.questions if isinstance(question, ConfirmDirect)] == [
+        ("b",),
+        (),
+    ]
 
 
 def test_a_server_that_grants_few_sessions_is_only_slower(ferry, centers, a):

@@ -35,16 +35,15 @@ def test_it_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, h
     starter.around_login(
         before=f"cp {keys} {starter.home}/seen",
         after='socket=$(echo "$*" | grep -o "/tmp/hpcferry-[0-9a-f]*/s")\n'
-        + "".join(f"{one} && echo WORKED: {number}\n" for number, one in enumerate(tries)),
+        + "".join(f"{attempt} && echo WORKED: {number}\n" for number, attempt in enumerate(tries)),
     )
     assert direct(ferry, a.at("run"), b.at(), answers=[SINGLE_PURPOSE]).status.state is JobState.DONE
     told = (starter.home / "thief").read_text()
-    assert ("WORKED" in told, "SSH_ORIGINAL_COMMAND does not run rsync" in told) == (False, True), told
-    assert (names(loot), names(other.root), (b.root / "run/f").read_bytes()) == (
-        ["planted"],
-        ["outside", "run"],
-        b"data",
-    )
+    assert "WORKED" not in told, told
+    assert "SSH_ORIGINAL_COMMAND does not run rsync" in told, told
+    assert names(loot) == ["planted"]
+    assert names(other.root) == ["outside", "run"]
+    assert (b.root / "run/f").read_bytes() == b"data"
     ours = (starter.home / "seen").read_bytes().removeprefix(THEIR_LINES + b"\n").decode()
     assert ours.startswith('restrict,expiry-time="20')
     assert f'rrsync {"-wo -munge -no-del -no-lock" if pushes else "-ro"} {other.root}/run"' in ours
@@ -79,7 +78,8 @@ def test_it_is_never_let_near_ssh_or_start_up_files(ferry, a, b, home, folder):
     (b.home / ".bashrc").symlink_to(write(b.root / "linked/bashrc", b""))
     place = folder.format(home=b.home, root=b.root, top=b.root.parent)
     ended = direct(ferry, a.at("f"), f"b:{place}", answers=[], way=Way.SINGLE_PURPOSE_KEY)
-    assert (ended.status.state, "start-up files" in ended.status.message) == (JobState.FAILED, True)
+    assert ended.status.state == JobState.FAILED
+    assert "start-up files" in ended.status.message
     assert names(b.root / "keys") == []
 
 

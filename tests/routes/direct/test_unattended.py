@@ -44,12 +44,15 @@ def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_lat
     assert command.finish(process).returncode == {"--detach": 4, signal.SIGINT: 130, signal.SIGKILL: -9}[how]
     a.drop_connections()
     blocked = command("copy", a.at("run"), b.at())
-    assert (blocked.returncode, "left running at a center" in blocked.stderr, names(b.root / "run")) == (4, True, [])
+    assert blocked.returncode == 4
+    assert "left running at a center" in blocked.stderr
+    assert names(b.root / "run") == []
     a.release()
     finished_at(a)
     assert len(names(b.root / "run")) == 20
     resumed = command("resume", 1)
-    assert (resumed.returncode, "20 files copied and verified" in resumed.stdout) == (0, True)
+    assert resumed.returncode == 0
+    assert "20 files copied and verified" in resumed.stdout
     assert (snapshot(b.root / "run"), a.work_folders) == (snapshot(a.root / "run"), [])
 
 
@@ -88,7 +91,8 @@ def test_what_changed_after_the_sending_is_never_called_verified_or_lost(new_fer
         "used": b"a result",
     }
     reasons = ferry.reasons(ended)
-    assert (reasons.keys(), "cannot be verified" in reasons[b"purged"]) == ({b"purged", b"used"}, True)
+    assert reasons.keys() == {b"purged", b"used"}
+    assert "cannot be verified" in reasons[b"purged"]
     assert "through this computer" in ferry.seen(Notice)[0].message
     assert action is Action.COPY or names(a.root / "run") == ["used"]
 
@@ -115,7 +119,7 @@ def under_way(ferry, a, b, choice=AHEAD):
         center.slow_rsync()
         center.wrap("sftp", 'exec "$real" -l 16000 "$@"')
     job = start_direct(ferry, a.at("run"), b.at(), answers=[choice])
-    eventually(lambda: any(one.status.progress.bytes_done > 4 * MIB for one in ferry.seen(JobChanged)))
+    eventually(lambda: any(event.status.progress.bytes_done > 4 * MIB for event in ferry.seen(JobChanged)))
     for center in (a, b):
         (center.bin / "rsync").unlink()
         (center.bin / "sftp").unlink()
@@ -135,7 +139,9 @@ def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a
     assert ferry.resume(job).status.state is JobState.PAUSED
     ferry.answers.append(choice)
     ended = ferry.resume(job)
-    assert (ended.status.state, 0 < ended.bytes_sent < 39 * MIB, ferry.seen(Notice)) == (JobState.DONE, True, [])
+    assert ended.status.state == JobState.DONE
+    assert 0 < ended.bytes_sent < 39 * MIB
+    assert ferry.seen(Notice) == []
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
@@ -160,7 +166,8 @@ def test_when_its_processes_are_killed_the_job_pauses_and_a_resume_tidies_up(fer
         os.kill(pid, signal.SIGKILL)
     b.kill_detached()
     ended = ferry.end()
-    assert (ended.status.state, "stopped midway" in ended.status.message) == (JobState.PAUSED, True)
+    assert ended.status.state == JobState.PAUSED
+    assert "stopped midway" in ended.status.message
     assert len(names(b.root / "run/sub")) == 2
     ferry.answers.append(AHEAD)
     assert (ferry.resume(job).status.state, names(b.root / "run/sub")) == (JobState.DONE, [".big.backup", "big"])
@@ -213,7 +220,7 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
     def submitted(folder):
         result = command(*copy, b.at(folder))
         assert result.returncode == 4, result.stderr
-        return next(one for one in result.events if one["event"] == "detached")
+        return next(event for event in result.events if event["event"] == "detached")
 
     def run(*line):
         return subprocess.run(line, env=os.environ | slurm, cwd=tmp_path, capture_output=True, check=True).stdout

@@ -22,7 +22,7 @@ def start(ferry, net, first="a", **options):
 
 
 def told(ferry, words):
-    eventually(lambda: any(words in one.status.message for one in ferry.seen(JobChanged)))
+    eventually(lambda: any(words in event.status.message for event in ferry.seen(JobChanged)))
 
 
 @pytest.mark.parametrize("leads_to", ["the copy", "the moved original"])
@@ -155,7 +155,8 @@ def test_choosing_another_cache_folder_leaves_nothing_in_the_old_one(ferry, net,
 
 
 def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(ferry, net, tmp_path):
-    (disk := tmp_path / "disk").mkdir()
+    disk = tmp_path / "disk"
+    disk.mkdir()
     ferry.engine.set_cache(str(disk), "").result()
     write(net.a.root / "run/f", noise(3 * MIB))
     write(net.a.root / "other", noise(3 * MIB, 1))

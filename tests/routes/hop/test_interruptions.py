@@ -104,12 +104,10 @@ def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
         else:
             net.switch(mishap)
     assert net.obey(ferry).status.state is JobState.DONE
-    assert (snapshot(net.b.root / "run"), names(net.b.root), names(net.a.root), packs(home)) == (
-        before,
-        ["run"],
-        [],
-        [],
-    )
+    assert snapshot(net.b.root / "run") == before
+    assert names(net.b.root) == ["run"]
+    assert names(net.a.root) == []
+    assert packs(home) == []
 
 
 def test_the_command_line_asks_in_json_and_goes_on_after_kill_9(command, net, home):
@@ -125,8 +123,8 @@ def test_the_command_line_asks_in_json_and_goes_on_after_kill_9(command, net, ho
                     process.kill()
                 elif event["event"] == "need_network":
                     net.switch(event["site"])
-    assert [(one["site"], one["vpn"]) for one in events if one["event"] == "need_network"] == [
+    assert [(event["site"], event["vpn"]) for event in events if event["event"] == "need_network"] == [
         (site, site.upper()) for site in "bbab"
     ]
-    assert [one["loads"] for one in events if one["event"] == "hop_plan"] == [2]
+    assert [event["loads"] for event in events if event["event"] == "hop_plan"] == [2]
     assert (process.returncode, snapshot(net.b.root / "run"), packs(home)) == (0, snapshot(net.a.root / "run"), [])

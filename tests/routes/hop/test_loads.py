@@ -133,10 +133,8 @@ def test_jobs_in_both_directions_share_their_visits(ferry, net, home):
     start(ferry, net)
     ferry.start(net.b.at("back"), net.a.at(), cache_limit=CACHE)
     net.obey(ferry, jobs=2)
-    assert (snapshot(net.a.root / "back"), snapshot(net.b.root / "run")) == (
-        snapshot(net.b.root / "back"),
-        snapshot(net.a.root / "run"),
-    )
+    assert snapshot(net.a.root / "back") == snapshot(net.b.root / "back")
+    assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")
     assert net.visits == list("abababa")
 
 
@@ -262,7 +260,9 @@ def test_the_same_address_on_the_wrong_network_gets_nothing_and_is_tried_rarely(
     assert "wrong network, or a changed key" in need.message and "delete" not in need.message
     seen = len(ferry.seen(JobChanged))
     eventually(lambda: len(ferry.seen(JobChanged)) > seen + 10)
-    assert (ferry.questions, net.b.log.count("[preauth]") <= 2, "researcher" in net.b.log) == ([], True, False)
+    assert ferry.questions == []
+    assert net.b.log.count("[preauth]") <= 2
+    assert "researcher" not in net.b.log
 
 
 def test_a_second_program_waits_for_the_cache(new_ferry, net):
@@ -273,7 +273,7 @@ def test_a_second_program_waits_for_the_cache(new_ferry, net):
     start(first, net)
     net.next_need(first)
     second.start(net.a.at("other"), f"b:{net.b.home}")
-    eventually(lambda: any("using the cache" in one.status.message for one in second.seen(JobChanged)))
+    eventually(lambda: any("using the cache" in event.status.message for event in second.seen(JobChanged)))
     net.switch("b")
     assert first.end().status.state is net.obey(second).status.state is JobState.DONE
 

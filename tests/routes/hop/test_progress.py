@@ -35,7 +35,8 @@ def test_a_hop_that_gets_nowhere_pauses(ferry, centers, home, quick_probes, monk
     write(net.a.root / "run/data", noise(1000))
     net.switch("ab")
     ended = ferry.copy(net.a.at("run"), net.b.at(), route=Route.HOP)
-    assert (ended.status.state, "have brought no file closer" in ended.status.message) == (JobState.PAUSED, True)
+    assert ended.status.state == JobState.PAUSED
+    assert "have brought no file closer" in ended.status.message
 
 
 def test_a_move_that_stops_just_after_a_deletion_still_calls_that_file_copied(ferry, net, monkeypatch):
