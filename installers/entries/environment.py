@@ -20,8 +20,8 @@ def _restore_environment() -> None:
         # The Finder starts programs without the PATH of the user's shell, and so without Homebrew.
         path = os.environ.get("PATH", os.defpath).split(":")
         os.environ["PATH"] = ":".join(dict.fromkeys([*path, "/opt/homebrew/bin", "/usr/local/bin"]))
-    elif (theirs := os.environ.pop("LD_LIBRARY_PATH_ORIG", None)) is not None:
-        os.environ["LD_LIBRARY_PATH"] = theirs  # our own loader has already read the variable
+    elif (original := os.environ.pop("LD_LIBRARY_PATH_ORIG", None)) is not None:
+        os.environ["LD_LIBRARY_PATH"] = original  # our own loader has already read the variable
     else:
         os.environ.pop("LD_LIBRARY_PATH", None)
 

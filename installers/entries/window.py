@@ -42,12 +42,12 @@ def _run_and_show_failure() -> None:
 
     Without the box, a program that cannot start would say nothing at all.
     """
-    sys.stdout = sys.stderr = said = io.StringIO()
+    sys.stdout = sys.stderr = output = io.StringIO()
     try:
         main()
-    except SystemExit as leaving:
-        if leaving.code and said.getvalue():
-            ctypes.windll.user32.MessageBoxW(None, said.getvalue()[-2000:], "HPC Ferry", _ERROR_ICON)
+    except SystemExit as exit_request:
+        if exit_request.code and output.getvalue():
+            ctypes.windll.user32.MessageBoxW(None, output.getvalue()[-2000:], "HPC Ferry", _ERROR_ICON)
         raise
 
 

@@ -14,9 +14,28 @@ Item = tuple[str, str, str]  # PyInstaller's format: the name in the build, the 
 
 # Libraries import these for features that we do not use. Besides, readline is under the GPL.
 _UNUSED_MODULES = (
-    *("readline", "tkinter", "curses", "_curses", "unittest", "pydoc", "pdb", "doctest", "xmlrpc"),
-    *("setuptools", "pkg_resources", "_distutils_hack", "pip", "pytest", "_pytest", "mypy", "hypothesis"),
-    *("PyQt5", "PyQt6", "PySide2", "gi", "zstandard.backend_cffi"),
+    "readline",
+    "tkinter",
+    "curses",
+    "_curses",
+    "unittest",
+    "pydoc",
+    "pdb",
+    "doctest",
+    "xmlrpc",
+    "setuptools",
+    "pkg_resources",
+    "_distutils_hack",
+    "pip",
+    "pytest",
+    "_pytest",
+    "mypy",
+    "hypothesis",
+    "PyQt5",
+    "PyQt6",
+    "PySide2",
+    "gi",
+    "zstandard.backend_cffi",
 )
 _QT_FOR_PLUGINS = {"DBus", "Svg", "XcbQpa", "WaylandClient"}
 _QT_LIBRARY = re.compile(r"(?:^|/)(?:libQt6|Qt6|Qt(?=\w+\.framework|\w+$))(\w+)")
@@ -37,7 +56,7 @@ _UNUSED_FILES = re.compile(
 )
 # We ship only those Linux system libraries that differ between distributions, or that desktops often lack. All others
 # must come from the user's system, so that they fit its drivers, fonts and themes.
-_BROUGHT_ON_LINUX = re.compile(
+_SHIPPED_ON_LINUX = re.compile(
     r"lib(python|ssl\.|crypto\.|sqlite3|ffi|bz2|lzma|expat|mpdec|uuid|xcb-(cursor|icccm|image|keysyms|render-util|util))"
 )
 
@@ -75,7 +94,7 @@ def _is_needed(name: str, source: str, kind: str) -> bool:
     if library := _QT_LIBRARY.search(name):
         return library[1] in _qt_modules() | _QT_FOR_PLUGINS
     if kind == "BINARY" and is_from_system(source):
-        return bool(_BROUGHT_ON_LINUX.match(name))
+        return bool(_SHIPPED_ON_LINUX.match(name))
     return not _UNUSED_FILES.search(name)
 
 

@@ -18,11 +18,11 @@ _LICENCE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 _COVERED_BY_README = ("pyside6_essentials", "shiboken6")  # their wheels have no licence files
 
 
-def gather(held: Sequence[Item], work: Path) -> list[Item]:
+def gather(contained: Sequence[Item], work: Path) -> list[Item]:
     """Copies all licences into one folder, and returns its files. Fails if a package has no licence file."""
     folder = work / "licences"
     shutil.copytree(product.INSTALLERS / "licences", folder)
-    parts = sorted([*_own(), *_python_packages(held), *_system_libraries(held)])
+    parts = sorted([*_own(), *_python_packages(contained), *_system_libraries(contained)])
     for name, _, texts in parts:
         if not texts and name not in _COVERED_BY_README:
             raise BuildFailed(f"No licence was found for {name}.")
@@ -40,8 +40,8 @@ def _own() -> Iterator[Part]:
     yield "python", sys.version.split()[0], [text for place in places for text in place.glob("LICENSE*.txt")]
 
 
-def _python_packages(held: Sequence[Item]) -> Iterator[Part]:
-    sources = {Path(source) for _, source, _ in held if source}
+def _python_packages(contained: Sequence[Item]) -> Iterator[Part]:
+    sources = {Path(source) for _, source, _ in contained if source}
     for package in importlib.metadata.distributions():
         name = re.sub(r"[-.]", "_", package.name.lower())
         files = [Path(str(package.locate_file(file))) for file in package.files or ()]
@@ -50,8 +50,8 @@ def _python_packages(held: Sequence[Item]) -> Iterator[Part]:
             yield name, package.version, [file for file in described if _LICENCE.match(file.name)]
 
 
-def _system_libraries(held: Sequence[Item]) -> Iterator[Part]:
-    libraries = [Path(source) for _, source, kind in held if kind == "BINARY" and contents.is_from_system(source)]
+def _system_libraries(contained: Sequence[Item]) -> Iterator[Part]:
+    libraries = [Path(source) for _, source, kind in contained if kind == "BINARY" and contents.is_from_system(source)]
     patterns = [f"*/{library.resolve().name}" for library in libraries if not library.name.startswith("libpython")]
     owners = run("dpkg-query", "--search", *patterns).splitlines() if patterns else []
     for package in {line.partition(":")[0] for line in owners if not line.startswith("diversion")}:

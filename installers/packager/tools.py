@@ -15,6 +15,6 @@ def run(program: str | Path, *arguments: str | Path) -> str:
         raise BuildFailed(f"The program {program} is needed, and was not found.")
     result = subprocess.run([found, *arguments], capture_output=True, text=True, errors="replace")
     if result.returncode:
-        said = (result.stdout + result.stderr)[-6000:]
-        raise BuildFailed(f"{Path(program).name} failed with status {result.returncode}.\n{said}")
+        output = (result.stdout + result.stderr)[-6000:]
+        raise BuildFailed(f"{Path(program).name} failed with status {result.returncode}.\n{output}")
     return result.stdout

@@ -84,7 +84,7 @@ def test_a_name_that_is_taken_meanwhile_is_not_replaced(ferry, a, b):
     assert (b.root / "run/@at").read_text() == "mine\n"
 
 
-def test_a_source_that_changes_or_cannot_be_read_costs_no_other(ferry, a, b):
+def test_a_source_that_changes_or_cannot_be_read_affects_no_other_file(ferry, a, b):
     write(a.root / "run/closed", mode=0)
     (a.root / "run/c:d").chmod(0o600)
     a.wrap("tar", f'case "$1" in -cf) echo more >>"{a.root}/run/c:d";; esac; exec "$real" "$@"')

@@ -84,7 +84,7 @@ def test_an_unmounted_source_pauses_the_job_which_keeps_its_checkpoints(
 
 
 @SHELL_OR_NOT
-def test_so_does_a_disk_inside_the_source(ferry, a, b, stack, tmp_path):
+def test_an_unmounted_disk_inside_the_source_pauses_the_job(ferry, a, b, stack, tmp_path):
     disk = Disk(stack, a.root / "run/sub", tmp_path)
     before = fill(a.root / "run")
     job = stop_inside_the_big_file(ferry, a, b, "run", "")
@@ -217,7 +217,7 @@ def test_a_source_that_goes_after_a_syncs_preview_is_noticed(ferry, a, b, stack,
     assert ferry.resume(ended.status.id).status.outcome == "1 file copied and verified, 1 already there"
 
 
-def test_a_resumed_sync_does_not_call_a_copy_there_that_has_gone_since(ferry, a, b):
+def test_a_resumed_sync_reports_a_copy_that_was_removed_after_the_comparison(ferry, a, b):
     fill(a.root / "run")
     for name in ("kept", "removed"):
         write(a.root / "run" / name)

@@ -8,7 +8,7 @@ from tests.rig.direct import Cluster
 from tests.rig.trees import MIB, drafts, noise, snapshot, write
 
 
-def make_twins(top):
+def make_hard_links(top):
     for number in range(40):
         first = write(top / f"one/{number}", noise(2 * MIB if number == 7 else 50, number))
         (top / "two/deeper").mkdir(parents=True, exist_ok=True)
@@ -25,7 +25,7 @@ def files_in(top):
 @pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 @pytest.mark.parametrize("local", ["neither", "source", "destination"])
 def test_hard_links_stay_links_and_travel_once(ferry, a, b, action, local):
-    before = make_twins(a.root / "run")
+    before = make_hard_links(a.root / "run")
     source = a.root / "run" if local == "source" else a.at("run")
     folder = b.root if local == "destination" else b.at()
     ended = ferry.copy(source, folder, action=action)
@@ -36,7 +36,7 @@ def test_hard_links_stay_links_and_travel_once(ferry, a, b, action, local):
 
 def test_where_links_cannot_be_made_or_the_first_name_fails_they_are_copies(ferry, a, centers):
     b = centers.start("b", faults={"refuse": ["hardlink"]})
-    before = make_twins(a.root / "run")
+    before = make_hard_links(a.root / "run")
     ferry.copy(a.at("run"), b.at())
     assert (snapshot(b.root / "run"), files_in(b.root)) == (before, 82)
     assert "became separate copies" in ferry.seen(Notice)[0].message

@@ -82,7 +82,7 @@ class TestALinkAmongTheSources:
 
     @BOTH_ROUTES
     @pytest.mark.parametrize("follow", [True, False])
-    def test_a_drag_asks(self, ferry, a, b, follow):
+    def test_a_drag_asks_whether_to_follow_the_link(self, ferry, a, b, follow):
         ferry.answers.append(follow)
         assert ferry.copy("a:scratch", b.at(), offer_update=True).status.state is JobState.DONE
         assert [type(question) for question in ferry.questions] == [FollowLinks]
@@ -107,7 +107,7 @@ class TestALeadingVariableOrUser:
         assert names((b.home if typed.startswith("~") else b.root / "my scratch") / "run") == ["f"]
 
     @pytest.mark.parametrize("options", [{}, SYNC], ids=["copy", "sync"])
-    def test_also_as_a_source(self, ferry, a, b, options):
+    def test_it_is_expanded_in_a_source_too(self, ferry, a, b, options):
         write(b.root / "my scratch/f")
         assert ferry.copy("b:$SCRATCH", a.at(), **options).status.state is JobState.DONE
         assert names(a.root / "my scratch") == ["f"]

@@ -76,7 +76,7 @@ def test_names_are_taken_literally_by_every_login_shell(ferry, centers, a, shell
 
 
 @BOTH_TRANSPORTS
-def test_a_chatty_start_up_file_is_passed_over(ferry, centers, a):
+def test_output_of_a_start_up_file_is_ignored(ferry, centers, a):
     b = centers.start("b", shell="zsh", faults={})
     write(b.home / ".zshenv", b"echo Loading modules...\n")
     write(a.root / "f")

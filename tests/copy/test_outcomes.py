@@ -52,7 +52,7 @@ def test_each_entry_has_one_outcome_also_after_a_retry(ferry, centers, route, ac
     assert (again.status.state, again.files_copied, again.files_skipped) == (JobState.DONE, 1, skipped_in_this_run)
 
 
-def test_the_command_lists_them(command, a, b):
+def test_the_command_lists_the_outcomes(command, a, b):
     fill(a, b)
     write(a.root / "run/caf\udce9\n")
     copied = command("copy", a.at("run"), b.at(), "--exclude", "*.tmp", "--on-conflict", "skip", "--json")
@@ -71,7 +71,7 @@ def test_the_command_lists_them(command, a, b):
     assert command("jobs", 9, "--files").returncode == 1
 
 
-def test_they_come_page_by_page(ferry, tmp_path):
+def test_outcomes_come_page_by_page(ferry, tmp_path):
     for name in ("a", "a b/c", "a-b", "d/e", "d/f"):
         write(tmp_path / "run" / name)
     job = ferry.copy(tmp_path / "run", tmp_path / "to").status.id
@@ -127,7 +127,7 @@ class TestEntriesThatAListingLeavesOut:
         assert (ferry.reasons(ended).keys(), len(names(b.root / "run"))) == (down, 5)
         assert "cannot be examined" in ferry.reasons(ended)[b"f2"]
 
-    def test_also_on_this_computer(self, ferry, a, b, down):
+    def test_they_are_reported_on_this_computer_too(self, ferry, a, b, down):
         assert ferry.reasons(ferry.copy(a.root / "run", b.at())).keys() == down
 
     def test_verify_fails_and_a_sync_deletes_none_of_their_copies(self, command, a, b, down):

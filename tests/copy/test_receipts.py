@@ -78,7 +78,7 @@ def test_copies_are_looked_at_again_after_a_gap(ferry, net, monkeypatch, gap):
     assert (net.a.root / "run/f2").read_bytes() == noise(5000, 2)
 
 
-def test_a_copy_that_goes_during_the_visit_is_missed_by_the_last_look(ferry, centers, home, quick_probes):
+def test_the_last_check_notices_a_copy_that_is_deleted_during_the_visit(ferry, centers, home, quick_probes):
     net = Networks(centers, home, b={"faults": {"hold_writes_from": MIB}})
     write(net.a.root / "run/big", noise(2 * MIB))
     before = fill(net.a.root / "run", 40)
@@ -203,9 +203,9 @@ def test_only_the_gate_asks_an_endpoint_to_delete_or_rename():
                 owner = ast.unparse(node.func.value).rpartition(".")[2].lstrip("_")
                 if owner in ("endpoint", "source", "live_source", "destination", "starter", "other", "site"):
                     asking.add(file.relative_to(top).as_posix())
-    ours_alone = {
+    allowed = {
         "endpoints/draft.py",  # refuses any name that is not a temporary one
         "endpoints/manners.py",  # deletes and renames only its own test files
         "transfer/direct/issued_keys.py",  # takes our own line out of authorized_keys
     }
-    assert {name for name in asking if not name.startswith("transfer/gate/")} == ours_alone
+    assert {name for name in asking if not name.startswith("transfer/gate/")} == allowed

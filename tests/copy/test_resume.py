@@ -25,7 +25,7 @@ def a(centers):
     return center
 
 
-def cut(ferry, a, b, **options):
+def start_and_pause(ferry, a, b, **options):
     job = ferry.start(a.at("run"), b.at(), **options)
     eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
     assert ferry.pause(job).status.state is JobState.PAUSED
@@ -33,7 +33,7 @@ def cut(ferry, a, b, **options):
     return job
 
 
-def noticed(ferry, site):
+def wait_for_disconnect(ferry, site):
     eventually(lambda: SiteChanged(site, SiteState.DISCONNECTED) in ferry.events)
 
 
@@ -43,9 +43,9 @@ def assert_equal(a, b):
 
 
 def test_a_job_paused_twice_sends_only_the_rest(ferry, a, b):
-    job = cut(ferry, a, b)
+    job = start_and_pause(ferry, a, b)
     a.drop_connections()  # this also ends the reads that the server still holds back
-    noticed(ferry, "a")
+    wait_for_disconnect(ferry, "a")
     a.set_faults(hold_reads_from=6 * MIB)
     ferry.engine.resume(job).result()
     eventually(lambda: checkpointed(ferry.home) == 6 * MIB)
@@ -76,7 +76,7 @@ def damage(draft):
     ],
 )
 def test_whatever_happened_meanwhile_the_copy_equals_todays_source(ferry, a, b, mishap, verify):
-    job = cut(ferry, a, b, verify=verify)
+    job = start_and_pause(ferry, a, b, verify=verify)
     mishap(a.root / "run" / NAME, *drafts(b.root / "run"))
     assert ferry.resume(job).status.state is JobState.DONE
     assert_equal(a, b)
@@ -84,7 +84,7 @@ def test_whatever_happened_meanwhile_the_copy_equals_todays_source(ferry, a, b, 
 
 def test_a_resumed_file_with_a_wrong_byte_is_never_called_verified(ferry, centers, a):
     b = centers.start("b", faults={"flip_byte": "always"})
-    ended = ferry.resume(cut(ferry, a, b))
+    ended = ferry.resume(start_and_pause(ferry, a, b))
     assert "checksum differs" in ferry.reasons(ended)[os.fsencode(NAME)]
     assert names(b.root / "run") == []
 
@@ -128,7 +128,7 @@ def test_a_broken_connection_is_made_again(ferry, a, b, side):
     ferry.start(a.at("run"), b.at())
     eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
     {"a": a, "b": b}[side].drop_connections()
-    noticed(ferry, side)
+    wait_for_disconnect(ferry, side)
     a.set_faults()
     ended = ferry.end()
     assert ferry.seen(NeedNetwork)[0].site == side
@@ -137,18 +137,18 @@ def test_a_broken_connection_is_made_again(ferry, a, b, side):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_timeouts(monkeypatch):
     monkeypatch.setattr("hpcferry.ssh.connection.PROBE_AFTER_SECONDS", 1)
     monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 4)
 
 
 @BOTH_TRANSPORTS
-def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(ferry, centers, a, impatient):
+def test_a_link_that_goes_silent_is_noticed_and_a_slow_server_is_not_dropped(ferry, centers, a, short_timeouts):
     b = centers.start("b", link=(2, 1000))
     ferry.start(a.at("run"), b.at())
     eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
     b.set_link(up=False)
-    noticed(ferry, "b")
+    wait_for_disconnect(ferry, "b")
     b.set_link(up=True)
     a.set_faults()
     assert ferry.end().bytes_sent == 8 * MIB
@@ -188,7 +188,7 @@ def test_reconnecting_backs_off_and_a_command_pauses_in_the_end(ferry, a, b, mon
 
 
 def test_a_job_pauses_if_its_alias_now_leads_elsewhere(new_ferry, centers, a, b):
-    job = cut(new_ferry(), a, b)
+    job = start_and_pause(new_ferry(), a, b)
     other = centers.start("other")
     centers.configure(f"Host b\nPort {other.port}")
     ended = new_ferry().resume(job)
@@ -197,7 +197,7 @@ def test_a_job_pauses_if_its_alias_now_leads_elsewhere(new_ferry, centers, a, b)
 
 
 def test_a_job_pauses_if_its_folder_became_a_link(ferry, a, b):
-    job = cut(ferry, a, b)
+    job = start_and_pause(ferry, a, b)
     b.root.rename(b.home / "elsewhere")
     b.root.symlink_to(b.home / "elsewhere")
     assert "has become a link" in ferry.resume(job).status.message

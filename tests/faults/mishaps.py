@@ -16,14 +16,14 @@ def cut_link(trial):
 def silence_link(trial):
     center = trial.some_center()
     center.set_link(up=False)
-    time.sleep(trial.chance.uniform(0.1, 1))
+    time.sleep(trial.rng.uniform(0.1, 1))
     center.set_link(up=True)
     return True
 
 
 def restart_server(trial):
     with trial.some_center().switched_off():
-        time.sleep(trial.chance.uniform(0, 1))
+        time.sleep(trial.rng.uniform(0, 1))
     return True
 
 
@@ -37,12 +37,12 @@ def _wait_for_end(trial):
 
     In the second case, the disk gets free space again in the middle of the run.
     """
-    deadline = time.monotonic() + trial.chance.choice([0.3, 3])
+    deadline = time.monotonic() + trial.rng.choice([0.3, 3])
     eventually(lambda: not trial.program.running or time.monotonic() > deadline)
 
 
 def fill_destination(trial):
-    trial.b.limit_file_size(trial.chance.choice([0, 2000, 500_000]))
+    trial.b.limit_file_size(trial.rng.choice([0, 2000, 500_000]))
     _wait_for_end(trial)
     trial.b.limit_file_size(None)
     return True
@@ -50,7 +50,7 @@ def fill_destination(trial):
 
 def fill_this_computer(trial):
     """Makes the disk of the journal and the cache appear full for a while."""
-    limit_file_size(trial.program.process.pid, trial.chance.choice([0, 100_000, 1_000_000]))
+    limit_file_size(trial.program.process.pid, trial.rng.choice([0, 100_000, 1_000_000]))
     _wait_for_end(trial)
     if trial.program.running:
         limit_file_size(trial.program.process.pid, None)
@@ -59,7 +59,7 @@ def fill_this_computer(trial):
 
 def corrupt_write(trial):
     """Makes the destination corrupt one write. This is the only fault that needs the SFTP filter."""
-    how = f"{trial.chance.choice(['flipped', 'halved', 'lost'])} {len(trial.story)}"
+    how = f"{trial.rng.choice(['flipped', 'halved', 'lost'])} {len(trial.log)}"
     trial.b.set_faults(spoil_write=how)
     trial.wait_until(lambda: trial.b.has_struck(how))
     trial.b.set_faults()
@@ -73,7 +73,7 @@ def change_source(trial):
     other files may change only between runs.
     """
     with trial.program.frozen():
-        return bool(trial.ledger.change(arrived_too=not trial.moving))
+        return bool(trial.source_history.change(arrived_too=not trial.moving))
 
 
 def _stop_everything(trial):
@@ -84,7 +84,7 @@ def _stop_everything(trial):
 
 def change_source_between_runs(trial):
     _stop_everything(trial)
-    return bool(trial.ledger.change(arrived_too=True))
+    return bool(trial.source_history.change(arrived_too=True))
 
 
 def corrupt_between_runs(trial):
@@ -94,9 +94,9 @@ def corrupt_between_runs(trial):
     # A file with a second hard link already has its final name. It was verified, and the job no longer protects it.
     victims = [path for path in victims if path.stat().st_size > 100 and path.stat().st_nlink == 1]
     for path in victims:
-        at = trial.chance.randrange(path.stat().st_size)
+        at = trial.rng.randrange(path.stat().st_size)
         with contextlib.suppress(PermissionError), path.open("r+b") as file:
-            if trial.chance.random() < 0.3:
+            if trial.rng.random() < 0.3:
                 file.truncate(at)
             else:
                 os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, at)[0] ^ 1]), at)

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 
-class Program:
+class CommandRun:
     def __init__(self, arguments, home):
         self.events = []
         self.said = []

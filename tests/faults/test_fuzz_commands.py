@@ -44,10 +44,10 @@ def fit_the_journal(*numbers):
 @fuzz(150)
 @given(mangled(DIGEST, DIGEST * 2))
 def test_checksums_are_as_many_as_asked_for_or_none(output):
-    one = ask(lambda shell: shell.digest(b"/x"), output)
-    two = ask(lambda shell: shell.digests(b"/x", [Segment(0, 1), Segment(1, 1)], 2), output)
-    assert one is None or (len(one) == 32 and one.hex().encode() in output)
-    assert two is None or list(map(len, two)) == [32, 32]
+    digest = ask(lambda shell: shell.digest(b"/x"), output)
+    digests = ask(lambda shell: shell.digests(b"/x", [Segment(0, 1), Segment(1, 1)], 2), output)
+    assert digest is None or (len(digest) == 32 and digest.hex().encode() in output)
+    assert digests is None or list(map(len, digests)) == [32, 32]
 
 
 @fuzz(200)
@@ -102,7 +102,7 @@ def test_the_logs_of_a_direct_transfer_give_believable_numbers(log):
 
 
 @pytest.mark.parametrize("filler", [b" ", b"\n", b" 1", b"a ", b"1"])
-def test_a_long_run_of_one_thing_does_not_hold_the_engine(filler):
+def test_long_repetitive_output_does_not_block_the_engine(filler):
     """A regular expression that backtracks would take hours on these inputs."""
     run = filler * 200_000
     assert ask(storage.survey_account, b"\n==workspaces\nid: x\n " + run + b"!\n a : b" + run + b"!")[1] == []

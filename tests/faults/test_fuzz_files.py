@@ -54,7 +54,7 @@ def test_a_mangled_known_hosts_file_vouches_for_no_other_key(trust):
     check()
 
 
-def test_a_mangled_line_spares_the_next(trust):
+def test_a_mangled_line_does_not_affect_the_next_line(trust):
     @fuzz(150)
     @given(mangled(*LINES[:3]))
     def check(content):
@@ -79,7 +79,7 @@ def test_only_a_newline_ends_a_comment_as_for_openssh(trust, gap):
     assert not trust(f"# no longer:{gap}".encode() + LINES[0]).accepts(KEY)
 
 
-def test_a_pattern_of_many_stars_does_not_hold_the_login(trust):
+def test_a_pattern_of_many_stars_does_not_block_the_login(trust):
     assert not trust(b"*a" * 30 + b"b" + LINE, "a" * 60).accepts(KEY)
     assert trust(b"*a" * 30 + LINE, "a" * 60).accepts(KEY)
 
@@ -92,7 +92,7 @@ def test_a_mangled_pack_or_record_of_it_gives_the_right_bytes_or_none(tmp_path, 
     cipher = AESGCM(bytes(32))
     pack = packs.Pack(tmp_path / "x.pack", 0)
     stored, seal = packs.seal(cipher, data, b"label")
-    sound = packs.Chunk(0, len(data), "x.pack", len(packs.HEADER), len(stored), seal)
+    intact = packs.Chunk(0, len(data), "x.pack", len(packs.HEADER), len(stored), seal)
     changes = st.fixed_dictionaries(
         {}, optional={"size": NUMBERS, "offset": NUMBERS, "length": NUMBERS, "seal": mangled(seal)}
     )
@@ -101,11 +101,11 @@ def test_a_mangled_pack_or_record_of_it_gives_the_right_bytes_or_none(tmp_path, 
     @given(st.just(packs.HEADER + stored) | mangled(packs.HEADER + stored), changes)
     def check(content, changed):
         pack.path.write_bytes(content)
-        chunk = dataclasses.replace(sound, **changed)
+        chunk = dataclasses.replace(intact, **changed)
         try:
             found = packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, b"label")
         except packs.Damaged:
-            assert (content, chunk) != (packs.HEADER + stored, sound)
+            assert (content, chunk) != (packs.HEADER + stored, intact)
         else:
             assert (found, chunk.size) == (data, len(data))
 

@@ -62,7 +62,7 @@ async def writing(endpoint):
 HANDLE = (PacketType.HANDLE, string(b"h"))
 NAME = (PacketType.NAME, names(b"/y"))
 ATTRS = (PacketType.ATTRS, ATTRIBUTES)
-TALKS = {
+REPLIES = {
     listing: [HANDLE, (PacketType.NAME, names(b".", b"one", b"two")), *[status(Status.EOF)] * 100],
     looking: [ATTRS],
     resolving: [NAME, ATTRS],
@@ -94,18 +94,18 @@ def talk(use, replies):
     return run_strictly(work)
 
 
-def sound_replies(use):
-    return [(PacketType.VERSION, EXTENSIONS), (PacketType.EXTENDED_REPLY, LIMITS), *TALKS[use]]
+def valid_replies(use):
+    return [(PacketType.VERSION, EXTENSIONS), (PacketType.EXTENDED_REPLY, LIMITS), *REPLIES[use]]
 
 
-@pytest.mark.parametrize("use", TALKS, ids=lambda use: use.__name__)
+@pytest.mark.parametrize("use", REPLIES, ids=lambda use: use.__name__)
 def test_a_mangled_reply_gives_a_usable_value_or_a_clear_error(use):
-    assert talk(use, sound_replies(use))
+    assert talk(use, valid_replies(use))
 
     @fuzz(120)
     @given(st.data())
     def check(data):
-        replies = sound_replies(use)
+        replies = valid_replies(use)
         at = data.draw(st.integers(0, min(4, len(replies) - 1)))
         kind, body = data.draw(st.just(replies[at]) | st.sampled_from([*replies[:5], *map(status, range(9))]))
         # The first reply stays a greeting. The client takes any other data for the output of a shell start-up file, and
@@ -120,7 +120,7 @@ def test_a_mangled_reply_gives_a_usable_value_or_a_clear_error(use):
 
 
 def test_free_space_beyond_belief_counts_as_unknown():
-    replies = [*sound_replies(measuring)[:2], (PacketType.EXTENDED_REPLY, b"\xff" * 88)]
+    replies = [*valid_replies(measuring)[:2], (PacketType.EXTENDED_REPLY, b"\xff" * 88)]
     assert talk(lambda endpoint: endpoint.free_space(b"/x"), replies) is None
 
 

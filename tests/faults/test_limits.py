@@ -15,7 +15,7 @@ LIMITS = "hpcferry.endpoints.sftp.listing_limits"
 
 @BOTH_ROUTES
 @pytest.mark.parametrize("name", ["../x", "a/b", "", "a\0b"], ids=repr)
-def test_a_move_neither_writes_nor_deletes_by_a_name_that_is_none(ferry, centers, b, name):
+def test_a_move_neither_writes_nor_deletes_through_an_invalid_name(ferry, centers, b, name):
     a = centers.start("a", faults={"list_as": ["innocent", name]}, sshd=SFTP_ONLY_WITH_FAULTS)
     sources = [write(a.root / path) for path in ("run/innocent", "run/a/b", "x")]
     assert "which is no name" in ferry.reasons(ferry.move(a.at("run"), b.at("in")))[b"run"]
@@ -24,7 +24,7 @@ def test_a_move_neither_writes_nor_deletes_by_a_name_that_is_none(ferry, centers
 
 
 @pytest.mark.parametrize("action", [Action.COPY, Action.SYNC])
-def test_such_a_name_at_the_destination_touches_nothing_there(ferry, centers, a, action):
+def test_an_invalid_name_at_the_destination_changes_nothing_there(ferry, centers, a, action):
     b = centers.start("b", faults={"list_as": ["innocent", "../x"]}, sshd=SFTP_ONLY_WITH_FAULTS)
     write(a.root / "run/f")
     write(b.root / "run/innocent")

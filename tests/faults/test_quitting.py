@@ -10,7 +10,7 @@ from hpcferry.model.errors import MustPause
 
 
 @pytest.mark.parametrize("kind", [MustPause, KeyError])
-def test_only_an_unforeseen_failure_that_nobody_heard_prints_a_traceback(caplog, kind):
+def test_an_unhandled_failure_prints_a_traceback_only_if_it_is_unexpected(caplog, kind):
     async def fail():
         unheard.append(asyncio.get_running_loop().create_future())
         unheard[0].set_exception(kind("in the last turn"))

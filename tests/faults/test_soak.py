@@ -11,16 +11,25 @@ import shutil
 
 import pytest
 
-from tests.faults import mishaps as m
+from tests.faults import mishaps
 from tests.faults.trial import Setup, Trial
 
 SEED = int(os.environ.get("HPCFERRY_SOAK_SEED", "1"))
 FAULTS = int(os.environ.get("HPCFERRY_SOAK_FAULTS", "0"))
 SHORT = {
-    Setup("copy", "stream", "ab", "builtin"): [m.corrupt_write, m.restart_server, m.corrupt_between_runs],
-    Setup("move", "stream", "", "builtin"): [m.change_source, m.kill_program, m.fill_destination, m.cut_link],
-    Setup("copy", "hop", "", "openssh"): [m.fill_this_computer, m.silence_link, m.change_source],
-    Setup("move", "hop", "ab", "builtin"): [m.cut_link, m.kill_program, m.change_source_between_runs],
+    Setup("copy", "stream", "ab", "builtin"): [
+        mishaps.corrupt_write,
+        mishaps.restart_server,
+        mishaps.corrupt_between_runs,
+    ],
+    Setup("move", "stream", "", "builtin"): [
+        mishaps.change_source,
+        mishaps.kill_program,
+        mishaps.fill_destination,
+        mishaps.cut_link,
+    ],
+    Setup("copy", "hop", "", "openssh"): [mishaps.fill_this_computer, mishaps.silence_link, mishaps.change_source],
+    Setup("move", "hop", "ab", "builtin"): [mishaps.cut_link, mishaps.kill_program, mishaps.change_source_between_runs],
 }
 
 pytestmark = pytest.mark.timeout(0)  # a trial detects a hang by itself, and gives a better report
@@ -29,13 +38,13 @@ pytestmark = pytest.mark.timeout(0)  # a trial detects a hang by itself, and giv
 @pytest.mark.parametrize("setup", SHORT, ids=str)
 def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
     """The trial checks the guarantees as it runs. Faults that came too late for the first job get a second job."""
-    chance = random.Random(f"{SEED} {setup}")
+    rng = random.Random(f"{SEED} {setup}")
     faults = SHORT[setup]
     for job in "12":
-        trial = Trial(tmp_path / job, setup, chance, faults)
+        trial = Trial(tmp_path / job, setup, rng, faults)
         trial.run()
         assert trial.done
-        if not (faults := [fault for fault in faults if fault not in trial.struck]):
+        if not (faults := [fault for fault in faults if fault not in trial.injected]):
             break
 
 
@@ -47,21 +56,21 @@ def test_the_long_soak(tmp_path, action, route):
 
     This test also fails if a file fails for no reason, or if a traceback is printed.
     """
-    struck = collections.Counter()
+    injected = collections.Counter()
     surprises = []
     for number in itertools.count(1):
-        chance = random.Random(f"{SEED} {action} {route} {number}")
-        shells = chance.choice(["ab", "ab", "", "", "a", "b"])
-        transport = chance.choice(["builtin", "openssh"])
-        faults = chance.choices(m.ALL, k=chance.randrange(3, 12))
-        trial = Trial(tmp_path / str(number), Setup(action, route, shells, transport), chance, faults)
+        rng = random.Random(f"{SEED} {action} {route} {number}")
+        shells = rng.choice(["ab", "ab", "", "", "a", "b"])
+        transport = rng.choice(["builtin", "openssh"])
+        faults = rng.choices(mishaps.ALL, k=rng.randrange(3, 12))
+        trial = Trial(tmp_path / str(number), Setup(action, route, shells, transport), rng, faults)
         trial.run()
-        struck.update(fault.__name__ for fault in trial.struck)
+        injected.update(fault.__name__ for fault in trial.injected)
         if trial.surprises:
             surprises += trial.surprises
-            print(f"Job {number}, {trial.setup}:", *trial.story, sep="\n  ", flush=True)
+            print(f"Job {number}, {trial.setup}:", *trial.log, sep="\n  ", flush=True)
         shutil.rmtree(tmp_path / str(number))
-        if struck.total() >= FAULTS / 4:
+        if injected.total() >= FAULTS / 4:
             break
-    print(f"Seed {SEED}: {struck.total()} faults in {number} jobs: {dict(sorted(struck.items()))}")
+    print(f"Seed {SEED}: {injected.total()} faults in {number} jobs: {dict(sorted(injected.items()))}")
     assert surprises == []

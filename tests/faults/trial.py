@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 
 from tests.faults import mishaps
-from tests.faults.ledger import Ledger
-from tests.faults.program import Program
+from tests.faults.program import CommandRun
+from tests.faults.source_history import SourceHistory
 from tests.rig.center import SFTP_ONLY_WITH_FAULTS, Centers
 from tests.rig.networks import packs
 
@@ -29,13 +29,13 @@ class Setup:
 
 
 class Trial:
-    def __init__(self, top, setup, chance, faults):
+    def __init__(self, top, setup, rng, faults):
         self.setup = setup
-        self.chance = chance
+        self.rng = rng
         self.moving = setup.action == "move"
         self.home = top / "ferry"
-        self.story = []
-        self.struck = []
+        self.log = []
+        self.injected = []
         self.surprises = []
         self._top = top
         self._faults = faults
@@ -49,18 +49,18 @@ class Trial:
         with contextlib.closing(Centers(self._top)) as self._centers:
             self.a = self._center("a", False)
             self.b = self._center("b", mishaps.corrupt_write in self._faults)
-            self.ledger = Ledger(self.a.root / "run", self.b.root / "run", self.chance)
+            self.source_history = SourceHistory(self.a.root / "run", self.b.root / "run", self.rng)
             try:
                 self._start(None)
                 for fault in self._faults:
-                    self._strike(fault)
+                    self._inject(fault)
                 while self._keep_going():
                     self.wait_until(lambda: False)
-                self.ledger.check_arrived(moving=self.moving)
+                self.source_history.check_arrived(moving=self.moving)
                 assert packs(self.home) == [], "the cache is not empty"
             except AssertionError as error:
                 last = [*self.program.events[-4:], *self.program.said]
-                error.add_note("\n".join(map(str, [f"{self.setup} in {self._top}", *self.story, *last])))
+                error.add_note("\n".join(map(str, [f"{self.setup} in {self._top}", *self.log, *last])))
                 raise
             finally:
                 for program in self._programs:
@@ -72,7 +72,7 @@ class Trial:
         return self._centers.start(name, link=_LINK, sshd=sshd, faults={} if filtered else None)
 
     def some_center(self):
-        return self.chance.choice([self.a, self.b])
+        return self.rng.choice([self.a, self.b])
 
     @property
     def program(self):
@@ -85,18 +85,18 @@ class Trial:
             assert time.monotonic() < deadline, "the job hangs"
             time.sleep(0.01)
 
-    def _strike(self, fault):
+    def _inject(self, fault):
         """Waits until the job makes progress again, and injects the fault a short random time later."""
         while self._keep_going():
             self.wait_until(lambda: self.program.steps > self._steps_seen)
-            time.sleep(self.chance.uniform(0, self.chance.choice([0.1, 0.4, 1.2])))
+            time.sleep(self.rng.uniform(0, self.rng.choice([0.1, 0.4, 1.2])))
             if self.program.running:
-                if struck := fault(self):
-                    self.struck.append(fault)
-                self.story.append(fault.__name__ + ("" if struck else " (missed)"))
+                if injected := fault(self):
+                    self.injected.append(fault)
+                self.log.append(fault.__name__ + ("" if injected else " (missed)"))
                 self._runs_left = _RUNS_WITHOUT_FAULT
                 self._steps_seen = self.program.steps
-                self.ledger.check(moving=self.moving)
+                self.source_history.check(moving=self.moving)
                 return
 
     def _keep_going(self):
@@ -117,19 +117,19 @@ class Trial:
         status = program.process.returncode
         if status != -signal.SIGKILL:
             program.close()
-        self.story.append(f"exit {status}, {state}: {' '.join(program.said)[:300]}")
-        self.ledger.check(moving=self.moving)
+        self.log.append(f"exit {status}, {state}: {' '.join(program.said)[:300]}")
+        self.source_history.check(moving=self.moving)
         assert status in (0, 1, 3, 4, -signal.SIGKILL)
-        assert status or state == "done" or "fill_this_computer" in self.story, "status 0 for a job that is not done"
+        assert status or state == "done" or "fill_this_computer" in self.log, "status 0 for a job that is not done"
         if state in ("done", "incomplete"):
-            self.ledger.check_tidy()
+            self.source_history.check_no_temporary_files()
         self.surprises += [line for line in program.said if "Traceback" in line or "unexpected" in line]
         if status == 1 and state != "incomplete":
-            self.surprises.append(self.story[-1])
+            self.surprises.append(self.log[-1])
         for failure in program.seen("file_failed"):
-            self.story.append(f"failed: {failure['path']}: {failure['reason']}")
+            self.log.append(f"failed: {failure['path']}: {failure['reason']}")
             if not self._explains(failure):
-                self.surprises.append(self.story[-1])
+                self.surprises.append(self.log[-1])
         return state
 
     def _explains(self, failure):
@@ -138,8 +138,8 @@ class Trial:
         A file may fail after three faults that spoil data, or if its source changed after it was copied. No other
         failure is allowed.
         """
-        spoilers = (mishaps.corrupt_write, mishaps.corrupt_between_runs, mishaps.fill_destination)
-        return self.ledger.was_changed(failure["path"]) or sum(map(self.struck.count, spoilers)) >= 3
+        data_faults = (mishaps.corrupt_write, mishaps.corrupt_between_runs, mishaps.fill_destination)
+        return self.source_history.was_changed(failure["path"]) or sum(map(self.injected.count, data_faults)) >= 3
 
     def _state(self):
         """Returns the job's state from the journal. `hpcferry jobs` would say the same, but take a second longer."""
@@ -151,5 +151,5 @@ class Trial:
         line = [setup.action, "--route", setup.route, "--cache-limit", "5MiB", "--on-conflict", "overwrite"]
         line = ["resume", 1] if state else [*line, self.a.at("run"), self.b.at()]
         options = ["--transport", setup.transport, "-F", self._centers.ssh_config]
-        self._programs.append(Program([*options, *line, "--json"], self.home))
+        self._programs.append(CommandRun([*options, *line, "--json"], self.home))
         self._steps_seen = 0

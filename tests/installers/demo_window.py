@@ -7,7 +7,7 @@ from tests.rig.center import eventually
 
 
 @contextlib.contextmanager
-def demo_on_show(program, **variables):
+def open_demo(program, **variables):
     """Starts the demo, and yields its process once both panes have listed their centers."""
     temp = program.folder / "temp"
     temp.mkdir()

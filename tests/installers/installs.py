@@ -43,7 +43,7 @@ def freeze(folder):
 
 def from_wheel(folder):
     run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder, cwd=ROOT)
-    _install(folder, *folder.glob("*.whl"), beside=[])
+    _install(folder, *folder.glob("*.whl"), extra_packages=[])
 
 
 def from_git(folder):
@@ -53,10 +53,10 @@ def from_git(folder):
     git = ["git", "--git-dir", repository, "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email=test@test"]
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "-c", "commit.gpgsign=false", "commit", "--no-verify", "--message", "All of it", cwd=ROOT)
-    _install(folder, f"git+{repository.as_uri()}", beside=["hatchling"])
+    _install(folder, f"git+{repository.as_uri()}", extra_packages=["hatchling"])
 
 
-def _install(folder, source, beside):
+def _install(folder, source, extra_packages):
     """Installs HPC Ferry into a new virtual environment.
 
     The environment gets links to the packages that HPC Ferry declares, and to no others. pip checks that these are
@@ -65,7 +65,7 @@ def _install(folder, source, beside):
     venv = folder / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
-    for package in _with_dependencies([*importlib.metadata.requires("hpcferry"), *beside]):
+    for package in _with_dependencies([*importlib.metadata.requires("hpcferry"), *extra_packages]):
         for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (packages / name).exists():
                 (packages / name).symlink_to(package.locate_file(name))

@@ -8,7 +8,7 @@ import pytest
 
 from hpcferry.demo.centers import practice_centers
 from installers.packager.product import VERSION
-from tests.installers.demo_window import demo_on_show
+from tests.installers.demo_window import open_demo
 from tests.rig.trees import MIB, names, noise, write
 
 
@@ -76,5 +76,5 @@ def test_a_folder_comes_to_this_computer_and_moves_on(program, demo, run, tmp_pa
 
 def test_the_window_opens_on_the_demo(program):
     screen = {"win32": "windows", "darwin": "cocoa"}.get(sys.platform, "offscreen")
-    with demo_on_show(program, QT_QPA_PLATFORM=screen) as process:
+    with open_demo(program, QT_QPA_PLATFORM=screen) as process:
         assert process.poll() is None

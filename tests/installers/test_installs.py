@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.installers.demo_window import demo_on_show
+from tests.installers.demo_window import open_demo
 from tests.installers.installs import run
 from tests.rig.center import eventually, program
 from tests.rig.servers import start_keyring
@@ -33,7 +33,7 @@ def screen():
             server.terminate()
 
 
-def window_called(title, screen):
+def find_window(title, screen):
     search = [program("xdotool"), "search", "--onlyvisible", "--name", title]
     windows = eventually(
         lambda: subprocess.run(search, env=os.environ | screen, capture_output=True).stdout.split(), 90
@@ -42,8 +42,8 @@ def window_called(title, screen):
 
 
 def test_the_demo_opens_and_ends_cleanly(installed, screen):
-    with demo_on_show(installed, **screen) as process:
-        window_called(r"HPC Ferry \(demo\)", screen)
+    with open_demo(installed, **screen) as process:
+        find_window(r"HPC Ferry \(demo\)", screen)
         process.terminate()
         assert process.wait() == 0
 
@@ -65,7 +65,7 @@ def test_the_window_asks_for_a_password_and_the_keyring_keeps_it(installed, cent
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", start_keyring(stack, centers.top / "bus"))
     monkeypatch.delenv("PYTHON_KEYRING_BACKEND")
     with installed.running("-F", centers.ssh_config, "--transport", "openssh", **screen):
-        dialog = window_called("Log in", screen).decode()
+        dialog = find_window("Log in", screen).decode()
         keys = ["key", *PASSWORD, "Tab", "space", "Return"]
         run("xdotool", "windowfocus", "--sync", dialog, *keys, env=os.environ | screen)
         eventually(lambda: run(sys.executable, "-c", KEPT).splitlines() == [PASSWORD])

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from installers.packager.product import IDENTIFIER, ROOT, VERSION
-from tests.installers.demo_window import demo_on_show
+from tests.installers.demo_window import open_demo
 from tests.installers.installs import run
 from tests.rig.center import eventually
 from tests.rig.terminal import Terminal
@@ -14,7 +14,7 @@ from tests.rig.trees import MIB, names, noise, write
 
 
 def test_the_window_uses_nothing_of_the_checkout_and_no_python_but_its_own(frozen):
-    with demo_on_show(frozen) as process:
+    with open_demo(frozen) as process:
         loaded = set(re.findall(r" (/.*)", Path(f"/proc/{process.pid}/maps").read_text()))
     foreign = [path for path in loaded if not Path(path).is_relative_to(frozen.path.parent)]
     assert any("/libqsvg" in path for path in loaded)  # for the window's icon

@@ -14,7 +14,7 @@ from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import MIB, noise, write
 
-CRAWL = 10_000
+SLOW_RATE = 10_000
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_limit_holds_a_job_until_another_program_lifts_it(ferry, command, a, b
     write(a.root / "big", noise(8 * MIB))
     if overall:
         assert command("limit", "10 kB/s").stdout == "At most 10.0 kB/s.\n"
-    job = ferry.start(a.at("big"), b.at(), pace=Pace(limit=0 if overall else CRAWL))
+    job = ferry.start(a.at("big"), b.at(), pace=Pace(limit=0 if overall else SLOW_RATE))
     eventually(lambda: len(ferry.seen(JobChanged)) > 20)
     assert latest(ferry, job).progress.bytes_done <= 2 * MIB
     assert command("limit", "none", *([] if overall else ["--job", job])).returncode == 0
@@ -89,7 +89,7 @@ def test_a_limited_job_of_many_files_holds_up_no_other(ferry, centers):
     for number in range(1100):
         write(a.root / f"many/{number}", bytes(100_000) if number else b"")
     write(a.root / "urgent")
-    job = ferry.start(a.at("many"), b.at(), pace=Pace(limit=CRAWL))
+    job = ferry.start(a.at("many"), b.at(), pace=Pace(limit=SLOW_RATE))
     eventually(lambda: (status := latest(ferry, job)) and status.progress.files_total == 1100)
     assert ferry.copy(a.at("urgent"), b.at()).status.id != job
 

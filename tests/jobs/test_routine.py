@@ -109,7 +109,7 @@ def test_a_name_that_the_file_cannot_hold_is_refused(ferry):
 
 
 @pytest.fixture
-def told(ferry, tmp_path):
+def hook_inputs(ferry, tmp_path):
     """Sets all hooks. Returns a function that gives the JSON objects which the hooks have received."""
     file = tmp_path / "told"
     file.touch()
@@ -126,7 +126,7 @@ def test_a_hook_gets_names_as_data_and_the_command_waits_for_it(command, a, tmp_
     assert ((tmp_path / "out").read_text(), (tmp_path / tmp_path.name).exists()) == (f"finished|{name}|1", False)
 
 
-def test_each_hook_runs_for_its_own_event(ferry, centers, a, told):
+def test_each_hook_runs_for_its_own_event(ferry, centers, a, hook_inputs):
     b = centers.start("b", faults={})
     write(a.root / "f")
     ferry.copy(a.at("f"), b.at(), dry_run=True)
@@ -135,24 +135,27 @@ def test_each_hook_runs_for_its_own_event(ferry, centers, a, told):
         b.set_faults(**faults)
         ferry.copy(a.at(source), b.at())
         ferry.engine.routine.hooks_finished().result()
-    assert [(event["event"], event["state"]) for event in told()] == [
+    assert [(event["event"], event["state"]) for event in hook_inputs()] == [
         ("failed", "incomplete"),
         ("out_of_space", "paused"),
         ("finished", "done"),
     ]
-    assert (told()[2]["sources"], told()[2]["bytes_sent"]) == ([a.at("f")], 4)
+    assert (hook_inputs()[2]["sources"], hook_inputs()[2]["bytes_sent"]) == ([a.at("f")], 4)
 
 
-def test_a_hook_hears_once_of_each_network_that_is_needed(ferry, net, told):
+def test_a_hook_hears_once_of_each_network_that_is_needed(ferry, net, hook_inputs):
     write(net.a.root / "f")
     net.switch("a")
     ferry.start(net.a.at("f"), net.b.at())
-    eventually(lambda: ferry.seen(NeedNetwork) and told())
+    eventually(lambda: ferry.seen(NeedNetwork) and hook_inputs())
     time.sleep(0.3)
     net.switch("b")
     ferry.end()
     ferry.engine.routine.hooks_finished().result()
-    assert [(event["event"], event.get("vpn")) for event in told()] == [("need_network", "B"), ("finished", None)]
+    assert [(event["event"], event.get("vpn")) for event in hook_inputs()] == [
+        ("need_network", "B"),
+        ("finished", None),
+    ]
 
 
 def test_a_hook_that_fails_is_a_warning_and_no_more(ferry, a, b):

@@ -72,13 +72,13 @@ def test_the_command_says_so_once_and_keeps_every_damaged_journal(command, home,
 
 
 def test_no_flipped_bit_in_the_journal_leaves_the_user_stuck(home, journal_file):
-    sound = journal_file.read_bytes()
-    chance = random.Random(1)
+    intact = journal_file.read_bytes()
+    rng = random.Random(1)
     refusals = 0
     version = range(60, 64)  # the bytes of the version number; a flip there would look like a newer release
-    places = [at for at, byte in enumerate(sound) if (byte or at < 100) and at not in version]
-    for at in chance.sample(places, 40) + chance.sample([at for at in places if 4096 <= at < 8192], 40):
-        journal_file.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << chance.randrange(8)]) + sound[at + 1 :])
+    places = [at for at, byte in enumerate(intact) if (byte or at < 100) and at not in version]
+    for at in rng.sample(places, 40) + rng.sample([at for at in places if 4096 <= at < 8192], 40):
+        journal_file.write_bytes(intact[:at] + bytes([intact[at] ^ 1 << rng.randrange(8)]) + intact[at + 1 :])
         try:
             with_journal(home, Journal.records)
         except FerryError:

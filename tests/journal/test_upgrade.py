@@ -37,7 +37,7 @@ def first_version(home):
         yield journal
 
 
-def test_it_is_backed_up_first_and_privately(new_ferry, home, first_version):
+def test_the_journal_gets_a_private_backup_before_an_upgrade(new_ferry, home, first_version):
     before = dump(home / "journal.sqlite")
     first_version.close()
     assert [job.state for job in new_ferry().engine.jobs().result()] == [JobState.PAUSED]
@@ -59,7 +59,7 @@ def test_a_step_that_fails_changes_nothing(new_ferry, home, first_version, monke
     assert len(new_ferry().engine.jobs().result()) == 1
 
 
-def test_it_waits_until_an_earlier_release_has_quit(ferry, home, first_version, monkeypatch):
+def test_an_upgrade_waits_until_an_earlier_release_has_quit(ferry, home, first_version, monkeypatch):
     monkeypatch.setattr("hpcferry.journal.upgrade.WAIT_FOR_OTHERS_SECONDS", 0.1)
     with pytest.raises(MustPause, match="An older HPC Ferry is still running"):
         ferry.engine.jobs().result()

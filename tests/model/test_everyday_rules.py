@@ -44,7 +44,7 @@ def test_schedules_as_people_write_them(berlin, text, due):
 @pytest.mark.parametrize(
     "text", ["", "daily", "6 h", "every 5 s", "daily 24:00", "daily 13 pm", "t 02:00", "0 2 * * *"]
 )
-def test_what_is_no_schedule_is_refused(text):
+def test_an_invalid_schedule_is_refused(text):
     with pytest.raises(BadInput, match="not a schedule"):
         Schedule.parse(text)
 

@@ -13,7 +13,7 @@ PIECES += ["/*", "**/.ssh/id_*", "[d-e]", "d/**/", "?", "a b/", "\\#x", "*/*/*"]
 
 def test_patterns_leave_out_what_git_does(tmp_path):
     top = tmp_path / "top"
-    chance = random.Random(1)
+    rng = random.Random(1)
     for name in FILES:
         write(top / name)
     git = ["git", f"--git-dir={tmp_path}/git", f"--work-tree={top}"]
@@ -21,8 +21,8 @@ def test_patterns_leave_out_what_git_does(tmp_path):
     cases = [["*", "!*/", "!*.nc"], ["out/**", "!out/keep"], *([pattern] for pattern in PIECES)]
 
     def random_pattern(is_first):
-        prefix = chance.choice(["", "!"])
-        return ("" if is_first else prefix) + chance.choice(PIECES)
+        prefix = rng.choice(["", "!"])
+        return ("" if is_first else prefix) + rng.choice(PIECES)
 
     cases += [[random_pattern(is_first=at == 0) for at in range(4)] for _ in range(200)]
     for lines in cases:

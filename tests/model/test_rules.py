@@ -39,7 +39,7 @@ def test_a_site_can_be_pasted(text):
 
 
 @pytest.mark.parametrize("text", ["", "-oProxyCommand=x", "a b", "h;id", "$(id)@h", "h:0", "h:70000", "x" * 2000])
-def test_what_a_shell_or_ssh_would_act_on_is_no_site(text):
+def test_a_site_name_that_a_shell_or_ssh_would_interpret_is_refused(text):
     with pytest.raises(BadInput):
         SiteName.parse(text)
 

@@ -263,19 +263,42 @@ def settings(stage):
     run(stage, "sites", "add", "a", "--bookmark", stage.a.root / "run")
     run(
         stage,
-        *("sites", "add", "full", "--preset=institute", "--user=u123", "--port=2222", "--vpn=Campus"),
-        *("--shell-host=login.example.org", "--shell-vpn=Inner", "--jump=gate.example.org", "--key=~/.ssh/center"),
-        *("--transport=openssh", "--renew-command=echo renew", "--max-connections=2", "--max-channels=3"),
-        *("--no-outgoing-ssh", "--no-agent-forwarding", "--direct-host=inner.example.org:2200"),
-        *("--slurm-partition=mover", "--slurm-options=--account=p123", "--bookmark=/scratch/ü", "--bookmark=~/results"),
+        "sites",
+        "add",
+        "full",
+        "--preset=institute",
+        "--user=u123",
+        "--port=2222",
+        "--vpn=Campus",
+        "--shell-host=login.example.org",
+        "--shell-vpn=Inner",
+        "--jump=gate.example.org",
+        "--key=~/.ssh/center",
+        "--transport=openssh",
+        "--renew-command=echo renew",
+        "--max-connections=2",
+        "--max-channels=3",
+        "--no-outgoing-ssh",
+        "--no-agent-forwarding",
+        "--direct-host=inner.example.org:2200",
+        "--slurm-partition=mover",
+        "--slurm-options=--account=p123",
+        "--bookmark=/scratch/ü",
+        "--bookmark=~/results",
     )
     run(stage, "cache", "--folder", HOME / "disk", "--limit=20 GB")
     run(stage, "limit", "200 MB/s", "--hours=weekdays 08:00-18:00")
     run(stage, "vpns", "set", "Campus", "--connect=echo up", "--disconnect=echo down", "--automatic")
     run(
         stage,
-        *("filters", "set", "lean", "--exclude=*.tmp", "--exclude-larger=10 GB", "--exclude-smaller=1 B"),
-        *("--exclude-older=90 years", "--exclude-newer=10 min"),
+        "filters",
+        "set",
+        "lean",
+        "--exclude=*.tmp",
+        "--exclude-larger=10 GB",
+        "--exclude-smaller=1 B",
+        "--exclude-older=90 years",
+        "--exclude-newer=10 min",
     )
     run(stage, "filters", "set", "tidy", "--exclude=*.tmp")
     for hook in ("finished", "failed", "out_of_space", "need_network"):
@@ -290,10 +313,24 @@ def settings(stage):
     run(stage, "copy", stage.a.at("absent"), stage.b.at(), status=1)
     run(
         stage,
-        *("copy", *places, "--dry-run", "--save-as=every option", "--as=renamed", "--route=direct"),
-        *("--single-purpose-key", "--verify=size", "--on-conflict=rename", "--filter=lean", "--exclude=core.*"),
-        *("--exclude-larger=5 GB", "--exclude-smaller=2 B", "--exclude-older=80 years", "--exclude-newer=1 h"),
-        *("--cache-limit=1 GB", "--limit=5 MB/s", "--priority=3"),
+        "copy",
+        *places,
+        "--dry-run",
+        "--save-as=every option",
+        "--as=renamed",
+        "--route=direct",
+        "--single-purpose-key",
+        "--verify=size",
+        "--on-conflict=rename",
+        "--filter=lean",
+        "--exclude=core.*",
+        "--exclude-larger=5 GB",
+        "--exclude-smaller=2 B",
+        "--exclude-older=80 years",
+        "--exclude-newer=1 h",
+        "--cache-limit=1 GB",
+        "--limit=5 MB/s",
+        "--priority=3",
     )
 
 

@@ -73,7 +73,7 @@ def test_a_comparison_sorts_every_file_and_changes_nothing(ferry, a, b, trees, b
 
 
 @BOTH_ROUTES
-def test_extras_go_only_when_that_is_chosen(ferry, a, b, trees):
+def test_extras_are_deleted_only_when_that_is_chosen(ferry, a, b, trees):
     ended = sync(ferry, a.at("run"), b.at(), by_checksum=True)
     assert (ended.status.outcome, ended.bytes_sent) == ("4 files copied and verified, 5 already there", 18)
     assert (b.root / "run/extra/sub/x").exists()
@@ -82,7 +82,7 @@ def test_extras_go_only_when_that_is_chosen(ferry, a, b, trees):
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 
 
-def test_a_sync_goes_directly_too(ferry, centers):
+def test_a_sync_works_on_the_direct_route(ferry, centers):
     a, b = (centers.start(name, kind=Cluster) for name in "ab")
     write(a.root / "run/twin", b"1111")
     write(b.root / "copy/twin", b"2222")
@@ -367,7 +367,7 @@ def test_a_source_inside_another_arrives_twice(ferry, a, b):
 
 
 @pytest.mark.parametrize("forgotten", [False, True])
-def test_verify_takes_ages_as_the_copy_did(ferry, a, b, monkeypatch, forgotten):
+def test_verify_measures_file_ages_from_the_time_of_the_copy(ferry, a, b, monkeypatch, forgotten):
     now = time.time()
     write(a.root / "run/f", mtime=now - 1000)
     job = ferry.copy(a.at("run"), b.at(), rules=Rules(older_than="1 h")).status.id

@@ -13,7 +13,7 @@ THEIR_LINES = b'# mine \xff\r\n\nfrom="10.0.0.0/8" ssh-ed25519 AAAA old  \nssh-r
 
 
 @pytest.mark.parametrize("pushes", [True, False], ids=["push", "pull"])
-def test_it_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, home, pushes):
+def test_the_key_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, home, pushes):
     starter, other = (a, b) if pushes else (b, a)
     save_sites(home, f"[sites.{other.name}]\noutgoing_ssh = false")
     write(a.root / "run/f")
@@ -51,7 +51,7 @@ def test_it_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, h
     assert ferry.engine.issued_keys().result() == []
 
 
-def test_it_works_where_no_key_of_the_users_does_and_replaces_files(ferry, centers, a):
+def test_the_key_works_where_no_key_of_the_users_does_and_replaces_files(ferry, centers, a):
 
     b = centers.start("b", kind=Cluster, sshd="PasswordAuthentication yes")
     b.authorized_keys.write_text("")
@@ -69,7 +69,7 @@ def test_it_works_where_no_key_of_the_users_does_and_replaces_files(ferry, cente
 @pytest.mark.parametrize(
     "folder", ["{home}", "{home}/.config/x", "{top}", "{root}/dotfiles", "{root}/keys", "{root}/linked"]
 )
-def test_it_is_never_let_near_ssh_or_start_up_files(ferry, a, b, home, folder):
+def test_the_key_never_gives_access_to_ssh_or_start_up_files(ferry, a, b, home, folder):
     save_sites(home, "[sites.b]\noutgoing_ssh = false")
     write(a.root / "f")
     write(b.root / "dotfiles/.zshrc")
@@ -83,7 +83,7 @@ def test_it_is_never_let_near_ssh_or_start_up_files(ferry, a, b, home, folder):
     assert names(b.root / "keys") == []
 
 
-def test_one_that_a_crash_left_is_listed_and_goes_at_the_next_contact(command, a, b):
+def test_a_key_left_by_a_crash_is_listed_and_removed_at_the_next_contact(command, a, b):
     write(a.root / "run/f")
     keys = write(b.home / ".ssh/authorized_keys", THEIR_LINES)
     a.around_login(before=f"touch {a.home}/reached; sleep 60")

@@ -18,7 +18,7 @@ from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
 SFTP_ONLY = "ForceCommand internal-sftp"
 
 
-def finished_at(center):
+def wait_until_ended(center):
     eventually(lambda: list(center.home.glob(".hpcferry-*/ended")))
 
 
@@ -48,7 +48,7 @@ def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_lat
     assert "left running at a center" in blocked.stderr
     assert names(b.root / "run") == []
     a.release()
-    finished_at(a)
+    wait_until_ended(a)
     assert len(names(b.root / "run")) == 20
     resumed = command("resume", 1)
     assert resumed.returncode == 0
@@ -64,7 +64,7 @@ def test_what_changed_before_the_sending_is_not_overwritten(new_ferry, a, b):
     for name in ("edited", "taken"):
         write(b.root / "run" / name, b"work done at b", mtime=LONG_AGO + 9)
     a.release()
-    finished_at(a)
+    wait_until_ended(a)
     ended = new_ferry().resume(job)
     assert (ended.files_copied, ended.files_skipped, names(b.root / "run")) == (1, 2, ["edited", "plain", "taken"])
     assert (b.root / "run/edited").read_bytes() == (b.root / "run/taken").read_bytes() == b"work done at b"
@@ -76,7 +76,7 @@ def test_what_changed_after_the_sending_is_never_called_verified_or_lost(new_fer
         write(a.root / "run" / name, b"from a")
     job = leave_running(new_ferry(), a, b, action=action)
     a.release()
-    finished_at(a)
+    wait_until_ended(a)
     write(b.root / "run/flipped", b"from x")
     write(b.root / "run/used", b"a result", mtime=LONG_AGO + 9)
     write(a.root / "run/grown", b"from a, and more")
@@ -103,7 +103,7 @@ def test_a_large_file_that_fails_its_check_leaves_the_old_one_and_is_not_streame
     write(b.root / "run/f", b"old")
     job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.OVERWRITE)
     a.release()
-    finished_at(a)
+    wait_until_ended(a)
     write(b.root / "run/f", b"from x")
     ferry = new_ferry()
     assert "checksum differs" in ferry.reasons(ferry.resume(job))[b"f"]
@@ -112,7 +112,7 @@ def test_a_large_file_that_fails_its_check_leaves_the_old_one_and_is_not_streame
     assert (ferry.resume(job).status.state, (b.root / "run/f").read_bytes()) == (JobState.DONE, b"from a")
 
 
-def under_way(ferry, a, b, choice=AHEAD):
+def start_slow_transfer(ferry, a, b, choice=AHEAD):
     write(a.root / "run/sub/big", noise(40 * MIB), mode=0o444)
     write(a.root / "run/small")
     for center in (a, b):
@@ -127,11 +127,11 @@ def under_way(ferry, a, b, choice=AHEAD):
 
 
 @pytest.mark.parametrize("how", ["push", "pull", "rrsync", "sftp"])
-def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a, home, how):
+def test_a_pause_stops_the_transfer_and_a_resume_goes_on_inside_the_file(ferry, centers, a, home, how):
     b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY if how == "sftp" else "")
     save_sites(home, "[sites.a]\noutgoing_ssh = false" if how == "pull" else "")
     choice = SINGLE_PURPOSE if how == "rrsync" else AHEAD
-    job = under_way(ferry, a, b, choice)
+    job = start_slow_transfer(ferry, a, b, choice)
     assert (ferry.pause(job).status.message, a.work_folders, b.work_folders) == ("", [], [])
     assert not (b.root / "run/sub/big").exists()
     ferry.answers += [dataclasses.replace(choice, approved_ahead=False), False]
@@ -146,9 +146,9 @@ def test_a_pause_stops_it_and_a_resume_goes_on_inside_the_file(ferry, centers, a
 
 
 @pytest.mark.parametrize("how", ["rsync", "rrsync", "sftp"])
-def test_a_cancel_stops_it_and_leaves_nothing_half_done(ferry, centers, a, how):
+def test_a_cancel_stops_the_transfer_and_leaves_nothing_half_done(ferry, centers, a, how):
     b = centers.start("b", kind=Cluster, sshd=SFTP_ONLY if how == "sftp" else "")
-    ferry.engine.cancel(under_way(ferry, a, b, SINGLE_PURPOSE if how == "rrsync" else AHEAD)).result()
+    ferry.engine.cancel(start_slow_transfer(ferry, a, b, SINGLE_PURPOSE if how == "rrsync" else AHEAD)).result()
     expected = {b"", b"/sub"} if how == "sftp" else {b"", b"/sub", b"/small"}
     assert set(snapshot(b.root / "run")) == expected
     assert a.work_folders == []
@@ -158,7 +158,7 @@ def test_a_cancel_stops_it_and_leaves_nothing_half_done(ferry, centers, a, how):
 def test_when_its_processes_are_killed_the_job_pauses_and_a_resume_tidies_up(ferry, a, b, home):
     save_sites(home, "[sites.a]\noutgoing_ssh = false")
     write(b.root / "run/sub/.big.backup", b"the user's", mode=0o600)
-    job = under_way(ferry, a, b)
+    job = start_slow_transfer(ferry, a, b)
     receivers = subprocess.run(["pgrep", "-f", f"rsync.*{b.root}/run"], capture_output=True).stdout.split()
     for pid in map(int, receivers):
         os.kill(pid, signal.SIGSTOP)
@@ -225,8 +225,8 @@ def test_a_slurm_job_finishes_while_the_program_is_closed_and_others_can_wait_fo
     def run(*line):
         return subprocess.run(line, env=os.environ | slurm, cwd=tmp_path, capture_output=True, check=True).stdout
 
-    doomed = submitted("never")
-    assert command("cancel", doomed["job"]).returncode == 0
+    to_cancel = submitted("never")
+    assert command("cancel", to_cancel["job"]).returncode == 0
     assert (run("squeue", "-h"), names(b.root / "never/run"), a.work_folders) == (b"", [], [])
     told = submitted("")
     assert len(run("squeue", "-h", "--array", "-j", told["slurm_job"]).splitlines()) == 4
@@ -256,7 +256,7 @@ def test_a_copy_that_cannot_be_verified_now_is_verified_by_a_retry(new_ferry, a,
     write(b.root / "run/sub/f", b"old")
     job = leave_running(new_ferry(), a, b, on_conflict=OnConflict.OVERWRITE)
     a.release()
-    finished_at(a)
+    wait_until_ended(a)
     write(b.root / "run/sub/f", b"from x")
     if trouble == "unreadable":
         (a.root / "run/sub/f").chmod(0)

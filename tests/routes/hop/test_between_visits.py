@@ -21,7 +21,7 @@ def start(ferry, net, first="a", **options):
     return ferry.start(net.a.at("run"), net.b.at(), cache_limit=CACHE, **options)
 
 
-def told(ferry, words):
+def wait_for_message(ferry, words):
     eventually(lambda: any(words in event.status.message for event in ferry.seen(JobChanged)))
 
 
@@ -61,7 +61,7 @@ def test_repeating_the_command_says_that_its_list_of_files_is_the_old_one(ferry,
     assert start(ferry, net) == job and "once more afterwards" in ferry.seen(Notice)[0].message
 
 
-def test_a_source_that_never_was_is_not_taken_for_moved(ferry, net):
+def test_a_source_that_never_existed_is_not_reported_as_moved(ferry, net):
     job = start(ferry, net, action=Action.MOVE)
     assert net.obey(ferry).status.state is JobState.INCOMPLETE
     ferry.engine.resume(job).result()
@@ -111,12 +111,12 @@ def test_a_job_that_waits_for_its_turn_does_not_block_the_cache(ferry, net):
     ferry.start(net.a.at("run/f"), net.b.at("run"), cache_limit=CACHE)
     net.next_need(ferry)
     ferry.engine.resume(job).result()
-    told(ferry, "Waiting for job 2")
+    wait_for_message(ferry, "Waiting for job 2")
     net.switch("a")
     assert net.obey(ferry, jobs=2).status.state is JobState.DONE
 
 
-def test_nor_does_it_keep_the_cache_from_the_program_that_it_waits_for(new_ferry, net):
+def test_a_waiting_job_does_not_keep_the_cache_from_the_program_that_it_waits_for(new_ferry, net):
     write(net.a.root / "run/f")
     write(net.a.root / "other")
     first = new_ferry()
@@ -124,9 +124,9 @@ def test_nor_does_it_keep_the_cache_from_the_program_that_it_waits_for(new_ferry
     start(first, net)
     net.next_need(first)
     second.start(net.a.at("other"), f"b:{net.b.home}")
-    told(second, "using the cache")
+    wait_for_message(second, "using the cache")
     first.start(net.a.at("other"), f"b:{net.b.home}", cache_limit=CACHE)
-    told(first, "Waiting for job 2")
+    wait_for_message(first, "Waiting for job 2")
     net.switch("b")
     assert net.obey(second).status.state is JobState.DONE
 
@@ -164,7 +164,7 @@ def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(fer
     net.next_need(ferry)
     [old] = packs(disk)
     ferry.start(net.a.at("other"), f"b:{net.b.home}", cache_limit=CACHE)
-    told(ferry, "Waiting until")
+    wait_for_message(ferry, "Waiting until")
     disk.rename(tmp_path / "bag")
     eventually(lambda: ferry.seen(NeedRoom))
     ferry.engine.cancel(job).result()
@@ -175,7 +175,7 @@ def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(fer
 
 
 @pytest.mark.parametrize("mishap", ["shortened", "damaged", "purged"])
-def test_a_draft_that_suffers_between_loads_is_made_whole(ferry, net, mishap):
+def test_a_draft_that_is_damaged_between_loads_is_repaired(ferry, net, mishap):
     write(net.a.root / "run/f", noise(3 * MIB))
 
     def spoil(need):

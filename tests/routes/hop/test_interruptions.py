@@ -37,7 +37,7 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
     """
     later = Database.later
     call = Database._call
-    chance = random.Random(2026)
+    rng = random.Random(2026)
     a = tmp_path / "a"
     b = tmp_path / "b"
     steps_left = 0
@@ -67,7 +67,7 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
     for step in range(1, 500, 1 if action is Action.MOVE else 5):
         before = make_tree(a / str(step) / "run")
         crashes = 0
-        for steps_left in (step, chance.randrange(1, 60), -1):
+        for steps_left in (step, rng.randrange(1, 60), -1):
             ferry = new_ferry()
             ferry.start(a / f"{step}/run", b / str(step), action=action, route=Route.HOP, cache_limit=CACHE)
             ended = ferry.end()
@@ -85,19 +85,19 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
 
 def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
-    chance = random.Random(2026)
+    rng = random.Random(2026)
     for number in range(12):
-        write(net.a.root / f"run/{number % 3}/{number}", noise(chance.randrange(MIB), number))
+        write(net.a.root / f"run/{number % 3}/{number}", noise(rng.randrange(MIB), number))
     before = snapshot(net.a.root / "run")
     ferry = new_ferry()
     net.switch("a")
     job = ferry.start(net.a.at("run"), net.b.at(), action=Action.MOVE, cache_limit=MIB)
     for _ in range(10):
-        wanted = len(ferry.events) + chance.randrange(1, 8)
+        wanted = len(ferry.events) + rng.randrange(1, 8)
         eventually(lambda: len(ferry.events) >= wanted or ferry.seen(RunEnded))  # noqa: B023
         if ferry.seen(RunEnded):
             break
-        if (mishap := chance.choice(["a", "b", "", "quit"])) == "quit":
+        if (mishap := rng.choice(["a", "b", "", "quit"])) == "quit":
             ferry.engine.close()
             ferry = new_ferry()
             ferry.engine.resume(job).result()

@@ -8,26 +8,26 @@ from pathlib import Path
 from tests.rig.trees import LONG_AGO, MIB, drafts, write
 
 
-def held_by(path):
+def content_of(path):
     """Returns a link's target as text, a file's bytes, or None if the path does not exist."""
     with contextlib.suppress(FileNotFoundError):
         return os.readlink(path) if path.is_symlink() else path.read_bytes()
     return None
 
 
-class Ledger:
-    def __init__(self, source, copy, chance):
+class SourceHistory:
+    def __init__(self, source, copy, rng):
         self.source = source
         self.copy = copy
-        self._chance = chance
+        self._rng = rng
         self.versions = {}  # the contents that each relative path has had, oldest first
         self._modes = {}
         for folder in ("many", "deep/er/many", "with space ü"):
-            for number in range(chance.randrange(50, 70)):
-                self._add(f"{folder}/{number}", chance.randbytes(chance.choice([0, 1, 700, 4096, 4096, 30_000])))
+            for number in range(rng.randrange(50, 70)):
+                self._add(f"{folder}/{number}", rng.randbytes(rng.choice([0, 1, 700, 4096, 4096, 30_000])))
         for name in ("big", "deep/big", "many/big"):
-            self._add(name, chance.randbytes(chance.randrange(MIB + 1, 4 * MIB)))
-        self._add("deep/holes", chance.randbytes(5000) + bytes(2 * MIB) + b"end")
+            self._add(name, rng.randbytes(rng.randrange(MIB + 1, 4 * MIB)))
+        self._add("deep/holes", rng.randbytes(5000) + bytes(2 * MIB) + b"end")
         self._add("deep/text", b"it compresses well\n" * 70_000)
         for name, target in {"link": "big", "many/up": "..", "deep/dangling": "no/such/file"}.items():
             (source / name).symlink_to(target)
@@ -35,7 +35,7 @@ class Ledger:
         (source / "deep/empty").mkdir()
 
     def _add(self, name, content):
-        self._modes[name] = self._chance.choice([0o644, 0o600, 0o755])
+        self._modes[name] = self._rng.choice([0o644, 0o600, 0o755])
         write(self.source / name, content, mode=self._modes[name])
         self.versions[name] = [content]
 
@@ -44,21 +44,21 @@ class Ledger:
 
         Large files are chosen most often, because they are the most likely to be in transit.
         """
-        chance = self._chance
+        rng = self._rng
         names = [name for name in self._modes if (self.source / name).exists()]
         names = [name for name in names if arrived_too or not (self.copy / name).exists()]
         weights = [len(self.versions[name][-1]) + 20_000 for name in names]
-        chosen = sorted(set(chance.choices(names, weights, k=4))) if names else []
+        chosen = sorted(set(rng.choices(names, weights, k=4))) if names else []
         for name in chosen:
             path = self.source / name
             old = self.versions[name][-1]
-            how = chance.choice(["append", "overwrite", "replace"])
+            how = rng.choice(["append", "overwrite", "replace"])
             mtime = LONG_AGO + len(self.versions[name])
             if how == "replace":
-                new = chance.randbytes(len(old) // 2 + 1)
+                new = rng.randbytes(len(old) // 2 + 1)
                 write(self.source.parent.parent / "replacement", new, mtime=mtime, mode=self._modes[name]).replace(path)
             else:
-                at, data = (len(old), chance.randbytes(3000)) if how == "append" else (0, chance.randbytes(len(old)))
+                at, data = (len(old), rng.randbytes(3000)) if how == "append" else (0, rng.randbytes(len(old)))
                 new = old[:at] + data
                 with path.open("r+b", buffering=0) as file:
                     os.pwrite(file.fileno(), data, at)
@@ -72,14 +72,14 @@ class Ledger:
     def check(self, *, moving):
         """Checks the guarantees that hold at every moment. The source is read first, since a move deletes it last."""
         for name, versions in self.versions.items():
-            original = held_by(self.source / name)
-            copy = held_by(self.copy / name)
+            original = content_of(self.source / name)
+            copy = content_of(self.copy / name)
             is_whole = copy is None or copy in versions
             assert is_whole, f"wrong bytes under the final name {name}"
             is_safe = original == versions[-1] or (moving and original is None and copy == versions[-1])
             assert is_safe, f"the source {name} is lost"
 
-    def check_tidy(self):
+    def check_no_temporary_files(self):
         assert drafts(self.source.parent) + drafts(self.copy.parent) == [], "temporary files are left"
 
     def check_arrived(self, *, moving):
@@ -89,7 +89,7 @@ class Ledger:
         assert os.listdir(self.source.parent) == ([] if moving else [self.source.name])
         for name, mode in self._modes.items():
             status = (self.copy / name).stat()
-            content = held_by(self.copy / name)
+            content = content_of(self.copy / name)
             times = [LONG_AGO + number for number, version in enumerate(self.versions[name]) if version == content]
             assert stat.S_IMODE(status.st_mode) == mode and status.st_mtime in times, name
 
