@@ -1,4 +1,4 @@
-"""A request that waits for an answer, and a warning of misuse."""
+"""The cards of the agent panel. A card shows a request that waits for an answer, or a warning about misuse."""
 
 import math
 import time
@@ -16,10 +16,12 @@ from hpcferry.model.questions import AllowLogin
 ARMING_SECONDS = 1.0
 
 
-class _Card(QWidget):
+class _AgentCard(QWidget):
     def __init__(self, icon: str, color: look.Color, text: str, note: str) -> None:
         super().__init__()
-        self._color, self.text, self.note = color, Paragraph(text), Paragraph(note)
+        self._color = color
+        self.text = Paragraph(text)
+        self.note = Paragraph(note)
         self.text.setFont(bold(self.font()))
         self.setAccessibleName(f"{text} {note}")
         self._grid = QGridLayout(self)
@@ -39,43 +41,48 @@ class _Card(QWidget):
             painter.drawRoundedRect(self.rect().toRectF().adjusted(0.5, 0.5, -0.5, -0.5), 5, 5)
 
 
-class RequestCard(_Card):
-    """Allowing takes two acts in two places, and neither counts just after the card has appeared or moved."""
+class RequestCard(_AgentCard):
+    """Asks whether a login may use the user's key.
+
+    To allow the login, the user must tick a box and then press a separate button. Both are disabled for a moment
+    after the card appears or moves, so that a click meant for something else cannot allow a login.
+    """
 
     def __init__(self, question: AllowLogin, answer: Callable[[bool], None]) -> None:
-        super().__init__(
-            "shield-key-outline", look.caution if question.doubt else look.accent, f"{question.text}.", question.doubt
-        )
-        self._deadline, self._still_since = time.monotonic() + question.seconds, time.monotonic()
-        self.mine, self._left = QCheckBox("I started this login"), ElidedLabel(color=look.muted)
+        color = look.caution if question.doubt else look.accent
+        super().__init__("shield-key-outline", color, f"{question.text}.", question.doubt)
+        self._deadline = time.monotonic() + question.seconds
+        self._last_moved = time.monotonic()
+        self.mine = QCheckBox("I started this login")
+        self._countdown = ElidedLabel(color=look.muted)
         self.allow_button = text_button("Allow once", lambda: answer(True))
         self.deny_button = text_button("Deny", lambda: answer(False))
         self.deny_button.setDefault(True)
         self.setFocusProxy(self.deny_button)
-        buttons = row(self.mine, self.allow_button, self._left, self.deny_button, spacing=10)
+        buttons = row(self.mine, self.allow_button, self._countdown, self.deny_button, spacing=10)
         buttons.insertStretch(2)
         self._grid.addLayout(buttons, 2, 1)
-        self.mine.toggled.connect(self._tick)
+        self.mine.toggled.connect(self._update_controls)
         timer = QTimer(self)
-        timer.timeout.connect(self._tick)
+        timer.timeout.connect(self._update_controls)
         timer.start(200)
-        self._tick()
+        self._update_controls()
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.Move, QEvent.Type.Show):
-            self._still_since = time.monotonic()
-            self._tick()
+            self._last_moved = time.monotonic()
+            self._update_controls()
         return super().event(event)
 
-    def _tick(self) -> None:
+    def _update_controls(self) -> None:
         now = time.monotonic()
-        armed = now - self._still_since >= ARMING_SECONDS
+        armed = now - self._last_moved >= ARMING_SECONDS
         self.mine.setEnabled(armed)
         self.allow_button.setEnabled(armed and self.mine.isChecked())
-        self._left.setText(f"Denied in {max(0, math.ceil(self._deadline - now))} s")
+        self._countdown.setText(f"Denied in {max(0, math.ceil(self._deadline - now))} s")
 
 
-class AlarmCard(_Card):
+class AlarmCard(_AgentCard):
     def __init__(self, record: AgentRecord, cut: Callable[[], None], dismiss: Callable[[], None]) -> None:
         super().__init__("shield-alert", look.bad, "", record.warning)
         buttons = row(text_button("Dismiss", dismiss))

@@ -1,4 +1,4 @@
-"""Past requests and their answers, newest first."""
+"""The list of past requests to the agent and their answers, newest first."""
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QFrame, QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem
@@ -27,9 +27,15 @@ class AgentHistoryView(QTreeWidget):
             self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
 
     def add(self, records: list[AgentRecord]) -> None:
-        known = self._records | {one.id: one for one in records if one.count >= self._records.get(one.id, one).count}
+        up_to_date = {
+            record.id: record
+            for record in records
+            if record.id not in self._records or record.count >= self._records[record.id].count
+        }
+        known = self._records | up_to_date
         if known != self._records:
-            self._records = {one.id: one for one in sorted(known.values(), key=lambda one: -one.time)[:MOST_SHOWN]}
+            newest_first = sorted(known.values(), key=lambda record: -record.time)
+            self._records = {record.id: record for record in newest_first[:MOST_SHOWN]}
             self._fill()
 
     def _fill(self) -> None:
@@ -41,10 +47,10 @@ class AgentHistoryView(QTreeWidget):
                 item.setIcon(1, look.icon("shield-alert", look.bad))
                 for column in range(3):
                     item.setForeground(column, look.bad())
+            elif record.ruling.signs:
+                item.setIcon(1, look.icon("check", look.good))
             else:
-                item.setIcon(
-                    1, look.icon("check", look.good) if record.ruling.signs else look.icon("close", look.muted)
-                )
+                item.setIcon(1, look.icon("close", look.muted))
             self.addTopLevelItem(item)
 
     def changeEvent(self, event: QEvent) -> None:

@@ -1,4 +1,7 @@
-"""The agent's keys, single-purpose keys that are still in place, and the socket for terminals."""
+"""Lists the keys in the user's agent, and the single-purpose keys that are still installed at a site.
+
+It also explains how logins from a terminal can use the socket of the agent guard.
+"""
 
 from pathlib import Path
 
@@ -17,10 +20,13 @@ from hpcferry.model.text import shown, time_text
 class KeyList(QWidget):
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
-        self._bridge, self._engine = bridge, bridge.engine
+        self._bridge = bridge
+        self._engine = bridge.engine
         self._keys: list[AgentKey] = []
         self._issued: list[IssuedKey] = []
-        heading, self.note, self.list = ElidedLabel("Keys in your agent"), HintLabel(""), QListWidget()
+        heading = ElidedLabel("Keys in your agent")
+        self.note = HintLabel("")
+        self.list = QListWidget()
         heading.setFont(bold(self.font()))
         self.list.setAccessibleName("Keys")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -28,7 +34,7 @@ class KeyList(QWidget):
         self.add_button = icon_button("plus", "Add a key for a while", self._choose_file)
         self.remove_button = icon_button("minus", "Remove this key", self._remove)
         self.remove_button.setEnabled(False)
-        self.list.currentRowChanged.connect(lambda place: self.remove_button.setEnabled(place >= 0))
+        self.list.currentRowChanged.connect(lambda index: self.remove_button.setEnabled(index >= 0))
         self.buttons = row(text_button("Terminal logins…", self._explain_socket))
         self.buttons.addStretch()
         column = QVBoxLayout(self)
@@ -40,7 +46,10 @@ class KeyList(QWidget):
 
     def refresh(self) -> None:
         def listed(keys: list[AgentKey], problem: FerryError | None = None) -> None:
-            self.note.setText(str(problem) if problem else "" if keys else "Your agent holds no keys.")
+            if problem:
+                self.note.setText(str(problem))
+            else:
+                self.note.setText("" if keys else "Your agent holds no keys.")
             self.note.setVisible(bool(self.note.text()))
             self.add_button.setEnabled(not problem)
             self._show(keys, self._issued)
@@ -51,22 +60,24 @@ class KeyList(QWidget):
     def _show(self, keys: list[AgentKey], issued: list[IssuedKey]) -> None:
         if (keys, issued) == (self._keys, self._issued):
             return
-        self._keys, self._issued = keys, issued
+        self._keys = keys
+        self._issued = issued
         self.list.clear()
         for key in keys:
             self._add(f"{key.name}\n{key.fingerprint}", f"{key.kind} {key.fingerprint}", look.ink)
-        for one in issued:
-            text = f"Single-purpose key, still in place at {one.site}\n{shown(one.folder)}"
-            self._add(text, f"It expires {time_text(one.expires)}, and is removed at the next contact.", look.caution)
+        for issued_key in issued:
+            text = f"Single-purpose key, still in place at {issued_key.site}\n{shown(issued_key.folder)}"
+            tip = f"It expires {time_text(issued_key.expires)}, and is removed at the next contact."
+            self._add(text, tip, look.caution)
 
     def _add(self, text: str, tip: str, color: look.Color) -> None:
         item = QListWidgetItem(look.icon("key-outline", color), text, self.list)
         item.setToolTip(tooltip(tip))
 
     def _remove(self) -> None:
-        place = self.list.currentRow()
-        if place < len(self._keys):
-            self._bridge.when(self._engine.remove_agent_key(self._keys[place].fingerprint), lambda _: self.refresh())
+        index = self.list.currentRow()
+        if index < len(self._keys):
+            self._bridge.when(self._engine.remove_agent_key(self._keys[index].fingerprint), lambda _: self.refresh())
         else:
             self._bridge.when(self._engine.withdraw_keys(), lambda _: self.refresh())
 
@@ -80,7 +91,8 @@ class KeyList(QWidget):
     def ask_lifetime(self, file: str) -> None:
         dialog = DecisionDialog(self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus")
         dialog.say("The agent drops it again after:")
-        box, problem = QComboBox(editable=True), ElidedLabel(color=look.bad)
+        box = QComboBox(editable=True)
+        problem = ElidedLabel(color=look.bad)
         box.setAccessibleName("Lifetime")
         box.addItems(["8 hours", "1 hour", "10 minutes", "1 day"])
         dialog.body.addWidget(box)

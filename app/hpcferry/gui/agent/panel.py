@@ -1,4 +1,4 @@
-"""The Agent tab: what centers ask of the guard now, what they have asked, and the keys."""
+"""The Agent tab. It shows the requests of centers to use a key, both waiting and past, and the user's keys."""
 
 import functools
 from collections.abc import Sequence
@@ -21,16 +21,19 @@ _REFRESH_MILLISECONDS = 5000
 
 
 class AgentPanel(QWidget):
-    """`practice` names the demo's two centers."""
+    """The Agent tab. In the demo, `practice` holds the names of the two practice centers. Otherwise it is empty."""
 
-    wants_attention = Signal(int, bool)  # how many cards there are, and whether one is new
+    wants_attention = Signal(int, bool)  # the number of cards, and whether a card was just added
 
     def __init__(self, bridge: Bridge, notifier: Notifier, practice: Sequence[str]) -> None:
         super().__init__()
-        self._bridge, self._engine, self._notifier = bridge, bridge.engine, notifier
+        self._bridge = bridge
+        self._engine = bridge.engine
+        self._notifier = notifier
         self.requests: dict[int, RequestCard] = {}
-        self.alarms: dict[str, tuple[str, AlarmCard]] = {}  # one for each site, with the record that it shows
-        self.history, self.keys = AgentHistoryView(), KeyList(bridge)
+        self.alarms: dict[str, tuple[str, AlarmCard]] = {}  # by site: the ID of the shown record, and its card
+        self.history = AgentHistoryView()
+        self.keys = KeyList(bridge)
         self._empty = HintLabel("When a center wants to use your key, as for a direct transfer, you are asked here.")
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._lay_out()
@@ -38,9 +41,10 @@ class AgentPanel(QWidget):
             rehearse = functools.partial(self._engine.rehearse_login, practice[0], practice[1], "run42")
             self.keys.buttons.insertWidget(0, text_button("Pretend requests", lambda: bridge.when(rehearse())))
         bridge.happened.connect(self._happened)
-        bridge.when(self._engine.serve_guard(), failed=lambda _: None)  # “Terminal logins” tells why not
+        # A failure is ignored here. The user sees the reason when they press “Terminal logins”.
+        bridge.when(self._engine.serve_guard(), failed=lambda _: None)
         timer = QTimer(self)
-        timer.timeout.connect(self._refresh)  # keys run out, and other programs send no events
+        timer.timeout.connect(self._refresh)  # no event reports an expired key, or a change by another program
         timer.start(_REFRESH_MILLISECONDS)
 
     def _lay_out(self) -> None:
@@ -70,7 +74,8 @@ class AgentPanel(QWidget):
         return len(self.requests) + len(self.alarms)
 
     def take_focus(self) -> None:
-        next(iter(self.requests.values()), self.history if self.history.isVisible() else self.keys.list).setFocus()
+        fallback = self.history if self.history.isVisible() else self.keys.list
+        next(iter(self.requests.values()), fallback).setFocus()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -78,9 +83,9 @@ class AgentPanel(QWidget):
     def _refresh(self) -> None:
         if self.isVisible():
             self.keys.refresh()
-            self._bridge.when(self._engine.agent_history(MOST_SHOWN), self._remember, lambda _: None)
+            self._bridge.when(self._engine.agent_history(MOST_SHOWN), self._add_to_history, lambda _: None)
 
-    def _remember(self, records: list[AgentRecord]) -> None:
+    def _add_to_history(self, records: list[AgentRecord]) -> None:
         self.history.add(records)
         if records:
             self._empty.hide()
@@ -92,46 +97,48 @@ class AgentPanel(QWidget):
                 if not self.requests:
                     self._notifier.notify("A center asks for your key", question.text)
                 self.requests[number] = RequestCard(question, functools.partial(self._answer, number))
-                self._put_up(self.requests[number], len(self.requests) - 1)
+                self._add_card(self.requests[number], len(self.requests) - 1)
             case Withdrawn(number):
-                self._take_down(self.requests.pop(number, None))
+                self._remove_card(self.requests.pop(number, None))
             case AgentUsed(record):
-                self._remember([record])
+                self._add_to_history([record])
                 if record.warning:
                     self._warn(record)
 
     def _warn(self, record: AgentRecord) -> None:
-        shown, card = self.alarms.get(record.site, ("", None))
-        if card and shown == record.id:
+        shown_id, card = self.alarms.get(record.site, ("", None))
+        if card and shown_id == record.id:
             card.show_record(record)
         elif record.count == 1:
             if not card:
                 self._notifier.notify("HPC Ferry refused a request for your key", f"{record.text}. {record.warning}")
-            self._take_down(card)
+            self._remove_card(card)
             card = AlarmCard(record, lambda: self._cut(record.site), lambda: self._dismiss(record.site))
             self.alarms[record.site] = record.id, card
-            self._put_up(card, len(self.requests))
+            self._add_card(card, len(self.requests))
 
     def _answer(self, number: int, allowed: bool) -> None:
         self._engine.answer(number, allowed)
-        self._take_down(self.requests.pop(number, None))
+        self._remove_card(self.requests.pop(number, None))
 
     def _cut(self, site: str) -> None:
         self._bridge.when(self._engine.cut(site), lambda _: self._dismiss(site))
 
     def _dismiss(self, site: str) -> None:
-        self._take_down(self.alarms.pop(site, ("", None))[1])
+        _, card = self.alarms.pop(site, ("", None))
+        self._remove_card(card)
 
-    def _put_up(self, card: QWidget, place: int) -> None:
-        self._cards.insertWidget(place, card)
+    def _add_card(self, card: QWidget, index: int) -> None:
+        self._cards.insertWidget(index, card)
         self._empty.hide()
         self.history.show()
         self.wants_attention.emit(self.waiting, True)
 
-    def _take_down(self, card: QWidget | None) -> None:
+    def _remove_card(self, card: QWidget | None) -> None:
         if card:
             if (focus := self.window().focusWidget()) and card.isAncestorOf(focus):
-                self.history.setFocus()  # never the next card, where a repeated key would answer it
+                # The focus must not go to the next card, because a repeated key press would answer that request too.
+                self.history.setFocus()
             self._cards.removeWidget(card)
             card.hide()
             card.deleteLater()

@@ -1,1 +1,1 @@
-"""Dialogs. The modal ones ask for a decision."""
+"""The dialogs of the window. A dialog is modal when it asks the user for a decision."""

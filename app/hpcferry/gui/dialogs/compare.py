@@ -1,4 +1,4 @@
-"""Comparing two folders: how, and then the result, which is also the preview of a sync."""
+"""The dialogs that ask how to compare two folders, and show the result. The result is also the preview of a sync."""
 
 import dataclasses
 from collections.abc import Callable
@@ -40,26 +40,31 @@ _TABS = {
 }
 
 
-def ask_how_to_compare(parent: QWidget, one: Location, other: Location, start: Callable[[Request], object]) -> None:
-    places = [one, other]
+def ask_how_to_compare(parent: QWidget, first: Location, second: Location, start: Callable[[Request], object]) -> None:
+    places = [first, second]
     dialog = DecisionDialog(parent, "Compare", "Compare these folders", "compare-horizontal")
     direction = Paragraph()
 
-    def show(swap: bool) -> None:
-        places[:] = places[:: -1 if swap else 1]
+    def show_direction() -> None:
         direction.setText(f"Source: {places[0]}\nCopy: {places[1]}")
 
-    show(False)
-    dialog.body.addLayout(row(direction, text_button("S&wap", lambda: show(True)), grow=direction))
-    quick, by_checksum = QRadioButton("By size and &time"), QRadioButton("By c&hecksum, which reads the files")
+    def swap() -> None:
+        places.reverse()
+        show_direction()
+
+    show_direction()
+    dialog.body.addLayout(row(direction, text_button("S&wap", swap), grow=direction))
+    quick = QRadioButton("By size and &time")
+    by_checksum = QRadioButton("By c&hecksum, which reads the files")
     direct = QCheckBox("If I then sync, send &directly from center to center", dialog)
     quick.setChecked(True)
-    direct.setVisible(bool(one.site and other.site and one.site != other.site))
+    direct.setVisible(bool(first.site and second.site and first.site != second.site))
     for widget in (quick, by_checksum, direct, HintLabel("Nothing is changed until you have seen the result.")):
         dialog.body.addWidget(widget)
 
     def request() -> Request:
-        (source, copy), (folder, name) = places, paths.split(places[1].path)
+        source, copy = places
+        folder, name = paths.split(copy.path)
         request = Request(Action.COMPARE, source.site, (source.path,), Location(copy.site, folder), preview=True)
         return dataclasses.replace(
             request,
@@ -74,8 +79,15 @@ def ask_how_to_compare(parent: QWidget, one: Location, other: Location, start: C
     dialog.ask(lambda answer: start(answer) if isinstance(answer, Request) else None)
 
 
-def _icon(one: Difference) -> QIcon:
-    return look.icon(*_ICONS[one.change])
+def _icon(difference: Difference) -> QIcon:
+    return look.icon(*_ICONS[difference.change])
+
+
+def _name(difference: Difference, *, without_top_folder: bool) -> str:
+    path = difference.path
+    if without_top_folder:
+        path = path.partition(b"/")[2] or path
+    return shown(path) + ("/" if difference.is_folder else "")
 
 
 def _time(entry: Entry | None) -> str:
@@ -84,8 +96,10 @@ def _time(entry: Entry | None) -> str:
 
 class ComparisonDialog(DecisionDialog):
     def __init__(self, parent: QWidget, question: ReviewComparison) -> None:
-        request, comparison = question.request, question.comparison
-        self._comparison, site = comparison, site_label(request.destination.site)
+        request = question.request
+        comparison = question.comparison
+        self._comparison = comparison
+        site = site_label(request.destination.site)
         source = Location(request.source_site, request.sources[0])
         copy = Location(request.destination.site, request.target_of(source.path))
         heading = (
@@ -102,18 +116,14 @@ class ComparisonDialog(DecisionDialog):
             if count or changes[0] not in (Change.LEFT_OUT, Change.UNREADABLE):
                 self.tabs.addTab(f"{title} ({count:,})")
                 self._changes.append(changes)
-        top = len(request.sources) == 1
+        has_single_source = len(request.sources) == 1
         self.table = Table[Difference](
             "Differences",
             [
-                Column(
-                    "Name",
-                    lambda one: shown(one.path.partition(b"/")[2] * top or one.path) + "/" * one.is_folder,
-                    icon=_icon,
-                ),
-                Column("Size", lambda one: size_text(one.size), "99.9 MB", right=True),
-                Column("At the source", lambda one: _time(one.source), "2000-00-00 00:00"),
-                Column("At the destination", lambda one: _time(one.copy), "2000-00-00 00:00"),
+                Column("Name", lambda difference: _name(difference, without_top_folder=has_single_source), icon=_icon),
+                Column("Size", lambda difference: size_text(difference.size), "99.9 MB", right=True),
+                Column("At the source", lambda difference: _time(difference.source), "2000-00-00 00:00"),
+                Column("At the destination", lambda difference: _time(difference.copy), "2000-00-00 00:00"),
                 Column("Note", _note, "other time or permissions"),
             ],
             "None",
@@ -125,11 +135,15 @@ class ComparisonDialog(DecisionDialog):
         self.body.addLayout(pages, 1)
         if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
             self.body.addWidget(HintLabel(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
-        extras, in_the_way = comparison.files[Change.EXTRA], comparison.in_the_way
-        what = [f"the {counted(extras, 'file')} that only {site} has"] * bool(extras)
-        what += [f"{counted(in_the_way, 'file')} in the way"] * bool(in_the_way)
-        self.delete = QCheckBox(f"Also &delete {' and '.join(what)}. This cannot be undone.", self)
-        self.delete.setVisible(bool(what))
+        extras = comparison.files[Change.EXTRA]
+        in_the_way = comparison.in_the_way
+        deletable = []
+        if extras:
+            deletable.append(f"the {counted(extras, 'file')} that only {site} has")
+        if in_the_way:
+            deletable.append(f"{counted(in_the_way, 'file')} in the way")
+        self.delete = QCheckBox(f"Also &delete {' and '.join(deletable)}. This cannot be undone.", self)
+        self.delete.setVisible(bool(deletable))
         self.delete.setChecked(request.delete_extras)
         if comparison.emptied:
             folder, files = next(iter(comparison.emptied.items()))
@@ -147,12 +161,14 @@ class ComparisonDialog(DecisionDialog):
 
     def _update(self) -> None:
         rows = self._comparison.of(*self._changes[self.tabs.currentIndex()])
-        self.table.set_rows(sorted(rows, key=lambda one: one.path))
+        self.table.set_rows(sorted(rows, key=lambda difference: difference.path))
         self.sync_button.setEnabled(self._comparison.needs_sync(deleting=self.delete.isChecked()))
 
 
-def _note(one: Difference) -> str:
-    return one.remark if one.remark and not one.is_folder else ", ".join(filter(None, (_WORDS[one.change], one.remark)))
+def _note(difference: Difference) -> str:
+    if difference.remark and not difference.is_folder:
+        return difference.remark
+    return ", ".join(filter(None, (_WORDS[difference.change], difference.remark)))
 
 
 _WORDS = WORDS | {Change.EXTRA: "only there"}

@@ -1,4 +1,7 @@
-"""The questions of a transfer: a name that is taken, a folder that is already there, links, and writing in place."""
+"""The dialogs that a transfer can open.
+
+They ask what to do when a file or folder already exists, whether to follow links, and whether to write in place.
+"""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
@@ -58,17 +61,20 @@ def _size(entry: Entry) -> str:
 
 
 def links_dialog(parent: QWidget, question: FollowLinks) -> DecisionDialog:
-    links, is_one = question.links, len(question.links) == 1
-    names = items_text([paths.basename(one.link) for one in links])
-    heading = f"{names} is a link to data in another place" if is_one else f"{names} are links to data in other places"
+    links = question.links
+    is_single = len(question.links) == 1
+    names = items_text([paths.basename(entry.link) for entry in links])
+    heading = (
+        f"{names} is a link to data in another place" if is_single else f"{names} are links to data in other places"
+    )
     dialog = DecisionDialog(parent, "Copy a link", heading, "link-variant")
-    lines = [f"{shown(paths.basename(one.link))} → {shown(one.real)}" for one in links[:_MOST_LINKS_SHOWN]]
+    lines = [f"{shown(paths.basename(entry.link))} → {shown(entry.real)}" for entry in links[:_MOST_LINKS_SHOWN]]
     if len(links) > _MOST_LINKS_SHOWN:
         lines.append(f"and {len(links) - _MOST_LINKS_SHOWN:,} more")
     dialog.say(breakable("\n".join(lines)))
     dialog.say("A link by itself holds no data, and may lead to nothing at the destination.")
     dialog.add_choice("Copy the &data", lambda: True, default=True)
-    dialog.add_choice("Copy only the &link" if is_one else "Copy only the &links", lambda: False)
+    dialog.add_choice("Copy only the &link" if is_single else "Copy only the &links", lambda: False)
     dialog.add_cancel()
     return dialog
 

@@ -1,4 +1,4 @@
-"""The frame of every dialog that asks for a decision."""
+"""The base class of every dialog that asks for a decision."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ _WIDTH = 560
 
 
 class DecisionDialog(QDialog):
-    decided = Signal(object)  # None if it was dismissed
+    decided = Signal(object)  # the answer, or None if the dialog was dismissed
 
     def __init__(
         self,
@@ -25,14 +25,15 @@ class DecisionDialog(QDialog):
         color: look.Color = look.accent,
         size: tuple[int, int] = (_WIDTH, 0),
     ) -> None:
-        """With a height of 0, it is as high as it needs to be."""
+        """`size` is a width and a height. If the height is 0, the dialog is as high as its content needs."""
         super().__init__(parent)
         self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(_WIDTH if size[1] else size[0])
-        if size[1]:
-            self.resize(QSize(*size).boundedTo(self.screen().availableSize() * 0.9))
+        width, height = size
+        self.setMinimumWidth(_WIDTH if height else width)
+        if height:
+            self.resize(QSize(width, height).boundedTo(self.screen().availableSize() * 0.9))
         self._answer: object = None
         self.heading = Paragraph(breakable(heading))
         self.heading.setFont(bold(self.font(), 1.15))
@@ -74,7 +75,7 @@ class DecisionDialog(QDialog):
         return button
 
     def ask(self, then: Callable[[object], object]) -> None:
-        """`then` runs unless the dialog is dismissed."""
+        """Opens the dialog, and later calls `then` with the answer. It is not called if the dialog is dismissed."""
         self.decided.connect(lambda answer: then(answer) if answer is not None else None)
         self.open()
 
@@ -82,8 +83,10 @@ class DecisionDialog(QDialog):
         return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)
 
     def showEvent(self, event: QShowEvent) -> None:
-        if not self._size[1]:
-            self.resize(self._size[0], self.heightForWidth(self._size[0]))  # Qt sizes wrapped text for another width
+        width, height = self._size
+        if not height:
+            # Without this, Qt computes the height of wrapped text for the wrong width.
+            self.resize(width, self.heightForWidth(width))
         super().showEvent(event)
 
     def _report(self) -> None:

@@ -1,4 +1,7 @@
-"""The questions of the direct route: how one center logs in at the other, and streaming where it cannot."""
+"""The dialogs of the direct route.
+
+They ask how one center should log in at the other, and whether to stream the data if such a login is not possible.
+"""
 
 from PySide6.QtWidgets import QCheckBox, QRadioButton, QVBoxLayout, QWidget
 
@@ -37,14 +40,14 @@ def direct_dialog(parent: QWidget, question: ConfirmDirect) -> DecisionDialog:
             option.addWidget(button)
             option.addWidget(hint)
             dialog.body.addLayout(option)
-    ahead = QCheckBox("&Approve this one login now, so that I need not wait for its request")
-    dialog.body.addWidget(ahead)
+    approve_now = QCheckBox("&Approve this one login now, so that I need not wait for its request")
+    dialog.body.addWidget(approve_now)
     if Way.SLURM in buttons:
-        buttons[Way.SLURM].toggled.connect(ahead.setDisabled)
+        buttons[Way.SLURM].toggled.connect(approve_now.setDisabled)
     buttons[offer.ways[0]].setChecked(True)
 
     def choice() -> DirectChoice:
-        return DirectChoice(next(way for way in buttons if buttons[way].isChecked()), ahead.isChecked())
+        return DirectChoice(next(way for way in buttons if buttons[way].isChecked()), approve_now.isChecked())
 
     dialog.add_choice("&Start", choice)
     dialog.add_choice("S&tream instead", lambda: DirectChoice(None))

@@ -1,4 +1,4 @@
-"""The questions of a hop: whether to begin it, and whether to switch away from other transfers."""
+"""The dialogs of a hop. They ask whether to start it, and whether to switch the VPN while other transfers run."""
 
 from PySide6.QtWidgets import QGridLayout, QWidget
 

@@ -1,4 +1,4 @@
-"""The questions of a login: a new host's key, secrets, and certificates."""
+"""The dialogs that a login can open: to trust the key of a new host, to enter secrets, or to renew a certificate."""
 
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
@@ -32,15 +32,15 @@ def host_key_dialog(parent: QWidget, question: TrustHostKey) -> DecisionDialog:
 def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
     dialog = DecisionDialog(parent, question.action, question.heading or f"Log in to {question.site}", "key-outline")
     if question.instructions:
-        words = QPlainTextEdit()
-        words.setPlainText(question.instructions)
-        words.setReadOnly(True)
-        words.setTabChangesFocus(True)
-        words.setAccessibleName("Message from the server")
-        metrics = words.fontMetrics()
+        message_box = QPlainTextEdit()
+        message_box.setPlainText(question.instructions)
+        message_box.setReadOnly(True)
+        message_box.setTabChangesFocus(True)
+        message_box.setAccessibleName("Message from the server")
+        metrics = message_box.fontMetrics()
         lines = sum(1 + metrics.horizontalAdvance(line) // _WRAPS_AT for line in question.instructions.split("\n"))
-        words.setFixedHeight(metrics.lineSpacing() * min(10, lines + 1) + 12)
-        dialog.body.addWidget(words)
+        message_box.setFixedHeight(metrics.lineSpacing() * min(10, lines + 1) + 12)
+        dialog.body.addWidget(message_box)
     if question.problem:
         dialog.body.addWidget(HintLabel(question.problem, look.bad))
     fields = []
@@ -52,11 +52,12 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
         dialog.body.addWidget(field)
         fields.append(field)
     fields[0].setFocus()
-    box = QCheckBox("&Remember it in this computer's keyring" + " (codes are never kept)" * (len(fields) > 1), dialog)
+    about_codes = " (codes are never kept)" if len(fields) > 1 else ""
+    box = QCheckBox(f"&Remember it in this computer's keyring{about_codes}", dialog)
     box.setVisible(question.keeping is Keeping.KEYRING)
     dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else HintLabel(_NOT_IN_KEYRING[question.keeping]))
     dialog.add_choice(
-        question.action, lambda: Secrets(tuple(one.text() for one in fields), box.isChecked()), default=True
+        question.action, lambda: Secrets(tuple(field.text() for field in fields), box.isChecked()), default=True
     )
     dialog.add_cancel()
     return dialog

@@ -1,4 +1,4 @@
-"""The files of a job that failed or were left out, each with its reason."""
+"""The dialog that lists a job's failed or left-out files, each with the reason."""
 
 from collections.abc import Callable
 
@@ -46,7 +46,8 @@ class OutcomesDialog(QDialog):
         layout.addWidget(buttons)
 
     def _fill(self) -> None:
-        cursor, strong = QTextCursor(self.list.document()), QTextCharFormat()
+        cursor = QTextCursor(self.list.document())
+        strong = QTextCharFormat()
         strong.setFont(bold(self.font()))
         cursor.beginEditBlock()
         for entry in self._entries[:_MOST_SHOWN]:
@@ -56,13 +57,13 @@ class OutcomesDialog(QDialog):
         self.list.moveCursor(QTextCursor.MoveOperation.Start)
 
     def _copy(self) -> None:
-        QApplication.clipboard().setText("".join(f"{_path(one)}: {_reason(one)}\n" for one in self._entries))
+        QApplication.clipboard().setText("".join(f"{_path(entry)}: {_reason(entry)}\n" for entry in self._entries))
 
 
 def _heading(title: str, outcome: Outcome, entries: list[FileOutcome]) -> str:
     if outcome is Outcome.FAILED:
         return f"{counted(len(entries), 'file')} of {title} failed."
-    has_folder = any(one.kind is Kind.FOLDER for one in entries)
+    has_folder = any(entry.kind is Kind.FOLDER for entry in entries)
     heading = f"{counted(len(entries), 'item')} of {title} {'was' if len(entries) == 1 else 'were'} left out."
     return f"{heading} A folder stands for all that is in it." if has_folder else heading
 

@@ -1,4 +1,4 @@
-"""Puts the engine's questions to the user, one at a time."""
+"""Shows the engine's questions to the user as dialogs, one at a time."""
 
 from typing import Any
 
@@ -39,41 +39,47 @@ from hpcferry.model.questions import (
 class QuestionDialogs(QObject):
     def __init__(self, bridge: Bridge, window: QWidget) -> None:
         super().__init__(window)
-        self._engine, self._window = bridge.engine, window
-        self._waiting: dict[int, Question[Any]] = {}  # the first is on the screen
+        self._engine = bridge.engine
+        self._window = window
+        self._waiting: dict[int, Question[Any]] = {}  # by number; the first question is the one being shown
         self._dialog: DecisionDialog | None = None
-        self._on_screen = 0
+        self._shown_number = 0
         bridge.happened.connect(self._happened)
 
     def _happened(self, event: Event) -> None:
-        if isinstance(event, Asked) and not isinstance(event.question, AllowLogin):  # those go to the agent panel
+        # The agent panel shows the AllowLogin questions.
+        if isinstance(event, Asked) and not isinstance(event.question, AllowLogin):
             self._waiting[event.number] = event.question
             self._show_next()
         elif isinstance(event, Withdrawn):
             self._waiting.pop(event.number, None)
-            if self._dialog and event.number == self._on_screen:
+            if self._dialog and event.number == self._shown_number:
                 self._dialog.reject()
 
     def _show_next(self) -> None:
         if self._waiting and not self._dialog:
-            self._on_screen, question = next(iter(self._waiting.items()))
-            self._dialog = _dialog_for(self._front(), question)
+            self._shown_number, question = next(iter(self._waiting.items()))
+            self._dialog = _dialog_for(self._dialog_parent(), question)
             self._dialog.decided.connect(self._decided)
             self._dialog.open()
 
-    def _front(self) -> QWidget:
-        """A login that a test began belongs on top of that test."""
-        tests = (*self._window.findChildren(CheckDialog), *self._window.findChildren(SpeedDialog))
-        return next((one for one in tests if one.isVisible()), self._window)
+    def _dialog_parent(self) -> QWidget:
+        """Returns the dialog of a connection test or speed test if one is open, and otherwise the main window.
+
+        When a test starts a login, the questions of that login must appear on top of the test's dialog.
+        """
+        test_dialogs = (*self._window.findChildren(CheckDialog), *self._window.findChildren(SpeedDialog))
+        return next((dialog for dialog in test_dialogs if dialog.isVisible()), self._window)
 
     def _decided(self, answer: object) -> None:
-        question, self._dialog = self._waiting.pop(self._on_screen, None), None
+        question = self._waiting.pop(self._shown_number, None)
+        self._dialog = None
         if isinstance(question, ResolveConflict) and answer is None:
             self._engine.pause(question.job)
         elif isinstance(question, StreamInstead) and answer is None:
             self._engine.cancel(question.job)
         elif question:
-            self._engine.answer(self._on_screen, answer)
+            self._engine.answer(self._shown_number, answer)
         self._show_next()
 
 
