@@ -1,4 +1,4 @@
-"""The wizard's first page: the old accounts, the new one, and the day that counts."""
+"""The wizard's first page, which asks for the old accounts, the new account, and the day the old account closes."""
 
 import dataclasses
 import datetime
@@ -29,20 +29,26 @@ class AccountsPage(Page):
     def __init__(self, guide: Guide, directory: Directory, test_site: Callable[[str], object]) -> None:
         purpose = "Move a whole account to another center, with proof that all has arrived. Nothing is ever deleted."
         super().__init__(guide, purpose)
-        self._directory, self._test = directory, test_site
+        self._directory = directory
+        self._test = test_site
         self._presets: dict[str, Preset] = {}
         self._shown: object = None
-        self.old, self.new = self._site_box("Old account", self._add_old), self._site_box("New account", self._set_new)
+        self.old = self._site_box("Old account", self._add_old)
+        self.new = self._site_box("New account", self._set_new)
         self.test_button = text_button("Test connection", lambda: test_site(guide.plan.new_site))
         self.closes = DayField("The day the old account closes")
         self.closes.chosen.connect(self._set_day)
         self.closes.failed.connect(guide.failed)
-        self._accounts, self._checklist = QVBoxLayout(), QVBoxLayout()
+        self._accounts = QVBoxLayout()
+        self._checklist = QVBoxLayout()
         self._lay_out()
         directory.changed.connect(self.refresh)
 
     def _lay_out(self) -> None:
-        left, right, sides, whole = QVBoxLayout(), QVBoxLayout(), QHBoxLayout(), QVBoxLayout()
+        left = QVBoxLayout()
+        right = QVBoxLayout()
+        sides = QHBoxLayout()
+        whole = QVBoxLayout()
         left.addWidget(heading("From"))
         left.addLayout(self._accounts)
         left.addWidget(self.old)
@@ -84,17 +90,19 @@ class AccountsPage(Page):
 
     def enter(self) -> None:
         def take(presets: list[Preset]) -> None:
-            self._presets = {one.key: one for one in presets}
+            self._presets = {preset.key: preset for preset in presets}
             self.refresh()
 
         self.guide.bridge.when(self.guide.engine.presets(), take, self.guide.failed.emit)
 
     def refresh(self) -> None:
-        plan, site = self.guide.plan, self._directory.saved.get(self.guide.plan.new_site)
+        plan = self.guide.plan
+        site = self._directory.saved.get(self.guide.plan.new_site)
         preset = self._presets.get(site.preset) if site else None
-        if self._shown == (now := (plan.old_sites, plan.new_site, plan.closes, self._directory.names, preset)):
+        to_show = (plan.old_sites, plan.new_site, plan.closes, self._directory.names, preset)
+        if self._shown == to_show:
             return
-        self._shown = now
+        self._shown = to_show
         self.old.setPlaceholderText("Add another old account…" if plan.old_sites else "Choose your old account…")
         self.new.setPlaceholderText("Choose your new account…")
         for box, chosen in ((self.old, ""), (self.new, plan.new_site)):
@@ -111,7 +119,8 @@ class AccountsPage(Page):
 
     def _show_accounts(self, plan: MigrationPlan) -> None:
         def add(name: str) -> None:
-            label, test = ElidedLabel(name), text_button("Test connection", lambda: self._test(name))
+            label = ElidedLabel(name)
+            test = text_button("Test connection", lambda: self._test(name))
             remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
             self._accounts.addLayout(row(Symbol(18, look.icon("server")), label, test, remove, grow=label))
 
@@ -121,7 +130,8 @@ class AccountsPage(Page):
 
     def _show_checklist(self, preset: Preset | None) -> None:
         clear(self._checklist)
-        steps = _FIRST_STEP, *((preset and preset.checklist) or _USUAL_STEPS), _LAST_STEP
+        middle_steps = preset.checklist if preset and preset.checklist else _USUAL_STEPS
+        steps = [_FIRST_STEP, *middle_steps, _LAST_STEP]
         for number, step in enumerate(steps, 1):
             icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
             self._checklist.addLayout(remark(look.icon(icon, look.accent), shown(step)))

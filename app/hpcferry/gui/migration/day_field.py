@@ -1,4 +1,7 @@
-"""A day that may be unknown, typed or taken from a calendar. Qt's own field cannot be typed into while it is empty."""
+"""A field for an optional date, which the user types or picks from a calendar.
+
+Qt's own date field does not fit, because the user cannot type into it while it is empty.
+"""
 
 import datetime
 
@@ -19,20 +22,23 @@ class DayField(QWidget):
         self.field = QLineEdit(placeholderText="YYYY-MM-DD, if you know it")
         self.field.setAccessibleName(name)
         self.field.editingFinished.connect(self._typed)
-        self._menu, self._calendar = QMenu(self), QCalendarWidget()
+        self._menu = QMenu(self)
+        self._calendar = QCalendarWidget()
         self._calendar.setVerticalHeaderFormat(QCalendarWidget.VerticalHeaderFormat.NoVerticalHeader)
         self._calendar.clicked.connect(self._picked)
         self._calendar.activated.connect(self._picked)
         holder = QWidgetAction(self._menu)
         holder.setDefaultWidget(self._calendar)
         self._menu.addAction(holder)
-        self.setLayout(row(self.field, icon_button("calendar-month-outline", "Calendar", self._offer), spacing=2))
+        self.setLayout(
+            row(self.field, icon_button("calendar-month-outline", "Calendar", self._open_calendar), spacing=2)
+        )
 
     def show_day(self, day: datetime.date | None) -> None:
         self._day = day
         self.field.setText(day.isoformat() if day else "")
 
-    def _offer(self) -> None:
+    def _open_calendar(self) -> None:
         day = self._day or datetime.date.today()
         self._calendar.setSelectedDate(QDate(day.year, day.month, day.day))
         self._menu.popup(self.mapToGlobal(self.rect().bottomLeft()))

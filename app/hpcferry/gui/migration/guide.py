@@ -1,4 +1,7 @@
-"""What the wizard's pages share: the plan as it stands, and the one piece of work that is under way."""
+"""The state that the wizard's pages share: the current plan, and the background work that is running.
+
+Only one piece of background work runs at a time.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -26,11 +29,15 @@ class Guide(QObject):
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
-        self.bridge, self.engine = bridge, bridge.engine.migration
-        self.file, self.plan, self.progress = Path(), MigrationPlan(), MigrationProgress("")
+        self.bridge = bridge
+        self.engine = bridge.engine.migration
+        self.file = Path()
+        self.plan = MigrationPlan()
+        self.progress = MigrationProgress("")
         self.fits: dict[str, Fit] = {}
         self.jobs: dict[int, JobStatus] = {}
-        self.is_sending = False  # the work is a run or a proof, which leaving its page does not stop
+        # True while the background work is a run or a proof. Such work continues when the user leaves its page.
+        self.is_sending = False
         self._work: Future[Any] | None = None
         bridge.happened.connect(self._happened)
 
@@ -40,16 +47,25 @@ class Guide(QObject):
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, MigrationChanged):
-            self.file, self.plan, self.progress, self.fits = event.file, event.plan, event.progress, event.fits
+            self.file = event.file
+            self.plan = event.plan
+            self.progress = event.progress
+            self.fits = event.fits
             self.changed.emit()
-        elif isinstance(event, JobChanged) and (status := event.status).request.migration:
-            before, self.jobs[status.id] = self.jobs.get(status.id), status
-            if status.state.active and not (before and before.state.active) and not self.is_sending:
-                self.open(lambda: self._go_on_with(status.id))
+        elif isinstance(event, JobChanged) and event.status.request.migration:
+            status = event.status
+            before = self.jobs.get(status.id)
+            self.jobs[status.id] = status
+            was_active = before and before.state.active
+            if status.state.active and not was_active and not self.is_sending:
+                self.open(lambda: self._continue_with(status.id))
             self.jobs_changed.emit()
 
-    def _go_on_with(self, job: int) -> None:
-        """One of its jobs was resumed, by the user or after a restart, so the others are to follow."""
+    def _continue_with(self, job: int) -> None:
+        """Continues the run or the proof that `job` belongs to.
+
+        This job was resumed, by the user or after a restart, so the other jobs must be resumed too.
+        """
         if self.progress.run_open and job in self.progress.jobs:
             self.run()
         elif job in self.progress.checks:
@@ -57,7 +73,8 @@ class Guide(QObject):
 
     def open(self, then: Callable[[], object], *, afresh: bool = False) -> None:
         def take(statuses: list[JobStatus]) -> None:
-            self.jobs = {one.id: one for one in statuses if one.request.migration and not one.state.active} | self.jobs
+            inactive = {job.id: job for job in statuses if job.request.migration and not job.state.active}
+            self.jobs = inactive | self.jobs
             then()
 
         opening = self.engine.open(afresh=afresh)
@@ -76,11 +93,15 @@ class Guide(QObject):
     def work(
         self, begin: Callable[[], Future[T]], done: Callable[[T], object] = lambda _: None, *, sending: bool = False
     ) -> None:
-        """It takes the place of earlier work, but never of sending."""
+        """Cancels the current background work, and starts new work with `begin`. `done` gets the result.
+
+        While a run or a proof is in progress, this does nothing.
+        """
 
         def ended(then: Callable[[], object]) -> None:
             if self._work is work:
-                self._work, self.is_sending = None, False
+                self._work = None
+                self.is_sending = False
                 self.changed.emit()
                 then()
 
@@ -103,7 +124,9 @@ class Guide(QObject):
     def stop(self) -> None:
         if self._work:
             self._work.cancel()
-            for job in (*self.progress.jobs, *self.progress.checks) if self.is_sending else ():
-                self.bridge.when(self.bridge.engine.pause(job))
-            self._work, self.is_sending = None, False
+            if self.is_sending:
+                for job in (*self.progress.jobs, *self.progress.checks):
+                    self.bridge.when(self.bridge.engine.pause(job))
+            self._work = None
+            self.is_sending = False
             self.changed.emit()

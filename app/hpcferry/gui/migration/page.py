@@ -1,4 +1,4 @@
-"""The frame of one page of the wizard."""
+"""The base class of the wizard's pages, and the layout functions that they share."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
@@ -26,7 +26,7 @@ class Page(QWidget):
         return True
 
     def enter(self) -> None:
-        """Begins the work that the page needs."""
+        """Starts the background work that the page needs. The wizard calls this each time it shows the page."""
 
     def refresh(self) -> None:
         raise NotImplementedError
@@ -39,14 +39,16 @@ def heading(text: str, scale: float = 1.0) -> ElidedLabel:
 
 
 def remark(icon: QIcon, text: str) -> QHBoxLayout:
-    symbol, words = Symbol(18, icon), Paragraph(text)
-    layout = row(symbol, words, grow=words, spacing=8)
+    symbol = Symbol(18, icon)
+    paragraph = Paragraph(text)
+    layout = row(symbol, paragraph, grow=paragraph, spacing=8)
     layout.setAlignment(symbol, Qt.AlignmentFlag.AlignTop)
     return layout
 
 
 def scrolling(column: QVBoxLayout) -> QScrollArea:
-    area, content = QScrollArea(), QWidget()
+    area = QScrollArea()
+    content = QWidget()
     column.setContentsMargins(0, 4, 8, 4)
     content.setLayout(column)
     area.setWidget(content)

@@ -1,4 +1,4 @@
-"""The wizard's third page: a place for each area, and whether it fits there."""
+"""The wizard's third page, where the user chooses a destination for each area and sees whether the data fits."""
 
 import dataclasses
 
@@ -20,66 +20,79 @@ from hpcferry.model.text import as_edited, counted, shown, size_text
 class PlaceCard(QFrame):
     def __init__(self, guide: Guide, part: Part) -> None:
         super().__init__(frameShape=QFrame.Shape.StyledPanel)
-        self._guide, self._part = guide, part
-        self._amount, self._site = ElidedLabel(color=look.muted), ElidedLabel()
-        self.path, self._areas = QLineEdit(placeholderText="a folder at the new center"), QMenu(self)
+        self._guide = guide
+        self._part = part
+        self._amount = ElidedLabel(color=look.muted)
+        self._site = ElidedLabel()
+        self.path = QLineEdit(placeholderText="a folder at the new center")
+        self._area_menu = QMenu(self)
         self.path.setAccessibleName(f"Where {part.name} goes")
         self.path.editingFinished.connect(self._typed)
-        self._choose = QPushButton("Area")
-        self._choose.setMenu(self._areas)
-        self._sooner = icon_button(
-            "arrow-up", "Send this sooner", lambda: guide.change(lambda it: it.sooner(part.name))
+        self._area_button = QPushButton("Area")
+        self._area_button.setMenu(self._area_menu)
+        self._sooner_button = icon_button(
+            "arrow-up", "Send this sooner", lambda: guide.change(lambda plan: plan.sooner(part.name))
         )
-        self._notes, self._offers = QVBoxLayout(), QVBoxLayout()
+        self._notes = QVBoxLayout()
+        self._offers = QVBoxLayout()
         self._shown: object = None
         self.archives: dict[bytes, QCheckBox] = {}
         column = QVBoxLayout(self)
-        column.addLayout(row(heading(part.name), self._amount, self._sooner, grow=self._amount, spacing=12))
-        column.addLayout(row(self._site, self.path, self._choose, grow=self.path))
+        column.addLayout(row(heading(part.name), self._amount, self._sooner_button, grow=self._amount, spacing=12))
+        column.addLayout(row(self._site, self.path, self._area_button, grow=self.path))
         column.addLayout(self._notes)
         column.addLayout(self._offers)
 
     def show_part(self, part: Part) -> None:
-        guide, self._part = self._guide, part
-        survey, fit = guide.progress.surveys.get(part.name), guide.fits.get(part.name)
+        guide = self._guide
+        self._part = part
+        survey = guide.progress.surveys.get(part.name)
+        fit = guide.fits.get(part.name)
         size, files = to_move(part, survey)
         self._amount.setText(f"{size_text(size)} in {counted(files, 'file')}, from {part.source}")
         self._site.setText(f"To {part.destination.site if part.destination else guide.plan.new_site}:")
         if not self.path.isModified():
             self.path.setText(shown(part.destination.path) if part.destination else "")
-        self._sooner.setEnabled(part != guide.plan.moving[0])
-        if self._shown != (now := (fit, part.dotfiles, guide.progress.areas)):
-            self._shown = now
+        self._sooner_button.setEnabled(part != guide.plan.moving[0])
+        to_show = (fit, part.dotfiles, guide.progress.areas)
+        if self._shown != to_show:
+            self._shown = to_show
             self._show_notes(is_home=bool(survey and survey.is_home))
         offers = archive_offers(part, survey) if survey else {}
         if offers.keys() != self.archives.keys():
             clear(self._offers)
-            self.archives = {path: self._offer(path, files) for path, files in offers.items()}
+            self.archives = {path: self._add_archive_box(path, files) for path, files in offers.items()}
         for path, box in self.archives.items():
             box.setChecked(path in part.archives)
 
     def _show_notes(self, *, is_home: bool) -> None:
         fit = self._guide.fits.get(self._part.name)
-        notes = [("alert-circle-outline", look.bad, text) for text in (fit.problems if fit else ())]
-        notes += [("alert-outline", look.caution, text) for text in (fit.warnings if fit else ())]
-        notes += [("harddisk", look.muted, fit.note)] if fit and fit.note else []
+        notes = []
+        if fit:
+            notes += [("alert-circle-outline", look.bad, text) for text in fit.problems]
+            notes += [("alert-outline", look.caution, text) for text in fit.warnings]
+            if fit.note:
+                notes.append(("harddisk", look.muted, fit.note))
         if is_home and (place := self._part.dotfiles_place):
             text = f"Dotfiles go to {shown(place.path)}, so they replace none of the new account's."
             notes.append(("file-hidden", look.muted, text))
         clear(self._notes)
         for icon, color, text in notes:
             self._notes.addLayout(remark(look.icon(icon, color), text))
-        self._areas.clear()
-        for area in (one for one in self._guide.progress.areas if not one.problem):
-            action = self._areas.addAction(without_mnemonics(f"{area.label}\t{shown(area.place.path)}"))
+        self._area_menu.clear()
+        for area in self._guide.progress.areas:
+            if area.problem:
+                continue
+            action = self._area_menu.addAction(without_mnemonics(f"{area.label}\t{shown(area.place.path)}"))
             action.triggered.connect(lambda _=False, area=area: self._put_in(area, is_home=is_home))
-        self._choose.setEnabled(not self._areas.isEmpty())
+        self._area_button.setEnabled(not self._area_menu.isEmpty())
 
-    def _offer(self, path: bytes, files: int) -> QCheckBox:
+    def _add_archive_box(self, path: bytes, files: int) -> QCheckBox:
         def edit(part: Part, wanted: bool) -> Part:
-            return dataclasses.replace(
-                part, archives=tuple(one for one in part.archives if one != path) + (path,) * wanted
-            )
+            archives = [archive for archive in part.archives if archive != path]
+            if wanted:
+                archives.append(path)
+            return dataclasses.replace(part, archives=tuple(archives))
 
         box = QCheckBox(
             without_mnemonics(f"Store {shown(path)}, with {counted(files, 'small file')}, as one tar archive")
@@ -88,11 +101,13 @@ class PlaceCard(QFrame):
         self._offers.addWidget(box)
         return box
 
-    def _check(self) -> None:
+    def _check_destination(self) -> None:
         self._guide.work(self._guide.engine.look_at_destination)
 
     def _put_in(self, area: Area, *, is_home: bool) -> None:
-        self._guide.change_part(self._part.name, lambda part: placed_in(part, area, is_home=is_home), self._check)
+        self._guide.change_part(
+            self._part.name, lambda part: placed_in(part, area, is_home=is_home), self._check_destination
+        )
 
     def _typed(self) -> None:
         if not self.path.isModified():
@@ -106,7 +121,9 @@ class PlaceCard(QFrame):
             return
         place = Location(before.site, path.rstrip(b"/") or b"/")
         self._guide.change_part(
-            self._part.name, lambda part: dataclasses.replace(part, destination=place, dotfiles=None), self._check
+            self._part.name,
+            lambda part: dataclasses.replace(part, destination=place, dotfiles=None),
+            self._check_destination,
         )
 
 
@@ -119,8 +136,8 @@ class PlacesPage(Page):
         self._list = QVBoxLayout()
         self._list.setSpacing(10)
         self.allocate_button = text_button("Allocate a workspace…", self._ask_for_workspace)
-        self._again = text_button("Check the room again", self.enter)
-        buttons = row(self.allocate_button, self._again)
+        self._check_button = text_button("Check the room again", self.enter)
+        buttons = row(self.allocate_button, self._check_button)
         buttons.insertStretch(0)
         self.column.addWidget(scrolling(self._list), 1)
         self.column.addLayout(buttons)
@@ -144,7 +161,7 @@ class PlacesPage(Page):
         for part in parts:
             self.cards[part.name].show_part(part)
         self.allocate_button.setVisible(self.guide.progress.can_allocate)
-        self._again.setEnabled(not self.guide.busy)
+        self._check_button.setEnabled(not self.guide.busy)
 
     def _ask_for_workspace(self) -> None:
         guide = self.guide
@@ -153,7 +170,9 @@ class PlacesPage(Page):
             dialog = DecisionDialog(
                 self, "Workspace", f"Allocate a workspace at {guide.plan.new_site}", "folder-clock-outline"
             )
-            name, days, form = QLineEdit("migration"), QSpinBox(minimum=1, maximum=3650), QFormLayout()
+            name = QLineEdit("migration")
+            days = QSpinBox(minimum=1, maximum=3650)
+            form = QFormLayout()
             days.setValue(preset.workspace_days if preset else 30)
             form.addRow("&Name", name)
             form.addRow("&Days", days)

@@ -1,4 +1,4 @@
-"""The wizard's last page: whether it is safe to leave."""
+"""The wizard's last page, which checks the copies and says whether it is safe to leave the old center."""
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
@@ -19,16 +19,19 @@ class ProofPage(Page):
 
     def __init__(self, guide: Guide) -> None:
         super().__init__(guide, "Every file is compared by checksum, and the old account is then rescanned once more.")
-        self._symbol, self.verdict, self.details = Symbol(36), heading("", 1.25), Paragraph()
+        self._symbol = Symbol(36)
+        self.verdict = heading("", 1.25)
+        self.details = Paragraph()
         self.report_button = text_button("&Open the report", self._open_report)
         self.button = text_button("", guide.prove)
-        buttons, result = row(self.button, self.report_button), QVBoxLayout()
+        buttons = row(self.button, self.report_button)
+        result = QVBoxLayout()
         buttons.addStretch()
         self.losses_button = questions.losses_button(self, guide)
         self.links_button = questions.links_button(self, guide)
         self.copies_button = questions.copies_button(self, guide)
-        for place, button in enumerate((self.losses_button, self.links_button, self.copies_button)):
-            buttons.insertWidget(place, button)
+        for index, button in enumerate((self.losses_button, self.links_button, self.copies_button)):
+            buttons.insertWidget(index, button)
         result.setSpacing(10)
         result.addLayout(row(self._symbol, self.verdict, grow=self.verdict, spacing=10))
         result.addWidget(self.details)
@@ -41,8 +44,10 @@ class ProofPage(Page):
         return bool(self.guide.progress.runs) and not self.guide.progress.run_open
 
     def refresh(self) -> None:
-        sending, progress = self.guide.is_sending, self.guide.progress
-        if (verdict := progress.verdict) and not sending:
+        sending = self.guide.is_sending
+        progress = self.guide.progress
+        verdict = progress.verdict
+        if verdict and not sending:
             icon = ("check-circle-outline", look.good) if verdict.safe else ("alert-circle-outline", look.bad)
             title = f"{'Safe to leave' if verdict.safe else 'Not safe to leave yet'}, as of {time_text(verdict.when)}"
             lines = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in verdict.doubts]
@@ -51,14 +56,18 @@ class ProofPage(Page):
             if place := verdict.manifest:
                 lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")
         else:
-            icon, title = ("circle-outline", look.muted), "Checking…" if sending else "Not checked yet"
+            icon = ("circle-outline", look.muted)
+            title = "Checking…" if sending else "Not checked yet"
             lines = ["Do this last, once nothing runs at the old center any more. It reads all the data at both."]
             if not self.guide.plan.is_placed:
                 lines = ["An area has no destination yet. Choose one under “Where it goes”, and then catch up."]
         self._symbol.set_icon(look.icon(*icon))
         self.verdict.setText(title)
         self.details.setText("\n".join(lines))
-        self.button.setText("&Resume" if progress.checks else "&Check again" if verdict else "&Check everything")
+        if progress.checks:
+            self.button.setText("&Resume")
+        else:
+            self.button.setText("&Check again" if verdict else "&Check everything")
         self.button.setVisible(not sending)
         self.report_button.setVisible(bool(verdict) and not sending)
         self.losses_button.setVisible(bool(verdict and verdict.gone) and not sending)
@@ -66,7 +75,6 @@ class ProofPage(Page):
         self.copies_button.setVisible(bool(verdict and verdict.unconfirmed_copies) and not sending)
 
     def _open_report(self) -> None:
-        if (verdict := self.guide.progress.verdict) and not QDesktopServices.openUrl(
-            QUrl.fromLocalFile(verdict.report)
-        ):
+        verdict = self.guide.progress.verdict
+        if verdict and not QDesktopServices.openUrl(QUrl.fromLocalFile(verdict.report)):
             self.guide.failed.emit(Refused("No browser could be started.", f"Open {shown(verdict.report)} in one."))

@@ -1,4 +1,4 @@
-"""The dialogs for what only the user can decide: deleted files, changed copies, and data behind links."""
+"""The dialogs for questions that only the user can decide: about deleted files, changed copies, and link targets."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -38,9 +38,18 @@ def links_button(parent: QWidget, guide: Guide) -> QPushButton:
 def _ask_about_losses(parent: QWidget, guide: Guide) -> None:
     progress = guide.progress
     losses = progress.losses(guide.plan)
+
+    def folder_text(named_loss: tuple[str, Loss]) -> str:
+        part_name, loss = named_loss
+        return str(progress.place_of(part_name, loss))
+
+    def finding_text(named_loss: tuple[str, Loss]) -> str:
+        _, loss = named_loss
+        return loss.text
+
     columns: list[Column[tuple[str, Loss]]] = [
-        Column("Folder at the old center", lambda one: str(progress.place_of(*one))),
-        Column("What was found", lambda one: one[1].text, "9,999,999 of 9,999,999 files (99.9 MB) are gone."),
+        Column("Folder at the old center", folder_text),
+        Column("What was found", finding_text, "9,999,999 of 9,999,999 files (99.9 MB) are gone."),
     ]
     table = Table("Empty folders", columns)
     table.set_rows(losses)
@@ -82,16 +91,19 @@ def _ask_about_copies(parent: QWidget, guide: Guide, copies: Sequence[ChangedCop
 
 
 class LinksDialog(DecisionDialog):
-    """Each answer goes into the plan at once, and the dialog stays open for the next."""
+    """Asks whether to move the data that links lead to.
+
+    Each answer is saved in the plan at once, and the dialog stays open for the next answer.
+    """
 
     def __init__(self, parent: QWidget, guide: Guide) -> None:
         heading = "Links lead to data outside the areas that you move"
         super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
         self._guide = guide
         columns: list[Column[OutsideData]] = [
-            Column("Place", lambda one: str(one.place)),
-            Column("Link", lambda one: one.links_text),
-            Column("Decision", lambda one: one.state, "Not decided"),
+            Column("Place", lambda data: str(data.place)),
+            Column("Link", lambda data: data.links_text),
+            Column("Decision", lambda data: data.state, "Not decided"),
         ]
         self.table = Table("Data behind links", columns, "All that the links lead to is moved.")
         self.say(
@@ -120,10 +132,10 @@ class LinksDialog(DecisionDialog):
         return [self.table.chosen] if self.table.chosen else []
 
     def _undecided(self) -> list[OutsideData]:
-        return [one for one in self.table.rows if not one.is_dismissed]
+        return [data for data in self.table.rows if not data.is_dismissed]
 
     def _refresh(self) -> None:
-        self.table.set_rows(outside_data(self._guide.plan, self._guide.progress), lambda one: one.place)
+        self.table.set_rows(outside_data(self._guide.plan, self._guide.progress), lambda data: data.place)
         if self.table.rows and not self.table.chosen:
             self.table.selectRow(0)
 
@@ -144,7 +156,7 @@ class LinksDialog(DecisionDialog):
 
     def _dismiss_places(self, places: list[OutsideData]) -> None:
         def edit(plan: MigrationPlan) -> MigrationPlan:
-            dismissed = dict.fromkeys([*plan.dismissed_links, *(str(one.place) for one in places)])
+            dismissed = dict.fromkeys([*plan.dismissed_links, *(str(data.place) for data in places)])
             return dataclasses.replace(plan, dismissed_links=tuple(dismissed))
 
         self._guide.change(edit)

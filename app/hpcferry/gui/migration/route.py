@@ -1,4 +1,4 @@
-"""The wizard's fourth page: the route, and how long it will take."""
+"""The wizard's fourth page, where the user chooses a route and sees how long each route would take."""
 
 import dataclasses
 import functools
@@ -29,11 +29,13 @@ class RoutePage(Page):
         super().__init__(guide, "Each way checks every file, and goes on after any interruption.")
         self.advice: Advice | None = None
         self.choices: dict[Route, QRadioButton] = {}
-        self._group, self._list = QButtonGroup(self), QVBoxLayout()
+        self._group = QButtonGroup(self)
+        self._list = QVBoxLayout()
         self._list.setSpacing(18)
-        self._basis, self._again = HintLabel(""), text_button("Measure again", lambda: self._advise(measure=True))
+        self._estimate_note = HintLabel("")
+        self._measure_button = text_button("Measure again", lambda: self._advise(measure=True))
         self.column.addWidget(scrolling(self._list), 1)
-        self.column.addLayout(row(self._basis, self._again, grow=self._basis))
+        self.column.addLayout(row(self._estimate_note, self._measure_button, grow=self._estimate_note))
 
     @property
     def can_enter(self) -> bool:
@@ -57,7 +59,7 @@ class RoutePage(Page):
         for option in advice.options:
             self._list.addLayout(self._lay_out(option, best=option is advice.options[0]))
         self._list.addStretch()
-        self._basis.setText(
+        self._estimate_note.setText(
             "The times are from a short measurement of your line to each center."
             if advice.measured
             else "Where a center has not been measured yet, the times assume a home line."
@@ -65,41 +67,46 @@ class RoutePage(Page):
         self.refresh()
 
     def _lay_out(self, option: Option, *, best: bool) -> QGridLayout:
-        choice = self.choices[option.route] = QRadioButton(_NAMES[option.route] + " (recommended)" * best)
+        choice = QRadioButton(_NAMES[option.route] + (" (recommended)" if best else ""))
+        self.choices[option.route] = choice
         choice.setFont(heading("").font())
         choice.setEnabled(option.possible)
         choice.clicked.connect(functools.partial(self._choose, option.route))
         self._group.addButton(choice)
-        grid, diagram = QGridLayout(), QHBoxLayout()
+        grid = QGridLayout()
+        diagram = QHBoxLayout()
         diagram.setSpacing(4)
-        for place, icon in enumerate(_DIAGRAMS[option.route]):
-            diagram.addWidget(Symbol(20 if place % 2 else 30, look.icon(icon, look.accent if best else look.muted)))
+        for index, icon in enumerate(_DIAGRAMS[option.route]):
+            diagram.addWidget(Symbol(20 if index % 2 else 30, look.icon(icon, look.accent if best else look.muted)))
         grid.setHorizontalSpacing(22)
         grid.setVerticalSpacing(4)
         grid.setColumnStretch(1, 1)
         grid.addLayout(diagram, 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
         grid.addWidget(choice, 0, 1)
-        grid.addWidget((Paragraph if option.possible else HintLabel)(option.reason), 1, 1)
+        grid.addWidget(Paragraph(option.reason) if option.possible else HintLabel(option.reason), 1, 1)
         if option.possible:
-            deadline, fine = deadline_text(option, self.guide.plan.closes)
+            deadline, is_in_time = deadline_text(option, self.guide.plan.closes)
             time = "Its time is not known" if option.seconds is None else f"About {duration_text(option.seconds)}"
-            switches = f"{option.switches or 'no'} VPN switch{'es' * (option.switches != 1)}"
-            sign = look.icon("clock-outline", look.muted) if fine else look.icon("alert-outline", look.bad)
+            switches = f"{option.switches or 'no'} VPN switch{'' if option.switches == 1 else 'es'}"
+            sign = look.icon("clock-outline", look.muted) if is_in_time else look.icon("alert-outline", look.bad)
             grid.addLayout(remark(sign, f"{time}, with {switches}. {deadline}"), 2, 1)
         return grid
 
     @property
-    def _automatic(self) -> Route | None:
-        """What `auto` comes to as things stand. It is the better choice then, since it follows the networks."""
+    def _automatic_route(self) -> Route | None:
+        """The route that `auto` would take now.
+
+        If the user picks this route, the plan stores `auto` instead, because `auto` adapts when the networks change.
+        """
         options = self.advice.options if self.advice else ()
-        return next((one.route for one in options if one.route is not Route.DIRECT), None)
+        return next((option.route for option in options if option.route is not Route.DIRECT), None)
 
     def _choose(self, route: Route, _: bool = False) -> None:
-        chosen = Route.AUTO if route is self._automatic else route
+        chosen = Route.AUTO if route is self._automatic_route else route
         self.guide.change(lambda plan: dataclasses.replace(plan, route=chosen))
 
     def refresh(self) -> None:
         route = self.guide.plan.route
-        if automatic := self._automatic:
+        if automatic := self._automatic_route:
             self.choices[automatic if route is Route.AUTO else route].setChecked(True)
-        self._again.setEnabled(not self.guide.busy)
+        self._measure_button.setEnabled(not self.guide.busy)

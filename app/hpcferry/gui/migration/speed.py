@@ -1,4 +1,4 @@
-"""The speed test: two sites, and a plot of each leg."""
+"""The dialog of the speed test, which plots the speed to and from each of two sites."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -17,7 +17,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.sites.speed import Speeds
 from hpcferry.model.text import size_text
 
-_ROWS = 18  # two sites, each with a heading and eight measures
+_ROWS = 18  # two sites, each with a heading and eight measurements
 _MARGIN = 10
 
 
@@ -31,23 +31,28 @@ class SpeedPlot(QFrame):
 
     def show_speeds(self, speeds: Speeds) -> None:
         self.speeds = speeds
-        self.setAccessibleName("; ".join(f"{one.label}: {size_text(one.rate)}/s" for one in speeds.measures))
+        self.setAccessibleName(
+            "; ".join(f"{measure.label}: {size_text(measure.rate)}/s" for measure in speeds.measures)
+        )
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        measures, metrics, top = self.speeds.measures, self.fontMetrics(), float(_MARGIN)
+        measures = self.speeds.measures
+        metrics = self.fontMetrics()
+        top = float(_MARGIN)
         rows = max(1, len(measures) + len(self.speeds.round_trips))
-        step = min(2 * metrics.height(), (self.height() - 2 * _MARGIN) / rows)
-        left = min(self.width() // 2, max((metrics.horizontalAdvance(one.label) for one in measures), default=0) + 40)
-        room = self.width() - left - _MARGIN - metrics.horizontalAdvance("  99.9 MB/s")
-        scale = room / max((one.rate for one in measures), default=1)
+        row_height = min(2 * metrics.height(), (self.height() - 2 * _MARGIN) / rows)
+        widest_label = max((metrics.horizontalAdvance(measure.label) for measure in measures), default=0)
+        left = min(self.width() // 2, widest_label + 40)
+        longest_bar = self.width() - left - _MARGIN - metrics.horizontalAdvance("  99.9 MB/s")
+        scale = longest_bar / max((measure.rate for measure in measures), default=1)
         with QPainter(self) as painter:
 
             def write(x: float, text: str, width: float, color: look.Color) -> None:
                 painter.setPen(color())
                 fitted = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(width))
-                painter.drawText(QRectF(x, top, width, step), Qt.AlignmentFlag.AlignVCenter, fitted)
+                painter.drawText(QRectF(x, top, width, row_height), Qt.AlignmentFlag.AlignVCenter, fitted)
 
             if not self.speeds.round_trips:
                 painter.setPen(look.muted())
@@ -59,42 +64,42 @@ class SpeedPlot(QFrame):
                 painter.setFont(bold(self.font()))
                 write(_MARGIN, f"{site}: a round trip takes {trip}", self.width(), look.ink)
                 painter.setFont(self.font())
-                top += step
-                for one in (one for one in measures if one.site == site):
-                    write(_MARGIN + 12, one.label, left - _MARGIN - 16, look.muted)
-                    bar = QRectF(left, top + 0.2 * step, max(1, one.rate * scale), 0.6 * step)
-                    painter.fillRect(bar, look.faded(look.accent(), 1 if one.to_disk else 0.45))
-                    write(bar.right() + 6, f"{size_text(one.rate)}/s", self.width(), look.ink)
-                    top += step
+                top += row_height
+                for measure in measures:
+                    if measure.site != site:
+                        continue
+                    write(_MARGIN + 12, measure.label, left - _MARGIN - 16, look.muted)
+                    bar = QRectF(left, top + 0.2 * row_height, max(1, measure.rate * scale), 0.6 * row_height)
+                    painter.fillRect(bar, look.faded(look.accent(), 1 if measure.to_disk else 0.45))
+                    write(bar.right() + 6, f"{size_text(measure.rate)}/s", self.width(), look.ink)
+                    top += row_height
 
 
 class SpeedDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, sites: Sequence[str], shown: Sequence[Location | None]) -> None:
-        """A site that a pane shows is tested in that folder."""
+        """`shown` holds the folders that are open in the panes. A site that is open in a pane is tested there."""
         super().__init__(parent)
         self.setWindowTitle("Speed test")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._bridge, self._folders = bridge, {one.site: one for one in shown if one and one.site}
+        self._bridge = bridge
+        self._folders = {folder.site: folder for folder in shown if folder and folder.site}
         self._work: Future[Speeds] | None = None
-        self.boxes, self.plot, self.findings, self._messages = (
-            [QComboBox(), QComboBox()],
-            SpeedPlot(),
-            Paragraph(),
-            MessageBar(),
-        )
-        first = [*filter(None, self._folders), *(site for site in sites if site not in self._folders)]
+        self.boxes = [QComboBox(), QComboBox()]
+        self.plot = SpeedPlot()
+        self.findings = Paragraph()
+        self._messages = MessageBar()
+        site_names = [*filter(None, self._folders), *(site for site in sites if site not in self._folders)]
         for number, box in enumerate(self.boxes):
             box.setAccessibleName(("One site", "The other site")[number])
-            box.addItems(first)
+            box.addItems(site_names)
             box.setMaximumWidth(240)
-            box.setCurrentIndex(min(number, len(first) - 1))
-        self.button, self._busy = text_button("&Start", self._start_or_stop), busy_bar()
+            box.setCurrentIndex(min(number, len(site_names) - 1))
+        self.button = text_button("&Start", self._start_or_stop)
+        self._busy = busy_bar()
         self._busy.hide()
         self.button.setDefault(True)
-        top, bottom = (
-            row(QLabel("Between"), self.boxes[0], QLabel("and"), self.boxes[1], self._busy, self.button, spacing=8),
-            row(text_button("Close", self.reject)),
-        )
+        top = row(QLabel("Between"), self.boxes[0], QLabel("and"), self.boxes[1], self._busy, self.button, spacing=8)
+        bottom = row(text_button("Close", self.reject))
         top.insertStretch(4)
         bottom.insertStretch(0)
         layout = QVBoxLayout(self)
@@ -116,22 +121,26 @@ class SpeedDialog(QDialog):
         if self._work and self._work.cancel():
             self._show_state("Stopped.")
             return
-        one, other = (self._folders.get(box.currentText()) or Location(box.currentText(), b"~") for box in self.boxes)
-        self._work = self._bridge.engine.migration.speed_test(one, other, self._bridge.relayed(self._so_far))
+        sites = [box.currentText() for box in self.boxes]
+        first, second = (self._folders.get(site) or Location(site, b"~") for site in sites)
+        self._work = self._bridge.engine.migration.speed_test(
+            first, second, self._bridge.relayed(self._show_partial_result)
+        )
         self._bridge.when(self._work, self._finish, self._failed, owner=self)
         self.plot.show_speeds(Speeds(("", "")))
         self._messages.hide()
         self._show_state("Measuring…", running=True)
 
     def _show_state(self, text: str, *, running: bool = False) -> None:
-        self._work = self._work if running else None
+        if not running:
+            self._work = None
         self.findings.setText(text)
         self.button.setText("&Stop" if running else "&Start")
         self._busy.setVisible(running)
         for box in self.boxes:
             box.setEnabled(not running)
 
-    def _so_far(self, speeds: Speeds) -> None:
+    def _show_partial_result(self, speeds: Speeds) -> None:
         if shiboken6.isValid(self.plot):
             self.plot.show_speeds(speeds)
 

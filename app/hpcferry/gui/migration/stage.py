@@ -1,4 +1,4 @@
-"""The upper part of the window: the panes, or the wizard in their place."""
+"""The upper part of the window, which shows either the file panes or the migration wizard."""
 
 import functools
 from collections.abc import Callable
@@ -25,7 +25,9 @@ class WizardStage(QStackedWidget):
         test_site: Callable[[str], object],
     ) -> None:
         super().__init__()
-        guide, self._panes = Guide(bridge), panes  # the guide goes on with a migration even if nobody opens the wizard
+        # The guide is created at once, because it continues a migration even if nobody opens the wizard.
+        guide = Guide(bridge)
+        self._panes = panes
         self._make_wizard = functools.partial(Wizard, guide, directory, notifier, test_site)
         self.wizard: Wizard | None = None
         self.addWidget(panes)
@@ -46,6 +48,6 @@ class WizardStage(QStackedWidget):
             self.wizard.turned.connect(self.changed)
             self.addWidget(self.wizard)
         if not self.in_wizard:
-            self.wizard.take_up()
+            self.wizard.load()
         self.setCurrentWidget(self._panes if self.in_wizard else self.wizard)
         self.changed.emit()

@@ -1,4 +1,4 @@
-"""The wizard's second page: what the old accounts hold, and what of it is to move."""
+"""The wizard's second page, which shows what the old accounts hold and lets the user choose what to move."""
 
 import dataclasses
 import functools
@@ -20,7 +20,7 @@ from hpcferry.model.migration.plan import MigrationPlan, to_move
 from hpcferry.model.migration.survey import Hint, Node
 from hpcferry.model.text import counted, size_text
 
-_OFFERS = {
+_HINT_LABELS = {
     Hint.CACHE: "caches",
     Hint.ENVIRONMENT: "Python environments",
     Hint.CORE_DUMP: "core dumps",
@@ -36,11 +36,16 @@ class SurveyPage(Page):
         super().__init__(
             guide, "All that is ticked will move. A folder takes along its small files, which are not listed."
         )
-        self.tree, self.treemap, self.total = SurveyTree(guide), Treemap(self._is_left_out), heading("")
-        self.offers = {hint: QCheckBox(self) for hint in _OFFERS}
+        self.tree = SurveyTree(guide)
+        self.treemap = Treemap(self._is_left_out)
+        self.total = heading("")
+        self.offers = {hint: QCheckBox(self) for hint in _HINT_LABELS}
         self._offers_title = heading("Rarely worth moving")
-        self._again = text_button("Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True)))
-        side, both = QVBoxLayout(), QHBoxLayout()
+        self._rescan_button = text_button(
+            "Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
+        )
+        side = QVBoxLayout()
+        both = QHBoxLayout()
         side.setSpacing(4)
         side.addWidget(self.treemap, 1)
         side.addWidget(ElidedLabel("Fainter is older. Amber is rarely needed. Grey is left out.", look.muted))
@@ -53,13 +58,16 @@ class SurveyPage(Page):
         both.addWidget(self.tree, 5)
         both.addLayout(side, 3)
         self.column.addLayout(both, 1)
-        self._warning, self._questions = Symbol(18, look.icon("alert-outline", look.caution)), Paragraph()
+        self._warning = Symbol(18, look.icon("alert-outline", look.caution))
+        self._questions = Paragraph()
         self.losses_button = questions.losses_button(self, guide)
         self.links_button = questions.links_button(self, guide)
         self.column.addLayout(
             row(self._warning, self._questions, self.losses_button, self.links_button, grow=self._questions)
         )
-        self.column.addLayout(row(self.total, text_button("Add a folder…", self._ask), self._again, grow=self.total))
+        self.column.addLayout(
+            row(self.total, text_button("Add a folder…", self._ask_for_folder), self._rescan_button, grow=self.total)
+        )
         self.treemap.chosen.connect(lambda key: self.tree.setCurrentItem(self.tree.rows[key]))
         self.tree.currentItemChanged.connect(self._follow_tree)
 
@@ -69,42 +77,50 @@ class SurveyPage(Page):
 
     def enter(self) -> None:
         guide = self.guide
-        if (find := bool(guide.plan.unexplored)) or not guide.progress.has_surveyed(guide.plan):
+        find = bool(guide.plan.unexplored)
+        if find or not guide.progress.has_surveyed(guide.plan):
             guide.work(lambda: guide.engine.survey(find=find))
 
     def _is_left_out(self, key: Key) -> bool:
-        return not any(part.name == key[0] and not part.is_left_out(key[1]) for part in self.guide.plan.moving)
+        part_name, path = key
+        return not any(part.name == part_name and not part.is_left_out(path) for part in self.guide.plan.moving)
 
     def _follow_tree(self) -> None:
         self.treemap.current = self.tree.key_of(self.tree.currentItem())
         self.treemap.update()
 
     def _hinted(self, hint: Hint) -> dict[Key, Node]:
-        moving, roots = {part.name for part in self.guide.plan.moving}, self.treemap.roots
+        moving = {part.name for part in self.guide.plan.moving}
+        roots = self.treemap.roots
         return {(name, path): node for name in roots.keys() & moving for path, node in roots[name].hinted(hint)}
 
     def refresh(self) -> None:
-        plan, surveys = self.guide.plan, self.guide.progress.surveys
+        plan = self.guide.plan
+        surveys = self.guide.progress.surveys
         self.tree.refresh()
         self.treemap.roots = {part.name: surveys[part.name].root for part in plan.parts if part.name in surveys}
         self.treemap.update()
         for hint, box in self.offers.items():
             found = self._hinted(hint)
-            size, files = sum(node.size for node in found.values()), sum(node.files for node in found.values())
-            box.setText(f"Leave out {_OFFERS[hint]} ({size_text(size)}, {counted(files, 'file')})")
+            size = sum(node.size for node in found.values())
+            files = sum(node.files for node in found.values())
+            box.setText(f"Leave out {_HINT_LABELS[hint]} ({size_text(size)}, {counted(files, 'file')})")
             box.setChecked(all(map(self._is_left_out, found)))
             box.setVisible(bool(found))
         self._offers_title.setVisible(not all(box.isHidden() for box in self.offers.values()))
         totals = [to_move(part, surveys.get(part.name)) for part in plan.moving]
-        size, files = sum(one[0] for one in totals), sum(one[1] for one in totals)
+        size = sum(part_size for part_size, _ in totals)
+        files = sum(part_files for _, part_files in totals)
         so_far = "" if self.guide.progress.has_surveyed(plan) else " so far"
         self.total.setText(f"To move{so_far}: {size_text(size)} in {counted(files, 'file')}")
-        self._again.setEnabled(not self.guide.busy)
+        self._rescan_button.setEnabled(not self.guide.busy)
         self._show_questions()
 
     def _show_questions(self) -> None:
-        plan, progress = self.guide.plan, self.guide.progress
-        losses, places = progress.losses(plan), outside_data(plan, progress)
+        plan = self.guide.plan
+        progress = self.guide.progress
+        losses = progress.losses(plan)
+        places = outside_data(plan, progress)
         undecided = sum(not place.is_dismissed for place in places)
         lines = []
         if losses:
@@ -121,27 +137,27 @@ class SurveyPage(Page):
         self.links_button.setVisible(bool(places))
 
     def _leave_out(self, hint: Hint, _: bool = False) -> None:
-        found, wanted = self._hinted(hint), not self.offers[hint].isChecked()
+        found = self._hinted(hint)
+        wanted = not self.offers[hint].isChecked()
 
         def edit(plan: MigrationPlan) -> MigrationPlan:
             parts = (
-                part.ticked([key[1] for key in found if key[0] == part.name], wanted=wanted) for part in plan.parts
+                part.ticked([path for name, path in found if name == part.name], wanted=wanted) for part in plan.parts
             )
             return dataclasses.replace(plan, parts=tuple(parts))
 
         self.guide.change(edit)
 
-    def _ask(self) -> None:
-        guide, dialog = (
-            self.guide,
-            DecisionDialog(self, "Add a folder", "Add a folder that was not found", "folder-plus"),
-        )
+    def _ask_for_folder(self) -> None:
+        guide = self.guide
+        dialog = DecisionDialog(self, "Add a folder", "Add a folder that was not found", "folder-plus")
         field = QLineEdit(f"{guide.plan.old_sites[0]}:/")
         field.setAccessibleName("Folder")
 
         def add(text: object) -> None:
             try:
-                if not (folder := Location.parse(str(text).strip())).site:
+                folder = Location.parse(str(text).strip())
+                if not folder.site:
                     raise BadInput("That names no site.", "Write it like SITE:/path.")
             except BadInput as error:
                 guide.failed.emit(error)

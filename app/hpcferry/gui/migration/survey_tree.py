@@ -1,4 +1,4 @@
-"""The surveyed areas as a tree, with a tick for all that is to move."""
+"""Shows the surveyed areas as a tree with check boxes. Everything that is ticked will be moved."""
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
@@ -13,11 +13,10 @@ from hpcferry.model.migration.survey import Node, Survey
 from hpcferry.model.sites.storage import AreaKind
 from hpcferry.model.text import shown, size_text, time_text
 
-_TICKS = Qt.CheckState
-_NOTE = 4
+_NOTE_COLUMN = 4
 
 
-class _Ticks(QStyledItemDelegate):
+class _CheckBoxDelegate(QStyledItemDelegate):
     def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
         super().initStyleOption(option, index)
         option.palette = look.for_ticks(option.palette)
@@ -36,17 +35,18 @@ class SurveyTree(QTreeWidget):
         header.setStretchLastSection(False)
         for column, widest in enumerate(["", "99.9 MB", "9,999,999", "2000-00-00", "\u2003a Python environment__"]):
             header.resizeSection(column, self.fontMetrics().horizontalAdvance(widest) + 16)
-        for column in range(1, _NOTE):
+        for column in range(1, _NOTE_COLUMN):
             self.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.setItemDelegateForColumn(0, _Ticks(self))
+        self.setItemDelegateForColumn(0, _CheckBoxDelegate(self))
         self.itemChanged.connect(self._ticked)
 
     def key_of(self, item: QTreeWidgetItem | None) -> Key | None:
         return next((key for key, row in self.rows.items() if row is item), None)
 
     def refresh(self) -> None:
-        parts, surveys = self._guide.plan.parts, self._guide.progress.surveys
+        parts = self._guide.plan.parts
+        surveys = self._guide.progress.surveys
         self.blockSignals(True)
         if list(self._shown) != [part.name for part in parts]:
             self.clear()
@@ -56,7 +56,7 @@ class SurveyTree(QTreeWidget):
             if (survey := surveys.get(part.name)) and survey is not self._shown[part.name]:
                 self._fill(part.name, survey, is_new=not self._shown[part.name])
                 self._shown[part.name] = survey
-            self._mark(part, survey)
+            self._show_choices(part, survey)
         self.blockSignals(False)
 
     def _fill(self, name: str, survey: Survey, *, is_new: bool) -> None:
@@ -66,7 +66,8 @@ class SurveyTree(QTreeWidget):
         top.takeChildren()
         _describe(top, survey.root)
         for path, node in survey.root.walk():
-            row = self.rows[name, path] = QTreeWidgetItem(self.rows[name, paths.parent(path)], [shown(node.name)])
+            row = QTreeWidgetItem(self.rows[name, paths.parent(path)], [shown(node.name)])
+            self.rows[name, path] = row
             row.setIcon(0, look.icon("folder", look.accent) if node.is_folder else look.icon("file-outline"))
             row.setExpanded((name, path) in expanded)
             _describe(row, node)
@@ -76,30 +77,37 @@ class SurveyTree(QTreeWidget):
                 group = QTreeWidgetItem(top, [f"{title} ({len(reasons):,})"])
                 group.setIcon(0, look.icon("cancel", look.caution))
                 for path, reason in sorted(reasons.items())[:1000]:
-                    _note(QTreeWidgetItem(group, [shown(path)]), reason)
+                    _set_note(QTreeWidgetItem(group, [shown(path)]), reason)
                 group.setExpanded(len(reasons) <= 5)
         top.setExpanded(is_new or (name, b"") in expanded)
 
-    def _mark(self, part: Part, survey: Survey | None) -> None:
-        top, partly = self.rows[part.name, b""], {one for path in part.leave_out for one in paths.lineage(path)}
+    def _show_choices(self, part: Part, survey: Survey | None) -> None:
+        top = self.rows[part.name, b""]
+        partly_left_out = {ancestor for path in part.leave_out for ancestor in paths.lineage(path)}
         top.setIcon(0, look.icon("tape-drive" if part.kind is AreaKind.TAPE else "harddisk"))
-        on_tape = "On tape, and read only if you tick it" * (part.kind is AreaKind.TAPE and part.skip)
-        _note(top, (survey and survey.problem) or on_tape or str(part.source))
+        on_tape = "On tape, and read only if you tick it" if part.kind is AreaKind.TAPE and part.skip else ""
+        _set_note(top, (survey and survey.problem) or on_tape or str(part.source))
         for (name, path), row in self.rows.items():
             if name == part.name:
-                out, some = part.skip or part.is_left_out(path), path in partly or (partly and not path)
-                row.setCheckState(0, _TICKS.Unchecked if out else _TICKS.PartiallyChecked if some else _TICKS.Checked)
+                if part.skip or part.is_left_out(path):
+                    row.setCheckState(0, Qt.CheckState.Unchecked)
+                elif path in partly_left_out or (partly_left_out and not path):
+                    row.setCheckState(0, Qt.CheckState.PartiallyChecked)
+                else:
+                    row.setCheckState(0, Qt.CheckState.Checked)
                 row.setDisabled(bool(path) and (part.skip or part.is_left_out(paths.parent(path))))
 
     def _ticked(self, item: QTreeWidgetItem) -> None:
         if key := self.key_of(item):
-            guide, wanted = self._guide, item.checkState(0) is _TICKS.Checked
+            part_name, path = key
+            guide = self._guide
+            wanted = item.checkState(0) is Qt.CheckState.Checked
 
-            def look_through() -> None:
-                if wanted and key[0] not in guide.progress.surveys:
+            def survey_if_needed() -> None:
+                if wanted and part_name not in guide.progress.surveys:
                     guide.work(lambda: guide.engine.survey(find=False))
 
-            guide.change_part(key[0], lambda part: part.ticked([key[1]], wanted=wanted), look_through)
+            guide.change_part(part_name, lambda part: part.ticked([path], wanted=wanted), survey_if_needed)
 
 
 def _describe(row: QTreeWidgetItem, node: Node) -> None:
@@ -107,16 +115,16 @@ def _describe(row: QTreeWidgetItem, node: Node) -> None:
         row.setIcon(0, look.icon("link-variant"))
         row.setText(0, f"{shown(node.name)} → {shown(node.link)}")
         row.setToolTip(0, tooltip(row.text(0)))
-        _note(row, "only the link moves")
+        _set_note(row, "only the link moves")
         return
     changed = time_text(node.newest)[:10] if node.files else ""
     for column, text in enumerate([size_text(node.size), f"{node.files:,}", changed], 1):
         row.setText(column, text)
         row.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
     if node.hint:
-        _note(row, node.hint.value)
+        _set_note(row, node.hint.value)
 
 
-def _note(row: QTreeWidgetItem, text: str) -> None:
-    row.setText(_NOTE, f"\u2003{text}")
-    row.setToolTip(_NOTE, tooltip(text))
+def _set_note(row: QTreeWidgetItem, text: str) -> None:
+    row.setText(_NOTE_COLUMN, f"\u2003{text}")
+    row.setToolTip(_NOTE_COLUMN, tooltip(text))

@@ -1,4 +1,4 @@
-"""What takes the room, as tiles: the larger, the more bytes, and the paler, the older."""
+"""Draws the use of disk space as tiles. A larger tile holds more bytes, and a paler tile holds older data."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from hpcferry.model.migration.survey import Node
 from hpcferry.model.text import counted, shown, size_text, time_text
 from hpcferry.model.units.durations import DAY
 
-Key = tuple[str, bytes]  # a part's name, and a path in it
+Key = tuple[str, bytes]  # the name of a part of the plan, and a path inside that part
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,35 @@ class Tile:
 
 
 def squarify(sizes: Sequence[int], whole: int, room: QRectF) -> Iterator[QRectF]:
-    """For sizes above 0, largest first. A row grows while that makes its tiles squarer."""
-    room, scale, first = QRectF(room), room.width() * room.height() / whole, 0
+    """Divides `room` into tiles, and yields a tile for each size. All of `room` stands for the size `whole`.
 
-    def oblongness(end: int) -> float:
+    The sizes must be above 0 and sorted with the largest first. Tiles are laid out in rows. A row takes more tiles
+    as long as this brings its tiles closer to squares.
+    """
+    room = QRectF(room)
+    scale = room.width() * room.height() / whole
+    first = 0
+
+    def worst_aspect_ratio(end: int) -> float:
         depth = sum(sizes[first:end]) * scale / side
         return max(sizes[first] * scale / depth**2, depth**2 / (sizes[end - 1] * scale))
 
     while first < len(sizes) and (side := min(room.width(), room.height())) >= 1:
-        end, wide, along = first + 1, room.width() >= room.height(), 0.0
-        while end < len(sizes) and oblongness(end + 1) <= oblongness(end):
+        end = first + 1
+        is_wide = room.width() >= room.height()
+        offset = 0.0
+        while end < len(sizes) and worst_aspect_ratio(end + 1) <= worst_aspect_ratio(end):
             end += 1
         depth = sum(sizes[first:end]) * scale / side
         for size in sizes[first:end]:
             length = size * scale / depth
-            tile = QRectF(0, along, depth, length) if wide else QRectF(along, 0, length, depth)
+            tile = QRectF(0, offset, depth, length) if is_wide else QRectF(offset, 0, length, depth)
             yield tile.translated(room.topLeft())
-            along += length
-        room.adjust(depth * wide, depth * (not wide), 0, 0)
+            offset += length
+        if is_wide:
+            room.adjust(depth, 0, 0, 0)
+        else:
+            room.adjust(0, depth, 0, 0)
         first = end
 
 
@@ -63,20 +74,23 @@ class Treemap(QWidget):
         self.setMinimumSize(200, 100)
 
     def tiles(self) -> list[Tile]:
-        """Each before those inside it."""
-        head, found = self.fontMetrics().height() + 4, []
+        """Returns all tiles. Each tile comes before the tiles that lie inside it."""
+        title_height = self.fontMetrics().height() + 4
+        found = []
 
         def fill(nodes: list[tuple[Key, Node]], whole: int, room: QRectF) -> None:
-            nodes = sorted((one for one in nodes if one[1].size), key=lambda one: -one[1].size)[:200]
-            areas = squarify([node.size for _, node in nodes], whole, room) if nodes else ()
-            for (key, node), area in zip(nodes, areas, strict=False):
+            not_empty = [(key, node) for key, node in nodes if node.size]
+            largest = sorted(not_empty, key=lambda key_and_node: -key_and_node[1].size)[:200]
+            areas = squarify([node.size for _, node in largest], whole, room) if largest else ()
+            for (key, node), area in zip(largest, areas, strict=False):
                 found.append(Tile(key, node, area))
-                if area.width() > 70 and area.height() > 2.5 * head:
-                    inside = [((key[0], paths.join(key[1], one.name)), one) for one in node.children]
-                    fill(inside, node.size, area.adjusted(4, head, -4, -4))
+                if area.width() > 70 and area.height() > 2.5 * title_height:
+                    part_name, path = key
+                    inside = [((part_name, paths.join(path, child.name)), child) for child in node.children]
+                    fill(inside, node.size, area.adjusted(4, title_height, -4, -4))
 
-        tops = [((name, b""), node) for name, node in self.roots.items()]
-        fill(tops, sum(node.size for _, node in tops), QRectF(self.rect()))
+        roots = [((name, b""), node) for name, node in self.roots.items()]
+        fill(roots, sum(node.size for _, node in roots), QRectF(self.rect()))
         return found
 
     def _tile_at(self, point: QPointF) -> Tile | None:
@@ -95,19 +109,27 @@ class Treemap(QWidget):
         return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        base, metrics, tiles = self.palette().base(), self.fontMetrics(), self.tiles()
+        base = self.palette().base()
+        metrics = self.fontMetrics()
+        tiles = self.tiles()
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), base)
             for tile in tiles:
-                years, out = (time.time() - tile.node.newest) / (365 * DAY), self._is_left_out(tile.key)
+                years = (time.time() - tile.node.newest) / (365 * DAY)
+                is_left_out = self._is_left_out(tile.key)
                 area = tile.area.adjusted(0.5, 0.5, -0.5, -0.5)
                 painter.fillRect(tile.area, base)
-                color = look.ink() if out else look.caution() if tile.node.hint else look.accent()
-                painter.fillRect(area, look.faded(color, 0.08 if out else max(0.14, 0.48 - 0.11 * max(0, years))))
+                if is_left_out:
+                    color = look.ink()
+                    opacity = 0.08
+                else:
+                    color = look.caution() if tile.node.hint else look.accent()
+                    opacity = max(0.14, 0.48 - 0.11 * max(0, years))
+                painter.fillRect(area, look.faded(color, opacity))
                 if area.width() > 44 and area.height() > metrics.height() + 2:
                     text = f"{tile.name}  {size_text(tile.node.size)}"
                     text = text if metrics.horizontalAdvance(text) < area.width() - 8 else tile.name
-                    painter.setPen(look.muted() if out else self.palette().text().color())
+                    painter.setPen(look.muted() if is_left_out else self.palette().text().color())
                     fitted = metrics.elidedText(text, Qt.TextElideMode.ElideRight, int(area.width()) - 8)
                     painter.drawText(area.adjusted(4, 1, 0, 0), Qt.TextFlag.TextSingleLine, fitted)
             painter.setPen(look.ink())

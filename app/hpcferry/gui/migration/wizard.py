@@ -1,4 +1,4 @@
-"""The migration wizard. It takes the place of the panes, so that the banner and the transfers stay in sight."""
+"""The migration wizard. It replaces only the file panes, so that the banner and the transfers stay visible."""
 
 from collections.abc import Callable
 
@@ -36,11 +36,15 @@ class Wizard(QWidget):
         self, guide: Guide, directory: Directory, notifier: Notifier, test_site: Callable[[str], object]
     ) -> None:
         super().__init__()
-        self.guide, self._notifier = guide, notifier
+        self.guide = guide
+        self._notifier = notifier
         self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
-        self.pages += [kind(guide) for kind in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
-        self.steps, self._stack, self.messages = QListWidget(), QStackedLayout(), MessageBar()
-        self.status, self._spinner = ElidedLabel(color=look.muted), busy_bar()
+        self.pages += [page_class(guide) for page_class in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
+        self.steps = QListWidget()
+        self._stack = QStackedLayout()
+        self.messages = MessageBar()
+        self.status = ElidedLabel(color=look.muted)
+        self._spinner = busy_bar()
         self.stop_button = text_button("Stop", guide.stop)
         self.back_button = text_button("&Back", lambda: self.steps.setCurrentRow(self.steps.currentRow() - 1))
         self.next_button = text_button("&Next", lambda: self.steps.setCurrentRow(self.steps.currentRow() + 1))
@@ -48,7 +52,7 @@ class Wizard(QWidget):
         self._file_button = text_button("Open the plan file", self._open_file)
         self._asks_for_network = False
         self._lay_out()
-        self.steps.currentRowChanged.connect(self._turn)
+        self.steps.currentRowChanged.connect(self._show_page)
         guide.changed.connect(self._refresh)
         guide.failed.connect(self._failed)
         guide.started.connect(self._started)
@@ -70,40 +74,51 @@ class Wizard(QWidget):
             self.steps.addItem(f" {number + 1}.  {page.title}")
             self.steps.item(number).setSizeHint(QSize(0, 2 * self.fontMetrics().height()))
             self._stack.addWidget(page)
-        side, main = QVBoxLayout(), QVBoxLayout()
+        side = QVBoxLayout()
+        main = QVBoxLayout()
         side.addWidget(self.steps)
         for button in (self._file_button, self._new_button):
             button.setFixedWidth(self.steps.width())
             side.addWidget(button)
-        leave = text_button("Close", self.close_wanted.emit)
-        leave.setToolTip("Back to the panes. Your plan is kept, and what runs goes on.")
+        close_button = text_button("Close", self.close_wanted.emit)
+        close_button.setToolTip("Back to the panes. Your plan is kept, and what runs goes on.")
         main.addLayout(self._stack, 1)
         main.addWidget(self.messages)
-        buttons = self.stop_button, self.back_button, self.next_button, leave
-        main.addLayout(row(self._spinner, self.status, *buttons, grow=self.status, spacing=8))
+        bottom = row(
+            self._spinner,
+            self.status,
+            self.stop_button,
+            self.back_button,
+            self.next_button,
+            close_button,
+            grow=self.status,
+            spacing=8,
+        )
+        main.addLayout(bottom)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(4, 8, 8, 4)
         layout.setSpacing(18)
         layout.addLayout(side)
         layout.addLayout(main, 1)
 
-    def take_up(self, *, afresh: bool = False) -> None:
-        """At the page where it was left."""
+    def load(self, *, afresh: bool = False) -> None:
+        """Loads the migration and shows the page where the user left it. With `afresh`, starts a new migration."""
 
         def show() -> None:
-            page = max(at for at, one in enumerate(self.pages[: max(0, self.guide.progress.page) + 1]) if one.can_enter)
+            last_visited = max(0, self.guide.progress.page)
+            number = max(index for index, page in enumerate(self.pages[: last_visited + 1]) if page.can_enter)
             with QSignalBlocker(self.steps):
-                self.steps.item(page).setFlags(_USABLE)
-                self.steps.setCurrentRow(page)
+                self.steps.item(number).setFlags(_USABLE)
+                self.steps.setCurrentRow(number)
             self.setEnabled(True)
-            self._turn(page)
+            self._show_page(number)
             self.setFocus()
 
         self.setEnabled(False)
         self._refresh()
         self.guide.open(show, afresh=afresh)
 
-    def _turn(self, number: int) -> None:
+    def _show_page(self, number: int) -> None:
         if number < 0:
             return
         if (focus := self.focusWidget()) and self.page.isAncestorOf(focus):
@@ -117,38 +132,40 @@ class Wizard(QWidget):
         self.turned.emit()
 
     def _refresh(self) -> None:
-        busy, number = self.guide.busy, self._stack.currentIndex()
+        busy = self.guide.busy
+        number = self._stack.currentIndex()
         self.steps.blockSignals(True)
-        for at, page in enumerate(self.pages):
-            self.steps.item(at).setFlags(_USABLE if page.can_enter or at == number else Qt.ItemFlag.NoItemFlags)
+        for index, page in enumerate(self.pages):
+            self.steps.item(index).setFlags(_USABLE if page.can_enter or index == number else Qt.ItemFlag.NoItemFlags)
         self.steps.blockSignals(False)
         focus = self.focusWidget()
         self.back_button.setEnabled(number > 0)
         self.next_button.setEnabled(any(page.can_enter for page in self.pages[number + 1 : number + 2]))
         if focus in (self.back_button, self.next_button) and focus and not focus.isEnabled():
-            self.steps.setFocus()  # or the next key would go to Close
+            self.steps.setFocus()  # otherwise the next key press would go to the Close button
         self._new_button.setEnabled(not self.guide.is_sending)
         self._file_button.setEnabled(bool(self.guide.plan.old_sites))
         self._spinner.setVisible(busy)
         self.stop_button.setVisible(busy)
         if not busy:
-            self._say("")
-        self.page.setEnabled(self.page.shows_jobs or not self.guide.is_sending)  # a run keeps to its plan
+            self._show_status("")
+        # The pages that edit the plan are disabled during a run, because the run follows the plan it started with.
+        self.page.setEnabled(self.page.shows_jobs or not self.guide.is_sending)
         self.page.refresh()
 
-    def _say(self, text: str) -> None:
+    def _show_status(self, text: str) -> None:
         self.status.setText(text)
         if self._asks_for_network:
             self._asks_for_network = False
             self.messages.hide()
 
     def _started(self) -> None:
-        self._say("")
+        self._show_status("")
         self.messages.hide()
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, MigrationStep) and self.guide.busy:
-            self._say(f"Waiting for {event.needs}…" if event.needs else event.message)
+            self._show_status(f"Waiting for {event.needs}…" if event.needs else event.message)
             if event.needs:
                 self._asks_for_network = True
                 self.messages.show_warning(event.message)
@@ -157,7 +174,8 @@ class Wizard(QWidget):
     def _failed(self, error: FerryError) -> None:
         remedy = "Run regardless", lambda: self.guide.run(regardless=True)
         self.messages.show_error(error, remedy if isinstance(error, NoRoom) else None)
-        if not self.isEnabled():  # the plan cannot be read, which these can put right
+        if not self.isEnabled():
+            # The plan could not be read. The user needs the buttons to fix the plan file or to begin another plan.
             self.setEnabled(True)
             self._file_button.setEnabled(True)
 
@@ -169,7 +187,7 @@ class Wizard(QWidget):
     def _begin_another(self) -> None:
         def begin(_: object) -> None:
             self.guide.stop()
-            self.take_up(afresh=True)
+            self.load(afresh=True)
 
         dialog = DecisionDialog(self, "Migrate", "Begin another migration?", "truck-outline")
         dialog.say(f"This plan stays, for “hpcferry migrate”, as {shown(str(self.guide.file))}")
