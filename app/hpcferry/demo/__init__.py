@@ -1,1 +1,1 @@
-"""Two practice centers, embedded."""
+"""The demo: two practice centers whose servers run inside this program."""

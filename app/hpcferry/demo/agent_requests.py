@@ -1,4 +1,7 @@
-"""What a practice center does with a forwarded agent: the login that a transfer needs, and then a thief's."""
+"""The requests that a practice center sends to a forwarded agent.
+
+The first request is for the login that a transfer needs. The second imitates an attacker who misuses the agent.
+"""
 
 import contextlib
 import os
@@ -12,10 +15,11 @@ from hpcferry.agent.wire import Bind
 from hpcferry.ssh.builtin.wire import BROKEN
 
 _PAUSE_SECONDS = 1.5
+_SSH_MSG_USERAUTH_REQUEST = bytes([50])
 
 
 def play_requests(session: paramiko.Channel, other_host_key: paramiko.PKey) -> None:
-    """The requests are real, but nothing is done with a signature."""
+    """Asks the agent to sign a login as "demo", then as "root". The requests are real, but no signature is used."""
     with contextlib.suppress(*BROKEN), session:
         for user in ("demo", "root"):
             with session.get_transport().open_channel("auth-agent@openssh.com") as channel:
@@ -29,4 +33,4 @@ def _ask_for_login(agent: Agent, host_key: paramiko.PKey, user: str) -> None:
     for key in agent.keys():  # noqa: SIM118
         login = b"".join(map(string, (user, "ssh-connection", "publickey-hostbound-v00@openssh.com")))
         rest = string(kind_of(key)) + string(key) + string(host_key.asbytes())
-        agent.sign(key, string(session_id) + bytes([50]) + login + b"\1" + rest, kind_of(key))
+        agent.sign(key, string(session_id) + _SSH_MSG_USERAUTH_REQUEST + login + b"\1" + rest, kind_of(key))

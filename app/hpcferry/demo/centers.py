@@ -16,7 +16,7 @@ from hpcferry.demo import research_data
 from hpcferry.demo.ssh_server import SshServer
 from hpcferry.model.files.locations import Location
 
-_CACHE_LIMIT = "60 MB"  # so that the largest folder takes a few loads
+_CACHE_LIMIT = "60 MB"  # small enough that a hop needs a few loads for the largest folder
 _CENTERS = (
     ("lakeside", "/lustre/ocean/demo", research_data.fill_source),
     ("hilltop", "/data/workspaces/demo", research_data.fill_destination),
@@ -27,8 +27,8 @@ _CENTERS = (
 class Demo:
     ssh_config: Path
     home: Path
-    start: tuple[Location, ...]  # one for each pane
-    networks: dict[str, Callable[[], None]]  # by name, what connects to that pretend VPN
+    start: tuple[Location, ...]  # the folder that each pane shows first
+    networks: dict[str, Callable[[], None]]  # for the name of each simulated VPN, a function that connects to it
 
 
 @contextlib.contextmanager
@@ -41,14 +41,15 @@ def practice_centers() -> Iterator[Demo]:
         host_keys = [_new_key(top / f"{name}.key") for name, _, _ in _CENTERS]
         for (name, home, fill), host_key, other_key in zip(_CENTERS, host_keys, host_keys[::-1], strict=True):
             fill(top / name / home.lstrip("/"))
-            server = servers[name] = SshServer(top / name, home.encode(), host_key, user_key, other_key)
+            server = SshServer(top / name, home.encode(), host_key, user_key, other_key)
+            servers[name] = server
             stack.callback(server.close)
             config += f"Host {name}\n  HostName 127.0.0.1\n  Port {server.port}\n  User demo\n"
             known_hosts += f"[127.0.0.1]:{server.port} {host_key.get_name()} {host_key.get_base64()}\n"
-        quotable = top.as_posix().replace("%", "%%")
+        escaped_top = top.as_posix().replace("%", "%%")
         config += (
-            f'Host *\n  IdentityFile "{quotable}/laptop"\n  IdentityAgent none\n'
-            f'  UserKnownHostsFile "{quotable}/known_hosts"\n'
+            f'Host *\n  IdentityFile "{escaped_top}/laptop"\n  IdentityAgent none\n'
+            f'  UserKnownHostsFile "{escaped_top}/known_hosts"\n'
         )
         (top / "known_hosts").write_text(known_hosts, "utf-8")
         (top / "ssh_config").write_text(config, "utf-8")
@@ -58,7 +59,8 @@ def practice_centers() -> Iterator[Demo]:
             "".join(f'[sites.{name}]\nvpn = "{name.title()}"\n' for name in servers)
         )
         (home_folder / "settings.toml").write_text(f'[cache]\nlimit = "{_CACHE_LIMIT}"\n')
-        (home_folder / "cache.key").write_text(os.urandom(32).hex())  # or it would go to the user's keyring
+        # Without this file, the key of the cache would be stored in the user's keyring.
+        (home_folder / "cache.key").write_text(os.urandom(32).hex())
 
         def connect(only: str | None) -> None:
             for name, server in servers.items():

@@ -1,4 +1,4 @@
-"""Made-up files in the shape of a simulation group's storage."""
+"""Creates made-up files that look like the storage of a research group that runs simulations."""
 
 import math
 import os
@@ -81,7 +81,7 @@ def _plot() -> bytes:
 def _write(path: Path, content: bytes, days_old: float) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    # From the start of the day, so that a file gets the same time at both centers.
+    # The time is counted from the start of the day, so that a file gets the same time at both centers.
     mtime = time.time() // _DAY * _DAY - days_old * _DAY + 47_000 + 97 * len(path.name)
     os.utime(path, (mtime, mtime))
     return path

@@ -1,4 +1,4 @@
-"""An SSH server on loopback that lets in one key and offers SFTP. It runs no command."""
+"""An SSH server on loopback that accepts one user key and offers SFTP. It never runs a command."""
 
 import contextlib
 import socket
@@ -19,7 +19,8 @@ class SshServer:
         self, root: Path, home: bytes, host_key: paramiko.PKey, user_key: paramiko.PKey, other_key: paramiko.PKey
     ) -> None:
         """`other_key` is the host key of the center that this one pretends to log in to."""
-        self._host_key, self._rules = host_key, _Rules(root, home, user_key, other_key)
+        self._host_key = host_key
+        self._policy = _ServerPolicy(root, home, user_key, other_key)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self._transports: list[paramiko.Transport] = []
@@ -37,7 +38,7 @@ class SshServer:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 transport = paramiko.Transport(connection)
                 transport.add_server_key(self._host_key)
-                transport.start_server(threading.Event(), self._rules)
+                transport.start_server(threading.Event(), self._policy)
                 self._transports.append(transport)
 
     def set_reachable(self, reachable: bool) -> None:
@@ -47,17 +48,21 @@ class SshServer:
 
     def close(self) -> None:
         self._closing = True
-        socket.create_connection(("127.0.0.1", self.port)).close()  # only a caller wakes `accept` on every system
+        # A new connection is the only way to wake the thread in `accept` that works on every operating system.
+        socket.create_connection(("127.0.0.1", self.port)).close()
         self._acceptor.join()
         for transport in self._transports:
             transport.close()
-        for session in self._rules.sessions:
-            session.join(5)  # none may write while the folders are removed
+        for session in self._policy.sessions:
+            session.join(5)  # no session may still be writing when the folders are removed
 
 
-class _Rules(paramiko.ServerInterface):
+class _ServerPolicy(paramiko.ServerInterface):
     def __init__(self, root: Path, home: bytes, user_key: paramiko.PKey, other_key: paramiko.PKey) -> None:
-        self._root, self._home, self._user_key, self._other_key = root, home, user_key, other_key
+        self._root = root
+        self._home = home
+        self._user_key = user_key
+        self._other_key = other_key
         self._forwarded: set[paramiko.Channel] = set()
         self.sessions: list[threading.Thread] = []
 
@@ -89,7 +94,8 @@ class _Rules(paramiko.ServerInterface):
         return True
 
     def _serve(self, channel: paramiko.Channel) -> None:
-        framer, server = Framer(), SftpServer(self._root, self._home)
+        framer = Framer()
+        server = SftpServer(self._root, self._home)
         with contextlib.suppress(*BROKEN, Malformed), contextlib.closing(server), channel:
             while data := channel.recv(1 << 24):
                 for request in framer.feed(data):

@@ -1,1 +1,1 @@
-"""The window as a program among others: closing it, its settings, its help, and what it does when it fails."""
+"""The parts that every desktop program has: closing the window, settings, help, and reports of unexpected errors."""

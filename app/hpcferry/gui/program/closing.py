@@ -1,4 +1,4 @@
-"""Closing the window while jobs run, and going on in the tray."""
+"""Decides what happens when the window is closed while jobs run. The program can continue in the system tray."""
 
 from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtGui import QIcon
@@ -19,8 +19,10 @@ class Closing(QObject):
 
     def __init__(self, window: QWidget, bridge: Bridge, notifier: Notifier) -> None:
         super().__init__(window)
-        self._window, self._bridge, self._notifier = window, bridge, notifier
-        self._running: dict[int, JobStatus] = {}  # those that need this program
+        self._window = window
+        self._bridge = bridge
+        self._notifier = notifier
+        self._running: dict[int, JobStatus] = {}  # the active jobs that would stop if this program quit
         self._asking = False
         self.tray: QSystemTrayIcon | None = None
         window.installEventFilter(self)
@@ -34,14 +36,16 @@ class Closing(QObject):
             self.quit_wanted.emit()
             return False
         event.ignore()
-        settings = self._bridge.engine.settings()
-        self._bridge.when(settings, lambda now: self._follow(now.on_close), lambda _: self._follow(OnClose.ASK))
+        loading = self._bridge.engine.settings()
+        self._bridge.when(
+            loading, lambda settings: self._apply_choice(settings.on_close), lambda _: self._apply_choice(OnClose.ASK)
+        )
         return True
 
     def quit(self) -> None:
-        self._follow(OnClose.ASK if self._running else OnClose.QUIT)
+        self._apply_choice(OnClose.ASK if self._running else OnClose.QUIT)
 
-    def _follow(self, choice: object) -> None:
+    def _apply_choice(self, choice: object) -> None:
         if choice is OnClose.QUIT:
             self.quit_wanted.emit()
         elif choice is OnClose.TRAY:
@@ -53,16 +57,16 @@ class Closing(QObject):
         def decided(choice: object) -> None:
             self._asking = False
             if isinstance(choice, OnClose):
-                saving = self._bridge.engine.program.set_window(**{"on_close": choice} if always.isChecked() else {})
-                self._bridge.when(saving, lambda _: self._follow(choice), lambda _: self._follow(choice))
+                changes = {"on_close": choice} if always.isChecked() else {}
+                saving = self._bridge.engine.program.set_window(**changes)
+                self._bridge.when(saving, lambda _: self._apply_choice(choice), lambda _: self._apply_choice(choice))
 
-        self._asking, count = True, len(self._running)
-        self._come_back()
+        self._asking = True
+        count = len(self._running)
+        self._restore_window()
         heading = f"{counted(count, 'transfer')} {'is' if count == 1 else 'are'} still running"
-        dialog, always = (
-            DecisionDialog(self._window, "HPC Ferry", heading, "progress-clock"),
-            QCheckBox("Al&ways do this"),
-        )
+        dialog = DecisionDialog(self._window, "HPC Ferry", heading, "progress-clock")
+        always = QCheckBox("Al&ways do this")
         dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
         dialog.body.addWidget(always)
         where = "in the &tray" if QSystemTrayIcon.isSystemTrayAvailable() else "&minimized"
@@ -73,13 +77,17 @@ class Closing(QObject):
         dialog.open()
 
     def step_aside(self) -> None:
-        """A desktop with no tray would offer no way back to a hidden window."""
+        """Hides the window and shows an icon in the system tray.
+
+        On a desktop with no tray, the window is only minimized, because the user could not get a hidden window back.
+        """
         if not QSystemTrayIcon.isSystemTrayAvailable():
             self._window.showMinimized()
             return
         if not self.tray:
-            self.tray, menu = QSystemTrayIcon(QIcon(str(resource("icons/hpcferry.svg"))), self), QMenu(self._window)
-            menu.addAction("&Show HPC Ferry", self._come_back)
+            self.tray = QSystemTrayIcon(QIcon(str(resource("icons/hpcferry.svg"))), self)
+            menu = QMenu(self._window)
+            menu.addAction("&Show HPC Ferry", self._restore_window)
             menu.addAction("&Quit", self.quit)
             self.tray.setContextMenu(menu)
             self.tray.activated.connect(self._clicked)
@@ -87,27 +95,28 @@ class Closing(QObject):
         self.tray.show()
         self._window.hide()
 
-    def _clicked(self, how: QSystemTrayIcon.ActivationReason) -> None:
-        if how is not QSystemTrayIcon.ActivationReason.Context:
-            self._come_back()
+    def _clicked(self, reason: QSystemTrayIcon.ActivationReason) -> None:
+        if reason is not QSystemTrayIcon.ActivationReason.Context:
+            self._restore_window()
 
-    def _come_back(self) -> None:
+    def _restore_window(self) -> None:
         if self._window.isHidden():
             self._window.show()
         if self.tray:
             self.tray.hide()
 
     def _happened(self, event: Event) -> None:
-        aside = bool(self.tray and self.tray.isVisible())
+        is_in_tray = bool(self.tray and self.tray.isVisible())
         if isinstance(event, JobChanged):
-            if (status := event.status).state.active and not (status.direct or status.elsewhere):
+            status = event.status
+            if status.state.active and not (status.direct or status.elsewhere):
                 self._running[status.id] = status
             else:
                 self._running.pop(status.id, None)
-            if self.tray and aside:
-                done = [f"{int(100 * one.progress.fraction)}%" for one in self._running.values()]
-                self.tray.setToolTip(f"HPC Ferry: {', '.join(done) or 'nothing is running'}")
-        elif isinstance(event, Asked | NeedLogin) and aside:
-            self._come_back()
-        elif isinstance(event, RunEnded) and event.is_worth_recording and (aside or self._window.isMinimized()):
+            if self.tray and is_in_tray:
+                percentages = [f"{int(100 * job.progress.fraction)}%" for job in self._running.values()]
+                self.tray.setToolTip(f"HPC Ferry: {', '.join(percentages) or 'nothing is running'}")
+        elif isinstance(event, Asked | NeedLogin) and is_in_tray:
+            self._restore_window()
+        elif isinstance(event, RunEnded) and event.is_worth_recording and (is_in_tray or self._window.isMinimized()):
             self._notifier.notify(event.status.request.title, event.result)

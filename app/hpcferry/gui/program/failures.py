@@ -1,4 +1,4 @@
-"""An error that nothing foresaw: it is logged and shown, and the program and its jobs go on."""
+"""Logs and shows unexpected errors. The program and its jobs keep running."""
 
 from types import TracebackType
 
@@ -17,19 +17,20 @@ class Failures(QObject):
 
     def __init__(self, window: QWidget, bridge: Bridge) -> None:
         super().__init__(window)
-        self._window, self._bridge = window, bridge
-        self._told: set[str] = set()
+        self._window = window
+        self._bridge = bridge
+        self._reported: set[str] = set()
         self._dialog_is_open = False
-        # Queued, since it may come from any thread, or from the middle of painting.
+        # The connection is queued, because an error can be raised in any thread, or while a widget is being painted.
         self._caught.connect(self._show, Qt.ConnectionType.QueuedConnection)
 
     def hook(self, _: type[BaseException], error: BaseException, __: TracebackType | None = None) -> None:
         self._caught.emit(as_ferry_error(error))
 
     def _show(self, error: FerryError) -> None:
-        if error.message in self._told:
+        if error.message in self._reported:
             return
-        self._told.add(error.message)
+        self._reported.add(error.message)
         self._bridge.engine.program.log_error(error)
         if self._dialog_is_open:
             return

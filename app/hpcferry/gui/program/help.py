@@ -1,4 +1,4 @@
-"""The Help menu: the list of keys, About, diagnostics and the demo."""
+"""The Help menu: the list of keyboard shortcuts, About, diagnostics and the demo."""
 
 from collections.abc import Callable
 
@@ -28,7 +28,7 @@ def _native(keys: tuple[str, ...]) -> str:
 
 
 def show_keys(parent: QWidget) -> None:
-    keys = _IN_A_PANE | {one.value.text.replace("&", "").rstrip("…"): one.value.keys for one in Command}
+    keys = _IN_A_PANE | {command.value.text.replace("&", "").rstrip("…"): command.value.keys for command in Command}
     dialog = DecisionDialog(parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(580, 620))
     table = Table[str]("Keys", [Column("Command", str), Column("Keys", lambda name: _native(keys[name]))])
     table.set_rows([name for name in keys if keys[name]])
@@ -57,7 +57,8 @@ def copy_diagnostics(bridge: Bridge, then: Callable[[], object] = lambda: None) 
 
 
 def open_demo(bridge: Bridge) -> None:
-    """As a program of its own, so that it shares nothing with this one."""
+    """Starts the demo as a separate process, so that it shares nothing with the running program."""
     program, *arguments = own_command()
-    if not QProcess.startDetached(program, [*arguments, "demo"])[0]:
+    has_started = QProcess.startDetached(program, [*arguments, "demo"])[0]
+    if not has_started:
         bridge.failed.emit(Refused("The demo could not be started.", "Try “hpcferry demo” in a terminal."))

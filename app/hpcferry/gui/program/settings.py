@@ -1,4 +1,4 @@
-"""The settings dialog, which also leads to those that have dialogs of their own."""
+"""The settings dialog. It also has buttons for the settings that have their own dialogs."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -20,20 +20,25 @@ from hpcferry.model.text import shown
 
 _THEMES = {Theme.SYSTEM: "As the system", Theme.LIGHT: "Light", Theme.DARK: "Dark"}
 _ON_CLOSE = {OnClose.ASK: "Ask", OnClose.TRAY: "Go on in the tray", OnClose.QUIT: "Quit"}
-_MORE = (Command.BANDWIDTH, Command.HOP_SETTINGS, Command.FILTERS, Command.HOOKS, Command.EDITOR)
+_COMMANDS_WITH_DIALOGS = (Command.BANDWIDTH, Command.HOP_SETTINGS, Command.FILTERS, Command.HOOKS, Command.EDITOR)
 
 
 def apply_theme(theme: Theme) -> None:
     schemes = {Theme.LIGHT: Qt.ColorScheme.Light, Theme.DARK: Qt.ColorScheme.Dark}
-    QApplication.styleHints().setColorScheme(scheme := schemes.get(theme, Qt.ColorScheme.Unknown))
-    ignored = theme is Theme.DARK and QApplication.styleHints().colorScheme() is not scheme  # on plain X11
-    QApplication.setPalette(_dark_palette() if ignored else QPalette())
-    for kind in ("QCheckBox", "QRadioButton") if ignored else ():
-        QApplication.setPalette(look.for_ticks(_dark_palette()), kind)  # type: ignore[arg-type]  # the stub says bytes
+    scheme = schemes.get(theme, Qt.ColorScheme.Unknown)
+    QApplication.styleHints().setColorScheme(scheme)
+    # On plain X11, Qt ignores the request for a dark color scheme, so the colors must be set here.
+    needs_own_palette = theme is Theme.DARK and QApplication.styleHints().colorScheme() is not scheme
+    QApplication.setPalette(_dark_palette() if needs_own_palette else QPalette())
+    if needs_own_palette:
+        for class_name in ("QCheckBox", "QRadioButton"):
+            # The type stub wrongly says that the class name must be bytes.
+            QApplication.setPalette(look.for_ticks(_dark_palette()), class_name)  # type: ignore[arg-type]
 
 
 def _dark_palette() -> QPalette:
-    palette, roles = QPalette(QColor("#3b3b3b"), QColor("#323232")), QPalette.ColorRole
+    palette = QPalette(QColor("#3b3b3b"), QColor("#323232"))
+    roles = QPalette.ColorRole
     colors = {
         roles.Base: "#242424",
         roles.Highlight: "#308cc6",
@@ -50,28 +55,35 @@ def _dark_palette() -> QPalette:
 
 
 class SettingsDialog(DecisionDialog):
-    """Each change holds at once."""
+    """Shows the settings. Each change is saved and takes effect at once."""
 
     def __init__(
         self, parent: QWidget, bridge: Bridge, settings: Settings, commands: Mapping[Command, QAction], *, is_demo: bool
     ) -> None:
         super().__init__(parent, "Settings", "Settings", "cog-outline")
-        self._bridge, self._program, self._messages = bridge, bridge.engine.program, MessageBar()
+        self._bridge = bridge
+        self._program = bridge.engine.program
+        self._messages = MessageBar()
         self.theme = self._choice("theme", _THEMES, settings.theme)
         self.theme.activated.connect(lambda index: apply_theme(list(_THEMES)[index]))
         self.on_close = self._choice("on_close", _ON_CLOSE, settings.on_close)
         self.at_login = QCheckBox("&Resume unfinished transfers when I log in to this computer", self)
         self.at_login.setVisible(not is_demo)
-        self.at_login.clicked.connect(lambda on: self._do(self._program.start_at_login(wanted=on)))
+        self.at_login.clicked.connect(lambda on: self._when_done(self._program.start_at_login(wanted=on)))
         self.at_login.setEnabled(False)
-        self._do(self._program.starts_at_login(), self._show_at_login)
-        form, more = QFormLayout(), QGridLayout()
+        self._when_done(self._program.starts_at_login(), self._show_at_login)
+        form = QFormLayout()
+        more = QGridLayout()
         form.addRow("&Appearance", self.theme)
         form.addRow("&Closing while transfers run", self.on_close)
-        others: dict[str, Callable[[], object]] = {commands[one].text(): commands[one].trigger for one in _MORE}
-        others["Open the file"] = lambda: self._do(self._program.settings_file(), self._open)
-        for place, (text, pressed) in enumerate(others.items()):
-            more.addWidget(button := QPushButton(text, autoDefault=False), *divmod(place, 3))
+        others: dict[str, Callable[[], object]] = {
+            commands[command].text(): commands[command].trigger for command in _COMMANDS_WITH_DIALOGS
+        }
+        others["Open the file"] = lambda: self._when_done(self._program.settings_file(), self._open)
+        for index, (text, pressed) in enumerate(others.items()):
+            button = QPushButton(text, autoDefault=False)
+            row, column = divmod(index, 3)
+            more.addWidget(button, row, column)
             button.clicked.connect(lambda _=False, pressed=pressed: pressed())
         self.body.addLayout(form)
         self.body.addWidget(self.at_login)
@@ -85,14 +97,14 @@ class SettingsDialog(DecisionDialog):
         self.at_login.setChecked(on)
         self.at_login.setEnabled(True)
 
-    def _choice(self, key: str, names: Mapping[Any, str], now: object) -> QComboBox:
+    def _choice(self, key: str, names: Mapping[Any, str], current: object) -> QComboBox:
         box = QComboBox(self)
         box.addItems(list(names.values()))
-        box.setCurrentText(names[now])
-        box.activated.connect(lambda index: self._do(self._program.set_window(**{key: list(names)[index]})))
+        box.setCurrentText(names[current])
+        box.activated.connect(lambda index: self._when_done(self._program.set_window(**{key: list(names)[index]})))
         return box
 
-    def _do(self, work: Future[Any], then: Callable[[Any], object] = lambda _: None) -> None:
+    def _when_done(self, work: Future[Any], then: Callable[[Any], object] = lambda _: None) -> None:
         self._bridge.when(work, then, self._messages.show_error, owner=self)
 
     def _open(self, path: Path) -> None:

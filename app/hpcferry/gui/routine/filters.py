@@ -1,4 +1,4 @@
-"""Named filters: choosing one for the transfers to come, editing them, and trying one on a folder."""
+"""Lets the user choose a named filter for new transfers, edit the filters, and try a filter on a folder."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
@@ -32,7 +32,10 @@ _LABELS = (
 
 
 class FilterChooser(QComboBox):
-    """It starts at none each time, so that nothing is left out by a choice long forgotten."""
+    """The drop-down list that selects the filter for new transfers.
+
+    No filter is selected when the program starts, so that an old, forgotten choice cannot leave files out.
+    """
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
@@ -50,7 +53,7 @@ class FilterChooser(QComboBox):
     def reload(self) -> None:
         def show(settings: Settings) -> None:
             chosen = self.currentData()
-            if list(settings.filters) != [self.itemData(place) for place in range(1, self.count())]:
+            if list(settings.filters) != [self.itemData(index) for index in range(1, self.count())]:
                 while self.count() > 1:
                     self.removeItem(1)
                 for name in settings.filters:
@@ -66,20 +69,24 @@ class FilterDialog(QDialog):
         self.setWindowTitle("Filters")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(940, 500)
-        self._bridge, self._known, self._folder = bridge, dict(settings.filters), folder
-        self.name, self.messages = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert), MessageBar()
+        self._bridge = bridge
+        self._known = dict(settings.filters)
+        self._folder = folder
+        self.name = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+        self.messages = MessageBar()
         self.patterns = QPlainTextEdit(
             placeholderText="As in a .gitignore file:\n*.tmp\ncore.*\n__pycache__/", tabChangesFocus=True
         )
         self.limits = [QLineEdit(placeholderText=f"such as {example}") for _, example in _LABELS]
         self.results = Results(bridge, "Try it to see what it would leave out.")
-        self.remove_button, self.save_button = text_button("&Remove", self._remove), text_button("&Save", self._save)
+        self.remove_button = text_button("&Remove", self._remove)
+        self.save_button = text_button("&Save", self._save)
         if field := self.name.lineEdit():
             field.setPlaceholderText("needed to save it")
         self._lay_out()
-        self.name.currentTextChanged.connect(self._named)
+        self.name.currentTextChanged.connect(self._name_changed)
         self.name.addItems(list(self._known))
-        self._named(self.name.currentText())
+        self._name_changed(self.name.currentText())
 
     def _lay_out(self) -> None:
         form = QFormLayout()
@@ -92,10 +99,10 @@ class FilterDialog(QDialog):
             look.muted,
             Qt.TextElideMode.ElideMiddle,
         )
-        trying = text_button("&Try it", self._try)
-        trying.setEnabled(bool(self._folder))
+        try_button = text_button("&Try it", self._try)
+        try_button.setEnabled(bool(self._folder))
         right = QVBoxLayout()
-        right.addLayout(row(where, trying, grow=where))
+        right.addLayout(row(where, try_button, grow=where))
         right.addWidget(self.results, 1)
         sides = QHBoxLayout()
         sides.setSpacing(16)
@@ -110,9 +117,11 @@ class FilterDialog(QDialog):
         column.addLayout(buttons)
         self.save_button.setDefault(True)
 
-    def _named(self, name: str) -> None:
+    def _name_changed(self, name: str) -> None:
         if rules := self._known.get(name):
-            self.patterns.setPlainText("\n".join("\\" * one.startswith("#") + one for one in rules.exclude))
+            # Without the backslash, a pattern that starts with "#" would be read back as a comment.
+            lines = ["\\" + pattern if pattern.startswith("#") else pattern for pattern in rules.exclude]
+            self.patterns.setPlainText("\n".join(lines))
             for key, field in zip(LIMITS, self.limits, strict=True):
                 field.setText(getattr(rules, key))
         self.remove_button.setEnabled(name in self._known)
@@ -124,7 +133,7 @@ class FilterDialog(QDialog):
     def _try(self) -> None:
         if folder := self._folder:
             self.results.search(
-                lambda tell: self._bridge.engine.files.left_out(folder, self._rules(), tell),
+                lambda report: self._bridge.engine.files.left_out(folder, self._rules(), report),
                 lambda totals: f"It would leave out {counted(totals.files, 'file')}, {size_text(totals.size)}.",
             )
 
@@ -132,13 +141,14 @@ class FilterDialog(QDialog):
         self.messages.show_error(error)
 
     def _save(self) -> None:
-        name, rules = self.name.currentText().strip(), self._rules()
+        name = self.name.currentText().strip()
+        rules = self._rules()
 
         def saved(_: None) -> None:
             self._known[name] = rules
             if self.name.findText(name) < 0:
                 self.name.addItem(name)
-            self._named(name)
+            self._name_changed(name)
             self.messages.show_success("Saved. To use it, choose it above the transfers.")
 
         self._bridge.when(self._bridge.engine.routine.save_filter(name, rules), saved, self._failed, owner=self)
@@ -149,7 +159,7 @@ class FilterDialog(QDialog):
         def removed(_: None) -> None:
             del self._known[name]
             self.name.removeItem(self.name.findText(name))
-            self._named(self.name.currentText())
+            self._name_changed(self.name.currentText())
             self.messages.show_success(f"Removed {shown(name)}.")
 
         self._bridge.when(self._bridge.engine.routine.remove_filter(name), removed, self._failed, owner=self)

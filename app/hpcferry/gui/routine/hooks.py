@@ -1,4 +1,4 @@
-"""The dialog for hooks."""
+"""The dialog for hooks, which are the user's own commands that run when something happens to a job."""
 
 import functools
 
@@ -19,11 +19,10 @@ _LABELS = {
 
 
 def ask_for_hooks(parent: QWidget, bridge: Bridge, settings: Settings) -> None:
-    dialog, routine = (
-        DecisionDialog(parent, "Hooks", "Run a command of yours when a job…", "hook", size=(720, 0)),
-        bridge.engine.routine,
-    )
-    form, messages = QFormLayout(), MessageBar()
+    dialog = DecisionDialog(parent, "Hooks", "Run a command of yours when a job…", "hook", size=(720, 0))
+    routine = bridge.engine.routine
+    form = QFormLayout()
+    messages = MessageBar()
     fields = {hook: QLineEdit(settings.hooks.get(hook, ""), placeholderText="none") for hook in Hook}
 
     def try_out(hook: Hook) -> None:

@@ -1,4 +1,4 @@
-"""What can be done with a job that has ended."""
+"""The menu for a job that has ended: run it again, save it, or verify its copy."""
 
 import dataclasses
 
@@ -11,7 +11,7 @@ from hpcferry.model.jobs.saved import SavedJob
 
 
 def run_again(bridge: Bridge, request: Request) -> None:
-    """A sync shows its preview, where deleting is chosen anew."""
+    """Submits the request again. A sync first shows its preview, where the user must choose again whether to delete."""
     action = Action.COMPARE if request.action is Action.SYNC else request.action
     again = dataclasses.replace(
         request, action=action, preview=action is Action.COMPARE, saved_as="", delete_extras=False

@@ -20,7 +20,7 @@ from hpcferry.model.jobs.saved import PastRun, SavedStatus
 from hpcferry.model.text import shown, time_text
 
 _REFRESH_MILLISECONDS = 10_000
-_A_TIME = "2000-00-00 00:00"
+_SAMPLE_TIME = "2000-00-00 00:00"
 _MOST_RUNS = 1000
 
 
@@ -42,7 +42,7 @@ class _ListTab(QWidget):
         column.addWidget(table, 1)
         column.addLayout(below)
         bridge.happened.connect(lambda event: self.refresh() if isinstance(event, RunEnded) else None)
-        timer = QTimer(self)  # other programs send no events
+        timer = QTimer(self)  # no event reports the changes that other programs make
         timer.timeout.connect(self.refresh)
         timer.start(_REFRESH_MILLISECONDS)
 
@@ -56,21 +56,24 @@ class _ListTab(QWidget):
 
 class SavedTab(_ListTab):
     def __init__(self, bridge: Bridge) -> None:
-        self._bridge, self._routine = bridge, bridge.engine.routine
+        self._bridge = bridge
+        self._routine = bridge.engine.routine
         self.table = Table[SavedStatus](
             "Saved jobs",
             [
                 Column(
                     "Name",
-                    lambda one: shown(one.job.name),
+                    lambda saved: shown(saved.job.name),
                     "a name of this length",
-                    icon=lambda one: _state_icon(one.last_run),
+                    icon=lambda saved: _state_icon(saved.last_run),
                 ),
-                Column("Job", lambda one: one.job.request.description),
-                Column("Schedule", lambda one: shown(one.job.schedule) or "none", "weekdays 18:30"),
-                Column("Next run", lambda one: time_text(one.next_run) if one.next_run else "", _A_TIME),
+                Column("Job", lambda saved: saved.job.request.description),
+                Column("Schedule", lambda saved: shown(saved.job.schedule) or "none", "weekdays 18:30"),
+                Column("Next run", lambda saved: time_text(saved.next_run) if saved.next_run else "", _SAMPLE_TIME),
                 Column(
-                    "Last success", lambda one: time_text(one.last_success) if one.last_success else "none yet", _A_TIME
+                    "Last success",
+                    lambda saved: time_text(saved.last_success) if saved.last_success else "none yet",
+                    _SAMPLE_TIME,
                 ),
             ],
             "To save a job, use the ⋮ beside a finished transfer, or the History tab.",
@@ -82,7 +85,7 @@ class SavedTab(_ListTab):
         )
         super().__init__(bridge, self.table, self._list, *buttons, text_button("Open the file", self._open_file))
         self._buttons = buttons
-        self.table.on_choice(self._enable)
+        self.table.on_choice(self._enable_buttons)
         bridge.saved_jobs_changed.connect(self.refresh)
         bridge.when(self._routine.keep_schedule())
 
@@ -93,10 +96,10 @@ class SavedTab(_ListTab):
             self.table.viewport().update()
 
         self._bridge.when(
-            self._routine.saved_jobs(), lambda rows: self.table.set_rows(rows, lambda one: one.job.name), unreadable
+            self._routine.saved_jobs(), lambda rows: self.table.set_rows(rows, lambda saved: saved.job.name), unreadable
         )
 
-    def _enable(self) -> None:
+    def _enable_buttons(self) -> None:
         for button in self._buttons:
             button.setEnabled(bool(self.table.chosen))
 
@@ -130,19 +133,24 @@ class HistoryTab(_ListTab):
         self.table = Table[PastRun](
             "History",
             [
-                Column("Ended", lambda one: time_text(one.ended), _A_TIME, icon=_state_icon),
-                Column("Job", lambda one: one.request.description),
-                Column("Result", lambda one: one.result),
+                Column("Ended", lambda run: time_text(run.ended), _SAMPLE_TIME, icon=_state_icon),
+                Column("Job", lambda run: run.request.description),
+                Column("Result", lambda run: run.result),
             ],
             "Jobs are listed here once they have ended.",
         )
         self._buttons = (
-            text_button("Run again", lambda: self._with(lambda run: job_menu.run_again(bridge, run.request))),
-            text_button("Verify the copy", lambda: self._with(lambda run: bridge.when(bridge.engine.verify(run.job)))),
+            text_button(
+                "Run again", lambda: self._start_with_chosen(lambda run: job_menu.run_again(bridge, run.request))
+            ),
+            text_button(
+                "Verify the copy",
+                lambda: self._start_with_chosen(lambda run: bridge.when(bridge.engine.verify(run.job))),
+            ),
             text_button("Save as a job…", self._save),
         )
         super().__init__(bridge, self.table, self._list, *self._buttons)
-        self.table.on_choice(self._enable)
+        self.table.on_choice(self._enable_buttons)
 
     def _list(self) -> None:
         def show(runs: list[PastRun]) -> None:
@@ -150,12 +158,13 @@ class HistoryTab(_ListTab):
 
         self._bridge.when(self._bridge.engine.routine.history(_MOST_RUNS), show, lambda _: None)
 
-    def _enable(self) -> None:
+    def _enable_buttons(self) -> None:
         run = self.table.chosen
+        save_button = self._buttons[-1]
         for button in self._buttons:
-            button.setEnabled(bool(run and (button is self._buttons[-1] or job_menu.can_repeat(run.request))))
+            button.setEnabled(bool(run and (button is save_button or job_menu.can_repeat(run.request))))
 
-    def _with(self, start: Callable[[PastRun], object]) -> None:
+    def _start_with_chosen(self, start: Callable[[PastRun], object]) -> None:
         if run := self.table.chosen:
             start(run)
             self._bridge.job_started.emit()

@@ -1,4 +1,4 @@
-"""Giving a job a name and a schedule."""
+"""The dialog that saves a job with a name and a schedule."""
 
 import dataclasses
 
@@ -22,19 +22,22 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
     )
     text = job.request.description
     dialog.say(f"{text[0].upper()}{text[1:]}.")
-    name, when, problem = QLineEdit(job.name), QComboBox(editable=True), Paragraph()
+    name = QLineEdit(job.name)
+    when = QComboBox(editable=True)
+    problem = Paragraph()
     when.addItems(list(dict.fromkeys([job.schedule or _NEVER, _NEVER, "every hour", "daily 02:00", "Monday 07:00"])))
     form = QFormLayout()
     if is_new:
         form.addRow("&Name", name)
     form.addRow("&Runs", when)
     dialog.body.addLayout(form)
-    unasked = " It shows no preview first." * (job.request.action is Action.SYNC)
+    sync_note = " It shows no preview first." if job.request.action is Action.SYNC else ""
     dialog.body.addWidget(
-        HintLabel(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{unasked}")
+        HintLabel(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{sync_note}")
     )
     dialog.body.addWidget(problem)
-    (name if is_new else when).setFocus()
+    first_field = name if is_new else when
+    first_field.setFocus()
 
     def typed() -> SavedJob:
         schedule = "" if when.currentText().strip() == _NEVER else when.currentText().strip()
