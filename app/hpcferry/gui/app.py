@@ -12,7 +12,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.pretend_vpn import Networks
+from hpcferry.gui.pretend_vpn import PretendNetworks
 from hpcferry.gui.program.failures import Failures
 from hpcferry.gui.program.settings import apply_theme
 from hpcferry.gui.widgets import tooltip
@@ -25,7 +25,10 @@ from hpcferry.system.shipped import resource
 
 
 def favor_the_window() -> None:
-    """Each of a repaint's hundreds of calls into Python waits for a busy engine to hand over the interpreter."""
+    """Makes Python switch between threads more often, so that the window stays responsive.
+
+    A repaint makes hundreds of calls into Python. While the engine is busy, each call waits for the interpreter lock.
+    """
     sys.setswitchinterval(0.001)
 
 
@@ -35,7 +38,7 @@ def run_window(
     home: Path | None = None,
     transport: Transport = Transport.AUTO,
     start: Sequence[Location] = (),
-    demo: Networks | None = None,
+    demo: PretendNetworks | None = None,
     aside: bool = False,
 ) -> None:
     # An exception from a signal, raised inside one of Qt's calls back into Python, would crash the program.
@@ -47,26 +50,31 @@ def run_window(
     app.setApplicationName("hpcferry")
     app.setDesktopFileName("hpcferry")
     app.setWindowIcon(QIcon(str(resource("icons/hpcferry.svg"))))
-    app.setQuitOnLastWindowClosed(False)  # it may be in the tray
+    app.setQuitOnLastWindowClosed(False)  # the program may keep running in the system tray
     try:
         bridge = Bridge(ssh_config, home, transport)
     except FerryError as error:
-        if not has_terminal() and app.platformName() != "offscreen":  # started from a menu, it would just not appear
+        # A program that was started from a desktop menu has no terminal, so the user would never see the error.
+        if not has_terminal() and app.platformName() != "offscreen":
             QMessageBox(QMessageBox.Icon.Critical, "HPC Ferry", tooltip(str(error))).exec()
         raise
-    layout, hook = None, sys.excepthook
+    layout = None
+    previous_hook = sys.excepthook
     try:
-        with contextlib.suppress(FerryError):  # the window tells of that
+        with contextlib.suppress(FerryError):  # the window reports settings that cannot be read
             apply_theme(bridge.engine.settings().result().theme)
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
         sys.excepthook = Failures(window, bridge).hook
         window.closing.quit_wanted.connect(app.exit)
-        (window.closing.step_aside if aside else window.show)()
-        ticker = QTimer(app)  # Python notices a signal only while it runs
+        if aside:
+            window.closing.step_aside()
+        else:
+            window.show()
+        ticker = QTimer(app)  # Python handles a signal only while Python code is running
         ticker.timeout.connect(lambda: app.exit() if stop.is_set() else None)
         ticker.start(250)
         app.exec()
         layout = window.saved_layout()
     finally:
-        sys.excepthook = hook
+        sys.excepthook = previous_hook
         bridge.close(layout)

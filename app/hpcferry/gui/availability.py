@@ -1,4 +1,4 @@
-"""Which commands can be used now."""
+"""Decides which of the window's commands are enabled."""
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.pane import Pane
@@ -8,24 +8,39 @@ from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
 
 _ALWAYS = (
-    *(Command.QUIT, Command.TRANSFERS, Command.AGENT, Command.MIGRATE, Command.SITES, Command.NEW_SITE),
-    *(Command.HOP_SETTINGS, Command.FILTERS, Command.BANDWIDTH, Command.HOOKS, Command.EDITOR),
-    *(Command.SETTINGS, Command.PRESET, Command.KEYS, Command.DEMO, Command.DIAGNOSTICS, Command.ABOUT),
+    Command.QUIT,
+    Command.TRANSFERS,
+    Command.AGENT,
+    Command.MIGRATE,
+    Command.SITES,
+    Command.NEW_SITE,
+    Command.HOP_SETTINGS,
+    Command.FILTERS,
+    Command.BANDWIDTH,
+    Command.HOOKS,
+    Command.EDITOR,
+    Command.SETTINGS,
+    Command.PRESET,
+    Command.KEYS,
+    Command.DEMO,
+    Command.DIAGNOSTICS,
+    Command.ABOUT,
 )
 
 
 def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Command, bool]:
-    """`there` is what the other pane shows."""
-    anywhere = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: has_sites}
+    """Returns for each command whether it can be used in `pane` now. `there` is the folder in the other pane."""
+    general = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: has_sites}
     if not pane.isVisibleTo(pane.window()):
-        return dict.fromkeys(Command, False) | anywhere
+        return dict.fromkeys(Command, False) | general
     here = pane.location
-    online, cargo = bool(here) and not pane.navigator.offline, pane.table.cargo if here else None
-    can_send = bool(cargo and there and cargo.can_go_to(there))
+    online = bool(here) and not pane.navigator.offline
+    files = pane.table.cargo if here else None
+    can_send = bool(files and there and files.can_go_to(there))
     between_centers = bool(there and pane.site and there.site not in (None, pane.site))
     return {
         **dict.fromkeys(Command, here is not None),
-        **anywhere,
+        **general,
         Command.SITE: True,
         **dict.fromkeys((Command.COPY, Command.MOVE), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
@@ -36,8 +51,8 @@ def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Co
             here and there and here != there and paths.basename(here.path) and paths.basename(there.path)
         ),
         Command.PERMISSIONS: online and any(entry.kind is not Kind.LINK for entry in pane.table.selected),
-        Command.RENAME: online and bool(cargo and len(cargo.paths) == 1),
-        Command.DELETE: online and bool(cargo),
+        Command.RENAME: online and bool(files and len(files.paths) == 1),
+        Command.DELETE: online and bool(files),
         Command.BACK: bool(pane.navigator.history),
         Command.BOOKMARKS: bool(here and here.site),
         Command.TEST: bool(pane.site),

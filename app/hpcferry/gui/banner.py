@@ -1,4 +1,4 @@
-"""The strip under the panes. It appears only when a job needs the user, or has something they must know."""
+"""The message bar under the panes. It appears only when a job needs the user's help or has important news."""
 
 import time
 from pathlib import Path
@@ -34,18 +34,19 @@ class Banner(MessageBar):
 
     def __init__(self, bridge: Bridge, notifier: Notifier) -> None:
         super().__init__()
-        self._bridge, self._notifier = bridge, notifier
+        self._bridge = bridge
+        self._notifier = notifier
         self.picture = HopPicture()
         self.top_row.insertWidget(2, self.picture)
         self.regardless_button = text_button("Resume regardless", self._resume_regardless)
         self.top_row.insertWidget(self.top_row.indexOf(self.button), self.regardless_button)
-        self._about: int | None = None  # the job whose standstill is shown
-        self._hold = JobState.WAITING
+        self._job_id: int | None = None  # the job that the current message is about
+        self._job_state = JobState.WAITING  # the message is hidden when that job leaves this state
         bridge.happened.connect(self._happened)
         bridge.failed.connect(self._failed)
-        bridge.when(bridge.engine.files.unsent_edits(), self._tell_of_edits)
+        bridge.when(bridge.engine.files.unsent_edits(), self._warn_of_unsent_edits)
 
-    def _tell_of_edits(self, files: list[Path]) -> None:
+    def _warn_of_unsent_edits(self, files: list[Path]) -> None:
         if files:
             folder = QUrl.fromLocalFile(files[0].parents[1])
             self.show_warning(
@@ -54,13 +55,13 @@ class Banner(MessageBar):
             )
 
     def _failed(self, error: FerryError) -> None:
-        self._about = None
+        self._job_id = None
         self.show_error(error)
 
     def _resume_regardless(self) -> None:
         self.hide()
-        if self._about is not None:
-            self._bridge.when(self._bridge.engine.resume(self._about, regardless=True))
+        if self._job_id is not None:
+            self._bridge.when(self._bridge.engine.resume(self._job_id, regardless=True))
 
     def _resume(self, text: str, job: int) -> Remedy:
         return text, lambda: self._bridge.when(self._bridge.engine.resume(job))
@@ -72,10 +73,12 @@ class Banner(MessageBar):
         self.raised.emit()
 
     def _ask_for_switch(self, need: NeedNetwork) -> None:
-        engine, remedy = self._bridge.engine, self._resume("Try now", need.job)
+        engine = self._bridge.engine
+        remedy = self._resume("Try now", need.job)
         if need.can_switch:
             remedy = "Switch", lambda: self._bridge.when(engine.switch_vpn())
-        self._about, self._hold = need.job, JobState.WAITING
+        self._job_id = need.job
+        self._job_state = JobState.WAITING
         self._show(need.message, "", remedy, "vpn", look.accent)
         self.picture.show_need(need)
         self._notifier.notify(f"HPC Ferry needs {need.site}", need.message)
@@ -85,37 +88,43 @@ class Banner(MessageBar):
             case NeedNetwork(hop=HopStatus()):
                 self._ask_for_switch(event)
             case NeedNetwork(job, site):
-                self._about, self._hold = job, JobState.WAITING
+                self._job_id = job
+                self._job_state = JobState.WAITING
                 self.show_warning(
                     f"{site} does not answer. Check your network or VPN; the transfer goes on once it does.",
                     self._resume("Try now", job),
                 )
             case NeedLogin(job, error):
-                self._about, self._hold = job, JobState.WAITING
+                self._job_id = job
+                self._job_state = JobState.WAITING
                 advice = "The transfer goes on once you log in." if isinstance(error, Unanswered) else error.advice
                 self.show_warning(f"{error.message} {advice}", self._resume("Log in now", job))
                 self._notifier.notify(f"HPC Ferry needs a login to {error.site}", error.message)
             case NeedRoom(job, message):
-                self._about, self._hold = job, JobState.WAITING
+                self._job_id = job
+                self._job_state = JobState.WAITING
                 self.show_warning(message, self._resume("Try now", job))
             case Detached(job, direct):
-                self._about, self._hold = job, JobState.RUNNING
+                self._job_id = job
+                self._job_state = JobState.RUNNING
                 self.show_success(
                     f"The transfer runs {direct.where}. You can close this computer; it is verified at the next start."
                 )
             case EditSaved(place):
-                self._about = None
+                self._job_id = None
                 self.show_success(f"Saved to {place} at {time_text(time.time(), seconds=True)[-8:]}.")
             case Notice(_, message):
-                self._about = None
+                self._job_id = None
                 self.show_warning(message)
             case RunEnded(status, error=FolderGone() as error):
-                self._about, self._hold = status.id, status.state
+                self._job_id = status.id
+                self._job_state = status.state
                 self.show_error(error, self._resume("Resume", status.id))
                 self.regardless_button.show()
             case RunEnded(status, error=FerryError() as error):
-                self._about, self._hold = status.id, status.state
+                self._job_id = status.id
+                self._job_state = status.state
                 self.show_error(error, self._resume("Resume", status.id) if status.state.stopped_midway else None)
-            case JobChanged(status) if status.id == self._about and status.state is not self._hold:
-                self._about = None
+            case JobChanged(status) if status.id == self._job_id and status.state is not self._job_state:
+                self._job_id = None
                 self.hide()

@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 class Bridge(QObject):
     happened = Signal(object)  # an Event
-    failed = Signal(object)  # a FerryError that the command's caller has no place for
+    failed = Signal(object)  # a FerryError that the command's caller does not show itself
     saved_jobs_changed = Signal()
-    job_started = Signal()  # from somewhere that hides the transfers
+    job_started = Signal()  # asks the window to show the list of transfers, which may be hidden
     _posted = Signal(object)
 
     def __init__(self, ssh_config: Path | None, home: Path | None, transport: Transport = Transport.AUTO) -> None:
@@ -41,9 +41,12 @@ class Bridge(QObject):
         *,
         owner: QObject | None = None,
     ) -> Future[T]:
-        """Neither callback runs for a cancelled future, or once `owner` is gone."""
+        """Calls `done` or `failed` on the GUI thread when the future ends, and returns the same future.
 
-        def settle() -> None:
+        Neither callback runs if the future was cancelled, or if `owner` has been deleted.
+        """
+
+        def run_callback() -> None:
             if future.cancelled() or (owner is not None and not shiboken6.isValid(owner)):
                 return
             if error := future.exception():
@@ -51,12 +54,12 @@ class Bridge(QObject):
             else:
                 done(future.result())
 
-        future.add_done_callback(lambda _: self._posted.emit(settle))
+        future.add_done_callback(lambda _: self._posted.emit(run_callback))
         return future
 
-    def relayed(self, take: Callable[[T], object]) -> Callable[[T], None]:
-        """For the engine to call: `take` then runs on the GUI thread."""
-        return lambda value: self._posted.emit(lambda: take(value))
+    def relayed(self, callback: Callable[[T], object]) -> Callable[[T], None]:
+        """Returns a function that the engine can call from its own thread. It runs `callback` on the GUI thread."""
+        return lambda value: self._posted.emit(lambda: callback(value))
 
     def _post_event(self, event: Event) -> None:
         self._posted.emit(lambda: self._announce(event))

@@ -9,7 +9,7 @@ class _Entry:
     menu: str
     text: str
     keys: tuple[str, ...] = ()
-    icon: str = ""  # with one, it is on the toolbar
+    icon: str = ""  # a command with an icon also appears on the toolbar
     hint: str = ""
     starts_group: bool = False
 

@@ -1,4 +1,4 @@
-"""Checks that a window can open. Qt itself would abort the program with a hint that few can act on."""
+"""Checks that a window can open. Without this check, Qt would abort with a message that few users understand."""
 
 import ctypes
 import os
@@ -13,9 +13,7 @@ _NEEDED_FOR_X11 = ("libxcb-cursor.so.0", "libxcb-icccm.so.4", "libxcb-keysyms.so
 def require_display() -> None:
     if sys.platform != "linux":
         return
-    platform = os.environ.get("QT_QPA_PLATFORM") or (
-        "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb" if os.environ.get("DISPLAY") else ""
-    )
+    platform = _qt_platform()
     if not platform:
         raise Refused(
             "There is no display to open the window on.",
@@ -27,6 +25,15 @@ def require_display() -> None:
             f"The window needs system libraries that are not installed: {', '.join(missing)}.",
             "Install them with your package manager; on Debian and Ubuntu, installers/run does it.",
         )
+
+
+def _qt_platform() -> str:
+    """Returns the name of the platform plugin that Qt will use, or "" if there is no display."""
+    if platform := os.environ.get("QT_QPA_PLATFORM"):
+        return platform
+    if os.environ.get("WAYLAND_DISPLAY"):
+        return "wayland"
+    return "xcb" if os.environ.get("DISPLAY") else ""
 
 
 def _loads(library: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the user can do to files: asks where needed, then tells the engine."""
+"""Copies, moves, renames and deletes files and makes folders: asks the user where needed, then calls the engine."""
 
 import dataclasses
 from concurrent.futures import Future
@@ -22,22 +22,25 @@ from hpcferry.model.text import as_edited, items_text, shown
 
 class FileActions:
     def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane], filters: FilterChooser) -> None:
-        self._bridge, self._engine, self._panes, self._filters = bridge, bridge.engine, panes, filters
+        self._bridge = bridge
+        self._engine = bridge.engine
+        self._panes = panes
+        self._filters = filters
 
     def submit(self, request: Request) -> None:
         request = dataclasses.replace(request, filter_sets=self._filters.names)
         self._bridge.when(self._engine.submit(request), lambda _: self._bridge.job_started.emit())
 
-    def transfer(self, action: Action, cargo: DraggedFiles, folder: Location, route: Route = Route.AUTO) -> None:
+    def transfer(self, action: Action, files: DraggedFiles, folder: Location, route: Route = Route.AUTO) -> None:
         def start(_: object = None) -> None:
-            self.submit(Request(action, cargo.site, cargo.paths, folder, offer_update=True, route=route))
+            self.submit(Request(action, files.site, files.paths, folder, offer_update=True, route=route))
 
         if action is Action.COPY:
             start()
             return
-        what = items_text([paths.basename(path) for path in cargo.paths])
+        what = items_text([paths.basename(path) for path in files.paths])
         dialog = DecisionDialog(self._panes[0].window(), "Move", f"Move {what} to {folder}?", "file-move-outline")
-        dialog.say(f"Each file is deleted from {site_label(cargo.site)} once its copy is verified by checksum.")
+        dialog.say(f"Each file is deleted from {site_label(files.site)} once its copy is verified by checksum.")
         dialog.add_choice("&Move", lambda: True, default=True)
         dialog.add_cancel()
         dialog.ask(start)
@@ -46,7 +49,7 @@ class FileActions:
         def make(text: object) -> None:
             assert folder
             name = as_edited(str(text), b"")
-            self._follow(self._engine.make_folder(folder, name), pane, folder, name)
+            self._track(self._engine.make_folder(folder, name), pane, folder, name)
 
         if folder := pane.location:
             _name_dialog(pane, "New folder", f"New folder in {folder}", "folder-plus-outline", "", "Create").ask(make)
@@ -58,7 +61,7 @@ class FileActions:
 
         def apply(text: object) -> None:
             if (new := as_edited(str(text), old)) != old:
-                self._follow(self._engine.rename(folder, old, new), pane, folder, new)
+                self._track(self._engine.rename(folder, old, new), pane, folder, new)
 
         _name_dialog(pane, "Rename", f"Rename “{shown(old)}”", "pencil-outline", shown(old), "Rename").ask(apply)
 
@@ -71,7 +74,8 @@ class FileActions:
             dialog = DecisionDialog(
                 pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad
             )
-            contents = "Folders go with all that is in them. " * any(entry.kind is Kind.FOLDER for entry in selected)
+            has_folders = any(entry.kind is Kind.FOLDER for entry in selected)
+            contents = "Folders go with all that is in them. " if has_folders else ""
             dialog.say(f"{contents}A center has no trash, so this cannot be undone.")
         else:
             dialog = DecisionDialog(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
@@ -79,18 +83,20 @@ class FileActions:
             dialog.say(breakable(", ".join(map(shown, names[:8]))) + (", …" if len(names) > 8 else ""))
         dialog.add_choice("&Delete" if folder.site else "Move to &trash", lambda: True, default=not folder.site)
         dialog.add_cancel(default=bool(folder.site))
-        dialog.ask(lambda _: self._follow(self._engine.delete(folder, names), pane, folder, None, f"Deleting {what}…"))
+        dialog.ask(lambda _: self._track(self._engine.delete(folder, names), pane, folder, None, f"Deleting {what}…"))
 
-    def _follow(self, work: Future[None], pane: Pane, folder: Location, select: bytes | None, doing: str = "") -> None:
+    def _track(self, work: Future[None], pane: Pane, folder: Location, select: bytes | None, doing: str = "") -> None:
+        """Shows the text `doing` in the pane until `work` ends. Then shows any error and refreshes both panes."""
+
         def finish(error: FerryError | None) -> None:
             pane.show_activity("")
             if error:
                 pane.messages.show_error(error)
-            for one in self._panes:
-                if one is pane and pane.location == folder and not error:
+            for each_pane in self._panes:
+                if each_pane is pane and pane.location == folder and not error:
                     pane.navigator.refresh(select)
                 else:
-                    one.navigator.catch_up()
+                    each_pane.navigator.auto_refresh()
 
         pane.messages.hide()
         pane.show_activity(doing)

@@ -1,4 +1,4 @@
-"""Colors and icons. They are read when painted, so they follow a change between light and dark."""
+"""Colors and icons. Colors are looked up at each repaint, so they follow a switch between light and dark themes."""
 
 import functools
 from collections.abc import Callable
@@ -41,7 +41,10 @@ def bad() -> QColor:
 
 
 def for_ticks(palette: QPalette) -> QPalette:
-    """Qt outlines a box to tick in a darker shade of the window's color, which cannot be seen in the dark."""
+    """Returns a copy of the palette in which check boxes are visible in a dark theme too.
+
+    Qt outlines a check box in a darker shade of the window's color, which cannot be seen on a dark window.
+    """
     palette = QPalette(palette)
     if palette.window().color().lightness() < 128:
         palette.setColor(QPalette.ColorRole.Window, QColor("#b4b4b4"))
@@ -55,14 +58,17 @@ def faded(color: QColor, opacity: float) -> QColor:
 
 @functools.cache
 def icon(name: str, color: Color = ink) -> QIcon:
-    """From Material Design Icons."""
+    """Returns the icon with this name from the Material Design Icons set."""
     return QIcon(_Icon(name, color))
 
 
 @functools.cache
 def _font() -> Any:
-    """`qtawesome.icon` would load all twelve of its fonts, and on Windows install them for the user."""
-    import qtawesome  # after PySide6, so that it picks that binding
+    """Loads only the Material Design Icons font.
+
+    `qtawesome.icon` would load all twelve of its fonts, and on Windows it would also install them for the user.
+    """
+    import qtawesome  # imported after PySide6, so that qtawesome uses PySide6 as its Qt binding
 
     folder = Path(qtawesome.__file__).with_name("fonts")
     font, names = (next(folder.glob(f"materialdesignicons6-*.{kind}")).name for kind in ("ttf", "json"))
@@ -78,18 +84,20 @@ def _glyph(name: str, rgba: int) -> QIcon:
 class _Icon(QIconEngine):
     def __init__(self, name: str, color: Color) -> None:
         super().__init__()
-        self._name, self._color = name, color
+        self._name = name
+        self._color = color
 
-    def _now(self, mode: QIcon.Mode) -> QIcon:
+    def _icon_for(self, mode: QIcon.Mode) -> QIcon:
         if mode is QIcon.Mode.Selected:
             return _glyph(self._name, QApplication.palette().highlightedText().color().rgba())
-        return _glyph(self._name, (faded(ink(), 0.3) if mode is QIcon.Mode.Disabled else self._color()).rgba())
+        color = faded(ink(), 0.3) if mode is QIcon.Mode.Disabled else self._color()
+        return _glyph(self._name, color.rgba())
 
     def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
-        self._now(mode).paint(painter, rect)
+        self._icon_for(mode).paint(painter, rect)
 
     def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
-        return self._now(mode).pixmap(size, 1.0)
+        return self._icon_for(mode).pixmap(size, 1.0)
 
     def clone(self) -> QIconEngine:
         return _Icon(self._name, self._color)

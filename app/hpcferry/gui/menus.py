@@ -1,4 +1,4 @@
-"""The menus and the toolbar, from the table of commands."""
+"""Builds the menus and the toolbar from the table of commands."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.commands import Command
 
-_ON_FILES = (
+_CONTEXT_MENU = (
     (Command.COPY, Command.MOVE, Command.COPY_DIRECTLY),
     (Command.VIEW, Command.EDIT, Command.PERMISSIONS, Command.SIZES, Command.COPY_PATH, Command.NEW_TAB),
     (Command.NEW_FOLDER, Command.RENAME, Command.DELETE),
@@ -18,9 +18,12 @@ _ON_FILES = (
 
 
 def add_commands(
-    window: QMainWindow, handlers: Mapping[Command, Callable[[], object]], last: QWidget | None
+    window: QMainWindow, handlers: Mapping[Command, Callable[[], object]], last_widget: QWidget | None
 ) -> tuple[dict[Command, QAction], QMenu]:
-    """`last` ends the toolbar. Also gives the menu for a right click in a pane."""
+    """Adds the menus and the toolbar to the window, with `last_widget` at the end of the toolbar.
+
+    Returns the action of each command, and the context menu for a right click in a pane.
+    """
     toolbar = window.addToolBar("Commands")
     toolbar.setMovable(False)
     toolbar.setIconSize(QSize(20, 20))
@@ -37,18 +40,19 @@ def add_commands(
         action.triggered.connect(lambda _=False, handler=handlers[command]: handler())
         if entry.menu not in menus:
             menus[entry.menu] = window.menuBar().addMenu(entry.menu)
-        for place in (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],):
-            if entry.starts_group and place.actions():
-                place.addSeparator()
-            place.addAction(action)
+        containers = (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],)
+        for container in containers:
+            if entry.starts_group and container.actions():
+                container.addSeparator()
+            container.addAction(action)
         if entry.icon:
             action.setIcon(look.icon(entry.icon))
-    if last:
-        toolbar.addWidget(last)
+    if last_widget:
+        toolbar.addWidget(last_widget)
     actions[Command.HIDDEN].setCheckable(True)
     actions[Command.MIGRATE].setCheckable(True)
-    on_files = QMenu(window)
-    for group in _ON_FILES:
-        on_files.addSeparator()
-        on_files.addActions([actions[command] for command in group])
-    return actions, on_files
+    context_menu = QMenu(window)
+    for group in _CONTEXT_MENU:
+        context_menu.addSeparator()
+        context_menu.addActions([actions[command] for command in group])
+    return actions, context_menu

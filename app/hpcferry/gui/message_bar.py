@@ -1,4 +1,4 @@
-"""A strip that says what happened and what to do, where it happened."""
+"""A colored bar that says what happened and what to do. It appears in the part of the window that is affected."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
 
 
 class MessageBar(QWidget):
-    """If it is `narrow`, its buttons go below the text."""
+    """Shows one error, warning or success message. With `narrow`, the buttons are below the text, not beside it."""
 
     def __init__(self, *, narrow: bool = False) -> None:
         super().__init__()
@@ -51,7 +51,8 @@ class MessageBar(QWidget):
         self._show(text, "", None, "check-circle-outline", look.good)
 
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
-        self._color, self._remedy = color, remedy
+        self._color = color
+        self._remedy = remedy
         self._symbol.set_icon(look.icon(icon, color))
         self.message.setText(text)
         self._detail.setPlainText(detail)

@@ -1,4 +1,4 @@
-"""A desktop notification, for a user who is working in another program."""
+"""Shows desktop notifications, for a user who is working in another program."""
 
 import contextlib
 import html
@@ -15,7 +15,7 @@ class Notifier:
 
     def notify(self, title: str, text: str) -> None:
         QApplication.alert(self._window)
-        if sys.platform == "linux":  # GNOME has no tray, but every desktop has this service
+        if sys.platform == "linux":  # GNOME has no tray, but every desktop has the D-Bus notification service
             threading.Thread(target=_through_dbus, args=(title, text), daemon=True).start()
         elif QSystemTrayIcon.isSystemTrayAvailable():
             self._tray = self._tray or QSystemTrayIcon(self._window.windowIcon(), self._window)
@@ -30,6 +30,6 @@ def _through_dbus(title: str, text: str) -> None:
     name = "org.freedesktop.Notifications"
     service = DBusAddress("/org/freedesktop/Notifications", name, name)
     body: tuple[object, ...] = ("HPC Ferry", 0, "network-vpn", title, html.escape(text, quote=False), [], {}, -1)
-    # With no bus or no service, the banner has to do.
+    # If the bus or the service is missing, the user sees only the banner in the window.
     with contextlib.suppress(OSError, KeyError, ValueError), open_dbus_connection() as bus:
         bus.send_and_get_reply(new_method_call(service, "Notify", "susssasa{sv}i", body), timeout=5)

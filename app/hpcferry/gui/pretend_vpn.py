@@ -1,4 +1,4 @@
-"""The demo's switch between pretend VPNs."""
+"""The drop-down list that switches between simulated VPNs in the demo."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,11 +6,12 @@ from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
 
 from hpcferry.gui.widgets import ElidedLabel, row
 
-Networks = Mapping[str, Callable[[], None]]  # by name, what connects to it; the first is connected
+# Maps the name of each network to a function that connects to it. The first network is connected at the start.
+PretendNetworks = Mapping[str, Callable[[], None]]
 
 
 class PretendVpn(QWidget):
-    def __init__(self, networks: Networks) -> None:
+    def __init__(self, networks: PretendNetworks) -> None:
         super().__init__()
         self.box = QComboBox()
         self.box.setAccessibleName("Pretend VPN")

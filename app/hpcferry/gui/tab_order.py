@@ -1,19 +1,27 @@
-"""Makes Tab follow the screen. Qt follows the order in which widgets were made, so a new row would come last."""
+"""Makes the Tab key visit widgets in the order in which they appear on the screen.
+
+Qt uses the order in which the widgets were created, so a row that is added later would come last.
+"""
 
 from collections.abc import Callable, Iterator
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-_OVERLAP = 3  # tabs reach into their page
+_OVERLAP = 3  # pixels by which neighbors may overlap, because a tab bar overlaps its page
 
 
 def step_focus(window: QWidget, *, forward: bool) -> bool:
-    """False if the keyboard is on nothing that Tab stops at, which leaves the choice to Qt."""
-    stops, now = list(_stops(window)), window.focusWidget()
-    if now not in stops:
+    """Moves the keyboard focus to the next or the previous tab stop, and returns True.
+
+    Returns False if the focus is not on a tab stop. The caller then lets Qt choose the widget.
+    """
+    stops = list(_stops(window))
+    focused = window.focusWidget()
+    if focused not in stops:
         return False
-    target = stops[(stops.index(now) + (1 if forward else -1)) % len(stops)]
+    step = 1 if forward else -1
+    target = stops[(stops.index(focused) + step) % len(stops)]
     target.setFocus(Qt.FocusReason.TabFocusReason if forward else Qt.FocusReason.BacktabFocusReason)
     for area in window.findChildren(QScrollArea):
         area.ensureWidgetVisible(target)
@@ -21,25 +29,31 @@ def step_focus(window: QWidget, *, forward: bool) -> bool:
 
 
 def _stops(parent: QWidget) -> Iterator[QWidget]:
-    shown = [one for one in parent.children() if isinstance(one, QWidget) and one.isVisible() and not one.isWindow()]
-    for widget in _as_read(shown):
+    shown = [
+        child
+        for child in parent.children()
+        if isinstance(child, QWidget) and child.isVisible() and not child.isWindow()
+    ]
+    for widget in _in_reading_order(shown):
         if widget.isEnabled() and widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not widget.focusProxy():
             yield widget
         yield from _stops(widget)
 
 
-def _as_read(widgets: list[QWidget]) -> list[QWidget]:
-    """Column by column where they stand in columns, or else row by row."""
+def _in_reading_order(widgets: list[QWidget]) -> list[QWidget]:
+    """Orders the widgets column by column if they form columns, and otherwise row by row."""
     for start, length in ((QWidget.x, QWidget.width), (QWidget.y, QWidget.height)):
         if len(bands := _bands(widgets, start, length)) > 1:
-            return [widget for band in bands for widget in _as_read(band)]
+            return [widget for band in bands for widget in _in_reading_order(band)]
     return widgets
 
 
 def _bands(
     widgets: list[QWidget], start: Callable[[QWidget], int], length: Callable[[QWidget], int]
 ) -> list[list[QWidget]]:
-    bands, end = list[list[QWidget]](), 0
+    """Groups the widgets into columns or rows. Widgets that overlap along the given axis are in the same group."""
+    bands: list[list[QWidget]] = []
+    end = 0
     for widget in sorted(widgets, key=start):
         if not bands or start(widget) >= end - _OVERLAP:
             bands.append([])

@@ -1,4 +1,4 @@
-"""A read-only table of any kind of row, which stays quick with very many."""
+"""A read-only table for any kind of row. It stays fast with very many rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _ROOT = QModelIndex()
 class Column(Generic[Row]):
     title: str
     text: Callable[[Row], str]
-    widest: str = ""  # with none, it takes a share of the room that is left
+    widest: str = ""  # sample text that sets the width; if empty, the column shares the remaining width
     right: bool = False
     icon: Callable[[Row], QIcon] | None = None
 
@@ -29,7 +29,8 @@ class Column(Generic[Row]):
 class _Model(QAbstractTableModel):
     def __init__(self, columns: Sequence[Column[Any]]) -> None:
         super().__init__()
-        self.columns, self.rows = columns, list[Any]()
+        self.columns = columns
+        self.rows = list[Any]()
 
     def rowCount(self, parent: QModelIndex | QPersistentModelIndex = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.rows)
@@ -42,7 +43,8 @@ class _Model(QAbstractTableModel):
         return (side | Qt.AlignmentFlag.AlignVCenter).value
 
     def _indented(self, column: int, text: str) -> str:
-        return "\u2003" * bool(column and self.columns[column - 1].right) + text
+        follows_right_aligned = column != 0 and self.columns[column - 1].right
+        return "\u2003" + text if follows_right_aligned else text
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
         if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(self.columns):
@@ -54,7 +56,8 @@ class _Model(QAbstractTableModel):
     def data(self, index: QModelIndex | QPersistentModelIndex, role: int = Role.DisplayRole) -> Any:
         if not index.isValid():
             return None
-        row, column = self.rows[index.row()], self.columns[index.column()]
+        row = self.rows[index.row()]
+        column = self.columns[index.column()]
         if role == Role.DisplayRole:
             return self._indented(index.column(), column.text(row))
         if role == Role.ToolTipRole:
@@ -67,7 +70,8 @@ class _Model(QAbstractTableModel):
 class Table(QTableView, Generic[Row]):
     def __init__(self, name: str, columns: Sequence[Column[Row]], placeholder: str = "") -> None:
         super().__init__()
-        self._model, self.placeholder = _Model(columns), placeholder
+        self._model = _Model(columns)
+        self.placeholder = placeholder
         self.setModel(self._model)
         self.setAccessibleName(name)
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
@@ -81,13 +85,12 @@ class Table(QTableView, Generic[Row]):
         header = self.horizontalHeader()
         header.setHighlightSections(False)
         header.setSectionsClickable(False)
-        for place, column in enumerate(columns):
+        for index, column in enumerate(columns):
             if column.widest:
-                header.resizeSection(
-                    place, self.fontMetrics().horizontalAdvance(column.widest) + 28 + 22 * bool(column.icon)
-                )
+                icon_width = 22 if column.icon else 0
+                header.resizeSection(index, self.fontMetrics().horizontalAdvance(column.widest) + 28 + icon_width)
             else:
-                header.setSectionResizeMode(place, QHeaderView.ResizeMode.Stretch)
+                header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
 
     @property
     def rows(self) -> list[Row]:
@@ -98,14 +101,16 @@ class Table(QTableView, Generic[Row]):
         return next((self.rows[index.row()] for index in self.selectionModel().selectedRows()), None)
 
     def set_rows(self, rows: Sequence[Row], key: Callable[[Row], object] = id) -> None:
-        """The row with the chosen one's key stays chosen."""
+        """Replaces all rows. If a new row has the same `key` as the selected row, that new row is selected."""
         if list(rows) != self.rows:
             before = self.chosen
             self._model.beginResetModel()
             self._model.rows = list(rows)
             self._model.endResetModel()
-            for place in [at for at, row in enumerate(rows) if key(row) == key(before)] if before else ():
-                self.selectRow(place)
+            if before:
+                matches = [index for index, row in enumerate(rows) if key(row) == key(before)]
+                for index in matches:
+                    self.selectRow(index)
 
     def add_rows(self, rows: Sequence[Row]) -> None:
         if rows:
@@ -119,7 +124,7 @@ class Table(QTableView, Generic[Row]):
         call()
 
     def focusInEvent(self, event: QFocusEvent) -> None:
-        """The arrow keys cannot move onto the first row, so it is chosen when the keyboard arrives."""
+        """Selects the first row when Tab moves the focus here, because the arrow keys cannot move onto that row."""
         super().focusInEvent(event)
         if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason) and not self.chosen:
             self.selectRow(0)

@@ -1,4 +1,4 @@
-"""Small widgets that show any text as text. Qt's own would read HTML in a file name."""
+"""Small widgets that always show text as plain text. Qt's own widgets would interpret HTML in a file name."""
 
 import html
 import re
@@ -29,7 +29,7 @@ def without_mnemonics(text: str) -> str:
 
 
 def breakable(text: str) -> str:
-    """A label cuts off a word that is wider than itself, so a long name gets places to break, which cannot be seen."""
+    """Inserts zero-width spaces into long names, so that they can wrap. A label cuts off a word that is too wide."""
     return re.sub(r"[^\s/]{40,}", lambda name: re.sub(r"[\w.]{8}", "\\g<0>\u200b", name[0]), text)
 
 
@@ -40,14 +40,14 @@ def bold(font: QFont, scale: float = 1.0) -> QFont:
 
 
 class Paragraph(QLabel):
-    """Wraps, and can be selected and copied."""
+    """A label whose text wraps, and can be selected and copied."""
 
     def __init__(self, text: str = "") -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setWordWrap(True)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.setMinimumWidth(80)  # or one long path would widen the window
+        self.setMinimumWidth(80)  # without this, one long path would widen the window
         self.setText(text)
 
 
@@ -70,13 +70,14 @@ class HintLabel(Paragraph):
 
 
 class ElidedLabel(QLabel):
-    """One line, shortened to fit. The tooltip then holds all of it."""
+    """A one-line label that shortens its text to fit. If the text is shortened, the tooltip shows the full text."""
 
     def __init__(
         self, text: str = "", color: look.Color | None = None, cut: Qt.TextElideMode = Qt.TextElideMode.ElideRight
     ) -> None:
         super().__init__()
-        self.color, self._cut = color, cut
+        self.color = color
+        self._cut = cut
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setText(text)
 
@@ -98,7 +99,10 @@ class ElidedLabel(QLabel):
 
 
 class Chooser(QComboBox):
-    """For a choice that acts at once, as by logging in. Keys open the list, and the wheel chooses nothing."""
+    """A drop-down list for a choice that has an immediate effect, such as starting a login.
+
+    To prevent a choice by accident, a key opens the list instead of choosing, and the mouse wheel is ignored.
+    """
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         before = self.currentIndex()
@@ -138,7 +142,7 @@ def busy_bar(width: int = 60) -> QProgressBar:
 class _IconButton(QToolButton):
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if self.hasFocus():  # Qt's own mark is too faint on a flat button
+        if self.hasFocus():  # Qt's own focus frame is too faint on a flat button
             with QPainter(self) as painter:
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 painter.setPen(QPen(look.accent(), 2))
@@ -168,5 +172,5 @@ def row(*widgets: QWidget, grow: QWidget | None = None, spacing: int = 6) -> QHB
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(spacing)
     for widget in widgets:
-        layout.addWidget(widget, int(widget is grow))
+        layout.addWidget(widget, 1 if widget is grow else 0)
     return layout

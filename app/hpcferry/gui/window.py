@@ -22,7 +22,7 @@ from hpcferry.gui.migration.stage import WizardStage
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
-from hpcferry.gui.pretend_vpn import Networks, PretendVpn
+from hpcferry.gui.pretend_vpn import PretendNetworks, PretendVpn
 from hpcferry.gui.program import help
 from hpcferry.gui.program.closing import Closing
 from hpcferry.gui.program.settings import SettingsDialog
@@ -54,21 +54,33 @@ _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 class Window(QMainWindow):
     def __init__(
-        self, bridge: Bridge, saved: dict[str, Any], start: Sequence[Location] = (), *, demo: Networks | None = None
+        self,
+        bridge: Bridge,
+        saved: dict[str, Any],
+        start: Sequence[Location] = (),
+        *,
+        demo: PretendNetworks | None = None,
     ) -> None:
         super().__init__()
         self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
-        self.bridge, self.directory = bridge, Directory(bridge)
+        self.bridge = bridge
+        self.directory = Directory(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        notifier, self._sides = Notifier(self), QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        notifier = Notifier(self)
+        self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
         self.closing = Closing(self, bridge, notifier)
-        self.banner, self.jobs, self.log = Banner(bridge, notifier), JobList(bridge), LogView(bridge)
-        self.agent = AgentPanel(bridge, notifier, practice=[one.site for one in start if demo and one.site])
+        self.banner = Banner(bridge, notifier)
+        self.jobs = JobList(bridge)
+        self.log = LogView(bridge)
+        self.agent = AgentPanel(bridge, notifier, practice=[place.site for place in start if demo and place.site])
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
-        self.saved, self.history, self.filter_chooser = SavedTab(bridge), HistoryTab(bridge), FilterChooser(bridge)
-        self._files, self._tools = FileActions(bridge, self.panes, self.filter_chooser), PaneTools(bridge)
+        self.saved = SavedTab(bridge)
+        self.history = HistoryTab(bridge)
+        self.filter_chooser = FilterChooser(bridge)
+        self._files = FileActions(bridge, self.panes, self.filter_chooser)
+        self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
         QuestionDialogs(bridge, self)
         self._lay_out()
@@ -82,7 +94,7 @@ class Window(QMainWindow):
 
     @property
     def other(self) -> Pane:
-        return self.panes[self.active is self.panes[0]]
+        return self.panes[1] if self.active is self.panes[0] else self.panes[0]
 
     def _lay_out(self) -> None:
         for pane in self.panes:
@@ -208,15 +220,15 @@ class Window(QMainWindow):
         self._enable_commands()
 
     def _enable_commands(self) -> None:
-        for command, possible in available(
-            pane := self.active, self.other.location, has_sites=bool(self.directory.names)
-        ).items():
+        pane = self.active
+        enabled = available(pane, self.other.location, has_sites=bool(self.directory.names))
+        for command, possible in enabled.items():
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
 
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
-        if (cargo := self.active.table.cargo) and (folder := self.other.location):
-            self._files.transfer(action, cargo, folder, route)
+        if (files := self.active.table.cargo) and (folder := self.other.location):
+            self._files.transfer(action, files, folder, route)
 
     def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:
         return lambda: self.bridge.when(self.bridge.engine.settings(), use)
@@ -229,7 +241,8 @@ class Window(QMainWindow):
         ask_for_limit(self, settings.bandwidth, lambda new: self.bridge.when(self.bridge.engine.set_bandwidth(new)))
 
     def _edit_filters(self, settings: Settings) -> None:
-        folder, selected = self.active.location, self.active.table.selected
+        folder = self.active.location
+        selected = self.active.table.selected
         if folder and [entry.kind for entry in selected] == [Kind.FOLDER]:
             folder = folder.child(selected[0].name)
         dialog = FilterDialog(self, self.bridge, settings, folder)
@@ -242,7 +255,10 @@ class Window(QMainWindow):
         focus()
 
     def _show_agent(self, waiting: int, is_new: bool) -> None:
-        """The keyboard stays where it is, so that nothing typed lands in the panel."""
+        """Shows the number of waiting requests on the Agent tab, and opens the tab if a request is new.
+
+        The keyboard focus does not move, so that nothing the user is typing goes to the panel.
+        """
         self.tabs.setTabText(self.tabs.indexOf(self.agent), f"Agent ({waiting})" if waiting else "Agent")
         if is_new:
             self._below.show()
@@ -259,10 +275,10 @@ class Window(QMainWindow):
             self.active.take_focus()
 
     def _copy_diagnostics(self) -> None:
-        said = "The diagnostics are on the clipboard. They name your sites and paths, but no secret."
-        help.copy_diagnostics(self.bridge, lambda: self.banner.show_success(said))
+        message = "The diagnostics are on the clipboard. They name your sites and paths, but no secret."
+        help.copy_diagnostics(self.bridge, lambda: self.banner.show_success(message))
 
-    # Keeping up with jobs
+    # Following the progress of jobs
 
     def _count_jobs(self) -> None:
         unfinished = sum(status.state.unfinished for status in self.jobs.statuses)
@@ -272,7 +288,7 @@ class Window(QMainWindow):
     def _happened(self, event: Event) -> None:
         if isinstance(event, RunEnded | EditSaved):
             for pane in self.panes:
-                pane.navigator.catch_up()
+                pane.navigator.auto_refresh()
         elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
             self.tabs.setCurrentWidget(self.jobs)
 
@@ -280,13 +296,14 @@ class Window(QMainWindow):
         """Lets a pane show files as they arrive in its folder."""
         running = [status.request.destination for status in self.jobs.statuses if status.state is JobState.RUNNING]
         for pane in self.panes:
-            here, navigator = pane.location, pane.navigator
+            here = pane.location
+            navigator = pane.navigator
             if here and not navigator.heading_for and len(pane.table.folder.entries) < _LIVE_ENTRIES:
                 watched = any(Location(here.site, folder) in running for folder in paths.lineage(here.path))
                 if watched and not QApplication.mouseButtons():
-                    navigator.catch_up()
+                    navigator.auto_refresh()
 
-    # Sites, and coming back at the next start
+    # Sites, and saving the layout for the next start
 
     def _note_sites(self) -> None:
         for pane in self.panes:

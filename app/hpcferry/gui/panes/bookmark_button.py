@@ -1,4 +1,4 @@
-"""The star in a pane: the site's bookmarks and storage areas, and adding or removing the folder on show."""
+"""The star button in a pane. Its menu lists the site's bookmarks and storage areas, and adds or removes a bookmark."""
 
 import functools
 
@@ -32,7 +32,8 @@ class BookmarkButton(QToolButton):
         self.clicked.connect(self._pop_up)
 
     def show_place(self, here: Location | None, bookmarks: tuple[str, ...]) -> None:
-        self._here, self._bookmarks = here, [path.encode("utf-8", "surrogateescape") for path in bookmarks]
+        self._here = here
+        self._bookmarks = [path.encode("utf-8", "surrogateescape") for path in bookmarks]
         marked = here is not None and here.path in self._bookmarks
         self.setIcon(look.icon("star", look.accent) if marked else look.icon("star-outline"))
         self.setVisible(bool(here and here.site))
@@ -54,7 +55,8 @@ class BookmarkButton(QToolButton):
             self.choices.addSeparator()
             waiting = self.choices.addAction("Looking for your storage areas…")
             waiting.setEnabled(False)
-            finding, show = self._bridge.engine.migration.areas(here.site), functools.partial(self._add_areas, waiting)
+            finding = self._bridge.engine.migration.areas(here.site)
+            show = functools.partial(self._add_areas, waiting)
             self._bridge.when(
                 finding, show, lambda error: waiting.setText(without_mnemonics(error.message)), owner=waiting
             )
@@ -67,4 +69,5 @@ class BookmarkButton(QToolButton):
             action.triggered.connect(lambda _=False, path=area.place.path: self.chosen.emit(path))
         self.choices.removeAction(waiting)
         if self.choices.isVisible():
-            self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))  # it has grown, perhaps off the screen
+            # The menu has grown and may now extend past the edge of the screen, so it is positioned again.
+            self.choices.popup(self.mapToGlobal(self.rect().bottomLeft()))

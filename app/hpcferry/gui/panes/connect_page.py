@@ -1,4 +1,4 @@
-"""What a pane shows in place of files: how to connect, or that it is connecting."""
+"""The two pages that a pane shows instead of files: a form to connect to a site, and a waiting page."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ from hpcferry.gui import look
 from hpcferry.gui.commands import Command
 from hpcferry.gui.widgets import ElidedLabel, Paragraph, bold, busy_bar, row, text_button
 
-_OFFERS = {
+_BUTTONS = {
     Command.PRESET: ("A center's preset…", "server-plus"),
     Command.NEW_SITE: ("Add a site…", "plus"),
     Command.MIGRATE: ("Migrate an account…", "truck-outline"),
@@ -26,8 +26,8 @@ _OFFERS = {
 }
 
 
-class _Card(QFrame):
-    """A centered column in the place of the table."""
+class _CenteredPage(QFrame):
+    """A page with one centered column, which is shown instead of the file table."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ class _Card(QFrame):
         self.setLayout(layout)
 
 
-class ConnectPage(_Card):
+class ConnectPage(_CenteredPage):
     chosen = Signal(str)
     command_wanted = Signal(object)
 
@@ -71,8 +71,9 @@ class ConnectPage(_Card):
         self.column.addWidget(self.hosts, 10)
         self.column.addLayout(row(self.field, self.button))
         offers = QGridLayout()
-        for place, (command, (text, icon)) in enumerate(_OFFERS.items()):
-            offers.addWidget(button := QPushButton(look.icon(icon), f" {text}"), *divmod(place, 2))
+        for index, (command, (text, icon)) in enumerate(_BUTTONS.items()):
+            button = QPushButton(look.icon(icon), f" {text}")
+            offers.addWidget(button, index // 2, index % 2)
             button.setAutoDefault(True)
             button.clicked.connect(lambda _=False, command=command: self.command_wanted.emit(command))
         self.column.addSpacing(4)
@@ -100,7 +101,7 @@ class ConnectPage(_Card):
         self.chosen.emit(self.field.text())
 
 
-class WaitingPage(_Card):
+class WaitingPage(_CenteredPage):
     def __init__(self, cancel: Callable[[], None]) -> None:
         super().__init__()
         self.text = ElidedLabel()

@@ -16,7 +16,7 @@ from PySide6.QtGui import (
 )
 
 from hpcferry.gui import look
-from hpcferry.gui.panes.dragged_files import CargoData, DraggedFiles, cargo_of
+from hpcferry.gui.panes.dragged_files import CargoData, DraggedFiles, dragged_files_of
 from hpcferry.gui.panes.file_table import FileTable
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -28,12 +28,12 @@ _MOVE_KEY = Qt.KeyboardModifier.ControlModifier if sys.platform == "darwin" else
 
 
 class DragTable(FileTable):
-    dropped = Signal(object, object, object)  # Action, Cargo, Location
+    dropped = Signal(object, object, object)  # Action, DraggedFiles, Location
 
     def __init__(self) -> None:
         super().__init__()
         self.location: Location | None = None
-        self._aim: QRectF | None = None
+        self._highlight: QRectF | None = None
         self.setDragDropMode(self.DragDropMode.DragDrop)
 
     @property
@@ -43,15 +43,16 @@ class DragTable(FileTable):
         return DraggedFiles(location.site, tuple(location.child(entry.name).path for entry in selected))
 
     def startDrag(self, supportedActions: Qt.DropAction) -> None:
-        if cargo := self.cargo:
+        if dragged := self.cargo:
             drag = QDrag(self)
-            drag.setMimeData(CargoData(cargo))
-            drag.setPixmap(self._tag(items_text([entry.name for entry in self.selected])))
+            drag.setMimeData(CargoData(dragged))
+            drag.setPixmap(self._drag_label(items_text([entry.name for entry in self.selected])))
             drag.setHotSpot(QPoint(-16, -10))
             drag.exec(Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, Qt.DropAction.CopyAction)
 
-    def _tag(self, text: str) -> QPixmap:
-        metrics, scale = self.fontMetrics(), self.devicePixelRatioF()
+    def _drag_label(self, text: str) -> QPixmap:
+        metrics = self.fontMetrics()
+        scale = self.devicePixelRatioF()
         text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, 260)
         area = QRectF(0, 0, metrics.horizontalAdvance(text) + 20, metrics.height() + 10)
         picture = QPixmap((area.size() * scale).toSize())
@@ -63,52 +64,66 @@ class DragTable(FileTable):
             painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
         return picture
 
-    def _landing(self, data: QMimeData, point: QPoint) -> tuple[DraggedFiles, Location, QRectF] | None:
-        """Only a folder's name takes a drop, so that a pane full of folders still has room to drop beside them."""
-        if not self.location or not (cargo := cargo_of(data)):
-            return None
-        folder, area, index = self.location, self.viewport().rect(), self.indexAt(point)
-        if index.isValid() and index.column() == 0 and (entry := self.folder.rows[index.row()]).kind is Kind.FOLDER:
-            folder, area = folder.child(entry.name), self.row_area(index.row())
-        return (cargo, folder, QRectF(area)) if cargo.can_go_to(folder) else None
+    def _drop_target(self, data: QMimeData, point: QPoint) -> tuple[DraggedFiles, Location, QRectF] | None:
+        """Returns the files, the target folder and the area to highlight for a drop, or None if it is not allowed.
 
-    def _aim_at(self, area: QRectF | None) -> None:
-        if area != self._aim:
-            self._aim = area
+        A drop goes into a subfolder only if it is on the Name column. The other columns stand for the pane's own
+        folder, so that the user can drop there even when every row is a subfolder.
+        """
+        if not self.location or not (dragged := dragged_files_of(data)):
+            return None
+        folder = self.location
+        area = self.viewport().rect()
+        index = self.indexAt(point)
+        if index.isValid() and index.column() == 0 and (entry := self.folder.rows[index.row()]).kind is Kind.FOLDER:
+            folder = folder.child(entry.name)
+            area = self.row_area(index.row())
+        return (dragged, folder, QRectF(area)) if dragged.can_go_to(folder) else None
+
+    def _set_highlight(self, area: QRectF | None) -> None:
+        if area != self._highlight:
+            self._highlight = area
             self.viewport().update()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        event.setAccepted(cargo_of(event.mimeData()) is not None)
+        event.setAccepted(dragged_files_of(event.mimeData()) is not None)
 
     def dragMoveEvent(self, event: QDragMoveEvent) -> None:
-        point, bar = event.position().toPoint(), self.verticalScrollBar()
-        bar.setValue(bar.value() + (point.y() > self.viewport().height() - 14) - (point.y() < 6))
-        landing = self._landing(event.mimeData(), point)
-        self._aim_at(landing[2] if landing else None)
+        point = event.position().toPoint()
+        bar = self.verticalScrollBar()
+        scroll_down = 1 if point.y() > self.viewport().height() - 14 else 0
+        scroll_up = 1 if point.y() < 6 else 0
+        bar.setValue(bar.value() + scroll_down - scroll_up)
+        target = self._drop_target(event.mimeData(), point)
+        self._set_highlight(target[2] if target else None)
         event.setDropAction(_reported_action(event))
-        event.setAccepted(landing is not None)
+        event.setAccepted(target is not None)
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
-        self._aim_at(None)
+        self._set_highlight(None)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self._aim_at(None)
-        if landing := self._landing(event.mimeData(), event.position().toPoint()):
+        self._set_highlight(None)
+        if target := self._drop_target(event.mimeData(), event.position().toPoint()):
             event.setDropAction(_reported_action(event))
             event.accept()
-            self.dropped.emit(Action.MOVE if event.modifiers() & _MOVE_KEY else Action.COPY, *landing[:2])
+            dragged, folder, _area = target
+            self.dropped.emit(Action.MOVE if event.modifiers() & _MOVE_KEY else Action.COPY, dragged, folder)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if self._aim:
+        if self._highlight:
             with QPainter(self.viewport()) as painter:
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 painter.setPen(QPen(look.accent(), 2))
                 painter.setBrush(look.faded(look.accent(), 0.1))
-                painter.drawRoundedRect(self._aim.adjusted(1, 1, -1, -1), 3, 3)
+                painter.drawRoundedRect(self._highlight.adjusted(1, 1, -1, -1), 3, 3)
 
 
 def _reported_action(event: QDropEvent) -> Qt.DropAction:
-    """Another program is never told of a move: it would delete its files before they have arrived."""
+    """Returns the action to report to the source of the drag.
+
+    Another program is always told "copy". After "move", it would delete its files before the transfer has finished.
+    """
     moving = event.modifiers() & _MOVE_KEY and isinstance(event.mimeData(), CargoData)
     return Qt.DropAction.MoveAction if moving else Qt.DropAction.CopyAction

@@ -1,4 +1,4 @@
-"""What a drag carries: files of one site, from a pane or from the desktop."""
+"""The files in a drag-and-drop operation. They are all at one site, and come from a pane or from the desktop."""
 
 import sys
 import urllib.parse
@@ -16,7 +16,7 @@ class DraggedFiles:
     paths: tuple[bytes, ...]
 
     def can_go_to(self, folder: Location) -> bool:
-        """Not to where it already is, and not into itself."""
+        """Returns False if a dragged item is already in `folder`, or if a folder would be dropped into itself."""
         if folder.site != self.site:
             return True
         above = set(paths.lineage(folder.path))
@@ -24,15 +24,15 @@ class DraggedFiles:
 
 
 class CargoData(QMimeData):
-    """Within one program, Qt hands this very object to the drop target."""
+    """Carries the files of a drag from a pane. Within one program, Qt passes this same object to the drop target."""
 
-    def __init__(self, cargo: DraggedFiles) -> None:
+    def __init__(self, dragged: DraggedFiles) -> None:
         super().__init__()
-        self.cargo = cargo
+        self.cargo = dragged
         self.setData("application/x-hpcferry-selection", b"1")
 
 
-def cargo_of(data: QMimeData) -> DraggedFiles | None:
+def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
     if isinstance(data, CargoData):
         return data.cargo
     urls = data.urls()

@@ -25,8 +25,8 @@ class FileTable(QTableView):
         super().__init__()
         self.folder = FolderModel()
         self.placeholder = ""
-        self._marking = False  # rows were marked by key, so the arrow keys leave them selected
-        self._kept: tuple[set[bytes], bytes | None, int] = (set(), None, 0)
+        self._marking = False  # true after rows were marked with Space or Insert; arrow keys then keep the selection
+        self._saved_view: tuple[set[bytes], bytes | None, int] = (set(), None, 0)
         self.setModel(self.folder)
         self.setItemDelegate(_Cell(self))
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
@@ -37,12 +37,13 @@ class FileTable(QTableView):
         self.setWordWrap(False)
         self.setIconSize(QSize(18, 18))
         self._set_up_headers()
-        self.folder.modelAboutToBeReset.connect(self._keep_place)
-        self.folder.modelReset.connect(self._restore_place)
+        self.folder.modelAboutToBeReset.connect(self._save_view)
+        self.folder.modelReset.connect(self._restore_view)
         self.doubleClicked.connect(self._open)
 
     def _set_up_headers(self) -> None:
-        metrics, header = self.fontMetrics(), self.horizontalHeader()
+        metrics = self.fontMetrics()
+        header = self.horizontalHeader()
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(metrics.height() + 10)
         header.setHighlightSections(False)
@@ -55,19 +56,24 @@ class FileTable(QTableView):
     @property
     def selected(self) -> list[Entry]:
         spans = self.selectionModel().selection()
-        rows = {row for at in range(spans.count()) for row in range(spans.at(at).top(), spans.at(at).bottom() + 1)}
+        rows: set[int] = set()
+        for index in range(spans.count()):
+            span = spans.at(index)
+            rows.update(range(span.top(), span.bottom() + 1))
         return [self.folder.rows[row] for row in sorted(rows)]
 
     def select(self, names: Collection[bytes], current: bytes | None) -> None:
-        rows, selection = self.folder.rows, QItemSelection()
-        for chosen, run in itertools.groupby(range(len(rows) if names else 0), lambda row: rows[row].name in names):
+        rows = self.folder.rows
+        selection = QItemSelection()
+        row_numbers = range(len(rows) if names else 0)
+        for chosen, run in itertools.groupby(row_numbers, lambda row: rows[row].name in names):
             if chosen:
                 span = list(run)
                 selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
         self.selectionModel().select(selection, Select.ClearAndSelect)
         self._move_cursor(next((row for row, entry in enumerate(rows) if entry.name == current), 0) if current else 0)
 
-    def start_afresh(self, name: bytes | None) -> None:
+    def reset_view(self, name: bytes | None) -> None:
         self._marking = False
         self.scrollToTop()
         self.select([name] if name else [], name)
@@ -76,13 +82,13 @@ class FileTable(QTableView):
     def _move_cursor(self, row: int) -> None:
         self.selectionModel().setCurrentIndex(self.folder.index(row, NAME), Select.NoUpdate)
 
-    def _keep_place(self) -> None:
+    def _save_view(self) -> None:
         index = self.currentIndex()
         current = self.folder.rows[index.row()].name if index.isValid() else None
-        self._kept = {entry.name for entry in self.selected}, current, self.verticalScrollBar().value()
+        self._saved_view = {entry.name for entry in self.selected}, current, self.verticalScrollBar().value()
 
-    def _restore_place(self) -> None:
-        names, current, scrolled = self._kept
+    def _restore_view(self) -> None:
+        names, current, scrolled = self._saved_view
         self.select(names, current)
         self.verticalScrollBar().setValue(scrolled)
 
@@ -146,7 +152,7 @@ class FileTable(QTableView):
 
 
 class _Cell(QStyledItemDelegate):
-    """The table frames the whole current row, so a cell draws no focus of its own."""
+    """Draws a cell without a focus frame, because the table draws one frame around the whole current row."""
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         super().initStyleOption(option, index)

@@ -16,10 +16,12 @@ Role = Qt.ItemDataRole
 
 COLUMNS = ("Name", "Size", "Modified", "Permissions")
 NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
-INDENT = "\u2003"  # sets a column off from the right-aligned one before it
-_HEADERS = ("{}", "{}\u2009", INDENT + "{}", INDENT + "{}")  # the thin space keeps Size off its right edge
+INDENT = "\u2003"  # separates a column from the right-aligned column before it
+_HEADERS = ("{}", "{}\u2009", INDENT + "{}", INDENT + "{}")  # the thin space pads "Size" on the right
 _ROOT = QModelIndex()
-_FILE, _FOLDER = Kind.FILE, Kind.FOLDER  # looking one up takes longer than all else that is done with a row
+# Looking up an enum member takes longer than all the other work on a row, so these two are looked up only once.
+_FILE = Kind.FILE
+_FOLDER = Kind.FOLDER
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: shown(entry.name),
     lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
@@ -37,14 +39,15 @@ class FolderModel(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Entry] = []
-        self.entries: list[Entry] = []  # by name, whether shown or not
-        self.totals: dict[bytes, Totals | None] = {}  # of folders; None while it is being measured
+        self.entries: list[Entry] = []  # all entries, including those that are not shown, sorted by name
+        self.totals: dict[bytes, Totals | None] = {}  # by subfolder name; None while the subfolder is being measured
         self.shows_hidden = False
         self.filter = ""
-        self._column, self._descending = NAME, False
+        self._column = NAME
+        self._descending = False
 
     def set_entries(self, entries: list[Entry]) -> None:
-        """They come in natural order."""
+        """Replaces the entries, which must already be in natural order ("run9" before "run10")."""
         self.entries = entries
         self._arrange()
 
@@ -69,7 +72,8 @@ class FolderModel(QAbstractTableModel):
         self._arrange()
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
-        self._column, self._descending = column, order == Qt.SortOrder.DescendingOrder
+        self._column = column
+        self._descending = order == Qt.SortOrder.DescendingOrder
         self._arrange()
 
     def _arrange(self) -> None:
@@ -85,9 +89,9 @@ class FolderModel(QAbstractTableModel):
             rows.sort(key=key, reverse=self._descending)
         elif self._descending:
             rows.reverse()
-        rows = [entry for entry in rows if entry.kind is _FOLDER] + [
-            entry for entry in rows if entry.kind is not _FOLDER
-        ]
+        folders = [entry for entry in rows if entry.kind is _FOLDER]
+        others = [entry for entry in rows if entry.kind is not _FOLDER]
+        rows = folders + others
         if rows != self.rows:
             self.beginResetModel()
             self.rows = rows
@@ -113,9 +117,11 @@ class FolderModel(QAbstractTableModel):
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if not index.isValid():
             return None
-        entry, column = self.rows[index.row()], index.column()
+        entry = self.rows[index.row()]
+        column = index.column()
         if column == SIZE and entry.name in self.totals and role in (Role.DisplayRole, Role.ToolTipRole):
-            return _total_texts(self.totals[entry.name])[role == Role.ToolTipRole]
+            cell_text, tooltip_text = _total_texts(self.totals[entry.name])
+            return tooltip_text if role == Role.ToolTipRole else cell_text
         if role == Role.DisplayRole:
             return _TEXTS[column](entry)
         if role == Role.TextAlignmentRole:

@@ -1,4 +1,4 @@
-"""A pane's tabs. Each keeps a place and the way back from it."""
+"""A pane's tabs. Each tab has its own folder and its own history for the Back button."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
 
-MOST_TABS = 30
+MAX_TABS = 30
 
 
 @dataclass(eq=False)
@@ -21,17 +21,18 @@ class _Tab:
 
 
 class FolderTabs(QTabBar):
-    """It shows only while there are several."""
+    """The tab bar of a pane. It is visible only while there are two or more tabs."""
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(autoHide=True, expanding=False, documentMode=True)
-        self._navigator, self._tabs = navigator, [_Tab(None, navigator.history)]
+        self._navigator = navigator
+        self._tabs = [_Tab(None, navigator.history)]
         self._current = self._tabs[0]
         self.setAccessibleName("Tabs")
         self.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.addTab("")
-        self.currentChanged.connect(self._turn)
+        self.currentChanged.connect(self._tab_changed)
         navigator.changed.connect(self._moved)
 
     def tabInserted(self, index: int) -> None:
@@ -58,8 +59,9 @@ class FolderTabs(QTabBar):
         self._label(index)
 
     def open_tab(self, place: Location) -> None:
-        if self.count() < MOST_TABS:
-            self._insert(index := self.currentIndex() + 1, place)
+        if self.count() < MAX_TABS:
+            index = self.currentIndex() + 1
+            self._insert(index, place)
             self.setCurrentIndex(index)
 
     def close_tab(self, index: int) -> None:
@@ -70,13 +72,13 @@ class FolderTabs(QTabBar):
     def step(self, by: int) -> None:
         self.setCurrentIndex((self.currentIndex() + by) % self.count())
 
-    def _turn(self, index: int) -> None:
+    def _tab_changed(self, index: int) -> None:
         if (tab := self._tabs[index]) is not self._current:
             self._current = tab
-            self._navigator.turn_to(tab.place, tab.history)
+            self._navigator.switch_tab(tab.place, tab.history)
 
     def saved(self) -> list[list[str | None] | None]:
-        """The current one, which the pane keeps itself, as None."""
+        """Returns the site and path of each tab. The current tab is None, because the pane saves that folder."""
         return [
             [tab.place.site, tab.place.path.decode("latin-1")] if tab.place and tab is not self._current else None
             for tab in self._tabs
@@ -85,8 +87,9 @@ class FolderTabs(QTabBar):
 
     def restore(self, saved: object) -> None:
         index = 0
-        for one in saved[:MOST_TABS] if isinstance(saved, list) else ():
-            match one:
+        saved_tabs = saved[:MAX_TABS] if isinstance(saved, list) else []
+        for saved_tab in saved_tabs:
+            match saved_tab:
                 case None:
                     index = self.count()
                 case [str() | None as site, str(path)]:

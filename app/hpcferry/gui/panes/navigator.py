@@ -1,4 +1,4 @@
-"""Where a pane is, where it is going, and where it has been."""
+"""Opens folders for a pane, and tracks the current folder, the folder being opened, and the history."""
 
 import dataclasses
 from concurrent.futures import Future
@@ -24,11 +24,11 @@ class Navigator(QObject):
         self._bridge = bridge
         self.here: Location | None = None
         self.heading_for: Location | None = None
-        self.offline: Listing | None = None  # what is on show, if that is from memory
-        self.is_partial = False  # only the first of very many rows are on show
+        self.offline: Listing | None = None  # the displayed listing, if it is a remembered copy and not live
+        self.is_partial = False  # true while only the first rows of a very large folder are displayed
         self.history: list[Location] = []
         self._pending: Future[Listing] | None = None
-        self._stale = False  # something changed while a listing was on its way
+        self._stale = False  # true if the folder may have changed while a listing was pending
 
     def open(
         self,
@@ -37,18 +37,21 @@ class Navigator(QObject):
         *,
         back: bool = False,
         or_home: bool = False,
-        insist: bool = False,
+        retry_site: bool = False,
     ) -> None:
-        """With `or_home`, a folder that is gone leads to the site's home folder. A site that was out of reach is tried
-        again only if one does `insist`.
+        """Starts to list `location`. The signal `arrived` or `failed` reports the result.
+
+        With `or_home`, the site's home folder is opened instead if the folder is gone. A site that was unreachable is
+        contacted again only with `retry_site`.
         """
         self.stop()
-        try_site = insist or not (self.offline and self.offline.location.site == location.site)
+        try_site = retry_site or not (self.offline and self.offline.location.site == location.site)
 
         def done(listing: Listing) -> None:
             if self._pending is not future:
                 return
-            before, self.here = self.here, listing.location
+            before = self.here
+            self.here = listing.location
             self.offline = listing if listing.offline else None
             if before and before != self.here and not back:
                 self.history.append(before)
@@ -81,7 +84,7 @@ class Navigator(QObject):
         self.changed.emit()
         if self._stale:
             self._stale = False
-            self.catch_up()
+            self.auto_refresh()
 
     def stop(self) -> None:
         if self._pending:
@@ -96,19 +99,23 @@ class Navigator(QObject):
         self.here = self.offline = None
         self.changed.emit()
 
-    def turn_to(self, place: Location | None, history: list[Location]) -> None:
-        """Another tab's. If its place cannot be reached, the folder of the tab before must not stay on show."""
+    def switch_tab(self, place: Location | None, history: list[Location]) -> None:
+        """Switches to the folder and the history of another tab.
+
+        The current folder is cleared first. It must not stay visible if the new tab's folder cannot be reached.
+        """
         self.stop()
-        self.here, self.history = None, history
+        self.here = None
+        self.history = history
         if place:
             self.open(place, or_home=True)
         else:
             self.changed.emit()
 
     def open_site(self, site: str | None) -> None:
-        """At the folder where this pane last was there."""
+        """Opens the folder that this pane last showed at the site, or else the site's home folder."""
         visited = [place for place in (*self.history, self.here) if place and place.site == site]
-        self.open(visited[-1] if visited else Location(site, HOME), or_home=True, insist=True)
+        self.open(visited[-1] if visited else Location(site, HOME), or_home=True, retry_site=True)
 
     def back(self) -> None:
         if self.history:
@@ -121,19 +128,22 @@ class Navigator(QObject):
 
     def refresh(self, select: bytes | None = None) -> None:
         if self.here:
-            self.open(self.here, select, insist=True)
+            self.open(self.here, select, retry_site=True)
 
     def go_offline(self, shown: Listing | None) -> None:
-        """The site was lost, and what is on show is all that is known."""
+        """Marks the displayed listing as offline, after the connection to its site was lost."""
         if shown and not self.offline:
             self.offline = dataclasses.replace(shown, offline=True)
 
     def site_changed(self, site: str, state: SiteState) -> None:
         if self.here and self.here.site == site and self.offline and state is SiteState.CONNECTED:
-            self.catch_up()
+            self.auto_refresh()
 
-    def catch_up(self) -> None:
-        """Refresh unasked. That never starts a login, and never takes the place of what the user asked for."""
+    def auto_refresh(self) -> None:
+        """Refreshes the folder without a request from the user.
+
+        This never starts a login, and never cancels a listing that the user asked for.
+        """
         if self._pending:
             self._stale = True
         elif self.here and (not self.here.site or self._bridge.state_of(self.here.site) is SiteState.CONNECTED):

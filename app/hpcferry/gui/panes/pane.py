@@ -33,32 +33,37 @@ from hpcferry.model.text import shown, size_text
 
 class Pane(QWidget):
     changed = Signal()
-    file_opened = Signal(object)  # its Location
+    file_opened = Signal(object)  # the file's Location
 
     def __init__(self, bridge: Bridge, directory: Directory, name: str) -> None:
         super().__init__()
-        self._bridge, self._directory = bridge, directory
+        self._bridge = bridge
+        self._directory = directory
         self._failed_site: str | None = None
         self._listing: Listing | None = None
         self._active = False
         self._activity = ""
-        self._unreached: Location | None = None  # restored at the start, but its site did not answer
+        self._unreached: Location | None = None  # the folder restored at startup, while its site has not answered
         self.setAccessibleName(name)
         self.navigator = Navigator(bridge)
         self.tabs = FolderTabs(self.navigator)
-        self.until_it_moves: list[Future[Any]] = []  # work for the folder on show
-        self.chooser, self.path_bar, self.messages = SiteChooser(), PathBar(), MessageBar(narrow=True)
+        self.folder_tasks: list[Future[Any]] = []  # these are cancelled when the pane leaves the folder
+        self.chooser = SiteChooser()
+        self.path_bar = PathBar()
+        self.messages = MessageBar(narrow=True)
         self.table = DragTable()
         self.table.setAccessibleName(f"Files in the {name.lower()}")
-        self.connect_page, self.waiting_page = ConnectPage(), WaitingPage(self.navigator.stop)
+        self.connect_page = ConnectPage()
+        self.waiting_page = WaitingPage(self.navigator.stop)
         self.back_button = icon_button("arrow-left", "Back", self.navigator.back)
         self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
         self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
         self.hidden_button.setCheckable(True)
         self.bookmark_button = BookmarkButton(bridge)
         self.filter = self._make_filter()
-        self.summary, self.free_space = ElidedLabel(color=look.muted), ElidedLabel(color=look.muted)
-        self._slow = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
+        self.summary = ElidedLabel(color=look.muted)
+        self.free_space = ElidedLabel(color=look.muted)
+        self._waiting_page_timer = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
         self._lay_out()
         self._wire_up()
         self._show_state()
@@ -99,7 +104,7 @@ class Pane(QWidget):
         navigator.changed.connect(self._show_state)
         navigator.arrived.connect(self._arrived)
         navigator.failed.connect(self._failed)
-        self._slow.timeout.connect(self._show_waiting)
+        self._waiting_page_timer.timeout.connect(self._show_waiting)
         self._bridge.happened.connect(self._happened)
         self.chooser.chosen.connect(navigator.open_site)
         self.chooser.other_wanted.connect(self._offer_to_connect)
@@ -120,12 +125,12 @@ class Pane(QWidget):
 
     @property
     def location(self) -> Location | None:
-        """The folder on show."""
+        """The folder that the pane displays, or None while it displays the connect page or the waiting page."""
         return self.navigator.here if self._pages.currentWidget() is self.table else None
 
     @property
     def site(self) -> str | None:
-        """The one that this pane last tried to reach, or else shows."""
+        """The site that this pane last tried to reach, or else the site that it displays."""
         place = self.navigator.heading_for or self.navigator.here
         return self._failed_site or (place.site if place else None)
 
@@ -149,15 +154,16 @@ class Pane(QWidget):
         self.update()
 
     def show_activity(self, text: str) -> None:
-        """It stands in the place of the summary until it is empty again."""
+        """Shows `text` instead of the summary line. An empty text brings the summary back."""
         self._activity = text
         self._summarize()
 
     def take_focus(self) -> None:
         page = self._pages.currentWidget() or self
-        (self.waiting_page.cancel if page is self.waiting_page else page).setFocus()
+        target = self.waiting_page.cancel if page is self.waiting_page else page
+        target.setFocus()
 
-    # Going places
+    # Navigation
 
     def _offer_to_connect(self) -> None:
         self._unreached = None
@@ -189,7 +195,7 @@ class Pane(QWidget):
             self.file_opened.emit(here.child(entry.name))
 
     def open_tab(self) -> None:
-        """On the selected folder, or else on this one."""
+        """Opens a new tab on the selected folder, or else on the current folder."""
         if here := self.location:
             folders = [entry.name for entry in self.table.selected if entry.kind is Kind.FOLDER]
             self.tabs.open_tab(here.child(folders[0]) if len(folders) == 1 else here)
@@ -207,17 +213,18 @@ class Pane(QWidget):
         if moved:
             self.filter.clear()
             self.table.folder.totals.clear()
-            while self.until_it_moves:
-                self.until_it_moves.pop().cancel()
+            while self.folder_tasks:
+                self.folder_tasks.pop().cancel()
         if listing.problem:
             self.messages.show_error(listing.problem, ("Try again", self.navigator.refresh))
         self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
         self.table.location = listing.location
         self.table.folder.set_entries(listing.entries)
-        modes = self.table.SelectionMode  # "all" must not come to mean the first few
+        # A partial listing allows no selection, because "select all" would select only the first few entries.
+        modes = self.table.SelectionMode
         self.table.setSelectionMode(modes.NoSelection if listing.partial else modes.ExtendedSelection)
         if moved or select:
-            self.table.start_afresh(select)
+            self.table.reset_view(select)
         self.path_bar.set_path(listing.location.path)
         self.free_space.setText("" if listing.free_space is None else f"{size_text(listing.free_space)} free")
 
@@ -230,22 +237,20 @@ class Pane(QWidget):
         self.messages.show_error(error, (remedy, again) if self._failed_site else None)
         self.changed.emit()
 
-    # Showing
+    # Display
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, SiteChanged):
             self.navigator.site_changed(event.site, event.state)
-            if (
-                event.state is SiteState.DISCONNECTED
-                and (here := self.location)
-                and here.site == event.site
-                and self._vpn
-            ):
+            here = self.location
+            shows_this_site = here is not None and here.site == event.site
+            if event.state is SiteState.DISCONNECTED and shows_this_site and self._vpn:
                 self.navigator.go_offline(self._listing)
             self._show_state()
 
     def _show_state(self) -> None:
-        here, goal = self.navigator.here, self.navigator.heading_for
+        here = self.navigator.here
+        goal = self.navigator.heading_for
         if place := goal or here:
             self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None, self._vpn)
         else:
@@ -254,13 +259,14 @@ class Pane(QWidget):
             self.messages.hide()
             self._show_waiting()
         elif goal and goal != here and not self.navigator.is_partial:
-            self._slow.start()
+            self._waiting_page_timer.start()
         elif not goal or self.navigator.is_partial:
-            self._slow.stop()
+            self._waiting_page_timer.stop()
             self._show_page(self.table if here else self.connect_page)
 
     def _show_waiting(self) -> None:
-        here, goal = self.navigator.here, self.navigator.heading_for
+        here = self.navigator.here
+        goal = self.navigator.heading_for
         if goal:
             connecting = goal.site and (not here or goal.site != here.site)
             self.waiting_page.text.setText(
@@ -300,14 +306,18 @@ class Pane(QWidget):
         self._summarize()
 
     def _summarize(self) -> None:
-        folder, offline = self.table.folder, self.navigator.offline
+        folder = self.table.folder
+        offline = self.navigator.offline
         self.summary.color = look.caution if offline else look.muted
-        partial = "These are the first of very many" + (". Listing the rest…" if self.navigator.heading_for else "")
-        self.summary.setText(
-            self._activity or partial * self.navigator.is_partial or summary_text(folder, self.table.selected, offline)
-            if self.location
-            else ""
-        )
+        if not self.location:
+            text = ""
+        elif self._activity:
+            text = self._activity
+        elif self.navigator.is_partial:
+            text = "These are the first of very many" + (". Listing the rest…" if self.navigator.heading_for else "")
+        else:
+            text = summary_text(folder, self.table.selected, offline)
+        self.summary.setText(text)
         self.table.placeholder = placeholder_text(folder, offline)
         self.table.viewport().update()
         self.changed.emit()
@@ -317,10 +327,11 @@ class Pane(QWidget):
             with QPainter(self) as painter:
                 painter.fillRect(4, 2, self.width() - 8, 2, look.accent())
 
-    # Coming back at the next start
+    # Saving the pane's state for the next start
 
     def saved(self) -> dict[str, Any]:
-        header, place = self.table.horizontalHeader(), self.navigator.here or self._unreached
+        header = self.table.horizontalHeader()
+        place = self.navigator.here or self._unreached
         return {
             "site": place.site if place else None,
             "path": place.path.decode("latin-1") if place else None,

@@ -1,4 +1,4 @@
-"""The path as breadcrumbs, or as text to type."""
+"""Shows a pane's path as breadcrumb buttons, or as a text field in which the user can type a path."""
 
 from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent
@@ -58,13 +58,14 @@ class PathBar(QWidget):
         self._pages.setCurrentWidget(self._trail)
 
     def _lay_out(self) -> None:
-        """The last folders that fit; a menu holds the ones before them."""
+        """Shows a button for each of the last folders of the path that fit. The folders before them go into a menu."""
         while item := self._row.takeAt(0):
             if widget := item.widget():
                 widget.hide()
                 widget.deleteLater()
         self.crumbs = []
-        above, room = paths.lineage(self._path), self.width() - _ROOM_TO_CLICK
+        above = paths.lineage(self._path)
+        room = self.width() - _ROOM_TO_CLICK
         while above:
             crumb = self._crumb(above[-1])
             room -= crumb.sizeHint().width() + 14
@@ -72,7 +73,8 @@ class PathBar(QWidget):
                 break
             self.crumbs.insert(0, crumb)
             above.pop()
-        for number, crumb in enumerate([self._overflow(above), *self.crumbs] if above else self.crumbs):
+        buttons = [self._overflow(above), *self.crumbs] if above else self.crumbs
+        for number, crumb in enumerate(buttons):
             if number:
                 self._row.addWidget(Symbol(14, look.icon("chevron-right", look.muted)))
             self._row.addWidget(crumb)
@@ -108,7 +110,7 @@ class PathBar(QWidget):
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() == Qt.Key.Key_Escape:
             self._leave()
             return True
-        # Not when the focus went to its own menu, or to the window that holds the path to paste.
+        # The field stays open if the focus went to its context menu, or to another window to copy a path from there.
         if event.type() == QEvent.Type.FocusOut and self.window().focusWidget() is not self.field:
             self._pages.setCurrentWidget(self._trail)
         return False

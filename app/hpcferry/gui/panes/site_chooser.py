@@ -27,7 +27,8 @@ class SiteChooser(QWidget):
         self.box.setMinimumContentsLength(16)
         self.box.setMaxVisibleItems(20)
         self.box.activated.connect(self._activated)
-        self._dot, self.state = Symbol(10), ElidedLabel(color=look.muted)
+        self._dot = Symbol(10)
+        self.state = ElidedLabel(color=look.muted)
         self.setLayout(row(self.box, self._dot, self.state, grow=self.state))
         self.set_sites([])
 

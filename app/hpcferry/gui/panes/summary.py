@@ -1,4 +1,4 @@
-"""What a pane says about its folder: in the line below it, and in the place of rows."""
+"""The texts that describe a pane's folder: the summary line below the table, and the text in an empty table."""
 
 import time
 
@@ -17,7 +17,9 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
     if not offline.seen:
         return "Not seen yet"
     day, _, hour = time_text(offline.seen).partition(" ")
-    return f"{text} · as last seen {'' if time_text(time.time()).startswith(day) else f'on {day} '}at {hour}"
+    is_today = time_text(time.time()).startswith(day)
+    when = f"at {hour}" if is_today else f"on {day} at {hour}"
+    return f"{text} · as last seen {when}"
 
 
 def placeholder_text(folder: FolderModel, offline: Listing | None) -> str:
@@ -29,7 +31,7 @@ def placeholder_text(folder: FolderModel, offline: Listing | None) -> str:
 
 
 def _selection_text(folder: FolderModel, selected: list[Entry]) -> str:
-    """What a folder holds is unknown until it is measured, and the total says so."""
+    """Describes the selection and its total size. Folders that have not been measured are counted separately."""
     folders = sum(folder.size_of(entry) is None for entry in selected)
     if folders == len(selected):
         return f"{counted(folders, 'folder')} selected"

@@ -1,1 +1,1 @@
-"""Looking into and working on what a pane shows."""
+"""Tools for the files in a pane: preview, editing, search, folder sizes and permissions."""

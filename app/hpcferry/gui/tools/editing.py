@@ -1,4 +1,4 @@
-"""Opening a file in the user's editor, and what is asked about that."""
+"""Opens a file in the user's editor, and has the dialogs that editing needs."""
 
 import shutil
 import sys
@@ -21,7 +21,7 @@ from hpcferry.model.settings import Settings
 from hpcferry.model.text import shown, size_text, time_text
 from hpcferry.system.programs import editor_line
 
-# The system's own choice for a file would run it, if it is a program.
+# Known editors are offered instead of the system's default action, which would run a file that is a program.
 _EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
 
 
@@ -48,9 +48,11 @@ def edit(parent: QWidget, bridge: Bridge, file: Location) -> None:
 
 def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Callable[[str], object] = str) -> None:
     dialog = DecisionDialog(parent, "Editor", "Which editor do you use?", "file-edit-outline")
-    box, problem = QComboBox(editable=True), ElidedLabel(color=look.bad)
+    box = QComboBox(editable=True)
+    problem = ElidedLabel(color=look.bad)
     box.setAccessibleName("The editor's command")
-    found = ["open -t"] * (sys.platform == "darwin") + [name for name in _EDITORS if shutil.which(name)]
+    found = ["open -t"] if sys.platform == "darwin" else []
+    found += [name for name in _EDITORS if shutil.which(name)]
     box.addItems(list(dict.fromkeys(filter(None, [settings.editor, *found]))))
     hint = HintLabel("Its command, which must open a window. Each time you save, the file is sent back.")
     for widget in (box, hint, problem):
@@ -73,7 +75,8 @@ def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Cal
 
 
 def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> DecisionDialog:
-    place, now = question.place, question.now
+    place = question.place
+    now = question.now
     what = "changed" if now else "vanished"
     heading = f"“{shown(paths.basename(place.path))}” has {what} at {place.site} since you opened it"
     dialog = DecisionDialog(parent, "Changed meanwhile", heading, "file-compare", look.caution)

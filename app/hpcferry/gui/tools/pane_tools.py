@@ -1,4 +1,4 @@
-"""The commands that look into or work on what a pane shows."""
+"""The commands that view, edit, find and measure the files in a pane, copy their paths or change their permissions."""
 
 import functools
 
@@ -29,7 +29,8 @@ def chosen_file(pane: Pane) -> Location | None:
 
 class PaneTools:
     def __init__(self, bridge: Bridge) -> None:
-        self._bridge, self._files = bridge, bridge.engine.files
+        self._bridge = bridge
+        self._files = bridge.engine.files
 
     def view(self, pane: Pane, file: Location | None = None) -> None:
         if file := file or chosen_file(pane):
@@ -44,7 +45,7 @@ class PaneTools:
             FindDialog(pane.window(), self._bridge, pane.location, pane.reveal).show()
 
     def copy_path(self, pane: Pane) -> None:
-        """As the center's own shell knows it."""
+        """Copies the selected paths to the clipboard, without the site's name, as a shell at the center needs them."""
         if folder := pane.location:
             places = [folder.child(entry.name) for entry in pane.table.selected] or [folder]
             QApplication.clipboard().setText("\n".join(shown(place.path) for place in places))
@@ -62,30 +63,31 @@ class PaneTools:
             pane.show_activity("")
             if error:
                 pane.messages.show_error(error)
-            pane.navigator.catch_up()
+            pane.navigator.auto_refresh()
 
         if (folder := pane.location) and entries:
             ask_permissions(pane.window(), entries, apply)
 
     def measure(self, pane: Pane) -> None:
-        """The selected folders, or else all. Leaving the folder stops it."""
+        """Measures the size of the selected subfolders, or else of all. It stops when the pane leaves the folder."""
         if not (folder := pane.location):
             return
         model = pane.table.folder
         selected = [entry.name for entry in pane.table.selected if entry.kind is Kind.FOLDER]
         waiting = (selected or [entry.name for entry in model.rows if entry.kind is Kind.FOLDER])[::-1]
 
-        def next_one() -> None:
+        def measure_next() -> None:
             if waiting and pane.location == folder:
-                model.set_total(name := waiting.pop(), None)
+                name = waiting.pop()
+                model.set_total(name, None)
                 work = self._files.measure(folder.child(name))
-                pane.until_it_moves.append(work)
+                pane.folder_tasks.append(work)
                 self._bridge.when(work, functools.partial(done, name), lambda _: done(name, Totals(unreadable=1)))
 
         def done(name: bytes, totals: Totals) -> None:
             if pane.location == folder:
                 model.set_total(name, totals)
-                next_one()
+                measure_next()
 
         for _ in range(_FOLDERS_AT_ONCE):
-            next_one()
+            measure_next()

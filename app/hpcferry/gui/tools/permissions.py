@@ -16,20 +16,23 @@ State = Qt.CheckState
 
 
 def ask_permissions(parent: QWidget, entries: Sequence[Entry], apply: Callable[[ModeChange, bool], object]) -> None:
-    """A box that is half ticked leaves its bit as each one has it."""
+    """Opens the permissions dialog. A partly checked box leaves that permission bit unchanged in every entry."""
     heading = f"Permissions of {items_text([entry.name for entry in entries])}"
-    dialog, grid = DecisionDialog(parent, "Permissions", heading, "lock-outline"), QGridLayout()
+    dialog = DecisionDialog(parent, "Permissions", heading, "lock-outline")
+    grid = QGridLayout()
     boxes: dict[int, QCheckBox] = {}
-    for place, who in enumerate(("You", "Your group", "Everyone else")):
-        grid.addWidget(ElidedLabel(who, look.muted), place, 0)
+    for row, who in enumerate(("You", "Your group", "Everyone else")):
+        grid.addWidget(ElidedLabel(who, look.muted), row, 0)
         for column, what in enumerate(("Read", "Write", "Run or enter")):
-            box = boxes[bit := 0o400 >> 3 * place + column] = QCheckBox(what)
+            bit = 0o400 >> (3 * row + column)
+            box = boxes[bit] = QCheckBox(what)
             box.setAccessibleName(f"{who}: {what}")
-            have = {bool(entry.mode & bit) for entry in entries}
-            box.setCheckState(
-                State.PartiallyChecked if len(have) > 1 else State.Checked if any(have) else State.Unchecked
-            )
-            grid.addWidget(box, place, column + 1)
+            bit_values = {bool(entry.mode & bit) for entry in entries}
+            if len(bit_values) > 1:
+                box.setCheckState(State.PartiallyChecked)
+            else:
+                box.setCheckState(State.Checked if any(bit_values) else State.Unchecked)
+            grid.addWidget(box, row, column + 1)
     dialog.body.addLayout(grid)
     inside = QCheckBox("Also for everything &inside", dialog)
     if any(entry.kind is Kind.FOLDER for entry in entries):
@@ -41,9 +44,8 @@ def ask_permissions(parent: QWidget, entries: Sequence[Entry], apply: Callable[[
         inside.hide()
 
     def change() -> ModeChange:
-        add, remove = (
-            sum(bit for bit in boxes if boxes[bit].checkState() is state) for state in (State.Checked, State.Unchecked)
-        )
+        add = sum(bit for bit, box in boxes.items() if box.checkState() is State.Checked)
+        remove = sum(bit for bit, box in boxes.items() if box.checkState() is State.Unchecked)
         return ModeChange(add & ~0o111, remove, add & 0o111) if inside.isChecked() else ModeChange(add, remove)
 
     dialog.add_choice("&Apply", lambda: apply(change(), inside.isChecked()), default=True)

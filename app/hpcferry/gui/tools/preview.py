@@ -1,4 +1,4 @@
-"""Looking into a file. Of text, only what is on show is read."""
+"""Shows a preview of a file. For a text file, only the displayed page is read."""
 
 import re
 from collections.abc import Callable
@@ -23,8 +23,8 @@ FOLLOW_MILLISECONDS = 2000
 _HEX_BYTES = 4096
 _PICTURES = (b".png", b".jpg", b".jpeg", b".gif", b".bmp", b".svg", b".ppm")
 _PIXEL_FORMATS = (b"\x89PNG", b"\xff\xd8", b"GIF8", b"BM", b"P3", b"P6")
-# An SVG can name other files, and on Windows opening one on a network share gives the login away.
-_REACHES_OUT = re.compile(rb"""\0|<!ENTITY|href\s*=\s*["'](?!#|data:|https?://)""")
+# An SVG can refer to other files. If such a file is on a network share, Windows sends the user's login to that server.
+_EXTERNAL_REFERENCE = re.compile(rb"""\0|<!ENTITY|href\s*=\s*["'](?!#|data:|https?://)""")
 _LOGS = (b".log", b".out", b".err")
 
 
@@ -39,43 +39,44 @@ class _Picture(QWidget):
         area.moveCenter(self.rect().center())
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            painter.fillRect(area, Qt.GlobalColor.white)  # plots are often black on nothing
+            painter.fillRect(area, Qt.GlobalColor.white)  # plots are often black on a transparent background
             painter.drawImage(area, self.image)
 
 
 class Preview(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, file: Location) -> None:
         super().__init__(parent)
-        self._bridge, self._file, name = bridge, file, paths.basename(file.path).lower()
-        self._work, self._shown = Future[Excerpt](), 0
+        self._bridge = bridge
+        self._file = file
+        name = paths.basename(file.path).lower()
+        self._work = Future[Excerpt]()
+        self._offset = 0
         self.setWindowTitle(shown(paths.basename(file.path)).replace("[*]", "[*][*]"))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(860, 560)
-        self.text, self.picture, self.status = (
-            QPlainTextEdit(readOnly=True),
-            _Picture(),
-            ElidedLabel("Reading…", look.muted),
-        )
+        self.text = QPlainTextEdit(readOnly=True)
+        self.picture = _Picture()
+        self.status = ElidedLabel("Reading…", look.muted)
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.text.setAccessibleName("Contents")
         self.text.setTabChangesFocus(True)
         self.follow = QCheckBox("&Follow the end")
-        self._steps = [
-            icon_button("page-first", "Start", lambda: self._turn(0)),
-            icon_button("chevron-left", "Earlier", lambda: self._turn(max(0, self._shown - PAGE))),
-            icon_button("chevron-right", "Later", lambda: self._turn(self._shown + PAGE)),
-            icon_button("page-last", "End", lambda: self._turn(-PAGE)),
+        self._page_buttons = [
+            icon_button("page-first", "Start", lambda: self._show_page(0)),
+            icon_button("chevron-left", "Earlier", lambda: self._show_page(max(0, self._offset - PAGE))),
+            icon_button("chevron-right", "Later", lambda: self._show_page(self._offset + PAGE)),
+            icon_button("page-last", "End", lambda: self._show_page(-PAGE)),
         ]
         self._lay_out()
-        self.follow.toggled.connect(self._keep_up)
+        self.follow.toggled.connect(self._follow_end)
         timer = QTimer(self)
-        timer.timeout.connect(self._keep_up)
+        timer.timeout.connect(self._follow_end)
         timer.start(FOLLOW_MILLISECONDS)
         self.finished.connect(lambda: self._work.cancel())
         if name.endswith(_PICTURES):
-            self._read(0, 0, self._weigh_picture)
+            self._read(0, 0, self._check_picture_size)
         else:
-            self._turn(-PAGE if name.endswith(_LOGS) else 0)
+            self._show_page(-PAGE if name.endswith(_LOGS) else 0)
 
     def _lay_out(self) -> None:
         self._pages = QStackedLayout()
@@ -84,7 +85,7 @@ class Preview(QDialog):
         column = QVBoxLayout(self)
         column.addLayout(self._pages, 1)
         column.addLayout(
-            row(self.status, *self._steps, self.follow, text_button("Close", self.reject), grow=self.status)
+            row(self.status, *self._page_buttons, self.follow, text_button("Close", self.reject), grow=self.status)
         )
 
     def _read(self, offset: int, size: int, then: Callable[[Excerpt], None]) -> None:
@@ -98,17 +99,19 @@ class Preview(QDialog):
         work = self._work = self._bridge.engine.files.excerpt(self._file, offset, size)
         self._bridge.when(work, then, failed, owner=self)
 
-    def _turn(self, offset: int) -> None:
+    def _show_page(self, offset: int) -> None:
         if offset >= 0:
             self.follow.setChecked(False)
         self._read(offset, PAGE, lambda excerpt: self._show_text(excerpt, at_end=offset < 0))
 
-    def _keep_up(self) -> None:
+    def _follow_end(self) -> None:
         if self.follow.isChecked() and self._work.done():
-            self._turn(-PAGE)
+            self._show_page(-PAGE)
 
     def _show_text(self, excerpt: Excerpt, *, at_end: bool) -> None:
-        data, entry, self._shown = excerpt.data, excerpt.entry, excerpt.offset
+        data = excerpt.data
+        entry = excerpt.entry
+        self._offset = excerpt.offset
         binary = b"\0" in data
         text = (
             _hex(data[:_HEX_BYTES], excerpt.offset)
@@ -119,8 +122,11 @@ class Preview(QDialog):
             self.text.setPlainText(text)
             self.text.moveCursor(QTextCursor.MoveOperation.End if at_end else QTextCursor.MoveOperation.Start)
         end = excerpt.offset + len(data)
-        for step, possible in zip(self._steps, [bool(excerpt.offset)] * 2 + [end < entry.size] * 2, strict=True):
-            step.setEnabled(possible)
+        to_start, earlier, later, to_end = self._page_buttons
+        for button in (to_start, earlier):
+            button.setEnabled(bool(excerpt.offset))
+        for button in (later, to_end):
+            button.setEnabled(end < entry.size)
         if binary:
             part = "not text"
         elif end == entry.size:
@@ -130,8 +136,8 @@ class Preview(QDialog):
         self.status.color = look.muted
         self.status.setText(f"{size_text(entry.size)}, modified {time_text(entry.mtime)} · {part}")
 
-    def _weigh_picture(self, excerpt: Excerpt) -> None:
-        for widget in (*self._steps, self.follow):
+    def _check_picture_size(self, excerpt: Excerpt) -> None:
+        for widget in (*self._page_buttons, self.follow):
             widget.hide()
         if excerpt.entry.size > LARGEST_PICTURE:
             self.status.setText(f"Pictures over {size_text(LARGEST_PICTURE)} are not shown. Copy it to this computer.")
@@ -143,7 +149,8 @@ class Preview(QDialog):
         buffer.setData(QByteArray(excerpt.data))
         reader = QImageReader(buffer)
         is_drawing = not excerpt.data.startswith(_PIXEL_FORMATS)
-        if (is_drawing and _REACHES_OUT.search(excerpt.data)) or (image := reader.read()).isNull():
+        is_unsafe = is_drawing and _EXTERNAL_REFERENCE.search(excerpt.data)
+        if is_unsafe or (image := reader.read()).isNull():
             self.status.setText("This cannot be read as a picture.")
             return
         self.picture.image = image
@@ -152,8 +159,9 @@ class Preview(QDialog):
 
 
 def _hex(data: bytes, offset: int) -> str:
-    rows = ((offset + at, data[at : at + 16]) for at in range(0, len(data), 16))
-    return "\n".join(
-        f"{at:010x}  {part.hex(' '):<48} {''.join(chr(byte) if 32 <= byte < 127 else '.' for byte in part)}"
-        for at, part in rows
-    )
+    lines = []
+    for start in range(0, len(data), 16):
+        part = data[start : start + 16]
+        characters = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in part)
+        lines.append(f"{offset + start:010x}  {part.hex(' '):<48} {characters}")
+    return "\n".join(lines)

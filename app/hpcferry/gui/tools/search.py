@@ -1,4 +1,4 @@
-"""A list that fills while the engine looks through a tree, and Find, which is one."""
+"""A list of results that fills while the engine searches a folder tree, and the Find dialog, which uses that list."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -18,34 +18,36 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.files.search import Found, Totals
 from hpcferry.model.text import counted, shown, size_text, time_text
 
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 
 
-def _icon(one: Found) -> QIcon:
-    return look.icon("folder", look.accent) if one.entry.kind is Kind.FOLDER else look.icon("file-outline")
+def _icon(found: Found) -> QIcon:
+    return look.icon("folder", look.accent) if found.entry.kind is Kind.FOLDER else look.icon("file-outline")
 
 
 class Results(QWidget):
-    """Hiding it stops the search."""
+    """Shows search results as they arrive. Hiding this widget stops the search."""
 
     def __init__(self, bridge: Bridge, placeholder: str) -> None:
         super().__init__()
-        self._bridge, self._work = bridge, Future[Totals]()
+        self._bridge = bridge
+        self._work = Future[Totals]()
         self.table = Table[Found](
             "Results",
             [
-                Column("Name", lambda one: shown(one.path), icon=_icon),
+                Column("Name", lambda found: shown(found.path), icon=_icon),
                 Column(
                     "Size",
-                    lambda one: size_text(one.size) if one.size or one.entry.kind is Kind.FILE else "",
+                    lambda found: size_text(found.size) if found.size or found.entry.kind is Kind.FILE else "",
                     "99.9 MB",
                     right=True,
                 ),
-                Column("Modified", lambda one: time_text(one.entry.mtime), "2000-00-00 00:00"),
+                Column("Modified", lambda found: time_text(found.entry.mtime), "2000-00-00 00:00"),
             ],
             placeholder,
         )
-        self.status, self.stop_button = ElidedLabel(color=look.muted), text_button("Sto&p", self.stop)
+        self.status = ElidedLabel(color=look.muted)
+        self.stop_button = text_button("Sto&p", self.stop)
         self.stop_button.setAutoDefault(False)
         self.stop_button.hide()
         column = QVBoxLayout(self)
@@ -54,16 +56,19 @@ class Results(QWidget):
         column.addLayout(row(self.status, self.stop_button, grow=self.status))
 
     def search(
-        self, start: Callable[[Callable[[list[Found]], None]], Future[Totals]], words: Callable[[Totals], str]
+        self, start: Callable[[Callable[[list[Found]], None]], Future[Totals]], describe: Callable[[Totals], str]
     ) -> None:
-        def take(found: list[Found]) -> None:
+        def add_found(found: list[Found]) -> None:
             if work is self._work:
-                self.table.add_rows(found[: MOST_ROWS - len(self.table.rows)])
+                self.table.add_rows(found[: MAX_ROWS - len(self.table.rows)])
 
         def done(totals: Totals) -> None:
-            notes = [f"{counted(totals.unreadable, 'folder')} could not be read."] * bool(totals.unreadable)
-            notes += [f"The first {MOST_ROWS:,} are listed."] * (len(self.table.rows) == MOST_ROWS)
-            ended(" ".join([words(totals), *notes]))
+            notes = []
+            if totals.unreadable:
+                notes.append(f"{counted(totals.unreadable, 'folder')} could not be read.")
+            if len(self.table.rows) == MAX_ROWS:
+                notes.append(f"The first {MAX_ROWS:,} are listed.")
+            ended(" ".join([describe(totals), *notes]))
 
         def ended(result: str | FerryError) -> None:
             if work is self._work:
@@ -74,7 +79,7 @@ class Results(QWidget):
         self.table.set_rows([])
         self._show("Looking…", look.muted)
         self.stop_button.show()
-        work = self._work = self._bridge.when(start(self._bridge.relayed(take)), done, ended)
+        work = self._work = self._bridge.when(start(self._bridge.relayed(add_found)), done, ended)
 
     def _show(self, text: str, color: look.Color) -> None:
         self.status.color = color
@@ -100,11 +105,14 @@ class FindDialog(QDialog):
         self.setWindowTitle("Find")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(760, 460)
-        self._files, self._folder, self._go_to = bridge.engine.files, folder, go_to
+        self._files = bridge.engine.files
+        self._folder = folder
+        self._go_to = go_to
         self.field = QLineEdit(placeholderText="Any part of a name, or a whole one with * and ?")
         self.field.setAccessibleName("Name")
         self.results = Results(bridge, "This folder and all below it are searched.")
-        find, self.show_button = text_button("&Find", self._find), text_button("&Show in the pane", self._show)
+        find = text_button("&Find", self._find)
+        self.show_button = text_button("&Show in the pane", self._show)
         find.setDefault(True)
         self.results.table.activated.connect(self._show)
         self.results.table.on_choice(lambda: self.show_button.setEnabled(bool(self.results.table.chosen)))
@@ -120,7 +128,7 @@ class FindDialog(QDialog):
     def _find(self) -> None:
         if (pattern := self.field.text().strip()) and not self.results.table.hasFocus():
             self.results.search(
-                lambda tell: self._files.find(self._folder, pattern, tell),
+                lambda on_found: self._files.find(self._folder, pattern, on_found),
                 lambda totals: f"{totals.files:,} found, {size_text(totals.size)}.",
             )
 

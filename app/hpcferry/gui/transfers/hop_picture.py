@@ -1,4 +1,4 @@
-"""Where a hop's data is: its three stops, with the load on the one that holds it."""
+"""Draws the three stops of a hop (source, this computer, destination), and marks the stop that has the data now."""
 
 from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
@@ -8,8 +8,11 @@ from hpcferry.gui import look
 from hpcferry.model.events import NeedNetwork
 from hpcferry.model.jobs.hop import Phase
 
-_STOP, _GAP, _ICON = 96, 18, 24
-_HOLDER = {Phase.DELIVER: 1, Phase.PART: 1, Phase.CLEAR: 2}  # else the source
+_STOP = 96
+_GAP = 18
+_ICON = 24
+# The index of the stop that has the data in each phase. In all other phases, the source (index 0) has the data.
+_HOLDER = {Phase.DELIVER: 1, Phase.PART: 1, Phase.CLEAR: 2}
 
 
 class HopPicture(QWidget):
@@ -32,14 +35,15 @@ class HopPicture(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            for place, name in enumerate(self._names()):
-                left, holds = place * (_STOP + _GAP), place == self._holder()
+            for stop, name in enumerate(self._names()):
+                left = stop * (_STOP + _GAP)
+                holds = stop == self._holder()
                 color = look.accent if holds else look.muted
-                x = left + (_STOP - _ICON) // 2 - 11 * holds
-                look.icon("laptop" if place == 1 else "server", color).paint(painter, QRect(x, 0, _ICON, _ICON))
+                x = left + (_STOP - _ICON) // 2 - (11 if holds else 0)
+                look.icon("laptop" if stop == 1 else "server", color).paint(painter, QRect(x, 0, _ICON, _ICON))
                 if holds:
                     look.icon("package-variant-closed", color).paint(painter, QRect(x + _ICON + 2, 2, 20, 20))
-                if place:
+                if stop:
                     look.icon("arrow-right", look.muted).paint(painter, QRect(left - _GAP, 3, _GAP, _GAP))
                 painter.setPen(color())
                 text = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _STOP)

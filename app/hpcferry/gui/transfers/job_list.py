@@ -1,4 +1,4 @@
-"""All jobs in the journal, by priority and then newest first, whichever program runs them."""
+"""Lists all jobs in the journal, also those that another process runs. The order is by priority, then newest first."""
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QPalette
@@ -22,7 +22,8 @@ class JobList(QScrollArea):
         super().__init__()
         self._bridge = bridge
         self.rows: dict[int, JobRow] = {}
-        self._told: set[int] = set()  # by an event since the last poll was sent, so that poll is out of date
+        # The jobs that changed after the last poll was sent. For these jobs, the poll's answer is out of date.
+        self._changed_since_poll: set[int] = set()
         self._polling = False
         self._empty = ElidedLabel("Drag files from one pane to the other to start a transfer.", look.muted)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -39,21 +40,21 @@ class JobList(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setAccessibleName("Transfers")
         bridge.happened.connect(self._happened)
-        bridge.when(bridge.engine.jobs(), self._take_up)
+        bridge.when(bridge.engine.jobs(), self._start)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Enter presses the button in focus, as it does in a dialog."""
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(
-            button := self.focusWidget(), QAbstractButton
-        ):
-            button.click()
+        focused = self.focusWidget()
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(focused, QAbstractButton):
+            focused.click()
         else:
             super().keyPressEvent(event)
 
     def take_focus(self) -> None:
-        """On the first job, where it can be seen."""
-        first = max(self.rows.values(), key=lambda row: _place(row.status), default=None)
-        (first.more_button if first else self).setFocus()
+        """Moves the keyboard focus to the first job, and scrolls to the top so that the job is visible."""
+        first = max(self.rows.values(), key=lambda row: _sort_key(row.status), default=None)
+        target = first.more_button if first else self
+        target.setFocus()
         self.verticalScrollBar().setValue(0)
 
     @property
@@ -71,8 +72,11 @@ class JobList(QScrollArea):
 
         self._bridge.when(self._bridge.engine.jobs(), clear)
 
-    def _take_up(self, statuses: list[JobStatus]) -> None:
-        """What a quit or a crash cut short goes on. What the user paused stays paused."""
+    def _start(self, statuses: list[JobStatus]) -> None:
+        """Shows the jobs at startup, and starts polling.
+
+        Jobs that a quit or a crash interrupted are resumed. Jobs that the user paused stay paused.
+        """
         self._show_all(statuses)
         for status in statuses:
             if status.state is JobState.INTERRUPTED:
@@ -82,44 +86,47 @@ class JobList(QScrollArea):
         timer.start(_POLL_MILLISECONDS)
 
     def poll(self) -> None:
-        """Other programs send no events."""
+        """Reads all jobs from the journal again, because jobs that run in another process send no events here."""
         if not self._polling:
             self._polling = True
-            self._told.clear()
+            self._changed_since_poll.clear()
             self._bridge.when(self._bridge.engine.jobs(), self._show_all, lambda _: self._show_all(self.statuses))
 
     def _show_all(self, statuses: list[JobStatus]) -> None:
         self._polling = False
         finished = [status for status in statuses if not status.state.unfinished][-_FINISHED_SHOWN:]
-        wanted = {status.id: status for status in (*finished, *(one for one in statuses if one.state.unfinished))}
-        for job in self.rows.keys() - wanted.keys() - self._told:
+        unfinished = [status for status in statuses if status.state.unfinished]
+        wanted = {status.id: status for status in finished + unfinished}
+        for job in self.rows.keys() - wanted.keys() - self._changed_since_poll:
             self._remove(job)
-        for job in wanted.keys() - self._told:
+        for job in wanted.keys() - self._changed_since_poll:
             self._show(wanted[job])
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, JobChanged):
-            self._told.add(event.status.id)
+            self._changed_since_poll.add(event.status.id)
             self._show(event.status)
 
     def _show(self, status: JobStatus) -> None:
         if row := self.rows.get(status.id):
             if row.status == status and not status.state.active:
                 return
-            moved = _place(row.status) != _place(status)
+            moved = _sort_key(row.status) != _sort_key(status)
             row.show_status(status)
         else:
-            row, moved = JobRow(self._bridge, status, lambda: self.statuses), True
+            row = JobRow(self._bridge, status, lambda: self.statuses)
+            moved = True
             self.rows[status.id] = row
             self._empty.hide()
             self.verticalScrollBar().setValue(0)
         if moved:
             self._column.removeWidget(row)
-            self._column.insertWidget(sum(_place(one) > _place(status) for one in self.statuses), row)
+            rows_above = sum(_sort_key(other) > _sort_key(status) for other in self.statuses)
+            self._column.insertWidget(rows_above, row)
         self.changed.emit()
 
     def _remove(self, job: int) -> None:
-        self._told.add(job)
+        self._changed_since_poll.add(job)
         if row := self.rows.pop(job, None):
             self._column.removeWidget(row)
             row.deleteLater()
@@ -127,5 +134,6 @@ class JobList(QScrollArea):
             self.changed.emit()
 
 
-def _place(status: JobStatus) -> tuple[int, int]:
-    return status.pace.priority * status.state.unfinished, status.id
+def _sort_key(status: JobStatus) -> tuple[int, int]:
+    priority = status.pace.priority if status.state.unfinished else 0
+    return priority, status.id

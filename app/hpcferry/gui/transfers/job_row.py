@@ -1,4 +1,4 @@
-"""One job in the list: where it goes, how far it is, and what can be done with it."""
+"""One row in the list of transfers. It shows a job's route, its progress, and the buttons that control it."""
 
 from collections.abc import Callable
 
@@ -30,21 +30,28 @@ LOOKS = {
     JobState.FAILED: ("alert-circle-outline", look.bad),
     JobState.CANCELLED: ("close-circle-outline", look.muted),
 }
-_DONE_IN_PART = ("filter-check-outline", look.caution)
+_PARTLY_DONE = ("filter-check-outline", look.caution)
 
 
 class JobRow(QWidget):
-    def __init__(self, bridge: Bridge, status: JobStatus, everyone: Callable[[], list[JobStatus]]) -> None:
+    def __init__(self, bridge: Bridge, status: JobStatus, all_jobs: Callable[[], list[JobStatus]]) -> None:
         super().__init__()
-        self._everyone = everyone
-        self._bridge, engine, job = bridge, bridge.engine, status.id
-        self._symbol, self.title, self.percent, self.detail = Symbol(24), ElidedLabel(), ElidedLabel(), ElidedLabel()
+        self._all_jobs = all_jobs
+        self._bridge = bridge
+        engine = bridge.engine
+        job = status.id
+        self._symbol = Symbol(24)
+        self.title = ElidedLabel()
+        self.percent = ElidedLabel()
+        self.detail = ElidedLabel()
         self.route = ElidedLabel(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
         self.title.setFont(bold(self.font()))
         self.title.setMaximumWidth(320)
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
-        self.reason = Paragraph()  # in place of the detail, since it ends in advice that must not be cut off
-        self.bar, self.graph = ProgressBar(), RateGraph()
+        # A message that ends in advice must not be cut off, so it goes in this wrapping label instead of `detail`.
+        self.reason = Paragraph()
+        self.bar = ProgressBar()
+        self.graph = RateGraph()
         self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
         self.left_out_button = text_button(
             "Show what was left out", lambda: bridge.when(engine.outcomes(job, Outcome.LEFT_OUT), self._show_left_out)
@@ -55,7 +62,8 @@ class JobRow(QWidget):
         self.resume_button = icon_button("play", "Resume", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
         self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
-        self.more_button, self.menu = icon_button("dots-vertical", "More", self._show_menu), QMenu(self)
+        self.more_button = icon_button("dots-vertical", "More", self._show_menu)
+        self.menu = QMenu(self)
         text = QVBoxLayout()
         text.setSpacing(3)
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
@@ -71,35 +79,38 @@ class JobRow(QWidget):
         self.show_status(status)
 
     def show_status(self, status: JobStatus) -> None:
-        self.status, request, state, focus = status, status.request, status.state, self.window().focusWidget()
+        self.status = status
+        request = status.request
+        state = status.state
+        focus = self.window().focusWidget()
         left_out = bool(status.outcomes and status.outcomes.left_out) and not state.unfinished
-        # A migration's jobs leave out what its plan says, which is no news.
-        looks_whole = not left_out or state is not JobState.DONE or bool(request.migration)
-        icon, self.bar.color = LOOKS[state] if looks_whole else _DONE_IN_PART
+        # A migration's jobs leave out the files that the plan excludes. The user expects that, so no warning is shown.
+        use_normal_icon = not left_out or state is not JobState.DONE or bool(request.migration)
+        icon, self.bar.color = LOOKS[state] if use_normal_icon else _PARTLY_DONE
         self.left_out_button.setVisible(left_out)
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
         verb = request.action.value.capitalize()
-        verb += (
-            "" if status.stage else " in loads" if status.hop else " directly" if request.route is Route.DIRECT else ""
-        )
+        if not status.stage:
+            if status.hop:
+                verb += " in loads"
+            elif request.route is Route.DIRECT:
+                verb += " directly"
         way = f"{' → '.join(request.stops)}, into {shown(request.destination.path)}"
         if request.action.compares:
             copy = Location(request.destination.site, request.target_of(request.sources[0]))
-            way = (
-                f"{Location(request.source_site, request.sources[0])} {'→' if request.action.writes else 'with'} {copy}"
-            )
-        self.route.setText(
-            f"{verb}: {way}{request.remarks}" + f" · {status.pace}" * bool(state.unfinished and str(status.pace))
-        )
+            source = Location(request.source_site, request.sources[0])
+            way = f"{source} {'→' if request.action.writes else 'with'} {copy}"
+        pace = f" · {status.pace}" if state.unfinished and str(status.pace) else ""
+        self.route.setText(f"{verb}: {way}{request.remarks}{pace}")
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
         self.bar.update()
         self.percent.setText(f"{int(100 * fraction)}%")
         self.detail.setText(status_text(status))
         has_advice = state is JobState.FAILED or (state is JobState.PAUSED and bool(status.message))
-        self.reason.setText(self.detail.text() * has_advice)
+        self.reason.setText(self.detail.text() if has_advice else "")
         self.reason.setVisible(has_advice)
         self.detail.setHidden(state is JobState.FAILED)
         if has_advice and state is JobState.PAUSED:
@@ -117,10 +128,11 @@ class JobRow(QWidget):
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
-        if focus and focus.parent() is self and focus.isHidden():  # or the next key would go to Cancel
+        # If the focused button was just hidden, Qt would move the focus to Cancel, and the next key could press that.
+        if focus and focus.parent() is self and focus.isHidden():
             swapped = {self.pause_button: self.resume_button, self.resume_button: self.pause_button}
-            heirs = (new for old, new in swapped.items() if old is focus and not new.isHidden())
-            next(heirs, self.more_button).setFocus()
+            successors = (new for old, new in swapped.items() if old is focus and not new.isHidden())
+            next(successors, self.more_button).setFocus()
 
     @property
     def _can_retry(self) -> bool:
@@ -132,7 +144,7 @@ class JobRow(QWidget):
 
     def _show_menu(self) -> None:
         if self.status.state.unfinished:
-            fill_pace_menu(self.menu, self._bridge, self.status, self._everyone())
+            fill_pace_menu(self.menu, self._bridge, self.status, self._all_jobs())
         else:
             fill_menu(self.menu, self._bridge, self.status.id, self.status.request)
         self.menu.popup(self.more_button.mapToGlobal(self.more_button.rect().bottomLeft()))
@@ -144,7 +156,9 @@ class JobRow(QWidget):
         OutcomesDialog(self.window(), self.status.request.title, Outcome.LEFT_OUT, entries).show()
 
     def _show_failures(self, failures: list[FileOutcome]) -> None:
-        bridge, job = self._bridge, self.status.id  # the row may be cleared away while the dialog is open
+        # The retry callback must not use `self`, because this row may be removed while the dialog is open.
+        bridge = self._bridge
+        job = self.status.id
         retry = (lambda: bridge.when(bridge.engine.resume(job))) if self._can_retry else None
         OutcomesDialog(self.window(), self.status.request.title, Outcome.FAILED, failures, retry).show()
 

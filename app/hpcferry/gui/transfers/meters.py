@@ -48,8 +48,10 @@ class RateGraph(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         if len(self._rates) < 2:
             return
-        floor, peak, step = self.height() - 1, max(self._rates) or 1, self.width() / max(8, len(self._rates) - 1)
-        line = [QPointF(at * step, floor - (floor - 2) * rate / peak) for at, rate in enumerate(self._rates)]
+        floor = self.height() - 1
+        peak = max(self._rates) or 1
+        step = self.width() / max(8, len(self._rates) - 1)
+        line = [QPointF(index * step, floor - (floor - 2) * rate / peak) for index, rate in enumerate(self._rates)]
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)

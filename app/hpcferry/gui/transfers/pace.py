@@ -1,4 +1,4 @@
-"""The order of jobs, and their bandwidth limits."""
+"""The menu that sets a job's priority, and the dialog that sets a bandwidth limit."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,33 +14,36 @@ from hpcferry.model.jobs.status import JobStatus
 from hpcferry.model.text import size_text
 
 
-def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, everyone: Sequence[JobStatus]) -> None:
-    def put(text: str, priority: int, *, possible: bool) -> None:
+def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, all_jobs: Sequence[JobStatus]) -> None:
+    def add_priority_action(text: str, priority: int, *, possible: bool) -> None:
         action = menu.addAction(text, lambda: bridge.when(bridge.engine.set_pace(status.id, priority=priority)))
-        action.setEnabled(possible and paced)
+        action.setEnabled(possible and can_be_paced)
 
     def limit(bandwidth: Bandwidth) -> None:
         bridge.when(bridge.engine.set_pace(status.id, limit=parse_rate(bandwidth.limit)))
 
-    others = [0, *(one.pace.priority for one in everyone if one.state.unfinished and one.id != status.id)]
-    own, paced = status.pace, status.request.route is not Route.DIRECT
+    others = [0] + [job.pace.priority for job in all_jobs if job.state.unfinished and job.id != status.id]
+    own = status.pace
+    can_be_paced = status.request.route is not Route.DIRECT
     menu.clear()
-    put("Send &first", max(others) + 1, possible=own.priority <= max(others))
-    put("&Share the line", 0, possible=bool(own.priority))
-    put("Send &last", min(others) - 1, possible=own.priority >= min(others))
+    add_priority_action("Send &first", max(others) + 1, possible=own.priority <= max(others))
+    add_priority_action("&Share the line", 0, possible=bool(own.priority))
+    add_priority_action("Send &last", min(others) - 1, possible=own.priority >= min(others))
     menu.addSeparator()
-    now, window = Bandwidth(f"{size_text(own.limit)}/s" * bool(own.limit)), (menu.parentWidget() or menu).window()
-    menu.addAction("L&imit its speed…", lambda: ask_for_limit(window, now, limit, status.request.title)).setEnabled(
-        paced
-    )
+    now = Bandwidth(f"{size_text(own.limit)}/s" if own.limit else "")
+    window = (menu.parentWidget() or menu).window()
+    limit_action = menu.addAction("L&imit its speed…", lambda: ask_for_limit(window, now, limit, status.request.title))
+    limit_action.setEnabled(can_be_paced)
 
 
-def ask_for_limit(parent: QWidget, now: Bandwidth, take: Callable[[Bandwidth], object], job: str = "") -> None:
+def ask_for_limit(parent: QWidget, now: Bandwidth, apply: Callable[[Bandwidth], object], job: str = "") -> None:
     dialog = DecisionDialog(
         parent, "Bandwidth", f"Limit the speed of {job or 'all transfers together'}", "speedometer-slow"
     )
-    rate, hours = QLineEdit(now.limit, placeholderText="no limit"), QLineEdit(now.hours, placeholderText="always")
-    form, note = QFormLayout(), HintLabel("")
+    rate = QLineEdit(now.limit, placeholderText="no limit")
+    hours = QLineEdit(now.hours, placeholderText="always")
+    form = QFormLayout()
+    note = HintLabel("")
     form.addRow("&At most", rate)
     if not job:
         form.addRow("&When", hours)
@@ -62,7 +65,7 @@ def ask_for_limit(parent: QWidget, now: Bandwidth, take: Callable[[Bandwidth], o
             note.setText("Such as 20 MB/s or 100 Mbit/s" + ("." if job else ", and “weekdays 08:00-18:00”."))
             save.setEnabled(True)
 
-    save = dialog.add_choice("&Save", lambda: take(typed()), default=True)
+    save = dialog.add_choice("&Save", lambda: apply(typed()), default=True)
     dialog.add_cancel()
     for field in (rate, hours):
         field.textChanged.connect(check)
