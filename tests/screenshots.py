@@ -1,4 +1,4 @@
-"""Makes the manual's pictures anew, from the demo: python -m tests.screenshots [FOLDER]"""
+"""Regenerates the manual's screenshots from the demo. Usage: python -m tests.screenshots [FOLDER]"""
 
 import contextlib
 import os
@@ -21,19 +21,21 @@ def until(condition, then_seconds=0.3):
     deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "the window never got there"
-        QApplication.processEvents(), time.sleep(0.01)
+        QApplication.processEvents()
+        time.sleep(0.01)
     deadline = time.monotonic() + then_seconds
     while time.monotonic() < deadline:
-        QApplication.processEvents(), time.sleep(0.01)
+        QApplication.processEvents()
+        time.sleep(0.01)
     return result
 
 
 def dialog_of(window):
-    return until(lambda: next((one for one in window.findChildren(DecisionDialog) if one.isVisible()), None))
+    return until(lambda: next((dialog for dialog in window.findChildren(DecisionDialog) if dialog.isVisible()), None))
 
 
-def agree(dialog):
-    next(one for one in dialog.findChildren(QPushButton) if one.isDefault()).click()
+def press_default(dialog):
+    next(button for button in dialog.findChildren(QPushButton) if button.isDefault()).click()
 
 
 def copy(window, name, **options):
@@ -43,30 +45,41 @@ def copy(window, name, **options):
 
 
 def scenes(window):
-    """Yields a name and what to take a picture of."""
+    """Yields the name of each screenshot, and the widget to capture for it."""
     until(lambda: all(pane.location for pane in window.panes))
-    window.commands[Command.COMPARE].trigger(), agree(dialog_of(window))
-    (dialog := dialog_of(window)).resize(1000, 520), until(lambda: True)
+    window.commands[Command.COMPARE].trigger()
+    press_default(dialog_of(window))
+    dialog = dialog_of(window)
+    dialog.resize(1000, 520)
+    until(lambda: True)
     yield "compare", dialog
-    dialog.reject(), until(lambda: not window.jobs.statuses[0].state.active), window.jobs.clear_finished()
+    dialog.reject()
+    until(lambda: not window.jobs.statuses[0].state.active)
+    window.jobs.clear_finished()
 
-    done, row = copy(window, b"analysis"), copy(window, b"run42", pace=Pace(limit=20_000_000))
+    done = copy(window, b"analysis")
+    row = copy(window, b"run42", pace=Pace(limit=20_000_000))
     until(lambda: row.status.progress.fraction > 0.5 and not done.status.state.active, 0)
     yield "window", window
-    window.bridge.engine.cancel(row.status.id).result(), window.jobs.clear_finished()
+    window.bridge.engine.cancel(row.status.id).result()
+    window.jobs.clear_finished()
 
     window.pretend_vpn.box.setCurrentText("Lakeside only")
     row = copy(window, b"run42")
-    agree(dialog_of(window)), until(lambda: window.banner.picture.isVisible() and row.status.hop.asks_for_switch)
+    press_default(dialog_of(window))
+    until(lambda: window.banner.picture.isVisible() and row.status.hop.asks_for_switch)
     yield "hop", window
-    window.pretend_vpn.box.setCurrentIndex(0), until(lambda: not row.status.state.active)
+    window.pretend_vpn.box.setCurrentIndex(0)
+    until(lambda: not row.status.state.active)
 
     window.commands[Command.MIGRATE].trigger()
     wizard = window.stage.wizard
     until(wizard.isEnabled)
     for box in (wizard.page.old, wizard.page.new):
-        box.activated.emit(0), until(lambda: True)
-    wizard.next_button.click(), until(lambda: wizard.guide.plan.parts and not wizard.guide.busy)
+        box.activated.emit(0)
+        until(lambda: True)
+    wizard.next_button.click()
+    until(lambda: wizard.guide.plan.parts and not wizard.guide.busy)
     yield "migrate", window
 
 

@@ -10,7 +10,7 @@ from tests.rig.user import User
 
 @pytest.fixture
 def open_window(qtbot, centers, home):
-    """Opens the window on the given places, or as it was left."""
+    """Returns a function that opens the window on the given folders, or else with its saved layout."""
     with contextlib.ExitStack() as stack:
 
         def start(*places):

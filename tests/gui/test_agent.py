@@ -23,12 +23,13 @@ def request_of(user):
 
 def answers(user):
     history = user.window.agent.history
-    return [history.topLevelItem(place).text(1) for place in range(history.topLevelItemCount())]
+    return [history.topLevelItem(index).text(1) for index in range(history.topLevelItemCount())]
 
 
-def test_a_direct_copy_is_allowed_in_the_panel_and_nothing_stray_can_do_that(open_window, centers, monkeypatch):
+def test_a_direct_copy_is_allowed_in_the_panel_but_not_by_an_accidental_click(open_window, centers, monkeypatch):
     a, b = (centers.start(name, kind=Cluster) for name in "ab")
-    write(a.root / "<b>run/f"), a.hold_rsync()
+    write(a.root / "<b>run/f")
+    a.hold_rsync()
     monkeypatch.setattr("hpcferry.gui.agent.cards.ARMING_SECONDS", 1000)
     user = open_window(a.at(), b.at())
     user.select(user.left, "<b>run")
@@ -37,23 +38,26 @@ def test_a_direct_copy_is_allowed_in_the_panel_and_nothing_stray_can_do_that(ope
     user.click("Start")
     card = request_of(user)
     assert card.text.text().endswith("with key made for this transfer; expected for the transfer <b>run.")
-    assert (user.window.tabs.tabText(1), card.isAncestorOf(QApplication.focusWidget())) == ("Agent (1)", False)
+    assert user.window.tabs.tabText(1) == "Agent (1)"
+    assert not card.isAncestorOf(QApplication.focusWidget())
     for button in (card.mine, card.allow_button):
         QTest.mouseClick(button, Qt.MouseButton.LeftButton)
     monkeypatch.setattr("hpcferry.gui.agent.cards.ARMING_SECONDS", 0)
     user.until(card.mine.isEnabled)
     assert not (card.mine.isChecked() or card.allow_button.isEnabled())
-    user.click(card.mine), user.click(card.allow_button)
+    user.click(card.mine)
+    user.click(card.allow_button)
     user.until(lambda: "You can close this computer" in words(user.window.banner))
     assert user.job(1, JobState.RUNNING).route.text().startswith("Copy directly: a → b, into")
-    user.quit(), a.release()
+    user.quit()
+    a.release()
     user = open_window()
     assert user.job(1, JobState.DONE).detail.text() == "1 file copied and verified"
     user.press("Ctrl+G")
     user.until(lambda: answers(user) == ["allowed"])
 
 
-def test_where_it_cannot_work_the_window_says_why_and_streams(open_window, centers):
+def test_when_a_direct_copy_is_impossible_the_window_says_why_and_offers_to_stream(open_window, centers):
     a, b = (centers.start(name, sshd="ForceCommand internal-sftp") for name in "ab")
     write(a.root / "f")
     user = open_window(a.at(), b.at())
@@ -61,11 +65,13 @@ def test_where_it_cannot_work_the_window_says_why_and_streams(open_window, cente
     user.press("Shift+F5")
     assert "a has no shell to start a transfer from." in words(user.dialog())
     user.click("Cancel", within=user.dialog())
-    assert (user.job(1, JobState.CANCELLED).reason.text(), names(b.root)) == ("", [])
+    assert user.job(1, JobState.CANCELLED).reason.text() == ""
+    assert names(b.root) == []
     user.select(user.left, "f")
     user.press("Shift+F5")
     user.click("Stream it")
-    assert (user.job(2, JobState.DONE).route.text().count("this computer"), names(b.root)) == (1, ["f"])
+    assert user.job(2, JobState.DONE).route.text().count("this computer") == 1
+    assert names(b.root) == ["f"]
 
 
 def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):

@@ -1,4 +1,4 @@
-"""Connecting, looking around, and tidying up."""
+"""Tests connecting to sites, browsing folders, and creating, renaming and deleting files."""
 
 import os
 
@@ -70,11 +70,14 @@ def test_keys_and_breadcrumbs_lead_through_folders(open_window, a, b):
 
 
 def test_sorting_hiding_filtering_and_the_selections_total(open_window, a, b):
-    write(a.root / "run10", noise(1000), mtime=LONG_AGO - 1), write(a.root / "run9", noise(2000))
-    write(a.root / ".hidden"), write(a.root / "z/f")
+    write(a.root / "run10", noise(1000), mtime=LONG_AGO - 1)
+    write(a.root / "run9", noise(2000))
+    write(a.root / ".hidden")
+    write(a.root / "z/f")
     user = open_window(a.at(), b.at())
     pane = user.left
-    assert (rows(pane), pane.summary.text()) == (["z", "run9", "run10"], "3 items, 1 hidden")
+    assert rows(pane) == ["z", "run9", "run10"]
+    assert pane.summary.text() == "3 items, 1 hidden"
     for column in (SIZE, MODIFIED):
         pane.table.sortByColumn(column, Qt.SortOrder.AscendingOrder)
         assert rows(pane) == ["z", "run10", "run9"]
@@ -101,7 +104,7 @@ def test_new_folder_rename_and_delete_at_a_site(open_window, a, b):
     user.until(lambda: rows(user.left) == ["final", "taken"])
     user.press("F8")
     assert "cannot be undone" in words(user.dialog())
-    user.press("Return")  # the default is to keep it
+    user.press("Return")  # the default button is Cancel
     assert names(a.root) == ["final", "taken"]
     user.press("Del")
     user.click("Delete")
@@ -120,7 +123,8 @@ def test_deleting_on_this_computer_uses_the_trash(open_window, tmp_path):
 
 
 def test_names_are_never_read_as_markup(open_window, a, b):
-    write(a.root / "<h1>x&y"), write(a.root / os.fsdecode(b"caf\xe9"))
+    write(a.root / "<h1>x&y")
+    write(a.root / os.fsdecode(b"caf\xe9"))
     user = open_window(a.at(), b.at())
     assert rows(user.left) == ["<h1>x&y", r"caf\xe9"]
     user.select(user.left, "<h1>x&y")
@@ -129,8 +133,9 @@ def test_names_are_never_read_as_markup(open_window, a, b):
     assert {label.textFormat() for label in user.window.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
 
 
-def test_panes_folders_and_geometry_come_back(open_window, a, b):
-    write(a.root / "sub/.f"), write(b.root / "gone/f")
+def test_panes_folders_and_geometry_are_restored_after_a_restart(open_window, a, b):
+    write(a.root / "sub/.f")
+    write(b.root / "gone/f")
     user = open_window(a.at("sub"), b.at("gone"))
     user.press("Ctrl+H")
     user.window.resize(760, 600)

@@ -1,4 +1,4 @@
-"""What the window says when files are left out, a folder has gone, or a site has unusual manners."""
+"""What the window says when files are left out, a folder has gone, or a site behaves unusually."""
 
 import shutil
 
@@ -11,8 +11,10 @@ from tests.rig.user import words
 
 
 def test_a_job_whose_folder_has_gone_can_be_resumed_regardless_and_shows_what_it_left_out(open_window, centers, home):
-    a, b = centers.start("a"), centers.start("b", faults={"hold_writes_from": 2 * MIB})
-    write(a.root / "run/sub/<b>big", noise(6 * MIB)), write(a.root / "run/small")
+    a = centers.start("a")
+    b = centers.start("b", faults={"hold_writes_from": 2 * MIB})
+    write(a.root / "run/sub/<b>big", noise(6 * MIB))
+    write(a.root / "run/small")
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
     user.until(lambda: checkpointed(home) >= MIB)
@@ -39,7 +41,8 @@ def test_dragging_a_link_to_a_folder_asks_what_is_meant(open_window, a, b, choic
     assert "A link by itself holds no data" in words(user.dialog())
     user.click(choice)
     assert not user.job(1, JobState.DONE).left_out_button.isVisible()
-    assert ((b.root / "data").is_symlink(), names(b.root / "data")) == (is_link, ["result"])
+    assert (b.root / "data").is_symlink() == is_link
+    assert names(b.root / "data") == ["result"]
 
 
 def test_a_site_that_forbids_renaming_is_written_to_in_place_after_asking(open_window, centers, a):
@@ -54,9 +57,11 @@ def test_a_site_that_forbids_renaming_is_written_to_in_place_after_asking(open_w
 
 
 def test_a_comparison_warns_when_the_source_is_empty_and_its_copy_is_not(open_window, a, b):
-    (a.root / "run").mkdir(), write(b.root / "copy/only copy")
+    (a.root / "run").mkdir()
+    write(b.root / "copy/only copy")
     user = open_window(a.at("run"), b.at("copy"))
-    user.press("F9"), user.click("Compare")
+    user.press("F9")
+    user.click("Compare")
     dialog = user.until(lambda: hasattr(user.dialog(), "table") and user.dialog())
     assert "holds no files, but its copy holds 1. Its disk may not be mounted." in words(dialog)
     assert not dialog.delete.isChecked()

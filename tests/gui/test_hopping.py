@@ -1,4 +1,4 @@
-"""Offline panes, and being told when to switch."""
+"""Tests offline panes, and how the window tells the user to switch VPNs."""
 
 import threading
 
@@ -20,9 +20,10 @@ from tests.rig.user import User, rows, words
 
 @pytest.fixture
 def notifications(stack, tmp_path, monkeypatch):
-    """Stands where the desktop's notification service would, on a real bus."""
+    """Acts as the desktop's notification service on a real D-Bus. Returns a list that receives the first message."""
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", start_keyring(stack, tmp_path / "bus"))
-    bus, shown = stack.enter_context(open_dbus_connection()), []
+    bus = stack.enter_context(open_dbus_connection())
+    shown = []
     bus.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
 
     def serve():
@@ -35,8 +36,9 @@ def notifications(stack, tmp_path, monkeypatch):
     return shown
 
 
-def test_a_pane_remembers_across_restarts_and_a_drag_from_it_works(open_window, net, notifications):
-    write(net.a.root / "run/f"), write(net.a.root / "unseen/g")
+def test_an_offline_pane_remembers_folders_across_restarts_and_allows_a_drag(open_window, net, notifications):
+    write(net.a.root / "run/f")
+    write(net.a.root / "unseen/g")
     user = open_window(net.a.at("run"), net.b.at())
     user.press("Backspace")
     user.until(lambda: rows(user.left) == ["run", "unseen"])
@@ -44,7 +46,8 @@ def test_a_pane_remembers_across_restarts_and_a_drag_from_it_works(open_window, 
     net.switch("b")
     user = open_window()
     user.until(lambda: "as last seen at" in user.left.summary.text() and user.right.location)
-    assert (rows(user.left), user.left.chooser.state.text()) == (["run", "unseen"], "needs its VPN")
+    assert rows(user.left) == ["run", "unseen"]
+    assert user.left.chooser.state.text() == "needs its VPN"
     user.press("Return")
     user.until(lambda: rows(user.left) == ["f"])
     user.press("Ctrl+L")

@@ -1,4 +1,4 @@
-"""The wizard, from its first page to the proof."""
+"""Tests the migration wizard, from its first page to its last page, Proof."""
 
 import dataclasses
 import itertools
@@ -48,10 +48,10 @@ def choose(user, box, text):
     box.activated.emit(box.findText(text))
 
 
-def turn(user, wizard):
+def next_page(user, wizard):
     user.click(wizard.next_button)
     user.until(lambda: not wizard.guide.busy, TIMEOUT_SECONDS)
-    QApplication.processEvents()  # a layout shows what was added to it one turn later
+    QApplication.processEvents()  # a layout shows new widgets only in the next pass of the event loop
     return wizard.page
 
 
@@ -61,70 +61,81 @@ def begin(user):
     user.until(lambda: wizard.guide.plan.old_sites)
     choose(user, wizard.page.new, "b")
     user.until(lambda: wizard.guide.plan.new_site)
-    wizard.page.old.setFocus(), user.press("Down")
+    wizard.page.old.setFocus()
+    user.press("Down")
     assert wizard.page.old.view().isVisible()
-    wizard.page.old.hidePopup(), user.press("Tab"), user.enter("soon")
+    wizard.page.old.hidePopup()
+    user.press("Tab")
+    user.enter("soon")
     assert "not a day" in words(wizard)
-    user.enter("2999-03-15"), user.press("Tab", "Tab")
+    user.enter("2999-03-15")
+    user.press("Tab", "Tab")
     assert wizard.page.new.hasFocus()
     user.until(lambda: str(wizard.guide.plan.closes) == "2999-03-15")
     return wizard
 
 
-def obey(user, net):
-    """Switches when asked, and agrees to the loads."""
+def follow_prompts(user, net):
+    """Switches the network whenever the program asks for it, and accepts the dialogs that propose a hop's loads."""
 
     def happened(event):
-        if site := event.site if isinstance(event, NeedNetwork) else isinstance(event, MigrationStep) and event.needs:
-            net.switch(site)
+        if isinstance(event, NeedNetwork) and event.site:
+            net.switch(event.site)
+        elif isinstance(event, MigrationStep) and event.needs:
+            net.switch(event.needs)
         for dialog in user.window.findChildren(DecisionDialog):
             if dialog.isVisible():
-                next(one for one in dialog.findChildren(QPushButton) if one.isDefault()).click()
+                next(button for button in dialog.findChildren(QPushButton) if button.isDefault()).click()
 
     user.window.bridge.happened.connect(happened)
 
 
 @pytest.mark.timeout(10 * TIMEOUT_SECONDS)
-@pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda one: one.value)
+@pytest.mark.parametrize("route", [Route.STREAM, Route.HOP], ids=lambda route: route.value)
 def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home, quick_probes, route):
     net = Networks(centers, home)
-    a, b = net.a, net.b
+    a = net.a
+    b = net.b
     fill_account(a)
     write(b.home / ".profile", f"export WORK={b.root}".encode())
     write(home / "settings.toml", f'[cache]\nlimit = "{max(6 * MIB, 5000 * FILES)} B"'.encode())
     net.switch("a" if route is Route.HOP else "ab")
-    obey(user := open_window(), net)
+    user = open_window()
+    follow_prompts(user, net)
     wizard = begin(user)
-    page = turn(user, wizard)
+    page = next_page(user, wizard)
     assert [hint for hint, box in page.offers.items() if box.isVisible()] == [
-        *(Hint.CACHE, Hint.ENVIRONMENT, Hint.CORE_DUMP, Hint.STALE)
+        Hint.CACHE,
+        Hint.ENVIRONMENT,
+        Hint.CORE_DUMP,
+        Hint.STALE,
     ]
     user.click(page.offers[Hint.CACHE])
     page.tree.rows["a-work", b"run/core.4711"].setCheckState(0, Qt.CheckState.Unchecked)
     user.until(lambda: [part.leave_out for part in wizard.guide.plan.parts] == [(b".cache",), (b"run/core.4711",)])
-    turn(user, wizard)
+    next_page(user, wizard)
     user.until(lambda: "your quota is unknown" in words(wizard.page))
-    page = turn(user, wizard)
+    page = next_page(user, wizard)
     assert page.advice.options[0].route is route and page.choices[route].isChecked()
 
     sent = []
-    user.window.bridge.happened.connect(
-        lambda event: (
-            isinstance(event, JobChanged)
-            and event.status.request.action is Action.SYNC
-            and sent.append(event.status.progress.bytes_done)
-        )
-    )
-    user.click(turn(user, wizard).button)
+
+    def record_bytes_sent(event):
+        if isinstance(event, JobChanged) and event.status.request.action is Action.SYNC:
+            sent.append(event.status.progress.bytes_done)
+
+    user.window.bridge.happened.connect(record_bytes_sent)
+    user.click(next_page(user, wizard).button)
     user.until(lambda: any(sent), TIMEOUT_SECONDS)
     user.quit()
-    obey(user := open_window(), net)
+    user = open_window()
+    follow_prompts(user, net)
     wizard = open_wizard(user)
     assert wizard.page.title == "Run"
-    if not wizard.guide.busy and wizard.guide.progress.run_open:  # it quit between two jobs
+    if not wizard.guide.busy and wizard.guide.progress.run_open:  # the program quit between two jobs
         wizard.page.button.click()
     user.until(lambda: wizard.guide.progress.runs and not wizard.guide.busy, 3 * TIMEOUT_SECONDS)
-    user.click(turn(user, wizard).button)
+    user.click(next_page(user, wizard).button)
     user.until(lambda: wizard.guide.progress.verdict, 3 * TIMEOUT_SECONDS)
     user.until(lambda: "Safe to leave" in words(wizard.page))
 
@@ -150,48 +161,55 @@ def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(ope
     write(b.bin / "lfs", b"#!/bin/sh\necho ' /lustre 0 1000 0 - 5 0 0 -'", mode=0o755)
     user = open_window()
     wizard = begin(user)
-    assert "On tape" in turn(user, wizard).tree.rows["a-archive", b""].text(4)
+    assert "On tape" in next_page(user, wizard).tree.rows["a-archive", b""].text(4)
     assert list(wizard.guide.progress.surveys) == ["a-home", "a-work"]
-    page = turn(user, wizard)
+    page = next_page(user, wizard)
     user.until(lambda: "only 1.0 MB is left of your quota" in words(page))
-    user.click(page.allocate_button), user.click("Allocate")
+    user.click(page.allocate_button)
+    user.click("Allocate")
     user.until(lambda: len(wizard.guide.progress.areas) == 2 and not wizard.guide.busy)
     card = page.cards["a-work"]
-    card.path.selectAll(), card.path.insert(f"{b.root}/mine "), card.path.editingFinished.emit()
+    card.path.selectAll()
+    card.path.insert(f"{b.root}/mine ")
+    card.path.editingFinished.emit()
     user.until(lambda: "Workspace migration expires on 2100-03-05" in words(card))
     user.click(card.archives[b"stations/0"])
     user.until(lambda: wizard.guide.plan.parts[1].archives == (b"stations/0",))
-    turn(user, wizard), user.click(turn(user, wizard).button)
+    next_page(user, wizard)
+    user.click(next_page(user, wizard).button)
     user.until(lambda: "Nothing was copied" in words(wizard.messages))
-    assert (wizard.messages.button.text(), names(b.root), drafts(a.root)) == ("Run regardless", [], [])
+    assert wizard.messages.button.text() == "Run regardless"
+    assert names(b.root) == []
+    assert drafts(a.root) == []
     assert not user.window.commands[Command.DELETE].isEnabled()
 
 
 def open_plan(open_window, home, a, b):
-    """Opens the wizard on a plan with one area, and turns to the survey."""
+    """Opens the wizard on a plan with one area, and goes to the Survey page."""
     prepare(home)
     plan = f'version = 1\n[areas.work]\nsource = "{a.at()}"\ndestination = "{b.at("work")}"'
     write(home / "migrations/plan-1.toml", plan.encode())
     user = open_window()
     wizard = open_wizard(user)
-    turn(user, wizard)
+    next_page(user, wizard)
     return user, wizard
 
 
 def press_on_page(user, wizard, title):
-    """Turns to the run or the proof, and waits for the work that its main button starts."""
+    """Goes to the Run or the Proof page, and waits for the work that its main button starts."""
     wizard.steps.setCurrentRow([page.title for page in wizard.pages].index(title))
     user.click(wizard.page.button)
     user.until(lambda: not wizard.guide.busy)
     return wizard.page
 
 
-def test_what_links_lead_to_is_added_or_dismissed_singly_or_all_at_once(open_window, home, a, b, tmp_path):
+def test_link_targets_are_added_or_dismissed_singly_or_all_at_once(open_window, home, a, b, tmp_path):
     for name in ("<b>one", "three", "two", "zero "):
         (a.root / name).symlink_to(write(tmp_path / "lustre" / name / "file").parent)
     user, wizard = open_plan(open_window, home, a, b)
     link = wizard.page.tree.rows["work", b"two"]
-    assert (link.text(0), link.text(1)) == (f"two → {tmp_path}/lustre/two", "")
+    assert link.text(0) == f"two → {tmp_path}/lustre/two"
+    assert link.text(1) == ""
     assert "Links lead to 4 places" in words(wizard.page)
     user.click(wizard.page.links_button)
     table = user.dialog().table
@@ -200,7 +218,7 @@ def test_what_links_lead_to_is_added_or_dismissed_singly_or_all_at_once(open_win
     table.selectRow(1)
     user.click("Add")
     user.until(lambda: "a-three" in wizard.guide.progress.surveys and not wizard.guide.busy)
-    assert [one.is_dismissed for one in table.rows] == [True, False, False]
+    assert [row.is_dismissed for row in table.rows] == [True, False, False]
     user.click("Dismiss all")
     user.until(lambda: "You dismissed 3 places" in words(wizard.page))
     (a.root / "new").symlink_to(write(tmp_path / "project/file"))
@@ -243,11 +261,15 @@ def test_the_site_manager_makes_a_site_from_a_preset_and_keeps_that_through_edit
     dialog = user.until(lambda: manager.findChild(DecisionDialog))
     dialog.center.setCurrentText("NHR@FAU")
     assert "https://doc.nhr.fau.de" in words(dialog) and "not been tried" in words(dialog)
-    dialog.user.setText(" u123 "), user.click("Add", dialog)
+    dialog.user.setText(" u123 ")
+    user.click("Add", dialog)
     user.until(lambda: manager.form.fields["name"].text() == "fau-2")
-    manager.form.fields["vpn"].setText("Campus"), user.click(manager.save_button)
+    manager.form.fields["vpn"].setText("Campus")
+    user.click(manager.save_button)
     site = user.until(lambda: SiteBook(home).find("fau-2"))
-    assert (site.host, site.user, site.preset) == ("csnhr.nhr.fau.de", "u123", "fau")
+    assert site.host == "csnhr.nhr.fau.de"
+    assert site.user == "u123"
+    assert site.preset == "fau"
 
 
 def test_a_pane_offers_the_storage_areas_and_the_speed_test_plots_both_sites(open_window, a, b):
@@ -255,19 +277,24 @@ def test_a_pane_offers_the_storage_areas_and_the_speed_test_plots_both_sites(ope
     user = open_window("a:~", b.at())
     user.click(user.left.bookmark_button)
     menu = user.left.bookmark_button.choices
-    user.until(lambda: [one for one in menu.actions() if one.text().startswith("Scratch, purged")])[0].trigger()
+    matches = user.until(lambda: [action for action in menu.actions() if action.text().startswith("Scratch, purged")])
+    matches[0].trigger()
     menu.close()
     user.until(lambda: user.left.location.path == bytes(a.root))
     user.window.commands[Command.SPEED_TEST].trigger()
-    user.click(button := user.dialog().button)
+    button = user.dialog().button
+    user.click(button)
     assert button.text() == "&Stop"
     user.until(lambda: "The bottleneck is" in words(user.dialog()))
-    assert (len(user.dialog().plot.speeds.measures), names(a.root), names(b.root)) == (16, [], [])
+    assert len(user.dialog().plot.speeds.measures) == 16
+    assert names(a.root) == []
+    assert names(b.root) == []
 
 
 def test_tiles_have_areas_like_their_sizes_and_do_not_overlap():
     sizes = sorted((random.Random(seed).randrange(1, 1000) for seed in range(30)), reverse=True)
-    tiles = list(squarify(sizes, 20_000, room := QRectF(5, 5, 400, 200)))
+    room = QRectF(5, 5, 400, 200)
+    tiles = list(squarify(sizes, 20_000, room))
     assert [tile.width() * tile.height() / 4 for tile in tiles] == pytest.approx(sizes)
     inner = [tile.adjusted(0.01, 0.01, -0.01, -0.01) for tile in tiles]
     assert all(map(room.contains, inner)) and not any(a.intersects(b) for a, b in itertools.combinations(inner, 2))

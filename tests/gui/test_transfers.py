@@ -13,26 +13,29 @@ SHIFT = Qt.KeyboardModifier.ShiftModifier
 
 @pytest.mark.parametrize("onto", [None, "sub"])
 def test_a_drag_copies_into_the_pane_or_into_a_folder_in_it(open_window, a, b, onto):
-    write(a.root / "run/f"), write(b.root / "sub/other")
+    write(a.root / "run/f")
+    write(b.root / "sub/other")
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right, onto=onto)
     row = user.job(1, JobState.DONE)
     assert "a → this computer → b" in row.route.text() and row.detail.text() == "1 file copied and verified"
     assert snapshot(b.root / (onto or "") / "run") == snapshot(a.root / "run")
     user.until(lambda: onto or "run" in rows(user.right))
-    assert (a.logins, b.logins) == (1, 1)
+    assert a.logins == 1
+    assert b.logins == 1
     user.click(user.window.clear_button)
     user.until(lambda: not user.window.jobs.rows)
 
 
-def test_a_drop_from_the_desktop_uploads_and_never_tells_it_to_delete(open_window, a, b):
+def test_a_drop_from_the_desktop_uploads_and_never_tells_the_desktop_to_delete(open_window, a, b):
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(write(a.root / "ü #1.txt"))])
     user = open_window(a.at(), b.at())
     assert user.drop(data, user.right, keys=SHIFT).dropAction() == Qt.DropAction.CopyAction
     user.click("Move")
     user.job(1, JobState.DONE)
-    assert (names(a.root), names(b.root)) == ([], ["ü #1.txt"])
+    assert names(a.root) == []
+    assert names(b.root) == ["ü #1.txt"]
 
 
 def test_f5_copies_and_f6_moves_after_asking(open_window, a, b):
@@ -49,7 +52,7 @@ def test_f5_copies_and_f6_moves_after_asking(open_window, a, b):
     user.until(lambda: (rows(user.left), rows(user.right)) == (["x", "y"], ["x", "y", "z"]))
 
 
-def test_a_folder_takes_no_drop_of_itself(open_window, a):
+def test_a_folder_cannot_be_dropped_onto_itself(open_window, a):
     write(a.root / "run/f")
     user = open_window(a.at(), a.at())
     assert not user.drag("run", user.left, user.right, onto="run").isAccepted()
@@ -57,7 +60,8 @@ def test_a_folder_takes_no_drop_of_itself(open_window, a):
 
 def test_dropping_onto_an_earlier_copy_offers_to_update_it_and_conflicts_show_both_sides(open_window, a, b):
     for name, later in (("stale", -9), ("edited", 9), ("edited too", 9)):
-        write(a.root / "run" / name, b"A" * 11), write(b.root / "run" / name, b"B" * 11, mtime=LONG_AGO + later)
+        write(a.root / "run" / name, b"A" * 11)
+        write(b.root / "run" / name, b"B" * 11, mtime=LONG_AGO + later)
     write(b.root / "run/edited", b"B" * 22, mtime=LONG_AGO + 9)
     write(b.root / "run/edited too", b"B" * 22, mtime=LONG_AGO + 9)
     user = open_window(a.at(), b.at())
@@ -89,7 +93,7 @@ def test_pause_resume_and_cancel(open_window, centers, b, home):
     assert names(b.root) == []
 
 
-def test_a_job_that_a_quit_cut_short_goes_on_at_the_next_start(open_window, centers, b, home):
+def test_a_job_interrupted_by_quitting_resumes_at_the_next_start(open_window, centers, b, home):
     a = centers.start("a", faults={"hold_reads_from": 2 * MIB})
     write(a.root / "big", noise(8 * MIB))
     user = open_window(a.at(), b.at())
@@ -102,7 +106,8 @@ def test_a_job_that_a_quit_cut_short_goes_on_at_the_next_start(open_window, cent
 
 
 def test_failed_files_are_listed_with_reasons_and_can_be_retried(open_window, a, b):
-    write(a.root / "run/ok"), write(a.root / "run/secret", mode=0)
+    write(a.root / "run/ok")
+    write(a.root / "run/secret", mode=0)
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
     user.click(user.job(1, JobState.INCOMPLETE).failures_button)
@@ -112,7 +117,7 @@ def test_failed_files_are_listed_with_reasons_and_can_be_retried(open_window, a,
     assert user.job(1, JobState.DONE).detail.text() == "2 files copied and verified"
 
 
-def test_the_banner_asks_for_room_and_leaves_when_the_job_goes_on(open_window, centers, a):
+def test_the_banner_asks_for_space_and_disappears_when_the_job_resumes(open_window, centers, a):
     b = centers.start("b", faults={"quota": MIB})
     write(a.root / "big", noise(3 * MIB))
     user = open_window(a.at(), b.at())
