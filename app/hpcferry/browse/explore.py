@@ -1,4 +1,4 @@
-"""Looking through a tree or into a file for the user, and changing permissions."""
+"""Searches and measures folder trees, reads parts of files, and changes permissions."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -18,20 +18,23 @@ from hpcferry.system.tasks import in_batches
 Tell = Callable[[list[Found]], None]
 
 
-async def _through(endpoint: Endpoint, top: bytes, take: Callable[[bytes, list[Entry]], list[Entry]]) -> int:
-    """`take` gets each folder's path below `top`, and gives what to go on with. Returns how many were unreadable."""
+async def _walk(endpoint: Endpoint, top: bytes, visit: Callable[[bytes, list[Entry]], list[Entry]]) -> int:
+    """Walks the tree below `top`, and returns the number of folders that could not be read.
+
+    `visit` gets each folder's path relative to `top`, and its entries. It returns the entries to descend into.
+    """
     unreadable = 0
 
     async def look(path: bytes, relative: bytes) -> list[Place]:
         nonlocal unreadable
         try:
-            entries = take(relative, sorted(await endpoint.list_folder(path), key=lambda entry: entry.name))
+            entries = visit(relative, sorted(await endpoint.list_folder(path), key=lambda entry: entry.name))
         except FileError:
             if not relative:
                 raise
             unreadable += 1
             return []
-        folders = (one.name for one in entries if one.kind is Kind.FOLDER)
+        folders = (child.name for child in entries if child.kind is Kind.FOLDER)
         return [(paths.join(path, name), paths.join(relative, name)) for name in folders]
 
     await descend([(top, b"")], look)
@@ -39,62 +42,73 @@ async def _through(endpoint: Endpoint, top: bytes, take: Callable[[bytes, list[E
 
 
 async def find(endpoint: Endpoint, top: bytes, pattern: str, tell: Tell) -> Totals:
-    totals, matches = Totals(), name_test(pattern)
+    totals = Totals()
+    matches = name_test(pattern)
 
-    def take(folder: bytes, entries: list[Entry]) -> list[Entry]:
+    def visit(folder: bytes, entries: list[Entry]) -> list[Entry]:
         if found := [
-            Found(paths.join(folder, one.name), one, one.data_size) for one in entries if matches(shown(one.name))
+            Found(paths.join(folder, entry.name), entry, entry.data_size)
+            for entry in entries
+            if matches(shown(entry.name))
         ]:
-            totals.files, totals.size = totals.files + len(found), totals.size + sum(one.size for one in found)
+            totals.files += len(found)
+            totals.size += sum(match.size for match in found)
             tell(found)
         return entries
 
-    totals.unreadable = await _through(endpoint, top, take)
+    totals.unreadable = await _walk(endpoint, top, visit)
     return totals
 
 
 async def measure(endpoint: Endpoint, top: bytes) -> Totals:
     totals = Totals()
 
-    def take(_: bytes, entries: list[Entry]) -> list[Entry]:
-        totals.files += sum(one.kind is not Kind.FOLDER for one in entries)
-        totals.size += sum(one.data_size for one in entries)
+    def visit(_: bytes, entries: list[Entry]) -> list[Entry]:
+        totals.files += sum(1 for entry in entries if entry.kind is not Kind.FOLDER)
+        totals.size += sum(entry.data_size for entry in entries)
         return entries
 
-    totals.unreadable = await _through(endpoint, top, take)
+    totals.unreadable = await _walk(endpoint, top, visit)
     return totals
 
 
 async def left_out(endpoint: Endpoint, top: bytes, rules: Rules, tell: Tell) -> Totals:
-    """What a copy of `top` would not take."""
+    """Reports through `tell` what the rules would exclude from a copy of `top`, and returns the totals."""
     now = time.time() + ((await endpoint.clock()).ahead_of_ours if rules.goes_by_age else 0)
-    totals, chosen, folders = Totals(), Filter([rules], now), list[Found]()
+    totals = Totals()
+    file_filter = Filter([rules], now)
+    folders = list[Found]()
 
-    def take(folder: bytes, entries: list[Entry]) -> list[Entry]:
-        out = {one.name: Found(paths.join(folder, one.name), one, one.data_size) for one in entries}
-        out = {name: one for name, one in out.items() if chosen.covers(one.path, one.entry)}
-        folders.extend(one for one in out.values() if one.entry.kind is Kind.FOLDER)
-        if files := [one for one in out.values() if one.entry.kind is not Kind.FOLDER]:
-            totals.files, totals.size = totals.files + len(files), totals.size + sum(one.size for one in files)
+    def visit(folder: bytes, entries: list[Entry]) -> list[Entry]:
+        excluded = {entry.name: Found(paths.join(folder, entry.name), entry, entry.data_size) for entry in entries}
+        excluded = {name: found for name, found in excluded.items() if file_filter.covers(found.path, found.entry)}
+        folders.extend(found for found in excluded.values() if found.entry.kind is Kind.FOLDER)
+        if files := [found for found in excluded.values() if found.entry.kind is not Kind.FOLDER]:
+            totals.files += len(files)
+            totals.size += sum(found.size for found in files)
             tell(files)
-        return [one for one in entries if one.name not in out]
+        return [entry for entry in entries if entry.name not in excluded]
 
-    async def weigh(folder: Found) -> None:
+    async def add_folder_size(folder: Found) -> None:
         try:
             inside = await measure(endpoint, paths.join(top, folder.path))
         except FileError:
             inside = Totals(unreadable=1)
-        totals.files, totals.size = totals.files + inside.files, totals.size + inside.size
+        totals.files += inside.files
+        totals.size += inside.size
         totals.unreadable += inside.unreadable
         tell([Found(folder.path, folder.entry, inside.size)])
 
-    totals.unreadable = await _through(endpoint, top, take)
-    await in_batches(weigh, folders, 8)
+    totals.unreadable = await _walk(endpoint, top, visit)
+    await in_batches(add_folder_size, folders, 8)
     return totals
 
 
 async def plain_file(endpoint: Endpoint, path: bytes) -> tuple[bytes, Entry]:
-    """What the path leads to. A pipe or a device would hang the whole channel."""
+    """Resolves the path, and returns the real path and the entry of the regular file there.
+
+    Anything else raises `FileError`, because opening a pipe or a device would hang the whole channel.
+    """
     real = await endpoint.resolve(path)
     if (entry := await endpoint.stat(real)).kind is not Kind.FILE:
         raise FileError(path, "This is a folder." if entry.kind is Kind.FOLDER else "This is not a plain file.")
@@ -102,10 +116,11 @@ async def plain_file(endpoint: Endpoint, path: bytes) -> tuple[bytes, Entry]:
 
 
 async def excerpt(endpoint: Endpoint, path: bytes, offset: int, size: int) -> Excerpt:
-    """A negative `offset` counts from the end."""
+    """Reads part of a file. A negative `offset` counts from the end."""
     real, entry = await plain_file(endpoint, path)
     offset = max(0, entry.size + offset) if offset < 0 else min(offset, entry.size)
-    reader = await endpoint.open_reader(real, size := min(size, entry.size - offset))
+    size = min(size, entry.size - offset)
+    reader = await endpoint.open_reader(real, size)
     try:
         return Excerpt(entry, offset, await reader.read(offset, size))
     finally:
@@ -113,9 +128,12 @@ async def excerpt(endpoint: Endpoint, path: bytes, offset: int, size: int) -> Ex
 
 
 async def change_modes(endpoint: Endpoint, targets: Sequence[bytes], change: ModeChange, *, inside: bool) -> None:
-    """Links are passed over. A folder is closed to its owner only after all in it is done."""
+    """Changes the permissions of the targets, and with `inside` also of their contents. Links are skipped.
+
+    If the change locks the owner out of a folder, that folder is changed only after everything in it.
+    """
     failures: list[FileError] = []
-    closing: list[tuple[bytes, Entry]] = []
+    postponed: list[tuple[bytes, Entry]] = []
 
     async def apply(path: bytes, entry: Entry) -> None:
         try:
@@ -124,22 +142,24 @@ async def change_modes(endpoint: Endpoint, targets: Sequence[bytes], change: Mod
         except FileError as error:
             failures.append(error)
 
-    async def take(found: list[tuple[bytes, Entry]]) -> list[Place]:
-        folders = {path: one for path, one in found if one.kind is Kind.FOLDER and inside}
-        late = {path: one for path, one in folders.items() if change.applied_to(one) & 0o500 != 0o500}
-        closing.extend(late.items())
+    async def visit(found: list[tuple[bytes, Entry]]) -> list[Place]:
+        folders = {path: entry for path, entry in found if entry.kind is Kind.FOLDER and inside}
+        late = {path: entry for path, entry in folders.items() if change.applied_to(entry) & 0o500 != 0o500}
+        postponed.extend(late.items())
         await in_batches(lambda pair: apply(*pair), [pair for pair in found if pair[0] not in late])
         return [(path, b"") for path in folders]
 
     async def look(folder: bytes, _: bytes) -> list[Place]:
         try:
-            return await take([(paths.join(folder, one.name), one) for one in await endpoint.list_folder(folder)])
+            return await visit(
+                [(paths.join(folder, child.name), child) for child in await endpoint.list_folder(folder)]
+            )
         except FileError as error:
             failures.append(error)
             return []
 
-    await descend(await take([(path, await endpoint.stat(path)) for path in targets]), look, 8)
-    for pair in reversed(closing):
+    await descend(await visit([(path, await endpoint.stat(path)) for path in targets]), look, 8)
+    for pair in reversed(postponed):
         await apply(*pair)
     if failures:
         raise FileError(failures[0].path, failures[0].reason, f"{counted(len(failures), 'item')} could not be changed.")

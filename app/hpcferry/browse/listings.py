@@ -1,4 +1,4 @@
-"""Listing folders for a pane, from memory where a site is out of reach."""
+"""Lists folders for a pane. If a site cannot be reached, a remembered listing is shown."""
 
 import asyncio
 import contextlib
@@ -19,16 +19,18 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.files.search import in_natural_order
 from hpcferry.system.tasks import SharedTask, both, in_thread
 
-_PROBE_SECONDS = 4  # with a site that names a VPN, and so is often out of reach
+_PROBE_SECONDS = 4  # the timeout for a site that needs a VPN, since such a site is often unreachable
 _EARLY_SECONDS = 0.25
 _EARLY_ENTRIES = 200
 
-Early = Callable[[Listing], None]  # gets the first rows of a folder that takes long
+Early = Callable[[Listing], None]  # receives the first rows of a folder that is slow to list
 
 
 class Browser:
     def __init__(self, sites: Sites, database: Database, config: Path | None) -> None:
-        self._sites, self._database, self._config = sites, database, config
+        self._sites = sites
+        self._database = database
+        self._config = config
         self._scope = os.fsencode(config or "")
 
     async def list_now(
@@ -59,7 +61,8 @@ class Browser:
     async def list_or_recall(self, place: Location, *, try_site: bool, early: Early | None = None) -> Listing:
         if not place.site:
             return await self.list_now(place, None, early)
-        vpn, problem = (await self._sites.named(place.site)).vpn, None
+        vpn = (await self._sites.named(place.site)).vpn
+        problem = None
         if try_site or self._sites.is_connected(place.site):
             try:
                 listing = await self.list_now(place, _PROBE_SECONDS if vpn else None, early)
@@ -68,9 +71,9 @@ class Browser:
             else:
                 await listings.remember(self._database, self._scope, place.path, listing)
                 return listing
-        tidied = Location(place.site, posixpath.normpath(place.path or b"~"))
-        recalled = await listings.recall(self._database, self._scope, tidied)
+        normalized = Location(place.site, posixpath.normpath(place.path or b"~"))
+        recalled = await listings.recall(self._database, self._scope, normalized)
         if problem and not (recalled or vpn):
             raise problem
-        listing = recalled or Listing(tidied, [], None, offline=True)
+        listing = recalled or Listing(normalized, [], None, offline=True)
         return dataclasses.replace(listing, problem=problem if isinstance(problem, WrongNetwork) or not vpn else None)

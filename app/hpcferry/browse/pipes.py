@@ -1,4 +1,4 @@
-"""One file from or to a stream of bytes, which cannot be read twice, and so is no job."""
+"""Copies one file to or from a stream of bytes. A stream cannot be read twice, so such a copy is not a job."""
 
 import asyncio
 import contextlib
@@ -39,23 +39,28 @@ from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
 T = TypeVar("T")
 
-PIECE = 32 << 20  # one is on the way while the next is read
+PIECE = 32 << 20  # one piece is transferred while the next piece is read
 
 
 @dataclass(frozen=True)
 class ReconnectingEndpoint:
-    """`connect` is told whether this is a retry, which must ask for nothing that was refused before."""
+    """Runs steps on an endpoint, and connects again if the site becomes unreachable.
+
+    The argument of `connect` is true for a retry. A retry must not ask for anything that was refused before.
+    """
 
     connect: Callable[[bool], Awaitable[Endpoint]]
     budget: Budget
 
     async def do(self, step: Callable[[Endpoint], Awaitable[T]]) -> T:
-        endpoint, delay, since = await self.connect(False), 1.0, time.monotonic()
+        endpoint = await self.connect(False)
+        delay = 1.0
+        started = time.monotonic()
         while True:
             try:
                 return await step(endpoint if delay == 1 else await self.connect(True))
             except Unreachable:
-                if time.monotonic() - since > GIVE_UP_SECONDS:
+                if time.monotonic() - started > GIVE_UP_SECONDS:
                     raise
             await asyncio.sleep(delay)
             delay = min(2 * delay, LONGEST_RETRY_SECONDS)
@@ -68,25 +73,30 @@ def _blocks(piece: Segment) -> list[Segment]:
 async def read_out(
     side: ReconnectingEndpoint, path: bytes, write: Callable[[bytes], object], tail: int | None = None
 ) -> Entry:
-    """`write` may block. Raises `SourceChanged` at the end if what was written is not one state of the file."""
+    """Passes a file's contents to `write`, which may block. With `tail`, only that many bytes at the end are passed.
+
+    Without `tail`, raises `SourceChanged` at the end if the file changed while it was read.
+    """
     real, entry = await side.do(lambda endpoint: plain_file(endpoint, path))
-    wanted = 0 if tail is None else max(0, entry.size - tail)
-    pieces = [Segment(at, min(PIECE, entry.size - at)) for at in range(wanted - wanted % GRAIN, entry.size, PIECE)]
+    first_byte = 0 if tail is None else max(0, entry.size - tail)
+    pieces = [
+        Segment(at, min(PIECE, entry.size - at)) for at in range(first_byte - first_byte % GRAIN, entry.size, PIECE)
+    ]
     digests: Digests = {}
 
     async def fetch(piece: Segment, endpoint: Endpoint) -> bytes:
         reader = await endpoint.open_reader(real, piece.size, entry.version)
         try:
-            data = b"".join(await all_of(reader.read(one.start, one.size) for one in _blocks(piece)))
+            data = b"".join(await all_of(reader.read(block.start, block.size) for block in _blocks(piece)))
         finally:
             reader.release()
         if len(data) != piece.size:
             raise SourceChanged(path)
         return data
 
-    def hand_on(piece: Segment, data: bytes) -> None:
+    def hash_and_write(piece: Segment, data: bytes) -> None:
         digests[piece] = hashlib.sha256(data).digest()
-        write(data[max(0, wanted - piece.start) :])
+        write(data[max(0, first_byte - piece.start) :])
 
     async def unchanged(endpoint: Endpoint) -> bool:
         if not (await endpoint.stat(real)).unchanged_since(entry):
@@ -98,9 +108,10 @@ async def read_out(
     writing: Awaitable[None] = asyncio.sleep(0)
     for piece in pieces:
         data, _ = await both(side.do(functools.partial(fetch, piece)), writing)
-        writing = in_thread(functools.partial(hand_on, piece, data))
+        writing = in_thread(functools.partial(hash_and_write, piece, data))
     await writing
-    if tail is None and not await side.do(unchanged):  # the end of a log is wanted as it is
+    # A `tail` is not checked, since the user wants the end of a log even while the log grows.
+    if tail is None and not await side.do(unchanged):
         raise SourceChanged(path)
     return entry
 
@@ -116,7 +127,7 @@ async def _rules_for(endpoint: Endpoint, folder: bytes, tag: str) -> UploadRules
 
 
 class _PipeUpload:
-    """An upload of unknown size. Each step may get a new endpoint, after the connection was lost."""
+    """An upload of unknown size. If the connection is lost, the next step gets a new endpoint."""
 
     def __init__(self, target: bytes, mode: int, rules: UploadRules, budget: Budget) -> None:
         self._target = target
@@ -126,7 +137,7 @@ class _PipeUpload:
         self._digests: Digests = {}
         self._part_tokens: dict[Segment, bytes] = {}
         self._upload: Upload | None = None
-        self._sending = contextlib.AsyncExitStack()  # it stays open where a file must be written in one go
+        self._sending = contextlib.AsyncExitStack()  # stays open on a site that must write a file in one go
         self._put: Put | None = None
 
     @property
@@ -167,7 +178,8 @@ class _PipeUpload:
     async def finish(self, replacing: Entry | None, endpoint: Endpoint) -> Entry:
         await self._sending.aclose()
         upload, _ = await self._resume(endpoint)
-        size, path = total(self._digests), upload.readable_at
+        size = total(self._digests)
+        path = upload.readable_at
         if path and await Checksums(endpoint, self._budget).differing(path, self._digests, size, in_place=True):
             raise Mismatch(self._target, "checksum")
         if path:
@@ -189,7 +201,7 @@ class _PipeUpload:
 
 
 async def _put_blocks(put: Put, piece: Segment, data: bytes, block_size: int) -> bytes:
-    """Returns the piece's token."""
+    """Sends a piece in blocks, and returns the piece's token."""
     offsets = range(0, len(data), block_size)
     stored = await all_of(put(piece.start + offset, data[offset : offset + block_size]) for offset in offsets)
     return stored[0].token if stored else b""
@@ -198,12 +210,17 @@ async def _put_blocks(put: Put, piece: Segment, data: bytes, block_size: int) ->
 async def write_in(
     side: ReconnectingEndpoint, target: bytes, read: Callable[[int], bytes], old: Entry | None, mode: int
 ) -> Entry:
-    """`read` may block, and gives fewer bytes only at the end. Only `old` is replaced, and only if it is unchanged."""
+    """Writes the data from `read` to the file `target`, and returns the new file's entry.
+
+    `read` may block, and returns fewer bytes than requested only at the end. The only file that may be replaced is
+    `old`, and only if it is unchanged.
+    """
     tag = secrets.token_hex(6)
     rules = await side.do(lambda endpoint: _rules_for(endpoint, paths.parent(target), tag))
     upload = _PipeUpload(target, mode, rules, side.budget)
     try:
-        start, data = 0, await in_thread(lambda: read(PIECE))
+        start = 0
+        data = await in_thread(lambda: read(PIECE))
         while len(data) == PIECE:
             sending = side.do(functools.partial(upload.send, Segment(start, PIECE), data))
             _, data = await both(sending, in_thread(lambda: read(PIECE)))
@@ -228,7 +245,7 @@ async def put(
     *,
     overwrite: bool,
 ) -> Entry:
-    """A name that is taken is found out before anything is read."""
+    """Writes a stream to `path`. If the name is taken and cannot be replaced, this fails before anything is read."""
 
     async def look(endpoint: Endpoint) -> tuple[bytes, Entry | None]:
         folder, name = paths.split(await endpoint.expand(path))
@@ -245,6 +262,6 @@ async def put(
         return target, old
 
     target, old = await side.do(look)
-    # Nothing tells how private a stream is.
-    like = old if old and old.kind is Kind.FILE else Entry(b"", Kind.FILE, 0, 0, 0o600)
-    return await write_in(side, target, read, old, (change or ModeChange()).applied_to(like))
+    # A stream has no permissions to copy, so by default only the owner can read a new file.
+    template = old if old and old.kind is Kind.FILE else Entry(b"", Kind.FILE, 0, 0, 0o600)
+    return await write_in(side, target, read, old, (change or ModeChange()).applied_to(template))

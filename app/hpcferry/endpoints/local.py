@@ -43,7 +43,7 @@ class LocalEndpoint(FileSystemEndpoint):
         self.trash = self
         self._capacity = Capacity(_open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
-        self._running: dict[Future[Any], float] = {}  # with the time at which each was asked for
+        self._running: dict[Future[Any], float] = {}  # each call, with the time when it was submitted
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
@@ -99,7 +99,7 @@ class LocalEndpoint(FileSystemEndpoint):
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
         with contextlib.suppress(FileError):
             found = await self.call(folder, lambda: [os.lstat(paths.join(folder, name)) for name in names])
-            return [b"%d %d" % (one.st_dev, one.st_ino) for one in found]
+            return [b"%d %d" % (status.st_dev, status.st_ino) for status in found]
         return None
 
     async def make_hard_link(self, path: bytes, existing: bytes) -> None:
@@ -174,7 +174,8 @@ class LocalEndpoint(FileSystemEndpoint):
         return False
 
     async def flush(self, path: bytes) -> bool:
-        if sys.platform == "win32":  # there only a file that is open for writing can be flushed, as ours were
+        # Windows can flush only a file that is open for writing. Our files were flushed before they were closed.
+        if sys.platform == "win32":
             return True
         return await self.call(path, lambda: all([_force_to_disk(path), _force_to_disk(paths.parent(path))]))
 
@@ -187,10 +188,15 @@ class LocalEndpoint(FileSystemEndpoint):
 
 
 class _LocalFile:
-    """The lock keeps a call that outlives its cancelled caller from reaching a reused descriptor."""
+    """An open file on this computer.
+
+    A call on a thread can go on after its caller was cancelled. The lock keeps such a call from using a descriptor that
+    has been closed and reused for another file.
+    """
 
     def __init__(self, endpoint: LocalEndpoint, path: bytes) -> None:
-        self._endpoint, self._path = endpoint, path
+        self._endpoint = endpoint
+        self._path = path
         self._lock = threading.Lock()
         self._descriptor = -1
         self._released = False
@@ -251,7 +257,8 @@ class _LocalFile:
         await self._locked(finish)
 
     def _close(self) -> None:
-        descriptor, self._descriptor, self._released = self._descriptor, -1, True
+        descriptor, self._descriptor = self._descriptor, -1
+        self._released = True
         if descriptor >= 0:
             os.close(descriptor)
 
@@ -266,7 +273,10 @@ class _LocalFile:
 
 
 def _force_to_disk(path: bytes) -> bool:
-    """False if it has only reached the drive's own cache, which is all that `fsync` does on macOS."""
+    """Flushes a file or folder to the disk. Returns False if the data has only reached the drive's own cache.
+
+    On macOS, a plain `fsync` goes no further than that cache.
+    """
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -284,11 +294,11 @@ def _force_to_disk(path: bytes) -> bool:
     return True
 
 
-def _scan(path: bytes, most: int | None) -> list[Entry]:
+def _scan(path: bytes, limit: int | None) -> list[Entry]:
     entries = []
     with os.scandir(path) as found:
-        for item in itertools.islice(found, most):
-            with contextlib.suppress(FileNotFoundError):  # gone since
+        for item in itertools.islice(found, limit):
+            with contextlib.suppress(FileNotFoundError):  # it was deleted after it was listed
                 entries.append(_entry(item.name, os.lstat(item.path)))
     return entries
 
@@ -303,8 +313,9 @@ def _scan_completely(path: bytes) -> list[Entry]:
             raise  # the folder may be read, but not entered
         except OSError as error:
             errors[name] = error
-    # A name that was just deleted is gone when the folder is read again. One whose data is lost is still there.
-    for name in errors.keys() & os.listdir(path) if errors else ():
+    # A file that was just deleted is gone from a second listing. A file whose data is lost is still listed.
+    still_listed = errors.keys() & os.listdir(path) if errors else ()
+    for name in still_listed:
         reason = f"Its folder holds it, but it cannot be examined: {errors[name].strerror}. Check this disk."
         entries.append(Unreadable.named(name, reason))
     return entries
@@ -312,11 +323,12 @@ def _scan_completely(path: bytes) -> list[Entry]:
 
 def _entry(name: bytes, status: os.stat_result) -> Entry:
     seconds, nanoseconds = divmod(status.st_mtime_ns, 10**9)
-    kind, mode = Kind.of(status.st_mode), status.st_mode & 0o7777
+    kind = Kind.of(status.st_mode)
+    mode = status.st_mode & 0o7777
     if sys.platform == "win32":
         if status.st_reparse_tag == 0xA0000003:  # a junction is a link to a folder
             kind = Kind.LINK
-        mode &= 0o755  # Windows calls everything writable by all
+        mode &= 0o755  # Windows reports every file as writable by everyone
     return Entry(name, kind, status.st_size, seconds, mode, nanoseconds, links=status.st_nlink)
 
 
@@ -326,16 +338,16 @@ def _remove(path: bytes) -> None:
     except PermissionError:
         if sys.platform != "win32":
             raise
-        os.chmod(path, 0o600)  # Windows deletes no read-only file
+        os.chmod(path, 0o600)  # Windows refuses to delete a read-only file
         os.unlink(path)
 
 
 def _rename_to_free_name(old: bytes, new: bytes) -> None:
-    if sys.platform != "win32":  # there a rename never overwrites
+    if sys.platform != "win32":  # on Windows, a rename never overwrites
         try:
             os.link(old, new, follow_symlinks=False)
         except (OSError, NotImplementedError):
-            # A folder, a disk without hard links, or a taken name.
+            # The link fails if `old` is a folder, if the disk has no hard links, or if the new name exists.
             if os.path.lexists(new):
                 raise FileExistsError from None
         else:
@@ -369,7 +381,7 @@ def _open_file_limit() -> int:
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < 4096:  # macOS starts at 256
+    if 0 <= soft < 4096:  # the default on macOS is 256
         soft = 4096 if hard < 0 else min(hard, 4096)
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     return soft if soft > 0 else 4096

@@ -1,4 +1,4 @@
-"""Finding a site's storage areas, and the room in one."""
+"""Finds a site's storage areas, and the free space in an area."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import all_of
 
 NOT_MOUNTED = "The transfer host does not mount it."
-_USUAL = (
+_USUAL_AREAS = (
     AreaRule("Home", "$HOME", AreaKind.HOME),
     *(AreaRule(name.title(), f"${name}", AreaKind.PROJECT) for name in ("PROJECT", "HPCVAULT")),
     *(AreaRule(name.title(), f"${name}", AreaKind.WORK) for name in ("WORK", "HPCWORK")),
@@ -30,7 +30,7 @@ async def shell_of(endpoint: Endpoint) -> Shell | None:
 
 
 async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Area], bool]:
-    """Returns the areas, and whether workspaces can be allocated. It never lists a tape area."""
+    """Returns the areas, and whether workspaces can be allocated. The contents of a tape area are never listed."""
     if not endpoint.ssh:
         return [], False
     shell = await endpoint.ssh.shell()
@@ -59,25 +59,27 @@ async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Ar
         return Area(Location(endpoint.label, path), rule, expires, problem)
 
     wanted: list[tuple[bytes, AreaRule, float | None]] = [
-        (expanded(rule), rule, None) for rule in (*(preset.areas if preset else ()), *_USUAL)
+        (expanded(rule), rule, None) for rule in (*(preset.areas if preset else ()), *_USUAL_AREAS)
     ]
     wanted += [
-        (one.path, AreaRule(f"Workspace {shown(one.name[:50])}", "", AreaKind.WORKSPACE), one.expires)
-        for one in workspaces
+        (workspace.path, AreaRule(f"Workspace {shown(workspace.name[:50])}", "", AreaKind.WORKSPACE), workspace.expires)
+        for workspace in workspaces
     ]
+    usable = [(path, rule, expires) for path, rule, expires in wanted if path.startswith(b"/") and b"\0" not in path]
     areas: dict[bytes, Area] = {}
-    for area in await all_of(look(*one) for one in wanted if one[0].startswith(b"/") and b"\0" not in one[0]):
+    for area in await all_of(look(path, rule, expires) for path, rule, expires in usable):
         if area:
             areas.setdefault(area.place.path, area)
     return sorted(areas.values(), key=lambda area: list(AreaKind).index(area.rule.kind)), can_allocate
 
 
 async def room_at(endpoint: Endpoint, path: bytes) -> Room:
-    """Of the nearest folder that exists."""
+    """Returns the free space at `path`, or at the nearest folder above it that exists."""
     for folder in reversed([b"~", *paths.lineage(path)]):
         with contextlib.suppress(FileError):
             real = await endpoint.resolve(folder)
-            free, shell = await endpoint.free_space(real), await shell_of(endpoint)
+            free = await endpoint.free_space(real)
+            shell = await shell_of(endpoint)
             if not (disk := shell and await storage.disk_of(shell, real)):
                 return Room(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
             return Room(

@@ -1,4 +1,4 @@
-"""Finding out how a destination behaves, with a few empty files. The trials run side by side."""
+"""Finds out how a destination behaves, by trials with a few empty files. The trials run in parallel."""
 
 import contextlib
 import dataclasses
@@ -13,14 +13,14 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.manners import Clock, Manners
 from hpcferry.system.tasks import all_of, both
 
-_TRIAL_TIME = 1_700_000_003  # no multiple of any step
+_TRIAL_TIME = 1_700_000_003  # not a multiple of any of the time steps
 _TIME_STEPS = (2, 10, 60)
 _TRIAL_MODE = 0o640
 _CLOCK_TRIES = 3
 
 
 async def forbidden_in(endpoint: FileSystem, folder: bytes, tag: str) -> list[str]:
-    """Which of "renaming" and "deleting" the site does not allow. It asks about names that do not exist."""
+    """Returns which of "renaming" and "deleting" the site forbids. The test uses names that do not exist."""
     old, new = (paths.join(folder, temporary_name(tag, b"probe")) for _ in range(2))
 
     async def is_forbidden(request: Awaitable[object]) -> bool:
@@ -33,18 +33,20 @@ async def forbidden_in(endpoint: FileSystem, folder: bytes, tag: str) -> list[st
     renaming, deleting, looking = await all_of(
         map(is_forbidden, (endpoint.rename(old, new), remove_temporary(endpoint, old), endpoint.stat(old)))
     )
-    if looking:  # the whole folder is closed to the user, which is another matter
+    if looking:  # the user has no access to the folder at all, which is a different problem
         return []
     return [word for word, forbidden in (("renaming", renaming), ("deleting", deleting)) if forbidden]
 
 
 class Trials:
     def __init__(self, endpoint: FileSystem, folder: bytes, tag: str) -> None:
-        self._endpoint, self._folder, self._tag = endpoint, folder, tag
-        self._forbidden: set[str] = set()  # some sites tell that only about a file that exists
+        self._endpoint = endpoint
+        self._folder = folder
+        self._tag = tag
+        self._forbidden: set[str] = set()  # some sites report a ban only for a file that exists
 
     async def run(self) -> TrialResult | None:
-        """Returns None if no file can be made in the folder."""
+        """Runs all trials and returns the result, or None if no file can be created in the folder."""
         found, (rename_refuses, writes_anywhere) = await both(
             self._times_and_names(), both(self._rename_refuses(), self._writes_anywhere())
         )
@@ -62,11 +64,12 @@ class Trials:
         return paths.join(self._folder, temporary_name(self._tag, b"probe"))
 
     async def _times_and_names(self) -> Manners | None:
-        endpoint, path = self._endpoint, self._new_path()
+        endpoint = self._endpoint
+        path = self._new_path()
         try:
             await endpoint.write_small(path, b"")
-            shouted = paths.join(self._folder, paths.basename(path).upper())
-            new, twin = await both(endpoint.stat(path), endpoint.find(shouted))
+            upper_case_path = paths.join(self._folder, paths.basename(path).upper())
+            new, twin = await both(endpoint.stat(path), endpoint.find(upper_case_path))
             clock = Clock.showing(new.mtime)
             await set_what_is_possible(endpoint, path, _TRIAL_MODE, _TRIAL_TIME)
             stamped = await endpoint.stat(path)
@@ -87,7 +90,8 @@ class Trials:
         )
 
     async def _rename_refuses(self) -> bool:
-        endpoint, pair = self._endpoint, (self._new_path(), self._new_path())
+        endpoint = self._endpoint
+        pair = (self._new_path(), self._new_path())
         made = await all_of(_succeeds(endpoint.write_small(path, b"")) for path in pair)
         refuses = False
         try:
@@ -95,7 +99,8 @@ class Trials:
                 await endpoint.rename(*pair)
         except NameTaken:
             refuses = True
-        except (Denied, Unsupported):  # that may also be its way to refuse a name that is taken
+        except (Denied, Unsupported):
+            # Some sites also answer in this way when the new name exists.
             await self._try_plain_rename(pair[0])
         except FileError:
             pass
@@ -103,8 +108,9 @@ class Trials:
         return refuses
 
     async def _try_plain_rename(self, path: bytes) -> None:
+        free = self._new_path()
         try:
-            await self._endpoint.rename(path, free := self._new_path())
+            await self._endpoint.rename(path, free)
         except FileError as error:
             if isinstance(error, Denied | Unsupported):
                 self._forbidden.add("renaming")
@@ -112,20 +118,25 @@ class Trials:
             await discard(self._endpoint, free)
 
     async def _writes_anywhere(self) -> bool:
-        """Whether a file can begin with a hole, and keeps its contents when it is opened a second time."""
-        endpoint, path, plain = self._endpoint, self._new_path(), self._new_path()
+        """Tests whether a file can begin with a hole, and keeps its contents when it is opened a second time."""
+        endpoint = self._endpoint
+        path = self._new_path()
+        plain = self._new_path()
         with contextlib.ExitStack() as opened:
             try:
-                opened.callback((writer := await endpoint.open_writer(path, 0, create=True)).release)
+                writer = await endpoint.open_writer(path, 0, create=True)
+                opened.callback(writer.release)
                 await writer.write(1, b"x")
-                opened.callback((await endpoint.open_writer(path, 0, create=False)).release)
+                second_writer = await endpoint.open_writer(path, 0, create=False)
+                opened.callback(second_writer.release)
                 worked = (await endpoint.stat(path)).size == 2
             except FileError:
                 worked = False
         await discard(endpoint, path)
         if worked:
             return True
-        takes_any_write = await _succeeds(endpoint.write_small(plain, b"xx"))  # else the disk is full
+        # If a plain write fails too, the disk is full, and the trial says nothing about the site.
+        takes_any_write = await _succeeds(endpoint.write_small(plain, b"xx"))
         await discard(endpoint, plain)
         return not takes_any_write
 
@@ -139,11 +150,15 @@ async def _succeeds(request: Awaitable[object]) -> bool:
 
 
 async def clock_in(endpoint: FileSystem, folder: bytes) -> Clock:
-    """Reads a site's clock from the time of a new file. Its name is fixed, so one that a crash has left goes next."""
+    """Reads a site's clock from the modification time of a new file.
+
+    The file always has the same name. If a crash leaves the file behind, the next call removes it.
+    """
     path = paths.join(folder, b".hpcferry-clock.probe")
     for _ in range(_CLOCK_TRIES):
         try:
-            with contextlib.suppress(NotFound):  # where deleting is not allowed, no file is made
+            # Deleting comes first, so no file is created on a site that forbids deleting.
+            with contextlib.suppress(NotFound):
                 await remove_temporary(endpoint, path)
             await endpoint.write_small(path, b"")
             clock = Clock.showing((await endpoint.stat(path)).mtime)

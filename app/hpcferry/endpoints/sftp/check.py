@@ -1,4 +1,4 @@
-"""Testing the way to a site, step by step. The login that it makes is kept, so it costs no second code."""
+"""Tests the connection to a site, step by step. The login is kept, so the user needs no second one-time code."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -15,10 +15,11 @@ from hpcferry.system.tasks import in_thread
 
 
 async def check_site(site: SshSite, config: Path | None, log_in: Callable[[], Awaitable[Session]]) -> list[Finding]:
-    """One finding for each step, in order."""
+    """Returns one finding for each step, in order."""
     found: dict[Step, Finding] = {}
     try:
-        found |= _on_the_way(host := await in_thread(lambda: resolve(site, config)))
+        host = await in_thread(lambda: resolve(site, config))
+        found |= _findings_before_sftp(host)
         session = await log_in()
         found[Step.LOGIN] = _ok(Step.LOGIN, f"Logged in as {shown(host.user)}, with {session.connection.transport}.")
         try:
@@ -26,7 +27,7 @@ async def check_site(site: SshSite, config: Path | None, log_in: Callable[[], Aw
         except FerryError as error:
             raise ConnectError(site.name, error.message, error.advice, step=Step.SFTP) from error
         found[Step.SFTP] = _ok(Step.SFTP, f"It works. Your home folder is {shown(home)}.")
-        found[Step.SHELL] = await _shell(session, site)
+        found[Step.SHELL] = await _check_shell(session, site)
     except ConnectError as error:
         steps = list(Step)
         found |= {step: Finding(step, CheckResult.SKIPPED, "Not tried.") for step in steps[steps.index(error.step) :]}
@@ -38,13 +39,14 @@ def _ok(step: Step, text: str) -> Finding:
     return Finding(step, CheckResult.OK, text)
 
 
-def _on_the_way(host: HostConfig) -> dict[Step, Finding]:
-    """What holds of the first steps if a later one is reached."""
-    first, jumps = host.hops[0], [hop.site for hop in host.hops[:-1]]
-    answers = "Its ProxyCommand" if first.proxy_command else shown(str(SiteName(first.hostname, port=first.port)))
+def _findings_before_sftp(host: HostConfig) -> dict[Step, Finding]:
+    """Returns a good finding for each early step. Such a finding is valid only if a later step is reached."""
+    first = host.hops[0]
+    jumps = [hop.site for hop in host.hops[:-1]]
+    responder = "Its ProxyCommand" if first.proxy_command else shown(str(SiteName(first.hostname, port=first.port)))
     findings = [
         _ok(Step.NAME, f"{host.site} is {shown(host.address)}."),
-        _ok(Step.PORT, f"{answers} answers."),
+        _ok(Step.PORT, f"{responder} answers."),
         _ok(Step.JUMP, f"Through {', then '.join(jumps)}.")
         if jumps
         else Finding(Step.JUMP, CheckResult.SKIPPED, "None."),
@@ -54,7 +56,7 @@ def _on_the_way(host: HostConfig) -> dict[Step, Finding]:
     return {finding.step: finding for finding in findings}
 
 
-async def _shell(session: Session, site: SshSite) -> Finding:
+async def _check_shell(session: Session, site: SshSite) -> Finding:
     where = f" on {site.shell_host}" if site.shell_host else ""
     if await session.shell():
         return _ok(Step.SHELL, f"It works{where}, so checksums are computed at the center.")

@@ -23,13 +23,14 @@ from hpcferry.ssh.sftp_packets import Framer, Malformed, Packet, PacketType, Sta
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask
 
-# Enough to fill OpenSSH's 2 MiB window; more would only make browsing wait where it shares the channel.
+# This is enough to fill OpenSSH's 2 MiB window. More would only delay browsing on a shared channel.
 _BYTES_IN_FLIGHT = 4 << 20
-_BYTES_WHEN_MAKING_WAY = 256 << 10
+_BYTES_WHEN_THROTTLED = 256 << 10
 _SAFE_REQUEST = 32 << 10
-_SMALLEST_REQUEST, _LARGEST_REQUEST = 1 << 10, 255 << 10
+_SMALLEST_REQUEST = 1 << 10
+_LARGEST_REQUEST = 255 << 10
 _GREETING_SECONDS = 60
-_MAX_CHATTER = 64 << 10
+_MAX_STARTUP_OUTPUT = 64 << 10
 _VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
 
 Reply = asyncio.Future[Packet]
@@ -43,30 +44,32 @@ class Limits:
 
 
 class SftpClient:
-    limits: SharedTask[Limits]  # asked for at the start, while the first requests are already on their way
+    limits: SharedTask[Limits]  # requested at the start; the first requests do not wait for the answer
 
     def __init__(self, site: str, stream: ByteStream) -> None:
         self.site = site
         self.extensions: set[bytes] = set()
-        self.quickest_reply = math.inf  # in seconds; a busy computer at either end makes most take longer
+        # The shortest reply time, in seconds. Most replies take longer if the computer at either end is busy.
+        self.quickest_reply = math.inf
         self.open_files = 0
-        self.queued_bytes = 0  # in flight, or waiting to be
+        self.queued_bytes = 0  # file data that is in flight or in the backlog
         self.moved_bytes = 0
-        self.sharers = 1  # the channels that its TCP window is divided among
-        self.makes_way = 0  # for how many who wait at the screen
+        self.channels_in_window = 1  # number of channels that share this channel's TCP window
+        self.throttling_listings = 0  # number of folder listings that are throttling this channel
         self.on_end: Callable[[], None] = lambda: None
         self._stream = stream
         self._loop = asyncio.get_running_loop()
         self._framer = Framer()
         self._greeting: asyncio.Future[Packet | None] = self._loop.create_future()
-        self._chatter = b""
-        self._in_step = False
+        self._startup_output = b""
+        self._found_first_packet = False
         self._next_id = 0
-        self._timed: tuple[int, float] | None = None  # one request at a time, and when it went
+        # One request at a time is timed. This holds its id and the time when it was sent.
+        self._timed_request: tuple[int, float] | None = None
         self._pending: dict[int, tuple[Reply, int]] = {}
         self._backlog: collections.deque[tuple[Reply, int, bytes, bytes | memoryview, int]] = collections.deque()
         self._in_flight = 0
-        self._waiting_since = 0.0  # for the next sign of the server
+        self._waiting_since = 0.0  # when the wait for the next data from the server began
         self._outgoing: list[bytes | memoryview] = []
         self._ended: FerryError | None = None
 
@@ -84,11 +87,11 @@ class SftpClient:
 
     @property
     def _has_room(self) -> bool:
-        return self._in_flight < (_BYTES_WHEN_MAKING_WAY if self.makes_way else _BYTES_IN_FLIGHT)
+        return self._in_flight < (_BYTES_WHEN_THROTTLED if self.throttling_listings else _BYTES_IN_FLIGHT)
 
     @property
     def is_openssh(self) -> bool:
-        """Going by its extensions: other servers have none, or some of their own."""
+        """True if the extensions are those of OpenSSH. Other servers have no extensions, or some of their own."""
         return bool(self.extensions) and all(
             name.endswith(b"@openssh.com") or name in (b"copy-data", b"home-directory") for name in self.extensions
         )
@@ -112,7 +115,7 @@ class SftpClient:
         self.limits = SharedTask(self._learn_limits())
 
     def _no_greeting(self) -> LoginFailed:
-        said = f" It printed: “{shown_lines(self._chatter[:300])}”" if self._chatter.strip() else ""
+        said = f" It printed: “{shown_lines(self._startup_output[:300])}”" if self._startup_output.strip() else ""
         return LoginFailed(
             self.site,
             f"The login to {self.site} worked, but SFTP did not start.{said}",
@@ -137,7 +140,11 @@ class SftpClient:
     def request(
         self, kind: int, body: bytes, data: bytes | memoryview = b"", *, weight: int = 0, urgent: bool = False
     ) -> Reply:
-        """Requests go out in order, except that urgent ones pass those held back. `weight` is the file data moved."""
+        """Sends a request, and returns a future for its reply.
+
+        Requests go out in order, except that urgent requests overtake the backlog. `weight` is the number of bytes of
+        file data that the request moves.
+        """
         if self._ended:
             raise self._ended.with_traceback(None)
         reply: Reply = self._loop.create_future()
@@ -149,19 +156,19 @@ class SftpClient:
         return reply
 
     def close_handle(self, handle: bytes) -> None:
-        """Without waiting for the answer."""
+        """Closes a handle without waiting for the server's answer."""
         if not self._ended:
             self.request(PacketType.CLOSE, string(handle))
 
     def _send(self, reply: Reply, kind: int, body: bytes, data: bytes | memoryview, weight: int) -> None:
         self._next_id = number = (self._next_id + 1) & 0xFFFFFFFF
-        self._timed = self._timed or (number, time.monotonic())
+        self._timed_request = self._timed_request or (number, time.monotonic())
         if not self._pending:
             self._waiting_since = time.monotonic()
         self._pending[number] = reply, weight
         self._in_flight += weight
         if not self._outgoing:
-            # Each SSH packet costs the same, so all that this turn of the loop asks goes out together.
+            # Each SSH packet has a fixed cost, so all requests from this turn of the event loop are sent together.
             self._loop.call_soon(self._flush)
         self._outgoing += header(kind, number, len(body) + len(data)), body, data
 
@@ -174,7 +181,7 @@ class SftpClient:
             return
         self._waiting_since = time.monotonic()
         try:
-            for packet in self._framer.feed(data if self._in_step else self._past_chatter(data)):
+            for packet in self._framer.feed(data if self._found_first_packet else self._skip_startup_output(data)):
                 self._dispatch(packet)
         except Malformed as error:
             self.violation(error)
@@ -185,14 +192,18 @@ class SftpClient:
             else:
                 self._send(reply, kind, body, payload, weight)
 
-    def _past_chatter(self, data: bytes) -> bytes:
-        """Start-up files such as .bashrc may print before the server's first packet."""
-        self._chatter += data
-        if match := _VERSION_PACKET.search(self._chatter):
-            self._in_step = True
-            data, self._chatter = self._chatter[match.start() :], self._chatter[: match.start()]
+    def _skip_startup_output(self, data: bytes) -> bytes:
+        """Returns the data from the server's first packet on.
+
+        Start-up files such as .bashrc may print text before that packet.
+        """
+        self._startup_output += data
+        if match := _VERSION_PACKET.search(self._startup_output):
+            self._found_first_packet = True
+            data = self._startup_output[match.start() :]
+            self._startup_output = self._startup_output[: match.start()]
             return data
-        if len(self._chatter) > _MAX_CHATTER:
+        if len(self._startup_output) > _MAX_STARTUP_OUTPUT:
             self.close()
         return b""
 
@@ -202,8 +213,9 @@ class SftpClient:
             return
         if not (waiting := self._pending.pop(packet.number, None)):
             raise Malformed("a reply answers no request")
-        if self._timed and packet.number == self._timed[0]:
-            self.quickest_reply, self._timed = min(self.quickest_reply, time.monotonic() - self._timed[1]), None
+        if self._timed_request and packet.number == self._timed_request[0]:
+            self.quickest_reply = min(self.quickest_reply, time.monotonic() - self._timed_request[1])
+            self._timed_request = None
         reply, weight = waiting
         self._in_flight -= weight
         self.queued_bytes -= weight
@@ -214,7 +226,7 @@ class SftpClient:
             self.close_handle(packet.string())
 
     def expect(self, reply: Packet, kind: PacketType, path: bytes, *, writing: bool = False) -> Packet:
-        """The reply if it is of this kind and no error; else raises what went wrong with `path`."""
+        """Returns the reply if it has the given kind and is not an error. Otherwise raises the error for `path`."""
         if reply.kind != PacketType.STATUS:
             if reply.kind != kind:
                 raise self.violation(Malformed(f"a reply has the type {reply.kind}, not {kind}"))
@@ -229,7 +241,7 @@ class SftpClient:
         raise _status_error(code, shown(text[:200]), path, writing)
 
     def violation(self, error: Malformed) -> FerryError:
-        """Ends the session, since nothing that follows can be trusted."""
+        """Ends the session after a protocol error, since no later reply can be trusted. Returns the error to raise."""
         failure = LoginFailed(self.site, f"{self.site} does not speak SFTP properly: {error}.", "Tell the center.")
         self.close(failure)
         return failure
@@ -241,10 +253,10 @@ class SftpClient:
         self._stream.close()
         if not self._greeting.done():
             self._greeting.set_result(None)
-        for reply in [sent[0] for sent in self._pending.values()] + [held[0] for held in self._backlog]:
+        for reply in [sent[0] for sent in self._pending.values()] + [queued[0] for queued in self._backlog]:
             if not reply.done():
                 reply.set_exception(self._ended)
-                reply.exception()  # nobody may be waiting for this one
+                reply.exception()  # marks the exception as seen, since there may be no task that awaits it
         self._pending.clear()
         self._backlog.clear()
         self.on_end()
@@ -261,7 +273,8 @@ def _status_error(code: int, text: str, path: bytes, writing: bool) -> FileError
         return NotFound(path)
     if code == Status.PERMISSION_DENIED:
         return Denied(path)
-    if code == Status.BAD_MESSAGE:  # OpenSSH's word for ENAMETOOLONG and EINVAL
+    # OpenSSH sends this code for ENAMETOOLONG and EINVAL.
+    if code == Status.BAD_MESSAGE:
         return FileError(path, "The server cannot hold that name, or it is too long.", "Rename it.")
     if code == Status.UNSUPPORTED:
         return Unsupported(path)

@@ -38,7 +38,10 @@ _POSIX_RENAME = b"posix-rename@openssh.com"
 
 
 class SftpEndpoint(FileSystemEndpoint):
-    """With `browsing`, requests use the browsing channel and pass any bulk data that waits there."""
+    """The files of an SSH site.
+
+    With `browsing`, requests use the browsing channel, and overtake any file data that waits there.
+    """
 
     traits = Traits(wraps_times=True)
     sees_same_files = False
@@ -49,9 +52,10 @@ class SftpEndpoint(FileSystemEndpoint):
         self.batches = TarBatches(self, session)
         self.server_copy = SftpServerCopy(session)
         self.speed_test = SftpSpeedTest(self, session)
-        self.session, self._browsing = session, browsing
+        self.session = session
+        self._browsing = browsing
         self._extensions = session.browsing.extensions
-        self._lstat_is_sound = session.browsing.is_openssh
+        self._lstat_is_reliable = session.browsing.is_openssh
         self._listing_for_link = asyncio.Semaphore(8)
         self._turn = 0
         self._shell_shares_home: SharedTask[bool] | None = None
@@ -66,10 +70,13 @@ class SftpEndpoint(FileSystemEndpoint):
         return await self.session.widen().result()
 
     def _client(self) -> SftpClient:
-        """Take turns, but go around a channel that is full of a big file."""
+        """Picks the channel for a request.
+
+        The channels take turns, but a channel that is busy with a large file is avoided.
+        """
         self._turn += 1
         client = self._clients[self._turn // 32 % len(self._clients)]
-        return client if client.queued_bytes < BLOCK else min(self._clients, key=lambda one: one.queued_bytes)
+        return client if client.queued_bytes < BLOCK else min(self._clients, key=lambda other: other.queued_bytes)
 
     async def _ask(
         self, kind: PacketType, path: bytes, body: bytes, answer: PacketType, read: Callable[[Packet], T]
@@ -92,7 +99,7 @@ class SftpEndpoint(FileSystemEndpoint):
                 await client.request(kind, body, urgent=self._browsing), PacketType.STATUS, path, writing=True
             )
         except WriteFailed as error:
-            # SFTP has one code for a taken name and a full disk.
+            # SFTP uses the same error code for a name that exists and for a full disk.
             if await self.find(path):
                 raise NameTaken(path) from error
             raise
@@ -121,7 +128,7 @@ class SftpEndpoint(FileSystemEndpoint):
         path = await self.expand(path)
         # Relative paths start in the home folder.
         relative = b"." + path[1:] if path == b"~" or path.startswith(b"~/") else path or b"."
-        # REALPATH lets the last name be missing, so STAT comes with it.
+        # REALPATH succeeds even if the last name in the path does not exist, so a STAT is sent too.
         real, _ = await both(
             self._ask(PacketType.REALPATH, path, string(relative), PacketType.NAME, _one_name),
             self._ask(PacketType.STAT, path, string(relative), PacketType.ATTRS, Packet.attributes),
@@ -131,7 +138,7 @@ class SftpEndpoint(FileSystemEndpoint):
         return real
 
     async def stat(self, path: bytes) -> Entry:
-        attributes = await (self._lstat(path) if self._lstat_is_sound else self._careful_lstat(path))
+        attributes = await (self._lstat(path) if self._lstat_is_reliable else self._careful_lstat(path))
         if not (entry := attributes.entry(paths.basename(path))):
             raise FileError(path, "The server does not tell its type and size.")
         return entry
@@ -140,7 +147,11 @@ class SftpEndpoint(FileSystemEndpoint):
         return await self._ask(PacketType.LSTAT, path, string(path), PacketType.ATTRS, Packet.attributes)
 
     async def _careful_lstat(self, path: bytes) -> Attributes:
-        """ProFTPD's LSTAT follows a link, so a delete would empty the folder it points to. Its listings are right."""
+        """Returns the attributes of a path without following a link, even on a server whose LSTAT follows links.
+
+        ProFTPD's LSTAT does that, so deleting a link would empty the folder that the link points to. ProFTPD's listings
+        are correct, so the attributes of a link are taken from there.
+        """
 
         async def is_link() -> bool:
             with contextlib.suppress(FileError):
@@ -153,14 +164,15 @@ class SftpEndpoint(FileSystemEndpoint):
             except FileError as error:
                 return error
 
-        linked, told = await both(is_link(), lstat())
-        if linked and (isinstance(told, FileError) or Kind.of(told.mode or 0) is not Kind.LINK):
+        linked, result = await both(is_link(), lstat())
+        if linked and (isinstance(result, FileError) or Kind.of(result.mode or 0) is not Kind.LINK):
             folder, name = paths.split(path)
-            async with self._listing_for_link:  # or a folder of many links is in memory many times
-                told = (await self._read_folder(folder)).get(name) or NotFound(path)
-        if isinstance(told, FileError):
-            raise told
-        return told
+            # Without this limit, a folder with many links would be in memory many times at once.
+            async with self._listing_for_link:
+                result = (await self._read_folder(folder)).get(name) or NotFound(path)
+        if isinstance(result, FileError):
+            raise result
+        return result
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         found = await self._read_folder(path)
@@ -178,7 +190,10 @@ class SftpEndpoint(FileSystemEndpoint):
         return entries
 
     async def _shell_for_listings(self) -> Shell | None:
-        """Other servers than OpenSSH may hang up when they are asked for a shell, which would cost a login."""
+        """Returns a shell for checking listings, if it is safe to ask for one.
+
+        A server that is not OpenSSH may hang up when it is asked for a shell. The user would then have to log in again.
+        """
         may_ask = self.session.browsing.is_openssh or self.session.shell_is_elsewhere
         return await self.session.shell() if may_ask else None
 
@@ -207,13 +222,16 @@ class SftpEndpoint(FileSystemEndpoint):
 
     async def first_entries(self, path: bytes) -> list[Entry]:
         found = (await self._read_folder(path, whole=False)).items()
-        return [entry for name, one in found if paths.is_plain_name(name) and (entry := one.entry(name))]
+        return [entry for name, attributes in found if paths.is_plain_name(name) and (entry := attributes.entry(name))]
 
     async def _read_folder(self, path: bytes, *, whole: bool = True) -> dict[bytes, Attributes]:
-        client, urgent = self._client(), self._browsing
+        client = self._client()
+        urgent = self._browsing
         handle = await open_handle(client, PacketType.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
-        ahead, limits, ended = 4, ListingLimits(path), False
+        ahead = 4
+        limits = ListingLimits(path)
+        ended = False
         try:
             while not ended:
                 for reply in [client.request(PacketType.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
@@ -224,7 +242,8 @@ class SftpEndpoint(FileSystemEndpoint):
                     else:
                         found.update(names)
                         limits.count(names, distinct=len(found))
-                ahead, ended = min(64, ahead * 4), ended or not whole
+                ahead = min(64, ahead * 4)
+                ended = ended or not whole
         except Malformed as error:
             raise client.violation(error) from error
         finally:
@@ -247,7 +266,8 @@ class SftpEndpoint(FileSystemEndpoint):
         target = await self._ask(PacketType.READLINK, path, string(path), PacketType.NAME, _one_name)
         if not target or b"\0" in target:
             raise FileError(path, "The server gives no usable target for this link.")
-        # ProFTPD turns a relative target into an absolute one. A link's size is its target's length, and tells.
+        # ProFTPD turns a relative target into an absolute one. The size of a link is the length of its real target, so
+        # a different size shows that this has happened.
         if target.startswith(b"/") and (await self.stat(path)).size not in (0, len(target)):
             return posixpath.relpath(target, paths.parent(path))
         return target
@@ -260,7 +280,11 @@ class SftpEndpoint(FileSystemEndpoint):
         await self._create(PacketType.SYMLINK, path, string(first) + string(second))
 
     async def _takes_target_first(self, folder: bytes) -> bool:
-        """OpenSSH reverses the draft's order. Guessing wrong would put a link wherever the target points."""
+        """Finds out whether the server expects the target as the first argument of SYMLINK.
+
+        OpenSSH reverses the order that the SFTP draft specifies. A wrong guess would create a link at the target's
+        path.
+        """
         if _POSIX_RENAME in self._extensions and b"lsetstat@openssh.com" in self._extensions:
             return True
 
@@ -310,7 +334,10 @@ class SftpEndpoint(FileSystemEndpoint):
         return by_load[: max(1, -(-size // BLOCK))]
 
     def _pool_for(self, size: int) -> Sequence[SftpClient]:
-        """A large file also takes the channels that are added while it is on its way."""
+        """Returns the list of channels to watch for additions.
+
+        A large file also uses channels that open during its transfer.
+        """
         return self._clients if size > LARGE_FILE else ()
 
     async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
@@ -319,7 +346,8 @@ class SftpEndpoint(FileSystemEndpoint):
         return file
 
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
-        file, clients = SftpFile(path, self._pool_for(size)), self._clients_for(size)
+        file = SftpFile(path, self._pool_for(size))
+        clients = self._clients_for(size)
         if create:
             flags = sftp_packets.OPEN_WRITE | sftp_packets.OPEN_CREATE | sftp_packets.OPEN_EXCLUSIVE
             await file.open_on([clients.pop(0)], flags, 0o600)
@@ -330,13 +358,14 @@ class SftpEndpoint(FileSystemEndpoint):
         if not (shell := await self.session.shell()):
             return False
         with contextlib.suppress(FileError):
-            await self.write_small(new, b"")  # a shell that sees other files then finds none to write to
+            # The file is created over SFTP. If the shell sees a different file system, it finds no file to write to.
+            await self.write_small(new, b"")
             return await shell.copy_start(old, new, size)
         return False
 
     async def flush(self, path: bytes) -> bool:
         if b"fsync@openssh.com" not in self._extensions:
-            # Another host cannot flush what this one has in its memory.
+            # A shell on another host cannot flush the data that the transfer host holds in memory.
             shell = None if self.session.shell_is_elsewhere else await self.session.shell()
             return shell is not None and await shell.flush(path)
         await self._sync(path)
@@ -361,7 +390,7 @@ class SftpEndpoint(FileSystemEndpoint):
         return [digest] if digest else None
 
     async def settle(self) -> None:
-        # Each channel is served in order, so an answer means that all before it is done.
+        # The server handles each channel in order, so an answer means that all earlier requests are done.
         await all_of([client.request(PacketType.REALPATH, string(b".")) for client in self.session.all_clients])
         await self.session.settle_shell()
 

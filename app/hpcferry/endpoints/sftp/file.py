@@ -1,4 +1,4 @@
-"""A remote file, open on several channels so that its ranges travel side by side."""
+"""A remote file that is open on several channels, so that its ranges are transferred in parallel."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ async def open_handle(
     try:
         packet = await reply
     except asyncio.CancelledError:
-        # The answer may have come in the same turn of the loop as the cancel.
+        # The handle may have arrived in the same turn of the event loop as the cancellation. Then it must be closed.
         if not reply.cancelled() and not reply.exception() and reply.result().kind == PacketType.HANDLE:
             client.close_handle(reply.result().string())
         raise
@@ -30,8 +30,10 @@ async def open_handle(
 
 class SftpFile:
     def __init__(self, path: bytes, pool: Sequence[SftpClient] = ()) -> None:
-        """It also opens itself on the channels that are later added to `pool`."""
-        self._path, self._pool, self._known = path, pool, len(pool)
+        """If channels are added to `pool` later, the file is opened on those channels too."""
+        self._path = path
+        self._pool = pool
+        self._channels_seen = len(pool)
         self._handles: dict[SftpClient, bytes] = {}
 
     async def open_on(self, clients: Sequence[SftpClient], flags: int, mode: int | None = None) -> None:
@@ -42,7 +44,8 @@ class SftpFile:
             raise
 
     async def _open(self, client: SftpClient, flags: int, mode: int | None = None) -> None:
-        rest, writing = u32(flags) + Attributes(mode=mode).encode(), bool(flags & OPEN_WRITE)
+        rest = u32(flags) + Attributes(mode=mode).encode()
+        writing = bool(flags & OPEN_WRITE)
         client.open_files += 1
         try:
             self._handles[client] = await open_handle(client, PacketType.OPEN, self._path, rest, writing=writing)
@@ -50,21 +53,21 @@ class SftpFile:
             client.open_files -= 1
             raise
 
-    async def _spread(self, flags: int) -> None:
-        if self._known < len(self._pool):
-            self._known += 1
-            with contextlib.suppress(FileError):  # the handles that it has still work
-                await self._open(self._pool[self._known - 1], flags)
+    async def _open_on_new_channel(self, flags: int) -> None:
+        if self._channels_seen < len(self._pool):
+            self._channels_seen += 1
+            with contextlib.suppress(FileError):  # the existing handles still work
+                await self._open(self._pool[self._channels_seen - 1], flags)
 
     def _least_busy(self) -> tuple[SftpClient, bytes]:
-        client = min(self._handles, key=lambda client: client.queued_bytes * client.sharers)
+        client = min(self._handles, key=lambda client: client.queued_bytes * client.channels_in_window)
         return client, string(self._handles[client])
 
     async def read(self, offset: int, size: int) -> bytes:
-        await self._spread(OPEN_READ)
+        await self._open_on_new_channel(OPEN_READ)
         client, handle = self._least_busy()
         parts: dict[int, memoryview] = {}
-        wanted = _cut(offset, size, (await client.limits.result()).read_size)
+        wanted = _split_range(offset, size, (await client.limits.result()).read_size)
         end = offset + size
         while wanted:
             asked = [
@@ -79,8 +82,9 @@ class SftpFile:
                         continue
                     parts[at] = data
                     if len(data) < length:
-                        # A short read is no end of file. Ask for the rest in pieces of the size that came.
-                        wanted += _cut(at + len(data), length - len(data), max(len(data), 4096))
+                        # A short read does not mean the end of the file.
+                        # Ask for the rest in pieces of the size that arrived.
+                        wanted += _split_range(at + len(data), length - len(data), max(len(data), 4096))
             finally:
                 for *_, reply in asked:
                     reply.cancel()
@@ -98,16 +102,19 @@ class SftpFile:
         return data
 
     async def write(self, offset: int, data: bytes) -> None:
-        await self._spread(OPEN_WRITE)
+        await self._open_on_new_channel(OPEN_WRITE)
         client, handle = self._least_busy()
-        view, step = memoryview(data), (await client.limits.result()).write_size
+        view = memoryview(data)
+        step = (await client.limits.result()).write_size
         await self._confirm(
             [
                 (
                     client,
-                    client.request(PacketType.WRITE, handle + u64(offset + at) + u32(n), view[at : at + n], weight=n),
+                    client.request(
+                        PacketType.WRITE, handle + u64(offset + at) + u32(length), view[at : at + length], weight=length
+                    ),
                 )
-                for at, n in _cut(0, len(data), step)
+                for at, length in _split_range(0, len(data), step)
             ]
         )
 
@@ -117,15 +124,18 @@ class SftpFile:
 
     async def close(self) -> None:
         await self._confirm(
-            [(client, client.request(PacketType.CLOSE, string(handle))) for client, handle in self._take()]
+            [(client, client.request(PacketType.CLOSE, string(handle))) for client, handle in self._take_handles()]
         )
 
     def release(self) -> None:
-        for client, handle in self._take():
+        for client, handle in self._take_handles():
             client.close_handle(handle)
 
-    def _take(self) -> list[tuple[SftpClient, bytes]]:
-        """Servers reuse handles at once, so none may be used, or closed, a second time."""
+    def _take_handles(self) -> list[tuple[SftpClient, bytes]]:
+        """Returns the handles and forgets them.
+
+        Servers reuse a closed handle at once, so it must not be used or closed again.
+        """
         handles, self._handles = self._handles, {}
         for client in handles:
             client.open_files -= 1
@@ -147,15 +157,20 @@ class SftpFile:
 
 
 async def copy_data(client: SftpClient, old: bytes, new: bytes, part: Segment) -> bool:
-    """OpenSSH 9 copies a range between two files that are open on one channel."""
-    source, copy = SftpFile(old), SftpFile(new)
+    """Has the server copy a range from one file to another. Returns False if the server refuses.
+
+    This needs OpenSSH 9, and both files must be open on the same channel.
+    """
+    source = SftpFile(old)
+    copy = SftpFile(new)
     try:
         await all_of([source.open_on([client], OPEN_READ), copy.open_on([client], OPEN_WRITE)])
-        ends = string(source._handles[client]), u64(part.start), u64(part.size), string(copy._handles[client])
+        offset = u64(part.start)  # the same in both files
+        source_handle = string(source._handles[client])
+        copy_handle = string(copy._handles[client])
+        body = b"".join((string(b"copy-data"), source_handle, offset, u64(part.size), copy_handle, offset))
         try:
-            await copy._confirm(
-                [(client, client.request(PacketType.EXTENDED, b"".join((string(b"copy-data"), *ends, ends[1]))))]
-            )
+            await copy._confirm([(client, client.request(PacketType.EXTENDED, body))])
         except FileError:
             return False
         await copy.close()
@@ -165,5 +180,5 @@ async def copy_data(client: SftpClient, old: bytes, new: bytes, part: Segment) -
         copy.release()
 
 
-def _cut(start: int, size: int, step: int) -> list[tuple[int, int]]:
+def _split_range(start: int, size: int, step: int) -> list[tuple[int, int]]:
     return [(at, min(step, start + size - at)) for at in range(start, start + size, step)]

@@ -1,11 +1,11 @@
-"""Where a listing ends if its server does not end it."""
+"""Limits that stop a folder listing if the server never ends it."""
 
 from collections.abc import Sequence
 
 from hpcferry.model.errors import FileError
 
 MAX_ENTRIES = 5_000_000
-MAX_NAME_MIB = 512  # of all names together
+MAX_NAME_MIB = 512  # the total size of all names
 MAX_REPEATS = 100_000  # a folder that changes while it is listed may show some names twice
 _REPEATS_FOR_EMPTY_REPLY = 100
 
@@ -16,7 +16,10 @@ class ListingLimits:
         self._listed = self._name_bytes = 0
 
     def count(self, reply: Sequence[tuple[bytes, object]], *, distinct: int) -> None:
-        """`distinct` is the number of different names so far, with those of this reply. Raises `FileError`."""
+        """Counts the entries of one reply, and raises `FileError` if a limit is exceeded.
+
+        `distinct` is the number of different names so far, including the names in this reply.
+        """
         self._listed += len(reply) or _REPEATS_FOR_EMPTY_REPLY
         self._name_bytes += sum(len(name) for name, _ in reply)
         if distinct > MAX_ENTRIES:

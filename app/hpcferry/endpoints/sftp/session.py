@@ -1,4 +1,7 @@
-"""The channels of one site: one for browsing, several for data, and a shell, within its limits and the server's."""
+"""The channels to one site: one for browsing, several for data, and a shell.
+
+Their number stays within the limits of the site's settings and of the server.
+"""
 
 import asyncio
 import contextlib
@@ -22,13 +25,14 @@ from hpcferry.ssh.sftp_packets import PacketType, string
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
-# OpenSSH takes 2 MiB per round trip on each channel; four fill a gigabit at 30 ms.
+# OpenSSH accepts 2 MiB per round trip on each channel. Four channels fill a gigabit link with a 30 ms round trip.
 _DATA_CHANNELS = 4
-_CHANNELS_ON_FURTHER_LOGINS = 2  # these fill one TCP window
-_SECONDS_BETWEEN_LOGINS = 0.5  # centers block bursts
+_CHANNELS_PER_EXTRA_LOGIN = 2  # two channels fill one TCP window
+_SECONDS_BETWEEN_LOGINS = 0.5  # centers block many logins in quick succession
 _SECONDS_FOR_OTHER_VPN = 3
-_SECONDS_TO_MAKE_WAY = 3
-FAR_SECONDS = 0.045  # nearer than this, a usual TCP window of 4 MiB nearly fills a gigabit
+_THROTTLE_SECONDS = 3
+# With a shorter round trip than this, a usual TCP window of 4 MiB nearly fills a gigabit link.
+FAR_SECONDS = 0.045
 QUICK_LOGIN_SECONDS = 1.5
 FULL_WINDOW = 2_500_000  # bytes in each round trip
 
@@ -42,23 +46,25 @@ class Session:
         first: SftpClient,
         login_seconds: float,
     ) -> None:
-        self.site, self.address = settings.name, connection.host.identity
+        self.site = settings.name
+        self.address = connection.host.identity
         self.connection = self.shell_connection = connection
         self.browsing = first
         self.data = [first]
         self.all_clients = [first]
         self.on_close: Callable[[], None] = lambda: None
-        self.link_target_first: bool | None = None  # learned with the first link
+        self.link_target_first: bool | None = None  # found out when the first link is made
         self.shell_failure: ConnectError | None = None
         self.may_ask_for_shell = True
         self._shell_in_doubt_until = 0.0
         self.shell_is_elsewhere = bool(settings.shell_host)
-        self._settings, self._services = settings, services
-        self._further: list[Connection] = []
+        self._settings = settings
+        self._services = services
+        self._extra_connections: list[Connection] = []
         self._widened: SharedTask[Capacity] | None = None
         self._shell: SharedTask[Shell | None] | None = None
         self._gnu_shell: SharedTask[Shell | None] | None = None
-        self._growing: SharedTask[None] | None = None
+        self._adding_logins: SharedTask[None] | None = None
         self._login_seconds = login_seconds
         first.on_end = connection.close
         connection.on_close = self._ended
@@ -66,7 +72,8 @@ class Session:
     @staticmethod
     async def open(settings: SshSite, host: HostConfig, services: LoginServices) -> "Session":
         start = time.monotonic()
-        connection, name = await connect(settings, host, services, Service.SFTP), settings.name
+        connection = await connect(settings, host, services, Service.SFTP)
+        name = settings.name
         seconds = time.monotonic() - start
         try:
             if not (first := await _open_client(connection)):
@@ -102,12 +109,18 @@ class Session:
         return max(client.silent_seconds for client in self.all_clients)
 
     def ask_about(self, path: bytes) -> None:
-        """Sends a request that needs the disk, unless one is under way. Only `silent_seconds` shows its fate."""
+        """Sends a request that needs the server's disk, unless a request is already pending.
+
+        The reply is ignored. Only `silent_seconds` shows whether it has arrived.
+        """
         if not (self.data[0].ended or self.data[0].unanswered):
             self.data[0].request(PacketType.LSTAT, string(path))
 
     async def answers_within(self, seconds: float) -> bool:
-        """A change of network kills a link long before that is noticed. One that nothing else uses is closed."""
+        """Tests whether the server answers in time. If not, the session is closed unless other requests are pending.
+
+        A change of network breaks a connection long before the break is noticed.
+        """
         try:
             await asyncio.wait_for(self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True), seconds)
         except TimeoutError:
@@ -119,31 +132,34 @@ class Session:
         return True
 
     async def make_way(self) -> None:
-        """For a moment, or until cancelled, keep little data under way. All channels queue in one TCP stream."""
+        """Throttles all channels for a few seconds, or until cancelled, so that a listing gets through quickly.
+
+        This is needed because all channels queue in one TCP stream.
+        """
         clients = list(self.all_clients)
         try:
             for client in clients:
-                client.makes_way += 1
-            await asyncio.sleep(_SECONDS_TO_MAKE_WAY)
+                client.throttling_listings += 1
+            await asyncio.sleep(_THROTTLE_SECONDS)
         finally:
             for client in clients:
-                client.makes_way -= 1
+                client.throttling_listings -= 1
 
     def close(self) -> None:
         self.connection.close()
 
     def _ended(self) -> None:
-        if self._growing:
-            self._growing.task.cancel()
+        if self._adding_logins:
+            self._adding_logins.task.cancel()
         for client in self.all_clients:
             client.close()
-        for connection in self._further:
+        for connection in self._extra_connections:
             connection.close()
         self.on_close()
 
     async def _log_in_again(self, host: HostConfig, first: Service, *, silent: bool) -> Connection:
         connection = await connect(self._settings, host, self._services, first, silent=silent)
-        self._further.append(connection)
+        self._extra_connections.append(connection)
         if self.closed:
             connection.close()
             raise LinkLost(self.site)
@@ -151,39 +167,45 @@ class Session:
 
     @property
     def _room_for_shell(self) -> bool:
-        """Without one, every byte is read back, which costs more than one data channel gains."""
+        """True if a channel of this login is set aside for a shell.
+
+        Without a shell, every byte is read back to verify it. That costs more time than one more data channel saves.
+        """
         return self._settings.max_channels >= 3 and not self.shell_is_elsewhere
 
     def widen(self) -> SharedTask[Capacity]:
-        """Open the data channels, once. Until they are open, the first channel serves."""
+        """Opens the data channels on the first call. Until they are open, the first channel carries the data."""
         self._widened = self._widened or SharedTask(self._open_data_channels())
         return self._widened
 
-    async def _add_channels(self, connection: Connection, count: int, *, at_work: bool = False) -> None:
+    async def _add_channels(self, connection: Connection, count: int, *, use_for_data: bool = False) -> None:
         async def add() -> None:
-            # The server may limit channels or processes; those we have still work.
+            # The server may limit the number of channels or processes. The channels that are open still work.
             with contextlib.suppress(LoginFailed):
                 if client := await _open_client(connection):
-                    client.on_end, client.sharers = self.close, count
+                    client.on_end = self.close
+                    client.channels_in_window = count
                     self.all_clients.append(client)
-                    if at_work:
+                    if use_for_data:
                         self.data.append(client)
 
         await all_of(add() for _ in range(count))
 
     async def _open_data_channels(self) -> Capacity:
         # ProFTPD parses all channels of a login in one buffer, and mixes up writes that arrive interleaved.
-        limit, first = self._settings.max_channels if self.browsing.is_openssh else 1, self.connection
-        channels = min(_DATA_CHANNELS, limit - 1 - self._room_for_shell)
+        limit = self._settings.max_channels if self.browsing.is_openssh else 1
+        first = self.connection
+        reserved = 2 if self._room_for_shell else 1  # for browsing, and perhaps for the shell
+        channels = min(_DATA_CHANNELS, limit - reserved)
         await both(self._add_channels(first, channels), self._time_round_trip())
         if self.closed:
             raise LinkLost(self.site)
         # Browsing keeps its channel to itself unless that would cost the copy half its speed.
         self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
-        # A login that took longer than its round trips explain has waited for a tap on a key or a phone.
+        # If the login took longer than its round trips explain, it waited for a tap on a security key or a phone.
         unattended = not first.prompter.has_asked and self._login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
         if unattended and self.round_trip > FAR_SECONDS:
-            self._growing = SharedTask(self._grow(min(_CHANNELS_ON_FURTHER_LOGINS, limit)))
+            self._adding_logins = SharedTask(self._add_logins(min(_CHANNELS_PER_EXTRA_LOGIN, limit)))
         # A copy within one site holds two handles for each file, and folders need some too.
         files = max(1, min(256, (await self.browsing.limits.result()).handles // 3))
         return Capacity(files * len(self.data), self.round_trip > FAR_SECONDS)
@@ -192,26 +214,30 @@ class Session:
         for _ in range(2):
             await self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True)
 
-    async def _grow(self, channels: int) -> None:
-        """Further logins, once the first carries about as much as a TCP window lets it."""
+    async def _add_logins(self, channels: int) -> None:
+        """Adds more logins, as soon as the first login carries about as much data as one TCP window allows."""
         rate = -1.0
         while rate * self.round_trip < FULL_WINDOW:
-            before, start = sum(client.moved_bytes for client in self.data), time.monotonic()
+            before = sum(client.moved_bytes for client in self.data)
+            start = time.monotonic()
             await asyncio.sleep(self.round_trip)
             if self.round_trip <= FAR_SECONDS:  # the first replies were slow for another reason
                 return
             rate = (sum(client.moved_bytes for client in self.data) - before) / (time.monotonic() - start)
         adding = []
-        with contextlib.suppress(ConnectError):  # after one refusal, no more are tried
+        with contextlib.suppress(ConnectError):  # after one refusal, no more logins are tried
             for _ in range(self._settings.max_connections - 1):
-                pause = time.monotonic() + _SECONDS_BETWEEN_LOGINS
-                further = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
-                adding.append(SharedTask(self._add_channels(further, channels, at_work=True)))
-                await asyncio.sleep(pause - time.monotonic())
-        await all_of(one.result() for one in adding)
+                next_login_time = time.monotonic() + _SECONDS_BETWEEN_LOGINS
+                connection = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
+                adding.append(SharedTask(self._add_channels(connection, channels, use_for_data=True)))
+                await asyncio.sleep(next_login_time - time.monotonic())
+        await all_of(task.result() for task in adding)
 
     async def gnu_shell(self) -> Shell | None:
-        """One on the transfer host itself, with GNU's tools. Another host would cost a login, and see files late."""
+        """Returns a shell on the transfer host itself, if that host has GNU's tools.
+
+        A shell on another host would need another login, and would see changes to files only after a delay.
+        """
 
         async def find() -> Shell | None:
             shell = None if self.shell_is_elsewhere else await self.shell()
@@ -221,7 +247,7 @@ class Session:
         return await self._gnu_shell.result()
 
     async def settle_shell(self) -> None:
-        if self._gnu_shell and (shell := await self.gnu_shell()):  # only that one writes
+        if self._gnu_shell and (shell := await self.gnu_shell()):  # only the GNU shell writes files
             await shell.run(b":")
 
     async def shell(self) -> Shell | None:

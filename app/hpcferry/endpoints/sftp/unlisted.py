@@ -18,7 +18,10 @@ _ADVICE = "Part of the center's storage may be down. Retry later, and tell the c
 async def unlisted_entries(
     endpoint: Endpoint, shell: Shell, folder: bytes, listed: list[Entry], trust_shell: Callable[[], Awaitable[bool]]
 ) -> list[Entry]:
-    """`trust_shell` tells whether the shell sees, without delay, the same files as SFTP."""
+    """Returns the entries of `folder` that the shell can see, but that are missing from `listed`.
+
+    `trust_shell` tells whether the shell sees the same files as SFTP, without delay.
+    """
     names = await listings.names_in(shell, folder) or set()
     found: list[Entry] = []
     not_found: list[bytes] = []
@@ -32,8 +35,9 @@ async def unlisted_entries(
             found.append(_unreadable(name, error))
 
     unlisted = names - {entry.name for entry in listed}
-    await in_batches(examine, [one for one in unlisted if paths.is_plain_name(one) and not is_disposable_name(one)])
-    # A name that was just deleted is gone when the folder is read again. One whose data is lost is still there.
+    to_examine = [name for name in unlisted if paths.is_plain_name(name) and not is_disposable_name(name)]
+    await in_batches(examine, to_examine)
+    # A file that was just deleted is gone from a second listing. A file whose data is lost is still listed.
     if not_found and await trust_shell():
         still_there = (await listings.names_in(shell, folder) or set()).intersection(not_found)
         found += [_unreadable(name, NotFound(name)) for name in still_there]
@@ -45,9 +49,13 @@ def _unreadable(name: bytes, error: FileError) -> Unreadable:
 
 
 async def shell_shares_home(endpoint: Endpoint, shell: Shell) -> bool:
-    """A chroot can give SFTP and the shell different files under one path."""
+    """Tests whether the shell and SFTP see the same home folder.
+
+    With a chroot, they can see different files under one path.
+    """
     try:
-        home, name = await endpoint.resolve(b"~"), temporary_name(secrets.token_hex(4), b"probe")
+        home = await endpoint.resolve(b"~")
+        name = temporary_name(secrets.token_hex(4), b"probe")
         await endpoint.write_small(paths.join(home, name), b"")
     except FileError:
         return False
