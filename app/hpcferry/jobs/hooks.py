@@ -1,4 +1,4 @@
-"""The user's commands for what happens to jobs. Details reach them in the environment and as JSON."""
+"""Runs the user's commands when something happens to a job. They get the details as environment variables and JSON."""
 
 import asyncio
 import json
@@ -18,9 +18,10 @@ _LONGEST_VARIABLE = 8000
 
 class Hooks:
     def __init__(self, settings: SettingsFile, emit: Emit) -> None:
-        self._settings, self._emit = settings, emit
+        self._settings = settings
+        self._emit = emit
         self._statuses: dict[int, JobStatus] = {}
-        self._waiting_for: dict[int, tuple[Hook, str]] = {}  # each wait is told of once
+        self._waiting_for: dict[int, tuple[Hook, str]] = {}  # the hook runs only once for each wait
         self._running: set[asyncio.Task[None]] = set()
 
     def happened(self, event: Event) -> None:
@@ -30,11 +31,11 @@ class Hooks:
                 if status.state is not JobState.WAITING:
                     self._waiting_for.pop(status.id, None)
             case NeedNetwork(job, site, message, vpn):
-                self._waits(
+                self._report_wait(
                     job, Hook.NEED_NETWORK, {"site": site, "vpn": vpn, "message": message or f"{site} does not answer."}
                 )
             case NeedRoom(job, message):
-                self._waits(job, Hook.OUT_OF_SPACE, {"message": message})
+                self._report_wait(job, Hook.OUT_OF_SPACE, {"message": message})
             case RunEnded(status, copied, skipped, failed, sent, error):
                 self._statuses.pop(status.id, None)
                 counts = {"files_copied": copied, "files_skipped": skipped, "files_failed": failed, "bytes_sent": sent}
@@ -45,7 +46,7 @@ class Hooks:
                         {**counts, "files_deleted": status.progress.files_deleted, "message": event.result},
                     )
 
-    def _waits(self, job: int, hook: Hook, details: dict[str, object]) -> None:
+    def _report_wait(self, job: int, hook: Hook, details: dict[str, object]) -> None:
         wait = hook, str(details.get("site"))
         if self._waiting_for.get(job) != wait and (status := self._statuses.get(job)):
             self._waiting_for[job] = wait
@@ -64,11 +65,11 @@ class Hooks:
             "sources": [str(Location(request.source_site, source)) for source in request.sources],
             "destination": str(request.destination),
         }
-        task = asyncio.create_task(self._tell(hook, status.id, common | details))
+        task = asyncio.create_task(self._run_if_configured(hook, status.id, common | details))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
 
-    async def _tell(self, hook: Hook, job: int, details: dict[str, object]) -> None:
+    async def _run_if_configured(self, hook: Hook, job: int, details: dict[str, object]) -> None:
         try:
             if command := (await in_thread(self._settings.load)).hooks.get(hook):
                 await run_hook(hook, command, details)

@@ -1,4 +1,7 @@
-"""Holding jobs to their limits and priorities. These are read from the journal, so they hold between programs too."""
+"""Enforces the speed limits and priorities of jobs.
+
+Both are read from the journal, so they also apply between jobs that different programs run.
+"""
 
 import asyncio
 import contextlib
@@ -13,25 +16,31 @@ from hpcferry.model.errors import FerryError
 from hpcferry.model.jobs.pace import Bandwidth
 from hpcferry.system.tasks import in_thread
 
-LOOK_SECONDS = 0.5
-_MOVING_SECONDS = 3  # a job that has not advanced for so long holds back no other
+POLL_SECONDS = 0.5
+_MOVING_SECONDS = 3  # a job without progress for this long does not hold back other jobs
 _STEP_SECONDS = 0.1
 
 
 class Bucket:
-    """A claim passes when the earlier ones are paid for. `rate` may change at any time; 0 is no limit."""
+    """A token bucket that limits a rate. A call to `pay` returns when the bytes of all earlier calls are paid for.
+
+    `rate` is in bytes per second, and may change at any time. A rate of 0 means no limit.
+    """
 
     def __init__(self) -> None:
         self.rate = 0.0
-        self._debt, self._since, self._line = 0.0, time.monotonic(), asyncio.Lock()
+        self._debt = 0.0
+        self._since = time.monotonic()
+        self._queue_lock = asyncio.Lock()
 
     async def pay(self, size: int) -> None:
         if self.rate:
-            async with self._line:
+            async with self._queue_lock:
                 while self.rate:
                     now = time.monotonic()
                     paid = self.rate * (now - self._since)
-                    self._debt, self._since = max(self._debt - paid, -self.rate * _STEP_SECONDS), now
+                    self._debt = max(self._debt - paid, -self.rate * _STEP_SECONDS)
+                    self._since = now
                     if self._debt <= 0:
                         self._debt += size
                         return
@@ -39,16 +48,20 @@ class Bucket:
 
 
 class JobBudget(Budget):
-    """One job's way to the budget that all share."""
+    """One job's access to the budget that all jobs share. It applies the job's priority and the speed limits."""
 
     def __init__(self, budget: Budget, overall: Bucket, record: JobRecord) -> None:
-        self._budget, self._overall, self.record = budget, overall, record
-        self.own, self.may_go, self._paid = Bucket(), asyncio.Event(), 0
+        self._budget = budget
+        self._overall = overall
+        self.record = record
+        self.own_limit = Bucket()
+        self.may_go = asyncio.Event()
+        self._paid = 0
         self.may_go.set()
 
     async def pay_ahead(self, size: int) -> None:
         await self.may_go.wait()
-        await self.own.pay(size)
+        await self.own_limit.pay(size)
         await self._overall.pay(size)
         self._paid += size
 
@@ -64,8 +77,11 @@ class JobBudget(Budget):
 
 class Pacer:
     def __init__(self, budget: Budget, journal: Journal, settings: SettingsFile) -> None:
-        self._budget, self._journal, self._settings = budget, journal, settings
-        self._overall, self._bandwidth = Bucket(), Bandwidth()
+        self._budget = budget
+        self._journal = journal
+        self._settings = settings
+        self._overall = Bucket()
+        self._bandwidth = Bandwidth()
         self._shares: dict[int, JobBudget] = {}
         self._advanced: dict[int, tuple[str, float]] = {}  # each running job's progress, and when that last changed
         self._watching: asyncio.Task[None] | None = None
@@ -75,7 +91,7 @@ class Pacer:
 
     async def admit(self, share: JobBudget) -> None:
         self._shares[share.record.id] = share
-        share.own.rate = share.record.pace.limit
+        share.own_limit.rate = share.record.pace.limit
         await self.look()
         if not self._watching or self._watching.done():
             self._watching = asyncio.create_task(self._watch())
@@ -86,20 +102,22 @@ class Pacer:
 
     async def _watch(self) -> None:
         while self._shares:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             await self.look()
 
     async def look(self) -> None:
-        with contextlib.suppress(FerryError):  # while the file is half edited, the last limit holds
+        with contextlib.suppress(FerryError):  # while the settings file is invalid, the last limit applies
             self._bandwidth = (await in_thread(self._settings.load)).bandwidth
         try:
             active = await self._journal.paces()
         except FerryError:
             active = {}
-        now, before = time.monotonic(), self._advanced
+        now = time.monotonic()
+        before = self._advanced
         self._advanced = {}
         for job, (_, progress) in active.items():
-            # What a dead program has left in the journal never changes.
+            # A program that has crashed leaves a job whose progress never changes. So a job of another program counts
+            # as moving only after its progress has changed.
             seen, since = before.get(job, (progress, now if job in self._shares else -math.inf))
             self._advanced[job] = progress, since if seen == progress else now
         moving = {
@@ -107,10 +125,14 @@ class Pacer:
             for job, (pace, progress) in active.items()
             if progress and now - self._advanced[job][1] < _MOVING_SECONDS
         }
-        first = max((pace.priority for pace in moving.values() if not pace.limit), default=-math.inf)
+        top_priority = max((pace.priority for pace in moving.values() if not pace.limit), default=-math.inf)
         for job, share in self._shares.items():
             share.record.pace = pace = active[job][0] if job in active else share.record.pace
-            share.own.rate = pace.limit
-            (share.may_go.clear if pace.priority < first else share.may_go.set)()
-        ours, others = max(1, len(moving.keys() & self._shares)), len(moving.keys() - self._shares)
+            share.own_limit.rate = pace.limit
+            if pace.priority < top_priority:
+                share.may_go.clear()
+            else:
+                share.may_go.set()
+        ours = max(1, len(moving.keys() & self._shares))
+        others = len(moving.keys() - self._shares)
         self._overall.rate = self._bandwidth.rate_at(datetime.datetime.now()) * ours / (ours + others)

@@ -1,10 +1,10 @@
-"""Speed and time left, from counters that only grow."""
+"""Measures the speed of a counter that only grows, for showing the transfer rate and the time left."""
 
 import collections
 
 
 class RateMeter:
-    """Change per second, averaged over a sliding window."""
+    """Computes a counter's change per second, averaged over a sliding window."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -13,7 +13,7 @@ class RateMeter:
     def update(self, now: float, count: float) -> float:
         samples = self._samples
         if len(samples) == 1 and samples[0][1] == count:
-            samples.clear()  # the time before anything moved, a login say, is not part of the rate
+            samples.clear()  # the time before the first progress, such as a login, does not count
         samples.append((now, count))
         while len(samples) > 2 and now - samples[1][0] >= self._seconds:
             samples.popleft()

@@ -13,13 +13,16 @@ from hpcferry.model.text import shown
 from hpcferry.model.units.schedules import Schedule
 from hpcferry.system.tasks import in_thread
 
-LOOK_SECONDS = 20.0  # the clock is read each time, so that sleep delays nothing
+LOOK_SECONDS = 20.0  # each check reads the clock, so a suspended computer catches up when it wakes
 
 
 class SavedRuns:
     def __init__(self, file: SavedJobs, history: RunHistory, scheduler: Scheduler, emit: Emit) -> None:
-        self.file, self._history, self._scheduler, self._emit = file, history, scheduler, emit
-        self._told: set[str] = set()
+        self.file = file
+        self._history = history
+        self._scheduler = scheduler
+        self._emit = emit
+        self._reported: set[str] = set()
 
     async def save(self, job: SavedJob, *, replace: bool) -> None:
         request = anchored(job.request)
@@ -36,25 +39,26 @@ class SavedRuns:
     async def statuses(self) -> list[SavedStatus]:
         jobs, mistakes = await in_thread(self.file.all)
         for mistake in mistakes:
-            self._tell_once(str(mistake))
+            self._report_once(str(mistake))
         found = []
         for job in jobs:
             started, succeeded = await self._history.times(job.name, time.time())
             due = Schedule.parse(job.schedule).next_after(min(started, time.time())) if job.schedule else None
-            found.append(SavedStatus(job, succeeded, next(iter(await self._history.runs(1, job.name)), None), due))
+            last_run = next(iter(await self._history.runs(1, job.name)), None)
+            found.append(SavedStatus(job, succeeded, last_run, due))
         return found
 
     async def run(self, name: str) -> int:
         job = await in_thread(lambda: self.file.named(name))
-        if number := await self._running(name):
+        if number := await self._running_job_number(name):
             raise Refused(f"{shown(name)} is running already, as job {number}.")
         started, _ = await self._history.times(name, time.time())
         await self._history.claim(name, started, time.time())
         return await self._scheduler.submit(job.request, job.ssh_config)
 
-    async def _running(self, name: str) -> int | None:
+    async def _running_job_number(self, name: str) -> int | None:
         statuses = await self._scheduler.statuses()
-        return next((one.id for one in statuses if one.state.active and one.request.saved_as == name), None)
+        return next((status.id for status in statuses if status.state.active and status.request.saved_as == name), None)
 
     async def keep_schedule(self) -> None:
         while True:
@@ -62,19 +66,20 @@ class SavedRuns:
                 for status in await self.statuses():
                     await self._start_if_due(status.job)
             except FerryError as error:
-                self._tell_once(str(error))
+                self._report_once(str(error))
             await asyncio.sleep(LOOK_SECONDS)
 
     async def _start_if_due(self, job: SavedJob) -> None:
-        started, _ = await self._history.times(job.name, now := time.time())
+        now = time.time()
+        started, _ = await self._history.times(job.name, now)
         due = job.schedule and Schedule.parse(job.schedule).next_after(started) <= now
-        if due and not await self._running(job.name) and await self._history.claim(job.name, started, now):
+        if due and not await self._running_job_number(job.name) and await self._history.claim(job.name, started, now):
             try:
                 await self._scheduler.submit(job.request, job.ssh_config)
             except FerryError as error:
                 self._emit(Notice(None, f"{shown(job.name)} was due, but could not start. {error}"))
 
-    def _tell_once(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
+    def _report_once(self, message: str) -> None:
+        if message not in self._reported:
+            self._reported.add(message)
             self._emit(Notice(None, message))

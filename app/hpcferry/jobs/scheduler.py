@@ -38,21 +38,24 @@ class Scheduler:
         self._settings = settings
         services.hopping.running_jobs_except = self._titles_except
         self._tidying: set[asyncio.Task[None]] = set()
-        self._one_tidy = asyncio.Lock()
-        self._services, self._journal, self._ssh_config = services, journal, ssh_config
+        self._tidy_lock = asyncio.Lock()
+        self._services = services
+        self._journal = journal
+        self._ssh_config = ssh_config
         self._running: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         self._dry_runs = itertools.count(-1, -1)
-        self._awake, self._pacer = StayAwake(), Pacer(budget, journal, settings)
+        self._awake = StayAwake()
+        self._pacer = Pacer(budget, journal, settings)
 
     async def checked(self, request: Request) -> Request:
-        """With the rules of the filters that it names."""
+        """Validates a request, and returns it with the rules of the filter sets that it names."""
         if not request.sources:
             raise BadInput("There is nothing to transfer.", "Name at least one source.")
         if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
             raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
         if request.in_place and request.route is Route.DIRECT:
             raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
-        if not request.ages_from:  # a job that is run again is a new one
+        if not request.ages_from:  # a repeated job counts as a new job
             request = dataclasses.replace(request, source_clock_ahead=None)
         if request.filter_sets:
             settings = await in_thread(self._settings.load)
@@ -61,7 +64,7 @@ class Scheduler:
         return request
 
     async def submit(self, request: Request, ssh_config: Path | None = None) -> int:
-        """A dry run is job 0, and leaves nothing in the journal."""
+        """Starts a job, and returns its number. A dry run has the number 0, and leaves nothing in the journal."""
         request = await self.checked(request)
         journal = Journal(None) if request.dry_run else self._journal
         record = await journal.record(await journal.add(anchored(request), ssh_config or self._ssh_config))
@@ -69,21 +72,23 @@ class Scheduler:
             advice = "Run it once more afterwards to send what has changed since."
             self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
         elif request.action is Action.SYNC and not await journal.runs_at_a_center(record.id):
-            await SyncLog(journal.database, record.id).forget_comparison()  # a repeated command means today's files
+            # A user who repeats the command wants the files as they are now, so the sync compares again.
+            await SyncLog(journal.database, record.id).forget_comparison()
         self._start(journal, record)
         return 0 if request.dry_run else record.id
 
     async def add_paused(self, request: Request) -> int:
         """Records a job without starting it."""
         record = await self._journal.record(await self._journal.add(await self.checked(request), self._ssh_config))
-        record.state, record.locked = JobState.PAUSED, False
+        record.state = JobState.PAUSED
+        record.locked = False
         self._journal.save_state(record)
         await self._journal.database.flush()
         self._journal.unlock(record.id)
         return record.id
 
     async def set_pace(self, job: int, priority: int | None, limit: int | None) -> Pace:
-        """Whichever program runs it."""
+        """Changes a job's priority and speed limit, even if another program runs the job."""
         record = await self._journal.record(job)
         if not record.state.unfinished:
             raise Refused(f"Job {job} has ended.")
@@ -100,8 +105,8 @@ class Scheduler:
 
     async def verify(self, job: int, history: RunHistory) -> int:
         known = [record for record in await self._journal.records() if record.id == job]
-        requests = [one.status().dated_request for one in known] or [
-            one.request for one in await history.runs() if one.job == job
+        requests = [record.status().dated_request for record in known] or [
+            past_run.request for past_run in await history.runs() if past_run.job == job
         ]
         if not requests:
             raise Refused(f"There is no job {job}.", "“hpcferry history” lists past ones.")
@@ -116,11 +121,14 @@ class Scheduler:
         return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
 
     async def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> None:
-        """Also retries a job that failed in part or whole, and hurries one that waits."""
+        """Resumes a job.
+
+        A job that failed, in part or in whole, is retried. A job that is waiting tries again at once.
+        """
         if job in self._running:
             self._running[job][0].try_now(by_user=True)
             return
-        record = await self._take(job)
+        record = await self._lock_and_load(job)
         if record.state in (JobState.DONE, JobState.CANCELLED):
             self._journal.unlock(job)
             raise Refused(f"Job {job} is {record.state.value}, so there is nothing to resume.")
@@ -134,10 +142,10 @@ class Scheduler:
             self._journal.save_request(record)
         self._start(self._journal, record)
 
-    async def _take(self, job: int) -> JobRecord:
+    async def _lock_and_load(self, job: int) -> JobRecord:
         await self._journal.record(job)
         await self._journal.lock(job)
-        record = await self._journal.record(job)  # it may have changed until the lock was ours
+        record = await self._journal.record(job)  # the record may have changed before we got the lock
         record.ssh_config = self._ssh_config or record.ssh_config
         return record
 
@@ -160,7 +168,7 @@ class Scheduler:
                         if hopped or record.request.route is Route.DIRECT or record.request.action.compares:
                             left = await self._tidy(journal, record, log_in=False)
                             if left and record.request.action.compares:
-                                self._services.emit(Notice(record.id, _later(left)))
+                                self._services.emit(Notice(record.id, _cleanup_later_message(left)))
             finally:
                 journal.unlock(record.id)
                 del self._running[key]
@@ -181,22 +189,22 @@ class Scheduler:
         task.add_done_callback(self._tidying.discard)
 
     async def _tidy_up(self) -> None:
-        """Jobs that were cancelled while a site was out of reach get their files removed now."""
-        async with self._one_tidy:
+        """Removes the temporary files of jobs that were cancelled while a site was unreachable."""
+        async with self._tidy_lock:
             with contextlib.suppress(FerryError):
                 await self._services.credentials.issued.withdraw(log_in=False)
                 for job in await self._journal.untidy():
                     with contextlib.suppress(FerryError):
                         if job not in self._running:
-                            await self._tidy_job(await self._take(job), log_in=False)
+                            await self._tidy_job(await self._lock_and_load(job), log_in=False)
 
     async def _tidy_job(self, record: JobRecord, *, log_in: bool) -> None:
-        """Lets go of the job's lock."""
+        """Removes the temporary files of a failed or cancelled job. Always releases the job's lock."""
         try:
             if record.is_readable and record.state in (JobState.FAILED, JobState.CANCELLED):
                 left = await self._tidy(self._journal, record, log_in=log_in)
                 if record.state is JobState.CANCELLED:
-                    await self._set_cancelled(record, _later(left) if left else "")
+                    await self._set_cancelled(record, _cleanup_later_message(left) if left else "")
         finally:
             self._journal.unlock(record.id)
 
@@ -221,24 +229,28 @@ class Scheduler:
 
     async def stop(self, job: int, state: JobState) -> None:
         if running := self._running.get(job):
-            running[0].stop(state)
-            await asyncio.wait([running[1]])
+            running_job, task = running
+            running_job.stop(state)
+            await asyncio.wait([task])
 
     async def stop_all(self, state: JobState) -> None:
-        """What runs at a center is left running."""
+        """Stops all jobs in this program. A transfer that runs at a center keeps running there."""
         states = {key: JobState.INTERRUPTED if job.is_detached else state for key, (job, _) in self._running.items()}
         await asyncio.gather(*itertools.starmap(self.stop, states.items()))
 
     async def pause_at(self, site: str) -> None:
         requests = {key: job.record.request for key, (job, _) in self._running.items()}
-        there = [key for key, request in requests.items() if site in (request.source_site, request.destination.site)]
-        await asyncio.gather(*(self.stop(key, JobState.PAUSED) for key in there))
+        affected = [key for key, request in requests.items() if site in (request.source_site, request.destination.site)]
+        await asyncio.gather(*(self.stop(key, JobState.PAUSED) for key in affected))
 
     async def cancel(self, job: int) -> None:
-        """What has arrived stays. Temporary files are removed now if their site answers, else at the next visit."""
+        """Cancels a job. Files that have arrived are kept.
+
+        Temporary files are removed now if their site answers, and otherwise at the next visit to that site.
+        """
         await self.stop(job, JobState.CANCELLED)
-        async with self._one_tidy:
-            record = await self._take(job)
+        async with self._tidy_lock:
+            record = await self._lock_and_load(job)
             try:
                 if record.state is JobState.DONE:
                     raise Refused(f"Job {job} is done, so there is nothing to cancel.")
@@ -251,7 +263,9 @@ class Scheduler:
         await self._tidy_job(record, log_in=True)
 
     async def _set_cancelled(self, record: JobRecord, message: str) -> None:
-        record.state, record.message, record.locked = JobState.CANCELLED, message, False
+        record.state = JobState.CANCELLED
+        record.message = message
+        record.locked = False
         self._journal.save_state(record)
         await self._journal.database.flush()
         self._services.emit(JobChanged(record.status()))
@@ -259,7 +273,7 @@ class Scheduler:
     async def forget(self, job: int) -> None:
         if await self._journal.has_partial_files(job):
             await self.cancel(job)
-        record = await self._take(job)
+        record = await self._lock_and_load(job)
         try:
             if record.state.unfinished:
                 raise Refused(f"Job {job} is not finished.", "Cancel it first.")
@@ -270,21 +284,21 @@ class Scheduler:
             self._journal.unlock(job)
 
     async def statuses(self) -> list[JobStatus]:
-        ours = set(self._running)
+        running_before = set(self._running)
         records = await self._journal.records()
         return [
             self._running[record.id][0].status if record.id in self._running else record.status()
             for record in records
-            if record.id in self._running or record.id not in ours  # else it ended while we read
+            if record.id in self._running or record.id not in running_before  # skips a job that ended meanwhile
         ]
 
 
-def _later(sites: list[str]) -> str:
+def _cleanup_later_message(sites: list[str]) -> str:
     return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
 
 
 def _expanded(path: bytes) -> bytes:
-    """A local path with a leading `~`, `~user` or `$VARIABLE` replaced, unless something has that very name."""
+    """Expands a leading `~`, `~user` or `$VARIABLE` in a local path, unless a file has exactly that name."""
     if not (word := paths.shorthand_in(path)):
         return os.path.expanduser(path)
     if os.path.lexists(word):
@@ -298,7 +312,7 @@ def _expanded(path: bytes) -> bytes:
 
 
 def anchored(request: Request) -> Request:
-    """Local paths made absolute, so that the job means the same from any working folder."""
+    """Returns the request with absolute local paths, so that it means the same from any working folder."""
 
     def anchor(site: str | None, path: bytes) -> bytes:
         if site or os.path.isabs(path := _expanded(path)):

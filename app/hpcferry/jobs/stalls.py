@@ -14,14 +14,18 @@ class StallWatch:
     def __init__(self, sites: Sites) -> None:
         self._sites = sites
         self._progress: object = None
-        self._standing_since = self._asked_at = time.monotonic()
+        self._stalled_since = self._asked_at = time.monotonic()
 
     def message(self, request: Request, progress: object) -> str:
-        """Call it often. It is empty unless the job stands still, and a site has not answered for a while."""
+        """Returns a warning if the job makes no progress and a site has not answered for a while, and otherwise "".
+
+        Call this method often.
+        """
         now = time.monotonic()
         if progress != self._progress:
-            self._progress, self._standing_since = progress, now
-        if now - self._standing_since < SILENT_SECONDS / 2:
+            self._progress = progress
+            self._stalled_since = now
+        if now - self._stalled_since < SILENT_SECONDS / 2:
             return ""
         places = {request.source_site: request.sources[0], request.destination.site: request.destination.path}
         if now - self._asked_at >= SILENT_SECONDS / 2:

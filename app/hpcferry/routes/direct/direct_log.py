@@ -24,15 +24,19 @@ class Ending(enum.Enum):
 
 @dataclass
 class Round:
-    """One login's worth of transfer. Paths are Latin-1, which maps each byte to one character."""
+    """The part of a transfer that runs on one login.
+
+    Paths are stored as Latin-1, which maps each byte to a character.
+    """
 
     pushes: bool
     folder: str  # the work folder at the starting center; empty once it is removed
     socket: str
     tool: Tool = Tool.RSYNC
-    read: list[int] = field(default_factory=list)  # of each lane's log
-    targets: list[str] = field(default_factory=list)  # of each batch: a folder, with a slash, or its one file
-    since: int = 0  # by the destination's clock
+    read: list[int] = field(default_factory=list)  # how many bytes of each lane's log have been read
+    # The target of each batch: a folder, ending in a slash, or the batch's only file.
+    targets: list[str] = field(default_factory=list)
+    since: int = 0  # when the round began, by the destination's clock
     files_before: int = 0
     bytes_before: int = 0
     ending: Ending | None = None
@@ -45,16 +49,19 @@ class DirectFile:
 
     source: bytes
     target: bytes
-    depth: int  # how many names at their ends the two paths share within a batch; 0 if the file gets another name
+    # How many names at the end of `source` and `target` are the same within a batch. It is 0 if the file gets another
+    # name at the destination.
+    depth: int
     entry: Entry
     lane: int | None
-    old: Entry | None  # what it is to replace
-    sent: Entry | None  # what the center says that it sent
+    old: Entry | None  # the file at the destination that this file is to replace
+    sent: Entry | None  # the file as the center reports having sent it
 
 
 class DirectLog:
     def __init__(self, database: Database, job: int) -> None:
-        self._database, self._job = database, job
+        self._database = database
+        self._job = job
         self._pass = ""
 
     async def round(self) -> Round | None:
@@ -77,12 +84,19 @@ class DirectLog:
     def begin_pass(self) -> None:
         self._pass = secrets.token_hex(4)
 
-    def plan(self, cargo: DirectFile) -> None:
-        old = (cargo.old.kind.value, cargo.old.size, cargo.old.mtime) if cargo.old else (None, None, None)
+    def plan(self, file: DirectFile) -> None:
+        old = (file.old.kind.value, file.old.size, file.old.mtime) if file.old else (None, None, None)
         self._database.later(
             "INSERT OR REPLACE INTO cargo VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL, NULL, ?)",
-            *(self._job, *paths.split(cargo.source), cargo.target, cargo.depth, cargo.entry.size, cargo.entry.mtime),
-            *(cargo.lane, *old, self._pass),
+            self._job,
+            *paths.split(file.source),
+            file.target,
+            file.depth,
+            file.entry.size,
+            file.entry.mtime,
+            file.lane,
+            *old,
+            self._pass,
         )
 
     def _change(self, statement: str, source: bytes, *values: Any) -> None:
@@ -94,14 +108,17 @@ class DirectLog:
         self._change("DELETE FROM cargo", source)
 
     def assign(self, lanes: Iterable[tuple[DirectFile, int]]) -> None:
-        for cargo, lane in lanes:
-            self._change("UPDATE cargo SET lane = ?", cargo.source, lane)
+        for file, lane in lanes:
+            self._change("UPDATE cargo SET lane = ?", file.source, lane)
 
     def note_sent(self, target: bytes, size: int, mtime: int | None) -> None:
         self._database.later(
             """UPDATE cargo INDEXED BY cargo_by_target SET sent = 1, sent_size = ?, sent_mtime = coalesce(?, mtime)
             WHERE job = ? AND target = ?""",
-            *(size, mtime and mtime % (1 << 32), self._job, target),  # as SFTP will show the time
+            size,
+            mtime and mtime % (1 << 32),  # SFTP will show the time in 32 bits
+            self._job,
+            target,
         )
 
     async def sent_totals(self) -> tuple[int, int]:
@@ -111,10 +128,10 @@ class DirectLog:
 
     async def _select(self, clause: str, *values: Any) -> list[DirectFile]:
         query = f"SELECT {_COLUMNS} FROM cargo WHERE job = ? AND {clause}"
-        return [_cargo(*row) for row in await self._database.rows(query, self._job, *values)]
+        return [_file_from_row(*row) for row in await self._database.rows(query, self._job, *values)]
 
     async def earlier(self, folder: bytes | None = None) -> list[DirectFile]:
-        """What was handed over before this pass, and has not been looked at since."""
+        """Returns the files that were handed to a center before this pass, and have not been checked since."""
         if folder:
             return await self._select("pass != ? AND folder = ?", self._pass, folder)
         return await self._select("pass != ?", self._pass)
@@ -126,7 +143,7 @@ class DirectLog:
         return await self._select("lane = ? AND NOT sent ORDER BY folder, name LIMIT 1", lane)
 
 
-def _cargo(
+def _file_from_row(
     folder: bytes, name: bytes, target: bytes, depth: int, size: int, mtime: int, lane: int, *rest: Any
 ) -> DirectFile:
     old_kind, old_size, old_mtime, sent, sent_size, sent_mtime = rest

@@ -1,4 +1,4 @@
-"""Single-purpose keys: putting one into a site's authorized_keys, and taking it out again."""
+"""Adds single-purpose keys to a site's authorized_keys, and removes them again."""
 
 import asyncio
 import contextlib
@@ -29,32 +29,39 @@ _LARGEST_FILE = 4 << 20
 
 
 async def obstacle(center: Center, folder: bytes) -> str | None:
-    """Returns why no key can be confined to this folder."""
+    """Returns the reason why a key cannot be confined to this folder, or None if it can."""
     other = center.files
-    shell, home = await center.ssh.shell(), await other.resolve(b"~")
+    shell = await center.ssh.shell()
+    home = await other.resolve(b"~")
     can_edit_keys = other.renaming and other.renaming.replaces_atomically
     if not (shell and can_edit_keys and await restricted_key.find_rrsync(shell)):
         return f"{other.label} has no rrsync to confine it with (from rsync 3.2.4 or newer)."
     if re.search(rb"[\0-\x1f\x7f]", folder):
         return "authorized_keys cannot name a folder with control characters."
-    hidden = any(paths.parent(one) == home and paths.basename(one).startswith(b".") for one in paths.lineage(folder))
+    hidden = any(paths.parent(path) == home and paths.basename(path).startswith(b".") for path in paths.lineage(folder))
     with contextlib.suppress(FileError):
-        held = await all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES)
-        real = [await _keys_file(other), *await all_of(_real(other, name) for name in restricted_key.RUN_AT_LOGIN)]
-        if not (any(held) or hidden or any(folder in paths.lineage(one) for one in (home, *real))):
+        start_up_files = await all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES)
+        real_paths = [
+            await _keys_file(other),
+            *await all_of(_real_path_in_home(other, name) for name in restricted_key.RUN_AT_LOGIN),
+        ]
+        if not (any(start_up_files) or hidden or any(folder in paths.lineage(path) for path in (home, *real_paths))):
             return None
     return f"It would be let into {shown(folder)}, which holds or belongs to .ssh or start-up files."
 
 
-async def _real(endpoint: Endpoint, name: bytes) -> bytes:
-    """Start-up files are often links into a folder of dotfiles."""
+async def _real_path_in_home(endpoint: Endpoint, name: bytes) -> bytes:
+    """Resolves a name in the home folder, since start-up files are often links into a folder of dotfiles.
+
+    Returns "/" if the name cannot be resolved.
+    """
     with contextlib.suppress(FileError):
         return await endpoint.resolve(b"~/" + name)
     return b"/"
 
 
 async def _keys_file(endpoint: Endpoint) -> bytes:
-    """It, or its folder, may be a link."""
+    """Returns the real path of authorized_keys. The file or its folder may be a link."""
     for known, rest in ((b"~/.ssh/authorized_keys", b""), (b"~/.ssh", b"/authorized_keys")):
         with contextlib.suppress(NotFound):
             return await endpoint.resolve(known) + rest
@@ -75,20 +82,30 @@ async def _read(endpoint: Endpoint, file: bytes) -> tuple[Entry | None, bytes]:
 
 class IssuedKeys:
     def __init__(self, sites: Sites, journal: Journal, emit: Emit) -> None:
-        self._sites, self._journal, self._log, self._emit = sites, journal, AgentLog(journal.database), emit
+        self._sites = sites
+        self._journal = journal
+        self._log = AgentLog(journal.database)
+        self._emit = emit
         self._editing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def issued(self, pair: Pair, job: StoredJob, folder: bytes) -> AsyncIterator[PrivateKey]:
-        """A login outlives its key, so the key is needed for moments only, and is never written to a disk."""
-        other, key = pair.other.files, PrivateKey()
-        problem, shell = await obstacle(pair.other, folder), await pair.other.ssh.shell()
+        """Yields a new key that is confined to `folder`, and withdraws the key afterwards.
+
+        A login stays open after its key is withdrawn. So the key is needed only briefly, and the private key is never
+        written to a disk.
+        """
+        other = pair.other.files
+        key = PrivateKey()
+        problem = await obstacle(pair.other, folder)
+        shell = await pair.other.ssh.shell()
         if problem or not shell or not (rrsync := await restricted_key.find_rrsync(shell)):
             raise Unsuitable(f"There can be no single-purpose key. {problem}")
         issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), job.id)
         try:
             async with self._editing:
-                entry, content = await _read(other, file := await _keys_file(other))
+                file = await _keys_file(other)
+                entry, content = await _read(other, file)
                 added = b"\n" if content and not content.endswith(b"\n") else b""
                 added += restricted_key.line_for(key.public_line, rrsync, folder, writes=pair.pushes)
                 await self._log.note_key(
@@ -105,15 +122,20 @@ class IssuedKeys:
         await self.withdraw(log_in=False)
 
     async def withdraw(self, *, log_in: bool) -> None:
-        """All that no job is about to use. Without `log_in`, only at sites that are connected, and nothing raises."""
+        """Removes all keys that no job is about to use.
+
+        Without `log_in`, this is done only at sites that are connected, and a failure gives a notice instead of an
+        error.
+        """
         for line in await self._log.key_lines():
-            if (log_in or self._sites.is_connected(line.key.site)) and (line.spent or not await self._in_use(line)):
+            may_contact = log_in or self._sites.is_connected(line.key.site)
+            if may_contact and (line.spent or not await self._in_use(line)):
                 try:
                     endpoint, _ = await self._sites.for_job(
                         line.key.site, line.config, line.address, unattended=not log_in
                     )
                     async with self._editing:
-                        await _take_out(endpoint, line)
+                        await _remove_key_line(endpoint, line)
                     await self._log.clear_key(line)
                 except FerryError as error:
                     if log_in:
@@ -125,7 +147,7 @@ class IssuedKeys:
         return any(record.locked for record in await self._journal.records() if record.id == line.key.job)
 
 
-async def _take_out(endpoint: Endpoint, line: KeyLine) -> None:
+async def _remove_key_line(endpoint: Endpoint, line: KeyLine) -> None:
     entry, content = await _read(endpoint, line.file)
     if not entry or (rest := restricted_key.without(content, line.added)) == content:
         return
@@ -139,7 +161,7 @@ async def _take_out(endpoint: Endpoint, line: KeyLine) -> None:
         await endpoint.flush(draft)
         if (await _read(endpoint, draft))[1] != rest or (await _read(endpoint, line.file))[1] != content:
             raise FileError(line.file, "It changed while it was being edited.")
-        assert endpoint.renaming  # no key is issued otherwise
+        assert endpoint.renaming  # keys are issued only at sites that can rename
         await endpoint.renaming.replace(draft, line.file)
     finally:
         await discard(endpoint, draft)

@@ -1,4 +1,4 @@
-"""Starting one round: the one login, the lists, and letting go."""
+"""Starts one round of a direct transfer: logs in once, writes the lists of files, and leaves the transfer running."""
 
 import asyncio
 import contextlib
@@ -33,14 +33,14 @@ from hpcferry.system.tasks import in_thread
 
 @dataclasses.dataclass(frozen=True)
 class Credentials:
-    """Shared by all jobs."""
+    """The services that let one center log in at another. All jobs share them."""
 
     guard: GuardServices
     issued: IssuedKeys
 
 
 class Launch:
-    """`progress` is the job's progress after the planning pass."""
+    """The start of one round. `progress` is the job's progress after the planning pass."""
 
     def __init__(
         self,
@@ -60,11 +60,15 @@ class Launch:
         self._starter = setup.pair.starter.name
         self._other = setup.pair.other.name
         self._destination = setup.pair.destination.files
-        self.has_signed = False  # the guard has signed a login, so the user's approval is spent
+        self.has_signed = False  # true once the guard has signed a login, which uses up the user's approval
 
     async def start(self, choice: DirectChoice) -> None:
-        """Raises `Unsuitable`, or `Refused` if the login is not allowed."""
-        setup, way = self._setup, choice.way
+        """Starts the round.
+
+        Raises `Unsuitable` if the chosen way does not work, or `Refused` if the login is not allowed.
+        """
+        setup = self._setup
+        way = choice.way
         assert way
         await setup.write_ssh_config(way)
         if way is Way.SLURM:
@@ -93,7 +97,9 @@ class Launch:
             async with self._credentials.issued.issued(setup.pair, self._job, top) as key:
                 yield [held_here(key, "made for this transfer")]
             return
-        connection, loop, notes = setup.pair.other.ssh.connection, asyncio.get_running_loop(), list[str]()
+        connection = setup.pair.other.ssh.connection
+        loop = asyncio.get_running_loop()
+        notes = list[str]()
         prompter = connection.prompter.anew()
 
         def passphrase(file: Path) -> str | None:
@@ -105,8 +111,13 @@ class Launch:
 
     @contextlib.asynccontextmanager
     async def _logged_in(self, way: Way, approved_ahead: bool) -> AsyncIterator[WorkFolder]:
-        """Gives a shell on the very login node that holds the login. By then it finds no key."""
-        setup, peer = self._setup, self._setup.lanes.peer
+        """Logs the starting center in at the other center, and yields the work folder.
+
+        The folder's shell runs on the same login node that holds this login. By the time of the yield, the forwarded
+        agent no longer offers any key.
+        """
+        setup = self._setup
+        peer = self._setup.lanes.peer
         expected = Announcement(
             self._starter, self._other, peer.user, setup.trust.accepts, self._job.request.title, approved_ahead
         )
@@ -124,11 +135,12 @@ class Launch:
                     guard.end()
                     self.has_signed = bool(guard.ruling and guard.ruling.signs)
             if not attempt.worked:
-                raise self._no_login(guard, attempt, way)
+                raise self._login_error(guard, attempt, way)
             yield folder
 
-    def _no_login(self, guard: JobGuard, attempt: Attempt, way: Way) -> Exception:
-        starter, other = self._starter, self._other
+    def _login_error(self, guard: JobGuard, attempt: Attempt, way: Way) -> Exception:
+        starter = self._starter
+        other = self._other
         if guard.misused.is_set():
             return Refused(
                 f"Something else at {starter} asked for the login that this transfer had announced.",
@@ -151,7 +163,8 @@ class Launch:
         return Unsuitable(reason, final=guard.ruling is not None)
 
     async def _find_tool(self, folder: WorkFolder) -> Tool:
-        setup, other = self._setup, self._setup.pair.other
+        setup = self._setup
+        other = self._setup.pair.other
         # Some SFTP servers hang up when they are asked for a command.
         may_try = "rsync" in setup.equipment.programs and (other.ssh.is_openssh or await other.ssh.shell())
         if may_try and (await folder.try_rsync(setup.lanes, await other.files.resolve(b"~"))).worked:
@@ -161,27 +174,33 @@ class Launch:
         return Tool.SFTP
 
     async def _write_lists(self, tool: Tool, programs: dict[bytes, bytes]) -> list[int]:
-        """Writes each lane's list of files, and the `programs` by their names. Returns the numbers of the lanes."""
-        setup, record = self._setup, self._setup.record
+        """Writes each lane's list of files, and each of the `programs` under its name.
+
+        Returns the numbers of the lanes.
+        """
+        setup = self._setup
+        record = self._setup.record
         files = [file for file in self._files if tool is Tool.RSYNC or scripts.sftp_can_name(file.source, file.target)]
         lanes = await self._share_out(files)
         record.tool = tool
         record.read = [0] * len(lanes)
         record.targets = [] if tool is Tool.RSYNC else ["/"]
         contents = dict(programs)
-        for lane, load in enumerate(lanes):
+        for lane, lane_files in enumerate(lanes):
             if tool is Tool.RSYNC:
-                contents |= setup.lanes.rsync(lane, self._batches(load))
+                contents |= setup.lanes.rsync(lane, self._batches(lane_files))
             else:
-                contents |= setup.lanes.sftp(lane, await self._parcels(load))
+                contents |= setup.lanes.sftp(lane, await self._parcels(lane_files))
         await setup.write(contents)
         record.since = await self._time_at_destination()
-        record.files_before, record.bytes_before = self._progress.files_done, self._progress.bytes_done
+        record.files_before = self._progress.files_done
+        record.bytes_before = self._progress.bytes_done
         await self._log.save(record)
         return list(range(len(lanes)))
 
     async def _time_at_destination(self) -> int:
-        destination, folder = self._destination, paths.parent(self._files[0].target)
+        destination = self._destination
+        folder = paths.parent(self._files[0].target)
         marker = paths.join(folder, temporary_name(self._job.tag))
         await SpaceCheck(destination, self._job.tag).guard(folder, lambda: destination.write_small(marker, b""))
         now = (await destination.stat(marker)).mtime
@@ -198,27 +217,34 @@ class Launch:
             lanes[lane].append(file)
         return lanes
 
-    def _batches(self, load: list[DirectFile]) -> list[Batch]:
-        """A resumable batch gives its files their names only at its end, so it holds just file."""
+    def _batches(self, files: list[DirectFile]) -> list[Batch]:
+        """Groups a lane's files into batches, with one run of rsync for each batch.
+
+        A resumable batch gives its files their final names only when it ends, so such a batch holds just one file.
+        """
         names: dict[tuple[bytes, bytes, bool, bytes], list[bytes]] = {}
-        for file in load:
-            source, target = top_of(file.source, file.depth), top_of(file.target, file.depth)
-            below = names.setdefault((source, target, bool(file.old), file.source if is_resumable(file) else b""), [])
+        for file in files:
+            source = top_of(file.source, file.depth)
+            target = top_of(file.target, file.depth)
+            resumable_source = file.source if is_resumable(file) else b""
+            below = names.setdefault((source, target, bool(file.old), resumable_source), [])
             if file.depth:
                 below.append(file.source[len(source) :].lstrip(b"/"))
-        targets, batches = self._setup.record.targets, []
-        for (source, target, replaces, alone), below in names.items():
-            batches.append(Batch(len(targets), source, target, below, replaces, bool(alone)))
+        targets = self._setup.record.targets
+        batches = []
+        for (source, target, replaces, resumable_source), below in names.items():
+            batches.append(Batch(len(targets), source, target, below, replaces, bool(resumable_source)))
             targets.append((paths.join(target, b"") if below else target).decode("latin-1"))
         return batches
 
-    async def _parcels(self, load: list[DirectFile]) -> list[Parcel]:
-        destination, parcels = self._destination, []
+    async def _parcels(self, files: list[DirectFile]) -> list[Parcel]:
+        destination = self._destination
+        parcels = []
         names = Leftovers(destination, self._job.tag)
-        for file in load:
+        for file in files:
             draft = names.draft_of(file.target)
             begun = await destination.find(draft) if file.lane is not None else None
-            if begun:  # it may have the source's read-only mode
+            if begun:  # the draft may have the source's read-only mode
                 await set_what_is_possible(destination, draft, mode=0o600)
             parcels.append(Parcel(file.source, draft, file.target, file.entry.size, begun.size if begun else 0))
         return parcels

@@ -1,4 +1,4 @@
-"""What rsync and sftp leave at the destination besides the files: its names, and clearing it away."""
+"""Names and removes the temporary files that rsync and sftp leave at the destination."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,10 @@ _RSYNC_TEMPORARY = re.compile(rb"\.(.+)\.[0-9A-Za-z]{6}", re.DOTALL)
 
 
 def is_resumable(file: DirectFile) -> bool:
-    """That takes an rsync for this file alone, which pays only for a large file."""
+    """True if rsync is to keep a partial copy of this file.
+
+    That needs a separate run of rsync for the file, which is worthwhile only if the file is large.
+    """
     return file.entry.size > RESUMABLE_BYTES
 
 
@@ -32,12 +35,19 @@ class Leftovers:
         self._prefix = b".hpcferry-%s-" % tag.encode()
 
     def draft_of(self, target: bytes) -> bytes:
-        """Where sftp puts a file, since nothing there could check it before it gets its name."""
+        """Returns the temporary path that sftp writes to.
+
+        sftp cannot check a file, so the file does not get its final name at once.
+        """
         name = self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + b".sent"
         return paths.join(paths.parent(target), name)
 
     async def remove_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
-        """Of files in one folder. Other rsyncs use the same name, so only ours go, and the folder only if empty."""
+        """Removes rsync's partial copies of `files`, which are all in one folder.
+
+        Other runs of rsync use the same folder for their partial copies. So only our copies are removed, and that
+        folder is removed only if it is empty.
+        """
         if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
             return
         for file in filter(is_resumable, files):
@@ -48,7 +58,10 @@ class Leftovers:
             await remove_if_empty(self._destination, paths.join(folder, PARTIAL_FOLDER))
 
     async def unlock_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
-        """rsync 3.2 gives a partial file its source's mode, and then cannot go on with one that is read-only."""
+        """Makes the partial copies of `files` writable.
+
+        rsync 3.2 gives a partial copy the mode of its source, and then cannot resume the copy if it is read-only.
+        """
         if not ((partials := present.get(PARTIAL_FOLDER)) and partials.kind is Kind.FOLDER):
             return
         for file in filter(is_resumable, files):
@@ -61,7 +74,11 @@ class Leftovers:
     async def remove_temporaries(
         self, last: Round, files: Collection[DirectFile], present: Mapping[bytes, Entry], wanted: Collection[bytes]
     ) -> None:
-        """Of an rsync that was killed. They bear no mark of ours, so only new ones for files of this round count."""
+        """Removes the temporary files of an rsync that was killed.
+
+        Nothing marks these files as ours. So a file is removed only if it is new, and is named after a file of this
+        round.
+        """
         if not files or last.ending is Ending.WHOLE or not last.since:
             return
         folder = paths.parent(next(iter(files)).target)
@@ -80,22 +97,25 @@ class Leftovers:
         else:
             await remove_as_seen(self._destination, file.target, copy)
 
-    async def settle_old(self, file: DirectFile, there: Entry | None, old: Entry | None) -> bool:
-        """Deals with the file that rsync has put aside, where no copy is verified. False if it has to stay."""
+    async def settle_old(self, file: DirectFile, current: Entry | None, old: Entry | None) -> bool:
+        """Restores or removes the old file that rsync has set aside, for a file that has no verified copy.
+
+        Returns False if the old file must stay where it is.
+        """
         if not old:
             return True
-        if not there:
+        if not current:
             await rename_to_free_name(self._destination, file.target + self.old_suffix, file.target)
         elif file.old and old.matches(file.old):
             return await remove_as_seen(self._destination, file.target + self.old_suffix, old)
-        elif file.sent and there.matches(file.sent):
-            await self.take_back(file, there, old)
+        elif file.sent and current.matches(file.sent):
+            await self.take_back(file, current, old)
         else:
             return False
         return True
 
     async def clear(self, last: Round, files: Iterable[DirectFile]) -> None:
-        """After a cancel. What has arrived stays."""
+        """Removes the leftovers after the job was cancelled. Files that have arrived are kept."""
         by_folder: dict[bytes, list[DirectFile]] = {}
         for file in files:
             by_folder.setdefault(paths.parent(file.target), []).append(file)

@@ -1,4 +1,4 @@
-"""Following a round that runs at a center, stopping it, and clearing its work folder away."""
+"""Follows a round that runs at a center, stops it, and removes its work folder."""
 
 import asyncio
 import time
@@ -18,25 +18,30 @@ from hpcferry.ssh.direct import logs
 from hpcferry.ssh.direct.starter import Sighting, WorkFolder
 
 LONGEST_PAUSE_SECONDS = 1.0
-SLURM_SECONDS = 30.0  # centers ask that the controller is not polled fast
-_STOP_SECONDS = 45  # Slurm gives a job 30 to end
-_HICCUP_SECONDS = (1, 3, 10)
-_EVERY_FILE_TRIED = (0, 23, 24)
+SLURM_SECONDS = 30.0  # centers ask users not to poll the Slurm controller often
+# Slurm gives a job 30 seconds to end.
+_STOP_SECONDS = 45
+_RETRY_PAUSES_SECONDS = (1, 3, 10)
+_EVERY_FILE_TRIED = (0, 23, 24)  # rsync's exit codes for success, some files failed, and some files vanished
 
 
 class Watch:
-    """Every method raises `ShellGone`."""
+    """Watches one round through a shell at the starting center. Every method can raise `ShellGone`."""
 
     def __init__(self, folder: WorkFolder, log: DirectLog, record: Round) -> None:
-        self._folder, self._log, self._record = folder, log, record
+        self._folder = folder
+        self._log = log
+        self._record = record
         self._lanes = range(len(record.read))
-        self._slurm_state, self._slurm_due, self._slurm_pause = "", 0.0, 1.0
+        self._slurm_state = ""
+        self._slurm_due = 0.0
+        self._slurm_pause = 1.0
         self.traffic = self.files = self.size = 0
 
     async def _look(self) -> Sighting:
         seen = await self._folder.look(self._lanes)
-        for pause in _HICCUP_SECONDS if self._lanes else ():
-            if not seen.in_reach:  # network file systems do that
+        for pause in _RETRY_PAUSES_SECONDS if self._lanes else ():
+            if not seen.in_reach:  # a network file system can be unavailable for a moment
                 await asyncio.sleep(pause)
                 seen = await self._folder.look(self._lanes)
         if seen.running and seen.slurm_job:
@@ -48,21 +53,24 @@ class Watch:
                 seen = await self._folder.look(self._lanes)
                 seen.running = False
         for lane, size in seen.log_sizes.items():
-            while self._record.read[lane] < size and (
-                piece := await self._folder.log_from(lane, self._record.read[lane])
-            ):
-                self._take_in(piece)
+            while self._record.read[lane] < size:
+                piece = await self._folder.log_from(lane, self._record.read[lane])
+                if not piece:
+                    break
+                self._record_sent_files(piece)
                 self._record.read[lane] += len(piece)
                 await self._log.save(self._record)
         return seen
 
-    def _take_in(self, piece: bytes) -> None:
+    def _record_sent_files(self, piece: bytes) -> None:
         for sent in logs.sent_files(piece):
             for top in self._record.targets[sent.batch : sent.batch + 1]:
                 target = top.encode("latin-1")
                 target = paths.join(target, sent.name.lstrip(b"/")) if target.endswith(b"/") else target
                 self._log.note_sent(target, sent.size, sent.mtime)
-                self.traffic, self.files, self.size = self.traffic + sent.traffic, self.files + 1, self.size + sent.size
+                self.traffic += sent.traffic
+                self.files += 1
+                self.size += sent.size
 
     async def follow(
         self,
@@ -74,20 +82,27 @@ class Watch:
         *,
         is_new: bool,
     ) -> None:
-        """Keeps the tally up to date until the round ends. `is_new` is true if this program has just launched it."""
-        record, pause, is_first_look = self._record, 0.1, True
+        """Keeps the tally up to date until the round ends.
+
+        `is_new` is true if this program has just launched the round.
+        """
+        record = self._record
+        pause = 0.1
+        is_first_look = True
         self.files, self.size = await self._log.sent_totals()
         while True:
-            seen, counts = await self._look(), tally.counts
+            seen = await self._look()
+            counts = tally.counts
             done = record.bytes_before + self.size + seen.under_way + await self._size_of_drafts(destination, tag)
             done = max(counts.bytes_done, min(done, counts.bytes_total))
-            if not is_first_look:  # what has arrived while nobody watched says nothing about the rate
+            if not is_first_look:  # data that arrived while nobody was watching does not count for the rate
                 tally.bytes_carried += done - counts.bytes_done
             counts.bytes_done = done
             counts.files_done = min(record.files_before + self.files, counts.files_total)
             tally.bytes_sent += self.traffic
             tally.scanning = False
-            self.traffic, is_first_look = 0, False
+            self.traffic = 0
+            is_first_look = False
             if seen.running or (is_new and seen.statuses):
                 queued = self._slurm_state == "queued" and not any(seen.log_sizes.values())
                 tell(DirectStatus(starter, seen.slurm_job, queued))
@@ -97,8 +112,9 @@ class Watch:
             await asyncio.sleep(pause)
 
     async def _size_of_drafts(self, destination: Endpoint, tag: str) -> int:
-        """sftp reports nothing while it is inside a file, so the files that it is writing are measured."""
-        size, names = 0, Leftovers(destination, tag)
+        """Returns the total size of the files that sftp is writing. sftp reports no progress within a file."""
+        size = 0
+        names = Leftovers(destination, tag)
         for lane in self._lanes if self._record.tool is Tool.SFTP else ():
             for file in await self._log.next_in(lane):
                 draft = await destination.find(names.draft_of(file.target))
@@ -125,7 +141,8 @@ class Watch:
 
     async def clear(self) -> None:
         await self._folder.remove()
-        self._record.folder, self._record.ending = "", self._record.ending or Ending.BROKEN
+        self._record.folder = ""
+        self._record.ending = self._record.ending or Ending.BROKEN
         await self._log.save(self._record)
 
 

@@ -18,18 +18,20 @@ from hpcferry.model.jobs.hop import TRANSITIONS, HopEvent, Phase
 
 _DIGEST = struct.Struct(">QQ32s")
 _PAGE = 1000
-_BY_FOLDER = "INDEXED BY survey_by_folder"  # left to itself, SQLite reads all of a job's rows
+_BY_FOLDER = "INDEXED BY survey_by_folder"  # without this hint, SQLite reads all rows of a job
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
     wanted, target, copy_mtime,
     (SELECT coalesce(sum(chunks.size), 0) FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
-_TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # worded as in the index `survey_to_delete`
+_TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # must match the condition of the index `survey_to_delete`
 
 
 class MoveState(enum.IntEnum):
     OPEN = 0
-    COPIED = 1  # and verified; a move deletes it at the next visit. For a folder: it may go once it is empty
-    LOOK_ALIKE = 2  # the destination had one of equal size and time; `digests` are of that one
-    DIFFERS = 3  # and that one turned out to be another
+    # The file is copied and verified, and a move deletes it at the next visit.
+    # A folder in this state may be removed once it is empty.
+    COPIED = 1
+    LOOK_ALIKE = 2  # the destination had a file of equal size and time; `digests` belong to that file
+    DIFFERS = 3  # the look-alike at the destination turned out to have different contents
     KEEPS = 4  # a folder that holds something excluded
 
 
@@ -37,14 +39,15 @@ class MoveState(enum.IntEnum):
 class SurveyedEntry(Entry):
     folder: bytes = b""
     link: bytes = b""
-    error: str = ""  # it has failed, and is not tried again in this run of the job
+    error: str = ""  # if set, the entry has failed, and is not tried again in this run of the job
     fate: MoveState = MoveState.OPEN
-    setbacks: int = 0  # how often it had to start over
-    rival: int | None = None  # the time of a file at the destination that is known not to be this very file
-    unproven: bool = False  # a move could put no marker in its folder
+    setbacks: int = 0  # how often the transfer of this file had to start over
+    # The modification time of a file at the destination that is known not to be the source file itself.
+    rival: int | None = None
+    unproven: bool = False  # a move could not put a marker in this entry's folder
     digests: bytes = b""
-    wanted: int = 0  # the last pass that had to put it off
-    target: bytes = b""  # where its copy is, once it is to be deleted
+    wanted: int = 0  # the last pass that had to postpone this file
+    target: bytes = b""  # the path of the copy; set when the source is ready to be deleted
     copy_mtime: int = 0
     cached: int = 0  # how many of its bytes are in the cache
 
@@ -61,10 +64,10 @@ class SurveyedEntry(Entry):
 class HopRecord:
     phase: Phase = Phase.NEW
     scanned: bool = False
-    marked: bool = False  # a move's markers may lie at the source
+    marked: bool = False  # a move may have left markers at the source
     confirmed: bool = False
-    passes: int = 0  # complete ones at the destination
-    loads: int = 0  # delivered
+    passes: int = 0  # number of complete passes at the destination
+    loads: int = 0  # number of loads that were delivered
     has_load: bool = False
     load_size: int = 0  # before compression
     free_space: int | None = None  # at the destination
@@ -73,7 +76,8 @@ class HopRecord:
 
 class HopLog:
     def __init__(self, database: Database, job: int) -> None:
-        self._database, self._job = database, job
+        self._database = database
+        self._job = job
         self.record = HopRecord()
 
     async def load(self) -> None:
@@ -89,12 +93,12 @@ class HopLog:
         self._database.later("INSERT OR REPLACE INTO hops VALUES (?, ?)", self._job, json.dumps(stored))
         await self._database.flush()
 
-    async def note(self, happening: HopEvent) -> None:
-        self.record.phase = TRANSITIONS[self.record.phase, happening]
+    async def note(self, event: HopEvent) -> None:
+        self.record.phase = TRANSITIONS[self.record.phase, event]
         await self.save()
 
     async def clear(self) -> None:
-        """Back to a hop that has not begun. The user is not asked again."""
+        """Resets the hop to the state before it began. The user is not asked or warned again."""
         for table in ("survey", "present", "hops"):
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
         self.record = HopRecord(confirmed=self.record.confirmed, warned_of_room=self.record.warned_of_room)
@@ -103,7 +107,11 @@ class HopLog:
     # Writing the survey
 
     def add(self, folder: bytes, relative: bytes, entry: Entry, *, link: bytes = b"", unproven: bool = False) -> None:
-        """A folder keeps the time that an interrupted survey saw: a move's marker has changed it since."""
+        """Adds an entry to the survey.
+
+        A folder keeps the time that an interrupted survey recorded, because a move's marker has changed that time
+        since.
+        """
         path = paths.join(folder, entry.name)
         mtime = (
             "coalesce((SELECT mtime FROM survey WHERE job = ?1 AND path = ?2 AND kind = 'folder' AND kind = ?6), ?8)"
@@ -111,8 +119,18 @@ class HopLog:
         self._database.later(
             "INSERT OR REPLACE INTO survey (job, path, folder, name, relative, kind, size, mtime, nanoseconds, mode, "
             f"link, unproven) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, {mtime}, ?9, ?10, ?11, ?12)",
-            *(self._job, path, folder, entry.name, relative, entry.kind.value),
-            *(entry.size, entry.mtime, entry.nanoseconds, entry.mode, link, unproven),
+            self._job,
+            path,
+            folder,
+            entry.name,
+            relative,
+            entry.kind.value,
+            entry.size,
+            entry.mtime,
+            entry.nanoseconds,
+            entry.mode,
+            link,
+            unproven,
         )
 
     def add_present(self, relative: bytes, entry: Entry) -> None:
@@ -132,15 +150,15 @@ class HopLog:
         )
 
     def want_again(self, path: bytes) -> None:
-        """The next load is to bring this file."""
+        """Marks a file to be included in the next load."""
         self.update(path, wanted=self.record.passes + 1)
 
     def note_deletable(self, path: bytes, fate: MoveState, digests: Digests, target: bytes, copy_mtime: int) -> None:
-        packed = b"".join(_DIGEST.pack(one.start, one.size, digest) for one, digest in digests.items())
+        packed = b"".join(_DIGEST.pack(segment.start, segment.size, digest) for segment, digest in digests.items())
         self.update(path, fate=fate, digests=packed, target=target, copy_mtime=copy_mtime)
 
     async def require_new_checks(self) -> None:
-        """No source is to be deleted any more until a pass has checked its copy again."""
+        """Makes sure that no further source is deleted until a pass has checked its copy again."""
         is_deleted = f"""EXISTS (SELECT 1 FROM files
             WHERE (job, folder, name) = (survey.job, survey.folder, survey.name) AND moved = {Deletion.DONE})"""
         self._database.later(f"DELETE FROM survey WHERE job = ? AND {_TO_DELETE} AND {is_deleted}", self._job)
@@ -150,7 +168,7 @@ class HopLog:
     def drop(self, path: bytes) -> None:
         self._database.later("DELETE FROM survey WHERE job = ? AND path = ?", self._job, path)
 
-    # Reading it
+    # Reading the survey
 
     async def _select(self, clause: str, *values: Any, index: str = "") -> list[SurveyedEntry]:
         rows = await self._database.peek(
@@ -162,8 +180,8 @@ class HopLog:
         await self._database.flush()
         after, order = (b"\xff" * 9, "path < ? ORDER BY path DESC") if backwards else (b"", "path > ? ORDER BY path")
         while page := await self._select(f"{clause} AND {order} LIMIT {_PAGE}", *values, after):
-            for one in page:
-                yield one
+            for entry in page:
+                yield entry
             after = page[-1].path
 
     async def find(self, path: bytes) -> SurveyedEntry | None:
@@ -173,14 +191,18 @@ class HopLog:
         return await self._select("folder = ?", folder, index=_BY_FOLDER)
 
     def folders(self) -> AsyncIterator[SurveyedEntry]:
-        """Each comes after all that are inside it."""
+        """Yields all folders. Each folder comes after the folders inside it."""
         return self._pages("kind = 'folder'", backwards=True)
 
     def to_delete(self) -> AsyncIterator[SurveyedEntry]:
         return self._pages(_TO_DELETE)
 
     def _wanted_clause(self, policy: OnConflict) -> str:
-        """After a pass, the files that it had to put off. Before one, a guess from what is known."""
+        """Returns the SQL condition for the files that the destination still needs.
+
+        After a pass, these are the files that the pass had to postpone. Before the first pass, the condition is a guess
+        from what the journal knows.
+        """
         clause = f"kind = 'file' AND error = '' AND fate IN ({MoveState.OPEN}, {MoveState.DIFFERS})"
         if self.record.passes:
             return f"{clause} AND wanted >= {self.record.passes}"

@@ -1,1 +1,1 @@
-"""The encrypted cache on this computer, in which loads travel."""
+"""The encrypted cache on this computer, which holds each load between the source and the destination."""

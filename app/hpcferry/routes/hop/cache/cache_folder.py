@@ -1,4 +1,4 @@
-"""Where the cache lies, how large it may grow, and its key. Everything here blocks."""
+"""The cache's location, size limit and encryption key. The functions here block."""
 
 import contextlib
 import hashlib
@@ -15,14 +15,14 @@ from hpcferry.system.damaged import set_aside
 _KEPT_FREE = 512 << 20
 
 
-def _label(home: Path) -> str:
-    """Two homes may share a disk and a keyring."""
+def _home_id(home: Path) -> str:
+    """Returns a short id for a home folder. Two home folders may share a disk and a keyring."""
     return hashlib.sha256(os.fsencode(home)).hexdigest()[:12]
 
 
 def folder_for(home: Path, settings: Settings) -> Path:
     chosen = settings.cache_folder
-    return home / Path(chosen).expanduser() / f"hpcferry-cache-{_label(home)}" if chosen else home / "cache"
+    return home / Path(chosen).expanduser() / f"hpcferry-cache-{_home_id(home)}" if chosen else home / "cache"
 
 
 def prepare(home: Path, settings: Settings) -> None:
@@ -35,7 +35,11 @@ def prepare(home: Path, settings: Settings) -> None:
 
 
 def require(home: Path, settings: Settings, *, seen_before: bool) -> Path:
-    """A folder of our own that is gone means an unplugged disk: its empty mount point must not be filled."""
+    """Returns the cache folder, and creates it if that is safe. Raises `CacheAway` if the folder is missing.
+
+    If the user chose the place, and the folder was there before, then its disk has been unplugged. The folder is not
+    created again, because the empty mount point must not be filled.
+    """
     folder = folder_for(home, settings)
     if not (settings.cache_folder and seen_before):
         with contextlib.suppress(BadInput):
@@ -46,7 +50,7 @@ def require(home: Path, settings: Settings, *, seen_before: bool) -> Path:
 
 
 def empty(folder: Path) -> None:
-    """One that is no longer the cache."""
+    """Removes a folder that is no longer the cache, with the packs in it."""
     with contextlib.suppress(OSError):
         for pack in folder.glob("*.pack"):
             pack.unlink()
@@ -54,15 +58,21 @@ def empty(folder: Path) -> None:
 
 
 def limit_for(folder: Path, settings: Settings, used: int, asked: int | None) -> int:
-    """By default, half of what would be free without the cache. A chosen limit still leaves a little free."""
+    """Returns the cache's size limit in bytes.
+
+    The default is half of the space that would be free without the cache. Even a limit that the user chose leaves a
+    little space free.
+    """
     room = shutil.disk_usage(folder).free + used
     chosen = asked or (parse_cache_limit(settings.cache_limit) if settings.cache_limit else room // 2)
     return min(chosen, max(room - _KEPT_FREE, room // 2))
 
 
 def describe(home: Path, settings: Settings) -> tuple[Path, int, int]:
-    """The folder, the bytes in it, and the limit, which is 0 while the disk is away."""
-    folder, used, limit = folder_for(home, settings), 0, 0
+    """Returns the cache folder, the bytes in it, and the limit. The limit is 0 while the disk is unplugged."""
+    folder = folder_for(home, settings)
+    used = 0
+    limit = 0
     with contextlib.suppress(OSError):
         used = sum(pack.stat().st_size for pack in folder.glob("*.pack"))
         limit = limit_for(folder if settings.cache_folder else home, settings, used, None)
@@ -70,10 +80,13 @@ def describe(home: Path, settings: Settings) -> tuple[Path, int, int]:
 
 
 def key_for(home: Path, vault: SecretStore) -> bytes:
-    """In the keyring; without one, in a private file."""
-    name, file = f"cache key {_label(home)}", home / "cache.key"
+    """Returns the cache's key, and creates it if needed. It is kept in the keyring, or else in a private file."""
+    name = f"cache key {_home_id(home)}"
+    file = home / "cache.key"
     with contextlib.suppress(OSError, ValueError):
-        if len(key := bytes.fromhex(file.read_text() if file.exists() else vault.recall(name) or "")) == 32:
+        stored = file.read_text() if file.exists() else vault.recall(name)
+        key = bytes.fromhex(stored or "")
+        if len(key) == 32:
             return key
     with contextlib.suppress(FileNotFoundError):
         set_aside(file)

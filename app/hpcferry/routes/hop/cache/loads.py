@@ -1,4 +1,4 @@
-"""The cache that loads travel in. One program at a time owns it, and its jobs share it."""
+"""The cache that holds the loads of hops. One program at a time owns the cache, and that program's jobs share it."""
 
 import asyncio
 import contextlib
@@ -25,15 +25,19 @@ from hpcferry.system.tasks import SharedTask, in_thread
 
 T = TypeVar("T")
 
-_PACK_BYTES = 2 << 30  # FAT32 holds no file of 4 GiB
-_INLINE = 64 << 10  # a thread costs more than the work on less than this
+# FAT32 cannot hold a file of 4 GiB.
+_PACK_BYTES = 2 << 30
+_INLINE = 64 << 10  # up to this size, using a thread costs more than the work itself
 
 
 class Cache:
-    """Used from the engine's loop."""
+    """Stores and fetches encrypted chunks of files. Use it only from the engine's event loop."""
 
     def __init__(self, home: Path, database: Database, settings: SettingsFile, vault: SecretStore) -> None:
-        self._home, self._database, self._settings, self._vault = home, database, settings, vault
+        self._home = home
+        self._database = database
+        self._settings = settings
+        self._vault = vault
         self._lock = filelock.FileLock(home / "locks" / "cache", thread_local=False)
         self._threads = ThreadPoolExecutor(3, "cache")
         self._opening = asyncio.Lock()
@@ -43,7 +47,7 @@ class Cache:
         self._reserved = 0
         self._released = asyncio.Event()
 
-    # Owning it
+    # Ownership
 
     def try_to_own(self) -> bool:
         with contextlib.suppress(filelock.Timeout):
@@ -52,7 +56,8 @@ class Cache:
         return self._lock.is_locked
 
     def let_go(self) -> None:
-        self._folder, self._packs = None, {}
+        self._folder = None
+        self._packs = {}
         self._lock.release(force=True)
 
     def close(self) -> None:
@@ -60,11 +65,15 @@ class Cache:
         self.let_go()
 
     async def open(self) -> None:
-        """Raises `CacheAway`. Removes packs that belong to no job, and what a crash left at the end of others."""
+        """Makes the cache ready for use, or raises `CacheAway`.
+
+        This removes packs that belong to no job, and any data that a crash has left at the end of the other packs.
+        """
         async with self._opening:
             settings = await in_thread(self._settings.load)
             place = str(cache_folder.folder_for(self._home, settings))
-            seen = (before := await self._database.recall("cache folder")) == place
+            before = await self._database.recall("cache folder")
+            seen = before == place
             folder = await in_thread(lambda: cache_folder.require(self._home, settings, seen_before=seen))
             if folder == self._folder:
                 return
@@ -73,19 +82,19 @@ class Cache:
             self._database.remember("cache folder", place)
             self._cipher = AESGCM(await in_thread(lambda: cache_folder.key_for(self._home, self._vault)))
             query = "SELECT job, pack, max(offset + length) FROM chunks GROUP BY job, pack"
-            self._packs = await self._disk(
+            self._packs = await self._on_disk_thread(
                 functools.partial(_take_stock, folder, await self._database.rows(query)), folder
             )
             self._folder = folder
 
     @property
-    def _place(self) -> Path:
+    def _current_folder(self) -> Path:
         if not self._folder:
             raise CacheAway("its folder")
         return self._folder
 
-    async def _disk(self, call: Callable[[], T], folder: Path | None = None) -> T:
-        folder = folder or self._place
+    async def _on_disk_thread(self, call: Callable[[], T], folder: Path | None = None) -> T:
+        folder = folder or self._current_folder
         try:
             return await SharedTask(asyncio.wrap_future(self._threads.submit(call))).result()
         except OSError as error:
@@ -99,7 +108,7 @@ class Cache:
     # Room
 
     def _all_packs(self) -> list[Pack]:
-        return [pack for of_job in self._packs.values() for pack in of_job.values()]
+        return [pack for job_packs in self._packs.values() for pack in job_packs.values()]
 
     def used_by(self, job: int) -> int:
         return sum(pack.size for pack in self._packs.get(job, {}).values())
@@ -110,21 +119,26 @@ class Cache:
 
     @property
     def holders(self) -> list[int]:
-        return [job for job, of_job in self._packs.items() if of_job]
+        return [job for job, job_packs in self._packs.items() if job_packs]
 
     async def limit(self, asked: int | None) -> int:
-        folder, used = self._place, self.used
-        return await self._disk(lambda: cache_folder.limit_for(folder, self._settings.load(), used, asked))
+        folder = self._current_folder
+        used = self.used
+        return await self._on_disk_thread(lambda: cache_folder.limit_for(folder, self._settings.load(), used, asked))
 
     def _free(self, limit: int) -> int:
-        headers = len(packs.HEADER) * (8 + limit // _PACK_BYTES)  # of packs yet to be begun
+        headers = len(packs.HEADER) * (8 + limit // _PACK_BYTES)  # for packs that will be created
         return limit - self.used - self._reserved - headers
 
     def has_room(self, limit: int) -> bool:
         return self._free(limit) >= GRAIN
 
     async def reserve(self, wanted: int, limit: int) -> int:
-        """All of `wanted` if it fits; else, once nobody holds a reservation that may shrink, the grains left."""
+        """Reserves space, and returns the number of bytes granted. That is all of `wanted` if it fits.
+
+        If it does not fit, this waits for other reservations, since they may use less than they reserved. When there
+        are none left, it grants the remaining space, rounded down to a multiple of `GRAIN`.
+        """
         while (free := self._free(limit)) < wanted and self._reserved:
             self._released.clear()
             await self._released.wait()
@@ -139,27 +153,39 @@ class Cache:
     # Chunks
 
     async def store(self, job: int, path: bytes, start: int, data: bytes) -> Chunk:
-        """The caller holds a reservation for it. It counts as cached only after `note`."""
+        """Encrypts the data and writes it to a pack.
+
+        The caller must hold a reservation for the data. The chunk counts as cached only after a call to `note`.
+        """
         work = functools.partial(packs.seal, self._cipher, data, b"%d:%s" % (start, path))
-        stored, seal = work() if len(data) <= _INLINE else await self._disk(work)
+        stored, seal = work() if len(data) <= _INLINE else await self._on_disk_thread(work)
         pack = await self._pack_to_fill(job)
-        offset, pack.size = pack.size, pack.size + len(stored)
-        await self._disk(lambda: pack.write(offset, stored))
+        offset = pack.size
+        pack.size += len(stored)
+        await self._on_disk_thread(lambda: pack.write(offset, stored))
         return Chunk(start, len(data), pack.path.name, offset, len(stored), seal)
 
     async def _pack_to_fill(self, job: int) -> Pack:
         async with self._opening:
-            of_job = self._packs.setdefault(job, {})
-            if not (pack := next(reversed(of_job.values()), None)) or pack.size >= _PACK_BYTES:
-                pack = Pack(self._place / f"{secrets.token_hex(12)}.pack", len(packs.HEADER))
-                await self._disk(pack.create)
-                of_job[pack.path.name] = pack
+            job_packs = self._packs.setdefault(job, {})
+            if not (pack := next(reversed(job_packs.values()), None)) or pack.size >= _PACK_BYTES:
+                pack = Pack(self._current_folder / f"{secrets.token_hex(12)}.pack", len(packs.HEADER))
+                await self._on_disk_thread(pack.create)
+                job_packs[pack.path.name] = pack
             return pack
 
     def note(self, job: int, path: bytes, chunk: Chunk, sha256: bytes) -> None:
         self._database.later(
             "INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(job, path, chunk.start, chunk.size, chunk.pack, chunk.offset, chunk.length, chunk.seal, sha256),
+            job,
+            path,
+            chunk.start,
+            chunk.size,
+            chunk.pack,
+            chunk.offset,
+            chunk.length,
+            chunk.seal,
+            sha256,
         )
 
     async def chunks_of(self, job: int, path: bytes) -> list[Chunk]:
@@ -178,40 +204,43 @@ class Cache:
         return found
 
     async def fetch(self, job: int, path: bytes, chunk: Chunk) -> bytes:
-        """Raises `Damaged`."""
+        """Returns the decrypted data of a chunk. Raises `Damaged` if the chunk is missing or has changed."""
         if not (pack := self._packs.get(job, {}).get(chunk.pack)):
             raise Damaged
-        cipher, label = self._cipher, b"%d:%s" % (chunk.start, path)
+        cipher = self._cipher
+        label = b"%d:%s" % (chunk.start, path)
         if chunk.size > _INLINE:
-            return await self._disk(lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label))
-        # Those that ask in one turn of the loop share one trip to the disk.
+            return await self._on_disk_thread(
+                lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label)
+            )
+        # Small reads from the same turn of the event loop share one call on a disk thread.
         if not self._small_reads:
             wanted: list[tuple[Pack, Chunk]] = []
             self._small_reads = wanted, SharedTask(self._read_together(wanted))
         wanted, reading = self._small_reads
-        place = len(wanted)
+        index = len(wanted)
         wanted.append((pack, chunk))
-        return packs.unseal(cipher, (await reading.result())[place], chunk, label)
+        return packs.unseal(cipher, (await reading.result())[index], chunk, label)
 
     async def _read_together(self, wanted: list[tuple[Pack, Chunk]]) -> list[bytes]:
         self._small_reads = None
-        return await self._disk(lambda: [pack.read(chunk.offset, chunk.length) for pack, chunk in wanted])
+        return await self._on_disk_thread(lambda: [pack.read(chunk.offset, chunk.length) for pack, chunk in wanted])
 
     def forget_file(self, job: int, path: bytes) -> None:
         self._database.later("DELETE FROM chunks WHERE job = ? AND path = ?", job, path)
 
     async def secure(self, job: int) -> None:
-        """Force a job's load onto the disk, which may be unplugged next."""
+        """Flushes a job's load to the disk, since the user may unplug the disk next."""
         for pack in list(self._packs.get(job, {}).values()):
-            await self._disk(pack.flush)
+            await self._on_disk_thread(pack.flush)
 
     async def drop(self, job: int) -> None:
-        """If the packs are out of reach, the next `open` removes them."""
+        """Removes a job's load from the cache. If its packs cannot be reached now, the next `open` removes them."""
         self._database.later("DELETE FROM chunks WHERE job = ?", job)
         await self._database.flush()
         for pack in list(self._packs.get(job, {}).values()):
             try:
-                await self._disk(functools.partial(_remove, pack))
+                await self._on_disk_thread(functools.partial(_remove, pack))
             except (MustPause, Damaged):
                 self._folder = None
                 break

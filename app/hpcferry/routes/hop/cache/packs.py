@@ -1,6 +1,6 @@
-"""The cache's files. A pack is a header and then chunks, each compressed if that pays, and encrypted.
+"""The cache's files. A pack is a header followed by encrypted chunks, which are compressed if that saves space.
 
-Where each chunk lies, and its nonce and tag, are in the journal, so that a pack takes no more room than its data.
+The journal holds each chunk's position, nonce and tag, so that a pack takes no more space than its data.
 """
 
 import os
@@ -14,9 +14,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 HEADER = b"HPCFERRY PACK 1\n"
 _SAMPLE = 16 << 10
-_NONCE, _TAG = 12, 16
+_NONCE = 12
+_TAG = 16
 
-_own = threading.local()  # a compressor serves one thread
+_thread_state = threading.local()  # each thread needs its own compressor
 
 
 class Damaged(Exception):
@@ -25,17 +26,19 @@ class Damaged(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    start: int  # in its file at the source
+    start: int  # the chunk's position in the source file
     size: int
     pack: str
     offset: int
-    length: int  # less than `size` if it is compressed
+    length: int  # the stored length, which is less than `size` if the chunk is compressed
     seal: bytes
     sha256: bytes = b""
 
 
-def _smaller(data: bytes) -> bytes:
-    compressor = _own.__dict__.get("compressor") or _own.__dict__.setdefault("compressor", zstandard.ZstdCompressor(3))
+def _compress_if_smaller(data: bytes) -> bytes:
+    if not hasattr(_thread_state, "compressor"):
+        _thread_state.compressor = zstandard.ZstdCompressor(3)
+    compressor = _thread_state.compressor
     if len(data) > 4 * _SAMPLE:
         samples = data[:_SAMPLE] + data[len(data) // 2 :][:_SAMPLE] + data[-_SAMPLE:]
         if len(compressor.compress(samples)) > 0.97 * len(samples):
@@ -45,9 +48,12 @@ def _smaller(data: bytes) -> bytes:
 
 
 def seal(cipher: AESGCM, data: bytes, label: bytes) -> tuple[memoryview, bytes]:
-    """What to store, and its seal. `label` ties it to its place in its file."""
+    """Compresses and encrypts data. Returns the bytes to store, and the seal, which is the nonce and the tag.
+
+    `label` ties the data to its position in its file.
+    """
     nonce = os.urandom(_NONCE)
-    sealed = cipher.encrypt(nonce, _smaller(data), label)
+    sealed = cipher.encrypt(nonce, _compress_if_smaller(data), label)
     return memoryview(sealed)[:-_TAG], nonce + sealed[-_TAG:]
 
 
@@ -65,7 +71,10 @@ def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
 
 @dataclass
 class Pack:
-    """Blocks. It is never held open, so that its disk can be ejected whenever no load is on the move."""
+    """One file of the cache. Its methods block.
+
+    The file is never held open, so that the disk can be ejected whenever no load is being transferred.
+    """
 
     path: Path
     size: int
@@ -80,7 +89,7 @@ class Pack:
             file.write(data)
 
     def read(self, offset: int, length: int) -> bytes:
-        """Nothing, if the pack does not hold all of that."""
+        """Returns the bytes of a range, or no bytes if the pack does not hold the whole range."""
         with self.path.open("rb") as file:
             if not 0 <= offset <= offset + length <= file.seek(0, os.SEEK_END):
                 return b""
