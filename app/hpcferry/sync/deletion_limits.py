@@ -1,4 +1,4 @@
-"""Stopping a sync before it deletes more than the user can have meant."""
+"""Stops a sync before it deletes more than the user can have intended."""
 
 from hpcferry.model.errors import Refused
 from hpcferry.model.files.locations import Location

@@ -1,4 +1,4 @@
-"""Listing one side of a comparison into the journal, and adding its checksums."""
+"""Lists one side of a comparison into the journal, and adds the checksums of its files."""
 
 import asyncio
 import dataclasses
@@ -17,7 +17,7 @@ from hpcferry.model.jobs.comparison import ComparedEntry
 from hpcferry.model.jobs.filters import Filter
 from hpcferry.model.jobs.hop import Side
 from hpcferry.sync.roots import SyncRoots
-from hpcferry.sync.sync_log import Listing, SyncLog
+from hpcferry.sync.sync_log import ComparedListing, SyncLog
 from hpcferry.system.tasks import all_of, for_each
 
 _BATCH = 256
@@ -32,14 +32,19 @@ async def list_side(
     tally: Tally,
     known: SourceFolders | None = None,
 ) -> None:
-    """With `known`, the job pauses at a source folder that has gone or is another."""
+    """Lists one side's tree into the journal.
+
+    With `known`, the job pauses if a source folder has vanished or was replaced.
+    """
     list_source = known.list if known else endpoint.list_completely
 
-    async def seen(relative: bytes, entry: Entry) -> ComparedEntry:
+    async def describe(relative: bytes, entry: Entry) -> ComparedEntry:
         top, _, below = relative.partition(b"/")
         filtered = (bool(below) or entry.kind is not Kind.FOLDER) and rules.covers(below or top, entry)
-        filtered |= (is_temporary_name if side is Side.DESTINATION else is_disposable_name)(entry.name)
-        target, problem = b"", entry.reason if isinstance(entry, Unreadable) else ""
+        is_ignored_name = is_temporary_name if side is Side.DESTINATION else is_disposable_name
+        filtered |= is_ignored_name(entry.name)
+        target = b""
+        problem = entry.reason if isinstance(entry, Unreadable) else ""
         if entry.kind is Kind.LINK and not filtered:
             try:
                 target = await endpoint.read_link(roots.path(side, relative))
@@ -49,27 +54,31 @@ async def list_side(
             tally.found(0)
         return ComparedEntry(entry.name, entry.kind, entry.size, entry.mtime, entry.mode, 0, target, problem, filtered)
 
-    def keep(folder: bytes, found: list[ComparedEntry]) -> list[Place]:
+    def record_folder(folder: bytes, found: list[ComparedEntry]) -> list[Place]:
         log.put(side, folder, found)
-        below = (paths.join(folder, one.name) for one in found if one.kind is Kind.FOLDER and not one.filtered)
+        below = (paths.join(folder, entry.name) for entry in found if entry.kind is Kind.FOLDER and not entry.filtered)
         return [(roots.path(side, relative), relative) for relative in below]
 
     async def look(path: bytes, relative: bytes) -> list[Place]:
         try:
-            listed = await (list_source if side is Side.SOURCE else endpoint.list_folder)(path)
+            list_entries = list_source if side is Side.SOURCE else endpoint.list_folder
+            listed = await list_entries(path)
         except FileError as error:
             log.put(side, relative, [], error.words)
             return []
-        entries = [one for one in listed if not is_marker(one)]
-        links = [one for one in entries if one.kind is Kind.LINK]
-        found = [await seen(paths.join(relative, one.name), one) for one in entries if one.kind is not Kind.LINK]
+        entries = [entry for entry in listed if not is_marker(entry)]
+        links = [entry for entry in entries if entry.kind is Kind.LINK]
+        found = [
+            await describe(paths.join(relative, entry.name), entry) for entry in entries if entry.kind is not Kind.LINK
+        ]
         for first in range(0, len(links), _BATCH):
-            found += await all_of(seen(paths.join(relative, one.name), one) for one in links[first : first + _BATCH])
-        return keep(relative, found)
+            batch = links[first : first + _BATCH]
+            found += await all_of(describe(paths.join(relative, link.name), link) for link in batch)
+        return record_folder(relative, found)
 
-    async def top(name: bytes) -> list[ComparedEntry]:
+    async def describe_top(name: bytes) -> list[ComparedEntry]:
         try:
-            return [await seen(name, dataclasses.replace(await endpoint.stat(roots.path(side, name)), name=name))]
+            return [await describe(name, dataclasses.replace(await endpoint.stat(roots.path(side, name)), name=name))]
         except FileError as error:
             absent = side is Side.DESTINATION and isinstance(error, NotFound)
             return [] if absent else [ComparedEntry(name, Kind.SPECIAL, 0, 0, 0, problem=error.words)]
@@ -78,28 +87,37 @@ async def list_side(
         await known.find_named()
     log.forget(side)
     at_once = max(1, min(192, (await endpoint.capacity()).files // 2))
-    await descend(keep(b"", [one for found in await all_of(map(top, roots.sources)) for one in found]), look, at_once)
+    top_entries = [entry for found in await all_of(map(describe_top, roots.sources)) for entry in found]
+    await descend(record_folder(b"", top_entries), look, at_once)
 
 
 async def hash_side(
     sums: Checksums, side: Side, roots: SyncRoots, log: SyncLog, tally: Tally, *, in_place: bool
 ) -> None:
-    """Where the other side is listed already, only files that have a partner of their size are read."""
-    partners_known = len(log.record.listed) == len(Side)
-    small, large = (await sums.files.capacity()).slots, asyncio.Semaphore(4)
+    """Adds checksums to the files of one side in the journal.
 
-    def to_hash(own: Listing, other: Listing | None) -> list[ComparedEntry]:
-        files = [one for one in own.values() if one.kind is Kind.FILE and not (one.content or one.problem)]
+    If the other side is already listed, a file is read only if the other side has a file of the same name and size.
+    """
+    partners_known = len(log.record.listed) == len(Side)
+    small_slots = (await sums.files.capacity()).slots
+    large_slots = asyncio.Semaphore(4)
+
+    def to_hash(own: ComparedListing, other: ComparedListing | None) -> list[ComparedEntry]:
+        files = [file for file in own.values() if file.kind is Kind.FILE and not (file.content or file.problem)]
         if partners_known:
-            partners = [(one, (other or {}).get(one.name)) for one in files]
-            pairs = [(one, two) for one, two in partners if two and two.kind is Kind.FILE and two.size == one.size]
-            return [one for one, two in pairs if not (one if side is Side.SOURCE else two).filtered]
-        return [one for one in files if not (one.filtered and side is Side.SOURCE)]
+            partners = [(file, (other or {}).get(file.name)) for file in files]
+            pairs = [
+                (file, partner)
+                for file, partner in partners
+                if partner and partner.kind is Kind.FILE and partner.size == file.size
+            ]
+            return [file for file, partner in pairs if not (file if side is Side.SOURCE else partner).filtered]
+        return [file for file in files if not (file.filtered and side is Side.SOURCE)]
 
     async def hashed(folder: bytes, file: ComparedEntry) -> ComparedEntry:
         path = roots.path(side, paths.join(folder, file.name))
         try:
-            async with large if file.size > BLOCK else small:
+            async with large_slots if file.size > BLOCK else small_slots:
                 digest = await sums.whole(path, file.size, in_place=in_place)
                 if not digest or not file.matches(await sums.files.stat(path)):
                     raise SourceChanged(path)
@@ -110,14 +128,15 @@ async def hash_side(
             tally.bytes_carried += file.size
         return dataclasses.replace(file, content=digest)
 
-    async def one_folder(row: tuple[bytes, Listing, Listing | None]) -> None:
+    async def hash_folder(row: tuple[bytes, ComparedListing, ComparedListing | None]) -> None:
         folder, own, other = row
         files = to_hash(own, other)
         for first in range(0, len(files), _BATCH):
-            own |= {one.name: one for one in await all_of(hashed(folder, one) for one in files[first : first + _BATCH])}
+            batch = files[first : first + _BATCH]
+            own |= {file.name: file for file in await all_of(hashed(folder, file) for file in batch)}
         if files:
             log.put(side, folder, own.values())
 
     async for _, own, other in log.folders(side):
-        tally.counts.bytes_total += sum(one.size for one in to_hash(own, other))
-    await for_each(log.folders(side), one_folder, 16)
+        tally.counts.bytes_total += sum(file.size for file in to_hash(own, other))
+    await for_each(log.folders(side), hash_folder, 16)

@@ -1,4 +1,4 @@
-"""Looking again at the copies that a comparison found alike, when that was before an interruption or long ago."""
+"""Checks again the copies that matched their sources, if the comparison was before an interruption or long ago."""
 
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
@@ -8,7 +8,7 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.comparison import Change, ComparedEntry, Comparison
 from hpcferry.model.jobs.hop import Side
 from hpcferry.sync.roots import SyncRoots
-from hpcferry.sync.sync_log import Listing, SyncLog
+from hpcferry.sync.sync_log import ComparedListing, SyncLog
 from hpcferry.system.tasks import for_each
 
 _FOLDERS_AT_ONCE = 32
@@ -17,14 +17,23 @@ _FOLDERS_AT_ONCE = 32
 async def fail_copies_that_changed(
     destination: Endpoint, log: SyncLog, roots: SyncRoots, comparison: Comparison, tally: Tally, *, edits_count: bool
 ) -> None:
-    """Without `edits_count`, only a copy that is missing fails."""
-    not_alike = {one.path for one in comparison.differences if one.change not in (Change.SAME, Change.ATTRIBUTES)}
+    """Reports a failure for each file whose copy was removed or changed since the comparison.
+
+    If `edits_count` is false, only a missing copy is a failure.
+    """
+    not_alike = {
+        difference.path
+        for difference in comparison.differences
+        if difference.change not in (Change.SAME, Change.ATTRIBUTES)
+    }
 
     def still_holds(source: ComparedEntry, copy: ComparedEntry, now: Entry | None) -> bool:
         return now is not None and (not edits_count or now.matches(copy) or now.matches(source))
 
-    async def look(row: tuple[bytes, Listing, Listing | None]) -> None:
-        folder, sources, copies = row[0], row[1], row[2] or {}
+    async def look(row: tuple[bytes, ComparedListing, ComparedListing | None]) -> None:
+        folder = row[0]
+        sources = row[1]
+        copies = row[2] or {}
         alike = [
             source
             for name, source in sources.items()
@@ -33,7 +42,9 @@ async def fail_copies_that_changed(
         if not alike:
             return
         try:
-            present = {one.name: one for one in await destination.list_folder(roots.path(Side.DESTINATION, folder))}
+            present = {
+                entry.name: entry for entry in await destination.list_folder(roots.path(Side.DESTINATION, folder))
+            }
         except FileError:
             present = {}
         for source in alike:

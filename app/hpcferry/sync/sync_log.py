@@ -15,49 +15,62 @@ _ENTRY = struct.Struct(">BQqH?III")  # kind, size, time, mode, filtered, and the
 _KINDS = (Kind.FILE, Kind.FOLDER, Kind.LINK, Kind.SPECIAL)
 _PAGE = 200
 
-Listing = dict[bytes, ComparedEntry]
+ComparedListing = dict[bytes, ComparedEntry]
 
 
 @dataclass
 class SyncRecord:
-    """Paths are Latin-1, which maps each byte to one character."""
+    """How far a sync has come. Paths are stored as Latin-1, which maps each byte to one character."""
 
-    listed: list[str] = field(default_factory=list)  # sides
+    listed: list[str] = field(default_factory=list)  # the sides that have been listed
     hashed: list[str] = field(default_factory=list)
     approved: bool = False
-    marker: str = ""  # its name in each top folder at the destination
+    marker: str = ""  # the name of the marker in each top folder at the destination
     marked: list[str] = field(default_factory=list)
     asked_source: bool = False
-    spared: list[str] = field(default_factory=list)  # extras that the source did not disown
+    # Extra files that are kept, because the source did not confirm that it does not have them.
+    spared: list[str] = field(default_factory=list)
     sent: bool = False
 
 
 def _packed(entries: Iterable[ComparedEntry]) -> bytes:
     parts: list[bytes] = []
-    for one in entries:
-        texts = one.name, one.content, one.problem.encode()
+    for entry in entries:
+        texts = entry.name, entry.content, entry.problem.encode()
         parts += (
-            _ENTRY.pack(_KINDS.index(one.kind), one.size, one.mtime, one.mode, one.filtered, *map(len, texts)),
+            _ENTRY.pack(
+                _KINDS.index(entry.kind), entry.size, entry.mtime, entry.mode, entry.filtered, *map(len, texts)
+            ),
             *texts,
         )
     return b"".join(parts)
 
 
-def _unpacked(data: bytes | None) -> Listing:
-    entries, at = {}, 0
+def _unpacked(data: bytes | None) -> ComparedListing:
+    entries = {}
+    at = 0
     while data and at < len(data):
         kind, size, mtime, mode, filtered, name_size, content_size, problem_size = _ENTRY.unpack_from(data, at)
-        name = data[(at := at + _ENTRY.size) : (at := at + name_size)]
-        content, problem = data[at : (at := at + content_size)], data[at : (at := at + problem_size)]
+        name_start = at + _ENTRY.size
+        content_start = name_start + name_size
+        problem_start = content_start + content_size
+        at = problem_start + problem_size
+        name = data[name_start:content_start]
+        content = data[content_start:problem_start]
+        problem = data[problem_start:at]
         entries[name] = ComparedEntry(name, _KINDS[kind], size, mtime, mode, 0, content, problem.decode(), filtered)
     return entries
 
 
 class SyncLog:
-    """A folder goes by its path below the destination folder, which itself is b""."""
+    """Stores a comparison in the journal.
+
+    A folder is identified by its path relative to the destination folder. The destination folder itself is b"".
+    """
 
     def __init__(self, database: Database, job: int) -> None:
-        self._database, self._job = database, job
+        self._database = database
+        self._job = job
         self.record = SyncRecord()
 
     async def load(self) -> None:
@@ -70,7 +83,7 @@ class SyncLog:
         await self._database.flush()
 
     async def forget_comparison(self) -> None:
-        """The sync then compares again. Markers that it has put at the destination stay on record."""
+        """Forgets the comparison, so that the sync compares again. Its markers at the destination stay on record."""
         await self.load()
         if self.record.listed:
             self.record = SyncRecord(marker=self.record.marker, marked=self.record.marked)
@@ -79,7 +92,8 @@ class SyncLog:
             await self.save()
 
     async def clear(self, *, keep_trees: bool = False) -> None:
-        for table in ["syncs", *["trees"] * (not keep_trees)]:
+        tables = ["syncs"] if keep_trees else ["syncs", "trees"]
+        for table in tables:
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
         await self._database.flush()
 
@@ -91,16 +105,23 @@ class SyncLog:
         self._database.later("INSERT OR REPLACE INTO trees VALUES (?, ?, ?, ?, ?)", *values)
 
     async def problems(self, side: Side) -> dict[bytes, str]:
-        """Of the folders that could not be listed."""
+        """Returns the error message for each folder that could not be listed."""
         query = "SELECT folder, problem FROM trees WHERE job = ? AND side = ? AND problem != ''"
         return dict(await self._database.rows(query, self._job, side.value))
 
-    async def folders(self, side: Side, top: bytes = b"") -> AsyncIterator[tuple[bytes, Listing, Listing | None]]:
-        """Those of one side from `top` down, each before its own, and with the other side's if that has it."""
+    async def folders(
+        self, side: Side, top: bytes = b""
+    ) -> AsyncIterator[tuple[bytes, ComparedListing, ComparedListing | None]]:
+        """Yields the folders of one side from `top` down. Each folder comes before its subfolders.
+
+        Each item holds the folder's path, its listing, and the other side's listing if the other side has that folder.
+        """
         query = """SELECT one.folder, one.entries, other.entries FROM trees AS one
             LEFT JOIN trees AS other ON other.job = one.job AND other.folder = one.folder AND other.side != one.side
             WHERE one.job = ? AND one.side = ? AND one.folder >= ? AND one.folder < ? ORDER BY one.folder LIMIT ?"""
-        for start, end in [(top, top + b"\0"), (top + b"/", top + b"0")] if top else [(b"", b"\xff" * 256)]:
+        # The first range holds `top` itself. The second holds all paths below it, since "0" is the byte after "/".
+        ranges = [(top, top + b"\0"), (top + b"/", top + b"0")] if top else [(b"", b"\xff" * 256)]
+        for start, end in ranges:
             while page := await self._database.rows(query, self._job, side.value, start, end, _PAGE):
                 for folder, own, other in page:
                     yield folder, _unpacked(own), None if other is None else _unpacked(other)

@@ -1,4 +1,4 @@
-"""Recognizing a job's destination, so that the empty mount point of a disk that has gone is not filled."""
+"""Recognizes a job's destination folder, so that the job does not fill the empty mount point of an unmounted disk."""
 
 import contextlib
 import dataclasses
@@ -19,18 +19,22 @@ _COPIES_TO_LOOK_FOR = 32
 
 
 class DestinationFolder:
-    """For one pass or one visit. `recognize` comes first."""
+    """Recognizes and watches the destination folder during one pass or one visit. Call `recognize` first."""
 
     def __init__(self, destination: Endpoint, log: JobLog) -> None:
-        self._destination, self._log = destination, log
+        self._destination = destination
+        self._log = log
         self._known = KnownDestination(b"")
         self._marker = b""
         self._find = SharedLookup(destination.find)
 
     async def recognize(self, request: Request, missing: list[bytes]) -> None:
-        """`missing` are the folders that are yet to be made on the way to the destination."""
+        """Raises `FolderGone` if the destination is not the folder that the job saw before.
+
+        `missing` are the folders on the path to the destination that do not exist yet.
+        """
         known = await self._log.known.destination()
-        if known and (doubt := await self._doubt_about(known, request)):
+        if known and (doubt := await self._reason_to_doubt(known, request)):
             raise FolderGone(self._destination.label, known.path, doubt)
         self._known = known or KnownDestination(paths.parent(missing[0]) if missing else request.destination.path)
         self._change(was_swapped=False)
@@ -40,41 +44,45 @@ class DestinationFolder:
         self._log.known.note_destination(self._known)
 
     async def remember(self) -> None:
-        """Records what a later pass will recognize the folder by."""
-        destination, path = self._destination, self._known.path
+        """Records the folder's inode and landmarks, so that a later pass can recognize the folder."""
+        destination = self._destination
+        path = self._known.path
         with contextlib.suppress(FileError):
             entries, inode = await both(destination.first_entries(path), destination.inode_of(path))
             self._change(
-                inode=inode, landmarks=landmarks_among([one for one in entries if not is_temporary_name(one.name)])
+                inode=inode,
+                landmarks=landmarks_among([entry for entry in entries if not is_temporary_name(entry.name)]),
             )
 
-    async def _doubt_about(self, known: KnownDestination, request: Request) -> str:
-        """Empty if there is evidence that it is the same folder."""
+    async def _reason_to_doubt(self, known: KnownDestination, request: Request) -> str:
+        """Returns a reason to think that the folder was replaced, or "" if it seems to be the same folder."""
         try:
             await self._destination.stat(known.path)
         except NotFound:
             return "has gone"
         if known.marker and await self._existing([known.marker]):
             return ""
-        there = await self._existing(paths.join(known.path, one.name) for one in known.landmarks)
-        present = {entry.name: entry for entry in there.values()}
+        found_landmarks = await self._existing(paths.join(known.path, landmark.name) for landmark in known.landmarks)
+        present = {entry.name: entry for entry in found_landmarks.values()}
         copies = await self._log.outcomes.some_copies(_COPIES_TO_LOOK_FOR)
-        held = 0 if known.was_swapped else await self._count_held(copies, request)
+        held = 0 if known.was_swapped else await self._count_unchanged_copies(copies, request)
         lacks_copies = held < len(copies)
-        if not lacks_copies and (held or any(one.is_unchanged_in(present) for one in known.landmarks)):
+        if not lacks_copies and (held or any(landmark.is_unchanged_in(present) for landmark in known.landmarks)):
             return ""
-        # Another disk may hold some of the same files, so a few that match are the weakest evidence.
+        # Another disk may hold some of the same files, so a few matching files are the weakest evidence.
         if known.inode and (inode := await self._destination.inode_of(known.path)):
             return "" if inode == known.inode else "is another folder than before"
-        if lacks_copies and known.marker and not known.was_swapped and (await self._log.outcomes.moved_so_far())[0]:
-            return "no longer holds what it held"
+        if lacks_copies and known.marker and not known.was_swapped:
+            files_moved, _ = await self._log.outcomes.moved_so_far()
+            if files_moved:
+                return "no longer holds what it held"
         if held or present:
             return ""
         if not known.was_swapped and await self._existing(map(request.target_of, request.sources)):
             return ""
         return "no longer holds what it held" if known.landmarks or known.marker or copies else ""
 
-    async def _count_held(self, copies: list[tuple[bytes, int, int]], request: Request) -> int:
+    async def _count_unchanged_copies(self, copies: list[tuple[bytes, int, int]], request: Request) -> int:
         wanted = {
             request.target_of(top) + source[len(top) :]: (size, mtime)
             for source, size, mtime in copies
@@ -93,7 +101,7 @@ class DestinationFolder:
         await all_of(map(look, places))
         return found
 
-    # While a pass runs, its marker lies in the folder.
+    # While a pass runs, it keeps a marker file in the folder. If the marker vanishes, the folder was swapped.
 
     def watch(self, marker: bytes) -> None:
         self._marker = marker
@@ -110,7 +118,7 @@ class DestinationFolder:
         except NotFound:
             raise self._swapped() from None
         except FileError:
-            return  # the site allows no deleting
+            return  # the site does not allow deleting
         self.watch(b"")
 
     def _swapped(self) -> FolderGone:

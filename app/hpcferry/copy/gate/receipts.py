@@ -1,4 +1,4 @@
-"""The evidence that a file has arrived, and how long it counts."""
+"""The evidence that a file has arrived, and how long that evidence stays valid."""
 
 import posixpath
 import time
@@ -19,7 +19,7 @@ CURRENT_SECONDS = 30 * 60.0
 
 @dataclass(frozen=True)
 class Moment:
-    """It is never stored, so no receipt stays current after the job was interrupted."""
+    """A point in time, by two clocks. It is never stored, so no receipt stays current after the job was interrupted."""
 
     wall: float
     steady: float
@@ -30,7 +30,11 @@ class Moment:
 
     @property
     def age(self) -> float:
-        """The steady clock stands still while the computer sleeps, and the wall clock can be set back."""
+        """The seconds since this moment, by the clock that shows more.
+
+        Neither clock is enough alone. The steady clock stops while the computer sleeps, and the wall clock can be set
+        back.
+        """
         return max(time.time() - self.wall, time.monotonic() - self.steady)
 
     @property
@@ -40,15 +44,15 @@ class Moment:
 
 @dataclass(frozen=True)
 class Receipt:
-    """A copy that was checked and forced onto the disk, as far as its site can do that."""
+    """The record of a copy that was verified, and flushed to the disk as far as its site can do that."""
 
     source: bytes
     entry: Entry  # the source as it was copied
     target: bytes
     copy_mtime: int
-    digests: Digests  # of a file's copy
+    digests: Digests  # the checksums of the copy, if it is a file
     link: bytes  # what a link points to
-    seen: Moment | None  # when the copy was last looked at; None if that was before an interruption
+    seen: Moment | None  # when the copy was last checked; None if that was before an interruption
 
     @property
     def is_current(self) -> bool:
@@ -63,7 +67,10 @@ class CopyChanged(FileError):
 
 
 class CopyInspector:
-    """Looks at copies again, at a destination that answers now. `require_folder` raises if that was swapped."""
+    """Checks copies again, at a destination that is reachable now.
+
+    `require_folder` raises an error if the destination folder was swapped for another folder.
+    """
 
     def __init__(
         self,
@@ -73,8 +80,10 @@ class CopyInspector:
         shell_proven: bool,
         require_folder: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        self._destination, self._sums = destination, checksums
-        self._shell_proven, self._require_folder = shell_proven, require_folder
+        self._destination = destination
+        self._sums = checksums
+        self._shell_proven = shell_proven
+        self._require_folder = require_folder
         self._link_check = LinkCheck(destination)
 
     async def confirm(self, receipt: Receipt) -> None:
@@ -90,7 +99,8 @@ class CopyInspector:
             raise CopyChanged(receipt.source)
 
     async def _is_unchanged(self, receipt: Receipt) -> bool:
-        copy, size = await self._destination.stat(receipt.target), receipt.entry.size
+        copy = await self._destination.stat(receipt.target)
+        size = receipt.entry.size
         if copy.kind is not receipt.entry.kind:
             return False
         if copy.kind is Kind.LINK:
@@ -103,8 +113,14 @@ class CopyInspector:
 
 
 async def points_to(endpoint: Endpoint, link: bytes, wanted: bytes) -> bool:
-    """Some servers respell a relative target when asked for it. Then its meaning and its length must agree."""
+    """Tests whether a link has the wanted target.
+
+    Some servers rewrite a relative target when they report it. Then both targets must lead to the same path, and the
+    link's size must be the length of the wanted target.
+    """
     if (found := await endpoint.read_link(link)) == wanted:
         return True
-    one, other = (posixpath.normpath(posixpath.join(paths.parent(link), target)) for target in (found, wanted))
-    return one == other and len(found) != (await endpoint.stat(link)).size == len(wanted)
+    found_path, wanted_path = (
+        posixpath.normpath(posixpath.join(paths.parent(link), target)) for target in (found, wanted)
+    )
+    return found_path == wanted_path and len(found) != (await endpoint.stat(link)).size == len(wanted)

@@ -1,4 +1,4 @@
-"""Deleting for good what the user has named."""
+"""Permanently deletes the files and folders that the user has named."""
 
 import asyncio
 
@@ -13,7 +13,10 @@ _AT_ONCE = 256
 
 
 async def remove_trees(endpoint: Endpoint, targets: list[bytes]) -> None:
-    """Links are removed, never followed. What cannot be removed does not keep the rest from going."""
+    """Deletes the targets with all their contents. Links are removed, never followed.
+
+    If an item cannot be deleted, the other items are still deleted, and an error is raised at the end.
+    """
     failures: list[FileError] = []
     listings = asyncio.Semaphore(16)
 

@@ -1,4 +1,4 @@
-"""Deleting the sources of a move. A file goes only against a current receipt, and a folder only when empty."""
+"""Deletes the sources of a move. A file is deleted only with a current receipt, and a folder only if it is empty."""
 
 import contextlib
 import stat
@@ -21,7 +21,7 @@ _MAY_CHANGE = stat.S_IWUSR | stat.S_IXUSR
 
 
 class ReceiptTooOld(Exception):
-    """The destination must be looked at again, and it is out of reach."""
+    """The copy must be checked again, but the destination is unreachable."""
 
 
 class SourceDiffers(FileError):
@@ -30,10 +30,16 @@ class SourceDiffers(FileError):
 
 
 class SourceGate:
-    """`named` are the job's sources. Only folders inside them are ever made writable."""
+    """Deletes sources after checking them.
+
+    `named` are the job's sources. Only folders within them are ever made writable.
+    """
 
     def __init__(self, source: Endpoint, sums: Checksums, log: JobLog, named: Collection[bytes]) -> None:
-        self._source, self._sums, self._log, self._named = source, sums, log, frozenset(named)
+        self._source = source
+        self._sums = sums
+        self._log = log
+        self._named = frozenset(named)
         self._link_check = LinkCheck(source)
         self._unlock = SharedLookup(self._make_writable)
 
@@ -44,7 +50,8 @@ class SourceGate:
 
         A change can keep size and time, so the source is hashed again unless the caller has just done that.
         """
-        path, entry = receipt.source, receipt.entry
+        path = receipt.source
+        entry = receipt.entry
         if not (copies or receipt.is_current):
             raise ReceiptTooOld
         if entry.kind is Kind.FILE:
@@ -54,8 +61,8 @@ class SourceGate:
                 raise SourceDiffers(path)
         self._log.outcomes.note_deletion(path, Deletion.BEGUN)
         await self._log.flush()
-        looks = [self._link_check.require(paths.parent(path)), self._require_unchanged(receipt)]
-        await all_to_their_end([*looks, copies.confirm(receipt)] if copies else looks)
+        checks = [self._link_check.require(paths.parent(path)), self._require_unchanged(receipt)]
+        await all_to_their_end([*checks, copies.confirm(receipt)] if copies else checks)
         try:
             await self.in_folder(paths.parent(path), lambda: self._source.remove(path, entry.version))
         except NotFound:
@@ -65,14 +72,15 @@ class SourceGate:
         self._log.outcomes.note_deletion(path, Deletion.DONE)
 
     async def _require_unchanged(self, receipt: Receipt) -> None:
-        path, entry = receipt.source, receipt.entry
+        path = receipt.source
+        entry = receipt.entry
         if not (await self._source.stat(path)).unchanged_since(entry):
             raise SourceDiffers(path)
         if entry.kind is Kind.LINK and await self._source.read_link(path) != receipt.link:
             raise SourceDiffers(path)
 
     async def remove_emptied(self, folder: bytes) -> None:
-        # On record first, or after a crash the folder would count as one that has gone.
+        # Record the removal first. Otherwise, after a crash, the job would think that the folder has vanished.
         self._log.known.finish_source(folder)
         await self._log.flush()
         if not (folders := self._source.folders):
@@ -87,7 +95,10 @@ class SourceGate:
             raise FileError(folder, f"Its contents were moved, but the folder stays. {reason}") from error
 
     async def in_folder(self, folder: bytes, change: Callable[[], Awaitable[None]]) -> None:
-        """Makes a change in a folder, also if that is the user's own and read-only. `lock_again` undoes the rest."""
+        """Makes a change in a folder. If the folder is the user's own and read-only, it is made writable first.
+
+        `lock_again` restores the permissions later.
+        """
         try:
             await change()
         except Denied:
@@ -104,7 +115,7 @@ class SourceGate:
 
 
 async def lock_again(source: Endpoint, log: JobLog) -> None:
-    """Gives the folders that a move has made writable, and that are still there, their permissions back."""
+    """Restores the permissions of the folders that a move has made writable, if they still exist."""
     link_check = LinkCheck(source)
 
     async def lock(unlocked: tuple[bytes, int]) -> None:

@@ -1,4 +1,4 @@
-"""Listing a job's source folders, and pausing the job when one that it knows has gone or is another."""
+"""Lists a job's source folders, and pauses the job if a folder that it saw before has vanished or was replaced."""
 
 import contextlib
 import time
@@ -18,25 +18,30 @@ from hpcferry.model.jobs import outcomes
 from hpcferry.model.units.durations import DAY
 from hpcferry.system.tasks import SharedLookup, all_of, in_batches
 
-_MOST_INODES = 8  # each costs a command at the center
+_MOST_INODES = 8  # reading each inode number costs one command at the center
 _YEAR_2038 = 1 << 31
 
 
 def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
-    """Records what a folder holds, so that a later pass can recognize it and miss what has vanished."""
-    known.note_source(folder, to_send, landmarks_among([one for one in listed if not is_disposable_name(one.name)]))
+    """Records what a folder holds, so that a later pass can recognize the folder and notice what has vanished."""
+    known.note_source(
+        folder, to_send, landmarks_among([entry for entry in listed if not is_disposable_name(entry.name)])
+    )
 
 
 def _entry_named(name: bytes) -> Entry:
-    """`name` is as the journal keeps it: a folder's ends in a slash."""
+    """Returns an entry for a name from the journal. In the journal, the name of a folder ends in a slash."""
     return Entry(name.rstrip(b"/"), Kind.FOLDER if name.endswith(b"/") else Kind.FILE, 0, 0, 0)
 
 
 class SourceFolders:
-    """For one pass or one visit. `named` are the job's sources."""
+    """Lists and recognizes source folders during one pass or one visit. `named` are the job's sources."""
 
     def __init__(self, source: Endpoint, log: JobLog, tally: Tally, named: Collection[bytes]) -> None:
-        self._source, self._log, self._tally, self._named = source, log, tally, named
+        self._source = source
+        self._log = log
+        self._tally = tally
+        self._named = named
         self._has_history: bool | None = None  # whether an earlier pass has recorded any folder
         self._require_named = SharedLookup(self._recognize_named)
 
@@ -49,7 +54,10 @@ class SourceFolders:
         return FolderGone(self._source.label, folder, what)
 
     async def find_named(self) -> dict[bytes, Entry | FileError]:
-        """Looks up the job's sources. One that the job has finished with is missing from the result."""
+        """Looks up the job's sources.
+
+        The result leaves out a source that is gone because the job has finished with it.
+        """
         found: dict[bytes, Entry | FileError] = {}
 
         async def look(path: bytes) -> None:
@@ -59,23 +67,24 @@ class SourceFolders:
                 found[path] = error
 
         await all_of([self._known(b""), *map(look, self._named)])
-        entries = {path: one for path, one in found.items() if isinstance(one, Entry)}
-        for path in [path for path, one in found.items() if isinstance(one, NotFound)]:
-            if await self._is_missing_for_a_reason(path, others_are_there=bool(entries)):
+        entries = {path: result for path, result in found.items() if isinstance(result, Entry)}
+        for path in [path for path, result in found.items() if isinstance(result, NotFound)]:
+            if await self._is_absence_expected(path, others_are_there=bool(entries)):
                 del found[path]
         for path in entries:
             self._log.known.note_named_source(path)
         self._warn_of_wrapped_times(entries.values())
         return {path: found[path] for path in self._named if path in found}
 
-    async def _is_missing_for_a_reason(self, path: bytes, *, others_are_there: bool) -> bool:
-        earlier, known = await self._log.outcomes.earlier(path), await self._known(path)
+    async def _is_absence_expected(self, path: bytes, *, others_are_there: bool) -> bool:
+        earlier = await self._log.outcomes.earlier(path)
+        known = await self._known(path)
         if earlier and earlier.deletion is not Deletion.NONE:
             self._log.outcomes.note_deletion(path, Deletion.DONE)
             return True
         if not known:
             return False
-        if known.finished or await self._went_with_its_last_file(path, known):
+        if known.finished or await self._vanished_with_last_file(path, known):
             return True
         if known.accepted:
             await self._leave_out_gone(path, None)
@@ -90,15 +99,23 @@ class SourceFolders:
                 self._log.known.note_source_inode(folder, inode)
 
     async def _is_still_as_listed(self, folder: bytes) -> bool:
-        """If the disk has gone since the listing, the inode is that of its empty mount point."""
+        """Tests whether the folder still holds one of its landmarks, if it has any.
+
+        If the disk was unmounted after the listing, the inode that was just read belongs to the empty mount point.
+        """
         if not (known := await self._log.known.source(folder)) or not known.landmarks:
             return True
         with contextlib.suppress(FileError):
-            return any(await all_of(self._source.find(paths.join(folder, one.name)) for one in known.landmarks))
+            return any(
+                await all_of(self._source.find(paths.join(folder, landmark.name)) for landmark in known.landmarks)
+            )
         return False
 
     async def list(self, folder: bytes) -> list[Entry]:
-        """Also gives an outcome to each entry that an earlier pass saw here, and that has vanished since."""
+        """Lists a folder.
+
+        Also records an outcome for each entry that an earlier pass saw here, and that has vanished since.
+        """
         try:
             entries = await self._source.list_completely(folder)
         except NotFound:
@@ -106,12 +123,15 @@ class SourceFolders:
             raise
         if (known := await self._known(folder)) and not known.finished:
             lost = await self._recognize(folder, known, entries)
-            await in_batches(lambda name: self._account_for(folder, name, lost[name], entries), [*lost])
+            await in_batches(lambda name: self._check_missing_entry(folder, name, lost[name], entries), [*lost])
         self._warn_of_wrapped_times(entries)
         return entries
 
     async def require_named(self) -> None:
-        """Call it when something is not found: the cause may be that the whole disk has gone."""
+        """Raises `FolderGone` if one of the job's sources has vanished or was replaced.
+
+        Call this when something is not found, since the cause may be that the whole disk is gone.
+        """
         await self._require_named(None)
 
     async def _recognize_named(self, _: None) -> None:
@@ -124,33 +144,37 @@ class SourceFolders:
             except NotFound:
                 missing.append(path)
             except FileError:
-                pass  # each file reports that by itself
+                pass  # each file will report this error by itself
             else:
                 if entries is not None and (known := await self._log.known.source(path)) and not known.finished:
                     await self._recognize(path, known, entries)
 
         await in_batches(recognize, [*self._named])
         for path in missing:
-            known, earlier = await self._log.known.source(path), await self._log.outcomes.earlier(path)
+            known = await self._log.known.source(path)
+            earlier = await self._log.outcomes.earlier(path)
             is_done = not known or known.finished or known.accepted or (earlier and earlier.deletion)
-            if not known or is_done or await self._went_with_its_last_file(path, known):
+            if not known or is_done or await self._vanished_with_last_file(path, known):
                 continue
             if known.names != [] or len(missing) == len(self._named):
                 raise self._gone(path)
 
-    async def _went_with_its_last_file(self, folder: bytes, known: KnownSource) -> bool:
-        """At a site without folders of its own, a move makes a folder vanish by deleting the last file in it."""
+    async def _vanished_with_last_file(self, folder: bytes, known: KnownSource) -> bool:
+        """Tests whether the folder vanished because the job deleted the last file in it.
+
+        That happens during a move from a site that has no real folders.
+        """
         if self._source.folders or not known.names:
             return False
         rows = await self._log.outcomes.earlier_in(folder)
         for name in known.names:
-            if not await self._is_our_doing(folder, name, rows):
+            if not await self._was_removed_by_job(folder, name, rows):
                 return False
         self._confirm_deletions(folder, known.names, rows)
         return True
 
     def _confirm_deletions(self, folder: bytes, absent: Iterable[bytes], rows: Mapping[bytes, EarlierOutcome]) -> None:
-        """A deletion that was begun before an interruption is done if the file is absent now."""
+        """Records a deletion as done if it was begun before an interruption and the file is absent now."""
         for name in absent:
             if name in rows and rows[name].deletion is Deletion.BEGUN:
                 self._log.outcomes.note_deletion(paths.join(folder, name), Deletion.DONE)
@@ -158,43 +182,57 @@ class SourceFolders:
     async def _recognize(
         self, folder: bytes, known: KnownSource, entries: Sequence[Entry]
     ) -> dict[bytes, EarlierOutcome | None]:
-        """Returns the names that are missing although the job has not deleted them. Folders end in a slash."""
+        """Returns the names that are missing although the job has not deleted them. Folder names end in a slash.
+
+        Raises `FolderGone` if this does not seem to be the folder that the job saw before.
+        """
         present = {entry.name: entry for entry in entries if not is_disposable_name(entry.name)}
         absent = [name for name in known.names or () if name.rstrip(b"/") not in present]
         rows = await self._log.outcomes.earlier_in(folder) if absent else {}
-        lost = {one: rows.get(one.rstrip(b"/")) for one in absent if not await self._is_our_doing(folder, one, rows)}
-        if not known.accepted and (doubt := await self._doubt_about(folder, known, present, has_losses=bool(lost))):
+        lost = {
+            missing: rows.get(missing.rstrip(b"/"))
+            for missing in absent
+            if not await self._was_removed_by_job(folder, missing, rows)
+        }
+        if not known.accepted and (doubt := await self._reason_to_doubt(folder, known, present, has_losses=bool(lost))):
             raise self._gone(folder, doubt)
         self._confirm_deletions(folder, absent, rows)
         return lost
 
-    async def _is_our_doing(self, folder: bytes, absent: bytes, rows: Mapping[bytes, EarlierOutcome]) -> bool:
+    async def _was_removed_by_job(self, folder: bytes, absent: bytes, rows: Mapping[bytes, EarlierOutcome]) -> bool:
         if absent.endswith(b"/"):
             path = paths.join(folder, absent.rstrip(b"/"))
             inner = await self._log.known.source(path)
-            return inner is not None and (inner.finished or await self._went_with_its_last_file(path, inner))
+            return inner is not None and (inner.finished or await self._vanished_with_last_file(path, inner))
         return absent in rows and rows[absent].deletion is not Deletion.NONE
 
-    async def _doubt_about(
+    async def _reason_to_doubt(
         self, folder: bytes, known: KnownSource, present: Mapping[bytes, Entry], *, has_losses: bool
     ) -> str:
-        """Empty if there is no reason to take it for another folder."""
-        if not has_losses and any(one.is_unchanged_in(present) for one in known.landmarks):
+        """Returns a reason to think that the folder was replaced, or "" if there is no such reason."""
+        if not has_losses and any(landmark.is_unchanged_in(present) for landmark in known.landmarks):
             return ""
         inode = await self._source.inode_of(folder) if known.inode else None
         if is_same_inode(known.inode, inode):
             return ""
         if not present and (has_losses or known.names is None):
             return "is empty now"
-        known_names = [*(name.rstrip(b"/") for name in known.names or ()), *(one.name for one in known.landmarks)]
-        if (has_losses and present.keys().isdisjoint(known_names)) or (inode and inode != known.inode):
+        known_names = [
+            *(name.rstrip(b"/") for name in known.names or ()),
+            *(landmark.name for landmark in known.landmarks),
+        ]
+        lost_all_known_names = has_losses and present.keys().isdisjoint(known_names)
+        if lost_all_known_names or (inode and inode != known.inode):
             return "is another folder than before"
         return ""
 
-    async def _account_for(
+    async def _check_missing_entry(
         self, folder: bytes, name: bytes, earlier: EarlierOutcome | None, listed: MutableSequence[Entry]
     ) -> None:
-        """A listing can leave an entry out, so the source is asked for it by name. One that exists joins `listed`."""
+        """Asks the source by name for an entry that is missing from a listing, since a listing can be incomplete.
+
+        If the entry exists, it is added to `listed` as unreadable.
+        """
         entry = _entry_named(name)
         path = paths.join(folder, entry.name)
         inner = await self._log.known.source(path) if entry.kind is Kind.FOLDER else None
@@ -211,12 +249,16 @@ class SourceFolders:
             await self._leave_out_gone(path, entry)
 
     async def _leave_out_gone(self, path: bytes, entry: Entry | None) -> None:
-        """What arrived before its source went keeps its outcome."""
+        """Records a vanished file, or the files of a vanished folder, as left out.
+
+        A file that arrived before its source vanished keeps its outcome.
+        """
         known = await self._log.known.source(path)
         if known and known.finished:
             return
         if not (known and known.names):
-            if not ((earlier := await self._log.outcomes.earlier(path)) and earlier.is_settled):
+            earlier = await self._log.outcomes.earlier(path)
+            if not (earlier and earlier.is_settled):
                 self._log.outcomes.note_left_out(path, entry, outcomes.REMOVED)
             return
         rows = await self._log.outcomes.earlier_in(path)

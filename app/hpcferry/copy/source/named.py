@@ -1,4 +1,4 @@
-"""What the sources that the user has named mean: their absolute paths, and what becomes of links among them."""
+"""Resolves the sources that the user has named to absolute paths, and decides which links among them to follow."""
 
 import contextlib
 import dataclasses
@@ -19,7 +19,7 @@ _MOST_WARNINGS = 3
 
 
 async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tally: Tally) -> Request:
-    """Returns the request as the source understands it. Resolving that once more changes nothing."""
+    """Returns the request with its paths resolved at the source. Resolving the result again changes nothing."""
     parents: dict[bytes, bytes] = {}
     expanded = [await source.expand(path) for path in request.sources]
 
@@ -32,9 +32,8 @@ async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tall
     )
     request = dataclasses.replace(request, sources=tuple(typed), links_settled=not any(maybe_links))
     if not request.links_settled:
-        request = await _settle_links(
-            source, request, {one for one in typed if typed[one].endswith(b"/")}, asker, tally
-        )
+        with_slash = {path for path in typed if typed[path].endswith(b"/")}
+        request = await _settle_links(source, request, with_slash, asker, tally)
     if request.goes_by_age and request.source_clock_ahead is None:
         request = dataclasses.replace(request, source_clock_ahead=(await source.clock()).ahead_of_ours)
     _require_distinct_names(request)
@@ -42,13 +41,16 @@ async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tall
 
 
 def has_own_name(path: bytes) -> bool:
-    """False where only the source can tell what the path is called, as for `.`, `~` or `$SCRATCH`."""
+    """Tests whether the path shows its own name. For `.`, `~` or `$SCRATCH`, only the source can tell the name."""
     bare = path.rstrip(b"/")
     return paths.is_plain_name(paths.basename(path)) and bare not in (b"~", paths.shorthand_in(path))
 
 
 async def _may_be_link(source: Endpoint, path: bytes) -> bool:
-    """It is asked while the path is still being resolved, which saves most jobs a round trip."""
+    """Returns True if the path is a link, or cannot be examined.
+
+    This runs while the path is still being resolved, which saves most jobs a round trip.
+    """
     try:
         return (await source.stat(path.rstrip(b"/"))).kind is Kind.LINK
     except FileError:
@@ -56,7 +58,7 @@ async def _may_be_link(source: Endpoint, path: bytes) -> bool:
 
 
 async def _absolute(source: Endpoint, path: bytes, parents: dict[bytes, bytes]) -> bytes:
-    """A link at the end of the path stays a link. `parents` holds the folders that are resolved already."""
+    """Returns the absolute path, without following a link at its end. `parents` caches the resolved folders."""
     parent, name = paths.split(path)
     if name in (b"", b".", b"..") or path.rstrip(b"/") == b"~":
         parent, name = paths.split(await source.resolve(path))
@@ -70,24 +72,30 @@ async def _absolute(source: Endpoint, path: bytes, parents: dict[bytes, bytes]) 
 async def _settle_links(
     source: Endpoint, request: Request, with_slash: set[bytes], asker: Asker, tally: Tally
 ) -> Request:
-    """As with `cp`, a slash after a link stands for the folder that the link leads to."""
-    links = [one for one in await all_of(_link_to_data(source, path) for path in request.sources) if one]
-    followed = [one for one in links if one.link in with_slash]
+    """Decides which links among the sources to follow, and returns the request with their real paths.
+
+    As with `cp`, a slash after a link stands for the folder that the link leads to.
+    """
+    links = [link for link in await all_of(_link_to_data(source, path) for path in request.sources) if link]
+    followed = [link for link in links if link.link in with_slash]
     if followed and request.action is Action.MOVE:
-        link, real = (Location(request.source_site, path) for path in (followed[0].link, followed[0].real))
-        raise Refused(f"{link} is a link to {real}, so nothing was moved.", f"To move the data, name {real} itself.")
-    others = [one for one in links if one.link not in with_slash]
+        link_location, real = (Location(request.source_site, path) for path in (followed[0].link, followed[0].real))
+        raise Refused(
+            f"{link_location} is a link to {real}, so nothing was moved.", f"To move the data, name {real} itself."
+        )
+    others = [link for link in links if link.link not in with_slash]
     if others and request.offer_update and request.action is Action.COPY:
         if (follow := await asker.ask(FollowLinks(tuple(others)))) is None:
             raise Declined
-        followed += others if follow else []
+        if follow:
+            followed += others
     else:
-        for one in others[:_MOST_WARNINGS]:
+        for link in others[:_MOST_WARNINGS]:
             tally.warn(
-                f"{shown(one.link)} is a link, and only the link is taken. "
-                f"The data is in {shown(one.real)}; name that path to take the data."
+                f"{shown(link.link)} is a link, and only the link is taken. "
+                f"The data is in {shown(link.real)}; name that path to take the data."
             )
-    real_paths = {one.link: one.real for one in followed}
+    real_paths = {link.link: link.real for link in followed}
     sources = tuple(real_paths.get(path, path) for path in request.sources)
     if len(set(sources)) < len(sources):
         raise Refused("Two of the sources lead to the same data.", "Name it only once.")
