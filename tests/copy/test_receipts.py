@@ -195,17 +195,16 @@ def test_the_window_renames_nothing_onto_a_taken_name(ferry, a):
 
 def test_only_the_gate_asks_an_endpoint_to_delete_or_rename():
     top = Path(hpcferry.__file__).parent
+    always_destructive = ("remove_folder", "rename_to_free_name", "put_in_place", "recover_aside")
+    endpoint_names = ("endpoint", "source", "destination", "files", "starter", "other", "renaming", "upload")
     asking = set()
     for file in top.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
-            is_method_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-            if is_method_call and node.func.attr in ("remove", "remove_folder", "rename", "replace"):
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
                 owner = ast.unparse(node.func.value).rpartition(".")[2].lstrip("_")
-                if owner in ("endpoint", "source", "live_source", "destination", "starter", "other", "site"):
+                asks_an_endpoint = node.func.attr in ("remove", "replace", "commit") and owner in endpoint_names
+                if asks_an_endpoint or node.func.attr in always_destructive:
                     asking.add(file.relative_to(top).as_posix())
-    allowed = {
-        "endpoints/draft.py",  # refuses any name that is not a temporary one
-        "endpoints/manners.py",  # deletes and renames only its own test files
-        "transfer/direct/issued_keys.py",  # takes our own line out of authorized_keys
-    }
-    assert {name for name in asking if not name.startswith("transfer/gate/")} == allowed
+    outside = {name for name in asking if not name.startswith(("copy/gate/", "endpoints/"))}
+    assert "copy/gate/sources.py" in asking
+    assert outside == {"routes/direct/issued_keys.py"}  # it takes our own line out of authorized_keys

@@ -77,7 +77,7 @@ def test_a_paused_sync_deletes_the_extras_that_it_had_found_and_no_others(restor
     restore("sync-paused")
     newer = write(stage.b.root / "run/logs/made-after-the-comparison")
     with only_the_rest_is_read(stage.a):
-        ended = finish(command, stage, *stage.old_command)
+        ended = finish(command, stage, *RESUME)
     assert ended["files_deleted"] == 2
     assert newer.read_bytes() == b"data"
     newer.unlink()

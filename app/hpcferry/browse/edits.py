@@ -114,6 +114,8 @@ class Edits:
     async def keep(self, file: Path) -> None:
         """Stops tracking a local copy, so that `close` does not delete it."""
         del self._open[file]
+        if watcher := self._watchers.pop(file, None):
+            watcher.cancel()
 
     async def send(self, file: Path) -> bool:
         edit = self._open[file]

@@ -3,20 +3,13 @@
 import contextlib
 from collections.abc import Collection
 
+from hpcferry.copy.gate.replacing import recover_asides
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import remove_leftovers
 from hpcferry.journal.job_log import JobLog
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.system.tasks import in_batches
-
-
-async def recover_asides(destination: Endpoint, log: JobLog) -> None:
-    """Finishes or undoes each replacement that has stopped between its two renames."""
-    for path, aside in await log.asides():
-        if destination.renaming:
-            await destination.renaming.recover_aside(path, aside)
-        log.clear_aside(path)
 
 
 async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = ()) -> None:

@@ -59,6 +59,13 @@ async def put_back(endpoint: Endpoint, aside: bytes, path: bytes, copy: Entry) -
         await renaming.rename_to_free_name(aside, path)
 
 
+async def recover_asides(endpoint: Endpoint, log: JobLog) -> None:
+    """Finishes or undoes each replacement that has stopped between its two renames."""
+    for path, aside in await log.asides():
+        await _renaming(endpoint, path).recover_aside(path, aside)
+        log.clear_aside(path)
+
+
 def _renaming(endpoint: Endpoint, path: bytes) -> Renaming:
     if not endpoint.renaming:
         raise Unsupported(path, f"{endpoint.label} cannot rename files.")

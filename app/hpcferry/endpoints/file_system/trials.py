@@ -54,11 +54,6 @@ class Trials:
             return None
         manners = dataclasses.replace(found, rename_refuses=rename_refuses, writes_anywhere=writes_anywhere)
         return TrialResult(manners, tuple(sorted(self._forbidden, reverse=True)))
-        if found is None:
-            return None
-        return Manners(
-            rename_refuses, found.ignores_case, found.time_step, found.keeps_modes, writes_anywhere, found.clock
-        )
 
     def _new_path(self) -> bytes:
         return paths.join(self._folder, temporary_name(self._tag, b"probe"))
