@@ -1,1 +1,1 @@
-"""Plain data and pure rules, which every room may use. Nothing here does I/O."""
+"""Plain data and pure rules, which every package may use. Nothing here does I/O."""

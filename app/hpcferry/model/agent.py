@@ -1,4 +1,4 @@
-"""What the agent guard reports, and what it needs from above."""
+"""What the agent guard reports, and the interfaces that higher layers provide for it."""
 
 import enum
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ class Ruling(enum.Enum):
     APPROVED_AHEAD = "approved ahead"
     DENIED = "denied"
     UNANSWERED = "denied by silence"
-    WITHDRAWN = "withdrawn"  # whoever asked hung up
-    REFUSED = "refused"  # by the guard, without a question
+    WITHDRAWN = "withdrawn"  # the requester disconnected before the answer
+    REFUSED = "refused"  # by the guard, without asking the user
 
     @property
     def signs(self) -> bool:
@@ -26,15 +26,15 @@ class Ruling(enum.Enum):
 
 @dataclass(frozen=True)
 class AgentRecord:
-    """One request and its answer, or many that were alike."""
+    """One request to the agent and its answer, or many requests that were alike."""
 
     id: str
     time: float
     text: str
     ruling: Ruling
-    warning: str = ""  # with one, it is a sign of misuse
+    warning: str = ""  # set if the request is a sign of misuse
     count: int = 1
-    site: str = ""  # whose connection it came over, if that is one of ours
+    site: str = ""  # the site that sent the request, if it came over one of our connections
 
     @property
     def answer(self) -> str:
@@ -50,7 +50,7 @@ class AgentKey:
 
 @dataclass(frozen=True)
 class IssuedKey:
-    """A single-purpose key that may still stand in a site's authorized_keys."""
+    """A single-purpose key that may still be in a site's authorized_keys file."""
 
     site: str
     folder: bytes
@@ -60,16 +60,16 @@ class IssuedKey:
 
 class AgentHistory(Protocol):
     async def keep(self, record: AgentRecord) -> None:
-        """It takes the place of one with the same id."""
+        """Stores the record. It replaces an earlier record with the same id."""
 
 
 class HostNames(Protocol):
     async def name_of(self, host_key: bytes) -> str | None:
-        """Whose key it is, according to known_hosts."""
+        """Returns the name of the host that has this key, according to known_hosts."""
 
 
 def parse_lifetime(text: str) -> int:
-    """In seconds."""
+    """Parses the lifetime of a key, and returns it in seconds."""
     if (seconds := parse_duration(text)) > 365 * DAY:
         raise BadInput(f"“{shown(text[:50])}” is too long for a key.", "Give at most a year.")
     return seconds

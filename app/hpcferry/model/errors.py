@@ -1,4 +1,4 @@
-"""Errors that say what happened and what to do, classed by what a job does about them."""
+"""Errors that say what happened and what to do. The class of an error decides how a job reacts to it."""
 
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.text import shown
@@ -7,7 +7,9 @@ from hpcferry.model.text import shown
 class FerryError(Exception):
     def __init__(self, message: str, advice: str = "", detail: str = "") -> None:
         super().__init__(f"{message} {advice}".strip())
-        self.message, self.advice, self.detail = message, advice, detail
+        self.message = message
+        self.advice = advice
+        self.detail = detail
 
 
 class BadInput(FerryError):
@@ -23,15 +25,19 @@ class FileError(FerryError):
 
     def __init__(self, path: bytes, reason: str, advice: str = "") -> None:
         super().__init__(f"{shown(path)}: {reason}", advice)
-        self.path, self.reason = path, reason
+        self.path = path
+        self.reason = reason
 
     @property
     def words(self) -> str:
-        """Without the path."""
+        """The reason and the advice, without the path."""
         return f"{self.reason} {self.advice}".strip()
 
     def words_about(self, path: bytes) -> str:
-        """Names the error's own path only if it is another path, such as that of a copy."""
+        """Returns the text to show next to `path`.
+
+        The text includes the error's own path only if that is a different path, such as the path of the copy.
+        """
         return self.words if self.path == path else str(self)
 
 
@@ -72,7 +78,7 @@ class NameTaken(FileError):
 
 
 class WriteFailed(FileError):
-    """A write was refused, and a full disk or quota may be why. Only a test write can tell."""
+    """A write was refused, perhaps because the disk or the quota is full. Only a test write can show that."""
 
 
 class SourceChanged(FileError):
@@ -125,11 +131,12 @@ class ConnectError(FerryError):
 
     def __init__(self, site: str, message: str, advice: str = "", detail: str = "", *, step: Step = Step.LOGIN) -> None:
         super().__init__(message, advice, detail)
-        self.site, self.step = site, step
+        self.site = site
+        self.step = step
 
 
 class Unreachable(ConnectError):
-    """The network failed. Trying again by itself is safe."""
+    """The network failed. It is safe to try again automatically."""
 
 
 class LinkLost(Unreachable):
@@ -138,7 +145,10 @@ class LinkLost(Unreachable):
 
 
 class WrongNetwork(Unreachable):
-    """The same private address on another network is another machine."""
+    """The site showed another host key, perhaps because we are on the wrong network.
+
+    On another network, the same private address belongs to another machine.
+    """
 
     def __init__(self, site: str, vpn: str, detail: str) -> None:
         message = f"{site} answers with another host key: wrong network, or a changed key. Nothing was sent."
@@ -151,7 +161,7 @@ class LoginFailed(ConnectError):
 
 
 class KeyChanged(LoginFailed):
-    """The host key is not the one on record."""
+    """The host key differs from the recorded key."""
 
 
 class Unanswered(LoginFailed):
@@ -162,7 +172,7 @@ class Unanswered(LoginFailed):
 
 
 def as_ferry_error(error: BaseException) -> FerryError:
-    """Anything unforeseen, in a form that a front end can show."""
+    """Wraps an unexpected error so that a front end can show it. A `FerryError` is returned unchanged."""
     if isinstance(error, FerryError):
         return error
     import traceback
@@ -175,4 +185,4 @@ def as_ferry_error(error: BaseException) -> FerryError:
 
 
 class NoRoom(Refused):
-    """By the figures, it will not fit. The user may know better."""
+    """The data will not fit, according to the reported free space. The user may choose to go ahead anyway."""

@@ -41,7 +41,7 @@ class JobChanged:
 
 @dataclass(frozen=True)
 class RunEnded:
-    """A job stopped running here. The counts are for this run."""
+    """A job has stopped running in this program. The counts are for this run only."""
 
     status: JobStatus
     files_copied: int
@@ -52,7 +52,7 @@ class RunEnded:
 
     @property
     def is_worth_recording(self) -> bool:
-        """A pause or a quit is no result."""
+        """Whether the run belongs in the history. A run that was only paused or interrupted does not."""
         return bool(self.error) or not self.status.state.stopped_midway
 
     @property
@@ -74,7 +74,7 @@ class FileFailed:
 
 @dataclass(frozen=True)
 class WouldCopy:
-    """One step of a dry run."""
+    """A dry run would copy this file."""
 
     source: bytes
     target: bytes
@@ -84,7 +84,7 @@ class WouldCopy:
 
 @dataclass(frozen=True)
 class WouldLeaveOut:
-    """One step of a dry run. A folder stands for all that is in it."""
+    """A dry run would leave out this entry. For a folder, that includes everything in it."""
 
     source: bytes
 
@@ -98,7 +98,7 @@ class Compared:
 
 @dataclass(frozen=True)
 class Deleted:
-    """An extra, by a sync."""
+    """A sync has deleted an entry that existed only at the destination."""
 
     job: int
     path: bytes
@@ -106,7 +106,7 @@ class Deleted:
 
 @dataclass(frozen=True)
 class NeedNetwork:
-    """A hop also tells why, which VPN, and where its data is."""
+    """A job waits for the network of a site. A hop also gives the reason, the VPN, and where its data is."""
 
     job: int
     site: str
@@ -114,7 +114,7 @@ class NeedNetwork:
     vpn: str = ""
     hop: HopStatus | None = None
     stops: tuple[str, str] = ("", "")  # the source and the destination
-    can_switch: bool = False  # there is a command for it
+    can_switch: bool = False  # a command is set up that switches the VPN
 
     def with_switch(self, can_switch: bool, problem: str) -> "NeedNetwork":
         return dataclasses.replace(self, can_switch=can_switch, message=f"{problem} {self.message}".strip())
@@ -122,7 +122,7 @@ class NeedNetwork:
 
 @dataclass(frozen=True)
 class NeedLogin:
-    """The job waits, and tries no further login by itself."""
+    """A login has failed. The job waits, and does not try to log in again by itself."""
 
     job: int
     error: LoginFailed
@@ -136,7 +136,7 @@ class NeedRoom:
 
 @dataclass(frozen=True)
 class Notice:
-    """Worth knowing, but nothing failed."""
+    """A message that the user should see, although nothing has failed."""
 
     job: int | None
     message: str
@@ -144,14 +144,14 @@ class Notice:
 
 @dataclass(frozen=True)
 class AgentUsed:
-    """It comes again, with the same id, when its count grows."""
+    """The agent guard has answered a request. The event is sent again, with the same id, when its count grows."""
 
     record: AgentRecord
 
 
 @dataclass(frozen=True)
 class Detached:
-    """A direct transfer is running at a center, and needs this computer no longer."""
+    """A direct transfer is running at a center, and no longer needs this computer."""
 
     job: int
     direct: DirectStatus
@@ -162,7 +162,7 @@ class MigrationChanged:
     file: Path
     plan: MigrationPlan
     progress: MigrationProgress
-    fits: dict[str, Fit]  # by part
+    fits: dict[str, Fit]  # by the name of the part
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ class Listing:
     location: Location  # absolute
     entries: list[Entry]
     free_space: int | None
-    offline: bool = False  # the site is out of reach, and this is from memory
-    seen: float | None = None  # when, if it is from memory and was ever seen
-    problem: FerryError | None = None  # why it is out of reach, unless that is just its VPN
-    partial: bool = False  # the first of very many
+    offline: bool = False  # the site is unreachable, so the entries come from a stored listing
+    seen: float | None = None  # when the stored listing was made, if there is one
+    problem: FerryError | None = None  # why the site is unreachable, unless only its VPN is missing
+    partial: bool = False  # these are only the first entries of a very large folder

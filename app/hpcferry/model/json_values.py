@@ -1,4 +1,7 @@
-"""Dataclasses to JSON values and back, by their annotations. Bytes are Latin-1, which maps each to one character."""
+"""Converting dataclasses to JSON values and back, using their type annotations.
+
+Bytes are stored as Latin-1 text, which maps each byte to one character.
+"""
 
 import dataclasses
 import enum
@@ -12,27 +15,28 @@ _hints = functools.cache(typing.get_type_hints)
 
 def flatten(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {one.name: flatten(getattr(value, one.name)) for one in dataclasses.fields(value)}
+        return {field.name: flatten(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {flatten(key): flatten(one) for key, one in value.items()}
+        return {flatten(key): flatten(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(flatten, value))
-    return (
-        value.decode("latin-1") if isinstance(value, bytes) else value.value if isinstance(value, enum.Enum) else value
-    )
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return value.value if isinstance(value, enum.Enum) else value
 
 
 def revive(kind: Any, value: Any) -> Any:
-    """A field that is missing takes its default."""
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    """Builds a value of the type `kind` from a JSON value. A missing field gets its default."""
+    origin = typing.get_origin(kind)
+    parts = typing.get_args(kind)
     if value is None:
         return None
     if origin in (types.UnionType, typing.Union):
         return revive(parts[0], value)
     if origin is dict:
-        return {revive(parts[0], key): revive(parts[1], one) for key, one in value.items()}
+        return {revive(parts[0], key): revive(parts[1], item) for key, item in value.items()}
     if origin in (list, tuple):
-        return origin(revive(parts[0], one) for one in value)
+        return origin(revive(parts[0], item) for item in value)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{name: revive(_hints(kind)[name], one) for name, one in value.items()})
+        return kind(**{name: revive(_hints(kind)[name], item) for name, item in value.items()})
     return value.encode("latin-1") if kind is bytes else kind(value)

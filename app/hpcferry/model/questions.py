@@ -34,9 +34,9 @@ class Prompt:
 
 
 class Keeping(enum.Enum):
-    """What can become of the passwords and passphrases among the answers."""
+    """Where the passwords and passphrases among the answers can be kept."""
 
-    NEVER = "never"  # there are none; codes are not kept
+    NEVER = "never"  # the answers hold no password or passphrase, and one-time codes are not kept
     UNTIL_QUIT = "until quit"  # there is no keyring
     KEYRING = "keyring"
 
@@ -52,9 +52,9 @@ class GiveSecrets(Question[Secrets]):
     site: str
     prompts: tuple[Prompt, ...]
     instructions: str = ""  # the server's own words
-    problem: str = ""  # why it is asked again
+    problem: str = ""  # why the question is asked again
     keeping: Keeping = Keeping.NEVER
-    heading: str = ""  # where it is for no login
+    heading: str = ""  # set if the secret is for something other than a login
 
     @property
     def action(self) -> str:
@@ -63,7 +63,10 @@ class GiveSecrets(Question[Secrets]):
 
 @dataclass(frozen=True)
 class Confirm(Question[bool]):
-    """Something that `ssh` wants the user to allow, or to do. If it only tells, it is withdrawn when that is done."""
+    """Something that `ssh` wants the user to allow or to do.
+
+    With `only_tells`, no answer is needed, and the question is withdrawn when the user has done what it says.
+    """
 
     site: str
     text: str
@@ -100,7 +103,7 @@ class UpdateEarlierCopy(Question[OnConflict]):
 
 @dataclass(frozen=True)
 class FollowLinks(Question[bool]):
-    """True copies what the links lead to, and False only the links."""
+    """Asks whether to follow links. True copies the data that the links lead to, and False copies only the links."""
 
     links: tuple[FollowedLink, ...]
 
@@ -134,7 +137,10 @@ class SwitchAway(Question[bool]):
 
 @dataclass(frozen=True)
 class AllowLogin(Question[bool]):
-    """A center wants a signature from the forwarded agent. It is withdrawn, and so denied, after `seconds`."""
+    """A center wants a signature from the forwarded agent.
+
+    After `seconds` without an answer, the question is withdrawn and the request is denied.
+    """
 
     text: str
     doubt: str
@@ -165,7 +171,7 @@ class ReviewComparison(Question[SyncChoice]):
 @dataclass(frozen=True)
 class EditedMeanwhile(Question[OnConflict]):
     place: Location
-    now: Entry | None  # None if it is gone
+    now: Entry | None  # None if the file is gone
 
 
 class Asker(Protocol):
@@ -173,13 +179,16 @@ class Asker(Protocol):
 
 
 class SecretStore(Protocol):
-    """Any call may block, as when the keyring asks to be unlocked."""
+    """Stores passwords and passphrases. Any call may block, for example when the keyring asks to be unlocked."""
 
     def has_keyring(self) -> bool: ...
 
     def recall(self, name: str) -> str | None: ...
 
     def keep(self, name: str, secret: str, *, in_keyring: bool) -> None:
-        """Raises `Refused` if the keyring does not take it. It then lasts until the program quits."""
+        """Stores a secret.
+
+        Raises `Refused` if the keyring does not accept the secret. The secret is then kept until the program quits.
+        """
 
     def forget(self, name: str) -> bool: ...

@@ -17,7 +17,7 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 SMALLEST_CACHE = 256 << 10
 
 
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 class Hook(enum.Enum):
@@ -34,7 +34,7 @@ class Theme(enum.Enum):
 
 
 class OnClose(enum.Enum):
-    """While transfers run."""
+    """What happens when the user closes the window while transfers are running."""
 
     ASK = "ask"
     TRAY = "tray"
@@ -46,14 +46,14 @@ class Vpn:
     name: str
     connect: str = ""
     disconnect: str = ""
-    automatic: bool = False  # else the commands run only on a click
+    automatic: bool = False  # if False, the commands run only when the user clicks
 
 
 @dataclass(frozen=True)
 class VpnPreset:
     key: str
     title: str
-    asks_for: str  # what stands for {profile} in the commands
+    asks_for: str  # what the user must enter to replace {profile} in the commands
     connect: str
     disconnect: str
     note: str = ""
@@ -62,7 +62,7 @@ class VpnPreset:
 @dataclass(frozen=True)
 class Settings:
     cache_folder: str = ""
-    cache_limit: str = ""  # as it was typed
+    cache_limit: str = ""  # as the user typed it
     vpns: dict[str, Vpn] = field(default_factory=dict)
     filters: dict[str, Rules] = field(default_factory=dict)
     hooks: dict[Hook, str] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Settings:
         return self.filters[name]
 
     def vpn(self, name: str) -> Vpn:
-        return next((one for key, one in self.vpns.items() if key.casefold() == name.casefold()), Vpn(name))
+        return next((vpn for key, vpn in self.vpns.items() if key.casefold() == name.casefold()), Vpn(name))
 
 
 def parse_cache_limit(text: str) -> int:
@@ -98,22 +98,27 @@ def checked_name(name: str) -> str:
 
 
 def checked_table(table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
-    """Text, true or false, or a list of text, for which one text will do."""
+    """Checks a table against the types in `kinds`, and returns its cleaned values.
+
+    A value is text, true or false, or a list of texts. A single text is accepted in place of a list.
+    """
     if not isinstance(table, dict):
         raise BadInput("It is not a table.", "Give it a line of its own in square brackets.")
     found: dict[str, Any] = {}
     for typed, value in table.items():
-        if not (kind := kinds.get(key := setting_name(typed))):
+        key = setting_name(typed)
+        kind = kinds.get(key)
+        if not kind:
             raise BadInput(f"It has no setting “{shown(typed[:100])}”.", f"There are: {', '.join(kinds)}.")
         values = value if kind is list and isinstance(value, list) else [value]
-        texts = [str(one) for one in values if isinstance(one, str | int) and "\0" not in str(one)]
-        if key in found or len(texts) < len(values) or (kind is bool and texts[0].strip().lower() not in _WORDS):
+        texts = [str(item) for item in values if isinstance(item, str | int) and "\0" not in str(item)]
+        if key in found or len(texts) < len(values) or (kind is bool and texts[0].strip().lower() not in _BOOLEANS):
             wanted = "true or false" if kind is bool else "text in quotes"
             raise BadInput(f"“{key}” must be {wanted}, and be given once.", "Correct it.")
         if kind is list:
             found[key] = tuple(text if text.endswith("\\ ") else text.strip() for text in texts if text.strip())
         else:
-            found[key] = _WORDS[texts[0].strip().lower()] if kind is bool else texts[0].strip()
+            found[key] = _BOOLEANS[texts[0].strip().lower()] if kind is bool else texts[0].strip()
     return found
 
 
@@ -121,5 +126,5 @@ def choice_in(given: Mapping[str, Any], key: str, default: Choice) -> Choice:
     try:
         return type(default)(given.get(key, "").lower() or default.value)
     except ValueError:
-        known = ", ".join(str(one.value) for one in type(default))
+        known = ", ".join(str(choice.value) for choice in type(default))
         raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"There are: {known}.") from None

@@ -13,7 +13,7 @@ _KIND_LETTERS = {Kind.FILE: "-", Kind.FOLDER: "d", Kind.LINK: "l", Kind.SPECIAL:
 
 
 def shown(value: bytes | str) -> str:
-    """One line in which stray bytes and control characters appear as escapes."""
+    """Returns the value as one line of text, in which invalid bytes and control characters appear as escapes."""
     if isinstance(value, str):
         try:
             value = value.encode("utf-8", "surrogateescape")
@@ -35,7 +35,7 @@ def shown_lines(value: bytes | str) -> str:
 
 
 def shown_text(data: bytes) -> str:
-    """Like `shown`, for part of a file. Its lines and tabs stay."""
+    """Like `shown`, for part of a file. Line breaks and tabs are kept."""
     lines = data.replace(b"\r\n", b"\n").split(b"\n")
     return "\n".join("\t".join(map(shown, line.split(b"\t"))) for line in lines)
 
@@ -77,7 +77,10 @@ def items_text(names: Sequence[bytes]) -> str:
 
 
 def as_edited(text: str, original: bytes) -> bytes:
-    """The bytes meant by `text`, which began as `shown(original)`. The escapes that it put there are undone."""
+    """Returns the bytes that `text` stands for, after the user has edited the text of `shown(original)`.
+
+    The escapes that `shown` added are turned back into the original bytes.
+    """
     edited = text.encode("utf-8", "replace")
     for char in set(original.decode("utf-8", "surrogateescape")):
         raw = char.encode("utf-8", "surrogateescape")

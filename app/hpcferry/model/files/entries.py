@@ -26,21 +26,24 @@ class Entry:
     size: int
     mtime: int
     mode: int
-    nanoseconds: int = 0  # past `mtime`; SFTP cannot tell, so there it is 0
-    links: int = field(default=1, compare=False, kw_only=True)  # how many names it has, where the site tells that
+    nanoseconds: int = 0  # the fraction of a second after `mtime`; always 0 over SFTP, which does not report it
+    links: int = field(default=1, compare=False, kw_only=True)  # the number of hard links, if the site reports it
     version: bytes = field(default=b"", compare=False, kw_only=True)  # such as an ETag, where the site has versions
 
     @property
     def data_size(self) -> int:
-        """The bytes that a copy carries."""
+        """The number of bytes that a copy must transfer."""
         return self.size if self.kind is Kind.FILE else 0
 
     def matches(self, other: "Entry") -> bool:
-        """Equal kind, size and whole second: how copies on different sides are compared."""
+        """Whether kind, size and time (in whole seconds) are equal. Copies on different sides are compared this way."""
         return self.kind is other.kind and self.size == other.size and self.mtime == other.mtime
 
     def unchanged_since(self, earlier: "Entry") -> bool:
-        """Compares two looks at the same file. The journal keeps no versions, so a missing version decides nothing."""
+        """Whether this entry shows no change from an earlier entry for the same file.
+
+        The journal stores no versions, so the versions are compared only if both entries have one.
+        """
         same_version = self.version == earlier.version or not (self.version and earlier.version)
         return same_version and self.matches(earlier) and self.nanoseconds == earlier.nanoseconds
 

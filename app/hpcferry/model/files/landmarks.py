@@ -1,12 +1,13 @@
-"""Recognizing a folder that a job has seen before. SFTP tells no inode, so the folder's contents must speak."""
+"""Recognizing a folder that a job has seen before. SFTP reports no inodes, so the folder's contents are compared."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hpcferry.model.files.entries import Entry, Kind
 
-_MOST = 16
-_HIGHEST_ROOT_INODE = 256  # the top folder has the same small number on every disk of a kind
+_MAX_LANDMARKS = 16
+_HIGHEST_ROOT_INODE = 256  # the root folder has the same small inode number on all disks of the same type
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,10 @@ class Landmark:
     mtime: int
 
     def is_unchanged_in(self, present: Mapping[bytes, Entry]) -> bool:
-        """Only a file counts. A folder's size and time say too little."""
+        """Whether this landmark is a file that `present` still has, with the same size and time.
+
+        Folders do not count, because their size and time prove too little.
+        """
         now = present.get(self.name)
         return self.is_file and now is not None and (now.size, now.mtime) == (self.size, self.mtime)
 
@@ -27,6 +31,6 @@ def is_same_inode(before: bytes | None, now: bytes | None) -> bool:
 
 
 def landmarks_among(entries: Sequence[Entry]) -> tuple[Landmark, ...]:
-    """Takes a few entries from all over the listing, because a move takes them away from the front."""
-    step = max(1, -(-len(entries) // _MOST))
-    return tuple(Landmark(one.name, one.kind is Kind.FILE, one.size, one.mtime) for one in entries[::-step])
+    """Picks a few entries, spread over the whole listing, because a move deletes the first entries first."""
+    step = max(1, math.ceil(len(entries) / _MAX_LANDMARKS))
+    return tuple(Landmark(entry.name, entry.kind is Kind.FILE, entry.size, entry.mtime) for entry in entries[::-step])

@@ -11,7 +11,7 @@ from hpcferry.model.text import as_edited, shown
 
 THIS_COMPUTER = "this computer"
 
-# User and host end up in the user's ProxyCommand, so nothing that a shell reads is allowed in them.
+# User and host end up in the user's ProxyCommand, so they must not contain characters that a shell interprets.
 _SITE = re.compile(
     r"(?:(?P<user>\w[\w.+@%=,#\\-]*)@)?"
     r"(?:\[(?P<ipv6>[0-9A-Za-z:.%]+)\]|(?P<host>\w[\w.+%=~-]*))"
@@ -30,7 +30,7 @@ class SiteName:
 
     @staticmethod
     def parse(text: str) -> "SiteName":
-        """Also takes a pasted `ssh user@host` or `sftp://user@host/`."""
+        """Parses a site name. A pasted `ssh user@host` or `sftp://user@host/` is also accepted."""
         bare = re.sub(r"^(ssh|sftp)(://|\s+)", "", text.strip()).rstrip("/:")
         match = _SITE.fullmatch(bare) if len(bare) <= 1000 else None
         if not match:
@@ -50,12 +50,12 @@ class SiteName:
 
 @dataclass(frozen=True)
 class Location:
-    site: str | None  # None is this computer
+    site: str | None  # None means this computer
     path: bytes
 
     @staticmethod
     def parse(text: str) -> "Location":
-        """As with scp, a colon before the first slash marks a site."""
+        """Parses `SITE:PATH` or a local path. As with scp, a colon before the first slash marks a site."""
         if not text:
             raise BadInput("A location is empty.", "Give SITE:PATH, or a path on this computer.")
         if re.match(r"(ssh|sftp|scp)://", text):
@@ -70,7 +70,7 @@ class Location:
         return Location(None, os.fsencode(os.fspath(path).replace(os.sep, "/")))
 
     def typed(self, text: str) -> "Location":
-        """Where a path leads that was typed or pasted while looking at this folder."""
+        """Returns the location that the user means by typing or pasting `text` while this folder is shown."""
         text = text.strip()
         if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
             text = text[1:-1]

@@ -1,4 +1,4 @@
-"""How a destination behaves, and what time it is at a site. Both are found out, never assumed."""
+"""How a destination behaves, and what time it is at a site. Both are measured, never assumed."""
 
 import time
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _MEASURING_ERROR_SECONDS = 60  # a measured clock is never ahead of the real one
 
 @dataclass(frozen=True)
 class Clock:
-    at_zero: float | None = None  # its time when `time.monotonic` was zero; None if it could not be read
+    at_zero: float | None = None  # the site's time when `time.monotonic` was zero; None if it could not be read
 
     @staticmethod
     def showing(now: float) -> "Clock":
@@ -34,17 +34,20 @@ class Clock:
 
 @dataclass(frozen=True)
 class Manners:
-    """The defaults are for a destination that could not be tried out. With them nothing is lost."""
+    """How a destination's file system behaves.
+
+    The defaults are for a destination that could not be tested. They are chosen so that no data is lost.
+    """
 
     rename_refuses: bool = False  # a rename onto a name that is taken fails, and does not replace the file
     ignores_case: bool = False
-    time_step: int = 1  # it keeps times as multiples of so many seconds; 0 if they cannot be set
+    time_step: int = 1  # file times are stored as multiples of this many seconds; 0 if times cannot be set
     keeps_modes: bool = True
-    writes_anywhere: bool = True  # else a file must be written in order, in one go
+    writes_anywhere: bool = True  # if False, a file must be written from start to end without a break
     clock: Clock = Clock()
 
     def keeps_time(self, wanted: int, held: int) -> bool:
-        """Whether `held` is what this destination makes of the time `wanted`."""
+        """Whether `held` is a time that this destination may store when it is asked to store the time `wanted`."""
         step = self.time_step
         return held == wanted or (step > 1 and held % step == 0 and abs(held - wanted) < step)
 

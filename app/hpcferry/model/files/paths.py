@@ -13,7 +13,7 @@ def join(folder: bytes, name: bytes) -> bytes:
 
 
 def split(path: bytes) -> tuple[bytes, bytes]:
-    """The parent and the last name. A root is its own parent and has no name."""
+    """Returns the parent and the last name of a path. A root is its own parent and has no name."""
     trimmed = path.rstrip(b"/")
     if not trimmed or (trimmed != path and _DRIVE.fullmatch(trimmed)):
         return path, b""
@@ -31,7 +31,7 @@ def basename(path: bytes) -> bytes:
 
 
 def lineage(path: bytes) -> list[bytes]:
-    """The folders from the root down to `path` itself."""
+    """Returns the folders from the root down to `path`, including `path` itself."""
     line = [path]
     while (above := parent(line[-1])) and above != line[-1]:
         line.append(above)
@@ -39,7 +39,7 @@ def lineage(path: bytes) -> list[bytes]:
 
 
 def overlap_test(among: Collection[bytes]) -> Callable[[bytes], bool]:
-    """Tells whether a path is one of `among`, lies inside one, or holds one."""
+    """Returns a function that tests whether a path equals, lies inside, or contains any path in `among`."""
     named = set(among)
     above = {folder for path in among for folder in lineage(path)}
     return lambda path: path in above or not named.isdisjoint(lineage(path))
@@ -51,18 +51,21 @@ def is_plain_name(name: bytes) -> bool:
 
 
 def folded(path: bytes) -> str:
-    """Equal for all spellings that some disk takes for the same name: in other case, or with accents composed."""
+    """Returns a key that is equal for all spellings that some disk treats as the same name.
+
+    Such spellings differ, for example, in case or in how accents are encoded.
+    """
     return unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape").upper()).rstrip(". ")
 
 
 def shorthand_in(path: bytes) -> bytes:
-    """The `$VARIABLE`, `${VARIABLE}` or `~user` that a path begins with, or nothing."""
+    """Returns the `$VARIABLE`, `${VARIABLE}` or `~user` that a path begins with, or empty bytes."""
     found = re.match(rb"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}|~\w[\w.-]*)(?:/|$)", path)
     return found[1] if found else b""
 
 
 def windows_name_problem(name: bytes) -> str | None:
-    """Why Windows would refuse `name`, or would read it as something else."""
+    """Returns why Windows would refuse or misread `name`, or None if the name is fine."""
     try:
         text = name.decode()
     except UnicodeDecodeError:

@@ -17,29 +17,41 @@ _WHAT = {"r": 0o444, "w": 0o222, "x": 0o111, "X": 0}
 class ModeChange:
     add: int = 0
     remove: int = 0
-    add_if_runnable: int = 0  # to folders, and to files that somebody may run already
+    add_if_runnable: int = 0  # added only to folders and to files that are already executable for somebody
 
     @staticmethod
     def parse(text: str) -> "ModeChange":
-        if re.fullmatch(r"0?[0-7]{3}", text := text.strip()):
+        text = text.strip()
+        if re.fullmatch(r"0?[0-7]{3}", text):
             return ModeChange(int(text, 8), 0o777)
-        add = remove = maybe = 0
+        add = remove = add_if_runnable = 0
         for clause in text.split(","):
             if not (found := _CLAUSE.fullmatch(clause.strip())):
                 raise BadInput(f"“{shown(text[:50])}” is not a mode.", "Write it like 640, or like g+rX,o-rwx.")
-            who = 0o777 * (not found[1]) | _union(found[1], _WHO)
-            bits, runnable = who & _union(found[3], _WHAT), who & 0o111 * ("X" in found[3])
-            gone = {"+": 0, "-": bits | runnable, "=": who}[found[2]]
-            add, remove, maybe = add & ~gone, remove | gone, maybe & ~gone
-            if found[2] != "-":
-                add, maybe = add | bits, maybe | runnable
-        return ModeChange(add, remove, maybe)
+            users, operator, rights = found.groups()
+            who = _union(users, _WHO) if users else 0o777
+            bits = who & _union(rights, _WHAT)
+            runnable = who & 0o111 if "X" in rights else 0
+            cleared = {"+": 0, "-": bits | runnable, "=": who}[operator]
+            add &= ~cleared
+            add_if_runnable &= ~cleared
+            remove |= cleared
+            if operator != "-":
+                add |= bits
+                add_if_runnable |= runnable
+        return ModeChange(add, remove, add_if_runnable)
 
     def applied_to(self, entry: Entry) -> int:
-        """A folder keeps its setgid and sticky bits, since quotas and shared folders hang on them."""
+        """Returns the mode that `entry` has after this change.
+
+        A folder keeps its setgid and sticky bits, because quotas and shared folders depend on them.
+        """
         is_folder = entry.kind is Kind.FOLDER
-        mode = entry.mode & ~self.remove | self.add | self.add_if_runnable * bool(is_folder or entry.mode & 0o111)
-        return mode & (0o777 | (stat.S_ISGID | stat.S_ISVTX) * is_folder)
+        mode = (entry.mode & ~self.remove) | self.add
+        if is_folder or entry.mode & 0o111:
+            mode |= self.add_if_runnable
+        kept_bits = 0o777 | stat.S_ISGID | stat.S_ISVTX if is_folder else 0o777
+        return mode & kept_bits
 
 
 def _union(letters: str, bits: dict[str, int]) -> int:

@@ -1,4 +1,4 @@
-"""What looking through a tree, or into a file, gives."""
+"""The results of searching a tree or reading part of a file, and how names are matched and sorted."""
 
 import fnmatch
 import heapq
@@ -10,21 +10,21 @@ from hpcferry.model.files.entries import Entry
 from hpcferry.model.text import shown
 
 _NUMBER = re.compile(r"[0-9]+")
-_PIECE = 20_000
+_SORT_PIECE_SIZE = 20_000
 
 
 @dataclass(frozen=True)
 class Found:
-    path: bytes  # below the folder that was looked through
+    path: bytes  # relative to the folder that was searched
     entry: Entry
-    size: int  # for a folder that a filter leaves out: of all in it
+    size: int  # for a folder that a filter leaves out, the total size of its contents
 
 
 @dataclass
 class Totals:
     files: int = 0
     size: int = 0
-    unreadable: int = 0  # folders
+    unreadable: int = 0  # the number of folders that could not be read
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,10 @@ class Excerpt:
 
 
 def name_test(pattern: str) -> Callable[[str], bool]:
-    """Any part of a name; with `*` or `?`, the whole name. Case does not count."""
+    """Returns a function that tests whether a name matches `pattern`, ignoring case.
+
+    A pattern with `*` or `?` must match the whole name. Any other pattern may match any part of the name.
+    """
     pattern = pattern.strip().casefold()
     if "*" not in pattern and "?" not in pattern:
         return lambda name: pattern in name.casefold()
@@ -44,13 +47,18 @@ def name_test(pattern: str) -> Callable[[str], bool]:
 
 
 def in_natural_order(entries: list[Entry]) -> list[Entry]:
-    """run9 comes before run10. A sort holds the interpreter's lock, so a long list is sorted in pieces."""
+    """Sorts entries by name so that run9 comes before run10.
+
+    A sort holds the interpreter's lock, so a long list is sorted in pieces.
+    """
 
     def key(entry: Entry) -> str:
         name = entry.name.decode(errors="replace").casefold()
         return f"{_NUMBER.sub(lambda number: number[0].zfill(20), name)}\0{entry.name.decode('latin-1')}"
 
-    pieces = (sorted(entries[first : first + _PIECE], key=key) for first in range(0, len(entries), _PIECE))
+    pieces = (
+        sorted(entries[first : first + _SORT_PIECE_SIZE], key=key) for first in range(0, len(entries), _SORT_PIECE_SIZE)
+    )
     return list(heapq.merge(*pieces, key=key))
 
 
@@ -59,5 +67,5 @@ def named_like(pattern: str, entries: list[Entry]) -> list[Entry]:
     # Most names of a huge folder are ruled out without being decoded.
     needle = max(re.split(r"[*?]", pattern.strip().lower()), key=len).encode(errors="replace")
     if needle.isalnum():
-        entries = [one for one in entries if needle in one.name.lower() or not one.name.isascii()]
-    return [one for one in entries if matches(shown(one.name))]
+        entries = [entry for entry in entries if needle in entry.name.lower() or not entry.name.isascii()]
+    return [entry for entry in entries if matches(shown(entry.name))]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 BLOCK = 1 << 20  # the unit of reading and writing
-GRAIN = 16 << 10  # segments are whole blocks, except where a load ends; there they are whole grains
+GRAIN = 16 << 10  # a segment consists of whole blocks, but at the end of a hop's load it consists of whole grains
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +21,16 @@ Digests = dict[Segment, bytes]  # SHA-256
 
 
 def segments_of(size: int) -> list[Segment]:
-    """About 64 segments of 1 to 64 MiB each. An empty file has one empty segment."""
+    """Cuts a file of this size into about 64 segments of 1 to 64 MiB each. An empty file has one empty segment."""
     step = BLOCK * min(64, max(1, size // (64 * BLOCK)))
     return [Segment(start, min(step, size - start)) for start in range(0, max(size, 1), step)]
 
 
 def without(segments: Iterable[Segment], taken: Iterable[Segment]) -> list[Segment]:
-    """What is left of `segments`, in order, when the bytes of `taken` are cut out."""
-    cuts, left, first = sorted(taken, key=lambda one: one.start), [], 0
+    """Returns what is left of `segments`, in order, when the bytes of `taken` are cut out."""
+    cuts = sorted(taken, key=lambda cut: cut.start)
+    left = []
+    first = 0
     for segment in segments:
         at = segment.start
         while first < len(cuts) and cuts[first].end <= at:
@@ -45,13 +47,15 @@ def without(segments: Iterable[Segment], taken: Iterable[Segment]) -> list[Segme
 
 
 def blocks_within(segments: Iterable[Segment], most: int) -> list[Segment]:
-    """The first `most` bytes of `segments`, cut at the borders of blocks."""
+    """Returns the first `most` bytes of `segments`, cut at block boundaries."""
     blocks = []
     for segment in segments:
         at = segment.start
         while at < segment.end and most:
-            blocks.append(Segment(at, size := min(BLOCK - at % BLOCK, segment.end - at, most)))
-            at, most = at + size, most - size
+            size = min(BLOCK - at % BLOCK, segment.end - at, most)
+            blocks.append(Segment(at, size))
+            at += size
+            most -= size
     return blocks
 
 

@@ -1,1 +1,1 @@
-"""Jobs as plain data: what is asked for, the rules that apply, and what comes of it."""
+"""Jobs as plain data: their requests, the rules that apply to them, and their results."""

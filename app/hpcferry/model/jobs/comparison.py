@@ -14,7 +14,7 @@ _EXACT = Manners()
 
 @dataclass(frozen=True, slots=True)
 class ComparedEntry(Entry):
-    content: bytes = b""  # a link's target, or a file's checksum where one was made
+    content: bytes = b""  # a link's target, or a file's checksum if a checksum was made
     problem: str = ""
     filtered: bool = False
 
@@ -43,7 +43,10 @@ WORDS = {
 def change_between(
     source: ComparedEntry | None, copy: ComparedEntry | None, manners: Manners = _EXACT
 ) -> Change | None:
-    """None for what concerns neither: a filtered name at the destination, or two folders."""
+    """Returns how an entry at the source differs from its copy.
+
+    Returns None if there is nothing to report: both are folders, or a filtered name exists only at the destination.
+    """
     if not source:
         return None if not copy or copy.filtered else Change.EXTRA
     if source.filtered:
@@ -68,9 +71,9 @@ def change_between(
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """A folder that only one side has stands for all that is in it."""
+    """The result of comparing one path. A folder that exists on only one side stands for everything in it."""
 
-    path: bytes  # below the destination folder
+    path: bytes  # relative to the destination folder
     change: Change
     source: ComparedEntry | None
     copy: ComparedEntry | None
@@ -80,12 +83,17 @@ class Difference:
 
     @property
     def is_folder(self) -> bool:
-        return any(one.kind is Kind.FOLDER for one in (self.source or self.copy,) if one)
+        entry = self.source or self.copy
+        return entry is not None and entry.kind is Kind.FOLDER
 
     @property
     def is_in_the_way(self) -> bool:
-        """Only deleting can make the sides equal: just one of them has a folder here, or a link meets a file."""
-        source, copy = self.source, self.copy
+        """Whether the entry at the destination must be deleted before the two sides can be equal.
+
+        That is so if only one side has a folder here, or if the source has a link where the destination has a file.
+        """
+        source = self.source
+        copy = self.copy
         if self.change is not Change.CHANGED or not (source and copy):
             return False
         if source.kind is Kind.LINK and copy.kind is Kind.FILE:
@@ -94,13 +102,17 @@ class Difference:
 
     @property
     def is_deletable(self) -> bool:
-        """A named source that is a link or a file never takes the place of a whole folder."""
+        """Whether a sync that deletes may delete the entry at the destination.
+
+        A link or file that the user named as a source never replaces a whole folder.
+        """
         whole_copy = b"/" not in self.path and self.copy is not None and self.copy.kind is Kind.FOLDER
         return self.change is Change.EXTRA or (self.is_in_the_way and not whole_copy)
 
     @property
     def remark(self) -> str:
-        source, copy = self.source, self.copy
+        source = self.source
+        copy = self.copy
         if self.change is Change.UNREADABLE:
             return (source and source.problem) or f"At the destination: {copy and copy.problem}"
         if self.change is not Change.CHANGED or not (source and copy):
@@ -117,36 +129,39 @@ class Difference:
 
 @dataclass
 class Comparison:
-    differences: list[Difference] = field(default_factory=list)  # of the same ones, only the first
+    # Of the entries that are the same on both sides, only the first MOST_ALIKE_KEPT are kept.
+    differences: list[Difference] = field(default_factory=list)
     files: collections.Counter[Change] = field(default_factory=collections.Counter)
     sizes: collections.Counter[Change] = field(default_factory=collections.Counter)
-    # Source folders that may be the mount points of disks that have gone, with the number of files in their copies.
+    # Source folders that may be mount points of unmounted disks, each with the number of files in its copy.
     emptied: dict[bytes, int] = field(default_factory=dict)
 
-    def add(self, one: Difference) -> None:
-        self.files[one.change] += max(1, one.files)
-        self.sizes[one.change] += one.size
-        if one.change is not Change.SAME or self.files[Change.SAME] <= MOST_ALIKE_KEPT:
-            self.differences.append(one)
+    def add(self, difference: Difference) -> None:
+        self.files[difference.change] += max(1, difference.files)
+        self.sizes[difference.change] += difference.size
+        if difference.change is not Change.SAME or self.files[Change.SAME] <= MOST_ALIKE_KEPT:
+            self.differences.append(difference)
 
     def of(self, *changes: Change) -> list[Difference]:
-        return [one for one in self.differences if one.change in changes]
+        return [difference for difference in self.differences if difference.change in changes]
 
     @property
     def to_delete(self) -> list[Difference]:
-        return [one for one in self.differences if one.is_deletable]
+        return [difference for difference in self.differences if difference.is_deletable]
 
     @property
     def in_the_way(self) -> int:
-        """The files that deleting would take besides the extras."""
-        return sum(max(1, one.displaced[0]) for one in self.to_delete if one.is_in_the_way)
+        """The number of files that would be deleted because they are in the way. Extras are not counted."""
+        return sum(max(1, difference.displaced[0]) for difference in self.to_delete if difference.is_in_the_way)
 
     @property
     def files_to_delete(self) -> int:
-        return sum(one.files for one in self.of(Change.EXTRA)) + self.in_the_way
+        return sum(difference.files for difference in self.of(Change.EXTRA)) + self.in_the_way
 
     def needs_sync(self, *, deleting: bool) -> bool:
-        changes = [Change.NEW, Change.CHANGED, Change.ATTRIBUTES, *[Change.EXTRA] * deleting]
+        changes = [Change.NEW, Change.CHANGED, Change.ATTRIBUTES]
+        if deleting:
+            changes.append(Change.EXTRA)
         return any(self.files[change] for change in changes)
 
     @property
@@ -157,7 +172,8 @@ class Comparison:
             for change in Change
             if self.files[change]
         ]
-        parts += [f"{self.in_the_way:,} in the way"] * bool(self.in_the_way)
+        if self.in_the_way:
+            parts.append(f"{self.in_the_way:,} in the way")
         return ", ".join(parts) or "No files on either side"
 
 

@@ -13,18 +13,18 @@ class OnConflict(enum.Enum):
     OVERWRITE = "overwrite"
     NEWER = "newer"
     RENAME = "rename"
-    UPDATE = "update"  # replace what is older, ask about the rest
+    UPDATE = "update"  # replace older files, and ask about the others
 
 
 def can_replace(source: Entry, existing: Entry) -> bool:
-    """A folder is never deleted to make room, and only a link gives way to a folder."""
+    """Whether `source` may replace `existing`. A folder is never replaced, and a folder may replace only a link."""
     if existing.kind is Kind.FOLDER:
         return False
     return source.kind is not Kind.FOLDER or existing.kind is Kind.LINK
 
 
 def choice_for(policy: OnConflict, source: Entry, existing: Entry) -> OnConflict:
-    """Narrow a policy to ASK, SKIP, OVERWRITE or RENAME for one file."""
+    """Returns what a policy means for one file: ASK, SKIP, OVERWRITE or RENAME."""
     if policy not in (OnConflict.NEWER, OnConflict.UPDATE):
         return policy
     if source.kind is not existing.kind:
@@ -35,7 +35,7 @@ def choice_for(policy: OnConflict, source: Entry, existing: Entry) -> OnConflict
 
 
 def other_names(name: bytes) -> Iterator[bytes]:
-    """`out (2).tar.gz`, `out (3).tar.gz`, and so on."""
+    """Returns other names for a file, without end. For `out.tar.gz`: `out (2).tar.gz`, `out (3).tar.gz`, and so on."""
     cut = name.rfind(b".", 1)
     if cut < 0:
         cut = len(name)

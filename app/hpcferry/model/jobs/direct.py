@@ -1,16 +1,16 @@
-"""The direct route as plain data: the ways to log in, and how files are shared out."""
+"""The direct route as plain data: the ways to log in, and how files are divided among parallel programs."""
 
 import enum
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-MOST_LANES = 4  # programs that run side by side
+MOST_LANES = 4  # a lane is one of the copy programs that run in parallel
 FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
 
 
 class Way(enum.Enum):
-    """How one center comes to be logged in at the other."""
+    """How one center logs in at the other center."""
 
     SINGLE_PURPOSE_KEY = "single-purpose key"
     OWN_KEY = "own key"
@@ -26,10 +26,10 @@ class Tool(enum.Enum):
 class DirectOffer:
     starter: str
     other: str
-    user: str  # at the other
+    user: str  # the user name at the other center
     pushes: bool
-    obstacles: Mapping[Way, str]  # for the ways that cannot be taken
-    read_back: tuple[str, ...]  # the sites whose checksums need the data on this computer
+    obstacles: Mapping[Way, str]  # the reason for each way that cannot be used
+    read_back: tuple[str, ...]  # the sites whose files must be read through this computer to get their checksums
 
     @property
     def ways(self) -> list[Way]:
@@ -48,7 +48,7 @@ class DirectOffer:
 
 @dataclass(frozen=True)
 class DirectChoice:
-    way: Way | None  # None: stream instead
+    way: Way | None  # None means that the job uses the stream route instead
     approved_ahead: bool = False
 
 
@@ -64,9 +64,10 @@ class DirectStatus:
 
 
 def share_out(sizes: Sequence[int], lanes: int) -> list[int]:
-    """The lane of each file: the largest goes first, to the lane with the least."""
-    chosen, loads = [0] * len(sizes), [(0, lane) for lane in range(lanes)]
-    for place in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
-        load, chosen[place] = loads[0]
-        heapq.heapreplace(loads, (load + sizes[place] + FILE_WEIGHT, chosen[place]))
+    """Returns the lane of each file. Starting with the largest, each file goes to the lane with the least work."""
+    chosen = [0] * len(sizes)
+    loads = [(0, lane) for lane in range(lanes)]
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        load, chosen[index] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[index] + FILE_WEIGHT, chosen[index]))
     return chosen

@@ -18,7 +18,7 @@ BY_THE_PLAN = "by the migration's plan"
 
 @dataclass(frozen=True)
 class Rules:
-    """What to leave out, as it was typed. The limits apply to files alone."""
+    """The rules for what to leave out, as the user typed them. The size and age limits apply only to files."""
 
     exclude: tuple[str, ...] = ()
     larger_than: str = ""
@@ -40,41 +40,43 @@ class Rules:
 
 
 def patterns_in(text: str) -> tuple[str, ...]:
-    """Of a .gitignore file, or of a box that people type into."""
-    lines = (line.strip() + " " * line.endswith("\\ ") for line in text.splitlines())
+    """Returns the patterns in the text of a .gitignore file or of an input box."""
+    lines = (line.strip() + (" " if line.endswith("\\ ") else "") for line in text.splitlines())
     return tuple(line for line in lines if line and not line.startswith("#"))
 
 
-class _Test:
+class _ParsedRules:
     def __init__(self, rules: Rules, now: float) -> None:
-        self._most, self._least = (parse_size(one) if one else None for one in (rules.larger_than, rules.smaller_than))
-        self._from, self._until = (
-            now - parse_duration(one) if one else None for one in (rules.older_than, rules.newer_than)
-        )
-        if self._most is not None and self._least is not None and self._least > self._most:
+        self._max_size = parse_size(rules.larger_than) if rules.larger_than else None
+        self._min_size = parse_size(rules.smaller_than) if rules.smaller_than else None
+        self._min_mtime = now - parse_duration(rules.older_than) if rules.older_than else None
+        self._max_mtime = now - parse_duration(rules.newer_than) if rules.newer_than else None
+        if self._max_size is not None and self._min_size is not None and self._min_size > self._max_size:
             raise BadInput("Those two sizes leave out every file.", "Both say what to leave out; swap them.")
-        if self._from is not None and self._until is not None and self._from > self._until:
+        if self._min_mtime is not None and self._max_mtime is not None and self._min_mtime > self._max_mtime:
             raise BadInput("Those two ages leave out every file.", "Both say what to leave out; swap them.")
-        self._rules, self._patterns = rules, Patterns(rules.exclude)
+        self._rules = rules
+        self._patterns = Patterns(rules.exclude)
 
     def rule_for(self, relative: bytes, entry: Entry) -> str:
         if entry.kind is Kind.FILE:
-            if self._most is not None and entry.size > self._most:
+            if self._max_size is not None and entry.size > self._max_size:
                 return f"as larger than {self._rules.larger_than}"
-            if self._least is not None and entry.size < self._least:
+            if self._min_size is not None and entry.size < self._min_size:
                 return f"as smaller than {self._rules.smaller_than}"
-            if self._from is not None and entry.mtime < self._from:
+            if self._min_mtime is not None and entry.mtime < self._min_mtime:
                 return f"as older than {self._rules.older_than}"
-            if self._until is not None and entry.mtime > self._until:
+            if self._max_mtime is not None and entry.mtime > self._max_mtime:
                 return f"as newer than {self._rules.newer_than}"
         pattern = self._patterns.covering(relative, is_folder=entry.kind is Kind.FOLDER)
         return pattern and f"by the pattern {pattern}"
 
 
 class Filter:
-    """Patterns are read as in a `.gitignore` file that lies in the folder being copied. Raises `BadInput`.
+    """Decides which entries are left out. The constructor raises `BadInput` for an invalid rule.
 
-    `names` holds the words that name each set of rules. Where they are empty, each rule names itself.
+    Patterns are read as in a `.gitignore` file that lies in the folder being copied. `names` holds the words that name
+    each set of rules. If a set has no name, the rule that matched is named instead.
     """
 
     def __init__(
@@ -82,13 +84,13 @@ class Filter:
     ) -> None:
         self._literal = frozenset(literal)
         named = zip(itertools.chain(names, itertools.repeat("")), sets, strict=False)
-        self._tests = [(name, _Test(rules, now)) for name, rules in named if rules != Rules()]
+        self._tests = [(name, _ParsedRules(rules, now)) for name, rules in named if rules != Rules()]
 
     def covers(self, relative: bytes, entry: Entry) -> bool:
         return bool(self.rule_for(relative, entry))
 
     def rule_for(self, relative: bytes, entry: Entry) -> str:
-        """Words that complete "left out", such as "by the filter lean". Empty if no rule covers the entry."""
+        """Returns the words that follow "left out", such as "by the filter lean". Empty if no rule covers the entry."""
         if relative in self._literal:
             return BY_THE_PLAN
         for name, test in self._tests:

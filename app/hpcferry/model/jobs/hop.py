@@ -14,15 +14,15 @@ class Side(enum.Enum):
 
 class Phase(enum.Enum):
     NEW = "new"
-    FETCH = "fetch"  # the cache holds nothing of this job's
-    PART = "part"  # it holds the start of a load, which can be topped up or delivered
+    FETCH = "fetch"  # the cache holds no data of this job
+    PART = "part"  # the cache holds part of a load, which can be filled up or delivered
     DELIVER = "deliver"
-    CLEAR = "clear"  # all has arrived, and a move has sources left to delete
+    CLEAR = "clear"  # everything has arrived, and a move still has sources to delete
     DONE = "done"
 
 
 class HopEvent(enum.Enum):
-    SURVEYED = "surveyed"  # the destination, before anything is known of the source
+    SURVEYED = "surveyed"  # the destination was listed, before anything is known about the source
     FILLING = "filling"
     LOADED = "loaded"
     DELIVERING = "delivering"
@@ -34,7 +34,7 @@ class HopEvent(enum.Enum):
     LOOK_TOO_OLD = "look too old"  # the copies were last seen before an interruption, or long ago
 
 
-# Where each phase can be worked on, the better place first.
+# The sides at which each phase can be worked on. The preferred side comes first.
 SIDES: dict[Phase, tuple[Side, ...]] = {
     Phase.NEW: (Side.DESTINATION, Side.SOURCE),
     Phase.FETCH: (Side.SOURCE,),
@@ -64,7 +64,7 @@ TRANSITIONS: dict[tuple[Phase, HopEvent], Phase] = {
     (Phase.CLEAR, HopEvent.LOOK_TOO_OLD): Phase.DELIVER,
 }
 
-# Until a site's own has been measured: a home line of 100 Mbit/s down and 20 up.
+# The rates that are assumed until a site has been measured: a home connection with 100 Mbit/s down and 20 Mbit/s up.
 HOME_LINE = {Side.SOURCE: 12e6, Side.DESTINATION: 2.4e6}
 
 
@@ -74,7 +74,10 @@ def loads_for(size: int, cache: int) -> int:
 
 @dataclass(frozen=True)
 class HopPlan:
-    """Upper bounds: compression, and files that turn out to be there already, can only lower them."""
+    """An estimate of what a hop will cost.
+
+    The figures are upper bounds. Compression, and files that are already at the destination, can only lower them.
+    """
 
     size: int
     files: int
@@ -83,15 +86,15 @@ class HopPlan:
     switches: int
     codes: int
     seconds: float
-    measured: bool  # else the time is for a home line
+    measured: bool  # if False, `seconds` assumes the rates in HOME_LINE
 
     @staticmethod
     def of(
         size: int, files: int, cache: int, *, moving: bool, asks: dict[Side, bool], rates: dict[Side, float]
     ) -> "HopPlan":
-        """Counted from the visit to the source that is under way."""
+        """Makes the estimate, counting from the current visit to the source."""
         loads = loads_for(size, cache)
-        visits = {Side.SOURCE: loads - 1 + moving, Side.DESTINATION: loads}
+        visits = {Side.SOURCE: loads if moving else loads - 1, Side.DESTINATION: loads}
         codes = sum(count for side, count in visits.items() if asks[side])
         seconds = sum(size / rates.get(side, HOME_LINE[side]) for side in Side)
         return HopPlan(size, files, cache, loads, sum(visits.values()), codes, seconds, len(rates) == len(Side))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.text import counted
 
-# These complete the words "left out". Filters have rules of their own.
+# These reasons follow the words "left out". Filters provide their own reasons.
 EMPTY_FOLDER = "because the destination cannot keep an empty folder"
 NAME_TAKEN = "because the name is taken"
 REMOVED = "because the source is gone"
@@ -24,7 +24,11 @@ class Outcome(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class FileOutcome:
-    """A folder has an outcome only if it failed or was left out. That holds for all in it that has none itself."""
+    """The outcome of one source entry.
+
+    A folder has an outcome only if it failed or was left out. The folder's outcome then applies to every entry in it
+    that has no outcome of its own.
+    """
 
     path: bytes  # at the source
     outcome: Outcome
@@ -61,12 +65,14 @@ class Outcomes:
 
     @property
     def left_out(self) -> int:
-        return sum(one.files + one.folders for one in self.left_out_by)
+        return sum(group.files + group.folders for group in self.left_out_by)
 
     @property
     def skipped(self) -> int:
-        """All that stayed as it was at the destination."""
-        return self.already_there + sum(one.files + one.folders for one in self.left_out_by if one.rule == NAME_TAKEN)
+        """The number of entries for which the destination kept what it already had."""
+        return self.already_there + sum(
+            group.files + group.folders for group in self.left_out_by if group.rule == NAME_TAKEN
+        )
 
     @property
     def total(self) -> int:
@@ -76,6 +82,7 @@ class Outcomes:
     def left_out_texts(self) -> list[str]:
         rules = self.left_out_by
         if len(rules) <= _MOST_RULES_NAMED:
-            return [str(one) for one in rules]
-        files, folders = sum(one.files for one in rules), sum(one.folders for one in rules)
+            return [str(group) for group in rules]
+        files = sum(group.files for group in rules)
+        folders = sum(group.folders for group in rules)
         return [str(LeftOut(f"by {len(rules)} rules", files, folders))]

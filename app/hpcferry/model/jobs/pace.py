@@ -1,4 +1,4 @@
-"""Which job goes first, and how much of the line jobs may take."""
+"""Which job goes first, and how much bandwidth jobs may use."""
 
 import datetime
 import re
@@ -17,20 +17,24 @@ _HOURS = re.compile(
 
 @dataclass(frozen=True)
 class Pace:
-    priority: int = 0  # a job stands back while one with a higher priority is moving data
-    limit: int = 0  # bytes a second; 0 for none
+    priority: int = 0  # a job gives way while a job with a higher priority is moving data
+    limit: int = 0  # in bytes per second; 0 means no limit
 
     def __post_init__(self) -> None:
-        if self.limit >= 1 << 63:  # the journal cannot hold it
+        if self.limit >= 1 << 63:  # too large for an integer in the journal
             raise BadInput(f"A limit of {size_text(self.limit)}/s is too high.", "Give a lower one, or “none”.")
 
     def __str__(self) -> str:
-        rank = ["goes first" if self.priority > 0 else "goes last"] * bool(self.priority)
-        return ", ".join(rank + [f"at most {size_text(self.limit)}/s"] * bool(self.limit))
+        parts = []
+        if self.priority:
+            parts.append("goes first" if self.priority > 0 else "goes last")
+        if self.limit:
+            parts.append(f"at most {size_text(self.limit)}/s")
+        return ", ".join(parts)
 
 
 def parse_rate(text: str) -> int:
-    """Bytes a second, and 0 for no limit."""
+    """Parses a rate and returns it in bytes per second. 0 means no limit."""
     amount = re.sub(r"\s*/\s*s(ec(ond)?)?$", "", text.strip(), flags=re.IGNORECASE)
     if amount.lower() in ("", "0", "none", "off"):
         return 0
@@ -48,29 +52,33 @@ def parse_rate(text: str) -> int:
 
 @dataclass(frozen=True)
 class Bandwidth:
-    """As it was typed. Making one raises `BadInput`."""
+    """The bandwidth limit as the user typed it. The constructor raises `BadInput` if the text is invalid."""
 
     limit: str = ""
-    hours: str = ""  # when the limit holds; with none, always
+    hours: str = ""  # when the limit applies; empty means always
 
     def __post_init__(self) -> None:
         self.rate_at(datetime.datetime.now())
 
     def rate_at(self, now: datetime.datetime) -> int:
-        rate, spans = parse_rate(self.limit), [_covers(one, now) for one in self.hours.split(";") if one.strip()]
+        rate = parse_rate(self.limit)
+        spans = [_covers(span, now) for span in self.hours.split(";") if span.strip()]
         return rate if any(spans) or not spans else 0
 
     def __str__(self) -> str:
         if not (rate := parse_rate(self.limit)):
             return "No limit"
-        return f"At most {size_text(rate)}/s" + f", {shown(self.hours)}" * bool(self.hours)
+        hours = f", {shown(self.hours)}" if self.hours else ""
+        return f"At most {size_text(rate)}/s{hours}"
 
 
 def _covers(span: str, now: datetime.datetime) -> bool:
-    """One that runs past midnight belongs to the day on which it begins."""
+    """Whether `now` lies within a span of hours. A span that runs past midnight belongs to the day it begins on."""
     if found := _HOURS.fullmatch(" ".join(span.lower().split())):
         start, end = (60 * int(found[at]) + int(found[at + 1] or 0) for at in (2, 4))
         if (days := days_named(found[1] or "daily")) and start != end and max(start, end) <= 24 * 60:
-            begun = now - datetime.timedelta(minutes=start)
-            return begun.weekday() in days and 60 * begun.hour + begun.minute < (end - start - 1) % (24 * 60) + 1
+            shifted = now - datetime.timedelta(minutes=start)  # as if the span began at midnight
+            minutes_since_start = 60 * shifted.hour + shifted.minute
+            span_minutes = (end - start - 1) % (24 * 60) + 1
+            return shifted.weekday() in days and minutes_since_start < span_minutes
     raise BadInput(f"“{shown(span[:50])}” are not hours.", "Write them like “weekdays 08:00-18:00; Saturday 10-14”.")

@@ -1,6 +1,6 @@
 """Patterns as git reads them: each entry is judged by its own path, and the last pattern that matches decides.
 
-pathspec alone lets a pattern for a folder decide about all below it, so it is asked about single names only.
+The pathspec library lets a pattern for a folder decide about everything below it, so we give it only single names.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,9 @@ def _step(part: str) -> _Step:
 
 def _steps(pattern: str) -> list[_Step]:
     parts = [part for part in pattern.split("/") if part]
-    return list(map(_step, ["**"] * ("/" not in pattern) + parts + ["*"] * (parts[-1:] == ["**"])))
+    prefix = [] if "/" in pattern else ["**"]
+    suffix = ["*"] if parts[-1:] == ["**"] else []
+    return [_step(part) for part in prefix + parts + suffix]
 
 
 def _matches(steps: Sequence[_Step], names: Sequence[str]) -> bool:
@@ -40,7 +42,10 @@ def _matches(steps: Sequence[_Step], names: Sequence[str]) -> bool:
 
 
 class Patterns:
-    """The caller does not enter a folder that is covered. A leading "#" is part of a name here."""
+    """A list of exclude patterns. A leading "#" is part of a name here, and does not start a comment.
+
+    The caller must not enter a folder that a pattern covers.
+    """
 
     def __init__(self, lines: Sequence[str]) -> None:
         self._rules = []
@@ -56,7 +61,7 @@ class Patterns:
         return bool(self.covering(relative, is_folder=is_folder))
 
     def covering(self, relative: bytes, *, is_folder: bool) -> str:
-        """The pattern that leaves this path out, or an empty text if none does."""
+        """Returns the pattern that leaves this path out, or an empty string if no pattern does."""
         names = relative.decode("utf-8", "surrogateescape").split("/")
         for line, folders_only, steps in self._rules:
             if (is_folder or not folders_only) and _matches(steps, names):

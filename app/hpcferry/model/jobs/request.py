@@ -18,7 +18,7 @@ class Action(enum.Enum):
     COPY = "copy"
     MOVE = "move"
     SYNC = "sync"
-    COMPARE = "compare"  # the user may then make a sync of it
+    COMPARE = "compare"  # the user may then turn the comparison into a sync
     VERIFY = "verify"
 
     @property
@@ -42,11 +42,12 @@ class Verify(enum.Enum):
     SIZE = "size"
 
 
-_NO_RULES, _USUAL_PACE = Rules(), Pace()
+_NO_RULES = Rules()
+_USUAL_PACE = Pace()
 
 
 def how_checked(*, checksums: bool) -> str:
-    """Returns the word that a file's outcome keeps for how its copy was checked."""
+    """Returns the word that is stored in a file's outcome to say how its copy was checked."""
     return "checksum" if checksums else "size"
 
 
@@ -71,20 +72,21 @@ class Request:
     offer_update: bool = False  # ask once up front if a folder is already there
     route: Route = Route.AUTO
     cache_limit: int | None = None
-    way: Way | None = None  # of the direct route; with none, the user chooses among those that work
-    rules: Rules = _NO_RULES  # besides `excludes`
+    way: Way | None = None  # how the direct route logs in; if None, the user chooses among the ways that work
+    rules: Rules = _NO_RULES  # in addition to `excludes`
     filter_sets: tuple[str, ...] = ()
-    set_rules: tuple[Rules, ...] = ()  # what those names stood for when the job began
-    target_name: bytes = b""  # for the one source, if not its own
+    set_rules: tuple[Rules, ...] = ()  # the rules that the names in `filter_sets` had when the job began
+    target_name: bytes = b""  # a new name for the copy of a single source
     by_checksum: bool = False  # how trees are compared
     delete_extras: bool = False
-    preview: bool = False  # show the comparison, and ask
+    preview: bool = False  # show the comparison and ask the user before syncing
     saved_as: str = ""
     leave_out: tuple[bytes, ...] = ()  # paths below the source, taken literally
-    migration: str = ""  # whose deliveries these are; only those are then replaced
-    pace: Pace = _USUAL_PACE  # to begin with
+    # The owner of the job's deliveries in a migration; the job replaces only copies that this owner delivered.
+    migration: str = ""
+    pace: Pace = _USUAL_PACE  # the pace that the job starts with
     ages_from: float = 0.0  # the time that the rules' ages count back from, if not the job's start
-    source_clock_ahead: float | None = None  # in seconds; measured only where a rule goes by age
+    source_clock_ahead: float | None = None  # in seconds; measured only if a rule depends on age
     followed_links: tuple[FollowedLink, ...] = ()
     links_settled: bool = False  # the user has been asked or warned about the links among the sources
     in_place: bool = False  # write under the final names, for a destination that allows no rename or no delete
@@ -106,12 +108,12 @@ class Request:
         return dataclasses.replace(self, destination=Location(self.destination.site, folder))
 
     def name_of(self, source: bytes) -> bytes:
-        """The name that one of the sources gets at the destination."""
+        """Returns the name that a source gets at the destination."""
         return self.target_name or paths.basename(self._as_named(source))
 
     def _as_named(self, source: bytes) -> bytes:
-        """The link that the user has named, if the source is what it leads to."""
-        return next((one.link for one in self.followed_links if one.real == source), source)
+        """Returns the link that the user named, if `source` is its target. Otherwise returns `source`."""
+        return next((followed.link for followed in self.followed_links if followed.real == source), source)
 
     def target_of(self, source: bytes) -> bytes:
         return paths.join(self.destination.path, self.name_of(source))
@@ -123,7 +125,7 @@ class Request:
 
     @property
     def has_nested_sources(self) -> bool:
-        """Then some files get two copies, but only one outcome."""
+        """Whether a source lies inside another source. Some files then get two copies, but only one outcome."""
         sources = set(self.sources)
         return any(not sources.isdisjoint(paths.lineage(path)[:-1]) for path in sources)
 
@@ -153,20 +155,22 @@ class Request:
     @property
     def description(self) -> str:
         first = Location(self.source_site, self.sources[0])
-        more = f" and {len(self.sources) - 1:,} more" * (len(self.sources) > 1)
-        name = f" as {shown(self.target_name)}" * (self.target_name not in (b"", paths.basename(first.path)))
-        joint = "into" if self.action.writes else "with its copy in"
-        return f"{self.action.value} {first}{more} {joint} {self.destination}{name}{self.remarks}"
+        more = f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else ""
+        is_renamed = self.target_name not in (b"", paths.basename(first.path))
+        name = f" as {shown(self.target_name)}" if is_renamed else ""
+        preposition = "into" if self.action.writes else "with its copy in"
+        return f"{self.action.value} {first}{more} {preposition} {self.destination}{name}{self.remarks}"
 
     @property
     def remarks(self) -> str:
-        filters = f", with the filter {shown(' and '.join(self.filter_sets))}" * bool(self.filter_sets)
-        return filters + ", deleting extras" * self.delete_extras
+        filters = f", with the filter {shown(' and '.join(self.filter_sets))}" if self.filter_sets else ""
+        return f"{filters}, deleting extras" if self.delete_extras else filters
 
     @property
     def stops(self) -> list[str]:
-        """The places that the bytes pass."""
-        before, after = self.source_site, self.destination.site
+        """The places that the data passes through, in order."""
+        before = self.source_site
+        after = self.destination.site
         if self.route is Route.DIRECT and before and after:
             return [before, after]
         return [*([before] if before else []), THIS_COMPUTER, *([after] if after else [])]

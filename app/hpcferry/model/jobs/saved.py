@@ -36,12 +36,12 @@ class SavedJob:
     ssh_config: Path | None = None
 
     def settings(self) -> dict[str, object]:
-        """Those that differ from the default, as the file holds them."""
+        """Returns the settings that differ from their defaults, in the form that the file stores."""
         request = self.request
-        links = {one.real: one.link + b"/" for one in request.followed_links}
+        links = {followed.real: followed.link + b"/" for followed in request.followed_links}
         given = {
             "action": request.action.value,
-            "sources": [typed_place(Location(request.source_site, links.get(one, one))) for one in request.sources],
+            "sources": [typed_place(Location(request.source_site, links.get(path, path))) for path in request.sources],
             "destination": typed_place(request.destination),
             "as": typed_place(Location(None, request.target_name)),
             "schedule": self.schedule,
@@ -76,17 +76,21 @@ def saved_job_from(name: str, table: object) -> SavedJob:
     given = checked_table(table, _KINDS)
     if not (given.get("sources") and given.get("destination")):
         raise BadInput("It needs “sources” and a “destination”.", 'Write them like "fau:/lustre/run42".')
-    *sources, destination = places = [Location.parse(one) for one in (*given["sources"], given["destination"])]
+    places = [Location.parse(text) for text in (*given["sources"], given["destination"])]
+    *sources, destination = places
     if len({source.site for source in sources}) > 1:
         raise BadInput("Its sources lie on several sites.", "Save one job for each site.")
-    if loose := [one for one in places if not (one.site or os.path.isabs(os.path.expanduser(one.path)))]:
-        raise BadInput(f"“{loose[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+    relative = [place for place in places if not (place.site or os.path.isabs(os.path.expanduser(place.path)))]
+    if relative:
+        raise BadInput(f"“{relative[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
     action = choice_in(given, "action", Action.COPY)
     if given.get("delete") and action is not Action.SYNC:
         raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
-    if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority := given.get("priority") or "0"):
+    priority = given.get("priority") or "0"
+    if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority):
         raise BadInput("“priority” must be a whole number.", "A higher one goes first.")
-    if (max_delete := given.get("max_delete", "")) and not re.fullmatch(r"[0-9]{1,12}", max_delete):
+    max_delete = given.get("max_delete", "")
+    if max_delete and not re.fullmatch(r"[0-9]{1,12}", max_delete):
         raise BadInput("“max_delete” must be a whole number of files.", "Write it with digits only, like 1000.")
     request = Request(
         action,
@@ -110,7 +114,7 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         allow_empty_source=given.get("allow_empty_source", False),
         max_delete=int(max_delete) if max_delete else None,
     )
-    request.filter(0)
+    request.filter(0)  # raises BadInput if a rule is invalid
     if schedule := given.get("schedule", ""):
         Schedule.parse(schedule)
     return SavedJob(

@@ -1,4 +1,4 @@
-"""How far a job has come."""
+"""The state and the progress of a job."""
 
 import dataclasses
 import enum
@@ -16,9 +16,9 @@ _USUAL_PACE = Pace()
 
 class JobState(enum.Enum):
     RUNNING = "running"
-    WAITING = "waiting"  # for the network, for room, or for its turn; goes on by itself
+    WAITING = "waiting"  # for the network, for room, or for its turn; continues by itself
     PAUSED = "paused"
-    INTERRUPTED = "interrupted"  # its program ended
+    INTERRUPTED = "interrupted"  # the program that ran the job has ended
     DONE = "done"
     INCOMPLETE = "incomplete"  # ran to its end, but some files did not arrive
     FAILED = "failed"  # refused, or could not begin
@@ -39,7 +39,7 @@ class JobState(enum.Enum):
 
 @dataclass(frozen=True)
 class Progress:
-    """The whole job, earlier runs included. Skipped and failed files count as dealt with."""
+    """The progress of the whole job, including earlier runs. Skipped and failed files count as done."""
 
     bytes_done: int = 0
     bytes_total: int = 0
@@ -47,11 +47,11 @@ class Progress:
     files_total: int = 0
     files_failed: int = 0
     files_skipped: int = 0
-    files_deleted: int = 0  # extras
+    files_deleted: int = 0  # files that existed only at the destination
 
     @property
     def fraction(self) -> float:
-        # Each file weighs a little by itself, so that a tree of empty files advances too.
+        # Each file counts as some extra bytes, so that a tree of empty files shows progress too.
         total = self.bytes_total + 4096 * self.files_total
         return min(1.0, (self.bytes_done + 4096 * self.files_done) / total) if total else 0.0
 
@@ -66,25 +66,25 @@ class JobStatus:
     message: str = ""  # why it waits, paused or failed
     scanning: bool = False  # the totals are still growing
     verifying: bool = False  # all bytes are sent; checks are still running
-    rate: float = 0.0  # bytes a second
+    rate: float = 0.0  # in bytes per second
     seconds_left: float | None = None
     elsewhere: bool = False  # another window or command is running it
     hop: HopStatus | None = None
     direct: DirectStatus | None = None  # while it runs at a center
-    files_checked: int | None = None  # of those that a center has sent
-    stage: str = ""  # of a comparison or a sync, while it is not sending
+    files_checked: int | None = None  # how many of the files that a center has sent are checked
+    stage: str = ""  # what a comparison or a sync is doing while it is not sending
     pace: Pace = _USUAL_PACE
-    stands_back: bool = False  # for a job with a higher priority
-    outcomes: Outcomes | None = None  # None while it runs, and if a release that stored none ran it last
+    stands_back: bool = False  # the job gives way to a job with a higher priority
+    outcomes: Outcomes | None = None  # None while the job runs, or if it last ran in a release that stored no outcomes
 
     @property
     def dated_request(self) -> Request:
-        """It leaves out the same files whenever it is used."""
+        """The request with a fixed time for its age rules, so that it leaves out the same files whenever it is used."""
         return dataclasses.replace(self.request, ages_from=self.request.ages_from or self.created)
 
     @property
     def outcome(self) -> str:
-        """One sentence on a job that ran to its end."""
+        """One sentence that sums up a job that ran to its end."""
         progress = self.progress
         if not self.request.action.writes and self.message:
             return self.message

@@ -23,16 +23,19 @@ from hpcferry.model.units.durations import DAY
 
 _FILES_A_SECOND = 500
 _MANY_SIBLINGS = 10
-_LASTING = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
+_PERMANENT_KINDS = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
 
 
 def propose(part: Part, areas: Sequence[Area], *, is_home: bool) -> Part:
-    """An area of its own kind if that lasts, and else one that does. Never the new home folder itself."""
-    wanted = [*[part.kind] * (part.kind in _LASTING), *_LASTING]
+    """Returns the part with a proposed destination, unless the part already has a destination.
+
+    The first choice is an area of the part's own kind, if that kind is permanent. The second choice is any other
+    permanent area. The destination is never the new home folder itself.
+    """
+    wanted = (part.kind, *_PERMANENT_KINDS) if part.kind in _PERMANENT_KINDS else _PERMANENT_KINDS
     usable = [area for area in areas if not (area.problem or area.is_purged)]
-    if part.destination or not (
-        area := next((one for kind in wanted for one in usable if one.rule.kind is kind), None)
-    ):
+    area = next((candidate for kind in wanted for candidate in usable if candidate.rule.kind is kind), None)
+    if part.destination or not area:
         return part
     return placed_in(part, area, is_home=is_home)
 
@@ -56,23 +59,30 @@ class Fit:
 
 
 def fit_of(part: Part, plan: MigrationPlan, progress: MigrationProgress, arrived: Mapping[str, tuple[int, int]]) -> Fit:
-    """Parts that share a disk share its room. `arrived` takes up none any more."""
+    """Checks whether a part fits at its destination.
+
+    Parts that go to the same disk share its free space. `arrived` holds the bytes and files of each part that are
+    already there, and so need no more space.
+    """
     if not part.destination:
         return Fit(["It has no destination yet."], [], "")
-    others = [one.destination for one in plan.moving if one.destination and one.name != part.name]
-    if any(
-        paths.overlap_test([one.path])(part.destination.path) for one in others if one.site == part.destination.site
-    ):
+    others = [other.destination for other in plan.moving if other.destination and other.name != part.name]
+    paths_at_same_site = [place.path for place in others if place.site == part.destination.site]
+    if paths.overlap_test(paths_at_same_site)(part.destination.path):
         return Fit(["Another part goes to the same folder, or to one inside it."], [], "")
-    survey, area = progress.surveys.get(part.name), area_of(part, progress.areas)
+    survey = progress.surveys.get(part.name)
+    area = area_of(part, progress.areas)
     warnings = area.warnings(survey.root.oldest if survey else time.time()) if area else []
     if not (room := progress.rooms.get(str(part.destination))):
         return Fit([], warnings, "The room there has not been looked at yet.")
     size = files = 0
-    for one in plan.moving:
-        if (there := progress.rooms.get(str(one.destination))) and there.disk == room.disk:
-            whole, done = to_move(one, progress.surveys.get(one.name)), arrived.get(one.name, (0, 0))
-            size, files = size + max(0, whole[0] - done[0]), files + max(0, whole[1] - done[1])
+    for moving in plan.moving:
+        its_room = progress.rooms.get(str(moving.destination))
+        if its_room and its_room.disk == room.disk:
+            total_size, total_files = to_move(moving, progress.surveys.get(moving.name))
+            arrived_size, arrived_files = arrived.get(moving.name, (0, 0))
+            size += max(0, total_size - arrived_size)
+            files += max(0, total_files - arrived_files)
     return Fit(room.shortfalls(size, files), warnings, str(room))
 
 
@@ -101,10 +111,15 @@ class OutsideData:
 
 
 def outside_data(plan: MigrationPlan, progress: MigrationProgress) -> list[OutsideData]:
-    """Returns what the moving links lead to, except what is moved anyway. Many places in one folder count as one."""
-    found, dismissed = [], set(plan.dismissed_links)
+    """Returns the data that links in the moving parts lead to, except data that is moved anyway.
+
+    Many places in the same folder are reported as that folder.
+    """
+    found = []
+    dismissed = set(plan.dismissed_links)
     for part in filter(progress.is_surveyed, plan.moving):
-        survey, site = progress.surveys[part.name], part.source.site
+        survey = progress.surveys[part.name]
+        site = part.source.site
         areas = _areas_at(site or "", plan, progress)
         for target in survey.link_targets:
             lineage = paths.lineage(target.path)
@@ -115,14 +130,15 @@ def outside_data(plan: MigrationPlan, progress: MigrationProgress) -> list[Outsi
                 found.append(
                     OutsideData(Location(site, target.path), target.is_folder, target.links, example, is_dismissed)
                 )
-    return sorted(_grouped(found), key=lambda one: str(one.place))
+    return sorted(_grouped(found), key=lambda outside: str(outside.place))
 
 
 def _areas_at(site: str, plan: MigrationPlan, progress: MigrationProgress) -> dict[bytes, Part]:
     """Returns the parts at a site and at its shell host, by their real paths where those are known."""
     return {
         (progress.is_surveyed(part) and progress.surveys[part.name].path) or part.source.path.rstrip(b"/"): part
-        for part in sorted(plan.parts, key=lambda part: not part.skip)  # Of two with one path, the moving one counts.
+        # If two parts have the same path, the part that moves wins.
+        for part in sorted(plan.parts, key=lambda part: not part.skip)
         if part.source.site in (site, login_site(site)) or login_site(part.source.site or "") == site
     }
 
@@ -130,18 +146,19 @@ def _areas_at(site: str, plan: MigrationPlan, progress: MigrationProgress) -> di
 def _grouped(found: Sequence[OutsideData]) -> list[OutsideData]:
     """Joins equal places, and replaces many places below one folder by that folder, from the deepest folder up."""
     levels: dict[int, list[OutsideData]] = collections.defaultdict(list)
-    for one in found:
-        levels[one.place.path.count(b"/")].append(one)
+    for outside in found:
+        levels[outside.place.path.count(b"/")].append(outside)
     result: list[OutsideData] = []
     for depth in range(max(levels, default=0), 0, -1):
         by_parent: dict[tuple[Location, bool], dict[Location, OutsideData]] = collections.defaultdict(dict)
-        for one in levels[depth]:
-            siblings = by_parent[Location(one.place.site, paths.parent(one.place.path)), one.is_dismissed]
-            same = siblings.get(one.place)
-            siblings[one.place] = dataclasses.replace(same, links=same.links + one.links) if same else one
+        for outside in levels[depth]:
+            siblings = by_parent[Location(outside.place.site, paths.parent(outside.place.path)), outside.is_dismissed]
+            same = siblings.get(outside.place)
+            siblings[outside.place] = dataclasses.replace(same, links=same.links + outside.links) if same else outside
         for (parent, is_dismissed), siblings in by_parent.items():
             if len(siblings) >= _MANY_SIBLINGS and depth > 2:  # A folder such as /home is too wide to offer.
-                links, example = sum(one.links for one in siblings.values()), next(iter(siblings.values())).example
+                links = sum(outside.links for outside in siblings.values())
+                example = next(iter(siblings.values())).example
                 levels[depth - 1].append(OutsideData(parent, True, links, example, is_dismissed))
             else:
                 result += siblings.values()
@@ -166,7 +183,7 @@ class Advice:
 
 
 def deadline_text(option: Option, closes: datetime.date | None) -> tuple[str, bool]:
-    """And whether all is well."""
+    """Returns a sentence about the deadline, and False if the deadline will be missed."""
     if not closes:
         return "You have given no day on which the old account closes.", True
     left = datetime.datetime.combine(closes, datetime.time.min).timestamp() - time.time()
@@ -189,10 +206,17 @@ def advise(
     together: bool,
     reference: float | None,
 ) -> Advice:
-    """`together`: all sites answer right now. `reference` is a direct rate between them, in bytes a second."""
-    (old, new), totals = sites, [to_move(part, progress.surveys.get(part.name)) for part in plan.moving]
-    size, files = sum(one[0] for one in totals), sum(one[1] for one in totals)
-    legs, for_files = [rates.get(side, HOME_LINE[side]) for side in Side], files / _FILES_A_SECOND
+    """Compares the routes for a migration, and recommends the best route.
+
+    `together` is True if all sites answer right now. `reference` is a known rate of direct transfers between the sites,
+    in bytes per second.
+    """
+    old, new = sites
+    totals = [to_move(part, progress.surveys.get(part.name)) for part in plan.moving]
+    size = sum(part_size for part_size, _ in totals)
+    files = sum(part_files for _, part_files in totals)
+    legs = [rates.get(side, HOME_LINE[side]) for side in Side]
+    file_overhead = files / _FILES_A_SECOND
     apart = not together and any(site.vpn.casefold() != new.vpn.casefold() for site in old)
     loads = hop.loads_for(size, cache)
     stream = Option(
@@ -200,7 +224,7 @@ def advise(
         "The centers do not answer at the same time."
         if apart
         else "Both centers answer your computer at once, so the data can flow straight through it.",
-        size / min(legs) + for_files,
+        size / min(legs) + file_overhead,
         0,
         not apart,
     )
@@ -209,23 +233,29 @@ def advise(
         "Each center needs its own network, so the data travels in loads."
         if apart
         else "It works while only one center answers, but takes longer.",
-        sum(size / leg for leg in legs) + 2 * for_files,
+        sum(size / leg for leg in legs) + 2 * file_overhead,
         2 * loads + 1,
     )
-    can = not apart and all(_can_start(site, new) or _can_start(new, site) for site in old)
+    can_go_direct = not apart and all(_can_start(site, new) or _can_start(new, site) for site in old)
     direct = Option(
         Route.DIRECT,
         "Your own line is spared, and you can close this computer, if one center may reach the other."
-        if can
+        if can_go_direct
         else "By their settings or their VPNs, neither center can reach the other.",
-        size / reference + for_files if reference else None,
+        size / reference + file_overhead if reference else None,
         0,
-        can,
+        can_go_direct,
     )
     assert stream.seconds is not None
     slow = stream.seconds > DAY or (plan.closes is not None and not deadline_text(stream, plan.closes)[1])
-    best = hopping if apart else direct if can and slow else stream
-    return Advice((best, *(one for one in (stream, hopping, direct) if one is not best)), len(rates) == 2, size, files)
+    if apart:
+        best = hopping
+    elif can_go_direct and slow:
+        best = direct
+    else:
+        best = stream
+    alternatives = [option for option in (stream, hopping, direct) if option is not best]
+    return Advice((best, *alternatives), len(rates) == 2, size, files)
 
 
 def _can_start(site: Site, other: Site) -> bool:

@@ -30,7 +30,7 @@ class Part:
     skip: bool = False
 
     def places(self, *, is_home: bool) -> list[Location]:
-        """Where it goes."""
+        """Returns the folders that this part is copied to."""
         return [place for place in (self.destination, self.dotfiles_place if is_home else None) if place]
 
     def is_left_out(self, relative: bytes) -> bool:
@@ -38,13 +38,18 @@ class Part:
 
     @property
     def dotfiles_place(self) -> Location | None:
-        """If it is a home folder."""
+        """The folder that the dotfiles go to, if this part is a home folder."""
         return self.dotfiles or (self.destination and self.destination.child(b"old-dotfiles"))
 
     def ticked(self, chosen: Collection[bytes], *, wanted: bool) -> "Part":
-        """Each with all below it; b"" is the whole area. A folder is no longer packed if any of it is left out."""
+        """Returns the part with the `chosen` paths included (if `wanted`) or left out.
+
+        Each path stands for everything below it, and b"" stands for the whole area. A folder is no longer packed if
+        anything in it is left out.
+        """
         if b"" in chosen:
-            return dataclasses.replace(self, skip=not wanted, leave_out=self.leave_out * (self.skip or not wanted))
+            keeps_choices = self.skip or not wanted
+            return dataclasses.replace(self, skip=not wanted, leave_out=self.leave_out if keeps_choices else ())
         others = [path for path in self.leave_out if set(paths.lineage(path)).isdisjoint(chosen)]
         leave_out = (*others, *(() if wanted else chosen))
         touched = paths.overlap_test(leave_out)
@@ -60,7 +65,8 @@ class MigrationPlan:
     closes: datetime.date | None = None
     route: Route = Route.AUTO
     parts: tuple[Part, ...] = ()  # in the order in which they are sent
-    dismissed_links: tuple[str, ...] = ()  # locations, as they are shown, that links lead to and that stay behind
+    # The link targets that the user has chosen not to move, as displayed locations.
+    dismissed_links: tuple[str, ...] = ()
 
     @property
     def moving(self) -> list[Part]:
@@ -76,10 +82,12 @@ class MigrationPlan:
 
     @property
     def fingerprint(self) -> str:
-        """Of all that its jobs depend on. Their order and the closing day are no part of that."""
+        """A hash of everything that the plan's jobs depend on. The order of parts and the closing day are ignored."""
 
         def facts(part: Part) -> str:
-            places = [one and (str(one.site), one.path) for one in (part.source, part.destination, part.dotfiles)]
+            places = [
+                place and (str(place.site), place.path) for place in (part.source, part.destination, part.dotfiles)
+            ]
             return ascii((part.name, part.skip, places, sorted({*part.leave_out}), sorted({*part.archives})))
 
         return hashlib.sha256("\n".join([self.route.value, *sorted(map(facts, self.parts))]).encode()).hexdigest()
@@ -88,7 +96,7 @@ class MigrationPlan:
         return dataclasses.replace(self, parts=tuple(edit(part) if part.name == name else part for part in self.parts))
 
     def placed_like(self, other: "MigrationPlan") -> "MigrationPlan":
-        """The parts that have no destination take the one that they have there."""
+        """Returns this plan, where each part without a destination gets the destination that it has in `other`."""
         theirs = {part.name: part for part in other.parts}
 
         def placed(part: Part) -> Part:
@@ -98,14 +106,16 @@ class MigrationPlan:
         return dataclasses.replace(self, parts=tuple(map(placed, self.parts)))
 
     def sooner(self, name: str) -> "MigrationPlan":
-        moving, skipped = self.moving, [part for part in self.parts if part.skip]
-        if at := next((at for at, part in enumerate(moving) if part.name == name), 0):
-            moving.insert(at - 1, moving.pop(at))
+        moving = self.moving
+        skipped = [part for part in self.parts if part.skip]
+        position = next((index for index, part in enumerate(moving) if part.name == name), 0)
+        if position > 0:
+            moving.insert(position - 1, moving.pop(position))
         return dataclasses.replace(self, parts=(*moving, *skipped))
 
     def without_site(self, site: str) -> "MigrationPlan":
         parts = tuple(part for part in self.parts if part.source.site not in (site, login_site(site)))
-        return dataclasses.replace(self, old_sites=tuple(one for one in self.old_sites if one != site), parts=parts)
+        return dataclasses.replace(self, old_sites=tuple(name for name in self.old_sites if name != site), parts=parts)
 
     def to_site(self, site: str) -> "MigrationPlan":
         parts = tuple(dataclasses.replace(part, destination=None, dotfiles=None) for part in self.parts)
@@ -113,36 +123,48 @@ class MigrationPlan:
 
 
 def login_site(site: str) -> str:
-    """What a site's shell host is saved as, for the areas that only it mounts."""
+    """Returns the name under which a site's shell host is saved, to reach areas that only the shell host mounts."""
     return f"{site}-login"
 
 
 def to_move(part: Part, survey: Survey | None) -> tuple[int, int]:
-    """Bytes and files, as they will lie at the destination."""
+    """Returns the number of bytes and of files that the part will take up at the destination."""
     if not survey or part.skip:
         return 0, 0
-    size, files = survey.root.size, survey.root.files
+    size = survey.root.size
+    files = survey.root.files
     for path in {*part.leave_out, *part.archives}:
         if (node := survey.root.find(path)) and not part.is_left_out(paths.parent(path)):
-            packed = path not in part.leave_out
-            size, files = size + (1024 * node.files if packed else -node.size), files - node.files + packed
+            files -= node.files
+            if path in part.leave_out:
+                size -= node.size
+            else:  # The folder becomes one tar file, which adds a header and padding to each file.
+                size += 1024 * node.files
+                files += 1
     return size, files
 
 
 def can_archive(part: Part, survey: Survey, path: bytes) -> bool:
-    """tar takes a folder whole, so nothing in it may be held back, now or by the time it is packed."""
+    """Whether the folder at `path` can be sent as an archive.
+
+    tar packs the whole folder, so nothing in it may be held back, either now or at the time of packing.
+    """
     held_back = (*part.leave_out, *survey.never, *survey.unreadable, *survey.ssh_folders)
-    inside = any(path in paths.lineage(one) for one in held_back) or b".ssh" in paths.join(survey.path, path).split(
-        b"/"
-    )
-    return survey.has_shell and not (inside or part.is_left_out(path) or (survey.is_home and path.startswith(b".")))
+    contains_held_back = any(path in paths.lineage(held) for held in held_back)
+    lies_in_ssh = b".ssh" in paths.join(survey.path, path).split(b"/")
+    is_dotfile = survey.is_home and path.startswith(b".")
+    return survey.has_shell and not (contains_held_back or lies_in_ssh or part.is_left_out(path) or is_dotfile)
 
 
 def archive_offers(part: Part, survey: Survey) -> dict[bytes, int]:
-    """The innermost folders of very many small files, and those already chosen, with their numbers of files."""
+    """Returns the folders to offer as archives, each with its number of files.
+
+    These are the innermost folders that hold very many small files, and the folders that are already chosen.
+    """
     many = {path: node for path, node in survey.root.walk() if node.is_many_small or path in part.archives}
     many = {path: node for path, node in many.items() if path in part.archives or can_archive(part, survey, path)}
-    outer, taken = {paths.parent(path) for path in many}, paths.overlap_test(part.archives)
+    outer = {paths.parent(path) for path in many}
+    taken = paths.overlap_test(part.archives)
     return {
         path: node.files for path, node in many.items() if path in part.archives or not (path in outer or taken(path))
     }

@@ -1,4 +1,4 @@
-"""How far a migration has come, and the verdict of its proof."""
+"""The progress of a migration, and the verdict of its proof."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from hpcferry.model.text import size_text, time_text
 class Archive:
     stamp: Stamp  # of the folder when it was packed
     sha256: bytes
-    job: int = 0  # that sends it, while its run is open
+    job: int = 0  # the job that sends the archive, while the run is open
     delivered: bool = False
 
 
@@ -35,7 +35,10 @@ class ChangedCopy:
         return not self.size and bool(self.source_size)
 
     def is_same_as(self, earlier: "ChangedCopy") -> bool:
-        """Checksums count only if both proofs made one."""
+        """Whether the copy is still as an earlier proof found it.
+
+        Checksums are compared only if both proofs made one.
+        """
         content = self.content if self.content and earlier.content else earlier.content
         return dataclasses.replace(self, content=content, confirmed=earlier.confirmed) == earlier
 
@@ -59,17 +62,17 @@ class Verdict:
     manifest: Location | None
     changed_copies: int = 0
     emptied_copies: int = 0  # among the changed copies
-    unconfirmed_copies: int = 0  # likewise
+    unconfirmed_copies: int = 0  # also among the changed copies
     gone: list[str] = field(default_factory=list)  # the folders at the source that are empty or have lost their files
     links: list[str] = field(default_factory=list)  # the places that links lead to, neither added nor dismissed
     unchecked_listings: list[str] = field(default_factory=list)  # the parts whose listings may have left files out
     notes: list[str] = field(default_factory=list)
-    dismissed_links: tuple[str, ...] = ()  # as the plan had them when this was decided
+    dismissed_links: tuple[str, ...] = ()  # the plan's dismissed links at the time of this verdict
 
 
 @dataclass
 class MigrationProgress:
-    """All that is known beyond the plan. Parts go by name."""
+    """Everything that is known about a migration besides its plan. Parts are identified by their names."""
 
     id: str
     page: int = 0
@@ -78,21 +81,21 @@ class MigrationProgress:
     rooms: dict[str, Room] = field(default_factory=dict)  # by destination
     can_allocate: bool = False
     jobs: list[int] = field(default_factory=list)  # of the latest run
-    jobs_plan: str = ""  # the fingerprint of the plan that they carry out
+    jobs_plan: str = ""  # the fingerprint of the plan that `jobs` carry out
     unsent: list[str] = field(default_factory=list)  # the parts that got no jobs, because they could not be read
     run_open: bool = False
     runs: int = 0
     archives: dict[str, Archive] = field(default_factory=dict)  # by part and path
     packed: list[Location] = field(default_factory=list)  # our folders of archives, until they are removed
     checks: list[int] = field(default_factory=list)  # the jobs of a proof that is under way
-    checks_plan: str = ""  # the fingerprint of the plan that they and the verdict are about
+    checks_plan: str = ""  # the fingerprint of the plan that `checks` and the verdict are about
     markers: dict[str, Location] = field(default_factory=dict)  # by destination, until they are removed
     verdict: Verdict | None = None
     histories: dict[str, SurveyHistory] = field(default_factory=dict)
     expanded: dict[str, bytes] = field(default_factory=dict)  # the paths of destinations such as b:$SCRATCH
 
     def owner_of(self, part: Part) -> str:
-        """What its jobs and deliveries go by."""
+        """Returns the key that identifies the jobs and the deliveries of a part."""
         return f"{self.id} {part.name} {part.destination}"
 
     def is_surveyed(self, part: Part) -> bool:

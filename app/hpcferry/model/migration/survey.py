@@ -11,7 +11,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.text import counted, size_text
 
 MANY_FILES = 5000
-HARMLESS_IN_SSH = ("*.pub", "config", "known_hosts*", "authorized_keys*")  # all else in a .ssh folder may be a key
+HARMLESS_IN_SSH = ("*.pub", "config", "known_hosts*", "authorized_keys*")  # any other file in .ssh may be a key
 KEY_STORES = ("secring.gpg", "private-keys-v1.d", "*.p12", "*.pfx", "*.keytab")
 CACHES = (b".cache", b"__pycache__", b".ccache", b".npm", b"node_modules", b".vscode-server")
 
@@ -26,7 +26,7 @@ class Hint(enum.Enum):
 
 @dataclass
 class Node:
-    """A folder with all below it, or a file that is worth a line of its own."""
+    """A folder with everything below it, or a file that is important enough to be listed by itself."""
 
     name: bytes
     is_folder: bool
@@ -59,7 +59,7 @@ class Node:
 
 @dataclass
 class Stamp:
-    """Tells whether a folder is still as it was."""
+    """A fingerprint of a folder's contents, which shows whether the folder has changed."""
 
     files: int = 0
     digest: int = 0  # a sum, so that the order of listing does not matter
@@ -68,7 +68,8 @@ class Stamp:
         size = 0 if entry.kind is Kind.FOLDER else entry.size
         facts = b"%s %d %d %d %s" % (entry.kind.value.encode(), size, entry.mtime, entry.mode, path)
         self.digest = (self.digest + int.from_bytes(hashlib.sha256(facts).digest(), "big")) % (1 << 256)
-        self.files += entry.kind is not Kind.FOLDER
+        if entry.kind is not Kind.FOLDER:
+            self.files += 1
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ class Amount:
 
 @dataclass(frozen=True)
 class Loss:
-    """A folder at the source that has lost all or most of its files. With 0 files, an area that never showed any."""
+    """A folder at the source that has lost all or most of its files.
+
+    If `files` is 0, the loss stands for an area in which no survey has ever found a file.
+    """
 
     path: bytes  # inside the area
     files: int
@@ -107,7 +111,7 @@ class SurveyHistory:
     """What all surveys of an area have seen, so that files which vanish between two surveys are noticed."""
 
     source: Location
-    most: dict[bytes, Amount] = field(default_factory=dict)  # the most that each large folder or file has held
+    most: dict[bytes, Amount] = field(default_factory=dict)  # the largest amount seen for each large folder or file
     reported: list[Loss] = field(default_factory=list)  # by the last survey that could read the area
     confirmed: list[Loss] = field(default_factory=list)  # by the user, since the last survey
     may_be_empty: bool = False  # the user has confirmed that the area has no files
@@ -132,12 +136,13 @@ class Survey:
     finished: float = 0.0
     is_home: bool = False
     has_shell: bool = False
-    never: dict[bytes, str] = field(default_factory=dict)  # what is not copied whatever is ticked, and why
+    never: dict[bytes, str] = field(default_factory=dict)  # the paths that are never copied, each with the reason
     unreadable: list[bytes] = field(default_factory=list)
     ssh_folders: list[bytes] = field(default_factory=list)
-    stamps: dict[bytes, Stamp] = field(default_factory=dict)  # of the folders that were to be archives then
+    # Of the folders that were chosen as archives at the time of the survey.
+    stamps: dict[bytes, Stamp] = field(default_factory=dict)
     problem: str = ""
-    losses: list[Loss] = field(default_factory=list)  # that the user has not confirmed
+    losses: list[Loss] = field(default_factory=list)  # only those that the user has not confirmed
     link_targets: list[LinkTarget] = field(default_factory=list)
     dangling_links: int = 0
     software_links: int = 0

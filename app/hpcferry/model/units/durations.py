@@ -19,7 +19,7 @@ _DURATION = re.compile(r"([0-9]{1,9}(?:[.,][0-9]{1,2})?)\s*([a-z]+)")
 
 
 def parse_duration(text: str) -> int:
-    """In seconds."""
+    """Parses a span of time, and returns it in seconds."""
     if match := _DURATION.fullmatch(text.strip().lower()):
         unit = next((seconds for names, seconds in _UNITS.items() if re.fullmatch(names, match[2])), 0)
         if seconds := round(float(match[1].replace(",", ".")) * unit):

@@ -15,14 +15,14 @@ _AT_A_TIME = re.compile(r"(?:every )?([a-z]+?)s?,? (?:at )?([0-9]{1,2})(?:[:.]([
 
 
 def days_named(word: str) -> Sequence[int]:
-    """Monday is 0. `word` is in lower case, and without a plural's s."""
+    """Returns the days of the week that `word` names, with Monday as 0. `word` must be singular and in lower case."""
     groups = {"daily": range(7), "day": range(7), "weekday": range(5), "weekend": range(5, 7)}
     return groups.get(word) or [number for number, day in enumerate(_DAYS) if len(word) > 2 and day.startswith(word)]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    every: int = 0  # seconds; else at `time` on each of `days`
+    every: int = 0  # the interval in seconds; if 0, the job is due at `time` on each of `days`
     days: tuple[int, ...] = ()
     time: datetime.time = datetime.time.min
 
@@ -32,8 +32,11 @@ class Schedule:
         if found := _AT_A_TIME.fullmatch(words):
             days = days_named(found[1])
             hour = int(found[2])
-            if days and (1 <= hour <= 12 if found[4] else hour < 24):
-                hour = hour % 12 + 12 * (found[4] == "pm") if found[4] else hour
+            am_or_pm = found[4]
+            is_valid_hour = 1 <= hour <= 12 if am_or_pm else hour < 24
+            if days and is_valid_hour:
+                if am_or_pm:
+                    hour = hour % 12 + (12 if am_or_pm == "pm" else 0)
                 return Schedule(days=tuple(days), time=datetime.time(hour, int(found[3] or 0)))
         span = {"hourly": "1 h", "every hour": "1 h"}.get(words) or words.partition("every ")[2]
         try:
@@ -47,7 +50,10 @@ class Schedule:
         )
 
     def next_after(self, last: float) -> float:
-        """If that has passed, one run makes up for all that were missed."""
+        """Returns the first time after `last` at which the job is due.
+
+        That time may be in the past. A single run then makes up for all the runs that were missed.
+        """
         if self.every:
             return last + self.every
         today = datetime.date.fromtimestamp(last)
