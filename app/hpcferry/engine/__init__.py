@@ -1,4 +1,4 @@
-"""The one door to everything below: commands go in, events and questions come out as plain data."""
+"""The front ends' only interface to the lower layers. Commands go in; events and questions come out as plain data."""
 
 import asyncio
 import contextlib
@@ -64,10 +64,10 @@ from hpcferry.system.tasks import SharedTask
 
 
 class Engine:
-    """Runs on its own thread. Any thread may call it, and only `close` blocks.
+    """Carries out commands on its own thread. Any thread may call the engine, and only `close` blocks.
 
-    Commands return futures that fail with `FerryError` alone. `listener` is called on the engine's thread.
-    With `wait_forever`, jobs wait without end for the network or for room; without, they pause.
+    Commands return futures, which fail only with `FerryError`. `listener` is called on the engine's thread. With
+    `wait_forever`, jobs wait as long as it takes for the network or for free space. Without it, they pause.
     """
 
     def __init__(
@@ -83,14 +83,19 @@ class Engine:
         self._listener = listener
         self._ssh_config = ssh_config.absolute() if ssh_config else None
         self._journal = Journal(home)
-        self._layout, self._log = LayoutFile(home), LogFile(home)
+        self._layout = LayoutFile(home)
+        self._log = LogFile(home)
         self._questions = Questions(self._emit)
-        self._book, self._vault = SiteBook(home), Vault()
+        self._book = SiteBook(home)
+        self._vault = Vault()
         logins = LoginServices(self._questions, self._vault, self._emit)
         self._sites = Sites(logins, self._book, transport)
         self._agent = AgentService(home, self._ssh_config, self._book, self._journal, self._sites, logins)
-        self._home, self._settings = home, SettingsFile(home)
-        presets, budget, database = Presets(home), Budget(), self._journal.database
+        self._home = home
+        self._settings = SettingsFile(home)
+        presets = Presets(home)
+        budget = Budget()
+        database = self._journal.database
         self._cache = Cache(home, database, self._settings, self._vault)
         self._hopping = HoppingJobs(self._cache, self._settings, self._sites, self._questions, self._emit)
         services = Services(
@@ -105,12 +110,11 @@ class Engine:
         )
         self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._settings, budget)
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
-        self._loop, self._history, self._hooks = (
-            Loop(self._log.write_error),
-            RunHistory(self._journal.database),
-            Hooks(self._settings, self._emit),
-        )
-        self._command, self._blocking = self._loop.command, self._loop.blocking
+        self._loop = Loop(self._log.write_error)
+        self._history = RunHistory(self._journal.database)
+        self._hooks = Hooks(self._settings, self._emit)
+        self._command = self._loop.command
+        self._blocking = self._loop.blocking
         self._edits = Edits(home, self._questions, self._emit)
         self.files = Files(self._loop, self._sites, budget, self._ssh_config, self._edits)
         centers = Centers(self._sites, presets, budget, self._emit, self._book, database, self._ssh_config)
@@ -146,7 +150,7 @@ class Engine:
         return self._blocking(self._book.all)
 
     def site(self, name: str) -> Future[Site]:
-        """Its saved settings, if it has any."""
+        """Returns the site with this name, with its saved settings if it has any."""
         return self._command(lambda: self._sites.named(name))
 
     def save_site(self, site: Site, replacing: str | None = None) -> Future[None]:
@@ -169,7 +173,7 @@ class Engine:
         return self._blocking(lambda: make_key(site, passphrase, folder))
 
     def forget_secrets(self, site: Site) -> Future[int]:
-        """Gives how many secrets there were."""
+        """Removes the site's stored passwords and passphrases, and returns how many there were."""
         return self._blocking(lambda: sum(map(self._vault.forget, self._sites.secret_names(site, self._ssh_config))))
 
     # The cache and VPNs
@@ -185,7 +189,7 @@ class Engine:
         return self._blocking(save)
 
     def cache_use(self) -> Future[tuple[Path, int, int]]:
-        """Its folder, the bytes in it, and its limit."""
+        """Returns the cache's folder, the number of bytes in the cache, and its size limit."""
         return self._blocking(lambda: cache_folder.describe(self._home, self._settings.load()))
 
     def save_vpn(self, vpn: Vpn) -> Future[None]:
@@ -195,7 +199,7 @@ class Engine:
         return self._blocking(lambda: self._settings.remove_vpn(name))
 
     def switch_vpn(self) -> Future[None]:
-        """Run the commands for the switch that was last asked for."""
+        """Runs the commands for the VPN switch that was requested last."""
         return self._command(self._hopping.switch_on_request)
 
     # Browsing
@@ -209,11 +213,11 @@ class Engine:
     def list_or_recall(
         self, location: Location, *, try_site: bool = True, early: Early | None = None
     ) -> Future[Listing]:
-        """If the site is out of reach, or without `try_site`, gives what was seen there last."""
+        """Lists a folder. Returns its last stored listing instead if the site is unreachable or `try_site` is False."""
         return self._command(lambda: self._browser.list_or_recall(location, try_site=try_site, early=early))
 
     def look_up(self, location: Location) -> Future[Entry]:
-        """The entry itself, even if it is a link."""
+        """Returns the entry at a location. For a link, it returns the link itself and not its target."""
 
         async def work() -> Entry:
             endpoint = await self._endpoint(location)
@@ -242,10 +246,14 @@ class Engine:
         return self._command(work)
 
     def delete(self, folder: Location, names: Sequence[bytes]) -> Future[None]:
-        """Moves the entries to the trash where there is one, as on this computer. Elsewhere they are gone for good."""
+        """Moves the entries to the trash if the site has one, as this computer does.
+
+        Otherwise deletes them for good.
+        """
 
         async def work() -> None:
-            endpoint, targets = await self._endpoint(folder), [folder.child(name).path for name in names]
+            endpoint = await self._endpoint(folder)
+            targets = [folder.child(name).path for name in names]
             if endpoint.trash:
                 for target in targets:
                     await endpoint.trash.move_to_trash(target)
@@ -260,23 +268,24 @@ class Engine:
         return self._command(lambda: self._scheduler.submit(request))
 
     def verify(self, job: int) -> Future[int]:
-        """Start a job that checks what an earlier one copied."""
+        """Starts a job that verifies what an earlier job copied."""
         return self._command(lambda: self._scheduler.verify(job, self._history))
 
     def pause(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.stop(job, JobState.PAUSED))
 
     def leave(self, job: int) -> Future[None]:
-        """Stop following it, as quitting does."""
+        """Stops working on the job in this program and leaves it interrupted, as quitting does."""
         return self._command(lambda: self._scheduler.stop(job, JobState.INTERRUPTED))
 
     def pause_all(self) -> Future[None]:
         return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
 
     def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> Future[None]:
-        """With `stream`, the rest of a direct transfer goes through this computer.
+        """Resumes a job.
 
-        With `regardless`, the job takes its folders as they now are, though they may have gone or be others.
+        With `stream`, the rest of a direct transfer goes through this computer. With `regardless`, the job accepts its
+        folders as they are now, even if they seem to be missing or to have been replaced.
         """
         return self._command(lambda: self._scheduler.resume(job, stream=stream, regardless=regardless))
 
@@ -298,7 +307,7 @@ class Engine:
     def outcomes(
         self, job: int, only: Outcome | None = None, *, after: bytes = b"", most: int = -1
     ) -> Future[list[FileOutcome]]:
-        """What became of each source entry. To get them page by page, give the last path of a page as `after`."""
+        """Returns the outcome of each source entry. To get the next page, pass the last path of a page as `after`."""
 
         async def work() -> list[FileOutcome]:
             await self._journal.record(job)
@@ -330,18 +339,18 @@ class Engine:
         return self._command(lambda: self._agent.credentials.issued.withdraw(log_in=True))
 
     def serve_guard(self) -> Future[str]:
-        """Until the engine closes. Gives the line for the SSH config."""
+        """Guards terminal logins until the engine closes. Returns the line to add to the SSH config."""
         return self._command(self._agent.serve)
 
     def rehearse_login(self, site: str, other: str, title: str) -> Future[None]:
         return self._command(lambda: self._agent.rehearse(site, other, title))
 
     def cut(self, site: str) -> Future[None]:
-        """Its jobs are paused first, or they would log in again."""
+        """Disconnects a site. Its jobs are paused first, because they would otherwise log in again."""
 
         async def work() -> None:
             pausing = SharedTask(self._scheduler.pause_at(site))
-            await asyncio.wait([pausing.task], timeout=3)  # a thief may have the shell hang
+            await asyncio.wait([pausing.task], timeout=3)  # an attacker at the site could make the shell hang
             self._sites.disconnect(site)
             await pausing.result()
 
@@ -353,7 +362,7 @@ class Engine:
         return self._blocking(self._layout.load)
 
     def close(self, layout: dict[str, Any] | None = None) -> None:
-        """Running jobs are left as interrupted, with their checkpoints on disk."""
+        """Shuts the engine down. Running jobs are left as interrupted, with their checkpoints on disk."""
         if self._loop.closed:
             return
         self.routine.stop_schedule()
@@ -374,7 +383,8 @@ class Engine:
             await asyncio.wait_for(self._hooks.finish(), 5)
         with contextlib.suppress(FerryError):
             await self._journal.database.finish()
-        if commands := self._loop.cancel_commands():  # while they can still remove their temporary files
+        # Commands are cancelled before the sites are disconnected, so that they can remove their temporary files.
+        if commands := self._loop.cancel_commands():
             await asyncio.wait(commands, timeout=6)
         self._sites.disconnect_all()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:

@@ -1,4 +1,4 @@
-"""All that the agent panel needs: the guard's services, the user's agent, and the socket for terminals."""
+"""Everything that the agent panel needs: the guard's services, the user's agent, and the socket for terminals."""
 
 import asyncio
 import contextlib
@@ -33,9 +33,13 @@ class AgentService:
     def __init__(
         self, home: Path, config: Path | None, book: SiteBook, journal: Journal, sites: Sites, logins: LoginServices
     ) -> None:
-        self._config, self._sites, self._asker = config, sites, logins.asker
-        self._socket, self._lock = home / "agent.sock", filelock.FileLock(home / "locks" / "agent", thread_local=False)
-        self.own, self.log = UserAgent(config, self._socket), AgentLog(journal.database)
+        self._config = config
+        self._sites = sites
+        self._asker = logins.asker
+        self._socket = home / "agent.sock"
+        self._lock = filelock.FileLock(home / "locks" / "agent", thread_local=False)
+        self.own = UserAgent(config, self._socket)
+        self.log = AgentLog(journal.database)
         self._services = GuardServices(logins.asker, KnownNames(config, book.all), Recorder(self.log, logins.emit))
         self.credentials = Credentials(self._services, IssuedKeys(sites, journal, logins.emit))
         self._serving = contextlib.ExitStack()
@@ -44,7 +48,8 @@ class AgentService:
         return [line.key for line in await self.log.key_lines()]
 
     async def add_key(self, file: Path, seconds: int) -> None:
-        loop, problem = asyncio.get_running_loop(), ""
+        loop = asyncio.get_running_loop()
+        problem = ""
 
         def passphrase(file: Path) -> str | None:
             nonlocal problem
@@ -72,7 +77,7 @@ class AgentService:
         return f'ForwardAgent "{str(self._socket).replace("%", "%%")}"'
 
     async def rehearse(self, site: str, other: str, title: str) -> None:
-        """Announces a login and forwards the guard, as a transfer does. A practice center then does the asking."""
+        """Announces a login and forwards the guard, as a transfer does. A practice center then sends the requests."""
         first, second = [(await self._sites.for_browsing(name, self._config)).ssh for name in (site, other)]
         assert first and second  # the practice centers are SSH sites
         target = second.connection

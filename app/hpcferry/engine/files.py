@@ -1,4 +1,4 @@
-"""The engine's commands for looking into, editing and piping files."""
+"""The engine's commands for searching, previewing, editing and piping files."""
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Files:
-    """`tell` is called on the engine's thread. Cancelling a future stops its work."""
+    """Commands on files. The `tell` callbacks are called on the engine's thread. Cancelling a future stops its work."""
 
     def __init__(self, loop: Loop, sites: Sites, budget: Budget, config: Path | None, edits: Edits) -> None:
         self._loop = loop
@@ -32,7 +32,7 @@ class Files:
         self._config = config
         self._edits = edits
 
-    def _at(self, place: Location, work: Callable[[Endpoint, bytes], Awaitable[T]]) -> Future[T]:
+    def _run_at(self, place: Location, work: Callable[[Endpoint, bytes], Awaitable[T]]) -> Future[T]:
         async def run() -> T:
             endpoint = await self._sites.for_browsing(place.site, self._config)
             return await work(endpoint, await endpoint.resolve(place.path))
@@ -40,29 +40,29 @@ class Files:
         return self._loop.command(run)
 
     def find(self, folder: Location, pattern: str, tell: Tell) -> Future[Totals]:
-        return self._at(folder, lambda endpoint, top: explore.find(endpoint, top, pattern, tell))
+        return self._run_at(folder, lambda endpoint, top: explore.find(endpoint, top, pattern, tell))
 
     def measure(self, folder: Location) -> Future[Totals]:
-        return self._at(folder, explore.measure)
+        return self._run_at(folder, explore.measure)
 
     def left_out(self, folder: Location, rules: Rules, tell: Tell) -> Future[Totals]:
-        return self._at(folder, lambda endpoint, top: explore.left_out(endpoint, top, rules, tell))
+        return self._run_at(folder, lambda endpoint, top: explore.left_out(endpoint, top, rules, tell))
 
     def excerpt(self, file: Location, offset: int, size: int) -> Future[Excerpt]:
-        return self._at(file, lambda endpoint, path: explore.excerpt(endpoint, path, offset, size))
+        return self._run_at(file, lambda endpoint, path: explore.excerpt(endpoint, path, offset, size))
 
     def change_modes(
         self, folder: Location, names: Sequence[bytes], change: ModeChange, *, inside: bool
     ) -> Future[None]:
-        """With no names, of `folder` itself, which may also be a file."""
+        """Changes the permissions of `names` in `folder`. With no names, it changes `folder`, which may be a file."""
 
         def work(endpoint: Endpoint, path: bytes) -> Awaitable[None]:
             targets = [Location(None, path).child(name).path for name in names] or [path]
             return explore.change_modes(endpoint, targets, change, inside=inside)
 
-        return self._at(folder, work)
+        return self._run_at(folder, work)
 
-    def _side(self, site: str | None) -> pipes.ReconnectingEndpoint:
+    def _reconnecting(self, site: str | None) -> pipes.ReconnectingEndpoint:
         address = None
 
         async def connect(again: bool) -> Endpoint:
@@ -73,33 +73,37 @@ class Files:
         return pipes.ReconnectingEndpoint(connect, self._budget)
 
     def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
-        return self._loop.command(lambda: pipes.read_out(self._side(file.site), file.path, write, tail))
+        return self._loop.command(lambda: pipes.read_out(self._reconnecting(file.site), file.path, write, tail))
 
     def put(
         self, file: Location, read: Callable[[int], bytes], change: ModeChange | None, *, overwrite: bool
     ) -> Future[Entry]:
         return self._loop.command(
-            lambda: pipes.put(self._side(file.site), file.path, read, change, overwrite=overwrite)
+            lambda: pipes.put(self._reconnecting(file.site), file.path, read, change, overwrite=overwrite)
         )
 
     def begin_edit(self, file: Location, *, watch: bool) -> Future[Path]:
-        """The path to open. With `watch`, each save is sent; without, `send_edit` does that."""
+        """Begins editing a file, and returns the local path to open.
 
-        async def here(endpoint: Endpoint, path: bytes) -> Path:
+        With `watch`, the file is sent back each time it is saved. Without `watch`, the caller sends it with
+        `send_edit`.
+        """
+
+        async def local_path(endpoint: Endpoint, path: bytes) -> Path:
             return Path(os.fsdecode((await explore.plain_file(endpoint, path))[0]))
 
         if not file.site:
-            return self._at(file, here)
-        return self._loop.command(lambda: self._edits.begin(file, self._side(file.site), watch=watch))
+            return self._run_at(file, local_path)
+        return self._loop.command(lambda: self._edits.begin(file, self._reconnecting(file.site), watch=watch))
 
     def keep_edit(self, copy: Path) -> Future[None]:
-        """It then outlasts the program."""
+        """Keeps the local copy of an edited file, so that it still exists after the program quits."""
         return self._loop.command(lambda: self._edits.keep(copy))
 
     def send_edit(self, copy: Path) -> Future[bool]:
-        """Gives whether it had changed."""
+        """Sends the local copy back if it has changed, and returns whether it had changed."""
         return self._loop.command(lambda: self._edits.send(copy))
 
     def unsent_edits(self) -> Future[list[Path]]:
-        """Of earlier runs of the program."""
+        """Returns the edited copies that earlier runs of the program left unsent."""
         return self._loop.blocking(self._edits.left_over)

@@ -13,21 +13,23 @@ from hpcferry.system import autostart
 from hpcferry.system.log_file import LogFile
 from hpcferry.system.programs import version_of
 
-_PARTS = ("hpcferry", "paramiko", "cryptography", "keyring")
+_PACKAGES = ("hpcferry", "paramiko", "cryptography", "keyring")
 
 
 class Housekeeping:
     def __init__(self, loop: Loop, settings: SettingsFile, log: LogFile) -> None:
-        self._loop, self._settings, self._log = loop, settings, log
+        self._loop = loop
+        self._settings = settings
+        self._log = log
 
     def log_error(self, error: FerryError) -> Future[None]:
         return self._loop.blocking(lambda: self._log.write_error(error))
 
     def diagnostics(self) -> Future[str]:
-        """For a bug report. It names sites and paths, but no secret."""
+        """Returns a text for a bug report. The text contains site names and paths, but no secrets."""
 
         def gather() -> str:
-            lines = [f"{name} {version_of(name)}" for name in _PARTS]
+            lines = [f"{name} {version_of(name)}" for name in _PACKAGES]
             lines += [f"Python {platform.python_version()}", platform.platform(), f"ssh: {shutil.which('ssh')}"]
             text = "\n".join([*lines, "", f"The end of {self._log.path}:", self._log.tail(100)])
             return text.replace(str(Path.home()), "~")

@@ -30,7 +30,9 @@ class Loop:
             try:
                 return await work()
             except Exception as error:
-                if (failure := as_ferry_error(error)) is not error or isinstance(error, ConnectError):
+                failure = as_ferry_error(error)
+                is_unexpected = failure is not error
+                if is_unexpected or isinstance(error, ConnectError):
                     self._log(failure)
                 raise failure from None
             finally:
@@ -42,7 +44,7 @@ class Loop:
         return self.command(lambda: in_thread(call))
 
     def cancel_commands(self) -> list[asyncio.Task[Any]]:
-        """All but the one that asks."""
+        """Cancels all running commands except the calling command, and returns the cancelled tasks."""
         return [task for task in self._commands - {asyncio.current_task()} if task and task.cancel()]
 
     def soon(self, call: Callable[[], object]) -> None:
@@ -51,11 +53,14 @@ class Loop:
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
-        self._loop.set_exception_handler(_report_unless_foreseen)
+        self._loop.set_exception_handler(_report_unless_expected)
         self._loop.close()
 
 
-def _report_unless_foreseen(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """What fails in the loop's last turn, such as a commit to a full disk, has nobody left to hear of it."""
+def _report_unless_expected(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Reports an unhandled error, unless it is a `FerryError`.
+
+    Work can fail in the loop's last iteration, such as a commit to a full disk, when no caller is left to be told.
+    """
     if not isinstance(context.get("exception"), FerryError):
         loop.default_exception_handler(context)

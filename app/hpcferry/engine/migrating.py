@@ -30,11 +30,14 @@ T = TypeVar("T")
 
 
 class Migrating:
-    """After `open`, the commands work on that plan, and each change comes as `MigrationChanged`."""
+    """Commands for migrations. They work on the plan that `open` chose, and emit `MigrationChanged` for each change."""
 
     def __init__(self, loop: Loop, home: Path, centers: Centers, database: Database, scheduler: Scheduler) -> None:
-        self._loop, self._home, self._centers = loop, home, centers
-        self._database, self._scheduler = database, scheduler
+        self._loop = loop
+        self._home = home
+        self._centers = centers
+        self._database = database
+        self._scheduler = scheduler
         self._session: MigrationSession | None = None
         self._opening = asyncio.Lock()
 
@@ -53,11 +56,14 @@ class Migrating:
 
         return self._loop.command(work)
 
-    def speed_test(self, one: Location, other: Location, tell: Callable[[Speeds], None]) -> Future[Speeds]:
-        return self._loop.command(lambda: self._centers.speed_test((one, other), tell))
+    def speed_test(self, first: Location, second: Location, tell: Callable[[Speeds], None]) -> Future[Speeds]:
+        return self._loop.command(lambda: self._centers.speed_test((first, second), tell))
 
     def open(self, path: Path | None = None, *, afresh: bool = False) -> Future[None]:
-        """With no path, the window's latest plan, or with `afresh` a new one. Earlier ones stay."""
+        """Opens the plan at `path`.
+
+        With no path, it opens the window's latest plan, or a new plan if `afresh` is set. Earlier plans are kept.
+        """
 
         def choose() -> Path:
             earlier = sorted(folder.glob("plan-*.toml"))
@@ -75,7 +81,7 @@ class Migrating:
         folder = self._home / "migrations"
         return self._loop.command(work)
 
-    def _with(self, work: Callable[[MigrationSession], Awaitable[T]]) -> Future[T]:
+    def _with_session(self, work: Callable[[MigrationSession], Awaitable[T]]) -> Future[T]:
         async def run() -> T:
             if not self._session:
                 raise Refused("No plan is open.")
@@ -84,15 +90,15 @@ class Migrating:
         return self._loop.command(run)
 
     def change(self, edit: Callable[[MigrationPlan], MigrationPlan]) -> Future[None]:
-        """`edit` is called on the engine's thread."""
-        return self._with(lambda session: session.change(edit))
+        """Changes the plan by applying `edit`, which is called on the engine's thread."""
+        return self._with_session(lambda session: session.change(edit))
 
     def note_page(self, page: int) -> Future[None]:
         def work(session: MigrationSession) -> Awaitable[None]:
             session.progress.page = page
             return session.save()
 
-        return self._with(work)
+        return self._with_session(work)
 
     def survey(self, *, find: bool, again: bool = False) -> Future[None]:
         async def work(session: MigrationSession) -> None:
@@ -100,41 +106,41 @@ class Migrating:
                 await session.find_parts()
             await session.survey(again=again, watched=True)
 
-        return self._with(work)
+        return self._with_session(work)
 
     def add_folder(self, folder: Location) -> Future[None]:
-        return self._with(lambda session: session.add_folder(folder))
+        return self._with_session(lambda session: session.add_folder(folder))
 
     def add_link_targets(self, targets: Collection[OutsideData]) -> Future[None]:
-        return self._with(lambda session: answers.add_link_targets(session, targets))
+        return self._with_session(lambda session: answers.add_link_targets(session, targets))
 
     def changed_copies(self) -> Future[list[ChangedCopy]]:
-        """Gives the changed copies of the last proof that are not confirmed yet."""
-        return self._with(answers.changed_copies)
+        """Returns the changed copies of the last proof that are not confirmed yet."""
+        return self._with_session(answers.changed_copies)
 
     def confirm_copies(self, copies: Collection[ChangedCopy]) -> Future[None]:
-        return self._with(lambda session: answers.confirm_copies(session, copies))
+        return self._with_session(lambda session: answers.confirm_copies(session, copies))
 
     def confirm_losses(self, losses: Collection[tuple[str, Loss]] | None = None) -> Future[None]:
-        """By default, confirms all losses that the last survey found."""
-        return self._with(lambda session: answers.confirm_losses(session, losses))
+        """Confirms that the user deleted these files. By default, it confirms all losses that the last survey found."""
+        return self._with_session(lambda session: answers.confirm_losses(session, losses))
 
     def look_at_destination(self) -> Future[None]:
-        return self._with(MigrationSession.look_at_destination)
+        return self._with_session(MigrationSession.look_at_destination)
 
     def allocate(self, name: str, days: int) -> Future[Area]:
-        return self._with(lambda session: self._centers.allocate(session.plan.new_site, name, days))
+        return self._with_session(lambda session: self._centers.allocate(session.plan.new_site, name, days))
 
     def advice(self, *, measure: bool) -> Future[Advice]:
         async def work(session: MigrationSession) -> Advice:
             *_, cache = await in_thread(lambda: cache_folder.describe(self._home, SettingsFile(self._home).load()))
             return await session.advice(cache, measure=measure)
 
-        return self._with(work)
+        return self._with_session(work)
 
     def run(self, *, regardless: bool = False) -> Future[list[str]]:
-        """Gives what was not sent in full."""
-        return self._with(lambda session: running.run(session, self._scheduler, regardless=regardless))
+        """Runs the migration, and returns the names of the parts that were not sent completely."""
+        return self._with_session(lambda session: running.run(session, self._scheduler, regardless=regardless))
 
     def prove(self) -> Future[Verdict]:
-        return self._with(lambda session: proof.prove(session, self._scheduler))
+        return self._with_session(lambda session: proof.prove(session, self._scheduler))

@@ -15,7 +15,11 @@ from hpcferry.model.settings import Hook
 
 class Routine:
     def __init__(self, loop: Loop, runs: SavedRuns, history: RunHistory, settings: SettingsFile, hooks: Hooks) -> None:
-        self._loop, self._runs, self._history, self._settings, self._hooks = loop, runs, history, settings, hooks
+        self._loop = loop
+        self._runs = runs
+        self._history = history
+        self._settings = settings
+        self._hooks = hooks
         self._schedule: Future[None] | None = None
 
     def saved_jobs(self) -> Future[list[SavedStatus]]:
@@ -37,7 +41,7 @@ class Routine:
         return self._loop.command(lambda: self._runs.run(name))
 
     def keep_schedule(self) -> Future[None]:
-        """Until the engine closes."""
+        """Starts saved jobs when they are due, until the engine closes."""
         self._schedule = self._schedule or self._loop.command(self._runs.keep_schedule)
         return self._schedule
 
