@@ -12,7 +12,7 @@ _KEPT = 10_000
 
 @dataclass(frozen=True)
 class KeyLine:
-    """Our addition to an authorized_keys file."""
+    """A line that we added to an authorized_keys file."""
 
     key: IssuedKey
     added: bytes
@@ -20,7 +20,7 @@ class KeyLine:
     made_file: bool
     config: Path | None
     address: str | None
-    spent: bool = False  # its job has no more use for it
+    spent: bool = False  # the job no longer needs the key
 
 
 class AgentLog:
@@ -30,26 +30,42 @@ class AgentLog:
     async def keep(self, record: AgentRecord) -> None:
         self._database.later(
             "INSERT OR REPLACE INTO agent_history VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(record.id, record.time, record.text, record.ruling.value, record.warning, record.count, record.site),
+            record.id,
+            record.time,
+            record.text,
+            record.ruling.value,
+            record.warning,
+            record.count,
+            record.site,
         )
-        # Refusals make room only among themselves, so that no flood can push out a login that was allowed.
+        # Each ruling has its own limit, so that a flood of refusals cannot push out the record of an allowed login.
         self._database.later(
             """DELETE FROM agent_history WHERE id IN
             (SELECT id FROM agent_history WHERE ruling = ? ORDER BY time DESC LIMIT -1 OFFSET ?)""",
-            *(record.ruling.value, _KEPT),
+            record.ruling.value,
+            _KEPT,
         )
         await self._database.flush()
 
     async def history(self, most: int) -> list[AgentRecord]:
-        """The latest, oldest first."""
+        """Returns the latest `most` records, oldest first."""
         rows = await self._database.rows("SELECT * FROM agent_history ORDER BY time DESC LIMIT ?", most)
         return [AgentRecord(name, time, text, Ruling(ruling), *rest) for name, time, text, ruling, *rest in rows[::-1]]
 
     async def note_key(self, line: KeyLine) -> None:
-        key, config = line.key, os.fsencode(line.config) if line.config else None
+        key = line.key
+        config = os.fsencode(line.config) if line.config else None
         self._database.later(
             "INSERT INTO issued_keys VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-            *(line.added, line.file, line.made_file, config, line.address, key.site, key.folder, key.expires, key.job),
+            line.added,
+            line.file,
+            line.made_file,
+            config,
+            line.address,
+            key.site,
+            key.folder,
+            key.expires,
+            key.job,
         )
         await self._database.flush()
 
@@ -61,7 +77,7 @@ class AgentLog:
         await self._database.flush()
 
     async def key_lines(self) -> list[KeyLine]:
-        """Newest first, which is the order in which they come off a file without a trace."""
+        """Returns the added lines, newest first. Removing them in this order leaves a file exactly as it was before."""
         rows = await self._database.rows("SELECT * FROM issued_keys ORDER BY rowid DESC")
         return [
             KeyLine(

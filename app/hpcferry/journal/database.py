@@ -24,38 +24,46 @@ T = TypeVar("T")
 
 _Change = tuple[str, tuple[Any, ...]]
 
-# After one of these errors, the same statement may work later. Any other error would come again for ever.
+# After one of these errors, the same statement may work later. Any other error would happen again every time.
 _DISK_ERRORS = (
-    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_NOMEM),
-    *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_PROTOCOL),
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
 )
 
 
 class Database:
-    """Used from the engine's loop. With no path it lives in memory."""
+    """The journal's database, to be used from the engine's loop. With no path, the database is kept in memory."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "journal")
         self._connection: sqlite3.Connection | None = None
         self._queued: list[_Change] = []
-        self._uncommitted: list[_Change] = []  # the thread's own; kept if the disk fails a commit
+        # Used only by the journal's thread; kept if a commit fails with a disk error.
+        self._uncommitted: list[_Change] = []
         self._next_flush: SharedTask[None] | None = None
         self._flushing = asyncio.Lock()
         self._opened: os.stat_result | None = None
-        self._damage: tuple[str, str] | None = None  # what to tell everyone who comes later
+        self._damage: tuple[str, str] | None = None  # the message and advice for all calls after damage was found
 
     def later(self, statement: str, *values: Any) -> None:
-        """Changes reach the disk in the order given, with the next flush."""
+        """Queues a change. Queued changes reach the disk in order, with the next flush."""
         self._queued.append((statement, values))
 
     async def flush(self) -> None:
-        """All who ask while a commit runs share the next one."""
+        """Commits the queued changes. All callers that arrive during a commit share the next commit."""
         self._next_flush = self._next_flush or SharedTask(self._flush())
         await self._next_flush.result()
 
     async def finish(self) -> None:
-        """Without opening a journal that was never needed."""
+        """Commits the queued changes, if there are any. A journal that was never needed is not opened."""
         if self._queued:
             await self.flush()
 
@@ -75,9 +83,8 @@ class Database:
         self.later("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, json.dumps(value))
 
     async def recall(self, name: str) -> Any:
-        return next(
-            (json.loads(text) for (text,) in await self.rows("SELECT value FROM notes WHERE name=?", name)), None
-        )
+        rows = await self.rows("SELECT value FROM notes WHERE name=?", name)
+        return json.loads(rows[0][0]) if rows else None
 
     async def transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def run(connection: sqlite3.Connection) -> T:
@@ -87,7 +94,10 @@ class Database:
         return await self._call(run)
 
     async def _call(self, work: Callable[[sqlite3.Connection], T], *, commit: bool = True) -> T:
-        queued, self._queued = (self._queued, []) if commit else ([], self._queued)
+        queued: list[_Change] = []
+        if commit:
+            queued = self._queued
+            self._queued = []
 
         def run() -> T:
             if self._damage:
@@ -99,7 +109,7 @@ class Database:
                     self._commit(connection)
                 return work(connection)
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-                if _tells_of_damage(error, self._connection):
+                if _indicates_damage(error, self._connection):
                     raise self._set_aside(str(error)) from error
                 if not _is_disk_error(error):
                     raise
@@ -117,7 +127,7 @@ class Database:
                 for statement, changes in itertools.groupby(self._uncommitted, key=operator.itemgetter(0)):
                     connection.executemany(statement, map(operator.itemgetter(1), changes))
         except Exception as error:
-            if _is_disk_error(error) or _tells_of_damage(error, connection):
+            if _is_disk_error(error) or _indicates_damage(error, connection):
                 raise
             _commit_all_that_work(connection, self._uncommitted)
             self._uncommitted = []
@@ -125,11 +135,18 @@ class Database:
         self._uncommitted = []
 
     async def damaged(self, how: str) -> Refused:
-        """For one who finds that what it has read makes no sense."""
+        """Sets the journal aside as damaged, and returns the error to raise.
+
+        For callers that have read invalid data.
+        """
         return await SharedTask(asyncio.wrap_future(self._thread.submit(self._set_aside, how))).result()
 
     def _set_aside(self, how: str) -> Refused:
-        """Only the next program begins a new journal: this one's jobs would pass for new ones of the same number."""
+        """Moves the damaged journal away, and returns the error to raise.
+
+        A new journal is created only at the next start. Otherwise this program's jobs would be confused with new jobs
+        that have the same numbers.
+        """
         if not self._damage:
             message = f"The journal {shown(str(self._path))} is damaged: {shown(how[:100])}."
             advice = "Start HPC Ferry again, and then your transfers; files that have arrived are not sent twice."
@@ -141,7 +158,7 @@ class Database:
         return Refused(*self._damage)
 
     def _move_away(self) -> str:
-        # SQLite writes to a file when it closes it, unless it was moved. Windows moves no file that is open.
+        # SQLite writes to a file when closing it, unless the file was moved. But Windows cannot move an open file.
         if os.name == "nt" and self._connection:
             self._connection.close()
         with contextlib.suppress(FileNotFoundError):  # another program was faster, and there may be a new journal
@@ -163,7 +180,7 @@ class Database:
                 if schema.version_of(connection) == 0:
                     schema.take_steps(connection)
         except BaseException as error:
-            if _tells_of_damage(error, connection):
+            if _indicates_damage(error, connection):
                 self._connection = connection
                 raise self._set_aside(str(error)) from error
             connection.close()
@@ -176,7 +193,7 @@ class Database:
 
 
 def _commit_all_that_work(connection: sqlite3.Connection, changes: list[_Change]) -> None:
-    """One change that can never be made must not hold up the changes of all other jobs."""
+    """Commits the changes and skips those that fail, so that a bad change does not block the changes of other jobs."""
     with _transaction(connection):
         for statement, values in changes:
             try:
@@ -190,8 +207,8 @@ def _is_disk_error(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS
 
 
-def _tells_of_damage(error: BaseException, connection: sqlite3.Connection | None) -> bool:
-    """As against a full disk, or a mistake of ours."""
+def _indicates_damage(error: BaseException, connection: sqlite3.Connection | None) -> bool:
+    """Whether an error means that the journal is damaged, rather than that the disk is full or our code has a bug."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith("Could not decode to UTF-8"):
         return True

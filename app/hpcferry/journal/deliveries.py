@@ -1,4 +1,7 @@
-"""Each file as a migration last delivered it. That outlasts the jobs, and tells our copies from the user's work."""
+"""The record of each file as a migration last delivered it.
+
+The record is kept after the jobs are gone. It distinguishes our copies from files that the user has changed.
+"""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ _PAGE = 5000
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DeliveredFile:
     size: int
     mtime: int
     copy_mtime: int
@@ -36,23 +39,24 @@ class Delivery:
         return self.only_copy_was_written(source, copy) and not is_emptied
 
     def copy_seems_damaged(self, source: Entry, copy: Entry) -> bool:
-        """Of a copy that is known to differ from its source."""
+        """True if a copy looks damaged rather than edited. The caller already knows that it differs from its source."""
         return self.source_is_unchanged(source) and copy.kind is source.kind and not self.copy_is_edited(source, copy)
 
 
 class Deliveries:
-    """`owner` names the migration, its part, and where that goes."""
+    """The deliveries of one part of a migration. `owner` names the migration, the part, and the part's destination."""
 
     def __init__(self, database: Database, owner: str) -> None:
-        self._database, self._owner = database, owner
+        self._database = database
+        self._owner = owner
 
     def note(self, source: bytes, entry: Entry, copy_mtime: int) -> None:
         values = self._owner, source, entry.data_size, entry.mtime, copy_mtime
         self._database.later("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?, ?, ?)", *values)
 
-    async def of(self, source: bytes) -> Delivery | None:
+    async def of(self, source: bytes) -> DeliveredFile | None:
         query = "SELECT size, mtime, copy_mtime FROM deliveries WHERE owner = ? AND source = ?"
-        return next((Delivery(*row) for row in await self._database.rows(query, self._owner, source)), None)
+        return next((DeliveredFile(*row) for row in await self._database.rows(query, self._owner, source)), None)
 
     async def below(self, folder: bytes) -> AsyncIterator[tuple[bytes, int]]:
         """Yields the source path and the size of each file that was delivered from inside `folder`."""
@@ -60,7 +64,7 @@ class Deliveries:
             "SELECT source, size FROM deliveries WHERE owner = ? AND source > ? AND source < ? ORDER BY source LIMIT ?"
         )
         start = paths.join(folder, b"")
-        end = start[:-1] + b"0"  # "0" follows "/".
+        end = start[:-1] + b"0"  # "0" is the next byte after "/".
         while page := await self._database.rows(query, self._owner, start, end, _PAGE):
             for source, size in page:
                 yield source, size
@@ -70,7 +74,7 @@ class Deliveries:
         self._database.later("DELETE FROM deliveries WHERE owner = ? AND source = ?", self._owner, source)
 
     async def totals(self) -> tuple[int, int]:
-        """Bytes and files."""
+        """Returns the number of bytes and of files that were delivered."""
         query = "SELECT coalesce(sum(size), 0), count(*) FROM deliveries WHERE owner = ?"
         size, files = (await self._database.rows(query, self._owner))[0]
         return size, files

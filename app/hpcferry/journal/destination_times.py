@@ -1,4 +1,7 @@
-"""What destinations have made of the times that we gave them. Later jobs know an unchanged copy by this."""
+"""The file times that destinations stored in place of the times we asked for.
+
+Later jobs use these times to recognize a copy that has not changed.
+"""
 
 from hpcferry.journal.database import Database
 from hpcferry.model.files import paths
@@ -17,7 +20,8 @@ def is_retimed_copy(retimed: Retimed, source: Entry, copy: Entry) -> bool:
 
 class DestinationTimes:
     def __init__(self, database: Database, site: str | None) -> None:
-        self._database, self._site = database, site
+        self._database = database
+        self._site = site
 
     def note_retimed(self, target: bytes, source: Entry, copy_mtime: int) -> None:
         values = self._site or "", *paths.split(target), source.size, source.mtime, copy_mtime
@@ -29,7 +33,10 @@ class DestinationTimes:
         return {name: (size, mtime, copy_mtime) for name, size, mtime, copy_mtime in rows}
 
     def note_manners(self, folder: bytes, manners: Manners) -> None:
-        """A comparison and a dry run write nothing, so they cannot try the destination out themselves."""
+        """Stores how a destination keeps times and modes.
+
+        Comparisons and dry runs need this record. They write nothing, so they cannot test the destination themselves.
+        """
         if (manners.time_step, manners.keeps_modes) == (Manners.time_step, Manners.keeps_modes):
             self._database.later("DELETE FROM notes WHERE name = ?", self._note_name(folder))
         else:

@@ -1,4 +1,4 @@
-"""Past runs, which outlast their jobs, and when each saved job was last started."""
+"""Past runs, which are kept after their jobs are gone, and when each saved job was last started."""
 
 import sqlite3
 
@@ -15,17 +15,24 @@ class RunHistory:
         self._database = database
 
     def add(self, run: PastRun) -> None:
-        later, name = self._database.later, run.request.saved_as
+        later = self._database.later
+        name = run.request.saved_as
         later(
             "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(run.job, run.ended, requests.encode(run.request), run.state.value, run.result, run.bytes_sent, name),
+            run.job,
+            run.ended,
+            requests.encode(run.request),
+            run.state.value,
+            run.result,
+            run.bytes_sent,
+            name,
         )
         later("DELETE FROM history WHERE rowid <= (SELECT max(rowid) FROM history) - ?", _KEPT)
         if name and run.state is JobState.DONE:
             later("UPDATE saved_runs SET succeeded = ? WHERE name = ?", run.ended, name)
 
     async def runs(self, most: int = _KEPT, saved_as: str | None = None) -> list[PastRun]:
-        """The latest, oldest first."""
+        """Returns the latest `most` runs, oldest first."""
         query = "SELECT * FROM history WHERE saved_as = coalesce(?, saved_as) ORDER BY rowid DESC LIMIT ?"
         return [
             PastRun(job, ended, request, JobState(state), result, sent)
@@ -34,7 +41,10 @@ class RunHistory:
         ]
 
     async def times(self, name: str, now: float) -> tuple[float, float | None]:
-        """When it was last started, or else first seen, and when it last succeeded."""
+        """Returns when a saved job was last started and when it last succeeded.
+
+        For a job that was never started, the first value is the time at which the job was first seen.
+        """
         query = "SELECT started, succeeded FROM saved_runs WHERE name = ?"
         if not (rows := await self._database.rows(query, name)):
             self._database.later("INSERT OR IGNORE INTO saved_runs VALUES (?, ?, NULL)", name, now)
@@ -42,7 +52,7 @@ class RunHistory:
         return rows[0][0], rows[0][1]
 
     async def claim(self, name: str, started: float, now: float) -> bool:
-        """False if another program has started it since."""
+        """Records that a saved job starts now. Returns False if another program has started it since `started`."""
 
         def update(connection: sqlite3.Connection) -> bool:
             statement = "UPDATE saved_runs SET started = ? WHERE name = ? AND started = ?"

@@ -23,15 +23,15 @@ class ConflictDecision:
 @dataclass(frozen=True)
 class FolderRecord:
     made: bool  # by this job
-    mtime: int  # the source's, before a move began to empty it
-    accepted: bool = False  # the user has said that it may have changed
+    mtime: int  # the time of the source folder, before a move began to empty it
+    accepted: bool = False  # the user has accepted that the folder may have changed
 
 
 @dataclass
 class DraftRecord:
     """An unfinished upload."""
 
-    token: bytes  # the endpoint's own; on a file system, it is the name of the temporary file
+    token: bytes  # the endpoint's id for the upload; on a file system, the name of the temporary file
     source: Entry
     origin: bytes  # the source's path
     digests: Digests = field(default_factory=dict)  # of the parts that have been sent
@@ -39,12 +39,18 @@ class DraftRecord:
 
 
 class JobLog:
-    """A step that must be found again is awaited before it is taken; a result is noted after it has happened."""
+    """The journal's records for one job.
+
+    A step that must be found again after a crash is committed before the step is taken. A result is recorded after it
+    has happened.
+    """
 
     def __init__(self, database: Database, job: int, migration: str = "") -> None:
         self.deliveries = Deliveries(database, migration) if migration else None
-        self._database, self._job = database, job
-        self.outcomes, self.known = OutcomeLog(database, job), KnownFolders(database, job)
+        self._database = database
+        self._job = job
+        self.outcomes = OutcomeLog(database, job)
+        self.known = KnownFolders(database, job)
         self.kept_drafts: set[bytes] = set()  # the targets of drafts that stay for a retry
         self.decisions: dict[bytes, ConflictDecision] = {}  # by source path
         self.folders: dict[bytes, FolderRecord] = {}  # by destination path
@@ -57,8 +63,12 @@ class JobLog:
         self._database.later(f"DELETE FROM {table} WHERE job = ? AND {column} = ?", self._job, value)
 
     async def load(self, *, new_pass: bool = True) -> None:
-        """In a new pass over the source, what failed before is tried again."""
-        rows, job = self._database.rows, self._job
+        """Loads the job's records.
+
+        With `new_pass`, earlier failures are cleared so that those files are tried again.
+        """
+        rows = self._database.rows
+        job = self._job
         if new_pass:
             self.outcomes.clear_failures()
             self.kept_drafts = set()
@@ -107,7 +117,7 @@ class JobLog:
         return [row[0] for row in await self._database.rows("SELECT path FROM folders WHERE job=? AND open", self._job)]
 
     def note_draft(self, target: bytes, draft: DraftRecord) -> None:
-        """Replaces all that was recorded for this target."""
+        """Records an unfinished upload. This replaces everything that was recorded for the target."""
         self.clear_draft(target)
         self.drafts[target] = DraftRecord(draft.token, draft.source, draft.origin)
         source = draft.source
@@ -122,7 +132,7 @@ class JobLog:
         self._put("segments", draft.token, part.start, part.size, digest, token)
 
     def forget_parts(self, target: bytes) -> None:
-        """The upload itself stays on record, so that it can be started anew or discarded."""
+        """Forgets the sent parts of an upload. The upload stays on record, so that it can be restarted or discarded."""
         draft = self.drafts[target]
         self.note_draft(target, DraftRecord(draft.token, draft.source, draft.origin))
 
@@ -132,7 +142,7 @@ class JobLog:
             self._delete("drafts", "target", target)
 
     def keep_drafts_of(self, source: bytes) -> None:
-        """Keeps the partial copies of a file that has failed, or of all in a folder that has."""
+        """Keeps the partial copies of a failed file, or of all the files in a failed folder."""
         self.kept_drafts |= {
             target
             for target, draft in self.drafts.items()

@@ -31,7 +31,7 @@ _COLUMNS = """id, tag, created, request, ssh_config, source_address, destination
     progress, outcomes, priority, rate_limit"""
 _AT_CENTERS = "SELECT job FROM rounds WHERE running"
 _UNFINISHED = "state IN ('running', 'waiting', 'paused', 'interrupted')"
-# These jobs keep their paths also while no program runs them: those at a center, and hops with sources to delete.
+# Jobs at a center, and hops with sources left to delete, keep their paths reserved even while no program runs them.
 _KEEP_CLAIMS = f"""{_AT_CENTERS} UNION SELECT id FROM jobs WHERE {_UNFINISHED} AND EXISTS (
     SELECT 1 FROM survey INDEXED BY survey_to_delete WHERE job = id AND fate IN (1, 2) AND kind != 'folder')"""
 _HAS_PARTIAL_FILES = "state = 'incomplete' AND id IN (SELECT job FROM drafts)"
@@ -55,9 +55,9 @@ class JobRecord:
     message: str
     progress: Progress
     pace: Pace
-    outcomes: Outcomes | None = None  # as of the last time it stopped
-    locked: bool = False  # some program is running it
-    is_readable: bool = True  # else only its number and its time are real
+    outcomes: Outcomes | None = None  # as of the last time the job stopped
+    locked: bool = False  # some program is running the job
+    is_readable: bool = True  # if False, the fields other than `id`, `tag` and `created` are placeholders
 
     def status(self) -> JobStatus:
         return JobStatus(
@@ -74,7 +74,7 @@ class JobRecord:
 
 
 class Journal:
-    """With no home it is kept in memory, for dry runs."""
+    """The record of all jobs. With no `home`, it is kept in memory, which dry runs use."""
 
     def __init__(self, home: Path | None) -> None:
         if home:
@@ -84,7 +84,7 @@ class Journal:
         self._locks: dict[int, filelock.BaseFileLock] = {}
 
     async def add(self, request: Request, ssh_config: Path | None) -> int:
-        """The new job is locked. An unfinished job for the very same request is taken up in its place."""
+        """Adds a job, locks it, and returns its number. An unfinished job with the same request is reused instead."""
         unpaced = dataclasses.replace(request, pace=Pace())
         asked = requests.encode(unpaced)
         config = os.fsencode(ssh_config) if ssh_config else None
@@ -114,7 +114,10 @@ class Journal:
         await self.database.flush()
 
     async def paces(self) -> dict[int, tuple[Pace, str]]:
-        """Of active jobs, each with a text that changes as it advances. That is empty unless it may use the line."""
+        """Returns the pace of each active job, with a text that changes whenever the job makes progress.
+
+        The text is empty if the job is not using this computer's network connection.
+        """
         query = f"""SELECT id, priority, rate_limit,
             CASE WHEN state = 'running' AND id NOT IN ({_AT_CENTERS}) THEN progress ELSE '' END
             FROM jobs WHERE state IN ('running', 'waiting')"""
@@ -129,14 +132,15 @@ class Journal:
         return found[0]
 
     async def _select(self, clause: str, *values: Any) -> list[JobRecord]:
-        # Locks first: a job that ends in between is then seen as ended, not as interrupted.
+        # The locks are checked before the rows are read, so a job that ends in between is not taken as interrupted.
         active = await self.database.rows("SELECT id FROM jobs WHERE state IN ('running', 'waiting')")
         free = await in_thread(lambda: {job for (job,) in active if not self._is_locked(job)})
         rows = await self.database.rows(f"SELECT {_COLUMNS} FROM jobs {clause}", *values)
         records = list(map(_record, rows))
         for record in records:
             if record.state.active and record.id in free:
-                record.state, record.message = JobState.INTERRUPTED, ""
+                record.state = JobState.INTERRUPTED
+                record.message = ""
             record.locked = record.state.active
         return records
 
@@ -145,19 +149,21 @@ class Journal:
         outcomes = record.outcomes and json.dumps(json_values.flatten(record.outcomes))
         self.database.later(
             "UPDATE jobs SET state = ?, message = ?, progress = ?, outcomes = ? WHERE id = ?",
-            *(record.state.value, record.message, progress, outcomes, record.id),
+            record.state.value,
+            record.message,
+            progress,
+            outcomes,
+            record.id,
         )
 
     def save_request(self, record: JobRecord) -> None:
         self.database.later(
             "UPDATE jobs SET request = ?, source_address = ?, destination_address = ?, begun = ? WHERE id = ?",
-            *(
-                requests.encode(record.request),
-                record.source_address,
-                record.destination_address,
-                record.begun,
-                record.id,
-            ),
+            requests.encode(record.request),
+            record.source_address,
+            record.destination_address,
+            record.begun,
+            record.id,
         )
 
     async def has_hopped(self, job: int) -> bool:
@@ -167,16 +173,16 @@ class Journal:
         return bool(await self.database.rows(f"{_AT_CENTERS} AND job = ?", job))
 
     async def blocks_while_stopped(self, job: int) -> bool:
-        """Whether it keeps its paths although no program here runs it. Waiting for it would have no end."""
+        """Whether a job keeps its paths reserved although no program here runs it. A wait for it would never end."""
         keeps_claims = (job,) in await self.database.rows(_KEEP_CLAIMS)
         return keeps_claims and not await in_thread(lambda: self._is_locked(job))
 
     async def has_partial_files(self, job: int) -> bool:
-        """Whether it has ended with failures, and keeps parts of those files for a retry."""
+        """Whether a job has ended with failures, and keeps parts of the failed files for a retry."""
         return bool(await self.database.rows(f"SELECT 1 FROM jobs WHERE id = ? AND {_HAS_PARTIAL_FILES}", job))
 
     async def untidy(self) -> list[int]:
-        """Jobs that were given up, and may have temporary files at a site."""
+        """Returns the cancelled or failed jobs that may still have temporary files at a site."""
         query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
             AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds UNION SELECT job FROM syncs
                     UNION SELECT job FROM unlocked)
@@ -188,8 +194,11 @@ class Journal:
         await self.database.flush()
 
     async def lock(self, job: int) -> None:
-        """The system lets go of the lock when the program dies, however it dies."""
-        # The wait outlasts another program's look at the lock.
+        """Locks a job for this program.
+
+        The operating system releases the lock when the program ends, even in a crash.
+        """
+        # Another program may hold the lock for a moment just to test it, so we wait a little.
         if not await in_thread(lambda: self._try_lock(job, 0.5)):
             raise Refused(f"Job {job} is running in another window or command.", "Stop it there, or let it finish.")
 
@@ -221,11 +230,12 @@ class Journal:
             return True
 
     async def claim(self, job: int, writes: Collection[bytes], reads: Collection[bytes]) -> int | None:
-        """Reserve paths for a job, or name the running job that is in the way.
+        """Reserves paths for a job, or returns the number of a running job that is in the way.
 
-        Sites are not compared, because several host names often lead to one disk.
+        Sites are not compared, because several host names often lead to the same disk.
         """
-        touches_written, touches_read = paths.overlap_test(writes), paths.overlap_test(reads)
+        touches_written = paths.overlap_test(writes)
+        touches_read = paths.overlap_test(reads)
 
         def reserve(connection: sqlite3.Connection) -> int | None:
             connection.execute("DELETE FROM claims WHERE job = ?", (job,))
@@ -235,8 +245,9 @@ class Journal:
                 if touches_written(path) or (other_writes and touches_read(path))
             }
             keeping = {other for (other,) in connection.execute(_KEEP_CLAIMS)}
-            if running := next((one for one in sorted(in_the_way) if one in keeping or self._is_locked(one)), None):
-                return running
+            for other in sorted(in_the_way):
+                if other in keeping or self._is_locked(other):
+                    return other
             claims = [(job, path, True) for path in writes] + [(job, path, False) for path in reads]
             connection.executemany("INSERT INTO claims VALUES (?, ?, ?)", claims)
             return None
@@ -253,7 +264,7 @@ class Journal:
 
 
 def _record(row: tuple[Any, ...]) -> JobRecord:
-    """A job that cannot be read is listed as failed, and spoils no other."""
+    """Builds a record from a row. A job that cannot be read is listed as failed, and does not affect other jobs."""
     job, tag, created, text, config, source, destination, begun, state, message, progress, outcomes, *pace = row
     with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
         if request := requests.decode(text):
@@ -274,6 +285,17 @@ def _record(row: tuple[Any, ...]) -> JobRecord:
             )
     unknown = Request(Action.COPY, None, (b"?",), Location(None, b"?"))
     return JobRecord(
-        *(job, tag, created, unknown, None, None, None, False, JobState.FAILED, _UNREADABLE, Progress(), Pace()),
+        job,
+        tag,
+        created,
+        unknown,
+        None,
+        None,
+        None,
+        False,
+        JobState.FAILED,
+        _UNREADABLE,
+        Progress(),
+        Pace(),
         is_readable=False,
     )

@@ -16,11 +16,12 @@ _ONE_ROW = "job = ? AND path = ?"
 class KnownSource:
     """A source folder, or a file that the user has named."""
 
-    names: list[bytes] | None  # what the job is to send from it, folders with a slash; None if not listed yet
+    # The names that the job must send from this folder. Folder names end with a slash. None if not listed yet.
+    names: list[bytes] | None
     landmarks: tuple[Landmark, ...]
     inode: bytes | None
     finished: bool
-    accepted: bool  # the user has said that it may have changed
+    accepted: bool  # the user has accepted that this source may have changed
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,14 @@ class KnownDestination:
     path: bytes
     inode: bytes | None = None
     landmarks: tuple[Landmark, ...] = ()
-    marker: bytes = b""  # of a pass that has not come to its end
-    was_swapped: bool = False  # during a pass, so some copies may lie in the wrong folder
+    marker: bytes = b""  # the marker file of a pass that has not finished
+    was_swapped: bool = False  # the folder was replaced during a pass, so some copies may lie in the wrong folder
 
 
 class KnownFolders:
     def __init__(self, database: Database, job: int) -> None:
-        self._database, self._job = database, job
+        self._database = database
+        self._job = job
 
     # At the source
 
@@ -60,11 +62,14 @@ class KnownFolders:
         self._database.later(statement, self._job, path)
 
     def note_source(self, path: bytes, to_send: Iterable[Entry], landmarks: tuple[Landmark, ...]) -> None:
-        names = b"\0".join(one.name + b"/" if one.kind is Kind.FOLDER else one.name for one in to_send)
+        names = b"\0".join(entry.name + b"/" if entry.kind is Kind.FOLDER else entry.name for entry in to_send)
         self._database.later(
             """INSERT INTO source_folders (job, path, names, landmarks) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT DO UPDATE SET names = ?3, landmarks = ?4, finished = 0, accepted = 0""",
-            *(self._job, path, names, json.dumps([_flat(one) for one in landmarks])),
+            self._job,
+            path,
+            names,
+            json.dumps([_flatten_landmark(landmark) for landmark in landmarks]),
         )
 
     def note_source_inode(self, path: bytes, inode: bytes) -> None:
@@ -96,14 +101,18 @@ class KnownFolders:
         }
 
     async def note_incoming(self, folder: bytes, names: Iterable[bytes]) -> None:
-        """A crash can come between a copy's rename and its record. This tells such a copy from an older file."""
+        """Records the names that are about to be copied from a source folder.
+
+        A crash can happen after a copy is renamed and before it is recorded. These names distinguish such a copy from a
+        file that was there before.
+        """
         self._database.later("INSERT OR REPLACE INTO incoming VALUES (?, ?, ?)", self._job, folder, b"\0".join(names))
         await self._database.flush()
 
     # Both sides
 
     def accept_changes(self) -> None:
-        """The user has said that the folders are right as they are now."""
+        """Records that the user accepts the folders as they are now."""
         self._database.later("UPDATE source_folders SET accepted = 1, inode = NULL WHERE job = ?", self._job)
         self._database.later("UPDATE folders SET accepted = 1 WHERE job = ?", self._job)
         self.forget_destination()
@@ -117,6 +126,6 @@ def _split_names(joined: bytes) -> list[bytes]:
     return joined.split(b"\0") if joined else []
 
 
-def _flat(landmark: Landmark) -> dict[str, object]:
-    """As `plain.flatten` gives it, which is too slow to call for every folder."""
+def _flatten_landmark(landmark: Landmark) -> dict[str, object]:
+    """Returns the same as `json_values.flatten`, which is too slow to call for every folder."""
     return vars(landmark) | {"name": landmark.name.decode("latin-1")}

@@ -1,4 +1,4 @@
-"""The folders that panes have shown, for when their site is out of reach."""
+"""Stored listings of the folders that panes have shown. They are used when a site is unreachable."""
 
 import json
 import time
@@ -11,19 +11,24 @@ from hpcferry.model.files.locations import Location
 from hpcferry.system.tasks import in_thread
 
 MOST_LISTINGS = 2000
-MOST_ENTRIES = 200_000  # in one
+MOST_ENTRIES = 200_000  # in a single listing
 
 
 async def remember(database: Database, config: bytes, asked: bytes, listing: Listing) -> None:
-    """Also under the path that was `asked` for, which may be `~` or a link."""
+    """Stores a listing under its real path, and under the path that was `asked` for, which may be `~` or a link."""
     if len(listing.entries) > MOST_ENTRIES:
         return
 
     def pack() -> bytes:
-        rows = [(one.name.decode("latin-1"), one.kind.value, one.size, one.mtime, one.mode) for one in listing.entries]
+        rows = [
+            (entry.name.decode("latin-1"), entry.kind.value, entry.size, entry.mtime, entry.mode)
+            for entry in listing.entries
+        ]
         return zlib.compress(json.dumps(rows).encode(), 1)
 
-    place, packed, now = listing.location, await in_thread(pack), time.time()
+    place = listing.location
+    packed = await in_thread(pack)
+    now = time.time()
     for path in {asked, place.path}:
         values = (config, place.site, path, place.path, now, listing.free_space, packed if path == place.path else None)
         database.later("INSERT OR REPLACE INTO listings VALUES (?, ?, ?, ?, ?, ?, ?)", *values)

@@ -11,7 +11,8 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.outcomes import REMOVED, FileOutcome, LeftOut, Outcome, Outcomes
 
 _ONE_ROW = "job = ? AND folder = ? AND name = ?"
-# A file that is named twice, by itself and in its folder, has two copies. One's success must not hide a failure.
+# A file that is named twice, by itself and through its folder, has two copies. If one copy fails, the success of the
+# other copy must not hide that.
 _UNLESS_FAILED = "WHERE outcome IS NOT 'failed'"
 _NOTE_ARRIVAL = f"""INSERT INTO files
     (job, folder, name, kind, size, mtime, copy_mtime, moved, run, outcome, checked, checked_at)
@@ -53,7 +54,7 @@ class EarlierOutcome:
 
     @property
     def is_settled(self) -> bool:
-        """A failure is not, because the next pass tries again."""
+        """Whether the outcome is final. A failure is not final, because the next pass tries again."""
         return self.outcome not in (None, Outcome.FAILED)
 
     def copy_still_holds(self, source: Entry, copy: Entry) -> bool:
@@ -64,7 +65,8 @@ class EarlierOutcome:
 
 class OutcomeLog:
     def __init__(self, database: Database, job: int) -> None:
-        self._database, self._job = database, job
+        self._database = database
+        self._job = job
         self._run = secrets.token_hex(4)
 
     # Writing
@@ -93,22 +95,22 @@ class OutcomeLog:
         self._database.later(f"UPDATE files SET moved = ? WHERE {_ONE_ROW}", step.value, self._job, *paths.split(path))
 
     def forget(self, path: bytes) -> None:
-        """For an entry whose outcome no longer holds. It gets a new one before the job ends."""
+        """Removes an outcome that is no longer true. The entry gets a new outcome before the job ends."""
         self._database.later(f"DELETE FROM files WHERE {_ONE_ROW}", self._job, *paths.split(path))
 
     def clear_failures(self) -> None:
-        """A new pass tries them again."""
+        """Clears the failures, so that a new pass tries those entries again."""
         self._database.later("UPDATE files SET outcome = NULL WHERE job = ? AND outcome = 'failed'", self._job)
 
     def clear_comparison(self) -> None:
-        """A new comparison finds again what is there already, and what is left out."""
+        """Clears the outcomes "already there" and "left out", because a new comparison finds them again."""
         statement = "DELETE FROM files WHERE job = ? AND outcome IN ('already there', 'left out') AND reason != ?"
         self._database.later(statement, self._job, REMOVED)
 
     # Reading
 
     async def earlier_in(self, folder: bytes, name: bytes | None = None) -> dict[bytes, EarlierOutcome]:
-        """By name. With `name`, only that entry is looked up."""
+        """Returns the earlier outcomes in a folder, by name. With `name`, only that entry is looked up."""
         query = "SELECT name, outcome, size, mtime, copy_mtime, moved FROM files WHERE job = ? AND folder = ?"
         if name is None:
             rows = await self._database.rows(query, self._job, folder)
@@ -128,27 +130,27 @@ class OutcomeLog:
         return earlier is not None and (earlier.has_arrived or earlier.copy_mtime is not None)
 
     async def any_arrived_below(self, folder: bytes, *, moved: bool) -> bool:
-        """With `moved`, only files count whose source has been deleted."""
+        """Whether any file below `folder` has arrived. With `moved`, a file counts only if its source was deleted."""
         condition = "moved" if moved else "outcome IN ('copied', 'already there')"
         query = f"""SELECT 1 FROM files WHERE job = ?1 AND folder >= ?2 AND folder < ?4
             AND (folder = ?2 OR folder >= ?3) AND {condition} LIMIT 1"""
         return bool(await self._database.rows(query, self._job, folder, folder + b"/", folder + b"0"))
 
     async def some_copies(self, most: int) -> list[tuple[bytes, int, int]]:
-        """The source path, size and time at the destination of some files that this job has copied."""
+        """Returns the source path, the size and the copy's time for up to `most` files that this job has copied."""
         query = """SELECT folder, name, size, copy_mtime FROM files
             WHERE job = ? AND copy_mtime NOT NULL AND kind IS NOT 'link' LIMIT ?"""
         rows = await self._database.rows(query, self._job, most)
         return [(paths.join(folder, name), size, mtime) for folder, name, size, mtime in rows]
 
     async def moved_so_far(self) -> tuple[int, int]:
-        """Files and bytes that a scan of the source no longer finds."""
+        """Returns the number of files and of bytes that were moved, which a scan of the source no longer finds."""
         query = f"SELECT count(*), coalesce(sum(size), 0) FROM files WHERE job = ? AND moved = {Deletion.DONE}"
         files, size = (await self._database.rows(query, self._job))[0]
         return files, size
 
     async def count_copies_by_run(self) -> tuple[int, int]:
-        """How many files this run has copied, and how many it could skip because an earlier run had."""
+        """Returns how many files this run has copied, and how many it skipped because an earlier run copied them."""
         query = """SELECT total(run = ?1), total(run IS NOT ?1 AND NOT moved) FROM files
             WHERE job = ?2 AND outcome = 'copied'"""
         now, earlier = (await self._database.rows(query, self._run, self._job))[0]
@@ -164,7 +166,7 @@ class OutcomeLog:
         return Outcomes(copied, there, failed, tuple(LeftOut(*row) for row in rules))
 
     async def listed(self, only: Outcome | None, after: bytes = b"", most: int = -1) -> list[FileOutcome]:
-        """Folder by folder. `after` is the last path of the page before."""
+        """Returns outcomes, sorted by folder and name. `after` is the last path of the previous page."""
         query = """SELECT folder, name, outcome, reason, kind, size, checked, checked_at, moved FROM files
             WHERE job = ? AND (folder, name) > (?, ?) AND outcome = coalesce(?, outcome)
             ORDER BY folder, name LIMIT ?"""

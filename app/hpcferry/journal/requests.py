@@ -11,7 +11,10 @@ def encode(request: Request) -> str:
 
 
 def decode(text: str) -> Request | None:
-    """None if it cannot be read. A field that we do not know may be one that protects data, so it is not ignored."""
+    """Returns the stored request, or None if it cannot be read.
+
+    An unknown field also gives None. Such a field may protect data, so it must not be ignored.
+    """
     try:
         request: Request = json_values.revive(Request, json.loads(text))
     except (ValueError, TypeError, KeyError, AttributeError):

@@ -10,7 +10,7 @@ from hpcferry.model.jobs.status import Progress
 
 
 class StoredJob:
-    """A request is frozen. This is the only place where a running job's request is exchanged for another."""
+    """The stored record of a running job. Requests are immutable, and only this class replaces the job's request."""
 
     def __init__(self, journal: Journal, record: JobRecord) -> None:
         self._journal = journal
@@ -44,7 +44,7 @@ class StoredJob:
         self._journal.save_state(self._record)
 
     def store_resolved(self, request: Request) -> None:
-        """Stores the request with the paths that the sites have made of what the user typed."""
+        """Stores the request after the sites have resolved the paths that the user typed."""
         self._record.request = request
         self._journal.save_request(self._record)
 

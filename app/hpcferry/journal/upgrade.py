@@ -1,4 +1,7 @@
-"""Bringing a journal of an earlier release to today's format: alone, backed up first, and in one transaction."""
+"""Upgrading the journal of an earlier release to the current format.
+
+Other programs are locked out, a backup is made first, and the upgrade runs in one transaction.
+"""
 
 import contextlib
 import os
@@ -15,7 +18,7 @@ WAIT_FOR_OTHERS_SECONDS = 3.0
 
 
 def upgrade(path: Path) -> None:
-    """Does nothing to a journal that is new or up to date. Blocks."""
+    """Upgrades the journal at `path`, unless it is new or up to date. This call blocks."""
     with (
         filelock.FileLock(path.parent / "locks" / "journal"),
         contextlib.closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection,
@@ -39,7 +42,7 @@ class TablesDamaged(sqlite3.DatabaseError):
 
 
 def _shut_others_out(connection: sqlite3.Connection) -> None:
-    """An earlier release that still has the journal open would take the new format for damage."""
+    """Locks other programs out. An earlier release with the journal open would mistake the new format for damage."""
     connection.execute(f"PRAGMA busy_timeout = {int(1000 * WAIT_FOR_OTHERS_SECONDS)}")
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     try:

@@ -19,19 +19,20 @@ _STATEMENTS = (
     "UPDATE files SET outcome = 'copied'",
     # By source folder: the names that were free or to be replaced at the destination.
     f"CREATE TABLE incoming ({JOB}, folder BLOB, names BLOB, PRIMARY KEY (job, folder))",
-    # What a job recognizes its folders by. `accepted`: the user has said that it may have changed.
+    # The facts by which a job recognizes its folders. `accepted`: the user has accepted that a folder may have changed.
     f"""CREATE TABLE source_folders ({JOB}, path BLOB, names BLOB, landmarks TEXT DEFAULT '[]', inode BLOB,
         finished INTEGER DEFAULT 0, accepted INTEGER DEFAULT 0, PRIMARY KEY (job, path))""",
     f"CREATE TABLE destinations ({JOB} PRIMARY KEY, record TEXT NOT NULL)",
     "ALTER TABLE folders ADD accepted INTEGER NOT NULL DEFAULT 0",
-    # Read-only source folders that a move has made writable, with the mode to give back.
+    # Read-only source folders that a move has made writable, with the mode to restore.
     f"CREATE TABLE unlocked ({JOB}, path BLOB, mode INTEGER, PRIMARY KEY (job, path)) WITHOUT ROWID",
-    # Copies whose destination did not keep their time. They outlast their jobs.
+    # Copies whose destination did not keep their time. These rows are kept after their jobs are gone.
     """CREATE TABLE retimed (site TEXT, folder BLOB, name BLOB, size INTEGER, mtime INTEGER, copy_mtime INTEGER,
         PRIMARY KEY (site, folder, name)) WITHOUT ROWID""",
     # What an endpoint needs to recognize a part of an unfinished upload, such as an ETag.
     "ALTER TABLE segments ADD token BLOB NOT NULL DEFAULT x''",
-    # A hop's receipts. Version 1 kept too little for one, so its copies are checked again before a source goes.
+    # A hop's receipts. Version 1 stored too little for a receipt, so the copies that it made are checked again before
+    # their sources are deleted.
     "ALTER TABLE survey ADD target BLOB DEFAULT x''",
     "ALTER TABLE survey ADD copy_mtime INTEGER DEFAULT 0",
     "UPDATE survey SET fate = 0 WHERE fate IN (1, 2) AND kind != 'folder'",
@@ -57,7 +58,10 @@ def _turn_failures_into_outcomes(connection: sqlite3.Connection) -> None:
 
 
 def _note_named_folders(connection: sqlite3.Connection) -> None:
-    """Version 1 did not record what a source folder held. It tells only which ones a job had begun or finished."""
+    """Records which source folders each unfinished job had begun or finished.
+
+    That is all that version 1 can tell, because it did not record what a source folder held.
+    """
     query = "SELECT id, request FROM jobs WHERE begun AND state NOT IN ('done', 'cancelled')"
     for job, text in connection.execute(query).fetchall():
         with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):  # such a job cannot be resumed
