@@ -39,11 +39,11 @@ async def confirm_losses(session: MigrationSession, losses: Collection[tuple[str
     progress = session.progress
     with alone(session):
         findings = await session.load_findings()
-        found = {one.part.name: one for one in findings.parts} if findings else {}
+        found = {result.part.name: result for result in findings.parts} if findings else {}
         for name, loss in progress.losses(session.plan):
             if losses is None or (name, loss) in losses:
                 survey = progress.surveys[name]
-                others = [one for one in survey.losses if one != loss]
+                others = [other for other in survey.losses if other != loss]
                 progress.surveys[name] = dataclasses.replace(survey, losses=others)
                 progress.histories[name].confirmed.append(loss)
                 if name in found:

@@ -1,4 +1,4 @@
-"""What is asked of centers outside any job: their areas, a workspace, and their speed."""
+"""Work at centers that is not part of a job: finding storage areas, allocating a workspace, and measuring speed."""
 
 import asyncio
 import copy
@@ -57,8 +57,13 @@ class Centers:
         return endpoint
 
     async def wait_for(self, name: str, other_vpn: bool, need: Callable[[Site], None]) -> Endpoint:
-        """Where a VPN is in play, a site that does not answer is asked for once, and then waited for."""
-        site, asked = await self.sites.named(name), False
+        """Connects to a site, and waits for it if a VPN is involved.
+
+        If the site does not answer, `need` is called once to ask the user for its network. With no VPN involved, the
+        error is raised instead.
+        """
+        site = await self.sites.named(name)
+        asked = False
         while True:
             try:
                 return await self.connect(name, unattended=asked)
@@ -75,7 +80,7 @@ class Centers:
         return await in_thread(lambda: self.presets.find(site.preset))
 
     def site_for(self, key: str, user: str, name: str) -> Site:
-        """Blocks."""
+        """Returns a site that is built from the preset `key`. This call blocks."""
         preset = self.presets.named(key)
         return site_from(name, {**preset.site, "user": user, "preset": preset.key})
 
@@ -83,7 +88,10 @@ class Centers:
         return await find_areas(endpoint, await self.preset_of(endpoint.label))
 
     async def through_a_host_that_mounts(self, area: Area) -> Area:
-        """That is the shell host, which is then saved as a site of its own."""
+        """Returns the area as reached through the site's shell host, if the site itself does not mount the area.
+
+        The shell host is then saved as a site of its own.
+        """
         site = await self.sites.named(area.place.site or "")
         if area.problem != NOT_MOUNTED or not (isinstance(site, SshSite) and site.shell_host):
             return area
@@ -95,23 +103,25 @@ class Centers:
         return dataclasses.replace(area, place=Location(login.name, area.place.path), problem="")
 
     async def allocate(self, site: str, name: str, days: int) -> Area:
-        endpoint, preset = await self.connect(site), await self.preset_of(site)
+        endpoint = await self.connect(site)
+        preset = await self.preset_of(site)
         filesystem = preset.workspace_filesystem if preset else ""
         if not all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x")):
             raise BadInput(f"“{shown(name[:50])}” cannot name a workspace.", "Use letters, digits and dashes.")
         shell = await shell_of(endpoint)
-        said = await storage.allocate(shell, name, days, filesystem) if shell else "It has no shell."
+        answer = await storage.allocate(shell, name, days, filesystem) if shell else "It has no shell."
         areas, _ = await self.areas(endpoint)
         if not (made := next((area for area in areas if area.rule.title == f"Workspace {name}"), None)):
-            raise Refused(f"{site} did not allocate the workspace.", said)
+            raise Refused(f"{site} did not allocate the workspace.", answer)
         return made
 
     async def speed_test(
         self, places: tuple[Location, Location], tell: Callable[[Speeds], None], *, short: bool = False
     ) -> Speeds:
-        """A site that is out of reach is passed over. Rates are remembered for estimates."""
+        """Measures the speed to both places, and stores the rates for estimates. An unreachable site is skipped."""
         names = places[0].site or "", places[1].site or ""
-        speeds, missed = Speeds(names), []
+        speeds = Speeds(names)
+        missed = []
         for name, place in dict(zip(names, places, strict=True)).items():
             try:
                 endpoint = await self.connect(name)
@@ -135,10 +145,13 @@ class Centers:
         return speeds
 
     async def reference(self, source: str, destination: str) -> float | None:
-        one, other = await self.preset_of(source), await self.preset_of(destination)
-        if not (one and other):
+        source_preset = await self.preset_of(source)
+        destination_preset = await self.preset_of(destination)
+        if not (source_preset and destination_preset):
             return None
-        rates = (*one.reference_mbit.get(other.key, ())[:1], *other.reference_mbit.get(one.key, ())[1:])
+        noted_at_source = source_preset.reference_mbit.get(destination_preset.key, ())[:1]
+        noted_at_destination = destination_preset.reference_mbit.get(source_preset.key, ())[1:]
+        rates = (*noted_at_source, *noted_at_destination)
         return max(rates) * 1e6 / 8 if rates else None
 
     async def rate_of(self, site: str, side: Side) -> float | None:

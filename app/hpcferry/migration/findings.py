@@ -30,13 +30,14 @@ class PartFindings:
     archives: list[VerifiedArchive] = field(default_factory=list)
     changed_copies: list[ChangedCopy] = field(default_factory=list)
     missing: list[tuple[str, str]] = field(default_factory=list)
-    overlaps: list[tuple[str, str]] = field(default_factory=list)  # destinations that the source sees in itself
+    overlaps: list[tuple[str, str]] = field(default_factory=list)  # destinations that turn out to overlap the source
     changed: list[str] = field(default_factory=list)  # at the source, since the check began
     left_out: list[LeftOutPath] = field(default_factory=list)
     uninspected: list[tuple[str, str]] = field(default_factory=list)
     dangling: list[tuple[str, str]] = field(default_factory=list)
     scripts: list[tuple[str, str, str]] = field(default_factory=list)  # path, line number and text
-    disagreements: list[tuple[str, str]] = field(default_factory=list)  # with the outcomes that its jobs stored
+    # Between the proof and the outcomes that its jobs stored.
+    disagreements: list[tuple[str, str]] = field(default_factory=list)
     confirmed_losses: list[Loss] = field(default_factory=list)
 
     @property
@@ -63,6 +64,6 @@ class Findings:
 
     @property
     def changed_copies(self) -> list[ChangedCopy]:
-        """The copies that are empty now come first."""
+        """The changed copies of all parts. Copies that are now empty come first."""
         copies = (copy for part in self.parts for copy in part.changed_copies)
         return sorted(copies, key=lambda copy: (not copy.is_emptied, copy.place.path))

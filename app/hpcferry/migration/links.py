@@ -32,7 +32,7 @@ async def follow_links(
     """Writes into `survey` where `links` lead. It asks the server only about targets that may lie outside the area."""
     by_target: dict[bytes, list[bytes]] = collections.defaultdict(list)
     top_nodes = {node.name: node for node in survey.root.children}
-    inner_areas = {one for one in other_areas if one != survey.path and survey.path in paths.lineage(one)}
+    inner_areas = {area for area in other_areas if area != survey.path and survey.path in paths.lineage(area)}
     outside: dict[tuple[bytes, bool], list[bytes]] = collections.defaultdict(list)
     dangling: set[bytes] = set()
 
@@ -50,10 +50,10 @@ async def follow_links(
         try:
             text = await endpoint.read_link(path)
         except FileError:
-            return  # Then it cannot be copied either, and the job reports that.
+            return  # An unreadable link cannot be copied either, and the job reports that.
         if link in top_nodes:
             top_nodes[link].link = text
-        target, is_exact = _spelled_out(paths.parent(path), text)
+        target, is_exact = _absolute_target(paths.parent(path), text)
         if not (part.is_left_out(link) or (is_exact and is_harmless(target, 1))):
             by_target[target].append(link)
 
@@ -64,8 +64,9 @@ async def follow_links(
         except NotFound:
             dangling.update(by_target[target])
             return
-        except FileError:  # What cannot be examined may hold data.
-            real, kind = posixpath.normpath(target), Kind.FOLDER
+        except FileError:  # A target that cannot be examined may hold data.
+            real = posixpath.normpath(target)
+            kind = Kind.FOLDER
         if kind is not Kind.SPECIAL and not is_harmless(real, len(by_target[target])):
             outside[real, kind is Kind.FOLDER] += by_target[target]
 
@@ -77,7 +78,7 @@ async def follow_links(
     survey.dangling_links = len(dangling)
 
 
-def _spelled_out(folder: bytes, text: bytes) -> tuple[bytes, bool]:
+def _absolute_target(folder: bytes, text: bytes) -> tuple[bytes, bool]:
     """Returns a link's absolute target, and False if only the server can tell where a “..” in it leads."""
     joined = posixpath.join(folder, text)
     if b".." in re.sub(rb"^(\.\.?(/+|$))*", b"", text).split(b"/"):
@@ -86,7 +87,7 @@ def _spelled_out(folder: bytes, text: bytes) -> tuple[bytes, bool]:
 
 
 def _by_folder(outside: dict[tuple[bytes, bool], list[bytes]]) -> list[LinkTarget]:
-    """Several files in one folder count as that folder."""
+    """Builds the list of link targets. Several files in the same folder are reported as that folder."""
     files_in = collections.Counter(paths.parent(path) for path, is_folder in outside if not is_folder)
     grouped: dict[tuple[bytes, bool], list[bytes]] = collections.defaultdict(list)
     for (path, is_folder), links in outside.items():

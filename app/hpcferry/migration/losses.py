@@ -14,7 +14,7 @@ from hpcferry.model.migration.plan import Part
 from hpcferry.model.migration.survey import CACHES, Amount, Loss, Node, Survey, SurveyHistory
 from hpcferry.system.tasks import in_thread
 
-# Below these amounts, a folder inside an area may vanish or shrink without a question, as in everyday work.
+# A folder inside an area may lose less than these amounts without the user being asked. That is normal in daily work.
 _MANY_FILES = 20
 _MANY_BYTES = 100_000_000
 _SELF_CLEANING = (*CACHES, b".git")  # Programs empty these folders by themselves.
@@ -68,25 +68,28 @@ async def find_losses(
 
     A loss that is still as the user confirmed it is forgotten, so that only later losses are reported.
     """
-    search = _Search(part, survey, inventory, deliveries, await in_thread(lambda: amounts_in(inventory.root)))
+    search = _LossSearch(part, survey, inventory, deliveries, await in_thread(lambda: amounts_in(inventory.root)))
     history.most = _larger(history.most, amounts_in(survey.root))
     losses = await search.losses(history)
-    confirmed = [loss for loss in losses if any(loss.is_covered_by(one) for one in history.confirmed)]
+    confirmed = [loss for loss in losses if any(loss.is_covered_by(known) for known in history.confirmed)]
     for loss in confirmed:
         await search.forget_deliveries(loss.path)
         history.most = _reset(history.most, search.now, loss.path)
     if confirmed:
         losses = await search.losses(history)
-    history.reported, history.confirmed = losses, []
+    history.reported = losses
+    history.confirmed = []
     history.may_be_empty = search.is_empty and (history.may_be_empty or bool(confirmed))
     return [loss for loss in losses if loss.files or not history.may_be_empty]
 
 
-class _Search:
+class _LossSearch:
     def __init__(
         self, part: Part, survey: Survey, inventory: Inventory, deliveries: Deliveries, now: dict[bytes, Amount]
     ) -> None:
-        self._top, self._inventory, self._deliveries = survey.path, inventory, deliveries
+        self._top = survey.path
+        self._inventory = inventory
+        self._deliveries = deliveries
         self._excluded = {*part.leave_out, *survey.never, *survey.unreadable}
         self._partly_unreadable = {folder for path in survey.unreadable for folder in _above(path)}
         self.now = now
@@ -94,7 +97,8 @@ class _Search:
         self.is_empty = not (self._moving_now[b""].files or survey.unreadable)
 
     async def losses(self, history: SurveyHistory) -> list[Loss]:
-        delivered, before = await self._delivered_by_folder(), _without(history.most, self._excluded)
+        delivered = await self._delivered_by_folder()
+        before = _without(history.most, self._excluded)
         reported = {loss.path: loss.files for loss in history.reported}
         folders = {path for path, amount in before.items() if amount.is_folder} | delivered.keys()
         candidates = (
@@ -104,15 +108,20 @@ class _Search:
         found = {loss.path: loss for loss in candidates if loss}
         if self.is_empty:
             return [found.get(b"", Loss(b"", 0, 0, 0))]
-        return _most_telling(found, self._moving_now.keys())
+        return _losses_to_report(found, self._moving_now.keys())
 
     def _loss_in(self, folder: bytes, before: Amount, delivered: _Delivered, reported: int) -> Loss | None:
-        """Goes by counts and by delivered names. Counts miss files that others replaced, and names miss unsent files.
+        """Returns the serious loss in a folder, if there is one.
 
-        `reported` files were gone at the last survey. That loss stands until most of them are back, whatever is new.
+        Both the file counts and the delivered names are compared. Counts alone would miss files that other files
+        replaced, and names alone would miss files that were never sent.
+
+        `reported` is the number of files that were gone at the last survey. That loss is reported until most of those
+        files are back, however many new files there are.
         """
         now = self._moving_now.get(folder, _NOTHING)
-        if folder in self._partly_unreadable:  # Its count is too low, and what cannot be read is a doubt of its own.
+        # The folder's count is too low, and unreadable entries are reported separately.
+        if folder in self._partly_unreadable:
             before = now
         has_only_other_files = 1 < delivered.files == delivered.files_gone
         is_emptied = folder in self._moving_now and (not now.files or has_only_other_files)
@@ -131,18 +140,19 @@ class _Search:
 
     async def _delivered(self, folder: bytes) -> AsyncIterator[tuple[bytes, bytes, int]]:
         """Yields the folder, the path and the size of each delivered file that the survey could have listed."""
-        start, counts = len(paths.join(self._top, b"")), dict[bytes, bool]()
+        start = len(paths.join(self._top, b""))
+        is_surveyed: dict[bytes, bool] = {}  # by folder
         async for source, size in self._deliveries.below(paths.join(self._top, folder)):
             relative = source[start:]
             parent = relative.rpartition(b"/")[0]
-            if parent not in counts:
+            if parent not in is_surveyed:
                 is_ours = any(map(is_temporary_name, parent.split(b"/")))
-                counts[parent] = self._excluded.isdisjoint(paths.lineage(parent)) and not is_ours
-            if counts[parent] and relative not in self._excluded:
+                is_surveyed[parent] = self._excluded.isdisjoint(paths.lineage(parent)) and not is_ours
+            if is_surveyed[parent] and relative not in self._excluded:
                 yield parent, relative, size
 
     async def _delivered_by_folder(self) -> dict[bytes, _Delivered]:
-        """Each folder includes the folders below it."""
+        """Returns the totals of delivered files for each folder, including the folders below it."""
         own: dict[bytes, _Delivered] = collections.defaultdict(_Delivered)
         async for folder, relative, size in self._delivered(b""):
             if self._inventory.has(relative):
@@ -167,7 +177,7 @@ def _is_serious(loss: Loss, size_before: int, *, is_emptied: bool) -> bool:
     return bool(loss.files) and (most_files or most_bytes)
 
 
-def _most_telling(losses: Mapping[bytes, Loss], present: Collection[bytes]) -> list[Loss]:
+def _losses_to_report(losses: Mapping[bytes, Loss], present: Collection[bytes]) -> list[Loss]:
     """Keeps the outermost losses, except where one existing folder further in accounts for all the missing files."""
     explained = {
         above
@@ -180,14 +190,14 @@ def _most_telling(losses: Mapping[bytes, Loss], present: Collection[bytes]) -> l
 
 
 def _above(path: bytes) -> list[bytes]:
-    """The folders that hold `path`, beginning with the area itself."""
+    """Returns the folders that contain `path`, beginning with the area itself."""
     return [b"", *paths.lineage(path)[:-1]] if path else []
 
 
-def _larger(one: Mapping[bytes, Amount], other: Mapping[bytes, Amount]) -> dict[bytes, Amount]:
-    result = dict(one)
-    for path, new in other.items():
-        old = one.get(path, _NOTHING)
+def _larger(first: Mapping[bytes, Amount], second: Mapping[bytes, Amount]) -> dict[bytes, Amount]:
+    result = dict(first)
+    for path, new in second.items():
+        old = first.get(path, _NOTHING)
         result[path] = Amount(max(old.files, new.files), max(old.size, new.size), new.is_folder)
     return result
 
@@ -204,7 +214,7 @@ def _without(amounts: Mapping[bytes, Amount], excluded: set[bytes]) -> dict[byte
 
 
 def _reset(most: Mapping[bytes, Amount], now: Mapping[bytes, Amount], folder: bytes) -> dict[bytes, Amount]:
-    """Takes what `folder` holds now as the most that it has ever held."""
+    """Returns `most`, changed so that the current amounts in `folder` count as the largest that it ever had."""
     result = {
         path: now.get(path, _NOTHING) if path == folder or folder in _above(path) else amount
         for path, amount in most.items()

@@ -1,6 +1,7 @@
 """Proving that a destination is a second copy: on a shared disk, it may be the source under another name.
 
-A marker lies in each destination while the proof runs, and the source must not show it. No step needs both centers.
+While the proof runs, each destination holds a marker file, which must not be visible from the source.
+No step needs both centers at the same time.
 """
 
 import contextlib
@@ -19,9 +20,10 @@ from hpcferry.model.text import shown
 
 
 @contextlib.asynccontextmanager
-async def _unnoticed(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
-    """The folder keeps its time and its permissions."""
-    before, failure = await endpoint.stat(folder), None
+async def _keeping_attributes(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
+    """Makes a folder writable for the `with` block, and then restores its time and its permissions."""
+    before = await endpoint.stat(folder)
+    failure = None
     async with made_writable(endpoint, [folder]):
         try:
             yield
@@ -33,20 +35,21 @@ async def _unnoticed(endpoint: Endpoint, folder: bytes) -> AsyncIterator[None]:
 
 
 async def put(session: MigrationSession, place: Location, destination: Endpoint) -> None:
-    """If that fails, `has_stayed` tells."""
+    """Puts a marker file into `place`. A failure is ignored here, because `has_stayed` detects it later."""
     progress = session.progress
     with contextlib.suppress(FileError):
-        folder, earlier = await destination.resolve(place.path), progress.markers.get(str(place))
+        folder = await destination.resolve(place.path)
+        earlier = progress.markers.get(str(place))
         name = paths.basename(earlier.path) if earlier else temporary_name(progress.id)
         progress.markers[str(place)] = marker = Location(place.site, paths.join(folder, name))
         await session.save()
         if not await destination.find(marker.path):
-            async with _unnoticed(destination, folder):
+            async with _keeping_attributes(destination, folder):
                 await destination.write_small(marker.path, b"")
 
 
 async def overlap(session: MigrationSession, place: Location, folder: bytes, source: Endpoint) -> str:
-    """How `place` stands to the source's `folder`, unless they are apart."""
+    """Returns a sentence on how `place` overlaps the source's `folder`, or an empty string if they are separate."""
     if not (marker := session.progress.markers.get(str(place))):
         return ""
     found = await find_marker(source, marker.path, not_in=paths.lineage(folder), not_below=[folder])
@@ -54,9 +57,14 @@ async def overlap(session: MigrationSession, place: Location, folder: bytes, sou
 
 
 async def has_stayed(session: MigrationSession, place: Location, destination: Endpoint) -> bool:
-    """If it is not there, the source's not showing it has proved nothing. A place that is missing needs no proof."""
+    """Whether the marker is still at the destination.
+
+    Without the marker, it proves nothing that the source did not show it. If `place` itself is missing, no proof is
+    needed and the result is True.
+    """
     try:
-        folder, marker = await destination.resolve(place.path), session.progress.markers.get(str(place))
+        folder = await destination.resolve(place.path)
+        marker = session.progress.markers.get(str(place))
         await destination.stat(folder)
         return bool(marker and await destination.find(paths.join(folder, paths.basename(marker.path))))
     except FileError as error:
@@ -64,11 +72,11 @@ async def has_stayed(session: MigrationSession, place: Location, destination: En
 
 
 async def remove_all(session: MigrationSession) -> None:
-    """Those out of reach stay on record."""
+    """Removes the markers at all connected sites. The other markers stay on record, to be removed later."""
 
     async def remove(marker: bytes, destination: Endpoint) -> None:
         if await destination.find(marker):
-            async with _unnoticed(destination, paths.parent(marker)):
+            async with _keeping_attributes(destination, paths.parent(marker)):
                 await remove_temporary(destination, marker)
 
     for place, marker in list(session.progress.markers.items()):

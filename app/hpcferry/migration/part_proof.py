@@ -56,18 +56,22 @@ def _left_out(part: Part, survey: Survey) -> list[LeftOutPath]:
 
 class PartProof:
     def __init__(self, session: MigrationSession, part: Part, checks: Sequence[JobStatus]) -> None:
-        self._session, self.part, self._checks = session, part, checks
+        self._session = session
+        self.part = part
+        self._checks = checks
         self._survey = session.progress.surveys[part.name]
         self._deliveries = Deliveries(session.database, session.progress.owner_of(part))
         self._links: list[tuple[bytes, bytes]] = []
-        self._scripts: list[tuple[bytes, bytes]] = []  # at the source, and at the destination
+        self._scripts: list[tuple[bytes, bytes]] = []  # each script's path at the source and at the destination
         self.places = part.places(is_home=self._survey.is_home) if checks else []
         self.found = PartFindings(part)
         self.checksums: list[tuple[bytes, bytes]] = []  # each verified path at the destination, with its SHA-256
 
     async def read_checks(self) -> None:
-        found, survey = self.found, self._survey
-        if survey.problem or len(self._checks) < 1 + survey.is_home:
+        found = self.found
+        survey = self._survey
+        expected_checks = 2 if survey.is_home else 1  # The dotfiles of a home folder have a job of their own.
+        if survey.problem or len(self._checks) < expected_checks:
             found.uninspected.append(
                 (str(self.part.source), survey.problem or "Its check was removed from the list of jobs.")
             )
@@ -78,9 +82,12 @@ class PartProof:
             await self._read_check(check)
 
     async def _read_check(self, check: JobStatus) -> None:
-        """Judges each entry that one verify job saw, and holds the counts against the outcomes that the job stored."""
-        found, log, roots = self.found, SyncLog(self._session.database, check.id), SyncRoots(check.request)
-        same_before, different_before = found.count_same, found.count_different
+        """Judges each entry that a verify job saw, and compares the counts with the outcomes that the job stored."""
+        found = self.found
+        log = SyncLog(self._session.database, check.id)
+        roots = SyncRoots(check.request)
+        same_before = found.count_same
+        different_before = found.count_different
         unread = await log.problems(Side.SOURCE)
         found.uninspected += [(shown(roots.path(Side.SOURCE, folder)), problem) for folder, problem in unread.items()]
         has_bad_folder = bool(unread or await log.problems(Side.DESTINATION))
@@ -93,7 +100,8 @@ class PartProof:
                 await self._judge(roots.path(Side.SOURCE, relative), target, source, copy)
                 if source.kind is Kind.FOLDER and change_between(source, copy) not in (None, Change.LEFT_OUT):
                     has_bad_folder = True
-        same, different = found.count_same - same_before, found.count_different - different_before
+        same = found.count_same - same_before
+        different = found.count_different - different_before
         if stored := check.outcomes:
             # A job may count a missing or unreadable folder once, where the proof counts all that is in it.
             failures_agree = stored.failed == different or (has_bad_folder and bool(stored.failed and different))
@@ -106,9 +114,11 @@ class PartProof:
     async def _judge(
         self, path: bytes, target_place: Location, source: ComparedEntry, copy: ComparedEntry | None
     ) -> None:
-        found, change, target = self.found, change_between(source, copy), target_place.path
+        found = self.found
+        change = change_between(source, copy)
+        target = target_place.path
         if change is Change.LEFT_OUT:
-            return  # the last look lists those
+            return  # `at_source` lists what was left out
         if change in (Change.SAME, Change.ATTRIBUTES) and source.kind is Kind.LINK:
             found.links += 1
             self._links.append((target, source.content))
@@ -134,11 +144,14 @@ class PartProof:
                 )
 
     async def at_source(self, endpoint: Endpoint) -> None:
-        found, progress = self.found, self._session.progress
+        found = self.found
+        progress = self._session.progress
         now = progress.surveys[self.part.name]
-        found.changed, found.scripts, found.left_out = [], [], _left_out(self.part, now)
+        found.changed = []
+        found.scripts = []
+        found.left_out = _left_out(self.part, now)
         for check in self._checks:
-            if not now.problem and check.request.sources != (now.path,):  # a link on the way leads elsewhere by now
+            if not now.problem and check.request.sources != (now.path,):  # a link in the path now has another target
                 found.changed.append(str(self.part.source))
             request = dataclasses.replace(check.request, leave_out=held_back(self.part, now))
             found.changed += await self._changed_since(endpoint, check.id, request)
@@ -151,7 +164,8 @@ class PartProof:
             for path in now.unreadable
             if not set(self.part.archives).isdisjoint(paths.lineage(path))
         ]
-        unread += [(str(self.part.source), now.problem)] * bool(now.problem)
+        if now.problem:
+            unread.append((str(self.part.source), now.problem))
         found.overlaps = []
         for place in () if now.problem else self.places:
             try:
@@ -159,36 +173,43 @@ class PartProof:
                     found.overlaps.append((str(place), overlap))
             except FileError as error:
                 unread.append((str(place), f"{_NOT_PROVEN_APART} {error.reason}"))
-        found.uninspected += [one for one in unread if one not in found.uninspected]
+        found.uninspected += [item for item in unread if item not in found.uninspected]
         await remove_packed(self._session)
-        old = {
+        old_paths = {
             path
-            for one in self._session.plan.parts
-            for path in (one.source.path, getattr(progress.surveys.get(one.name), "path", b""))
+            for part in self._session.plan.parts
+            for path in (part.source.path, getattr(progress.surveys.get(part.name), "path", b""))
             if len(path) > 1 and path.startswith(b"/")
         }
-        names_old = re.compile(rb"(?<![\w/.-])(%s)(?![\w.-])" % b"|".join(map(re.escape, old)))
+        old_path_pattern = re.compile(rb"(?<![\w/.-])(%s)(?![\w.-])" % b"|".join(map(re.escape, old_paths)))
 
         async def read(script: tuple[bytes, bytes]) -> None:
+            source_path, destination_path = script
             with contextlib.suppress(FileError):
-                lines = (await excerpt(endpoint, script[0], 0, _LARGEST_SCRIPT)).data.splitlines()
-                naming = [
+                lines = (await excerpt(endpoint, source_path, 0, _LARGEST_SCRIPT)).data.splitlines()
+                matching = [
                     (str(number), shown(line.strip()[:200]))
                     for number, line in enumerate(lines, 1)
-                    if names_old.search(line)
+                    if old_path_pattern.search(line)
                 ]
-                found.scripts += [(shown(script[1]), *line) for line in naming[:5]]
+                found.scripts += [(shown(destination_path), *line) for line in matching[:5]]
 
-        await in_batches(read, self._scripts if old else [], 16)
+        await in_batches(read, self._scripts if old_paths else [], 16)
         found.scripts.sort(key=lambda script: script[0])
 
     async def _changed_since(self, endpoint: Endpoint, job: int, request: Request) -> list[str]:
-        """Making checksums can take days, so the source is listed once more."""
-        scratch, roots, changed = Database(None), SyncRoots(request), []
+        """Returns the source paths that are new or have changed since a verify job listed them.
+
+        Making checksums can take days, so the source is listed once more.
+        """
+        scratch = Database(None)
+        roots = SyncRoots(request)
+        changed = []
         try:
             scratch.later("INSERT INTO jobs (id, tag, created, asked, request, state) VALUES (1, '', 0, '', '', '')")
-            now, unheard = SyncLog(scratch, 1), Tally(1, JobLog(scratch, 1), lambda _: None, Progress())
-            await list_side(endpoint, Side.SOURCE, roots, request.filter(time.time()), now, unheard)
+            now = SyncLog(scratch, 1)
+            silent_tally = Tally(1, JobLog(scratch, 1), lambda _: None, Progress())
+            await list_side(endpoint, Side.SOURCE, roots, request.filter(time.time()), now, silent_tally)
             async for folder, own, _ in SyncLog(self._session.database, job).folders(Side.SOURCE):
                 now.put(Side.DESTINATION, folder, own.values())
             changed += [
@@ -212,7 +233,9 @@ class PartProof:
             self.found.uninspected.append((str(place), why))
 
     async def at_destination(self, endpoint: Endpoint) -> None:
-        found, progress, dangling = self.found, self._session.progress, []
+        found = self.found
+        progress = self._session.progress
+        dangling = []
 
         async def follow(link: tuple[bytes, bytes]) -> None:
             try:
@@ -221,20 +244,25 @@ class PartProof:
                 dangling.append((shown(link[0]), shown(link[1])))
 
         await in_batches(follow, self._links)
-        verified, checksums, missing = [], [], []
+        verified = []
+        checksums = []
+        missing = []
         for folder in self.part.archives:
             archive = progress.archives.get(archive_key(self.part, folder))
-            target, digest = posixpath.normpath(archive_paths(progress, self.part, self._survey, folder)[1]), None
+            target = posixpath.normpath(archive_paths(progress, self.part, self._survey, folder)[1])
+            digest = None
             with contextlib.suppress(FileError):
                 target = await endpoint.resolve(target)
                 size = (await endpoint.stat(target)).size
                 digest = await Checksums(endpoint, self._session.centers.budget).whole(target, size, in_place=True)
             if archive:
-                archive.delivered = digest == archive.sha256  # else the next catch-up sends it again
+                archive.delivered = digest == archive.sha256  # if False, the next catch-up sends the archive again
             if archive and archive.delivered:
                 verified.append(VerifiedArchive(target, archive.stamp.files))
                 checksums.append((target, archive.sha256))
             else:
                 missing.append((shown(folder), "Its archive is missing at the destination, or differs."))
-        found.dangling, found.archives, found.missing = sorted(dangling), verified, found.missing + missing
+        found.dangling = sorted(dangling)
+        found.archives = verified
+        found.missing = found.missing + missing
         self.checksums += checksums

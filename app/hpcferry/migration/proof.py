@@ -45,33 +45,37 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
         session.say("Making checksums at both centers…")
         checks = await see_through(scheduler, progress.checks, together=await hops(session))
         findings = Findings(time.time())
-        work = [
-            PartProof(session, part, [one for one in checks if one.request.migration == progress.owner_of(part)])
+        part_proofs = [
+            PartProof(session, part, [check for check in checks if check.request.migration == progress.owner_of(part)])
             for part in parts
         ]
-        for one in work:
-            await one.read_checks()
+        for part_proof in part_proofs:
+            await part_proof.read_checks()
         await session.survey(again=True)
-        for one in work:
-            await session.at(one.part.source.site or "", "The last look", one.at_source)
-        for one in work:
-            for place in one.places:
-                await session.at(place.site or "", "Checking the copy", functools.partial(one.find_marker, place))
-            assert one.part.destination
-            await session.at(one.part.destination.site or "", "Checking links", one.at_destination)
-        findings.parts = [one.found for one in work]
+        for part_proof in part_proofs:
+            await session.at(part_proof.part.source.site or "", "The last look", part_proof.at_source)
+        for part_proof in part_proofs:
+            for place in part_proof.places:
+                await session.at(
+                    place.site or "", "Checking the copy", functools.partial(part_proof.find_marker, place)
+                )
+            assert part_proof.part.destination
+            await session.at(part_proof.part.destination.site or "", "Checking links", part_proof.at_destination)
+        findings.parts = [part_proof.found for part_proof in part_proofs]
         for part in plan.parts:
             if part not in parts:
-                why = "It is on tape, and was not read." if part.kind.value == "tape" else "You chose not to move it."
-                (findings.skipped if part.skip else findings.uninspected).append(
-                    (str(part.source), why if part.skip else "It has not been sent.")
-                )
+                if not part.skip:
+                    findings.uninspected.append((str(part.source), "It has not been sent."))
+                elif part.kind.value == "tape":
+                    findings.skipped.append((str(part.source), "It is on tape, and was not read."))
+                else:
+                    findings.skipped.append((str(part.source), "You chose not to move it."))
         await session.reload()
         if session.plan.fingerprint != plan.fingerprint:
             raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")
-        manifest = report.manifest(checksum for one in work for checksum in one.checksums)
+        manifest = report.manifest(checksum for part_proof in part_proofs for checksum in part_proof.checksums)
         findings.manifest = await session.at(
-            plan.new_site, "Saving the manifest", lambda there: _leave(session, there, manifest)
+            plan.new_site, "Saving the manifest", lambda there: _upload_manifest(session, there, manifest)
         )
         await in_thread(lambda: report.write_manifest(manifest, session.path))
         _keep_confirmations(findings, await session.load_findings())
@@ -90,11 +94,13 @@ async def _begin(session: MigrationSession, scheduler: Scheduler, plan: Migratio
         await session.expand(place, endpoint)
         await markers.put(session, place, endpoint)
 
-    progress, requests = session.progress, []
+    progress = session.progress
+    requests = []
     progress.verdict = None
     for part in parts:
         survey = progress.surveys[part.name]
-        for place in part.places(is_home=survey.is_home):  # first, since a run ends there, which saves two switches
+        # The destination is visited first, because a run ends there. That saves two VPN switches.
+        for place in part.places(is_home=survey.is_home):
             await session.at(place.site or "", "Preparing the check", functools.partial(prepare, place))
         requests += tree_requests(progress, part, survey, Action.VERIFY, plan.route)
     progress.checks = [await scheduler.add_paused(request) for request in requests]
@@ -103,7 +109,7 @@ async def _begin(session: MigrationSession, scheduler: Scheduler, plan: Migratio
 
 
 def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
-    """A changed copy stays confirmed for as long as it is as the user confirmed it."""
+    """Carries the user's confirmations over to new findings, for each copy that has not changed again since."""
     confirmed = {copy.place: copy for copy in earlier.changed_copies if copy.confirmed} if earlier else {}
     for part in findings.parts:
         part.changed_copies = [
@@ -112,16 +118,14 @@ def _keep_confirmations(findings: Findings, earlier: Findings | None) -> None:
         ]
 
 
-async def _leave(session: MigrationSession, endpoint: Endpoint, manifest: bytes) -> Location | None:
+async def _upload_manifest(session: MigrationSession, endpoint: Endpoint, manifest: bytes) -> Location | None:
     async def connect(_: bool) -> Endpoint:
         return endpoint
 
     name = MANIFEST.replace(b".", b"-%s." % session.progress.id[:6].encode())
-    with contextlib.suppress(FileError, Refused):  # the one on this computer will do
-        path, side = (
-            paths.join(await endpoint.resolve(b"~"), name),
-            pipes.ReconnectingEndpoint(connect, session.centers.budget),
-        )
+    with contextlib.suppress(FileError, Refused):  # the manifest on this computer is enough
+        path = paths.join(await endpoint.resolve(b"~"), name)
+        side = pipes.ReconnectingEndpoint(connect, session.centers.budget)
         await pipes.put(side, path, io.BytesIO(manifest).read, overwrite=True)
         return Location(endpoint.label, path)
     return None

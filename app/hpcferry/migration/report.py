@@ -1,4 +1,4 @@
-"""The report of a migration, and its manifest. Both go beside the plan."""
+"""The report of a migration, and its manifest. Both are saved next to the plan file."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,17 +18,18 @@ def manifest(checksums: Iterable[tuple[bytes, bytes]]) -> bytes:
     lines = []
     for path, digest in sorted(checksums):
         name = path.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
-        lines.append(b"%s%s  %s\n" % (b"\\" * (name != path), digest.hex().encode(), name))
+        escape_mark = b"\\" if name != path else b""
+        lines.append(b"%s%s  %s\n" % (escape_mark, digest.hex().encode(), name))
     return b"".join(lines)
 
 
 def write_manifest(content: bytes, plan_file: Path) -> None:
-    """Blocks."""
+    """Saves the manifest next to the plan file. This call blocks."""
     _save(_manifest_file(plan_file), content)
 
 
 def write(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, plan_file: Path) -> Verdict:
-    """Writes the report, and returns the verdict that it states. Blocks."""
+    """Writes the report, and returns the verdict that it states. This call blocks."""
     import jinja2  # slow to import
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -37,17 +38,17 @@ def write(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, 
     verdict = decide(findings, plan, progress, str(report))
     losses = [(str(progress.place_of(name, loss)), loss.text) for name, loss in progress.losses(plan)]
     losses += [
-        (str(progress.place_of(one.part.name, loss)), f"{loss.text} You confirmed this.")
-        for one in findings.parts
-        for loss in one.confirmed_losses
+        (str(progress.place_of(result.part.name, loss)), f"{loss.text} You confirmed this.")
+        for result in findings.parts
+        for loss in result.confirmed_losses
     ]
     page = environment.from_string(resource("report.html").read_text("utf-8")).render(
         it=findings,
         plan=plan,
         verdict=verdict,
         losses=losses,
-        links=[(str(one.place), one.links_text, one.state) for one in outside_data(plan, progress)],
-        copies=[(str(one.place), one.text, "Yes" if one.confirmed else "No") for one in findings.changed_copies],
+        links=[(str(data.place), data.links_text, data.state) for data in outside_data(plan, progress)],
+        copies=[(str(copy.place), copy.text, "Yes" if copy.confirmed else "No") for copy in findings.changed_copies],
         listing=shown(_manifest_file(plan_file).name),
     )
     _save(report, page.encode())

@@ -13,14 +13,17 @@ from hpcferry.model.migration.progress import MigrationProgress
 from hpcferry.model.migration.survey import HARMLESS_IN_SSH, KEY_STORES, Survey
 
 
-def _never(survey: Survey) -> tuple[str, ...]:
-    """The survey finds keys by their contents. These patterns also hold for one that is made after it."""
+def _never_copied_patterns(survey: Survey) -> tuple[str, ...]:
+    """Returns the patterns for what is never copied, such as private keys.
+
+    The survey finds keys by their contents. These patterns also cover a key that is made after the survey.
+    """
     ssh = "" if survey.lies_in_ssh else "**/.ssh"
     return f"{ssh}/**", *(f"!{ssh}/{name}" for name in HARMLESS_IN_SSH), *KEY_STORES, ".hpcferry-*"
 
 
 def held_back(part: Part, survey: Survey) -> tuple[bytes, ...]:
-    """What does not travel as part of the tree."""
+    """Returns the paths that are not copied with the tree: left out, sent as archives, or never copied."""
     return *part.leave_out, *part.archives, *survey.never
 
 
@@ -29,14 +32,17 @@ def packing_folder(progress: MigrationProgress, survey: Survey) -> bytes:
 
 
 def archive_paths(progress: MigrationProgress, part: Part, survey: Survey, folder: bytes) -> tuple[bytes, bytes]:
-    """Where it is packed at the source, and where it goes."""
+    """Returns the path of a folder's archive at the source, and its path at the destination."""
     assert part.destination
     name = b"%s/%s.tar" % (hashlib.sha256(folder).hexdigest()[:12].encode(), paths.basename(folder))
     return paths.join(packing_folder(progress, survey), name), paths.join(part.destination.path, folder + b".tar")
 
 
 def _folder_and_name(progress: MigrationProgress, part: Part, place: Location) -> tuple[bytes, bytes]:
-    """Splits a destination as a job takes it. A job uses the name literally, so it must not be $SCRATCH or ~user."""
+    """Splits a destination into the folder and the name that a job needs.
+
+    A job uses the name literally, so the name must not be $SCRATCH or ~user.
+    """
     given = progress.expanded.get(str(place), place.path)
     path = posixpath.normpath(given)
     if given.startswith(b"./"):  # This is how a user names a folder that really begins with $ or ~.
@@ -50,9 +56,13 @@ def _folder_and_name(progress: MigrationProgress, part: Part, place: Location) -
 def tree_requests(
     progress: MigrationProgress, part: Part, survey: Survey, action: Action, route: Route
 ) -> list[Request]:
-    """A home's dotfiles go to a folder of their own, so that they replace none of the new account's."""
+    """Returns the requests that sync or verify the tree of a part.
+
+    The dotfiles of a home folder go to a separate folder, so that they do not replace the new account's dotfiles.
+    """
     assert part.destination
-    targets = [(part.destination, ("/.*",) * survey.is_home)]
+    dotfile_patterns: tuple[str, ...] = ("/.*",) if survey.is_home else ()
+    targets = [(part.destination, dotfile_patterns)]
     if survey.is_home and part.dotfiles_place:
         targets.append((part.dotfiles_place, ("/*", "!/.*")))
     requests = []
@@ -65,7 +75,7 @@ def tree_requests(
                 (survey.path,),
                 Location(place.site, folder),
                 on_conflict=OnConflict.OVERWRITE,
-                excludes=(*patterns, *_never(survey)),
+                excludes=(*patterns, *_never_copied_patterns(survey)),
                 route=route if action is Action.SYNC or route is Route.HOP else Route.AUTO,
                 target_name=name,
                 by_checksum=action is Action.VERIFY,

@@ -1,4 +1,4 @@
-"""Carrying a plan out as ordinary jobs. Every later run is a catch-up. Nothing of the user's is deleted."""
+"""Carrying out a plan as ordinary jobs. Every later run is a catch-up. None of the user's files are deleted."""
 
 import asyncio
 import contextlib
@@ -47,17 +47,21 @@ def alone(session: MigrationSession) -> Iterator[None]:
 
 
 async def see_through(scheduler: Scheduler, jobs: Sequence[int], *, together: bool) -> list[JobStatus]:
-    """Starts those that stand still, in order, and waits for all. Raises `MustPause` if one is paused."""
+    """Resumes the stopped jobs in order, and waits until all have ended. Raises `MustPause` if a job is paused."""
 
     async def statuses(wanted: Sequence[int]) -> list[JobStatus]:
         return [status for status in await scheduler.statuses() if status.id in wanted]
 
-    for group in [jobs] if together else [[job] for job in jobs]:
+    async def any_active(group: Sequence[int]) -> bool:
+        return any(scheduler.runs(job) for job in group) or any(status.state.active for status in await statuses(group))
+
+    groups = [jobs] if together else [[job] for job in jobs]
+    for group in groups:
         for status in await statuses(group):
             if status.state.stopped_midway:
                 with contextlib.suppress(Refused):  # another program was faster
                     await scheduler.resume(status.id)
-        while any(scheduler.runs(job) for job in group) or any(one.state.active for one in await statuses(group)):  # noqa: ASYNC110
+        while await any_active(group):  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_SECONDS)
         if paused := [status for status in await statuses(group) if status.state.stopped_midway]:
             raise MustPause(
@@ -67,7 +71,7 @@ async def see_through(scheduler: Scheduler, jobs: Sequence[int], *, together: bo
 
 
 async def give_up(session: MigrationSession, scheduler: Scheduler, jobs: Sequence[int]) -> None:
-    """What has arrived stays."""
+    """Cancels the unfinished jobs, and clears the listings of ended verify jobs. Files that have arrived stay."""
     for status in await scheduler.statuses():
         if status.id in jobs and status.state.unfinished:
             await scheduler.cancel(status.id)
@@ -80,7 +84,7 @@ def archive_key(part: Part, folder: bytes) -> str:
 
 
 async def hops(session: MigrationSession) -> bool:
-    """Jobs that hop run together, to share their visits."""
+    """Whether the migration uses the hop route. Its jobs then run together, to share their visits to each site."""
     old, new = await session.sites()
     apart = any(site.vpn.casefold() != new.vpn.casefold() for site in old)
     together = all(session.centers.sites.is_connected(site.name) for site in (*old, new))
@@ -88,7 +92,10 @@ async def hops(session: MigrationSession) -> bool:
 
 
 async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bool) -> list[str]:
-    """Returns the parts that were not sent in full. With `regardless`, it runs also if it does not seem to fit."""
+    """Runs the migration, and returns the parts that were not sent completely.
+
+    With `regardless`, the migration runs even if the data does not seem to fit.
+    """
     progress = session.progress
     with alone(session):
         await session.reload()
@@ -97,14 +104,14 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
         if progress.run_open and progress.jobs_plan != session.plan.fingerprint:
             session.say("The plan has changed, so its jobs begin anew. What has arrived stays.")
             await give_up(session, scheduler, progress.jobs)
-            _close(progress, await scheduler.statuses())
+            _close_run(progress, await scheduler.statuses())
             await session.save()
         plan = session.plan if progress.run_open else await _begin(session, scheduler, regardless)
         session.say("Sending…")
-        owners = {one.id: one.request.migration for one in await scheduler.statuses() if one.id in progress.jobs}
+        owners = {job.id: job.request.migration for job in await scheduler.statuses() if job.id in progress.jobs}
         jobs = {part.name: [job for job in owners if owners[job] == progress.owner_of(part)] for part in plan.moving}
         statuses = await see_through(scheduler, [*itertools.chain(*jobs.values())], together=await hops(session))
-        done = _close(progress, statuses)
+        done = _close_run(progress, statuses)
         progress.runs += 1
         for part in plan.moving:
             own = [status for status in statuses if status.id in jobs[part.name]]
@@ -116,7 +123,9 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
         await session.save()
         lost = {name for name, _ in progress.losses(plan)}
         unsent = [name for name in jobs if name in progress.unsent or name in lost or not done.issuperset(jobs[name])]
-        return unsent + ["a job that was removed from the list"] * (len(owners) < len(progress.jobs))
+        if len(owners) < len(progress.jobs):
+            unsent.append("a job that was removed from the list")
+        return unsent
 
 
 def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> bool:
@@ -125,17 +134,21 @@ def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> 
     return 2 * found < to_move(part, survey)[1] - len(part.archives)
 
 
-def _close(progress: MigrationProgress, statuses: Sequence[JobStatus]) -> set[int]:
-    """Returns the jobs that are done."""
+def _close_run(progress: MigrationProgress, statuses: Sequence[JobStatus]) -> set[int]:
+    """Marks the run as closed, records which archives were delivered, and returns the jobs that are done."""
     done = {status.id for status in statuses if status.state is JobState.DONE}
     for archive in progress.archives.values():
-        archive.delivered, archive.job = archive.delivered or archive.job in done, 0
+        archive.delivered = archive.delivered or archive.job in done
+        archive.job = 0
     progress.run_open = False
     return done
 
 
 async def _begin(session: MigrationSession, scheduler: Scheduler, regardless: bool) -> MigrationPlan:
-    """Returns the plan that the jobs carry out. A run that does not begin leaves no archives behind unmentioned."""
+    """Creates the jobs of a new run, and returns the plan that they carry out.
+
+    If the run cannot begin, its packed archives are removed. The user is told about any that cannot be removed.
+    """
     progress = session.progress
     try:
         plan, sendings = await _prepare(session, regardless)
@@ -154,31 +167,35 @@ async def _begin(session: MigrationSession, scheduler: Scheduler, regardless: bo
         if archive:
             archive.job = progress.jobs[-1]
     progress.unsent = [part.name for part in plan.moving if progress.surveys[part.name].problem]
-    progress.run_open, progress.jobs_plan, progress.verdict, progress.checks = True, plan.fingerprint, None, []
+    progress.run_open = True
+    progress.jobs_plan = plan.fingerprint
+    progress.verdict = None
+    progress.checks = []
     await session.save()
     await markers.remove_all(session)
     return plan
 
 
 async def _prepare(session: MigrationSession, regardless: bool) -> tuple[MigrationPlan, list[_Sending]]:
-    progress, surveyed = session.progress, session.plan
+    progress = session.progress
+    surveyed = session.plan
     await session.survey(again=True)
     for name, loss in progress.losses(session.plan):
         session.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED} {_OR_CONFIRM}")
-    if undecided := [one for one in outside_data(session.plan, progress) if not one.is_dismissed]:
+    if undecided := [data for data in outside_data(session.plan, progress) if not data.is_dismissed]:
         places = counted(len(undecided), "place")
         session.say(f"Warning: Links lead to {places} outside the areas that are moved, such as {undecided[0].place}.")
     await remove_packed(session)
-    early = surveyed.moving if await hops(session) else []  # which saves two switches
+    early = surveyed.moving if await hops(session) else []  # packing now saves a hop two VPN switches
     packed = {part.name: await _pack(session, part) for part in early if part.destination}
     await _require_room(session, regardless)
-    plan = session.plan  # it was read anew, and parts that had no place have got one
+    plan = session.plan  # the plan was read again, and parts without a destination were given one
     if plan.fingerprint != surveyed.placed_like(plan).fingerprint:
         raise Refused("The plan was changed while the run was being prepared.", "Run it again.")
     sendings: list[_Sending] = []
     for part in plan.moving:
         if not (survey := progress.surveys[part.name]).problem:
-            sendings += [(one, None) for one in tree_requests(progress, part, survey, Action.SYNC, plan.route)]
+            sendings += [(request, None) for request in tree_requests(progress, part, survey, Action.SYNC, plan.route)]
             sendings += packed[part.name] if part.name in packed else await _pack(session, part)
         else:
             session.say(f"Warning: {part.name} cannot be read. {survey.problem}")
@@ -198,8 +215,12 @@ async def _require_room(session: MigrationSession, regardless: bool) -> None:
 
 
 async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
-    """Each folder that is to travel as an archive, unless it has arrived as it now is."""
-    progress, survey = session.progress, session.progress.surveys[part.name]
+    """Packs the folders that travel as archives, and returns the requests that send them.
+
+    A folder is skipped if its archive has arrived and the folder has not changed since.
+    """
+    progress = session.progress
+    survey = session.progress.surveys[part.name]
     sendings: list[_Sending] = []
     assert part.destination
 
@@ -208,7 +229,8 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
             progress.packed.append(place)
             await session.save()
         shell = await shell_of(endpoint)
-        if problem := await storage.pack(shell, paths.join(survey.path, folder), archive) if shell else "No shell.":
+        problem = await storage.pack(shell, paths.join(survey.path, folder), archive) if shell else "No shell."
+        if problem:
             raise Refused(f"{shown(folder)} could not be packed. {problem}", "Make room there, or send it as it is.")
         sums = Checksums(endpoint, session.centers.budget)
         return await sums.whole(archive, (await endpoint.stat(archive)).size, in_place=True)
@@ -242,7 +264,7 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
 
 
 async def remove_packed(session: MigrationSession) -> str:
-    """Says which archives are out of reach, if any."""
+    """Removes the packed archives at connected sites. Returns a sentence about any that remain, or an empty string."""
     packed = session.progress.packed
     for place in list(packed):
         if await session.if_connected(place, functools.partial(remove_trees, targets=[place.path])):

@@ -39,25 +39,29 @@ T = TypeVar("T")
 
 
 class MigrationSession:
-    """Making one blocks."""
+    """An open migration, with its plan and its progress. The constructor blocks, because it reads a file."""
 
     def __init__(self, home: Path, path: Path, centers: Centers, database: Database) -> None:
-        self.path, self.centers, self.database = path, centers, database
-        self._plan_file, self._progress_file = PlanFile(home, path), ProgressFile(home, path)
+        self.path = path
+        self.centers = centers
+        self.database = database
+        self._plan_file = PlanFile(home, path)
+        self._progress_file = ProgressFile(home, path)
         self.lock_path = home / "locks" / self._progress_file.path.stem
-        self.plan, self.progress = MigrationPlan(), self._progress_file.load()
+        self.plan = MigrationPlan()
+        self.progress = self._progress_file.load()
         self._saving = asyncio.Lock()
 
     async def reload(self) -> None:
         async with self._saving:
             try:
                 self.plan = await in_thread(self._plan_file.load)
-                await self._fit_verdict_to_plan()  # It may have been edited by hand.
+                await self._fit_verdict_to_plan()  # The plan may have been edited by hand.
             finally:
                 await self.tell()
 
     async def change(self, edit: Callable[[MigrationPlan], MigrationPlan]) -> None:
-        """Of the plan as it is on disk, since people may edit it there."""
+        """Applies `edit` to the plan as it is on disk, because the user may have edited the file."""
         async with self._saving:
             before = await in_thread(self._plan_file.load)
             if (plan := edit(before)) != before:
@@ -79,8 +83,12 @@ class MigrationSession:
         await in_thread(lambda: self._progress_file.save_findings(findings))
 
     async def update_verdict(self, findings: Findings | None) -> None:
-        """Decides the standing verdict again after an answer from the user. Without its findings, it is dropped."""
-        earlier, self.progress.verdict = self.progress.verdict, None
+        """Decides the current verdict again after an answer from the user.
+
+        The verdict is dropped if the findings that it was based on are not available.
+        """
+        earlier = self.progress.verdict
+        self.progress.verdict = None
         if earlier and findings and findings.when == earlier.when:
             await self.decide(findings)
 
@@ -97,14 +105,16 @@ class MigrationSession:
         await self.tell()
 
     async def fits(self) -> dict[str, Fit]:
-        plan, progress = self.plan, self.progress
+        plan = self.plan
+        progress = self.progress
         arrived = {part.name: await Deliveries(self.database, progress.owner_of(part)).totals() for part in plan.moving}
         return {part.name: fit_of(part, plan, progress, arrived) for part in plan.moving}
 
     async def tell(self) -> None:
         fits = await self.fits()
         progress = copy.copy(self.progress)
-        progress.surveys, progress.jobs = dict(progress.surveys), list(progress.jobs)
+        progress.surveys = dict(progress.surveys)
+        progress.jobs = list(progress.jobs)
         self.centers.emit(MigrationChanged(self.path, self.plan, progress, fits))
 
     def say(self, text: str, site: str = "", vpn: str = "") -> None:
@@ -115,7 +125,7 @@ class MigrationSession:
         return await all_of(map(named, self.plan.old_sites)), await named(self.plan.new_site)
 
     async def at(self, name: str, doing: str, work: Callable[[Endpoint], Awaitable[T]]) -> T:
-        """Waits for the site's network, and begins again if it is lost."""
+        """Runs `work` at a site. It waits for the site's network, and starts `work` again if the connection is lost."""
         old, new = await self.sites()
         any_vpn = any(site.vpn for site in (*old, new))
 
@@ -132,7 +142,10 @@ class MigrationSession:
                 await asyncio.sleep(1)
 
     async def if_connected(self, place: Location, work: Callable[[Endpoint], Awaitable[None]]) -> bool:
-        """Whether it was done. For tidying up, which is worth no login and no switch."""
+        """Runs `work` only if the site is already connected, and returns whether it succeeded.
+
+        This is for cleaning up, which is not worth a login or a VPN switch.
+        """
         if self.centers.sites.is_connected(place.site):
             with contextlib.suppress(FerryError):
                 await work(await self.centers.connect(place.site or ""))
@@ -140,7 +153,7 @@ class MigrationSession:
         return False
 
     async def find_parts(self) -> None:
-        """Adds the areas that the plan lacks. One on tape is added as skipped."""
+        """Adds the storage areas that the plan does not have yet. An area on tape is added as skipped."""
         for site in self.plan.old_sites:
             areas, _ = await self.at(site, "Finding your storage areas", self.centers.areas)
             areas = [await self.centers.through_a_host_that_mounts(area) for area in areas]
@@ -163,14 +176,20 @@ class MigrationSession:
         await self.change(add)
 
     async def survey(self, *, again: bool, watched: bool = False) -> None:
-        """With `watched`, a part's first survey is told as it grows."""
+        """Surveys the moving parts that have no survey yet, or all moving parts if `again` is set.
+
+        With `watched`, the results of a part's first survey are reported while they grow.
+        """
         for part in self.plan.moving:
             if again or not self.progress.is_surveyed(part):
                 await self._survey_part(part, watched and not self.progress.is_surveyed(part))
 
     async def _survey_part(self, part: Part, watched: bool) -> None:
-        surveys, site = self.progress.surveys, part.source.site or ""
-        others = {one.source.path for one in self.plan.parts if one.source.site == site and one.name != part.name}
+        surveys = self.progress.surveys
+        site = part.source.site or ""
+        others = {
+            other.source.path for other in self.plan.parts if other.source.site == site and other.name != part.name
+        }
 
         def so_far(survey: Survey) -> None:
             surveys[part.name] = survey
@@ -191,7 +210,7 @@ class MigrationSession:
             deliveries = Deliveries(self.database, self.progress.owner_of(part))
             survey.losses = await find_losses(part, survey, inventory, history, deliveries)
         if survey.problem or (survey.losses, survey.link_targets) != (earlier.losses, earlier.link_targets):
-            self.progress.verdict = None  # It was decided from the earlier survey.
+            self.progress.verdict = None  # The verdict was based on the earlier survey.
         surveys[part.name] = survey
         await self.save()
 
@@ -226,7 +245,8 @@ class MigrationSession:
         await self.save()
 
     async def advice(self, cache: int, *, measure: bool) -> Advice:
-        (old, new), centers = await self.sites(), self.centers
+        old, new = await self.sites()
+        centers = self.centers
         if measure:
             self.say("Measuring…")
             await centers.speed_test(
@@ -237,8 +257,6 @@ class MigrationSession:
             Side.DESTINATION: await centers.rate_of(new.name, Side.DESTINATION),
         }
         together = all(centers.sites.is_connected(site.name) for site in (*old, new))
-        rates, reference = (
-            {side: rate for side, rate in known.items() if rate},
-            await centers.reference(old[0].name, new.name),
-        )
+        rates = {side: rate for side, rate in known.items() if rate}
+        reference = await centers.reference(old[0].name, new.name)
         return advise(self.plan, self.progress, (old, new), rates, cache=cache, together=together, reference=reference)

@@ -26,14 +26,14 @@ from hpcferry.system.tasks import in_batches, in_thread
 PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
 _IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
 _TELL_SECONDS = 0.4
-_TELL_SHARE = 0.05  # of the survey's time, at most
+_TELL_SHARE = 0.05  # the largest share of the survey's time that progress reports may take
 _STALE_DAYS = 3 * 365
 _MOST_NODES = 3000
-_DEEPEST_NODE = 50  # the tree is walked, saved and loaded by recursion
+_DEEPEST_NODE = 50  # the depth is limited because the tree is walked, saved and loaded by recursion
 _LARGE_FILE = 50_000_000
 _SOFTWARE_FOLDERS = (b"bin", b"lib", b"lib64", b"include", b"share")  # of a Python environment
 _SNAPSHOTS = (b".snapshots", b".snapshot", b".zfs")
-_SIGNS = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
+_HINTS_BY_NAME = {b"conda-meta": Hint.ENVIRONMENT, b"pyvenv.cfg": Hint.ENVIRONMENT, b"CMakeCache.txt": Hint.BUILD}
 _CORE_DUMP = re.compile(rb"core(\.[\w-]+)?\.\d+|core")
 _KEY_NAME = re.compile(rb"id_.*|.*(\.pem|\.key|\.ppk|_rsa|_ecdsa|_ed25519)", re.DOTALL)
 _KEY_STORE, _HARMLESS = (
@@ -48,12 +48,14 @@ async def survey_part(
     earlier_targets: Sequence[LinkTarget],
     tell: Callable[[Survey], None] | None,
 ) -> tuple[Survey, Inventory]:
-    """`others` are the paths of the other parts, which may lie inside this one."""
+    """Surveys one part. `others` are the paths of the other parts, which may lie inside this part."""
     survey = Survey(part.source, Node(b"", True), link_targets=list(earlier_targets))
     walk = _Walk(endpoint, survey, part, others, tell)
     try:
         survey.path = await endpoint.resolve(part.source.path)
-        survey.is_home, survey.has_shell = survey.path == await endpoint.resolve(b"~"), bool(await shell_of(endpoint))
+        home = await endpoint.resolve(b"~")
+        survey.has_shell = bool(await shell_of(endpoint))
+        survey.is_home = survey.path == home
         survey.listings_checked = await endpoint.can_check_listings()
         await walk.run()
         await follow_links(endpoint, survey, part, walk.links, others, earlier_targets)
@@ -74,23 +76,33 @@ class _Walk:
         others: Collection[bytes],
         tell: Callable[[Survey], None] | None,
     ) -> None:
-        self._endpoint, self._survey, self._others, self._tell = endpoint, survey, others, tell
-        self._chosen, self._archives = {*part.leave_out, *part.archives}, set(part.archives)
-        self._lines: dict[bytes, list[Node]] = {b"": [survey.root]}  # of folders yet to be listed: from the root down
-        self._next_telling = 0.0
+        self._endpoint = endpoint
+        self._survey = survey
+        self._others = others
+        self._tell = tell
+        self._chosen = {*part.leave_out, *part.archives}
+        self._archives = set(part.archives)
+        # For each folder that is not listed yet: the nodes from the root down to that folder.
+        self._lineages: dict[bytes, list[Node]] = {b"": [survey.root]}
+        self._next_report = 0.0
         self.inventory = Inventory(survey.root)
         self.links: list[bytes] = []
 
     async def run(self) -> None:
         survey = self._survey
-        await descend([(survey.path, b"")], self._look, max(1, min(128, (await self._endpoint.capacity()).files // 4)))
+        capacity = await self._endpoint.capacity()
+        parallel_listings = max(1, min(128, capacity.files // 4))
+        await descend([(survey.path, b"")], self._list_folder, parallel_listings)
         await in_thread(lambda: _mark_stale(survey.root, time.time() - _STALE_DAYS * DAY))
         survey.root = await in_thread(lambda: _pruned(survey.root, self._chosen))
 
-    async def _look(self, folder: bytes, relative: bytes) -> list[Place]:
-        survey, line = self._survey, self._lines.pop(relative)
+    async def _list_folder(self, folder: bytes, relative: bytes) -> list[Place]:
+        survey = self._survey
+        lineage = self._lineages.pop(relative)
         try:
-            entries = [one for one in await self._endpoint.list_completely(folder) if not is_temporary_name(one.name)]
+            entries = [
+                entry for entry in await self._endpoint.list_completely(folder) if not is_temporary_name(entry.name)
+            ]
         except FileError as error:
             if not relative:
                 raise
@@ -101,15 +113,15 @@ class _Walk:
         names = {entry.name for entry in entries}
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
-        elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in line):
-            line[-1].hint = next((hint for sign, hint in _SIGNS.items() if sign in names), None)
-        suspects = [one for one in entries if one.kind is Kind.FILE and _may_be_key(folder, one, names)]
+        elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in lineage):
+            lineage[-1].hint = next((hint for sign, hint in _HINTS_BY_NAME.items() if sign in names), None)
+        suspects = [entry for entry in entries if entry.kind is Kind.FILE and _may_be_key(folder, entry, names)]
         await in_batches(lambda entry: self._check_for_key(folder, relative, entry), suspects, 4)
-        below = [place for entry in entries if (place := self._take(folder, relative, line, entry))]
-        if self._tell and (began := time.monotonic()) >= self._next_telling:
+        below = [place for entry in entries if (place := self._add_entry(folder, relative, lineage, entry))]
+        if self._tell and (began := time.monotonic()) >= self._next_report:
             tree = _pruned(survey.root, self._chosen, 300)
             self._tell(dataclasses.replace(survey, root=tree, never=dict(survey.never), unreadable=[], stamps={}))
-            self._next_telling = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
+            self._next_report = began + max(_TELL_SECONDS, (time.monotonic() - began) / _TELL_SHARE)
         return below
 
     def _note_unreadable(self, path: bytes, reason: str) -> None:
@@ -122,9 +134,12 @@ class _Walk:
             for entry in entries:
                 stamp.add(paths.join(relative, entry.name), entry)
 
-    def _take(self, folder: bytes, relative: bytes, line: list[Node], entry: Entry) -> Place | None:
-        never, path, here = self._survey.never, paths.join(relative, entry.name), paths.join(folder, entry.name)
-        hinted, is_folder = any(node.hint for node in line), entry.kind is Kind.FOLDER
+    def _add_entry(self, folder: bytes, relative: bytes, lineage: list[Node], entry: Entry) -> Place | None:
+        never = self._survey.never
+        path = paths.join(relative, entry.name)
+        here = paths.join(folder, entry.name)
+        hinted = any(node.hint for node in lineage)
+        is_folder = entry.kind is Kind.FOLDER
         if _KEY_STORE.fullmatch(entry.name):
             never[path] = PRIVATE_KEY
         elif entry.kind is Kind.SPECIAL and not isinstance(entry, Unreadable):
@@ -146,27 +161,29 @@ class _Walk:
         if is_folder:
             if may_have_node:
                 node = Node(entry.name, True, hint=Hint.CACHE if entry.name in CACHES and not hinted else None)
-                line[-1].children.append(node)
-                line = [*line, node]
-            self._lines[path] = line
+                lineage[-1].children.append(node)
+                lineage = [*lineage, node]
+            self._lineages[path] = lineage
             return here, path
-        if entry.kind is Kind.LINK and _is_installed_software(line):
+        if entry.kind is Kind.LINK and _is_installed_software(lineage):
             self._survey.software_links += 1
         elif entry.kind is Kind.LINK:
             self.links.append(path)
         size = entry.data_size
-        for node in line:
-            node.size, node.files = node.size + size, node.files + 1
-            node.newest, node.oldest = max(node.newest, entry.mtime), min(node.oldest, entry.mtime)
+        for node in lineage:
+            node.size += size
+            node.files += 1
+            node.newest = max(node.newest, entry.mtime)
+            node.oldest = min(node.oldest, entry.mtime)
         is_dump = size > 100_000 and not hinted and _CORE_DUMP.fullmatch(entry.name)
         if may_have_node and (is_dump or size >= _LARGE_FILE or not relative or path in self._chosen):
-            line[-1].children.append(
+            lineage[-1].children.append(
                 Node(entry.name, False, size, 1, entry.mtime, entry.mtime, Hint.CORE_DUMP if is_dump else None)
             )
         return None
 
     def _is_private(self, relative: bytes, entry: Entry) -> bool:
-        """By lying in a .ssh folder. It agrees with the patterns of the jobs."""
+        """Whether an entry counts as private because it lies in a .ssh folder. This matches the jobs' patterns."""
         if self._survey.lies_in_ssh:
             return bool(relative) or not _HARMLESS.fullmatch(entry.name)
         above = relative.split(b"/")
@@ -180,7 +197,7 @@ class _Walk:
             finally:
                 reader.release()
         except FileError:
-            return  # so it cannot be copied either, and that is reported
+            return  # An unreadable file cannot be copied either, and the job reports that.
         if re.search(rb"^(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File)", content, re.MULTILINE):
             self._survey.never[paths.join(relative, entry.name)] = PRIVATE_KEY
 
@@ -189,16 +206,16 @@ def _depth(relative: bytes) -> int:
     return relative.count(b"/") + 1
 
 
-def _is_installed_software(line: list[Node]) -> bool:
+def _is_installed_software(lineage: list[Node]) -> bool:
     """True inside the program folders of a Python environment, which may hold thousands of links."""
-    pairs = itertools.pairwise(line)
+    pairs = itertools.pairwise(lineage)
     return any(outer.hint is Hint.ENVIRONMENT and inner.name in _SOFTWARE_FOLDERS for outer, inner in pairs)
 
 
 def _may_be_key(folder: bytes, entry: Entry, beside: set[bytes]) -> bool:
     private_and_bare = not entry.mode & 0o177 and b"." not in entry.name
-    telling = b".ssh" in folder.split(b"/") or entry.name + b".pub" in beside or _KEY_NAME.fullmatch(entry.name)
-    return 100 < entry.size < 32 << 10 and bool(telling or private_and_bare)
+    looks_like_key = b".ssh" in folder.split(b"/") or entry.name + b".pub" in beside or _KEY_NAME.fullmatch(entry.name)
+    return 100 < entry.size < 32 << 10 and bool(looks_like_key or private_and_bare)
 
 
 def _mark_stale(node: Node, before: float) -> None:
@@ -210,15 +227,18 @@ def _mark_stale(node: Node, before: float) -> None:
 
 
 def _pruned(root: Node, chosen: set[bytes], most: int = _MOST_NODES) -> Node:
-    """A copy with the weightiest nodes, those that the user has chosen, and the way to each."""
+    """Returns a copy of the tree with only the most important nodes, the chosen nodes, and the folders above them.
+
+    Nodes with a hint come first, and then the largest nodes.
+    """
     everything = list(root.walk())
-    weighty = heapq.nlargest(
+    largest = heapq.nlargest(
         most, everything, key=lambda pair: (bool(pair[1].hint), pair[1].size + 4096 * pair[1].files)
     )
-    kept = {above for path in (*chosen, *(path for path, _ in weighty)) for above in paths.lineage(path)}
+    kept = {above for path in (*chosen, *(path for path, _ in largest)) for above in paths.lineage(path)}
 
     def copy(node: Node, path: bytes) -> Node:
-        children = [copy(one, below) for one in node.children if (below := paths.join(path, one.name)) in kept]
-        return dataclasses.replace(node, children=sorted(children, key=lambda one: -one.size))
+        children = [copy(child, below) for child in node.children if (below := paths.join(path, child.name)) in kept]
+        return dataclasses.replace(node, children=sorted(children, key=lambda child: -child.size))
 
     return copy(root, b"")

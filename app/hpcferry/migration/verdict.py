@@ -10,7 +10,7 @@ from hpcferry.model.text import counted
 def decide(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, report: str) -> Verdict:
     copies = findings.changed_copies
     unconfirmed = [copy for copy in copies if not copy.confirmed]
-    links = [str(one.place) for one in outside_data(plan, progress) if not one.is_dismissed]
+    links = [str(data.place) for data in outside_data(plan, progress) if not data.is_dismissed]
     doubts = _doubts(findings, plan, progress, len(links))
     if unconfirmed:
         emptied = sum(copy.is_emptied for copy in unconfirmed)
@@ -33,33 +33,46 @@ def decide(findings: Findings, plan: MigrationPlan, progress: MigrationProgress,
 
 
 def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress, links: int) -> list[str]:
-    parts, losses = findings.parts, progress.losses(plan)
+    parts = findings.parts
+    losses = progress.losses(plan)
     if not plan.moving:
         return ["nothing was proven, because the plan moves no area"]
     known_empty = {name for name, _ in losses}
     known_empty |= {name for name, history in progress.histories.items() if history.may_be_empty}
-    known_empty |= {one.part.name for one in parts if one.confirmed_losses}
+    known_empty |= {result.part.name for result in parts if result.confirmed_losses}
     counts = [
         (
-            sum(len(one.overlaps) for one in parts),
+            sum(len(result.overlaps) for result in parts),
             "item",
             "with no second copy, since both centers see the same folder",
         ),
-        (sum(len(one.missing) for one in parts), "item", "missing or different at the destination"),
-        (sum(len(one.changed) for one in parts), "item", "new or changed at the source since the check began"),
-        (len(findings.uninspected) + sum(len(one.uninspected) for one in parts), "item", "could not be inspected"),
-        (sum(len(one.disagreements) for one in parts), "check", "whose stored outcomes do not agree with the proof"),
+        (sum(len(result.missing) for result in parts), "item", "missing or different at the destination"),
+        (sum(len(result.changed) for result in parts), "item", "new or changed at the source since the check began"),
+        (
+            len(findings.uninspected) + sum(len(result.uninspected) for result in parts),
+            "item",
+            "could not be inspected",
+        ),
+        (
+            sum(len(result.disagreements) for result in parts),
+            "check",
+            "whose stored outcomes do not agree with the proof",
+        ),
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
         (sum(not loss.files for _, loss in losses), "area", "with no files to move"),
-        (sum(one.is_blank and one.part.name not in known_empty for one in parts), "area", "with nothing proven"),
+        (
+            sum(result.is_blank and result.part.name not in known_empty for result in parts),
+            "area",
+            "with nothing proven",
+        ),
         (links, "place", "that links lead to, neither added nor dismissed"),
     ]
     return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
 
 
 def _notes(findings: Findings, progress: MigrationProgress) -> list[str]:
-    """What the user should know, but which does not make it unsafe to leave."""
-    surveys = [progress.surveys[one.part.name] for one in findings.parts]
+    """Returns notes on things that the user should know, but that do not make it unsafe to leave."""
+    surveys = [progress.surveys[result.part.name] for result in findings.parts]
     notes = []
     if confirmed := [copy for copy in findings.changed_copies if copy.confirmed]:
         emptied = sum(copy.is_emptied for copy in confirmed)
@@ -77,7 +90,7 @@ def _notes(findings: Findings, progress: MigrationProgress) -> list[str]:
 
 
 def _unchecked_listings(findings: Findings, progress: MigrationProgress) -> list[str]:
-    surveys = {one.part.name: progress.surveys[one.part.name] for one in findings.parts}
+    surveys = {result.part.name: progress.surveys[result.part.name] for result in findings.parts}
     return [name for name, survey in surveys.items() if not (survey.listings_checked or survey.problem)]
 
 
