@@ -44,7 +44,7 @@ def test_a_terminal_login_is_named_through_hashed_known_hosts_and_asked_about(fe
     subprocess.run(["ssh-keygen", "-H", "-f", centers.known_hosts], check=True, capture_output=True)
     ferry.answers.append(allowed)
     result = subprocess.run(onward(centers, ferry.engine.serve_guard().result(), b), capture_output=True)
-    assert result.stdout == b"inside\n" * allowed
+    assert result.stdout == (b"inside\n" if allowed else b"")
     assert [(one.text, one.doubt) for one in login_questions(ferry)] == [
         ("a asks to log in as researcher at b with key test; not for a transfer", "")
     ]
@@ -52,7 +52,8 @@ def test_a_terminal_login_is_named_through_hashed_known_hosts_and_asked_about(fe
 
 def test_the_limits_of_a_key_in_the_agent_hold_behind_the_guard(ferry, centers, b):
     a = centers.start("a", kind=Cluster)
-    (known := centers.top / "only-a").write_text(f"a {a.host_key}")
+    known = centers.top / "only-a"
+    known.write_text(f"a {a.host_key}")
     subprocess.run(["ssh-add", "-q", "-H", known, "-h", "a", centers.key], check=True)
     ferry.answers.append(True)
     assert subprocess.run(onward(centers, ferry.engine.serve_guard().result(), b), capture_output=True).stdout == b""
@@ -60,11 +61,13 @@ def test_the_limits_of_a_key_in_the_agent_hold_behind_the_guard(ferry, centers, 
 
 
 def test_an_unknown_or_unproven_destination_is_called_that(ferry, centers, call):
-    key, listed = key_in(centers.key), PrivateKey()
+    key = key_in(centers.key)
+    listed = PrivateKey()
     with centers.known_hosts.open("ab") as file:
         file.write(b"login.example.org,10.0.0.1 " + listed.public_line + b"\n")
     for host in (PrivateKey(), listed):
-        (line := call()).ask_for_login(key, host, "x at ZIB\x1b[2J")
+        line = call()
+        line.ask_for_login(key, host, "x at ZIB\x1b[2J")
         assert line.reply() == FAILURE
     assert call().call(sign_request(key.blob, login_data(key.blob, b"s", "u", None))) == FAILURE
     unknown, named, unproven = login_questions(ferry)
@@ -74,11 +77,13 @@ def test_an_unknown_or_unproven_destination_is_called_that(ferry, centers, call)
 
 
 def test_forgeries_and_all_that_is_no_login_are_refused_and_recorded(new_ferry, ferry, centers, b, call):
-    key, host = key_in(centers.key), key_in(b.host_key_file)
+    key = key_in(centers.key)
+    host = key_in(b.host_key_file)
     login = sign_request(key.blob, login_data(key.blob, b"s", "researcher", host.blob))
     forged = dataclasses.replace(bind_to(PrivateKey(), b"s"), host_key=host.blob)
     line = call()
-    assert [line.call(one) for one in (forged.encode(), login, b"\x14" + string("/tmp/x.so"), b"\x16")] == [FAILURE] * 4
+    messages = (forged.encode(), login, b"\x14" + string("/tmp/x.so"), b"\x16")
+    assert [line.call(message) for message in messages] == [FAILURE] * 4
     line.sendall(b"\xff" * 4)
     assert line.reply() is None
     eventually(lambda: len(alarms(ferry)) == 5)
@@ -95,7 +100,9 @@ def test_forgeries_and_all_that_is_no_login_are_refused_and_recorded(new_ferry, 
 
 def test_five_requests_at_once_each_get_their_own_answer_while_a_copy_goes_on(ferry, centers, a, b, call, monkeypatch):
     ferry.answers += [NOBODY_THERE] * 5
-    lines, key, host = [call() for _ in range(5)], key_in(centers.key), key_in(b.host_key_file)
+    lines = [call() for _ in range(5)]
+    key = key_in(centers.key)
+    host = key_in(b.host_key_file)
     for number, line in enumerate(lines):
         if number == 4:
             monkeypatch.setattr("hpcferry.model.agent.ANSWER_SECONDS", 0.5)
@@ -114,7 +121,9 @@ def test_five_requests_at_once_each_get_their_own_answer_while_a_copy_goes_on(fe
 
 def test_a_flood_becomes_one_entry(ferry, centers, b, call):
     ferry.answers += [NOBODY_THERE] * 40
-    lines, key, host = [call() for _ in range(40)], key_in(centers.key), key_in(b.host_key_file)
+    lines = [call() for _ in range(40)]
+    key = key_in(centers.key)
+    host = key_in(b.host_key_file)
     for number, line in enumerate(lines):
         line.ask_for_login(key, host, f"u{number}")
     assert [line.reply() for line in lines] + [lines[0].call(b"\x13") for _ in range(500)] == [FAILURE] * 540
@@ -135,7 +144,8 @@ def test_one_program_at_a_time_guards_and_never_itself(new_ferry, ferry, home, c
 
 @pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
 def test_keys_are_added_for_a_while_listed_and_removed(command, tmp_path, kind):
-    keygen(file := tmp_path / "new", kind, "open sesame")
+    file = tmp_path / "new"
+    keygen(file, kind, "open sesame")
     for lifetime in ("1 h", "2 s"):
         with Terminal([*command.start_of_line, "agent", "add", file, "--lifetime", lifetime]) as terminal:
             terminal.answer("Passphrase", "open sesame")
@@ -152,7 +162,8 @@ def test_the_command_line_asks_too_and_ignores_what_was_typed_before(command, ce
     with Terminal([*command.start_of_line, "agent", "guard"]) as terminal:
         terminal.answer('ForwardAgent "', "allow")
         for reply, output in (("y", b""), ("allow", b"inside\n")):
-            with subprocess.Popen(onward(centers, f"ForwardAgent {home}/agent.sock", b), stdout=-1, stderr=-3) as ssh:
+            ssh_command = onward(centers, f"ForwardAgent {home}/agent.sock", b)
+            with subprocess.Popen(ssh_command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as ssh:
                 terminal.answer("silence, denies:", reply)
                 assert ssh.stdout.read() == output
     assert [one["answer"] for one in command("agent", "history", "--json").events] == ["denied", "allowed"]

@@ -42,11 +42,16 @@ def test_a_login_is_read_as_it_was_written(session, user, host):
 @seeded
 @given(logins, st.data())
 def test_a_login_that_is_cut_short_or_added_to_or_for_another_key_is_not_signed(data, more):
-    cut, extra = more.draw(st.integers(0, len(data) - 1)), more.draw(st.binary(min_size=1, max_size=9))
+    cut = more.draw(st.integers(0, len(data) - 1))
+    extra = more.draw(st.binary(min_size=1, max_size=9))
     whole = sign_request(KEY.blob, data)
     for message in (
-        *(sign_request(KEY.blob, wrong) for wrong in (data[:cut], data + extra, b"SSHSIG" + data)),
-        *(sign_request(OTHER.blob, data), whole[:cut], whole + extra),
+        sign_request(KEY.blob, data[:cut]),
+        sign_request(KEY.blob, data + extra),
+        sign_request(KEY.blob, b"SSHSIG" + data),
+        sign_request(OTHER.blob, data),
+        whole[:cut],
+        whole + extra,
     ):
         assert isinstance(wire.parse(message), Forbidden)
 

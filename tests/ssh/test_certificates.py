@@ -26,10 +26,13 @@ def a(centers, tmp_path):
 @pytest.mark.parametrize("kind", ["ed25519", "rsa", "ecdsa"])
 @pytest.mark.parametrize("place", ["beside the key", "CertificateFile", "agent", "file, with the key in the agent"])
 def test_a_certificate_is_found_wherever_ssh_finds_it(ferry, centers, a, tmp_path, stack, monkeypatch, kind, place):
-    keygen(key := tmp_path / "key", kind)
-    certificate, settings = certify(tmp_path / "ca", key, "-n", USER), f"IdentityFile {key}"
+    key = tmp_path / "key"
+    keygen(key, kind)
+    certificate = certify(tmp_path / "ca", key, "-n", USER)
+    settings = f"IdentityFile {key}"
     if place not in ("beside the key", "agent"):
-        settings += f"\nCertificateFile {certificate.rename(tmp_path / f'{USER}.crt').with_name('%r.crt')}"
+        moved = certificate.rename(tmp_path / f"{USER}.crt")
+        settings += f"\nCertificateFile {moved.with_name('%r.crt')}"
     if "agent" in place:
         monkeypatch.setenv("SSH_AUTH_SOCK", str(start_agent(stack, tmp_path)))
         subprocess.run(["ssh-add", "-q", key], check=True)
@@ -53,7 +56,8 @@ def test_the_renew_command_runs_when_needed_and_only_then(new_ferry, centers, a,
     renew = f"ssh-keygen -s {tmp_path}/ca -I renewed -n {USER} -V -1m:+1d {centers.key}.pub"
     first.engine.save_site(SshSite("a", renew_command=renew)).result()
     first.answers = [True]
-    first.list(a.at()), second.list(a.at())
+    first.list(a.at())
+    second.list(a.at())
     assert ([question.command for question in first.questions], second.questions) == ([renew], [])
     assert a.log.count("ID renewed") == 2
 

@@ -33,7 +33,8 @@ def test_kerberos(ferry, centers, b, stack, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     sshd = "GSSAPIAuthentication yes\nGSSAPIStrictAcceptorCheck no\nPubkeyAuthentication no"
     a = centers.start("a", sshd=sshd, ssh="GSSAPIAuthentication yes")
-    write(a.home / ".k5login", f"{USER}@{REALM}\n".encode()), write(a.root / "f", noise(3 * MIB))
+    write(a.home / ".k5login", f"{USER}@{REALM}\n".encode())
+    write(a.root / "f", noise(3 * MIB))
     with pytest.raises(LoginFailed, match="kinit"):
         ferry.list(a.at())
     subprocess.run(["kinit", "-k", "-t", tmp_path / "realm/keytab", USER], check=True)

@@ -30,12 +30,16 @@ def test_a_new_key_is_shown_by_its_fingerprint_and_appended(new_ferry, centers, 
     centers.known_hosts.write_bytes(before.encode())
     centers.configure(f"HashKnownHosts {hashed}\nUpdateHostKeys yes")
     first, second = new_ferry(), new_ferry()
-    first.answers, second.answers = [True, PASSWORD], [PASSWORD]
-    first.list(a.at()), second.list(a.at())
+    first.answers = [True, PASSWORD]
+    second.answers = [PASSWORD]
+    first.list(a.at())
+    second.list(a.at())
     assert first.questions[0].fingerprint in subprocess.check_output(["ssh-keygen", "-lf", a.host_key_file], text=True)
     assert centers.known_hosts.read_bytes().startswith(before.encode() + b"\n")
     assert ("127.0.0.1" in centers.known_hosts.read_text()) == (hashed == "no")
-    subprocess.run(["ssh-keygen", "-F", f"[127.0.0.1]:{a.port}", "-f", centers.known_hosts], check=True, stdout=-3)
+    subprocess.run(
+        ["ssh-keygen", "-F", f"[127.0.0.1]:{a.port}", "-f", centers.known_hosts], check=True, stdout=subprocess.DEVNULL
+    )
 
 
 @pytest.mark.parametrize("where", ["the host", "its jump host"])

@@ -39,9 +39,8 @@ def agent(stack, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("kind", "form"), [("rsa", "RFC4716"), ("rsa", "PEM"), ("ecdsa", "PKCS8"), ("ed25519", "")])
 def test_a_locked_key_asks_again_after_a_wrong_passphrase_and_then_never(ferry, centers, a, tmp_path, kind, form):
     key = tmp_path / "locked"
-    subprocess.run(
-        ["ssh-keygen", "-q", "-t", kind, "-N", "open sesame", "-f", key, *["-m", form] * bool(form)], check=True
-    )
+    format_options = ["-m", form] if form else []
+    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "open sesame", "-f", key, *format_options], check=True)
     a.authorized_keys.write_text((tmp_path / "locked.pub").read_text())
     (tmp_path / "locked.pub").unlink()
     centers.configure(f"IdentityFile {key}")
@@ -147,7 +146,8 @@ def test_one_code_serves_browsing_and_parallel_copies(ferry, centers, b, limits)
         write(a.root / f"run/{number}", noise(1000, number))
     write(a.root / "run/big", noise(9 * MIB))
     ferry.answers = [a.next_code()]
-    ferry.start(a.at("run"), b.at("one")), ferry.start(a.at("run"), b.at("two"))
+    ferry.start(a.at("run"), b.at("one"))
+    ferry.start(a.at("run"), b.at("two"))
     assert len(ferry.list(a.at("run")).entries) == 51
     assert ferry.end().status.state is ferry.end().status.state is JobState.DONE
     assert ferry.move(b.at("two/run"), a.at("back")).status.state is JobState.DONE
@@ -156,10 +156,12 @@ def test_one_code_serves_browsing_and_parallel_copies(ferry, centers, b, limits)
 
 
 def test_after_a_drop_with_nobody_there_one_prompt_waits_and_then_a_button(new_ferry, centers, b, monkeypatch):
-    a, ferry = centers.start("a", **KEY_AND_CODE, faults={"hold_reads_from": 2 * MIB}), new_ferry(wait_forever=True)
+    a = centers.start("a", **KEY_AND_CODE, faults={"hold_reads_from": 2 * MIB})
+    ferry = new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.answers = [a.next_code(), NOBODY_THERE, a.next_code()]
-    job, _ = ferry.start(a.at("f"), b.at("one")), ferry.start(a.at("f"), b.at("two"))
+    job = ferry.start(a.at("f"), b.at("one"))
+    ferry.start(a.at("f"), b.at("two"))
     eventually(lambda: checkpointed(ferry.home) and len(names(b.root)) == 2)
     monkeypatch.setattr("hpcferry.ssh.prompter.ANSWER_SECONDS", 0.3)
     a.drop_connections()
@@ -173,20 +175,23 @@ def test_after_a_drop_with_nobody_there_one_prompt_waits_and_then_a_button(new_f
 
 
 def test_a_site_that_is_down_does_not_make_the_other_ask_again_and_again(new_ferry, centers, monkeypatch):
-    a, b = centers.start("a", faults={"hold_reads_from": 2 * MIB}), centers.start("b", **KEY_AND_CODE)
+    a = centers.start("a", faults={"hold_reads_from": 2 * MIB})
+    b = centers.start("b", **KEY_AND_CODE)
     ferry = new_ferry(wait_forever=True)
     write(a.root / "f", noise(4 * MIB))
     ferry.answers = [b.next_code(), b.next_code()]
     ferry.start(a.at("f"), b.at())
     eventually(lambda: checkpointed(ferry.home))
     monkeypatch.setattr("hpcferry.jobs.retries.LONGEST_RETRY_SECONDS", 0.05)
-    drop(ferry, b), a.stop()
+    drop(ferry, b)
+    a.stop()
     eventually(lambda: len(ferry.seen(NeedNetwork)) > 5)
     assert (len(ferry.questions), b.logins) == (2, 2)
 
 
 def test_two_jump_hosts_one_of_them_with_a_code(ferry, centers, b):
-    first, second = centers.start("first", **KEY_AND_CODE), centers.start("second", known=False)
+    first = centers.start("first", **KEY_AND_CODE)
+    second = centers.start("second", known=False)
     a = centers.start("a", ssh="ProxyJump first,second", sshd=BY_PASSWORD)
     write(a.root / "f", noise(5 * MIB))
     ferry.answers = [first.next_code(), True, PASSWORD]
@@ -197,7 +202,9 @@ def test_two_jump_hosts_one_of_them_with_a_code(ferry, centers, b):
 
 
 def test_one_passphrase_serves_a_jump_host_and_the_host_behind_it(ferry, centers):
-    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "open sesame", "-f", centers.key], check=True, stdout=-3)
+    subprocess.run(
+        ["ssh-keygen", "-q", "-p", "-N", "open sesame", "-f", centers.key], check=True, stdout=subprocess.DEVNULL
+    )
     centers.start("gate")
     a = centers.start("a", ssh="ProxyJump gate")
     ferry.answers = ["open sesame"]
@@ -233,7 +240,8 @@ def test_a_host_without_sftp_is_named_as_such(ferry, centers):
 @pytest.mark.parametrize("kind", [Dropbear, Proftpd])
 def test_other_servers_take_and_give_a_tree(ferry, centers, a, kind):
     b = centers.start("b", kind=kind, host_key_kind="ecdsa" if kind is Dropbear else "ed25519")
-    write(a.root / "run/big", noise(3 * MIB + 1)), write(a.root / "run/sub/tool", mode=0o755)
+    write(a.root / "run/big", noise(3 * MIB + 1))
+    write(a.root / "run/sub/tool", mode=0o755)
     write(a.root / "run" / os.fsdecode(b"caf\xe9"), b"")
     for name, target in {"link": "sub/tool", "up": "../elsewhere", "far": "/no/where"}.items():
         (a.root / "run" / name).symlink_to(target)
@@ -250,12 +258,13 @@ def test_a_script_logs_in_through_ssh_askpass_and_tries_once(command, centers, t
     a = centers.start("a", sshd=BY_PASSWORD)
     program = write(tmp_path / "askpass", f"#!/bin/sh\necho '{password}'\n".encode(), mode=0o755)
     assert command("ls", a.at(), env=os.environ | {"SSH_ASKPASS": str(program)}).returncode == status
-    assert a.log.count("Failed password") == bool(status)
+    assert a.log.count("Failed password") == (1 if status else 0)
 
 
 def test_a_secret_is_in_no_event(ferry, centers):
     a = centers.start("a", sshd=BY_PASSWORD)
-    ferry.answers = [answer := Secrets((PASSWORD,))]
+    answer = Secrets((PASSWORD,))
+    ferry.answers = [answer]
     ferry.list(a.at())
     assert PASSWORD not in repr([answer, ferry.events])
 
@@ -277,7 +286,8 @@ def test_a_server_that_hangs_up_when_asked_for_a_shell_is_not_asked_for_ever(fer
 
 def test_a_password_never_goes_to_a_namesake_behind_another_gateway(ferry, centers):
     a = centers.start("a", sshd=BY_PASSWORD)
-    centers.start("north"), centers.start("south")
+    centers.start("north")
+    centers.start("south")
     centers.configure(
         f"Host one two\nHostName 127.0.0.1\nPort {a.port}\nHost one\nProxyJump north\nHost two\nProxyJump south"
     )

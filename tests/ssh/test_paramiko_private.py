@@ -16,8 +16,10 @@ def test_what_we_override_is_still_there(name):
 
 
 def test_bulk_data_takes_our_path_in_both_directions(ferry, a, b, monkeypatch):
-    slow, lock = {"in": 0, "out": 0}, threading.Lock()
-    feed, send = paramiko.Channel._feed, paramiko.Channel.send
+    slow = {"in": 0, "out": 0}
+    lock = threading.Lock()
+    feed = paramiko.Channel._feed
+    send = paramiko.Channel.send
 
     def counted(way, real):
         def call(*arguments):

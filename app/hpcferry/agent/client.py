@@ -21,7 +21,8 @@ class Agent:
     """Blocks: an agent may wait for its user's consent, or for a touch."""
 
     def __init__(self, send: Callable[[bytes], object], receive: Callable[[int], bytes]) -> None:
-        self._send, self._receive = send, receive
+        self._send = send
+        self._receive = receive
 
     def _read(self, size: int) -> bytes:
         if size > MAX_MESSAGE:

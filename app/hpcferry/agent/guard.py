@@ -47,8 +47,11 @@ class GuardConnection:
     """One connection to the guard."""
 
     def __init__(self, stream: ByteStream) -> None:
-        self.binds, self.ended = Binds(), asyncio.Event()
-        self._stream, self._unread, self._arrived = stream, bytearray(), asyncio.Event()
+        self.binds = Binds()
+        self.ended = asyncio.Event()
+        self._stream = stream
+        self._unread = bytearray()
+        self._arrived = asyncio.Event()
         stream.start(self._received, self._end)
 
     def _received(self, data: bytes) -> None:
@@ -180,7 +183,8 @@ class Guard(abc.ABC):
 
     async def _ask(self, line: GuardConnection, login: SignLogin, text: str, void: asyncio.Event) -> Ruling:
         """`void` takes the question back."""
-        ruling, doubt = Ruling.UNANSWERED, _DOUBTS.get(line.binds.proof_of(login), "")
+        ruling = Ruling.UNANSWERED
+        doubt = _DOUBTS.get(line.binds.proof_of(login), "")
 
         async def ask() -> None:
             nonlocal ruling
@@ -188,7 +192,9 @@ class Guard(abc.ABC):
             ruling = Ruling.ALLOWED if allowed is True else Ruling.DENIED
 
         await first_of([ask(), asyncio.sleep(agent.ANSWER_SECONDS), line.ended.wait(), void.wait()])
-        return Ruling.REFUSED if void.is_set() else Ruling.WITHDRAWN if line.ended.is_set() else ruling
+        if void.is_set():
+            return Ruling.REFUSED
+        return Ruling.WITHDRAWN if line.ended.is_set() else ruling
 
 
 def _user(name: bytes) -> str:

@@ -23,7 +23,9 @@ class Announcement:
 class JobGuard(Guard):
     def __init__(self, services: GuardServices, expected: Announcement, keys: Sequence[GuardedKey]) -> None:
         super().__init__(services)
-        self.site, self._expected, self._offered = expected.site, expected, keys
+        self.site = expected.site
+        self._expected = expected
+        self._offered = keys
         self.ruling: Ruling | None = None  # on the one login
         self.misused = asyncio.Event()  # a second one was asked for
         self._first: tuple[GuardConnection, bytes, bytes, bytes | None] | None = None
@@ -59,7 +61,8 @@ class JobGuard(Guard):
         return f"{warning} Tell the center."
 
     async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
-        expected, wish = self._expected, await self._wish(line, login, f"key {key.name}")
+        expected = self._expected
+        wish = await self._wish(line, login, f"key {key.name}")
         if (line, login.session_id, login.user, login.host_key) == self._first and key.blob not in self._tried:
             self._tried.add(key.blob)
             return False  # the same login, going on to its next key
@@ -80,7 +83,8 @@ class JobGuard(Guard):
             self.misused.set()
             await self._refuse(line, f"{wish}; the transfer {expected.title} needs no second login", self._warning)
             return False
-        self._first, self._tried = (line, login.session_id, login.user, login.host_key), {key.blob}
+        self._first = (line, login.session_id, login.user, login.host_key)
+        self._tried = {key.blob}
         text = f"{self.site} {wish}; expected for the transfer {expected.title}"
         self.ruling = (
             Ruling.APPROVED_AHEAD if action is Handling.SIGN else await self._ask(line, login, text, self.misused)

@@ -71,15 +71,21 @@ class Certificate:
 def certificate_in(blob: bytes) -> Certificate | None:
     if not (kind := kind_of(blob)).endswith(CERTIFICATE_SUFFIX):
         return None
-    kind, fields = kind.removesuffix(CERTIFICATE_SUFFIX), Fields(blob)
+    kind = kind.removesuffix(CERTIFICATE_SUFFIX)
+    fields = Fields(blob)
     try:
-        fields.string(), fields.string()  # the kind, and a nonce
+        fields.string()  # the key type
+        fields.string()  # a nonce
         numbers = b"".join(string(fields.string()) for _ in range(_FIELDS.get(kind, 2)))
-        _serial, role, _name, listed = fields.take(8), fields.number(), fields.string(), Fields(fields.string())
+        fields.take(8)  # the serial number
+        role = fields.number()
+        fields.string()  # the key id
+        listed = Fields(fields.string())
         principals = []
         while listed.rest:
             principals.append(listed.text())
-        valid_from, valid_until = fields.number(8), fields.number(8)
+        valid_from = fields.number(8)
+        valid_until = fields.number(8)
         critical, _extensions, _reserved, authority, signature = (fields.string() for _ in range(5))
     except ValueError:
         return None
@@ -104,7 +110,10 @@ def public_blob(file: Path) -> bytes | None:
             blob = base64.b64decode(data.split()[1], validate=True)
             return blob if data.split()[0].endswith(string(kind_of(blob))[4:]) and len(blob) > 32 else None
         fields = Fields(base64.b64decode(data.split(b"-----")[2]).removeprefix(b"openssh-key-v1\0"))
-        fields.string(), fields.string(), fields.string(), fields.number()  # how the rest is encrypted
+        fields.string()  # the cipher
+        fields.string()  # the key derivation function
+        fields.string()  # the options of that function
+        fields.number()  # the number of keys
         return fields.string()
     except (OSError, IndexError, ValueError):
         return None

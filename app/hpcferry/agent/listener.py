@@ -26,7 +26,8 @@ class _Accepted(asyncio.Protocol):
         self._serve(self)
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
-        self._on_data, self._on_end = on_data, on_end
+        self._on_data = on_data
+        self._on_end = on_end
 
     def data_received(self, data: bytes) -> None:
         self._on_data(data)

@@ -26,13 +26,17 @@ class Binds:
     def add(self, bind: Bind) -> bool:
         """After a bad one, nothing on this connection is believed."""
         earlier = self.verified
-        self._forged |= not (
+        is_valid = (
             len(earlier) < _MOST_BINDS
             and len(bind.session_id) <= 128
-            and all(one.forwarding for one in earlier)
-            and all(one.host_key == bind.host_key for one in earlier if one.session_id == bind.session_id)
+            and all(previous.forwarding for previous in earlier)
+            and all(
+                previous.host_key == bind.host_key for previous in earlier if previous.session_id == bind.session_id
+            )
             and verifies(bind.host_key, bind.session_id, bind.signature)
         )
+        if not is_valid:
+            self._forged = True
         if not self._forged:
             earlier.append(bind)
         return not self._forged

@@ -19,7 +19,8 @@ FLOOD_WARNING = "Someone there may be trying to misuse your agent."
 
 class Recorder:
     def __init__(self, history: AgentHistory, emit: Emit) -> None:
-        self._history, self._emit = history, emit
+        self._history = history
+        self._emit = emit
         self._refusals: dict[str, tuple[float, dict[str, AgentRecord]]] = {}  # by who asked: when last, and by text
         self._unsaved: dict[str, AgentRecord] = {}
         self._saving: SharedTask[None] | None = None
@@ -36,7 +37,8 @@ class Recorder:
         entries = entries if now - last < QUIET_SECONDS else {}
         self._refusals[who] = now, entries
         if text not in entries and len(entries) >= _MOST_ENTRIES:
-            text, warning = flood_text(who), FLOOD_WARNING
+            text = flood_text(who)
+            warning = FLOOD_WARNING
         if earlier := entries.get(text):
             record = dataclasses.replace(earlier, count=earlier.count + 1)
         else:

@@ -28,9 +28,11 @@ class Locked(Exception):
 
 def verifies(blob: bytes, data: bytes, signature: bytes) -> bool:
     """`blob` is a key or a certificate. SHA-1 counts as no signature."""
-    blob, fields = plain_key(blob), Fields(signature)
+    blob = plain_key(blob)
+    fields = Fields(signature)
     try:
-        algorithm, value = fields.text(), fields.string()
+        algorithm = fields.text()
+        value = fields.string()
         if fields.rest or (kind := kind_of(blob)) not in _KINDS:
             return False
         key = formats.load_ssh_public_key(kind.encode() + b" " + base64.b64encode(blob))
@@ -85,6 +87,10 @@ class PrivateKey:
         """An agent takes a key in the form that it has inside an OpenSSH key file."""
         file = self._key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption())
         outer = Fields(base64.b64decode(file.split(b"-----")[2]).removeprefix(b"openssh-key-v1\0"))
-        outer.string(), outer.string(), outer.string(), outer.number(), outer.string()
+        outer.string()  # the cipher
+        outer.string()  # the key derivation function
+        outer.string()  # the options of that function
+        outer.number()  # the number of keys
+        outer.string()  # the public key
         inner = Fields(outer.string()[8:])
         return b"".join(string(inner.string()) for _ in range(1 + _PRIVATE_FIELDS.get(kind_of(self.blob), 3)))

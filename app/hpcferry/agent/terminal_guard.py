@@ -31,7 +31,8 @@ class TerminalGuard(Guard):
 
     async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]:
         def listed() -> list[GuardedKey]:
-            with running_agents(chosen := self._agent(), line.binds.verified) as agents:
+            chosen = self._agent()
+            with running_agents(chosen, line.binds.verified) as agents:
                 held = {blob: comment for agent in agents for blob, comment in agent.keys().items()}
             return [GuardedKey(blob, key_name(blob, held[blob]), agent_signer(chosen, blob)) for blob in held]
 
@@ -43,16 +44,20 @@ class TerminalGuard(Guard):
         return await self._services.names.name_of(key) or "An unknown host"
 
     async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
-        who, now, recorder = await self._who(line), time.monotonic(), self._services.recorder
+        who = await self._who(line)
+        now = time.monotonic()
+        recorder = self._services.recorder
         origin = self._origins.get(who)
         if not origin or all(now - then > QUIET_SECONDS for then in origin.unallowed):
             origin = self._origins[who] = _Origin()
-        origin.unallowed = [then for then in origin.unallowed[-_MOST_UNALLOWED:] if now - then <= QUIET_SECONDS] + [now]
+        recent = [then for then in origin.unallowed[-_MOST_UNALLOWED:] if now - then <= QUIET_SECONDS]
+        origin.unallowed = [*recent, now]
         if len(origin.unallowed) > _MOST_UNALLOWED:
             origin.flooding.set()
         if not origin.flooding.is_set():
             text = f"{who} {await self._wish(line, login, f'key {key.name}')}; not for a transfer"
-            if (ruling := await self._ask(line, login, text, origin.flooding)) is not Ruling.REFUSED:
+            ruling = await self._ask(line, login, text, origin.flooding)
+            if ruling is not Ruling.REFUSED:
                 if ruling.signs and now in origin.unallowed:
                     origin.unallowed.remove(now)
                 await recorder.answered(text, ruling, "")

@@ -91,7 +91,9 @@ def _parse(kind: int, fields: Fields) -> Request:
     if kind == MessageType.LIST:
         return ListKeys()
     if kind == MessageType.SIGN:
-        key, data, _flags = fields.string(), fields.string(), fields.number()
+        key = fields.string()
+        data = fields.string()
+        fields.number()  # the flags
         return _login_in(data, key) or Forbidden("sign something that is not an SSH login")
     name = fields.string() if kind == MessageType.EXTENSION else None
     if name == _BIND:
@@ -104,20 +106,22 @@ def _parse(kind: int, fields: Fields) -> Request:
 def _login_in(data: bytes, key: bytes) -> SignLogin | None:
     fields = Fields(data)
     try:
-        session_id, kind, user, service = fields.string(), fields.number(1), fields.string(), fields.string()
-        method, signed, algorithm, named_key = fields.string(), fields.number(1), fields.text(), fields.string()
+        session_id = fields.string()
+        kind = fields.number(1)
+        user = fields.string()
+        service = fields.string()
+        method = fields.string()
+        signed = fields.number(1)
+        algorithm = fields.text()
+        named_key = fields.string()
         host_key = fields.string() if method == _HOST_BOUND else None
     except ValueError:
         return None
-    fixed_parts_hold = (kind, service, signed, named_key, fields.rest) == (
-        _USERAUTH_REQUEST,
-        b"ssh-connection",
-        1,
-        key,
-        b"",
-    )
-    algorithm, key_kind = (name.removesuffix(CERTIFICATE_SUFFIX) for name in (algorithm, kind_of(key)))
+    is_login_request = kind == _USERAUTH_REQUEST and service == b"ssh-connection" and signed == 1
+    is_well_formed = is_login_request and named_key == key and not fields.rest
+    algorithm = algorithm.removesuffix(CERTIFICATE_SUFFIX)
+    key_kind = kind_of(key).removesuffix(CERTIFICATE_SUFFIX)
     fits_key = algorithm in _RSA_ALGORITHMS if key_kind == "ssh-rsa" else algorithm == key_kind
-    if fixed_parts_hold and fits_key and method in (b"publickey", _HOST_BOUND) and 0 < len(session_id) <= 128:
+    if is_well_formed and fits_key and method in (b"publickey", _HOST_BOUND) and 0 < len(session_id) <= 128:
         return SignLogin(key, data, algorithm, session_id, user, host_key)
     return None

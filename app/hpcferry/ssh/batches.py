@@ -35,7 +35,9 @@ async def unpack(shell: Shell, archive: bytes, digest: str, listing: bytes, *, c
     # tar has no checksum for long names, so a damaged archive could put files anywhere.
     script = b'case "$($hasher <%s)" in %s*) ;; *) false;; esac && ' % (quote(archive), digest.encode())
     script += b"%s -xpPkf %s --no-same-owner && %s stat -c '%%s %%Y %%a'" % (_TAR, quote(archive), each)
-    return (await shell.run(script + b" && %s $hasher" % each * checksums) or b"").splitlines()
+    if checksums:
+        script += b" && %s $hasher" % each
+    return (await shell.run(script) or b"").splitlines()
 
 
 async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: bytes) -> list[bytes]:
@@ -43,8 +45,9 @@ async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: b
 
     Gives "all", or else how many names each listed file had.
     """
+    links, listing, archive = map(quote, (links, listing, archive))
     script = b"""%s -xPkf %s && echo all || xargs -0 <%s stat -c %%h
-        xargs -0 <%s rm -f; rm -f %s %s %s""" % (_TAR, *map(quote, (links, listing, listing, links, listing, archive)))
+        xargs -0 <%s rm -f; rm -f %s %s %s""" % (_TAR, links, listing, listing, links, listing, archive)
     return (await shell.run(script) or b"").splitlines()
 
 

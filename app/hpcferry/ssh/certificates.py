@@ -31,7 +31,9 @@ def _named(host: HostConfig) -> list[tuple[str, Certificate]]:
 
 
 def _expiries(named: list[tuple[str, Certificate]]) -> list[str]:
-    return [f"{name} expired on {time_text(one.valid_until)}." for name, one in named if one.expired]
+    return [
+        f"{name} expired on {time_text(certificate.valid_until)}." for name, certificate in named if certificate.expired
+    ]
 
 
 def expiry_notes(host: HostConfig) -> list[str]:

@@ -118,16 +118,20 @@ def _resolve(
     def files(listed: list[str]) -> tuple[Path, ...]:
         return tuple(Path(expand(expand_home(file))) for file in listed if file.lower() != "none")
 
-    hostname, user, port_text = one("hostname"), one("user") or getpass.getuser(), one("port", "22")
+    hostname = one("hostname")
+    user = one("user") or getpass.getuser()
+    port_text = one("port", "22")
     if depth and site.jump and not name.user and user == getpass.getuser():
         user = site.login.user or user  # a center's jump host takes the same account, not this computer's
     if not (re.fullmatch(r"[0-9]{1,5}", port_text) and 0 < int(port_text) < 65536):
         raise BadInput(f"The SSH config gives {label} the port “{shown(port_text)}”.", "Use a number up to 65535.")
-    port, alias = int(port_text), unless_none("hostkeyalias")
+    port = int(port_text)
+    alias = unless_none("hostkeyalias")
     expand = token_expander(hostname, str(port), user, name.host, alias)
 
     jump = None
-    if (chain := jumps or unless_none("proxyjump")) and chain != "none":
+    chain = jumps or unless_none("proxyjump")
+    if chain and chain != "none":
         earlier, _, last = expand(chain).rpartition(",")
         via = SiteName.parse(last)
         jump = _resolve(site, str(via), via, config, earlier or None, depth + 1)
@@ -137,14 +141,16 @@ def _resolve(
         *_file_list(one("globalknownhostsfile", "/etc/ssh/ssh_known_hosts")),
     ]
     preferred = one("preferredauthentications", ",".join(_METHOD_SWITCHES)).split(",")
-    keys, own_key = options.get("identityfile", _DEFAULT_KEYS), Path(expand_home(site.key)) if site.key else None
+    keys = options.get("identityfile", _DEFAULT_KEYS)
+    own_key = Path(expand_home(site.key)) if site.key else None
+    key_files = (own_key, *files(keys)) if own_key else files(keys)
     return HostConfig(
         site=label,
         alias=name.host,
         hostname=hostname,
         port=port,
         user=user,
-        identity_files=tuple(dict.fromkeys([*([own_key] if own_key else []), *files(keys)])),
+        identity_files=tuple(dict.fromkeys(key_files)),
         own_key=own_key,
         keys_are_chosen=not set(_DEFAULT_KEYS) <= set(keys),
         certificate_files=files(options.get("certificatefile", [])),

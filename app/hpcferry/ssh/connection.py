@@ -30,7 +30,8 @@ class Connection(abc.ABC):
     transport: str  # in words
 
     def __init__(self, host: HostConfig, prompter: Prompter) -> None:
-        self.host, self.prompter = host, prompter
+        self.host = host
+        self.prompter = prompter
         self.on_close: Callable[[], None] = lambda: None
         self.closed = False
         self.accepted_keys: set[str] | None = None  # the fingerprints that the login took, where that is known

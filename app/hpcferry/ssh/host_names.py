@@ -25,7 +25,8 @@ class KnownNames:
     """A site's name where the key is one's, since that also works for hashed lines. Else the name in the file."""
 
     def __init__(self, config: Path | None, saved: Callable[[], list[Site]]) -> None:
-        self._config, self._saved = config, saved
+        self._config = config
+        self._saved = saved
         self._table: SharedTask[_Table] | None = None
         self._read_at = 0.0
 
@@ -42,7 +43,8 @@ class KnownNames:
         with contextlib.suppress(FerryError):
             for name in config_file.host_names(config_file.user_config(self._config)):
                 sites.setdefault(name, SshSite(name))
-        trusts, files = [], set[Path]()
+        trusts = []
+        files: set[Path] = set()
         for site in [*list(sites.values())[:_MOST_SITES], SshSite("localhost")]:  # the last for the usual files
             with contextlib.suppress(FerryError):
                 host = resolve(site, self._config)

@@ -26,7 +26,9 @@ def held_here(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
 
 def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], notes: list[str]) -> list[GuardedKey]:
     """Where it is unknown which key the login took, those that it would try. Blocks."""
-    host, accepted, found = connection.host, connection.accepted_keys, list[GuardedKey]()
+    host = connection.host
+    accepted = connection.accepted_keys
+    found: list[GuardedKey] = []
     with running_agents(host.agent_socket) as agents:
         keys = Keys(host, agents, passphrase, notes)
         for offer in keys.offers():
@@ -34,7 +36,8 @@ def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], n
             if len(found) == _MOST_KEYS or (accepted is not None and fingerprint(plain) not in accepted):
                 continue
             if not offer.file:
-                held = min((blob for blob in keys.comments if plain_key(blob) == plain), key=offer.blob.__ne__)
+                in_agent = [blob for blob in keys.comments if plain_key(blob) == plain]
+                held = offer.blob if offer.blob in in_agent else in_agent[0]
                 name = key_name(held, keys.comments[held])
                 found.append(GuardedKey(offer.blob, name, agent_signer(host.agent_socket, held)))
             elif key := keys.load(offer.file):

@@ -30,11 +30,13 @@ class Keys:
     def __init__(
         self, host: HostConfig, agents: Sequence[Agent], passphrase: Callable[[Path], str | None], notes: list[str]
     ) -> None:
-        self._host, self._passphrase, self._notes = host, passphrase, notes
+        self._host = host
+        self._passphrase = passphrase
+        self._notes = notes
         listings = [(agent, agent.keys()) for agent in reversed(agents)]
         self._in_agent = {blob: agent for agent, keys in listings for blob in keys}
         self.comments = {blob: comment for _, keys in listings for blob, comment in keys.items()}
-        self._certificates = [one.blob for one in certificates.in_files(host).values()]
+        self._certificates = [certificate.blob for certificate in certificates.in_files(host).values()]
         self._loaded: dict[Path, PrivateKey | None] = {}
 
     @property
@@ -60,7 +62,8 @@ class Keys:
     def _in_order(self, chosen: list[Path], by_default_name: list[Path]) -> Iterator[Offer]:
         for file in chosen:
             yield from self._of_file(file)
-        for blob in (*self._certificates, *(() if self._host.identities_only else self._in_agent)):
+        agent_keys = [] if self._host.identities_only else list(self._in_agent)
+        for blob in self._certificates + agent_keys:
             if sign := self._by_agent(plain_key(blob)):
                 yield Offer(blob, sign)
         for file in by_default_name:
@@ -75,7 +78,8 @@ class Keys:
         if by_agent or (key and private.is_file()):
             sign = by_agent or functools.partial(self._sign_with_file, private)
             known = [*self._certificates, *self._in_agent]
-            for blob in [*(blob for blob in known if blob != key and plain_key(blob) == key), key]:
+            key_certificates = [blob for blob in known if blob != key and plain_key(blob) == key]
+            for blob in [*key_certificates, key]:
                 yield Offer(blob, sign, None if by_agent else private)
 
     def _by_agent(self, key: bytes) -> Sign | None:

@@ -52,7 +52,8 @@ class KnownHosts:
     """What the files say about one host."""
 
     def __init__(self, files: Sequence[Path], host: str) -> None:
-        self._files, self._host = files, host.lower()
+        self._files = files
+        self._host = host.lower()
         self.lines = [key for file in files for key in read_keys(file) if self._is_named(key.hosts)]
 
     @property
@@ -95,10 +96,8 @@ class HostTrust:
         # Like ssh, also believe what is known of the same host on the usual port.
         portless = self.own if host.key_alias or host.port == 22 else KnownHosts(host.known_hosts, host.hostname)
         self.keys = self.own.keys or portless.keys
-        self.authorities, self.revoked = (
-            self.own.authorities | portless.authorities,
-            self.own.revoked | portless.revoked,
-        )
+        self.authorities = self.own.authorities | portless.authorities
+        self.revoked = self.own.revoked | portless.revoked
 
     def is_revoked(self, blob: bytes) -> bool:
         certificate = certificate_in(blob)
@@ -107,7 +106,7 @@ class HostTrust:
     def accepts(self, blob: bytes) -> bool:
         certificate = certificate_in(blob)
         vouched = certificate is not None and certificate.authority in self.authorities and self._holds(certificate)
-        return not self.is_revoked(blob) and (vouched or any(one.blob == plain_key(blob) for one in self.keys))
+        return not self.is_revoked(blob) and (vouched or any(key.blob == plain_key(blob) for key in self.keys))
 
     def _holds(self, certificate: Certificate) -> bool:
         names = [name.lower() for name in certificate.principals]
@@ -122,7 +121,8 @@ class HostTrust:
     def as_file(self) -> bytes:
         """A known_hosts file for an `ssh` that connects to this host alone."""
         marked = [("", key.blob) for key in self.keys]
-        marked += [("@cert-authority ", blob) for blob in self.authorities] + [("@revoked ", b) for b in self.revoked]
+        marked += [("@cert-authority ", blob) for blob in self.authorities]
+        marked += [("@revoked ", blob) for blob in self.revoked]
         return "".join(
             f"{marker}* {shown(kind_of(blob))} {base64.b64encode(blob).decode()}\n" for marker, blob in marked
         ).encode()

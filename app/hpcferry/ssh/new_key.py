@@ -16,14 +16,16 @@ from hpcferry.ssh import config_file
 
 def make_key(site: str, passphrase: str, folder: Path | None) -> NewKey:
     """An Ed25519 key under a free name, by default in `~/.ssh`. Blocks."""
-    key, label = Ed25519PrivateKey.generate(), re.sub(r"[^A-Za-z0-9-]+", "_", site)[:50]
+    key = Ed25519PrivateKey.generate()
+    label = re.sub(r"[^A-Za-z0-9-]+", "_", site)[:50]
     secret = passphrase.encode("utf-8", "surrogateescape")
     lock = serialization.BestAvailableEncryption(secret) if secret else serialization.NoEncryption()
     private = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, lock)
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     line = f"{public.decode()} hpcferry-{label}"
     folder = (folder or config_file.ssh_home() / ".ssh").absolute()
-    names = (folder / f"id_ed25519_{label}{f'_{number}' if number > 1 else ''}" for number in itertools.count(1))
+    suffixes = (f"_{number}" if number > 1 else "" for number in itertools.count(1))
+    names = (folder / f"id_ed25519_{label}{suffix}" for suffix in suffixes)
     file = next(name for name in names if not any(os.path.lexists(f"{name}{end}") for end in ("", ".pub")))
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

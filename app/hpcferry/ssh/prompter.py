@@ -63,10 +63,14 @@ class Prompter:
     """A secret that is wanted a second time was wrong, and is never sent again unasked. `silent` declines all."""
 
     def __init__(self, site: str, services: LoginServices, *, silent: bool = False) -> None:
-        self._site, self._services, self._silent = site, services, silent
+        self._site = site
+        self._services = services
+        self._silent = silent
         self._given: dict[str, _Given] = {}
         self._seen: set[tuple[str, str]] = set()
-        self.has_asked = self.asked_again = self.asked_for_code = False
+        self.has_asked = False
+        self.asked_again = False
+        self.asked_for_code = False
         self.waiting = False
 
     def anew(self) -> "Prompter":
@@ -77,7 +81,8 @@ class Prompter:
         """Raises `Unanswered`."""
         if self._silent:
             return None
-        self.has_asked = self.waiting = True
+        self.has_asked = True
+        self.waiting = True
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 return await self._services.asker.ask(question)
@@ -102,9 +107,8 @@ class Prompter:
     ) -> list[str] | None:
         """To a server's own prompts. Without `may_keep`, as where it is unsure who asks, each is taken for a code."""
         first = next(filter(asks_for_password, prompts), None) if may_keep else None
-        return await self._fill(
-            host, [(one, password_name(host) if one is first else None) for one in prompts], instructions
-        )
+        wanted = [(prompt, password_name(host) if prompt is first else None) for prompt in prompts]
+        return await self._fill(host, wanted, instructions)
 
     async def _fill(
         self, host: HostConfig, wanted: list[tuple[Prompt, str | None]], instructions: str, *, caller: int | None = None
@@ -126,12 +130,15 @@ class Prompter:
                 self._given.setdefault(name, _Given(secret, typed=False))
             elif name in self._given:  # one key, for a jump host and for the host behind it
                 known[place] = self._given[name].secret
-        if open_ones := [(place, *one) for place, one in enumerate(wanted) if place not in known]:
-            self.asked_for_code |= not all(name for _, _, name in open_ones)
+        open_ones = [(place, prompt, name) for place, (prompt, name) in enumerate(wanted) if place not in known]
+        if open_ones:
+            if not all(name for _, _, name in open_ones):
+                self.asked_for_code = True
             keeping = Keeping.NEVER
             if any(name for _, _, name in open_ones):
                 keeping = Keeping.KEYRING if await in_thread(store.has_keyring) else Keeping.UNTIL_QUIT
-            prompts, problem = tuple(prompt for _, prompt, _ in open_ones), "That was not accepted." * again
+            prompts = tuple(prompt for _, prompt, _ in open_ones)
+            problem = "That was not accepted." if again else ""
             answer = await self.ask(GiveSecrets(host.site, prompts, instructions.strip()[-4000:], problem, keeping))
             if answer is None:
                 return None

@@ -54,8 +54,16 @@ class Status(enum.IntEnum):
     UNSUPPORTED = 8
 
 
-OPEN_READ, OPEN_WRITE, OPEN_CREATE, OPEN_EXCLUSIVE = 0x01, 0x02, 0x08, 0x20
-_HAS_SIZE, _HAS_OWNER, _HAS_MODE, _HAS_TIMES, _HAS_EXTENSIONS = 0x1, 0x2, 0x4, 0x8, 0x80000000
+OPEN_READ = 0x01
+OPEN_WRITE = 0x02
+OPEN_CREATE = 0x08
+OPEN_EXCLUSIVE = 0x20
+
+_HAS_SIZE = 0x1
+_HAS_OWNER = 0x2
+_HAS_MODE = 0x4
+_HAS_TIMES = 0x8
+_HAS_EXTENSIONS = 0x80000000
 
 
 class Malformed(Exception):
@@ -70,13 +78,17 @@ class Attributes:
     links: int = 1
 
     def encode(self) -> bytes:
-        flags, fields = 0, b""
+        flags = 0
+        fields = b""
         if self.size is not None:
-            flags, fields = _HAS_SIZE, u64(self.size)
+            flags = _HAS_SIZE
+            fields = u64(self.size)
         if self.mode is not None:
-            flags, fields = flags | _HAS_MODE, fields + u32(self.mode)
+            flags |= _HAS_MODE
+            fields += u32(self.mode)
         if self.mtime is not None:
-            flags, fields = flags | _HAS_TIMES, fields + u32(self.mtime) * 2
+            flags |= _HAS_TIMES
+            fields += u32(self.mtime) * 2  # the access time and the modification time
         return u32(flags) + fields
 
     def entry(self, name: bytes) -> Entry | None:
@@ -105,7 +117,11 @@ class Packet:
     __slots__ = ("_at", "_data", "_end", "kind", "number")
 
     def __init__(self, kind: int, number: int, data: bytes, start: int, end: int) -> None:
-        self.kind, self.number, self._data, self._at, self._end = kind, number, data, start, end
+        self.kind = kind
+        self.number = number
+        self._data = data
+        self._at = start
+        self._end = end
 
     @property
     def exhausted(self) -> bool:
@@ -136,7 +152,8 @@ class Packet:
         return memoryview(self._data)[at : self._at]
 
     def attributes(self) -> Attributes:
-        flags, found = self.u32(), Attributes()
+        flags = self.u32()
+        found = Attributes()
         if flags & _HAS_SIZE:
             found.size = self.u64()
             if found.size >= 1 << 56:
@@ -156,7 +173,9 @@ class Packet:
     def names(self) -> list[tuple[bytes, Attributes]]:
         found = []
         for _ in range(self.u32()):
-            name, line, attributes = self.string(), self.string(), self.attributes()
+            name = self.string()
+            line = self.string()
+            attributes = self.attributes()
             if line[10:16] != b"    1 " and (count := _LINK_COUNT.match(line)):
                 attributes.links = int(count[1])
             found.append((name, attributes))
@@ -176,7 +195,9 @@ class Framer:
         self._held += len(data)
         if self._held < self._needed:
             return []
-        data, at, packets = b"".join(self._pieces), 0, []
+        data = b"".join(self._pieces)
+        at = 0
+        packets = []
         self._needed = _HEAD.size
         while len(data) - at >= _HEAD.size:
             length, kind, number = _HEAD.unpack_from(data, at)
@@ -188,5 +209,6 @@ class Framer:
                 break
             packets.append(Packet(kind, number, data, at + _HEAD.size, end))
             at = end
-        self._pieces, self._held = [data[at:]], len(data) - at
+        self._pieces = [data[at:]]
+        self._held = len(data) - at
         return packets

@@ -28,7 +28,8 @@ _HASH_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; } | $hasher
 
 def _hash_range(segment: Segment, file_size: int) -> bytes:
     step = math.gcd(BLOCK, segment.start, 0 if segment.end == file_size else segment.size)
-    return _HASH_RANGE % (step, segment.start // step, -(-segment.size // step))
+    block_count = (segment.size + step - 1) // step  # rounded up
+    return _HASH_RANGE % (step, segment.start // step, block_count)
 
 
 def quote(word: bytes) -> bytes:
@@ -79,7 +80,7 @@ class Shell:
             part = segments[first : first + 16]
             script = b'f=%s; test -f "$f" && test -r "$f" && {\n%s\n}' % (
                 quote(path),
-                b"\n".join(_hash_range(one, size) for one in part),
+                b"\n".join(_hash_range(segment, size) for segment in part),
             )
             if (digests := await self._digests_from(script, len(part))) is None:
                 return None
@@ -92,7 +93,8 @@ class Shell:
             return None  # it could pass for a second line of output
         if self._batch is None or self._batch_bytes > _MAX_BATCH_BYTES:
             fresh: list[bytes] = []
-            self._batch, self._batch_bytes = (fresh, SharedTask(self._run_batch(fresh))), 0
+            self._batch = (fresh, SharedTask(self._run_batch(fresh)))
+            self._batch_bytes = 0
         words, running = self._batch
         place = len(words)
         words.append(quote(path))
@@ -132,16 +134,23 @@ class Shell:
     def _received(self, data: bytes) -> None:
         searched = max(0, len(self._output) - 2 * _MARK_BYTES)
         self._output += data
-        while self._waiting and (end := self._output.find(mark := next(iter(self._waiting)), searched)) >= 0:
-            output, searched = bytes(memoryview(self._output)[:end]), 0
+        while self._waiting:
+            mark = next(iter(self._waiting))
+            end = self._output.find(mark, searched)
+            if end < 0:
+                break
+            output = bytes(memoryview(self._output)[:end])
+            searched = 0
             del self._output[: end + len(mark)]
-            if not (reply := self._waiting.pop(mark)).done():
+            reply = self._waiting.pop(mark)
+            if not reply.done():
                 reply.set_result(output)
         if len(self._output) > _MAX_OUTPUT:
             self._end()
 
     def _end(self) -> None:
-        self._ended, self._output = True, bytearray()
+        self._ended = True
+        self._output = bytearray()
         self._stream.close()
         for reply in self._waiting.values():
             if not reply.done():

@@ -68,7 +68,7 @@ def workspaces_in(listing: bytes) -> list[Workspace]:
 async def allocate(shell: Shell, name: str, days: int, filesystem: str) -> str:
     """The names hold nothing that any shell reads. Returns what it printed."""
     assert all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x"))
-    option = f"-F {filesystem} " * bool(filesystem)
+    option = f"-F {filesystem} " if filesystem else ""
     return shown_lines((await _at_login(shell, f"ws_allocate {option}{name} {days}".encode()))[-400:])
 
 
@@ -87,10 +87,13 @@ def quota_in(output: bytes) -> tuple[int | None, int | None] | None:
     if not (found := next(filter(None, map(_QUOTA.fullmatch, endings)), None)):
         return None
     used, soft, hard, files, soft_files, hard_files = map(int, found.groups())
-    kib, most_files = soft or hard, soft_files or hard_files
+    kib = soft or hard
+    most_files = soft_files or hard_files
     if not (kib or most_files):
         return None  # a limit may still hang on the group or the project
-    return _left(kib * 1024, used * 1024) if kib else None, _left(most_files, files) if most_files else None
+    bytes_left = _left(kib * 1024, used * 1024) if kib else None
+    files_left = _left(most_files, files) if most_files else None
+    return bytes_left, files_left
 
 
 def _left(limit: int, used: int) -> int | None:
@@ -103,13 +106,11 @@ async def pack(shell: Shell, folder: bytes, archive: bytes) -> str | None:
     script = (
         b"""(umask 077; mkdir -p %s && cd %s && tar -cf %s %s && tar -df %s && echo packed) 2>&1 | tail -c 400"""
         % (
-            *(
-                quote(archive.rpartition(b"/")[0]),
-                quote(above or b"/"),
-                quote(archive),
-                quote(b"./" + name),
-                quote(archive),
-            ),
+            quote(archive.rpartition(b"/")[0]),
+            quote(above or b"/"),
+            quote(archive),
+            quote(b"./" + name),
+            quote(archive),
         )
     )
     output = await shell.run(script) or b"The shell is gone."

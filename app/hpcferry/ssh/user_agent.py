@@ -17,7 +17,8 @@ from hpcferry.ssh.keys import unlock
 
 class UserAgent:
     def __init__(self, config: Path | None, guard_socket: Path) -> None:
-        self._config, self._guard_socket = config, guard_socket
+        self._config = config
+        self._guard_socket = guard_socket
 
     def address(self) -> str | None:
         """The one that the SSH config gives to all hosts, unless that is the guard itself."""
@@ -36,7 +37,7 @@ class UserAgent:
 
     def keys(self) -> list[AgentKey]:
         with self._agents() as agents:
-            return [_described(*one) for agent in agents for one in agent.keys().items()]
+            return [_described(blob, comment) for agent in agents for blob, comment in agent.keys().items()]
 
     def add(self, file: Path, seconds: int, passphrase: Callable[[Path], str | None]) -> None:
         with self._agents() as agents:

@@ -12,13 +12,15 @@ from hpcferry.model.errors import Refused
 from hpcferry.model.text import shown
 from hpcferry.system.programs import own_command
 
-_RUN_KEY, _NAME = r"Software\Microsoft\Windows\CurrentVersion\Run", "HPC Ferry"
+_RUN_KEY = r"Software\Microsoft\Windows\CurrentVersion\Run"
+_NAME = "HPC Ferry"
 
 
 def _command() -> list[str]:
     home = os.environ.get("HPCFERRY_HOME", "").strip()
-    own_home = ["/usr/bin/env", f"HPCFERRY_HOME={os.path.abspath(os.path.expanduser(home))}"]
-    return [*own_home * (bool(home) and sys.platform != "win32"), *own_command(), "--at-login"]
+    set_home = ["/usr/bin/env", f"HPCFERRY_HOME={os.path.abspath(os.path.expanduser(home))}"]
+    prefix = set_home if home and sys.platform != "win32" else []
+    return [*prefix, *own_command(), "--at-login"]
 
 
 def _file() -> Path:

@@ -30,7 +30,8 @@ def run_briefly(command: list[str] | str) -> subprocess.CompletedProcess[bytes]:
             timeout=30,
             creationflags=NO_WINDOW,
         )
-        out.seek(0), errors.seek(0)
+        out.seek(0)
+        errors.seek(0)
         return subprocess.CompletedProcess(command, result.returncode, out.read(), errors.read())
 
 

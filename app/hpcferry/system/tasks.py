@@ -39,7 +39,7 @@ async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
             return error
 
     outcomes = await all_of(map(outcome, work))
-    if errors := [one for one in outcomes if isinstance(one, Exception)]:
+    if errors := [result for result in outcomes if isinstance(result, Exception)]:
         raise errors[0]
     return cast(list[T], outcomes)
 

@@ -50,7 +50,8 @@ class ChannelStream:
     """Made before anything is started on the channel, so that no byte goes astray."""
 
     def __init__(self, channel: paramiko.Channel, channels: Channels) -> None:
-        self._channel, self._channels = channel, channels
+        self._channel = channel
+        self._channels = channels
         self._outgoing: collections.deque[memoryview] = collections.deque()
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
@@ -64,7 +65,8 @@ class ChannelStream:
         )
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
-        self._on_data, self._on_end = on_data, on_end
+        self._on_data = on_data
+        self._on_end = on_end
         if self._early:
             on_data(b"".join(self._early))
         if self._ended:
@@ -86,7 +88,8 @@ class ChannelStream:
 
     def push(self) -> None:
         """Send as much as the server's window allows. This never blocks: the wire queues what it is given."""
-        channel, outgoing = self._channel, self._outgoing
+        channel = self._channel
+        outgoing = self._outgoing
         if not channel.send_ready():
             return
         try:

@@ -39,7 +39,8 @@ class BuiltinConnection(Connection):
         self._loop = asyncio.get_running_loop()
         self._hops: list[tuple[ClientTransport, Wire]] = []  # jump hosts first
         self._question: concurrent.futures.Future[Any] | None = None
-        self._logged_in = self._went_silent = False
+        self._logged_in = False
+        self._went_silent = False
         self._one_forwarding = asyncio.Lock()
         self._watchdog = asyncio.create_task(self._watch())
 
@@ -129,7 +130,8 @@ class BuiltinConnection(Connection):
 
         sshd answers the probe itself, so an SFTP server that waits for a tape is not taken for dead.
         """
-        seen, silence = 0, 0
+        seen = 0
+        silence = 0
         while silence < (connection.DEAD_AFTER_SECONDS if self._logged_in else connection.DEAD_IN_LOGIN_SECONDS):
             await asyncio.sleep(1)
             arrivals = self._hops[-1][1].arrivals if self._hops else 0

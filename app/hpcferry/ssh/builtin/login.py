@@ -17,7 +17,13 @@ from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.keys import Keys, Offer
 from hpcferry.ssh.prompter import Prompter, asks_for_password, passphrase_name, password_name
 
-_SERVICE_REQUEST, _REQUEST, _FAILURE, _SUCCESS, _BANNER, _METHODS_OWN, _REPLIES = 5, 50, 51, 52, 53, 60, 61
+_SERVICE_REQUEST = 5
+_REQUEST = 50
+_FAILURE = 51
+_SUCCESS = 52
+_BANNER = 53
+_METHODS_OWN = 60
+_REPLIES = 61
 _TRIES = 3
 _MOST_PROMPTS = 20
 
@@ -28,13 +34,17 @@ class Login:
     """One login on one connection. Blocks, also while the user types."""
 
     def __init__(self, transport: ClientTransport, host: HostConfig, prompter: Prompter, wait: Wait) -> None:
-        self._transport, self._host, self._prompter, self._wait = transport, host, prompter, wait
+        self._transport = transport
+        self._host = host
+        self._prompter = prompter
+        self._wait = wait
         self._line = LoginLine(transport)
         self._allowed: list[str] = []
         self._accepted = False  # the last step was, be it the final one or one of several
         self._notes: list[str] = []
         self._unshown = ""  # the server's words, until there is a prompt to show them with
-        self._sent_secret = self._password_asked = False
+        self._sent_secret = False
+        self._password_asked = False
         self._tries = 0
         self.accepted_keys: set[str] = set()
 
@@ -53,7 +63,8 @@ class Login:
             raise self._refusal() from error
 
     def _try_methods(self) -> None:
-        host, transport = self._host, self._transport
+        host = self._host
+        transport = self._transport
         with running_agents(host.agent_socket, [transport.bind(forwarding=False)]) as agents:
             keys = Keys(host, agents, lambda file: self._wait(self._prompter.passphrase(host, file)), self._notes)
             offers = keys.offers()
@@ -64,7 +75,7 @@ class Login:
             }
             failed: set[str] = set()
             for _ in range(10):
-                method = next((m for m in host.methods if m in self._allowed and m not in failed), None)
+                method = next((name for name in host.methods if name in self._allowed and name not in failed), None)
                 if method is None or self._line.is_authenticated():
                     break
                 if not methods[method]():
@@ -141,7 +152,8 @@ class Login:
 
     def _by_prompts(self) -> bool:
         for _ in range(_TRIES):
-            asked = self._password_asked = False
+            asked = False
+            self._password_asked = False
             challenge = self._exchange(self._request("keyboard-interactive", string("") * 2))
             while challenge is not None:
                 replies = self._answer(challenge)
@@ -167,7 +179,8 @@ class Login:
         # A second factor often asks for a "Password:" too.
         asking = self._prompter.replies(self._host, prompts, self._words(), may_keep=not self._password_asked)
         replies: list[str] | None = self._wait(asking)
-        self._password_asked |= any(map(asks_for_password, prompts))
+        if any(map(asks_for_password, prompts)):
+            self._password_asked = True
         if replies is None:
             raise self._given_up()  # an empty answer would count against the account as a wrong one
         self._sent_secret = True

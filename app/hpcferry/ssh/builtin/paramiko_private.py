@@ -82,7 +82,7 @@ class LoginLine:
         if kind == MSG_USERAUTH_SUCCESS:
             self._accepted = True
             self._transport._auth_trigger()
-        if not (self._accepted and kind != MSG_USERAUTH_SUCCESS):
+        if kind == MSG_USERAUTH_SUCCESS or not self._accepted:
             self._inbox.put((kind, message))
 
     def is_authenticated(self) -> bool:
@@ -97,8 +97,9 @@ class LoginLine:
     def receive(self) -> tuple[int, paramiko.Message]:
         while self._transport.is_active() or not self._inbox.empty():
             with contextlib.suppress(queue.Empty):
-                if (arrival := self._inbox.get(timeout=0.2))[0] != MSG_DISCONNECT:
-                    return arrival
+                kind, message = self._inbox.get(timeout=0.2)
+                if kind != MSG_DISCONNECT:
+                    return kind, message
         raise EOFError
 
 
@@ -106,7 +107,9 @@ class _Inlet:
     """Stands in for a channel's input buffer."""
 
     def __init__(self, channel: paramiko.Channel, on_data: OnData, on_end: Callable[[], None]) -> None:
-        self._channel, self._on_data, self.close = channel, on_data, on_end
+        self._channel = channel
+        self._on_data = on_data
+        self.close = on_end
 
     def feed(self, data: bytes | memoryview) -> None:
         self._on_data(data)
@@ -147,9 +150,15 @@ class BulkPacketizer(Packetizer):
         return super().read_message()
 
     def _take_run(self, inner: Any) -> None:
-        arrived, decrypt, nonce = self.wire.unread, inner._Packetizer__block_engine_in.decrypt, inner._Packetizer__iv_in
+        arrived = self.wire.unread
+        decrypt = inner._Packetizer__block_engine_in.decrypt
+        nonce = inner._Packetizer__iv_in
         at = packets = 0
-        while (end := at + 4 + int.from_bytes(length := arrived[at : at + 4]) + _TAG_BYTES) <= len(arrived):
+        while True:
+            length = arrived[at : at + 4]
+            end = at + 4 + int.from_bytes(length) + _TAG_BYTES
+            if end > len(arrived):
+                break
             plain = decrypt(nonce, arrived[at + 4 : end], length)
             kind, number, size = _CHANNEL_MESSAGE.unpack_from(plain, 1)
             channel = self.diverted.get(number)
@@ -160,8 +169,11 @@ class BulkPacketizer(Packetizer):
                     channel.out_window_size += size
             else:
                 break
-            at, packets, nonce = end, packets + 1, _next_nonce(nonce)
-        self.wire.unread, inner._Packetizer__iv_in = arrived[at:], nonce
+            at = end
+            packets += 1
+            nonce = _next_nonce(nonce)
+        self.wire.unread = arrived[at:]
+        inner._Packetizer__iv_in = nonce
         inner._Packetizer__sequence_number_in = (inner._Packetizer__sequence_number_in + packets) & 0xFFFFFFFF
         inner._Packetizer__received_packets += packets
         inner._Packetizer__received_bytes += at
@@ -186,13 +198,15 @@ def send_run(channel: paramiko.Channel, data: memoryview) -> int:
 
 def _seal(inner: Any, number: int, data: memoryview, step: int) -> None:
     """RFC 5647, section 7: the length in clear, then padding length, payload and padding in whole blocks."""
-    encrypt, filler = inner._Packetizer__block_engine_out.encrypt, os.urandom(19)
+    encrypt = inner._Packetizer__block_engine_out.encrypt
+    filler = os.urandom(19)
     sealed: list[bytes] = []
     for at in range(0, len(data), step):
         piece = data[at : at + step]
         padding = 4 + -(14 + len(piece)) % 16
         head = bytes([padding]) + _CHANNEL_MESSAGE.pack(MSG_CHANNEL_DATA, number, len(piece))
-        length, nonce = (10 + len(piece) + padding).to_bytes(4), inner._Packetizer__iv_out
+        length = (10 + len(piece) + padding).to_bytes(4)
+        nonce = inner._Packetizer__iv_out
         inner._Packetizer__iv_out = _next_nonce(nonce)  # first, so that no failure can lead to its reuse
         sealed += length, encrypt(nonce, b"".join((head, piece, filler[:padding])), length)
     inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(sealed) // 2) & 0xFFFFFFFF

@@ -17,8 +17,8 @@ from hpcferry.system.programs import NO_WINDOW
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
 _READ_AHEAD = 1 << 20
 _BULK = 32 << 10
-# The cipher lets go of the interpreter lock for each packet. Two threads that work on packets at the same time
-# would pass that lock back and forth, at a cost above that of the work itself, so they take turns by the batch.
+# The cipher releases the interpreter lock for each packet. Two threads that process packets at the same time would
+# pass that lock back and forth, which costs more than the work itself. So threads take turns, a batch at a time.
 packet_turn = threading.Lock()
 
 
@@ -75,7 +75,8 @@ class Wire:
             data = self._carrier.recv(_READ_AHEAD)
         except ConnectionError:
             data = b""
-        self.unread, self.ended = memoryview(data), not data
+        self.unread = memoryview(data)
+        self.ended = not data
         self.arrivals += 1
         if len(data) > _BULK:
             packet_turn.acquire()
@@ -155,7 +156,8 @@ def _start(work: Callable[[], None]) -> threading.Thread:
 def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
     if jump:
         try:
-            target, origin = (host.hostname, host.port), ("127.0.0.1", 0)
+            target = (host.hostname, host.port)
+            origin = ("127.0.0.1", 0)
             return Wire(jump.open_channel("direct-tcpip", target, origin, 16 << 20, timeout=CONNECT_SECONDS))
         except BROKEN as error:
             raise failures.beyond_the_jump(host, str(error)) from error

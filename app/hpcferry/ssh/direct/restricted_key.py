@@ -11,8 +11,22 @@ from hpcferry.ssh.shell import Shell, quote
 LIFETIME = datetime.timedelta(hours=2)  # more than a change of the clocks skips
 # Whoever can write one of these can run commands, and some hold secrets.
 START_UP_FILES = (
-    *(b".ssh", b".profile", b".bashrc", b".bash_profile", b".bash_login", b".bash_logout", b".kshrc", b".k5login"),
-    *(b".zshenv", b".zshrc", b".zprofile", b".zlogin", b".cshrc", b".tcshrc", b".login", b".pam_environment"),
+    b".ssh",
+    b".profile",
+    b".bashrc",
+    b".bash_profile",
+    b".bash_login",
+    b".bash_logout",
+    b".kshrc",
+    b".k5login",
+    b".zshenv",
+    b".zshrc",
+    b".zprofile",
+    b".zlogin",
+    b".cshrc",
+    b".tcshrc",
+    b".login",
+    b".pam_environment",
 )
 RUN_AT_LOGIN = (*START_UP_FILES, b"bin", b".local/bin", b".config")  # below the home folder
 

@@ -153,14 +153,15 @@ class Lanes:
         return quote(self.peer.name + b":" + escaped)
 
     def rsync(self, lane: int, batches: Sequence[Batch]) -> dict[bytes, bytes]:
-        files, script = dict[bytes, bytes](), _LANE_START
+        files: dict[bytes, bytes] = {}
+        script = _LANE_START
         for batch in batches:
             words = [
                 b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options,
                 b"--log-file=log-%d" % lane,
                 b"--log-file-format='hpcferry %d %%b %%l %%M %%n'" % batch.number,
-                # What is replaced stays until the new file is verified. rsync looks for taken names long before it
-                # writes, so even a batch that is to replace nothing may do so.
+                # A replaced file is kept until the new file is verified. rsync checks whether a name exists long
+                # before it writes, so even a batch that should replace nothing may replace a file.
                 b"--backup --suffix=" + self.old_suffix,
                 b"--ignore-times" if batch.replaces else b"--ignore-existing",
             ]
@@ -169,7 +170,8 @@ class Lanes:
             source, target = batch.source, batch.target
             if batch.names:
                 name = b"list-%d-%d" % (lane, len(files))
-                files[name] = b"".join(b"./" + one + b"\0" for one in batch.names)  # or "#x" would be a comment
+                # Without the "./", rsync would read a name such as "#x" as a comment.
+                files[name] = b"".join(b"./" + path + b"\0" for path in batch.names)
                 words.append(b"--from0 --files-from=%s --no-implied-dirs --no-dirs" % name)
                 source, target = source.rstrip(b"/") + b"/", target.rstrip(b"/") + b"/"
             words += (quote(source), self.remote(target)) if self.pushes else (self.remote(source), quote(target))
@@ -181,10 +183,15 @@ class Lanes:
         lines = [
             b"-%s -p%s %s %s\n# hpcferry 0 %d %d - %s\n"
             % (
-                *(b"put" if self.pushes else b"get", b"a" * bool(one.held)),
-                *(backslashed(one.source), backslashed(one.draft), one.size - one.held, one.size, _escaped(one.target)),
+                b"put" if self.pushes else b"get",
+                b"a" if file.held else b"",
+                backslashed(file.source),
+                backslashed(file.draft),
+                file.size - file.held,
+                file.size,
+                _escaped(file.target),
             )
-            for one in parcels
+            for file in parcels
         ]
         command = b"sftp %s -b list-%d %s >log-%d\n" % (self.ssh_options, lane, quote(self.peer.name), lane)
         return {b"list-%d" % lane: b"".join(lines), b"lane-%d" % lane: _LANE_START + command}

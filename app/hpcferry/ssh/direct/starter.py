@@ -65,7 +65,9 @@ class WorkFolder:
     """It lies in the home folder, which all login and compute nodes see. Every method raises `ShellGone`."""
 
     def __init__(self, shell: Shell, path: bytes, socket: bytes) -> None:
-        self._shell, self.path, self._socket = shell, path, socket
+        self._shell = shell
+        self.path = path
+        self._socket = socket
 
     async def _run(self, script: bytes) -> bytes:
         return await _run(self._shell, b"cd %s || exit\n%s" % (quote(self.path), script))
@@ -134,14 +136,17 @@ done"""
             % b" ".join(b"%d" % lane for lane in lanes)
         )
         told = {name: int(value) for name, value in re.findall(rb"^([\w-]+) (\d{1,18})$", output, re.MULTILINE)}
-        statuses, sizes = (
-            {lane: told[name] for lane in lanes if (name := b"%s-%d" % (kind, lane)) in told}
-            for kind in (b"status", b"log")
-        )
+
+        def by_lane(kind: bytes) -> dict[int, int]:
+            return {lane: told[name] for lane in lanes if (name := b"%s-%d" % (kind, lane)) in told}
+
+        statuses = by_lane(b"status")
+        sizes = by_lane(b"log")
         if b"slurm" in told:
             running = len(statuses) < len(lanes)
         else:
-            running = b"ended" not in told and b"beat" in told and told.get(b"now", 0) - told[b"beat"] < _SILENT_SECONDS
+            has_recent_heartbeat = b"beat" in told and told.get(b"now", 0) - told[b"beat"] < _SILENT_SECONDS
+            running = has_recent_heartbeat and b"ended" not in told
         under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
         return Sighting(running, str(told.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
 
@@ -150,10 +155,11 @@ done"""
         attempt = await self._attempt(b"squeue --noheader --format=%T -j " + _SLURM_JOB)
         if not attempt.worked:
             return "ended" if b"Invalid job id" in attempt.words else "running"
-        states = {
-            one for one in re.findall(rb"^[A-Z_]+$", attempt.words, re.MULTILINE) if not _ENDED_IN_SLURM.match(one)
-        }
-        return "ended" if not states else "queued" if states == {b"PENDING"} else "running"
+        listed = re.findall(rb"^[A-Z_]+$", attempt.words, re.MULTILINE)
+        states = {state for state in listed if not _ENDED_IN_SLURM.match(state)}
+        if not states:
+            return "ended"
+        return "queued" if states == {b"PENDING"} else "running"
 
     async def log_from(self, lane: int, offset: int) -> bytes:
         """Whole lines only."""

@@ -35,7 +35,8 @@ class Askpass:
     def __init__(
         self, prompter: Prompter, version: tuple[int, int], situation: Callable[[], tuple[HostConfig, str]]
     ) -> None:
-        self._prompter, self._situation = prompter, situation
+        self._prompter = prompter
+        self._situation = situation
         self._can_tell_apart = version >= _MARKS_SERVER_PROMPTS
         self._token = secrets.token_hex(16)
         self._calls: set[asyncio.Task[None]] = set()
@@ -84,14 +85,16 @@ class Askpass:
             await asyncio.Event().wait()  # no answer at all; ssh is ended first
 
     async def _answer(self, caller: int, hint: str, text: str) -> str:
-        prompter, (host, words) = self._prompter, self._situation()
+        prompter = self._prompter
+        host, words = self._situation()
         account = f"{host.user}@{host.key_alias or host.hostname}"
         reply: str | None
         if found := _FROM_SERVER.fullmatch(text):
-            prompts, ours = [Prompt(shown_lines(found[2]))], self._can_tell_apart and found[1] == account
-            if not ours:  # from an ssh in the user's own ProxyCommand, say
-                prompts = [Prompt(shown_lines(text))]
-            reply = next(iter(await prompter.replies(host, prompts, words, may_keep=ours) or ()), None)
+            # The prompt may also come from another ssh, such as an ssh in the user's own ProxyCommand.
+            is_from_host = self._can_tell_apart and found[1] == account
+            prompt = Prompt(shown_lines(found[2] if is_from_host else text))
+            replies = await prompter.replies(host, [prompt], words, may_keep=is_from_host)
+            reply = replies[0] if replies else None
         elif found := _NEW_HOST.match(text):
             label = host.site if found[1].lower() == host.known_as.lower() else shown(found[1])
             if not await prompter.ask(TrustHostKey(label, shown(found[1]), shown(found[2]), shown(found[3]))):
@@ -108,20 +111,20 @@ class Askpass:
         elif (found := _PASSWORD.fullmatch(text)) and found[1] == account:
             reply = await prompter.password(host, words)
         else:
-            reply = next(
-                iter(await prompter.replies(host, [Prompt(shown_lines(text))], words, may_keep=False) or ()), None
-            )
+            replies = await prompter.replies(host, [Prompt(shown_lines(text))], words, may_keep=False)
+            reply = replies[0] if replies else None
         if reply is None:
             notes = await in_thread(lambda: certificates.expiry_notes(host))
-            raise failures.declined(host, notes + ["The last answer was not accepted."] * prompter.asked_again)
+            if prompter.asked_again:
+                notes.append("The last answer was not accepted.")
+            raise failures.declined(host, notes)
         self.sent_secret = True
         return reply
 
 
 def _program(host: HostConfig) -> str:
     folders = (Path(sys.executable).parent, sysconfig.get_path("scripts"), Path(sys.argv[0]).parent)
-    if found := shutil.which(
-        "hpcferry-askpass", path=os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")])
-    ):
+    search_path = os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")])
+    if found := shutil.which("hpcferry-askpass", path=search_path):
         return os.path.abspath(found)
     raise LoginFailed(host.site, "The program hpcferry-askpass is missing.", "Install HPC Ferry again.")

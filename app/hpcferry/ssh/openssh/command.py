@@ -58,7 +58,9 @@ def _version(ssh: str) -> tuple[int, int]:
 
 def has_master(host: HostConfig) -> bool:
     """Whether the user's own ControlMaster for this host is running. Blocks."""
-    if not (CAN_MULTIPLEX and host.control_path and os.path.exists(host.control_path) and (ssh := shutil.which("ssh"))):
+    if not (CAN_MULTIPLEX and host.control_path and os.path.exists(host.control_path)):
+        return False
+    if not (ssh := shutil.which("ssh")):
         return False
     try:
         return run_briefly([*through_master(ssh, host.control_path), "-O", "check", "master"]).returncode == 0

@@ -101,7 +101,8 @@ class OpenSshConnection(Connection):
         return self._hop, shown_lines(words)
 
     async def _until_logged_in(self) -> None:
-        master, silence = self._processes[0], 0.0
+        master = self._processes[0]
+        silence = 0.0
         while True:
             ended = master.ended.is_set()
             if not await in_thread(self._advance):
@@ -109,7 +110,8 @@ class OpenSshConnection(Connection):
             if self._askpass.failure:
                 raise self._askpass.failure
             if ended:
-                errors, sent = _text(master.errors), self._askpass.sent_secret
+                errors = _text(master.errors)
+                sent = self._askpass.sent_secret
                 raise await in_thread(lambda: diagnose(self._hop, self._log(self._hop), errors, sent_secret=sent))  # noqa: B023
             silence = 0 if self.prompter.waiting else silence + _TICK
             if silence > connection.DEAD_IN_LOGIN_SECONDS:
@@ -134,7 +136,8 @@ class OpenSshConnection(Connection):
 
     async def open(self, service: Service) -> ByteStream | None:
         if self._first_unused:
-            self._first_unused, process = False, self._processes[0]
+            self._first_unused = False
+            process = self._processes[0]
         elif self._socket:
             line = command.through_master(self._ssh, self._socket) + command.asking_for(service, "master")
             process = await self._spawn(line)
@@ -152,10 +155,12 @@ class OpenSshConnection(Connection):
         with contextlib.ExitStack() as opened:
             own = opened.enter_context(contextlib.closing(OpenSshConnection(self.host, self.prompter.anew(), None)))
             own._agents = {"ForwardAgent": own._folder / "guard"}
-            opened.callback((await listen(own._agents["ForwardAgent"], guard.serve)).close)
+            guard_server = await listen(own._agents["ForwardAgent"], guard.serve)
+            opened.callback(guard_server.close)
             if not await in_thread(self._has_agent):  # ssh then forwards nothing, whatever it is told to forward
                 own._agents["IdentityAgent"] = own._folder / "none"
-                opened.callback((await listen(own._agents["IdentityAgent"], serve_no_keys)).close)
+                empty_agent = await listen(own._agents["IdentityAgent"], serve_no_keys)
+                opened.callback(empty_agent.close)
             await own.log_in(Service.SHELL)
             yield await own.open(Service.SHELL)
 
@@ -168,7 +173,9 @@ class OpenSshConnection(Connection):
 
         An idle link is left to ssh's own keepalives, so that the center's log does not fill with such requests.
         """
-        seen, probed, silence = (0, 0), 0, 0
+        seen = (0, 0)
+        probed = 0
+        silence = 0
         probe: Process | None = None
         while self._socket and silence < connection.DEAD_AFTER_SECONDS:
             await asyncio.sleep(1)
@@ -178,7 +185,8 @@ class OpenSshConnection(Connection):
             written = sum(one.written for one in streams)
             if probe and probe.ended.is_set():
                 streams.remove(probe)
-                probe, silence = None, 0
+                probe = None
+                silence = 0
             silence = 0 if moved != seen or (written == probed and not probe) else silence + 1
             seen = moved
             if silence >= connection.PROBE_AFTER_SECONDS and not probe:

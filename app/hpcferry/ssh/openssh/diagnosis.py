@@ -28,10 +28,10 @@ def diagnose(host: HostConfig, log: str, errors: str, *, sent_secret: bool) -> C
     hung_up = re.search(r"Connection (closed|reset)|timed out|Broken pipe|Received disconnect", log)
     if denied or "Too many authentication failures" in log or (hung_up and sent_secret):
         notes = certificates.expiry_notes(host) + re.findall(r"^(Load key .*|sign_and_send_pubkey: .*)", log, re.M)
-        notes += [] if denied else [failures.SERVER_HUNG_UP]
-        return failures.login_refused(
-            host, denied[1].split(",") if denied else ["publickey"], list(map(shown_lines, notes))
-        )
+        if not denied:
+            notes.append(failures.SERVER_HUNG_UP)
+        allowed_methods = denied[1].split(",") if denied else ["publickey"]
+        return failures.login_refused(host, allowed_methods, list(map(shown_lines, notes)))
     if hung_up:
         return LinkLost(host.site, shown_lines(detail))
     last_words = shown_lines("\n".join((log.strip() or errors.strip()).splitlines()[-2:]))[-500:]

@@ -17,12 +17,15 @@ class Process(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.errors = b""
         self.status: int | None = None
-        self.spoke, self.ended = asyncio.Event(), asyncio.Event()
+        self.spoke = asyncio.Event()
+        self.ended = asyncio.Event()
         self.received = self.written = 0
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
         self._on_end: Callable[[], None] = lambda: None
-        self._closed_one, self._closed_all, self._exited = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._closed_one = asyncio.Event()
+        self._closed_all = asyncio.Event()
+        self._exited = asyncio.Event()
 
     @staticmethod
     async def spawn(command: list[str], environment: Mapping[str, str] | None = None) -> "Process":
@@ -85,7 +88,8 @@ class Process(asyncio.SubprocessProtocol):
         return self.written - int(self._input.get_write_buffer_size())
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
-        self._on_data, self._on_end = on_data, on_end
+        self._on_data = on_data
+        self._on_end = on_end
         if self._early:
             on_data(b"".join(self._early))
         if self.ended.is_set():
