@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from hpcferry.model.sites.ssh import Transport
 
 
-def _open_window(ssh_config: Path | None, transport: "Transport", aside: bool) -> None:
+def _open_window(ssh_config: Path | None, transport: "Transport", in_background: bool) -> None:
     from hpcferry.gui.display import require_display
 
     require_display()
     from hpcferry.gui.app import run_window
 
-    run_window(ssh_config=ssh_config, transport=transport, aside=aside)
+    run_window(ssh_config=ssh_config, transport=transport, aside=in_background)
 
 
 def _open_demo() -> None:
@@ -30,7 +30,7 @@ def _open_demo() -> None:
 
 
 def tune_python() -> None:
-    gc.set_threshold(30_000)  # imports and listings make many objects, and hardly any cycles
+    gc.set_threshold(30_000)  # imports and listings create many objects, but very few reference cycles
     sys.modules["invoke"] = None  # type: ignore[assignment]  # paramiko loads it for a parser that is not used
 
 
@@ -39,7 +39,7 @@ def main() -> None:
     from hpcferry.cli.commands import run_command_line
 
     status = run_command_line(sys.argv[1:], _open_window, _open_demo)
-    gc.freeze()  # spares the last collections
+    gc.freeze()  # skips the garbage collections at exit
     sys.exit(status)
 
 

@@ -1,4 +1,4 @@
-"""Whatever a center sends, the parser gives a request, and only a true login is one to sign."""
+"""The parser returns a request for any input, and only a real login is passed on for signing."""
 
 import itertools
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hpcferry.agent import wire
 from hpcferry.agent.key_format import string
-from hpcferry.agent.policy import Binds, Facts, Handling, Proof, judge
+from hpcferry.agent.policy import Binds, Handling, LoginFacts, Proof, judge
 from hpcferry.agent.signatures import PrivateKey, verifies
 from hpcferry.agent.wire import Bind, Forbidden, ListKeys, SignLogin, UnsupportedRequest
 from hpcferry.model.agent import parse_lifetime
@@ -103,10 +103,12 @@ def test_what_a_chain_of_binds_proves(binds, host, proof):
 
 
 def test_just_one_case_is_signed_unasked_and_only_a_first_fitting_request_is_asked_about():
-    cases = [Facts(proof, *rest) for proof in Proof for rest in itertools.product((True, False), repeat=4)]
-    assert [one for one in cases if judge(one) is Handling.SIGN] == [Facts(Proof.HOST_BOUND, True, True, False, True)]
-    asked = [one for one in cases if judge(one) is Handling.ASK]
-    assert len(asked) == 5 and all(one.right_user and one.right_host and not one.asked_before for one in asked)
+    cases = [LoginFacts(proof, *rest) for proof in Proof for rest in itertools.product((True, False), repeat=4)]
+    assert [case for case in cases if judge(case) is Handling.SIGN] == [
+        LoginFacts(Proof.HOST_BOUND, True, True, False, True)
+    ]
+    asked = [case for case in cases if judge(case) is Handling.ASK]
+    assert len(asked) == 5 and all(case.right_user and case.right_host and not case.asked_before for case in asked)
 
 
 def test_lifetimes_as_people_type_them():

@@ -16,7 +16,7 @@ pytestmark = BOTH_TRANSPORTS
 
 @pytest.fixture
 def a(centers, tmp_path):
-    """Takes certificates only."""
+    """A center that accepts only certificates."""
     keygen(tmp_path / "ca")
     center = centers.start("a", sshd=f"TrustedUserCAKeys {tmp_path}/ca.pub")
     center.authorized_keys.write_text("")

@@ -1,4 +1,4 @@
-"""`auto` turns to the system's ssh where a site needs it."""
+"""The `auto` transport uses the system's ssh when a site needs it."""
 
 import base64
 import os
@@ -20,7 +20,7 @@ BY_PASSWORD = "PasswordAuthentication yes\nPubkeyAuthentication no"
 
 
 def login_text(ferry, name):
-    return next(one.text for one in ferry.engine.check(SshSite(name)).result() if one.step is Step.LOGIN)
+    return next(result.text for result in ferry.engine.check(SshSite(name)).result() if result.step is Step.LOGIN)
 
 
 def test_an_ordinary_site_gets_the_builtin_client_even_where_kerberos_is_on_for_all(ferry, centers, a):
@@ -113,7 +113,10 @@ def test_a_second_factor_that_also_says_password_is_no_rejection(ferry, centers)
     a = centers.start("a", sshd="PubkeyAuthentication no", pam=["password", "password"])
     ferry.answers = [PASSWORD, PASSWORD]
     ferry.list(a.at())
-    assert [(one.problem, one.keeping.name) for one in ferry.questions] == [("", "UNTIL_QUIT"), ("", "NEVER")]
+    assert [(question.problem, question.keeping.name) for question in ferry.questions] == [
+        ("", "UNTIL_QUIT"),
+        ("", "NEVER"),
+    ]
 
 
 def test_a_key_file_in_a_cipher_that_only_openssh_has(ferry, centers, a):

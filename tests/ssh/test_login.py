@@ -1,4 +1,4 @@
-"""Logging in wherever ssh does, through both transports."""
+"""Both transports can log in wherever ssh can."""
 
 import os
 import subprocess
@@ -102,7 +102,7 @@ def test_a_password_is_asked_again_when_wrong_and_brings_a_lost_link_back(ferry,
     ferry.list(a.at())
     drop(ferry, a)
     ferry.list(a.at())
-    assert [(one.problem, one.keeping) for one in ferry.questions] == [
+    assert [(question.problem, question.keeping) for question in ferry.questions] == [
         ("", Keeping.UNTIL_QUIT),
         ("That was not accepted.", Keeping.UNTIL_QUIT),
     ]
@@ -135,7 +135,7 @@ def test_the_servers_banner_and_prompts_are_shown_as_text_and_only_the_password_
     drop(ferry, a)
     ferry.list(a.at())
     assert prompts(ferry) == ["Password:", *["One-time password (OATH) for `researcher':"] * 2]
-    assert [one.keeping for one in ferry.questions] == [Keeping.UNTIL_QUIT, Keeping.NEVER, Keeping.NEVER]
+    assert [question.keeping for question in ferry.questions] == [Keeping.UNTIL_QUIT, Keeping.NEVER, Keeping.NEVER]
     assert "Maintenance on Monday" in ferry.questions[0].instructions and "\x1b" not in ferry.questions[0].instructions
 
 

@@ -1,4 +1,4 @@
-"""Each fails if paramiko changes a private part that we lean on, where nothing else would show it."""
+"""These tests fail if paramiko changes a private API that we rely on. No other test would show such a change."""
 
 import threading
 

@@ -1,4 +1,4 @@
-"""The user's own agents: their keys, and having them sign (RFC 9987)."""
+"""Lists the keys in the user's own SSH agents, and asks those agents to sign (RFC 9987)."""
 
 import contextlib
 import functools
@@ -14,11 +14,14 @@ from hpcferry.agent.wire import MAX_MESSAGE, RSA_FLAGS, Bind, MessageType, SignL
 from hpcferry.model.text import shown
 
 _WINDOWS_PIPE = r"\\.\pipe\openssh-ssh-agent"
-_BROKEN = (OSError, ValueError)
+_AGENT_ERRORS = (OSError, ValueError)
 
 
 class Agent:
-    """Blocks: an agent may wait for its user's consent, or for a touch."""
+    """A connection to an SSH agent.
+
+    Every method blocks, because the agent may wait for the user to confirm or to touch a security key.
+    """
 
     def __init__(self, send: Callable[[bytes], object], receive: Callable[[int], bytes]) -> None:
         self._send = send
@@ -35,21 +38,24 @@ class Agent:
         return data
 
     def _call(self, message: bytes, wanted: MessageType) -> Fields | None:
-        with contextlib.suppress(*_BROKEN):
+        with contextlib.suppress(*_AGENT_ERRORS):
             self._send(string(message))
             reply = Fields(self._read(int.from_bytes(self._read(4))))
             return reply if reply.number(1) == wanted else None
         return None
 
     def keys(self) -> dict[bytes, bytes]:
-        """With their comments."""
+        """Returns the agent's public keys, each mapped to its comment."""
         with contextlib.suppress(ValueError):
             if reply := self._call(bytes([MessageType.LIST]), MessageType.KEYS):
                 return {reply.string(): reply.string() for _ in range(reply.number())}
         return {}
 
     def bind(self, bind: Bind) -> None:
-        """Name the host, which keys added with `ssh-add -h` insist on. Older agents refuse, and that is no fault."""
+        """Tells the agent which host the session is with.
+
+        Keys that were added with `ssh-add -h` require this. Older agents refuse the request, which is not an error.
+        """
         self._call(bind.encode(), MessageType.SUCCESS)
 
     def sign(self, blob: bytes, data: bytes, algorithm: str) -> bytes | None:
@@ -71,56 +77,67 @@ def key_name(blob: bytes, comment: bytes) -> str:
     return shown(comment[:100]).strip() or fingerprint(plain_key(blob))
 
 
-def agent_signer(chosen: str | None, held: bytes) -> Callable[[SignLogin, Sequence[Bind]], bytes | None]:
-    """The agent hears of every bind, so that the limits of `ssh-add -h` hold behind the guard too."""
+def agent_signer(address: str | None, key_blob: bytes) -> Callable[[SignLogin, Sequence[Bind]], bytes | None]:
+    """Returns a function that asks the user's agent to sign a login with the key `key_blob`.
+
+    The function passes every bind on to the agent, so that the limits of `ssh-add -h` also apply behind the guard.
+    """
 
     def sign(login: SignLogin, binds: Sequence[Bind]) -> bytes | None:
-        with running_agents(chosen, binds) as agents:
-            return next(filter(None, (agent.sign(held, login.data, login.algorithm) for agent in agents)), None)
+        with running_agents(address, binds) as agents:
+            return next(filter(None, (agent.sign(key_blob, login.data, login.algorithm) for agent in agents)), None)
 
     return sign
 
 
 @contextlib.contextmanager
-def running_agents(chosen: str | None, binds: Sequence[Bind] = ()) -> Iterator[list[Agent]]:
-    """`chosen` is a socket or pipe, "" for the system's own, or None for none. Windows can have two at once."""
+def running_agents(address: str | None, binds: Sequence[Bind] = ()) -> Iterator[list[Agent]]:
+    """Connects to the running agents, and yields them.
+
+    `address` is the path of a socket or pipe, "" for the system's default agent, or None for no agent. On Windows, two
+    agents can run at the same time.
+    """
     openers: list[Callable[[], tuple[Any, Agent]]] = []
-    if chosen is not None and sys.platform == "win32":
-        openers = [functools.partial(_at_pipe, chosen)] if chosen else [lambda: _at_pipe(_WINDOWS_PIPE), _pageant]
-    elif chosen is not None and (path := chosen or os.environ.get("SSH_AUTH_SOCK")):
-        openers = [functools.partial(_at_socket, path)]
+    if address is not None and sys.platform == "win32":
+        openers = (
+            [functools.partial(_connect_to_pipe, address)]
+            if address
+            else [lambda: _connect_to_pipe(_WINDOWS_PIPE), _connect_to_pageant]
+        )
+    elif address is not None and (path := address or os.environ.get("SSH_AUTH_SOCK")):
+        openers = [functools.partial(_connect_to_socket, path)]
     with contextlib.ExitStack() as stack:
         agents = []
         for opener in openers:
             with contextlib.suppress(OSError):
-                line, agent = opener()
-                stack.callback(line.close)
+                connection, agent = opener()
+                stack.callback(connection.close)
                 agents.append(agent)
                 for bind in binds:
                     agent.bind(bind)
         yield agents
 
 
-def _at_socket(path: str) -> tuple[Any, Agent]:
-    line = socket.socket(getattr(socket, "AF_UNIX"))  # noqa: B009 - Windows has no such name
+def _connect_to_socket(path: str) -> tuple[Any, Agent]:
+    connection = socket.socket(getattr(socket, "AF_UNIX"))  # noqa: B009 - Windows has no such name
     try:
-        line.connect(path)
+        connection.connect(path)
     except OSError:
-        line.close()
+        connection.close()
         raise
-    return line, Agent(line.sendall, line.recv)
+    return connection, Agent(connection.sendall, connection.recv)
 
 
-def _at_pipe(path: str) -> tuple[Any, Agent]:
+def _connect_to_pipe(path: str) -> tuple[Any, Agent]:
     pipe = open(path, "r+b", buffering=0)  # noqa: SIM115 - the caller closes it
     return pipe, Agent(pipe.write, pipe.read)
 
 
-def _pageant() -> tuple[Any, Agent]:
+def _connect_to_pageant() -> tuple[Any, Agent]:
     import importlib
 
-    pageant = importlib.import_module("paramiko.win_pageant")  # it loads on Windows only
+    pageant = importlib.import_module("paramiko.win_pageant")  # this module can be imported only on Windows
     if not pageant.can_talk_to_agent():
         raise FileNotFoundError
-    line = pageant.PageantConnection()
-    return line, Agent(line.send, line.recv)
+    connection = pageant.PageantConnection()
+    return connection, Agent(connection.send, connection.recv)

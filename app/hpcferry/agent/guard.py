@@ -1,4 +1,4 @@
-"""The proxy that a center gets in place of the agent. It lists keys and signs logins, and nothing else."""
+"""The proxy that is forwarded to a center instead of the agent. It only lists keys and signs logins."""
 
 import abc
 import asyncio
@@ -19,8 +19,8 @@ from hpcferry.model.text import shown
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import first_of, in_thread
 
-_MOST_LINES = 64
-_MOST_MESSAGES = 10_000  # on one line, whose answers pile up if nobody reads them
+_MAX_CONNECTIONS = 64
+_MAX_MESSAGES = 10_000  # per connection, because replies pile up if nobody reads them
 _FAILURE, _SUCCESS = bytes([MessageType.FAILURE]), bytes([MessageType.SUCCESS])
 _NOT_AN_SSH_CLIENT = "No login needs that. Someone there may be trying to misuse your agent."
 _DOUBTS = {
@@ -33,7 +33,7 @@ _DOUBTS = {
 class GuardedKey:
     blob: bytes
     name: str
-    sign: Callable[[SignLogin, Sequence[Bind]], bytes | None]  # blocks
+    sign: Callable[[SignLogin, Sequence[Bind]], bytes | None]  # this call blocks
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class GuardConnection:
         if not self.ended.is_set():
             self._unread += data
             self._arrived.set()
-        if len(self._unread) > 2 * wire.MAX_MESSAGE:  # it does not wait for answers
+        if len(self._unread) > 2 * wire.MAX_MESSAGE:  # the client keeps sending without waiting for replies
             self._unread.clear()
             self.close()
 
@@ -67,7 +67,10 @@ class GuardConnection:
         self._arrived.set()
 
     async def receive(self) -> bytes | None:
-        """An oversized message comes out as an empty one, and is the last."""
+        """Returns the next message, or None when the connection has ended.
+
+        A message that is too long is returned as an empty message, and the connection is closed.
+        """
         while len(self._unread) < (end := 4 + int.from_bytes(self._unread[:4])):
             if end > 4 + wire.MAX_MESSAGE:
                 self._unread.clear()
@@ -79,7 +82,7 @@ class GuardConnection:
             await self._arrived.wait()
         message = bytes(self._unread[4:end])
         del self._unread[:end]
-        await asyncio.sleep(0)  # a flood must not hold up transfers
+        await asyncio.sleep(0)  # a flood of requests must not delay transfers
         return message
 
     def send(self, message: bytes) -> None:
@@ -92,112 +95,122 @@ class GuardConnection:
 
 
 class Guard(abc.ABC):
-    """Subclasses say which keys there are, who is asking, and which logins to sign."""
+    """The base class of the guards.
+
+    Subclasses decide which keys are offered, who is asking, and which logins are signed.
+    """
 
     site = ""
 
     def __init__(self, services: GuardServices) -> None:
         self._services = services
-        self._lines: dict[asyncio.Task[None], GuardConnection] = {}
+        self._connections: dict[asyncio.Task[None], GuardConnection] = {}
 
     @abc.abstractmethod
-    async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]: ...
+    async def _keys(self, connection: GuardConnection) -> Sequence[GuardedKey]: ...
 
     @abc.abstractmethod
-    async def _who(self, line: GuardConnection) -> str: ...
+    async def _requester(self, connection: GuardConnection) -> str: ...
 
     @abc.abstractmethod
-    async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
-        """Records its answer."""
+    async def _permits(self, connection: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
+        """Decides whether the login may be signed, and records the decision in the history."""
 
-    async def _bound(self, line: GuardConnection) -> None:  # noqa: B027 - most have nothing to do
-        """A login to `line.binds.destination` has begun."""
+    async def _on_login_started(self, connection: GuardConnection) -> None:  # noqa: B027 - overriding is optional
+        """Called when a login to `connection.binds.destination` has begun."""
 
     def serve(self, stream: ByteStream, first: Bind | None = None) -> None:
-        """`first` names the session that the stream came over, where no `ssh` does that."""
-        if len(self._lines) >= _MOST_LINES:
+        """Starts answering the requests that arrive on a stream.
+
+        `first` identifies the SSH session that carries the stream. It is needed when no `ssh` program sends that bind.
+        """
+        if len(self._connections) >= _MAX_CONNECTIONS:
             stream.close()
             who = self.site or "A program"
             self._services.recorder.refused(who, flood_text(who), FLOOD_WARNING, self.site)
             return
-        line = GuardConnection(stream)
+        connection = GuardConnection(stream)
         if first:
-            line.binds.add(first)
-        task = asyncio.create_task(self._converse(line))
-        self._lines[task] = line
-        task.add_done_callback(lambda _: self._lines.pop(task).close())
+            connection.binds.add(first)
+        task = asyncio.create_task(self._serve_connection(connection))
+        self._connections[task] = connection
+        task.add_done_callback(lambda _: self._connections.pop(task).close())
 
     def hang_up(self) -> None:
-        for line in self._lines.values():
-            line.close()
+        for connection in self._connections.values():
+            connection.close()
 
-    async def _converse(self, line: GuardConnection) -> None:
+    async def _serve_connection(self, connection: GuardConnection) -> None:
         with contextlib.suppress(FerryError):  # the history cannot be written, so nothing is signed
-            for _ in range(_MOST_MESSAGES):
-                if (message := await line.receive()) is None:
+            for _ in range(_MAX_MESSAGES):
+                if (message := await connection.receive()) is None:
                     break
-                line.send(await self._reply(line, wire.parse(message)))
+                connection.send(await self._reply(connection, wire.parse(message)))
 
-    async def _reply(self, line: GuardConnection, request: wire.Request) -> bytes:
+    async def _reply(self, connection: GuardConnection, request: wire.Request) -> bytes:
         match request:
-            case ListKeys():  # without their comments, which name files and computers
-                keys = await self._keys(line)
+            case ListKeys():  # the keys' comments are left out, because they name files and computers
+                keys = await self._keys(connection)
                 return (
                     bytes([MessageType.KEYS])
                     + len(keys).to_bytes(4)
-                    + b"".join(string(k.blob) + string("") for k in keys)
+                    + b"".join(string(key.blob) + string("") for key in keys)
                 )
-            case Bind() if line.binds.add(request):
+            case Bind() if connection.binds.add(request):
                 if not request.forwarding:
-                    await self._bound(line)
+                    await self._on_login_started(connection)
                 return _SUCCESS
             case Bind():
-                await self._refuse(line, "names a destination with a forged proof", _NOT_AN_SSH_CLIENT)
+                await self._refuse(connection, "names a destination with a forged proof", _NOT_AN_SSH_CLIENT)
             case Forbidden(what):
-                await self._refuse(line, f"asks to {what}", _NOT_AN_SSH_CLIENT)
-            case SignLogin() if signature := await self._sign(line, request):
+                await self._refuse(connection, f"asks to {what}", _NOT_AN_SSH_CLIENT)
+            case SignLogin() if signature := await self._sign(connection, request):
                 return bytes([MessageType.SIGNATURE]) + string(signature)
         return _FAILURE
 
-    async def _sign(self, line: GuardConnection, login: SignLogin) -> bytes | None:
-        key = next((key for key in await self._keys(line) if key.blob == login.key), None)
-        if line.binds.proof_of(login) is Proof.FORGED:
-            await self._refuse(line, "asks for a login that does not match its proof", _NOT_AN_SSH_CLIENT)
+    async def _sign(self, connection: GuardConnection, login: SignLogin) -> bytes | None:
+        key = next((key for key in await self._keys(connection) if key.blob == login.key), None)
+        if connection.binds.proof_of(login) is Proof.FORGED:
+            await self._refuse(connection, "asks for a login that does not match its proof", _NOT_AN_SSH_CLIENT)
         elif not key:
-            await self._refuse(line, await self._wish(line, login, "a key that is not on offer"), _NOT_AN_SSH_CLIENT)
-        elif await self._permits(line, login, key):
-            return await in_thread(lambda: key.sign(login, line.binds.verified))
+            description = await self._describe_login(connection, login, "a key that is not on offer")
+            await self._refuse(connection, description, _NOT_AN_SSH_CLIENT)
+        elif await self._permits(connection, login, key):
+            return await in_thread(lambda: key.sign(login, connection.binds.verified))
         return None
 
-    async def _refuse(self, line: GuardConnection, deed: str, warning: str) -> None:
-        who = await self._who(line)
-        self._services.recorder.refused(who, f"{who} {deed}", warning, self.site)
+    async def _refuse(self, connection: GuardConnection, action: str, warning: str) -> None:
+        who = await self._requester(connection)
+        self._services.recorder.refused(who, f"{who} {action}", warning, self.site)
 
-    async def _destination(self, line: GuardConnection) -> str:
-        if not (key := line.binds.destination):
+    async def _destination(self, connection: GuardConnection) -> str:
+        if not (key := connection.binds.destination):
             return "a host that cannot be verified"
         return await self._services.names.name_of(key) or f"an unknown host ({fingerprint(plain_key(key))})"
 
-    async def _wish(self, line: GuardConnection, login: SignLogin, key: str) -> str:
-        return f"asks to log in as {_user(login.user)} at {await self._destination(line)} with {key}"
+    async def _describe_login(self, connection: GuardConnection, login: SignLogin, key: str) -> str:
+        return f"asks to log in as {_shown_user(login.user)} at {await self._destination(connection)} with {key}"
 
-    async def _ask(self, line: GuardConnection, login: SignLogin, text: str, void: asyncio.Event) -> Ruling:
-        """`void` takes the question back."""
+    async def _ask(self, connection: GuardConnection, login: SignLogin, text: str, cancelled: asyncio.Event) -> Ruling:
+        """Asks the user whether to allow the login. Setting `cancelled` withdraws the question."""
         ruling = Ruling.UNANSWERED
-        doubt = _DOUBTS.get(line.binds.proof_of(login), "")
+        doubt = _DOUBTS.get(connection.binds.proof_of(login), "")
 
         async def ask() -> None:
             nonlocal ruling
             allowed = await self._services.asker.ask(AllowLogin(text, doubt, agent.ANSWER_SECONDS))
             ruling = Ruling.ALLOWED if allowed is True else Ruling.DENIED
 
-        await first_of([ask(), asyncio.sleep(agent.ANSWER_SECONDS), line.ended.wait(), void.wait()])
-        if void.is_set():
+        await first_of([ask(), asyncio.sleep(agent.ANSWER_SECONDS), connection.ended.wait(), cancelled.wait()])
+        if cancelled.is_set():
             return Ruling.REFUSED
-        return Ruling.WITHDRAWN if line.ended.is_set() else ruling
+        return Ruling.WITHDRAWN if connection.ended.is_set() else ruling
 
 
-def _user(name: bytes) -> str:
-    """A name with spaces could pass for the rest of the sentence."""
+def _shown_user(name: bytes) -> str:
+    """Formats a user name for a message.
+
+    A name with spaces is changed and quoted, because it could look like the rest of the sentence.
+    """
     text = shown(name[:64])
     return text if text.isascii() and text and " " not in text else ascii(text.replace(" ", "_"))

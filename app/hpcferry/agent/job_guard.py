@@ -1,18 +1,18 @@
-"""The guard for a job: it expects the one login that the job has announced, and takes all else for misuse."""
+"""The guard for a job. It expects the single login that the job announced, and treats anything else as misuse."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hpcferry.agent.guard import Guard, GuardConnection, GuardedKey, GuardServices
-from hpcferry.agent.policy import Facts, Handling, judge
+from hpcferry.agent.policy import Handling, LoginFacts, judge
 from hpcferry.agent.wire import SignLogin
 from hpcferry.model.agent import Ruling
 
 
 @dataclass(frozen=True)
 class Announcement:
-    site: str  # where the agent is forwarded to
+    site: str  # the site that the agent is forwarded to
     other: str
     user: str
     is_other: Callable[[bytes], bool]  # whether a host key is that of `other`
@@ -26,29 +26,35 @@ class JobGuard(Guard):
         self.site = expected.site
         self._expected = expected
         self._offered = keys
-        self.ruling: Ruling | None = None  # on the one login
-        self.misused = asyncio.Event()  # a second one was asked for
-        self._first: tuple[GuardConnection, bytes, bytes, bytes | None] | None = None
-        self._tried: set[bytes] = set()
+        self.ruling: Ruling | None = None  # the decision about the expected login
+        self.misused = asyncio.Event()  # set when a second login is requested
+        self._first_login: tuple[GuardConnection, bytes, bytes, bytes | None] | None = None
+        self._tried_keys: set[bytes] = set()
 
     def end(self) -> None:
-        """sshd keeps its socket for as long as the connection lasts, so requests can still come. They find no key."""
+        """Stops offering keys, and closes all connections to the guard.
+
+        sshd keeps its agent socket open as long as the SSH connection lasts, so requests can still arrive. Those
+        requests find no key.
+        """
         self._offered = ()
         self.hang_up()
 
-    async def _keys(self, line: GuardConnection) -> Sequence[GuardedKey]:
+    async def _keys(self, connection: GuardConnection) -> Sequence[GuardedKey]:
         return self._offered
 
-    async def _who(self, line: GuardConnection) -> str:
+    async def _requester(self, connection: GuardConnection) -> str:
         return self.site
 
-    async def _destination(self, line: GuardConnection) -> str:
-        key = line.binds.destination
-        return self._expected.other if key and self._expected.is_other(key) else await super()._destination(line)
+    async def _destination(self, connection: GuardConnection) -> str:
+        key = connection.binds.destination
+        return self._expected.other if key and self._expected.is_other(key) else await super()._destination(connection)
 
-    async def _bound(self, line: GuardConnection) -> None:
-        if not self._offered:  # with no key to be had, this is all that ssh will ask
-            await self._refuse(line, f"tries to log in at {await self._destination(line)}, unexpectedly", self._warning)
+    async def _on_login_started(self, connection: GuardConnection) -> None:
+        if not self._offered:  # when no key is offered, the bind is the only sign that ssh tries to log in
+            await self._refuse(
+                connection, f"tries to log in at {await self._destination(connection)}, unexpectedly", self._warning
+            )
 
     @property
     def _warning(self) -> str:
@@ -60,34 +66,37 @@ class JobGuard(Guard):
             )
         return f"{warning} Tell the center."
 
-    async def _permits(self, line: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
+    async def _permits(self, connection: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
         expected = self._expected
-        wish = await self._wish(line, login, f"key {key.name}")
-        if (line, login.session_id, login.user, login.host_key) == self._first and key.blob not in self._tried:
-            self._tried.add(key.blob)
-            return False  # the same login, going on to its next key
-        host = line.binds.destination or login.host_key
+        description = await self._describe_login(connection, login, f"key {key.name}")
+        this_login = (connection, login.session_id, login.user, login.host_key)
+        if this_login == self._first_login and key.blob not in self._tried_keys:
+            self._tried_keys.add(key.blob)
+            return False  # this is still the same login, which now tries its next key
+        host = connection.binds.destination or login.host_key
         action = judge(
-            Facts(
-                line.binds.proof_of(login),
+            LoginFacts(
+                connection.binds.proof_of(login),
                 right_user=login.user == expected.user.encode("utf-8", "surrogateescape"),
                 right_host=not host or expected.is_other(host),
-                asked_before=self._first is not None,
+                asked_before=self._first_login is not None,
                 approved_ahead=expected.approved_ahead,
             )
         )
         if action is Handling.REFUSE_OTHER:
-            await self._refuse(line, f"{wish}; no transfer expects that", self._warning)
+            await self._refuse(connection, f"{description}; no transfer expects that", self._warning)
             return False
         if action is Handling.REFUSE_FURTHER:
             self.misused.set()
-            await self._refuse(line, f"{wish}; the transfer {expected.title} needs no second login", self._warning)
+            await self._refuse(
+                connection, f"{description}; the transfer {expected.title} needs no second login", self._warning
+            )
             return False
-        self._first = (line, login.session_id, login.user, login.host_key)
-        self._tried = {key.blob}
-        text = f"{self.site} {wish}; expected for the transfer {expected.title}"
+        self._first_login = this_login
+        self._tried_keys = {key.blob}
+        text = f"{self.site} {description}; expected for the transfer {expected.title}"
         self.ruling = (
-            Ruling.APPROVED_AHEAD if action is Handling.SIGN else await self._ask(line, login, text, self.misused)
+            Ruling.APPROVED_AHEAD if action is Handling.SIGN else await self._ask(connection, login, text, self.misused)
         )
         await self._services.recorder.answered(text, self.ruling, self.site)
         return self.ruling.signs

@@ -1,4 +1,4 @@
-"""Public keys and certificates as OpenSSH writes them. A blob is either, in its wire form."""
+"""Reads public keys and certificates in OpenSSH's formats. A "blob" is either of them in its wire form."""
 
 import base64
 import contextlib
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CERTIFICATE_SUFFIX = "-cert-v01@openssh.com"
-_FIELDS = {"ssh-ed25519": 1, "sk-ecdsa-sha2-nistp256": 3, "ssh-dss": 4}  # every other kind has two
-_MAX_FILE = 1 << 20
+# Number of fields in a public key; all other key types have two.
+_FIELDS = {"ssh-ed25519": 1, "sk-ecdsa-sha2-nistp256": 3, "ssh-dss": 4}
+_MAX_FILE_BYTES = 1 << 20
 
 
 def string(value: bytes | str) -> bytes:
@@ -18,7 +19,7 @@ def string(value: bytes | str) -> bytes:
 
 
 class Fields:
-    """Raises ValueError where the data ends too soon."""
+    """Reads the fields of an SSH message in order. Raises ValueError if the data ends too early."""
 
     def __init__(self, data: bytes) -> None:
         self.rest = data
@@ -90,10 +91,10 @@ def certificate_in(blob: bytes) -> Certificate | None:
     except ValueError:
         return None
     key = string(f"{kind}@openssh.com" if kind.startswith("sk-") else kind) + numbers
-    whole = Certificate(
+    certificate = Certificate(
         blob, key, role == 2, tuple(principals), valid_from, valid_until, bool(critical), authority, signature
     )
-    return None if fields.rest else whole
+    return None if fields.rest else certificate
 
 
 def plain_key(blob: bytes) -> bytes:
@@ -102,10 +103,10 @@ def plain_key(blob: bytes) -> bytes:
 
 
 def public_blob(file: Path) -> bytes | None:
-    """From a `.pub` file, or from the part of an OpenSSH private key that is not encrypted."""
+    """Reads the public key from a `.pub` file, or from the unencrypted part of an OpenSSH private key."""
     try:
         with file.open("rb") as opened:
-            data = opened.read(_MAX_FILE)
+            data = opened.read(_MAX_FILE_BYTES)
         if b"BEGIN OPENSSH PRIVATE KEY" not in data:
             blob = base64.b64decode(data.split()[1], validate=True)
             return blob if data.split()[0].endswith(string(kind_of(blob))[4:]) and len(blob) > 32 else None
@@ -120,11 +121,11 @@ def public_blob(file: Path) -> bytes | None:
 
 
 def needs_openssh(key_file: Path) -> str | None:
-    """What about this key the builtin transport cannot handle."""
+    """Returns the reason why the builtin transport cannot use this key, or None if there is no such reason."""
     if kind_of(public_half(key_file) or b"").startswith("sk-"):
         return "a security key"
     with contextlib.suppress(OSError, IndexError, ValueError), key_file.open("rb") as file:
-        if b"chacha20" in base64.b64decode(file.read(_MAX_FILE).split(b"-----")[2])[:60]:
+        if b"chacha20" in base64.b64decode(file.read(_MAX_FILE_BYTES).split(b"-----")[2])[:60]:
             return "the cipher of a key file"
     return None
 

@@ -12,10 +12,10 @@ from hpcferry.model.errors import Refused
 from hpcferry.model.text import shown
 from hpcferry.system.streams import ByteStream
 
-_MOST_UNSENT = 1 << 20
+_MAX_UNSENT_BYTES = 1 << 20
 
 
-class _Accepted(asyncio.Protocol):
+class _AcceptedStream(asyncio.Protocol):
     def __init__(self, serve: Callable[[ByteStream], None]) -> None:
         self._serve = serve
         self._on_data: Callable[[bytes], None] = lambda _: None
@@ -36,7 +36,7 @@ class _Accepted(asyncio.Protocol):
         self._on_end()
 
     def write(self, data: bytes) -> None:
-        if self._transport.get_write_buffer_size() > _MOST_UNSENT:
+        if self._transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
             self.close()
         elif not self._transport.is_closing():
             self._transport.write(data)
@@ -50,11 +50,11 @@ def serve_no_keys(stream: ByteStream) -> None:
 
 
 async def listen(path: Path, serve: Callable[[ByteStream], None]) -> asyncio.Server:
-    """`path` lies in a private folder."""
+    """Listens on a Unix socket, and passes each connection to `serve`. `path` must be in a private folder."""
     if sys.platform == "win32":
         raise Refused("On Windows, OpenSSH cannot forward to the agent guard.", "Use the builtin transport.")
     try:
-        return await asyncio.get_running_loop().create_unix_server(lambda: _Accepted(serve), path)
+        return await asyncio.get_running_loop().create_unix_server(lambda: _AcceptedStream(serve), path)
     except OSError as error:
         raise Refused(
             f"The agent guard cannot listen at {shown(str(path))}: {error.strerror or error}.",

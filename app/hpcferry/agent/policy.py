@@ -1,4 +1,4 @@
-"""What a request proves, and what is to be done with it. No I/O."""
+"""Decides what a request to the agent proves, and how to handle it. This module does no I/O."""
 
 import enum
 from dataclasses import dataclass
@@ -6,28 +6,31 @@ from dataclasses import dataclass
 from hpcferry.agent.signatures import verifies
 from hpcferry.agent.wire import Bind, SignLogin
 
-_MOST_BINDS = 16
+_MAX_BINDS = 16
 
 
 class Proof(enum.Enum):
-    HOST_BOUND = enum.auto()  # a verified bind, and the signature holds for that host alone
-    BOUND = enum.auto()  # a verified bind, but a host can sign the id of a session with another
-    NONE = enum.auto()  # as from OpenSSH before 8.9
+    HOST_BOUND = enum.auto()  # the bind is verified, and the signature is valid only for that host
+    BOUND = enum.auto()  # the bind is verified, but a host could have signed the id of a session with another host
+    NONE = enum.auto()  # there is no bind, as with OpenSSH before 8.9
     FORGED = enum.auto()
 
 
 class Binds:
-    """The sessions that one connection to the agent has named, in order."""
+    """The SSH sessions that one connection to the agent has been bound to, in order."""
 
     def __init__(self) -> None:
         self.verified: list[Bind] = []
         self._forged = False
 
     def add(self, bind: Bind) -> bool:
-        """After a bad one, nothing on this connection is believed."""
+        """Adds a bind, and returns whether it was accepted.
+
+        After an invalid bind, nothing on this connection is trusted.
+        """
         earlier = self.verified
         is_valid = (
-            len(earlier) < _MOST_BINDS
+            len(earlier) < _MAX_BINDS
             and len(bind.session_id) <= 128
             and all(previous.forwarding for previous in earlier)
             and all(
@@ -64,21 +67,21 @@ class Handling(enum.Enum):
     SIGN = enum.auto()
     ASK = enum.auto()
     REFUSE_OTHER = enum.auto()  # not the login that was announced
-    REFUSE_FURTHER = enum.auto()  # the one login has been asked for already
+    REFUSE_FURTHER = enum.auto()  # the announced login has already been requested
 
 
 @dataclass(frozen=True)
-class Facts:
-    """Of a login request to the forwarding of a job."""
+class LoginFacts:
+    """What is known about a login request that reached a job's guard."""
 
     proof: Proof
     right_user: bool
-    right_host: bool  # as far as the request names one
+    right_host: bool  # also true if the request names no host
     asked_before: bool
     approved_ahead: bool
 
 
-def judge(facts: Facts) -> Handling:
+def judge(facts: LoginFacts) -> Handling:
     if facts.proof is Proof.FORGED or not (facts.right_user and facts.right_host):
         return Handling.REFUSE_OTHER
     if facts.asked_before:

@@ -1,4 +1,4 @@
-"""Telling the history and the front end of each request, so that a flood becomes one entry."""
+"""Reports each agent request to the history and the front end. A flood of requests becomes one entry."""
 
 import asyncio
 import contextlib
@@ -11,8 +11,8 @@ from hpcferry.model.errors import FerryError
 from hpcferry.model.events import AgentUsed, Emit
 from hpcferry.system.tasks import SharedTask
 
-QUIET_SECONDS = 60  # after so long without one, refusals begin a new entry
-_MOST_ENTRIES = 10
+QUIET_SECONDS = 60  # after this time without a refusal, the next refusal starts a new entry
+_MAX_ENTRIES = 10
 _GATHER_SECONDS = 0.2
 FLOOD_WARNING = "Someone there may be trying to misuse your agent."
 
@@ -21,12 +21,16 @@ class Recorder:
     def __init__(self, history: AgentHistory, emit: Emit) -> None:
         self._history = history
         self._emit = emit
-        self._refusals: dict[str, tuple[float, dict[str, AgentRecord]]] = {}  # by who asked: when last, and by text
+        # For each requester: the time of the last refusal, and the records by their text.
+        self._refusals: dict[str, tuple[float, dict[str, AgentRecord]]] = {}
         self._unsaved: dict[str, AgentRecord] = {}
         self._saving: SharedTask[None] | None = None
 
     async def answered(self, text: str, ruling: Ruling, site: str) -> None:
-        """On disk when it returns, so that nothing is signed off the record."""
+        """Records the decision about a login.
+
+        The record is on disk when this returns, so nothing is ever signed without a record.
+        """
         record = AgentRecord(secrets.token_hex(8), time.time(), text, ruling, site=site)
         await self._history.keep(record)
         self._emit(AgentUsed(record))
@@ -36,7 +40,7 @@ class Recorder:
         last, entries = self._refusals.get(who, (now, {}))
         entries = entries if now - last < QUIET_SECONDS else {}
         self._refusals[who] = now, entries
-        if text not in entries and len(entries) >= _MOST_ENTRIES:
+        if text not in entries and len(entries) >= _MAX_ENTRIES:
             text = flood_text(who)
             warning = FLOOD_WARNING
         if earlier := entries.get(text):
@@ -54,7 +58,7 @@ class Recorder:
             for record in records.values():
                 if record.count > 1:
                     self._emit(AgentUsed(record))
-                with contextlib.suppress(FerryError):  # it stays queued, and the user has been told
+                with contextlib.suppress(FerryError):  # the record stays queued, and the user has been told
                     await self._history.keep(record)
             await asyncio.sleep(_GATHER_SECONDS)
 

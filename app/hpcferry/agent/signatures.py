@@ -27,7 +27,10 @@ class Locked(Exception):
 
 
 def verifies(blob: bytes, data: bytes, signature: bytes) -> bool:
-    """`blob` is a key or a certificate. SHA-1 counts as no signature."""
+    """Returns whether `signature` is a valid signature of `data`.
+
+    `blob` is a public key or a certificate. Signatures that use SHA-1 are rejected.
+    """
     blob = plain_key(blob)
     fields = Fields(signature)
     try:
@@ -52,7 +55,7 @@ def verifies(blob: bytes, data: bytes, signature: bytes) -> bool:
 
 
 class PrivateKey:
-    """With no `key`, a new Ed25519 key."""
+    """A private key that can sign. If `key` is not given, a new Ed25519 key is generated."""
 
     def __init__(self, key: _Private | None = None) -> None:
         self._key = key or ed25519.Ed25519PrivateKey.generate()
@@ -61,12 +64,12 @@ class PrivateKey:
 
     @staticmethod
     def parse(text: str, passphrase: str | None) -> "PrivateKey | None":
-        """Raises `Locked`."""
+        """Parses the text of a key file. Returns None if that fails, and raises `Locked` if a passphrase is needed."""
         load = formats.load_ssh_private_key if "BEGIN OPENSSH" in text else formats.load_pem_private_key
         try:
             key = load(text.encode(), passphrase.encode("utf-8", "surrogateescape") if passphrase else None)
             return PrivateKey(key) if isinstance(key, _Private) else None
-        except TypeError as error:  # how cryptography says that a passphrase is needed
+        except TypeError as error:  # cryptography raises this when a passphrase is needed
             raise Locked from error
         except (ValueError, UnsupportedAlgorithm):
             return None
@@ -84,7 +87,7 @@ class PrivateKey:
         return string(algorithm) + string(value)
 
     def for_agent(self) -> bytes:
-        """An agent takes a key in the form that it has inside an OpenSSH key file."""
+        """Returns the key in the form that an agent accepts, which is the form used inside an OpenSSH key file."""
         file = self._key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption())
         outer = Fields(base64.b64decode(file.split(b"-----")[2]).removeprefix(b"openssh-key-v1\0"))
         outer.string()  # the cipher

@@ -1,4 +1,4 @@
-"""The requests that reach an agent, parsed (RFC 9987, and OpenSSH's PROTOCOL.agent). No input makes it raise."""
+"""Parses the requests to an agent (RFC 9987, and OpenSSH's PROTOCOL.agent). No input causes an exception."""
 
 import enum
 from dataclasses import dataclass
@@ -40,12 +40,12 @@ class ListKeys:
 
 @dataclass(frozen=True)
 class Bind:
-    """A host's signature of a session id: the proof that this session is with the holder of that host key."""
+    """A host's signature of a session id. It proves that the session is with the owner of that host key."""
 
     host_key: bytes
     session_id: bytes
     signature: bytes
-    forwarding: bool  # the session carries the agent on, and is not the one that is being logged in to
+    forwarding: bool  # true if the session only forwards the agent, and is not the target of the login
 
     def encode(self) -> bytes:
         parts = (_BIND, self.host_key, self.session_id, self.signature)
@@ -56,27 +56,27 @@ class Bind:
 class SignLogin:
     key: bytes
     data: bytes
-    algorithm: str  # of the signature
+    algorithm: str  # the signature algorithm
     session_id: bytes
     user: bytes
-    host_key: bytes | None  # where the signature holds for this host alone
+    host_key: bytes | None  # set if the signature is valid only for this host
 
 
 @dataclass(frozen=True)
 class UnsupportedRequest:
-    """What honest clients ask in passing: which extensions there are, or for keys of SSH 1."""
+    """A harmless request that the guard does not support: for the list of extensions, or for SSH 1 keys."""
 
 
 @dataclass(frozen=True)
 class Forbidden:
-    what: str  # completes "asks to"
+    what: str  # the words that follow "asks to" in a message
 
 
 Request = ListKeys | Bind | SignLogin | UnsupportedRequest | Forbidden
 
 
 def parse(message: bytes) -> Request:
-    """`message` is without its length."""
+    """Parses one request. `message` does not include the length prefix."""
     fields = Fields(message)
     try:
         request = _parse(fields.number(1), fields)

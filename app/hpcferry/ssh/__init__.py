@@ -1,1 +1,1 @@
-"""Logged-in byte streams: SSH config, known hosts, login, and remote commands."""
+"""SSH connections: the SSH config, known hosts, logging in, and remote commands."""

@@ -19,7 +19,10 @@ async def has_gnu_tools(shell: Shell) -> bool:
 
 
 async def archive_of(shell: Shell, files: Sequence[bytes]) -> bytes | None:
-    """None also if any of them changed while it was read, which tar tells by its status."""
+    """Returns a tar archive of the files, or None on failure.
+
+    It is also a failure if a file changed while it was read. tar reports that in its exit status.
+    """
     words = [
         b"-C %s %s" % (quote(folder), b" ".join(quote(b"./" + name) for _, name in inside))
         for folder, inside in itertools.groupby(map(paths.split, files), key=lambda pair: pair[0])
@@ -30,7 +33,11 @@ async def archive_of(shell: Shell, files: Sequence[bytes]) -> bytes | None:
 
 
 async def unpack(shell: Shell, archive: bytes, digest: str, listing: bytes, *, checksums: bool) -> list[bytes]:
-    """It overwrites nothing. Gives size, time and mode of each file that `listing` names, and then their digests."""
+    """Unpacks an archive without overwriting anything.
+
+    Returns a line with the size, time and mode of each file that `listing` names. With `checksums`, a line with the
+    digest of each file follows.
+    """
     each = b"xargs -0 <%s" % quote(listing)
     # tar has no checksum for long names, so a damaged archive could put files anywhere.
     script = b'case "$($hasher <%s)" in %s*) ;; *) false;; esac && ' % (quote(archive), digest.encode())
@@ -41,9 +48,10 @@ async def unpack(shell: Shell, archive: bytes, digest: str, listing: bytes, *, c
 
 
 async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: bytes) -> list[bytes]:
-    """`links` is an archive of hard links, none of which replaces anything. All temporary files are then removed.
+    """Gives files their final names by unpacking `links`, and then removes all temporary files.
 
-    Gives "all", or else how many names each listed file had.
+    `links` is an archive of hard links. No link replaces an existing file. Returns the single line "all" if every link
+    was made. Otherwise, returns the link count that each listed file had.
     """
     links, listing, archive = map(quote, (links, listing, archive))
     script = b"""%s -xPkf %s && echo all || xargs -0 <%s stat -c %%h
@@ -52,7 +60,7 @@ async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: b
 
 
 async def identities(shell: Shell, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-    """Device and inode."""
+    """Returns the device and inode number of each name in the folder, or None if any is missing."""
     found: list[bytes] = []
     for first in range(0, len(names), _NAMES_AT_ONCE):
         words = b" ".join(quote(b"./" + name) for name in names[first : first + _NAMES_AT_ONCE])
@@ -61,7 +69,7 @@ async def identities(shell: Shell, folder: bytes, names: Sequence[bytes]) -> lis
 
 
 async def copy_range(shell: Shell, old: bytes, new: bytes, part: Segment) -> bool:
-    """Into a file that exists. Zeros become holes."""
+    """Copies a byte range of `old` into the existing file `new`. Blocks of zeros become holes."""
     flags = b"iflag=skip_bytes,count_bytes,nofollow,nonblock oflag=seek_bytes conv=notrunc,nocreat,sparse"
     amounts = b"bs=%d skip=%d seek=%d count=%d" % (BLOCK, part.start, part.start, part.size)
     return await shell.run(b"dd if=%s of=%s %s %s && echo ok" % (quote(old), quote(new), amounts, flags)) == b"ok\n"

@@ -1,4 +1,4 @@
-"""The user's certificates: naming one that has expired, and running the site's command to renew it."""
+"""Reports the user's expired certificates, and runs the site's command to renew them."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from hpcferry.ssh.prompter import Prompter
 from hpcferry.system.programs import run_users_command
 from hpcferry.system.tasks import in_thread
 
-_RENEW_SECONDS = 600  # it may lead through a browser
+_RENEW_SECONDS = 600  # the command may wait for a login in the browser
 
 
 def in_files(host: HostConfig) -> dict[Path, Certificate]:
@@ -21,8 +21,11 @@ def in_files(host: HostConfig) -> dict[Path, Certificate]:
     return {file: certificate for file, certificate in found.items() if certificate}
 
 
-def _named(host: HostConfig) -> list[tuple[str, Certificate]]:
-    """The agent's count only where there is no file, since they may belong to other centers."""
+def _described_certificates(host: HostConfig) -> list[tuple[str, Certificate]]:
+    """Returns the host's certificates, each with a description for messages.
+
+    Certificates in the agent are used only if there is no certificate file, because they may belong to other centers.
+    """
     if files := in_files(host):
         return [(f"The certificate {shown(str(file))}", certificate) for file, certificate in files.items()]
     with running_agents(host.agent_socket) as agents:
@@ -30,23 +33,23 @@ def _named(host: HostConfig) -> list[tuple[str, Certificate]]:
     return [("A certificate in your agent", certificate) for certificate in held if certificate]
 
 
-def _expiries(named: list[tuple[str, Certificate]]) -> list[str]:
+def _expiry_messages(named: list[tuple[str, Certificate]]) -> list[str]:
     return [
         f"{name} expired on {time_text(certificate.valid_until)}." for name, certificate in named if certificate.expired
     ]
 
 
 def expiry_notes(host: HostConfig) -> list[str]:
-    """Blocks."""
-    notes = _expiries(_named(host))
+    """Returns sentences that tell the user which certificates have expired. This call blocks."""
+    notes = _expiry_messages(_described_certificates(host))
     return [*notes, "Renew it as the center describes."] if notes else []
 
 
 async def renew_if_needed(host: HostConfig, command: str, prompter: Prompter) -> None:
-    named = await in_thread(lambda: _named(host))
+    named = await in_thread(lambda: _described_certificates(host))
     if not all(certificate.expired for _, certificate in named):
         return
-    reason = " ".join(_expiries(named)) or f"There is no certificate for {host.site} yet."
+    reason = " ".join(_expiry_messages(named)) or f"There is no certificate for {host.site} yet."
     if await prompter.ask(RenewCertificate(host.site, reason, shown(command))):
         problem = await run_users_command(command, _RENEW_SECONDS)
         if problem:

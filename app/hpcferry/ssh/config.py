@@ -25,7 +25,7 @@ _METHOD_SWITCHES = {
     "keyboard-interactive": "kbdinteractiveauthentication",
     "password": "passwordauthentication",
 }
-_BEYOND_BUILTIN = (
+_OPENSSH_ONLY_OPTIONS = (
     "AddressFamily",
     "BindAddress",
     "BindInterface",
@@ -43,19 +43,19 @@ CONNECT_SECONDS = 15
 
 @dataclass(frozen=True)
 class HostConfig:
-    site: str  # for messages
+    site: str  # the name to use in messages
     alias: str
     hostname: str
     port: int
     user: str
     identity_files: tuple[Path, ...]
     own_key: Path | None  # from the site's settings; the first of `identity_files`
-    keys_are_chosen: bool  # not just OpenSSH's default names
+    keys_are_chosen: bool  # true if the config names key files, instead of using OpenSSH's defaults
     certificate_files: tuple[Path, ...]
     identities_only: bool
-    agent_socket: str | None  # None: no agent; "": the system's own
+    agent_socket: str | None  # None means no agent, and "" means the system's default agent
     methods: tuple[str, ...]
-    known_hosts: tuple[Path, ...]  # new keys go to the first
+    known_hosts: tuple[Path, ...]  # new host keys are added to the first file
     key_alias: str | None
     hash_known_hosts: bool
     proxy_command: str | None
@@ -65,7 +65,7 @@ class HostConfig:
     kerberos: bool
     ciphers: tuple[str, ...]
     beyond_builtin: tuple[str, ...]  # options in use that only OpenSSH knows
-    probe_timeout: float = CONNECT_SECONDS  # for the first sign of life
+    probe_timeout: float = CONNECT_SECONDS  # seconds to wait for the host's first response
 
     @property
     def address(self) -> str:
@@ -73,7 +73,10 @@ class HostConfig:
 
     @property
     def identity(self) -> str:
-        """Private names repeat from center to center, and the SSH config then tells the machines apart by an alias."""
+        """The address, plus the host key alias if there is one.
+
+        Different centers may use the same private host name. The SSH config then tells the machines apart by an alias.
+        """
         return f"{self.address} ({shown(self.key_alias)})" if self.key_alias else self.address
 
     @property
@@ -81,19 +84,23 @@ class HostConfig:
         return self.key_alias or (self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}")
 
     def with_probe_timeout(self, seconds: float) -> "HostConfig":
-        """It applies to the first hop, and not behind a ProxyCommand, which may have to log in somewhere first."""
+        """Returns a copy with a new probe timeout for the first hop.
+
+        The timeout does not change for a host behind a ProxyCommand, because that command may have to log in somewhere
+        first.
+        """
         if self.jump:
             return dataclasses.replace(self, jump=self.jump.with_probe_timeout(seconds))
         return self if self.proxy_command else dataclasses.replace(self, probe_timeout=seconds)
 
     @property
     def hops(self) -> list["HostConfig"]:
-        """The jump hosts in order, then this one."""
+        """The jump hosts in order, followed by this host."""
         return [*(self.jump.hops if self.jump else ()), self]
 
 
 def resolve(site: SshSite, config: Path | None) -> HostConfig:
-    """Blocks while `ssh -G` runs."""
+    """Returns the SSH settings for a site. This call blocks while `ssh -G` runs."""
     try:
         if config and not config.exists():
             raise BadInput(f"The SSH config {shown(str(config))} does not exist.", "Restore it, or name another.")
@@ -109,20 +116,20 @@ def _resolve(
         raise BadInput(f"The way to {site.name} leads through more than {_MAX_JUMPS} jump hosts.", "Check ProxyJump.")
     options = _ask_openssh(name, config) or config_file.options_for(name, config_file.user_config(config))
 
-    def one(key: str, default: str = "") -> str:
+    def option(key: str, default: str = "") -> str:
         return options.get(key, [default])[0]
 
     def unless_none(key: str) -> str | None:
-        return None if one(key).lower() in ("", "none") else one(key)
+        return None if option(key).lower() in ("", "none") else option(key)
 
     def files(listed: list[str]) -> tuple[Path, ...]:
         return tuple(Path(expand(expand_home(file))) for file in listed if file.lower() != "none")
 
-    hostname = one("hostname")
-    user = one("user") or getpass.getuser()
-    port_text = one("port", "22")
+    hostname = option("hostname")
+    user = option("user") or getpass.getuser()
+    port_text = option("port", "22")
     if depth and site.jump and not name.user and user == getpass.getuser():
-        user = site.login.user or user  # a center's jump host takes the same account, not this computer's
+        user = site.login.user or user  # a center's jump host uses the account at the center, not the local user name
     if not (re.fullmatch(r"[0-9]{1,5}", port_text) and 0 < int(port_text) < 65536):
         raise BadInput(f"The SSH config gives {label} the port “{shown(port_text)}”.", "Use a number up to 65535.")
     port = int(port_text)
@@ -137,10 +144,10 @@ def _resolve(
         jump = _resolve(site, str(via), via, config, earlier or None, depth + 1)
     command = None if chain else unless_none("proxycommand")
     known = [
-        *_file_list(one("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2")),
-        *_file_list(one("globalknownhostsfile", "/etc/ssh/ssh_known_hosts")),
+        *_file_list(option("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2")),
+        *_file_list(option("globalknownhostsfile", "/etc/ssh/ssh_known_hosts")),
     ]
-    preferred = one("preferredauthentications", ",".join(_METHOD_SWITCHES)).split(",")
+    preferred = option("preferredauthentications", ",".join(_METHOD_SWITCHES)).split(",")
     keys = options.get("identityfile", _DEFAULT_KEYS)
     own_key = Path(expand_home(site.key)) if site.key else None
     key_files = (own_key, *files(keys)) if own_key else files(keys)
@@ -154,19 +161,23 @@ def _resolve(
         own_key=own_key,
         keys_are_chosen=not set(_DEFAULT_KEYS) <= set(keys),
         certificate_files=files(options.get("certificatefile", [])),
-        identities_only=_is_on(one("identitiesonly", "no")),
-        agent_socket=_agent_socket(expand(expand_home(one("identityagent")))),
-        methods=tuple(m for m in preferred if m in _METHOD_SWITCHES and _is_on(one(_METHOD_SWITCHES[m], "yes"))),
+        identities_only=_is_on(option("identitiesonly", "no")),
+        agent_socket=_agent_socket(expand(expand_home(option("identityagent")))),
+        methods=tuple(
+            method
+            for method in preferred
+            if method in _METHOD_SWITCHES and _is_on(option(_METHOD_SWITCHES[method], "yes"))
+        ),
         known_hosts=files(known),
         key_alias=alias,
-        hash_known_hosts=_is_on(one("hashknownhosts", "no")),
+        hash_known_hosts=_is_on(option("hashknownhosts", "no")),
         proxy_command=expand(command) if command else None,
         jump=jump,
         config=config,
         control_path=unless_none("controlpath"),
-        kerberos=_is_on(one("gssapiauthentication", "no")),
-        ciphers=tuple(one("ciphers").split(",")),
-        beyond_builtin=tuple(key for key in _BEYOND_BUILTIN if one(key.lower()).lower() not in _UNSET),
+        kerberos=_is_on(option("gssapiauthentication", "no")),
+        ciphers=tuple(option("ciphers").split(",")),
+        beyond_builtin=tuple(key for key in _OPENSSH_ONLY_OPTIONS if option(key.lower()).lower() not in _UNSET),
     )
 
 
@@ -175,7 +186,10 @@ def _is_on(value: str) -> bool:
 
 
 def _file_list(value: str) -> list[str]:
-    """`ssh -G` joins paths with spaces and does not quote them, so split only where a new path begins."""
+    """Splits a list of paths from `ssh -G`.
+
+    `ssh -G` joins paths with spaces and does not quote them, so this splits only where a new path begins.
+    """
     return [os.devnull] if value.lower() == "none" else re.split(r" (?=[/~%]|[A-Za-z]:|__PROGRAMDATA__)", value)
 
 
@@ -188,7 +202,10 @@ def _agent_socket(value: str) -> str | None:
 
 
 def _ask_openssh(name: SiteName, config: Path | None) -> Options | None:
-    """None where there is no `ssh`, or where it would stumble over the file's encoding."""
+    """Returns the options that `ssh -G` prints.
+
+    Returns None if `ssh` is not installed, or if it could not read the encoding of the config file.
+    """
     ssh = shutil.which("ssh")
     if not ssh or _has_byte_order_mark(config_file.user_config(config)):
         return None

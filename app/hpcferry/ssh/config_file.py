@@ -21,13 +21,13 @@ Options = dict[str, list[str]]
 
 _LINE = re.compile(r"([A-Za-z0-9]+)[\s=]+(.*)")
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s"'])+""")
-_ADDING_UP = ("identityfile", "certificatefile")
+_REPEATABLE_OPTIONS = ("identityfile", "certificatefile")
 _MAX_INCLUDE_DEPTH = 16
 _MAX_BYTES = 64 << 20
 
 
 def ssh_home() -> Path:
-    """The home folder as OpenSSH finds it: from the account, not from $HOME."""
+    """Returns the home folder in the way that OpenSSH finds it: from the account, not from $HOME."""
     if sys.platform != "win32":
         import pwd
 
@@ -47,7 +47,7 @@ def expand_home(text: str) -> str:
 
 
 def token_expander(hostname: str, port: str, user: str, alias: str, key_alias: str | None) -> Callable[[str], str]:
-    """For `%h`, `${NAME}` and their like."""
+    """Returns a function that expands tokens such as `%h` and `${NAME}` in a config value."""
     local = socket.gethostname()
     tokens = {
         "%": "%",
@@ -71,10 +71,11 @@ def token_expander(hostname: str, port: str, user: str, alias: str, key_alias: s
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """OpenSSH's pattern lists: `*` and `?`, and `!` to rule a name out."""
+    """Returns whether a name matches an OpenSSH pattern list. `*` and `?` are wildcards, and `!` excludes a name."""
     found = False
     for pattern in patterns:
-        # Unlike a plain regular expression, fnmatch does not backtrack over many stars. To OpenSSH, "[" is a letter.
+        # Unlike a plain regular expression, fnmatch does not backtrack over many stars. In OpenSSH's patterns, "[" is
+        # an ordinary character.
         if fnmatch.fnmatchcase(name, pattern.removeprefix("!").replace("[", "[[]")):
             if pattern.startswith("!"):
                 return False
@@ -83,7 +84,10 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def read_text(path: Path) -> str:
-    """Windows editors add a byte order mark, and PowerShell's `>` writes UTF-16."""
+    """Returns the text of a file, or "" if there is no such file.
+
+    It accepts a byte order mark, which Windows editors add, and UTF-16, which PowerShell's `>` writes.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -122,7 +126,7 @@ def _included(value: str, depth: int) -> Iterator[Path]:
 
 
 def host_names(path: Path, depth: int = 0) -> list[str]:
-    """Every alias that is spelled out, in the order of the file."""
+    """Returns every host alias that has no wildcard, in the order of the file."""
     names: list[str] = []
     for key, value in _lines(path):
         if key == "host":
@@ -133,7 +137,7 @@ def host_names(path: Path, depth: int = 0) -> list[str]:
 
 
 def options_for(site: SiteName, path: Path) -> Options:
-    """The settings for a site, shaped like the output of `ssh -G`. The first value of each wins."""
+    """Returns the settings for a site, in the same form as `ssh -G`. The first value of each setting wins."""
     options: Options = {}
     if site.user:
         options["user"] = [site.user]
@@ -158,7 +162,7 @@ def _collect(site: SiteName, path: Path, options: Options, depth: int) -> None:
         elif applies and key == "include":
             for other in _included(value, depth):
                 _collect(site, other, options, depth + 1)
-        elif applies and (key in _ADDING_UP or key not in options):
+        elif applies and (key in _REPEATABLE_OPTIONS or key not in options):
             options.setdefault(key, []).append(value if key == "proxycommand" else " ".join(_words(value)))
 
 

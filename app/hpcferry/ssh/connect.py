@@ -24,7 +24,7 @@ from hpcferry.system.tasks import in_thread
 async def connect(
     site: SshSite, host: HostConfig, services: LoginServices, first: Service, *, silent: bool = False
 ) -> Connection:
-    """With `silent`, a login that has a question fails."""
+    """Logs in to a site with a suitable transport. With `silent`, the login fails instead of asking a question."""
 
     async def log_in(connection: Connection) -> Connection:
         await connection.log_in(first)
@@ -46,7 +46,7 @@ async def connect(
 
 
 def why_openssh(host: HostConfig) -> str | None:
-    """What this host needs that only OpenSSH can do. Blocks."""
+    """Returns what this host needs that only OpenSSH supports, or None. This call blocks."""
     for hop in host.hops:
         if has_master(hop):
             return "a running ControlMaster"
@@ -55,8 +55,8 @@ def why_openssh(host: HostConfig) -> str | None:
         if hop.beyond_builtin:
             return hop.beyond_builtin[0]
         if re.search(r"\bssh(\.exe)?\"? ", hop.proxy_command or ""):
-            return "the ssh in its ProxyCommand"  # only so do that one's prompts reach our dialogs
-    # Many systems turn Kerberos on for all hosts, so that alone says nothing.
+            return "the ssh in its ProxyCommand"  # only with OpenSSH do the prompts of that inner ssh reach our dialogs
+    # Many systems enable Kerberos for all hosts, so the setting matters only if the user has a ticket.
     return "Kerberos" if any(hop.kerberos for hop in host.hops) and _has_ticket() else None
 
 

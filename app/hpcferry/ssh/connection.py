@@ -1,4 +1,4 @@
-"""What both transports provide: one login, and byte streams on it."""
+"""The interface of both transports: one login, and byte streams that run over it."""
 
 import abc
 import enum
@@ -15,7 +15,7 @@ from hpcferry.system.streams import ByteStream
 
 PROBE_AFTER_SECONDS = 5
 DEAD_AFTER_SECONDS = 15
-# A server may take long over a login: it can be waiting for a tap on the user's phone.
+# A login can take a long time, because the server may wait for the user to confirm on their phone.
 DEAD_IN_LOGIN_SECONDS = 120
 
 
@@ -25,29 +25,30 @@ class Service(enum.Enum):
 
 
 class Connection(abc.ABC):
-    """Made and used on the engine's loop."""
+    """One SSH login. It must be created and used on the engine's loop."""
 
-    transport: str  # in words
+    transport: str  # a description of the transport for the user
 
     def __init__(self, host: HostConfig, prompter: Prompter) -> None:
         self.host = host
         self.prompter = prompter
         self.on_close: Callable[[], None] = lambda: None
         self.closed = False
-        self.accepted_keys: set[str] | None = None  # the fingerprints that the login took, where that is known
-        self._hop = host.hops[0]  # the one that is being logged in to
+        # Fingerprints of the keys that the server accepted, or None if unknown.
+        self.accepted_keys: set[str] | None = None
+        self._hop = host.hops[0]  # the host whose login is in progress
 
     async def log_in(self, first: Service) -> None:
-        """`first` is what will be opened first."""
+        """Logs in to the host. `first` is the service that the caller will open first."""
         try:
             await self._log_in(first)
             await self.prompter.succeeded()
         except BaseException as error:
             self.close()
             if isinstance(error, ConnectError):
-                error.site = self.host.site  # also when it was a jump host that failed
-                on_the_way = error.step in (Step.NAME, Step.PORT)
-                if (on_the_way and self._hop.jump) or (not on_the_way and self._hop is not self.host):
+                error.site = self.host.site  # name the site even if a jump host failed
+                failed_to_reach = error.step in (Step.NAME, Step.PORT)
+                if (failed_to_reach and self._hop.jump) or (not failed_to_reach and self._hop is not self.host):
                     error.step = Step.JUMP
             if isinstance(error, LoginRefused):
                 await self.prompter.rejected(password_name(self._hop))
@@ -68,12 +69,12 @@ class Connection(abc.ABC):
     @property
     @abc.abstractmethod
     def alive(self) -> bool:
-        """False if the link was lost, as opposed to the server ending a stream."""
+        """False if the connection was lost or closed. It stays true if the server only ended a stream."""
 
     @abc.abstractmethod
     async def open(self, service: Service) -> ByteStream | None:
-        """If the server refuses, the result is None, or a stream that ends at once."""
+        """Opens a stream to a service. If the server refuses, returns None or a stream that ends at once."""
 
     @abc.abstractmethod
     def forwarding(self, guard: Guard) -> AbstractAsyncContextManager[ByteStream | None]:
-        """A shell whose agent is `guard`."""
+        """Opens a shell that has `guard` as its SSH agent."""

@@ -1,4 +1,4 @@
-"""What can go wrong on the way to a login, in the same words for both transports."""
+"""The errors of connecting and logging in, with the same wording for both transports."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _NETWORK = "your network, and whether this site needs its VPN."
 
 
 class LoginRefused(LoginFailed):
-    """The server did not accept what it was given."""
+    """The server did not accept the credentials."""
 
 
 class NoCommonCipher(LoginFailed):

@@ -1,4 +1,4 @@
-"""Telling whose a host key is, through known_hosts."""
+"""Finds the name of the host that a host key belongs to, using known_hosts."""
 
 import contextlib
 import time
@@ -15,14 +15,18 @@ from hpcferry.ssh.config import resolve
 from hpcferry.ssh.known_hosts import HostTrust, KnownKey, read_keys
 from hpcferry.system.tasks import SharedTask, in_thread
 
-_FRESH_SECONDS = 10
-_MOST_SITES = 200
+_CACHE_SECONDS = 10
+_MAX_SITES = 200
 
 _Table = tuple[list[tuple[str, HostTrust]], dict[bytes, str]]
 
 
 class KnownNames:
-    """A site's name where the key is one's, since that also works for hashed lines. Else the name in the file."""
+    """Looks up host names by host key.
+
+    If the key belongs to a site, the site's name is used, which also works for hashed lines in known_hosts. Otherwise,
+    the name in the file is used.
+    """
 
     def __init__(self, config: Path | None, saved: Callable[[], list[Site]]) -> None:
         self._config = config
@@ -31,10 +35,10 @@ class KnownNames:
         self._read_at = 0.0
 
     async def name_of(self, host_key: bytes) -> str | None:
-        if not self._table or (self._table.task.done() and time.monotonic() - self._read_at > _FRESH_SECONDS):
+        if not self._table or (self._table.task.done() and time.monotonic() - self._read_at > _CACHE_SECONDS):
             self._table = SharedTask(in_thread(self._read))
-        sites, spelled = await self._table.result()
-        return next((name for name, trust in sites if trust.accepts(host_key)), spelled.get(plain_key(host_key)))
+        sites, names_by_key = await self._table.result()
+        return next((name for name, trust in sites if trust.accepts(host_key)), names_by_key.get(plain_key(host_key)))
 
     def _read(self) -> _Table:
         sites: dict[str, SshSite] = {}
@@ -45,7 +49,8 @@ class KnownNames:
                 sites.setdefault(name, SshSite(name))
         trusts = []
         files: set[Path] = set()
-        for site in [*list(sites.values())[:_MOST_SITES], SshSite("localhost")]:  # the last for the usual files
+        # "localhost" is added so that the default known_hosts files are read too.
+        for site in [*list(sites.values())[:_MAX_SITES], SshSite("localhost")]:
             with contextlib.suppress(FerryError):
                 host = resolve(site, self._config)
                 trusts.append((site.name, HostTrust(host)))

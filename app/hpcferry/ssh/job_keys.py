@@ -1,4 +1,4 @@
-"""The keys that a job needs behind the guard: those that the other side is known to take."""
+"""Selects the keys that a job's guard offers: the keys that the other site is known to accept."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,11 +12,11 @@ from hpcferry.model.text import shown
 from hpcferry.ssh.connection import Connection
 from hpcferry.ssh.keys import Keys
 
-_MOST_KEYS = 5  # servers allow six tries
+_MAX_KEYS = 5  # servers allow six tries
 
 
 def held_here(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
-    """`blob` is a certificate for it."""
+    """Wraps a private key in this process for use by the guard. `blob` is an optional certificate for the key."""
 
     def sign(login: SignLogin, _: Sequence[Bind]) -> bytes | None:
         return key.sign(login.data, login.algorithm)
@@ -25,7 +25,10 @@ def held_here(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
 
 
 def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], notes: list[str]) -> list[GuardedKey]:
-    """Where it is unknown which key the login took, those that it would try. Blocks."""
+    """Returns the keys that the server accepted for this connection.
+
+    If those are unknown, returns the keys that a login would try. This call blocks.
+    """
     host = connection.host
     accepted = connection.accepted_keys
     found: list[GuardedKey] = []
@@ -33,7 +36,7 @@ def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], n
         keys = Keys(host, agents, passphrase, notes)
         for offer in keys.offers():
             plain = plain_key(offer.blob)
-            if len(found) == _MOST_KEYS or (accepted is not None and fingerprint(plain) not in accepted):
+            if len(found) == _MAX_KEYS or (accepted is not None and fingerprint(plain) not in accepted):
                 continue
             if not offer.file:
                 in_agent = [blob for blob in keys.comments if plain_key(blob) == plain]

@@ -14,18 +14,21 @@ from hpcferry.model.text import shown
 from hpcferry.ssh import certificates
 from hpcferry.ssh.config import HostConfig
 
-Sign = Callable[[bytes, str], bytes | None]  # the data and the algorithm, to a signature
+Sign = Callable[[bytes, str], bytes | None]  # takes the data and the algorithm, and returns a signature
 
 
 @dataclass(frozen=True)
 class Offer:
     blob: bytes
     sign: Sign
-    file: Path | None = None  # where no agent holds the key
+    file: Path | None = None  # the key file, if no agent holds the key
 
 
 class Keys:
-    """A passphrase is asked for only when a key is to sign, and so only for one that the server wants."""
+    """The keys that can be offered to one host.
+
+    A passphrase is requested only when a key has to sign, which happens only if the server accepts that key.
+    """
 
     def __init__(
         self, host: HostConfig, agents: Sequence[Agent], passphrase: Callable[[Path], str | None], notes: list[str]
@@ -44,12 +47,17 @@ class Keys:
         return [file for file, key in self._loaded.items() if not key]
 
     def offers(self) -> Iterator[Offer]:
-        """Servers allow few tries, so keys that were chosen for this host go first, and nothing goes twice."""
+        """Yields the keys to offer, each only once.
+
+        Servers allow only a few tries, so the keys that were chosen for this host come first.
+        """
         host = self._host
         if host.own_key and not host.own_key.exists():
             self._notes.append(f"The key {shown(str(host.own_key))} does not exist.")
         chosen = [file for file in host.identity_files if host.keys_are_chosen or file == host.own_key]
-        chosen.sort(key=lambda file: (file != host.own_key, not self._by_agent(plain_key(public_half(file) or b""))))
+        chosen.sort(
+            key=lambda file: (file != host.own_key, not self._agent_signer(plain_key(public_half(file) or b"")))
+        )
         offered = set()
         for offer in self._in_order(chosen, [file for file in host.identity_files if file not in chosen]):
             certificate = certificate_in(offer.blob)
@@ -61,20 +69,20 @@ class Keys:
 
     def _in_order(self, chosen: list[Path], by_default_name: list[Path]) -> Iterator[Offer]:
         for file in chosen:
-            yield from self._of_file(file)
+            yield from self._offers_for_file(file)
         agent_keys = [] if self._host.identities_only else list(self._in_agent)
         for blob in self._certificates + agent_keys:
-            if sign := self._by_agent(plain_key(blob)):
+            if sign := self._agent_signer(plain_key(blob)):
                 yield Offer(blob, sign)
         for file in by_default_name:
-            yield from self._of_file(file)
+            yield from self._offers_for_file(file)
 
-    def _of_file(self, file: Path) -> Iterator[Offer]:
+    def _offers_for_file(self, file: Path) -> Iterator[Offer]:
         private = Path(str(file).removesuffix(".pub").removesuffix("-cert"))
-        if not (key := plain_key(public_half(file) or b"")):  # the old PEM format hides it
+        if not (key := plain_key(public_half(file) or b"")):  # the old PEM format has no readable public key
             loaded = self.load(private) if private.is_file() else None
             key = loaded.blob if loaded else b""
-        by_agent = self._by_agent(key)
+        by_agent = self._agent_signer(key)
         if by_agent or (key and private.is_file()):
             sign = by_agent or functools.partial(self._sign_with_file, private)
             known = [*self._certificates, *self._in_agent]
@@ -82,7 +90,7 @@ class Keys:
             for blob in [*key_certificates, key]:
                 yield Offer(blob, sign, None if by_agent else private)
 
-    def _by_agent(self, key: bytes) -> Sign | None:
+    def _agent_signer(self, key: bytes) -> Sign | None:
         if not (held := next((blob for blob in self._in_agent if plain_key(blob) == key), None)):
             return None
 
@@ -108,7 +116,7 @@ class Keys:
 
 
 def unlock(file: Path, passphrase: Callable[[Path], str | None]) -> PrivateKey:
-    """Raises `Refused`."""
+    """Loads a private key file, and asks for its passphrase if needed. Raises `Refused` on failure."""
 
     def problem(words: str) -> Refused:
         return Refused(f"The key {shown(str(file))} {words}.")

@@ -28,7 +28,7 @@ class KnownKey:
 
 
 def append(file: Path, text: str) -> None:
-    """On a new line, in the file's own encoding."""
+    """Appends text to a file, starting on a new line and using the file's own encoding."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with file.open("a+b") as out:
         out.seek(0)
@@ -39,17 +39,17 @@ def append(file: Path, text: str) -> None:
 
 
 def read_keys(file: Path) -> Iterator[KnownKey]:
-    # Python knows more line ends and spaces than OpenSSH does, and would find keys inside a comment.
+    # Python recognizes more kinds of line ends and spaces than OpenSSH does, and would find keys inside a comment.
     for number, line in enumerate(read_text(file).split("\n"), 1):
         fields = re.findall(r"[^ \t\r]+", line)
         marker = fields.pop(0) if fields and fields[0].startswith("@") else ""
         if len(fields) >= 3 and not fields[0].startswith("#"):
-            with contextlib.suppress(ValueError):  # OpenSSH passes over a damaged line too
+            with contextlib.suppress(ValueError):  # OpenSSH also skips a damaged line
                 yield KnownKey(marker, fields[0], fields[1], base64.b64decode(fields[2], validate=True), file, number)
 
 
 class KnownHosts:
-    """What the files say about one host."""
+    """The lines of the known_hosts files that apply to one host."""
 
     def __init__(self, files: Sequence[Path], host: str) -> None:
         self._files = files
@@ -88,12 +88,12 @@ class KnownHosts:
 
 
 class HostTrust:
-    """Which keys are believed to be a host's. Making one blocks, and may raise `BadInput`."""
+    """The keys that are trusted for a host. The constructor blocks, and may raise `BadInput`."""
 
     def __init__(self, host: HostConfig) -> None:
         self.principal = (host.key_alias or host.hostname).lower()
         self.own = KnownHosts(host.known_hosts, host.known_as)
-        # Like ssh, also believe what is known of the same host on the usual port.
+        # Like ssh, also trust the entries for the same host on the default port.
         portless = self.own if host.key_alias or host.port == 22 else KnownHosts(host.known_hosts, host.hostname)
         self.keys = self.own.keys or portless.keys
         self.authorities = self.own.authorities | portless.authorities
@@ -105,10 +105,12 @@ class HostTrust:
 
     def accepts(self, blob: bytes) -> bool:
         certificate = certificate_in(blob)
-        vouched = certificate is not None and certificate.authority in self.authorities and self._holds(certificate)
-        return not self.is_revoked(blob) and (vouched or any(key.blob == plain_key(blob) for key in self.keys))
+        is_certified = (
+            certificate is not None and certificate.authority in self.authorities and self._is_valid(certificate)
+        )
+        return not self.is_revoked(blob) and (is_certified or any(key.blob == plain_key(blob) for key in self.keys))
 
-    def _holds(self, certificate: Certificate) -> bool:
+    def _is_valid(self, certificate: Certificate) -> bool:
         names = [name.lower() for name in certificate.principals]
         return (
             certificate.for_host
@@ -119,7 +121,7 @@ class HostTrust:
         )
 
     def as_file(self) -> bytes:
-        """A known_hosts file for an `ssh` that connects to this host alone."""
+        """Returns the content of a known_hosts file for an `ssh` that connects only to this host."""
         marked = [("", key.blob) for key in self.keys]
         marked += [("@cert-authority ", blob) for blob in self.authorities]
         marked += [("@revoked ", blob) for blob in self.revoked]

@@ -2,14 +2,17 @@
 
 from hpcferry.ssh.shell import Shell, quote
 
-_MOST_BYTES = 3 << 20  # in one answer, which is within what a shell may print
-_MOST_BYTES_IN_ALL = 600 << 20
+_MAX_REPLY_BYTES = 3 << 20  # below the output limit of `Shell`
+_MAX_TOTAL_BYTES = 600 << 20
 _ALL_NAMES = (b"*", b".[!.]*", b"..?*")
 
 
 async def count_names(shell: Shell, folder: bytes) -> int | None:
-    """Patterns only read the folder, so they start no program and examine no file."""
-    # A pattern that matches nothing stands for itself.
+    """Counts the names in a folder.
+
+    It uses shell patterns, which only read the folder. They start no program and examine no file.
+    """
+    # The shell leaves a pattern unchanged if it matches nothing.
     script = b"d=%s/ n=0; for p in '*' '.[!.]*' '..?*'; do set -- \"$d\"$p; " % quote(folder)
     script += b'[ "$#$1" = "1$d$p" ] || n=$((n + $#)); done; echo $n'
     answer = (await shell.run(script) or b"").strip()
@@ -17,15 +20,18 @@ async def count_names(shell: Shell, folder: bytes) -> int | None:
 
 
 async def names_in(shell: Shell, folder: bytes) -> set[bytes] | None:
-    """A name that is one of the patterns may be missing. A huge folder takes several answers."""
+    """Returns the names in a folder, or None on failure.
+
+    A file whose name equals one of the patterns may be missing. A very large folder is read with several commands.
+    """
     text = b""
     while True:
         piece = await shell.run(
             b"(cd %s && printf '%%s/' %s) | tail -c +%d | head -c %d"
-            % (quote(folder), b" ".join(_ALL_NAMES), len(text) + 1, _MOST_BYTES)
+            % (quote(folder), b" ".join(_ALL_NAMES), len(text) + 1, _MAX_REPLY_BYTES)
         )
-        if piece is None or len(text) > _MOST_BYTES_IN_ALL:
+        if piece is None or len(text) > _MAX_TOTAL_BYTES:
             return None
         text += piece
-        if len(piece) < _MOST_BYTES:
+        if len(piece) < _MAX_REPLY_BYTES:
             return set(text.split(b"/")[:-1]) - set(_ALL_NAMES)

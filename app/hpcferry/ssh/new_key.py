@@ -15,12 +15,12 @@ from hpcferry.ssh import config_file
 
 
 def make_key(site: str, passphrase: str, folder: Path | None) -> NewKey:
-    """An Ed25519 key under a free name, by default in `~/.ssh`. Blocks."""
+    """Creates an Ed25519 key pair under an unused file name, by default in `~/.ssh`. This call blocks."""
     key = Ed25519PrivateKey.generate()
     label = re.sub(r"[^A-Za-z0-9-]+", "_", site)[:50]
     secret = passphrase.encode("utf-8", "surrogateescape")
-    lock = serialization.BestAvailableEncryption(secret) if secret else serialization.NoEncryption()
-    private = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, lock)
+    encryption = serialization.BestAvailableEncryption(secret) if secret else serialization.NoEncryption()
+    private = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, encryption)
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     line = f"{public.decode()} hpcferry-{label}"
     folder = (folder or config_file.ssh_home() / ".ssh").absolute()

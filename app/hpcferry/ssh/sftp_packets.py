@@ -92,7 +92,7 @@ class Attributes:
         return u32(flags) + fields
 
     def entry(self, name: bytes) -> Entry | None:
-        """None if the server left out what a safe copy depends on."""
+        """Returns these attributes as an entry, or None if the server left out a field that a safe copy needs."""
         if self.mode is None or (self.size is None and Kind.of(self.mode) is Kind.FILE):
             return None
         return Entry(name, Kind.of(self.mode), self.size or 0, self.mtime or 0, self.mode & 0o7777, links=self.links)
@@ -107,7 +107,7 @@ def string(value: bytes) -> bytes:
 
 
 def header(kind: int, number: int, body_size: int) -> bytes:
-    """`number` is the request's id, or the version in INIT and VERSION."""
+    """Returns a packet's header. `number` is the request id, or the protocol version in INIT and VERSION."""
     return _HEAD.pack(body_size + 5, kind, number)
 
 
@@ -147,7 +147,7 @@ class Packet:
         return self._data[at : self._at]
 
     def view(self) -> memoryview:
-        """A string, without copying it."""
+        """Reads a string field without copying it."""
         at = self._take(self.u32())
         return memoryview(self._data)[at : self._at]
 

@@ -22,7 +22,7 @@ _FIND_HASHER = b"""LC_ALL=C; export LC_ALL
 for hasher in 'openssl dgst -sha256 -r' sha256sum 'shasum -a 256'; do
   case "$($hasher </dev/null)" in %s*) echo ready; break;; esac
 done""" % (_EMPTY_DIGEST,)
-# A failed read must not hash like a failed read elsewhere.
+# If a read fails, add the process id and the path, so that two failed reads do not get the same digest.
 _HASH_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; } | $hasher'
 
 
@@ -47,11 +47,12 @@ class Shell:
     def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
         self._output = bytearray()
-        self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}  # by end mark, oldest first
+        # Pending replies by the mark that ends their output, oldest first.
+        self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}
         self._ended = False
         self._batch: tuple[list[bytes], SharedTask[list[bytes] | None]] | None = None
         self._batch_bytes = 0
-        self._turns = asyncio.Semaphore(2)  # one batch runs while the next travels
+        self._turns = asyncio.Semaphore(2)  # one batch runs while the next is being sent
         stream.start(self._received, self._end)
 
     @staticmethod
@@ -73,7 +74,7 @@ class Shell:
         return None
 
     async def digests(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
-        """SHA-256 of each segment of a file of `size` bytes."""
+        """Returns the SHA-256 digest of each segment of a file that has `size` bytes."""
         found: list[bytes] = []
         # A few segments at a time, so that other files get their turn and a cancel takes effect.
         for first in range(0, len(segments), 16):
@@ -88,19 +89,19 @@ class Shell:
         return found
 
     async def digest(self, path: bytes) -> bytes | None:
-        """SHA-256 of a whole file. Files that ask at about the same time share one command."""
+        """Returns the SHA-256 digest of a whole file. Calls made at about the same time share one command."""
         if b"\n" in path:
-            return None  # it could pass for a second line of output
+            return None  # the rest of the path could look like a second line of output
         if self._batch is None or self._batch_bytes > _MAX_BATCH_BYTES:
             fresh: list[bytes] = []
             self._batch = (fresh, SharedTask(self._run_batch(fresh)))
             self._batch_bytes = 0
         words, running = self._batch
-        place = len(words)
+        index = len(words)
         words.append(quote(path))
         self._batch_bytes += len(words[-1]) + 1
         digests = await running.result()
-        return digests[place] if digests else None
+        return digests[index] if digests else None
 
     async def _run_batch(self, words: list[bytes]) -> list[bytes] | None:
         async with self._turns:
@@ -109,7 +110,10 @@ class Shell:
             return await self._digests_from(b"$hasher " + b" ".join(words), len(words))
 
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
-        """Into a file that exists. GNU cp keeps holes, and shares blocks where the file system can."""
+        """Copies the first `size` bytes of `old` into the existing file `new`.
+
+        GNU cp keeps holes, and shares blocks if the file system supports that.
+        """
         script = b"""old=%s new=%s; test -f "$new" && { cp --reflink=auto "$old" "$new" || cp "$old" "$new"; } &&
             dd if=/dev/null of="$new" bs=1 seek=%d && echo copied""" % (quote(old), quote(new), size)
         return await self.run(script) == b"copied\n"
@@ -122,7 +126,10 @@ class Shell:
         return [bytes.fromhex(digest.decode()) for digest in found] if len(found) == expected else None
 
     async def run(self, script: bytes) -> bytes | None:
-        """For this package alone, where scripts are written. Gives the standard output."""
+        """Runs a script, and returns its standard output.
+
+        Only this package may call it, because all scripts are written here.
+        """
         if self._ended:
             return None
         mark = secrets.token_hex(_MARK_BYTES).encode()

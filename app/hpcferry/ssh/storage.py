@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from hpcferry.model.text import shown_lines
 from hpcferry.ssh.shell import Shell, quote
 
-# Use, soft limit, hard limit and grace.
+# Matches usage, soft limit, hard limit and grace time, first for space and then for files.
 _QUOTA = re.compile(rb" ".join([rb"(\d{1,20})\*? (\d{1,20}) (\d{1,20}) \S+"] * 2))
 _INODES = re.compile(rb"\s(\d{1,20})\s+\S+\s+(\d{1,20})\s+\S+\s+(/.*)")
-_BELIEVABLE = 1 << 62  # anything larger is a way to say that there is no limit
-_LIMIT = b"$(command -v timeout >/dev/null && echo timeout 30)"
+_UNLIMITED_FROM = 1 << 62  # a value this large means that there is no limit
+_TIMEOUT_PREFIX = b"$(command -v timeout >/dev/null && echo timeout 30)"
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,19 @@ class Disk:
     quota: tuple[int | None, int | None] | None  # bytes and files that are left
 
 
-async def _at_login(shell: Shell, command: bytes) -> bytes:
-    """Centers set their variables and paths in login shells only. tcsh takes -l with no other option."""
-    return await shell.run(b"printf '%%s\\n' %s | %s \"${SHELL:-sh}\" -l 2>&1" % (quote(command), _LIMIT)) or b""
+async def _run_in_login_shell(shell: Shell, command: bytes) -> bytes:
+    """Runs a command in a login shell, because centers set their variables and paths only there.
+
+    The command is passed on standard input, because tcsh accepts -l only as its single option.
+    """
+    return (
+        await shell.run(b"printf '%%s\\n' %s | %s \"${SHELL:-sh}\" -l 2>&1" % (quote(command), _TIMEOUT_PREFIX)) or b""
+    )
 
 
 async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace], bool]:
-    """Its variables, its workspaces, and whether it can have more."""
-    output = await _at_login(shell, b"echo; env; echo ==workspaces; ws_list; which ws_allocate")
+    """Returns the account's environment variables, its workspaces, and whether it can allocate workspaces."""
+    output = await _run_in_login_shell(shell, b"echo; env; echo ==workspaces; ws_list; which ws_allocate")
     before, _, after = output.partition(b"\n==workspaces\n")
     variables = {
         name.decode(): value for name, value in re.findall(rb"^([A-Za-z_][A-Za-z0-9_]*)=(.+)$", before, re.MULTILINE)
@@ -45,10 +50,12 @@ async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace
 
 
 async def folder_meant_by(shell: Shell, word: bytes) -> bytes | None:
-    """The absolute path that a `$VARIABLE` or `~user` stands for. `word` holds nothing else that a shell reads."""
+    """Returns the absolute path that a `$VARIABLE` or `~user` stands for. `word` must contain no other shell syntax."""
     assert re.fullmatch(rb"\$\{?\w+\}?|~\w[\w.-]*", word)
     quoted = word if word.startswith(b"~") else b'"%s"' % word
-    found = re.search(rb"^==means (/[^\0\n]*)$", await _at_login(shell, b"echo; echo ==means " + quoted), re.MULTILINE)
+    found = re.search(
+        rb"^==means (/[^\0\n]*)$", await _run_in_login_shell(shell, b"echo; echo ==means " + quoted), re.MULTILINE
+    )
     return found[1] if found else None
 
 
@@ -66,15 +73,19 @@ def workspaces_in(listing: bytes) -> list[Workspace]:
 
 
 async def allocate(shell: Shell, name: str, days: int, filesystem: str) -> str:
-    """The names hold nothing that any shell reads. Returns what it printed."""
+    """Allocates a workspace, and returns the output of `ws_allocate`. The names must contain no shell syntax."""
     assert all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x"))
     option = f"-F {filesystem} " if filesystem else ""
-    return shown_lines((await _at_login(shell, f"ws_allocate {option}{name} {days}".encode()))[-400:])
+    return shown_lines((await _run_in_login_shell(shell, f"ws_allocate {option}{name} {days}".encode()))[-400:])
 
 
 async def disk_of(shell: Shell, folder: bytes) -> Disk | None:
     script = b"""cd %s && { df -Pi . | tail -n 1; echo ==quota
-        %s lfs quota -q -u "$(id -un)" . || %s quota -w -p -f . ; }""" % (quote(folder), _LIMIT, _LIMIT)
+        %s lfs quota -q -u "$(id -un)" . || %s quota -w -p -f . ; }""" % (
+        quote(folder),
+        _TIMEOUT_PREFIX,
+        _TIMEOUT_PREFIX,
+    )
     inodes, _, quota = (await shell.run(b"( %s )" % script) or b"").partition(b"==quota\n")
     if not (found := _INODES.search(inodes)):
         return None
@@ -82,32 +93,35 @@ async def disk_of(shell: Shell, folder: bytes) -> Disk | None:
 
 
 def quota_in(output: bytes) -> tuple[int | None, int | None] | None:
-    """Both `lfs quota` and `quota -p` end in use, soft limit, hard limit and grace, of KiB and then of files."""
+    """Returns the bytes and files that are left, according to the output of `lfs quota` or `quota -p`.
+
+    In both outputs, a line ends with usage, soft limit, hard limit and grace time, first in KiB and then in files.
+    """
     endings = (b" ".join(line.split()[-8:]) for line in output.splitlines())
     if not (found := next(filter(None, map(_QUOTA.fullmatch, endings)), None)):
         return None
     used, soft, hard, files, soft_files, hard_files = map(int, found.groups())
-    kib = soft or hard
-    most_files = soft_files or hard_files
-    if not (kib or most_files):
-        return None  # a limit may still hang on the group or the project
-    bytes_left = _left(kib * 1024, used * 1024) if kib else None
-    files_left = _left(most_files, files) if most_files else None
+    kib_limit = soft or hard
+    file_limit = soft_files or hard_files
+    if not (kib_limit or file_limit):
+        return None  # the group or the project may still have a limit
+    bytes_left = _left(kib_limit * 1024, used * 1024) if kib_limit else None
+    files_left = _left(file_limit, files) if file_limit else None
     return bytes_left, files_left
 
 
 def _left(limit: int, used: int) -> int | None:
-    return limit - used if max(limit, used) < _BELIEVABLE else None
+    return limit - used if max(limit, used) < _UNLIMITED_FROM else None
 
 
 async def pack(shell: Shell, folder: bytes, archive: bytes) -> str | None:
     """Makes a private tar archive, and compares it with the folder. Returns what went wrong."""
-    above, _, name = folder.rpartition(b"/")
+    parent, _, name = folder.rpartition(b"/")
     script = (
         b"""(umask 077; mkdir -p %s && cd %s && tar -cf %s %s && tar -df %s && echo packed) 2>&1 | tail -c 400"""
         % (
             quote(archive.rpartition(b"/")[0]),
-            quote(above or b"/"),
+            quote(parent or b"/"),
             quote(archive),
             quote(b"./" + name),
             quote(archive),

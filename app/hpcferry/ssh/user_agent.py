@@ -21,7 +21,7 @@ class UserAgent:
         self._guard_socket = guard_socket
 
     def address(self) -> str | None:
-        """The one that the SSH config gives to all hosts, unless that is the guard itself."""
+        """Returns the address of the agent that the SSH config sets for all hosts, or None if that is the guard."""
         chosen = resolve(SshSite("localhost"), self._config).agent_socket
         with contextlib.suppress(OSError):
             if self._guard_socket.samefile(chosen or os.environ.get("SSH_AUTH_SOCK", "")):
@@ -47,14 +47,14 @@ class UserAgent:
                 raise Refused("The agent did not take the key.", "It may be locked, or know no lifetimes.")
 
     def remove(self, name: str) -> None:
-        """By its name or fingerprint, along with its certificates."""
+        """Removes a key and its certificates from the agent. `name` is the key's name or fingerprint."""
         with self._agents() as agents:
             held = [(agent, blob, _described(blob, text)) for agent in agents for blob, text in agent.keys().items()]
-            meant = {key.fingerprint for _, _, key in held if name in (key.name, key.fingerprint)}
-            if len(meant) != 1:
-                problem = "several keys" if meant else "no key"
+            matching = {key.fingerprint for _, _, key in held if name in (key.name, key.fingerprint)}
+            if len(matching) != 1:
+                problem = "several keys" if matching else "no key"
                 raise Refused(f"The agent holds {problem} “{shown(name[:100])}”.", "Give a fingerprint from its list.")
-            removed = [agent.remove(blob) for agent, blob, key in held if key.fingerprint in meant]
+            removed = [agent.remove(blob) for agent, blob, key in held if key.fingerprint in matching]
             if not all(removed):
                 raise Refused("The agent did not let go of the key.", "Remove it in the agent's own program.")
 

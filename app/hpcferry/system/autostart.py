@@ -1,4 +1,4 @@
-"""Having the system start HPC Ferry at login, for the jobs that were cut short. Every function blocks."""
+"""Makes the system start HPC Ferry at login, to continue interrupted jobs. Every function blocks."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ def _file() -> Path:
 def _content() -> bytes:
     if sys.platform == "darwin":
         return plistlib.dumps({"Label": "hpcferry", "ProgramArguments": _command(), "RunAtLoad": True})
-    # A word is escaped once for the command line, and once more as a value of the file.
+    # Each word is escaped twice: once for the command line, and once as a value in the desktop file.
     words = (re.sub(r'(["`$\\])', r"\\\1", word).replace("\\", "\\\\").replace("%", "%%") for word in _command())
     line = " ".join(f'"{word}"' for word in words).replace("\n", "\\n")
     return os.fsencode(f"[Desktop Entry]\nType=Application\nName={_NAME}\nIcon=hpcferry\nExec={line}\n")

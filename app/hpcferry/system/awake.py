@@ -1,9 +1,9 @@
-"""Keeping the computer from going to sleep while bytes move. The screen may still lock."""
+"""Keeps the computer from going to sleep during a transfer. The screen may still lock."""
 
 import logging
 import threading
 
-# Shorter jobs are over before any idle timer runs out, and need not pay for the import.
+# Shorter jobs end before any idle timer runs out, so they can skip the time that importing wakepy takes.
 AFTER_SECONDS = 5.0
 
 logging.getLogger("wakepy").addHandler(logging.NullHandler())
@@ -23,7 +23,10 @@ class StayAwake:
 
 
 def _hold(release: threading.Event) -> None:
-    """Windows ties the request to the thread that made it."""
+    """Keeps the computer awake until `release` is set.
+
+    This needs its own thread, because Windows ties the request to the thread that made it.
+    """
     if release.wait(AFTER_SECONDS):
         return
     from wakepy import keep

@@ -1,4 +1,4 @@
-"""Setting a damaged file aside, so that nothing of it is lost and a new one can begin."""
+"""Renames a damaged file, so that its content is kept and a new file can be created."""
 
 import contextlib
 import itertools
@@ -8,9 +8,10 @@ from pathlib import Path
 
 
 def set_aside(path: Path, companions: Sequence[str] = ()) -> Path:
-    """Gives it the first free name of NAME.damaged, NAME.damaged-2, ... Raises `OSError`.
+    """Renames a file to the first unused name of NAME.damaged, NAME.damaged-2, and so on. Raises `OSError`.
 
-    Files whose names are its own plus one of `companions` go with it, and first, so that no new file meets them.
+    `companions` are the suffixes of related files, which are renamed too. They are renamed first, so that a new file is
+    never used together with the old related files.
     """
     names = (f"{path}.damaged" + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
     aside = next(name for name in names if not os.path.lexists(name))

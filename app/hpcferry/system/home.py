@@ -16,7 +16,7 @@ def default_home() -> Path:
 
 
 def prepare(home: Path) -> None:
-    """It is private, because the journal names the user's files."""
+    """Creates the home folder and its contents. The folder is private, because the journal names the user's files."""
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         (home / "locks").mkdir(mode=0o700, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The rotating log. It is told of results and errors, and never of questions or their answers."""
+"""The rotating log file. It records results and errors, but never questions or their answers."""
 
 import contextlib
 import logging
@@ -12,32 +12,32 @@ from hpcferry.model.events import AgentUsed, Event, NeedLogin, NeedNetwork, Need
 from hpcferry.model.text import shown_lines
 
 MOST_BYTES = 1_000_000
-_OLDER_KEPT = 3
+_BACKUP_COUNT = 3
 _LONGEST_ENTRY = 8000
-# What a hook, a VPN client or a renew command printed may hold a token.
+# The output of a hook, a VPN client or a renew command may contain a token, so it is removed from the log.
 _OUTPUT = re.compile(r"(failed with status -?[0-9]+\.).*", re.DOTALL)
 
 
 class _Handler(logging.handlers.RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk must not stop a job, nor print a traceback."""
+        """Ignores the error, because a full disk must not stop a job or print a traceback."""
 
 
 class LogFile:
-    """Any thread may write."""
+    """Writes entries to the log file. It can be used from any thread."""
 
     def __init__(self, home: Path) -> None:
         self.path = home / "hpcferry.log"
 
     def write(self, text: str) -> None:
         text = shown_lines(_OUTPUT.sub(r"\1", text)[-_LONGEST_ENTRY:]).replace("\n", "\n    ")
-        # Opened each time, because another program may have rotated it.
+        # The file is opened for each entry, because another program may have rotated it.
         with contextlib.suppress(OSError), contextlib.closing(self._handler()) as handler:
             handler.handle(logging.makeLogRecord({"msg": text}))
 
     def _handler(self) -> _Handler:
         self.path.touch(0o600)
-        handler = _Handler(self.path, "a", MOST_BYTES, _OLDER_KEPT, "utf-8")
+        handler = _Handler(self.path, "a", MOST_BYTES, _BACKUP_COUNT, "utf-8")
         handler.setFormatter(logging.Formatter(f"%(asctime)s [{os.getpid()}] %(message)s", "%Y-%m-%d %H:%M:%S"))
         return handler
 

@@ -18,8 +18,11 @@ NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 def run_briefly(command: list[str] | str) -> subprocess.CompletedProcess[bytes]:
-    """A string is a line of the user's own, for their shell. Raises `subprocess.TimeoutExpired`."""
-    # Files, since a pipe would stay open for as long as anything that the command left running.
+    """Runs a short command, and captures its output.
+
+    A string is the user's own command line, and runs in a shell. Raises `subprocess.TimeoutExpired`.
+    """
+    # Use files, because a pipe would stay open as long as any background process that the command started.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
         result = subprocess.run(
             command,
@@ -42,7 +45,11 @@ def has_terminal() -> bool:
 async def run_users_command(
     command: str, seconds: int, variables: Mapping[str, str] | None = None, feed: bytes | None = None
 ) -> str | None:
-    """Returns what went wrong, as the end of a sentence. On a terminal, one with no `feed` may ask questions there."""
+    """Runs a command line that the user has configured.
+
+    Returns None on success, or else what went wrong, as the end of a sentence. If there is a terminal and no `feed`,
+    the command may ask questions on the terminal.
+    """
     terminal = has_terminal() and feed is None
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as given:
         given.write(feed or b"")
@@ -51,7 +58,7 @@ async def run_users_command(
         process = await in_thread(
             lambda: subprocess.Popen(
                 command,
-                shell=True,  # it is the user's own line
+                shell=True,  # the user wrote this command line
                 env=os.environ | dict(variables or {}),
                 stdin=None if terminal else given,
                 stdout=target,
@@ -71,14 +78,18 @@ async def run_users_command(
 
 
 def editor_line(command: str, file: os.PathLike[str]) -> list[str]:
-    """The file's name is one argument, and no shell sees it."""
+    """Returns the command that opens a file in the user's editor.
+
+    The file name is one argument, and does not pass through a shell.
+    """
     try:
         words = (
             [word.strip('"') for word in shlex.split(command, posix=False)] if os.name == "nt" else shlex.split(command)
         )
     except ValueError:
         words = []
-    if program := shutil.which(os.path.expanduser(command.strip())):  # a path with spaces, and no quotes
+    # The whole command may be an unquoted path with spaces.
+    if program := shutil.which(os.path.expanduser(command.strip())):
         return [program, os.fspath(file)]
     if not (words and (program := shutil.which(os.path.expanduser(words[0])))):
         raise BadInput(f"The editor “{shown(command[:100])}” was not found.", "Give its command, or its whole path.")
@@ -86,7 +97,7 @@ def editor_line(command: str, file: os.PathLike[str]) -> list[str]:
 
 
 def own_command() -> list[str]:
-    """What starts this program, with no console on Windows."""
+    """Returns the command that starts this program. On Windows, the command opens no console."""
     if getattr(sys, "frozen", False):
         windowed = os.path.join(os.path.dirname(sys.executable), "hpcferry-window.exe")
         return [windowed if os.path.exists(windowed) else sys.executable]

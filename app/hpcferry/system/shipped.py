@@ -6,6 +6,9 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def resource(name: str) -> Path:
-    """A checkout holds `resources` at its top; a built package holds it inside itself."""
+    """Returns the path of a shipped file.
+
+    In a source checkout, `resources` is in the top folder. In a built package, it is inside the package.
+    """
     packaged = _PACKAGE / "resources"
     return (packaged if packaged.is_dir() else _PACKAGE.parents[1] / "resources") / name

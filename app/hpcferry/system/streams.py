@@ -5,7 +5,7 @@ from typing import Protocol
 
 
 class ByteStream(Protocol):
-    """Used from the engine's loop, where the callbacks run too. No method blocks."""
+    """A two-way stream of bytes. Its methods and callbacks run on the engine's loop. No method blocks."""
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None: ...
 

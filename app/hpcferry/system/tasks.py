@@ -1,4 +1,4 @@
-"""The ways in which coroutines here run side by side, or beside a thread."""
+"""Runs coroutines concurrently, and blocking calls on threads."""
 
 import asyncio
 import concurrent.futures
@@ -12,9 +12,10 @@ U = TypeVar("U")
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Run everything at once. The first error, or a cancel, stops the rest and waits for them.
+    """Runs all awaitables concurrently, and returns their results.
 
-    asyncio.TaskGroup before Python 3.13 drops a cancel that arrives together with an error.
+    The first error, or a cancellation, cancels the others and waits for them to end. asyncio.TaskGroup is not used,
+    because before Python 3.13 it loses a cancellation that arrives together with an error.
     """
     pieces = list(work)
     if len(pieces) <= 1:
@@ -30,7 +31,7 @@ async def in_batches(step: Callable[[T], Awaitable[object]], items: Sequence[T],
 
 
 async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `all_of`, but an error is raised only when the rest has ended too."""
+    """Works like `all_of`, but lets all awaitables finish before it raises an error."""
 
     async def outcome(piece: Awaitable[T]) -> T | Exception:
         try:
@@ -45,14 +46,14 @@ async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
 
 
 async def both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
-    one, other = await all_of([first, second])
-    return cast(T, one), cast(U, other)
+    first_result, second_result = await all_of([first, second])
+    return cast(T, first_result), cast(U, second_result)
 
 
 async def for_each(
     items: AsyncIterator[T], step: Callable[[T], Awaitable[None]], at_once: int, until: Callable[[], bool] = bool
 ) -> None:
-    """Run `step` on each item, several at a time, and take no more once `until` holds."""
+    """Runs `step` on each item, several at a time. It takes no more items once `until` returns true."""
     taking = asyncio.Lock()
 
     async def work() -> None:
@@ -69,7 +70,7 @@ async def for_each(
 
 
 async def first_of(work: Iterable[Awaitable[Any]]) -> None:
-    """Run everything until one ends, then stop the rest."""
+    """Runs all awaitables until the first of them ends, and then cancels the others."""
     await _wait_then_stop([asyncio.ensure_future(piece) for piece in work], asyncio.FIRST_COMPLETED)
 
 
@@ -87,13 +88,13 @@ async def _wait_then_stop(tasks: Sequence[asyncio.Future[T]], when: str) -> None
 
 
 def ignore_outcome(future: asyncio.Future[Any]) -> None:
-    """A done-callback for a future whose error nobody needs to hear of."""
+    """Marks a future's error as seen, so that asyncio does not log it. Use this as a done-callback."""
     if not future.cancelled():
         future.exception()
 
 
 async def in_thread(call: Callable[[], T]) -> T:
-    """Run a call that may block for long on a thread that does not keep the program from quitting."""
+    """Runs a blocking call on a daemon thread, which does not keep the program from quitting."""
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
 
     def run() -> None:
@@ -108,7 +109,10 @@ async def in_thread(call: Callable[[], T]) -> T:
 
 
 class SharedLookup(Generic[T, U]):
-    """Asks a question once for all who put it in the same turn of the loop. No answer is older than its question."""
+    """Shares one lookup between callers that ask about the same subject in the same iteration of the event loop.
+
+    A caller never joins a lookup that has already started, so no answer is older than the call.
+    """
 
     def __init__(self, ask: Callable[[T], Awaitable[U]]) -> None:
         self._ask = ask
@@ -125,7 +129,7 @@ class SharedLookup(Generic[T, U]):
 
 
 class SharedTask(Generic[T]):
-    """One task that many await. A waiter's cancel does not stop it for the others."""
+    """A task that many callers can await. Cancelling one caller does not stop the task for the others."""
 
     def __init__(self, work: Awaitable[T]) -> None:
         self.task = asyncio.ensure_future(work)
@@ -142,7 +146,7 @@ class SharedTask(Generic[T]):
         return self.task.result()
 
     def abandon(self, release: Callable[[T], object]) -> None:
-        """Stop it. What it has made, or still makes, goes to `release`."""
+        """Cancels the task. If the task has produced a result, or still produces one, `release` is called with it."""
         if self.task.cancel():
             self.task.add_done_callback(lambda _: self.abandon(release))
         elif not (self.task.cancelled() or self.task.exception()):

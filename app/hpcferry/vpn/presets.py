@@ -12,13 +12,13 @@ from hpcferry.system.shipped import resource
 
 
 def presets() -> list[VpnPreset]:
-    """Those for this system."""
+    """Returns the presets for this operating system."""
     tables = tomllib.loads(resource("vpn-presets.toml").read_text("utf-8"))
     return [VpnPreset(key, **table) for key, table in tables.items() if sys.platform in table.pop("systems")]
 
 
 def commands(key: str, profile: str) -> tuple[str, str]:
-    """To connect and to disconnect."""
+    """Returns a preset's connect command and disconnect command, with the profile filled in."""
     known = {preset.key: preset for preset in presets()}
     if not (preset := known.get(key.strip().lower())):
         raise BadInput(f"There is no preset “{shown(key[:50])}” for this system.", f"There are: {', '.join(known)}.")

@@ -8,30 +8,33 @@ from collections.abc import Callable
 
 import paramiko
 
-from hpcferry.ssh.builtin.paramiko_private import divert_input, forget_channel, send_run
+from hpcferry.ssh.builtin.paramiko_private import divert_input, forget_channel, send_bulk
 from hpcferry.ssh.builtin.wire import BROKEN, Wire, packet_turn
 
 
 class Channels:
-    """What the channels of one connection share. Waking a thread costs more than decrypting a packet."""
+    """Collects the input of all channels of a connection, and passes it to the event loop in batches.
+
+    Batches are used because waking a thread costs more than decrypting a packet.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, wire: Wire) -> None:
-        self.held_back: set[ChannelStream] = set()  # waiting for the server's window
+        self.waiting_for_window: set[ChannelStream] = set()  # streams that have data left to send
         self._loop = loop
         self._arrived: dict[ChannelStream, list[bytes | memoryview]] = {}
-        wire.before_waiting = self._hand_over
+        wire.before_waiting = self._pass_to_loop
 
     def collect(self, stream: "ChannelStream", data: bytes | memoryview) -> None:
-        """On paramiko's reader thread."""
+        """Stores data that has arrived for a stream. This runs on paramiko's reader thread."""
         self._arrived.setdefault(stream, []).append(data)
 
-    def _hand_over(self) -> None:
-        if self._arrived or self.held_back:
+    def _pass_to_loop(self) -> None:
+        if self._arrived or self.waiting_for_window:
             arrived, self._arrived = self._arrived, {}
             self._call(self._deliver, arrived)
 
     def _deliver(self, arrived: dict["ChannelStream", list[bytes | memoryview]]) -> None:
-        for stream in list(self.held_back):
+        for stream in list(self.waiting_for_window):
             stream.push()
         for stream, pieces in arrived.items():
             stream.received(b"".join(pieces))
@@ -42,12 +45,15 @@ class Channels:
 
     def end(self, stream: "ChannelStream", *, on_reader_thread: bool) -> None:
         if on_reader_thread:
-            self._hand_over()  # its last words come first
+            self._pass_to_loop()  # deliver the stream's remaining data before its end
         self._call(stream.ended)
 
 
 class ChannelStream:
-    """Made before anything is started on the channel, so that no byte goes astray."""
+    """A byte stream over a paramiko channel.
+
+    Create it before starting anything on the channel, so that no input is lost.
+    """
 
     def __init__(self, channel: paramiko.Channel, channels: Channels) -> None:
         self._channel = channel
@@ -83,11 +89,12 @@ class ChannelStream:
 
     def write(self, data: bytes) -> None:
         self._outgoing.append(memoryview(data))
-        self._channels.held_back.add(self)  # before the window is looked at, or its opening could be missed
+        # Add the stream before checking the window, or the moment when the window opens could be missed.
+        self._channels.waiting_for_window.add(self)
         self.push()
 
     def push(self) -> None:
-        """Send as much as the server's window allows. This never blocks: the wire queues what it is given."""
+        """Sends as much as the server's window allows. This never blocks, because `Wire` queues the data."""
         channel = self._channel
         outgoing = self._outgoing
         if not channel.send_ready():
@@ -95,18 +102,18 @@ class ChannelStream:
         try:
             with packet_turn:
                 while outgoing and channel.send_ready():
-                    if not (sent := send_run(channel, outgoing[0])):
+                    if not (sent := send_bulk(channel, outgoing[0])):
                         raise EOFError
                     if rest := outgoing.popleft()[sent:]:
                         outgoing.appendleft(rest)
         except BROKEN:
             outgoing.clear()  # the channel's end is reported through its input
         if not outgoing:
-            self._channels.held_back.discard(self)
+            self._channels.waiting_for_window.discard(self)
 
     def close(self) -> None:
         self._outgoing.clear()
-        self._channels.held_back.discard(self)
+        self._channels.waiting_for_window.discard(self)
         forget_channel(self._channel)
         with contextlib.suppress(*BROKEN):
             self._channel.close()

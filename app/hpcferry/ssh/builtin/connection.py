@@ -15,7 +15,7 @@ from hpcferry.model.errors import LinkLost
 from hpcferry.ssh import connection
 from hpcferry.ssh.builtin.channel import Channels, ChannelStream
 from hpcferry.ssh.builtin.handshake import new_transport, shake_hands
-from hpcferry.ssh.builtin.login import Login
+from hpcferry.ssh.builtin.login import Authenticator
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport
 from hpcferry.ssh.builtin.wire import BROKEN, Wire, open_wire
 from hpcferry.ssh.config import HostConfig
@@ -26,7 +26,7 @@ from hpcferry.system.tasks import in_thread
 
 T = TypeVar("T")
 
-# paramiko logs every failure with a traceback; they reach the user as our own errors.
+# paramiko logs every failure with a traceback. Hide that log, because we report failures with our own errors.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 
@@ -41,12 +41,12 @@ class BuiltinConnection(Connection):
         self._question: concurrent.futures.Future[Any] | None = None
         self._logged_in = False
         self._went_silent = False
-        self._one_forwarding = asyncio.Lock()
+        self._forwarding_lock = asyncio.Lock()
         self._watchdog = asyncio.create_task(self._watch())
 
     async def _log_in(self, first: Service) -> None:
         try:
-            await in_thread(self._reach)
+            await in_thread(self._connect_hops)
         except Exception as error:
             if self._went_silent and not self.prompter.has_asked:
                 raise LinkLost(self.host.site) from error
@@ -54,7 +54,7 @@ class BuiltinConnection(Connection):
         self._channels = Channels(self._loop, self._hops[-1][1])
         self._logged_in = True
 
-    def _reach(self) -> None:
+    def _connect_hops(self) -> None:
         for hop in self.host.hops:
             self._hop = hop
             wire = open_wire(self._hop, self._hops[-1][0] if self._hops else None)
@@ -64,7 +64,7 @@ class BuiltinConnection(Connection):
                 self._close_hops()
                 raise LinkLost(self.host.site)
             shake_hands(transport, wire, self._hop, lambda question: self._wait(self.prompter.ask(question)))
-            login = Login(transport, self._hop, self.prompter, self._wait)
+            login = Authenticator(transport, self._hop, self.prompter, self._wait)
             login.run()
             self.accepted_keys = login.accepted_keys
 
@@ -82,13 +82,17 @@ class BuiltinConnection(Connection):
 
     @property
     def alive(self) -> bool:
-        # paramiko ends its channels a moment before it calls the transport inactive.
+        # paramiko ends its channels shortly before it marks the transport as inactive, so check the wire too.
         return not self.closed and all(transport.is_active() and not wire.ended for transport, wire in self._hops)
 
     @contextlib.asynccontextmanager
     async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
-        """sshd forwards for a whole connection, not for one session. So jobs take turns, and the last guard stays."""
-        async with self._one_forwarding:
+        """Opens a shell that has `guard` as its agent.
+
+        sshd forwards the agent for a whole connection, not for one session. So only one job can forward at a time, and
+        the last guard stays in place afterwards.
+        """
+        async with self._forwarding_lock:
             stream = await self.open(Service.SHELL, guard)
             try:
                 yield stream
@@ -99,8 +103,8 @@ class BuiltinConnection(Connection):
     async def open(self, service: Service, guard: Guard | None = None) -> ByteStream | None:
         transport = self._hops[-1][0]
 
-        def agent_wanted(channel: paramiko.Channel) -> None:
-            """On paramiko's reader thread."""
+        def on_agent_request(channel: paramiko.Channel) -> None:
+            """Connects a new agent channel to the guard. This runs on paramiko's reader thread."""
             assert guard
             stream = ChannelStream(channel, self._channels)
             with contextlib.suppress(RuntimeError):  # the loop has closed
@@ -111,7 +115,7 @@ class BuiltinConnection(Connection):
                 channel = transport.open_session()
                 stream = ChannelStream(channel, self._channels)
                 if guard:
-                    channel.request_forward_agent(agent_wanted)
+                    channel.request_forward_agent(on_agent_request)
                 if service is Service.SFTP:
                     channel.invoke_subsystem(service.value)
                 else:
@@ -126,20 +130,21 @@ class BuiltinConnection(Connection):
         return await in_thread(open_channel)
 
     async def _watch(self) -> None:
-        """Counts ticks, not clock time, so that waking from sleep gives the link a chance to answer.
+        """Closes the connection when the server has been silent for too long.
 
-        sshd answers the probe itself, so an SFTP server that waits for a tape is not taken for dead.
+        This counts loop ticks and not clock time, so that the server has a chance to answer after the computer wakes
+        from sleep. sshd answers the probe itself, so an SFTP server that waits for a tape is not considered dead.
         """
-        seen = 0
-        silence = 0
-        while silence < (connection.DEAD_AFTER_SECONDS if self._logged_in else connection.DEAD_IN_LOGIN_SECONDS):
+        last_arrivals = 0
+        silent_seconds = 0
+        while silent_seconds < (connection.DEAD_AFTER_SECONDS if self._logged_in else connection.DEAD_IN_LOGIN_SECONDS):
             await asyncio.sleep(1)
             arrivals = self._hops[-1][1].arrivals if self._hops else 0
-            silence = 0 if arrivals != seen or self._question else silence + 1
-            seen = arrivals
+            silent_seconds = 0 if arrivals != last_arrivals or self._question else silent_seconds + 1
+            last_arrivals = arrivals
             if self._logged_in and not self.alive:
                 break
-            if self._logged_in and silence == connection.PROBE_AFTER_SECONDS:
+            if self._logged_in and silent_seconds == connection.PROBE_AFTER_SECONDS:
                 threading.Thread(target=self._probe, daemon=True).start()
         self._went_silent = True
         self.close()
@@ -155,7 +160,7 @@ class BuiltinConnection(Connection):
         self._close_hops()
 
     def _close_hops(self) -> None:
-        # Outermost first: once the socket is gone, closing what runs inside it cannot block.
+        # Close the outermost hop first. Once its socket is closed, closing the hops inside it cannot block.
         for transport, wire in self._hops:
             wire.close()
             transport.close()

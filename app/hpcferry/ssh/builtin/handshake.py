@@ -1,4 +1,4 @@
-"""From an open wire to an encrypted session with a host whose key is trusted."""
+"""Starts an encrypted session with a host, and checks that the host's key is trusted."""
 
 import threading
 from collections.abc import Callable
@@ -27,7 +27,8 @@ Trusts = Callable[[TrustHostKey], bool | None]
 
 def new_transport(wire: Wire) -> ClientTransport:
     transport = ClientTransport(wire, _WINDOW, _PACKET)
-    transport.packetizer.REKEY_BYTES = 1 << 32  # each new key stalls the line; OpenSSH waits for 16 times as much
+    # Each key exchange pauses the transfer; OpenSSH allows 16 times as many bytes.
+    transport.packetizer.REKEY_BYTES = 1 << 32
     transport.handshake_timeout = CONNECT_SECONDS
     return transport
 
@@ -36,13 +37,13 @@ def shake_hands(transport: ClientTransport, wire: Wire, host: HostConfig, trusts
     known = _read_known_hosts(host)
     options = transport.get_security_options()
     options.ciphers = sorted(options.ciphers, key=lambda cipher: "gcm" not in cipher)
-    # A host has several keys. Ask for a kind that is on record, or it would look changed.
+    # A host has several keys. Ask for a key type that is in known_hosts, or the key would seem to have changed.
     recorded = {key.key_type for key in known.keys}
     options.key_types = sorted(
         options.key_types, key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in recorded
     )
     transport.certificates_first = bool(known.authorities)
-    # A proxy may lead its user through a login of its own first.
+    # A ProxyCommand may first ask the user for a login of its own.
     transport.banner_timeout = probe_timeout = DEAD_IN_LOGIN_SECONDS if host.proxy_command else host.probe_timeout
     try:
         transport.start_client(timeout=probe_timeout + CONNECT_SECONDS)
@@ -71,7 +72,7 @@ def _check_key(host: HostConfig, known: HostTrust, blob: bytes, trusts: Trusts) 
     if known.accepts(blob):
         return
     if known.own.keys:
-        old = min(known.own.keys, key=lambda one: one.key_type != kind_of(key))
+        old = min(known.own.keys, key=lambda entry: entry.key_type != kind_of(key))
         raise failures.key_changed(host, fingerprint(key), str(old.file), old.line)
     if not trusts(TrustHostKey(host.site, shown(host.known_as), shown(kind_of(key)), fingerprint(key))):
         raise failures.key_not_accepted(host, fingerprint(key))

@@ -11,7 +11,7 @@ from hpcferry.model.errors import LinkLost, LoginFailed
 from hpcferry.model.questions import Prompt
 from hpcferry.model.text import shown_lines
 from hpcferry.ssh import certificates, failures
-from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginLine
+from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginHandler
 from hpcferry.ssh.builtin.wire import BROKEN
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.keys import Keys, Offer
@@ -22,27 +22,27 @@ _REQUEST = 50
 _FAILURE = 51
 _SUCCESS = 52
 _BANNER = 53
-_METHODS_OWN = 60
+_METHOD_SPECIFIC = 60
 _REPLIES = 61
 _TRIES = 3
-_MOST_PROMPTS = 20
+_MAX_PROMPTS = 20
 
-Wait = Callable[[Coroutine[Any, Any, Any]], Any]  # runs it on the engine's loop
+Wait = Callable[[Coroutine[Any, Any, Any]], Any]  # runs a coroutine on the engine's loop, and waits for its result
 
 
-class Login:
-    """One login on one connection. Blocks, also while the user types."""
+class Authenticator:
+    """Performs one login on one connection. `run` blocks, also while the user types."""
 
     def __init__(self, transport: ClientTransport, host: HostConfig, prompter: Prompter, wait: Wait) -> None:
         self._transport = transport
         self._host = host
         self._prompter = prompter
         self._wait = wait
-        self._line = LoginLine(transport)
+        self._handler = LoginHandler(transport)
         self._allowed: list[str] = []
-        self._accepted = False  # the last step was, be it the final one or one of several
+        self._accepted = False  # whether the server accepted the latest step, even if more steps must follow
         self._notes: list[str] = []
-        self._unshown = ""  # the server's words, until there is a prompt to show them with
+        self._pending_text = ""  # text from the server, kept until it can be shown with a prompt
         self._sent_secret = False
         self._password_asked = False
         self._tries = 0
@@ -50,17 +50,17 @@ class Login:
 
     def run(self) -> None:
         try:
-            self._line.send(bytes([_SERVICE_REQUEST]) + string("ssh-userauth"))
-            self._line.send(self._request("none"))
-            self._line.receive()
+            self._handler.send(bytes([_SERVICE_REQUEST]) + string("ssh-userauth"))
+            self._handler.send(self._request("none"))
+            self._handler.receive()
             self._reply()
             self._try_methods()
         except BROKEN as error:
-            # Only what was sent decides whether trying again by itself is safe.
+            # An automatic retry is safe only if no secret was sent, and only a few keys were tried.
             if not self._sent_secret and self._tries < _TRIES:
                 raise LinkLost(self._host.site) from error
             self._notes.append(failures.SERVER_HUNG_UP)
-            raise self._refusal() from error
+            raise self._refused_error() from error
 
     def _try_methods(self) -> None:
         host = self._host
@@ -76,7 +76,7 @@ class Login:
             failed: set[str] = set()
             for _ in range(10):
                 method = next((name for name in host.methods if name in self._allowed and name not in failed), None)
-                if method is None or self._line.is_authenticated():
+                if method is None or self._handler.is_authenticated():
                     break
                 if not methods[method]():
                     failed.add(method)
@@ -84,34 +84,35 @@ class Login:
                         self._wait(self._prompter.rejected(password_name(host)))
         for file in keys.stayed_locked:
             self._wait(self._prompter.rejected(passphrase_name(file)))
-        if not self._line.is_authenticated():
-            raise self._refusal()
+        if not self._handler.is_authenticated():
+            raise self._refused_error()
 
     def _request(self, method: str, rest: bytes = b"") -> bytes:
         return bytes([_REQUEST]) + string(self._host.user) + string("ssh-connection") + string(method) + rest
 
     def _exchange(self, payload: bytes) -> paramiko.Message | None:
-        self._line.send(payload)
+        self._handler.send(payload)
         return self._reply()
 
     def _reply(self) -> paramiko.Message | None:
-        """The method's own next message, or None when the server has judged the step."""
-        kind, message = self._line.receive()
+        """Returns the next method-specific message, or None once the server has accepted or rejected the step."""
+        kind, message = self._handler.receive()
         while kind == _BANNER:
-            self._tell(message.get_string())
-            kind, message = self._line.receive()
+            self._add_pending_text(message.get_string())
+            kind, message = self._handler.receive()
         self._accepted = kind == _SUCCESS
         if kind == _FAILURE:
             self._allowed = message.get_string().decode(errors="replace").split(",")
             self._accepted = message.get_boolean()
-        return message if kind == _METHODS_OWN else None
+        return message if kind == _METHOD_SPECIFIC else None
 
-    def _tell(self, words: bytes) -> None:
-        self._unshown = f"{self._unshown}\n{shown_lines(words[-4000:])}".strip()[-4000:]
+    def _add_pending_text(self, text: bytes) -> None:
+        self._pending_text = f"{self._pending_text}\n{shown_lines(text[-4000:])}".strip()[-4000:]
 
-    def _words(self) -> str:
-        words, self._unshown = self._unshown, ""
-        return words
+    def _take_pending_text(self) -> str:
+        text = self._pending_text
+        self._pending_text = ""
+        return text
 
     def _by_keys(self, offers: Iterator[Offer]) -> bool:
         assert self._transport.session_id
@@ -119,7 +120,7 @@ class Login:
             algorithm, name = self._algorithm(offer.blob)
             key = string(name) + string(offer.blob)
             self._tries += 1
-            # Ask first: a signature may cost the user a passphrase or a touch.
+            # First ask whether the server accepts the key, because signing may need a passphrase or a touch.
             if self._exchange(self._request("publickey", b"\0" + key)) is None:
                 continue
             request = self._request("publickey", b"\1" + key)
@@ -131,17 +132,17 @@ class Login:
         return False
 
     def _algorithm(self, blob: bytes) -> tuple[str, str]:
-        """Of the signature, and as the request names it."""
+        """Returns the signature algorithm for a key, and the algorithm name to put in the request."""
         if (kind := kind_of(plain_key(blob))) != "ssh-rsa":
             return kind, kind_of(blob)
-        taken = self._transport.server_extensions.get("server-sig-algs", b"")
-        algorithm = "rsa-sha2-512" if b"rsa-sha2-512" in taken else "rsa-sha2-256"
+        server_algorithms = self._transport.server_extensions.get("server-sig-algs", b"")
+        algorithm = "rsa-sha2-512" if b"rsa-sha2-512" in server_algorithms else "rsa-sha2-256"
         return algorithm, algorithm + (CERTIFICATE_SUFFIX if kind_of(blob) != kind else "")
 
     def _by_password(self) -> bool:
         for _ in range(_TRIES):
-            if (password := self._wait(self._prompter.password(self._host, self._words()))) is None:
-                raise self._given_up()
+            if (password := self._wait(self._prompter.password(self._host, self._take_pending_text()))) is None:
+                raise self._declined_error()
             self._sent_secret = True
             if self._exchange(self._request("password", b"\0" + string(password))) is not None:
                 raise LoginFailed(self._host.site, "The password has expired.", "Change it with ssh in a terminal.")
@@ -168,8 +169,8 @@ class Login:
 
     def _answer(self, challenge: paramiko.Message) -> list[str]:
         title, instructions, _language = (challenge.get_string() for _ in range(3))
-        self._tell(title + b"\n" + instructions)
-        if (count := challenge.get_int()) > _MOST_PROMPTS:
+        self._add_pending_text(title + b"\n" + instructions)
+        if (count := challenge.get_int()) > _MAX_PROMPTS:
             raise LoginFailed(
                 self._host.site, f"{self._host.site} sends {count:,} prompts at once.", "Tell the center."
             )
@@ -177,20 +178,22 @@ class Login:
         if not prompts:
             return []
         # A second factor often asks for a "Password:" too.
-        asking = self._prompter.replies(self._host, prompts, self._words(), may_keep=not self._password_asked)
+        asking = self._prompter.replies(
+            self._host, prompts, self._take_pending_text(), may_keep=not self._password_asked
+        )
         replies: list[str] | None = self._wait(asking)
         if any(map(asks_for_password, prompts)):
             self._password_asked = True
         if replies is None:
-            raise self._given_up()  # an empty answer would count against the account as a wrong one
+            raise self._declined_error()  # an empty answer would count as a failed login for the account
         self._sent_secret = True
         return replies
 
-    def _given_up(self) -> LoginFailed:
+    def _declined_error(self) -> LoginFailed:
         return failures.declined(self._host, [*certificates.expiry_notes(self._host), *self._notes])
 
-    def _refusal(self) -> LoginFailed:
+    def _refused_error(self) -> LoginFailed:
         notes = [*certificates.expiry_notes(self._host), *self._notes]
-        if self._unshown:
-            notes.append(f"It says: “{self._unshown[-500:]}”")
+        if self._pending_text:
+            notes.append(f"It says: “{self._pending_text[-500:]}”")
         return failures.login_refused(self._host, self._allowed, notes)

@@ -1,4 +1,4 @@
-"""Every use of paramiko's private parts. A test fails for each if paramiko changes."""
+"""Contains every use of paramiko's private API. Each use has a test that fails if paramiko changes."""
 
 import collections
 import contextlib
@@ -20,14 +20,14 @@ OnData = Callable[[bytes | memoryview], None]
 
 _CHANNEL_MESSAGE = struct.Struct(">BII")  # type, channel, and a length or a credit
 _TAG_BYTES = 16
-_LOGIN_MESSAGES = (6, 51, 52, 53, 60)  # service accepted, failure, success, banner, and the method's own
+_LOGIN_MESSAGES = (6, 51, 52, 53, 60)  # service accepted, failure, success, banner, and method-specific
 
 
 class ClientTransport(paramiko.Transport):
-    """Holds channel messages back during a key exchange, so that sending never blocks.
+    """Queues channel messages during a key exchange, so that sending never blocks.
 
-    paramiko makes the sender wait instead. If that is its own reader thread, answering a channel close
-    or a keepalive, it waits for packets that only it can read.
+    paramiko makes the sender wait instead. The sender can be paramiko's own reader thread, when that thread answers a
+    channel close or a keepalive. The thread would then wait forever for packets that only it can read.
     """
 
     def __init__(self, wire: Wire, window: int, packet: int) -> None:
@@ -39,7 +39,10 @@ class ClientTransport(paramiko.Transport):
 
     @property
     def preferred_keys(self) -> tuple[str, ...]:
-        """paramiko always ranks certificates last, so that no server would ever send one."""
+        """Returns the host key types in order of preference, with certificates first if that is wanted.
+
+        paramiko always ranks certificates last, so a server would never send its certificate.
+        """
         return tuple(sorted(super().preferred_keys, key=lambda name: ("-cert-" in name) != self.certificates_first))
 
     def _verify_key(self, host_key: bytes, sig: bytes) -> None:
@@ -64,11 +67,11 @@ class ClientTransport(paramiko.Transport):
                 self._send_message(self._held.popleft())  # type: ignore[attr-defined]
 
 
-class LoginLine:
-    """Stands in for paramiko's login handler, and passes the login's messages to the thread that drives it.
+class LoginHandler:
+    """Replaces paramiko's login handler, and passes login messages to the thread that performs the login.
 
-    paramiko's own blocks its reader thread while the user types, signs with each key before it knows
-    that the server wants it, and mishandles RSA certificates from an agent.
+    paramiko's handler has three problems. It blocks the reader thread while the user types. It signs with each key
+    before it knows that the server accepts the key. It mishandles RSA certificates from an agent.
     """
 
     def __init__(self, transport: paramiko.Transport) -> None:
@@ -104,7 +107,7 @@ class LoginLine:
 
 
 class _Inlet:
-    """Stands in for a channel's input buffer."""
+    """Replaces a channel's input buffer, and passes the data to a callback instead of storing it."""
 
     def __init__(self, channel: paramiko.Channel, on_data: OnData, on_end: Callable[[], None]) -> None:
         self._channel = channel
@@ -120,9 +123,9 @@ class _Inlet:
 
 
 def divert_input(channel: paramiko.Channel, on_data: OnData, on_end: Callable[[], None]) -> None:
-    """Have the reader thread pass a channel's data straight on.
+    """Makes the reader thread pass a channel's data directly to `on_data`.
 
-    Through `recv`, each packet is copied three more times and wakes one more thread.
+    With `recv`, each packet would be copied three more times and would wake one more thread.
     """
     channel.in_buffer = _Inlet(channel, on_data, on_end)  # type: ignore[assignment]
     channel.get_transport().packetizer.diverted[channel.get_id()] = channel  # type: ignore[attr-defined]
@@ -133,9 +136,10 @@ def forget_channel(channel: paramiko.Channel) -> None:
 
 
 class BulkPacketizer(Packetizer):
-    """Under AES-GCM, takes runs of channel data off the wire in one loop. All else is left to paramiko.
+    """Reads consecutive packets of channel data in one loop when the cipher is AES-GCM.
 
-    paramiko spends some forty calls on each packet, which is three times the cost of decrypting it.
+    paramiko handles all other packets. It makes about forty calls for each packet, which costs three times as much as
+    decrypting the packet.
     """
 
     def __init__(self, wire: Wire) -> None:
@@ -146,10 +150,10 @@ class BulkPacketizer(Packetizer):
     def read_message(self) -> tuple[int, paramiko.Message]:
         inner: Any = self
         if self.diverted and inner._Packetizer__aead_in and not inner._Packetizer__compress_engine_in:
-            self._take_run(inner)
+            self._read_bulk(inner)
         return super().read_message()
 
-    def _take_run(self, inner: Any) -> None:
+    def _read_bulk(self, inner: Any) -> None:
         arrived = self.wire.unread
         decrypt = inner._Packetizer__block_engine_in.decrypt
         nonce = inner._Packetizer__iv_in
@@ -179,40 +183,48 @@ class BulkPacketizer(Packetizer):
         inner._Packetizer__received_bytes += at
 
 
-def send_run(channel: paramiko.Channel, data: memoryview) -> int:
-    """Like `channel.send` on a channel that is ready, but under AES-GCM as many packets as its window takes."""
+def send_bulk(channel: paramiko.Channel, data: memoryview) -> int:
+    """Sends data on a channel that is ready, and returns the number of bytes sent.
+
+    Unlike `channel.send`, with AES-GCM this sends as many packets as the channel's window allows.
+    """
     transport: Any = channel.get_transport()
     inner = transport.packetizer
     with transport.clear_to_send_lock, inner._Packetizer__write_lock:
         usable = inner._Packetizer__aead_out and not inner._Packetizer__compress_engine_out and not channel.closed
-        # paramiko's own path also notices when new keys are due.
+        # When a key exchange is due, use paramiko's own send, which notices that.
         due = inner._Packetizer__sent_bytes >= inner.REKEY_BYTES
         if usable and not due and transport.clear_to_send.is_set() and not transport._held:
             with channel.lock:
                 data = data[: channel.out_window_size]
                 channel.out_window_size -= len(data)
-            _seal(inner, channel.remote_chanid, data, channel.out_max_packet_size - 64)
+            _encrypt_and_send(inner, channel.remote_chanid, data, channel.out_max_packet_size - 64)
             return len(data)
     return channel.send(data)  # type: ignore[arg-type]
 
 
-def _seal(inner: Any, number: int, data: memoryview, step: int) -> None:
-    """RFC 5647, section 7: the length in clear, then padding length, payload and padding in whole blocks."""
+def _encrypt_and_send(inner: Any, number: int, data: memoryview, step: int) -> None:
+    """Splits data into packets, encrypts them and sends them.
+
+    The format is in RFC 5647, section 7. The packet length is not encrypted. The padding length, the payload and the
+    padding follow, and together fill whole cipher blocks.
+    """
     encrypt = inner._Packetizer__block_engine_out.encrypt
     filler = os.urandom(19)
-    sealed: list[bytes] = []
+    encrypted: list[bytes] = []
     for at in range(0, len(data), step):
         piece = data[at : at + step]
         padding = 4 + -(14 + len(piece)) % 16
         head = bytes([padding]) + _CHANNEL_MESSAGE.pack(MSG_CHANNEL_DATA, number, len(piece))
         length = (10 + len(piece) + padding).to_bytes(4)
         nonce = inner._Packetizer__iv_out
-        inner._Packetizer__iv_out = _next_nonce(nonce)  # first, so that no failure can lead to its reuse
-        sealed += length, encrypt(nonce, b"".join((head, piece, filler[:padding])), length)
-    inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(sealed) // 2) & 0xFFFFFFFF
-    inner._Packetizer__sent_packets += len(sealed) // 2
+        # Advance before encrypting, so that no failure can cause a nonce to be reused.
+        inner._Packetizer__iv_out = _next_nonce(nonce)
+        encrypted += length, encrypt(nonce, b"".join((head, piece, filler[:padding])), length)
+    inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(encrypted) // 2) & 0xFFFFFFFF
+    inner._Packetizer__sent_packets += len(encrypted) // 2
     inner._Packetizer__sent_bytes += len(data)
-    inner.wire.send_pieces(sealed)
+    inner.wire.send_pieces(encrypted)
 
 
 def _next_nonce(nonce: bytes) -> bytes:

@@ -16,29 +16,30 @@ from hpcferry.system.programs import NO_WINDOW
 
 BROKEN = (OSError, EOFError, paramiko.SSHException)  # how paramiko reports a connection that is gone
 _READ_AHEAD = 1 << 20
-_BULK = 32 << 10
+_BULK_BYTES = 32 << 10
 # The cipher releases the interpreter lock for each packet. Two threads that process packets at the same time would
 # pass that lock back and forth, which costs more than the work itself. So threads take turns, a batch at a time.
 packet_turn = threading.Lock()
 
 
 class Wire:
-    """The socket as paramiko sees it. It batches both ways, and counts what arrives for the watchdog.
+    """The object that paramiko uses as its socket.
 
-    Sending never blocks. What waits to be sent is bounded by the channels' windows.
+    It batches reads and writes, and counts the reads for the watchdog. Sending never blocks. The channels' windows
+    limit how much data can wait to be sent.
     """
 
-    def __init__(self, carrier: socket.socket | paramiko.Channel) -> None:
+    def __init__(self, sock: socket.socket | paramiko.Channel) -> None:
         self.unread = memoryview(b"")
         self.arrivals = 0
         self.ended = False
-        self.before_waiting: Callable[[], None] = lambda: None  # all that has arrived is parsed
-        self.settimeout = carrier.settimeout
-        self._carrier = carrier
+        self.before_waiting: Callable[[], None] = lambda: None  # called when all received data has been parsed
+        self.settimeout = sock.settimeout
+        self._socket = sock
         self._closed = False  # paramiko reads this attribute of its socket
         self._parsing: threading.Thread | None = None
         self._outgoing: queue.SimpleQueue[list[bytes]] = queue.SimpleQueue()
-        _start(self._keep_sending)
+        _start_thread(self._keep_sending)
 
     def send(self, data: bytes) -> int:
         self.send_pieces([data])
@@ -57,8 +58,8 @@ class Wire:
                     batch += self._outgoing.get()
                 rest = memoryview(b"".join(batch))
                 while rest and not self._closed:
-                    with contextlib.suppress(TimeoutError):  # paramiko sets a short one for its reads
-                        if not (sent := self._carrier.send(rest)):  # type: ignore[arg-type]
+                    with contextlib.suppress(TimeoutError):  # paramiko sets a short timeout for its reads
+                        if not (sent := self._socket.send(rest)):  # type: ignore[arg-type]
                             return
                         rest = rest[sent:]
 
@@ -72,13 +73,13 @@ class Wire:
         self._end_turn()
         self.before_waiting()
         try:
-            data = self._carrier.recv(_READ_AHEAD)
+            data = self._socket.recv(_READ_AHEAD)
         except ConnectionError:
             data = b""
         self.unread = memoryview(data)
         self.ended = not data
         self.arrivals += 1
-        if len(data) > _BULK:
+        if len(data) > _BULK_BYTES:
             packet_turn.acquire()
             self._parsing = threading.current_thread()
 
@@ -88,7 +89,7 @@ class Wire:
             packet_turn.release()
 
     def complaint(self) -> str:
-        """What the carrier itself had to say about a failure."""
+        """Returns the error output of the ProxyCommand, or "" if there is none."""
         return ""
 
     def close(self) -> None:
@@ -96,17 +97,17 @@ class Wire:
         self._end_turn()
         self._outgoing.put([])
         with contextlib.suppress(*BROKEN):
-            if isinstance(self._carrier, socket.socket):
-                self._carrier.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
+            if isinstance(self._socket, socket.socket):
+                self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on the socket
         with contextlib.suppress(*BROKEN):
-            self._carrier.close()
+            self._socket.close()
 
 
 class CommandWire(Wire):
-    """A ProxyCommand behind a socket pair, because Windows cannot wait on a pipe with a timeout."""
+    """Connects to a ProxyCommand through a socket pair, because Windows cannot wait on a pipe with a timeout."""
 
     def __init__(self, command: str) -> None:
-        ours, self._theirs = socket.socketpair()
+        ours, self._command_end = socket.socketpair()
         super().__init__(ours)
         pipe = subprocess.PIPE
         # The command is the user's own, and OpenSSH gives it to a shell too.
@@ -114,8 +115,8 @@ class CommandWire(Wire):
             command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, creationflags=NO_WINDOW
         )
         self._errors = b""
-        self._listener = _start(self._keep_errors)
-        _start(self._run)
+        self._error_reader = _start_thread(self._keep_errors)
+        _start_thread(self._run)
 
     def _keep_errors(self) -> None:
         assert self._process.stderr
@@ -126,18 +127,18 @@ class CommandWire(Wire):
     def _feed(self) -> None:
         assert self._process.stdin
         with contextlib.suppress(OSError, ValueError), self._process.stdin as stdin:
-            while data := self._theirs.recv(_READ_AHEAD):
+            while data := self._command_end.recv(_READ_AHEAD):
                 while data:
                     data = data[stdin.write(data) :]
 
     def _run(self) -> None:
         assert self._process.stdout
-        _start(self._feed)
-        with contextlib.suppress(OSError), self._process, self._theirs:
+        _start_thread(self._feed)
+        with contextlib.suppress(OSError), self._process, self._command_end:
             while data := self._process.stdout.read(_READ_AHEAD):
-                self._theirs.sendall(data)
-            self._listener.join(1)
-            self._theirs.shutdown(socket.SHUT_RDWR)
+                self._command_end.sendall(data)
+            self._error_reader.join(1)
+            self._command_end.shutdown(socket.SHUT_RDWR)
 
     def complaint(self) -> str:
         return shown_lines(self._errors)
@@ -147,7 +148,7 @@ class CommandWire(Wire):
         self._process.terminate()
 
 
-def _start(work: Callable[[], None]) -> threading.Thread:
+def _start_thread(work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     return thread
@@ -164,10 +165,10 @@ def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
     if host.proxy_command:
         return CommandWire(host.proxy_command)
     try:
-        carrier = socket.create_connection((host.hostname, host.port), host.probe_timeout)
+        sock = socket.create_connection((host.hostname, host.port), host.probe_timeout)
     except (socket.gaierror, UnicodeError) as error:
         raise failures.name_not_found(host, str(error)) from error
     except OSError as error:
         raise failures.port_closed(host, str(error), refused=isinstance(error, ConnectionRefusedError)) from error
-    carrier.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return Wire(carrier)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return Wire(sock)

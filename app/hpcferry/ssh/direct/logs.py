@@ -14,7 +14,7 @@ _UNDER_WAY = re.compile(rb"(?<![\d,])(\d{1,3}(?:,?\d{3}){0,5}) +\d+% +\S+ +[\d:?
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentFile:
     batch: int
     traffic: int
     size: int
@@ -22,15 +22,19 @@ class Sent:
     name: bytes
 
 
-def sent_files(log: bytes) -> list[Sent]:
+def sent_files(log: bytes) -> list[SentFile]:
     return [
-        Sent(int(batch), int(traffic), int(size), _time(mtime), re.sub(rb"\\#([0-3][0-7]{2})", _byte, name))
+        SentFile(int(batch), int(traffic), int(size), _time(mtime), re.sub(rb"\\#([0-3][0-7]{2})", _byte, name))
         for batch, traffic, size, mtime, name in _SENT.findall(log)
     ]
 
 
 def can_tell(path: bytes) -> bool:
-    """Older rsync logs names as they are, so a line break or what looks like an escape would be misread."""
+    """Returns whether this path can be recognized in rsync's log.
+
+    Older versions of rsync log names unchanged. A line break, or text that looks like an escape sequence, would be
+    misread.
+    """
     return not re.search(rb"\n|\\#[0-9]{3}", path)
 
 
@@ -46,17 +50,17 @@ def _time(text: bytes) -> int | None:
 
 
 def bytes_under_way(output_end: bytes) -> int:
-    """How far rsync is in its current file."""
+    """Returns how many bytes of its current file rsync has transferred."""
     found = _UNDER_WAY.search(output_end)
     return int(found[1].replace(b",", b"")) if found else 0
 
 
 def last_words(errors: bytes, lines: int = 2) -> str:
-    telling = [line for line in errors.splitlines() if line.strip() and not line.startswith(b"rsync error:")]
-    return shown_lines(b"\n".join(dict.fromkeys(telling[-lines:])) or errors[-300:]).replace("\n", " ")[-400:]
+    useful_lines = [line for line in errors.splitlines() if line.strip() and not line.startswith(b"rsync error:")]
+    return shown_lines(b"\n".join(dict.fromkeys(useful_lines[-lines:])) or errors[-300:]).replace("\n", " ")[-400:]
 
 
 def methods_wanted(log: bytes) -> list[str] | None:
-    """What the server would have taken, if it was reached and turned the login down."""
+    """Returns the login methods that the server allows, if the log shows that it refused the login."""
     found = re.search(rb"Permission denied \(([\w,@.-]*)\)", log)
     return found[1].decode().split(",") if found else None

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from hpcferry.ssh.direct.scripts import backslashed
 from hpcferry.ssh.shell import Shell, quote
 
-LIFETIME = datetime.timedelta(hours=2)  # more than a change of the clocks skips
-# Whoever can write one of these can run commands, and some hold secrets.
+LIFETIME = datetime.timedelta(hours=2)  # longer than the hour that is skipped when daylight saving time begins
+# Anyone who can write one of these files can run commands, and some of the files hold secrets.
 START_UP_FILES = (
     b".ssh",
     b".profile",
@@ -34,11 +34,11 @@ RUN_AT_LOGIN = (*START_UP_FILES, b"bin", b".local/bin", b".config")  # below the
 @dataclass(frozen=True)
 class Rrsync:
     path: bytes
-    local_time: datetime.datetime  # as sshd reads an expiry; it takes a zone only since 9.1
+    local_time: datetime.datetime  # sshd reads an expiry as local time, and accepts a time zone only since 9.1
 
 
 async def find_rrsync(shell: Shell) -> Rrsync | None:
-    """Only one that lets several rsyncs write at once, which is since 3.2.4."""
+    """Finds an rrsync that lets several rsync processes write at the same time, which needs version 3.2.4."""
     script = b'p=$(command -v rrsync) && "$p" -help | grep -q -e -no-lock && (unset TZ; date "+%Y%m%d%H%M $p")'
     if found := re.fullmatch(rb"(\d{12}) (/[^\n]+)\n", await shell.run(script) or b""):
         with contextlib.suppress(ValueError):
@@ -54,14 +54,18 @@ def line_for(public_key: bytes, rrsync: Rrsync, folder: bytes, *, writes: bool) 
 
 
 async def append(shell: Shell, file: bytes, text: bytes) -> bool:
-    """By the shell, since only `>>` is safe beside another writer."""
+    """Appends text to a file. This uses the shell, because only `>>` is safe while another program writes too."""
     folder = quote(file.rpartition(b"/")[0])
     script = b"(umask 077; mkdir -p %s && printf %%s %s >>%s && echo added)" % (folder, quote(text), quote(file))
     return await shell.run(script) == b"added\n"
 
 
 def without(content: bytes, added: bytes) -> bytes:
-    """`added` begins with a line break if the file had none at its end. That goes too, unless lines follow."""
+    """Returns the file's content without the key line that was added.
+
+    `added` begins with a line break if the file did not end with one. That line break is removed too, unless other
+    lines follow.
+    """
     if content.endswith(added):
         return content.removesuffix(added)
     key = added.split()[-2]

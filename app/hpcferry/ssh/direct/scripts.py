@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hpcferry.ssh.shell import quote
 
-PARTIAL_FOLDER = b".~tmp~"  # where --delay-updates keeps what has arrived of a file
+PARTIAL_FOLDER = b".~tmp~"  # where --delay-updates keeps partly received files
 _LONGEST_SFTP_LINE = 2000  # older sftp cuts its lines at 2,048 bytes
 
 _COMMON = """IgnoreUnknown UpdateHostKeys,KnownHostsCommand,RemoteCommand
@@ -30,7 +30,8 @@ ServerAliveInterval 30
 ServerAliveCountMax 10
 """
 
-# Ending the shared login ends every lane, and `stop` can be made from any login node.
+# A lane is one of the parallel transfer processes. Ending the shared login ends every lane. The file `stop` can be
+# created from any login node.
 RUNNER = b"""lane() { sh "lane-$1" >"out-$1" 2>"errors-$1"; echo $? >"status-$1"; }
 unset SSH_AUTH_SOCK
 {
@@ -63,7 +64,7 @@ echo $status >"status-$n"
 exit $status
 """
 
-# 23 and 24 are rsync's words for "some files failed", after which the rest can still go.
+# rsync's exit statuses 23 and 24 mean "some files failed". The remaining batches can still run.
 _LANE_START = b"""LC_ALL=C TZ=UTC0; export LC_ALL TZ
 unset RSYNC_OLD_ARGS RSYNC_RSH; RSYNC_PROTECT_ARGS=0; export RSYNC_PROTECT_ARGS
 worst=0
@@ -85,7 +86,11 @@ class Peer:
         return (f"[{self.hostname}]" if ":" in self.hostname else self.hostname).encode()
 
     def config(self, own_settings: bytes | None) -> bytes:
-        """With the path of the center's own SSH config, it logs in by its own means. Else only the agent counts."""
+        """Returns the SSH config with which the starting center logs in to this peer.
+
+        If `own_settings` is the path of the center's own SSH config, the center logs in with its own credentials.
+        Otherwise, only the forwarded agent is used.
+        """
         hostname = self.hostname.replace("%", "%%")
         lines = f'HostName "{hostname}"\nPort {self.port}\nUser "{self.user}"\nHostKeyAlias "{self.key_alias}"\n'
         start = f"{lines}{_COMMON}ControlPath none\n".encode()
@@ -96,7 +101,11 @@ class Peer:
 
 @dataclass(frozen=True)
 class Batch:
-    """One run of rsync. With no names, `source` and `target` are one file; else the names lie below both."""
+    """One run of rsync.
+
+    If `names` is empty, `source` and `target` are the paths of a single file. Otherwise they are folders, and the names
+    are relative to both.
+    """
 
     number: int
     source: bytes
@@ -108,17 +117,20 @@ class Batch:
 
 @dataclass(frozen=True)
 class Parcel:
-    """One file for sftp."""
+    """One file that sftp is to transfer."""
 
     source: bytes
     draft: bytes
     target: bytes
     size: int
-    held: int  # by the draft already
+    held: int  # number of bytes that the draft already contains
 
 
 def backslashed(word: bytes) -> bytes:
-    """As sh, csh, sftp and rrsync all read it. There is no such way to write a line break."""
+    """Escapes a word with backslashes, which sh, csh, sftp and rrsync all understand.
+
+    A line break cannot be escaped in this way.
+    """
     return re.sub(rb"([^\w./\x80-\xff-])", rb"\\\1", word)
 
 
@@ -128,7 +140,7 @@ def sftp_can_name(source: bytes, target: bytes) -> bool:
 
 
 def _escaped(name: bytes) -> bytes:
-    """As rsync writes a name into its log."""
+    """Escapes a name in the way that rsync does in its log."""
     return re.sub(rb"[^!-\[\]-~]", lambda found: b"\\#%03o" % found[0][0], name)
 
 
@@ -136,14 +148,17 @@ def _escaped(name: bytes) -> bytes:
 class Lanes:
     peer: Peer
     pushes: bool
-    socket: bytes  # of the shared login; with none, each lane logs in by itself
-    rsync_quotes: bool  # since 3.2.4 it protects a remote path from the shell, all but its wildcards
-    confined_to: bytes  # what rrsync shows as the top, if anything
+    socket: bytes  # control socket of the shared login; if empty, each lane logs in separately
+    rsync_quotes: bool  # since 3.2.4, rsync quotes a remote path for the shell, except for its wildcards
+    confined_to: bytes  # the folder that rrsync presents as the root, or empty without rrsync
     old_suffix: bytes
 
     @property
     def ssh_options(self) -> bytes:
-        """If the shared login is gone, ssh would try one of its own. The ProxyCommand keeps it from that."""
+        """The options for each lane's ssh.
+
+        If the shared login is gone, ssh would try to log in again. `ProxyCommand=false` prevents that.
+        """
         return b"-F config" + (b" -o ControlPath=%s -o ProxyCommand=false" % self.socket if self.socket else b"")
 
     def remote(self, path: bytes) -> bytes:
@@ -179,7 +194,10 @@ class Lanes:
         return files | {b"lane-%d" % lane: script + b"exit $worst\n"}
 
     def sftp(self, lane: int, parcels: Sequence[Parcel]) -> dict[bytes, bytes]:
-        """sftp repeats each line as it comes to it, so the comments make a log like rsync's."""
+        """Returns the files that one lane needs to run sftp, as a map from name to content.
+
+        sftp prints each line of its list when it reaches that line, so the comment lines produce a log like rsync's.
+        """
         lines = [
             b"-%s -p%s %s %s\n# hpcferry 0 %d %d - %s\n"
             % (

@@ -8,9 +8,9 @@ from hpcferry.ssh.direct import logs
 from hpcferry.ssh.direct.scripts import Lanes, Peer
 from hpcferry.ssh.shell import Shell, quote
 
-_SILENT_SECONDS = 120  # the runner gives a sign of life every few
+_SILENT_SECONDS = 120  # the runner script updates its heartbeat file every few seconds
 _SLURM_JOB = b"$(sed 's/;/ -M /' slurm)"  # sbatch names the cluster if it is not the local one
-_LOG_PIECE = 1 << 20
+_LOG_CHUNK_BYTES = 1 << 20
 _ENDED_IN_SLURM = re.compile(rb"COMPLETED|FAILED|CANCELLED|TIMEOUT|NODE_FAIL|OUT_OF_MEMORY|BOOT_FAIL|DEADLINE")
 
 
@@ -33,14 +33,14 @@ class Attempt:
 
 @dataclass
 class Sighting:
-    """A transfer at one moment."""
+    """The state of a transfer at one moment."""
 
     running: bool
     slurm_job: str = ""
-    statuses: dict[int, int] = field(default_factory=dict)  # of the lanes that have ended
+    statuses: dict[int, int] = field(default_factory=dict)  # exit statuses of the lanes that have ended
     log_sizes: dict[int, int] = field(default_factory=dict)
     under_way: int = 0
-    in_reach: bool = True  # its folder
+    in_reach: bool = True  # whether the transfer's work folder could be reached
 
 
 async def _run(shell: Shell, script: bytes) -> bytes:
@@ -62,7 +62,10 @@ echo; cd && pwd -P""",
 
 
 class WorkFolder:
-    """It lies in the home folder, which all login and compute nodes see. Every method raises `ShellGone`."""
+    """The folder at the center that holds a transfer's scripts and logs.
+
+    It is inside the home folder, which all login and compute nodes can see. Every method may raise `ShellGone`.
+    """
 
     def __init__(self, shell: Shell, path: bytes, socket: bytes) -> None:
         self._shell = shell
@@ -85,21 +88,27 @@ class WorkFolder:
         await _run(self._shell, b"rm -rf %s %s" % (quote(self.path), quote(self._socket.rpartition(b"/")[0])))
 
     async def knock(self, peer: Peer) -> Attempt:
-        """Goes as far as the host key and the list of ways to log in, with no key of anyone's."""
+        """Tests the connection to the peer, without using any user key.
+
+        The test ends after the host key is checked and the server has listed its login methods.
+        """
         return await self._attempt(b"ssh -F config -o PreferredAuthentications=none -- %s true" % _host(peer))
 
     async def has_agent(self) -> bool:
         return await self._run(b'test -S "$SSH_AUTH_SOCK" && echo yes') == b"yes\n"
 
     async def log_in(self, peer: Peer) -> Attempt:
-        """The login stays for all lanes to share, and ends by itself if none uses it."""
+        """Logs in to the peer. The login stays open for all lanes to share, and ends by itself if no lane uses it."""
         return await self._attempt(
             b"mkdir -m 700 %s && $(command -v setsid) nohup ssh -F config -v -M -S %s -o ControlPersist=120 -f -N -- %s"
             % (self._socket.rpartition(b"/")[0], self._socket, _host(peer))
         )
 
     async def try_rsync(self, lanes: Lanes, folder: bytes) -> Attempt:
-        """A host that allows nothing but file transfers may run no other command."""
+        """Tests the peer by listing a folder with rsync.
+
+        A host that allows only file transfers may refuse every other command.
+        """
         return await self._attempt(
             b"unset SSH_AUTH_SOCK; rsync -e 'ssh %s' --timeout=15 --list-only -d %s >/dev/null"
             % (lanes.ssh_options, lanes.remote(folder))
@@ -124,7 +133,10 @@ class WorkFolder:
         await self._run(b": >stop; [ ! -s slurm ] || scancel " + _SLURM_JOB)
 
     async def look(self, lanes: Sequence[int]) -> Sighting:
-        """A Slurm job counts as running until all its lanes have ended; `slurm_state` knows more."""
+        """Returns the current state of the transfer.
+
+        A Slurm job counts as running until all its lanes have ended. Use `slurm_state` for a more exact answer.
+        """
         output = await self._run(
             b"""[ ! -e ended ] || echo ended 1
 echo now "$(date +%%s)"; echo beat "$(cat beat)"; echo slurm "$(cut -d';' -f1 slurm)"
@@ -135,23 +147,26 @@ for n in %s; do
 done"""
             % b" ".join(b"%d" % lane for lane in lanes)
         )
-        told = {name: int(value) for name, value in re.findall(rb"^([\w-]+) (\d{1,18})$", output, re.MULTILINE)}
+        values = {name: int(value) for name, value in re.findall(rb"^([\w-]+) (\d{1,18})$", output, re.MULTILINE)}
 
         def by_lane(kind: bytes) -> dict[int, int]:
-            return {lane: told[name] for lane in lanes if (name := b"%s-%d" % (kind, lane)) in told}
+            return {lane: values[name] for lane in lanes if (name := b"%s-%d" % (kind, lane)) in values}
 
         statuses = by_lane(b"status")
         sizes = by_lane(b"log")
-        if b"slurm" in told:
+        if b"slurm" in values:
             running = len(statuses) < len(lanes)
         else:
-            has_recent_heartbeat = b"beat" in told and told.get(b"now", 0) - told[b"beat"] < _SILENT_SECONDS
-            running = has_recent_heartbeat and b"ended" not in told
+            has_recent_heartbeat = b"beat" in values and values.get(b"now", 0) - values[b"beat"] < _SILENT_SECONDS
+            running = has_recent_heartbeat and b"ended" not in values
         under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
-        return Sighting(running, str(told.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
+        return Sighting(running, str(values.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
 
     async def slurm_state(self) -> str:
-        """One of queued, running and ended. A controller that does not answer has not said that it ended."""
+        """Returns "queued", "running" or "ended".
+
+        If the Slurm controller does not answer, the job counts as running.
+        """
         attempt = await self._attempt(b"squeue --noheader --format=%T -j " + _SLURM_JOB)
         if not attempt.worked:
             return "ended" if b"Invalid job id" in attempt.words else "running"
@@ -162,8 +177,8 @@ done"""
         return "queued" if states == {b"PENDING"} else "running"
 
     async def log_from(self, lane: int, offset: int) -> bytes:
-        """Whole lines only."""
-        piece = await self._run(b"tail -c +%d log-%d | head -c %d" % (offset + 1, lane, _LOG_PIECE))
+        """Returns the next part of a lane's log, starting at `offset`. Only complete lines are returned."""
+        piece = await self._run(b"tail -c +%d log-%d | head -c %d" % (offset + 1, lane, _LOG_CHUNK_BYTES))
         return piece[: piece.rfind(b"\n") + 1]
 
     async def errors(self) -> bytes:

@@ -15,11 +15,11 @@ def main() -> None:
         sys.exit("HPC Ferry has ssh start this program. It is of no use by itself.")
     port, token = os.environ[VARIABLE].split()
     hint = os.environ.get("SSH_ASKPASS_PROMPT", "")
-    with contextlib.suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", int(port))) as line:
-        line.sendall(json.dumps([token, os.getppid(), hint, " ".join(sys.argv[1:])]).encode() + b"\n")
-        with line.makefile("rb") as reply:
+    with contextlib.suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", int(port))) as connection:
+        connection.sendall(json.dumps([token, os.getppid(), hint, " ".join(sys.argv[1:])]).encode() + b"\n")
+        with connection.makefile("rb") as reply:
             sys.stdout.buffer.write(os.fsencode(json.loads(reply.readline())) + b"\n")
         return
     if sys.platform != "win32" and hint != "none":
-        os.killpg(0, signal.SIGTERM)  # or ssh would send an empty password, which counts as a wrong one
+        os.killpg(0, signal.SIGTERM)  # otherwise ssh would send an empty password, which counts as a failed login
     sys.exit(1)

@@ -19,7 +19,7 @@ from hpcferry.system.programs import run_briefly
 
 CAN_MULTIPLEX = sys.platform != "win32"
 
-# These come first, so they hold whatever the user's config says.
+# These options come first, so they override the user's config.
 _ALWAYS = (
     "BatchMode=no",
     "ClearAllForwardings=yes",
@@ -33,7 +33,7 @@ _ALWAYS = (
     "StrictHostKeyChecking=ask",
     "Tunnel=no",
     "UpdateHostKeys=no",  # it would rewrite known_hosts
-    # ssh applies this limit to each step of the login too, so it cannot be the short one.
+    # ssh also applies this limit to each step of the login, so the longer login timeout is used.
     f"ServerAliveInterval={DEAD_AFTER_SECONDS}",
     f"ServerAliveCountMax={DEAD_IN_LOGIN_SECONDS // DEAD_AFTER_SECONDS}",
 )
@@ -43,7 +43,7 @@ FORWARDS_TO_A_PATH = (8, 2)
 
 
 def find_ssh(host: HostConfig) -> tuple[str, tuple[int, int]]:
-    """The program and its version. Blocks."""
+    """Returns the path and the version of `ssh`. This call blocks."""
     if not (ssh := shutil.which("ssh")):
         advice = "Install OpenSSH's client, or use the builtin transport."
         raise LoginFailed(host.site, "The openssh transport needs the program ssh.", advice, step=Step.NAME)
@@ -57,7 +57,7 @@ def _version(ssh: str) -> tuple[int, int]:
 
 
 def has_master(host: HostConfig) -> bool:
-    """Whether the user's own ControlMaster for this host is running. Blocks."""
+    """Returns whether the user's own ControlMaster for this host is running. This call blocks."""
     if not (CAN_MULTIPLEX and host.control_path and os.path.exists(host.control_path)):
         return False
     if not (ssh := shutil.which("ssh")):
@@ -69,12 +69,18 @@ def has_master(host: HostConfig) -> bool:
 
 
 def through_master(ssh: str, socket: str) -> list[str]:
-    """If the master refuses, ssh would log in by itself. The ProxyCommand keeps it from that."""
+    """Returns the start of a command line that uses an existing master connection.
+
+    If the master refuses, ssh would try a new login. `ProxyCommand=false` prevents that.
+    """
     return [ssh, "-F", os.devnull, "-T", "-S", socket.replace("%", "%%"), "-o", "ProxyCommand=false"]
 
 
-def asking_for(service: Service, alias: str) -> list[str]:
-    """The shell first prints a line, since ssh gives no other sign that the server has accepted it."""
+def service_arguments(service: Service, alias: str) -> list[str]:
+    """Returns the last arguments of the command line, which request a service from the host.
+
+    The shell first prints an empty line, because ssh gives no other sign that the server has accepted the command.
+    """
     return ["-s", "--", alias, "sftp"] if service is Service.SFTP else ["--", alias, "echo; exec sh"]
 
 
@@ -84,9 +90,10 @@ def login_command(
     socket: str | None = None,
     agents: Mapping[str, Path] | None = None,
 ) -> list[str]:
-    """Up to the host's name. Each hop without a log is reached through the user's ControlMaster.
+    """Returns the command line for a login, up to but not including the host's name.
 
-    The jump hosts are spelled out as a ProxyCommand, because ssh passes none of our options on to a ProxyJump.
+    A hop that has no entry in `logs` is reached through the user's ControlMaster. The jump hosts are written as a
+    ProxyCommand, because ssh passes none of our options on to a ProxyJump.
     """
     ssh, version = find_ssh(host)
     if host not in logs:
@@ -103,12 +110,12 @@ def login_command(
         proxy = [*login_command(host.jump, logs), "-W", f"[{host.hostname}]:{host.port}", "--", host.jump.alias]
         line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
         options.append("ProxyCommand=" + line.replace("%", "%%"))
-    elif not host.proxy_command:  # behind a proxy, the time would run while the user answers that one's prompts
+    elif not host.proxy_command:  # with a proxy, the timeout would run while the user answers the proxy's prompts
         options += [f"ConnectTimeout={math.ceil(host.probe_timeout)}", "ProxyJump=none"]
     command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
     command += ["-S", socket.replace("%", "%%") if socket else "none"]
     if host.config:
         command += ["-F", str(host.config)]
-    if host.own_key:  # it would take the place of the default keys
+    if host.own_key:  # `-i` replaces the default keys, so list all keys
         command += [word for file in host.identity_files if file.exists() for word in ("-i", str(file))]
     return command + [word for option in options for word in ("-o", option)]

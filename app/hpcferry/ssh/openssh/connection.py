@@ -1,4 +1,7 @@
-"""One login through `ssh`. The first stream's process is the master of all others, so none outlives this program."""
+"""One login through `ssh`.
+
+The process of the first stream is the master of all other processes, so no process outlives this program.
+"""
 
 import asyncio
 import contextlib
@@ -27,42 +30,45 @@ from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import first_of, in_thread
 
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
-_CHATTER = re.compile(
+_LOG_NOISE = re.compile(
     r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_|debug\d: ).*\n", re.M
 )
-_TICK = 0.02
+_POLL_SECONDS = 0.02
 _SHELL_GREETING_SECONDS = 2
 _LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
 
 
-def _text(said: bytes) -> str:
-    """On Windows, `os.fsdecode` would fail on a banner that is not UTF-8."""
-    return said.decode(sys.getfilesystemencoding(), "surrogateescape")
+def _text(output: bytes) -> str:
+    """Decodes the output of ssh.
+
+    `os.fsdecode` is not used, because on Windows it fails on a banner that is not UTF-8.
+    """
+    return output.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 class OpenSshConnection(Connection):
     def __init__(self, host: HostConfig, prompter: Prompter, reason: str | None) -> None:
         super().__init__(host, prompter)
         self.transport = f"OpenSSH, chosen for {reason}" if reason else "OpenSSH"
-        short = command.CAN_MULTIPLEX and len(tempfile.gettempdir()) > _LONGEST_SOCKET_FOLDER
-        self._folder = Path(tempfile.mkdtemp(prefix="hpcferry-", dir="/tmp" if short else None))
-        self._logs: dict[HostConfig, Path] = {}  # of the hops that need a login, in order
+        use_short_path = command.CAN_MULTIPLEX and len(tempfile.gettempdir()) > _LONGEST_SOCKET_FOLDER
+        self._folder = Path(tempfile.mkdtemp(prefix="hpcferry-", dir="/tmp" if use_short_path else None))
+        self._logs: dict[HostConfig, Path] = {}  # log files of the hops that need a login, in order
         self._shown = {"log": "", "errors": ""}
         self._socket: str | None = None
         self._processes: list[Process] = []
-        self._agents: dict[str, Path] = {}  # by option; only in a login that forwards
+        self._agents: dict[str, Path] = {}  # agent sockets by ssh option; set only for a login that forwards the agent
         self._first_unused = True
         self._watchdog: asyncio.Task[None] | None = None
 
     async def _log_in(self, first: Service) -> None:
-        line = await in_thread(self._plan)
-        self._askpass = Askpass(self.prompter, self._version, self._situation)
+        arguments = await in_thread(self._prepare_command)
+        self._askpass = Askpass(self.prompter, self._version, self._login_state)
         async with self._askpass.serving(self.host) as environment:
-            await self._spawn(line + command.asking_for(first, self.host.alias), environment)
+            await self._spawn(arguments + command.service_arguments(first, self.host.alias), environment)
             try:
                 await self._until_logged_in()
             except BaseException:
-                self._processes[0].close()  # before its prompt is let go
+                self._processes[0].close()  # end ssh before its open prompt is cancelled
                 raise
         for hop in self._logs:  # a key may have succeeded after a password failed
             if not re.search(r'^Authenticated .*using "(password|keyboard-interactive)', self._log(hop), re.MULTILINE):
@@ -71,7 +77,7 @@ class OpenSshConnection(Connection):
             self.accepted_keys = set(re.findall(r"Server accepts key: .* (SHA256:\S+)", self._log(self.host)))
         self._watchdog = asyncio.create_task(self._watch())
 
-    def _plan(self) -> list[str]:
+    def _prepare_command(self) -> list[str]:
         self._ssh, self._version = command.find_ssh(self.host)
         hops = self.host.hops
         shareable = hops[:-1] if self._agents else hops
@@ -88,21 +94,21 @@ class OpenSshConnection(Connection):
         return ""
 
     def _advance(self) -> bool:
-        """Moves on to the hop that is being logged in to. False if none is left."""
+        """Sets `_hop` to the hop whose login is in progress. Returns False if all hops are logged in."""
         hop = next((hop for hop in self._logs if not _LOGGED_IN.search(self._log(hop))), None)
         self._hop = hop or self.host
         return hop is not None
 
-    def _situation(self) -> tuple[HostConfig, str]:
+    def _login_state(self) -> tuple[HostConfig, str]:
         self._advance()
-        now = {"errors": _text(self._processes[0].errors), "log": _CHATTER.sub("", self._log(self._hop))}
+        now = {"errors": _text(self._processes[0].errors), "log": _LOG_NOISE.sub("", self._log(self._hop))}
         words = "\n".join(now[source].removeprefix(self._shown[source]).strip() for source in now)
         self._shown = now
         return self._hop, shown_lines(words)
 
     async def _until_logged_in(self) -> None:
         master = self._processes[0]
-        silence = 0.0
+        silent_seconds = 0.0
         while True:
             ended = master.ended.is_set()
             if not await in_thread(self._advance):
@@ -113,13 +119,13 @@ class OpenSshConnection(Connection):
                 errors = _text(master.errors)
                 sent = self._askpass.sent_secret
                 raise await in_thread(lambda: diagnose(self._hop, self._log(self._hop), errors, sent_secret=sent))  # noqa: B023
-            silence = 0 if self.prompter.waiting else silence + _TICK
-            if silence > connection.DEAD_IN_LOGIN_SECONDS:
+            silent_seconds = 0 if self.prompter.waiting else silent_seconds + _POLL_SECONDS
+            if silent_seconds > connection.DEAD_IN_LOGIN_SECONDS:
                 raise LinkLost(self.host.site)
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def _spawn(self, line: list[str], environment: dict[str, str] | None = None) -> Process:
-        process = await Process.spawn(line, environment)
+    async def _spawn(self, arguments: list[str], environment: dict[str, str] | None = None) -> Process:
+        process = await Process.spawn(arguments, environment)
         self._processes.append(process)
         if self.closed:
             process.close()
@@ -129,7 +135,7 @@ class OpenSshConnection(Connection):
     @property
     def alive(self) -> bool:
         master = self._processes[0]
-        # 255 is ssh's own failure; any other status is that of what the server ran.
+        # Status 255 means that ssh itself failed. Any other status comes from the command that the server ran.
         lost = master.status is not None and not 0 <= master.status < 255
         refused = "request failed" in self._log(self.host) + _text(master.errors)
         return not self.closed and (not lost or refused)
@@ -139,67 +145,77 @@ class OpenSshConnection(Connection):
             self._first_unused = False
             process = self._processes[0]
         elif self._socket:
-            line = command.through_master(self._ssh, self._socket) + command.asking_for(service, "master")
-            process = await self._spawn(line)
+            arguments = command.through_master(self._ssh, self._socket) + command.service_arguments(service, "master")
+            process = await self._spawn(arguments)
         else:
             return None
-        if service is Service.SHELL:  # ProFTPD hangs up on input for a command that it has refused
-            await first_of([process.spoke.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
+        if service is Service.SHELL:  # ProFTPD disconnects if it gets input for a command that it has refused
+            await first_of([process.has_output.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
         return process
 
     @contextlib.asynccontextmanager
     async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
-        """It takes a login of its own: a master forwards for all its sessions or for none, and to its own agent."""
+        """Opens a shell that has `guard` as its agent, using a separate login.
+
+        A separate login is needed because a master forwards either for all its sessions or for none, and only to its
+        own agent.
+        """
         if self._version < command.FORWARDS_TO_A_PATH:
             raise Refused("This computer's ssh is too old to forward to the agent guard.", "Use the builtin transport.")
         with contextlib.ExitStack() as opened:
-            own = opened.enter_context(contextlib.closing(OpenSshConnection(self.host, self.prompter.anew(), None)))
-            own._agents = {"ForwardAgent": own._folder / "guard"}
-            guard_server = await listen(own._agents["ForwardAgent"], guard.serve)
+            forwarder = opened.enter_context(
+                contextlib.closing(OpenSshConnection(self.host, self.prompter.anew(), None))
+            )
+            forwarder._agents = {"ForwardAgent": forwarder._folder / "guard"}
+            guard_server = await listen(forwarder._agents["ForwardAgent"], guard.serve)
             opened.callback(guard_server.close)
-            if not await in_thread(self._has_agent):  # ssh then forwards nothing, whatever it is told to forward
-                own._agents["IdentityAgent"] = own._folder / "none"
-                empty_agent = await listen(own._agents["IdentityAgent"], serve_no_keys)
+            # Without an agent of its own, ssh forwards nothing, whatever ForwardAgent says.
+            if not await in_thread(self._has_agent):
+                forwarder._agents["IdentityAgent"] = forwarder._folder / "none"
+                empty_agent = await listen(forwarder._agents["IdentityAgent"], serve_no_keys)
                 opened.callback(empty_agent.close)
-            await own.log_in(Service.SHELL)
-            yield await own.open(Service.SHELL)
+            await forwarder.log_in(Service.SHELL)
+            yield await forwarder.open(Service.SHELL)
 
     def _has_agent(self) -> bool:
         with running_agents(self.host.agent_socket) as agents:
             return bool(agents)
 
     async def _watch(self) -> None:
-        """If requests go unanswered, ask sshd itself for a subsystem that does not exist: its refusal shows life.
+        """Closes the connection when the server has stopped responding.
 
-        An idle link is left to ssh's own keepalives, so that the center's log does not fill with such requests.
+        If requests get no answer, this asks sshd for a subsystem that does not exist. A refusal shows that sshd is
+        alive. An idle connection relies on ssh's own keepalives, so that the center's log does not fill with such
+        requests.
         """
         seen = (0, 0)
-        probed = 0
-        silence = 0
+        written_at_probe = 0
+        silent_seconds = 0
         probe: Process | None = None
-        while self._socket and silence < connection.DEAD_AFTER_SECONDS:
+        while self._socket and silent_seconds < connection.DEAD_AFTER_SECONDS:
             await asyncio.sleep(1)
             streams = self._processes
-            # Only bulk counts as taken: a pipe takes small requests even when the link is dead.
-            moved = sum(one.received for one in streams), sum(one.taken >> 16 for one in streams)
-            written = sum(one.written for one in streams)
+            # Count sent data in units of 64 KiB, because a pipe accepts small requests even if the link is dead.
+            moved = sum(process.received for process in streams), sum(process.taken >> 16 for process in streams)
+            written = sum(process.written for process in streams)
             if probe and probe.ended.is_set():
                 streams.remove(probe)
                 probe = None
-                silence = 0
-            silence = 0 if moved != seen or (written == probed and not probe) else silence + 1
+                silent_seconds = 0
+            is_idle = written == written_at_probe and not probe
+            silent_seconds = 0 if moved != seen or is_idle else silent_seconds + 1
             seen = moved
-            if silence >= connection.PROBE_AFTER_SECONDS and not probe:
-                probed = written
+            if silent_seconds >= connection.PROBE_AFTER_SECONDS and not probe:
+                written_at_probe = written
                 with contextlib.suppress(LinkLost):
-                    line = [
+                    arguments = [
                         *command.through_master(self._ssh, self._socket),
                         "-s",
                         "--",
                         "master",
                         "hpcferry-keepalive",
                     ]
-                    probe = await self._spawn(line)
+                    probe = await self._spawn(arguments)
         if self._socket:
             self.close()
 

@@ -1,4 +1,4 @@
-"""Why `ssh` gave up, read from its log."""
+"""Finds out from the log of `ssh` why a login failed."""
 
 import re
 
@@ -10,7 +10,11 @@ from hpcferry.ssh.config import HostConfig
 
 
 def diagnose(host: HostConfig, log: str, errors: str, *, sent_secret: bool) -> ConnectError:
-    """`log` is of the hop that failed; `errors` holds banners and the words of the user's own proxy. Blocks."""
+    """Returns the error that describes a failed login.
+
+    `log` is the log of the hop that failed. `errors` holds banners and the output of the user's own ProxyCommand. This
+    call blocks.
+    """
     detail = f"{log}\n{errors}".strip()[-4000:]
     if re.search(r"REVOKED HOST KEY|[Hh]ost key .* revoked", log):
         return failures.key_revoked(host)

@@ -17,28 +17,30 @@ class Process(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.errors = b""
         self.status: int | None = None
-        self.spoke = asyncio.Event()
+        self.has_output = asyncio.Event()
         self.ended = asyncio.Event()
         self.received = self.written = 0
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
         self._on_end: Callable[[], None] = lambda: None
-        self._closed_one = asyncio.Event()
-        self._closed_all = asyncio.Event()
+        self._ending = asyncio.Event()
+        self._pipes_closed = asyncio.Event()
         self._exited = asyncio.Event()
 
     @staticmethod
     async def spawn(command: list[str], environment: Mapping[str, str] | None = None) -> "Process":
-        # In a session of its own, ssh has no terminal to prompt on, and Ctrl+C reaches us alone.
-        apart: dict[str, Any] = {"creationflags": NO_WINDOW} if sys.platform == "win32" else {"start_new_session": True}
+        # In its own session, ssh has no terminal to prompt on, and Ctrl+C reaches only this program.
+        detach_options: dict[str, Any] = (
+            {"creationflags": NO_WINDOW} if sys.platform == "win32" else {"start_new_session": True}
+        )
         loop = asyncio.get_running_loop()
-        _, process = await loop.subprocess_exec(Process, *command, env=environment, **apart)
+        _, process = await loop.subprocess_exec(Process, *command, env=environment, **detach_options)
         return process
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
         self._input = transport.get_pipe_transport(0)
-        self._keeper = asyncio.create_task(self._see_out())
+        self._end_task = asyncio.create_task(self._wait_for_end())
         if sys.platform == "linux":
             import fcntl
 
@@ -50,32 +52,37 @@ class Process(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
             self.received += len(data)
-            self.spoke.set()
+            self.has_output.set()
             self._on_data(data)
         else:
             self.errors = (self.errors + data)[-8000:]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
-            self._closed_one.set()
+            self._ending.set()
 
     def process_exited(self) -> None:
         self.status = self._transport.get_returncode()
         self._exited.set()
-        self._closed_one.set()
+        self._ending.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._closed_all.set()
+        self._pipes_closed.set()
 
-    async def _see_out(self) -> None:
-        """A master holds the pipes of its clients, and outlives its own output, so neither alone marks the end."""
+    async def _wait_for_end(self) -> None:
+        """Waits until the process exits or closes its output, and then cleans up and reports the end.
+
+        Neither event is enough by itself. A master keeps the pipes of its clients open after they exit, and it keeps
+        running after it has closed its own output.
+        """
         try:
-            await self._closed_one.wait()
+            await self._ending.wait()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._closed_all.wait(), 1)
+                await asyncio.wait_for(self._pipes_closed.wait(), 1)
         finally:
             self.close()
-            with contextlib.suppress(TimeoutError, asyncio.CancelledError):  # quitting must not skip the rest
+            # The cleanup below must also run when the program quits.
+            with contextlib.suppress(TimeoutError, asyncio.CancelledError):
                 await asyncio.wait_for(self._exited.wait(), 2)
             self._transport.close()
             await asyncio.sleep(0)
@@ -84,7 +91,7 @@ class Process(asyncio.SubprocessProtocol):
 
     @property
     def taken(self) -> int:
-        """The bytes that ssh has read."""
+        """The number of bytes that ssh has read from its input."""
         return self.written - int(self._input.get_write_buffer_size())
 
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
@@ -106,6 +113,6 @@ class Process(asyncio.SubprocessProtocol):
                 if sys.platform == "win32":
                     self._transport.terminate()
                 else:
-                    os.killpg(self._transport.get_pid(), signal.SIGTERM)  # with its proxies and prompts
+                    os.killpg(self._transport.get_pid(), signal.SIGTERM)  # also ends its proxy and askpass programs
         if not self._input.is_closing():
             self._input.abort()
