@@ -6,8 +6,10 @@ import pytest
 
 from hpcferry.config.site_book import SiteBook
 from hpcferry.model.errors import BadInput, Refused
+from hpcferry.model.sites.kinds import SITE_KINDS
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.system.home import prepare
+from tests.rig.memory_site import MemorySite
 
 WRITTEN = """\
 # My centers
@@ -36,6 +38,44 @@ def book(home):
     prepare(home)
     (home / "sites.toml").write_text(WRITTEN)
     return SiteBook(home)
+
+
+@pytest.fixture
+def memory_kind(monkeypatch):
+    monkeypatch.setitem(SITE_KINDS, MemorySite.kind, MemorySite)
+
+
+def test_a_site_of_another_kind_comes_back_from_the_file(book, memory_kind):
+    book.save(MemorySite("mine", store="bucket", vpn="Campus"), None)
+    book.bookmark("mine", "/runs", True)
+    assert book.read()["sites"]["mine"] == {
+        "type": "memory",
+        "store": "bucket",
+        "vpn": "Campus",
+        "bookmarks": ["/runs"],
+    }
+    site = book.find("mine")
+    assert (site, site.vpn, site.bookmarks) == (MemorySite("mine", store="bucket"), "Campus", ("/runs",))
+
+
+def test_ssh_sites_are_written_without_a_type(book, memory_kind):
+    book.save(SshSite("third", host="t"), None)
+    assert book.read()["sites"]["third"] == {"host": "t"}
+
+
+def test_a_site_that_changes_its_kind_loses_the_settings_of_the_old_kind(book, memory_kind):
+    book.save(MemorySite("new", store="bucket"), "new")
+    assert book.read()["sites"]["new"] == {"type": "memory", "store": "bucket"}
+    book.save(SshSite("new", host="h"), "new")
+    assert book.read()["sites"]["new"] == {"host": "h"}
+
+
+def test_an_unknown_type_is_named_together_with_the_known_types(book, memory_kind):
+    book.path.write_text(f'{WRITTEN}type = "s4"\n')
+    with pytest.raises(BadInput, match="site new: There is no type of site “s4”") as raised:
+        book.find("new")
+    assert raised.value.advice == "There are: ssh, memory."
+    assert book.find("old") == OLD
 
 
 def test_every_setting_comes_back_from_a_new_file(book):

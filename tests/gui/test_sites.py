@@ -1,14 +1,19 @@
 """The site manager, bookmarks, and logins that need the user."""
 
 import pytest
-from PySide6.QtWidgets import QApplication, QCheckBox
+from PySide6.QtWidgets import QApplication, QCheckBox, QPushButton
 
+from hpcferry.config.site_book import SiteBook
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.login import secrets_dialog
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.questions import GiveSecrets, Keeping, Prompt, Secrets
+from hpcferry.model.sites.checks import CheckResult, Finding, Step
+from hpcferry.model.sites.ssh import SshSite, Transport
+from hpcferry.system.home import prepare
 from tests.rig.center import PASSWORD, USER
 from tests.rig.ferry import checkpointed
+from tests.rig.memory_site import MemoryConnector, MemorySite, Store, add_memory_sites
 from tests.rig.trees import MIB, noise, write
 from tests.rig.user import rows, words
 
@@ -23,6 +28,88 @@ def add_site(user, /, **fields):
 
 def saved(user):
     return list(user.window.directory.saved)
+
+
+def edit_site(user, name):
+    user.window.commands[Command.SITES].trigger()
+    manager = user.dialog()
+    user.until(lambda: name in saved(user))
+    manager.list.setCurrentRow(user.window.directory.names.index(name))
+    return manager
+
+
+@pytest.fixture
+def memory_kind(monkeypatch, home):
+    """Registers a second kind of site, and saves one site of that kind under the name "bucket"."""
+    add_memory_sites(monkeypatch, home, {"bucket": Store(is_object_store=True)})
+
+
+def test_a_site_of_another_kind_is_added_reopened_and_tested(memory_kind, open_window, home, tmp_path):
+    user = open_window(tmp_path, tmp_path)
+    manager = add_site(user, name="mine", host="not.kept.test", vpn="Campus")
+    assert manager.form.kind_chooser.isVisible()
+    manager.form.kind_chooser.setCurrentText("In memory")
+    assert list(manager.form.fields) == ["name", "store", "vpn"]
+    manager.form.fields["store"].setText("bucket")
+    user.click("Save")
+    user.until(lambda: "mine" in saved(user))
+    site = SiteBook(home).find("mine")
+    assert (site, site.vpn) == (MemorySite("mine", store="bucket"), "Campus")
+    user.quit()
+
+    user = open_window(tmp_path, tmp_path)
+    form = edit_site(user, "mine").form
+    assert form.kind_chooser.currentText() == "In memory"
+    texts = {setting: field.text() for setting, field in form.fields.items() if field.isVisible()}
+    assert texts == {"name": "mine", "store": "bucket", "vpn": "Campus"}
+    assert not form.changed
+    user.click("Test connection")
+    user.until(lambda: "mine works" in words(user.dialog()))
+    lines = words(user.dialog()).splitlines()
+    assert "Logged in to memory:bucket." in lines
+    assert [step for step in Step if step.title in lines] == [Step.LOGIN]
+
+
+def test_a_saved_site_can_change_its_kind(memory_kind, open_window, home, tmp_path):
+    user = open_window(tmp_path, tmp_path)
+    form = edit_site(user, "bucket").form
+    form.kind_chooser.setCurrentText("SSH")
+    form.kind_chooser.setCurrentText("In memory")
+    assert not form.changed
+    form.kind_chooser.setCurrentText("SSH")
+    user.click("Save")
+    user.until(lambda: user.window.directory.saved["bucket"] == SshSite("bucket"))
+
+
+def test_a_kind_without_a_key_file_is_not_offered_a_new_key(memory_kind, open_window, tmp_path, monkeypatch):
+    async def refuse(*_):
+        return [Finding(Step.LOGIN, CheckResult.FAILED, "The token has expired.")]
+
+    monkeypatch.setattr(MemoryConnector, "check", refuse)
+    user = open_window(tmp_path, tmp_path)
+    edit_site(user, "bucket")
+    user.click("Test connection")
+    user.until(lambda: "the login step failed" in words(user.dialog()))
+    buttons = [button.text() for button in user.dialog().findChildren(QPushButton) if button.isVisible()]
+    assert sorted(buttons) == ["&Test again", "Close", "Co&py report"]
+
+
+def test_with_ssh_alone_there_is_no_type_to_choose_and_the_form_keeps_every_setting(open_window, home, tmp_path):
+    site = SshSite(
+        "mine",
+        host="center.test",
+        port=2222,
+        transport=Transport.OPENSSH,
+        max_channels=3,
+        outgoing_ssh=False,
+        bookmarks=("/work", "/home"),
+        preset="fau",
+    )
+    prepare(home)
+    SiteBook(home).save(site, None)
+    form = edit_site(open_window(tmp_path, tmp_path), "mine").form
+    assert not form.kind_chooser.isVisible()
+    assert form.site().settings() == site.settings()
 
 
 def test_add_test_connect_duplicate_and_remove(open_window, a, b):

@@ -22,6 +22,7 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.manners import Clock, Manners
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.sites.checks import CheckResult, Finding, Step
+from hpcferry.model.sites.form import FormPage, TextField
 from hpcferry.model.sites.kinds import SITE_KINDS
 from hpcferry.model.sites.site import Site
 from hpcferry.system.home import prepare
@@ -305,6 +306,9 @@ class MemoryUpload(Upload):
 @dataclass(frozen=True)
 class MemorySite(Site):
     kind = "memory"
+    title = "In memory"
+    form_pages = (FormPage("Store", (TextField("store", "St&ore", "the name of a store in this process"),)),)
+    check_steps = (Step.LOGIN,)
 
     store: str = ""
 

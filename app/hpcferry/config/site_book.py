@@ -59,6 +59,8 @@ def _with_site(site: Site, text: str) -> str:
 
 
 def _is_default(site: Site, key: str, value: object) -> bool:
+    """Returns whether a line in the file only states a default of this kind of site."""
     with contextlib.suppress(BadInput):
-        return not site_from(site.name, {KIND_SETTING: site.kind, key: value}).settings()
+        with_only_this_line = site_from(site.name, {KIND_SETTING: site.kind, key: value})
+        return with_only_this_line.kind == site.kind and not with_only_this_line.settings()
     return False

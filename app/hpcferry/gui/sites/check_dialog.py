@@ -1,6 +1,6 @@
-"""Test connection: each step of the way to a site, and what to try where one fails."""
+"""The dialog that tests a connection. It shows each step, and advice for a step that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QDialog, QGridLayout, QVBoxLayout, QWidget
@@ -21,31 +21,47 @@ _LOOKS = {
 }
 
 
+class _StepRow:
+    """The widgets that show one step of the test."""
+
+    def __init__(self, step: Step) -> None:
+        self.symbol = Symbol(18)
+        self.title = ElidedLabel(step.title, look.muted)
+        self.title.setMinimumWidth(self.title.sizeHint().width() + 10)
+        self.text = Paragraph()
+        self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.text.setFixedWidth(_TEXT_WIDTH)
+
+    def set_visible(self, visible: bool) -> None:
+        for widget in (self.symbol, self.title, self.text):
+            widget.setVisible(visible)
+
+
 class CheckDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, site: Site, make_key: Callable[[], object]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Test connection")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._bridge, self._site, self._report = bridge, site, ""
+        self._bridge = bridge
+        self._site = site
+        self._report = ""
         self.heading = Paragraph()
         self.heading.setFont(bold(self.font(), 1.15))
-        self._rows = {step: (Symbol(18), Paragraph()) for step in Step}
-        self._busy, grid = busy_bar(), QGridLayout()
+        self._rows = {step: _StepRow(step) for step in Step}
+        self._busy = busy_bar()
+        grid = QGridLayout()
         grid.setSpacing(10)
         grid.setColumnStretch(2, 1)
         top = Qt.AlignmentFlag.AlignTop
-        for number, (step, (symbol, text)) in enumerate(self._rows.items()):
-            text.setAlignment(top)
-            text.setFixedWidth(_TEXT_WIDTH)
-            grid.addWidget(symbol, number, 0, top)
-            title = ElidedLabel(step.title, look.muted)
-            title.setMinimumWidth(title.sizeHint().width() + 10)
-            grid.addWidget(title, number, 1, top)
-            grid.addWidget(text, number, 2)
+        for number, step_row in enumerate(self._rows.values()):
+            grid.addWidget(step_row.symbol, number, 0, top)
+            grid.addWidget(step_row.title, number, 1, top)
+            grid.addWidget(step_row.text, number, 2)
         self._key_button = text_button("Make a new &key…", make_key)
         self._key_button.clicked.connect(self.reject)
         self._copy_button = text_button("Co&py report", lambda: QApplication.clipboard().setText(self._report))
-        self._again_button, close = text_button("&Test again", self._run), text_button("Close", self.reject)
+        self._again_button = text_button("&Test again", self._run)
+        close = text_button("Close", self.reject)
         buttons = row(self._key_button, self._copy_button, self._again_button, close)
         buttons.insertStretch(1)
         layout = QVBoxLayout(self)
@@ -62,27 +78,35 @@ class CheckDialog(QDialog):
         self._run()
 
     def _run(self) -> None:
-        for symbol, text in self._rows.values():
-            symbol.set_icon(look.icon("circle-outline", look.muted))
-            text.setText("")
+        for step_row in self._rows.values():
+            step_row.symbol.set_icon(look.icon("circle-outline", look.muted))
+            step_row.text.setText("")
+        self._show_only(self._site.check_steps)
         self._finish(f"Testing {self._site.name}…", running=True)
         self._work = self._bridge.when(self._bridge.engine.check(self._site), self._show, self._failed)
 
+    def _show_only(self, steps: Collection[Step]) -> None:
+        for step, step_row in self._rows.items():
+            step_row.set_visible(step in steps)
+
     def _stop(self) -> None:
         self._work.cancel()
-        self._rows = {}  # a result may be on its way already
+        self._rows = {}  # A result may still arrive. With no rows, it is ignored.
 
     def _show(self, findings: list[Finding]) -> None:
         if not self._rows:
             return
         for finding in findings:
-            symbol, text = self._rows[finding.step]
-            symbol.set_icon(look.icon(*_LOOKS[finding.verdict]))
-            text.setText(f"{finding.text}\n{finding.advice}".strip())
-        self._report = "".join(f"{one.step.title}: {one.verdict.value}. {one.text}\n" for one in findings)
-        failed = next((one.step for one in findings if one.verdict is CheckResult.FAILED), None)
+            step_row = self._rows[finding.step]
+            step_row.symbol.set_icon(look.icon(*_LOOKS[finding.verdict]))
+            step_row.text.setText(f"{finding.text}\n{finding.advice}".strip())
+        self._show_only([finding.step for finding in findings])
+        self._report = "".join(
+            f"{finding.step.title}: {finding.verdict.value}. {finding.text}\n" for finding in findings
+        )
+        failed = next((finding.step for finding in findings if finding.verdict is CheckResult.FAILED), None)
         self._finish(f"{self._site.name}: the {failed.value} step failed" if failed else f"{self._site.name} works")
-        self._key_button.setVisible(failed is Step.LOGIN)
+        self._key_button.setVisible(failed is Step.LOGIN and self._site.key_file_setting() is not None)
 
     def _failed(self, error: FerryError) -> None:
         if self._rows:
@@ -95,6 +119,6 @@ class CheckDialog(QDialog):
         self._key_button.hide()
         self._again_button.setEnabled(not running)
         self._copy_button.setEnabled(not running)
-        for _, text in self._rows.values():  # a grid does not ask wrapped text for its height again
-            text.setMinimumHeight(0)
-            text.setMinimumHeight(max(0, text.heightForWidth(_TEXT_WIDTH)))
+        for step_row in self._rows.values():  # Qt's grid does not measure wrapped text again when the text changes.
+            step_row.text.setMinimumHeight(0)
+            step_row.text.setMinimumHeight(max(0, step_row.text.heightForWidth(_TEXT_WIDTH)))

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Signal
 
 from hpcferry.gui.bridge import Bridge
 from hpcferry.model.errors import FerryError
+from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
 _TYPED_KEPT = 12
@@ -36,9 +37,11 @@ class Directory(QObject):
         """Both files may have been edited. `then` runs once the saved sites are read."""
 
         def take_saved(sites: list[Site]) -> None:
-            before = self.problem, [(site.name, site.settings()) for site in self.saved.values()]
-            self.saved, self.problem = {site.name: site for site in sites}, None
-            if before != (None, [(site.name, site.settings()) for site in sites]):
+            had_problem = self.problem is not None
+            before = [(site.name, settings_of(site)) for site in self.saved.values()]
+            self.saved = {site.name: site for site in sites}
+            self.problem = None
+            if had_problem or before != [(site.name, settings_of(site)) for site in sites]:
                 self.changed.emit()
             then()
 

@@ -137,9 +137,7 @@ class SiteDialog(QDialog):
         self.form.load(like or SshSite(""), unsaved=like is not None)
         self.messages.hide()
         self._refresh()
-        self.form.setCurrentIndex(0)
-        self.form.fields["name"].setFocus()
-        self.form.fields["name"].selectAll()
+        self.form.focus_name()
 
     def offer_presets(self) -> None:
         PresetDialog.offer(self, self._bridge, self._directory.names, self._begin_new, self._failed)
@@ -226,8 +224,12 @@ class SiteDialog(QDialog):
         CheckDialog(self, self._bridge, site, lambda: self._make_key(site)).show()
 
     def _make_key(self, site: Site) -> None:
+        setting = site.key_file_setting()
+        if not setting:
+            return
+
         def made(key: NewKey) -> None:
-            self.form.fields["key"].setText(key.file)
+            self.form.fields[setting].setText(key.file)
             self._save(lambda: None)
 
         make_key(self, self._bridge, site.name, made, self._failed)

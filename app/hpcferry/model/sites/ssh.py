@@ -8,13 +8,16 @@ from typing import Self
 
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.form import ChoiceField, FormPage, KeyFileField, NumberField, SwitchField, TextField
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.values import checked_number, checked_switch, checked_text
 from hpcferry.model.text import shown
 
 MOST_CONNECTIONS = 8
 USUAL_CONNECTIONS = 4
-MOST_CHANNELS = 6  # one for browsing, four for data, and a shell
+MOST_CHANNELS = 6  # one for browsing, four for data, and one for a shell
+_LARGEST_CHANNEL_SETTING = 1000  # the setting may be larger than the number of channels that are used
 
 
 class Transport(enum.Enum):
@@ -23,11 +26,87 @@ class Transport(enum.Enum):
     OPENSSH = "openssh"
 
 
+_LOGIN_PAGE = FormPage(
+    "Login",
+    (
+        TextField("host", "&Host", "the transfer host, or a host of your SSH config"),
+        TextField("user", "&User", "as in your SSH config"),
+        TextField("port", "&Port", "22, or as in your SSH config"),
+        KeyFileField("key", "&Key", "your usual keys"),
+        TextField(
+            "jump",
+            "&Jump hosts",
+            "none, or as in your SSH config",
+            hint="Hosts to pass through, in order, with commas between them.",
+        ),
+    ),
+)
+_ADVANCED_PAGE = FormPage(
+    "Advanced",
+    (
+        TextField(
+            "shell_host",
+            "S&hell host",
+            "the transfer host",
+            hint="A login node that computes checksums, if the host offers only SFTP.",
+        ),
+        TextField("shell_vpn", "Its V&PN", "the same as the transfer host"),
+        TextField(
+            "renew_command", "&Renew command", "none", hint="Runs on this computer when your certificate has expired."
+        ),
+        ChoiceField(
+            "transport",
+            "&Transport",
+            {
+                Transport.AUTO.value: "Automatic",
+                Transport.BUILTIN.value: "Builtin SSH client",
+                Transport.OPENSSH.value: "This computer's OpenSSH",
+            },
+        ),
+        NumberField(
+            "max_connections",
+            "C&onnections",
+            MOST_CONNECTIONS,
+            hint="The most. More than one is used only far away, and if the login asks nothing.",
+        ),
+        NumberField(
+            "max_channels",
+            "Ch&annels",
+            _LARGEST_CHANNEL_SETTING,
+            hint=f"The most on each connection. No more than {MOST_CHANNELS} are ever used.",
+        ),
+    ),
+)
+_DIRECT_PAGE = FormPage(
+    "Direct transfers",
+    (
+        SwitchField("outgoing_ssh", "This center allows out&going SSH"),
+        SwitchField("agent_forwarding", "This center allows agent for&warding"),
+        TextField(
+            "direct_host",
+            "&Address",
+            "the same as from here",
+            hint="How other centers reach this one, as host or host:port.",
+        ),
+        TextField(
+            "slurm_partition",
+            "Slurm &partition",
+            "none",
+            hint="For moving data, where it can log in to the other side by itself.",
+        ),
+        TextField("slurm_options", "Slurm &options", "such as --account=p123 --time=12:00:00"),
+    ),
+)
+
+
 @dataclass(frozen=True)
 class SshSite(Site):
-    """A site that has only a name is whatever the SSH config makes of that name."""
+    """A site that is reached over SSH. If it has only a name, the SSH config decides what that name means."""
 
     kind = "ssh"
+    title = "SSH"
+    form_pages = (_LOGIN_PAGE, _ADVANCED_PAGE, _DIRECT_PAGE)
+    check_steps = tuple(Step)
 
     host: str = ""
     user: str = ""
@@ -86,7 +165,7 @@ class SshSite(Site):
             transport=_transport(text("transport").lower()),
             renew_command=text("renew_command"),
             max_connections=number("max_connections", MOST_CONNECTIONS) or USUAL_CONNECTIONS,
-            max_channels=number("max_channels", 1000) or MOST_CHANNELS,
+            max_channels=number("max_channels", _LARGEST_CHANNEL_SETTING) or MOST_CHANNELS,
             outgoing_ssh=checked_switch("outgoing_ssh", given.get("outgoing_ssh", "")),
             agent_forwarding=checked_switch("agent_forwarding", given.get("agent_forwarding", "")),
             direct_host=_host(text("direct_host")),
