@@ -1,4 +1,4 @@
-"""sites.toml as people write it, and our edits of it."""
+"""Reading sites.toml as people write it, and editing it without changing anything else."""
 
 import dataclasses
 
@@ -80,10 +80,29 @@ def test_an_unknown_type_is_named_together_with_the_known_types(book, memory_kin
 
 def test_every_setting_comes_back_from_a_new_file(book):
     book.path.unlink()
-    login = "a.b", "h", "u", 1, "s", "V 2", "j,k", "C:\\key", Transport.OPENSSH, 'say "hi"', 2, 3
-    site = SshSite(*login, False, False, "d:2", "mover", "--account=p1", vpn="V 1", bookmarks=("/ü",))
+    site = SshSite(
+        "a.b",
+        host="h",
+        user="u",
+        port=1,
+        shell_host="s",
+        shell_vpn="V 2",
+        jump="j,k",
+        key="C:\\key",
+        transport=Transport.OPENSSH,
+        renew_command='say "hi"',
+        max_connections=2,
+        max_channels=3,
+        outgoing_ssh=False,
+        agent_forwarding=False,
+        direct_host="d:2",
+        slurm_partition="mover",
+        slurm_options="--account=p1",
+        vpn="V 1",
+        bookmarks=("/ü",),
+    )
     book.save(site, None)
-    assert [dataclasses.astuple(one) for one in book.all()] == [dataclasses.astuple(site)]
+    assert [dataclasses.astuple(stored) for stored in book.all()] == [dataclasses.astuple(site)]
     assert "version = 1" in book.path.read_text()
 
 
@@ -120,7 +139,7 @@ def test_removing_the_last_bookmark_keeps_the_comments_among_them(book):
     assert (book.find("a").bookmarks, '# "/old"' in book.path.read_text()) == ((), True)
 
 
-def test_removing_a_site_keeps_the_next_ones_comment(book):
+def test_removing_a_site_keeps_the_comment_of_the_next_site(book):
     book.remove("old")
     assert book.all() == [NEW] and "# The new one\n[sites.new]" in book.path.read_text()
 
@@ -164,7 +183,8 @@ def test_a_file_from_windows_is_read_and_stays_as_it_was_saved(book, encoding):
     ids=["newer", "curly quotes", "a wrong heading", "huge"],
 )
 def test_a_file_that_cannot_be_read_is_explained_and_never_written(book, old, new, words):
-    book.path.write_text(text := WRITTEN.replace(old, new))
+    text = WRITTEN.replace(old, new)
+    book.path.write_text(text)
     for use in (book.all, lambda: book.save(SshSite("x"), None)):
         with pytest.raises(BadInput, match=words):
             use()
@@ -181,7 +201,7 @@ def test_a_file_that_cannot_be_read_is_explained_and_never_written(book, old, ne
         ("key = true", "Put text in quotes"),
     ],
 )
-def test_a_mistake_in_one_site_is_named_and_spares_the_others(book, line, words):
+def test_a_mistake_in_one_site_is_named_and_the_other_sites_still_work(book, line, words):
     book.path.write_text(f"{WRITTEN}{line}\n")
     with pytest.raises(BadInput, match=f"site new.*{words}"):
         book.find("new")

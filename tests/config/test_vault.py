@@ -1,4 +1,4 @@
-"""Secrets in a real Secret Service keyring, and nowhere else."""
+"""Secrets are saved in a real Secret Service keyring, and nowhere else."""
 
 import os
 import subprocess
@@ -22,13 +22,14 @@ for item in secretstorage.get_default_collection(secretstorage.dbus_init()).get_
 
 @pytest.fixture
 def kept(stack, tmp_path, monkeypatch):
-    """Gives all that the keyring holds."""
+    """Starts a keyring, and returns a function that lists all secrets in it."""
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", start_keyring(stack, tmp_path / "bus"))
     monkeypatch.delenv("PYTHON_KEYRING_BACKEND")
     return lambda: sorted(subprocess.check_output([sys.executable, "-c", DUMP], text=True).splitlines())
 
 
 def typing(command, arguments, *answers):
+    """Runs a command on a terminal, types the answers to its questions, and returns all that it printed."""
     with Terminal([*command.start_of_line, *arguments]) as terminal:
         for question, reply in answers:
             terminal.answer(question, reply)

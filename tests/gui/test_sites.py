@@ -189,7 +189,8 @@ def test_a_broken_sites_file_is_reported(open_window, home, tmp_path):
 
 @pytest.mark.parametrize("keeping", list(Keeping))
 def test_the_login_dialog_says_what_becomes_of_a_secret(open_window, tmp_path, keeping):
-    user, answers = open_window(tmp_path, tmp_path), []
+    user = open_window(tmp_path, tmp_path)
+    answers = []
     dialog = secrets_dialog(user.window, GiveSecrets("long_name_" * 12, (Prompt("Secret:"),), keeping=keeping))
     dialog.ask(answers.append)
     assert dialog.heading.minimumSizeHint().width() < dialog.heading.width()

@@ -1,1 +1,1 @@
-"""The files that users may edit, and their secrets."""
+"""The files that users may edit, and the store for passwords and passphrases."""

@@ -1,4 +1,4 @@
-"""What the window looked like when it was closed."""
+"""Saves the layout of the window when it closes, and loads that layout at the next start."""
 
 import json
 import os
@@ -15,17 +15,20 @@ class LayoutFile:
         self._path = home / "window.json"
 
     def load(self) -> dict[str, Any]:
-        """Empty if there is nothing usable."""
+        """Returns the saved layout, or an empty dictionary if there is no usable layout."""
         return self._stored() or {}
 
     def save(self, layout: dict[str, Any]) -> None:
-        if self._stored() is not None:  # another program may have written it since it was loaded
+        if self._stored() is not None:  # A newer release may have written the file since we loaded it.
             draft = self._path.with_suffix(f".{os.getpid()}")
             draft.write_text(json.dumps({"version": VERSION, **layout}, indent=2))
             draft.replace(self._path)
 
     def _stored(self) -> dict[str, Any] | None:
-        """A damaged file is set aside. None for one that must be left alone: it is newer, or out of reach."""
+        """Returns the layout in the file. A damaged file is set aside and counts as empty.
+
+        Returns None if the file must not be overwritten, because it is from a newer release or cannot be read.
+        """
         try:
             try:
                 layout = json.loads(self._path.read_bytes())

@@ -1,4 +1,4 @@
-"""A migration's plan, which people may edit, and its progress, which is kept apart from it."""
+"""The files of a migration: the plan, which people may edit, and a separate file for the progress."""
 
 import datetime
 import functools
@@ -7,6 +7,7 @@ import json
 import os
 import posixpath
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,17 +44,19 @@ class PlanFile(TomlFile):
         super().__init__(home, "migration", ("migration", "areas"), layout, path)
 
     def load(self) -> MigrationPlan:
-        stored, where = self.read(), "[migration]"
+        stored = self.read()
+        where = "[migration]"
         try:
             dated = {
-                key: str(one) if isinstance(one, datetime.date) else one for key, one in stored["migration"].items()
+                key: str(value) if isinstance(value, datetime.date) else value
+                for key, value in stored["migration"].items()
             }
-            top, parts = checked_table(dated, _TOP), []
-            closes, route = _day(top.get("closes", "")), choice_in(top, "route", Route.AUTO)
-            old, new = (
-                tuple(str(SiteName.parse(name)) for name in names if name)
-                for names in (top.get("from", ()), [top.get("to")])
-            )
+            top = checked_table(dated, _TOP)
+            parts = []
+            closes = _day(top.get("closes", ""))
+            route = choice_in(top, "route", Route.AUTO)
+            old = _site_names(top.get("from", ()))
+            new = _site_names([top.get("to", "")])
             dismissed = tuple(map(_dismissed_link, top.get("dismissed_links", ())))
             for name, table in stored["areas"].items():
                 where = f"area {shown(name[:100])}"
@@ -82,8 +85,10 @@ class PlanFile(TomlFile):
                 "route": plan.route.value,
             }
             if plan.dismissed_links or "dismissed_links" in table:
-                # Loading strips spaces from the end of a text, so a slash protects a name that ends in one.
-                values["dismissed_links"] = [one if one == one.rstrip() else f"{one}/" for one in plan.dismissed_links]
+                # Loading strips spaces from the end of a text, so a name that ends in a space gets a slash after it.
+                values["dismissed_links"] = [
+                    link if link == link.rstrip() else f"{link}/" for link in plan.dismissed_links
+                ]
             table.update({key: value for key, value in values.items() if table.get(key) != value})
             return tomlkit.dumps(document)
 
@@ -99,9 +104,13 @@ class PlanFile(TomlFile):
                         section="areas",
                         name=part.name,
                         values=_settings(order, part),
-                        is_default=lambda _, one: not one,
+                        is_default=lambda _, value: not value,
                     )
                 )
+
+
+def _site_names(typed: Iterable[str]) -> tuple[str, ...]:
+    return tuple(str(SiteName.parse(name)) for name in typed if name)
 
 
 def _day(text: str) -> datetime.date | None:
@@ -121,7 +130,7 @@ def _dismissed_link(text: str) -> str:
     return str(Location(place.site, posixpath.normpath(place.path)))
 
 
-def _inside(texts: tuple[str, ...]) -> tuple[bytes, ...]:
+def _relative_paths(texts: tuple[str, ...]) -> tuple[bytes, ...]:
     found = tuple(text.encode().removeprefix(b"./").rstrip(b"/") for text in texts)
     if wrong := [path for path in found if not all(map(paths.is_plain_name, path.split(b"/")))]:
         raise BadInput(f"“{shown(wrong[0][:100])}” is not a path inside the source.", "Write it like runs/old.")
@@ -137,7 +146,7 @@ def _part(name: str, table: object) -> tuple[int, Part]:
         raise BadInput("It needs a “source”, and each place needs its site.", 'Write them like "fau:/home/hpc/me".')
     if not (order := given.get("order", "999999")).isdecimal():
         raise BadInput("“order” must be a whole number.", "The lowest is sent first.")
-    lists: dict[str, Any] = {key: _inside(given.get(key, ())) for key in ("leave_out", "archives")}
+    lists: dict[str, Any] = {key: _relative_paths(given.get(key, ())) for key in ("leave_out", "archives")}
     kind = choice_in(given, "kind", AreaKind.WORK)
     return int(order[:9]), Part(checked_name(name), kind=kind, skip=given.get("skip", False), **{**lists, **places})
 
@@ -146,25 +155,23 @@ def _settings(order: int, part: Part) -> dict[str, object]:
     given = {
         "order": order,
         "kind": part.kind.value,
-        **{
-            key: place and typed_place(place)
-            for key in ("source", "destination", "dotfiles")
-            for place in [getattr(part, key)]
-        },
-        **{
-            key: [typed_place(Location(None, path)) for path in getattr(part, key)] for key in ("leave_out", "archives")
-        },
+        "source": typed_place(part.source),
+        "destination": typed_place(part.destination) if part.destination else None,
+        "dotfiles": typed_place(part.dotfiles) if part.dotfiles else None,
+        "leave_out": [typed_place(Location(None, path)) for path in part.leave_out],
+        "archives": [typed_place(Location(None, path)) for path in part.archives],
         "skip": part.skip,
     }
     return {key: value for key, value in given.items() if value}
 
 
 class ProgressFile:
-    """It goes by the plan's path. Every method blocks."""
+    """The progress of one migration, in a file that is named after the path of the plan. Every method blocks."""
 
     def __init__(self, home: Path, plan: Path) -> None:
         self.path = home / "migrations" / f"{hashlib.sha256(os.fsencode(plan)).hexdigest()[:16]}.json"
-        self._findings = self.path.with_suffix(".findings")  # They can be large, and change rarely.
+        # The findings have a file of their own, because they can be large and they rarely change.
+        self._findings = self.path.with_suffix(".findings")
 
     def load(self) -> MigrationProgress:
         try:
@@ -185,7 +192,7 @@ class ProgressFile:
         self._write(self.path, flat)
 
     def load_findings(self, kind: type[T]) -> T | None:
-        """Returns what the last proof found, or None if that cannot be read. A new proof then finds it again."""
+        """Returns the findings of the last proof, or None if they cannot be read. A new proof makes them again."""
         try:
             stored = json.loads(self._findings.read_bytes())
             findings: T | None = json_values.revive(kind, stored) if stored.pop("version") == VERSION else None

@@ -1,4 +1,4 @@
-"""Centers' presets: those that ship, and any in the user's `centers` folder, which go first."""
+"""Reads the presets of centers. A preset in the user's `centers` folder replaces a built-in preset of the same name."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ _LAYOUT = "Begin each part with [center], [site], [areas.TITLE] or [reference_mb
 
 
 class Presets:
-    """Every method blocks."""
+    """Finds presets by reading their files. Every method blocks."""
 
     def __init__(self, home: Path) -> None:
         self._home = home
@@ -31,10 +31,11 @@ class Presets:
         return {file.stem: file for folder in folders for file in sorted(folder.glob("*.toml"))}
 
     def all(self) -> list[Preset]:
-        return sorted((self._read(file) for file in self._files().values()), key=lambda one: one.title.casefold())
+        return sorted((self._read(file) for file in self._files().values()), key=lambda preset: preset.title.casefold())
 
     def find(self, key: str) -> Preset | None:
-        return self._read(file) if key and (file := self._files().get(key)) else None
+        file = self._files().get(key) if key else None
+        return self._read(file) if file else None
 
     def named(self, key: str) -> Preset:
         if not (preset := self.find(key.strip().lower())):
@@ -46,13 +47,12 @@ class Presets:
         stored = file.read()
         try:
             center = checked_table(stored["center"], _CENTER)
-            if not (
-                center.get("title") and re.match(r"https?://", center.get("page", "")) and "host" in stored["site"]
-            ):
+            has_page = re.match(r"https?://", center.get("page", ""))
+            if not (center.get("title") and has_page and "host" in stored["site"]):
                 raise BadInput(
                     "It lacks something.", "Give [center] a title and a page (https://…), and [site] a host."
                 )
-            site_from("site", stored["site"])
+            site_from("site", stored["site"])  # only to check the settings
             areas = tuple(_area(title, table) for title, table in stored["areas"].items())
             rates = checked_table(stored["reference_mbit"], dict.fromkeys(stored["reference_mbit"], list))
             center |= {"title": shown(center["title"]), "workspace_days": _number(center.get("workspace_days", "30"))}

@@ -1,4 +1,4 @@
-"""saved-jobs.toml."""
+"""Reads and edits saved-jobs.toml, which holds the jobs that the user has saved under a name."""
 
 from pathlib import Path
 
@@ -14,8 +14,9 @@ class SavedJobs(TomlFile):
         super().__init__(home, "saved-jobs", ("jobs",), "Begin each job with a line like [jobs.NAME].")
 
     def all(self) -> tuple[list[SavedJob], list[BadInput]]:
-        """A mistake in one does not hold the others up."""
-        jobs, mistakes = [], []
+        """Returns the valid jobs, and an error for each job with a mistake. The valid jobs can still be run."""
+        jobs = []
+        mistakes = []
         for name, table in self.read()["jobs"].items():
             try:
                 jobs.append(self._job(name, table))

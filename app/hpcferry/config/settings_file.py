@@ -1,4 +1,4 @@
-"""settings.toml: the cache, bandwidth, VPNs, filters, hooks and the editor."""
+"""Reads and edits settings.toml: the cache, bandwidth, VPNs, filters, hooks and the editor."""
 
 import contextlib
 import dataclasses
@@ -42,17 +42,20 @@ class SettingsFile(TomlFile):
         )
 
     def load(self) -> Settings:
-        stored, settings = self.read(), Settings()
+        stored = self.read()
+        settings = Settings()
         with self._in("[cache]"):
-            if (cache := checked_table(stored["cache"], _CACHE)).get("limit"):
+            cache = checked_table(stored["cache"], _CACHE)
+            if cache.get("limit"):
                 parse_cache_limit(cache["limit"])
         for name, table in stored["vpns"].items():
             with self._in(f"VPN {name}"):
                 settings.vpns[name] = Vpn(name, **checked_table(table, _VPN))
         for name, table in stored["filters"].items():
             with self._in(f"filter {name}"):
-                settings.filters[name] = rules = Rules(**checked_table(table, _FILTER))
-                Filter([rules], 0)
+                rules = Rules(**checked_table(table, _FILTER))
+                settings.filters[name] = rules
+                Filter([rules], 0)  # only to check the rules
         with self._in("[hooks]"):
             settings.hooks.update(
                 {Hook(key): line for key, line in checked_table(stored["hooks"], _HOOKS).items() if line}
@@ -61,7 +64,8 @@ class SettingsFile(TomlFile):
             bandwidth = Bandwidth(**checked_table(stored["bandwidth"], {"limit": str, "hours": str}))
         with self._in("[window]"):
             window = checked_table(stored["window"], {"theme": str, "on_close": str})
-            theme, on_close = choice_in(window, "theme", Theme.SYSTEM), choice_in(window, "on_close", OnClose.ASK)
+            theme = choice_in(window, "theme", Theme.SYSTEM)
+            on_close = choice_in(window, "on_close", OnClose.ASK)
         with self._in("[editor]"):
             editor = checked_table(stored["editor"], {"command": str}).get("command", "")
         return dataclasses.replace(
@@ -76,6 +80,7 @@ class SettingsFile(TomlFile):
 
     @contextlib.contextmanager
     def _in(self, where: str) -> Iterator[None]:
+        """Adds the file's path and `where` to the message of any `BadInput` that the block raises."""
         try:
             yield
         except BadInput as error:
@@ -101,17 +106,19 @@ class SettingsFile(TomlFile):
                 change(edit)
 
     def save_filter(self, name: str, rules: Rules) -> None:
-        Filter([rules], 0)
+        Filter([rules], 0)  # only to check the rules
         checked_name(name)
         with self.editing() as (_, change):
             change(
-                lambda text: table_edits.with_values(text, "filters", name, rules.settings(), lambda _, one: not one)
+                lambda text: table_edits.with_values(
+                    text, "filters", name, rules.settings(), lambda _, value: not value
+                )
             )
 
     def remove_filter(self, name: str) -> None:
         with self.editing() as (stored, change):
             if name not in stored["filters"]:
-                self.load().filter(name)
+                self.load().filter(name)  # This raises an error that lists the known filters.
             change(lambda text: table_edits.without(text, "filters", name))
 
     def save_vpn(self, vpn: Vpn) -> None:
@@ -124,6 +131,7 @@ class SettingsFile(TomlFile):
 
     def remove_vpn(self, name: str) -> None:
         with self.editing() as (stored, change):
-            if (name := self.load().vpn(name).name) not in stored["vpns"]:
+            name = self.load().vpn(name).name
+            if name not in stored["vpns"]:
                 raise Refused(f"There are no commands for a VPN {shown(name)}.", "“hpcferry vpns” lists them.")
             change(lambda text: table_edits.without(text, "vpns", name))

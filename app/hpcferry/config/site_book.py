@@ -1,4 +1,4 @@
-"""sites.toml. Our own edits keep its comments and layout."""
+"""Reads and edits sites.toml. An edit keeps the comments and the layout of the file."""
 
 import contextlib
 import functools
@@ -20,12 +20,12 @@ class SiteBook(TomlFile):
         return [self._site(name, table) for name, table in self.read()["sites"].items()]
 
     def find(self, name: str) -> Site | None:
-        """A mistake in another site's settings does not get in the way."""
+        """Returns the saved site with this name, or None. A mistake in another site's settings causes no error."""
         tables = self.read()["sites"]
         return self._site(name, tables[name]) if name in tables else None
 
     def save(self, site: Site, replacing: str | None) -> None:
-        """`replacing` is the name under which it is stored now, if it is."""
+        """Writes the site to the file. `replacing` is the name that the site has there now, or None for a new site."""
         with self.editing() as (stored, change):
             if site.name in stored["sites"] and site.name != replacing:
                 raise Refused(f"There is a site {site.name} already.", "Choose another name.")
@@ -36,7 +36,9 @@ class SiteBook(TomlFile):
     def bookmark(self, name: str, path: str, wanted: bool) -> None:
         with self.editing() as (stored, change):
             site = self._site(name, stored["sites"].get(name, {}))
-            kept = [one for one in site.bookmarks if one != path] + [path] * wanted
+            kept = [bookmark for bookmark in site.bookmarks if bookmark != path]
+            if wanted:
+                kept.append(path)
             change(functools.partial(_with_site, site_from(name, settings_of(site) | {"bookmarks": kept})))
 
     def remove(self, name: str) -> None:

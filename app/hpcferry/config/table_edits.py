@@ -1,7 +1,7 @@
-"""Changing the text of a TOML file so that its comments stay where they are.
+"""Changes the text of a TOML file so that its comments stay where they are.
 
-tomlkit counts the comments above a table as the end of the table before it, and moves or drops them with that one.
-So it only changes values in place and finds lines; lines are added and removed as text.
+tomlkit treats the comments above a table as the end of the previous table, and moves or drops them with that table.
+So this module uses tomlkit only to change values in place and to find lines. Lines are added and removed as text.
 """
 
 import re
@@ -22,14 +22,18 @@ def _header(section: str, name: str) -> str:
 def with_values(
     text: str, section: str, name: str, values: Mapping[str, object], is_default: Callable[[str, object], bool]
 ) -> str:
-    """Other keys are removed, unless they spell out a default."""
-    document, wanted = tomlkit.parse(text), dict(values)
+    """Returns the text with `values` in the table [section.name], which is added if it is missing.
+
+    The table's other keys are removed, except those for which `is_default` is true. Other lists are only emptied.
+    """
+    document = tomlkit.parse(text)
+    wanted = dict(values)
     if (table := document.get(section, {}).get(name)) is None:
         return f"{text.rstrip()}\n\n{_header(section, name)}\n{tomlkit.dumps(wanted)}"
     for key in list(table):
         if (value := wanted.pop(setting_name(key), None)) is not None:
             _set(table, key, value)
-        elif isinstance(table[key], list):  # it may hold comments
+        elif isinstance(table[key], list):  # The list stays, because it may hold comments.
             _set(table, key, [])
         elif not is_default(key, table.unwrap()[key]):
             del table[key]
@@ -40,18 +44,25 @@ def with_values(
         table.update(wanted)
         return tomlkit.dumps(document)
     lines = text.split("\n")
-    end = place + 1 + len(table.as_string().removesuffix("\n").split("\n")) * bool(table.as_string())
-    while not lines[min(end, len(lines)) - 1].strip() or lines[min(end, len(lines)) - 1].lstrip().startswith("#"):
+    body = table.as_string()
+    body_lines = len(body.removesuffix("\n").split("\n")) if body else 0
+    end = place + 1 + body_lines
+    while _is_blank_or_comment(lines[min(end, len(lines)) - 1]):  # Such lines belong to the next table.
         end -= 1
     return "\n".join([*lines[:end], tomlkit.dumps(wanted).rstrip("\n"), *(lines[end:] or [""])])
 
 
+def _is_blank_or_comment(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith("#")
+
+
 def _set(table: Any, key: str, value: object) -> None:
     present = table[key]
-    if isinstance(present, list) and isinstance(value, list):  # entry by entry, since each may have a comment
-        for gone in [one for one in present if one not in value]:
+    if isinstance(present, list) and isinstance(value, list):
+        # A list is changed entry by entry, because each entry may have a comment.
+        for gone in [entry for entry in present if entry not in value]:
             present.remove(gone)
-        present.extend([one for one in value if one not in present])
+        present.extend([entry for entry in value if entry not in present])
         if list(present) == value:
             return
     if present != value:
@@ -59,8 +70,9 @@ def _set(table: Any, key: str, value: object) -> None:
 
 
 def _header_line(text: str, section: str, name: str) -> int | None:
-    """None if the table is written inline, or with dotted keys."""
-    document, mark = tomlkit.parse(text), secrets.token_hex(8)
+    """Returns the index of the table's header line, or None if the table is written inline or with dotted keys."""
+    document = tomlkit.parse(text)
+    mark = secrets.token_hex(8)
     tables: Any = document[section]
     if isinstance(table := tables[name], Table):
         table.trivia.comment = f"#{mark}"
@@ -68,6 +80,7 @@ def _header_line(text: str, section: str, name: str) -> int | None:
 
 
 def renamed(text: str, section: str, old: str, new: str) -> str:
+    """Returns the text with the table renamed. A table with no header line is removed, for the caller to add again."""
     if (place := _header_line(text, section, old)) is None:
         return without(text, section, old)
     lines = text.split("\n")
@@ -76,7 +89,8 @@ def renamed(text: str, section: str, old: str, new: str) -> str:
 
 
 def without(text: str, section: str, name: str) -> str:
-    document, place = tomlkit.parse(text), _header_line(text, section, name)
+    document = tomlkit.parse(text)
+    place = _header_line(text, section, name)
     tables: Any = document[section]
     if place is None:
         del tables[name]
@@ -84,5 +98,6 @@ def without(text: str, section: str, name: str) -> str:
     for key in list(tables[name]):
         del tables[name][key]
     lines = tomlkit.dumps(document).split("\n")
-    start = place - (place > 0 and not lines[place - 1].strip())
+    follows_blank_line = place > 0 and not lines[place - 1].strip()
+    start = place - 1 if follows_blank_line else place
     return "\n".join(lines[:start] + lines[place + 1 :])

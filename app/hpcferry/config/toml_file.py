@@ -1,4 +1,4 @@
-"""A TOML file that people may edit. It is read anew each time, and written back in the form it was saved in."""
+"""A TOML file that people may edit. It is read again for each use, and keeps its encoding and line endings."""
 
 import contextlib
 import os
@@ -20,23 +20,27 @@ _CONTROLS = bytes(range(32)).translate(None, b"\t\n\r")
 
 
 class TomlFile:
-    """Every method blocks."""
+    """Reads and edits one TOML file. Every method blocks."""
 
     def __init__(
         self, home: Path, name: str, sections: tuple[str, ...], layout_advice: str, path: Path | None = None
     ) -> None:
-        self.path, self.layout_advice = path or home / f"{name}.toml", layout_advice
-        self._lock, self._sections = home / "locks" / name, sections
-        self._is_ours, self._aside = path is None, ""
+        self.path = path or home / f"{name}.toml"
+        self.layout_advice = layout_advice
+        self._lock = home / "locks" / name
+        self._sections = sections
+        self._is_ours = path is None  # Only a file that HPC Ferry manages is renamed when it is damaged.
+        self._aside = ""  # the name that the damaged file was given
         self._new_text = (
             f"# HPC Ferry's {name}. You may edit this file, and your comments are kept.\nversion = {VERSION}\n"
         )
 
     def read(self) -> dict[str, Any]:
-        """Each section, empty if it is missing."""
+        """Returns the sections of the file by name. A missing section is returned empty."""
         return self._parse(self._text())
 
     def ensure(self) -> Path:
+        """Creates the file if it is missing, and returns its path."""
         if not self.path.exists():
             with self.editing():
                 pass
@@ -69,7 +73,10 @@ class TomlFile:
         return self.problem("It is damaged, or is no text file.", "Restore it from a backup, or move it away.")
 
     def _gone(self) -> BadInput:
-        """Said until there is a new file, since the first to hear it may be something in the background."""
+        """Returns the error for a damaged file that was set aside.
+
+        The error is repeated until there is a new file, because the first reader may be a background task.
+        """
         return self.problem(
             f"It was damaged, and is set aside as {shown(self._aside)}.",
             "Restore it from a backup, or start HPC Ferry again to go on without it.",
@@ -91,7 +98,8 @@ class TomlFile:
                 "Correct that. Use plain spaces and straight quotes, and single ones around a path with backslashes."
             )
             raise self.problem(f"{shown(str(error))}.", advice) from error
-        if (version := str(stored.pop("version", VERSION)).strip()) != str(VERSION):
+        version = str(stored.pop("version", VERSION)).strip()
+        if version != str(VERSION):
             raise self.problem(f"Its version is {shown(version[:20])}, not {VERSION}.", "Update HPC Ferry to use it.")
         for key, value in stored.items():
             if key not in self._sections or not isinstance(value, dict):
@@ -100,7 +108,9 @@ class TomlFile:
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[tuple[dict[str, Any], Callable[[Callable[[str], str]], None]]]:
-        text = self._aside = ""
+        """Locks the file, yields its sections and a function that edits its text, and then writes the file."""
+        text = ""
+        self._aside = ""
 
         def change(edit: Callable[[str], str]) -> None:
             nonlocal text
@@ -108,7 +118,8 @@ class TomlFile:
 
         try:
             with filelock.FileLock(self._lock, timeout=10):
-                old, text = self._bytes(), self._text()
+                old = self._bytes()
+                text = self._text()
                 text = text if text.strip() else self._new_text
                 yield self._parse(text), change
                 self._write(text, old)
@@ -126,7 +137,7 @@ class TomlFile:
         data = (text.replace("\n", "\r\n") if b"\r" in old else text).encode(_encoding(old))
         if len(data) > _MAX_BYTES:
             raise Refused(f"{shown(str(self.path))} would grow past 1 MiB.", "Remove what you no longer need.")
-        target = self.path.resolve()  # it may be a link into the user's dotfiles
+        target = self.path.resolve()  # The path may be a link into the user's dotfiles.
         draft = target.with_name(f".{target.name}.new")
         try:
             with draft.open("wb") as file:
@@ -140,8 +151,12 @@ class TomlFile:
 
 
 def _is_garbage(data: bytes) -> bool:
-    """What a crash or a failing disk leaves, and no editor: many control characters, and not as UTF-16 has them."""
-    if len(data) - len(data.translate(None, _CONTROLS)) <= 2 + len(data) // 50:
+    """Returns whether the data has many control characters, and is not UTF-16 text.
+
+    A crash or a failing disk can leave such data, but an editor does not.
+    """
+    control_characters = len(data) - len(data.translate(None, _CONTROLS))
+    if control_characters <= 2 + len(data) // 50:
         return False
     wide = (data.decode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be"))
     return not any(sum(" " <= char <= "~" for char in text) > len(text) // 2 for text in wide)

@@ -1,4 +1,4 @@
-"""Passwords and passphrases: in memory, and in the system's keyring when the user asks for that."""
+"""Keeps passwords and passphrases in memory, and also in the system's keyring when the user asks for that."""
 
 import contextlib
 import functools
@@ -12,27 +12,32 @@ if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
 _SERVICE = "hpcferry"
-# Settings can select any backend, among them ones that write plain files or drop what they get.
-_REAL = tuple(f"keyring.backends.{name}" for name in ("SecretService", "libsecret", "kwallet", "macOS", "Windows"))
+# The keyring library can be set to use any backend. Some backends write plain files or discard the secret.
+_SECURE_BACKENDS = tuple(
+    f"keyring.backends.{name}" for name in ("SecretService", "libsecret", "kwallet", "macOS", "Windows")
+)
 
 logging.getLogger("keyring").addHandler(logging.NullHandler())
 
 
 class Vault:
-    """Backends raise errors of their own kinds, and none of those may stop a login."""
+    """Stores secrets by name.
+
+    Each keyring backend has its own exception types. All are caught, because a keyring error must not stop a login.
+    """
 
     def __init__(self) -> None:
         self._memory: dict[str, str] = {}
-        self._rejected: set[str] = set()  # in case the keyring would not let go of them
+        self._rejected: set[str] = set()  # forgotten names, in case the keyring failed to delete their secrets
 
     @functools.cached_property
     def _keyring(self) -> "KeyringBackend | None":
-        import keyring  # slow to import, and a key without a passphrase never needs it
+        import keyring  # The import is slow, and a key without a passphrase never needs the keyring.
 
         with contextlib.suppress(Exception):
             chosen = keyring.get_keyring()
             backends: list[KeyringBackend] = getattr(chosen, "backends", [chosen])
-            return next(one for one in backends if type(one).__module__ in _REAL)
+            return next(backend for backend in backends if type(backend).__module__ in _SECURE_BACKENDS)
         return None
 
     def has_keyring(self) -> bool:
@@ -56,6 +61,7 @@ class Vault:
                 ) from None
 
     def forget(self, name: str) -> bool:
+        """Removes the secret from memory and from the keyring. Returns whether there was such a secret."""
         self._rejected.add(name)
         known = self._memory.pop(name, None) is not None
         if self._keyring:

@@ -1,1 +1,1 @@
-"""The site manager, and what goes with it."""
+"""The site manager, and the dialogs that belong to it."""

@@ -1,4 +1,4 @@
-"""The sites that the window offers: saved ones, hosts of the SSH config, and ones typed lately."""
+"""The sites that the window offers: saved sites, hosts of the SSH config, and recently typed names."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from hpcferry.model.errors import FerryError
 from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
-_TYPED_KEPT = 12
+_MAX_TYPED_NAMES = 12
 
 
 class Directory(QObject):
@@ -21,8 +21,8 @@ class Directory(QObject):
         self.saved: dict[str, Site] = {}
         self.configured: list[str] = []
         self.typed: list[str] = []
-        self.problem: FerryError | None = None  # with the file of saved sites
-        self._told: set[str] = set()
+        self.problem: FerryError | None = None  # why the file of saved sites cannot be read
+        self._reported_errors: set[str] = set()
 
     @property
     def names(self) -> list[str]:
@@ -30,11 +30,14 @@ class Directory(QObject):
 
     def note_use(self, site: str) -> None:
         if site not in self.names:
-            self.typed = [*self.typed, site][-_TYPED_KEPT:]
+            self.typed = [*self.typed, site][-_MAX_TYPED_NAMES:]
             self.changed.emit()
 
     def reload(self, then: Callable[[], object] = lambda: None) -> None:
-        """Both files may have been edited. `then` runs once the saved sites are read."""
+        """Reads the saved sites and the SSH config again, because the user may have edited either file.
+
+        `then` runs after the saved sites are read.
+        """
 
         def take_saved(sites: list[Site]) -> None:
             had_problem = self.problem is not None
@@ -47,7 +50,7 @@ class Directory(QObject):
 
         def unreadable(error: FerryError) -> None:
             self.problem = error
-            self._tell_once(error)
+            self._report_once(error)
             self.changed.emit()
             then()
 
@@ -56,10 +59,10 @@ class Directory(QObject):
                 self.configured = hosts
                 self.changed.emit()
 
-        self._bridge.when(self._bridge.engine.config_hosts(), take_configured, self._tell_once)
+        self._bridge.when(self._bridge.engine.config_hosts(), take_configured, self._report_once)
         self._bridge.when(self._bridge.engine.saved_sites(), take_saved, unreadable)
 
-    def _tell_once(self, error: FerryError) -> None:
-        if str(error) not in self._told:
-            self._told.add(str(error))
+    def _report_once(self, error: FerryError) -> None:
+        if str(error) not in self._reported_errors:
+            self._reported_errors.add(str(error))
             self._bridge.failed.emit(error)

@@ -28,17 +28,22 @@ from hpcferry.vpn import presets
 
 class HopSettings(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, settings: Settings, named: list[str]) -> None:
-        """`named` are the VPNs that sites name."""
+        """`named` lists the names of the VPNs that appear in the settings of sites."""
         super().__init__(parent)
         self.setWindowTitle("VPNs and cache")
-        self._bridge, self._before = bridge, settings
+        self._bridge = bridge
+        self._before = settings
         self._vpns = {vpn.name: vpn for vpn in (*map(settings.vpn, named), *settings.vpns.values())}
         self._presets = presets.presets()
         self.folder = QLineEdit(settings.cache_folder, placeholderText="with HPC Ferry's other files")
         self.limit = QLineEdit(settings.cache_limit, placeholderText="half of the free space")
-        self._use, self._note = ElidedLabel(color=look.muted), HintLabel("")
-        self.vpn, self.preset, self.profile = QComboBox(), QComboBox(), QLineEdit()
-        self.connect_command, self.disconnect_command = QLineEdit(), QLineEdit()
+        self._use = ElidedLabel(color=look.muted)
+        self._note = HintLabel("")
+        self.vpn = QComboBox()
+        self.preset = QComboBox()
+        self.profile = QLineEdit()
+        self.connect_command = QLineEdit()
+        self.disconnect_command = QLineEdit()
         self.automatic = QCheckBox("Switch to this VPN &automatically")
         self.messages = MessageBar()
         self.vpn.addItems(list(self._vpns))
@@ -122,17 +127,17 @@ class HopSettings(QDialog):
             self._take_vpn()
 
     def _take_vpn(self) -> None:
-        name, texts = (
-            self.vpn.currentText(),
-            (self.connect_command.text().strip(), self.disconnect_command.text().strip()),
-        )
-        self._vpns[name] = Vpn(name, *texts, self.automatic.isChecked())
+        """Copies the commands in the fields to the chosen VPN. They are written to the file only on saving."""
+        name = self.vpn.currentText()
+        connect = self.connect_command.text().strip()
+        disconnect = self.disconnect_command.text().strip()
+        self._vpns[name] = Vpn(name, connect, disconnect, self.automatic.isChecked())
 
     def _save(self) -> None:
         engine = self._bridge.engine
-        if idle := next((vpn for vpn in self._vpns.values() if vpn.automatic and not vpn.connect), None):
+        if incomplete := next((vpn for vpn in self._vpns.values() if vpn.automatic and not vpn.connect), None):
             self.messages.show_error(
-                BadInput(f"{idle.name} has no command to connect.", "Give one, or untick the box.")
+                BadInput(f"{incomplete.name} has no command to connect.", "Give one, or untick the box.")
             )
             return
         changed = [vpn for vpn in self._vpns.values() if vpn != self._before.vpn(vpn.name)]

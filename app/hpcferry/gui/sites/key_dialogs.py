@@ -1,4 +1,4 @@
-"""Making a key: its passphrase, and then its public half to paste into a center's portal."""
+"""The dialogs for making a key. The first asks for a passphrase, and the second shows the public key to copy."""
 
 from collections.abc import Callable
 
@@ -19,18 +19,20 @@ def make_key(
 ) -> None:
     def show(key: NewKey) -> None:
         made(key)
-        _public_half_dialog(parent, key).open()
+        _public_key_dialog(parent, key).open()
 
     dialog = DecisionDialog(parent, "New key", f"Make a key for {site}", "key-plus")
     dialog.say("A passphrase protects the key if this computer is lost. Many centers require one.")
-    first, second = QLineEdit(placeholderText="Passphrase"), QLineEdit(placeholderText="Once more")
+    first = QLineEdit(placeholderText="Passphrase")
+    second = QLineEdit(placeholderText="Once more")
     for field in (first, second):
         field.setEchoMode(QLineEdit.EchoMode.Password)
         field.setAccessibleName(field.placeholderText())
         dialog.body.addWidget(field)
     first.setFocus()
     button = dialog.add_choice("&Make key", first.text, default=True)
-    dialog.body.addWidget(problem := ElidedLabel(color=look.bad))
+    problem = ElidedLabel(color=look.bad)
+    dialog.body.addWidget(problem)
 
     def check() -> None:
         button.setEnabled(first.text() == second.text())
@@ -42,7 +44,7 @@ def make_key(
     dialog.ask(lambda passphrase: bridge.when(bridge.engine.make_key(site, str(passphrase)), show, failed))
 
 
-def _public_half_dialog(parent: QWidget, key: NewKey) -> DecisionDialog:
+def _public_key_dialog(parent: QWidget, key: NewKey) -> DecisionDialog:
     dialog = DecisionDialog(parent, "New key", "Paste this into the center's portal", "key-outline")
     text = QPlainTextEdit(key.public, readOnly=True, tabChangesFocus=True)
     text.setAccessibleName("Public key")

@@ -1,4 +1,4 @@
-"""Making a site from a center's preset."""
+"""The dialog that makes a site from a center's preset."""
 
 import html
 import itertools
@@ -30,10 +30,12 @@ class PresetDialog(DecisionDialog):
     def __init__(self, parent: QWidget, presets: list[Preset]) -> None:
         super().__init__(parent, "Add a site", "Add a site from a preset", "server-plus")
         self._presets = presets
-        self.center, self.user = QComboBox(), QLineEdit(placeholderText="your user name at that center")
-        self.center.addItems([one.title for one in presets])
+        self.center = QComboBox()
+        self.user = QLineEdit(placeholderText="your user name at that center")
+        self.center.addItems([preset.title for preset in presets])
         self.center.setMaxVisibleItems(20)
-        self._host, self._note = HintLabel(""), PresetNote(presets[0])
+        self._host = HintLabel("")
+        self._note = PresetNote(presets[0])
         form = QFormLayout()
         form.addRow("&Center", self.center)
         form.addRow("&User", self.user)
@@ -64,7 +66,7 @@ class PresetDialog(DecisionDialog):
         made: Callable[[Site], object],
         failed: Callable[[FerryError], object],
     ) -> None:
-        """The site is not saved yet."""
+        """Asks for a preset and a user name, and passes the new site to `made`. The site is not saved yet."""
 
         def make(answer: object) -> None:
             assert isinstance(answer, tuple)

@@ -1,4 +1,4 @@
-"""The site manager: a list of sites beside the settings of one."""
+"""The site manager: a list of sites beside the settings of the chosen site."""
 
 import dataclasses
 import itertools
@@ -30,9 +30,13 @@ class SiteDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, directory: Directory) -> None:
         super().__init__(parent)
         self.setWindowTitle("Sites")
-        self._bridge, self._engine, self._directory = bridge, bridge.engine, directory
-        self._current: str | None = None  # None while a new site is being written
-        self.list, self.form, self.messages = QListWidget(), SiteForm(), MessageBar()
+        self._bridge = bridge
+        self._engine = bridge.engine
+        self._directory = directory
+        self._current: str | None = None  # the name of the site in the form, or None for a new site
+        self.list = QListWidget()
+        self.form = SiteForm()
+        self.messages = MessageBar()
         self.list.setAccessibleName("Sites")
         self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
         self.preset_button = text_button("Presets…", lambda: self._leave(self.offer_presets))
@@ -78,7 +82,7 @@ class SiteDialog(QDialog):
         self.resize(840, 500)
 
     def open_on(self, name: str | None, *, to_make_key: bool = False) -> None:
-        """With None, on a new site."""
+        """Opens the dialog on the named site, or on an empty form if `name` is None."""
 
         def begin() -> None:
             self._turn_to(name)
@@ -86,7 +90,7 @@ class SiteDialog(QDialog):
                 self._with_site(self._make_key)
 
         if self.isHidden():
-            self.form.load(SshSite(""))  # what was discarded on closing
+            self.form.load(SshSite(""))  # This clears changes that the user discarded when closing the dialog.
         self.show()
         self.raise_()
         self.activateWindow()
@@ -143,6 +147,7 @@ class SiteDialog(QDialog):
         PresetDialog.offer(self, self._bridge, self._directory.names, self._begin_new, self._failed)
 
     def _leave(self, then: Callable[[], object]) -> None:
+        """Calls `then`. If the form has unsaved changes, the user first decides to save, discard or cancel."""
         if not self.form.changed:
             then()
             return
@@ -157,7 +162,7 @@ class SiteDialog(QDialog):
     def reject(self) -> None:
         self._leave(lambda: QDialog.reject(self))
 
-    # What can be done with a site
+    # Actions on a site
 
     def _failed(self, error: FerryError) -> None:
         self._refresh()
@@ -195,16 +200,18 @@ class SiteDialog(QDialog):
     def _duplicate(self) -> None:
         def begin(site: Site) -> None:
             stem = site.name.replace(":", "-").replace("[", "").replace("]", "")
-            name = next(n for n in (f"{stem}-{i}" for i in itertools.count(2)) if n not in self._directory.names)
+            candidates = (f"{stem}-{number}" for number in itertools.count(2))
+            name = next(candidate for candidate in candidates if candidate not in self._directory.names)
             self._begin_new(site.renamed(name))
 
         self._leave(lambda: self._with_site(begin))
 
     def _remove(self) -> None:
-        name, directory = self._current or "", self._directory
+        name = self._current or ""
+        directory = self._directory
 
         def removed() -> None:
-            directory.typed = [one for one in directory.typed if one != name]
+            directory.typed = [typed for typed in directory.typed if typed != name]
             self._turn_to(next(iter(directory.names), None))
             directory.changed.emit()
 

@@ -1,4 +1,4 @@
-"""The steps of a connection, and how each went in a test."""
+"""The steps of a connection test, and the result of each step."""
 
 import enum
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The kinds of site, and making a site from settings as they were typed."""
+"""Lists the kinds of site, and makes a site from settings that a user typed."""
 
 import dataclasses
 import difflib
@@ -13,11 +13,11 @@ from hpcferry.model.sites.values import checked_text, setting_name
 from hpcferry.model.text import shown
 
 SITE_KINDS: dict[str, type[Site]] = {SshSite.kind: SshSite}
-USUAL_KIND = SshSite
+DEFAULT_KIND = SshSite
 
 
 def site_from(name: str, typed: Mapping[str, object]) -> Site:
-    """Raises `BadInput`. Empty text stands for a setting's default."""
+    """Makes a site from typed settings, or raises `BadInput`. Empty text stands for a setting's default."""
     given = {setting_name(key): value for key, value in typed.items()}
     kind = _kind(checked_text(KIND_SETTING, given.get(KIND_SETTING, "")).lower())
     _require_known(given, [*kind.defaults(), KIND_SETTING])
@@ -32,15 +32,18 @@ def site_from(name: str, typed: Mapping[str, object]) -> Site:
 
 
 def settings_of(site: Site) -> dict[str, object]:
-    """The reverse of `site_from`. The usual kind is not named, so that the first release can still read the file."""
-    kind = {} if isinstance(site, USUAL_KIND) else {KIND_SETTING: site.kind}
+    """Returns the settings from which `site_from` makes this site again.
+
+    The default kind gets no "type", so that the first release, which has no such setting, can still read the file.
+    """
+    kind = {} if isinstance(site, DEFAULT_KIND) else {KIND_SETTING: site.kind}
     return {**kind, **site.settings()}
 
 
 def _kind(text: str) -> type[Site]:
     if text and text not in SITE_KINDS:
         raise BadInput(f"There is no type of site “{shown(text[:50])}”.", f"There are: {', '.join(SITE_KINDS)}.")
-    return SITE_KINDS[text] if text else USUAL_KIND
+    return SITE_KINDS[text] if text else DEFAULT_KIND
 
 
 def _require_known(given: Collection[str], known: list[str]) -> None:

@@ -1,6 +1,5 @@
 """The results of a speed test, and what they mean."""
 
-import itertools
 from dataclasses import dataclass, field
 
 from hpcferry.model.text import size_text
@@ -12,7 +11,7 @@ class Measure:
     upload: bool
     to_disk: bool
     streams: int
-    rate: float  # bytes a second
+    rate: float  # bytes per second
 
     @property
     def label(self) -> str:
@@ -28,23 +27,33 @@ class Speeds:
     notes: list[str] = field(default_factory=list)
 
     def best(self, site: str, *, upload: bool, to_disk: bool = True) -> float | None:
-        alike = (one for one in self.measures if (one.site, one.upload, one.to_disk) == (site, upload, to_disk))
-        return max((one.rate for one in alike), default=None)
+        """Returns the highest rate that was measured for this site and direction, or None if there is none."""
+        rates = (
+            measure.rate
+            for measure in self.measures
+            if measure.site == site and measure.upload == upload and measure.to_disk == to_disk
+        )
+        return max(rates, default=None)
 
     @property
     def findings(self) -> list[str]:
-        ways = dict.fromkeys((self.sites, self.sites[::-1]))
-        return [*filter(None, itertools.starmap(self._bottleneck, ways)), *self.notes]
+        directions = dict.fromkeys((self.sites, self.sites[::-1]))
+        bottlenecks = [self._bottleneck(source, destination) for source, destination in directions]
+        return [*filter(None, bottlenecks), *self.notes]
 
     def _bottleneck(self, source: str, destination: str) -> str | None:
-        down, up = self.best(source, upload=False), self.best(destination, upload=True)
+        down = self.best(source, upload=False)
+        up = self.best(destination, upload=True)
         if not (down and up):
             return None
-        rate, upload = min(down, up), up < down
+        rate = min(down, up)
+        upload = up < down
         site, other = (destination, source) if upload else (source, destination)
-        if rate < 0.7 * (self.best(site, upload=upload, to_disk=False) or 0):
+        rate_without_disk = self.best(site, upload=upload, to_disk=False)
+        rate_of_other_site = self.best(other, upload=upload)
+        if rate_without_disk and rate < 0.7 * rate_without_disk:
             cause = f"the disk at {site}"
-        elif (self.best(other, upload=upload) or 2 * rate) < 1.25 * rate:
+        elif rate_of_other_site and rate_of_other_site < 1.25 * rate:
             cause = f"most likely this computer or its line, {'up' if upload else 'down'}wards"
         else:
             cause = f"the way {'to' if upload else 'from'} {site}"

@@ -119,7 +119,7 @@ class SshSite(Site):
     renew_command: str = ""
     max_connections: int = USUAL_CONNECTIONS
     max_channels: int = MOST_CHANNELS
-    # The direct route uses these.
+    # Only the direct route uses the settings below.
     outgoing_ssh: bool = field(default=True, compare=False)
     agent_forwarding: bool = field(default=True, compare=False)
     direct_host: str = field(default="", compare=False)
@@ -136,7 +136,7 @@ class SshSite(Site):
         return str(self.login)
 
     def renamed(self, name: str) -> Self:
-        """A site with no host is reached by its name, so the old name becomes the host."""
+        """Returns the site under another name. If the site has no host, its old name becomes the host."""
         return dataclasses.replace(self, name=name, host=self.host or self.name)
 
     @property
@@ -150,8 +150,8 @@ class SshSite(Site):
         def text(key: str) -> str:
             return checked_text(key, given.get(key, ""))
 
-        def number(key: str, most: int) -> int | None:
-            return checked_number(key, text(key), most)
+        def number(key: str, maximum: int) -> int | None:
+            return checked_number(key, text(key), maximum)
 
         site = cls(
             name=name,
@@ -180,7 +180,10 @@ class SshSite(Site):
 
 
 def require_ssh(site: Site, needed_for: str) -> SshSite:
-    """`needed_for` is the subject of a sentence, such as "A migration's source"."""
+    """Returns the site if it is an SSH site, and raises `BadInput` otherwise.
+
+    `needed_for` begins the error message. An example is "A migration's source".
+    """
     if not isinstance(site, SshSite):
         raise BadInput(f"{needed_for} needs SSH, but {site.name} is no SSH site.", "Choose another site.")
     return site

@@ -1,4 +1,4 @@
-"""A center's storage areas, the room in them, and the presets that describe centers."""
+"""A center's storage areas, the free space in them, and the presets that describe centers."""
 
 import enum
 import time
@@ -13,7 +13,7 @@ UNTRIED = "This preset is from public pages, and has not been tried at the cente
 
 
 class AreaKind(enum.Enum):
-    """The most precious first."""
+    """The kinds of storage area, ordered from the most valuable data to the least valuable."""
 
     HOME = "home"
     PROJECT = "project"
@@ -26,11 +26,11 @@ class AreaKind(enum.Enum):
 @dataclass(frozen=True)
 class AreaRule:
     title: str
-    path: str  # with variables of the login shell
+    path: str  # may contain variables of the login shell, such as $WORK
     kind: AreaKind
     purge: str = ""
     purge_days: int = 0
-    purge_by_time: bool = False  # it is known to go by the time of the last change, which a copy keeps
+    purge_by_time: bool = False  # True if the purge is known to use the modification time, which a copy keeps
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Preset:
     areas: tuple[AreaRule, ...] = ()
     workspace_filesystem: str = ""
     workspace_days: int = 30
-    reference_mbit: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by the other preset: push, pull
+    # Maps the key of another preset to two reference rates in Mbit/s: to that center, and from that center.
+    reference_mbit: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Area:
     place: Location
     rule: AreaRule
     expires: float | None = None
-    problem: str = ""  # why it cannot be reached
+    problem: str = ""  # why the area cannot be reached
 
     @property
     def is_purged(self) -> bool:
@@ -64,13 +65,15 @@ class Area:
         return self.rule.title + (", purged" if self.is_purged else "")
 
     def warnings(self, oldest: float) -> list[str]:
-        """For data that is to lie here, the oldest of which last changed then."""
-        rule, found = self.rule, []
+        """Returns warnings about storing data in this area. `oldest` is the oldest modification time in that data."""
+        rule = self.rule
+        found = []
         if self.expires:
             found.append(f"{rule.title} expires on {time_text(self.expires)[:10]}, so keep no only copy there.")
         elif self.is_purged:
             found.append(f"{rule.title} is purged, so keep no only copy there. {rule.purge}".strip())
-        if (rule.purge_by_time or rule.purge_days) and oldest < time.time() - DAY * (rule.purge_days or 30):
+        purges_old_files = rule.purge_by_time or rule.purge_days
+        if purges_old_files and oldest < time.time() - DAY * (rule.purge_days or 30):
             verb = "takes" if rule.purge_by_time else "may take"
             found.append(
                 f"Copies keep their times, back to {time_text(oldest)[:10]}, and the purge {verb} those first."
@@ -80,14 +83,17 @@ class Area:
 
 @dataclass(frozen=True)
 class Room:
-    disk: str  # the same for places that share their room
+    """The free space and the remaining quota at one place."""
+
+    disk: str  # places that share their free space have the same value
     free_bytes: int | None
     free_files: int | None = None
-    quota_bytes: int | None = None  # what is left of it
+    quota_bytes: int | None = None  # the part of the quota that is still unused
     quota_files: int | None = None
     quota_known: bool = False
 
     def shortfalls(self, size: int, files: int) -> list[str]:
+        """Returns a message for each limit that this many bytes and files would exceed."""
         found = []
         for what, left in (("free", self.free_bytes), ("left of your quota", self.quota_bytes)):
             if left is not None and size > left:

@@ -19,15 +19,15 @@ def checked_text(key: str, value: object) -> str:
     return text
 
 
-def checked_number(key: str, text: str, most: int) -> int | None:
-    """Returns None for empty text."""
-    if text and not (re.fullmatch(r"[0-9]{1,6}", text) and 1 <= int(text) <= most):
-        raise BadInput(f"“{key}” cannot be “{shown(text[:50])}”.", f"Give a whole number from 1 to {most}.")
+def checked_number(key: str, text: str, maximum: int) -> int | None:
+    """Returns the number, which must be from 1 to `maximum`. Returns None for empty text."""
+    if text and not (re.fullmatch(r"[0-9]{1,6}", text) and 1 <= int(text) <= maximum):
+        raise BadInput(f"“{key}” cannot be “{shown(text[:50])}”.", f"Give a whole number from 1 to {maximum}.")
     return int(text) if text else None
 
 
 def checked_switch(key: str, value: object) -> bool:
-    """Empty text counts as true."""
+    """Returns the value of a true-or-false setting. Empty text counts as true."""
     word = str(value).strip().lower()
     if word not in ("", "true", "yes", "false", "no"):
         raise BadInput(f"“{key}” cannot be “{shown(word[:50])}”.", "Give true or false.")
