@@ -13,7 +13,8 @@ from tests.rig.trees import LONG_AGO, MIB, names, noise, snapshot, write
 
 
 def test_copy_reports_progress_and_counts_for_this_run(command, a, b):
-    write(a.root / "run/f", noise(1000)), write(a.root / "run/g", noise(500))
+    write(a.root / "run/f", noise(1000))
+    write(a.root / "run/g", noise(500))
     first, second = (command("copy", "--json", a.at("run"), b.at("y")) for _ in range(2))
     progress = {"bytes_done": 1500, "bytes_total": 1500, "files_done": 2, "files_total": 2}
     assert first.events[-2] == {"event": "progress", "job": 1, **progress}
@@ -25,15 +26,17 @@ def test_copy_reports_progress_and_counts_for_this_run(command, a, b):
 
 
 def test_move_takes_sources_from_several_places_and_relative_paths(command, a, b, tmp_path):
-    write(a.root / "remote"), write(tmp_path / "here/local")
+    write(a.root / "remote")
+    write(tmp_path / "here/local")
     result = command("move", a.at("remote"), "local", b.at(), cwd=tmp_path / "here")
     assert (result.returncode, result.stdout) == (0, "1 file moved and verified; 4 B sent.\n" * 2)
     assert (names(b.root), names(a.root), names(tmp_path / "here")) == (["local", "remote"], [], [])
 
 
-def test_with_no_terminal_a_conflict_fails_and_names_stay_exact_and_harmless(command, a, b):
+def test_with_no_terminal_a_conflict_fails_and_odd_names_are_exact_in_json_and_escaped_in_text(command, a, b):
     name = os.fsdecode(b"caf\xe9\x1b[2J")
-    write(a.root / name, b"new"), write(b.root / name, b"older")
+    write(a.root / name, b"new")
+    write(b.root / name, b"older")
     result = command("copy", "--json", a.at(name), b.at())
     [failed] = [event for event in result.events if event["event"] == "file_failed"]
     assert base64.b64decode(failed["path_base64"]) == bytes(a.root / name) and "--on-conflict" in failed["reason"]
@@ -42,7 +45,8 @@ def test_with_no_terminal_a_conflict_fails_and_names_stay_exact_and_harmless(com
 
 
 def test_ls_lists_a_folder_or_a_file(command, a):
-    write(a.root / ".hidden"), write(a.root / "sub/f", mode=0o600)
+    write(a.root / ".hidden")
+    write(a.root / "sub/f", mode=0o600)
     assert [line.split()[-1] for line in command("ls", a.at()).stdout.splitlines()] == [".hidden", "sub/"]
     entry = {"event": "entry", "name": "f", "kind": "file", "size": 4, "mtime": LONG_AGO, "mode": 0o600}
     assert command("ls", "--json", a.at("sub/f")).events == [entry]
@@ -55,7 +59,7 @@ def test_a_full_quota_gives_status_4_and_resume_finishes_the_job(command, center
     assert result.returncode == 4 and "quota" in result.stderr and "hpcferry resume 1" in result.stderr
     assert "paused" in command("jobs").stdout
     b.set_faults()
-    command.start_of_line[-2:] = []  # the job knows its own SSH config
+    command.start_of_line[-2:] = []  # This removes the option -F, because the job remembers its SSH config.
     assert command("resume").returncode == 0
     assert [job["state"] for job in command("jobs", "--json").events] == ["done"]
     assert "nothing to resume" in command("resume").stderr
@@ -95,7 +99,8 @@ def test_the_command_line_does_not_load_qt(tmp_path):
 
 def test_a_terminal_gets_questions_and_a_progress_bar(command, centers, b):
     a = centers.start("a", known=False, faults={"hold_reads_from": 2 * MIB})
-    write(a.root / "f", noise(4 * MIB)), write(b.root / "f")
+    write(a.root / "f", noise(4 * MIB))
+    write(b.root / "f")
     with Terminal([*command.start_of_line, "copy", a.at("f"), b.at()]) as terminal:
         terminal.answer("Trust this host?", "yes")
         terminal.answer("[o]verwrite", "o")

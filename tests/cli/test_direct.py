@@ -1,3 +1,5 @@
+"""The direct route on the command line."""
+
 import pytest
 
 from tests.rig.direct import Cluster
@@ -17,14 +19,15 @@ def test_with_no_terminal_the_login_is_denied_unless_it_is_approved_ahead(comman
     denied = command(*line)
     assert (denied.returncode, "--allow-login" in denied.stderr, names(b.root)) == (1, True, [])
     allowed = command("resume", 1, "--allow-login", "--json")
-    told = [one for one in allowed.events if one["event"] != "progress"]
-    assert [one["event"] for one in told] == ["agent_request", "detached", "finished"]
+    told = [event for event in allowed.events if event["event"] != "progress"]
+    assert [event["event"] for event in told] == ["agent_request", "detached", "finished"]
     assert (allowed.returncode, told[0]["answer"], told[2]["files_copied"]) == (0, "approved ahead", 1)
 
 
-def test_a_terminal_is_asked_and_then_warned_and_offered_a_cut(command, copy):
+def test_a_terminal_is_asked_and_then_warned_and_offered_to_disconnect(command, copy):
     a, _, line = copy
-    a.around_login(after="ssh-add -D"), a.hold_rsync()
+    a.around_login(after="ssh-add -D")
+    a.hold_rsync()
     with Terminal([*command.start_of_line, *line]) as terminal:
         terminal.wait_for("a asks to log in as researcher at b with key id; expected for the transfer f.")
         terminal.answer("denies:", "allow")
@@ -33,7 +36,7 @@ def test_a_terminal_is_asked_and_then_warned_and_offered_a_cut(command, copy):
         assert terminal.status() == 4
 
 
-def test_where_it_cannot_work_a_terminal_is_offered_the_stream_route(command, copy):
+def test_where_the_direct_route_cannot_work_a_terminal_is_offered_the_stream_route(command, copy):
     _, b, line = copy
     for name in "ab":
         assert command("sites", "add", name, "--no-outgoing-ssh").returncode == 0

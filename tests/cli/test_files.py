@@ -1,4 +1,4 @@
-"""Pipes, and the commands that look into and work on files."""
+"""The commands for single files and folders: cat, put, find, du, chmod and edit."""
 
 import os
 import signal
@@ -26,7 +26,9 @@ def test_what_is_put_comes_out_of_cat(command, a, size):
 
 
 def test_put_replaces_only_when_told_to_and_follows_no_link(command, a):
-    write(a.root / "f", b"old", mode=0o640), (a.root / "link").symlink_to("f"), (a.root / "d").mkdir()
+    write(a.root / "f", b"old", mode=0o640)
+    (a.root / "link").symlink_to("f")
+    (a.root / "d").mkdir()
     refused = piped(command, "put", a.at("f"), data=b"new")
     assert (refused.returncode, b"--on-conflict overwrite" in refused.stderr) == (1, True)
     statuses = [
@@ -50,17 +52,19 @@ def test_a_put_that_goes_wrong_keeps_the_old_file(command, centers, faults, word
 
 @pytest.mark.parametrize("trouble", ["lost link", "Ctrl+C"])
 @BOTH_TRANSPORTS
-def test_a_put_outlives_a_lost_link_and_leaves_nothing_when_interrupted(command, a, trouble):
+def test_a_put_survives_a_lost_connection_and_leaves_nothing_when_interrupted(command, a, trouble):
     data = noise(40 * MIB)
     with command.start("put", a.at("f"), stdin=subprocess.PIPE, text=False) as process:
-        process.stdin.write(data[: 33 * MIB]), process.stdin.flush()
-        eventually(lambda: [one for one in drafts(a.root) if one.stat().st_size > MIB])
+        process.stdin.write(data[: 33 * MIB])
+        process.stdin.flush()
+        eventually(lambda: [path for path in drafts(a.root) if path.stat().st_size > MIB])
         assert not (a.root / "f").exists()
         if trouble == "Ctrl+C":
             process.send_signal(signal.SIGINT)
             assert (process.wait(), names(a.root)) == (130, [])
         else:
-            a.drop_connections(), process.communicate(data[33 * MIB :])
+            a.drop_connections()
+            process.communicate(data[33 * MIB :])
             assert (process.returncode, (a.root / "f").read_bytes() == data, names(a.root)) == (0, True, ["f"])
 
 
@@ -70,43 +74,48 @@ def test_cat_fails_if_the_file_changes_and_ends_quietly_if_nobody_reads(command,
     with command.start("cat", a.at("f"), text=False) as process:
         process.stdout.read(1)
         write(a.root / "f", noise(MIB, 1))
-        process.stdout.read() if trouble == "changed" else process.stdout.close()
-        told = process.stderr.read()
-        assert (process.wait(), b"still being written" in told) == ((1, True) if trouble == "changed" else (130, False))
+        if trouble == "changed":
+            process.stdout.read()
+        else:
+            process.stdout.close()
+        errors = process.stderr.read()
+        assert process.wait() == (1 if trouble == "changed" else 130)
+        assert (b"still being written" in errors) == (trouble == "changed")
 
 
-def test_cat_refuses_what_is_no_file_and_spares_a_terminal(command, a):
-    os.mkfifo(a.root / "pipe"), write(a.root / "f", b"a\tb\x1b[2J\n")
+def test_cat_reads_only_files_and_escapes_control_characters_on_a_terminal(command, a):
+    os.mkfifo(a.root / "pipe")
+    write(a.root / "f", b"a\tb\x1b[2J\n")
     assert [command("cat", a.at(name)).returncode for name in ("pipe", "", "missing")] == [1, 1, 1]
     with Terminal([*command.start_of_line, "cat", a.at("f")]) as terminal:
         assert (terminal.status(), terminal.text) == (0, "a\tb\\x1b[2J\r\n")
 
 
 def test_find_du_and_chmod_go_through_a_tree_but_through_no_link(command, a):
-    write(a.root / "run/sub/Out.NC", b"12345"), write(a.root / "run/tool", mode=0o700), write(a.root / "else/x.nc")
-    (a.root / "run/link").symlink_to("../else"), (a.root / "run/sub").chmod(0o2700)
+    write(a.root / "run/sub/Out.NC", b"12345")
+    write(a.root / "run/tool", mode=0o700)
+    write(a.root / "else/x.nc")
+    (a.root / "run/link").symlink_to("../else")
+    (a.root / "run/sub").chmod(0o2700)
     assert command("find", a.at("run"), "*.nc").stdout == "sub/Out.NC\n"
     assert command("du", a.at("run")).stdout.splitlines()[-1] == "9 B in 3 files."
     assert command("chmod", "-R", "g=rX,o=", a.at("run")).returncode == 0
     modes = [(a.root / name).stat().st_mode & 0o7777 for name in ("run/sub", "run/sub/Out.NC", "run/tool", "else/x.nc")]
     assert modes == [0o2750, 0o640, 0o750, 0o644]
-    assert (
-        command("chmod", "-R", "000", a.at("run/sub")).returncode
-        == (a.root / "run/sub/Out.NC").stat().st_mode & 0o777
-        == 0
-    )
+    assert command("chmod", "-R", "000", a.at("run/sub")).returncode == 0
+    assert (a.root / "run/sub/Out.NC").stat().st_mode & 0o777 == 0
     assert "1 folder could not be read" in command("find", a.at("run"), "x").stderr
 
 
 @pytest.mark.parametrize("meanwhile", [False, True])
 def test_edit_sends_the_file_back_unless_it_changed_meanwhile(command, a, home, tmp_path, monkeypatch, meanwhile):
     file = write(a.root / "$(job) 1.sh", b"one\n", mode=0o750)
-    other = f"echo two >'{file}'; touch -d @1600000000 '{file}'" * meanwhile
+    other = f"echo two >'{file}'; touch -d @1600000000 '{file}'" if meanwhile else ""
     monkeypatch.setenv(
         "VISUAL", str(write(tmp_path / "my editor", f'#!/bin/sh\necho mine >>"$1"\n{other}'.encode(), mode=0o755))
     )
     result = command("edit", a.at(file.name))
-    kept = [one.read_bytes() for one in home.glob("edits/*/*")]
+    kept = [path.read_bytes() for path in home.glob("edits/*/*")]
     assert (result.returncode, file.read_bytes(), kept) == (
         (1, b"two\n", [b"one\nmine\n"]) if meanwhile else (0, b"one\nmine\n", [])
     )

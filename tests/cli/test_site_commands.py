@@ -19,12 +19,12 @@ def test_add_list_use_and_remove(command, a):
     assert "mine" not in command("sites", "list").stdout
 
 
-def test_a_name_with_a_space_is_refused_with_one_that_works(command):
+def test_a_name_with_a_space_is_refused_and_a_valid_name_is_suggested(command):
     result = command("sites", "add", "TU Dresden", "host")
     assert result.returncode == 2 and "TU-Dresden" in result.stderr
 
 
-def test_check_reports_each_step_and_its_status_tells(command, a):
+def test_check_reports_each_step_and_exits_with_3_if_a_step_fails(command, a):
     result = command("check", "a")
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 7)
     result = command("check", "--json", f"127.0.0.1:{free_port()}")
@@ -37,7 +37,8 @@ def test_a_new_key_logs_in_once_its_public_half_is_registered(command, a, tmp_pa
     assert command(*line).returncode == 2
     first = command(*line, "--no-passphrase").stdout
     with Terminal([*command.start_of_line, *line]) as terminal:
-        terminal.answer("Passphrase", "open sesame"), terminal.answer("Once more", "open sesame")
+        terminal.answer("Passphrase", "open sesame")
+        terminal.answer("Once more", "open sesame")
         assert terminal.status() == 0
     key = tmp_path / "keys/id_ed25519_a_2"
     assert (tmp_path / "keys/id_ed25519_a.pub").read_text() == first

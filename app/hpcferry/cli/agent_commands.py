@@ -38,12 +38,15 @@ def agent(context: click.Context, as_json: bool) -> None:
             json_report.emit("agent_key", **vars(key))
         else:
             print(f"{key.fingerprint}  {key.kind}  {key.name}")
-    for one in issued:
+    for issued_key in issued:
         if as_json:
-            folder = json_report.path_fields("path", one.folder)
-            json_report.emit("issued_key", site=one.site, **folder, expires=int(one.expires), job=one.job)
+            folder = json_report.path_fields("path", issued_key.folder)
+            json_report.emit(
+                "issued_key", site=issued_key.site, **folder, expires=int(issued_key.expires), job=issued_key.job
+            )
         else:
-            print(f"Single-purpose key at {one.site} for {shown(one.folder)}, good until {time_text(one.expires)}")
+            expires = time_text(issued_key.expires)
+            print(f"Single-purpose key at {issued_key.site} for {shown(issued_key.folder)}, good until {expires}")
 
 
 @agent.command()

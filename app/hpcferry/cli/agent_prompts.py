@@ -1,4 +1,4 @@
-"""The guard's questions on a terminal. With none, every answer is no."""
+"""Asks the agent guard's questions on a terminal. Without a terminal, every answer is no."""
 
 import select
 import sys
@@ -11,12 +11,13 @@ from hpcferry.model.jobs.direct import DirectChoice, Way
 from hpcferry.model.questions import AllowLogin, ConfirmDirect
 from hpcferry.system.programs import has_terminal
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 
 
 def choose_way(question: ConfirmDirect, *, allow_login: bool) -> DirectChoice:
-    """The options have made the choice."""
-    offer, way = question.offer, question.request.way or Way.OWN_KEY
+    """Returns how a direct transfer logs in. The command's options decide this, so the user is only informed."""
+    offer = question.offer
+    way = question.request.way or Way.OWN_KEY
     if way in offer.ways:
         say(f"{offer.summary} {offer.caveat}".strip())
         if way is Way.OWN_KEY and Way.SINGLE_PURPOSE_KEY in offer.ways:
@@ -39,7 +40,7 @@ def wants_cut(site: str) -> bool:
 
 
 def _fresh_line(prompt: str, too_late: Callable[[], bool]) -> str:
-    """What was typed before the question is no answer to it."""
+    """Reads an answer, or returns empty text once `too_late` is true. Text typed before the prompt is discarded."""
     if sys.platform == "win32":
         import msvcrt
 
@@ -47,7 +48,7 @@ def _fresh_line(prompt: str, too_late: Callable[[], bool]) -> str:
             msvcrt.getwch()
 
         def typed() -> bool:
-            time.sleep(_TICK)
+            time.sleep(_POLL_SECONDS)
             return msvcrt.kbhit()
     else:
         import termios
@@ -55,7 +56,7 @@ def _fresh_line(prompt: str, too_late: Callable[[], bool]) -> str:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
         def typed() -> bool:
-            return bool(select.select([sys.stdin], [], [], _TICK)[0])
+            return bool(select.select([sys.stdin], [], [], _POLL_SECONDS)[0])
 
     say(prompt, end="")
     while not too_late():

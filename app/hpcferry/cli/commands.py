@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""The `hpcferry` command: its global options, its list of subcommands, and its entry point."""
 
 import contextlib
 import functools
@@ -67,12 +67,13 @@ def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str, a
     A location is SITE:PATH, or a path on this computer. A site is one that you saved, a host from your SSH config,
     user@host, or user@host:port.
     """
-    context.obj.ssh_config, context.obj.transport = ssh_config, Transport(transport)
-    if context.invoked_subcommand is None and (not at_login or _was_cut_short(context.obj)):
+    context.obj.ssh_config = ssh_config
+    context.obj.transport = Transport(transport)
+    if context.invoked_subcommand is None and (not at_login or _has_interrupted_job(context.obj)):
         context.obj.open_window(ssh_config, context.obj.transport, at_login)
 
 
-def _was_cut_short(program: Program) -> bool:
+def _has_interrupted_job(program: Program) -> bool:
     with program.driver() as driver:
         return any(status.state is JobState.INTERRUPTED for status in driver.wait(driver.engine.jobs()))
 
@@ -113,10 +114,13 @@ def ls(program: Program, location: str, as_json: bool) -> None:
         if entries[0].kind is Kind.FOLDER:
             entries = driver.wait(driver.engine.list_folder(place)).entries
         elif entries[0].kind is Kind.LINK:
-            with contextlib.suppress(FerryError):  # it leads to no folder, so show the link itself
+            with contextlib.suppress(FerryError):  # If the link leads to no folder, the link itself is shown.
                 entries = driver.wait(driver.engine.list_folder(place)).entries
     for entry in sorted(entries, key=lambda entry: entry.name):
-        (json_report.emit_entry if as_json else text_report.print_entry)(entry)
+        if as_json:
+            json_report.emit_entry(entry)
+        else:
+            text_report.print_entry(entry)
 
 
 @_hpcferry.command(epilog="Example: hpcferry resume 12")
@@ -153,7 +157,8 @@ def resume(
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
         starts = [
-            functools.partial(driver.engine.resume, one, stream=bool(route), regardless=regardless) for one in chosen
+            functools.partial(driver.engine.resume, job_id, stream=bool(route), regardless=regardless)
+            for job_id in chosen
         ]
         return driver.follow(starts, allow_login=allow_login, detach=detach)
 
@@ -168,8 +173,8 @@ def cancel(program: Program, job: int) -> None:
     """
     with program.driver() as driver:
         driver.wait(driver.engine.cancel(job))
-        later = next(status.message for status in driver.wait(driver.engine.jobs()) if status.id == job)
-    say(f"Job {job} is cancelled. {later}".strip())
+        message = next(status.message for status in driver.wait(driver.engine.jobs()) if status.id == job)
+    say(f"Job {job} is cancelled. {message}".strip())
 
 
 @_hpcferry.command()
@@ -202,7 +207,8 @@ def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: C
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on its way out
+        # Python flushes standard output when it exits, and would report the broken pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.INTERRUPTED
     except Exception as caught:
         failure = as_ferry_error(caught)

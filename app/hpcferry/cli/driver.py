@@ -28,14 +28,18 @@ class Driver:
         self._report = JsonReport() if as_json else TextReport()
         self._ended: list[RunEnded] = []
         self._remember = remember
-        self.allow_login = self._detach = False
-        self.on_approval: Callable[[], None] | None = None  # of a sync's preview
+        self.allow_login = False
+        self._detach = False
+        self.on_approval: Callable[[], None] | None = None  # called when the user approves the preview of a sync
         self._withdrawn: set[int] = set()
         self._warned_of: set[str] = set()
-        self.engine = Engine(self._happened, ssh_config=ssh_config, transport=transport)
+        self.engine = Engine(self._queue_event, ssh_config=ssh_config, transport=transport)
 
-    def _happened(self, event: Event) -> None:
-        """On the engine's thread, so that a prompt can learn that its question is gone."""
+    def _queue_event(self, event: Event) -> None:
+        """Queues an event for the main thread. This method runs on the engine's thread.
+
+        A withdrawn question is noted here, because the main thread may be waiting at the prompt for that question.
+        """
         if isinstance(event, Withdrawn):
             self._withdrawn.add(event.number)
         self._events.put(event)
@@ -51,7 +55,7 @@ class Driver:
                 self._report.show(event)
 
     def wait(self, future: Future[T]) -> T:
-        """All that happened before its end is shown first."""
+        """Returns the future's result, after handling all events that came before the future finished."""
         ended: list[None] = []
         future.add_done_callback(lambda _: self._events.put(lambda: ended.append(None)))
         while not ended:
@@ -59,14 +63,18 @@ class Driver:
         return future.result()
 
     def relayed(self, take: Callable[[list[Found]], None]) -> Callable[[list[Found]], None]:
-        """For the engine to call: `take` then runs on this thread."""
+        """Returns a callback that the engine may call on its own thread. `take` then runs on the main thread."""
         return lambda value: self._events.put(lambda: take(value))
 
     def follow(
         self, starts: Sequence[Callable[[], Future[Any]]], *, allow_login: bool = False, detach: bool = False
     ) -> Exit:
-        """Start jobs and report on them until all have stopped. They run together, so that hops share their visits."""
-        self.allow_login, self._detach = allow_login, detach
+        """Starts jobs and reports on them until all have stopped. Returns the highest exit status.
+
+        The jobs run at the same time, so that jobs on the hop route share their VPN switches.
+        """
+        self.allow_login = allow_login
+        self._detach = detach
         try:
             for start in starts:
                 self.wait(start())
@@ -84,12 +92,14 @@ class Driver:
         while True:
             while not self._ended:
                 self._next_event()
-            if not _user_is_back(ended := self._ended.pop(0)):
+            ended = self._ended.pop(0)
+            if not _user_is_back(ended):
                 return exit_status.for_run(ended)
             self.wait(self.engine.resume(ended.status.id))
 
     def _answer(self, asked: Asked) -> object:
-        if isinstance(question := asked.question, AllowLogin):
+        question = asked.question
+        if isinstance(question, AllowLogin):
             return agent_prompts.allow_login(question, lambda: asked.number in self._withdrawn)
         if isinstance(question, ConfirmDirect):
             return agent_prompts.choose_way(question, allow_login=self.allow_login)
@@ -106,7 +116,7 @@ class Driver:
 
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):
-            event = self._events.get(timeout=0.5)  # on Windows, Ctrl+C does not end an endless wait
+            event = self._events.get(timeout=0.5)  # On Windows, Ctrl+C cannot interrupt a wait that has no timeout.
             if callable(event):
                 event()
                 return
@@ -129,5 +139,8 @@ class Driver:
 
 
 def _user_is_back(ended: RunEnded) -> bool:
-    """A login timed out, and its prompt held us until someone typed."""
+    """Returns whether the run ended because a login on a terminal timed out, so that the job should be resumed.
+
+    The login prompt blocks this thread until someone types. So by now the user is at the terminal again.
+    """
     return isinstance(ended.error, Unanswered) and has_terminal() and not ended.status.request.dry_run

@@ -31,25 +31,31 @@ def cat(program: Program, location: str, tail: str | None) -> None:
 
     The status is 1 if it changed meanwhile. On a terminal, control characters are shown as text.
     """
-    place, size, broken = Location.parse(location), None if tail is None else parse_size(tail), list[OSError]()
-    descriptor, terminal = sys.stdout.fileno(), sys.stdout.isatty()
+    place = Location.parse(location)
+    size = None if tail is None else parse_size(tail)
+    write_errors: list[OSError] = []
+    descriptor = sys.stdout.fileno()
+    terminal = sys.stdout.isatty()
 
     def write(data: bytes) -> None:
-        """Past Python's buffer, whose lock a blocked thread would hold while the program quits."""
+        """Writes to standard output without Python's buffer.
+
+        With the buffer, a blocked thread would still hold the buffer's lock when the program quits.
+        """
         rest = memoryview(shown_text(data).encode() if terminal else data)
         try:
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
         except OSError as error:
-            broken.append(error)
+            write_errors.append(error)
             raise Refused(f"The output cannot be written: {error.strerror}.") from error
 
     with program.driver() as driver:
         try:
             driver.wait(driver.engine.files.read_out(place, write, size))
         except Refused:
-            if broken and isinstance(broken[0], BrokenPipeError):
-                raise broken[0] from None
+            if write_errors and isinstance(write_errors[0], BrokenPipeError):
+                raise write_errors[0] from None
             raise
 
 
@@ -61,7 +67,8 @@ def cat(program: Program, location: str, tail: str | None) -> None:
 @click.pass_obj
 def put(program: Program, location: str, on_conflict: str, mode: str | None, as_json: bool) -> None:
     """Write standard input to a file, which gets its name once it is verified."""
-    place, change = Location.parse(location), None if mode is None else ModeChange.parse(mode)
+    place = Location.parse(location)
+    change = None if mode is None else ModeChange.parse(mode)
     if sys.stdin.isatty():
         raise click.UsageError("Pipe something into it, or redirect a file with <.")
 
@@ -80,16 +87,14 @@ def put(program: Program, location: str, on_conflict: str, mode: str | None, as_
 
 
 def print_found(found: list[Found], event: str, *, as_json: bool) -> None:
-    for one in found:
+    for match in found:
         if as_json:
-            fields = json_report.path_fields("path", one.path)
-            json_report.emit(event, **fields, kind=one.entry.kind.value, size=one.size, mtime=one.entry.mtime)
+            fields = json_report.path_fields("path", match.path)
+            json_report.emit(event, **fields, kind=match.entry.kind.value, size=match.size, mtime=match.entry.mtime)
         else:
-            print(
-                f"{size_text(one.size):>9}  " * (event != "found")
-                + shown(one.path)
-                + "/" * (one.entry.kind is Kind.FOLDER)
-            )
+            size = "" if event == "found" else f"{size_text(match.size):>9}  "
+            slash = "/" if match.entry.kind is Kind.FOLDER else ""
+            print(f"{size}{shown(match.path)}{slash}")
 
 
 def status_for(totals: Totals) -> Exit:
@@ -133,7 +138,7 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
             if as_json:
                 json_report.emit("size", **json_report.path_fields("name", entry.name), **vars(totals))
             else:
-                name = shown(entry.name) + "/" * (entry.kind is Kind.FOLDER)
+                name = shown(entry.name) + ("/" if entry.kind is Kind.FOLDER else "")
                 print(f"{size_text(totals.size):>9} {totals.files:>11,}  {name}")
     if not as_json:
         print(f"{size_text(whole.size)} in {counted(whole.files, 'file')}.")
@@ -147,13 +152,14 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
 @click.pass_obj
 def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bool) -> None:
     """Change permissions."""
-    change, places = ModeChange.parse(mode), list(map(Location.parse, locations))
+    change = ModeChange.parse(mode)
+    places = list(map(Location.parse, locations))
     with program.driver() as driver:
         for place in places:
             driver.wait(driver.engine.files.change_modes(place, [], change, inside=recursive))
 
 
-_RETURNED_AT_ONCE = 2.0  # seconds
+_SHORTEST_EDIT_SECONDS = 2.0  # An editor that ends sooner has probably left its window open in the background.
 
 
 @click.command()
@@ -164,7 +170,7 @@ def edit(program: Program, location: str) -> None:
     place = Location.parse(location)
     with program.driver() as driver:
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
-        editor_line(editor, Path())  # before anything is fetched
+        editor_line(editor, Path())  # This checks the editor's command before the file is downloaded.
         copy = driver.wait(driver.engine.files.begin_edit(place, watch=False))
         started = time.monotonic()
         status = subprocess.run(editor_line(editor, copy)).returncode
@@ -177,7 +183,7 @@ def edit(program: Program, location: str) -> None:
             )
         if driver.wait(driver.engine.files.send_edit(copy)):
             return
-        if time.monotonic() - started < _RETURNED_AT_ONCE:
+        if time.monotonic() - started < _SHORTEST_EDIT_SECONDS:
             driver.wait(driver.engine.files.keep_edit(copy))
             advice = f"Make it wait, as in VISUAL='code --wait'. What you save in {shown(str(copy))} is not sent."
             raise Refused("The editor returned at once.", advice)

@@ -20,17 +20,20 @@ from hpcferry.vpn import presets
 def cache(program: Program, folder: str | None, limit: str | None, as_json: bool) -> None:
     """Show or set the cache that hops travel through."""
     with program.driver() as driver:
-        now = driver.wait(driver.engine.settings())
-        if (folder, limit) != (None, None):
-            place = (
-                now.cache_folder if folder is None else folder.strip() and os.path.abspath(os.path.expanduser(folder))
-            )
-            driver.wait(driver.engine.set_cache(place, now.cache_limit if limit is None else limit.strip()))
-        path, used, most = driver.wait(driver.engine.cache_use())
+        settings = driver.wait(driver.engine.settings())
+        if folder is not None or limit is not None:
+            if folder is None:
+                new_folder = settings.cache_folder
+            else:
+                new_folder = os.path.abspath(os.path.expanduser(folder)) if folder.strip() else ""
+            new_limit = settings.cache_limit if limit is None else limit.strip()
+            driver.wait(driver.engine.set_cache(new_folder, new_limit))
+        path, used, allowed = driver.wait(driver.engine.cache_use())
     if as_json:
-        json_report.emit("cache", **json_report.path_fields("path", bytes(path)), bytes_cached=used, limit=most)
+        json_report.emit("cache", **json_report.path_fields("path", bytes(path)), bytes_cached=used, limit=allowed)
     else:
-        print(f"{shown(str(path))}: " + (f"{size_text(used)} of {size_text(most)} used" if most else "out of reach"))
+        usage = f"{size_text(used)} of {size_text(allowed)} used" if allowed else "out of reach"
+        print(f"{shown(str(path))}: {usage}")
 
 
 @click.group(invoke_without_command=True)

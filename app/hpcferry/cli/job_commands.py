@@ -23,7 +23,7 @@ from hpcferry.model.settings import parse_cache_limit
 from hpcferry.model.text import shown
 from hpcferry.system.programs import has_terminal
 
-_ON_TIME = " It runs on time while the window or “hpcferry saved watch” does."
+_SCHEDULE_NOTE = " It runs on time while the window or “hpcferry saved watch” does."
 _places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))
 _choosing = together(
     click.option("--as", "target_name", default="", metavar="NAME", help="The one source's name in FOLDER."),
@@ -140,7 +140,8 @@ def verify(program: Program, /, places: tuple[str, ...], **given: Any) -> Exit:
 
 
 def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
-    requests, name = _requests(action, given), given.get("save_as", "").strip()
+    requests = _requests(action, given)
+    name = given.get("save_as", "").strip()
     if given.get("schedule") and not name:
         raise click.UsageError("--schedule needs --save-as.")
     if name and len(requests) > 1:
@@ -154,14 +155,18 @@ def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
         def save() -> None:
             if name:
                 driver.engine.routine.save_job(job).result()
-                say(f"Saved as {shown(name)}." + _ON_TIME * bool(job.schedule))
+                say(f"Saved as {shown(name)}." + (_SCHEDULE_NOTE if job.schedule else ""))
 
-        if name and job.request.preview:  # it will run unasked, so only a yes saves it
+        if name and job.request.preview:
+            # A saved job later runs without asking, so it is saved only if the user approves the preview.
+            # Its settings are checked now, so that a mistake is reported before the preview.
             saved_job_from(name, job.settings() | {"sources": ["/"], "destination": "/"})
             driver.on_approval = save
         else:
             save()
-        starts = [functools.partial(driver.engine.submit, dataclasses.replace(one, saved_as=name)) for one in requests]
+        starts = [
+            functools.partial(driver.engine.submit, dataclasses.replace(request, saved_as=name)) for request in requests
+        ]
         status = driver.follow(starts, allow_login=given.get("allow_login", False), detach=given.get("detach", False))
         if status is Exit.OK:
             save()
@@ -178,8 +183,9 @@ def _way(given: dict[str, Any]) -> Way | None:
 
 
 def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
-    """One for each site among the sources."""
-    rules, limit = rules_from(given), given.get("cache_limit")
+    """Returns one request for each site among the sources."""
+    rules = rules_from(given)
+    limit = given.get("cache_limit")
     first = Request(
         action,
         None,

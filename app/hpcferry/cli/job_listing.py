@@ -1,4 +1,4 @@
-"""The command that lists jobs, and what became of the files of one."""
+"""The command that lists jobs, or the outcome of each file of one job."""
 
 import re
 
@@ -12,12 +12,12 @@ from hpcferry.model.errors import Refused
 from hpcferry.model.jobs.outcomes import Outcome
 from hpcferry.model.jobs.status import JobStatus
 
-_PAGE = 10_000  # so that a million files need little memory
+_PAGE_SIZE = 10_000  # Files are listed in pages, so that a million files need little memory.
 _KINDS = [outcome.value.replace(" ", "-") for outcome in Outcome]
 
 
 def _outcome(_context: click.Context, _option: click.Parameter, typed: str | None) -> Outcome | None:
-    """Also takes a kind as the text or the JSON spells it."""
+    """Parses the value of --outcome. The spellings of the text output and of the JSON output are accepted too."""
     try:
         return None if typed is None else Outcome(re.sub(r"[-_ ]+", " ", typed.strip().lower()))
     except ValueError:
@@ -42,7 +42,10 @@ def jobs(program: Program, job: int | None, files: bool, outcome: Outcome | None
             _list_files(driver, statuses[0], outcome, as_json=as_json)
             return
     for status in statuses:
-        (json_report.emit_job if as_json else text_report.print_job)(status)
+        if as_json:
+            json_report.emit_job(status)
+        else:
+            text_report.print_job(status)
     if job is not None and statuses[0].outcomes and not as_json:
         print(f"      {statuses[0].outcome}.")
     if not statuses and not as_json:
@@ -51,12 +54,12 @@ def jobs(program: Program, job: int | None, files: bool, outcome: Outcome | None
 
 def _list_files(driver: Driver, status: JobStatus, only: Outcome | None, *, as_json: bool) -> None:
     after = b""
-    while page := driver.wait(driver.engine.outcomes(status.id, only, after=after, most=_PAGE)):
-        for one in page:
+    while page := driver.wait(driver.engine.outcomes(status.id, only, after=after, most=_PAGE_SIZE)):
+        for file in page:
             if as_json:
-                json_report.emit_outcome(status.id, one)
+                json_report.emit_outcome(status.id, file)
             else:
-                text_report.print_outcome(one)
+                text_report.print_outcome(file)
         after = page[-1].path
     if status.state.unfinished:
         say(f"Job {status.id} is not finished. Files that it has not dealt with yet are not listed.")

@@ -1,4 +1,4 @@
-"""`--json`: one object a line."""
+"""The output for `--json`, which has one JSON object on each line."""
 
 import base64
 import json
@@ -35,7 +35,7 @@ def emit(event: str, **fields: Any) -> None:
 
 
 def path_fields(key: str, path: bytes) -> dict[str, str]:
-    """JSON holds only Unicode, so a path that is not UTF-8 also comes as base64."""
+    """Returns the JSON fields for a path. JSON is Unicode, so a path that is not UTF-8 also gets a base64 field."""
     text = path.decode("utf-8", "backslashreplace")
     return {key: text} if text.encode() == path else {key: text, f"{key}_base64": base64.b64encode(path).decode()}
 
@@ -69,18 +69,18 @@ def _outcome_counts(outcomes: Outcomes | None) -> dict[str, int] | None:
     return {key: getattr(outcomes, key) for key in keys} if outcomes else None
 
 
-def emit_outcome(job: int, one: FileOutcome) -> None:
+def emit_outcome(job: int, file: FileOutcome) -> None:
     emit(
         "file",
         job=job,
-        **path_fields("path", one.path),
-        outcome=one.outcome.name.lower(),
-        reason=one.reason,
-        kind=one.kind and one.kind.value,
-        size=one.size,
-        checked=one.checked,
-        checked_at=one.checked_at,
-        source_deleted=one.source_deleted,
+        **path_fields("path", file.path),
+        outcome=file.outcome.name.lower(),
+        reason=file.reason,
+        kind=file.kind and file.kind.value,
+        size=file.size,
+        checked=file.checked,
+        checked_at=file.checked_at,
+        source_deleted=file.source_deleted,
     )
 
 
@@ -102,7 +102,7 @@ class JsonReport:
         self._last: dict[int, dict[str, int]] = {}
 
     def pause(self) -> None:
-        """Nothing is in the way of a question."""
+        """Does nothing, because JSON output has no progress bar to remove before a question."""
 
     def before_question(self, question: Question[Any]) -> None:
         if isinstance(question, ConfirmHop):
@@ -140,10 +140,20 @@ class JsonReport:
             case Deleted(_, path):
                 emit("deleted", **path_fields("path", path))
             case Compared(_, _, comparison):
-                for one in comparison.differences:
-                    if self.lists_same or one.change is not Change.SAME:
-                        facts = {"folder": one.is_folder, "files": one.files, "size": one.size, "remark": one.remark}
-                        emit("difference", **path_fields("path", one.path), change=one.change.name.lower(), **facts)
+                for difference in comparison.differences:
+                    if self.lists_same or difference.change is not Change.SAME:
+                        facts = {
+                            "folder": difference.is_folder,
+                            "files": difference.files,
+                            "size": difference.size,
+                            "remark": difference.remark,
+                        }
+                        emit(
+                            "difference",
+                            **path_fields("path", difference.path),
+                            change=difference.change.name.lower(),
+                            **facts,
+                        )
                 counts = {change.name.lower(): comparison.files[change] for change in Change}
                 emit("compared", **counts, in_the_way=comparison.in_the_way)
             case RunEnded(status, copied, skipped, failed, sent, _):

@@ -14,8 +14,8 @@ from hpcferry.model.migration.progress import ChangedCopy, Verdict
 from hpcferry.model.sites.storage import UNTRIED
 from hpcferry.model.text import shown, size_text
 
-_BAR = 30
-_MOST_LINES = 10
+_BAR_WIDTH = 30
+_MAX_LISTED_LINES = 10
 
 
 @click.command(epilog="Example: hpcferry migrate plan.toml")
@@ -48,7 +48,8 @@ def migrate(
     The status is 0 if it is safe to leave the old account.
     """
     with program.driver(as_json=as_json) as driver:
-        driver.allow_login, migration = allow_login, driver.engine.migration
+        driver.allow_login = allow_login
+        migration = driver.engine.migration
         driver.wait(migration.open(plan))
         if confirm_changed and (copies := driver.wait(migration.changed_copies())):
             driver.wait(migration.confirm_copies(copies))
@@ -112,14 +113,15 @@ def _print_question(title: str, lines: Sequence[str], advice: str) -> None:
     if not lines:
         return
     print(title)
-    for line in lines[:_MOST_LINES]:
+    for line in lines[:_MAX_LISTED_LINES]:
         print(f"  {line}")
-    if len(lines) > _MOST_LINES:
-        print(f"  and {len(lines) - _MOST_LINES:,} more, see the report")
+    if len(lines) > _MAX_LISTED_LINES:
+        print(f"  and {len(lines) - _MAX_LISTED_LINES:,} more, see the report")
     print(advice)
 
 
 def _place(text: str) -> Location:
+    """Parses SITE:FOLDER. A site alone, which may be written as host:port, stands for its home folder."""
     place = Location.parse(text)
     return place if place.site and not place.path.isdigit() else Location(str(SiteName.parse(text)), b"~")
 
@@ -138,21 +140,26 @@ def speedtest(program: Program, a: str, b: str, as_json: bool) -> None:
     with program.driver(as_json=as_json) as driver:
         say("Measuring…")
         speeds = driver.wait(driver.engine.migration.speed_test(*places, lambda _: None))
-    fastest = max((one.rate for one in speeds.measures), default=1)
-    width = max((len(one.label) for one in speeds.measures), default=0)
+    fastest = max((measure.rate for measure in speeds.measures), default=1)
+    width = max((len(measure.label) for measure in speeds.measures), default=0)
     for site, seconds in speeds.round_trips.items():
         if as_json:
             json_report.emit("round_trip", site=site, seconds=seconds)
         else:
             print(f"{site}: a round trip takes {1000 * seconds:.0f} ms")
-        for one in (one for one in speeds.measures if one.site == site):
+        for measure in speeds.measures:
+            if measure.site != site:
+                continue
             if as_json:
-                json_report.emit("speed", **vars(one))
+                json_report.emit("speed", **vars(measure))
             else:
-                bar = "█" * max(1, round(_BAR * one.rate / fastest))
-                print(f"  {one.label:<{width}} {size_text(one.rate):>8}/s {bar}")
+                bar = "█" * max(1, round(_BAR_WIDTH * measure.rate / fastest))
+                print(f"  {measure.label:<{width}} {size_text(measure.rate):>8}/s {bar}")
     for finding in speeds.findings:
-        json_report.emit("finding", message=finding) if as_json else print(finding)
+        if as_json:
+            json_report.emit("finding", message=finding)
+        else:
+            print(finding)
 
 
 @click.command()

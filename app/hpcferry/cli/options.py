@@ -16,6 +16,8 @@ _LARGEST_PATTERN_FILE = 1 << 20
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Combines several click decorators into a single decorator."""
+
     def apply(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)

@@ -30,14 +30,16 @@ def limit(program: Program, rate: str | None, hours: str | None, job: int | None
             pace = driver.wait(driver.engine.set_pace(job, limit=parse_rate(rate or "")))
             say(f"Job {job}: {str(pace) or 'no limit'}.")
             return
-        now = driver.wait(driver.engine.settings()).bandwidth
-        if (rate, hours) != (None, None):
-            now = Bandwidth(now.limit if rate is None else rate.strip(), now.hours if hours is None else hours.strip())
-            driver.wait(driver.engine.set_bandwidth(now))
+        bandwidth = driver.wait(driver.engine.settings()).bandwidth
+        if rate is not None or hours is not None:
+            bandwidth = Bandwidth(
+                bandwidth.limit if rate is None else rate.strip(), bandwidth.hours if hours is None else hours.strip()
+            )
+            driver.wait(driver.engine.set_bandwidth(bandwidth))
     if as_json:
-        json_report.emit("bandwidth", **dataclasses.asdict(now), rate=parse_rate(now.limit))
+        json_report.emit("bandwidth", **dataclasses.asdict(bandwidth), rate=parse_rate(bandwidth.limit))
     else:
-        print(f"{now}.")
+        print(f"{bandwidth}.")
 
 
 @click.command(epilog="Example: hpcferry priority 12 1", context_settings={"ignore_unknown_options": True})
@@ -50,7 +52,8 @@ def priority(program: Program, job: int, number: int) -> None:
     Jobs begin with 0, and those with equal numbers share the line.
     """
     with program.driver() as driver:
-        say(f"Job {job}: {str(driver.wait(driver.engine.set_pace(job, priority=number))) or 'shares the line'}.")
+        pace = driver.wait(driver.engine.set_pace(job, priority=number))
+        say(f"Job {job}: {str(pace) or 'shares the line'}.")
 
 
 ALL = (limit, priority)

@@ -1,4 +1,4 @@
-"""What all commands share: the options before the command's name, and a way to the engine."""
+"""What all commands share: the options before the command's name, and access to the engine."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -13,7 +13,8 @@ from hpcferry.model.sites.ssh import Transport
 if TYPE_CHECKING:
     from hpcferry.cli.driver import Driver
 
-OpenWindow = Callable[[Path | None, Transport, bool], None]  # the last: out of the way, as at login
+# The arguments are the SSH config, the transport, and whether to start in the tray, as --at-login does.
+OpenWindow = Callable[[Path | None, Transport, bool], None]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
@@ -27,7 +28,7 @@ class Program:
 
     @contextlib.contextmanager
     def driver(self, *, as_json: bool = False, remember: bool = False) -> Iterator["Driver"]:
-        from hpcferry.cli.driver import Driver  # --help need not wait for paramiko
+        from hpcferry.cli.driver import Driver  # Imported late, so that --help does not have to load paramiko.
 
         with contextlib.closing(Driver(self.ssh_config, self.transport, as_json=as_json, remember=remember)) as driver:
             yield driver

@@ -1,4 +1,4 @@
-"""Answering the engine's questions on a terminal, through SSH_ASKPASS, or not at all."""
+"""Answers the engine's questions by asking on a terminal or through SSH_ASKPASS, if either is available."""
 
 import getpass
 import os
@@ -32,7 +32,7 @@ from hpcferry.system.programs import has_terminal
 
 
 def say(text: str, end: str = "\n") -> None:
-    """Everything but results goes to standard error."""
+    """Prints a message to standard error. Standard output is only for results."""
     print(text, end=end, file=sys.stderr, flush=True)
 
 
@@ -91,16 +91,18 @@ def _host_key(question: TrustHostKey) -> bool:
     say(f"This is the first connection to {question.site} ({question.address}). Its {question.key_type} key is")
     say(f"  {question.fingerprint}")
     say("Compare it with the fingerprint that the center publishes.")
-    while (reply := _line("Trust this host? (yes/no) ")).lower() not in ("yes", "no", "n", ""):
+    while True:
+        reply = _line("Trust this host? (yes/no) ")
+        if reply.lower() in ("yes", "no", "n", ""):
+            return reply.lower() == "yes"
         if reply == question.fingerprint:
             return True
-    return reply.lower() == "yes"
 
 
 def _secrets(question: GiveSecrets) -> tuple[str, ...] | None:
     if not has_terminal():
         if question.problem:
-            return None  # a script would give the same wrong answer again, and get the account locked
+            return None  # A script would give the same wrong answer again, and get the account locked.
         replies = [_askpass(prompt) for prompt in question.prompts]
         return None if None in replies else tuple(reply or "" for reply in replies)
     for text in (question.problem, question.instructions):
@@ -118,8 +120,10 @@ def _askpass(prompt: Prompt) -> str | None:
     except OSError as error:
         say(f"SSH_ASKPASS ({shown(program)}) cannot be run: {error.strerror}.")
         return None
+    if result.returncode:
+        return None
     lines = result.stdout.decode(errors="replace").splitlines()
-    return None if result.returncode else lines[0] if lines else ""
+    return lines[0] if lines else ""
 
 
 def _describe(entry: Entry) -> str:
@@ -135,6 +139,8 @@ def _conflict(question: ResolveConflict) -> Resolution:
         choices["o"] = ("[o]verwrite", OnConflict.OVERWRITE)
         choices["n"] = ("overwrite if [n]ewer", OnConflict.NEWER)
     menu = ", ".join(label for label, _ in choices.values())
-    while (reply := _line(f"{menu} (a capital letter applies to all): ")[:1]).lower() not in choices:
-        pass
-    return Resolution(choices[reply.lower()][1], for_all=reply.isupper())
+    while True:
+        letter = _line(f"{menu} (a capital letter applies to all): ")[:1]
+        if letter.lower() in choices:
+            _, policy = choices[letter.lower()]
+            return Resolution(policy, for_all=letter.isupper())

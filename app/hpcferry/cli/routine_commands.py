@@ -43,23 +43,23 @@ def saved(context: click.Context, as_json: bool) -> None:
         return
     with context.obj.driver(as_json=as_json) as driver:
         statuses = driver.wait(driver.engine.routine.saved_jobs())
-    for one in statuses:
+    for status in statuses:
         if as_json:
-            times = {"last_success": one.last_success, "next_run": one.next_run}
-            json_report.emit("saved_job", name=one.job.name, **one.job.settings(), **times)
+            times = {"last_success": status.last_success, "next_run": status.next_run}
+            json_report.emit("saved_job", name=status.job.name, **status.job.settings(), **times)
         else:
-            _print_saved(one)
+            _print_saved(status)
     if not statuses and not as_json:
         say("There are no saved jobs. To save one, give --save-as NAME to copy, move or sync.")
 
 
-def _print_saved(one: SavedStatus) -> None:
-    print(f"{shown(one.job.name)}: {one.job.request.description}")
-    if one.next_run:
-        print(f"  {shown(one.job.schedule)}; next at {time_text(one.next_run)}")
-    print(f"  last success: {time_text(one.last_success) if one.last_success else 'none yet'}")
-    if one.last_run and one.last_run.ended != one.last_success:
-        print(f"  last run:     {time_text(one.last_run.ended)}, {one.last_run.result}")
+def _print_saved(status: SavedStatus) -> None:
+    print(f"{shown(status.job.name)}: {status.job.request.description}")
+    if status.next_run:
+        print(f"  {shown(status.job.schedule)}; next at {time_text(status.next_run)}")
+    print(f"  last success: {time_text(status.last_success) if status.last_success else 'none yet'}")
+    if status.last_run and status.last_run.ended != status.last_success:
+        print(f"  last run:     {time_text(status.last_run.ended)}, {status.last_run.result}")
 
 
 @saved.command()
@@ -72,7 +72,7 @@ def schedule(program: Program, name: str, when: str) -> None:
         job = driver.wait(driver.engine.routine.saved_job(name.strip()))
         when = "" if when.strip().lower() == "never" else when.strip()
         driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, schedule=when), replace=True))
-    say("Saved." + " It runs on time while the window or “hpcferry saved watch” does." * bool(when))
+    say("Saved. It runs on time while the window or “hpcferry saved watch” does." if when else "Saved.")
 
 
 @saved.command("remove")
@@ -99,7 +99,7 @@ def file(program: Program) -> None:
 def watch(program: Program, as_json: bool) -> None:
     """Run jobs as they come due, until Ctrl+C. The window does that while it is open."""
     with program.driver(as_json=as_json) as driver:
-        due = [one for one in driver.wait(driver.engine.routine.saved_jobs()) if one.next_run]
+        due = [status for status in driver.wait(driver.engine.routine.saved_jobs()) if status.next_run]
         say(f"Watching {counted(len(due), 'job')} with a schedule.")
         driver.wait(driver.engine.routine.keep_schedule())
 
@@ -112,20 +112,20 @@ def history(program: Program, last: int, as_json: bool) -> None:
     """List past runs with their results."""
     with program.driver() as driver:
         runs = driver.wait(driver.engine.routine.history(last))
-    for one in runs:
+    for record in runs:
         if as_json:
-            facts = {"name": one.request.saved_as, "ended": int(one.ended), "bytes_sent": one.bytes_sent}
+            facts = {"name": record.request.saved_as, "ended": int(record.ended), "bytes_sent": record.bytes_sent}
             json_report.emit(
                 "run",
-                job=one.job,
-                state=one.state.value,
-                **json_report.request_fields(one.request),
+                job=record.job,
+                state=record.state.value,
+                **json_report.request_fields(record.request),
                 **facts,
-                message=one.result,
+                message=record.result,
             )
         else:
-            print(f"{one.job:>4}  {time_text(one.ended)}  {one.state.value:<11} {one.request.description}")
-            print(f"      {one.result}")
+            print(f"{record.job:>4}  {time_text(record.ended)}  {record.state.value:<11} {record.request.description}")
+            print(f"      {record.result}")
     if not runs and not as_json:
         say("No job has ended yet.")
 

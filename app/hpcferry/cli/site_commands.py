@@ -135,11 +135,13 @@ def _new_passphrase() -> str:
     if not has_terminal():
         raise BadInput("There is no terminal to ask for a passphrase on.", "Use one, or give --no-passphrase.")
     try:
-        while not (first := getpass.getpass("Passphrase for the new key: ")) or first != getpass.getpass("Once more: "):
-            say("Those differ." if first else "Give one, or start again with --no-passphrase.")
+        while True:
+            passphrase = getpass.getpass("Passphrase for the new key: ")
+            if passphrase and passphrase == getpass.getpass("Once more: "):
+                return passphrase
+            say("Those differ." if passphrase else "Give one, or start again with --no-passphrase.")
     except EOFError:
         raise KeyboardInterrupt from None
-    return first
 
 
 @click.command()
@@ -152,13 +154,18 @@ def check(program: Program, site: str, remember: bool, as_json: bool) -> Exit:
     name = str(SiteName.parse(site))
     with program.driver(as_json=as_json, remember=remember) as driver:
         findings = driver.wait(driver.engine.check(driver.wait(driver.engine.site(name))))
-    for one in findings:
+    for finding in findings:
         if as_json:
             json_report.emit(
-                "check", step=one.step.name.lower(), result=one.verdict.value, message=one.text, advice=one.advice
+                "check",
+                step=finding.step.name.lower(),
+                result=finding.verdict.value,
+                message=finding.text,
+                advice=finding.advice,
             )
         else:
-            mark = "FAILED" if one.verdict is CheckResult.FAILED else one.verdict.value
-            print(f"{one.step.title:<11} {mark:<8} {one.text}")
-            print(textwrap.indent(one.advice + "\n", " " * 21) if one.advice else "", end="")
-    return Exit.NO_CONNECTION if any(one.verdict is CheckResult.FAILED for one in findings) else Exit.OK
+            mark = "FAILED" if finding.verdict is CheckResult.FAILED else finding.verdict.value
+            print(f"{finding.step.title:<11} {mark:<8} {finding.text}")
+            if finding.advice:
+                print(textwrap.indent(finding.advice, " " * 21))
+    return Exit.NO_CONNECTION if any(finding.verdict is CheckResult.FAILED for finding in findings) else Exit.OK

@@ -60,10 +60,10 @@ def print_job(status: JobStatus) -> None:
         print(f"      {status.message}")
 
 
-def print_outcome(one: FileOutcome) -> None:
-    slash = "/" if one.kind is Kind.FOLDER else ""
-    reason = f"  ({one.reason})" if one.reason else ""
-    print(f"{one.outcome.value:<14}{shown(one.path)}{slash}{reason}")
+def print_outcome(file: FileOutcome) -> None:
+    slash = "/" if file.kind is Kind.FOLDER else ""
+    reason = f"  ({file.reason})" if file.reason else ""
+    print(f"{file.outcome.value:<14}{shown(file.path)}{slash}{reason}")
 
 
 def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
@@ -71,12 +71,14 @@ def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
     return f"\a\x1b[31m{text}\x1b[0m" if colored and record.warning else text
 
 
-def _print_difference(one: Difference, request: Request) -> None:
-    label = "delete" if one.is_deletable and request.delete_extras else one.change.value
-    sized = one.change in (Change.NEW, Change.CHANGED, Change.EXTRA) and not one.is_in_the_way
-    size = size_text(one.size) * sized
-    notes = ", ".join(filter(None, (one.remark, size)))
-    print(f"{label:<11}{shown(one.path)}{'/' * one.is_folder}" + f" ({notes})" * bool(notes))
+def _print_difference(difference: Difference, request: Request) -> None:
+    label = "delete" if difference.is_deletable and request.delete_extras else difference.change.value
+    sized = difference.change in (Change.NEW, Change.CHANGED, Change.EXTRA) and not difference.is_in_the_way
+    size = size_text(difference.size) if sized else ""
+    notes = ", ".join(filter(None, (difference.remark, size)))
+    slash = "/" if difference.is_folder else ""
+    line = f"{label:<11}{shown(difference.path)}{slash}"
+    print(f"{line} ({notes})" if notes else line)
 
 
 class TextReport:
@@ -84,10 +86,11 @@ class TextReport:
         self.lists_same = False
         self._live: Live | None = None
         self._active: dict[int, JobStatus] = {}
-        self._logging_in: set[str] = set()  # a renew command may use the terminal meanwhile
+        # No progress bar is drawn while a site logs in, because its renew command may use the terminal.
+        self._logging_in: set[str] = set()
 
     def pause(self) -> None:
-        """Take the bar off the screen; the next progress event brings it back."""
+        """Removes the progress bar from the screen. The next progress event draws it again."""
         if self._live:
             self._live.stop()
             self._live = None
@@ -106,16 +109,22 @@ class TextReport:
     def show(self, event: Event) -> None:
         match event:
             case JobChanged(status) if status.state.active:
-                before, self._active[status.id] = self._active.get(status.id), status
-                asks_for_switch = status.hop and status.hop.asks_for_switch  # that is said once, for all jobs
-                if status.message and not asks_for_switch and not (before and before.message == status.message):
+                before = self._active.get(status.id)
+                self._active[status.id] = status
+                # A request to switch networks is printed once for all jobs, by the case for `NeedNetwork`.
+                asks_for_switch = status.hop and status.hop.asks_for_switch
+                is_repeated = before and before.message == status.message
+                if status.message and not asks_for_switch and not is_repeated:
                     self._say(status.message)
                 if sys.stderr.isatty() and not status.request.dry_run and not self._logging_in:
                     self._draw()
             case NeedNetwork(message=message) if message:
-                self._say("\a" * sys.stderr.isatty() + message)
+                self._say(_with_bell(message))
             case SiteChanged(site, state):
-                (self._logging_in.add if state is SiteState.CONNECTING else self._logging_in.discard)(site)
+                if state is SiteState.CONNECTING:
+                    self._logging_in.add(site)
+                else:
+                    self._logging_in.discard(site)
             case FileFailed(_, failure):
                 self._say(f"Failed: {shown(failure.path)}: {failure.reason}")
             case Notice(_, message):
@@ -132,13 +141,13 @@ class TextReport:
                 print(f"{'left out':<9}{shown(source)}")
             case Compared(_, request, comparison) if request.action is not Action.VERIFY:
                 self.pause()
-                for one in sorted(comparison.differences, key=lambda one: one.path):
-                    if self.lists_same or one.change is not Change.SAME:
-                        _print_difference(one, request)
+                for difference in sorted(comparison.differences, key=lambda difference: difference.path):
+                    if self.lists_same or difference.change is not Change.SAME:
+                        _print_difference(difference, request)
                 if request.action is Action.SYNC and not request.dry_run:
                     print(f"{comparison.summary}.", flush=True)
             case MigrationStep(message, needs):
-                self._say("\a" * bool(needs and sys.stderr.isatty()) + message)
+                self._say(_with_bell(message) if needs else message)
             case EditSaved(place):
                 self._say(f"Saved to {place}.")
             case RunEnded(status):
@@ -163,16 +172,22 @@ class TextReport:
             fraction = status.progress.fraction
             bar = ProgressBar(total=1, completed=fraction, complete_style="cyan", finished_style="cyan")
             line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
-            parts += line, Text(status.message or activity_text(status), "dim", no_wrap=True)
+            parts.append(line)
+            parts.append(Text(status.message or activity_text(status), "dim", no_wrap=True))
         if not self._live:
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
         self._live.update(Group(*parts), refresh=True)
 
 
+def _with_bell(message: str) -> str:
+    return f"\a{message}" if sys.stderr.isatty() else message
+
+
 def _print_result(ended: RunEnded) -> None:
     status = ended.status
-    request, ran_through = status.request, status.state in (JobState.DONE, JobState.INCOMPLETE)
+    request = status.request
+    ran_through = status.state in (JobState.DONE, JobState.INCOMPLETE)
     if ran_through and status.message:
         print(f"{status.message}.")
     elif ran_through:
