@@ -44,14 +44,14 @@ def open_window(centers, *places):
     from PySide6.QtWidgets import QApplication
 
     from hpcferry.__main__ import tune_python
-    from hpcferry.gui.app import favor_the_window
+    from hpcferry.gui.app import shorten_thread_switch_interval
     from hpcferry.gui.bridge import Bridge
     from hpcferry.gui.window import Window
     from hpcferry.model.files.locations import Location
 
     _app = QApplication([])
     tune_python()
-    favor_the_window()
+    shorten_thread_switch_interval()
     with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
         window = Window(bridge, {}, [Location.parse(place) for place in places])
         window.show()
@@ -128,7 +128,7 @@ main()"""
 
         def browse(lags):
             def opened():
-                return not pane.navigator.heading_for
+                return not pane.navigator.pending_location
 
             return statistics.median(
                 timed(lambda place=place: pane.open_path(bytes(place)), opened, lags) for place in places

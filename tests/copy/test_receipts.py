@@ -72,7 +72,7 @@ def test_copies_are_looked_at_again_after_a_gap(ferry, net, monkeypatch, gap):
     assert "must be checked before any original is deleted" in need.message
     monkeypatch.setattr(CURRENT_SECONDS, 1800)
     net.switch("b")
-    ended = net.obey(ferry)
+    ended = net.switch_until_done(ferry)
     assert (list(ferry.reasons(ended)), names(net.a.root / "run")) == ([b"f2"], ["f2"])
     assert snapshot(net.b.root / "run/f1")[b""] == before[b"/f1"] and (net.b.root / "run/link").is_symlink()
     assert (net.a.root / "run/f2").read_bytes() == noise(5000, 2)
@@ -87,10 +87,10 @@ def test_the_last_check_notices_a_copy_that_is_deleted_during_the_visit(ferry, c
     net.switch(net.next_need(ferry).site)
     eventually(lambda: list(net.b.root.glob("run/f*")))[0].unlink()
     net.b.set_faults()
-    ended = net.obey(ferry)
+    ended = net.switch_until_done(ferry)
     if ended.status.state is JobState.INCOMPLETE:  # the copy was deleted before it was flushed
         ferry.engine.resume(ended.status.id).result()
-        net.obey(ferry)
+        net.switch_until_done(ferry)
     assert (snapshot(net.b.root / "run").keys(), names(net.a.root)) == (before.keys(), [])
 
 
@@ -100,7 +100,7 @@ def test_the_copies_are_watched_until_the_user_switches(ferry, net, monkeypatch)
     deliver_a_move(ferry, net)
     (net.b.root / "run/f1").unlink()
     eventually(lambda: "is next, from a" in ferry.seen(NeedNetwork)[-1].message)
-    assert net.obey(ferry).status.state is JobState.DONE
+    assert net.switch_until_done(ferry).status.state is JobState.DONE
     assert (snapshot(net.b.root / "run"), names(net.a.root)) == (before, [])
 
 

@@ -88,7 +88,7 @@ def test_a_disk_has_believable_numbers_or_none(output):
 @given(mangled(b"packed\n", ERRORS))
 def test_what_a_command_said_is_safe_to_show(output):
     said = ask(lambda shell: storage.pack(shell, b"/x", b"/y.tar"), output) or ""
-    said += ask(lambda shell: storage.allocate(shell, "run", 1, ""), output) + logs.last_words(output)
+    said += ask(lambda shell: storage.allocate(shell, "run", 1, ""), output) + logs.error_summary(output)
     assert not re.search(r"[\x00-\x09\x0b-\x1f]", said)
 
 

@@ -8,7 +8,7 @@ import pytest
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from hpcferry.gui.commands import Command
-from hpcferry.gui.program.failures import Failures
+from hpcferry.gui.program.failures import ErrorReporter
 from hpcferry.gui.program.settings import apply_theme
 from hpcferry.gui.tables import Table
 from hpcferry.model.jobs.status import JobState
@@ -64,7 +64,7 @@ def test_a_job_goes_on_in_the_tray(user, a, monkeypatch):
 
 
 def test_an_unexpected_error_is_shown_once_and_logged_and_the_job_goes_on(user, a):
-    failures = Failures(user.window, user.window.bridge)
+    failures = ErrorReporter(user.window, user.window.bridge)
     for _ in range(3):
         failures.hook(KeyError, KeyError("<b>surprise"))
     assert "KeyError: '<b>surprise'" in words(user.dialog())

@@ -7,7 +7,7 @@ from hpcferry.config.site_book import SiteBook
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.login import secrets_dialog
 from hpcferry.model.jobs.status import JobState
-from hpcferry.model.questions import GiveSecrets, Keeping, Prompt, Secrets
+from hpcferry.model.questions import GiveSecrets, Prompt, Secrets, SecretStorage
 from hpcferry.model.sites.checks import CheckResult, Finding, Step
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.system.home import prepare
@@ -187,19 +187,19 @@ def test_a_broken_sites_file_is_reported(open_window, home, tmp_path):
     assert "line 1" in user.until(lambda: words(user.window.banner))
 
 
-@pytest.mark.parametrize("keeping", list(Keeping))
+@pytest.mark.parametrize("keeping", list(SecretStorage))
 def test_the_login_dialog_says_what_becomes_of_a_secret(open_window, tmp_path, keeping):
     user = open_window(tmp_path, tmp_path)
     answers = []
     dialog = secrets_dialog(user.window, GiveSecrets("long_name_" * 12, (Prompt("Secret:"),), keeping=keeping))
     dialog.ask(answers.append)
     assert dialog.heading.minimumSizeHint().width() < dialog.heading.width()
-    assert dialog.findChild(QCheckBox).isVisible() == (keeping is Keeping.KEYRING)
-    assert ("until HPC Ferry quits" in words(dialog)) == (keeping is Keeping.UNTIL_QUIT)
-    if keeping is Keeping.KEYRING:
+    assert dialog.findChild(QCheckBox).isVisible() == (keeping is SecretStorage.KEYRING)
+    assert ("until HPC Ferry quits" in words(dialog)) == (keeping is SecretStorage.UNTIL_QUIT)
+    if keeping is SecretStorage.KEYRING:
         user.click("Remember")
     user.click("Log in")
-    assert answers == [Secrets(("",), remember=keeping is Keeping.KEYRING)]
+    assert answers == [Secrets(("",), remember=keeping is SecretStorage.KEYRING)]
 
 
 def test_a_login_that_nobody_answers_waits_behind_a_button(open_window, centers, b, home, monkeypatch):

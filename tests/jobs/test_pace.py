@@ -50,7 +50,7 @@ def test_a_limit_holds_in_its_hours(hours, holds):
 
 def test_a_bucket_lets_through_its_rate(monkeypatch):
     clock = [0.0]
-    bucket = pacing.Bucket()
+    bucket = pacing.TokenBucket()
 
     async def sleep(seconds):
         clock[0] += seconds + 1e-6

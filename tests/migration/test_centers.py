@@ -13,7 +13,7 @@ from hpcferry.model.migration.advice import advise, deadline_text, propose
 from hpcferry.model.migration.plan import MigrationPlan, Part
 from hpcferry.model.migration.progress import MigrationProgress
 from hpcferry.model.migration.survey import Node, Survey
-from hpcferry.model.sites.speed import Measure, Speeds
+from hpcferry.model.sites.speed import Measurement, SpeedResults
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, AreaKind, AreaRule
 from tests.rig.center import eventually
@@ -81,7 +81,7 @@ def test_with_no_shell_the_speed_test_measures_the_disk_and_cleans_up(command, c
 )
 def test_the_bottleneck_is_named(memory, other, cause):
     rates = [("a", False, True, 99), ("a", True, True, other), ("b", True, True, 10), ("b", True, False, memory)]
-    speeds = Speeds(("a", "b"), [Measure(*rate[:3], 4, rate[3]) for rate in rates])
+    speeds = SpeedResults(("a", "b"), [Measurement(*rate[:3], 4, rate[3]) for rate in rates])
     assert speeds.findings[0].endswith(f"{cause}.")
 
 

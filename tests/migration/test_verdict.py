@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from hpcferry.migration.running import see_through
+from hpcferry.migration.running import run_to_end
 from hpcferry.model.errors import Refused
 from hpcferry.model.jobs.outcomes import Outcomes
 from tests.rig.account import report_of
@@ -33,9 +33,9 @@ def unmount(folder, small):
 
 def replace_outcomes(monkeypatch, outcomes):
     async def with_outcomes(*arguments, **options):
-        return [dataclasses.replace(job, outcomes=outcomes) for job in await see_through(*arguments, **options)]
+        return [dataclasses.replace(job, outcomes=outcomes) for job in await run_to_end(*arguments, **options)]
 
-    monkeypatch.setattr("hpcferry.migration.proof.see_through", with_outcomes)
+    monkeypatch.setattr("hpcferry.migration.proof.run_to_end", with_outcomes)
 
 
 def fill(folder, files):

@@ -89,7 +89,7 @@ class Small:
 
         with self._monkeypatch.context() as patch, pytest.raises(MustPause):
             for module in ("running", "proof"):
-                patch.setattr(f"hpcferry.migration.{module}.see_through", stopped)
+                patch.setattr(f"hpcferry.migration.{module}.run_to_end", stopped)
             step()
 
     @property

@@ -18,7 +18,7 @@ from hpcferry.endpoints.login import Dialer
 from hpcferry.endpoints.upload import PartPlan, Stored, Upload
 from hpcferry.model.errors import ChangedMeanwhile, FileError, Mismatch, NameTaken, NotFound, SourceChanged
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 from hpcferry.model.files.manners import Clock, Manners
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.sites.checks import CheckResult, Finding, Step
@@ -46,7 +46,7 @@ class Store:
         self.is_object_store = is_object_store
         self.part_size = part_size  # only the last part of a file may be smaller
         self.nodes = {}  # by path
-        self.uploads = {}  # by token: the target, and the parts by their offsets
+        self.uploads = {}  # by token; each holds its parts by their offsets
         self.bytes_received = 0
         self._latest_time = 0
 
@@ -68,7 +68,7 @@ class Store:
         if node := self.nodes.get(path):
             return node
         is_implied = path == b"/" or (self.is_object_store and self.below(path))
-        return Node(Kind.FOLDER, b"", 0, 0o755, b"") if is_implied else None
+        return Node(Kind.FOLDER, b"", UNKNOWN_TIME, 0o755, b"") if is_implied else None
 
     def get(self, path):
         if not (node := self.find(path)):

@@ -35,7 +35,7 @@ class Networks:
         ferry.needs_seen = len(ferry.seen(NeedNetwork))
         return None if found is True else found[0]
 
-    def obey(self, ferry, jobs=1, between=lambda need: None):
+    def switch_until_done(self, ferry, jobs=1, between=lambda need: None):
         while need := self.next_need(ferry, jobs):
             assert len(self.visits) < 40, "the job asks for switch after switch"
             between(need)

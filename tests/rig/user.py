@@ -6,7 +6,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QPlainTextEdit
 
-from hpcferry.gui.panes.dragged_files import CargoData
+from hpcferry.gui.panes.dragged_files import DraggedFilesMimeData
 
 PLAIN = Qt.KeyboardModifier.NoModifier
 
@@ -110,7 +110,7 @@ class User:
 
     def drag(self, name, source, target, **options):
         self.select(source, name)
-        return self.drop(CargoData(source.table.cargo), target, **options)
+        return self.drop(DraggedFilesMimeData(source.table.cargo), target, **options)
 
     def job(self, number, state):
         jobs = self.window.jobs.rows

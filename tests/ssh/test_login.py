@@ -8,7 +8,7 @@ import pytest
 from hpcferry.model.errors import LoginFailed, Unanswered
 from hpcferry.model.events import NeedLogin, NeedNetwork, SiteChanged, SiteState, Withdrawn
 from hpcferry.model.jobs.status import JobState
-from hpcferry.model.questions import Keeping, Secrets
+from hpcferry.model.questions import Secrets, SecretStorage
 from tests.rig.center import PASSWORD, eventually, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS, NOBODY_THERE, checkpointed
 from tests.rig.servers import Dropbear, Proftpd, start_agent
@@ -103,8 +103,8 @@ def test_a_password_is_asked_again_when_wrong_and_brings_a_lost_link_back(ferry,
     drop(ferry, a)
     ferry.list(a.at())
     assert [(question.problem, question.keeping) for question in ferry.questions] == [
-        ("", Keeping.UNTIL_QUIT),
-        ("That was not accepted.", Keeping.UNTIL_QUIT),
+        ("", SecretStorage.UNTIL_QUIT),
+        ("That was not accepted.", SecretStorage.UNTIL_QUIT),
     ]
     assert (a.log.count("Failed password"), a.logins) == (1, 2)
 
@@ -135,7 +135,11 @@ def test_the_servers_banner_and_prompts_are_shown_as_text_and_only_the_password_
     drop(ferry, a)
     ferry.list(a.at())
     assert prompts(ferry) == ["Password:", *["One-time password (OATH) for `researcher':"] * 2]
-    assert [question.keeping for question in ferry.questions] == [Keeping.UNTIL_QUIT, Keeping.NEVER, Keeping.NEVER]
+    assert [question.keeping for question in ferry.questions] == [
+        SecretStorage.UNTIL_QUIT,
+        SecretStorage.NEVER,
+        SecretStorage.NEVER,
+    ]
     assert "Maintenance on Monday" in ferry.questions[0].instructions and "\x1b" not in ferry.questions[0].instructions
 
 

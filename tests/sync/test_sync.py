@@ -384,7 +384,7 @@ def test_the_marker_of_a_declined_sync_is_announced_and_goes_at_the_next_visit(f
     write(net.b.root / "run/extra")
     net.switch("b")
     ferry.start(net.a.at("run"), net.b.at(), **SYNC, delete_extras=True, preview=True)
-    assert net.obey(ferry).status.state is JobState.CANCELLED
+    assert net.switch_until_done(ferry).status.state is JobState.CANCELLED
     assert "next visit to b" in ferry.seen(Notice)[-1].message
     net.switch("b")
     ferry.list(net.b.at())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcferry.browse.explore import plain_file
-from hpcferry.browse.pipes import ReconnectingEndpoint, read_out, write_in
+from hpcferry.browse.pipes import ReconnectingEndpoint, read_to_stream, write_from_stream
 from hpcferry.copy.checksums import Checksums
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import FerryError, FileError, Refused
@@ -59,7 +59,7 @@ class Edits:
                 edit.tried = ()  # so a save that could not be sent is tried again
                 return edit.file
         content = io.BytesIO()
-        entry = await read_out(side, real, content.write)
+        entry = await read_to_stream(side, real, content.write)
         file = await in_thread(lambda: self._write_local_copy(paths.basename(real), content.getvalue()))
         self._open[file] = edit = _Edit(place, side, file, entry, content.getvalue())
         if watch:
@@ -158,7 +158,7 @@ class Edits:
             elif choice is not OnConflict.OVERWRITE:
                 raise FileError(target, "It has changed there since you opened it.")
         mode = (now or edit.remote_entry).mode & 0o777
-        edit.remote_entry = await write_in(edit.side, target, io.BytesIO(content).read, now, mode)
+        edit.remote_entry = await write_from_stream(edit.side, target, io.BytesIO(content).read, now, mode)
         edit.content = content
         edit.place = Location(edit.place.site, target)
 

@@ -15,7 +15,7 @@ from hpcferry.model.jobs.filters import Filter, Rules
 from hpcferry.model.text import counted, shown
 from hpcferry.system.tasks import in_batches
 
-Tell = Callable[[list[Found]], None]
+OnFound = Callable[[list[Found]], None]
 
 
 async def _walk(endpoint: Endpoint, top: bytes, visit: Callable[[bytes, list[Entry]], list[Entry]]) -> int:
@@ -41,7 +41,7 @@ async def _walk(endpoint: Endpoint, top: bytes, visit: Callable[[bytes, list[Ent
     return unreadable
 
 
-async def find(endpoint: Endpoint, top: bytes, pattern: str, tell: Tell) -> Totals:
+async def find(endpoint: Endpoint, top: bytes, pattern: str, tell: OnFound) -> Totals:
     totals = Totals()
     matches = name_test(pattern)
 
@@ -72,7 +72,7 @@ async def measure(endpoint: Endpoint, top: bytes) -> Totals:
     return totals
 
 
-async def left_out(endpoint: Endpoint, top: bytes, rules: Rules, tell: Tell) -> Totals:
+async def left_out(endpoint: Endpoint, top: bytes, rules: Rules, tell: OnFound) -> Totals:
     """Reports through `tell` what the rules would exclude from a copy of `top`, and returns the totals."""
     now = time.time() + ((await endpoint.clock()).ahead_of_ours if rules.goes_by_age else 0)
     totals = Totals()

@@ -23,7 +23,7 @@ _PROBE_SECONDS = 4  # the timeout for a site that needs a VPN, since such a site
 _EARLY_SECONDS = 0.25
 _EARLY_ENTRIES = 200
 
-Early = Callable[[Listing], None]  # receives the first rows of a folder that is slow to list
+OnFirstRows = Callable[[Listing], None]  # receives the first rows of a folder that is slow to list
 
 
 class Browser:
@@ -34,20 +34,20 @@ class Browser:
         self._scope = os.fsencode(config or "")
 
     async def list_now(
-        self, place: Location, probe_timeout: float | None = None, early: Early | None = None
+        self, place: Location, probe_timeout: float | None = None, early: OnFirstRows | None = None
     ) -> Listing:
         endpoint = await self._sites.for_browsing(place.site, self._config, probe_timeout)
         with contextlib.ExitStack() as meanwhile:
             meanwhile.callback(SharedTask(endpoint.favor_browsing()).task.cancel)
             return await self._list(endpoint, place, early)
 
-    async def _list(self, endpoint: Endpoint, place: Location, early: Early | None) -> Listing:
+    async def _list(self, endpoint: Endpoint, place: Location, early: OnFirstRows | None) -> Listing:
         path = await endpoint.resolve(place.path)
         entry, free_space = await both(endpoint.stat(path), endpoint.free_space(path))
         if entry.kind is not Kind.FOLDER:
             raise FileError(place.path, "This is not a folder.")
 
-        async def tell_early(early: Early) -> None:
+        async def tell_early(early: OnFirstRows) -> None:
             await asyncio.sleep(_EARLY_SECONDS)
             if len(first := await endpoint.first_entries(path)) >= _EARLY_ENTRIES:
                 early(Listing(Location(place.site, path), in_natural_order(first), free_space, partial=True))
@@ -58,7 +58,7 @@ class Browser:
             entries = await endpoint.list_folder(path)
             return Listing(Location(place.site, path), await in_thread(lambda: in_natural_order(entries)), free_space)
 
-    async def list_or_recall(self, place: Location, *, try_site: bool, early: Early | None = None) -> Listing:
+    async def list_or_recall(self, place: Location, *, try_site: bool, early: OnFirstRows | None = None) -> Listing:
         if not place.site:
             return await self.list_now(place, None, early)
         vpn = (await self._sites.named(place.site)).vpn

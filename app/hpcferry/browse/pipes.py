@@ -70,7 +70,7 @@ def _blocks(piece: Segment) -> list[Segment]:
     return [Segment(at, min(BLOCK, piece.end - at)) for at in range(piece.start, piece.end, BLOCK)]
 
 
-async def read_out(
+async def read_to_stream(
     side: ReconnectingEndpoint, path: bytes, write: Callable[[bytes], object], tail: int | None = None
 ) -> Entry:
     """Passes a file's contents to `write`, which may block. With `tail`, only that many bytes at the end are passed.
@@ -207,7 +207,7 @@ async def _put_blocks(put: Put, piece: Segment, data: bytes, block_size: int) ->
     return stored[0].token if stored else b""
 
 
-async def write_in(
+async def write_from_stream(
     side: ReconnectingEndpoint, target: bytes, read: Callable[[int], bytes], old: Entry | None, mode: int
 ) -> Entry:
     """Writes the data from `read` to the file `target`, and returns the new file's entry.
@@ -264,4 +264,4 @@ async def put(
     target, old = await side.do(look)
     # A stream has no permissions to copy, so by default only the owner can read a new file.
     template = old if old and old.kind is Kind.FILE else Entry(b"", Kind.FILE, 0, 0, 0o600)
-    return await write_in(side, target, read, old, (change or ModeChange()).applied_to(template))
+    return await write_from_stream(side, target, read, old, (change or ModeChange()).applied_to(template))

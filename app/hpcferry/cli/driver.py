@@ -112,7 +112,7 @@ class Driver:
         if site and site not in self._warned_of:
             self._warned_of.add(site)
             if agent_prompts.wants_cut(site):
-                self.engine.cut(site)
+                self.engine.disconnect_site(site)
 
     def _next_event(self) -> None:
         with contextlib.suppress(queue.Empty):

@@ -52,7 +52,7 @@ def cat(program: Program, location: str, tail: str | None) -> None:
 
     with program.driver() as driver:
         try:
-            driver.wait(driver.engine.files.read_out(place, write, size))
+            driver.wait(driver.engine.files.read_to_stream(place, write, size))
         except Refused:
             if write_errors and isinstance(write_errors[0], BrokenPipeError):
                 raise write_errors[0] from None

@@ -11,7 +11,7 @@ from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
-from hpcferry.model.sites.storage import UNTRIED
+from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE
 from hpcferry.model.text import shown, size_text
 
 _BAR_WIDTH = 30
@@ -190,7 +190,7 @@ def presets(program: Program) -> None:
     with program.driver() as driver:
         for preset in driver.wait(driver.engine.migration.presets()):
             print(f"{shown(preset.key):<10} {preset.title:<16} {shown(preset.page)}")
-    say(UNTRIED.replace("This preset", "Each"))
+    say(UNTESTED_PRESET_NOTE.replace("This preset", "Each"))
 
 
 ALL = (migrate, speedtest, areas, presets)

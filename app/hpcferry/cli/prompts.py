@@ -14,7 +14,6 @@ from hpcferry.model.questions import (
     ConfirmHop,
     EditedMeanwhile,
     GiveSecrets,
-    Keeping,
     Prompt,
     Question,
     RenewCertificate,
@@ -22,6 +21,7 @@ from hpcferry.model.questions import (
     ResolveConflict,
     ReviewComparison,
     Secrets,
+    SecretStorage,
     StreamInstead,
     SwitchAway,
     TrustHostKey,
@@ -39,7 +39,7 @@ def say(text: str, end: str = "\n") -> None:
 def answer(question: Question[Any], *, remember: bool) -> object:
     try:
         if isinstance(question, GiveSecrets):
-            if remember and question.keeping is Keeping.UNTIL_QUIT:
+            if remember and question.keeping is SecretStorage.UNTIL_QUIT:
                 say("This computer has no keyring, so nothing is remembered after this command.")
             replies = _secrets(question)
             return None if replies is None else Secrets(replies, remember)

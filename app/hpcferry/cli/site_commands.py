@@ -17,7 +17,7 @@ from hpcferry.model.files.locations import SiteName
 from hpcferry.model.sites.checks import CheckResult
 from hpcferry.model.sites.kinds import settings_of, site_from
 from hpcferry.model.sites.ssh import require_ssh
-from hpcferry.model.sites.storage import UNTRIED
+from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE
 from hpcferry.model.text import counted, shown
 from hpcferry.system.programs import has_terminal
 
@@ -63,7 +63,7 @@ def list_sites(program: Program, as_json: bool) -> None:
 @click.option("--key", default="", metavar="FILE", help="A private key to try first.")
 @click.option("--transport", default="auto", type=click.Choice(["auto", "builtin", "openssh"]), help="How to connect.")
 @click.option("--renew-command", default="", metavar="COMMAND", help="Run when the certificate has expired.")
-@click.option("--max-connections", default="", metavar="N", help="The most logins for one transfer.  [default: 1]")
+@click.option("--max-connections", default="", metavar="N", help="The most logins for one transfer.  [default: 4]")
 @click.option("--max-channels", default="", metavar="N", help="The most channels on one login.  [default: 6]")
 @click.option("--outgoing-ssh/--no-outgoing-ssh", default=True, help="Whether it may start direct transfers.")
 @click.option("--agent-forwarding/--no-agent-forwarding", default=True, help="Whether it may be given the guard.")
@@ -81,7 +81,7 @@ def add(program: Program, /, name: str, key: str, **given: object) -> None:
             user = require_ssh(site, "A preset").user
             start = driver.wait(driver.engine.migration.site_for(site.preset, user, site.name))
             site = site_from(name, start.settings() | site.settings() | {"preset": start.preset})
-            say(UNTRIED)
+            say(UNTESTED_PRESET_NOTE)
         driver.wait(driver.engine.save_site(site))
     say(f"Saved. To test it: hpcferry check {site.name}")
 

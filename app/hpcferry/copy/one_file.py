@@ -15,7 +15,7 @@ from hpcferry.model.errors import FileError, Mismatch, NotFound, SourceChanged, 
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import BLOCK, Segment, total
 from hpcferry.model.jobs.request import how_checked
-from hpcferry.system.tasks import all_to_their_end, both
+from hpcferry.system.tasks import all_settled, both
 
 TRIES = 3
 _WORTH_A_NEW_LOOK = 16 * BLOCK
@@ -63,7 +63,7 @@ class FileCopy:
         checks = [self._source.require_unchanged(item.source, entry, resumed_parts, sent_parts)]
         if self._checksums or resumed_parts:
             checks.append(self._require_equal_checksums())
-        await all_to_their_end(checks)
+        await all_settled(checks)
         self._is_verified = True
 
         sealed, _ = await both(self._upload.seal(), self._destination.require_folder(item.folder))

@@ -165,7 +165,7 @@ class Tally:
 
     def _note_failure(self, path: bytes, entry: Entry | None, error: FileError) -> None:
         self.counts.files_failed += 1
-        failure = Failure(path, error.words_about(path))
+        failure = Failure(path, error.text_about(path))
         self._log.outcomes.note_failure(path, entry, failure.reason)
         self._log.keep_drafts_of(path)
         if path not in self._reported:

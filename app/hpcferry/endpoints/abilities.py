@@ -6,7 +6,7 @@ from typing import Protocol
 from hpcferry.endpoints.upload import Upload, UploadRules
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import Segment
-from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.ssh.connection import Connection
 from hpcferry.ssh.shell import Shell
 
@@ -125,5 +125,5 @@ class SshAccess(Protocol):
 
 
 class SpeedTest(Protocol):
-    async def measure(self, folder: bytes, speeds: Speeds, changed: Callable[[], None], *, short: bool) -> None:
+    async def measure(self, folder: bytes, speeds: SpeedResults, changed: Callable[[], None], *, short: bool) -> None:
         """Adds its results to `speeds`. A `short` test measures only what a transfer does."""

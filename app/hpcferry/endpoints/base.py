@@ -94,7 +94,7 @@ class Endpoint(Readable):
     traits = Traits()
 
     # Each ability is None where the site lacks it.
-    folders: Folders | None = None  # without this, a folder exists exactly as long as it holds a file
+    folders: Folders | None = None  # without this, a folder exists while it holds a file, and has UNKNOWN_TIME
     links: SymbolicLinks | None = None
     hard_links: HardLinks | None = None
     attributes: TimesAndModes | None = None

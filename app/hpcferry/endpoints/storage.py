@@ -9,7 +9,7 @@ from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
-from hpcferry.model.sites.storage import Area, AreaKind, AreaRule, Preset, Room
+from hpcferry.model.sites.storage import Area, AreaKind, AreaRule, FreeSpace, Preset
 from hpcferry.model.text import shown
 from hpcferry.ssh import storage
 from hpcferry.ssh.shell import Shell
@@ -73,7 +73,7 @@ async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Ar
     return sorted(areas.values(), key=lambda area: list(AreaKind).index(area.rule.kind)), can_allocate
 
 
-async def room_at(endpoint: Endpoint, path: bytes) -> Room:
+async def room_at(endpoint: Endpoint, path: bytes) -> FreeSpace:
     """Returns the free space at `path`, or at the nearest folder above it that exists."""
     for folder in reversed([b"~", *paths.lineage(path)]):
         with contextlib.suppress(FileError):
@@ -81,12 +81,12 @@ async def room_at(endpoint: Endpoint, path: bytes) -> Room:
             free = await endpoint.free_space(real)
             shell = await shell_of(endpoint)
             if not (disk := shell and await storage.disk_of(shell, real)):
-                return Room(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
-            return Room(
+                return FreeSpace(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
+            return FreeSpace(
                 f"{endpoint.label}:{shown(disk.mount)}",
                 free,
                 disk.free_files,
                 *(disk.quota or (None, None)),
                 bool(disk.quota),
             )
-    return Room(endpoint.label, None)
+    return FreeSpace(endpoint.label, None)

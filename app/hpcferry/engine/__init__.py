@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcferry.browse.edits import Edits
-from hpcferry.browse.listings import Browser, Early
+from hpcferry.browse.listings import Browser, OnFirstRows
 from hpcferry.config.layout import LayoutFile
 from hpcferry.config.presets import Presets
 from hpcferry.config.saved_jobs import SavedJobs
@@ -25,7 +25,7 @@ from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.loop import Loop
-from hpcferry.engine.migrating import Migrating
+from hpcferry.engine.migrating import MigrationCommands
 from hpcferry.engine.questions import Questions
 from hpcferry.engine.routine import Routine
 from hpcferry.jobs.hooks import Hooks
@@ -118,7 +118,7 @@ class Engine:
         self._edits = Edits(home, self._questions, self._emit)
         self.files = Files(self._loop, self._sites, budget, self._ssh_config, self._edits)
         centers = Centers(self._sites, presets, budget, self._emit, self._book, database, self._ssh_config)
-        self.migration = Migrating(self._loop, home, centers, self._journal.database, self._scheduler)
+        self.migration = MigrationCommands(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
         self.program = Housekeeping(self._loop, self._settings, self._log)
@@ -211,7 +211,7 @@ class Engine:
         return self._command(lambda: self._browser.list_now(location))
 
     def list_or_recall(
-        self, location: Location, *, try_site: bool = True, early: Early | None = None
+        self, location: Location, *, try_site: bool = True, early: OnFirstRows | None = None
     ) -> Future[Listing]:
         """Lists a folder. Returns its last stored listing instead if the site is unreachable or `try_site` is False."""
         return self._command(lambda: self._browser.list_or_recall(location, try_site=try_site, early=early))
@@ -345,7 +345,7 @@ class Engine:
     def rehearse_login(self, site: str, other: str, title: str) -> Future[None]:
         return self._command(lambda: self._agent.rehearse(site, other, title))
 
-    def cut(self, site: str) -> Future[None]:
+    def disconnect_site(self, site: str) -> Future[None]:
         """Disconnects a site. Its jobs are paused first, because they would otherwise log in again."""
 
         async def work() -> None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hpcferry.browse import explore, pipes
 from hpcferry.browse.edits import Edits
-from hpcferry.browse.explore import Tell
+from hpcferry.browse.explore import OnFound
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
@@ -39,13 +39,13 @@ class Files:
 
         return self._loop.command(run)
 
-    def find(self, folder: Location, pattern: str, tell: Tell) -> Future[Totals]:
+    def find(self, folder: Location, pattern: str, tell: OnFound) -> Future[Totals]:
         return self._run_at(folder, lambda endpoint, top: explore.find(endpoint, top, pattern, tell))
 
     def measure(self, folder: Location) -> Future[Totals]:
         return self._run_at(folder, explore.measure)
 
-    def left_out(self, folder: Location, rules: Rules, tell: Tell) -> Future[Totals]:
+    def left_out(self, folder: Location, rules: Rules, tell: OnFound) -> Future[Totals]:
         return self._run_at(folder, lambda endpoint, top: explore.left_out(endpoint, top, rules, tell))
 
     def excerpt(self, file: Location, offset: int, size: int) -> Future[Excerpt]:
@@ -72,8 +72,8 @@ class Files:
 
         return pipes.ReconnectingEndpoint(connect, self._budget)
 
-    def read_out(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
-        return self._loop.command(lambda: pipes.read_out(self._reconnecting(file.site), file.path, write, tail))
+    def read_to_stream(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
+        return self._loop.command(lambda: pipes.read_to_stream(self._reconnecting(file.site), file.path, write, tail))
 
     def put(
         self, file: Location, read: Callable[[int], bytes], change: ModeChange | None, *, overwrite: bool

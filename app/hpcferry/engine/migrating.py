@@ -21,7 +21,7 @@ from hpcferry.model.migration.plan import MigrationPlan
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
 from hpcferry.model.migration.survey import Loss
 from hpcferry.model.sites.site import Site
-from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.storage import Area, Preset
 from hpcferry.routes.hop.cache import cache_folder
 from hpcferry.system.tasks import in_thread
@@ -29,7 +29,7 @@ from hpcferry.system.tasks import in_thread
 T = TypeVar("T")
 
 
-class Migrating:
+class MigrationCommands:
     """Commands for migrations. They work on the plan that `open` chose, and emit `MigrationChanged` for each change."""
 
     def __init__(self, loop: Loop, home: Path, centers: Centers, database: Database, scheduler: Scheduler) -> None:
@@ -56,7 +56,9 @@ class Migrating:
 
         return self._loop.command(work)
 
-    def speed_test(self, first: Location, second: Location, tell: Callable[[Speeds], None]) -> Future[Speeds]:
+    def speed_test(
+        self, first: Location, second: Location, tell: Callable[[SpeedResults], None]
+    ) -> Future[SpeedResults]:
         return self._loop.command(lambda: self._centers.speed_test((first, second), tell))
 
     def open(self, path: Path | None = None, *, afresh: bool = False) -> Future[None]:

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.pretend_vpn import PretendNetworks
-from hpcferry.gui.program.failures import Failures
+from hpcferry.gui.program.failures import ErrorReporter
 from hpcferry.gui.program.settings import apply_theme
 from hpcferry.gui.widgets import tooltip
 from hpcferry.gui.window import Window
@@ -24,7 +24,7 @@ from hpcferry.system.programs import has_terminal
 from hpcferry.system.shipped import resource
 
 
-def favor_the_window() -> None:
+def shorten_thread_switch_interval() -> None:
     """Makes Python switch between threads more often, so that the window stays responsive.
 
     A repaint makes hundreds of calls into Python. While the engine is busy, each call waits for the interpreter lock.
@@ -45,7 +45,7 @@ def run_window(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    favor_the_window()
+    shorten_thread_switch_interval()
     app = QApplication(sys.argv[:1])
     app.setApplicationName("hpcferry")
     app.setDesktopFileName("hpcferry")
@@ -64,10 +64,10 @@ def run_window(
         with contextlib.suppress(FerryError):  # the window reports settings that cannot be read
             apply_theme(bridge.engine.settings().result().theme)
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
-        sys.excepthook = Failures(window, bridge).hook
+        sys.excepthook = ErrorReporter(window, bridge).hook
         window.closing.quit_wanted.connect(app.exit)
         if aside:
-            window.closing.step_aside()
+            window.closing.minimize_to_tray()
         else:
             window.show()
         ticker = QTimer(app)  # Python handles a signal only while Python code is running

@@ -40,7 +40,7 @@ def bad() -> QColor:
     return _for_scheme("#b93226", "#f28b80")
 
 
-def for_ticks(palette: QPalette) -> QPalette:
+def check_box_palette(palette: QPalette) -> QPalette:
     """Returns a copy of the palette in which check boxes are visible in a dark theme too.
 
     Qt outlines a check box in a darker shade of the window's color, which cannot be seen on a dark window.

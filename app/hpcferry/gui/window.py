@@ -24,14 +24,14 @@ from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.pretend_vpn import PretendNetworks, PretendVpn
 from hpcferry.gui.program import help
-from hpcferry.gui.program.closing import Closing
+from hpcferry.gui.program.closing import CloseHandler
 from hpcferry.gui.program.settings import SettingsDialog
 from hpcferry.gui.routine.filters import FilterChooser, FilterDialog
 from hpcferry.gui.routine.hooks import ask_for_hooks
 from hpcferry.gui.routine.lists import HistoryTab, SavedTab
 from hpcferry.gui.sites.check_dialog import CheckDialog
-from hpcferry.gui.sites.directory import Directory
-from hpcferry.gui.sites.hop_settings import HopSettings
+from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.sites.hop_settings import VpnAndCacheDialog
 from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.tab_order import step_focus
 from hpcferry.gui.tools.editing import choose_editor
@@ -64,13 +64,13 @@ class Window(QMainWindow):
         super().__init__()
         self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
         self.bridge = bridge
-        self.directory = Directory(bridge)
+        self.directory = KnownSites(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
         notifier = Notifier(self)
         self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
-        self.closing = Closing(self, bridge, notifier)
+        self.closing = CloseHandler(self, bridge, notifier)
         self.banner = Banner(bridge, notifier)
         self.jobs = JobList(bridge)
         self.log = LogView(bridge)
@@ -268,7 +268,7 @@ class Window(QMainWindow):
             self._levels.setSizes([above - more, below + more])
 
     def _stage_changed(self) -> None:
-        self._below.setVisible(self.stage.wants_transfers)
+        self._below.setVisible(self.stage.shows_transfers)
         self.commands[Command.MIGRATE].setChecked(self.stage.in_wizard)
         self._enable_commands()
         if not self.stage.in_wizard:
@@ -298,7 +298,7 @@ class Window(QMainWindow):
         for pane in self.panes:
             here = pane.location
             navigator = pane.navigator
-            if here and not navigator.heading_for and len(pane.table.folder.entries) < _LIVE_ENTRIES:
+            if here and not navigator.pending_location and len(pane.table.folder.entries) < _LIVE_ENTRIES:
                 watched = any(Location(here.site, folder) in running for folder in paths.lineage(here.path))
                 if watched and not QApplication.mouseButtons():
                     navigator.auto_refresh()
@@ -326,7 +326,7 @@ class Window(QMainWindow):
 
     def _edit_hop_settings(self, settings: Settings) -> None:
         named = [site.vpn for site in self.directory.saved.values() if site.vpn]
-        HopSettings(self, self.bridge, settings, named).open()
+        VpnAndCacheDialog(self, self.bridge, settings, named).open()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
         return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)

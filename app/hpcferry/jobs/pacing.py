@@ -21,7 +21,7 @@ _MOVING_SECONDS = 3  # a job without progress for this long does not hold back o
 _STEP_SECONDS = 0.1
 
 
-class Bucket:
+class TokenBucket:
     """A token bucket that limits a rate. A call to `pay` returns when the bytes of all earlier calls are paid for.
 
     `rate` is in bytes per second, and may change at any time. A rate of 0 means no limit.
@@ -50,11 +50,11 @@ class Bucket:
 class JobBudget(Budget):
     """One job's access to the budget that all jobs share. It applies the job's priority and the speed limits."""
 
-    def __init__(self, budget: Budget, overall: Bucket, record: JobRecord) -> None:
+    def __init__(self, budget: Budget, overall: TokenBucket, record: JobRecord) -> None:
         self._budget = budget
         self._overall = overall
         self.record = record
-        self.own_limit = Bucket()
+        self.own_limit = TokenBucket()
         self.may_go = asyncio.Event()
         self._paid = 0
         self.may_go.set()
@@ -80,7 +80,7 @@ class Pacer:
         self._budget = budget
         self._journal = journal
         self._settings = settings
-        self._overall = Bucket()
+        self._overall = TokenBucket()
         self._bandwidth = Bandwidth()
         self._shares: dict[int, JobBudget] = {}
         self._advanced: dict[int, tuple[str, float]] = {}  # each running job's progress, and when that last changed

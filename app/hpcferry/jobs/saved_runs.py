@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from hpcferry.config.saved_jobs import SavedJobs
-from hpcferry.jobs.scheduler import Scheduler, anchored
+from hpcferry.jobs.scheduler import Scheduler, with_absolute_paths
 from hpcferry.journal.history import RunHistory
 from hpcferry.model.errors import FerryError, Refused
 from hpcferry.model.events import Emit, Notice
@@ -25,7 +25,7 @@ class SavedRuns:
         self._reported: set[str] = set()
 
     async def save(self, job: SavedJob, *, replace: bool) -> None:
-        request = anchored(job.request)
+        request = with_absolute_paths(job.request)
         await self._scheduler.checked(request)
         await in_thread(
             lambda: self.file.save(SavedJob(job.name, request, job.schedule, job.ssh_config), replace=replace)

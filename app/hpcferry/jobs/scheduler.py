@@ -67,7 +67,7 @@ class Scheduler:
         """Starts a job, and returns its number. A dry run has the number 0, and leaves nothing in the journal."""
         request = await self.checked(request)
         journal = Journal(None) if request.dry_run else self._journal
-        record = await journal.record(await journal.add(anchored(request), ssh_config or self._ssh_config))
+        record = await journal.record(await journal.add(with_absolute_paths(request), ssh_config or self._ssh_config))
         if await journal.has_hopped(record.id):
             advice = "Run it once more afterwards to send what has changed since."
             self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
@@ -193,7 +193,7 @@ class Scheduler:
         async with self._tidy_lock:
             with contextlib.suppress(FerryError):
                 await self._services.credentials.issued.withdraw(log_in=False)
-                for job in await self._journal.untidy():
+                for job in await self._journal.jobs_needing_cleanup():
                     with contextlib.suppress(FerryError):
                         if job not in self._running:
                             await self._tidy_job(await self._lock_and_load(job), log_in=False)
@@ -277,7 +277,7 @@ class Scheduler:
         try:
             if record.state.unfinished:
                 raise Refused(f"Job {job} is not finished.", "Cancel it first.")
-            if record.state is JobState.CANCELLED and job in await self._journal.untidy():
+            if record.state is JobState.CANCELLED and job in await self._journal.jobs_needing_cleanup():
                 raise Refused(f"Job {job} stays in the list for now.", record.message)
             await self._journal.forget(job)
         finally:
@@ -311,7 +311,7 @@ def _expanded(path: bytes) -> bytes:
     return Location.local(os.fsdecode(folder)).path + path[len(word) :]
 
 
-def anchored(request: Request) -> Request:
+def with_absolute_paths(request: Request) -> Request:
     """Returns the request with absolute local paths, so that it means the same from any working folder."""
 
     def anchor(site: str | None, path: bytes) -> bytes:

@@ -3,7 +3,7 @@
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.leftovers import clean_up
-from hpcferry.copy.gate.sources import SourceGate, lock_again
+from hpcferry.copy.gate.sources import SourceGate, restore_folder_modes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.jobs.hop import Side
@@ -34,7 +34,7 @@ async def tidy(job: StoredJob, sides: Sides, *, log_in: bool) -> list[str]:
     async def at_source(endpoint: Endpoint) -> None:
         gate = SourceGate(endpoint, Checksums(endpoint, Budget()), job.log, job.request.sources)
         await markers.remove_all(endpoint, gate, job, hop)
-        await lock_again(endpoint, job.log)
+        await restore_folder_modes(endpoint, job.log)
         hop.record.marked = False
 
     if last_round or await job.log.open_folders():

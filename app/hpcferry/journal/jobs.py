@@ -181,7 +181,7 @@ class Journal:
         """Whether a job has ended with failures, and keeps parts of the failed files for a retry."""
         return bool(await self.database.rows(f"SELECT 1 FROM jobs WHERE id = ? AND {_HAS_PARTIAL_FILES}", job))
 
-    async def untidy(self) -> list[int]:
+    async def jobs_needing_cleanup(self) -> list[int]:
         """Returns the cancelled or failed jobs that may still have temporary files at a site."""
         query = """SELECT id FROM jobs WHERE state IN ('cancelled', 'failed')
             AND (id IN (SELECT job FROM hops UNION SELECT job FROM rounds UNION SELECT job FROM syncs

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 
-from hpcferry.migration.running import alone
+from hpcferry.migration.running import migration_lock
 from hpcferry.migration.session import MigrationSession
 from hpcferry.model.errors import Refused
 from hpcferry.model.files import paths
@@ -21,7 +21,7 @@ async def changed_copies(session: MigrationSession) -> list[ChangedCopy]:
 
 async def confirm_copies(session: MigrationSession, copies: Collection[ChangedCopy]) -> None:
     """Accepts these copies as the last proof found them, and updates its verdict."""
-    with alone(session):
+    with migration_lock(session):
         if not (findings := await session.load_findings()):
             raise Refused("The results of the last check cannot be read.", "Check again.")
         confirmed = set(copies)
@@ -37,7 +37,7 @@ async def confirm_copies(session: MigrationSession, copies: Collection[ChangedCo
 async def confirm_losses(session: MigrationSession, losses: Collection[tuple[str, Loss]] | None) -> None:
     """Accepts that the user deleted these files. None stands for all losses that the last survey found."""
     progress = session.progress
-    with alone(session):
+    with migration_lock(session):
         findings = await session.load_findings()
         found = {result.part.name: result for result in findings.parts} if findings else {}
         for name, loss in progress.losses(session.plan):

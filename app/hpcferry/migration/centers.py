@@ -21,7 +21,7 @@ from hpcferry.model.jobs.hop import Side
 from hpcferry.model.migration.plan import login_site
 from hpcferry.model.sites.kinds import site_from
 from hpcferry.model.sites.site import Site
-from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, Preset
 from hpcferry.model.text import shown, size_text
@@ -116,11 +116,11 @@ class Centers:
         return made
 
     async def speed_test(
-        self, places: tuple[Location, Location], tell: Callable[[Speeds], None], *, short: bool = False
-    ) -> Speeds:
+        self, places: tuple[Location, Location], tell: Callable[[SpeedResults], None], *, short: bool = False
+    ) -> SpeedResults:
         """Measures the speed to both places, and stores the rates for estimates. An unreachable site is skipped."""
         names = places[0].site or "", places[1].site or ""
-        speeds = Speeds(names)
+        speeds = SpeedResults(names)
         missed = []
         for name, place in dict(zip(names, places, strict=True)).items():
             try:

@@ -13,7 +13,7 @@ from hpcferry.migration import markers, report
 from hpcferry.migration.findings import Findings
 from hpcferry.migration.part_proof import PartProof
 from hpcferry.migration.requests import tree_requests
-from hpcferry.migration.running import alone, give_up, hops, see_through
+from hpcferry.migration.running import give_up, migration_lock, run_to_end, uses_hop_route
 from hpcferry.migration.session import MigrationSession
 from hpcferry.model.errors import FileError, Refused
 from hpcferry.model.files import paths
@@ -29,7 +29,7 @@ MANIFEST = b"hpcferry-manifest.sha256"
 
 async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
     progress = session.progress
-    with alone(session):
+    with migration_lock(session):
         await session.reload()
         if progress.run_open or not progress.runs:
             raise Refused("The migration has not run to its end yet.", "Run it first.")
@@ -43,7 +43,7 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
         if not progress.checks:
             await _begin(session, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
         session.say("Making checksums at both centers…")
-        checks = await see_through(scheduler, progress.checks, together=await hops(session))
+        checks = await run_to_end(scheduler, progress.checks, together=await uses_hop_route(session))
         findings = Findings(time.time())
         part_proofs = [
             PartProof(session, part, [check for check in checks if check.request.migration == progress.owner_of(part)])

@@ -37,7 +37,7 @@ _Sending = tuple[Request, Archive | None]
 
 
 @contextlib.contextmanager
-def alone(session: MigrationSession) -> Iterator[None]:
+def migration_lock(session: MigrationSession) -> Iterator[None]:
     try:
         held = filelock.FileLock(session.lock_path, thread_local=False).acquire(timeout=0)
     except filelock.Timeout:
@@ -46,7 +46,7 @@ def alone(session: MigrationSession) -> Iterator[None]:
         yield
 
 
-async def see_through(scheduler: Scheduler, jobs: Sequence[int], *, together: bool) -> list[JobStatus]:
+async def run_to_end(scheduler: Scheduler, jobs: Sequence[int], *, together: bool) -> list[JobStatus]:
     """Resumes the stopped jobs in order, and waits until all have ended. Raises `MustPause` if a job is paused."""
 
     async def statuses(wanted: Sequence[int]) -> list[JobStatus]:
@@ -83,7 +83,7 @@ def archive_key(part: Part, folder: bytes) -> str:
     return f"{part.name} {part.destination} {shown(folder)}"
 
 
-async def hops(session: MigrationSession) -> bool:
+async def uses_hop_route(session: MigrationSession) -> bool:
     """Whether the migration uses the hop route. Its jobs then run together, to share their visits to each site."""
     old, new = await session.sites()
     apart = any(site.vpn.casefold() != new.vpn.casefold() for site in old)
@@ -97,7 +97,7 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
     With `regardless`, the migration runs even if the data does not seem to fit.
     """
     progress = session.progress
-    with alone(session):
+    with migration_lock(session):
         await session.reload()
         if not session.plan.moving:
             raise Refused("The plan has nothing to move.", "Give it an area, like [areas.home] with a source.")
@@ -110,7 +110,9 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
         session.say("Sending…")
         owners = {job.id: job.request.migration for job in await scheduler.statuses() if job.id in progress.jobs}
         jobs = {part.name: [job for job in owners if owners[job] == progress.owner_of(part)] for part in plan.moving}
-        statuses = await see_through(scheduler, [*itertools.chain(*jobs.values())], together=await hops(session))
+        statuses = await run_to_end(
+            scheduler, [*itertools.chain(*jobs.values())], together=await uses_hop_route(session)
+        )
         done = _close_run(progress, statuses)
         progress.runs += 1
         for part in plan.moving:
@@ -186,7 +188,7 @@ async def _prepare(session: MigrationSession, regardless: bool) -> tuple[Migrati
         places = counted(len(undecided), "place")
         session.say(f"Warning: Links lead to {places} outside the areas that are moved, such as {undecided[0].place}.")
     await remove_packed(session)
-    early = surveyed.moving if await hops(session) else []  # packing now saves a hop two VPN switches
+    early = surveyed.moving if await uses_hop_route(session) else []  # packing now saves a hop two VPN switches
     packed = {part.name: await _pack(session, part) for part in early if part.destination}
     await _require_room(session, regardless)
     plan = session.plan  # the plan was read again, and parts without a destination were given one

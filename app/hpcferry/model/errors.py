@@ -29,16 +29,16 @@ class FileError(FerryError):
         self.reason = reason
 
     @property
-    def words(self) -> str:
+    def reason_and_advice(self) -> str:
         """The reason and the advice, without the path."""
         return f"{self.reason} {self.advice}".strip()
 
-    def words_about(self, path: bytes) -> str:
+    def text_about(self, path: bytes) -> str:
         """Returns the text to show next to `path`.
 
         The text includes the error's own path only if that is a different path, such as the path of the copy.
         """
-        return self.words if self.path == path else str(self)
+        return self.reason_and_advice if self.path == path else str(self)
 
 
 class NotFound(FileError):

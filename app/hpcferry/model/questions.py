@@ -33,7 +33,7 @@ class Prompt:
     echo: bool = False
 
 
-class Keeping(enum.Enum):
+class SecretStorage(enum.Enum):
     """Where the passwords and passphrases among the answers can be kept."""
 
     NEVER = "never"  # the answers hold no password or passphrase, and one-time codes are not kept
@@ -53,7 +53,7 @@ class GiveSecrets(Question[Secrets]):
     prompts: tuple[Prompt, ...]
     instructions: str = ""  # the server's own words
     problem: str = ""  # why the question is asked again
-    keeping: Keeping = Keeping.NEVER
+    keeping: SecretStorage = SecretStorage.NEVER
     heading: str = ""  # set if the secret is for something other than a login
 
     @property

@@ -9,7 +9,7 @@ from hpcferry.copy.delivery import Delivery
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.destination.leftovers import clean_up
 from hpcferry.copy.gate.receipts import CopyChanged, CopyInspector, Receipt
-from hpcferry.copy.gate.sources import lock_again
+from hpcferry.copy.gate.sources import restore_folder_modes
 from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.scope import SyncSelection
@@ -91,7 +91,7 @@ class LivePass:
         missing = await self._steps.resolve(source_endpoint, destination_endpoint)
         await self._waiting.take_turn(self._job)
         await log.load()
-        await lock_again(source_endpoint, log)
+        await restore_folder_modes(source_endpoint, log)
         self._tally.begin_pass(*await log.outcomes.moved_so_far())
         source = self._steps.source_at(source_endpoint)
         named: dict[bytes, Entry] = {}
@@ -127,7 +127,7 @@ class LivePass:
             if named:
                 await both(walk(), self._remember_folders(opened))
         await warming_up.result()
-        await lock_again(source_endpoint, log)
+        await restore_folder_modes(source_endpoint, log)
         if not destination.is_resumed and not self._tally.counts.files_failed:
             log.close_folder(job.request.destination.path)  # nothing is left there, so it need not be listed
         await clean_up(destination_endpoint, log, job.tag, keep=log.kept_drafts)

@@ -9,7 +9,7 @@ from hpcferry.journal.jobs import JobRecord
 from hpcferry.model.errors import Unreachable
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.sites.site import Site
-from hpcferry.system.tasks import all_of, all_to_their_end
+from hpcferry.system.tasks import all_of, all_settled
 
 
 class Sides:
@@ -63,7 +63,7 @@ class Sides:
         """Returns the source and the destination."""
         unattended, self._may_ask_again = not self._may_ask_again, False
         # On a retry, a side that is down must not cut off the other side's login, or each try would begin that anew.
-        wait_for = all_to_their_end if self.has_connected or self._record.begun else all_of
+        wait_for = all_settled if self.has_connected or self._record.begun else all_of
         source, destination = await wait_for(self.connect(side, unattended=unattended) for side in Side)
         self.has_connected = True
         return source, destination

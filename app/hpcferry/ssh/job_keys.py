@@ -15,7 +15,7 @@ from hpcferry.ssh.keys import Keys
 _MAX_KEYS = 5  # servers allow six tries
 
 
-def held_here(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
+def guarded_local_key(key: PrivateKey, name: str, blob: bytes = b"") -> GuardedKey:
     """Wraps a private key in this process for use by the guard. `blob` is an optional certificate for the key."""
 
     def sign(login: SignLogin, _: Sequence[Bind]) -> bytes | None:
@@ -44,5 +44,5 @@ def keys_for(connection: Connection, passphrase: Callable[[Path], str | None], n
                 name = key_name(held, keys.comments[held])
                 found.append(GuardedKey(offer.blob, name, agent_signer(host.agent_socket, held)))
             elif key := keys.load(offer.file):
-                found.append(held_here(key, shown(offer.file.name), offer.blob))
+                found.append(guarded_local_key(key, shown(offer.file.name), offer.blob))
     return found

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hpcferry.model.errors import Refused, Unanswered
 from hpcferry.model.events import Emit, Notice
-from hpcferry.model.questions import Answer, Asker, GiveSecrets, Keeping, Prompt, Question, SecretStore
+from hpcferry.model.questions import Answer, Asker, GiveSecrets, Prompt, Question, SecretStorage, SecretStore
 from hpcferry.model.text import shown
 from hpcferry.ssh.config import HostConfig
 from hpcferry.system.tasks import in_thread
@@ -80,7 +80,7 @@ class Prompter:
         self.asked_for_code = False
         self.waiting = False
 
-    def anew(self) -> "Prompter":
+    def for_new_login(self) -> "Prompter":
         """Returns a new prompter for another login, or for another use of a key."""
         return Prompter(self._site, self._services)
 
@@ -148,9 +148,9 @@ class Prompter:
         if unanswered:
             if not all(name for _, _, name in unanswered):
                 self.asked_for_code = True
-            keeping = Keeping.NEVER
+            keeping = SecretStorage.NEVER
             if any(name for _, _, name in unanswered):
-                keeping = Keeping.KEYRING if await in_thread(store.has_keyring) else Keeping.UNTIL_QUIT
+                keeping = SecretStorage.KEYRING if await in_thread(store.has_keyring) else SecretStorage.UNTIL_QUIT
             prompts = tuple(prompt for _, prompt, _ in unanswered)
             problem = "That was not accepted." if again else ""
             answer = await self.ask(GiveSecrets(host.site, prompts, instructions.strip()[-4000:], problem, keeping))
@@ -159,7 +159,7 @@ class Prompter:
             for (index, _, name), secret in zip(unanswered, answer.replies, strict=True):
                 known[index] = secret
                 if name:
-                    self._given[name] = _GivenSecret(secret, True, answer.remember and keeping is Keeping.KEYRING)
+                    self._given[name] = _GivenSecret(secret, True, answer.remember and keeping is SecretStorage.KEYRING)
         return [known[index] for index in range(len(wanted))]
 
     async def rejected(self, name: str) -> None:

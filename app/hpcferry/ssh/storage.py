@@ -49,7 +49,7 @@ async def survey_account(shell: Shell) -> tuple[dict[str, bytes], list[Workspace
     return variables, workspaces_in(after), bool(re.search(rb"^/\S*/ws_allocate$", after, re.MULTILINE))
 
 
-async def folder_meant_by(shell: Shell, word: bytes) -> bytes | None:
+async def expand_folder(shell: Shell, word: bytes) -> bytes | None:
     """Returns the absolute path that a `$VARIABLE` or `~user` stands for. `word` must contain no other shell syntax."""
     assert re.fullmatch(rb"\$\{?\w+\}?|~\w[\w.-]*", word)
     quoted = word if word.startswith(b"~") else b'"%s"' % word

@@ -9,15 +9,14 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import LinkCheck
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 from hpcferry.model.jobs.hop import Side
 from hpcferry.sync.roots import SyncRoots
 from hpcferry.system.tasks import in_batches
 
 
 def folder_needs_aligning(source: Entry, copy: Entry) -> bool:
-    """A source without folders of its own gives them the time 0, which is no time to keep."""
-    return source.mtime not in (0, copy.mtime) or _folder_mode(source, copy.mode) != copy.mode
+    return source.mtime not in (UNKNOWN_TIME, copy.mtime) or _folder_mode(source, copy.mode) != copy.mode
 
 
 def _folder_mode(source: Entry, mode_there: int) -> int:
@@ -38,7 +37,8 @@ async def align(
             await link_check.require(paths.parent(path))
             now = await destination.stat(path)
             if now.kind is copy.kind is Kind.FOLDER:
-                mode, mtime = _folder_mode(source, now.mode), source.mtime or now.mtime
+                mode = _folder_mode(source, now.mode)
+                mtime = now.mtime if source.mtime == UNKNOWN_TIME else source.mtime
             elif now.matches(copy):
                 mode, mtime = source.mode & 0o777, source.mtime
             else:

@@ -49,7 +49,7 @@ async def list_side(
             try:
                 target = await endpoint.read_link(roots.path(side, relative))
             except FileError as error:
-                problem = error.words
+                problem = error.reason_and_advice
         if side is Side.SOURCE and entry.kind is not Kind.FOLDER and not filtered:
             tally.found(0)
         return ComparedEntry(entry.name, entry.kind, entry.size, entry.mtime, entry.mode, 0, target, problem, filtered)
@@ -64,7 +64,7 @@ async def list_side(
             list_entries = list_source if side is Side.SOURCE else endpoint.list_folder
             listed = await list_entries(path)
         except FileError as error:
-            log.put(side, relative, [], error.words)
+            log.put(side, relative, [], error.reason_and_advice)
             return []
         entries = [entry for entry in listed if not is_marker(entry)]
         links = [entry for entry in entries if entry.kind is Kind.LINK]
@@ -81,7 +81,7 @@ async def list_side(
             return [await describe(name, dataclasses.replace(await endpoint.stat(roots.path(side, name)), name=name))]
         except FileError as error:
             absent = side is Side.DESTINATION and isinstance(error, NotFound)
-            return [] if absent else [ComparedEntry(name, Kind.SPECIAL, 0, 0, 0, problem=error.words)]
+            return [] if absent else [ComparedEntry(name, Kind.SPECIAL, 0, 0, 0, problem=error.reason_and_advice)]
 
     if known and side is Side.SOURCE:
         await known.find_named()
@@ -122,7 +122,7 @@ async def hash_side(
                 if not digest or not file.matches(await sums.files.stat(path)):
                     raise SourceChanged(path)
         except FileError as error:
-            return dataclasses.replace(file, problem=error.words)
+            return dataclasses.replace(file, problem=error.reason_and_advice)
         finally:
             tally.counts.bytes_done += file.size
             tally.bytes_carried += file.size

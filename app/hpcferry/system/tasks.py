@@ -30,7 +30,7 @@ async def in_batches(step: Callable[[T], Awaitable[object]], items: Sequence[T],
         await all_of(map(step, items[first : first + size]))
 
 
-async def all_to_their_end(work: Iterable[Awaitable[T]]) -> list[T]:
+async def all_settled(work: Iterable[Awaitable[T]]) -> list[T]:
     """Works like `all_of`, but lets all awaitables finish before it raises an error."""
 
     async def outcome(piece: Awaitable[T]) -> T | Exception:

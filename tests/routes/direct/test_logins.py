@@ -111,7 +111,7 @@ def test_after_the_login_the_socket_has_no_key_and_a_try_is_reported_and_can_be_
     assert alarms(ferry) == []
     assert thief(log_in_at(b).replace("-F", "-i /dev/null -F")).returncode == 255
     assert eventually(lambda: alarms(ferry))[0].text == "a tries to log in at b, unexpectedly"
-    ferry.engine.cut("a").result()
+    ferry.engine.disconnect_site("a").result()
     assert ferry.end().status.state == JobState.PAUSED
     assert ferry.seen(SiteChanged)[-1] == SiteChanged("a", SiteState.DISCONNECTED)
     eventually(lambda: thief("ssh-add -l").returncode == 2 and not a.detached())

@@ -36,7 +36,7 @@ def test_a_move_deletes_nothing_through_a_folder_that_became_a_link(ferry, net, 
             folder.symlink_to(target)
 
     start(ferry, net, action=Action.MOVE)
-    assert "no longer a folder" in ferry.reasons(net.obey(ferry, between=relink))[b"f"]
+    assert "no longer a folder" in ferry.reasons(net.switch_until_done(ferry, between=relink))[b"f"]
     assert (target / "f").read_bytes() == b"data"
 
 
@@ -49,7 +49,7 @@ def test_a_move_whose_markers_were_purged_deletes_nothing(ferry, net):
         for marker in drafts(net.a.root):
             marker.unlink()
 
-    ended = net.obey(ferry, between=purge_markers)
+    ended = net.switch_until_done(ferry, between=purge_markers)
     assert "marker" in ferry.reasons(ended)[b"f"] and names(net.a.root / "run") == ["f"]
 
 
@@ -63,9 +63,9 @@ def test_repeating_the_command_says_that_its_list_of_files_is_the_old_one(ferry,
 
 def test_a_source_that_never_existed_is_not_reported_as_moved(ferry, net):
     job = start(ferry, net, action=Action.MOVE)
-    assert net.obey(ferry).status.state is JobState.INCOMPLETE
+    assert net.switch_until_done(ferry).status.state is JobState.INCOMPLETE
     ferry.engine.resume(job).result()
-    assert net.obey(ferry).status.state is JobState.INCOMPLETE
+    assert net.switch_until_done(ferry).status.state is JobState.INCOMPLETE
 
 
 def test_a_name_that_is_taken_between_two_loads_of_its_file(ferry, net):
@@ -76,7 +76,7 @@ def test_a_name_that_is_taken_between_two_loads_of_its_file(ferry, net):
             write(net.b.root / "run/f.dat")
 
     start(ferry, net, on_conflict=OnConflict.RENAME)
-    net.obey(ferry, between=take_the_name)
+    net.switch_until_done(ferry, between=take_the_name)
     assert names(net.b.root / "run") == ["f (2).dat", "f.dat"]
     assert snapshot(net.b.root / "run/f (2).dat") == snapshot(net.a.root / "run/f.dat")
 
@@ -84,7 +84,9 @@ def test_a_name_that_is_taken_between_two_loads_of_its_file(ferry, net):
 def test_a_file_that_keeps_changing_at_the_destination_is_given_up(ferry, net):
     write(net.a.root / "run/log")
     start(ferry, net, on_conflict=OnConflict.OVERWRITE)
-    ended = net.obey(ferry, between=lambda need: write(net.b.root / "run/log", mtime=time.time() + len(net.visits)))
+    ended = net.switch_until_done(
+        ferry, between=lambda need: write(net.b.root / "run/log", mtime=time.time() + len(net.visits))
+    )
     assert "keeps changing" in ferry.reasons(ended)[b"log"]
 
 
@@ -97,7 +99,7 @@ def test_files_that_are_taken_away_on_arrival_are_not_carried_for_ever(ferry, ne
             shutil.move(file, net.b.home / file.name)
 
     start(ferry, net)
-    net.obey(ferry, between=consume)
+    net.switch_until_done(ferry, between=consume)
     consume(None)
     assert names(net.b.home) == names(net.a.root / "run")
 
@@ -113,7 +115,7 @@ def test_a_job_that_waits_for_its_turn_does_not_block_the_cache(ferry, net):
     ferry.engine.resume(job).result()
     wait_for_message(ferry, "Waiting for job 2")
     net.switch("a")
-    assert net.obey(ferry, jobs=2).status.state is JobState.DONE
+    assert net.switch_until_done(ferry, jobs=2).status.state is JobState.DONE
 
 
 def test_a_waiting_job_does_not_keep_the_cache_from_the_program_that_it_waits_for(new_ferry, net):
@@ -128,7 +130,7 @@ def test_a_waiting_job_does_not_keep_the_cache_from_the_program_that_it_waits_fo
     first.start(net.a.at("other"), f"b:{net.b.home}", cache_limit=CACHE)
     wait_for_message(first, "Waiting for job 2")
     net.switch("b")
-    assert net.obey(second).status.state is JobState.DONE
+    assert net.switch_until_done(second).status.state is JobState.DONE
 
 
 def test_leaving_during_a_delivery_is_asked_about_though_another_job_waits_to_fill(ferry, centers, home, quick_probes):
@@ -141,7 +143,7 @@ def test_leaving_during_a_delivery_is_asked_about_though_another_job_waits_to_fi
     eventually(lambda: "write" in dict(net.b.requests))
     net.switch("a")
     net.b.set_faults()
-    net.obey(ferry, jobs=2)
+    net.switch_until_done(ferry, jobs=2)
     assert (names(net.a.root), names(net.b.root)) == (["back", "run"], ["back", "run"])
 
 
@@ -151,7 +153,7 @@ def test_choosing_another_cache_folder_leaves_nothing_in_the_old_one(ferry, net,
     net.next_need(ferry)
     ferry.engine.set_cache(str(net.a.home), "").result()
     net.switch("b")
-    assert (net.obey(ferry).status.state, packs(tmp_path)) == (JobState.DONE, [])
+    assert (net.switch_until_done(ferry).status.state, packs(tmp_path)) == (JobState.DONE, [])
 
 
 def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(ferry, net, tmp_path):
@@ -171,7 +173,7 @@ def test_a_load_cancelled_while_its_disk_was_away_goes_when_the_disk_is_back(fer
     ferry.end()
     (tmp_path / "bag").rename(disk)
     eventually(lambda: packs(disk) and not old.exists())
-    assert (net.obey(ferry).status.state, packs(disk)) == (JobState.DONE, [])
+    assert (net.switch_until_done(ferry).status.state, packs(disk)) == (JobState.DONE, [])
 
 
 @pytest.mark.parametrize("mishap", ["shortened", "damaged", "purged"])
@@ -187,5 +189,5 @@ def test_a_draft_that_is_damaged_between_loads_is_repaired(ferry, net, mishap):
                 draft.unlink()
 
     start(ferry, net)
-    assert net.obey(ferry, between=spoil).status.state is JobState.DONE
+    assert net.switch_until_done(ferry, between=spoil).status.state is JobState.DONE
     assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")

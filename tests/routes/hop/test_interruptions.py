@@ -103,7 +103,7 @@ def test_switching_too_early_and_quitting_at_random(new_ferry, net, home):
             ferry.engine.resume(job).result()
         else:
             net.switch(mishap)
-    assert net.obey(ferry).status.state is JobState.DONE
+    assert net.switch_until_done(ferry).status.state is JobState.DONE
     assert snapshot(net.b.root / "run") == before
     assert names(net.b.root) == ["run"]
     assert names(net.a.root) == []

@@ -43,7 +43,9 @@ def test_a_tree_five_times_the_cache_takes_the_fewest_loads_and_never_overfills_
     before = make_tree(net.a.root / "run")
     start(ferry, net, action=action)
     loaded = []
-    ended = net.obey(ferry, between=lambda need: loaded.append(sum(pack.stat().st_size for pack in packs(home))))
+    ended = net.switch_until_done(
+        ferry, between=lambda need: loaded.append(sum(pack.stat().st_size for pack in packs(home)))
+    )
     assert_arrived(net, ended, before, home)
     [plan] = ferry.plans
     assert net.visits.count("b") <= math.ceil(plan.size / CACHE) + 1
@@ -68,7 +70,7 @@ def test_text_takes_at_most_half_the_loads_and_the_cache_shows_none_of_it(ferry,
         assert not any(b"buoy-" in pack.read_bytes() or "secret" in pack.name for pack in packs(home))
 
     start(ferry, net)
-    assert_arrived(net, net.obey(ferry, between=inspect), snapshot(net.a.root / "run"), home)
+    assert_arrived(net, net.switch_until_done(ferry, between=inspect), snapshot(net.a.root / "run"), home)
     assert net.visits.count("b") <= math.ceil(len(text) / CACHE) // 2
     assert (home / "cache.key").stat().st_mode & 0o777 == 0o600
 
@@ -79,7 +81,7 @@ def test_what_is_there_already_is_not_carried_once_the_destination_has_been_seen
     make_tree(net.b.root / "run")
     write(net.a.root / "run/zz-new", noise(MIB))
     start(ferry, net, first)
-    ended = net.obey(ferry)
+    ended = net.switch_until_done(ferry)
     assert_arrived(net, ended, snapshot(net.a.root / "run"), home)
     # A load that is filled before the first visit to b may contain the new file by chance. The whole tree would take
     # six loads.
@@ -94,9 +96,9 @@ def test_too_little_room_is_noticed_before_anything_is_carried(ferry, net, home,
     monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.SftpEndpoint.free_space", little)
     before = make_tree(net.a.root / "run")
     job = start(ferry, net, "b")
-    assert "had only 1.0 MB free" in net.obey(ferry).status.message and not packs(home)
+    assert "had only 1.0 MB free" in net.switch_until_done(ferry).status.message and not packs(home)
     ferry.engine.resume(job).result()
-    assert_arrived(net, net.obey(ferry), before, home)
+    assert_arrived(net, net.switch_until_done(ferry), before, home)
 
 
 def test_with_both_sides_in_reach_auto_streams(ferry, net, home):
@@ -132,7 +134,7 @@ def test_jobs_in_both_directions_share_their_visits(ferry, net, home):
     write(net.b.root / "back/g", noise(int(2.9 * CACHE), 1))
     start(ferry, net)
     ferry.start(net.b.at("back"), net.a.at(), cache_limit=CACHE)
-    net.obey(ferry, jobs=2)
+    net.switch_until_done(ferry, jobs=2)
     assert snapshot(net.a.root / "back") == snapshot(net.b.root / "back")
     assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")
     assert net.visits == list("abababa")
@@ -145,9 +147,9 @@ def test_a_paused_job_gives_up_the_cache_and_fetches_its_load_again(ferry, net, 
     net.next_need(ferry)
     ferry.pause(job)
     ferry.start(net.a.at("other"), f"b:{net.b.home}", cache_limit=CACHE)
-    assert net.obey(ferry).status.state is JobState.DONE and net.visits == ["a", "b"]
+    assert net.switch_until_done(ferry).status.state is JobState.DONE and net.visits == ["a", "b"]
     ferry.engine.resume(job).result()
-    assert_arrived(net, net.obey(ferry), before, home)
+    assert_arrived(net, net.switch_until_done(ferry), before, home)
 
 
 @pytest.mark.parametrize("mishap", ["flip", "cut", "delete", "lose the key"])
@@ -164,7 +166,7 @@ def test_damaged_or_missing_cache_data_is_fetched_again(new_ferry, net, home, mi
         (pack if mishap == "delete" else home / "cache.key").unlink()
     ferry = new_ferry()
     ferry.engine.resume(job).result()
-    assert_arrived(net, net.obey(ferry), snapshot(net.a.root / "run"), home)
+    assert_arrived(net, net.switch_until_done(ferry), snapshot(net.a.root / "run"), home)
 
 
 @pytest.mark.parametrize("mtime", [LONG_AGO + 1, LONG_AGO], ids=["with a new time", "unnoticeably"])
@@ -176,7 +178,7 @@ def test_a_file_that_changes_between_loads_starts_over(ferry, net, home, mtime):
             write(net.a.root / "run/f", noise(3 * MIB, 1), mtime=mtime)
 
     start(ferry, net)
-    assert_arrived(net, net.obey(ferry, between=change), snapshot(net.a.root / "run"), home)
+    assert_arrived(net, net.switch_until_done(ferry, between=change), snapshot(net.a.root / "run"), home)
 
 
 def test_a_move_deletes_on_a_later_visit_and_only_what_is_unchanged(ferry, net):
@@ -189,7 +191,7 @@ def test_a_move_deletes_on_a_later_visit_and_only_what_is_unchanged(ferry, net):
             write(net.a.root / "run/edited", b"other")
 
     start(ferry, net, action=Action.MOVE)
-    ended = net.obey(ferry, between=edit)
+    ended = net.switch_until_done(ferry, between=edit)
     assert "changed after it was copied" in ferry.reasons(ended)[b"edited"]
     assert (ended.status.state, snapshot(net.a.root).keys()) == (JobState.INCOMPLETE, {b"", b"/run", b"/run/edited"})
 
@@ -198,7 +200,7 @@ def test_a_move_onto_the_same_disk_is_refused_though_the_sides_never_meet(ferry,
     write(net.a.root / "run/f")
     net.switch("a")
     ferry.start(net.a.at("run"), f"b:{net.a.root}", action=Action.MOVE)
-    assert "same disk" in str(net.obey(ferry).error)
+    assert "same disk" in str(net.switch_until_done(ferry).error)
     net.switch("a")
     ferry.list(net.a.at())
     eventually(lambda: snapshot(net.a.root).keys() == {b"", b"/run", b"/run/f"})
@@ -211,7 +213,7 @@ def test_a_copy_onto_the_same_disk_never_puts_old_contents_over_an_edit(ferry, n
     net.next_need(ferry)
     (net.a.root / "f").write_bytes(b"edited")
     net.switch("b")
-    net.obey(ferry)
+    net.switch_until_done(ferry)
     assert (net.a.root / "f").read_bytes() == b"edited"
 
 
@@ -245,7 +247,7 @@ def test_unplugging_the_caches_disk_only_makes_the_job_wait(ferry, net, home, tm
     assert "Plug its disk in" in eventually(lambda: ferry.seen(NeedRoom))[0].message
     assert names(disk) == []
     (tmp_path / "in the bag").replace(disk)
-    assert_arrived(net, net.obey(ferry), before, tmp_path)
+    assert_arrived(net, net.switch_until_done(ferry), before, tmp_path)
     assert net.visits.count("b") <= 6
 
 
@@ -275,7 +277,7 @@ def test_a_second_program_waits_for_the_cache(new_ferry, net):
     second.start(net.a.at("other"), f"b:{net.b.home}")
     eventually(lambda: any("using the cache" in event.status.message for event in second.seen(JobChanged)))
     net.switch("b")
-    assert first.end().status.state is net.obey(second).status.state is JobState.DONE
+    assert first.end().status.state is net.switch_until_done(second).status.state is JobState.DONE
 
 
 def test_only_one_side_needs_to_name_a_vpn(ferry, net):

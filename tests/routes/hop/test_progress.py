@@ -22,7 +22,7 @@ def test_a_file_that_was_half_carried_and_has_arrived_in_another_way_is_not_carr
     assert net.next_need(ferry).site == "a"
     shutil.copy2(source, net.b.root / "run")
     net.switch("a")
-    ended = net.obey(ferry)
+    ended = net.switch_until_done(ferry)
     assert (ended.status.id, ended.status.state, names(net.b.root / "run")) == (job, JobState.DONE, ["data"])
 
 
@@ -62,6 +62,6 @@ def test_files_that_arrived_before_their_folder_went_are_not_called_left_out(fer
     assert net.next_need(ferry).site == "a"
     shutil.rmtree(net.a.root / "run")
     net.switch("ab")
-    assert net.obey(ferry).status.state is JobState.PAUSED
+    assert net.switch_until_done(ferry).status.state is JobState.PAUSED
     ended = ferry.resume(job, regardless=True)
     assert "left out" not in ferry.outcomes(ended).values()

@@ -11,7 +11,7 @@ from hpcferry.endpoints.temporary import is_temporary_name, remove_leftovers
 from hpcferry.journal.job_log import FolderRecord
 from hpcferry.model.errors import FileError, FolderGone
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 from hpcferry.model.jobs.outcomes import EMPTY_FOLDER
 from hpcferry.system.tasks import both
 
@@ -98,6 +98,6 @@ async def _set_final_attributes(folder: Folder, item: Item, destination: Destina
         raise FileError(folder.target, "It was replaced by something else during the copy.")
     # Quotas depend on the setgid bit. A chmod by someone outside the group clears it, so a needless chmod is avoided.
     mode = folder.final_mode | now.mode & stat.S_ISGID
-    mtime = folder.final_mtime or now.mtime  # a source without folders of its own gives them the time 0
+    mtime = now.mtime if folder.final_mtime == UNKNOWN_TIME else folder.final_mtime
     if mode != now.mode or mtime != now.mtime:
         await destination.set_attributes(folder.target, None if mode == now.mode else mode, mtime)

@@ -15,7 +15,7 @@ from hpcferry.model.errors import Denied, FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.segments import total
-from hpcferry.system.tasks import SharedLookup, all_to_their_end, in_batches
+from hpcferry.system.tasks import SharedLookup, all_settled, in_batches
 
 _MAY_CHANGE = stat.S_IWUSR | stat.S_IXUSR
 
@@ -62,7 +62,7 @@ class SourceGate:
         self._log.outcomes.note_deletion(path, Deletion.BEGUN)
         await self._log.flush()
         checks = [self._link_check.require(paths.parent(path)), self._require_unchanged(receipt)]
-        await all_to_their_end([*checks, copies.confirm(receipt)] if copies else checks)
+        await all_settled([*checks, copies.confirm(receipt)] if copies else checks)
         try:
             await self.in_folder(paths.parent(path), lambda: self._source.remove(path, entry.version))
         except NotFound:
@@ -97,7 +97,7 @@ class SourceGate:
     async def in_folder(self, folder: bytes, change: Callable[[], Awaitable[None]]) -> None:
         """Makes a change in a folder. If the folder is the user's own and read-only, it is made writable first.
 
-        `lock_again` restores the permissions later.
+        `restore_folder_modes` restores the permissions later.
         """
         try:
             await change()
@@ -114,7 +114,7 @@ class SourceGate:
             await set_attributes(self._source, folder, mode=entry.mode | _MAY_CHANGE)
 
 
-async def lock_again(source: Endpoint, log: JobLog) -> None:
+async def restore_folder_modes(source: Endpoint, log: JobLog) -> None:
     """Restores the permissions of the folders that a move has made writable, if they still exist."""
     link_check = LinkCheck(source)
 

@@ -244,7 +244,7 @@ class SourceFolders:
             if await self._source.find(path):
                 raise FileError(path, "It exists, but its folder's listing does not show it.", "Retry later.")
         except FileError as error:
-            listed.append(Unreadable.named(entry.name, error.words))
+            listed.append(Unreadable.named(entry.name, error.reason_and_advice))
         else:
             await self._leave_out_gone(path, entry)
 

@@ -30,7 +30,7 @@ class TarBatches:
 
     def fits_into_batch(self, folder: bytes, entry: Entry) -> bool:
         # The shell must be able to read the copy, and a line break in a path could pass for another line of output.
-        return bool(entry.mode & 0o400) and 0 <= entry.mtime <= tar.LATEST and b"\n" not in folder
+        return bool(entry.mode & 0o400) and 0 <= entry.mtime <= tar.MAX_MTIME and b"\n" not in folder
 
     async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
         shell = await self._session.gnu_shell()

@@ -92,7 +92,7 @@ class SshLogin:
 
     def endpoint(self, *, browsing: bool) -> Endpoint:
         if not browsing:
-            self.session.widen()
+            self.session.open_data_channels()
         return SftpEndpoint(self.session, browsing=browsing)
 
     async def answers_within(self, seconds: float) -> bool:

@@ -67,7 +67,7 @@ class SftpEndpoint(FileSystemEndpoint):
         return [self.session.browsing] if self._browsing else self.session.data
 
     async def capacity(self) -> Capacity:
-        return await self.session.widen().result()
+        return await self.session.open_data_channels().result()
 
     def _client(self) -> SftpClient:
         """Picks the channel for a request.
@@ -116,7 +116,7 @@ class SftpEndpoint(FileSystemEndpoint):
         if not (word := paths.shorthand_in(path)) or await self.find(paths.join(await self.resolve(b"~"), word)):
             return path
         shell = await self.session.shell()
-        if not (folder := shell and await storage.folder_meant_by(shell, word)):
+        if not (folder := shell and await storage.expand_folder(shell, word)):
             why = "does not know it" if shell else "has no shell that could tell what it stands for"
             raise Refused(
                 f"The path begins with {shown(word)}, but {self.label} {why}.",

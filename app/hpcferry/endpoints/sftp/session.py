@@ -173,7 +173,7 @@ class Session:
         """
         return self._settings.max_channels >= 3 and not self.shell_is_elsewhere
 
-    def widen(self) -> SharedTask[Capacity]:
+    def open_data_channels(self) -> SharedTask[Capacity]:
         """Opens the data channels on the first call. Until they are open, the first channel carries the data."""
         self._widened = self._widened or SharedTask(self._open_data_channels())
         return self._widened

@@ -15,7 +15,7 @@ from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.model.files.segments import BLOCK
-from hpcferry.model.sites.speed import Measure, Speeds
+from hpcferry.model.sites.speed import Measurement, SpeedResults
 from hpcferry.system.tasks import all_of
 
 SAMPLES = 5
@@ -29,7 +29,7 @@ class SftpSpeedTest:
         self._files = files
         self._session = session
 
-    async def measure(self, folder: bytes, speeds: Speeds, changed: Callable[[], None], *, short: bool) -> None:
+    async def measure(self, folder: bytes, speeds: SpeedResults, changed: Callable[[], None], *, short: bool) -> None:
         files, session = self._files, self._session
         await files.capacity()
         channels = len(session.data)
@@ -45,7 +45,7 @@ class SftpSpeedTest:
             for target, upload in legs:
                 for streams in [channels] if short else sorted({1, channels}, reverse=True):
                     rate = await sampler.median_rate(target, upload, streams)
-                    speeds.measures.append(Measure(files.label, upload, target == path, streams, rate))
+                    speeds.measures.append(Measurement(files.label, upload, target == path, streams, rate))
                     changed()
         except FileError as error:
             speeds.notes.append(f"At {files.label}, the test stopped short. {error.message}")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from hpcferry.model.files.entries import Entry, Kind
 
 END = bytes(1024)
-LATEST = (1 << 32) - 1  # times from 0 up to this value fit both a tar header and SFTP
+MAX_MTIME = (1 << 32) - 1  # times from 0 up to this value fit both a tar header and SFTP
 _ZEROS = bytes(512)
 _MAGIC = b"ustar  \0".ljust(255, b"\0")
 

@@ -122,7 +122,7 @@ class AgentPanel(QWidget):
         self._remove_card(self.requests.pop(number, None))
 
     def _cut(self, site: str) -> None:
-        self._bridge.when(self._engine.cut(site), lambda _: self._dismiss(site))
+        self._bridge.when(self._engine.disconnect_site(site), lambda _: self._dismiss(site))
 
     def _dismiss(self, site: str) -> None:
         _, card = self.alarms.pop(site, ("", None))

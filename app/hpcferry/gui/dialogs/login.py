@@ -6,12 +6,12 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel
-from hpcferry.model.questions import Confirm, GiveSecrets, Keeping, RenewCertificate, Secrets, TrustHostKey
+from hpcferry.model.questions import Confirm, GiveSecrets, RenewCertificate, Secrets, SecretStorage, TrustHostKey
 
 _WRAPS_AT = 420  # pixels
 _NOT_IN_KEYRING = {
-    Keeping.NEVER: "This is used once, and not kept.",
-    Keeping.UNTIL_QUIT: "This computer has no keyring, so it is kept only until HPC Ferry quits.",
+    SecretStorage.NEVER: "This is used once, and not kept.",
+    SecretStorage.UNTIL_QUIT: "This computer has no keyring, so it is kept only until HPC Ferry quits.",
 }
 
 
@@ -54,8 +54,10 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
     fields[0].setFocus()
     about_codes = " (codes are never kept)" if len(fields) > 1 else ""
     box = QCheckBox(f"&Remember it in this computer's keyring{about_codes}", dialog)
-    box.setVisible(question.keeping is Keeping.KEYRING)
-    dialog.body.addWidget(box if question.keeping is Keeping.KEYRING else HintLabel(_NOT_IN_KEYRING[question.keeping]))
+    box.setVisible(question.keeping is SecretStorage.KEYRING)
+    dialog.body.addWidget(
+        box if question.keeping is SecretStorage.KEYRING else HintLabel(_NOT_IN_KEYRING[question.keeping])
+    )
     dialog.add_choice(
         question.action, lambda: Secrets(tuple(field.text() for field in fields), box.isChecked()), default=True
     )

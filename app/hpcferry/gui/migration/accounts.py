@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.day_field import DayField
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
-from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
 from hpcferry.gui.widgets import Chooser, ElidedLabel, HintLabel, Symbol, icon_button, row, text_button
 from hpcferry.model.migration.plan import MigrationPlan
@@ -26,7 +26,7 @@ _LAST_STEP = "Test the connection. If the login fails, the test can make a key f
 class AccountsPage(Page):
     title = "From and to"
 
-    def __init__(self, guide: Guide, directory: Directory, test_site: Callable[[str], object]) -> None:
+    def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
         purpose = "Move a whole account to another center, with proof that all has arrived. Nothing is ever deleted."
         super().__init__(guide, purpose)
         self._directory = directory

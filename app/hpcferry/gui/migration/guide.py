@@ -21,7 +21,7 @@ from hpcferry.model.migration.progress import MigrationProgress
 T = TypeVar("T")
 
 
-class Guide(QObject):
+class WizardState(QObject):
     changed = Signal()
     jobs_changed = Signal()
     started = Signal()

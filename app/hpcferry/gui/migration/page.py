@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLayout, QScrollArea, QVBoxLayout, QWidget
 
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, row
 
 
@@ -12,7 +12,7 @@ class Page(QWidget):
     title = ""
     shows_jobs = False
 
-    def __init__(self, guide: Guide, purpose: str) -> None:
+    def __init__(self, guide: WizardState, purpose: str) -> None:
         super().__init__()
         self.guide = guide
         self.column = QVBoxLayout(self)

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QFrame, QLineEdit, QMenu, 
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button, without_mnemonics
 from hpcferry.model.errors import BadInput
@@ -18,7 +18,7 @@ from hpcferry.model.text import as_edited, counted, shown, size_text
 
 
 class PlaceCard(QFrame):
-    def __init__(self, guide: Guide, part: Part) -> None:
+    def __init__(self, guide: WizardState, part: Part) -> None:
         super().__init__(frameShape=QFrame.Shape.StyledPanel)
         self._guide = guide
         self._part = part
@@ -31,7 +31,7 @@ class PlaceCard(QFrame):
         self._area_button = QPushButton("Area")
         self._area_button.setMenu(self._area_menu)
         self._sooner_button = icon_button(
-            "arrow-up", "Send this sooner", lambda: guide.change(lambda plan: plan.sooner(part.name))
+            "arrow-up", "Send this sooner", lambda: guide.change(lambda plan: plan.with_part_earlier(part.name))
         )
         self._notes = QVBoxLayout()
         self._offers = QVBoxLayout()
@@ -130,7 +130,7 @@ class PlaceCard(QFrame):
 class PlacesPage(Page):
     title = "Where it goes"
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__(guide, "Areas are sent from the top down, so put the most precious first.")
         self.cards: dict[str, PlaceCard] = {}
         self._list = QVBoxLayout()

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, heading, scrolling
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import Refused
@@ -17,7 +17,7 @@ class ProofPage(Page):
     title = "Proof"
     shows_jobs = True
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__(guide, "Every file is compared by checksum, and the old account is then rescanned once more.")
         self._symbol = Symbol(36)
         self.verdict = heading("", 1.25)

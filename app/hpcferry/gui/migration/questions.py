@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import row, text_button
 from hpcferry.model.migration.advice import OutsideData, outside_data
@@ -19,11 +19,11 @@ from hpcferry.model.text import size_text, time_text
 _SIZE = (900, 480)
 
 
-def losses_button(parent: QWidget, guide: Guide) -> QPushButton:
+def losses_button(parent: QWidget, guide: WizardState) -> QPushButton:
     return text_button("Review e&mpty folders…", lambda: _ask_about_losses(parent, guide))
 
 
-def copies_button(parent: QWidget, guide: Guide) -> QPushButton:
+def copies_button(parent: QWidget, guide: WizardState) -> QPushButton:
     def load() -> None:
         copies = guide.engine.changed_copies()
         guide.bridge.when(copies, lambda found: _ask_about_copies(parent, guide, found), guide.failed.emit)
@@ -31,11 +31,11 @@ def copies_button(parent: QWidget, guide: Guide) -> QPushButton:
     return text_button("Review changed co&pies…", load)
 
 
-def links_button(parent: QWidget, guide: Guide) -> QPushButton:
+def links_button(parent: QWidget, guide: WizardState) -> QPushButton:
     return text_button("Review &links…", lambda: LinksDialog(parent, guide).open())
 
 
-def _ask_about_losses(parent: QWidget, guide: Guide) -> None:
+def _ask_about_losses(parent: QWidget, guide: WizardState) -> None:
     progress = guide.progress
     losses = progress.losses(guide.plan)
 
@@ -66,7 +66,7 @@ def _ask_about_losses(parent: QWidget, guide: Guide) -> None:
     dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_losses(losses), failed=guide.failed.emit))
 
 
-def _ask_about_copies(parent: QWidget, guide: Guide, copies: Sequence[ChangedCopy]) -> None:
+def _ask_about_copies(parent: QWidget, guide: WizardState, copies: Sequence[ChangedCopy]) -> None:
     def size_now(copy: ChangedCopy) -> str:
         return "Empty" if copy.is_emptied else size_text(copy.size)
 
@@ -96,7 +96,7 @@ class LinksDialog(DecisionDialog):
     Each answer is saved in the plan at once, and the dialog stays open for the next answer.
     """
 
-    def __init__(self, parent: QWidget, guide: Guide) -> None:
+    def __init__(self, parent: QWidget, guide: WizardState) -> None:
         heading = "Links lead to data outside the areas that you move"
         super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
         self._guide = guide

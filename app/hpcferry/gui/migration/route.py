@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
 from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
 from hpcferry.model.jobs.request import Route
@@ -25,7 +25,7 @@ _DIAGRAMS = {
 class RoutePage(Page):
     title = "How"
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__(guide, "Each way checks every file, and goes on after any interruption.")
         self.advice: Advice | None = None
         self.choices: dict[Route, QRadioButton] = {}

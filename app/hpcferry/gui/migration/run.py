@@ -6,10 +6,10 @@ from PySide6.QtGui import QIcon
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.transfers.job_row import LOOKS
+from hpcferry.gui.transfers.job_row import STATE_ICONS
 from hpcferry.gui.widgets import Paragraph, row, text_button
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.migration.plan import Part, to_move
@@ -37,7 +37,7 @@ class RunPage(Page):
     title = "Run"
     shows_jobs = True
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__(guide, "You can go on working at the old center, and close this program at any time.")
         columns: list[Column[_AreaRow]] = [
             Column("Area", lambda area: area.part.name, "a-long-site-workspace", icon=_icon),
@@ -93,7 +93,7 @@ class RunPage(Page):
         self._about.setText(about)
 
 
-def _summary(jobs: list[JobStatus], guide: Guide) -> tuple[JobState | None, str]:
+def _summary(jobs: list[JobStatus], guide: WizardState) -> tuple[JobState | None, str]:
     if not jobs:
         return None, "" if guide.progress.runs or guide.progress.run_open else "Not sent yet"
     states = {job.state for job in jobs}
@@ -110,4 +110,4 @@ def _summary(jobs: list[JobStatus], guide: Guide) -> tuple[JobState | None, str]
 
 
 def _icon(area: _AreaRow) -> QIcon:
-    return look.icon(*LOOKS[area.state]) if area.state else look.icon("circle-outline", look.muted)
+    return look.icon(*STATE_ICONS[area.state]) if area.state else look.icon("circle-outline", look.muted)

@@ -14,7 +14,7 @@ from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.widgets import HintLabel, Paragraph, bold, busy_bar, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files.locations import Location
-from hpcferry.model.sites.speed import Speeds
+from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.text import size_text
 
 _ROWS = 18  # two sites, each with a heading and eight measurements
@@ -26,10 +26,10 @@ class SpeedPlot(QFrame):
         super().__init__(frameShape=QFrame.Shape.StyledPanel)
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setAutoFillBackground(True)
-        self.speeds = Speeds(("", ""))
+        self.speeds = SpeedResults(("", ""))
         self.setMinimumHeight(_ROWS * (self.fontMetrics().height() + 2) + 2 * _MARGIN)
 
-    def show_speeds(self, speeds: Speeds) -> None:
+    def show_speeds(self, speeds: SpeedResults) -> None:
         self.speeds = speeds
         self.setAccessibleName(
             "; ".join(f"{measure.label}: {size_text(measure.rate)}/s" for measure in speeds.measures)
@@ -83,7 +83,7 @@ class SpeedDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._bridge = bridge
         self._folders = {folder.site: folder for folder in shown if folder and folder.site}
-        self._work: Future[Speeds] | None = None
+        self._work: Future[SpeedResults] | None = None
         self.boxes = [QComboBox(), QComboBox()]
         self.plot = SpeedPlot()
         self.findings = Paragraph()
@@ -127,7 +127,7 @@ class SpeedDialog(QDialog):
             first, second, self._bridge.relayed(self._show_partial_result)
         )
         self._bridge.when(self._work, self._finish, self._failed, owner=self)
-        self.plot.show_speeds(Speeds(("", "")))
+        self.plot.show_speeds(SpeedResults(("", "")))
         self._messages.hide()
         self._show_state("Measuring…", running=True)
 
@@ -140,14 +140,14 @@ class SpeedDialog(QDialog):
         for box in self.boxes:
             box.setEnabled(not running)
 
-    def _show_partial_result(self, speeds: Speeds) -> None:
+    def _show_partial_result(self, speeds: SpeedResults) -> None:
         if shiboken6.isValid(self.plot):
             self.plot.show_speeds(speeds)
 
-    def _finish(self, speeds: Speeds) -> None:
+    def _finish(self, speeds: SpeedResults) -> None:
         self.plot.show_speeds(speeds)
         self._show_state("\n".join(speeds.findings))
 
     def _failed(self, error: FerryError) -> None:
-        self._finish(Speeds(("", "")))
+        self._finish(SpeedResults(("", "")))
         self._messages.show_error(error)

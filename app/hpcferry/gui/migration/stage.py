@@ -7,10 +7,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.wizard import Wizard
 from hpcferry.gui.notify import Notifier
-from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.directory import KnownSites
 
 
 class WizardStage(QStackedWidget):
@@ -20,13 +20,13 @@ class WizardStage(QStackedWidget):
         self,
         panes: QWidget,
         bridge: Bridge,
-        directory: Directory,
+        directory: KnownSites,
         notifier: Notifier,
         test_site: Callable[[str], object],
     ) -> None:
         super().__init__()
         # The guide is created at once, because it continues a migration even if nobody opens the wizard.
-        guide = Guide(bridge)
+        guide = WizardState(bridge)
         self._panes = panes
         self._make_wizard = functools.partial(Wizard, guide, directory, notifier, test_site)
         self.wizard: Wizard | None = None
@@ -38,7 +38,7 @@ class WizardStage(QStackedWidget):
         return self.currentWidget() is not self._panes
 
     @property
-    def wants_transfers(self) -> bool:
+    def shows_transfers(self) -> bool:
         return not (self.wizard and self.in_wizard) or self.wizard.page.shows_jobs
 
     def toggle(self) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, heading
 from hpcferry.gui.migration.survey_tree import SurveyTree
 from hpcferry.gui.migration.treemap import Key, Treemap
@@ -32,7 +32,7 @@ _HINT_LABELS = {
 class SurveyPage(Page):
     title = "What you have"
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__(
             guide, "All that is ticked will move. A folder takes along its small files, which are not listed."
         )
@@ -142,7 +142,8 @@ class SurveyPage(Page):
 
         def edit(plan: MigrationPlan) -> MigrationPlan:
             parts = (
-                part.ticked([path for name, path in found if name == part.name], wanted=wanted) for part in plan.parts
+                part.with_selection([path for name, path in found if name == part.name], wanted=wanted)
+                for part in plan.parts
             )
             return dataclasses.replace(plan, parts=tuple(parts))
 

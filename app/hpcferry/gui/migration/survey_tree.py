@@ -4,7 +4,7 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.treemap import Key
 from hpcferry.gui.widgets import tooltip
 from hpcferry.model.files import paths
@@ -19,11 +19,11 @@ _NOTE_COLUMN = 4
 class _CheckBoxDelegate(QStyledItemDelegate):
     def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
         super().initStyleOption(option, index)
-        option.palette = look.for_ticks(option.palette)
+        option.palette = look.check_box_palette(option.palette)
 
 
 class SurveyTree(QTreeWidget):
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: WizardState) -> None:
         super().__init__()
         self._guide = guide
         self.rows: dict[Key, QTreeWidgetItem] = {}
@@ -107,7 +107,7 @@ class SurveyTree(QTreeWidget):
                 if wanted and part_name not in guide.progress.surveys:
                     guide.work(lambda: guide.engine.survey(find=False))
 
-            guide.change_part(part_name, lambda part: part.ticked([path], wanted=wanted), survey_if_needed)
+            guide.change_part(part_name, lambda part: part.with_selection([path], wanted=wanted), survey_if_needed)
 
 
 def _describe(row: QTreeWidgetItem, node: Node) -> None:

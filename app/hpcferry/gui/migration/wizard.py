@@ -11,7 +11,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.migration.accounts import AccountsPage
-from hpcferry.gui.migration.guide import Guide
+from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page
 from hpcferry.gui.migration.places import PlacesPage
 from hpcferry.gui.migration.proof import ProofPage
@@ -19,7 +19,7 @@ from hpcferry.gui.migration.route import RoutePage
 from hpcferry.gui.migration.run import RunPage
 from hpcferry.gui.migration.survey import SurveyPage
 from hpcferry.gui.notify import Notifier
-from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import ElidedLabel, busy_bar, row, text_button
 from hpcferry.model.errors import FerryError, NoRoom, Refused
 from hpcferry.model.events import Event, MigrationStep
@@ -33,7 +33,7 @@ class Wizard(QWidget):
     turned = Signal()
 
     def __init__(
-        self, guide: Guide, directory: Directory, notifier: Notifier, test_site: Callable[[str], object]
+        self, guide: WizardState, directory: KnownSites, notifier: Notifier, test_site: Callable[[str], object]
     ) -> None:
         super().__init__()
         self.guide = guide

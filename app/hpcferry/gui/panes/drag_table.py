@@ -16,7 +16,7 @@ from PySide6.QtGui import (
 )
 
 from hpcferry.gui import look
-from hpcferry.gui.panes.dragged_files import CargoData, DraggedFiles, dragged_files_of
+from hpcferry.gui.panes.dragged_files import DraggedFiles, DraggedFilesMimeData, dragged_files_of
 from hpcferry.gui.panes.file_table import FileTable
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -45,7 +45,7 @@ class DragTable(FileTable):
     def startDrag(self, supportedActions: Qt.DropAction) -> None:
         if dragged := self.cargo:
             drag = QDrag(self)
-            drag.setMimeData(CargoData(dragged))
+            drag.setMimeData(DraggedFilesMimeData(dragged))
             drag.setPixmap(self._drag_label(items_text([entry.name for entry in self.selected])))
             drag.setHotSpot(QPoint(-16, -10))
             drag.exec(Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, Qt.DropAction.CopyAction)
@@ -125,5 +125,5 @@ def _reported_action(event: QDropEvent) -> Qt.DropAction:
 
     Another program is always told "copy". After "move", it would delete its files before the transfer has finished.
     """
-    moving = event.modifiers() & _MOVE_KEY and isinstance(event.mimeData(), CargoData)
+    moving = event.modifiers() & _MOVE_KEY and isinstance(event.mimeData(), DraggedFilesMimeData)
     return Qt.DropAction.MoveAction if moving else Qt.DropAction.CopyAction

@@ -23,7 +23,7 @@ class DraggedFiles:
         return all(paths.parent(path) != folder.path and path not in above for path in self.paths)
 
 
-class CargoData(QMimeData):
+class DraggedFilesMimeData(QMimeData):
     """Carries the files of a drag from a pane. Within one program, Qt passes this same object to the drop target."""
 
     def __init__(self, dragged: DraggedFiles) -> None:
@@ -33,7 +33,7 @@ class CargoData(QMimeData):
 
 
 def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
-    if isinstance(data, CargoData):
+    if isinstance(data, DraggedFilesMimeData):
         return data.cargo
     urls = data.urls()
     return DraggedFiles(None, tuple(map(_path, urls))) if urls and all(url.isLocalFile() for url in urls) else None

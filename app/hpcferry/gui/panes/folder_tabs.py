@@ -43,7 +43,7 @@ class FolderTabs(QTabBar):
         self.setTabButton(index, QTabBar.ButtonPosition.RightSide, button)
 
     def _moved(self) -> None:
-        if self._navigator.here and not self._navigator.heading_for:
+        if self._navigator.here and not self._navigator.pending_location:
             self._current.place = self._navigator.here
             self._label(self._tabs.index(self._current))
 

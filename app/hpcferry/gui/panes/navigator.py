@@ -23,7 +23,7 @@ class Navigator(QObject):
         super().__init__()
         self._bridge = bridge
         self.here: Location | None = None
-        self.heading_for: Location | None = None
+        self.pending_location: Location | None = None
         self.offline: Listing | None = None  # the displayed listing, if it is a remembered copy and not live
         self.is_partial = False  # true while only the first rows of a very large folder are displayed
         self.history: list[Location] = []
@@ -76,11 +76,11 @@ class Navigator(QObject):
         future = self._pending = self._bridge.when(
             self._bridge.engine.list_or_recall(location, try_site=try_site, early=early), done, failed
         )
-        self.heading_for = location
+        self.pending_location = location
         self.changed.emit()
 
     def _finish(self) -> None:
-        self._pending = self.heading_for = None
+        self._pending = self.pending_location = None
         self.changed.emit()
         if self._stale:
             self._stale = False

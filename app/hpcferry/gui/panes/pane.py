@@ -21,7 +21,7 @@ from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
-from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
@@ -35,7 +35,7 @@ class Pane(QWidget):
     changed = Signal()
     file_opened = Signal(object)  # the file's Location
 
-    def __init__(self, bridge: Bridge, directory: Directory, name: str) -> None:
+    def __init__(self, bridge: Bridge, directory: KnownSites, name: str) -> None:
         super().__init__()
         self._bridge = bridge
         self._directory = directory
@@ -131,12 +131,12 @@ class Pane(QWidget):
     @property
     def site(self) -> str | None:
         """The site that this pane last tried to reach, or else the site that it displays."""
-        place = self.navigator.heading_for or self.navigator.here
+        place = self.navigator.pending_location or self.navigator.here
         return self._failed_site or (place.site if place else None)
 
     @property
     def _vpn(self) -> str:
-        place = self.navigator.heading_for or self.navigator.here
+        place = self.navigator.pending_location or self.navigator.here
         saved = self._directory.saved.get(place.site or "") if place else None
         return saved.vpn if saved else ""
 
@@ -250,7 +250,7 @@ class Pane(QWidget):
 
     def _show_state(self) -> None:
         here = self.navigator.here
-        goal = self.navigator.heading_for
+        goal = self.navigator.pending_location
         if place := goal or here:
             self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None, self._vpn)
         else:
@@ -266,7 +266,7 @@ class Pane(QWidget):
 
     def _show_waiting(self) -> None:
         here = self.navigator.here
-        goal = self.navigator.heading_for
+        goal = self.navigator.pending_location
         if goal:
             connecting = goal.site and (not here or goal.site != here.site)
             self.waiting_page.text.setText(
@@ -314,7 +314,9 @@ class Pane(QWidget):
         elif self._activity:
             text = self._activity
         elif self.navigator.is_partial:
-            text = "These are the first of very many" + (". Listing the rest…" if self.navigator.heading_for else "")
+            text = "These are the first of very many" + (
+                ". Listing the rest…" if self.navigator.pending_location else ""
+            )
         else:
             text = summary_text(folder, self.table.selected, offline)
         self.summary.setText(text)

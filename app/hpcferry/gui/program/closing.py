@@ -14,7 +14,7 @@ from hpcferry.model.text import counted
 from hpcferry.system.shipped import resource
 
 
-class Closing(QObject):
+class CloseHandler(QObject):
     quit_wanted = Signal()
 
     def __init__(self, window: QWidget, bridge: Bridge, notifier: Notifier) -> None:
@@ -49,7 +49,7 @@ class Closing(QObject):
         if choice is OnClose.QUIT:
             self.quit_wanted.emit()
         elif choice is OnClose.TRAY:
-            self.step_aside()
+            self.minimize_to_tray()
         elif not self._asking:
             self._ask()
 
@@ -76,7 +76,7 @@ class Closing(QObject):
         dialog.decided.connect(decided)
         dialog.open()
 
-    def step_aside(self) -> None:
+    def minimize_to_tray(self) -> None:
         """Hides the window and shows an icon in the system tray.
 
         On a desktop with no tray, the window is only minimized, because the user could not get a hidden window back.

@@ -12,7 +12,7 @@ from hpcferry.gui.program.help import copy_diagnostics
 from hpcferry.model.errors import FerryError, as_ferry_error
 
 
-class Failures(QObject):
+class ErrorReporter(QObject):
     _caught = Signal(object)
 
     def __init__(self, window: QWidget, bridge: Bridge) -> None:

@@ -33,7 +33,7 @@ def apply_theme(theme: Theme) -> None:
     if needs_own_palette:
         for class_name in ("QCheckBox", "QRadioButton"):
             # The type stub wrongly says that the class name must be bytes.
-            QApplication.setPalette(look.for_ticks(_dark_palette()), class_name)  # type: ignore[arg-type]
+            QApplication.setPalette(look.check_box_palette(_dark_palette()), class_name)  # type: ignore[arg-type]
 
 
 def _dark_palette() -> QPalette:

@@ -13,7 +13,7 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.routine import job_menu
 from hpcferry.gui.routine.save_dialog import ask_to_save
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.transfers.job_row import LOOKS
+from hpcferry.gui.transfers.job_row import STATE_ICONS
 from hpcferry.gui.widgets import row, text_button
 from hpcferry.model.events import RunEnded
 from hpcferry.model.jobs.saved import PastRun, SavedStatus
@@ -25,7 +25,7 @@ _MOST_RUNS = 1000
 
 
 def _state_icon(run: PastRun | None) -> QIcon:
-    return look.icon(*LOOKS[run.state]) if run else look.icon("calendar-blank-outline", look.muted)
+    return look.icon(*STATE_ICONS[run.state]) if run else look.icon("calendar-blank-outline", look.muted)
 
 
 class _ListTab(QWidget):

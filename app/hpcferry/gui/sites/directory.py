@@ -12,7 +12,7 @@ from hpcferry.model.sites.site import Site
 _MAX_TYPED_NAMES = 12
 
 
-class Directory(QObject):
+class KnownSites(QObject):
     changed = Signal()
 
     def __init__(self, bridge: Bridge) -> None:

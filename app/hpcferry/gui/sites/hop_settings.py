@@ -26,7 +26,7 @@ from hpcferry.model.text import shown, size_text
 from hpcferry.vpn import presets
 
 
-class HopSettings(QDialog):
+class VpnAndCacheDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, settings: Settings, named: list[str]) -> None:
         """`named` lists the names of the VPNs that appear in the settings of sites."""
         super().__init__(parent)

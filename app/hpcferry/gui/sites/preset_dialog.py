@@ -12,7 +12,7 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel
 from hpcferry.model.errors import FerryError
 from hpcferry.model.sites.site import Site
-from hpcferry.model.sites.storage import UNTRIED, Preset
+from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE, Preset
 from hpcferry.model.text import shown
 
 
@@ -23,7 +23,7 @@ class PresetNote(QLabel):
         self.show_preset(preset)
 
     def show_preset(self, preset: Preset) -> None:
-        self.setText(f'{UNTRIED} See <a href="{html.escape(preset.page)}">the center\'s own page</a>.')
+        self.setText(f'{UNTESTED_PRESET_NOTE} See <a href="{html.escape(preset.page)}">the center\'s own page</a>.')
 
 
 class PresetDialog(DecisionDialog):

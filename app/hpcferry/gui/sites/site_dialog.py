@@ -13,7 +13,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.sites.check_dialog import CheckDialog
-from hpcferry.gui.sites.directory import Directory
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.key_dialogs import make_key
 from hpcferry.gui.sites.preset_dialog import PresetDialog
 from hpcferry.gui.sites.site_form import SiteForm
@@ -27,7 +27,7 @@ from hpcferry.model.text import counted, shown
 class SiteDialog(QDialog):
     connect_wanted = Signal(str)
 
-    def __init__(self, parent: QWidget, bridge: Bridge, directory: Directory) -> None:
+    def __init__(self, parent: QWidget, bridge: Bridge, directory: KnownSites) -> None:
         super().__init__(parent)
         self.setWindowTitle("Sites")
         self._bridge = bridge

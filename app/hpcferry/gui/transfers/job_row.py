@@ -20,7 +20,7 @@ from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.text import counted, shown
 from hpcferry.wording.progress import activity_text, amounts_text
 
-LOOKS = {
+STATE_ICONS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
     JobState.WAITING: ("clock-outline", look.caution),
     JobState.PAUSED: ("pause-circle-outline", look.muted),
@@ -86,7 +86,7 @@ class JobRow(QWidget):
         left_out = bool(status.outcomes and status.outcomes.left_out) and not state.unfinished
         # A migration's jobs leave out the files that the plan excludes. The user expects that, so no warning is shown.
         use_normal_icon = not left_out or state is not JobState.DONE or bool(request.migration)
-        icon, self.bar.color = LOOKS[state] if use_normal_icon else _PARTLY_DONE
+        icon, self.bar.color = STATE_ICONS[state] if use_normal_icon else _PARTLY_DONE
         self.left_out_button.setVisible(left_out)
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)

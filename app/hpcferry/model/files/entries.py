@@ -5,6 +5,9 @@ import stat
 from dataclasses import dataclass, field
 
 
+UNKNOWN_TIME = -1  # the time of a folder at a site where folders are only the beginnings of paths
+
+
 class Kind(enum.Enum):
     FILE = "file"
     FOLDER = "folder"

@@ -41,7 +41,7 @@ class Part:
         """The folder that the dotfiles go to, if this part is a home folder."""
         return self.dotfiles or (self.destination and self.destination.child(b"old-dotfiles"))
 
-    def ticked(self, chosen: Collection[bytes], *, wanted: bool) -> "Part":
+    def with_selection(self, chosen: Collection[bytes], *, wanted: bool) -> "Part":
         """Returns the part with the `chosen` paths included (if `wanted`) or left out.
 
         Each path stands for everything below it, and b"" stands for the whole area. A folder is no longer packed if
@@ -105,7 +105,7 @@ class MigrationPlan:
 
         return dataclasses.replace(self, parts=tuple(map(placed, self.parts)))
 
-    def sooner(self, name: str) -> "MigrationPlan":
+    def with_part_earlier(self, name: str) -> "MigrationPlan":
         moving = self.moving
         skipped = [part for part in self.parts if part.skip]
         position = next((index for index, part in enumerate(moving) if part.name == name), 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hpcferry.model.files.locations import Location
 from hpcferry.model.migration.plan import MigrationPlan, Part
 from hpcferry.model.migration.survey import Loss, Stamp, Survey, SurveyHistory
-from hpcferry.model.sites.storage import Area, Room
+from hpcferry.model.sites.storage import Area, FreeSpace
 from hpcferry.model.text import size_text, time_text
 
 
@@ -78,7 +78,7 @@ class MigrationProgress:
     page: int = 0
     surveys: dict[str, Survey] = field(default_factory=dict)
     areas: list[Area] = field(default_factory=list)  # at the new site
-    rooms: dict[str, Room] = field(default_factory=dict)  # by destination
+    rooms: dict[str, FreeSpace] = field(default_factory=dict)  # by destination
     can_allocate: bool = False
     jobs: list[int] = field(default_factory=list)  # of the latest run
     jobs_plan: str = ""  # the fingerprint of the plan that `jobs` carry out

@@ -6,7 +6,7 @@ from hpcferry.model.text import size_text
 
 
 @dataclass(frozen=True)
-class Measure:
+class Measurement:
     site: str
     upload: bool
     to_disk: bool
@@ -20,9 +20,9 @@ class Measure:
 
 
 @dataclass
-class Speeds:
+class SpeedResults:
     sites: tuple[str, str]
-    measures: list[Measure] = field(default_factory=list)
+    measures: list[Measurement] = field(default_factory=list)
     round_trips: dict[str, float] = field(default_factory=dict)  # seconds
     notes: list[str] = field(default_factory=list)
 

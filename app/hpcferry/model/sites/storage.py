@@ -9,7 +9,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.text import counted, size_text, time_text
 from hpcferry.model.units.durations import DAY
 
-UNTRIED = "This preset is from public pages, and has not been tried at the center."
+UNTESTED_PRESET_NOTE = "This preset is from public pages, and has not been tried at the center."
 
 
 class AreaKind(enum.Enum):
@@ -82,7 +82,7 @@ class Area:
 
 
 @dataclass(frozen=True)
-class Room:
+class FreeSpace:
     """The free space and the remaining quota at one place."""
 
     disk: str  # places that share their free space have the same value

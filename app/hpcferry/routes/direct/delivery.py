@@ -134,7 +134,7 @@ class DirectDelivery(LiveDelivery):
     def _can_be_named(self, item: Item) -> bool:
         if item.replace and len(item.name + self._leftovers.old_suffix) > _LONGEST_NAME:
             return False
-        return logs.can_tell(item.source) and logs.can_tell(item.target)
+        return logs.can_recognize_in_log(item.source) and logs.can_recognize_in_log(item.target)
 
     # What the pass has not met
 
@@ -182,7 +182,7 @@ class DirectDelivery(LiveDelivery):
 
 def _complaint_about(item: Item, last: Round) -> str:
     lines = [line for line in last.errors.encode("latin-1").splitlines() if item.entry.name in line]
-    return f"The center did not send it. {logs.last_words(lines[-1]) if lines else ''}".strip()
+    return f"The center did not send it. {logs.error_summary(lines[-1]) if lines else ''}".strip()
 
 
 def _depth(item: Item) -> int:

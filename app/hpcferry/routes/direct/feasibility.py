@@ -21,7 +21,7 @@ from hpcferry.routes.direct.leftovers import Leftovers
 from hpcferry.routes.direct.pair import Pair, Unsuitable, work_folder, work_folder_name
 from hpcferry.ssh.direct import logs
 from hpcferry.ssh.direct.scripts import Lanes, Peer
-from hpcferry.ssh.direct.starter import Equipment, WorkFolder, equipment
+from hpcferry.ssh.direct.starter import InstalledTools, WorkFolder, installed_tools
 from hpcferry.ssh.known_hosts import HostTrust
 from hpcferry.system.tasks import all_of, in_batches, in_thread
 
@@ -33,7 +33,7 @@ class StarterSetup:
     pair: Pair
     record: Round
     folder: WorkFolder
-    equipment: Equipment
+    installed_tools: InstalledTools
     trust: HostTrust  # in the other center's host key
     lanes: Lanes
 
@@ -52,7 +52,7 @@ class StarterSetup:
             raise Unsuitable(f"{starter.name} cannot keep the transfer's lists. {error.message}") from error
 
     async def write_ssh_config(self, way: Way) -> None:
-        users_config = paths.join(self.equipment.home, b".ssh/config") if way is Way.SLURM else None
+        users_config = paths.join(self.installed_tools.home, b".ssh/config") if way is Way.SLURM else None
         await self.write({b"config": self.lanes.peer.config(users_config), b"known_hosts": self.trust.as_file()})
 
 
@@ -65,7 +65,7 @@ async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
         raise Unsuitable(f"{other.name} is behind the {other.site.vpn} VPN, so {starter.name} cannot reach it.")
     if not (shell := await starter.ssh.shell()):
         raise Unsuitable(f"{starter.name} has no shell to start a transfer from.")
-    found = await equipment(shell)
+    found = await installed_tools(shell)
     if "ssh" not in found.programs or found.programs.isdisjoint(("rsync", "sftp")) or not found.home.startswith(b"/"):
         raise Unsuitable(f"{starter.name} lacks ssh, a home folder, or both rsync and sftp.")
     host = other.ssh.connection.host
@@ -122,15 +122,15 @@ async def _forwarding_obstacle(setup: StarterSetup) -> str:
     if not setup.pair.starter.site.agent_forwarding:
         return f"{starter} allows no agent forwarding, according to its settings."
     await setup.write_ssh_config(Way.OWN_KEY)
-    attempt = await setup.folder.knock(peer)
-    methods = logs.methods_wanted(attempt.words)
+    attempt = await setup.folder.probe_peer(peer)
+    methods = logs.methods_wanted(attempt.output)
     if attempt.worked or "publickey" in (methods or ()):
         return ""
     if methods is not None:
         return f"{other} wants a password or code from {starter}, and those never go to another center."
-    if b"Host key verification failed" in attempt.words:
+    if b"Host key verification failed" in attempt.output:
         return f"What answers {starter} at {shown(peer.hostname)} does not have the host key of {other}."
-    return f"{starter} cannot reach {other}. {logs.last_words(attempt.words)}"
+    return f"{starter} cannot reach {other}. {logs.error_summary(attempt.output)}"
 
 
 async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None:
@@ -140,20 +140,20 @@ async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None
         return f"{starter.name} has no slurm_partition in its settings."
     if wanted not in (None, Way.SLURM):
         return ""
-    if not setup.equipment.programs >= {"sbatch", "rsync"}:
+    if not setup.installed_tools.programs >= {"sbatch", "rsync"}:
         return f"{starter.name} has no sbatch, or no rsync."
     await setup.write_ssh_config(Way.SLURM)
     home = await other.files.resolve(b"~")
     attempt = await setup.folder.try_rsync(dataclasses.replace(setup.lanes, socket=b""), home)
     if not attempt.worked:
-        return f"{starter.name} cannot run rsync at {other.name} by itself. {logs.last_words(attempt.words, 3)}"
+        return f"{starter.name} cannot run rsync at {other.name} by itself. {logs.error_summary(attempt.output, 3)}"
     return None
 
 
 async def _new_key_obstacle(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> str | None:
     """A single-purpose key is confined to the folder at the other center that will hold all of the job's files."""
     pair = setup.pair
-    if "rsync" not in setup.equipment.programs:
+    if "rsync" not in setup.installed_tools.programs:
         return f"{pair.starter.name} has no rsync."
     await steps.resolve(pair.source.files, pair.destination.files)
     request, folders = job.request, []
@@ -161,4 +161,4 @@ async def _new_key_obstacle(setup: StarterSetup, job: StoredJob, steps: PassStep
     for source, entry in zip(request.sources, entries, strict=True):
         path = request.target_of(source) if pair.pushes else source
         folders.append(path if entry and entry.kind is Kind.FOLDER else paths.parent(path))
-    return await issued_keys.obstacle(pair.other, posixpath.commonpath(folders))
+    return await issued_keys.why_key_cannot_be_confined(pair.other, posixpath.commonpath(folders))

@@ -28,7 +28,7 @@ from hpcferry.system.tasks import all_of
 _LARGEST_FILE = 4 << 20
 
 
-async def obstacle(center: Center, folder: bytes) -> str | None:
+async def why_key_cannot_be_confined(center: Center, folder: bytes) -> str | None:
     """Returns the reason why a key cannot be confined to this folder, or None if it can."""
     other = center.files
     shell = await center.ssh.shell()
@@ -97,7 +97,7 @@ class IssuedKeys:
         """
         other = pair.other.files
         key = PrivateKey()
-        problem = await obstacle(pair.other, folder)
+        problem = await why_key_cannot_be_confined(pair.other, folder)
         shell = await pair.other.ssh.shell()
         if problem or not shell or not (rrsync := await restricted_key.find_rrsync(shell)):
             raise Unsuitable(f"There can be no single-purpose key. {problem}")

@@ -24,9 +24,9 @@ from hpcferry.routes.direct.issued_keys import IssuedKeys
 from hpcferry.routes.direct.leftovers import Leftovers, is_resumable
 from hpcferry.routes.direct.pair import Unsuitable
 from hpcferry.ssh.direct import logs, scripts
-from hpcferry.ssh.direct.scripts import Batch, Parcel
+from hpcferry.ssh.direct.scripts import Batch, SftpUnit
 from hpcferry.ssh.direct.starter import Attempt, WorkFolder
-from hpcferry.ssh.job_keys import held_here, keys_for
+from hpcferry.ssh.job_keys import guarded_local_key, keys_for
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import in_thread
 
@@ -79,13 +79,13 @@ class Launch:
             ]
             lanes = await self._write_lists(Tool.RSYNC, {b"task": scripts.SLURM_TASK})
             if not (attempt := await setup.folder.submit(lanes, options)).worked:
-                raise Unsuitable(f"Slurm at {self._starter} did not take the job. {logs.last_words(attempt.words)}")
+                raise Unsuitable(f"Slurm at {self._starter} did not take the job. {logs.error_summary(attempt.output)}")
             return
         async with self._logged_in(way, choice.approved_ahead) as folder:
             tool = Tool.RSYNC if way is Way.SINGLE_PURPOSE_KEY else await self._find_tool(folder)
             lanes = await self._write_lists(tool, {b"runner": scripts.RUNNER})
             if not (attempt := await folder.start(lanes)).worked:
-                raise Unsuitable(f"{self._starter} did not start it. {logs.last_words(attempt.words)}", final=True)
+                raise Unsuitable(f"{self._starter} did not start it. {logs.error_summary(attempt.output)}", final=True)
 
     @contextlib.asynccontextmanager
     async def _keys(self, way: Way) -> AsyncIterator[Sequence[GuardedKey]]:
@@ -95,12 +95,12 @@ class Launch:
             top = posixpath.commonpath({top_of(path, max(1, depth)) for path, depth in ends})
             setup.lanes = dataclasses.replace(setup.lanes, confined_to=top)
             async with self._credentials.issued.issued(setup.pair, self._job, top) as key:
-                yield [held_here(key, "made for this transfer")]
+                yield [guarded_local_key(key, "made for this transfer")]
             return
         connection = setup.pair.other.ssh.connection
         loop = asyncio.get_running_loop()
         notes = list[str]()
-        prompter = connection.prompter.anew()
+        prompter = connection.prompter.for_new_login()
 
         def passphrase(file: Path) -> str | None:
             return asyncio.run_coroutine_threadsafe(prompter.passphrase(connection.host, file), loop).result()
@@ -152,10 +152,10 @@ class Launch:
                 f"The login of {starter} at {other} {why}.",
                 "Try again and allow it (in a script: --allow-login), or use the stream route.",
             )
-        if b"partial success" in attempt.words:
+        if b"partial success" in attempt.output:
             reason = f"{other} wants a password or code besides the key, and those never go to another center."
-        elif logs.methods_wanted(attempt.words) is None:
-            reason = f"{starter} could not log in at {other}. {logs.last_words(attempt.words, 1)}"
+        elif logs.methods_wanted(attempt.output) is None:
+            reason = f"{starter} could not log in at {other}. {logs.error_summary(attempt.output, 1)}"
         elif way is Way.SINGLE_PURPOSE_KEY:
             reason = f"{other} did not take the single-purpose key. It may not read ~/.ssh/authorized_keys."
         else:
@@ -166,10 +166,10 @@ class Launch:
         setup = self._setup
         other = self._setup.pair.other
         # Some SFTP servers hang up when they are asked for a command.
-        may_try = "rsync" in setup.equipment.programs and (other.ssh.is_openssh or await other.ssh.shell())
+        may_try = "rsync" in setup.installed_tools.programs and (other.ssh.is_openssh or await other.ssh.shell())
         if may_try and (await folder.try_rsync(setup.lanes, await other.files.resolve(b"~"))).worked:
             return Tool.RSYNC
-        if "sftp" not in setup.equipment.programs:
+        if "sftp" not in setup.installed_tools.programs:
             raise Unsuitable(f"{self._other} runs no rsync, and {self._starter} has no sftp.", final=True)
         return Tool.SFTP
 
@@ -237,7 +237,7 @@ class Launch:
             targets.append((paths.join(target, b"") if below else target).decode("latin-1"))
         return batches
 
-    async def _parcels(self, files: list[DirectFile]) -> list[Parcel]:
+    async def _parcels(self, files: list[DirectFile]) -> list[SftpUnit]:
         destination = self._destination
         parcels = []
         names = Leftovers(destination, self._job.tag)
@@ -246,7 +246,7 @@ class Launch:
             begun = await destination.find(draft) if file.lane is not None else None
             if begun:  # the draft may have the source's read-only mode
                 await set_what_is_possible(destination, draft, mode=0o600)
-            parcels.append(Parcel(file.source, draft, file.target, file.entry.size, begun.size if begun else 0))
+            parcels.append(SftpUnit(file.source, draft, file.target, file.entry.size, begun.size if begun else 0))
         return parcels
 
 

@@ -90,7 +90,7 @@ class Leftovers:
                 with contextlib.suppress(FileError):
                     await remove_as_seen(self._destination, paths.join(folder, name), entry)
 
-    async def take_back(self, file: DirectFile, copy: Entry, old: Entry | None) -> None:
+    async def undo_copy(self, file: DirectFile, copy: Entry, old: Entry | None) -> None:
         """Removes rsync's copy, if it is still as it was seen, and puts back the file that it replaced."""
         if old:
             await put_back(self._destination, file.target + self.old_suffix, file.target, copy)
@@ -109,7 +109,7 @@ class Leftovers:
         elif file.old and old.matches(file.old):
             return await remove_as_seen(self._destination, file.target + self.old_suffix, old)
         elif file.sent and current.matches(file.sent):
-            await self.take_back(file, current, old)
+            await self.undo_copy(file, current, old)
         else:
             return False
         return True

@@ -153,7 +153,7 @@ class DirectRoute(StreamRoute):
             raise
         starter = self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
-            f"The transfer at {starter} stopped midway. {_last_words(last)}".strip(),
+            f"The transfer at {starter} stopped midway. {_error_summary(last)}".strip(),
             "Resume it to go on from there, with one more login.",
         )
 
@@ -164,7 +164,7 @@ class DirectRoute(StreamRoute):
     ) -> bool:
         """Returns False if there is nothing to send, or if the job is to stream."""
         if last and last.errors:
-            self._tally.warn(f"It had stopped midway. {_last_words(last)}")
+            self._tally.warn(f"It had stopped midway. {_error_summary(last)}")
         try:
             return await self._launch(last, source, destination, selection)
         except Refused as error:
@@ -233,5 +233,5 @@ class DirectRoute(StreamRoute):
         return self._planned
 
 
-def _last_words(last: Round) -> str:
-    return logs.last_words(last.errors.encode("latin-1"))
+def _error_summary(last: Round) -> str:
+    return logs.error_summary(last.errors.encode("latin-1"))

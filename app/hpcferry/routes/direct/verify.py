@@ -54,7 +54,7 @@ class SentFileCheck:
                 self.warn_of_old_file(file)
             return NotArrived()
         if aside and not (file.old and aside.matches(file.old)):
-            await self._leftovers.take_back(file, there, aside)
+            await self._leftovers.undo_copy(file, there, aside)
             return NotArrived("The file at the destination changed while its replacement was on the way.")
         digests = await self._verify(item, file.target, there)
         if not isinstance(digests, NotArrived):
@@ -62,7 +62,7 @@ class SentFileCheck:
                 await remove_as_seen(self._destination.endpoint, file.target + self._leftovers.old_suffix, aside)
             return self._arrival(item, file, there, digests)
         if aside or self._is_copy_of(item.entry, there):
-            await self._leftovers.take_back(file, there, aside)
+            await self._leftovers.undo_copy(file, there, aside)
         elif file.depth:  # the outdated copy may be of use meanwhile, but it is ours to replace
             decision = ConflictDecision(OnConflict.OVERWRITE, item.sent_as, there.size, there.mtime)
             await self._destination.log.note_decision(item.source, decision)

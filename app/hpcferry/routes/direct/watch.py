@@ -15,7 +15,7 @@ from hpcferry.routes.direct.leftovers import Leftovers
 from hpcferry.routes.direct.pair import needing_shell, work_folder
 from hpcferry.routes.sides import Sides
 from hpcferry.ssh.direct import logs
-from hpcferry.ssh.direct.starter import Sighting, WorkFolder
+from hpcferry.ssh.direct.starter import TransferState, WorkFolder
 
 LONGEST_PAUSE_SECONDS = 1.0
 SLURM_SECONDS = 30.0  # centers ask users not to poll the Slurm controller often
@@ -38,7 +38,7 @@ class Watch:
         self._slurm_pause = 1.0
         self.traffic = self.files = self.size = 0
 
-    async def _look(self) -> Sighting:
+    async def _look(self) -> TransferState:
         seen = await self._folder.look(self._lanes)
         for pause in _RETRY_PAUSES_SECONDS if self._lanes else ():
             if not seen.in_reach:  # a network file system can be unavailable for a moment
@@ -131,7 +131,7 @@ class Watch:
             self._slurm_due = min(self._slurm_due, time.monotonic() + 1)
         await self._conclude(seen, stopped=True)
 
-    async def _conclude(self, seen: Sighting, *, stopped: bool = False) -> None:
+    async def _conclude(self, seen: TransferState, *, stopped: bool = False) -> None:
         record = self._record
         whole = self._lanes and all(seen.statuses.get(lane) in _EVERY_FILE_TRIED for lane in self._lanes)
         record.ending = Ending.WHOLE if whole else Ending.BROKEN

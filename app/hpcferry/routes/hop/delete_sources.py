@@ -51,7 +51,7 @@ class SourceDeletion:
                 outcomes.forget(file.path)  # it only looked as if it had arrived
                 self._log.update(file.path, fate=MoveState.DIFFERS, wanted=self._log.record.passes)
             else:
-                self._log.update(file.path, fate=MoveState.OPEN, error=error.words)
+                self._log.update(file.path, fate=MoveState.OPEN, error=error.reason_and_advice)
                 self._tally.failed_after_all(file.path, error, file)
         else:
             self._log.drop(file.path)

@@ -100,7 +100,7 @@ class HopDelivery(Delivery):
             self._log.update(folder.source, fate=MoveState.COPIED)
 
     def note_failed(self, item: Item, error: FileError) -> None:
-        self._log.update(item.source, error=error.words_about(item.source))
+        self._log.update(item.source, error=error.text_about(item.source))
 
     def note_postponed(self, item: Item) -> None:
         self.has_postponed = True

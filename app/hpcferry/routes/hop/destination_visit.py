@@ -112,7 +112,7 @@ class DestinationVisit:
             self._log.want_again(file.path)
             return True
         error = FileError(file.path, KEEPS_CHANGING, RETRY_WHEN_QUIET)
-        self._log.update(file.path, fate=MoveState.OPEN, error=error.words)
+        self._log.update(file.path, fate=MoveState.OPEN, error=error.reason_and_advice)
         self._tally.failed_after_all(file.path, error, file)
         return False
 

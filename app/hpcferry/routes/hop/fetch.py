@@ -67,11 +67,11 @@ class Fetch:
                         await self._source.require_present()
                         self._start_over(file.path, file.setbacks)
                     self._cache.forget_file(self._job.id, file.path)
-                    self._log.update(file.path, error=error.words)
+                    self._log.update(file.path, error=error.reason_and_advice)
 
         wanted = self._log.wanted(self._job.request.on_conflict)
         await for_each(wanted, fetch, capacity.files, until=lambda: self._is_full)
-        await self._cache.secure(self._job.id)
+        await self._cache.flush_load(self._job.id)
         return not self._is_full
 
     async def _try_repeatedly(self, file: SurveyedEntry) -> None:

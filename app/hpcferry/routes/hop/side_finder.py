@@ -11,7 +11,7 @@ from hpcferry.model.errors import ConnectError, Unreachable, WrongNetwork
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.sites.checks import Step
 from hpcferry.routes.sides import Sides
-from hpcferry.system.tasks import all_to_their_end
+from hpcferry.system.tasks import all_settled
 from hpcferry.vpn.switch import network_hint
 
 # A probe that began before the switch can never succeed, so most are short. Some are long, for a slow site.
@@ -38,7 +38,7 @@ class SideFinder:
         """Probes the sides once. Raises `LoginFailed`."""
         self._tries += 1
         try:
-            found = await all_to_their_end(map(self._probe, sides))
+            found = await all_settled(map(self._probe, sides))
         finally:
             self._unattended = True
         return {side: endpoint for side, endpoint in zip(sides, found, strict=True) if endpoint}

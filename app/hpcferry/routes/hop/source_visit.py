@@ -1,7 +1,7 @@
 """What a hop does at the source: survey it once, delete what a move has delivered, and fetch the next load."""
 
 from hpcferry.copy.gate.receipts import CopyInspector
-from hpcferry.copy.gate.sources import lock_again
+from hpcferry.copy.gate.sources import restore_folder_modes
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.scope import Scope, SyncSelection
 from hpcferry.copy.tally import Tally
@@ -29,12 +29,12 @@ class SourceVisit:
 
     async def arrive(self, endpoint: Endpoint, selection: SyncSelection | None) -> None:
         """The first visit surveys the source. Later visits make sure that it is still the same."""
-        await lock_again(endpoint, self._job.log)
+        await restore_folder_modes(endpoint, self._job.log)
         if self._log.record.scanned:
             await self._steps.source_at(endpoint).require_present()
         else:
             await self._survey(endpoint, selection)
-            await lock_again(endpoint, self._job.log)
+            await restore_folder_modes(endpoint, self._job.log)
 
     async def _survey(self, endpoint: Endpoint, selection: SyncSelection | None) -> None:
         job, log = self._job, self._log
@@ -55,7 +55,7 @@ class SourceVisit:
         if destination:
             copies = CopyInspector(self._steps.checksums_at(destination), destination, shell_proven=False)
         await self._deletion(endpoint).delete_files(self._last_look, copies)
-        await lock_again(endpoint, self._job.log)
+        await restore_folder_modes(endpoint, self._job.log)
 
     async def try_to_finish_move(self, endpoint: Endpoint) -> bool:
         """Returns False if files have turned up that must be fetched again."""
@@ -68,7 +68,7 @@ class SourceVisit:
             await log.note(HopEvent.LOOK_TOO_OLD)
         else:
             await self._deletion(endpoint).remove_folders()
-            await lock_again(endpoint, self._job.log)
+            await restore_folder_modes(endpoint, self._job.log)
             await log.note(HopEvent.CLEARED)
         return True
 

@@ -101,7 +101,7 @@ class SourceSurvey:
     def _add_failure(self, path: bytes, error: FileError) -> None:
         folder, name = paths.split(path)
         self._log.add(folder, name, Entry(name, Kind.SPECIAL, 0, 0, 0))
-        self._log.update(path, error=error.words)
+        self._log.update(path, error=error.reason_and_advice)
 
 
 async def survey_copies(destination: Endpoint, top: bytes, names: Iterable[bytes], log: HopLog) -> None:

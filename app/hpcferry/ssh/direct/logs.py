@@ -29,7 +29,7 @@ def sent_files(log: bytes) -> list[SentFile]:
     ]
 
 
-def can_tell(path: bytes) -> bool:
+def can_recognize_in_log(path: bytes) -> bool:
     """Returns whether this path can be recognized in rsync's log.
 
     Older versions of rsync log names unchanged. A line break, or text that looks like an escape sequence, would be
@@ -55,7 +55,7 @@ def bytes_under_way(output_end: bytes) -> int:
     return int(found[1].replace(b",", b"")) if found else 0
 
 
-def last_words(errors: bytes, lines: int = 2) -> str:
+def error_summary(errors: bytes, lines: int = 2) -> str:
     useful_lines = [line for line in errors.splitlines() if line.strip() and not line.startswith(b"rsync error:")]
     return shown_lines(b"\n".join(dict.fromkeys(useful_lines[-lines:])) or errors[-300:]).replace("\n", " ")[-400:]
 

@@ -116,7 +116,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SftpUnit:
     """One file that sftp is to transfer."""
 
     source: bytes
@@ -193,7 +193,7 @@ class Lanes:
             script += b" ".join(words) + b"; check $?\n"
         return files | {b"lane-%d" % lane: script + b"exit $worst\n"}
 
-    def sftp(self, lane: int, parcels: Sequence[Parcel]) -> dict[bytes, bytes]:
+    def sftp(self, lane: int, parcels: Sequence[SftpUnit]) -> dict[bytes, bytes]:
         """Returns the files that one lane needs to run sftp, as a map from name to content.
 
         sftp prints each line of its list when it reaches that line, so the comment lines produce a log like rsync's.

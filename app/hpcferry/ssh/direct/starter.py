@@ -19,7 +19,7 @@ class ShellGone(Exception):
 
 
 @dataclass(frozen=True)
-class Equipment:
+class InstalledTools:
     home: bytes
     programs: frozenset[str]
     rsync_quotes: bool
@@ -28,11 +28,11 @@ class Equipment:
 @dataclass(frozen=True)
 class Attempt:
     worked: bool
-    words: bytes
+    output: bytes
 
 
 @dataclass
-class Sighting:
+class TransferState:
     """The state of a transfer at one moment."""
 
     running: bool
@@ -49,7 +49,7 @@ async def _run(shell: Shell, script: bytes) -> bytes:
     return output
 
 
-async def equipment(shell: Shell) -> Equipment:
+async def installed_tools(shell: Shell) -> InstalledTools:
     output = await _run(
         shell,
         b"""for p in ssh rsync sftp sbatch; do command -v $p >/dev/null && printf '%s ' $p; done
@@ -58,7 +58,7 @@ echo; cd && pwd -P""",
     )
     words, _, home = output.partition(b"\n")
     programs = frozenset(words.decode(errors="replace").split())
-    return Equipment(home.removesuffix(b"\n"), programs, "quotes" in programs)
+    return InstalledTools(home.removesuffix(b"\n"), programs, "quotes" in programs)
 
 
 class WorkFolder:
@@ -87,7 +87,7 @@ class WorkFolder:
         await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
         await _run(self._shell, b"rm -rf %s %s" % (quote(self.path), quote(self._socket.rpartition(b"/")[0])))
 
-    async def knock(self, peer: Peer) -> Attempt:
+    async def probe_peer(self, peer: Peer) -> Attempt:
         """Tests the connection to the peer, without using any user key.
 
         The test ends after the host key is checked and the server has listed its login methods.
@@ -132,7 +132,7 @@ class WorkFolder:
     async def stop(self) -> None:
         await self._run(b": >stop; [ ! -s slurm ] || scancel " + _SLURM_JOB)
 
-    async def look(self, lanes: Sequence[int]) -> Sighting:
+    async def look(self, lanes: Sequence[int]) -> TransferState:
         """Returns the current state of the transfer.
 
         A Slurm job counts as running until all its lanes have ended. Use `slurm_state` for a more exact answer.
@@ -160,7 +160,7 @@ done"""
             has_recent_heartbeat = b"beat" in values and values.get(b"now", 0) - values[b"beat"] < _SILENT_SECONDS
             running = has_recent_heartbeat and b"ended" not in values
         under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
-        return Sighting(running, str(values.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
+        return TransferState(running, str(values.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
 
     async def slurm_state(self) -> str:
         """Returns "queued", "running" or "ended".
@@ -169,8 +169,8 @@ done"""
         """
         attempt = await self._attempt(b"squeue --noheader --format=%T -j " + _SLURM_JOB)
         if not attempt.worked:
-            return "ended" if b"Invalid job id" in attempt.words else "running"
-        listed = re.findall(rb"^[A-Z_]+$", attempt.words, re.MULTILINE)
+            return "ended" if b"Invalid job id" in attempt.output else "running"
+        listed = re.findall(rb"^[A-Z_]+$", attempt.output, re.MULTILINE)
         states = {state for state in listed if not _ENDED_IN_SLURM.match(state)}
         if not states:
             return "ended"

@@ -164,7 +164,7 @@ class OpenSshConnection(Connection):
             raise Refused("This computer's ssh is too old to forward to the agent guard.", "Use the builtin transport.")
         with contextlib.ExitStack() as opened:
             forwarder = opened.enter_context(
-                contextlib.closing(OpenSshConnection(self.host, self.prompter.anew(), None))
+                contextlib.closing(OpenSshConnection(self.host, self.prompter.for_new_login(), None))
             )
             forwarder._agents = {"ForwardAgent": forwarder._folder / "guard"}
             guard_server = await listen(forwarder._agents["ForwardAgent"], guard.serve)

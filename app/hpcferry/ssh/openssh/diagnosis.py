@@ -38,9 +38,9 @@ def diagnose(host: HostConfig, log: str, errors: str, *, sent_secret: bool) -> C
         return failures.login_refused(host, allowed_methods, list(map(shown_lines, notes)))
     if hung_up:
         return LinkLost(host.site, shown_lines(detail))
-    last_words = shown_lines("\n".join((log.strip() or errors.strip()).splitlines()[-2:]))[-500:]
+    error_summary = shown_lines("\n".join((log.strip() or errors.strip()).splitlines()[-2:]))[-500:]
     step = Step.HOST_KEY if "Host key verification failed" in log else Step.LOGIN
     advice = f"See whether “ssh {host.alias}” works in a terminal."
     return LoginFailed(
-        host.site, f"ssh could not log in to {host.site}: {last_words}", advice, shown_lines(detail), step=step
+        host.site, f"ssh could not log in to {host.site}: {error_summary}", advice, shown_lines(detail), step=step
     )

@@ -229,7 +229,7 @@ class Cache:
     def forget_file(self, job: int, path: bytes) -> None:
         self._database.later("DELETE FROM chunks WHERE job = ? AND path = ?", job, path)
 
-    async def secure(self, job: int) -> None:
+    async def flush_load(self, job: int) -> None:
         """Flushes a job's load to the disk, since the user may unplug the disk next."""
         for pack in list(self._packs.get(job, {}).values()):
             await self._on_disk_thread(pack.flush)
