@@ -189,7 +189,7 @@ class Walk:
     def _record(self, item: Item, arrival: Arrival) -> None:
         """The journal must know of an arrival before a move deletes its source."""
         self._tally.note_arrival(item, arrival)
-        self._destination.note_time_of(arrival)
+        self._destination.note_arrival(arrival)
         if item.link_group and not item.link_group.copy:
             item.link_group.copy = arrival.target
 

@@ -107,8 +107,12 @@ class JobLog:
         await self._database.flush()
 
     async def open_folder(self, path: bytes, record: FolderRecord) -> None:
-        self._put("folders", path, record.made, record.mtime, True, False)
+        self._put("folders", path, record.made, record.mtime, True, record.accepted)
         await self._database.flush()
+
+    def end_acceptance(self, path: bytes) -> None:
+        """From now on, the job pauses again if this folder is found empty."""
+        self._database.later("UPDATE folders SET accepted = 0 WHERE job = ? AND path = ?", self._job, path)
 
     def close_folder(self, path: bytes) -> None:
         self._database.later("UPDATE folders SET open = 0 WHERE job = ? AND path = ?", self._job, path)

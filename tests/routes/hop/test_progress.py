@@ -65,3 +65,19 @@ def test_files_that_arrived_before_their_folder_went_are_not_called_left_out(fer
     assert net.switch_until_done(ferry).status.state is JobState.PAUSED
     ended = ferry.resume(job, regardless=True)
     assert "left out" not in ferry.outcomes(ended).values()
+
+
+def test_an_emptied_folder_that_the_user_has_accepted_does_not_pause_each_later_load(ferry, net):
+    write(net.a.root / "run/sub/late", noise(4 * CACHE))
+    (net.a.root / "run/sub/link").symlink_to("late")  # it needs no room in the cache, so it is moved first
+    net.switch("a")
+    job = ferry.start(net.a.at("run"), net.b.at(), action=Action.MOVE, cache_limit=CACHE)
+    for _ in range(2):
+        net.switch(net.next_need(ferry).site)
+    need = net.next_need(ferry)
+    (net.b.root / "run/sub/link").unlink()
+    net.switch(need.site)
+    assert "no longer holds the files" in net.switch_until_done(ferry).status.message
+    ferry.engine.resume(job, regardless=True).result()
+    assert net.switch_until_done(ferry).status.state is JobState.DONE
+    assert names(net.b.root / "run/sub") == ["late"]

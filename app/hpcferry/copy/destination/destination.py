@@ -15,6 +15,7 @@ from hpcferry.endpoints.base import Endpoint, Readable
 from hpcferry.endpoints.tree import LinkCheck
 from hpcferry.endpoints.upload import UploadRules
 from hpcferry.journal.destination_times import DestinationTimes
+from hpcferry.journal.job_log import FolderRecord
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
@@ -41,6 +42,7 @@ class Destination:
         self._request = job.request
         self._tally = tally
         self._link_check = LinkCheck(endpoint)
+        self._accepted_as_empty: set[bytes] = set()
 
     @property
     def manners(self) -> Manners:
@@ -64,6 +66,22 @@ class Destination:
         if folder.problem:
             raise folder.problem.with_traceback(None)
 
+    async def note_open(self, path: bytes, record: FolderRecord) -> None:
+        """If the user has accepted that a folder is empty, that holds until a file arrives in it."""
+        if record.accepted:
+            self._accepted_as_empty.add(path)
+        await self.log.open_folder(path, record)
+
+    def note_arrival(self, arrival: Arrival) -> None:
+        if self._accepted_as_empty:
+            for folder in self._accepted_as_empty.intersection(paths.lineage(arrival.target)):
+                self._accepted_as_empty.remove(folder)
+                self.log.end_acceptance(folder)
+        # If a copy has got another time than its source, later jobs need a record to recognize it.
+        is_our_file = arrival.entry.kind is Kind.FILE and not arrival.was_there
+        if is_our_file and not self.manners.keeps_time(arrival.entry.mtime, arrival.copy_mtime):
+            self.times.note_retimed(arrival.target, arrival.entry, arrival.copy_mtime)
+
     async def flush(self, arrival: Arrival) -> None:
         """Forces a copy onto the disk."""
         if arrival.entry.kind is Kind.LINK:
@@ -86,12 +104,6 @@ class Destination:
             self._warn_of_lost("times")
         if copy.mode & 0o777 != source.mode & 0o777 and self.endpoint.traits.has_permission_bits:
             self._warn_of_lost("permissions")
-
-    def note_time_of(self, arrival: Arrival) -> None:
-        """If a copy has got another time than its source, later jobs need a record to recognize it."""
-        is_our_file = arrival.entry.kind is Kind.FILE and not arrival.was_there
-        if is_our_file and not self.manners.keeps_time(arrival.entry.mtime, arrival.copy_mtime):
-            self.times.note_retimed(arrival.target, arrival.entry, arrival.copy_mtime)
 
     def _warn_of_lost(self, what: str) -> None:
         self.warn(f"Some {what} could not be kept on {self.endpoint.label}. The contents are not affected.")

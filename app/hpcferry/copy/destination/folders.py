@@ -33,7 +33,8 @@ async def open_copy(
         folder.final_mode &= existing.mode | ~_GROUP_AND_OTHERS
     # A move changes the time of its source folder when it deletes the first file.
     folder.final_mtime = earlier.mtime if earlier and moving else item.entry.mtime
-    await destination.log.open_folder(folder.target, FolderRecord(folder.is_new, folder.final_mtime))
+    is_accepted = earlier is not None and earlier.accepted and await _is_empty(destination, folder, existing)
+    await destination.note_open(folder.target, FolderRecord(folder.is_new, folder.final_mtime, is_accepted))
     if not existing:
         await _make(destination, folder, item)
         return {}
@@ -54,8 +55,13 @@ async def _require_not_emptied(
         return
     if not existing:
         raise FolderGone(endpoint.label, folder.target, "has gone, with files that had arrived")
-    if all(is_temporary_name(entry.name) for entry in await endpoint.first_entries(folder.target)):
+    if await _is_empty(destination, folder, existing):
         raise FolderGone(endpoint.label, folder.target, "no longer holds the files that had arrived")
+
+
+async def _is_empty(destination: Destination, folder: Folder, existing: Entry | None) -> bool:
+    entries = await destination.endpoint.first_entries(folder.target) if existing else []
+    return all(is_temporary_name(entry.name) for entry in entries)
 
 
 async def _make(destination: Destination, folder: Folder, item: Item) -> None:

@@ -50,7 +50,9 @@ class Preparation:
         to_make = missing if self._named else []
         self._job.mark_begun()
         try:
-            await self._log.open_folder(self._folder, FolderRecord(made=False, mtime=0))
+            earlier = self._log.folders.get(self._folder)
+            is_accepted = bool(missing and earlier and earlier.accepted and not self._endpoint.folders)
+            await destination.note_open(self._folder, FolderRecord(made=False, mtime=0, accepted=is_accepted))
             yield await self._get_ready(to_make) if self._named else {}
             await destination.known_folder.remove_marker()
         except OutOfSpace:

@@ -4,7 +4,6 @@ import enum
 import stat
 from dataclasses import dataclass, field
 
-
 UNKNOWN_TIME = -1  # the time of a folder at a site where folders are only the beginnings of paths
 
 
