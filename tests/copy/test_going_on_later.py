@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hpcferry.copy.gate.sources import SourceGate
+from hpcferry.copy.gate.delete_sources import SourceGate
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.model.errors import MustPause
 from hpcferry.model.events import Notice

@@ -120,7 +120,7 @@ def test_a_move_that_stops_after_the_last_file_of_a_folder_does_not_miss_that_fo
         raise MustPause("Stopped.", "Resume.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("hpcferry.copy.gate.sources.SourceGate.remove_emptied", stop)
+        patch.setattr("hpcferry.copy.gate.delete_sources.SourceGate.remove_emptied", stop)
         job = ferry.move("s3:/bucket/run", tmp_path).status.id
     assert contents(store) == {}
     assert ferry.resume(job).status.outcome == "1 file moved and verified"

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from hpcferry.copy.gate.requested import remove_trees
+from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.endpoints.upload import Metadata, UploadRules
 from hpcferry.model.errors import FileError, NameTaken, NotFound, SourceChanged
 from hpcferry.model.files.entries import Kind
@@ -189,7 +189,7 @@ class TestEveryEndpoint:
             path, content, segments = top + b"/%d" % size, noise(size), segments_of(size)
             upload(endpoint, path, content)
             right = [hashlib.sha256(content[segment.start : segment.end]).digest() for segment in segments]
-            found = endpoint.inner.hashing and endpoint.ability("hashing").digests_in_place(path, segments, size)
+            found = endpoint.inner.hashing and endpoint.ability("hashing").digests_at_site(path, segments, size)
             assert found == (None if declines else right)
 
 

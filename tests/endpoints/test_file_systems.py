@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hpcferry.copy.gate.requested import remove_trees
+from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.model.errors import FileError, NameTaken
 from hpcferry.model.files.entries import Entry, Kind
 from tests.endpoints.kinds import ON_FILE_SYSTEMS, Blocking

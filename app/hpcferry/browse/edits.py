@@ -137,7 +137,7 @@ class Edits:
             """
             if not (now := await endpoint.find(edit.place.path)) or not now.matches(edit.remote_entry):
                 return now, False
-            digests = await Checksums(endpoint, edit.side.budget).of(edit.place.path, now.size, in_place=True)
+            digests = await Checksums(endpoint, edit.side.budget).of(edit.place.path, now.size, at_site=True)
             return now, all(
                 hashlib.sha256(edit.content[segment.start : segment.end]).digest() == digests[segment]
                 for segment in digests

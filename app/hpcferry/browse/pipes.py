@@ -102,8 +102,8 @@ async def read_to_stream(
         if not (await endpoint.stat(real)).unchanged_since(entry):
             return False
         sums = Checksums(endpoint, side.budget)
-        now = await sums.in_place(real, pieces, entry.size)
-        return now in (None, digests) or not await sums.differing(real, digests, entry.size, in_place=False)
+        now = await sums.at_site(real, pieces, entry.size)
+        return now in (None, digests) or not await sums.differing(real, digests, entry.size, at_site=False)
 
     writing: Awaitable[None] = asyncio.sleep(0)
     for piece in pieces:
@@ -180,7 +180,7 @@ class _PipeUpload:
         upload, _ = await self._resume(endpoint)
         size = total(self._digests)
         path = upload.readable_at
-        if path and await Checksums(endpoint, self._budget).differing(path, self._digests, size, in_place=True):
+        if path and await Checksums(endpoint, self._budget).differing(path, self._digests, size, at_site=True):
             raise Mismatch(self._target, "checksum")
         if path:
             await endpoint.flush(path)

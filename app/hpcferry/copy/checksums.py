@@ -17,35 +17,35 @@ from hpcferry.model.files.segments import Digests, Segment, segments_of, total
 
 @dataclass(frozen=True)
 class Checksums:
-    """In all methods, `in_place` allows the site to compute them, and `size` is the size of the whole file."""
+    """In all methods, `at_site` allows the site to compute them, and `size` is the size of the whole file."""
 
     files: Readable
     budget: Budget
 
-    async def of(self, path: bytes, size: int, *, in_place: bool) -> Digests:
-        return await self._of_segments(path, segments_of(size), size, in_place=in_place)
+    async def of(self, path: bytes, size: int, *, at_site: bool) -> Digests:
+        return await self._of_segments(path, segments_of(size), size, at_site=at_site)
 
-    async def whole(self, path: bytes, size: int, *, in_place: bool) -> bytes:
+    async def whole(self, path: bytes, size: int, *, at_site: bool) -> bytes:
         """Returns the digest that `sha256sum` gives, or nothing if the file is shorter than `size`."""
         everything = Segment(0, size)
-        return (await self._of_segments(path, [everything], size, in_place=in_place)).get(everything, b"")
+        return (await self._of_segments(path, [everything], size, at_site=at_site)).get(everything, b"")
 
-    async def differing(self, path: bytes, expected: Digests, size: int, *, in_place: bool) -> list[Segment]:
+    async def differing(self, path: bytes, expected: Digests, size: int, *, at_site: bool) -> list[Segment]:
         """Returns the segments with another digest. Where the site reports a difference, reading the data decides."""
         doubtful = sorted(expected, key=lambda segment: segment.start)
-        if in_place and (found := await self.in_place(path, doubtful, size)):
+        if at_site and (found := await self.at_site(path, doubtful, size)):
             doubtful = [segment for segment in doubtful if found[segment] != expected[segment]]
         found = await self._by_reading(path, doubtful) if doubtful else {}
         return [segment for segment in doubtful if found.get(segment) != expected[segment]]
 
-    async def in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> Digests | None:
+    async def at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> Digests | None:
         """Returns None where the site cannot compute them."""
         hashing = self.files.hashing
-        digests = await hashing.digests_in_place(path, segments, size) if hashing else None
+        digests = await hashing.digests_at_site(path, segments, size) if hashing else None
         return dict(zip(segments, digests, strict=True)) if digests else None
 
-    async def _of_segments(self, path: bytes, segments: Sequence[Segment], size: int, *, in_place: bool) -> Digests:
-        found = await self.in_place(path, segments, size) if in_place else None
+    async def _of_segments(self, path: bytes, segments: Sequence[Segment], size: int, *, at_site: bool) -> Digests:
+        found = await self.at_site(path, segments, size) if at_site else None
         return found or await self._by_reading(path, segments)
 
     async def _by_reading(self, path: bytes, segments: Sequence[Segment]) -> Digests:
@@ -73,7 +73,7 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
     await discard(endpoint, path)
     try:
         await endpoint.write_small(path, content)
-        seen = await endpoint.hashing.digests_in_place(path, segments_of(len(content)), len(content))
+        seen = await endpoint.hashing.digests_at_site(path, segments_of(len(content)), len(content))
     except FileError:
         seen = None
     await discard(endpoint, path)

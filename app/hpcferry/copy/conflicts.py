@@ -10,8 +10,8 @@ from hpcferry.copy.links import require_link_may_replace
 from hpcferry.copy.scope import SyncSelection
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.tally import Tally
-from hpcferry.journal.deliveries import DAMAGED, Deliveries
 from hpcferry.journal.job_log import ConflictDecision
+from hpcferry.journal.migrated_files import DAMAGED, Deliveries
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Entry, Kind

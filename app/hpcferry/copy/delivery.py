@@ -86,10 +86,10 @@ class Delivery(abc.ABC):
     async def digests_if_equal(self, item: Item) -> Digests | None:
         """Returns the digests of the file at the item's target, or None if that differs from the source."""
         source, destination, size = self.source, self.destination, item.entry.size
-        digests = await source.checksums.of(item.source, size, in_place=source.shell_proven)
+        digests = await source.checksums.of(item.source, size, at_site=source.shell_proven)
         if len(digests) < len(segments_of(size)):
             return None
-        differing = await destination.checksums.differing(item.target, digests, size, in_place=destination.shell_proven)
+        differing = await destination.checksums.differing(item.target, digests, size, at_site=destination.shell_proven)
         return None if differing else digests
 
     async def compare_link(self, item: Item, existing: Entry) -> Result:
@@ -136,26 +136,26 @@ class Delivery(abc.ABC):
         if folder.keeps_something:
             return
         if self.request.is_move:
-            await self.release_folder(folder, item)
+            await self.delete_source_folder(folder, item)
         else:
             self.destination.log.known.finish_source(folder.source)
 
     # A move
 
-    async def release_source(self, item: Item, arrival: Arrival) -> None:
+    async def hand_over_for_deletion(self, item: Item, arrival: Arrival) -> None:
         """Forces the copy onto the disk, and then lets the source go."""
         await self.destination.flush(arrival)
         receipt = Receipt(
             item.source, arrival.entry, arrival.target, arrival.copy_mtime, arrival.digests, arrival.link, Moment.now()
         )
-        await self.release_file(receipt, was_compared=arrival.was_compared)
+        await self.delete_source_file(receipt, was_compared=arrival.was_compared)
 
     @abc.abstractmethod
-    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+    async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
         """Takes the receipt to the gate, now or later."""
 
     @abc.abstractmethod
-    async def release_folder(self, folder: Folder, item: Item) -> None:
+    async def delete_source_folder(self, folder: Folder, item: Item) -> None:
         """Has the gate remove a folder whose contents have all arrived, now or later."""
 
     # What else happens to items

@@ -31,6 +31,6 @@ async def _holds_what_was_written(destination: Destination, path: bytes, there: 
     if not (there.size and draft.digests):
         return not there.size
     try:
-        return not await destination.checksums.differing(path, draft.digests, there.size, in_place=False)
+        return not await destination.checksums.differing(path, draft.digests, there.size, at_site=False)
     except FileError:
         return False

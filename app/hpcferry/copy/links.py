@@ -4,7 +4,7 @@ import contextlib
 
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.receipts import points_to
-from hpcferry.copy.gate.removing import remove_as_seen, remove_to_replace
+from hpcferry.copy.gate.remove_at_destination import remove_as_seen, remove_to_replace
 from hpcferry.copy.gate.replacing import rename_into_place
 from hpcferry.copy.items import Arrival, Item
 from hpcferry.copy.source.base import PassSource

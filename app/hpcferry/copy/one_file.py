@@ -2,12 +2,12 @@
 
 import asyncio
 
-from hpcferry.copy import shortcuts
 from hpcferry.copy.checkpoints import Checkpoints
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.replacing import give_final_name, make_room_in_place
 from hpcferry.copy.items import Arrival, Item, Postponed
 from hpcferry.copy.pump import EndedEarly, pump
+from hpcferry.copy.reuse_and_server_copy import reuse_old_file, server_copier
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.upload import Metadata, PartPlan
@@ -105,9 +105,7 @@ class FileCopy:
         if self._entry.size > _WORTH_A_NEW_LOOK:
             await self._look_at_source_again()  # the listing may be hours old
         if not self._checkpoints.digests:
-            same = await shortcuts.reuse_old_file(
-                self._item, self._entry, self._source, self._destination, self._upload
-            )
+            same = await reuse_old_file(self._item, self._entry, self._source, self._destination, self._upload)
             for part, digest in same.items():
                 self._checkpoints.remember(part, digest, b"")
         for number in range(1, TRIES):
@@ -169,7 +167,7 @@ class FileCopy:
 
     async def _copy_at_the_server(self, parts: list[Segment]) -> bool:
         """Returns False if the data must come through this computer."""
-        copier = await shortcuts.server_copier(self._entry, self._source, self._destination, checksums=self._checksums)
+        copier = await server_copier(self._entry, self._source, self._destination, checksums=self._checksums)
         if copier:
             async for part, digest, token in copier.copy(self._item.source, self._entry.size, parts, self._upload):
                 self._tally.advance(self._item, part.size, bytes_sent=0)
@@ -208,7 +206,7 @@ class FileCopy:
         # A temporary name is random, so a shell that finds these bytes under it sees the right file.
         trust_shell = not self._is_in_place or destination.shell_proven
         digests = self._checkpoints.digests
-        if wrong := await destination.checksums.differing(path, digests, self._entry.size, in_place=trust_shell):
+        if wrong := await destination.checksums.differing(path, digests, self._entry.size, at_site=trust_shell):
             self._checkpoints.keep_only(digests.keys() - wrong)
             raise Mismatch(self._item.source, "checksum")
 

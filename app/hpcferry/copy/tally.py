@@ -108,7 +108,7 @@ class Tally:
         else:
             self._log.note_arrival(item.folder.source, arrival.entry, arrival.copy_mtime, arrival.checked)
 
-    def arrived(self, item: Item, arrival: Arrival) -> None:
+    def count_arrival(self, item: Item, arrival: Arrival) -> None:
         self._dealt_with(item)
         if not arrival.was_there:
             self.files_copied += 1

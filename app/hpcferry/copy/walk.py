@@ -169,8 +169,8 @@ class Walk:
             return
         self._record(item, result)
         if self._request.is_move:
-            await self._delivery.release_source(item, result)
-        self._tally.arrived(item, result)
+            await self._delivery.hand_over_for_deletion(item, result)
+        self._tally.count_arrival(item, result)
         self._count_as_dealt_with(item.folder)
 
     async def _work_on_batches(self, batches: BatchSender) -> None:
@@ -179,7 +179,7 @@ class Walk:
             for item, arrival in zip(items, await batches.send(items), strict=True):
                 if arrival:
                     self._record(item, arrival)
-                    self._tally.arrived(item, arrival)
+                    self._tally.count_arrival(item, arrival)
                     self._count_as_dealt_with(item.folder)
                 else:
                     await self._small.put(item)

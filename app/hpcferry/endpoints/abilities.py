@@ -62,7 +62,7 @@ class Hashing(Protocol):
     # False where a shell does the hashing. In a chroot, SFTP may show other files under the same paths.
     sees_same_files: bool
 
-    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+    async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         """Returns the SHA-256 of each segment of a file of `size` bytes, or None if that cannot be done now."""
 
 

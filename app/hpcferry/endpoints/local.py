@@ -179,7 +179,7 @@ class LocalEndpoint(FileSystemEndpoint):
             return True
         return await self.call(path, lambda: all([_force_to_disk(path), _force_to_disk(paths.parent(path))]))
 
-    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+    async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         file = await _LocalFile(self, path).open(os.O_RDONLY)
         try:
             return [await file.digest(segment) for segment in segments]

@@ -17,8 +17,8 @@ from hpcferry.config.settings_file import SettingsFile
 from hpcferry.config.site_book import SiteBook
 from hpcferry.config.vault import Vault
 from hpcferry.copy.budget import Budget
+from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.copy.gate.replacing import rename_to_free_name
-from hpcferry.copy.gate.requested import remove_trees
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.agent_service import AgentService

@@ -3,7 +3,7 @@
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.leftovers import clean_up
-from hpcferry.copy.gate.sources import SourceGate, restore_folder_modes
+from hpcferry.copy.gate.delete_sources import SourceGate, restore_folder_modes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.jobs.hop import Side

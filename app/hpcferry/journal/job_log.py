@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from hpcferry.journal.database import Database
-from hpcferry.journal.deliveries import Deliveries
 from hpcferry.journal.known_folders import KnownFolders
+from hpcferry.journal.migrated_files import Deliveries
 from hpcferry.journal.outcome_log import OutcomeLog
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind

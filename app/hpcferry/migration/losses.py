@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 
 from hpcferry.endpoints.temporary import is_temporary_name
-from hpcferry.journal.deliveries import Deliveries
+from hpcferry.journal.migrated_files import Deliveries
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.migration.plan import Part

@@ -12,8 +12,8 @@ from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.database import Database
-from hpcferry.journal.deliveries import DAMAGED, Deliveries
 from hpcferry.journal.job_log import JobLog
+from hpcferry.journal.migrated_files import DAMAGED, Deliveries
 from hpcferry.migration import markers
 from hpcferry.migration.findings import LeftOutPath, PartFindings, VerifiedArchive
 from hpcferry.migration.requests import archive_paths, held_back
@@ -254,7 +254,7 @@ class PartProof:
             with contextlib.suppress(FileError):
                 target = await endpoint.resolve(target)
                 size = (await endpoint.stat(target)).size
-                digest = await Checksums(endpoint, self._session.centers.budget).whole(target, size, in_place=True)
+                digest = await Checksums(endpoint, self._session.centers.budget).whole(target, size, at_site=True)
             if archive:
                 archive.delivered = digest == archive.sha256  # if False, the next catch-up sends the archive again
             if archive and archive.delivered:

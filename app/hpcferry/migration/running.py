@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import filelock
 
 from hpcferry.copy.checksums import Checksums
-from hpcferry.copy.gate.requested import remove_trees
+from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.storage import shell_of
 from hpcferry.jobs.scheduler import Scheduler
@@ -235,7 +235,7 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
         if problem:
             raise Refused(f"{shown(folder)} could not be packed. {problem}", "Make room there, or send it as it is.")
         sums = Checksums(endpoint, session.centers.budget)
-        return await sums.whole(archive, (await endpoint.stat(archive)).size, in_place=True)
+        return await sums.whole(archive, (await endpoint.stat(archive)).size, at_site=True)
 
     for folder in () if survey.problem else part.archives:
         earlier = progress.archives.get(archive_key(part, folder))

@@ -14,7 +14,7 @@ from hpcferry.config.migration_files import PlanFile, ProgressFile
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.storage import room_at
 from hpcferry.journal.database import Database
-from hpcferry.journal.deliveries import Deliveries
+from hpcferry.journal.migrated_files import Deliveries
 from hpcferry.migration import report
 from hpcferry.migration.centers import Centers
 from hpcferry.migration.findings import Findings

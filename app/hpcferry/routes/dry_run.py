@@ -78,11 +78,11 @@ class _DryRunDelivery(Delivery):
     async def finish_folder(self, folder: Folder, item: Item) -> None:
         """Nothing is changed."""
 
-    async def release_source(self, item: Item, arrival: Arrival) -> None:
+    async def hand_over_for_deletion(self, item: Item, arrival: Arrival) -> None:
         """Nothing is deleted."""
 
-    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+    async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
         """Nothing is deleted."""
 
-    async def release_folder(self, folder: Folder, item: Item) -> None:
+    async def delete_source_folder(self, folder: Folder, item: Item) -> None:
         """Nothing is deleted."""

@@ -8,8 +8,8 @@ from typing import TypeVar
 from hpcferry.copy.delivery import Delivery
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.destination.leftovers import clean_up
+from hpcferry.copy.gate.delete_sources import restore_folder_modes
 from hpcferry.copy.gate.receipts import CopyChanged, CopyInspector, Receipt
-from hpcferry.copy.gate.sources import restore_folder_modes
 from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.scope import SyncSelection
@@ -49,7 +49,7 @@ class LiveDelivery(Delivery):
             require_folder=destination.known_folder.require_marker,
         )
 
-    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+    async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
         source = self.source
         try:
             await source.gate.delete(
@@ -60,7 +60,7 @@ class LiveDelivery(Delivery):
             self.destination.log.outcomes.forget(receipt.source)
             raise
 
-    async def release_folder(self, folder: Folder, item: Item) -> None:
+    async def delete_source_folder(self, folder: Folder, item: Item) -> None:
         await self.source.gate.remove_emptied(folder.source)
 
 

@@ -92,7 +92,7 @@ async def list_side(
 
 
 async def hash_side(
-    sums: Checksums, side: Side, roots: SyncRoots, log: SyncLog, tally: Tally, *, in_place: bool
+    sums: Checksums, side: Side, roots: SyncRoots, log: SyncLog, tally: Tally, *, at_site: bool
 ) -> None:
     """Adds checksums to the files of one side in the journal.
 
@@ -118,7 +118,7 @@ async def hash_side(
         path = roots.path(side, paths.join(folder, file.name))
         try:
             async with large_slots if file.size > BLOCK else small_slots:
-                digest = await sums.whole(path, file.size, in_place=in_place)
+                digest = await sums.whole(path, file.size, at_site=at_site)
                 if not digest or not file.matches(await sums.files.stat(path)):
                     raise SourceChanged(path)
         except FileError as error:

@@ -86,8 +86,8 @@ class BothSidesSurvey:
         roots = SyncRoots(self._job.request)
 
         async def hash_one(side: Side, endpoint: Endpoint) -> None:
-            checksums, in_place = self._steps.checksums_at(endpoint), await shell_sees_home(endpoint)
-            await hash_side(checksums, side, roots, self._log, self._tally, in_place=in_place)
+            checksums, at_site = self._steps.checksums_at(endpoint), await shell_sees_home(endpoint)
+            await hash_side(checksums, side, roots, self._log, self._tally, at_site=at_site)
 
         self._tally.stage = "Making checksums"
         self._tally.scanning = False

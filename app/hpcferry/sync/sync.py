@@ -21,8 +21,8 @@ from hpcferry.sync.compare import compare
 from hpcferry.sync.deletion_limits import require_within_limits
 from hpcferry.sync.extras import Extras
 from hpcferry.sync.outcomes import ALIKE, ComparisonOutcomes
+from hpcferry.sync.recheck_copies import fail_copies_that_changed
 from hpcferry.sync.roots import SyncRoots
-from hpcferry.sync.second_look import fail_copies_that_changed
 from hpcferry.sync.selection import note_selection, select
 from hpcferry.sync.survey import BothSidesSurvey
 from hpcferry.sync.sync_log import SyncLog

@@ -3,7 +3,7 @@
 import stat
 
 from hpcferry.copy.destination.destination import Destination
-from hpcferry.copy.gate.removing import remove_to_replace
+from hpcferry.copy.gate.remove_at_destination import remove_to_replace
 from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.source.base import PassSource
 from hpcferry.endpoints.attributes import set_what_is_possible

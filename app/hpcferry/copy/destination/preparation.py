@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.destination.folders import list_copy
 from hpcferry.copy.destination.leftovers import clean_up
-from hpcferry.copy.gate.removing import remove_if_empty
+from hpcferry.copy.gate.remove_at_destination import remove_if_empty
 from hpcferry.copy.gate.replacing import recover_asides
 from hpcferry.copy.source.base import PassSource
 from hpcferry.journal.job_log import FolderRecord

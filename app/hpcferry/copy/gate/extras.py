@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hpcferry.copy.gate.removing import remove_as_seen
+from hpcferry.copy.gate.remove_at_destination import remove_as_seen
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.attributes import made_writable
 from hpcferry.endpoints.base import Endpoint

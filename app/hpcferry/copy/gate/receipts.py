@@ -109,7 +109,7 @@ class CopyInspector:
             return False
         if copy.mtime == receipt.copy_mtime and receipt.is_current:
             return True
-        return not await self._sums.differing(receipt.target, receipt.digests, size, in_place=self._shell_proven)
+        return not await self._sums.differing(receipt.target, receipt.digests, size, at_site=self._shell_proven)
 
 
 async def points_to(endpoint: Endpoint, link: bytes, wanted: bytes) -> bool:

@@ -1,7 +1,7 @@
 """Giving a file its final name. Nothing is replaced but the very file that was decided on."""
 
 from hpcferry.copy.destination.destination import Destination
-from hpcferry.copy.gate.removing import remove_to_replace
+from hpcferry.copy.gate.remove_at_destination import remove_to_replace
 from hpcferry.copy.items import Item
 from hpcferry.endpoints.abilities import Renaming
 from hpcferry.endpoints.base import Endpoint, Readable

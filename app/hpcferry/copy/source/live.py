@@ -6,7 +6,7 @@ from hpcferry.copy import checksums, overlap
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.destination import Destination
-from hpcferry.copy.gate.sources import SourceGate
+from hpcferry.copy.gate.delete_sources import SourceGate
 from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.source.known_folders import SourceFolders, note_listing
@@ -69,11 +69,11 @@ class LiveSource(PassSource):
     async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
         if not (await self.files.stat(path)).unchanged_since(entry):
             raise SourceChanged(path)
-        if in_doubt and await self.checksums.differing(path, in_doubt, entry.size, in_place=True):
+        if in_doubt and await self.checksums.differing(path, in_doubt, entry.size, at_site=True):
             raise SourceChanged(path)
         # Reading the resumed parts again would undo the gain of resuming, so only the site may hash them.
         unchecked = {part: digest for part, digest in resumed.items() if part not in in_doubt}
-        if unchecked and await self.checksums.in_place(path, list(unchecked), entry.size) not in (None, unchecked):
+        if unchecked and await self.checksums.at_site(path, list(unchecked), entry.size) not in (None, unchecked):
             raise SourceChanged(path)
 
     async def shell_sees_home(self) -> bool:

@@ -381,7 +381,7 @@ class SftpEndpoint(FileSystemEndpoint):
         finally:
             file.release()
 
-    async def digests_in_place(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
+    async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         if not (shell := await self.session.shell()):
             return None
         if size > BLOCK or list(segments) != [Segment(0, size)]:

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.day_field import DayField
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
 from hpcferry.gui.widgets import Chooser, ElidedLabel, HintLabel, Symbol, icon_button, row, text_button

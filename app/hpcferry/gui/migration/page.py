@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLayout, QScrollArea, QVBoxLayout, QWidget
 
-from hpcferry.gui.migration.guide import WizardState
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, row
 
 

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QFrame, QLineEdit, QMenu, 
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button, without_mnemonics
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location

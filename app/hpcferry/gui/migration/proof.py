@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, heading, scrolling
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import Refused
 from hpcferry.model.text import shown, time_text

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.migration.guide import WizardState
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import row, text_button
 from hpcferry.model.migration.advice import OutsideData, outside_data

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.advice import Advice, Option, deadline_text

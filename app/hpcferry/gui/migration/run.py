@@ -6,8 +6,8 @@ from PySide6.QtGui import QIcon
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.transfers.job_row import STATE_ICONS
 from hpcferry.gui.widgets import Paragraph, row, text_button

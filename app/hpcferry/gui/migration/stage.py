@@ -7,8 +7,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.wizard import Wizard
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import KnownSites
 

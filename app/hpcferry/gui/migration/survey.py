@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page, heading
 from hpcferry.gui.migration.survey_tree import SurveyTree
 from hpcferry.gui.migration.treemap import Key, Treemap
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location

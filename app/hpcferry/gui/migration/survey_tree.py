@@ -4,8 +4,8 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.treemap import Key
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import tooltip
 from hpcferry.model.files import paths
 from hpcferry.model.migration.plan import Part

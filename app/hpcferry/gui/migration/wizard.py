@@ -11,13 +11,13 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.migration.accounts import AccountsPage
-from hpcferry.gui.migration.guide import WizardState
 from hpcferry.gui.migration.page import Page
 from hpcferry.gui.migration.places import PlacesPage
 from hpcferry.gui.migration.proof import ProofPage
 from hpcferry.gui.migration.route import RoutePage
 from hpcferry.gui.migration.run import RunPage
 from hpcferry.gui.migration.survey import SurveyPage
+from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import ElidedLabel, busy_bar, row, text_button

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from hpcferry.copy.gate.removing import remove_as_seen, remove_if_empty
+from hpcferry.copy.gate.remove_at_destination import remove_as_seen, remove_if_empty
 from hpcferry.copy.gate.replacing import put_back, rename_to_free_name
 from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint

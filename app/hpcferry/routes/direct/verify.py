@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hpcferry.copy.destination.destination import Destination
-from hpcferry.copy.gate.removing import remove_as_seen
+from hpcferry.copy.gate.remove_at_destination import remove_as_seen
 from hpcferry.copy.gate.replacing import rename_into_place
 from hpcferry.copy.items import Arrival, Item
 from hpcferry.copy.source.live import LiveSource
@@ -102,8 +102,8 @@ class SentFileCheck:
         if not self._request.checksums:
             return {}
         wanted, held = await both(
-            source.checksums.of(item.source, size, in_place=source.shell_proven),
-            destination.checksums.of(path, size, in_place=destination.shell_proven),
+            source.checksums.of(item.source, size, at_site=source.shell_proven),
+            destination.checksums.of(path, size, at_site=destination.shell_proven),
         )
         if not (await source.files.stat(item.source)).unchanged_since(item.entry):
             return NotArrived(IS_NEW)

@@ -1,7 +1,7 @@
 """The part of a move that happens back at the source: deleting what has arrived and is still unchanged."""
 
+from hpcferry.copy.gate.delete_sources import ReceiptTooOld, SourceDiffers
 from hpcferry.copy.gate.receipts import CopyChanged, CopyInspector
-from hpcferry.copy.gate.sources import ReceiptTooOld, SourceDiffers
 from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.tree import LinkCheck

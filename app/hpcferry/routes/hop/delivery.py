@@ -13,8 +13,8 @@ from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import Digests, total
+from hpcferry.routes.hop.cached_source import Load, surveyed
 from hpcferry.routes.hop.hop_log import HopLog, MoveState
-from hpcferry.routes.hop.load import Load, surveyed
 
 KEEPS_CHANGING = "It had arrived, but keeps being removed or changed at the destination."
 RETRY_WHEN_QUIET = "Retry when nothing else works on it there."
@@ -88,14 +88,14 @@ class HopDelivery(Delivery):
             return await super().digests_if_equal(item)
         # The gate compares the source with these digests on the next visit, before it deletes anything.
         destination, size = self.destination, item.entry.size
-        digests = await destination.checksums.of(item.target, size, in_place=destination.shell_proven)
+        digests = await destination.checksums.of(item.target, size, at_site=destination.shell_proven)
         return digests if total(digests) == size else None
 
-    async def release_file(self, receipt: Receipt, *, was_compared: bool) -> None:
+    async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
         state = MoveState.LOOK_ALIKE if was_compared else MoveState.COPIED
         self._log.note_deletable(receipt.source, state, receipt.digests, receipt.target, receipt.copy_mtime)
 
-    async def release_folder(self, folder: Folder, item: Item) -> None:
+    async def delete_source_folder(self, folder: Folder, item: Item) -> None:
         if surveyed(item.entry).fate is not MoveState.KEEPS:
             self._log.update(folder.source, fate=MoveState.COPIED)
 

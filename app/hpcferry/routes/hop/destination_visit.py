@@ -20,10 +20,10 @@ from hpcferry.model.files.entries import Entry
 from hpcferry.model.jobs.hop import HopEvent
 from hpcferry.routes.hop import markers
 from hpcferry.routes.hop.cache.loads import Cache
+from hpcferry.routes.hop.cached_source import CachedFiles, Load, is_still_to_deliver
 from hpcferry.routes.hop.delivery import KEEPS_CHANGING, RETRY_WHEN_QUIET, HopDelivery
 from hpcferry.routes.hop.hop_log import HopLog, MoveState, SurveyedEntry
 from hpcferry.routes.hop.last_look import LastLook
-from hpcferry.routes.hop.load import CachedFiles, Load, is_still_to_deliver
 from hpcferry.routes.hop.survey import survey_copies
 from hpcferry.system.tasks import all_of, both
 

@@ -7,7 +7,7 @@ folder, and the destination must not show them.
 import contextlib
 
 from hpcferry.copy import overlap
-from hpcferry.copy.gate.sources import SourceGate
+from hpcferry.copy.gate.delete_sources import SourceGate
 from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import discard, remove_temporary

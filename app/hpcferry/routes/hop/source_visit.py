@@ -1,7 +1,7 @@
 """What a hop does at the source: survey it once, delete what a move has delivered, and fetch the next load."""
 
+from hpcferry.copy.gate.delete_sources import restore_folder_modes
 from hpcferry.copy.gate.receipts import CopyInspector
-from hpcferry.copy.gate.sources import restore_folder_modes
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.scope import Scope, SyncSelection
 from hpcferry.copy.tally import Tally

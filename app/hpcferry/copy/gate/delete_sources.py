@@ -57,7 +57,7 @@ class SourceGate:
         if entry.kind is Kind.FILE:
             if total(receipt.digests) != entry.size:
                 raise SourceDiffers(path)
-            if hash_again and await self._sums.differing(path, receipt.digests, entry.size, in_place=shell_proven):
+            if hash_again and await self._sums.differing(path, receipt.digests, entry.size, at_site=shell_proven):
                 raise SourceDiffers(path)
         self._log.outcomes.note_deletion(path, Deletion.BEGUN)
         await self._log.flush()

@@ -31,11 +31,11 @@ async def reuse_old_file(
     if not await source.shell_sees_home():
         return {}
     parts = [part for part in segments_of(entry.size) if part.end <= old.size]
-    if not (parts and await destination.checksums.in_place(item.target, parts[:1], old.size)):
+    if not (parts and await destination.checksums.at_site(item.target, parts[:1], old.size)):
         return {}
     wanted, held = await both(
-        source.checksums.in_place(item.source, parts, entry.size),
-        destination.checksums.in_place(item.target, parts, old.size),
+        source.checksums.at_site(item.source, parts, entry.size),
+        destination.checksums.at_site(item.target, parts, old.size),
     )
     if not (wanted and held):
         return {}
@@ -58,7 +58,7 @@ class ServerCopier:
         """Yields each part that is copied, with its digest at the source if a shell can tell that, and its token."""
         for first in range(0, len(parts), _PARTS_AT_ONCE):
             some = parts[first : first + _PARTS_AT_ONCE]
-            digests = await self.source.checksums.in_place(path, some, size) if self.has_shell else None
+            digests = await self.source.checksums.at_site(path, some, size) if self.has_shell else None
             if self.needs_digests and not digests:
                 raise Mismatch(path, "checksum")
             tokens = await self.server.copy_parts(path, some, upload, trust_shell=self.has_shell)
