@@ -12,7 +12,7 @@ from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.status import JobState
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.memory_site import Node, Store, add_memory_sites
-from tests.rig.trees import LONG_AGO, MIB, names, noise, write
+from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, write
 
 SYNC = {"action": Action.SYNC, "on_conflict": OnConflict.OVERWRITE}
 
@@ -137,3 +137,14 @@ def test_a_pipe_goes_to_a_store_in_parts(ferry, store, monkeypatch):
     data = noise(5 * MIB)
     ferry.engine.files.put(Location("s3", b"/f"), io.BytesIO(data).read, None, overwrite=False).result()
     assert contents(store) == {b"/f": data}
+
+
+def test_a_resumed_download_does_not_mix_two_versions_of_equal_size_and_time(ferry, store, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.copy.pump._BLOCKS_AT_ONCE", 1)
+    store.nodes[b"/big"] = Node(Kind.FILE, noise(4 * MIB), LONG_AGO)
+    stop_once(monkeypatch, store, lambda: any(draft.stat().st_size >= 2 * MIB for draft in drafts(tmp_path / "in")))
+    status = ferry.copy("s3:/big", tmp_path / "in").status
+    assert status.state is JobState.PAUSED
+    store.nodes[b"/big"] = Node(Kind.FILE, noise(4 * MIB, 1), LONG_AGO)
+    assert ferry.resume(status.id).status.state is JobState.DONE
+    assert (tmp_path / "in/big").read_bytes() == noise(4 * MIB, 1)

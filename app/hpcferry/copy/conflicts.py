@@ -62,7 +62,7 @@ class ConflictResolver:
         return None
 
     async def _fetch_listings(self, item: Item) -> None:
-        """The listings were not kept if all in the folder looked alike, and only a checksum has shown a conflict."""
+        """Lists both folders again if their listings were dropped, as when only a checksum shows the conflict."""
         folder = item.folder
         if not folder.names:
             copies = await self._destination.endpoint.list_folder(folder.target)
@@ -129,8 +129,7 @@ class ConflictResolver:
             await self._remove_what_is_in_the_way(item, existing)
             return dataclasses.replace(item, existing=None)
         if item.entry.kind is Kind.LINK:
-            await require_link_may_replace(item, existing, self._source, self._destination)
-            self._require_sync_may_replace_with_link(item, existing)
+            await self._require_sync_may_replace_with_link(item, existing)
         return dataclasses.replace(item, replace=True)
 
     def _require_as_compared(self, item: Item, existing: Entry) -> None:
@@ -141,10 +140,12 @@ class ConflictResolver:
             reason = "It has changed at the destination since the comparison, and was left alone."
             raise FileError(item.source, reason, "Sync again to see it as it is now.")
 
-    def _require_sync_may_replace_with_link(self, item: Item, existing: Entry) -> None:
+    async def _require_sync_may_replace_with_link(self, item: Item, existing: Entry) -> None:
         if not self._selection or self._request.migration or existing.kind is not Kind.FILE:
             return
         if item.source not in self._selection.in_the_way:
+            # If the link could not replace the file in any case, the advice below would mislead.
+            await require_link_may_replace(item, existing, self._source, self._destination)
             reason = "It is a link, but the destination has a file of this name, which was left alone."
             raise FileError(item.source, reason, "To replace that file, sync with deleting (--delete).")
 

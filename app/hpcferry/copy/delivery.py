@@ -51,6 +51,8 @@ class Delivery(abc.ABC):
             compare = self.compare_link if item.entry.kind is Kind.LINK else self.compare_file
             return await compare(item, item.existing)
         if item.entry.kind is Kind.LINK:
+            if item.to_replace:
+                await links.require_link_may_replace(item, item.to_replace, self.source, self.destination)
             return await self.send_link(item)
         if item.link_group and not item.existing:
             return await self._send_hard_link(item, item.link_group)
@@ -178,6 +180,6 @@ class Delivery(abc.ABC):
 def _found_equal(
     item: Item, copy: Entry, checked: str, *, digests: Digests | None = None, link: bytes = b""
 ) -> Arrival:
-    """A copy of this job's that a crash has kept out of the journal counts as copied."""
+    """Returns the arrival of an equal file. If this job may have made it before a crash, it counts as copied."""
     was_there = not item.may_be_ours
     return Arrival(item.entry, item.target, copy.mtime, checked, digests or {}, link, was_there, was_compared=True)

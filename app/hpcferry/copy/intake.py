@@ -65,7 +65,7 @@ class Intake:
                 has_case_twin=spellings is not None and not existing and _has_case_twin(name, spellings),
                 may_be_ours=may_be_ours,
                 can_be_hashed=self._source.can_hash(entry),
-                known_to_differ=existing is not None and self._scope.known_to_differ(folder.source, entry),
+                known_to_differ=self._scope.known_to_differ(folder.source, entry),
                 sent_as=sent_names.get(entry.name, b""),
                 link_group=link_groups.get(entry.name),
             )

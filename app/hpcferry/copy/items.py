@@ -93,5 +93,10 @@ class Arrival:
     was_compared: bool = False  # the copy was found there and compared with the source, rather than sent
 
 
+class TooLittleAtHand(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The destination needs more of it at once than the source has at hand.")
+
+
 class Postponed(Exception):
     """A file's data, or the rest of it, does not come in this pass."""

@@ -1,11 +1,11 @@
-"""The copy of one file through this computer's memory. `FileCopy._try_once` tells the whole story."""
+"""The copy of one file through this computer's memory. Begin reading at `FileCopy._try_once`."""
 
 import asyncio
 
 from hpcferry.copy.checkpoints import Checkpoints
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.replacing import give_final_name, make_room_in_place
-from hpcferry.copy.items import Arrival, Item, Postponed
+from hpcferry.copy.items import Arrival, Item, Postponed, TooLittleAtHand
 from hpcferry.copy.pump import EndedEarly, pump
 from hpcferry.copy.reuse_and_server_copy import reuse_old_file, server_copier
 from hpcferry.copy.source.base import PassSource
@@ -19,10 +19,6 @@ from hpcferry.system.tasks import all_settled, both
 
 TRIES = 3
 _WORTH_A_NEW_LOOK = 16 * BLOCK
-_MUST_COME_AT_ONCE = (
-    "The destination takes a file only in one go, and this one did not fit into one load.",
-    "Give the cache more room, or copy it while both sites answer.",
-)
 
 
 class FileCopy:
@@ -40,7 +36,7 @@ class FileCopy:
         self._is_in_place = self._upload.readable_at == item.target
         self._in_the_way = item.to_replace if self._is_in_place else None
         self._is_verified = False
-        self.setback: FileError | None = None  # why data that had come this far must come again
+        self.setback: FileError | None = None  # the error that forces data to be sent again
 
     async def _try_once(self, *, is_first_try: bool) -> Entry:
         """Sends what is missing, verifies the whole file, and gives it its name. Returns the copy."""
@@ -56,7 +52,7 @@ class FileCopy:
         if parts and not (is_first_try and await self._copy_at_the_server(parts)):
             await self._send(parts, plan)
         if not is_complete:
-            raise Postponed
+            raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
         # Both sites hash at the same time. If both checks fail, the changed source is the one that counts.
         sent_parts = dict(self._checkpoints.digests) if was_recent and self._checksums else {}
@@ -70,7 +66,9 @@ class FileCopy:
         if sealed:
             self._require_right_size(sealed)
             await self._note_arrival_ahead(sealed)
-        return await give_final_name(self._upload, item, sealed, self._destination.log)
+        copy = await give_final_name(self._upload, item, sealed, self._destination.log)
+        self._require_right_size(copy)
+        return copy
 
     # Trying again
 
@@ -151,7 +149,7 @@ class FileCopy:
         at_hand = await self._source.at_hand(self._item.source, self._entry, plan.missing)
         parts = plan.sendable(at_hand)
         if not parts and (plan.in_one_go or at_hand):
-            self.setback = FileError(self._item.source, *_MUST_COME_AT_ONCE)
+            self.setback = TooLittleAtHand(self._item.source)
         return parts
 
     async def _begin_checkpoints(self, parts: list[Segment], *, is_complete: bool) -> None:
@@ -162,7 +160,8 @@ class FileCopy:
         is_needed = self._checkpoints.are_stored or self._entry.size > BLOCK or not is_complete or self._is_in_place
         if is_needed and not self._in_the_way:
             self._checkpoints.store(self._upload.token, self._entry)
-        if self._is_in_place:  # otherwise nothing would tell after a crash that the file under this name is incomplete
+        # After a crash, a temporary file is found by its name. These two kinds of upload need their record.
+        if self._is_in_place or (self._checkpoints.are_stored and not self._upload.readable_at):
             await self._destination.log.flush()
 
     async def _copy_at_the_server(self, parts: list[Segment]) -> bool:
@@ -215,7 +214,7 @@ class FileCopy:
             raise Mismatch(self._item.source, "size")
 
     async def _note_arrival_ahead(self, copy: Entry) -> None:
-        """Without this, a crash right after the rename would cost a large file one more reading to tell whose it is."""
+        """Records the arrival before the rename. After a crash, we then know the copy as ours without reading it."""
         if self._checkpoints.are_stored and not self._is_in_place:
             log, checked = self._destination.log, how_checked(checksums=self._checksums)
             log.outcomes.note_arrival(self._item.folder.source, self._entry, copy.mtime, checked, named=False)

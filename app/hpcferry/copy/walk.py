@@ -156,7 +156,11 @@ class Walk:
                 self._count_as_dealt_with(item.folder)
 
     async def _deliver_small(self, item: Item) -> None:
+        """All waiting comes before the slots are taken, because other jobs need the slots too."""
         await self._destination.budget.pay_ahead(item.entry.data_size)
+        if item.link_group:
+            async with item.link_group.turn:
+                pass
         async with contextlib.AsyncExitStack() as taken:
             for slot in self._slots:
                 await taken.enter_async_context(slot)

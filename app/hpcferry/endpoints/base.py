@@ -137,6 +137,10 @@ class Endpoint(Readable):
 
     # A kind overrides these where it knows better.
 
+    def temporary_name_in(self, token: bytes) -> bytes:
+        """Returns the name of the temporary file that an upload's token stands for, so that no clean-up removes it."""
+        return token
+
     def name_problem(self, name: bytes) -> str | None:
         """Returns why no file here can have this name, where that is known beforehand."""
         return None

@@ -286,7 +286,8 @@ def _force_to_disk(path: bytes) -> bool:
             try:
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             except OSError as error:
-                if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as on a network disk
+                # These errors mean that the disk has no full flush. A network disk is an example.
+                if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
                     raise
                 return False
     finally:

@@ -1,6 +1,7 @@
 """How one file is written to an endpoint. Temporary names, renames and upload ids are the endpoint's own business.
 
-The steps are `start`, `sending`, `seal` and `commit`. Until `commit`, nothing changes under the file's final name.
+The steps are `start`, `sending`, `seal` and `commit`. Until `commit`, nothing changes under the file's final name,
+unless the user has asked for writing in place.
 """
 
 import abc
@@ -74,7 +75,8 @@ Put = Callable[[int, bytes], Awaitable[Stored]]
 
 
 class Upload(abc.ABC):
-    # After `start`, this lets `Endpoint.begin` resume the upload. It is kept in the journal.
+    # After `start`, this lets `Endpoint.begin` resume the upload. The journal keeps it, except for a file of at most
+    # one BLOCK. So for such a file, the site must hold nothing but temporary files before `commit`.
     token: bytes
     # Where the data can be read before `commit`. If this is None, the upload itself makes sure that the site holds
     # exactly the bytes that were put, and raises `Mismatch` otherwise.

@@ -1,4 +1,4 @@
-"""Choosing the route of a job. This is the one place that names all routes."""
+"""Choosing the route of a job."""
 
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.tally import Tally

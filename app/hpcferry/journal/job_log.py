@@ -80,11 +80,10 @@ class JobLog:
             path: FolderRecord(bool(made), mtime, bool(accepted))
             for _, path, made, mtime, _, accepted in await rows("SELECT * FROM folders WHERE job = ?", job)
         }
+        drafts = await rows("SELECT * FROM drafts WHERE job = ?", job)
         self.drafts = {
-            target: DraftRecord(name, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds), origin)
-            for _, target, name, size, mtime, nanoseconds, origin in await rows(
-                "SELECT * FROM drafts WHERE job = ?", job
-            )
+            target: DraftRecord(token, Entry(b"", Kind.FILE, size, mtime, 0, nanoseconds, version=version), origin)
+            for _, target, token, size, mtime, nanoseconds, origin, version in drafts
         }
         by_token = {draft.token: draft for draft in self.drafts.values()}
         for _, token, start, size, digest, part_token in await rows("SELECT * FROM segments WHERE job = ?", job):
@@ -125,7 +124,9 @@ class JobLog:
         self.clear_draft(target)
         self.drafts[target] = DraftRecord(draft.token, draft.source, draft.origin)
         source = draft.source
-        self._put("drafts", target, draft.token, source.size, source.mtime, source.nanoseconds, draft.origin)
+        self._put(
+            "drafts", target, draft.token, source.size, source.mtime, source.nanoseconds, draft.origin, source.version
+        )
         for part, digest in draft.digests.items():
             self.note_part(target, part, digest, draft.part_tokens[part])
 
@@ -150,7 +151,8 @@ class JobLog:
         self.kept_drafts |= {
             target
             for target, draft in self.drafts.items()
-            if draft.origin == source or draft.origin.startswith(source + b"/")
+            if (draft.origin == source or draft.origin.startswith(source + b"/"))
+            and (draft.digests or draft.token == target)  # a file written in place is known as ours only by its record
         }
 
     async def note_unlocked(self, folder: bytes, mode: int) -> None:

@@ -282,3 +282,18 @@ def test_a_move_that_is_killed_while_it_deletes_goes_on_without_false_alarms(com
     process.kill()
     command.finish(process)
     assert (command("resume", 1).returncode, names(a.root), len(names(b.root / "run"))) == (0, [], 400)
+
+
+def test_a_wrong_copy_that_a_killed_rsync_had_put_aside_is_still_replaced(new_ferry, a, b):
+    write(a.root / "run/f", b"good")
+    wrong = write(b.root / "run/f", b"torn")
+    sync = {"action": Action.SYNC, "on_conflict": OnConflict.OVERWRITE, "by_checksum": True}
+    job = leave_running(new_ferry(), a, b, **sync)
+    [work_folder] = a.home.glob(".hpcferry-*.direct")
+    a.kill_detached()
+    wrong.rename(wrong.with_name(f"f{work_folder.stem}.old"))
+    a.release()
+    ferry = new_ferry()
+    ferry.answers.append(AHEAD)
+    assert ferry.resume(job).status.state is JobState.DONE
+    assert snapshot(b.root / "run") == snapshot(a.root / "run")

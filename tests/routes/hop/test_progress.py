@@ -81,3 +81,16 @@ def test_an_emptied_folder_that_the_user_has_accepted_does_not_pause_each_later_
     ferry.engine.resume(job, regardless=True).result()
     assert net.switch_until_done(ferry).status.state is JobState.DONE
     assert names(net.b.root / "run/sub") == ["late"]
+
+
+def test_a_file_whose_source_goes_between_two_loads_leaves_no_partial_copy(ferry, net):
+    source = write(net.a.root / "run/data", noise(3 * CACHE))
+    write(net.a.root / "run/stays")
+    net.switch("a")
+    ferry.start(net.a.at("run"), net.b.at(), cache_limit=CACHE)
+    net.switch(net.next_need(ferry).site)
+    assert net.next_need(ferry).site == "a"
+    source.unlink()
+    net.switch("a")
+    assert ferry.outcomes(net.switch_until_done(ferry))["data"] == "failed"
+    assert names(net.b.root / "run") == ["stays"]

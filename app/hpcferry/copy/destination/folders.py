@@ -77,7 +77,7 @@ async def list_copy(path: bytes, source: PassSource, destination: Destination, k
     present = {entry.name: entry for entry in await destination.endpoint.list_folder(path)}
     source.require_not_listed(path, present)
     if destination.is_resumed:
-        resumable = {draft.token for draft in destination.log.drafts.values()}
+        resumable = {destination.endpoint.temporary_name_in(draft.token) for draft in destination.log.drafts.values()}
         await remove_leftovers(destination.endpoint, path, present, destination.tag, {keep, *resumable})
     return present
 

@@ -18,7 +18,9 @@ async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collectio
     if folders or await log.asides():
         await destination.settle()
     await recover_asides(destination, log)
-    kept = {target: draft.token for target, draft in log.drafts.items() if target in keep}
+    kept = {
+        target: destination.temporary_name_in(draft.token) for target, draft in log.drafts.items() if target in keep
+    }
 
     async def discard_upload(target: bytes) -> None:
         await destination.discard_upload(target, log.drafts[target].token)

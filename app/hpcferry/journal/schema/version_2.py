@@ -31,6 +31,8 @@ _STATEMENTS = (
         PRIMARY KEY (site, folder, name)) WITHOUT ROWID""",
     # What an endpoint needs to recognize a part of an unfinished upload, such as an ETag.
     "ALTER TABLE segments ADD token BLOB NOT NULL DEFAULT x''",
+    # The version of the source that the parts are from, where the site has versions.
+    "ALTER TABLE drafts ADD version BLOB NOT NULL DEFAULT x''",
     # A hop's receipts. Version 1 stored too little for a receipt, so the copies that it made are checked again before
     # their sources are deleted.
     "ALTER TABLE survey ADD target BLOB DEFAULT x''",

@@ -44,7 +44,7 @@ class Entry:
     def unchanged_since(self, earlier: "Entry") -> bool:
         """Whether this entry shows no change from an earlier entry for the same file.
 
-        The journal stores no versions, so the versions are compared only if both entries have one.
+        The journal does not always store a version, so versions are compared only if both entries have one.
         """
         same_version = self.version == earlier.version or not (self.version and earlier.version)
         return same_version and self.matches(earlier) and self.nanoseconds == earlier.nanoseconds

@@ -21,7 +21,7 @@ Digests = dict[Segment, bytes]  # SHA-256
 
 
 def segments_of(size: int) -> list[Segment]:
-    """Cuts a file of this size into about 64 segments of 1 to 64 MiB each. An empty file has one empty segment."""
+    """Cuts a file into segments of 1 to 64 MiB, if possible about 64. An empty file has one empty segment."""
     step = BLOCK * min(64, max(1, size // (64 * BLOCK)))
     return [Segment(start, min(step, size - start)) for start in range(0, max(size, 1), step)]
 

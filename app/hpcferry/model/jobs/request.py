@@ -112,7 +112,7 @@ class Request:
         return self.target_name or paths.basename(self._as_named(source))
 
     def _as_named(self, source: bytes) -> bytes:
-        """Returns the link that the user named, if `source` is its target. Otherwise returns `source`."""
+        """If the user named a link that points to `source`, returns that link. Otherwise returns `source`."""
         return next((followed.link for followed in self.followed_links if followed.real == source), source)
 
     def target_of(self, source: bytes) -> bytes:

@@ -89,7 +89,7 @@ class Loss:
     If `files` is 0, the loss stands for an area in which no survey has ever found a file.
     """
 
-    path: bytes  # inside the area
+    path: bytes  # relative to the storage area
     files: int
     size: int
     files_before: int

@@ -22,7 +22,7 @@ SLURM_SECONDS = 30.0  # centers ask users not to poll the Slurm controller often
 # Slurm gives a job 30 seconds to end.
 _STOP_SECONDS = 45
 _RETRY_PAUSES_SECONDS = (1, 3, 10)
-_EVERY_FILE_TRIED = (0, 23, 24)  # rsync's exit codes for success, some files failed, and some files vanished
+_EVERY_FILE_TRIED = (0, 23, 24)  # rsync's exit codes: 0 is success, 23 is "some failed", 24 is "some vanished"
 
 
 class Watch:

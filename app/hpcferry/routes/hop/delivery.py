@@ -6,7 +6,7 @@ from hpcferry.copy.decide import Decision
 from hpcferry.copy.delivery import Delivery, Result
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.receipts import Receipt
-from hpcferry.copy.items import Arrival, Folder, Item, Postponed
+from hpcferry.copy.items import Arrival, Folder, Item, Postponed, TooLittleAtHand
 from hpcferry.copy.one_file import TRIES
 from hpcferry.copy.tally import Tally
 from hpcferry.journal.stored_job import StoredJob
@@ -18,6 +18,10 @@ from hpcferry.routes.hop.hop_log import HopLog, MoveState
 
 KEEPS_CHANGING = "It had arrived, but keeps being removed or changed at the destination."
 RETRY_WHEN_QUIET = "Retry when nothing else works on it there."
+_DOES_NOT_FIT = (
+    "The destination takes a file only in one go, and this one did not fit into one load.",
+    "Give the cache more room, or copy it while both sites answer.",
+)
 _CLOCKS_DIFFER_SECONDS = 600  # between the hosts of one center
 
 
@@ -49,6 +53,8 @@ class HopDelivery(Delivery):
         except Postponed:
             if copy.setback and not self._may_start_over(item):
                 await copy.abort()
+                if isinstance(copy.setback, TooLittleAtHand):
+                    raise FileError(item.source, *_DOES_NOT_FIT) from None
                 raise copy.setback from None
             raise
 
@@ -66,7 +72,9 @@ class HopDelivery(Delivery):
     def _require_some_data(self, item: Item) -> None:
         entry, draft = surveyed(item.entry), self.destination.log.drafts.get(item.target)
         if entry.size and not entry.cached and not (draft and draft.digests):
-            if entry.wanted < self._log.record.passes:  # the last pass did not postpone it
+            # If the last pass did not ask for this file, its copy was there then, and has been removed since.
+            was_asked_for = entry.wanted >= self._log.record.passes
+            if not was_asked_for:
                 self._start_over(item, KEEPS_CHANGING)
             raise Postponed
 
