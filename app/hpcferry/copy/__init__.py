@@ -1,5 +1,6 @@
-"""Copying a tree safely. Nothing here knows by which route the bytes travel.
+"""Copies a folder tree safely. This package does not depend on the route that the data takes.
 
-A *pass* goes through the source once. `walk` lists it into items, `decide` says what each item needs, a `delivery`
-carries that out, and the `tally` records the outcome. After any interruption, a job begins a new pass.
+A *pass* processes the whole source once. `walk` lists the source, and each entry becomes an *item*. `decide` chooses
+what to do with each item, `delivery` does it, and `tally` records the outcome. After any interruption, a job begins a
+new pass.
 """

@@ -1,4 +1,7 @@
-"""The quick way for new small files: many in one request. What a batch does not deliver is then sent by itself."""
+"""Sends many new small files in one request, called a batch.
+
+A file that a batch fails to deliver is then sent separately.
+"""
 
 import asyncio
 import contextlib
@@ -16,11 +19,11 @@ from hpcferry.system.tasks import all_of, both
 
 FEWEST_FILES = 32
 _LARGEST_FILE = 128 << 10
-_MOST_BYTES = 2 << 20  # well within what a shell may print
+_MOST_BYTES = 2 << 20  # far below the limit on the output of a shell command
 _OVERHEAD_PER_FILE = 1536
 _PLENTY_OF_FILES = 300
 _GATHER_SECONDS = 0.1
-_READS_AT_ONCE = 3  # these fill the shell's channel, and more would make browsing wait
+_READS_AT_ONCE = 3  # this many reads fill the shell's channel, and more would delay browsing
 _MOST_FAILURES_IN_A_ROW = 5
 
 
@@ -59,7 +62,7 @@ class BatchSender:
         )
 
     async def gather(self, queue: asyncio.Queue[Item]) -> list[Item]:
-        """Takes the items for one batch. While the walk goes on, it waits a moment for more."""
+        """Takes the items for one batch from the queue. While the source is being listed, waits briefly for more."""
         async with self._gathering:
             items = [await queue.get()]
             size = items[0].entry.size
@@ -72,7 +75,7 @@ class BatchSender:
             return items
 
     async def send(self, items: list[Item]) -> list[Arrival | None]:
-        """Returns None for each item that must be sent by itself."""
+        """Sends the items as a batch. Returns each item's arrival, or None for an item that must be sent separately."""
         if len(items) < FEWEST_FILES or not await self._still_works():
             return [None] * len(items)
         async with contextlib.AsyncExitStack() as turns:
@@ -123,7 +126,7 @@ class BatchSender:
             return await self._reader.read_batch([(item.source, item.entry) for item in items])
 
     async def _folders_are_in_place(self, items: list[Item]) -> bool:
-        """False if a folder at the destination has become a link, or has gone."""
+        """Returns False if one of the items' folders at the destination has become a link, or no longer exists."""
         try:
             await all_of(map(self._destination.require_folder, {item.folder for item in items}))
         except FileError:
@@ -132,7 +135,10 @@ class BatchSender:
 
 
 async def _is_first_name(item: Item, turns: contextlib.AsyncExitStack) -> bool:
-    """Whether no other name of a hard-linked file is sent yet. If so, the other names wait until `turns` is closed."""
+    """Returns True if no other name of a hard-linked file has been sent or is being sent.
+
+    In that case, the other names wait until `turns` is closed.
+    """
     group = item.link_group
     assert group
     if group.copy or group.turn.locked():

@@ -1,4 +1,4 @@
-"""One bound on the bytes in flight, so that a fast source and a slow destination use no more memory."""
+"""Limits the bytes that were read but not yet written, so that a slow destination does not fill the memory."""
 
 import asyncio
 import collections
@@ -7,7 +7,7 @@ BYTES_IN_FLIGHT = 64 << 20
 
 
 class Budget:
-    """Claims are served in the order in which they come, so that small claims cannot starve a large claim."""
+    """Grants claims for memory in their order of arrival, so that small claims cannot delay a large claim forever."""
 
     def __init__(self, size: int = BYTES_IN_FLIGHT) -> None:
         self._size = size
@@ -15,10 +15,13 @@ class Budget:
         self._waiting: collections.deque[tuple[int, asyncio.Future[None]]] = collections.deque()
 
     async def pay_ahead(self, size: int) -> None:
-        """Waits for any limit on speed now, so that nothing that other jobs need is held during that wait."""
+        """Waits until the speed limits allow `size` more bytes. The base class has no limits.
+
+        Call this before taking resources that other jobs need, so that those jobs are not blocked during the wait.
+        """
 
     def _can_grant(self, size: int) -> bool:
-        """A claim that is larger than the whole budget is granted when nothing else is in flight."""
+        """Returns whether the claim fits now. A claim larger than the whole budget fits when the budget is unused."""
         return min(size, self._size) <= self._free
 
     async def take(self, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Which parts of a file have been sent. The journal keeps them, so that a copy can resume inside the file."""
+"""Records in the journal which parts of a file have been sent, so that a copy can resume inside the file."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,7 @@ class Checkpoints:
         self.digests: Digests = {}
         self.part_tokens: dict[Segment, bytes] = {}
         earlier = log.drafts.get(self._target)
-        self.upload_token = earlier.token if earlier else None  # of the upload that an earlier pass has begun
+        self.upload_token = earlier.token if earlier else None  # identifies the upload of an earlier pass
         self.are_stored = earlier is not None
         if earlier and item.entry.unchanged_since(earlier.source):
             self.digests = dict(earlier.digests)

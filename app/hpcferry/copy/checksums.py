@@ -1,4 +1,4 @@
-"""Checksums of the files at one side: computed there where possible, and otherwise by reading the data."""
+"""Gets the checksums of files. The site computes them if it can. Otherwise, this computer reads the data."""
 
 import contextlib
 import hashlib
@@ -17,7 +17,10 @@ from hpcferry.model.files.segments import Digests, Segment, segments_of, total
 
 @dataclass(frozen=True)
 class Checksums:
-    """In all methods, `at_site` allows the site to compute them, and `size` is the size of the whole file."""
+    """Computes the checksums of the files at one site.
+
+    In all methods, `at_site` allows the site to do the computing, and `size` is the size of the whole file.
+    """
 
     files: Readable
     budget: Budget
@@ -26,12 +29,15 @@ class Checksums:
         return await self._of_segments(path, segments_of(size), size, at_site=at_site)
 
     async def whole(self, path: bytes, size: int, *, at_site: bool) -> bytes:
-        """Returns the digest that `sha256sum` gives, or nothing if the file is shorter than `size`."""
+        """Returns the digest that `sha256sum` gives, or b"" if the file is shorter than `size`."""
         everything = Segment(0, size)
         return (await self._of_segments(path, [everything], size, at_site=at_site)).get(everything, b"")
 
     async def differing(self, path: bytes, expected: Digests, size: int, *, at_site: bool) -> list[Segment]:
-        """Returns the segments with another digest. Where the site reports a difference, reading the data decides."""
+        """Returns the segments whose digests differ from `expected`.
+
+        If the site reports a difference, the segment is read and hashed here, and that result is used.
+        """
         doubtful = sorted(expected, key=lambda segment: segment.start)
         if at_site and (found := await self.at_site(path, doubtful, size)):
             doubtful = [segment for segment in doubtful if found[segment] != expected[segment]]
@@ -39,7 +45,7 @@ class Checksums:
         return [segment for segment in doubtful if found.get(segment) != expected[segment]]
 
     async def at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> Digests | None:
-        """Returns None where the site cannot compute them."""
+        """Returns the digests as the site computes them, or None if the site cannot compute them."""
         hashing = self.files.hashing
         digests = await hashing.digests_at_site(path, segments, size) if hashing else None
         return dict(zip(segments, digests, strict=True)) if digests else None
@@ -49,7 +55,7 @@ class Checksums:
         return found or await self._by_reading(path, segments)
 
     async def _by_reading(self, path: bytes, segments: Sequence[Segment]) -> Digests:
-        """Segments that a shortened file no longer holds are missing from the result."""
+        """Reads the segments and returns their digests. If the file has become shorter, the result is incomplete."""
         found: Digests = {}
         reader = await self.files.open_reader(path, total(segments))
         try:
@@ -61,9 +67,9 @@ class Checksums:
 
 
 async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
-    """Proves that the checksums which a site computes are of the files that the endpoint shows in a folder.
+    """Returns True if it is proven that the site's shell and the endpoint see the same files in `folder`.
 
-    That needs a proof, because a chroot can give SFTP and the shell different files under one path.
+    The shell computes the site's checksums, and a chroot can give SFTP and the shell different files under one path.
     """
     if not endpoint.hashing:
         return False
@@ -81,7 +87,7 @@ async def shell_sees(endpoint: Endpoint, folder: bytes, tag: str) -> bool:
 
 
 async def shell_sees_home(endpoint: Endpoint) -> bool:
-    """The same proof in the home folder, for a job that must write nothing into the folders that it reads."""
+    """Runs `shell_sees` in the home folder, for a job that must not write into the folders that it reads."""
     if not endpoint.hashing or endpoint.hashing.sees_same_files:
         return endpoint.hashing is not None
     with contextlib.suppress(FileError):

@@ -40,10 +40,13 @@ class ConflictResolver:
         self._destination = destination
         self._asker = asker
         self._tally = tally
-        self.policy = job.request.on_conflict  # an answer for all conflicts changes it
+        self.policy = job.request.on_conflict  # changes when the user gives one answer for all conflicts
 
     async def settle(self, item: Item) -> Item | None:
-        """Returns the item as it can go ahead, or None if it is to be skipped. Raises `FileError` if it fails."""
+        """Settles a conflict, and returns the item with the decision applied, or None if the item is to be skipped.
+
+        Raises `FileError` if the item fails.
+        """
         existing = item.existing
         assert existing
         await self._fetch_listings(item)
@@ -62,7 +65,10 @@ class ConflictResolver:
         return None
 
     async def _fetch_listings(self, item: Item) -> None:
-        """Lists both folders again if their listings were dropped, as when only a checksum shows the conflict."""
+        """Lists the item's folder and its copy again, if their listings are no longer in memory.
+
+        That happens, for example, when only a checksum has shown the conflict.
+        """
         folder = item.folder
         if not folder.names:
             copies = await self._destination.endpoint.list_folder(folder.target)
@@ -133,7 +139,10 @@ class ConflictResolver:
         return dataclasses.replace(item, replace=True)
 
     def _require_as_compared(self, item: Item, existing: Entry) -> None:
-        """A sync replaces only the file that its comparison has shown, or a copy that the job itself has made."""
+        """In a sync, raises `FileError` if the file to replace has changed since the comparison.
+
+        A copy that the job itself has made may still be replaced.
+        """
         if not self._selection or self._log.deliveries or self._selection.has_shown(item.source, existing):
             return
         if not (item.earlier and (item.earlier.size, item.earlier.copy_mtime) == (existing.data_size, existing.mtime)):
@@ -144,13 +153,16 @@ class ConflictResolver:
         if not self._selection or self._request.migration or existing.kind is not Kind.FILE:
             return
         if item.source not in self._selection.in_the_way:
-            # If the link could not replace the file in any case, the advice below would mislead.
+            # Check this first. The advice to use --delete is wrong if the link may never replace the file.
             await require_link_may_replace(item, existing, self._source, self._destination)
             reason = "It is a link, but the destination has a file of this name, which was left alone."
             raise FileError(item.source, reason, "To replace that file, sync with deleting (--delete).")
 
     async def _remove_what_is_in_the_way(self, item: Item, existing: Entry) -> None:
-        """Only a sync does that, and only where the user has agreed to deleting."""
+        """Deletes the entry that has the item's name at the destination, or raises `FileError`.
+
+        Only a sync deletes it, and only if the user has agreed to deleting.
+        """
         endpoint = self._destination.endpoint
         if self._selection and item.source in self._selection.in_the_way:
             await remove_extras(endpoint, self._selection.in_the_way[item.source], self._tally)
@@ -162,7 +174,10 @@ class ConflictResolver:
 
 
 async def _keeps_edited_copy(deliveries: Deliveries, item: Item, existing: Entry) -> bool:
-    """A migration replaces only its own untouched copies. It skips one that the user has edited, and fails others."""
+    """Returns True if a migration must skip the item, because the user has edited the migration's copy.
+
+    Returns False if that copy is untouched and may be replaced. Raises `FileError` in all other cases.
+    """
     delivery = await deliveries.of(item.source)
     if delivery and delivery.copy_is_untouched(existing):
         return False

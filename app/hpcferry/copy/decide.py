@@ -12,7 +12,7 @@ from hpcferry.model.files.manners import Manners
 class Decision(enum.Enum):
     ENTER = enum.auto()  # list a folder, and make its copy if that is missing
     SEND = enum.auto()
-    COMPARE = enum.auto()  # only the contents can tell whether what is there is a copy
+    COMPARE = enum.auto()  # compare the contents, to find out whether the existing entry is a copy
     CHECK_SENT = enum.auto()  # the data was sent outside of the pass
     ALREADY_THERE = enum.auto()
     CONFLICT = enum.auto()
@@ -30,7 +30,7 @@ def decide(item: Item, manners: Manners, *, moving: bool) -> Decision:
         return Decision.ENTER
     if kind is Kind.LINK:
         return Decision.COMPARE
-    # Size and time never justify deleting a source, or calling a copy this job's own.
+    # Equal size and time are not enough to delete a source, or to conclude that this job made the copy.
     must_tell_whose = item.may_be_ours and item.can_be_hashed
     if _seems_to_be_a_copy(item, existing, manners):
         return Decision.COMPARE if moving or must_tell_whose else Decision.ALREADY_THERE
@@ -39,7 +39,10 @@ def decide(item: Item, manners: Manners, *, moving: bool) -> Decision:
 
 
 def obstacle(item: Item, name_problem: str | None) -> FileError | None:
-    """Returns why an item cannot be copied at all. `name_problem` is what the destination has against its name."""
+    """Returns the error that prevents copying an item, or None.
+
+    `name_problem` is the reason why the destination does not accept the item's name, if there is one.
+    """
     if item.sent_as:
         return None
     if item.problem:
@@ -58,7 +61,8 @@ def looks_alike(item: Item, there: Entry, manners: Manners) -> bool:
 
 def _seems_to_be_a_copy(item: Item, existing: Entry, manners: Manners) -> bool:
     earlier = item.earlier
-    # With no outcome, the earlier copy may never have got its name. This is then still the file that it was to replace.
+    # A record without an outcome was written just before a copy's final rename, and that rename may not have happened.
+    # `existing` may then still be the old file. So such a record is ignored if the old file is known to differ.
     if earlier and earlier.copy_still_holds(item.entry, existing) and (earlier.outcome or not item.known_to_differ):
         return True
     return looks_alike(item, existing, manners) and not item.known_to_differ

@@ -23,11 +23,11 @@ from hpcferry.model.files.segments import Digests, segments_of
 from hpcferry.model.jobs.request import Request
 from hpcferry.system.tasks import both
 
-Result = Arrival | Item  # an item comes back if something was learned about it, and it needs a new decision
+Result = Arrival | Item  # an `Item` is returned if new facts about it require a new decision
 
 
 class Delivery(abc.ABC):
-    """Unless a subclass says otherwise, data goes from the source through this computer's memory."""
+    """Delivers items to the destination. By default, the data passes through this computer's memory."""
 
     keeps_hard_links = False
     batches: BatchSender | None = None
@@ -41,7 +41,10 @@ class Delivery(abc.ABC):
     # Files and links
 
     async def carry_out(self, decision: Decision, item: Item) -> Result:
-        """Raises `FileError` if the item fails, and `Postponed` if it comes with a later pass."""
+        """Sends, compares or checks an item, as `decision` says.
+
+        Raises `FileError` if the item fails, and `Postponed` if a later pass must deliver it.
+        """
         if item.folder.problem:
             raise item.folder.problem.with_traceback(None)
         if decision is Decision.CHECK_SENT:
@@ -86,7 +89,7 @@ class Delivery(abc.ABC):
         return _found_equal(item, existing, "checksum", digests=digests)
 
     async def digests_if_equal(self, item: Item) -> Digests | None:
-        """Returns the digests of the file at the item's target, or None if that differs from the source."""
+        """Returns the digests of the file at the item's target, or None if that file differs from the source."""
         source, destination, size = self.source, self.destination, item.entry.size
         digests = await source.checksums.of(item.source, size, at_site=source.shell_proven)
         if len(digests) < len(segments_of(size)):
@@ -114,7 +117,7 @@ class Delivery(abc.ABC):
     # Folders
 
     async def enter_folder(self, item: Item) -> tuple[Folder, list[Entry], dict[bytes, Entry]]:
-        """Lists a folder and opens its copy. Returns the folder, its entries, and what its copy holds."""
+        """Lists a folder and opens its copy. Returns the folder, its entries, and the entries of its copy."""
         listing = both(self.source.files.stat(item.source), self.source.list_folder(item.source))
         (now, entries), _ = await both(listing, self.require_folder(item.folder))
         if now.kind is not Kind.FOLDER:
@@ -133,7 +136,7 @@ class Delivery(abc.ABC):
         return await open_copy(folder, item, self.source, self.destination, moving=self.request.is_move)
 
     async def finish_folder(self, folder: Folder, item: Item) -> None:
-        """All that the folder holds has been dealt with."""
+        """Finishes a folder after all its items are processed. A move then removes the source folder if it can."""
         await finish_copy(folder, item, self.destination)
         if folder.keeps_something:
             return
@@ -145,7 +148,7 @@ class Delivery(abc.ABC):
     # A move
 
     async def hand_over_for_deletion(self, item: Item, arrival: Arrival) -> None:
-        """Forces the copy onto the disk, and then lets the source go."""
+        """Forces the copy onto the disk, and then passes a receipt on, so that the source is deleted."""
         await self.destination.flush(arrival)
         receipt = Receipt(
             item.source, arrival.entry, arrival.target, arrival.copy_mtime, arrival.digests, arrival.link, Moment.now()
@@ -154,16 +157,16 @@ class Delivery(abc.ABC):
 
     @abc.abstractmethod
     async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
-        """Takes the receipt to the gate, now or later."""
+        """Asks the gate to delete the source that the receipt names, now or later."""
 
     @abc.abstractmethod
     async def delete_source_folder(self, folder: Folder, item: Item) -> None:
-        """Has the gate remove a folder whose contents have all arrived, now or later."""
+        """Asks the gate to remove a source folder whose contents have all arrived, now or later."""
 
     # What else happens to items
 
     async def require_both_sides(self) -> None:
-        """Call it when something is not found. It pauses the job if the cause is a disk that has gone."""
+        """Pauses the job if the disk of either side is no longer there. Call this when something is not found."""
         await self.destination.known_folder.require_marker()
         await self.source.require_present()
 
@@ -180,6 +183,9 @@ class Delivery(abc.ABC):
 def _found_equal(
     item: Item, copy: Entry, checked: str, *, digests: Digests | None = None, link: bytes = b""
 ) -> Arrival:
-    """Returns the arrival of an equal file. If this job may have made it before a crash, it counts as copied."""
+    """Returns the arrival for an existing copy that equals its source.
+
+    If this job may have made the copy before a crash, the file counts as copied.
+    """
     was_there = not item.may_be_ours
     return Arrival(item.entry, item.target, copy.mtime, checked, digests or {}, link, was_there, was_compared=True)

@@ -1,4 +1,4 @@
-"""Names of one file stay names of one file: the first is copied, and the others are linked to that copy."""
+"""Preserves hard links. The first name of a file is copied, and its other names are linked to that copy."""
 
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.items import Item, LinkGroup
@@ -16,11 +16,12 @@ class LinkGroups:
     def __init__(self, source: PassSource, *, moving: bool) -> None:
         self._source = source
         self._moving = moving
-        self._open: dict[bytes, LinkGroup] = {}  # by identity, while some of their names are yet to be found
+        self._open: dict[bytes, LinkGroup] = {}  # the groups with names not found yet, by file identity
 
     async def among(self, folder: bytes, entries: list[Entry]) -> dict[bytes, LinkGroup]:
         """Returns the group of each entry that has one, by the entry's name."""
-        any_file_may_belong = self._moving and bool(self._open)  # the move may have deleted its other names already
+        # In a move, a file with only one name may belong to a group, because its other names may be deleted already.
+        any_file_may_belong = self._moving and bool(self._open)
         files = [entry for entry in entries if entry.kind is Kind.FILE and (entry.links > 1 or any_file_may_belong)]
         identities = await self._source.identities(folder, [file.name for file in files]) if files else None
         if not identities:
@@ -39,7 +40,7 @@ class LinkGroups:
 
 
 async def link_to_first_copy(item: Item, group: LinkGroup, destination: Destination) -> Entry | None:
-    """Returns the linked copy, or None if the item needs a copy of its own."""
+    """Makes the item a hard link to the group's copy. Returns that copy, or None if the item must be sent."""
     endpoint = destination.endpoint
     try:
         if not endpoint.hard_links:

@@ -1,4 +1,4 @@
-"""Telling whether a file at the destination is the incomplete one that this job was writing in place."""
+"""Finds out whether a file at the destination is an incomplete copy that this job was writing in place."""
 
 import dataclasses
 
@@ -11,11 +11,16 @@ from hpcferry.model.jobs.conflicts import OnConflict
 
 
 async def take_up_partial_file(item: Item, destination: Destination, policy: OnConflict) -> Item:
-    """A file that is ours is no conflict, and the item goes on with it. Raises `FileError` if nobody can tell."""
+    """Returns the item, without its conflict if the existing file is this job's own incomplete copy.
+
+    The item then resumes that copy. Raises `FileError` if the file's origin is unclear, unless `policy` is to ask or to
+    overwrite.
+    """
     there, draft = item.existing, destination.log.drafts.get(item.target)
     if not draft or draft.token != item.target:
         return item
-    # A file gets its source's time last of all. So a file that has it is complete, and may be from another job.
+    # Only a file that does not match its source can be incomplete, because a copy gets its source's time last.
+    # A matching file may be from another job.
     if there and there.kind is Kind.FILE and not there.matches(draft.source):
         fits = await _holds_what_was_written(destination, item.target, there, draft)
         if fits and (there.size < draft.source.size or item.entry.unchanged_since(draft.source)):

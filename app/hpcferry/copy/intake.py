@@ -1,4 +1,4 @@
-"""Turning the listing of a source folder into items. What a rule leaves out gets its outcome here."""
+"""Turns the listing of a source folder into items, and records the entries that a rule leaves out."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -14,7 +14,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.request import Request
 
-_ENTRIES_BETWEEN_BREAKS = 1000  # a huge folder must not hold up the engine's loop
+_ENTRIES_BETWEEN_BREAKS = 1000  # a huge folder must not block the engine's loop
 
 
 class Intake:
@@ -31,7 +31,10 @@ class Intake:
     async def items(
         self, folder: Folder, entries: list[Entry], present: dict[bytes, Entry]
     ) -> AsyncGenerator[Item, None]:
-        """`present` is what the folder's copy holds. It also notes in `folder` what its items will need."""
+        """Yields an item for each entry that is not left out. `present` is the listing of the folder's copy.
+
+        Also stores in `folder` the data that its items will need.
+        """
         is_resumed = self._destination.is_resumed
         taken = await self._without_left_out(folder, entries)
         if folder.item:
@@ -95,7 +98,7 @@ class Intake:
     async def _note_incoming(self, folder: Folder, taken: list[Entry], present: dict[bytes, Entry]) -> set[bytes]:
         """Records which names are about to be sent, and returns those that earlier passes were about to send.
 
-        A folder that the job has made needs no such record, because all in it is the job's.
+        A folder that the job has made needs no such record, because the job has also made everything in it.
         """
         if folder.is_new or self._request.dry_run:
             return set()
@@ -113,7 +116,11 @@ class Intake:
         return not (entry.kind is there.kind is Kind.LINK or self._destination.manners.looks_alike(entry, there))
 
     def _if_still_valid(self, folder: Folder, entry: Entry, earlier: EarlierOutcome | None) -> EarlierOutcome | None:
-        """An outcome is forgotten if it was about another entry of this name, or if a folder is entered after all."""
+        """Returns the entry's earlier outcome if it is still valid. Otherwise, removes the outcome from the journal.
+
+        An outcome is invalid if the entry is a folder, or if it belongs to a file of the same name that a move has
+        deleted.
+        """
         if earlier and (entry.kind is Kind.FOLDER or earlier.deletion is Deletion.DONE):
             self._log.outcomes.forget(paths.join(folder.source, entry.name))
             return None
@@ -129,7 +136,10 @@ def _differs_only_in_time(entry: Entry, there: Entry | None) -> bool:
 
 
 def _has_case_twin(name: bytes, spellings: dict[str, bytes]) -> bool:
-    """`spellings` holds the first spelling of each name in the folder. A new name is added to it."""
+    """Returns whether another name in the folder differs from `name` only in upper and lower case.
+
+    `spellings` contains the first spelling of each name in the folder. A new name is added to it.
+    """
     return spellings.setdefault(_lowered(name), name) != name
 
 

@@ -1,4 +1,4 @@
-"""The values that flow through a pass: the entries of the source, and what comes of them."""
+"""The data types of a pass: the entries of the source, and the results of copying them."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -17,15 +17,15 @@ class Folder:
 
     source: bytes
     target: bytes
-    item: "Item | None"  # None for the folder that holds the named sources, which is not itself copied
+    item: "Item | None"  # None for the folder that contains the named sources, which is not itself copied
     relative: bytes = b""  # its path below the named source
     # The two listings are kept only where a conflict needs them, to save memory.
     names: set[bytes] = field(default_factory=set)  # the names at the source, and those given out for conflicts
-    present: dict[bytes, Entry] = field(default_factory=dict)  # what the copy holds
+    present: dict[bytes, Entry] = field(default_factory=dict)  # the entries in the folder's copy
     retimed: Retimed = field(default_factory=dict)
-    unfinished: int = 1  # counts its items, and its own listing
+    unfinished: int = 1  # the number of unfinished items, plus 1 until the folder's listing is processed
     keeps_something: bool = False  # something in it is not copied, so a move leaves the folder in place
-    is_postponed: bool = False  # something in it comes with a later pass
+    is_postponed: bool = False  # a later pass must deliver something in the folder
     is_new: bool = False  # this job has made the copy
     problem: FileError | None = None  # why nothing more may be written into the copy
     final_mode: int = 0
@@ -38,25 +38,25 @@ class LinkGroup:
 
     entry: Entry
     names_not_found_yet: int
-    copy: bytes = b""  # where the first name has arrived
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # held while the first name is on its way
+    copy: bytes = b""  # the path of the first name's copy, once it has arrived
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # locked while the first name is being sent
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Item:
-    """One source entry, with all that is known about it. Whoever learns more makes a new item."""
+    """One source entry, with all that is known about it. To add a fact, make a new item."""
 
     folder: Folder
     entry: Entry
     name: bytes  # its name at the destination
-    existing: Entry | None  # what has that name there
+    existing: Entry | None  # the entry that already has that name at the destination
     earlier: EarlierOutcome | None = None  # what an earlier pass has recorded
-    problem: str = ""  # why the source cannot give it
-    has_case_twin: bool = False  # the destination takes another name in the folder for the same name
+    problem: str = ""  # why the entry cannot be read at the source
+    has_case_twin: bool = False  # another name in the folder differs only in case, which the destination ignores
     may_be_ours: bool = False  # an earlier pass may have made `existing`, and have stopped before it recorded that
     can_be_hashed: bool = True  # the source can give its checksum now
     known_to_differ: bool = False  # a sync has found that `existing` has another checksum
-    found_to_differ: bool = False  # this pass has found that
+    found_to_differ: bool = False  # this pass has found that `existing` differs from the source
     replace: bool = False  # a conflict has been settled by replacing `existing`
     renamed_from: bytes = b""  # its name before a conflict gave it another
     sent_as: bytes = b""  # its data was sent under this name outside of the pass, and has not been checked
@@ -99,4 +99,4 @@ class TooLittleAtHand(FileError):
 
 
 class Postponed(Exception):
-    """A file's data, or the rest of it, does not come in this pass."""
+    """Raised when a later pass must send a file's data, or the rest of that data."""

@@ -26,7 +26,7 @@ async def copy_link(item: Item, source: PassSource, destination: Destination) ->
         replacing = None
     path = paths.join(item.folder.target, temporary_name(destination.tag)) if replacing else item.target
     await destination.space.guard(item.folder.target, lambda: links.make_link(path, link))
-    with contextlib.suppress(FileError):  # many servers cannot, and nothing depends on a link's time
+    with contextlib.suppress(FileError):  # many servers cannot set a link's time, and the link works without it
         await links.set_link_time(path, item.entry.mtime)
     if not await points_to(endpoint, path, link):
         await remove_as_seen(endpoint, path, await endpoint.stat(path))
@@ -37,13 +37,13 @@ async def copy_link(item: Item, source: PassSource, destination: Destination) ->
         except FileError:
             await discard(endpoint, path)
             raise
-    # A migration knows its own links by their time, which not every server sets.
+    # A migration recognizes its own links by their time. Not every server sets that time, so read the real one.
     copy = await endpoint.stat(item.target) if destination.log.deliveries else item.entry
     return Arrival(item.entry, item.target, copy.mtime, "target", link=link)
 
 
 async def require_link_may_replace(item: Item, existing: Entry, source: PassSource, destination: Destination) -> None:
-    """Raises `FileError` if a link would replace the very data that it leads to, as it may on a shared disk."""
+    """Raises `FileError` if a link would replace the very data that it leads to, which can happen on a shared disk."""
     leads_to = await source.files.read_link(item.source)
     if not leads_to.startswith(b"/"):
         leads_to = paths.join(item.folder.target, leads_to)

@@ -39,7 +39,7 @@ class FileCopy:
         self.setback: FileError | None = None  # the error that forces data to be sent again
 
     async def _try_once(self, *, is_first_try: bool) -> Entry:
-        """Sends what is missing, verifies the whole file, and gives it its name. Returns the copy."""
+        """Sends what is missing, verifies the whole file, and gives it its final name. Returns the copy."""
         item, entry = self._item, self._entry
         was_recent = self._source.is_recent(entry)
 
@@ -54,7 +54,7 @@ class FileCopy:
         if not is_complete:
             raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
-        # Both sites hash at the same time. If both checks fail, the changed source is the one that counts.
+        # Both sites hash at the same time. If both checks fail, the error about the changed source is raised.
         sent_parts = dict(self._checkpoints.digests) if was_recent and self._checksums else {}
         checks = [self._source.require_unchanged(item.source, entry, resumed_parts, sent_parts)]
         if self._checksums or resumed_parts:
@@ -94,7 +94,10 @@ class FileCopy:
         self._checkpoints.remove()
 
     def _is_worth_keeping_after(self, error: FileError) -> bool:
-        """After a failed read, the parts that have arrived are as good as before, and a retry goes on from them."""
+        """Returns whether to keep the unfinished upload after an error, so that a retry can resume it.
+
+        After a failed read, for example, the parts that have arrived are still correct.
+        """
         spoils_the_parts = isinstance(error, SourceChanged | Mismatch | WriteFailed | NotFound)
         has_parts = self._checkpoints.are_stored and bool(self._checkpoints.digests)
         return has_parts and not spoils_the_parts and not self._is_verified
@@ -135,7 +138,7 @@ class FileCopy:
     # The steps of one try
 
     async def _resume_upload(self) -> PartPlan:
-        """Parts from earlier count only if the destination still has them."""
+        """Starts or resumes the upload. Parts sent earlier are used only if the destination still has them."""
         entry, checkpoints = self._entry, self._checkpoints
         metadata = Metadata(entry.size, entry.mode & 0o777, entry.mtime)
         plan = await self._upload.start(metadata, checkpoints.part_tokens)
@@ -156,16 +159,16 @@ class FileCopy:
         if parts and self._in_the_way:
             await make_room_in_place(self._item, self._in_the_way, self._source.files, parts[0], self._destination)
             self._in_the_way = None
-        # A small file that comes all at once is simply sent again after an interruption.
+        # Checkpoints are stored except for a small file that is sent in one step, which is cheap to send again.
         is_needed = self._checkpoints.are_stored or self._entry.size > BLOCK or not is_complete or self._is_in_place
         if is_needed and not self._in_the_way:
             self._checkpoints.store(self._upload.token, self._entry)
-        # After a crash, a temporary file is found by its name. These two kinds of upload need their record.
+        # An upload without a temporary file can be found after a crash only by its record, so write the record now.
         if self._is_in_place or (self._checkpoints.are_stored and not self._upload.readable_at):
             await self._destination.log.flush()
 
     async def _copy_at_the_server(self, parts: list[Segment]) -> bool:
-        """Returns False if the data must come through this computer."""
+        """Asks the site to copy the parts by itself. Returns False if the data must pass through this computer."""
         copier = await server_copier(self._entry, self._source, self._destination, checksums=self._checksums)
         if copier:
             async for part, digest, token in copier.copy(self._item.source, self._entry.size, parts, self._upload):
@@ -200,7 +203,7 @@ class FileCopy:
 
     async def _require_equal_checksums(self) -> None:
         if not (path := self._upload.readable_at):
-            return  # such an upload checks its parts by itself
+            return  # an upload that cannot be read back checks its parts by itself
         destination = self._destination
         # A temporary name is random, so a shell that finds these bytes under it sees the right file.
         trust_shell = not self._is_in_place or destination.shell_proven
@@ -214,7 +217,10 @@ class FileCopy:
             raise Mismatch(self._item.source, "size")
 
     async def _note_arrival_ahead(self, copy: Entry) -> None:
-        """Records the arrival before the rename. After a crash, we then know the copy as ours without reading it."""
+        """Records the arrival before the rename.
+
+        After a crash, the job can then recognize its own copy without reading it.
+        """
         if self._checkpoints.are_stored and not self._is_in_place:
             log, checked = self._destination.log, how_checked(checksums=self._checksums)
             log.outcomes.note_arrival(self._item.folder.source, self._entry, copy.mtime, checked, named=False)

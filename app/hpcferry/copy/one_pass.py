@@ -35,9 +35,9 @@ class PassSteps:
         self._times = times
 
     async def resolve(self, source: Endpoint | None = None, destination: Endpoint | None = None) -> list[bytes]:
-        """Step 1: gives the request the absolute paths of the sides that are given.
+        """Step 1: makes the request's paths absolute, for each side whose endpoint is given.
 
-        Returns the folders that are missing on the way to the destination.
+        Returns the folders on the path to the destination that do not exist yet.
         """
         before = self._job.request
 
@@ -59,11 +59,11 @@ class PassSteps:
         return missing
 
     def source_at(self, endpoint: Endpoint) -> LiveSource:
-        """Step 2, once the sources are resolved."""
+        """Step 2: returns the source of the pass. The sources must be resolved first."""
         return LiveSource(endpoint, self._job, self._budget, self._tally)
 
     def destination_at(self, endpoint: Endpoint) -> Destination:
-        """Step 2, once the destination is resolved."""
+        """Step 2: returns the destination of the pass. The destination must be resolved first."""
         return Destination(endpoint, self._job, self._budget, self._times, self._tally)
 
     def checksums_at(self, files: Readable) -> Checksums:
@@ -72,7 +72,7 @@ class PassSteps:
     def writing(
         self, source: PassSource, destination: Destination, named: Mapping[bytes, Entry], missing: list[bytes]
     ) -> AbstractAsyncContextManager[dict[bytes, Entry]]:
-        """Step 3: gets the destination ready, and gives what its folder holds. The walk runs inside this context."""
+        """Step 3: prepares the destination, and yields its folder's listing. The walk runs inside this context."""
         return Preparation(self._job, source, destination, named, self._asker).writing(missing)
 
     async def walk(

@@ -1,8 +1,8 @@
-"""The proof that two folders differ.
+"""Proves that a source folder and a destination folder are not the same folder, and not nested.
 
 Hosts that share a disk often mount it under different paths, so paths alone prove nothing. Instead, one side puts a
-marker with a random name into its folder, and the other side must not see that marker in or around its own folders.
-The two steps can be hours apart, so the proof also works between VPNs.
+marker file with a random name into its folder. The other side then checks that it cannot see that marker in its own
+folders. The two steps can be hours apart, so the proof also works between VPNs.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from hpcferry.system.tasks import all_of
 
 @dataclass(frozen=True)
 class Overlap:
-    """How the folder with the marker stands to a folder of the other side."""
+    """The relation between the folder with the marker and a folder of the other side."""
 
     relation: str  # the words between the two folders in a sentence
     folder: bytes
@@ -39,10 +39,10 @@ def same_as(folder: bytes) -> Overlap:
 async def find_marker(
     other_side: Readable, marker: bytes, *, not_in: Iterable[bytes] = (), not_below: Iterable[bytes] = ()
 ) -> Overlap | None:
-    """Looks for a marker from the other side. `marker` is its path at the side that has made it.
+    """Looks for a marker at `other_side`. Returns the overlap if the marker is found, and otherwise None.
 
-    It must not lie directly in the folders `not_in`. It must not lie anywhere below the folders `not_below` either,
-    as far as any end of its own path can lead to it from there.
+    `marker` is the marker's path at the side that has made it. The search looks directly in the folders `not_in`. It
+    also looks below the folders `not_below`, by appending each ending of the marker's path to them.
     """
     marked_folder, name = paths.split(marker)
     steps = [step for step in marked_folder.split(b"/") if step]
@@ -66,7 +66,10 @@ def refusal(request: Request, target: bytes, overlap: Overlap) -> Refused:
 
 
 class OverlapProof:
-    """Both steps at once, with the marker at the destination. Each method raises `Refused` if the source sees it."""
+    """Puts a marker at the destination, and immediately looks for it at the source.
+
+    Each method raises `Refused` if the source sees the marker.
+    """
 
     def __init__(self, request: Request, tag: str, source: Readable, destination: Endpoint, space: SpaceCheck) -> None:
         self._request = request
@@ -76,15 +79,21 @@ class OverlapProof:
         self._space = space
 
     async def for_destination_folder(self, named: Mapping[bytes, Entry]) -> bytes:
-        """Returns the marker's path, and the caller removes it. Raises `Denied` if no marker can be made."""
+        """Checks the destination folder. Returns the marker's path, and the caller must remove the marker.
+
+        Raises `Denied` if no marker can be made.
+        """
         request = self._request
         folders = [path for path, entry in named.items() if entry.kind is Kind.FOLDER]
-        # Under another name, a copy may well lie beside its source.
+        # A copy may be in the same folder as its source only if the copy gets another name.
         parents = {paths.parent(path) for path in request.sources if request.name_of(path) == paths.basename(path)}
         return await self._mark(request.destination.path, not_in=parents, not_below=folders)
 
     async def for_existing_copy(self, source: bytes, target: bytes, *, is_named: bool) -> None:
-        """For a folder that is merged into. The copy of a named source must not hold that source either."""
+        """Checks that an existing folder at the destination is not the source folder itself.
+
+        For a named source, also checks that neither folder contains the other.
+        """
         not_in = paths.lineage(source) if is_named else [source]
         marker = await self._mark(target, not_in=not_in, not_below=[source] if is_named else [])
         await discard(self._destination, marker)

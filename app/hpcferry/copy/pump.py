@@ -42,9 +42,10 @@ async def pump(
     block_size: int = BLOCK,
     far: bool = False,
 ) -> None:
-    """`deliver` gets each block with its offset. `finished` gets a segment's digest once all its blocks are delivered.
+    """Reads and hashes the segments of a file, many blocks at once.
 
-    With `far`, twice as many blocks are under way.
+    `deliver` is called with each block's offset and data. `finished` is called with a segment's digest once all its
+    blocks are delivered. With `far`, twice as many blocks are processed at once.
     """
     blocks = _blocks(segments, block_size)
     # Only one block at a time asks the budget. So earlier blocks get their memory first, and other files get a share.
@@ -77,7 +78,7 @@ async def pump(
 
 
 def _blocks(segments: Sequence[Segment], block_size: int) -> Iterator[_Block]:
-    """An empty segment has one empty block."""
+    """Yields the blocks of the segments in order. An empty segment has one empty block."""
     for segment in segments:
         segment_hash, previous_is_hashed = _SegmentHash(segment), asyncio.Event()
         previous_is_hashed.set()

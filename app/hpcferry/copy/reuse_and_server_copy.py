@@ -1,4 +1,4 @@
-"""Two ways to keep a file's data from passing through this computer: reusing its old copy, and a copy within a site."""
+"""Two ways to avoid sending data through this computer: reusing a file's old copy, and copying within a site."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ async def reuse_old_file(
         return {}
     if destination.rules.in_place or not destination.manners.writes_anywhere:
         return {}
-    # What is not sent is never seen here, so the source's shell must be known to see the same file.
+    # Only the source's shell hashes the reused parts, so that shell must be proven to see the same file.
     if not await source.shell_sees_home():
         return {}
     parts = [part for part in segments_of(entry.size) if part.end <= old.size]
@@ -55,7 +55,7 @@ class ServerCopier:
     async def copy(
         self, path: bytes, size: int, parts: Sequence[Segment], upload: Upload
     ) -> AsyncIterator[tuple[Segment, bytes | None, bytes]]:
-        """Yields each part that is copied, with its digest at the source if a shell can tell that, and its token."""
+        """Copies the parts at the site. Yields each part, its digest at the source (None if unknown), and its token."""
         for first in range(0, len(parts), _PARTS_AT_ONCE):
             some = parts[first : first + _PARTS_AT_ONCE]
             digests = await self.source.checksums.at_site(path, some, size) if self.has_shell else None
@@ -69,7 +69,7 @@ class ServerCopier:
 async def server_copier(
     entry: Entry, source: PassSource, destination: Destination, *, checksums: bool
 ) -> ServerCopier | None:
-    """Returns None unless both sides are the same site, and that site can make the copy by itself."""
+    """Returns a copier if both sides are the same site and that site can copy by itself. Otherwise, returns None."""
     server = destination.endpoint.server_copy
     if not (server and entry.size and destination.manners.writes_anywhere and source.is_at(destination.endpoint)):
         return None
@@ -77,5 +77,5 @@ async def server_copier(
         return None
     has_shell = await source.shell_sees_home()
     if checksums and not has_shell:
-        return None  # checksums would bring the data to this computer all the same
+        return None  # without a shell, this computer must read the data for the checksums anyway
     return ServerCopier(server, source, has_shell, needs_digests=checksums)

@@ -15,10 +15,10 @@ from hpcferry.model.jobs.filters import Filter
 class SyncSelection:
     """What a sync has found to send. All keys are paths at the source."""
 
-    to_send: set[bytes] = field(default_factory=set)  # each with all that is below it
-    folders_above: set[bytes] = field(default_factory=set)  # the walk must go through these
+    to_send: set[bytes] = field(default_factory=set)  # a folder is sent with all its contents
+    folders_above: set[bytes] = field(default_factory=set)  # the folders on the way to the paths in `to_send`
     look_alikes: set[bytes] = field(default_factory=set)  # their copies have equal size and time, but other contents
-    copies: dict[bytes, Entry] = field(default_factory=dict)  # as they were shown; nothing else is replaced
+    copies: dict[bytes, Entry] = field(default_factory=dict)  # the copies to replace, as the comparison saw them
     # What the user has agreed to delete at the destination to make room, each entry with its path there.
     in_the_way: dict[bytes, Sequence[tuple[bytes, Entry]]] = field(default_factory=dict)
 
@@ -47,13 +47,14 @@ class Scope:
 
     @staticmethod
     def of(job: StoredJob, selection: SyncSelection | None = None) -> "Scope":
-        """The job's sources must be resolved, because a rule about ages needs the source's clock."""
+        """Returns the job's scope. The sources must be resolved first, because age rules need the source's clock."""
         return Scope(job.request.filter(job.created), job.request.is_move, selection)
 
     def concerns(self, folder: bytes, entry: Entry) -> bool:
-        """False for what gets no outcome in a pass: what a sync need not send, and the empty markers of other jobs.
+        """Returns whether the pass must give this entry an outcome.
 
-        A move does report a marker, since the marker keeps its folder from being removed.
+        Returns False for entries that a sync need not send, and for the empty markers of other jobs. A move does report
+        a marker, because the marker prevents the removal of its folder.
         """
         if self.selection and not self.selection.holds(paths.join(folder, entry.name)):
             return False

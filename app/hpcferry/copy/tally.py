@@ -41,7 +41,7 @@ class Tally:
         # These three count only what this run of the job has done.
         self.files_copied = 0
         self.bytes_sent = 0
-        self.bytes_carried = 0  # it includes holes, and what a server has copied by itself
+        self.bytes_carried = 0  # also includes the holes of sparse files, and what a server has copied by itself
         self._before_pass = earlier
         self._bytes_left: dict[Item, int] = {}  # of the files under way
         self._reported: set[bytes | str] = set()
@@ -52,11 +52,17 @@ class Tally:
 
     @property
     def furthest_progress(self) -> Progress:
-        """A pass that stops before it has counted everything again must not look as if progress was lost."""
+        """The progress of this pass or of an earlier pass, whichever is greater.
+
+        A pass that stops before it has counted everything again must not look as if progress was lost.
+        """
         return max(self.progress, self._before_pass, key=lambda progress: progress.bytes_done)
 
     def begin_pass(self, files_moved: int = 0, bytes_moved: int = 0) -> None:
-        """The pass will not find what a move has deleted already, so the counts begin with that."""
+        """Resets the counts for a new pass.
+
+        They start at the files that a move has already deleted at the source, because the pass will not find those.
+        """
         self._before_pass = self.furthest_progress
         files_deleted = self.counts.files_deleted
         self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=files_deleted)
@@ -74,7 +80,7 @@ class Tally:
     # Progress inside a file
 
     def set_progress(self, item: Item, done: int, size: int) -> None:
-        """A try begins with `done` of the file's `size` bytes at the destination."""
+        """Sets a file's progress at the start of a try: `done` of its `size` bytes are already at the destination."""
         self.counts.bytes_done += self._bytes_left.get(item, item.entry.data_size) - (size - done)
         self._bytes_left[item] = size - done
 
@@ -85,7 +91,7 @@ class Tally:
         self.bytes_sent += bytes_sent
 
     def resize(self, item: Item, change: int) -> None:
-        """The file's size has changed since it was listed."""
+        """Corrects the counts after a file's size has changed by `change` bytes since it was listed."""
         self.counts.bytes_total += change
         self._bytes_left[item] = self._bytes_left.get(item, item.entry.data_size) + change
 
@@ -102,7 +108,10 @@ class Tally:
     # The outcomes of items
 
     def note_arrival(self, item: Item, arrival: Arrival) -> None:
-        """Stores the outcome. `arrived` then counts it, unless a move fails to delete the source."""
+        """Stores in the journal that the item has arrived, or was already there.
+
+        The progress is updated separately by `count_arrival`, because a move can still fail to delete the source.
+        """
         if arrival.was_there:
             self._log.outcomes.note_already_there(item.folder.source, arrival.entry)
         else:
@@ -122,13 +131,13 @@ class Tally:
             self.counts.files_skipped += 1
 
     def skipped(self, item: Item) -> None:
-        """The user, or the job's policy, has chosen to keep what has this name at the destination."""
+        """Records that the item is skipped, because the user or the job's policy chose to keep the existing entry."""
         self._dealt_with(item)
         self.counts.files_skipped += 1
         self.left_out(item.source, item.entry, outcomes.NAME_TAKEN)
 
     def postponed(self, item: Item) -> None:
-        """The item has no outcome until a later pass gives it one."""
+        """Removes the item's earlier outcome, if it has one. A later pass will give the item a new outcome."""
         self._bytes_left.pop(item, None)
         if item.earlier:
             self._log.outcomes.forget(item.source)
@@ -137,13 +146,13 @@ class Tally:
         self._dealt_with(item)
         self._note_failure(item.source, item.entry, error)
 
-    # The outcomes of entries that are no items of a pass
+    # The outcomes of entries that are not items of a pass
 
     def left_out(self, path: bytes, entry: Entry, rule: str) -> None:
         self._log.outcomes.note_left_out(path, entry, rule)
 
     def found_failed(self, path: bytes, error: FileError, entry: Entry | None = None) -> None:
-        """For an entry that has not been counted yet."""
+        """Records a failure for an entry that has not been counted yet, and counts the entry."""
         size = entry.data_size if entry else 0
         self.found(size)
         self.counts.files_done += 1
@@ -151,11 +160,11 @@ class Tally:
         self._note_failure(path, entry, error)
 
     def failed_after_all(self, path: bytes, error: FileError, entry: Entry) -> None:
-        """For an entry that counts as dealt with already."""
+        """Records a failure for an entry that was already counted as done."""
         self._note_failure(path, entry, error)
 
     def found_already_there(self, files: int, size: int) -> None:
-        """For the files that a comparison has found alike, and that no pass has counted."""
+        """Counts files as skipped because a comparison has found them equal. No pass has counted these files."""
         self.found_in_pass += files
         self.counts.files_total += files
         self.counts.files_done += files
@@ -172,14 +181,14 @@ class Tally:
             self._reported.add(path)
             self._emit(FileFailed(self._job, failure))
 
-    # Other news
+    # Other events
 
     def extra_deleted(self, path: bytes) -> None:
         self.counts.files_deleted += 1
         self._emit(Deleted(self._job, path))
 
     def warn(self, message: str) -> None:
-        """Each warning is given once in a run of the job."""
+        """Shows a warning, unless this run of the job has already shown it."""
         if message not in self._reported:
             self._reported.add(message)
             self._emit(Notice(self._job, message))

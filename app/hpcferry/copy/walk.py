@@ -24,7 +24,10 @@ _BATCHES_AT_ONCE = 12
 
 
 class Walk:
-    """Each queue has its own workers, so that neither large files nor a question hold up the rest."""
+    """Lists the source, and passes its items to workers through queues.
+
+    Each queue has its own workers, so that neither large files nor a question to the user delay the other items.
+    """
 
     def __init__(
         self, request: Request, intake: Intake, conflicts: ConflictResolver, delivery: Delivery, tally: Tally
@@ -39,7 +42,7 @@ class Walk:
         self._small: asyncio.Queue[Item] = asyncio.Queue(_MOST_WAITING)
         self._large: asyncio.Queue[Item] = asyncio.Queue(_MOST_WAITING)
         self._for_batches: asyncio.Queue[Item] = asyncio.Queue(_MOST_WAITING)
-        self._undecided: asyncio.Queue[Item] = asyncio.Queue()  # it has no limit, because the other workers fill it
+        self._undecided: asyncio.Queue[Item] = asyncio.Queue()  # unlimited, so that workers never block when adding
         self._complete_folders: asyncio.Queue[Folder] = asyncio.Queue()
         self._slots: list[asyncio.Semaphore] = []
         self._folders_to_list = 0
@@ -47,7 +50,7 @@ class Walk:
         self._done = asyncio.Event()
 
     async def run(self, named: Mapping[bytes, Entry], present: dict[bytes, Entry]) -> None:
-        """`named` are the job's sources by path, and `present` is what the destination folder holds."""
+        """Processes all sources. `named` has the job's sources by path. `present` lists the destination folder."""
         capacities = {await self._delivery.source.files.capacity(), await self._destination.endpoint.capacity()}
         # Jobs in opposite directions take their slots in the same order, or they would block each other.
         self._slots = [capacity.slots for capacity in sorted(capacities, key=id)]
@@ -156,7 +159,10 @@ class Walk:
                 self._count_as_dealt_with(item.folder)
 
     async def _deliver_small(self, item: Item) -> None:
-        """All waiting comes before the slots are taken, because other jobs need the slots too."""
+        """Delivers a small item while it occupies one slot at each site.
+
+        Waits for speed limits and hard links before taking the slots, because other jobs need the slots too.
+        """
         await self._destination.budget.pay_ahead(item.entry.data_size)
         if item.link_group:
             async with item.link_group.turn:
@@ -191,7 +197,7 @@ class Walk:
     # Recording
 
     def _record(self, item: Item, arrival: Arrival) -> None:
-        """The journal must know of an arrival before a move deletes its source."""
+        """Records an arrival in the journal. This must happen before a move deletes the source."""
         self._tally.note_arrival(item, arrival)
         self._destination.note_arrival(arrival)
         if item.link_group and not item.link_group.copy:

@@ -39,7 +39,7 @@ _REPORT_SECONDS = 0.1
 
 
 class Job:
-    """The caller holds the job's lock."""
+    """Runs a job once, until it ends or is stopped. The caller must own the job's lock."""
 
     def __init__(self, services: Services, journal: Journal, record: JobRecord, budget: JobBudget) -> None:
         self.record = record
@@ -110,12 +110,12 @@ class Job:
             await retries.until_done(functools.partial(route.send, None), self._is_under_way)
 
     def _is_under_way(self) -> bool:
-        """If so, a site that cannot be logged in to pauses the job. Before that, it fails the job."""
+        """Returns whether the job has begun its work. A failed login pauses such a job, but fails any other job."""
         is_comparing = self.record.request.action.compares and self._sides.has_connected
         return self.record.begun or is_comparing or (self._route is not None and self._route.expects_absent_sites)
 
     async def _report(self) -> None:
-        """Tells the front end how far the job is, and brings the checkpoints onto the disk."""
+        """Regularly reports the job's progress to the front end, and writes the checkpoints to the disk."""
         record, meter = self.record, ProgressMeter(self.record, self._tally, StallWatch(self._services.sites))
         saved: tuple[JobState, str, Progress] | None = None
         while True:
@@ -131,7 +131,10 @@ class Job:
     # Ending
 
     def _judge(self, outcomes: Outcomes) -> JobState:
-        """A job is done only if the journal holds an outcome for all that was found, and none of them is a failure."""
+        """Returns the job's final state: `INCOMPLETE` if any entry has failed, and otherwise `DONE`.
+
+        Raises `MustPause` instead of returning `DONE` if the journal has fewer outcomes than the pass found entries.
+        """
         if outcomes.failed:
             return JobState.INCOMPLETE
         if outcomes.total < self._tally.found_in_pass and not self.record.request.has_nested_sources:
@@ -144,7 +147,7 @@ class Job:
     async def _end(
         self, state: JobState, error: FerryError | None = None, outcomes: Outcomes | None = None
     ) -> RunEnded:
-        """Stores the result. It raises no `FerryError`, because the journal may be what has stopped the job."""
+        """Stores the result. Never raises `FerryError`, because a journal error may be why the job stopped."""
         record, tally, log = self.record, self._tally, self._stored.log
         message = str(error) if error else tally.summary
         if not message and self._route and state.stopped_midway:
@@ -165,7 +168,7 @@ class Job:
             log.known.forget_all()
         self._journal.save_state(record)
         self._journal.release_claims(record.id)
-        with contextlib.suppress(FerryError):  # the job then reads as interrupted, and can be resumed all the same
+        with contextlib.suppress(FerryError):  # if this fails, the job appears interrupted, and can still be resumed
             await self._journal.database.flush()
         self.status = record.status()
         skipped_now = outcomes.skipped + copied_earlier
@@ -173,7 +176,7 @@ class Job:
 
 
 def _with_counts(progress: Progress, outcomes: Outcomes) -> Progress:
-    """The totals do not include what a filter has left out."""
+    """Returns the progress with its file counts taken from the outcomes. Filtered files are not counted."""
     files = outcomes.copied + outcomes.skipped + outcomes.failed
     return dataclasses.replace(
         progress, files_done=files, files_total=files, files_failed=outcomes.failed, files_skipped=outcomes.skipped

@@ -17,7 +17,7 @@ from hpcferry.model.jobs.pace import Bandwidth
 from hpcferry.system.tasks import in_thread
 
 POLL_SECONDS = 0.5
-_MOVING_SECONDS = 3  # a job without progress for this long does not hold back other jobs
+_MOVING_SECONDS = 3  # a job without progress for this long no longer makes jobs of lower priority wait
 _STEP_SECONDS = 0.1
 
 

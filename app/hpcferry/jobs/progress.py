@@ -16,8 +16,8 @@ class ProgressMeter:
         self._record = record
         self._tally = tally
         self._stalls = stalls
-        self._rate = RateMeter(5 if record.request.route is Route.DIRECT else 2)  # a center reports only now and then
-        self._work_rate = RateMeter(30)  # for the time left; each file counts as some bytes more
+        self._rate = RateMeter(5 if record.request.route is Route.DIRECT else 2)  # direct transfers report less often
+        self._work_rate = RateMeter(30)  # for the time left; each file adds `FILE_WEIGHT` bytes of work
 
     def status(self, *, stands_back: bool) -> JobStatus:
         record, tally, now = self._record, self._tally, time.monotonic()

@@ -1,4 +1,4 @@
-"""Waiting out what interrupts a job: a lost network, a login that needs the user, or a full disk."""
+"""Waits and retries when a job is interrupted by a lost network, a login that needs the user, or a full disk."""
 
 import contextlib
 import math
@@ -20,7 +20,10 @@ ROOM_CHECK_SECONDS = 30
 
 
 class Retries:
-    """Without `wait_forever`, it waits only for the network, and only for a while."""
+    """Repeats a job's work after each interruption.
+
+    Without `wait_forever`, only a lost network is waited for, and only for a limited time.
+    """
 
     def __init__(
         self, job: StoredJob, sides: Sides, tally: Tally, waiting: Waiting, emit: Emit, *, wait_forever: bool
@@ -41,7 +44,7 @@ class Retries:
                 await work()
                 return
             except Unreachable as error:
-                # Before the first contact, the likeliest cause is a typing error.
+                # Do not wait for a site before any connection has worked, because its address is probably mistyped.
                 if not (self._sides.has_connected or (self._wait_forever and self._job.has_begun)):
                     raise
                 await self._wait_for_network(error)
@@ -76,7 +79,7 @@ class Retries:
         while True:
             await self._waiting.rest(ROOM_CHECK_SECONDS)
             with contextlib.suppress(OutOfSpace):
-                with contextlib.suppress(ConnectError):  # the next pass deals with that
+                with contextlib.suppress(ConnectError):  # the next pass handles a failed connection
                     destination = await self._sides.connect(Side.DESTINATION, unattended=True)
                     await SpaceCheck(destination, self._job.tag).require_room(error.folder)
                 return

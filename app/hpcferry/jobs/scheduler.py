@@ -55,7 +55,7 @@ class Scheduler:
             raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
         if request.in_place and request.route is Route.DIRECT:
             raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
-        if not request.ages_from:  # a repeated job counts as a new job
+        if not request.ages_from:  # a repeated job is a new job, and must read the source's clock again
             request = dataclasses.replace(request, source_clock_ahead=None)
         if request.filter_sets:
             settings = await in_thread(self._settings.load)

@@ -1,4 +1,4 @@
-"""What all jobs of one program share."""
+"""The objects and settings that all jobs of one program share."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ from hpcferry.routes.hop.vpn_switching import HoppingJobs
 
 @dataclass(frozen=True)
 class Services:
-    """Only this room sees the whole of it. The rooms below are given the pieces that they need."""
+    """The objects and settings that a job needs from its program.
+
+    The `jobs` package does not pass this object to lower packages. It passes only the fields that they need.
+    """
 
     sites: Sites
     asker: Asker
@@ -21,5 +24,7 @@ class Services:
     presets: Presets
     hopping: HoppingJobs
     credentials: Credentials
-    lasting_database: Database  # a dry run has a journal of its own, but reads here what earlier jobs have learned
-    wait_forever: bool  # for the network or for room, as a window does; otherwise a job pauses
+    # The journal on disk. A dry run writes to a temporary journal, but reads the records of earlier jobs from here.
+    lasting_database: Database
+    # If true, as in the window, a job waits without limit for the network, a login or disk space. Otherwise, it pauses.
+    wait_forever: bool

@@ -17,7 +17,10 @@ from hpcferry.sync.sync_log import SyncLog
 
 
 async def tidy(job: StoredJob, sides: Sides, *, log_in: bool) -> list[str]:
-    """Returns the sites that still hold something. Without `log_in`, it visits only the sites that are connected."""
+    """Removes the job's temporary files from its sites. Returns the sites that need this but were not reached.
+
+    Without `log_in`, only the sites that are already connected are visited.
+    """
     hop, direct = HopLog(job.database, job.id), DirectLog(job.database, job.id)
     await hop.load()
     await job.log.load(new_pass=False)

@@ -20,14 +20,17 @@ def folder_needs_aligning(source: Entry, copy: Entry) -> bool:
 
 
 def _folder_mode(source: Entry, mode_there: int) -> int:
-    """A folder never becomes more open, and its setgid bit is the destination's business."""
+    """Returns the mode for a folder's copy. Group and others gain no permissions, and the setgid bit is unchanged."""
     return source.mode & 0o1777 & (mode_there | ~0o077) | mode_there & stat.S_ISGID
 
 
 async def align(
     destination: Endpoint, roots: SyncRoots, pairs: Mapping[bytes, tuple[Entry, Entry]], tally: Tally
 ) -> None:
-    """`pairs` holds each source with its copy, as they were compared. A file that has changed since is left alone."""
+    """Gives each copy the time and permissions of its source, except a file that has changed since the comparison.
+
+    `pairs` contains each source and its copy, as they were compared.
+    """
     link_check = LinkCheck(destination)
 
     async def align_one(relative: bytes) -> None:

@@ -90,8 +90,9 @@ async def compare(
                 shared[path] = source, copy
         if not user_entries and folder in shared:
             extras = sum(difference.files for difference in result.differences[differences_before:])
-            # A folder that someone has emptied is newer than its copy. An empty mount point is older, unless it was
-            # just created. The folder's time says nothing if a job has left a temporary file in it.
+            # Report an empty source folder that may be a mount point. A mount point is older than its copy, unless it
+            # was just created. A folder that someone has emptied is newer. The time is no evidence if a job has left a
+            # temporary file in the folder.
             source_folder, copy_folder = shared[folder]
             if sources or source_folder.mtime < copy_folder.mtime or extras >= _MANY_FILES:
                 result.emptied[folder] = extras

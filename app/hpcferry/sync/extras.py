@@ -1,4 +1,7 @@
-"""Deciding which extras may be deleted: only as they were shown, and only if the source confirms that it lacks them."""
+"""Decides which extras may be deleted. An extra is an entry at the destination that the source does not have.
+
+An extra is deleted only if it is unchanged since the comparison, and the source confirms that it has no such entry.
+"""
 
 import contextlib
 from collections.abc import Iterable
@@ -31,9 +34,9 @@ class Extras:
         self._log = log
         self._roots = SyncRoots(job.request)
         self._tally = tally
-        self.touched_folders: set[bytes] = set()  # their times have changed, because something in them was removed
+        self.touched_folders: set[bytes] = set()  # folders whose times changed because an entry was removed
 
-    # Proving that the source does not lie in the folders that are deleted from
+    # Proving that the source is not inside the folders in which extras are deleted
 
     async def mark(self, destination: Endpoint) -> None:
         """Puts a marker into the copy of each named source."""
@@ -48,7 +51,7 @@ class Extras:
     async def _mark_one(self, destination: Endpoint, top: bytes) -> bool:
         entry = await destination.stat(top)
         if entry.kind is not Kind.FOLDER:
-            return True  # no source lies inside a file
+            return True  # a file cannot contain a source
         await self._job.log.open_folder(top, FolderRecord(made=False, mtime=entry.mtime))
         async with made_writable(destination, [top]):
             try:
@@ -86,7 +89,10 @@ class Extras:
     # Asking the source
 
     async def confirm_with_source(self, source: Endpoint, comparison: Comparison) -> None:
-        """A listing can be incomplete, so the source is asked for each extra by name. Those in doubt are spared."""
+        """Asks the source for each extra by name, because a listing can be incomplete.
+
+        If there is any doubt about an extra, it is recorded as spared, and will not be deleted.
+        """
         record, link_check = self._log.record, LinkCheck(source)
         spared, marked = set(record.spared), self._marked_names()
         unreadable = [
@@ -117,7 +123,7 @@ class Extras:
         await self._log.save()
 
     async def _is_as_compared(self, source: Endpoint, link_check: LinkCheck, extra: Difference) -> bool:
-        """Whether the source still has nothing under this name, or still the other kind of entry."""
+        """Returns whether the source is unchanged: the name is still unused, or still names the same kind of entry."""
         path = self._roots.path(Side.SOURCE, extra.path)
         with contextlib.suppress(FileError):
             now = await source.find(path)
@@ -126,7 +132,10 @@ class Extras:
         return False
 
     async def _link_leads_into_copy(self, source: Endpoint, extra: Difference) -> bool:
-        """On a shared disk, the folder that is in a link's way may be the very data that the link leads to."""
+        """Returns whether the source entry is a link that leads into the copy at the destination.
+
+        On a shared disk, the folder that the link would replace may be the data that the link leads to.
+        """
         if not (extra.source and extra.source.kind is Kind.LINK):
             return False
         with contextlib.suppress(FileError):
@@ -159,7 +168,10 @@ class Extras:
         }
 
     async def delete(self, destination: Endpoint, comparison: Comparison) -> None:
-        """An extra may be the old name of a file that has failed or gone. It would then be that file's only copy."""
+        """Deletes the confirmed extras, unless a file of the sync has failed or has vanished from the source.
+
+        An extra may be the only copy of such a file, under its old name.
+        """
         extras = [extra for extra in self._confirmed(comparison) if extra.change is Change.EXTRA]
         outcomes = await self._job.log.outcomes.count()
         if extras and (outcomes.failed or any(left_out.rule == REMOVED for left_out in outcomes.left_out_by)):

@@ -1,4 +1,4 @@
-"""The outcomes that come from a comparison itself. A pass gives all that must be sent its outcome."""
+"""Records the outcomes that follow from a comparison alone. Entries that must be sent get theirs from a pass."""
 
 import dataclasses
 
@@ -46,7 +46,11 @@ class ComparisonOutcomes:
         self._tally.found_already_there(files, sum(comparison.sizes[change] for change in ALIKE))
 
     async def report_without_sending(self, comparison: Comparison) -> None:
-        """Ends a job that only compares. To `verify`, every file that is not as at the source has failed."""
+        """Records the results of a job that only compares.
+
+        Unreadable entries are recorded as failures. For the action `verify`, so are files whose copy is missing or
+        different.
+        """
         self._tally.summary = comparison.summary
         is_verify = self._job.request.action is Action.VERIFY
         failing = [Change.UNREADABLE, Change.NEW, Change.CHANGED] if is_verify else [Change.UNREADABLE]

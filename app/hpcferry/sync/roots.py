@@ -1,4 +1,4 @@
-"""Where the paths of a comparison lie on each side."""
+"""Converts the relative paths of a comparison into full paths on each side."""
 
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.hop import Side
@@ -6,7 +6,10 @@ from hpcferry.model.jobs.request import Request
 
 
 class SyncRoots:
-    """A comparison's paths are relative to the destination folder. Their first name is that of a named source."""
+    """Builds full paths from the paths of a comparison.
+
+    A comparison's path is relative to the destination folder, and begins with the name of a named source's copy.
+    """
 
     def __init__(self, request: Request) -> None:
         self._destination = request.destination.path

@@ -23,10 +23,14 @@ def select(comparison: Comparison, roots: SyncRoots) -> SyncSelection:
 
 
 async def note_selection(selection: SyncSelection, roots: SyncRoots, log: SyncLog, job_log: JobLog) -> None:
-    """The pass may come much later. With this record, it misses what has vanished, and notices a disk that has gone."""
+    """Records in the journal the source folders that the sync will send from, and the entries to send.
+
+    The pass may run much later. With this record, it notices entries that have vanished, and a disk that was unmounted.
+    """
     if not selection.to_send:
         return
-    for path in selection.look_alikes:  # by size and time, an earlier copy of this job's would pass for good
+    # These copies have wrong contents. If their earlier outcomes remained, the pass would accept them by size and time.
+    for path in selection.look_alikes:
         job_log.outcomes.forget(path)
     async for relative, listing, _ in log.folders(Side.SOURCE):
         if relative and selection.holds(folder := roots.path(Side.SOURCE, relative)):

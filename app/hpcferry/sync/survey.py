@@ -1,4 +1,4 @@
-"""The first stage of a comparison: reaching each side, and writing down what it holds."""
+"""The first stage of a comparison: connecting to each side, and recording its entries in the journal."""
 
 from hpcferry.copy.checksums import shell_sees_home
 from hpcferry.copy.destination.known_folder import DestinationFolder
@@ -47,7 +47,7 @@ class BothSidesSurvey:
         record = self._log.record
         done = record.hashed if self._job.request.by_checksum else record.listed
         while sides := [side for side in Side if side.value not in done]:
-            # Only the source can tell what a path such as "." is called, and what time it is there.
+            # Only the source knows the real name of a path such as ".", and the time on its own clock.
             request = self._job.request
             needs_source_first = request.goes_by_age or not all(map(has_own_name, request.sources))
             if needs_source_first and Side.SOURCE.value not in record.listed:
@@ -78,7 +78,7 @@ class BothSidesSurvey:
         if destination:
             self._destination_listed = Moment.now()
             if len(found) < len(Side) and request.delete_extras and not request.dry_run:
-                await Extras(job, log, tally).mark(destination)  # later, this would cost two more VPN switches
+                await Extras(job, log, tally).mark(destination)  # marking now saves two VPN switches later
         log.record.listed += [side.value for side in unlisted]
         await log.save()
 

@@ -53,7 +53,10 @@ class Sync:
         self._is_first_call = True
 
     async def run(self) -> None:
-        """It may be called again after any interruption, and then skips the stages that the journal has as done."""
+        """Compares the two sides, and then syncs them if the job asks for that.
+
+        May be called again after any interruption, and then skips the stages that the journal records as done.
+        """
         job, log = self._job, self._log
         await log.load()
         self._warn_of_old_comparison()
@@ -111,7 +114,7 @@ class Sync:
         return log.record.approved
 
     async def _offer_review(self, comparison: Comparison) -> None:
-        """The user's answer can turn a comparison into a sync."""
+        """Lets the user review the comparison, if a preview is wanted. The answer can turn a comparison into a sync."""
         request = self._job.request
         only_compares = request.action is Action.COMPARE
         if not (request.preview and (only_compares or comparison.needs_sync(deleting=request.delete_extras))):
@@ -149,11 +152,11 @@ class Sync:
     async def _finish_at_destination(
         self, extras: Extras, comparison: Comparison, shared_folders: Mapping[bytes, tuple[Entry, Entry]]
     ) -> None:
-        """Looks at the unchanged copies again if that is due, deletes the extras, and sets times and permissions."""
+        """Checks the unchanged copies again if needed, deletes the extras, and sets times and permissions."""
         request, record, roots = self._job.request, self._log.record, SyncRoots(self._job.request)
         deleting = request.delete_extras and record.asked_source
         to_align = {path: pair for path, pair in shared_folders.items() if folder_needs_aligning(*pair)}
-        if not request.migration:  # after a migration, the user may have set them at the new center
+        if not request.migration:  # after a migration, the user may have changed the files' times or permissions
             for file in comparison.of(Change.ATTRIBUTES):
                 if file.source and file.copy:
                     to_align[file.path] = file.source, file.copy

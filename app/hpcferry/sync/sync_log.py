@@ -114,12 +114,12 @@ class SyncLog:
     ) -> AsyncIterator[tuple[bytes, ComparedListing, ComparedListing | None]]:
         """Yields the folders of one side from `top` down. Each folder comes before its subfolders.
 
-        Each item holds the folder's path, its listing, and the other side's listing if the other side has that folder.
+        Each item is the folder's path, its listing, and the other side's listing if the other side has that folder.
         """
         query = """SELECT one.folder, one.entries, other.entries FROM trees AS one
             LEFT JOIN trees AS other ON other.job = one.job AND other.folder = one.folder AND other.side != one.side
             WHERE one.job = ? AND one.side = ? AND one.folder >= ? AND one.folder < ? ORDER BY one.folder LIMIT ?"""
-        # The first range holds `top` itself. The second holds all paths below it, since "0" is the byte after "/".
+        # The first range covers `top` itself. The second covers all paths below it, since "0" is the byte after "/".
         ranges = [(top, top + b"\0"), (top + b"/", top + b"0")] if top else [(b"", b"\xff" * 256)]
         for start, end in ranges:
             while page := await self._database.rows(query, self._job, side.value, start, end, _PAGE):

@@ -67,7 +67,10 @@ class Destination:
             raise folder.problem.with_traceback(None)
 
     async def note_open(self, path: bytes, record: FolderRecord) -> None:
-        """If the user has accepted that a folder is empty, that holds until a file arrives in it."""
+        """Records that the pass writes into a folder.
+
+        If the user has accepted that the folder is empty, this acceptance is valid until a file arrives in the folder.
+        """
         if record.accepted:
             self._accepted_as_empty.add(path)
         await self.log.open_folder(path, record)
@@ -77,7 +80,7 @@ class Destination:
             for folder in self._accepted_as_empty.intersection(paths.lineage(arrival.target)):
                 self._accepted_as_empty.remove(folder)
                 self.log.end_acceptance(folder)
-        # If a copy has got another time than its source, later jobs need a record to recognize it.
+        # If a copy's time differs from its source's time, later jobs need a record to recognize the copy.
         is_our_file = arrival.entry.kind is Kind.FILE and not arrival.was_there
         if is_our_file and not self.manners.keeps_time(arrival.entry.mtime, arrival.copy_mtime):
             self.times.note_retimed(arrival.target, arrival.entry, arrival.copy_mtime)
@@ -85,7 +88,7 @@ class Destination:
     async def flush(self, arrival: Arrival) -> None:
         """Forces a copy onto the disk."""
         if arrival.entry.kind is Kind.LINK:
-            with contextlib.suppress(FileError):  # a link lives in its folder, which not every server can flush
+            with contextlib.suppress(FileError):  # a link is stored in its folder, which some servers cannot flush
                 await self.endpoint.flush(paths.parent(arrival.target))
         elif not await self.endpoint.flush(arrival.target):
             self.warn(
@@ -93,7 +96,7 @@ class Destination:
                 "Sources are deleted once their copies have been read back and found equal."
             )
 
-    # Times and permissions. Losing them is worth a warning, but is no failure.
+    # Times and permissions. If they cannot be set, the job warns but does not fail.
 
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
         for refused in await set_what_is_possible(self.endpoint, path, mode, mtime):

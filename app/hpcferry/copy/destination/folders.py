@@ -1,4 +1,4 @@
-"""Opening the copy of a folder before its contents go in, and finishing it afterwards."""
+"""Opens the copy of a folder before its contents are copied, and finishes it afterwards."""
 
 import stat
 
@@ -22,14 +22,14 @@ _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 async def open_copy(
     folder: Folder, item: Item, source: PassSource, destination: Destination, *, moving: bool
 ) -> dict[bytes, Entry]:
-    """Makes the copy, or opens the existing copy for writing. Returns what it holds."""
+    """Makes the folder's copy, or makes the existing copy writable. Returns the entries in the copy."""
     existing = None if item.replace else item.existing
     earlier = destination.log.folders.get(folder.target)
     if earlier and not earlier.accepted:
         await _require_not_emptied(destination, folder, earlier, existing)
     folder.is_new = existing is None or (earlier is not None and earlier.made)
     folder.final_mode = item.entry.mode & 0o1777
-    if existing and not folder.is_new:  # other things may lie in it, so it never becomes more open
+    if existing and not folder.is_new:  # it may contain other data, so never give others more access
         folder.final_mode &= existing.mode | ~_GROUP_AND_OTHERS
     # A move changes the time of its source folder when it deletes the first file.
     folder.final_mtime = earlier.mtime if earlier and moving else item.entry.mtime
@@ -49,7 +49,11 @@ async def open_copy(
 async def _require_not_emptied(
     destination: Destination, folder: Folder, earlier: FolderRecord, existing: Entry | None
 ) -> None:
-    """A half-made copy that the user has deleted is made again. Any other empty folder may be a mount point."""
+    """Raises `FolderGone` if files had arrived in the folder's copy, and the copy is now missing or empty.
+
+    The cause may be an unmounted disk. If the job itself made the copy, only moved files count. So a half-made copy
+    that the user has deleted is made again.
+    """
     endpoint = destination.endpoint
     if not await destination.log.outcomes.any_arrived_below(folder.source, moved=earlier.made):
         return
@@ -73,7 +77,7 @@ async def _make(destination: Destination, folder: Folder, item: Item) -> None:
 
 
 async def list_copy(path: bytes, source: PassSource, destination: Destination, keep: bytes = b"") -> dict[bytes, Entry]:
-    """Lists a folder at the destination. It removes what earlier passes have left there and cannot be resumed."""
+    """Lists a folder at the destination, and removes the job's temporary files there that cannot be resumed."""
     present = {entry.name: entry for entry in await destination.endpoint.list_folder(path)}
     source.require_not_listed(path, present)
     if destination.is_resumed:

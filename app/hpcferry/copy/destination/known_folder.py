@@ -69,7 +69,7 @@ class DestinationFolder:
         lacks_copies = held < len(copies)
         if not lacks_copies and (held or any(landmark.is_unchanged_in(present) for landmark in known.landmarks)):
             return ""
-        # Another disk may hold some of the same files, so a few matching files are the weakest evidence.
+        # Another disk may contain some of the same files, so a few matching files are the weakest evidence.
         if known.inode and (inode := await self._destination.inode_of(known.path)):
             return "" if inode == known.inode else "is another folder than before"
         if lacks_copies and known.marker and not known.was_swapped:

@@ -13,7 +13,10 @@ from hpcferry.system.tasks import in_batches
 
 
 async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = ()) -> None:
-    """The unfinished uploads for the targets in `keep` stay, so that a retry can resume them."""
+    """Removes the job's temporary files and unfinished uploads, and recovers its interrupted replacements.
+
+    The uploads for the targets in `keep` are not removed, so that a retry can resume them.
+    """
     folders = await log.open_folders()
     if folders or await log.asides():
         await destination.settle()

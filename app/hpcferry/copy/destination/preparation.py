@@ -23,7 +23,7 @@ from hpcferry.system.tasks import SharedTask, all_of, both
 
 
 class Preparation:
-    """`named` are those of the job's sources that are to be sent, by their paths."""
+    """Prepares the destination for one pass. `named` has the job's sources that are to be sent, by path."""
 
     def __init__(
         self, job: StoredJob, source: PassSource, destination: Destination, named: Mapping[bytes, Entry], asker: Asker
@@ -39,7 +39,7 @@ class Preparation:
 
     @contextlib.asynccontextmanager
     async def writing(self, missing: list[bytes]) -> AsyncIterator[dict[bytes, Entry]]:
-        """Gives what the destination folder holds. A job that is refused leaves nothing behind."""
+        """Prepares the destination folder, and yields its listing. If the job is refused, removes what it has made."""
         destination = self._destination
         await destination.known_folder.recognize(self._job.request, missing)
         if missing and await self._has_moved_files_there():
@@ -71,7 +71,10 @@ class Preparation:
         return earlier is not None and not earlier.accepted and files_moved > 0
 
     async def _get_ready(self, missing: list[bytes]) -> dict[bytes, Entry]:
-        """Steps that do not depend on each other run side by side, since each costs round trips."""
+        """Makes, marks and tries out the destination folder, and returns its listing.
+
+        Independent steps run at the same time, because each step costs round trips.
+        """
         destination = self._destination
         nearest = paths.parent(missing[0]) if missing else self._folder
         forbidden, merged_into = await both(
@@ -79,7 +82,7 @@ class Preparation:
         )
         await self._require_allowed(forbidden)
         await self._make_folders(missing)
-        # The trials end by themselves, since a cancel would leave their files behind.
+        # The trials run in a separate task that is not cancelled, so that they can always remove their files.
         trials = SharedTask(self._try_out([] if "deleting" in forbidden else [*merged_into, self._folder]))
         present: dict[bytes, Entry] = {}
         try:
@@ -94,7 +97,7 @@ class Preparation:
         destination.rules = dataclasses.replace(destination.rules, in_place=self._job.request.in_place)
         if destination.is_resumed and not missing:  # this listing removes leftovers, so the trials must be over
             present = await self._list(keep=paths.basename(marker))
-        # Folders that are there already get a proof of their own, so they need no marker here.
+        # A marker is required unless every source is merged into an existing folder, which gets its own marker.
         if not marker and len(self._merged_names(present)) < len(self._named):
             raise Refused(f"You may not write to {self._job.request.destination}.", "Choose another folder.")
         await self._offer_update(present)
@@ -111,7 +114,11 @@ class Preparation:
                     raise
 
     async def _put_marker(self) -> bytes:
-        """The marker stays during the walk. The walk stops if it meets the marker at the source, or if it vanishes."""
+        """Puts a marker file into the destination folder. Returns its path, or b"" if writing there is denied.
+
+        The marker remains during the walk. The walk stops if it finds the marker at the source, or if the marker
+        vanishes.
+        """
         try:
             marker = await self._destination.overlap_proof(self._source.files).for_destination_folder(self._named)
         except Denied:
@@ -125,7 +132,11 @@ class Preparation:
     # Trying it out
 
     async def _only_folder_merged_into(self, missing: list[bytes]) -> list[bytes]:
-        """Such a folder may be a disk of its own, such as a memory stick. So that is where the trials belong."""
+        """Returns a list with the path of the source's copy, if the only source is a folder whose copy exists.
+
+        Otherwise, returns an empty list. The trials should run in that copy, because it may be on a separate disk, such
+        as a memory stick.
+        """
         if missing or len(self._named) != 1:
             return []
         [(path, entry)] = self._named.items()
@@ -183,7 +194,10 @@ class Preparation:
 async def list_destination_folder(
     request: Request, named: Mapping[bytes, Entry], source: PassSource, destination: Destination, keep: bytes = b""
 ) -> dict[bytes, Entry]:
-    """It prefers a listing, because only that tells `Run.log` from `run.log` on a disk that ignores case."""
+    """Returns the entries of the destination folder. If listing is denied, looks up each source's name instead.
+
+    A listing is better, because only a listing distinguishes `Run.log` from `run.log` on a disk that ignores case.
+    """
     try:
         return await list_copy(request.destination.path, source, destination, keep)
     except Denied:  # a drop box may be written to, but not listed

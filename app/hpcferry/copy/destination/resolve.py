@@ -15,7 +15,7 @@ async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, l
     path = await endpoint.expand(path)
 
     async def is_existing_folder() -> bool:
-        """This is asked while the path is being resolved, which saves most jobs a round trip."""
+        """Returns whether the path is a folder. Runs while the path is resolved, to save a round trip."""
         with contextlib.suppress(FileError):
             return path.startswith(b"/") and (await endpoint.stat(path)).kind is Kind.FOLDER
         return False
@@ -31,7 +31,7 @@ async def resolve_destination(endpoint: Endpoint, path: bytes) -> tuple[bytes, l
 
 
 async def resolve_as_far_as_it_exists(endpoint: Endpoint, path: bytes) -> tuple[bytes, list[bytes]]:
-    """Returns the absolute path, and those of its steps that do not exist."""
+    """Returns the absolute path, and the folders on that path that do not exist."""
     try:
         return await endpoint.resolve(path), []
     except NotFound:

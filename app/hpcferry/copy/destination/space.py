@@ -1,4 +1,4 @@
-"""Telling a full disk or quota from other failures, which SFTP reports alike."""
+"""Finds out whether a write failed because a disk or quota is full. SFTP's error codes do not show that."""
 
 import os
 from collections.abc import Awaitable, Callable

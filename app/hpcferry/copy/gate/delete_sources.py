@@ -48,7 +48,8 @@ class SourceGate:
     ) -> None:
         """Deletes one source. `copies` is None while the destination is out of reach.
 
-        A change can keep size and time, so the source is hashed again unless the caller has just done that.
+        A file can change without a new size or time. So the source is hashed again, unless the caller has just
+        hashed it.
         """
         path = receipt.source
         entry = receipt.entry

@@ -16,7 +16,10 @@ Extra = tuple[bytes, Entry]  # a path at the destination, and the entry as the c
 
 
 async def remove_extras(destination: Endpoint, extras: Sequence[Extra], tally: Tally) -> None:
-    """Files go first, and then folders from the deepest up. What has changed stays, and so does its folder."""
+    """Deletes the extras: first the files, and then the folders, deepest first.
+
+    An entry that has changed since the comparison is not deleted, and neither is its folder.
+    """
     link_check = LinkCheck(destination)
 
     async def remove(extra: Extra) -> None:

@@ -1,4 +1,4 @@
-"""Removing something at a destination that was decided on earlier, if it is still as it was seen then."""
+"""Removes an entry at the destination, but only if it has not changed since the decision to remove it."""
 
 import contextlib
 
@@ -11,7 +11,7 @@ from hpcferry.system.tasks import both
 
 
 async def remove_as_seen(endpoint: Endpoint, path: bytes, seen: Entry, link_check: LinkCheck | None = None) -> bool:
-    """Returns False if the entry stays, because it has changed or is a folder that still holds something."""
+    """Removes an entry and returns True. Returns False instead if it has changed, or is a folder with contents."""
     now, _ = await both(endpoint.stat(path), (link_check or LinkCheck(endpoint)).require(paths.parent(path)))
     if seen.kind is now.kind is Kind.FOLDER:
         if not endpoint.folders or await endpoint.list_folder(path):
@@ -25,14 +25,14 @@ async def remove_as_seen(endpoint: Endpoint, path: bytes, seen: Entry, link_chec
 
 
 async def remove_to_replace(endpoint: Endpoint, path: bytes, seen: Entry) -> None:
-    """For a replacement that cannot be made by a rename."""
+    """Removes an entry that cannot be replaced by a rename. Raises `ChangedMeanwhile` if the entry has changed."""
     with contextlib.suppress(NotFound):
         if not await remove_as_seen(endpoint, path, seen):
             raise ChangedMeanwhile(path)
 
 
 async def remove_if_empty(endpoint: Endpoint, folder: bytes) -> None:
-    """For a folder that a job has made and does not need after all."""
+    """Removes a folder that the job has made but does not need, if the folder is empty. Ignores errors."""
     with contextlib.suppress(FileError):
         if endpoint.folders:
             await endpoint.folders.remove_folder(folder)

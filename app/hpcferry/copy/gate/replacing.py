@@ -1,4 +1,4 @@
-"""Giving a file its final name. Nothing is replaced but the very file that was decided on."""
+"""Gives a file its final name. An existing file is replaced only if it is the file that the job decided to replace."""
 
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.remove_at_destination import remove_to_replace
@@ -28,7 +28,7 @@ async def give_final_name(upload: Upload, item: Item, sealed: Entry | None, log:
 
 
 async def make_room_in_place(item: Item, old: Entry, source: Readable, part: Segment, destination: Destination) -> None:
-    """Writing in place deletes the old file first, but not before the new file has shown that it can be read."""
+    """Deletes the old file before writing in place. First checks that the source file can be read."""
     reader = await source.open_reader(item.source, part.size)
     try:
         await reader.read(part.start, min(1, part.size))
@@ -38,17 +38,23 @@ async def make_room_in_place(item: Item, old: Entry, source: Readable, part: Seg
 
 
 async def rename_into_place(destination: Destination, draft: bytes, target: bytes, replacing: Entry | None) -> None:
-    """For a link or a file that has come to lie under a temporary name without an upload."""
+    """Renames `draft` to its final name `target`. `replacing` is the existing entry that may be replaced.
+
+    Use this for a link or a file that has a temporary name, but was not written through an `Upload`.
+    """
     await _renaming(destination.endpoint, target).put_in_place(draft, target, replacing, destination.rules)
 
 
 async def rename_to_free_name(endpoint: Endpoint, old: bytes, new: bytes) -> None:
-    """Raises `NameTaken` rather than replace anything."""
+    """Renames `old` to `new`. Raises `NameTaken` if `new` exists, and never replaces anything."""
     await _renaming(endpoint, old).rename_to_free_name(old, new)
 
 
 async def put_back(endpoint: Endpoint, aside: bytes, path: bytes, copy: Entry) -> None:
-    """Undoes a replacement that another program has made for us. `copy` is the new file, as it was seen."""
+    """Restores the old file from `aside` to `path`, after another program has replaced it for this job.
+
+    `copy` is the new file as it was last seen. Raises `FileError` if the new file has changed since.
+    """
     renaming = _renaming(endpoint, path)
     if not (await endpoint.stat(path)).matches(copy):
         raise FileError(aside, "The old file is kept under this name, because the new one has been changed.")

@@ -1,4 +1,4 @@
-"""What a pass needs from the side that it reads. That is the site itself, or something that stands in for it."""
+"""The interface of the side that a pass reads. That side is the source site, or a substitute such as a cache."""
 
 import abc
 from collections.abc import Collection, Sequence
@@ -24,7 +24,7 @@ class PassSource(abc.ABC):
 
     @abc.abstractmethod
     def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
-        """Lets a later pass recognize the folder, and miss what has vanished from it."""
+        """Records a folder's listing, so that a later pass can recognize the folder and notice missing entries."""
 
     @abc.abstractmethod
     def problem_with(self, entry: Entry) -> str:
@@ -32,11 +32,14 @@ class PassSource(abc.ABC):
 
     @abc.abstractmethod
     async def require_present(self) -> None:
-        """Raises `FolderGone` if the named sources have gone, as on a disk that is unmounted."""
+        """Raises `FolderGone` if the named sources no longer exist, for example because their disk was unmounted."""
 
     @abc.abstractmethod
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-        """Returns a value for each name that is equal for names of the same file, or None if that cannot be seen."""
+        """Returns an identity for each name, or None if the site cannot provide identities.
+
+        Hard links to the same file have the same identity.
+        """
 
     # Reading a file
 
@@ -79,4 +82,4 @@ class PassSource(abc.ABC):
 
     @abc.abstractmethod
     async def link_leads_to(self, link: Item, file: Entry, destination: Endpoint) -> bool | None:
-        """Whether a link at the source leads to the file at the link's target. None if that cannot be found out."""
+        """Whether a link at the source leads to `file`, which its copy would replace. None if that is unknown."""

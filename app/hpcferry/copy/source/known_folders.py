@@ -23,7 +23,7 @@ _YEAR_2038 = 1 << 31
 
 
 def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
-    """Records what a folder holds, so that a later pass can recognize the folder and notice what has vanished."""
+    """Records a folder's entries, so that a later pass can recognize the folder and notice what has vanished."""
     known.note_source(
         folder, to_send, landmarks_among([entry for entry in listed if not is_disposable_name(entry.name)])
     )
@@ -99,7 +99,7 @@ class SourceFolders:
                 self._log.known.note_source_inode(folder, inode)
 
     async def _is_still_as_listed(self, folder: bytes) -> bool:
-        """Tests whether the folder still holds one of its landmarks, if it has any.
+        """Tests whether the folder still contains one of its landmarks, if it has any.
 
         If the disk was unmounted after the listing, the inode that was just read belongs to the empty mount point.
         """

@@ -37,7 +37,10 @@ class LiveSource(PassSource):
         self._home_proof: SharedTask[bool] | None = None
 
     async def prove_shell(self) -> None:
-        """Sets `shell_proven` by a trial file beside each named source. A move needs that before it trusts a shell."""
+        """Tests with a file beside each named source that the shell sees the same files, and sets `shell_proven`.
+
+        A move needs this proof before it trusts the shell's checksums.
+        """
         parents = {paths.parent(path) for path in self._request.sources}
         self.shell_proven = all(await all_of(checksums.shell_sees(self.files, parent, self._tag) for parent in parents))
 
@@ -84,7 +87,8 @@ class LiveSource(PassSource):
         return endpoint.label == self.files.label
 
     async def require_apart(self, folder: Folder, item: Item, destination: Destination) -> None:
-        # A move trusts equal files enough to delete their sources, so in a move every folder needs its own proof.
+        # A copy job checks only the named folders. A move checks every folder, because it deletes each source
+        # that has an equal copy.
         is_named = item.folder.item is None
         if not (is_named or self._request.is_move):
             return
@@ -96,7 +100,7 @@ class LiveSource(PassSource):
                 raise
 
     def require_not_listed(self, target: bytes, names: Collection[bytes]) -> None:
-        """A live source puts no markers into its folders, so a listing shows nothing."""
+        """Does nothing. A live source puts no markers into its folders, so a listing cannot contain any."""
 
     async def link_leads_to(self, link: Item, file: Entry, destination: Endpoint) -> bool:
         try:

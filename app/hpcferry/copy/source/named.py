@@ -41,7 +41,10 @@ async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tall
 
 
 def has_own_name(path: bytes) -> bool:
-    """Tests whether the path shows its own name. For `.`, `~` or `$SCRATCH`, only the source can tell the name."""
+    """Tests whether the path ends in the entry's real name.
+
+    For `.`, `~` or `$SCRATCH`, only the source site knows the name.
+    """
     bare = path.rstrip(b"/")
     return paths.is_plain_name(paths.basename(path)) and bare not in (b"~", paths.shorthand_in(path))
 
@@ -74,7 +77,7 @@ async def _settle_links(
 ) -> Request:
     """Decides which links among the sources to follow, and returns the request with their real paths.
 
-    As with `cp`, a slash after a link stands for the folder that the link leads to.
+    As with `cp`, a slash after a link means the folder that the link leads to.
     """
     links = [link for link in await all_of(_link_to_data(source, path) for path in request.sources) if link]
     followed = [link for link in links if link.link in with_slash]
