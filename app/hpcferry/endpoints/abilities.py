@@ -14,12 +14,12 @@ BatchFile = tuple[bytes, Entry]  # a path, and the source file as it was listed
 
 
 class Folders(Protocol):
-    """Folders exist by themselves, also when they are empty."""
+    """The site has real folders, which exist even when they are empty."""
 
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...
 
     async def remove_folder(self, path: bytes) -> None:
-        """Fails unless the folder is empty."""
+        """Removes a folder. Fails if the folder is not empty."""
 
 
 class SymbolicLinks(Protocol):
@@ -30,24 +30,27 @@ class SymbolicLinks(Protocol):
 
 class HardLinks(Protocol):
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-        """Returns a value for each name that is equal for names of the same file, or None if that cannot be seen."""
+        """Returns an id for each name, or None if the site cannot provide ids.
+
+        Hard links to one file have equal ids.
+        """
 
     async def make_hard_link(self, path: bytes, existing: bytes) -> None: ...
 
 
 class TimesAndModes(Protocol):
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
-        """Changes a file or a folder that exists already."""
+        """Sets the mode or the time of an existing file or folder."""
 
 
 class Renaming(Protocol):
     replaces_atomically: bool
 
     async def rename_to_free_name(self, old: bytes, new: bytes) -> None:
-        """Raises `NameTaken` rather than replace anything."""
+        """Renames `old` to `new`. Raises `NameTaken` if `new` exists already."""
 
     async def replace(self, old: bytes, new: bytes) -> None:
-        """Renames over whatever has the new name. It works only where `replaces_atomically` is true."""
+        """Renames `old` to `new`, and replaces any file there. It works only where `replaces_atomically` is true."""
 
     async def put_in_place(self, draft: bytes, target: bytes, replacing: Entry | None, rules: UploadRules) -> None:
         """Renames a draft to its target. It replaces nothing but `replacing`, and only if that is unchanged."""
@@ -97,7 +100,7 @@ class Batches(Protocol):
         *,
         checksums: bool,
     ) -> list[bool]:
-        """Writes and checks new files, and returns which have arrived. Nothing is left of the other files.
+        """Writes and checks new files, and returns for each whether it has arrived. Failed files leave nothing.
 
         `may_commit` is asked just before the files get their names. No existing file is replaced.
         """
@@ -119,11 +122,11 @@ class SshAccess(Protocol):
     def is_openssh(self) -> bool: ...
 
     async def shell(self) -> Shell | None:
-        """Returns None if the site offers no shell."""
+        """Returns the site's shell, or None if it offers none."""
 
     def close(self) -> None: ...
 
 
 class SpeedTest(Protocol):
     async def measure(self, folder: bytes, speeds: SpeedResults, changed: Callable[[], None], *, short: bool) -> None:
-        """Adds its results to `speeds`. A `short` test measures only what a transfer does."""
+        """Runs the test, and adds the results to `speeds`. A `short` test measures only what a transfer does."""

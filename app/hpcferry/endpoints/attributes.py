@@ -11,7 +11,7 @@ from hpcferry.system.tasks import in_batches
 
 
 async def set_attributes(endpoint: Endpoint, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
-    """Raises `FileError` also where the endpoint lacks the ability."""
+    """Sets the mode or the time of a path. Raises `FileError` if that fails, or if the endpoint cannot do it."""
     if not endpoint.attributes:
         raise Unsupported(path, f"{endpoint.label} cannot change times or permissions.")
     await endpoint.attributes.set_attributes(path, mode, mtime)
@@ -20,7 +20,10 @@ async def set_attributes(endpoint: Endpoint, path: bytes, mode: int | None = Non
 async def set_what_is_possible(
     endpoint: Endpoint, path: bytes, mode: int | None = None, mtime: int | None = None
 ) -> list[str]:
-    """Returns which of "permissions" and "times" were refused. A server may refuse both because of one."""
+    """Sets the mode and the time, and returns which of "permissions" and "times" were refused.
+
+    A server may refuse the whole request because of one value, so each value is then tried separately.
+    """
     try:
         await set_attributes(endpoint, path, mode, mtime)
     except FileError:
@@ -35,7 +38,10 @@ async def set_what_is_possible(
 
 @contextlib.asynccontextmanager
 async def made_writable(endpoint: Endpoint, folders: Iterable[bytes]) -> AsyncIterator[None]:
-    """Opens read-only folders to their owner for a while. The copy of a read-only folder is read-only too."""
+    """Makes read-only folders writable for their owner, and restores their modes afterwards.
+
+    This is needed because the copy of a read-only folder is read-only too.
+    """
     modes_before: dict[bytes, int] = {}
     link_check = LinkCheck(endpoint)
 

@@ -1,6 +1,6 @@
 """What every endpoint can do. Paths are absolute bytes, and a link at the end of a path is never followed.
 
-An operation that fails raises `FileError`, or `LinkLost` if the connection has gone.
+An operation that fails raises `FileError`, or `LinkLost` if the connection is lost.
 """
 
 import abc
@@ -29,10 +29,10 @@ from hpcferry.model.files.manners import Clock, Manners
 
 class Reader(Protocol):
     async def read(self, offset: int, size: int) -> bytes:
-        """Returns fewer bytes only at the end of the file. Many reads may run at once."""
+        """Reads `size` bytes at `offset`, or fewer at the end of the file. Many reads may run at once."""
 
     def release(self) -> None:
-        """Lets go of the file without waiting."""
+        """Closes the file, without waiting for the result."""
 
 
 class Capacity:
@@ -49,7 +49,7 @@ class Traits:
     """What is known about an endpoint without trying it out. `Manners` holds what must be tried out."""
 
     has_permission_bits: bool = True
-    wraps_times: bool = False  # it shows a time before 1970 as a time after 2038
+    wraps_times: bool = False  # the endpoint shows a time before 1970 as a time after 2038
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ class Readable(abc.ABC):
 
     @abc.abstractmethod
     async def capacity(self) -> Capacity:
-        """Call it before moving data, since it also waits until the endpoint can do so at full speed."""
+        """Returns how many files may be transferred at once.
+
+        Call this before moving data, because it also waits until the endpoint is ready for full speed.
+        """
 
     @abc.abstractmethod
     async def stat(self, path: bytes) -> Entry: ...
@@ -77,7 +80,10 @@ class Readable(abc.ABC):
 
     @abc.abstractmethod
     async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
-        """`size` is a hint of how much will be read. Reading raises `SourceChanged` if `version` is outdated."""
+        """Opens a file for reading.
+
+        `size` is a hint of how much will be read. Reading raises `SourceChanged` if `version` is outdated.
+        """
 
     async def read_link(self, path: bytes) -> bytes:
         raise Unsupported(path, f"{self.label} has no links.")
@@ -94,7 +100,7 @@ class Endpoint(Readable):
     traits = Traits()
 
     # Each ability is None where the site lacks it.
-    folders: Folders | None = None  # without this, a folder exists while it holds a file, and has UNKNOWN_TIME
+    folders: Folders | None = None  # without this, a folder exists while it contains a file, and has UNKNOWN_TIME
     links: SymbolicLinks | None = None
     hard_links: HardLinks | None = None
     attributes: TimesAndModes | None = None
@@ -109,7 +115,7 @@ class Endpoint(Readable):
 
     @abc.abstractmethod
     async def resolve(self, path: bytes) -> bytes:
-        """Returns the absolute path, free of links, of something that exists. It takes `~` and relative paths."""
+        """Returns the absolute path, free of links, of something that exists. `path` may be relative or use `~`."""
 
     @abc.abstractmethod
     def begin(self, target: bytes, rules: UploadRules, token: bytes | None = None) -> Upload:
@@ -117,7 +123,7 @@ class Endpoint(Readable):
 
     @abc.abstractmethod
     async def discard_upload(self, target: bytes, token: bytes) -> None:
-        """Frees what an unfinished upload holds. It never removes a file that has its final name."""
+        """Deletes the data of an unfinished upload. It never removes a file that has its final name."""
 
     @abc.abstractmethod
     async def write_small(self, path: bytes, content: bytes) -> None:
@@ -135,10 +141,10 @@ class Endpoint(Readable):
     async def try_out(self, folder: bytes, tag: str) -> TrialResult | None:
         """Finds out how the site treats files in a folder. Returns None if no file can be made there."""
 
-    # A kind overrides these where it knows better.
+    # A kind may override these defaults.
 
     def temporary_name_in(self, token: bytes) -> bytes:
-        """Returns the name of the temporary file that an upload's token stands for, so that no clean-up removes it."""
+        """Returns the name of the temporary file that belongs to an upload's token, so that no clean-up removes it."""
         return token
 
     def name_problem(self, name: bytes) -> str | None:
@@ -146,7 +152,10 @@ class Endpoint(Readable):
         return None
 
     async def expand(self, path: bytes) -> bytes:
-        """Replaces a leading `$VARIABLE` or `~user`, unless something has that very name. Raises `Refused`."""
+        """Expands a leading `$VARIABLE` or `~user`, unless a file or folder has exactly that name.
+
+        Raises `Refused` if the value is not known.
+        """
         return path
 
     async def forbidden_in(self, folder: bytes, tag: str) -> list[str]:
@@ -158,15 +167,18 @@ class Endpoint(Readable):
         return await self.list_folder(path)
 
     async def can_check_listings(self) -> bool:
-        """False if `list_completely` may miss names that cannot be examined."""
+        """Returns False if `list_completely` may leave out names that cannot be examined."""
         return True
 
     async def first_entries(self, path: bytes) -> list[Entry]:
-        """Returns at least some hundred entries of a folder, without waiting for all of a huge listing."""
+        """Returns the first few hundred entries of a folder, or more, without waiting for all of a huge listing."""
         return await self.list_folder(path)
 
     async def inode_of(self, folder: bytes) -> bytes | None:
-        """Returns what tells a folder from another folder under the same path, where that can be seen."""
+        """Returns the folder's inode, or None if it is unknown.
+
+        The inode shows whether another folder has taken the same path.
+        """
         return None
 
     async def free_space(self, path: bytes) -> int | None:
@@ -181,5 +193,5 @@ class Endpoint(Readable):
         return
 
     async def favor_browsing(self) -> None:
-        """Keeps less bulk data under way, for a few seconds or until it is cancelled."""
+        """Slows down transfers so that browsing is quick, for a few seconds or until this call is cancelled."""
         return

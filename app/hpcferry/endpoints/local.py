@@ -71,7 +71,7 @@ class LocalEndpoint(FileSystemEndpoint):
 
     async def settle(self) -> None:
         for future in self._running.copy():
-            while not future.done():  # noqa: ASYNC110 - awaiting it would let a cancel reach another job's call
+            while not future.done():  # noqa: ASYNC110 - with await, a cancel could stop another job's call
                 await asyncio.sleep(0.01)
 
     def name_problem(self, name: bytes) -> str | None:

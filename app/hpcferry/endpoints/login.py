@@ -18,19 +18,19 @@ class Login(Protocol):
 
     @property
     def asked_for_code(self) -> bool:
-        """Whether logging in again would cost the user a one-time code."""
+        """Whether the user would have to enter a one-time code to log in again."""
 
     @property
     def silent_seconds(self) -> float:
-        """How long a request has gone without any answer."""
+        """How long a request has been waiting without any answer."""
 
     def endpoint(self, *, browsing: bool) -> Endpoint:
-        """With `browsing`, its requests pass any bulk data that waits."""
+        """Returns an endpoint that uses this login. With `browsing`, its requests overtake waiting file data."""
 
     async def answers_within(self, seconds: float) -> bool: ...
 
     def ask_about(self, path: bytes) -> None:
-        """Sends a request that needs the site's disk. Only `silent_seconds` shows what became of the request."""
+        """Sends a request that needs the site's disk. Only `silent_seconds` shows whether it was answered."""
 
     def close(self) -> None: ...
 
@@ -40,18 +40,21 @@ class Dialer:
     """A site whose settings have been looked up, and which is ready to be logged in to."""
 
     address: str
-    # It raises `ConnectError`. If it is given a timeout, the site has only so many seconds for its first answer.
+    # Logs in, or raises `ConnectError`. The argument is the timeout for the site's first answer, in seconds.
     log_in: Callable[[float | None], Awaitable[Login]]
 
 
 class Connector(Protocol):
-    """The way to all sites of one kind. `ssh_config` is the SSH config that the user has chosen, if any."""
+    """Connects to the sites of one kind. `ssh_config` is the SSH config that the user has chosen, if any."""
 
     async def look_up(self, site: Site, ssh_config: Path | None) -> Dialer:
-        """Raises `ConnectError`. It does not contact the site."""
+        """Looks up the site's settings, without contacting the site. Raises `ConnectError`."""
 
     async def check(self, site: Site, ssh_config: Path | None, log_in: Callable[[], Awaitable[Login]]) -> list[Finding]:
-        """Tests the way to a site step by step. `log_in` gives the shared login, so the test costs no extra code."""
+        """Tests the connection to a site, step by step.
+
+        `log_in` returns the shared login, so the user needs no extra one-time code.
+        """
 
     def secret_names(self, site: Site, ssh_config: Path | None) -> set[str]:
         """Returns the names under which the keyring may hold secrets of the site. It blocks."""

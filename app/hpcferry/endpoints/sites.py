@@ -17,14 +17,14 @@ from hpcferry.system.tasks import SharedTask, in_thread
 
 QUICK_PROBE_SECONDS = 3.0  # for a site behind a VPN, which is often out of reach
 LONGEST_RETRY_SECONDS = 60  # between tries to log in again, after the network was lost
-GIVE_UP_SECONDS = 15 * 60  # without a window, these tries end after so long
+GIVE_UP_SECONDS = 15 * 60  # without a window, the tries to log in again end after this time
 
 # One name can mean two hosts: in two SSH configs, or before and after an edit.
 _Key = tuple[Site, Path | None]
 
 
 class Sites:
-    """In all methods, the name None stands for this computer."""
+    """Opens and shares the logins to all sites. In all methods, the name None means this computer."""
 
     def __init__(self, services: LoginServices, book: SiteBook, transport: Transport) -> None:
         self._local = LocalEndpoint()
@@ -38,7 +38,7 @@ class Sites:
         self._vpns: dict[str, str] = {}  # by the name of the site
 
     async def named(self, name: str) -> Site:
-        """Returns the saved site. Any other name is taken for a host of the SSH config."""
+        """Returns the saved site. Any other name is treated as a host in the SSH config."""
         try:
             return await in_thread(lambda: self._book.find(name)) or SshSite(name)
         except BadInput as error:
@@ -62,7 +62,7 @@ class Sites:
         """Returns the endpoint and its address. A job that has recorded an `address` connects to no other.
 
         With `unattended`, a login that has failed before is not tried again.
-        With `probe_timeout`, the site has only so many seconds to answer, even if it is connected.
+        With `probe_timeout`, the site must answer within that many seconds, even if it is connected.
         """
         if not name:
             return self._local, None
@@ -107,7 +107,7 @@ class Sites:
         finally:
             if not attempt.waiters and self._logging_in.get(key) is attempt:
                 del self._logging_in[key]
-                attempt.task.cancel()  # if every caller has given up, this takes the question off the screen
+                attempt.task.cancel()  # every caller has given up, so any open login prompt is closed
 
     async def _log_in(self, key: _Key, dialer: Dialer, probe_timeout: float | None, *, quiet: bool) -> Login:
         name = key[0].name
@@ -136,13 +136,16 @@ class Sites:
         return not name or bool(self._logins_to(name))
 
     def silent_seconds(self, name: str | None) -> float:
-        """Returns how long a request to the site's file system has gone without any answer."""
+        """Returns how long a request to the site's file system has been waiting without any answer."""
         if not name:
             return self._local.silent_seconds
         return max((login.silent_seconds for login in self._logins_to(name)), default=0)
 
     def ask_for_sign_of_life(self, name: str | None, path: bytes) -> None:
-        """A long checksum and a hung disk look alike in the shell. A request about `path` tells them apart."""
+        """Sends a request about `path`, to find out whether the site's disk still answers.
+
+        In the shell, a long checksum and a hung disk look the same.
+        """
         for login in self._logins_to(name) if name else ():
             login.ask_about(path)
 

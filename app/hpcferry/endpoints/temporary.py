@@ -24,7 +24,7 @@ def temporary_name(tag: str, ending: bytes = b"part") -> bytes:
 
 
 def is_temporary_name(name: bytes) -> bool:
-    """Whether some job, finished or not, keeps something under this name."""
+    """Whether the name is that of a temporary file or folder of any job, finished or not."""
     return name.startswith(_PREFIX) or (_PREFIX in name and name.endswith(b".old"))
 
 
@@ -39,7 +39,7 @@ def is_temporary_of_job(name: bytes, tag: str) -> bool:
 
 
 def is_marker(entry: Entry) -> bool:
-    """Whether the entry is a temporary file of some job, and holds none of the user's data."""
+    """Whether the entry is a temporary file of some job, and contains none of the user's data."""
     return is_disposable_name(entry.name) and (not entry.size or entry.name.endswith(b".probe"))
 
 

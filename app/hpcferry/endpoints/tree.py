@@ -29,19 +29,19 @@ async def descend(
 
 
 def _composed(path: bytes) -> str:
-    """Some disks give names back with their accents as separate characters."""
+    """Returns the path in Unicode's composed form. Some disks return accents as separate characters."""
     return unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape"))
 
 
 class LinkCheck:
-    """Guards work on a path that was listed long ago, because a folder on the way may have become a link since."""
+    """Checks that no folder in a path has been replaced by a link since the path was listed."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._has_folders = endpoint.folders is not None
         self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
-        """Asks the site anew, and raises `FileError` if the folder is reached through a link or has gone."""
+        """Asks the site again, and raises `FileError` if the folder is missing or is reached through a link."""
         if not self._has_folders:
             return
         real = await self._resolve(folder)

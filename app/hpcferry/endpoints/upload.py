@@ -1,4 +1,4 @@
-"""How one file is written to an endpoint. Temporary names, renames and upload ids are the endpoint's own business.
+"""How one file is written to an endpoint. Temporary names, renames and upload ids are left to the endpoint.
 
 The steps are `start`, `sending`, `seal` and `commit`. Until `commit`, nothing changes under the file's final name,
 unless the user has asked for writing in place.
@@ -25,11 +25,11 @@ class AsideLog(Protocol):
 
 @dataclass(frozen=True)
 class UploadRules:
-    """What holds for all uploads of one job."""
+    """The settings for all uploads of one job."""
 
     tag: str  # the job's random mark, which is part of the names of its temporary files
     manners: Manners
-    asides: AsideLog | None = None  # without it, a file is replaced only where that takes a single step
+    asides: AsideLog | None = None  # without it, a file is replaced only if one rename can do it
     in_place: bool = False  # write under the final name, where the site would otherwise need a rename
 
 
@@ -50,7 +50,7 @@ class PartPlan:
     in_one_go: bool = False  # all parts must come in a single `sending`
 
     def sendable(self, at_hand: list[Segment]) -> list[Segment]:
-        """Returns which of some pieces of the missing parts the upload can take now."""
+        """Returns the pieces that the upload can accept now. `at_hand` has the missing pieces that can be read."""
         if at_hand == self.missing:
             return at_hand
         if self.in_one_go:
@@ -70,15 +70,15 @@ class Stored(NamedTuple):
     bytes_sent: int  # less than was given, if zeros became a hole
 
 
-# It takes an offset and data. Many calls may run at once, in any order.
+# A function that stores data at an offset. Many calls may run at once, in any order.
 Put = Callable[[int, bytes], Awaitable[Stored]]
 
 
 class Upload(abc.ABC):
-    # After `start`, this lets `Endpoint.begin` resume the upload. The journal keeps it, except for a file of at most
-    # one BLOCK. So for such a file, the site must hold nothing but temporary files before `commit`.
+    # After `start`, this lets `Endpoint.begin` resume the upload. The journal stores it only for files larger than
+    # one BLOCK. So an upload of a smaller file must create nothing but temporary files before `commit`.
     token: bytes
-    # Where the data can be read before `commit`. If this is None, the upload itself makes sure that the site holds
+    # Where the data can be read before `commit`. If this is None, the upload itself makes sure that the site has
     # exactly the bytes that were put, and raises `Mismatch` otherwise.
     readable_at: bytes | None
 
@@ -88,15 +88,15 @@ class Upload(abc.ABC):
 
     @abc.abstractmethod
     def sending(self, parts: Sequence[Segment]) -> AbstractAsyncContextManager[Put]:
-        """Gives the function that stores these parts. Leaving the context may raise `WriteFailed`."""
+        """Yields the function that stores these parts. Leaving the context may raise `WriteFailed`."""
 
     @abc.abstractmethod
     async def seal(self) -> Entry | None:
-        """Gives the complete data its time and mode. Returns the file as it will be, if that is known by now."""
+        """Sets the time and mode of the complete data. Returns the entry of the final file, if it is known already."""
 
     @abc.abstractmethod
     async def commit(self, replacing: Entry | None) -> Entry | None:
-        """Gives the file its final name. Returns the file, unless `seal` has returned it.
+        """Gives the file its final name. Returns the file's entry, unless `seal` has returned it.
 
         It replaces nothing but `replacing`, and only if that is unchanged. Otherwise it raises `FileError`.
         """
@@ -106,5 +106,5 @@ class Upload(abc.ABC):
         """Removes what was sent. It raises no `FileError`, because the error that led here matters more."""
 
     async def start_from(self, old: bytes, size: int) -> bool:
-        """Has the site copy the first bytes of one of its files into the upload. False if it cannot."""
+        """Makes the site copy the first `size` bytes of its file `old` into the upload. Returns False if it cannot."""
         return False

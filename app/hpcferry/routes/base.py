@@ -11,21 +11,21 @@ from hpcferry.model.jobs.status import JobState, JobStatus
 
 
 class BaseRoute(abc.ABC):
-    # If true, a site that does not answer is to be expected, and is no sign of a typing error.
+    # If true, a site that does not answer is normal, and does not suggest a mistyped name.
     expects_absent_sites = False
 
     @abc.abstractmethod
     async def send(self, selection: SyncSelection | None) -> None:
         """Gives every source entry an outcome, or only those that a sync has selected.
 
-        It raises `ConnectError` or `OutOfSpace` for the job to wait out, and is then called again.
+        If it raises `ConnectError` or `OutOfSpace`, the job waits until the problem is over, and calls it again.
         """
 
     @abc.abstractmethod
     def reach(self, sides: Sequence[Side], why: str) -> AbstractAsyncContextManager[dict[Side, Endpoint]]:
-        """Waits until at least one of the sides answers, and gives all sides that do.
+        """Waits until at least one of the sides answers, and yields the endpoints of all sides that answer.
 
-        `why` tells the user what the side is needed for. It holds `{site}` in place of the site's name.
+        `why` tells the user what the side is needed for. It contains `{site}` in place of the site's name.
         """
 
     def describe(self, status: JobStatus) -> JobStatus:
@@ -34,13 +34,13 @@ class BaseRoute(abc.ABC):
 
     @property
     def is_detached(self) -> bool:
-        """Whether the transfer goes on elsewhere when this program quits."""
+        """Whether the transfer continues elsewhere when this program quits."""
         return False
 
     def hurry(self) -> None:
-        """The user has asked for another try now."""
+        """Makes the route try again at once, because the user has asked for that."""
         return
 
     async def after_stop(self, state: JobState) -> str:
-        """The job has been paused or interrupted. Returns what the user should know about that."""
+        """Handles a pause or an interruption of the job. Returns a message for the user, which may be empty."""
         return ""

@@ -41,7 +41,7 @@ class DryRunRoute(StreamRoute):
     async def send(self, selection: SyncSelection | None) -> None:
         opened = await self._live_pass.open(*await self._sides.connect_both())
         request, source, destination = self._job.request, opened.source, opened.destination
-        # It cannot try the destination out, so it goes by what earlier jobs have found.
+        # A dry run must not write trial files, so it uses the manners that earlier jobs have found.
         destination.rules = UploadRules(destination.tag, await destination.times.manners_at(request.destination.path))
         present = {} if opened.missing else await list_destination_folder(request, opened.named, source, destination)
         delivery = _DryRunDelivery(request, source, destination, self._tally, self._emit)
@@ -73,16 +73,16 @@ class _DryRunDelivery(Delivery):
         self._emit(WouldLeaveOut(path))
 
     async def require_folder(self, folder: Folder) -> None:
-        """The copy of a new folder does not exist."""
+        """Checks nothing, because a dry run does not create the folders at the destination."""
 
     async def finish_folder(self, folder: Folder, item: Item) -> None:
-        """Nothing is changed."""
+        """Does nothing, because a dry run changes no folder."""
 
     async def hand_over_for_deletion(self, item: Item, arrival: Arrival) -> None:
-        """Nothing is deleted."""
+        """Does nothing, because a dry run deletes nothing."""
 
     async def delete_source_file(self, receipt: Receipt, *, was_compared: bool) -> None:
-        """Nothing is deleted."""
+        """Does nothing, because a dry run deletes nothing."""
 
     async def delete_source_folder(self, folder: Folder, item: Item) -> None:
-        """Nothing is deleted."""
+        """Does nothing, because a dry run deletes nothing."""

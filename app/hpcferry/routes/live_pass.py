@@ -1,4 +1,4 @@
-"""A pass while both sides are connected. Every route uses it whenever that is so."""
+"""Runs a pass while both sides are connected. All routes share this code."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -26,15 +26,18 @@ from hpcferry.system.tasks import SharedTask, both, first_of
 
 
 class LiveDelivery(Delivery):
-    """A move deletes each source as soon as its copy has arrived."""
+    """A delivery with both sides connected. A move deletes each source as soon as its copy has arrived."""
 
     source: LiveSource
 
     async def warm_up(self, named: Mapping[bytes, Entry]) -> None:
-        """Runs while the destination is being tried out. It is never cancelled, so it may make trial files."""
+        """Lets a subclass do early work while the destination is being tried out.
+
+        The call is never cancelled, so it may make trial files.
+        """
 
     async def prepare(self) -> None:
-        """Runs when the destination is ready, just before the walk."""
+        """Prepares the walk, once the destination is ready. For a move, this proves the shells of both sides."""
         if self.request.is_move:
             await self.destination.prove_shell()
             await self.source.prove_shell()
@@ -129,12 +132,12 @@ class LivePass:
         await warming_up.result()
         await restore_folder_modes(source_endpoint, log)
         if not destination.is_resumed and not self._tally.counts.files_failed:
-            log.close_folder(job.request.destination.path)  # nothing is left there, so it need not be listed
+            log.close_folder(job.request.destination.path)  # it has no leftovers, so the clean-up can skip it
         await clean_up(destination_endpoint, log, job.tag, keep=log.kept_drafts)
         return delivery
 
     async def _remember_folders(self, opened: OpenedPass) -> None:
-        """Records what a later pass will recognize both sides by."""
+        """Records the details that let a later pass recognize the folders on both sides."""
         new_folders = [
             path
             for path, entry in opened.named.items()

@@ -13,7 +13,7 @@ from hpcferry.system.tasks import all_of, all_settled
 
 
 class Sides:
-    """It records the address of each side at the first login, and later connects to no other address."""
+    """Connects to a job's sides. It records each address at the first login, and later connects to no other."""
 
     def __init__(self, sites: Sites, record: JobRecord) -> None:
         self._sites = sites
@@ -25,7 +25,7 @@ class Sides:
         return self._record.request.site_of(side)
 
     async def site(self, side: Side) -> Site | None:
-        """Returns None for this computer."""
+        """Returns the site of a side, or None for this computer."""
         name = self.name(side)
         return await self._sites.named(name) if name else None
 
@@ -52,7 +52,7 @@ class Sides:
         return endpoint
 
     async def if_in_reach(self, side: Side, work: Callable[[Endpoint], Awaitable[None]], *, log_in: bool) -> list[str]:
-        """Does some work at a side. Returns the site's name if it was not reached, and an empty list otherwise."""
+        """Runs `work` at a side. Returns a list with the site's name if it was not reached, and else an empty list."""
         if log_in or self.is_connected(side):
             with contextlib.suppress(Unreachable):
                 await work(await self.connect(side, probe_timeout=QUICK_PROBE_SECONDS))
@@ -60,9 +60,9 @@ class Sides:
         return [self.name(side) or ""]
 
     async def connect_both(self) -> tuple[Endpoint, Endpoint]:
-        """Returns the source and the destination."""
+        """Connects to both sides, and returns the endpoints of the source and the destination."""
         unattended, self._may_ask_again = not self._may_ask_again, False
-        # On a retry, a side that is down must not cut off the other side's login, or each try would begin that anew.
+        # On a retry, let both logins finish even if one fails. Otherwise each try would restart the other side's login.
         wait_for = all_settled if self.has_connected or self._record.begun else all_of
         source, destination = await wait_for(self.connect(side, unattended=unattended) for side in Side)
         self.has_connected = True

@@ -1,4 +1,4 @@
-"""Warning early that a large transfer will not fit, or will lie where it is purged."""
+"""Warns early if a large transfer will not fit, or if its destination is an area where old files are purged."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,10 @@ class SpaceWarning:
         self._tally = tally
 
     async def watch(self, request: Request, destination: Endpoint) -> None:
-        """Runs beside a walk until it is cancelled."""
+        """Warns once about the destination's space, when the walk has found enough files.
+
+        Then waits until cancelled.
+        """
         tally = self._tally
         while tally.scanning and tally.counts.files_total < _ENOUGH_FILES_TO_JUDGE:  # noqa: ASYNC110
             await asyncio.sleep(0.05)

@@ -36,7 +36,10 @@ class StreamDelivery(LiveDelivery):
     keeps_hard_links = True
 
     def _batch_abilities(self) -> tuple[Batches, Batches] | None:
-        """Batches are for a plain copy between two sites. Within one site, the server copies faster by itself."""
+        """Returns the batch abilities of the source and the destination, or None if the job cannot use batches.
+
+        Batches are only for a plain copy between two sites. Within one site, the server copies faster by itself.
+        """
         reader, writer = self.source.files.batches, self.destination.endpoint.batches
         if not (reader and writer) or self.request.is_move or self.source.is_at(self.destination.endpoint):
             return None

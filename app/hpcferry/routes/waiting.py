@@ -1,4 +1,4 @@
-"""A job that stands still: telling the user why, resting, and waiting for other jobs on the same folders."""
+"""Lets a job wait: shows the user why, sleeps, and waits for other jobs on the same folders."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ class Waiting:
     def __init__(self, record: JobRecord) -> None:
         self._record = record
         self._hurry = asyncio.Event()
-        self.awaited_site: str | None = None  # a login to this site should end the rest
+        self.awaited_site: str | None = None  # a login to this site should end `rest` early
 
     @property
     def reason(self) -> str:
@@ -28,7 +28,7 @@ class Waiting:
         self._record.message = ""
 
     async def rest(self, seconds: float, site: str | None = None) -> None:
-        """Sleeps, unless `hurry` is called first."""
+        """Sleeps for `seconds`, or until `hurry` is called."""
         self._hurry.clear()
         self.awaited_site = site
         await first_of([asyncio.sleep(seconds), self._hurry.wait()])
@@ -38,7 +38,7 @@ class Waiting:
         self._hurry.set()
 
     async def take_turn(self, job: StoredJob) -> None:
-        """Returns when the job has reserved its paths."""
+        """Waits until no other job works on the same folders, and reserves the job's paths."""
         while other := await job.claim_paths():
             if why := await job.why_it_blocks(other):
                 raise MustPause(

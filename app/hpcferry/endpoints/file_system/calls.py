@@ -20,13 +20,13 @@ _names_in_use: weakref.WeakValueDictionary[tuple[object, str, str], asyncio.Lock
 
 class Writer(Protocol):
     async def write(self, offset: int, data: bytes) -> None:
-        """Many writes may run at once, in any order."""
+        """Writes `data` at `offset`. Many writes may run at once, in any order."""
 
     async def close(self) -> None:
-        """Some file systems report a failed write only here."""
+        """Closes the file. Some file systems report a failed write only here."""
 
     def release(self) -> None:
-        """Lets go of the file without waiting. It does nothing after `close`."""
+        """Closes the file, without waiting for the result. It does nothing after `close`."""
 
 
 class FileSystem(Endpoint):
@@ -47,18 +47,21 @@ class FileSystem(Endpoint):
 
     @abc.abstractmethod
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
-        """A file to be created must not exist yet, and only its owner can read it. `size` is a hint."""
+        """Opens a file for writing. `size` is a hint.
+
+        With `create`, the file must not exist yet, and only its owner can read the new file.
+        """
 
     @abc.abstractmethod
     async def rename(self, old: bytes, new: bytes) -> None:
-        """Most servers refuse a name that is taken, but some replace the file."""
+        """Renames `old` to `new`. If `new` exists, most servers refuse, but some replace that file."""
 
     @abc.abstractmethod
     async def replace(self, old: bytes, new: bytes) -> None: ...
 
     @abc.abstractmethod
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
-        """Has the site make a private file of the first bytes of another file. False if it cannot."""
+        """Makes the site copy the first `size` bytes of `old` into a new private file. Returns False if it cannot."""
 
     @abc.abstractmethod
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None: ...
@@ -77,7 +80,7 @@ class FileSystem(Endpoint):
 
     @abc.abstractmethod
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
-        """Each identity is a device number, a space, and an inode number."""
+        """Returns the identity of each name: a device number, a space, and an inode number."""
 
     @abc.abstractmethod
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None: ...
@@ -85,7 +88,7 @@ class FileSystem(Endpoint):
     @abc.abstractmethod
     async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None: ...
 
-    # What is built from them
+    # Operations that are built from the plain calls
 
     async def write_small(self, path: bytes, content: bytes) -> None:
         writer = await self.open_writer(path, 0, create=True)
@@ -105,10 +108,12 @@ class FileSystem(Endpoint):
         return found[0].rpartition(b" ")[2] if found else None  # the device's number changes with each mount
 
     async def rename_to_free_name(self, old: bytes, new: bytes, *, rename_refuses: bool = False) -> None:
-        """With `rename_refuses`, a trial has shown that the server itself refuses a name that is taken.
+        """Renames `old` to `new`. Raises `NameTaken` if `new` exists already.
 
-        A disk without hard links refuses by looking first and renaming then. So renames take turns if the disk may
-        take their new names for the same, as with `Run.log` and `run.log`.
+        With `rename_refuses`, a trial has shown that the server itself refuses a name that is taken.
+
+        On a disk without hard links, the check and the rename are two steps. So renames run one at a time if the disk
+        may treat their new names as equal, such as `Run.log` and `run.log`.
         """
         key = asyncio.get_running_loop(), self.label, paths.folded(new)
         async with _names_in_use.setdefault(key, asyncio.Lock()):

@@ -18,7 +18,10 @@ _SMALLEST_HOLE = 4096
 
 
 class Draft(Upload):
-    """The token is the draft's name. Parts need no tokens, because the draft's size tells which of them it holds."""
+    """An upload into a temporary file, whose name is the upload's token.
+
+    Parts need no tokens, because the draft's size shows which parts it contains.
+    """
 
     readable_at: bytes
 
@@ -31,7 +34,7 @@ class Draft(Upload):
         self._may_exist = token is not None
         self._metadata = Metadata(0, 0, None)
         self._size_at_start = 0
-        self._is_in_use = False  # it exists, and this try goes on with what it holds
+        self._is_in_use = False  # the draft exists, and this try continues with the data in it
 
     async def start(self, metadata: Metadata, sent: Mapping[Segment, bytes]) -> PartPlan:
         can_resume = self._rules.manners.writes_anywhere
@@ -82,12 +85,12 @@ class Draft(Upload):
 
     async def _open(self, size: int) -> Writer:
         if self._is_in_use:
-            with contextlib.suppress(FileError):  # it may have been given the source's read-only mode already
+            with contextlib.suppress(FileError):  # the draft may have the source's read-only mode already
                 await self._files.set_attributes(self.readable_at, mode=0o600)
             return await self._files.open_writer(self.readable_at, size, create=False)
         await self.abort()
         if not self._rules.manners.writes_anywhere:
-            return _InOrderWriter(await self._create(0))  # with no size to go by, the file is opened only once
+            return _InOrderWriter(await self._create(0))  # with size 0, the file is opened on only one channel
         writer = await self._create(size)
         self._is_in_use = True
         return writer
@@ -128,7 +131,7 @@ class InPlaceDraft(Draft):
         return writer
 
     async def commit(self, replacing: Entry | None) -> None:
-        """The file has its final name already."""
+        """Does nothing, because the file has its final name already."""
 
     async def abort(self) -> None:
         if self._may_exist:
@@ -138,7 +141,7 @@ class InPlaceDraft(Draft):
 
 
 class _InOrderWriter:
-    """Holds each write back until the write before it has been sent. It does not wait for the server's answer."""
+    """Delays each write until the write before it has been sent. It does not wait for the server's answer."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer

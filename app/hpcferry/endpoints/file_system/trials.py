@@ -130,7 +130,7 @@ class Trials:
         await discard(endpoint, path)
         if worked:
             return True
-        # If a plain write fails too, the disk is full, and the trial says nothing about the site.
+        # If a plain write fails too, the disk is full. The trial then proves nothing, and the result is True.
         takes_any_write = await _succeeds(endpoint.write_small(plain, b"xx"))
         await discard(endpoint, plain)
         return not takes_any_write

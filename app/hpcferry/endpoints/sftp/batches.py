@@ -1,6 +1,6 @@
 """Many small files as one tar archive, out of one site's shell and into another's.
 
-An archive from a source is never passed on. It is read here, and the destination gets an archive that is written here.
+The source's archive is never forwarded. This computer reads it, and writes a new archive for the destination.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ class TarBatches:
         return await self._session.gnu_shell() is not None
 
     def fits_into_batch(self, folder: bytes, entry: Entry) -> bool:
-        # The shell must be able to read the copy, and a line break in a path could pass for another line of output.
+        # The shell must be able to read the copy, and a line break in a path would look like a new line of output.
         return bool(entry.mode & 0o400) and 0 <= entry.mtime <= tar.MAX_MTIME and b"\n" not in folder
 
     async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
@@ -62,9 +62,10 @@ async def read_archive(shell: Shell, files: Sequence[BatchFile]) -> list[memoryv
 
 
 class _Archive:
-    """Its files are unpacked under temporary names, checked, and then hard-linked to their own names.
+    """One batch at the destination.
 
-    Making a hard link fails if the name is taken, so no file is ever replaced.
+    Its files are unpacked under temporary names, checked, and then hard-linked to their final names. Making a hard link
+    fails if the name is taken, so no file is ever replaced.
     """
 
     def __init__(self, endpoint: FileSystem, shell: Shell, tag: str, files: Sequence[BatchFile]) -> None:
@@ -103,7 +104,7 @@ class _Archive:
         return [False] * len(self._files)
 
     async def _upload(self, contents: Sequence[memoryview]) -> str:
-        """Returns the archive's SHA-256."""
+        """Builds and uploads the archive, and returns its SHA-256."""
         links = [tar.hard_link(path, draft) for (path, _), draft in zip(self._files, self._drafts, strict=True)]
         pieces = tar.file(self._list_of_drafts, b"\0".join(self._drafts))
         pieces += tar.file(self._archive_of_links, b"".join((*links, tar.END)))

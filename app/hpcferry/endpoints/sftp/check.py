@@ -40,7 +40,10 @@ def _ok(step: Step, text: str) -> Finding:
 
 
 def _findings_before_sftp(host: HostConfig) -> dict[Step, Finding]:
-    """Returns a good finding for each early step. Such a finding is valid only if a later step is reached."""
+    """Returns the findings of the steps before SFTP, as if all had worked.
+
+    The caller replaces the findings of a step that fails, and of all later steps.
+    """
     first = host.hops[0]
     jumps = [hop.site for hop in host.hops[:-1]]
     responder = "Its ProxyCommand" if first.proxy_command else shown(str(SiteName(first.hostname, port=first.port)))

@@ -23,7 +23,7 @@ from hpcferry.ssh.sftp_packets import Framer, Malformed, Packet, PacketType, Sta
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask
 
-# This is enough to fill OpenSSH's 2 MiB window. More would only delay browsing on a shared channel.
+# This much data is enough to fill OpenSSH's 2 MiB window. More would only delay browsing on a shared channel.
 _BYTES_IN_FLIGHT = 4 << 20
 _BYTES_WHEN_THROTTLED = 256 << 10
 _SAFE_REQUEST = 32 << 10
@@ -64,7 +64,7 @@ class SftpClient:
         self._startup_output = b""
         self._found_first_packet = False
         self._next_id = 0
-        # One request at a time is timed. This holds its id and the time when it was sent.
+        # One request at a time is timed. These are its id and the time when it was sent.
         self._timed_request: tuple[int, float] | None = None
         self._pending: dict[int, tuple[Reply, int]] = {}
         self._backlog: collections.deque[tuple[Reply, int, bytes, bytes | memoryview, int]] = collections.deque()
@@ -142,7 +142,7 @@ class SftpClient:
     ) -> Reply:
         """Sends a request, and returns a future for its reply.
 
-        Requests go out in order, except that urgent requests overtake the backlog. `weight` is the number of bytes of
+        Requests are sent in order, except that urgent requests overtake the backlog. `weight` is the number of bytes of
         file data that the request moves.
         """
         if self._ended:
@@ -193,7 +193,7 @@ class SftpClient:
                 self._send(reply, kind, body, payload, weight)
 
     def _skip_startup_output(self, data: bytes) -> bytes:
-        """Returns the data from the server's first packet on.
+        """Returns the data without the text that comes before the server's first packet.
 
         Start-up files such as .bashrc may print text before that packet.
         """

@@ -18,11 +18,11 @@ from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.prompter import LoginServices, secret_names
 from hpcferry.system.tasks import in_thread
 
-_MOST_HANG_UPS = 2  # the first can be chance
+_MOST_HANG_UPS = 2  # a single hang-up can be a coincidence
 
 
 class SshConnector:
-    """Unless `transport` is AUTO, it takes the place of each site's own."""
+    """Connects to SSH sites. Unless `transport` is AUTO, it overrides each site's own transport setting."""
 
     def __init__(self, services: LoginServices, transport: Transport) -> None:
         self._services = services

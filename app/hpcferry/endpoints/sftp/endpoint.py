@@ -253,7 +253,7 @@ class SftpEndpoint(FileSystemEndpoint):
     async def free_space(self, path: bytes) -> int | None:
         def available(reply: Packet) -> int | None:
             _, fragment, _, _, blocks = (reply.u64() for _ in range(5))
-            return fragment * blocks if fragment * blocks < 1 << 62 else None  # the journal holds 63 bits
+            return fragment * blocks if fragment * blocks < 1 << 62 else None  # the journal can store only 63 bits
 
         if (name := b"statvfs@openssh.com") in self._extensions:
             with contextlib.suppress(FileError):

@@ -18,7 +18,7 @@ async def open_handle(
     try:
         packet = await reply
     except asyncio.CancelledError:
-        # The handle may have arrived in the same turn of the event loop as the cancellation. Then it must be closed.
+        # Close the handle if it has arrived in the same turn of the event loop as the cancellation.
         if not reply.cancelled() and not reply.exception() and reply.result().kind == PacketType.HANDLE:
             client.close_handle(reply.result().string())
         raise

@@ -1,4 +1,4 @@
-"""Having an SSH site copy a file to another place on the same site."""
+"""Makes an SSH site copy a file to another place on the same site."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,10 @@ class SftpServerCopy:
         return [b""] * len(parts)
 
     async def _copy(self, source: bytes, draft: bytes, part: Segment, *, trust_shell: bool) -> None:
-        """The shell keeps holes, and the SFTP extension is quicker for small files."""
+        """Copies one part, with the shell or with the SFTP extension.
+
+        The shell preserves holes, and the extension is quicker for small files.
+        """
         prefers_shell = trust_shell and (part.size >= BLOCK or not self._has_extension)
         if prefers_shell and (shell := await self._session.gnu_shell()):
             copied = await batches.copy_range(shell, source, draft, part)

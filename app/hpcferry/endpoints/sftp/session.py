@@ -200,13 +200,13 @@ class Session:
         await both(self._add_channels(first, channels), self._time_round_trip())
         if self.closed:
             raise LinkLost(self.site)
-        # Browsing keeps its channel to itself unless that would cost the copy half its speed.
+        # The browsing channel also carries data only if there are fewer than two other channels.
         self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
-        # If the login took longer than its round trips explain, it waited for a tap on a security key or a phone.
+        # A login counts as unattended only if it was quick. A slow one has waited for a tap on a security key or phone.
         unattended = not first.prompter.has_asked and self._login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
         if unattended and self.round_trip > FAR_SECONDS:
             self._adding_logins = SharedTask(self._add_logins(min(_CHANNELS_PER_EXTRA_LOGIN, limit)))
-        # A copy within one site holds two handles for each file, and folders need some too.
+        # A copy within one site needs two handles for each file, and folders need some too.
         files = max(1, min(256, (await self.browsing.limits.result()).handles // 3))
         return Capacity(files * len(self.data), self.round_trip > FAR_SECONDS)
 

@@ -1,4 +1,4 @@
-"""Measuring each leg between this computer and an SSH site, over the channels that transfers use."""
+"""Measures the upload and download speeds of an SSH site, over the channels that transfers use."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class SftpSpeedTest:
             await files.write_small(path, b"")
             legs = [(path, True), (path, False)]
             if not short and await session.shell() and not session.shell_is_elsewhere:
-                legs += [(b"/dev/null", True), (b"/dev/urandom", False)]  # these leave the disk out
+                legs += [(b"/dev/null", True), (b"/dev/urandom", False)]  # these do not use the disk
             for target, upload in legs:
                 for streams in [channels] if short else sorted({1, channels}, reverse=True):
                     rate = await sampler.median_rate(target, upload, streams)

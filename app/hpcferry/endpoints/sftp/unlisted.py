@@ -20,7 +20,7 @@ async def unlisted_entries(
 ) -> list[Entry]:
     """Returns the entries of `folder` that the shell can see, but that are missing from `listed`.
 
-    `trust_shell` tells whether the shell sees the same files as SFTP, without delay.
+    `trust_shell` returns whether the shell sees the same files as SFTP, and sees changes to them at once.
     """
     names = await listings.names_in(shell, folder) or set()
     found: list[Entry] = []

@@ -25,7 +25,7 @@ from hpcferry.routes.live_pass import LiveDelivery
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.system.tasks import both
 
-STRAGGLER_BYTES = 100_000_000  # so much is less trouble through this computer than a second login is
+STRAGGLER_BYTES = 100_000_000  # up to this total, streaming missing files is easier than a second login
 _LONGEST_NAME = 255
 
 
@@ -33,12 +33,12 @@ class MissingFiles(enum.Enum):
     """What a pass does with the files that have not arrived."""
 
     PLAN_FOR_NEXT_ROUND = enum.auto()
-    STREAM_A_FEW = enum.auto()  # the others fail
+    STREAM_A_FEW = enum.auto()  # stream up to STRAGGLER_BYTES in total, and fail the other files
     STREAM_ALL = enum.auto()
 
 
 class DirectDelivery(LiveDelivery):
-    """`last` is the round that has run before this pass, if any."""
+    """The delivery of the direct route. `last` is the round that has run before this pass, if any."""
 
     def __init__(
         self,
@@ -56,19 +56,19 @@ class DirectDelivery(LiveDelivery):
         self._missing_files = missing_files
         self._leftovers = Leftovers(destination.endpoint, destination.tag)
         self._check = SentFileCheck(request, source, destination, self._leftovers)
-        # All three are by source path.
+        # The keys of these three dicts are source paths.
         self._unchecked: dict[bytes, DirectFile] = {}
-        self._lanes: dict[bytes, int] = {}  # of the files that were handed to a center and have not arrived
-        self._reasons: dict[bytes, str] = {}  # why they have not
+        self._lanes: dict[bytes, int] = {}  # the last round's lane of each file that has not arrived
+        self._reasons: dict[bytes, str] = {}  # why a file has not arrived
         self._bytes_streamed = 0
 
     async def prepare(self) -> None:
         await super().prepare()
-        if self._last and self.request.checksums and not self.request.is_move:  # a move has made its own proofs
+        if self._last and self.request.checksums and not self.request.is_move:  # a move has proven both shells above
             self.source.shell_proven, _ = await both(self.source.shell_sees_home(), self.destination.prove_shell())
 
     async def enter_folder(self, item: Item) -> tuple[Folder, list[Entry], dict[bytes, Entry]]:
-        """The job's own work folder may lie inside the source, and is not copied."""
+        """Enters a folder as usual, but leaves out the job's own work folder, which may be inside the source."""
         folder, entries, present = await super().enter_folder(item)
         own_name = work_folder_name(self.destination.tag)
         return folder, [entry for entry in entries if entry.name != own_name], present
@@ -136,10 +136,13 @@ class DirectDelivery(LiveDelivery):
             return False
         return logs.can_recognize_in_log(item.source) and logs.can_recognize_in_log(item.target)
 
-    # What the pass has not met
+    # Files that the pass has not come across
 
     async def account_for_the_rest(self) -> bool:
-        """Fails the files that were handed to a center and not verified. Returns whether any has a copy to look at."""
+        """Records a failure for the files that were handed to a center, but that the pass could not verify.
+
+        Returns whether any of these files has an unverified copy at the destination.
+        """
         if not self._last:
             return False
         has_unchecked_copies = False
@@ -157,7 +160,10 @@ class DirectDelivery(LiveDelivery):
         return has_unchecked_copies
 
     async def _unchecked_copy_of(self, file: DirectFile) -> bytes | None:
-        """Such a copy is never removed, since the source may be gone."""
+        """Returns the path of the file's unverified copy, or None if there is none.
+
+        An unverified copy is never removed, because the source may no longer exist.
+        """
         if not file.sent or await self.destination.log.outcomes.has_arrived(file.source):
             return None
         for path in (self._leftovers.draft_of(file.target), file.target):

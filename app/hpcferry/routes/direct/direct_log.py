@@ -1,4 +1,4 @@
-"""What the journal knows about a direct transfer: the files that were handed to a center, and where it runs."""
+"""What the journal knows about a direct transfer: the files that were handed to a center, and the round."""
 
 import dataclasses
 import enum

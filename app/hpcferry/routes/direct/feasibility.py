@@ -34,7 +34,7 @@ class StarterSetup:
     record: Round
     folder: WorkFolder
     installed_tools: InstalledTools
-    trust: HostTrust  # in the other center's host key
+    trust: HostTrust  # the trusted host keys of the other center
     lanes: Lanes
 
     async def write(self, contents: dict[bytes, bytes]) -> None:
@@ -57,7 +57,10 @@ class StarterSetup:
 
 
 async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
-    """Raises `Unsuitable`. Nothing is made at the starter yet."""
+    """Checks that the starter has what a round needs, and returns the setup.
+
+    Raises `Unsuitable`. Nothing is created at the starter yet.
+    """
     starter, other = pair.starter, pair.other
     if not starter.site.outgoing_ssh:
         raise Unsuitable(f"{starter.name} allows no outgoing SSH, according to its settings.")
@@ -85,7 +88,10 @@ async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
 
 
 async def open_work_folder(setup: StarterSetup, log: DirectLog, last: Round | None) -> None:
-    """Until the new round begins, the record still says how the last round went."""
+    """Saves the new round's record, and creates its work folder at the starter.
+
+    Until the new round begins, the record has the tool and the start time of the last round.
+    """
     if last:
         setup.record = dataclasses.replace(setup.record, tool=last.tool, since=last.since)
     await log.save(setup.record)
@@ -94,7 +100,7 @@ async def open_work_folder(setup: StarterSetup, log: DirectLog, last: Round | No
 
 
 async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> DirectOffer:
-    """Tries the way from the starter to the other center, and returns which ways work. Raises `Unsuitable`."""
+    """Tests the connection from the starter to the other center, and returns which ways work. Raises `Unsuitable`."""
     pair, wanted = setup.pair, job.request.way
     obstacles = {}
     if (problem := await _slurm_obstacle(setup, wanted)) is not None:
@@ -134,7 +140,10 @@ async def _forwarding_obstacle(setup: StarterSetup) -> str:
 
 
 async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None:
-    """Returns None if Slurm works, and empty text if it was not tried because another way is wanted."""
+    """Returns why Slurm cannot be used, or None if it can.
+
+    The text is empty if Slurm was not tried because another way is wanted.
+    """
     starter, other = setup.pair.starter, setup.pair.other
     if not starter.site.slurm_partition:
         return f"{starter.name} has no slurm_partition in its settings."
@@ -151,7 +160,10 @@ async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None
 
 
 async def _new_key_obstacle(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> str | None:
-    """A single-purpose key is confined to the folder at the other center that will hold all of the job's files."""
+    """Returns why no single-purpose key can be used, or None if one can.
+
+    The key would be confined to the folder at the other center that contains all of the job's files.
+    """
     pair = setup.pair
     if "rsync" not in setup.installed_tools.programs:
         return f"{pair.starter.name} has no rsync."

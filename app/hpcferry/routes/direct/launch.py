@@ -113,7 +113,7 @@ class Launch:
     async def _logged_in(self, way: Way, approved_ahead: bool) -> AsyncIterator[WorkFolder]:
         """Logs the starting center in at the other center, and yields the work folder.
 
-        The folder's shell runs on the same login node that holds this login. By the time of the yield, the forwarded
+        The folder's shell runs on the login node that has made this login. By the time of the yield, the forwarded
         agent no longer offers any key.
         """
         setup = self._setup
@@ -220,7 +220,7 @@ class Launch:
     def _batches(self, files: list[DirectFile]) -> list[Batch]:
         """Groups a lane's files into batches, with one run of rsync for each batch.
 
-        A resumable batch gives its files their final names only when it ends, so such a batch holds just one file.
+        A resumable batch gives its files their final names only when it ends, so it contains just one file.
         """
         names: dict[tuple[bytes, bytes, bool, bytes], list[bytes]] = {}
         for file in files:

@@ -76,7 +76,7 @@ class Leftovers:
     ) -> None:
         """Removes the temporary files of an rsync that was killed.
 
-        Nothing marks these files as ours. So a file is removed only if it is new, and is named after a file of this
+        These files have no mark of our job. So a file is removed only if it is new, and is named after a file of this
         round.
         """
         if not files or last.ending is Ending.WHOLE or not last.since:
@@ -91,7 +91,7 @@ class Leftovers:
                     await remove_as_seen(self._destination, paths.join(folder, name), entry)
 
     async def undo_copy(self, file: DirectFile, copy: Entry, old: Entry | None) -> None:
-        """Removes rsync's copy, if it is still as it was seen, and puts back the file that it replaced."""
+        """Removes rsync's copy, if it is unchanged since it was listed, and puts back the file that it replaced."""
         if old:
             await put_back(self._destination, file.target + self.old_suffix, file.target, copy)
         else:

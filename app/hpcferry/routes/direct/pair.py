@@ -14,7 +14,10 @@ from hpcferry.ssh.direct.starter import ShellGone, WorkFolder
 
 
 class Unsuitable(Exception):
-    """The direct route cannot work this way round. With `final`, a login has been spent on finding that out."""
+    """The direct route cannot work with this starter.
+
+    With `final`, a login has been used up to find that out, so the other center is not tried as the starter.
+    """
 
     def __init__(self, reason: str, *, final: bool = False) -> None:
         self.reason = reason

@@ -32,7 +32,7 @@ from hpcferry.ssh.direct import logs
 
 
 class DirectRoute(StreamRoute):
-    """A round runs between two passes. The first pass plans it, and the second verifies what it has sent."""
+    """The direct route. A first pass plans a round, and a second pass verifies what the round has sent."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class DirectRoute(StreamRoute):
         return self._status is not None
 
     async def after_stop(self, state: JobState) -> str:
-        """A pause stops the transfer at its center, and quitting does not."""
+        """Stops the round at its center after a pause, but not when the program quits. Returns a note for the user."""
         if state is JobState.INTERRUPTED:
             return f"It goes on {self._status.where}, and is verified when you resume it." if self._status else ""
         with contextlib.suppress(FerryError):
@@ -104,13 +104,13 @@ class DirectRoute(StreamRoute):
             has_unchecked_copies = await self._run_pass(last, missing_files, selection)
         finally:
             self._tally.frozen_progress = None
-        if has_unchecked_copies and last:  # a retry looks at them again
+        if has_unchecked_copies and last:  # save the round, so that a retry checks these copies
             await self._log.save(dataclasses.replace(last, ending=Ending.BROKEN, errors=""))
         else:
             await self._log.clear()
 
     async def _run_pass(self, last: Round | None, missing_files: MissingFiles, selection: SyncSelection | None) -> bool:
-        """Returns whether copies are left that could not be verified."""
+        """Runs one pass. Returns whether copies are left that could not be verified."""
 
         def make_delivery(
             request: Request, source: LiveSource, destination: Destination, tally: Tally
@@ -125,7 +125,7 @@ class DirectRoute(StreamRoute):
     # Following a round
 
     async def _follow_to_its_end(self, source: Endpoint, destination: Endpoint) -> Round | None:
-        """Returns the job's round, if it has one."""
+        """Waits until the job's round has ended, and returns it. Returns None if the job has no round."""
         record = await self._log.round()
         if record and record.folder:
             starter = source if record.pushes else destination
@@ -149,7 +149,7 @@ class DirectRoute(StreamRoute):
         try:
             await SpaceCheck(destination, self._job.tag).require_room(self._job.request.destination.path)
         except OutOfSpace:
-            self._has_launched = False  # a window waits for room, and then asks for a new round
+            self._has_launched = False  # in the window, the job waits for free space and then asks for a new round
             raise
         starter = self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
@@ -162,20 +162,23 @@ class DirectRoute(StreamRoute):
     async def _launch_after(
         self, last: Round | None, source: Endpoint, destination: Endpoint, selection: SyncSelection | None
     ) -> bool:
-        """Returns False if there is nothing to send, or if the job is to stream."""
+        """Launches the round that follows `last`.
+
+        Returns False if there is nothing to send, or the job is to stream.
+        """
         if last and last.errors:
             self._tally.warn(f"It had stopped midway. {_error_summary(last)}")
         try:
             return await self._launch(last, source, destination, selection)
         except Refused as error:
-            if last and last.since:  # a job that fails is cleared away, but this job has files to verify
+            if last and last.since:  # pause, since a failure would clean up files that are not verified yet
                 raise MustPause(error.message, error.advice) from error
             raise
 
     async def _launch(
         self, last: Round | None, source: Endpoint, destination: Endpoint, selection: SyncSelection | None
     ) -> bool:
-        # Pushing comes first, unless the destination has asked for a code: it will hardly let a key in by itself.
+        # Try pushing first. But pull first if the destination asked for a code, as it will probably refuse a key alone.
         directions = [False, True] if self._sides.asked_for_code(Side.DESTINATION) else [True, False]
         reasons: list[str] = []
         for pushes in directions:
@@ -215,7 +218,8 @@ class DirectRoute(StreamRoute):
                 try:
                     await launch.start(choice)
                 finally:
-                    # Otherwise a center could get one login after another by hanging up.
+                    # A signed login counts even if the start fails. Otherwise a center could get one login after
+                    # another by hanging up.
                     self._has_launched = launch.has_signed
                 self._has_launched = True
                 return True

@@ -1,4 +1,4 @@
-"""Verifying a file that rsync or sftp has sent, and putting things right if it has not arrived."""
+"""Verifying a file that rsync or sftp has sent, and cleaning up if it has not arrived."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,10 @@ class SentFileCheck:
         self._leftovers = leftovers
 
     async def after_rsync(self, item: Item, file: DirectFile) -> Arrival | NotArrived:
-        """rsync gives a file its final name by itself, and puts the old file aside. `folder.present` is kept true."""
+        """Verifies a file that rsync was to send, and updates `folder.present` to match the destination.
+
+        rsync itself gives the file its final name, and renames the old file aside.
+        """
         present = item.folder.present
         there, aside = present.get(item.sent_as), present.get(item.sent_as + self._leftovers.old_suffix)
         result = await self._judge_rsync(item, file, there, aside)
@@ -63,13 +66,16 @@ class SentFileCheck:
             return self._arrival(item, file, there, digests)
         if aside or self._is_copy_of(item.entry, there):
             await self._leftovers.undo_copy(file, there, aside)
-        elif file.depth:  # the outdated copy may be of use meanwhile, but it is ours to replace
+        elif file.depth:  # leave our outdated copy in place for now, and record that it may be overwritten
             decision = ConflictDecision(OnConflict.OVERWRITE, item.sent_as, there.size, there.mtime)
             await self._destination.log.note_decision(item.source, decision)
         return digests
 
     async def after_sftp(self, item: Item, file: DirectFile, *, keep_partial: bool) -> Arrival | NotArrived:
-        """sftp leaves a file under a temporary name. With `keep_partial`, the next round resumes a partial file."""
+        """Verifies a file that sftp has written under a temporary name, and gives it its final name.
+
+        With `keep_partial`, a partial file is not removed, so that the next round can resume it.
+        """
         destination, entry = self._destination, item.entry
         path = self._leftovers.draft_of(file.target)
         if not (draft := item.folder.present.get(paths.basename(path))):
@@ -90,7 +96,7 @@ class SentFileCheck:
         return failure
 
     def _is_copy_of(self, source: Entry, there: Entry) -> bool:
-        """Goes by size, and also by time where the destination can set a time."""
+        """Whether `there` looks like a copy of `source`: by size, and by time if the destination can set times."""
         manners = self._destination.manners
         same_size = there.kind is Kind.FILE and there.size == source.size
         return manners.looks_alike(source, there) if manners.time_step else same_size

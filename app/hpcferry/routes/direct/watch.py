@@ -147,7 +147,7 @@ class Watch:
 
 
 async def halt_round(sides: Sides, log: DirectLog, *, log_in: bool) -> list[str]:
-    """Stops the job's round if it runs at a center. Returns that site's name if the site was not reached."""
+    """Stops the job's round if it runs at a center. Returns the center's name in a list if it was not reached."""
     record = await log.round()
     if not (record and record.folder):
         return []

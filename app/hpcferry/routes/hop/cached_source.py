@@ -1,4 +1,4 @@
-"""A load as the source of a pass: the survey stands in for the site's listings, and the cache for its data."""
+"""A load as the source of a pass: listings come from the survey, and file data comes from the cache."""
 
 import bisect
 from collections.abc import Collection, Sequence
@@ -22,7 +22,7 @@ from hpcferry.routes.hop.hop_log import HopLog, MoveState, SurveyedEntry
 
 
 def surveyed(entry: Entry) -> SurveyedEntry:
-    """All entries in a pass over a load come from the survey."""
+    """Returns the entry as a `SurveyedEntry`. All entries in a pass over a load come from the survey."""
     assert isinstance(entry, SurveyedEntry)
     return entry
 
@@ -39,7 +39,7 @@ class CachedFiles(Readable):
         self._cache = cache
         self._tally = tally
         self._capacity = Capacity(1024)
-        self._chunks: dict[bytes, list[Chunk]] = {}  # looked up by folder; a query for each file would halve the rate
+        self._chunks: dict[bytes, list[Chunk]] = {}  # read per folder; one query per file would halve the speed
 
     async def capacity(self) -> Capacity:
         return self._capacity
@@ -89,11 +89,14 @@ class _ChunkReader:
         return b"".join(pieces)
 
     def release(self) -> None:
-        """It holds nothing open."""
+        """Does nothing, because this reader has no open file."""
 
 
 class Load(PassSource):
-    """The site is out of reach. What only the site can tell was settled when the load was fetched, or is unknown."""
+    """A source that reads only from the survey and the cache, because the source site is out of reach.
+
+    Checks that need the site were made when the load was fetched, or their result is unknown.
+    """
 
     files: CachedFiles
 
@@ -107,7 +110,7 @@ class Load(PassSource):
         return await self.files.list_folder(path)
 
     def problem_with(self, entry: Entry) -> str:
-        """Each load makes a new pass, and a file that has failed is not carried again for each of them."""
+        """Returns the error that is recorded for the entry, so that a failed file is not tried again in each load."""
         return surveyed(entry).error
 
     async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:
@@ -124,16 +127,16 @@ class Load(PassSource):
             raise overlap.refusal(self._request, target, overlap.Overlap("is part of", self._request.sources[0]))
 
     def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
-        """The survey has done that."""
+        """Does nothing, because the survey has recorded each listing already."""
 
     async def require_present(self) -> None:
-        """Each visit to the source does that."""
+        """Does nothing, because each visit to the source checks that the sources still exist."""
 
     async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
-        """A file is complete in the cache only after that check."""
+        """Does nothing, because the fetch has checked for changes before it stored the file as complete."""
 
     async def require_apart(self, folder: Folder, item: Item, destination: Destination) -> None:
-        """The markers at the source do that, through `require_not_listed`."""
+        """Does nothing, because `require_not_listed` detects an overlap, by the markers at the source."""
 
     def is_recent(self, entry: Entry) -> bool:
         return False

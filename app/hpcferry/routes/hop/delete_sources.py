@@ -26,7 +26,10 @@ class SourceDeletion:
         self._is_marked = SharedLookup[bytes, bool](lambda folder: markers.is_still_in(source.files, folder, job.tag))
 
     async def delete_files(self, last_look: LastLook, copies: CopyInspector | None) -> None:
-        """It stops when the last look is no longer current. The other sources then stay for now."""
+        """Deletes the source files whose copies have arrived.
+
+        This stops when the last look at the copies is no longer current. The remaining sources are not deleted yet.
+        """
         await self._source.prove_shell()
         at_once = min(_AT_ONCE, (await self._source.files.capacity()).files)
         await for_each(
@@ -41,14 +44,14 @@ class SourceDeletion:
         try:
             await self._require_proven_apart(file)
             await source.gate.delete(last_look.receipt_for(file), copies, shell_proven=source.shell_proven)
-        except NotFound:  # it was deleted just before a crash, or by someone else
+        except NotFound:  # the source was deleted just before a crash, or by someone else
             outcomes.note_deletion(file.path, Deletion.DONE)
             self._log.drop(file.path)
         except (ReceiptTooOld, CopyChanged):
             last_look.forget()
         except FileError as error:
             if isinstance(error, SourceDiffers) and file.fate is MoveState.LOOK_ALIKE and file.sent:
-                outcomes.forget(file.path)  # it only looked as if it had arrived
+                outcomes.forget(file.path)  # the file at the destination looked equal, but its data differs
                 self._log.update(file.path, fate=MoveState.DIFFERS, wanted=self._log.record.passes)
             else:
                 self._log.update(file.path, fate=MoveState.OPEN, error=error.reason_and_advice)
@@ -62,7 +65,8 @@ class SourceDeletion:
         except NotFound:
             await self._source.require_present()
             raise FileError(file.path, "Its copy has arrived, but its folder at the source has gone.") from None
-        # A file in a folder without a marker was copied only if its name was free. So its copy is another file.
+        # The marker must still be there, unless the file is `unproven`, which means that its folder never got one.
+        # An unproven file was copied only if its name was free, so its copy cannot be the source itself.
         if not (file.unproven or await self._is_marked(file.folder)):
             await self._source.require_present()
             reason = "It was not deleted: the marker that proves the two sides to be different disks is gone."

@@ -22,11 +22,14 @@ _DOES_NOT_FIT = (
     "The destination takes a file only in one go, and this one did not fit into one load.",
     "Give the cache more room, or copy it while both sites answer.",
 )
-_CLOCKS_DIFFER_SECONDS = 600  # between the hosts of one center
+_CLOCKS_DIFFER_SECONDS = 600  # how much the clocks of one center's hosts may differ
 
 
 class HopDelivery(Delivery):
-    """`proven_apart` is true if a look at both sides at once has shown that they are different folders."""
+    """The delivery of the hop route.
+
+    `proven_apart` is true if a look at both sides at once has shown that they are different folders.
+    """
 
     def __init__(
         self, job: StoredJob, log: HopLog, load: Load, destination: Destination, tally: Tally, *, proven_apart: bool
@@ -59,9 +62,10 @@ class HopDelivery(Delivery):
             raise
 
     def _require_not_the_source(self, item: Item, existing: Entry) -> None:
-        """On a shared disk, a very new file could be the source itself, edited since it was fetched.
+        """Postpones the item if the existing file at the destination could be the source itself.
 
-        Another visit to the source tells: if the source has not changed, this file is another one.
+        On a shared disk, a very new file could be the source, edited since it was fetched. The next visit to the source
+        decides that: if the source has not changed, the existing file is a different file.
         """
         entry = surveyed(item.entry)
         is_very_new = existing.mtime > max(entry.mtime, self._job_began - _CLOCKS_DIFFER_SECONDS)
@@ -84,7 +88,7 @@ class HopDelivery(Delivery):
         raise FileError(item.source, reason_to_give_up, RETRY_WHEN_QUIET)
 
     def _may_start_over(self, item: Item) -> bool:
-        """Counts a setback of the file. Returns False if it has had too many."""
+        """Counts a setback of the file. Returns False if the file has had too many to be tried again."""
         setbacks = surveyed(item.entry).setbacks + 1
         self._log.update(item.source, setbacks=setbacks)
         return setbacks < TRIES
@@ -114,6 +118,6 @@ class HopDelivery(Delivery):
         self.has_postponed = True
         job_log = self.destination.log
         for target, draft in list(job_log.drafts.items()):
-            if draft.origin == item.source and target != item.target:  # a conflict has given it another name since
+            if draft.origin == item.source and target != item.target:  # a conflict has changed the target's name
                 job_log.forget_parts(target)
         self._log.want_again(item.source)

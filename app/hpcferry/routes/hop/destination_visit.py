@@ -40,7 +40,10 @@ class DestinationVisit:
         self._tally = tally
 
     async def survey(self, endpoint: Endpoint) -> None:
-        """For a hop that happens to begin at the destination. What is there already then need not be carried."""
+        """Records the free space and the existing files at the destination, for a hop that begins there.
+
+        Files that are there already then need not be fetched.
+        """
         request = self._job.request
         top, missing = await resolve_destination(endpoint, request.destination.path)
         known_folder = DestinationFolder(endpoint, self._job.log)
@@ -52,7 +55,7 @@ class DestinationVisit:
         await self._log.note(HopEvent.SURVEYED)
 
     async def deliver(self, endpoint: Endpoint, source: Endpoint | None, selection: SyncSelection | None) -> None:
-        """`source` is given if it happens to be in reach too."""
+        """Delivers the load in one pass, and removes it from the cache. `source` is given if it is in reach too."""
         job, log = self._job, self._log
         await log.note(HopEvent.DELIVERING)
         missing = await self._steps.resolve(destination=endpoint)
@@ -84,7 +87,7 @@ class DestinationVisit:
     async def _run_pass(
         self, destination: Destination, missing: list[bytes], source: Endpoint | None, selection: SyncSelection | None
     ) -> bool:
-        """Returns whether another load is needed."""
+        """Runs the pass over the load. Returns whether another load is needed."""
         job, moving = self._job, self._job.request.is_move
         files = CachedFiles(job, self._log, self._cache, self._tally)
         load = Load(files, self._steps.checksums_at(files), job)
@@ -104,7 +107,10 @@ class DestinationVisit:
         return delivery.has_postponed or bool(carried_again)
 
     def _carry_again(self, file: SurveyedEntry) -> bool:
-        """For a file whose copy has changed. Returns False if that has happened too often, and the file has failed."""
+        """Adds a file whose copy has changed to the next load.
+
+        If the copy has changed too often, this fails the file instead, and returns False.
+        """
         self._job.log.outcomes.forget(file.path)
         if file.setbacks + 1 < TRIES:
             self._tally.counts.files_done -= 1
@@ -118,7 +124,10 @@ class DestinationVisit:
 
 
 async def _prove_apart(source: Endpoint, destination: Destination, named: Mapping[bytes, Entry]) -> bool:
-    """Returns False if no marker can be made. Raises `Refused` if the two sides overlap."""
+    """Proves with a marker that the two sides are different folders.
+
+    Returns False if no marker can be made. Raises `Refused` if the sides overlap.
+    """
     with contextlib.suppress(Denied):
         await discard(destination.endpoint, await destination.overlap_proof(source).for_destination_folder(named))
         return True

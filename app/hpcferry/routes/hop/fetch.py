@@ -29,7 +29,7 @@ class _FileFetch:
     path: bytes
     missing: list[Segment]
     reader: Reader | None = None
-    reserved: int = 0  # room in the cache that is set aside for it, and not used yet
+    reserved: int = 0  # room in the cache that is reserved for this file, and not used yet
     fetched: Digests = field(default_factory=dict)
     # The file's last chunk is noted only after the checks. So a file that was not checked is never complete.
     last_chunk: tuple[Chunk, bytes] | None = None
@@ -45,7 +45,7 @@ class Fetch:
         self._cache = cache
         self._cache_limit = cache_limit
         self._tally = tally
-        # The target of each file that the destination holds a part of, by the file's path at the source.
+        # The target path of each partly uploaded file, by its source path.
         self._begun = {draft.origin: target for target, draft in job.log.drafts.items() if draft.digests}
         self._link_check = LinkCheck(source.files)
         self._large_slots = asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
@@ -53,7 +53,7 @@ class Fetch:
         self._is_full = False
 
     async def run(self) -> bool:
-        """Returns whether all that is wanted is now in the cache."""
+        """Fetches the wanted files until the cache is full. Returns whether all of them are now in the cache."""
         capacity, self._source.clock = await both(self._source.files.capacity(), self._source.files.clock())
 
         async def fetch(file: SurveyedEntry) -> None:
@@ -147,7 +147,7 @@ class Fetch:
                 file.reader.release()
 
     async def _note_load(self) -> None:
-        """The journal must know of a load before its first byte goes into the cache."""
+        """Records in the journal that the job has a load. This must happen before any data is written to the cache."""
         if not self._noting_load:
             self._log.record.has_load = True
             self._noting_load = SharedTask(self._log.note(HopEvent.FILLING))

@@ -1,4 +1,4 @@
-"""How much a hop has left to carry, and what that will cost, going by what was measured at each site before."""
+"""Estimates how much a hop has left to carry, and what that will cost, from earlier measurements at each site."""
 
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import MustPause
@@ -17,14 +17,14 @@ class Forecast:
         self._job = job
         self._log = log
         self._cache = cache
-        self.cache_limit = 0  # as of this visit
-        self.bytes_wanted = 0  # that have yet to reach the destination
+        self.cache_limit = 0  # in bytes, as read during this visit
+        self.bytes_wanted = 0  # bytes that have not yet reached the destination
 
     async def read_cache_limit(self) -> None:
         self.cache_limit = await self._cache.limit(self._job.request.cache_limit)
 
     async def count_wanted(self) -> int:
-        """Updates `bytes_wanted`, and returns the number of files."""
+        """Updates `bytes_wanted`, and returns the number of files that are still wanted."""
         await self._job.log.load(new_pass=False)
         files, size = await self._log.wanted_totals(self._job.request.on_conflict)
         already_sent = sum(total(draft.digests) for draft in self._job.log.drafts.values())
@@ -52,7 +52,10 @@ class Forecast:
             self._job.database.remember(f"{self._job.request.site_of(side)} as {side.value}", size / seconds)
 
     async def check_free_space(self) -> None:
-        """Pauses the job only once, because holes and compression at the destination can make it fit after all."""
+        """Pauses the job if the remaining data is larger than the free space at the destination.
+
+        This happens only once, because holes and compression there can make the data fit after all.
+        """
         record = self._log.record
         if record.free_space is not None and self.bytes_wanted > record.free_space and not record.warned_of_room:
             record.warned_of_room = True
@@ -64,7 +67,7 @@ class Forecast:
             )
 
     def status(self, working_at: Side | None, carried: int, rate: float) -> HopStatus:
-        """`carried` counts the bytes of this visit, before compression."""
+        """Returns the hop's status. `carried` counts the bytes of this visit, before compression."""
         record, cached = self._log.record, self._cache.used_by(self._job.id)
         compression = max(1.0, record.load_size / cached) if cached > 1 << 20 else 1.0
         full_load = int(self.cache_limit * compression)

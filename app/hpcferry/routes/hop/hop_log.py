@@ -32,7 +32,7 @@ class MoveState(enum.IntEnum):
     COPIED = 1
     LOOK_ALIKE = 2  # the destination had a file of equal size and time; `digests` belong to that file
     DIFFERS = 3  # the look-alike at the destination turned out to have different contents
-    KEEPS = 4  # a folder that holds something excluded
+    KEEPS = 4  # a folder that contains an excluded entry, so a move does not remove it
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,8 @@
-"""The last look at a move's copies before the destination goes out of reach. Their sources go on the next visit."""
+"""Checks a move's copies one last time before the destination becomes unreachable.
+
+This check is the *last look*. The source files are deleted on the next visit to the source, if the last look is still
+current.
+"""
 
 import contextlib
 
@@ -11,12 +15,12 @@ from hpcferry.routes.hop.hop_log import HopLog, SurveyedEntry
 from hpcferry.routes.hop.side_finder import SideFinder
 from hpcferry.system.tasks import for_each
 
-WATCH_SECONDS = 60.0  # the least time between two looks, while the user has not switched yet
+WATCH_SECONDS = 60.0  # the shortest time between two looks, until the user switches networks
 _AT_ONCE = 128
 
 
 class LastLook:
-    """Knows when all copies whose sources are yet to be deleted were last seen."""
+    """Remembers when the copies were last checked, for the source files that are not deleted yet."""
 
     def __init__(self, log: HopLog, steps: PassSteps) -> None:
         self._log = log
@@ -38,7 +42,11 @@ class LastLook:
         return _receipt(file, self._moment)
 
     async def changed_copies(self, destination: Endpoint, *, shell_proven: bool = False) -> list[SurveyedEntry]:
-        """The caller has watched the destination since the copies were checked, so size and time are enough."""
+        """Returns the files whose copies have changed or are missing.
+
+        Comparing size and time is enough, because the caller has watched the destination since the copies were
+        verified.
+        """
         copies = CopyInspector(self._steps.checksums_at(destination), destination, shell_proven=shell_proven)
         changed = []
 
@@ -52,7 +60,10 @@ class LastLook:
         return changed
 
     async def keep_fresh(self, finder: SideFinder) -> None:
-        """A user may switch hours after being asked. Until then the destination answers, so the look is repeated."""
+        """Repeats the look from time to time while the destination still answers, so that it stays current.
+
+        The user may switch networks hours after being asked.
+        """
         if not (self._moment and self.is_current) or self._moment.age < self._seconds_between_looks:
             return
         with contextlib.suppress(Unreachable):  # the user is switching right now

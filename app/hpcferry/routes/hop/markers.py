@@ -1,7 +1,7 @@
-"""Where a move on the hop route puts the markers that prove its two sides to be different folders.
+"""The markers that prove that the two sides of a move on the hop route are different folders.
 
-It cannot look at both sides at once, and its last visit is to the source. So the markers lie at the source, one in each
-folder, and the destination must not show them.
+A hop cannot look at both sides at once, and a move's last visit is to the source. So the markers are put at the source,
+one in each folder, and they must not be visible at the destination.
 """
 
 import contextlib
@@ -25,12 +25,12 @@ def inside(tag: str) -> bytes:
 
 
 def beside(tag: str) -> bytes:
-    """Returns the name of the marker in each folder that holds a named source."""
+    """Returns the name of the marker in each folder that contains a named source."""
     return b".hpcferry-%s-parent.part" % tag.encode()
 
 
 async def put(source: Endpoint, gate: SourceGate, folder: bytes, name: bytes) -> bool:
-    """Returns whether the marker is there now."""
+    """Creates a marker in a folder. Returns whether the marker exists now."""
     path = paths.join(folder, name)
     with contextlib.suppress(FileError):
         await gate.in_folder(folder, lambda: source.write_small(path, b""))
@@ -41,7 +41,7 @@ async def put(source: Endpoint, gate: SourceGate, folder: bytes, name: bytes) ->
 
 
 async def require_unseen(destination: Endpoint, job: StoredJob) -> None:
-    """Raises `Refused` if the destination folder shows a marker, or lies in a folder that does."""
+    """Raises `Refused` if a marker shows that the destination folder is a source's folder, or is inside a source."""
     request = job.request
     folder, source = request.destination.path, request.sources[0]
     if await overlap.find_marker(destination, paths.join(source, inside(job.tag)), not_in=paths.lineage(folder)):
@@ -51,12 +51,15 @@ async def require_unseen(destination: Endpoint, job: StoredJob) -> None:
 
 
 async def is_still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
-    """If the marker is gone, it proves nothing that the destination has not shown it."""
+    """Returns whether the folder at the source still has its marker.
+
+    If the marker was removed, its absence at the destination proves nothing.
+    """
     return any([await source.find(paths.join(folder, name)) for name in (inside(tag), beside(tag))])
 
 
 async def remove_all(source: Endpoint, gate: SourceGate, job: StoredJob, log: HopLog) -> None:
-    """A folder that stays also gets back the time that it had before the marker came."""
+    """Removes the job's markers. Each folder that the move will not remove gets its original time back."""
     link_check = LinkCheck(source)
 
     async def remove(folder: SurveyedEntry) -> None:

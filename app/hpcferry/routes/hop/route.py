@@ -38,7 +38,7 @@ _MOST_LOADS_WITHOUT_PROGRESS = 4
 
 
 class HopRoute(BaseRoute):
-    """With the route "auto", it streams instead whenever both sides answer at once."""
+    """The hop route. If the requested route is "auto", the job streams instead whenever both sides answer at once."""
 
     expects_absent_sites = True
 
@@ -112,14 +112,17 @@ class HopRoute(BaseRoute):
 
     async def send(self, selection: SyncSelection | None) -> None:
         while True:
-            # It waits for its turn before it joins, so that it keeps neither the cache nor room from the job ahead.
+            # Wait before joining, so that this job does not take the cache or its space from an earlier job.
             await self._waiting.take_turn(self._job)
             with self._hopping.joined(self._job.id, self._vpns.values()) as member:
                 if await self._visit_until_done(member, selection):
                     return
 
     async def _visit_until_done(self, member: Member, selection: SyncSelection | None) -> bool:
-        """Returns False if another job turns out to be in the way, now that more is known of the paths."""
+        """Visits the sides until the hop is done, and returns True.
+
+        Returns False earlier if the resolved paths show that another job works on the same folders.
+        """
         await self._log.load()
         await self._forecast.count_wanted()
         self._tally.scanning = False
@@ -143,7 +146,7 @@ class HopRoute(BaseRoute):
         return True
 
     async def _next_visit(self, member: Member, selection: SyncSelection | None) -> bool:
-        """Returns True if the job has come to its end by streaming."""
+        """Waits for the side that is needed next, and visits it. Returns True if the job was finished by streaming."""
         member.activity = Activity.TRYING
         if await self._must_look_again():
             self._last_look.forget()
@@ -172,7 +175,10 @@ class HopRoute(BaseRoute):
     # Waiting
 
     async def _wait_for_a_side(self, member: Member, sides: Sequence[Side], why: str = "") -> dict[Side, Endpoint]:
-        """Returns nothing if the job has come to need the other side meanwhile."""
+        """Waits until at least one of the sides answers, and returns the endpoints of those that do.
+
+        Returns an empty dict if a move must first check its copies at the destination again.
+        """
         member.activity = Activity.TRYING
         while not (found := await self._finder.answering(sides)):
             if self._job.request.is_move:
@@ -293,7 +299,10 @@ class HopRoute(BaseRoute):
         await self._forecast.check_free_space()
 
     def _require_progress(self, files_wanted: int) -> None:
-        """Whatever the cause may be, the user is not sent back and forth for nothing."""
+        """Pauses the job if several loads in a row have made no progress, whatever the cause.
+
+        Otherwise the user would be asked to switch networks without end.
+        """
         wanted = (files_wanted, self._forecast.bytes_wanted)
         is_stuck = files_wanted and wanted == self._wanted_before
         self._loads_without_progress = self._loads_without_progress + 1 if is_stuck else 0

@@ -1,4 +1,4 @@
-"""Finding out which sides of a hop answer. A probe is a login, so a probe that gets through is not wasted."""
+"""Finds out which sides of a hop answer. A probe is a login, so the job can use a successful probe's connection."""
 
 import contextlib
 import time
@@ -14,10 +14,11 @@ from hpcferry.routes.sides import Sides
 from hpcferry.system.tasks import all_settled
 from hpcferry.vpn.switch import network_hint
 
-# A probe that began before the switch can never succeed, so most are short. Some are long, for a slow site.
+# Most probes are short, because a probe that began before a network switch cannot succeed.
+# A few probes are long, for slow sites.
 LONG_PROBE_SECONDS = 15.0
 _LONG_PROBE_EVERY = 20
-RARELY_SECONDS = 60.0  # between probes that reach some server, since that server counts them
+RARELY_SECONDS = 60.0  # between probes that reach a wrong host or a jump host, which may count the attempts
 
 
 class SideFinder:
@@ -27,15 +28,15 @@ class SideFinder:
         self.errors: dict[Side, Unreachable] = {}  # why each side has not answered
         self._unattended = False
         self._tries = 0
-        self._resting: dict[Side, tuple[float, object]] = {}  # until when, and on which network
+        self._resting: dict[Side, tuple[float, object]] = {}  # until when a side is not probed, and on which network
 
     def hurry(self) -> None:
-        """The user has asked for it, so a login that has failed may be tried again."""
+        """Lets the next probe run at once, even after a failed login, because the user has asked for another try."""
         self._resting.clear()
         self._unattended = False
 
     async def answering(self, sides: Sequence[Side]) -> dict[Side, Endpoint]:
-        """Probes the sides once. Raises `LoginFailed`."""
+        """Probes the sides once, and returns the endpoints of those that answer. Raises `LoginFailed`."""
         self._tries += 1
         try:
             found = await all_settled(map(self._probe, sides))
@@ -44,7 +45,7 @@ class SideFinder:
         return {side: endpoint for side, endpoint in zip(sides, found, strict=True) if endpoint}
 
     async def if_in_reach(self, side: Side, *, log_in: bool) -> Endpoint | None:
-        """Probes a side that is not needed now. Nothing that goes wrong there holds the job up."""
+        """Probes a side that is not needed now. Returns None after any connection error, so the job continues."""
         if log_in or self._sides.is_connected(side):
             with contextlib.suppress(ConnectError):
                 return await self._probe(side)

@@ -28,7 +28,7 @@ class SourceVisit:
         self._tally = tally
 
     async def arrive(self, endpoint: Endpoint, selection: SyncSelection | None) -> None:
-        """The first visit surveys the source. Later visits make sure that it is still the same."""
+        """Surveys the source on the first visit. On later visits, checks that the source folders are still there."""
         await restore_folder_modes(endpoint, self._job.log)
         if self._log.record.scanned:
             await self._steps.source_at(endpoint).require_present()
@@ -50,7 +50,10 @@ class SourceVisit:
         await log.save()
 
     async def delete_arrived(self, endpoint: Endpoint, destination: Endpoint | None) -> None:
-        """`destination` is given if it happens to be in reach too. Each copy then gets one more look."""
+        """Deletes the source files whose copies have arrived.
+
+        `destination` is given if it is in reach too. Each copy is then checked once more.
+        """
         copies = None
         if destination:
             copies = CopyInspector(self._steps.checksums_at(destination), destination, shell_proven=False)
@@ -58,7 +61,11 @@ class SourceVisit:
         await restore_folder_modes(endpoint, self._job.log)
 
     async def try_to_finish_move(self, endpoint: Endpoint) -> bool:
-        """Returns False if files have turned up that must be fetched again."""
+        """Finishes a move by removing the emptied folders, unless source files are left.
+
+        Returns False if some files must be fetched again. If files are only left to delete, the hop returns to the
+        destination to check their copies, and the result is True.
+        """
         log = self._log
         files_wanted, _ = await log.wanted_totals(self._job.request.on_conflict)
         if files_wanted:
@@ -76,6 +83,6 @@ class SourceVisit:
         return SourceDeletion(self._steps.source_at(endpoint), self._job, self._log, self._tally)
 
     async def fetch(self, endpoint: Endpoint, cache_limit: int) -> bool:
-        """Returns whether all that is wanted is now in the cache."""
+        """Fetches the next load. Returns whether all wanted files are now in the cache."""
         source = self._steps.source_at(endpoint)
         return await Fetch(source, self._job, self._log, self._cache, cache_limit, self._tally).run()

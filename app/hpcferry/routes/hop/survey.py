@@ -1,4 +1,4 @@
-"""Writing down what a side holds, for use when it is out of reach."""
+"""Records the files of a side in the journal, for use while that side is out of reach."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ _ENTRIES_AT_ONCE = 256
 
 
 class SourceSurvey:
-    """In all methods, `relative` is a path below the destination folder."""
+    """Records the source's tree. In all methods, `relative` is a path below the destination folder."""
 
     def __init__(self, source: LiveSource, job: StoredJob, log: HopLog, scope: Scope, tally: Tally) -> None:
         self._source = source
@@ -49,10 +49,10 @@ class SourceSurvey:
         await self._source.folders.note_inodes([path for path, _ in roots])
 
     async def _mark(self, folder: bytes, name: bytes) -> bool:
-        """Returns False if a move needs a marker in the folder, and cannot put one there."""
+        """Puts a marker in the folder if the job is a move. Returns False if that fails."""
         if not self._job.request.is_move:
             return True
-        await self._job.log.flush()  # a marker must lie only in a folder that is on record
+        await self._job.log.flush()  # the journal must know the folder before a marker is put in it
         return await markers.put(self._source.files, self._source.gate, folder, name)
 
     async def _add_contents(self, folder: bytes, relative: bytes) -> list[Place]:
@@ -76,7 +76,7 @@ class SourceSurvey:
         return folders
 
     def _is_taken(self, folder: bytes, below_named: bytes, entry: Entry) -> bool:
-        """An entry that a rule leaves out gets its outcome here."""
+        """Returns whether the job includes the entry. If a rule excludes it, this records that outcome."""
         if not self._scope.concerns(folder, entry):
             return False
         if rule := self._scope.rule_against(below_named, entry):
@@ -84,7 +84,7 @@ class SourceSurvey:
         return not rule
 
     async def _add(self, folder: bytes, relative: bytes, entry: Entry, *, is_proven: bool) -> list[Place]:
-        """Returns the entry's place if it is a folder."""
+        """Adds an entry to the survey. Returns a list with its place if it is a folder, and else an empty list."""
         path = paths.join(folder, entry.name)
         try:
             if problem := self._source.problem_with(entry):
@@ -105,7 +105,10 @@ class SourceSurvey:
 
 
 async def survey_copies(destination: Endpoint, top: bytes, names: Iterable[bytes], log: HopLog) -> None:
-    """Records the files that are there already. This only saves carrying: the delivery finds out whatever it misses."""
+    """Records the files that exist at the destination already, so that they need not be fetched.
+
+    Errors are ignored, because the delivery looks at the destination again.
+    """
 
     def add(path: bytes, relative: bytes, entry: Entry) -> list[Place]:
         if entry.kind is Kind.FILE:

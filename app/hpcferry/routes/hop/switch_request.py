@@ -19,7 +19,10 @@ def switch_request(
     error: Unreachable | None,
     why: str,
 ) -> NeedNetwork:
-    """`error` is why the side has not answered. `why` is the reason to give in place of the hop's own, if any."""
+    """Builds the request to switch to the network of `side`.
+
+    `error` is why the side has not answered. If `why` is not empty, it replaces the hop's usual reason.
+    """
     request, vpn = job.request, vpns[side]
     site = site_label(request.site_of(side))
     if isinstance(error, WrongNetwork):

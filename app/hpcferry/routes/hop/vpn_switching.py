@@ -22,10 +22,10 @@ _NO_JOB = -1
 
 
 class Activity(enum.Enum):
-    TRYING = "trying"  # it has not yet found out whether one of its sides answers
+    TRYING = "trying"  # the job has not yet found out whether one of its sides answers
     WORKING = "working"
-    WAITING = "waiting"  # for another network
-    ASIDE = "aside"  # it streams, or waits for something other than a network
+    WAITING = "waiting"  # the job waits for another network
+    ASIDE = "aside"  # the job streams, or waits for something other than a network
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Member:
     """One hopping job."""
 
     job: int
-    vpns: set[str]  # of its two sites
+    vpns: set[str]  # the VPNs of the job's two sites
     activity: Activity = Activity.TRYING
     has_load_for: str | None = None  # the site that its load is to be delivered to
 
@@ -49,13 +49,13 @@ class HoppingJobs:
         self._sites = sites
         self._asker = asker
         self._emit = emit
-        # Gives the titles of the jobs that a switch would interrupt, except for the jobs that it is given.
+        # Returns the titles of the jobs that a switch would interrupt. Its argument is the ids of jobs to leave out.
         self.running_jobs_except: Callable[[set[int]], list[str]] = lambda _: []
         self._members: list[Member] = []
         self._need: NeedNetwork | None = None  # the switch that is wanted now
         self._ask_user_at = 0.0
         self._last_asked: NeedNetwork | None = None
-        self._problem = ""  # with the last automatic switch
+        self._problem = ""  # what went wrong with the last switch
         self._switching = asyncio.Lock()
 
     @contextlib.contextmanager
@@ -72,7 +72,10 @@ class HoppingJobs:
                 self.cache.let_go()
 
     def begin_work(self, member: Member) -> None:
-        """The network has changed, so every other job gets a try before the next switch is asked for."""
+        """Marks a job as working, and lets every waiting job try again before the next switch is requested.
+
+        The network has changed, so the sites of those jobs may answer now.
+        """
         self._need = None
         for other in self._members:
             if other.activity is Activity.WAITING:
@@ -95,7 +98,11 @@ class HoppingJobs:
         return bool(idle)
 
     async def free_cache_of(self, job: int) -> None:
-        """If another program owns the cache, or its disk is away, the packs go when the cache is next opened."""
+        """Removes a job's load from the cache.
+
+        If another program owns the cache, or its disk is unplugged, the packs are deleted when the cache is next
+        opened.
+        """
         with self.joined(_NO_JOB) as member, contextlib.suppress(FerryError):
             member.activity = Activity.ASIDE
             await self.cache.drop(job)
@@ -105,7 +112,10 @@ class HoppingJobs:
     # Switching
 
     async def ask_for_switch(self, member: Member, need: NeedNetwork) -> None:
-        """Each waiting job calls this again and again. One job speaks for all, once none has work left here."""
+        """Asks for a switch of networks, once no job has work left on the current network.
+
+        Each waiting job calls this repeatedly, but only one job's request is used.
+        """
         if any(other.is_busy for other in self._members):
             return
         waiting = [other for other in self._members if other.activity is Activity.WAITING]
@@ -122,7 +132,10 @@ class HoppingJobs:
                 self._emit(request)
 
     async def _begin_need(self, need: NeedNetwork) -> None:
-        """Switches at once if the settings allow that. The user is then asked only if the site stays silent."""
+        """Records the wanted switch, and makes it at once if the settings allow that.
+
+        After an automatic switch, the user is asked only if the site still does not answer.
+        """
         self._need = need
         self._last_asked = None
         self._ask_user_at = 0.0

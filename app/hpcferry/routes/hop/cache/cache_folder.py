@@ -50,7 +50,7 @@ def require(home: Path, settings: Settings, *, seen_before: bool) -> Path:
 
 
 def empty(folder: Path) -> None:
-    """Removes a folder that is no longer the cache, with the packs in it."""
+    """Removes a former cache folder and the packs in it."""
     with contextlib.suppress(OSError):
         for pack in folder.glob("*.pack"):
             pack.unlink()

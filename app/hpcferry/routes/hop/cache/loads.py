@@ -25,7 +25,7 @@ from hpcferry.system.tasks import SharedTask, in_thread
 
 T = TypeVar("T")
 
-# FAT32 cannot hold a file of 4 GiB.
+# FAT32 cannot store a file of 4 GiB.
 _PACK_BYTES = 2 << 30
 _INLINE = 64 << 10  # up to this size, using a thread costs more than the work itself
 

@@ -1,6 +1,6 @@
 """The cache's files. A pack is a header followed by encrypted chunks, which are compressed if that saves space.
 
-The journal holds each chunk's position, nonce and tag, so that a pack takes no more space than its data.
+The journal stores each chunk's position, nonce and tag, so that a pack takes no more space than its data.
 """
 
 import os
@@ -73,7 +73,7 @@ def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
 class Pack:
     """One file of the cache. Its methods block.
 
-    The file is never held open, so that the disk can be ejected whenever no load is being transferred.
+    The file is not left open between calls, so that the disk can be ejected whenever no load is being transferred.
     """
 
     path: Path
@@ -89,7 +89,7 @@ class Pack:
             file.write(data)
 
     def read(self, offset: int, length: int) -> bytes:
-        """Returns the bytes of a range, or no bytes if the pack does not hold the whole range."""
+        """Returns the bytes of a range, or no bytes if the pack does not contain the whole range."""
         with self.path.open("rb") as file:
             if not 0 <= offset <= offset + length <= file.seek(0, os.SEEK_END):
                 return b""
