@@ -132,7 +132,7 @@ def shorten_sleeps(patch):
 
 
 def use_few_workers(patch):
-    """A pass starts a task for each file that it may have open. A thousand idle tasks would take most of the time."""
+    """With few workers, even the small trees of a sequence have files that wait for their turn."""
     real_init = Capacity.__init__
 
     def init(capacity, files, *arguments, **options):

@@ -17,7 +17,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import BLOCK
 from hpcferry.model.jobs.request import Request
-from hpcferry.system.tasks import first_of
+from hpcferry.system.tasks import first_of, with_workers
 
 _MOST_WAITING = 200_000  # files in each queue; this bounds the memory for a huge tree
 _BATCHES_AT_ONCE = 12
@@ -57,11 +57,11 @@ class Walk:
         many = min(capacity.files for capacity in capacities)
         few = max(1, min(16, many // 8))
         workers = [
-            *(self._work_on_items(self._folders, self._enter) for _ in range(2 * few)),
-            *(self._work_on_items(self._small, self._deliver_small) for _ in range(many)),
-            *(self._work_on_items(self._large, self._deliver) for _ in range(few)),
-            self._work_on_items(self._undecided, self._settle),  # one worker, so one question at a time
-            *(self._work_on_complete_folders() for _ in range(2 * few)),
+            self._work_on_items(self._folders, self._enter, at_once=2 * few),
+            self._work_on_items(self._small, self._deliver_small, at_once=many),
+            self._work_on_items(self._large, self._deliver, at_once=few),
+            self._work_on_items(self._undecided, self._settle, at_once=1),  # one question at a time
+            with_workers(self._complete_folders.get, self._leave_folder, at_once=2 * few),
         ]
         if batches := self._delivery.batches:
             workers += [self._work_on_batches(batches) for _ in range(_BATCHES_AT_ONCE)]
@@ -143,9 +143,10 @@ class Walk:
 
     # Carrying out
 
-    async def _work_on_items(self, queue: asyncio.Queue[Item], step: Callable[[Item], Awaitable[None]]) -> None:
-        while True:
-            item = await queue.get()
+    async def _work_on_items(
+        self, queue: asyncio.Queue[Item], step: Callable[[Item], Awaitable[None]], at_once: int
+    ) -> None:
+        async def work_on(item: Item) -> None:
             try:
                 await step(item)
             except FileError as error:
@@ -157,6 +158,8 @@ class Walk:
                 self._delivery.note_postponed(item)
                 item.folder.is_postponed = True
                 self._count_as_dealt_with(item.folder)
+
+        await with_workers(queue.get, work_on, at_once)
 
     async def _deliver_small(self, item: Item) -> None:
         """Delivers a small item while it occupies one slot at each site.
@@ -214,15 +217,13 @@ class Walk:
         if not folder.unfinished:
             self._complete_folders.put_nowait(folder)
 
-    async def _work_on_complete_folders(self) -> None:
-        while True:
-            folder = await self._complete_folders.get()
-            if folder.item:
-                await self._finish(folder, folder.item)
-            else:
-                self._unfinished_roots -= 1
-                if not self._unfinished_roots:
-                    self._done.set()
+    async def _leave_folder(self, folder: Folder) -> None:
+        if folder.item:
+            await self._finish(folder, folder.item)
+        else:
+            self._unfinished_roots -= 1
+            if not self._unfinished_roots:
+                self._done.set()
 
     async def _finish(self, folder: Folder, item: Item) -> None:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import FileError
-from hpcferry.system.tasks import SharedLookup, first_of
+from hpcferry.system.tasks import SharedLookup, first_of, with_workers
 
 Place = tuple[bytes, bytes]  # a folder's absolute path, and its path relative to the top of the tree
 
@@ -17,15 +17,14 @@ async def descend(
     """Calls `visit` for each root, and then for each folder that a visit returns."""
     waiting: asyncio.LifoQueue[Place] = asyncio.LifoQueue()
 
-    async def work() -> None:
-        while True:
-            for below in await visit(*await waiting.get()):
-                waiting.put_nowait(below)
-            waiting.task_done()
+    async def work_on(place: Place) -> None:
+        for below in await visit(*place):
+            waiting.put_nowait(below)
+        waiting.task_done()
 
     for root in roots:
         waiting.put_nowait(root)
-    await first_of([waiting.join(), *(work() for _ in range(at_once))])
+    await first_of([waiting.join(), with_workers(waiting.get, work_on, at_once)])
 
 
 def _composed(path: bytes) -> str:

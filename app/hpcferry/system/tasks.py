@@ -56,17 +56,60 @@ async def for_each(
     """Runs `step` on each item, several at a time. It takes no more items once `until` returns true."""
     taking = asyncio.Lock()
 
-    async def work() -> None:
-        while not until():
-            async with taking:
-                try:
-                    item = await anext(items)
-                except StopAsyncIteration:
-                    return
-            await step(item)
+    async def take() -> T:
+        async with taking:
+            if until():
+                raise StopAsyncIteration
+            return await anext(items)
 
     async with contextlib.aclosing(cast(AsyncGenerator[T, None], items)):
-        await all_of(work() for _ in range(at_once))
+        await with_workers(take, step, at_once)
+
+
+async def with_workers(take: Callable[[], Awaitable[T]], step: Callable[[T], Awaitable[None]], at_once: int) -> None:
+    """Runs `step` on each item that `take` returns, until `take` raises `StopAsyncIteration` or a step fails.
+
+    Workers are started only when all others are busy, because a thousand idle tasks would slow a small job down.
+    """
+    workers: list[asyncio.Task[None]] = []
+    must_stop = asyncio.Event()
+    idle = running = 0
+
+    def add_workers(count: int) -> None:
+        nonlocal idle, running
+        idle += count
+        running += count
+        for _ in range(count):
+            workers.append(asyncio.create_task(work()))
+            workers[-1].add_done_callback(worker_ended)
+
+    def worker_ended(worker: asyncio.Task[None]) -> None:
+        nonlocal running
+        running -= 1
+        if worker.cancelled() or worker.exception() or not running:
+            must_stop.set()
+
+    async def work() -> None:
+        nonlocal idle
+        while True:
+            try:
+                item = await take()
+            except StopAsyncIteration:
+                return
+            idle -= 1
+            if not idle:
+                add_workers(min(len(workers), at_once - len(workers)))
+            await step(item)
+            idle += 1
+
+    add_workers(1)
+    try:
+        await must_stop.wait()
+        ended = [worker for worker in workers if worker.done()]
+    finally:
+        await _cancel_and_wait(workers)
+    for worker in ended:
+        worker.result()
 
 
 async def first_of(work: Iterable[Awaitable[Any]]) -> None:
@@ -78,13 +121,17 @@ async def _wait_then_stop(tasks: Sequence[asyncio.Future[T]], when: str) -> None
     try:
         done, _ = await asyncio.wait(tasks, return_when=when)
     finally:
-        for task in tasks:
-            task.add_done_callback(ignore_outcome)
-        if running := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(running)
+        await _cancel_and_wait(tasks)
     for task in tasks:
         if task in done:
             task.result()
+
+
+async def _cancel_and_wait(tasks: Sequence[asyncio.Future[T]]) -> None:
+    for task in tasks:
+        task.add_done_callback(ignore_outcome)
+    if running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running)
 
 
 def ignore_outcome(future: asyncio.Future[Any]) -> None:
