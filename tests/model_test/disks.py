@@ -156,11 +156,11 @@ class Disk:
     def can_write(self, path):
         """A user replaces no folder, writes through no link, and cannot make twins on a case-blind disk."""
         *folders, _ = lineage(path)
-        for one in lineage(path):
-            full = self.run / one
+        for step in lineage(path):
+            full = self.run / step
             if os.path.lexists(full):
                 is_folder = full.is_dir() and not full.is_symlink()
-                if is_folder != (one in folders):
+                if is_folder != (step in folders):
                     return False
             elif self.is_case_blind and _has_twin(full):
                 return False

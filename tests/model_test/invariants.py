@@ -56,9 +56,9 @@ class Ledger:
         self._known = now
 
 
-def _differ(one: Item | None, other: Item | None):
+def _differ(first: Item | None, second: Item | None):
     """Empty files can be told apart only by their times."""
-    return one != other or (one.content == EMPTY and one.mtime != other.mtime)
+    return first != second or (first.content == EMPTY and first.mtime != second.mtime)
 
 
 def _changed_paths(before: Tree, after: Tree):
@@ -67,7 +67,7 @@ def _changed_paths(before: Tree, after: Tree):
 
 def _outcomes_that_cover(path, kinds):
     """A folder's outcome stands for all inside. But a folder can also fail by itself, after its files have arrived."""
-    above = [kinds[one] for one in ("", *lineage(path)[:-1]) if one in kinds]
+    above = [kinds[step] for step in ("", *lineage(path)[:-1]) if step in kinds]
     failed = [kind for kind in above if kind == "FAILED"]
     others = [kind for kind in above if kind != "FAILED"]
     if path in kinds:
@@ -122,7 +122,9 @@ class Transfer:
                 if before.get(path) in self._versions(path):
                     self._changed_after_arrival.add(path)
                 elif path in before and self.order.policy is OnConflict.RENAME:
-                    self._changed_after_arrival |= {one for one in self._asked if before[path] in self._versions(one)}
+                    self._changed_after_arrival |= {
+                        step for step in self._asked if before[path] in self._versions(step)
+                    }
         self._left = sources, destinations
 
     def hand_back(self):
@@ -171,7 +173,7 @@ class Transfer:
     # What it may remove
 
     def _leads_to_destination(self, view, path):
-        return any(view.get(one) == Item(self.destination.link_to(one)) for one in lineage(path))
+        return any(view.get(step) == Item(self.destination.link_to(step)) for step in lineage(path))
 
     def _allow_replacing(self, destination):
         for path, existing in destination.items():
@@ -215,12 +217,12 @@ class Transfer:
 
     def _was_in_conflict(self, path):
         for view in self._destination_views:
-            for one in lineage(path):
-                if one not in view:
+            for step in lineage(path):
+                if step not in view:
                     continue
-                for incoming in self._versions(one):
-                    replaced = self._policy_replaces(one, incoming, view[one])
-                    if _differ(incoming, view[one]) and not replaced:
+                for incoming in self._versions(step):
+                    replaced = self._policy_replaces(step, incoming, view[step])
+                    if _differ(incoming, view[step]) and not replaced:
                         return True
         return False
 

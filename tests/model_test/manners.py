@@ -36,7 +36,7 @@ def make_case_blind(patch, disk):
         found = root
         for name in path[len(root) + 1 :].split(b"/"):
             try:
-                stored = {one.lower(): one for one in os.listdir(found)}
+                stored = {argument.lower(): argument for argument in os.listdir(found)}
             except OSError:
                 stored = {}
             found += b"/" + stored.get(name.lower(), name)
@@ -50,7 +50,7 @@ def make_case_blind(patch, disk):
                 return real(*arguments, **options)
             time.sleep(delay)
             with lock:
-                folded = [as_stored(one) if at in positions else one for at, one in enumerate(arguments)]
+                folded = [as_stored(argument) if at in positions else argument for at, argument in enumerate(arguments)]
                 return real(*folded, **options)
 
         patch.setattr(os, name, call)

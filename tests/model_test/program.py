@@ -59,7 +59,9 @@ class Program:
         """Also returns when the program is killed."""
         with self._changed:
             in_time = self._changed.wait_for(lambda: self._tripwires.is_dead or condition(), HUNG_SECONDS)
-        assert in_time, f"The program hangs: {[(one.id, one.state, one.message) for one in self.statuses().values()]}"
+        assert in_time, (
+            f"The program hangs: {[(record.id, record.state, record.message) for record in self.statuses().values()]}"
+        )
 
     def result_of(self, future):
         """Returns None if the program is killed first."""
@@ -111,7 +113,7 @@ class Program:
     def outcomes(self, job):
         """Returns a list of (path at the source, name of the outcome, reason)."""
         found = self.engine.outcomes(job).result(HUNG_SECONDS)
-        return [(one.path, one.outcome.name, one.reason) for one in found]
+        return [(record.path, record.outcome.name, record.reason) for record in found]
 
     @staticmethod
     def counts(status):

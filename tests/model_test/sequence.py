@@ -155,7 +155,7 @@ class Sequence:
         transfer = self._new_transfer(order)
         flags = [name for name in ("delete_extras", "by_checksum", "preview") if getattr(order, name)]
         options = ", ".join(
-            [f"on conflict {order.policy.value}", *flags, *(f"without {one}" for one in order.excludes)]
+            [f"on conflict {order.policy.value}", *flags, *(f"without {pattern}" for pattern in order.excludes)]
         )
         kind = f"{order.action.value} by {order.route.value}"
         self.tell(f"Start: {kind}, {transfer.source.name} to {transfer.destination.name}, {options}.", f"job: {kind}")

@@ -17,7 +17,7 @@ class User:
         if shape is Shape.LINK:
             data = self._contents.new_link_target()
         elif shape is Shape.LINK_TO_THE_OTHER_DISK:
-            other = next(one for one in self._disks if one is not disk)
+            other = next(candidate for candidate in self._disks if candidate is not disk)
             data = str(other.run / path)
         else:
             data = self._contents.new_bytes(shape.value)

@@ -110,7 +110,7 @@ class User:
 
     def drag(self, name, source, target, **options):
         self.select(source, name)
-        return self.drop(DraggedFilesMimeData(source.table.cargo), target, **options)
+        return self.drop(DraggedFilesMimeData(source.table.dragged_files), target, **options)
 
     def job(self, number, state):
         jobs = self.window.jobs.rows

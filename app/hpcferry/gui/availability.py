@@ -35,7 +35,7 @@ def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Co
         return dict.fromkeys(Command, False) | general
     here = pane.location
     online = bool(here) and not pane.navigator.offline
-    files = pane.table.cargo if here else None
+    files = pane.table.dragged_files if here else None
     can_send = bool(files and there and files.can_go_to(there))
     between_centers = bool(there and pane.site and there.site not in (None, pane.site))
     return {

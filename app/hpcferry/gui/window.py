@@ -227,7 +227,7 @@ class Window(QMainWindow):
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
 
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
-        if (files := self.active.table.cargo) and (folder := self.other.location):
+        if (files := self.active.table.dragged_files) and (folder := self.other.location):
             self._files.transfer(action, files, folder, route)
 
     def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:

@@ -138,8 +138,7 @@ class Scheduler:
         if regardless:
             KnownFolders(self._journal.database, job).accept_changes()
         if stream and record.request.route is Route.DIRECT:
-            record.request = dataclasses.replace(record.request, route=Route.STREAM)
-            self._journal.save_request(record)
+            StoredJob(self._journal, record).store_answer(route=Route.STREAM)
         self._start(self._journal, record)
 
     async def _lock_and_load(self, job: int) -> JobRecord:

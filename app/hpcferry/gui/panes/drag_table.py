@@ -37,13 +37,13 @@ class DragTable(FileTable):
         self.setDragDropMode(self.DragDropMode.DragDrop)
 
     @property
-    def cargo(self) -> DraggedFiles | None:
+    def dragged_files(self) -> DraggedFiles | None:
         if not (location := self.location) or not (selected := self.selected):
             return None
         return DraggedFiles(location.site, tuple(location.child(entry.name).path for entry in selected))
 
     def startDrag(self, supportedActions: Qt.DropAction) -> None:
-        if dragged := self.cargo:
+        if dragged := self.dragged_files:
             drag = QDrag(self)
             drag.setMimeData(DraggedFilesMimeData(dragged))
             drag.setPixmap(self._drag_label(items_text([entry.name for entry in self.selected])))

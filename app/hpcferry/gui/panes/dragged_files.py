@@ -28,13 +28,13 @@ class DraggedFilesMimeData(QMimeData):
 
     def __init__(self, dragged: DraggedFiles) -> None:
         super().__init__()
-        self.cargo = dragged
+        self.dragged_files = dragged
         self.setData("application/x-hpcferry-selection", b"1")
 
 
 def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
     if isinstance(data, DraggedFilesMimeData):
-        return data.cargo
+        return data.dragged_files
     urls = data.urls()
     return DraggedFiles(None, tuple(map(_path, urls))) if urls and all(url.isLocalFile() for url in urls) else None
 
