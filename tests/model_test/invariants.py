@@ -123,7 +123,7 @@ class Transfer:
                     self._changed_after_arrival.add(path)
                 elif path in before and self.order.policy is OnConflict.RENAME:
                     self._changed_after_arrival |= {
-                        step for step in self._asked if before[path] in self._versions(step)
+                        asked for asked in self._asked if before[path] in self._versions(asked)
                     }
         self._left = sources, destinations
 

@@ -36,7 +36,7 @@ def make_case_blind(patch, disk):
         found = root
         for name in path[len(root) + 1 :].split(b"/"):
             try:
-                stored = {argument.lower(): argument for argument in os.listdir(found)}
+                stored = {spelling.lower(): spelling for spelling in os.listdir(found)}
             except OSError:
                 stored = {}
             found += b"/" + stored.get(name.lower(), name)

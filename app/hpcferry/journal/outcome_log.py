@@ -31,7 +31,7 @@ _NOTE_ABSENT = """INSERT INTO files (job, folder, name, kind, size, moved, outco
 
 
 class Deletion(enum.IntEnum):
-    """How far a move has come with deleting a source."""
+    """The state of deleting a source in a move."""
 
     NONE = 0
     DONE = 1

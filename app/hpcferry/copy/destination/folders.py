@@ -77,7 +77,11 @@ async def _make(destination: Destination, folder: Folder, item: Item) -> None:
 
 
 async def list_copy(path: bytes, source: PassSource, destination: Destination, keep: bytes = b"") -> dict[bytes, Entry]:
-    """Lists a folder at the destination, and removes the job's temporary files there that cannot be resumed."""
+    """Lists a folder at the destination.
+
+    If the job was resumed, it also removes the job's temporary files there, except the file named `keep` and the files
+    of uploads that can continue.
+    """
     present = {entry.name: entry for entry in await destination.endpoint.list_folder(path)}
     source.require_not_listed(path, present)
     if destination.is_resumed:

@@ -19,7 +19,10 @@ _COPIES_TO_LOOK_FOR = 32
 
 
 class DestinationFolder:
-    """Recognizes and watches the destination folder during one pass or one visit. Call `recognize` first."""
+    """Checks that the destination is the folder that the job saw before, and notices if it is replaced.
+
+    Make a new object each time that the job connects to the destination, and call `recognize` first.
+    """
 
     def __init__(self, destination: Endpoint, log: JobLog) -> None:
         self._destination = destination

@@ -45,7 +45,7 @@ class PassSource(abc.ABC):
 
     @abc.abstractmethod
     async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:
-        """Returns those pieces of the missing parts that can be read now."""
+        """Returns the byte ranges within `missing` that can be read now. A cache may have only some of them."""
 
     @abc.abstractmethod
     def can_hash(self, entry: Entry) -> bool:

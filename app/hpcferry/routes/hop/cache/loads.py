@@ -47,7 +47,7 @@ class Cache:
         self._reserved = 0
         self._released = asyncio.Event()
 
-    # Ownership
+    # Locking the cache, so that only one program uses it at a time
 
     def try_to_own(self) -> bool:
         with contextlib.suppress(filelock.Timeout):
