@@ -22,7 +22,7 @@ SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-serve
 SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
 # Root may give a file any group. Other users may choose only among their own groups.
 _ANY_GROUP = sys.platform == "win32" or os.geteuid() == 0
-OTHER_GROUP = 4242 if _ANY_GROUP else max(os.getgroups(), key=lambda group: group != os.getgid())
+OTHER_GROUP = 4242 if _ANY_GROUP else max([os.getgid(), *os.getgroups()], key=lambda group: group != os.getgid())
 
 
 def program(name):
