@@ -290,3 +290,20 @@ def test_nothing_lands_behind_a_link_that_takes_a_folders_place(ferry, a, b, fil
     ended = ferry.end()
     assert (ended.status.state, names(b.root / "outside")) == (JobState.INCOMPLETE, [])
     assert "no longer a folder" in ferry.reasons(ended)[b"f0"]
+
+
+def test_a_move_into_a_mount_point_pauses_when_the_disk_comes_and_hides_what_has_arrived(ferry, tmp_path):
+    write(tmp_path / "from/run/moved")
+    os.mkfifo(tmp_path / "from/run/fails")
+    mount_point = tmp_path / "to/run"
+    mount_point.mkdir(parents=True)
+    job = ferry.move(tmp_path / "from/run", tmp_path / "to").status.id
+    mount_point.rename(tmp_path / "hidden")
+    write(mount_point / "on-the-disk")
+    (tmp_path / "from/run/fails").unlink()
+    write(tmp_path / "from/run/fails")
+    status = ferry.resume(job).status
+    assert status.state is JobState.PAUSED
+    assert "no longer holds the files that had arrived" in status.message
+    assert names(mount_point) == ["on-the-disk"]
+    assert ferry.resume(job, regardless=True).status.state is JobState.DONE

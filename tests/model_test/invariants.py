@@ -113,6 +113,9 @@ class Transfer:
                 self._asked.pop(path, None)
             if path not in left_sources[self._source_layer]:
                 self._written_by_others.add(path)  # what a move has carried off may come back, and is then there
+        for path, item in left_sources[self._source_layer].items():
+            if path in source_now and source_now[path].mtime != item.mtime and item.content != FOLDER:
+                self._written_by_others.add(path)  # another job has carried the copy back, with the copy's time
         if self.source.visible_layer != self._source_layer and not self._has_delivered:
             self._asked = {}  # the job may have been stopped before it ever saw its source
         for layer, tree in destinations.items():
@@ -215,6 +218,12 @@ class Transfer:
 
     # Invariant 2
 
+    def _look_different(self, incoming, existing):
+        """An object store gives a copy its own time. So equal contents can be a conflict for a later job."""
+        times_get_lost = not (self.source.has_folders and self.destination.has_folders)
+        has_other_time = incoming.content != FOLDER and incoming.mtime != existing.mtime
+        return _differ(incoming, existing) or (times_get_lost and has_other_time)
+
     def _was_in_conflict(self, path):
         for view in self._destination_views:
             for step in lineage(path):
@@ -222,7 +231,7 @@ class Transfer:
                     continue
                 for incoming in self._versions(step):
                     replaced = self._policy_replaces(step, incoming, view[step])
-                    if _differ(incoming, view[step]) and not replaced:
+                    if self._look_different(incoming, view[step]) and not replaced:
                         return True
         return False
 

@@ -143,6 +143,14 @@ class OutcomeLog:
         rows = await self._database.rows(query, self._job, most)
         return [(paths.join(folder, name), size, mtime) for folder, name, size, mtime in rows]
 
+    async def latest_copies_below(self, folder: bytes, most: int) -> list[tuple[bytes, int, int]]:
+        """Like `some_copies`, but returns the newest copies of the files below one source folder."""
+        query = """SELECT folder, name, size, copy_mtime FROM files WHERE job = ?1 AND folder >= ?2 AND folder < ?4
+            AND (folder = ?2 OR folder >= ?3) AND copy_mtime NOT NULL AND outcome = 'copied' AND kind IS NOT 'link'
+            ORDER BY checked_at DESC LIMIT ?5"""
+        rows = await self._database.rows(query, self._job, folder, folder + b"/", folder + b"0", most)
+        return [(paths.join(parent, name), size, mtime) for parent, name, size, mtime in rows]
+
     async def moved_so_far(self) -> tuple[int, int]:
         """Returns the number of files and of bytes that were moved, which a scan of the source no longer finds."""
         query = f"SELECT count(*), coalesce(sum(size), 0) FROM files WHERE job = ? AND moved = {Deletion.DONE}"

@@ -1,5 +1,6 @@
 """Opens the copy of a folder before its contents are copied, and finishes it afterwards."""
 
+import contextlib
 import stat
 
 from hpcferry.copy.destination.destination import Destination
@@ -12,9 +13,11 @@ from hpcferry.journal.job_log import FolderRecord
 from hpcferry.model.errors import FileError, FolderGone
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
+from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.outcomes import EMPTY_FOLDER
-from hpcferry.system.tasks import both
+from hpcferry.system.tasks import all_of, both
 
+_COPIES_TO_LOOK_FOR = 16
 _OWNER = stat.S_IRWXU
 _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
@@ -25,16 +28,16 @@ async def open_copy(
     """Makes the folder's copy, or makes the existing copy writable. Returns the entries in the copy."""
     existing = None if item.replace else item.existing
     earlier = destination.log.folders.get(folder.target)
-    if earlier and not earlier.accepted:
-        await _require_not_emptied(destination, folder, earlier, existing)
+    loss = await _loss_since(earlier, folder, existing, destination) if earlier else ""
+    if earlier and loss and not earlier.accepted:
+        raise FolderGone(destination.endpoint.label, folder.target, loss)
     folder.is_new = existing is None or (earlier is not None and earlier.made)
     folder.final_mode = item.entry.mode & 0o1777
     if existing and not folder.is_new:  # it may contain other data, so never give others more access
         folder.final_mode &= existing.mode | ~_GROUP_AND_OTHERS
     # A move changes the time of its source folder when it deletes the first file.
     folder.final_mtime = earlier.mtime if earlier and moving else item.entry.mtime
-    is_accepted = earlier is not None and earlier.accepted and await _is_empty(destination, folder, existing)
-    await destination.note_open(folder.target, FolderRecord(folder.is_new, folder.final_mtime, is_accepted))
+    await destination.note_open(folder.target, FolderRecord(folder.is_new, folder.final_mtime, accepted=bool(loss)))
     if not existing:
         await _make(destination, folder, item)
         return {}
@@ -46,26 +49,42 @@ async def open_copy(
     return await list_copy(folder.target, source, destination)
 
 
-async def _require_not_emptied(
-    destination: Destination, folder: Folder, earlier: FolderRecord, existing: Entry | None
-) -> None:
-    """Raises `FolderGone` if files had arrived in the folder's copy, and the copy is now missing or empty.
+async def _loss_since(earlier: FolderRecord, folder: Folder, existing: Entry | None, destination: Destination) -> str:
+    """Returns in words what has happened to the folder's copy, if it has lost the files that had arrived in it.
 
-    The cause may be an unmounted disk. If the job itself made the copy, only moved files count. So a half-made copy
-    that the user has deleted is made again.
+    The cause may be a disk that was unmounted or mounted. If the job itself made the copy, only moved files count. So
+    a half-made copy that the user has deleted is made again.
     """
-    endpoint = destination.endpoint
-    if not await destination.log.outcomes.any_arrived_below(folder.source, moved=earlier.made):
-        return
+    outcomes = destination.log.outcomes
+    if not await outcomes.any_arrived_below(folder.source, moved=earlier.made):
+        return ""
     if not existing:
-        raise FolderGone(endpoint.label, folder.target, "has gone, with files that had arrived")
-    if await _is_empty(destination, folder, existing):
-        raise FolderGone(endpoint.label, folder.target, "no longer holds the files that had arrived")
+        return "has gone, with files that had arrived"
+    is_empty = all(is_temporary_name(entry.name) for entry in await destination.endpoint.first_entries(folder.target))
+    # A folder that was there before the job may be a mount point. Its disk then brings other files, and hides ours.
+    may_be_covered = not earlier.made and await outcomes.any_arrived_below(folder.source, moved=True)
+    if is_empty or (may_be_covered and await _lacks_latest_copies(folder, destination)):
+        return "no longer holds the files that had arrived"
+    return ""
 
 
-async def _is_empty(destination: Destination, folder: Folder, existing: Entry | None) -> bool:
-    entries = await destination.endpoint.first_entries(folder.target) if existing else []
-    return all(is_temporary_name(entry.name) for entry in entries)
+async def _lacks_latest_copies(folder: Folder, destination: Destination) -> bool:
+    """Whether none of the latest copies below the folder is there. Copies that a conflict has renamed do not count."""
+    log = destination.log
+
+    def has_own_name(source: bytes) -> bool:
+        decisions = filter(None, map(log.decisions.get, paths.lineage(source)))
+        return all(decision.choice is not OnConflict.RENAME for decision in decisions)
+
+    async def is_there(source: bytes, size: int, mtime: int) -> bool:
+        with contextlib.suppress(FileError):
+            copy = await destination.endpoint.stat(folder.target + source[len(folder.source) :])
+            return (copy.size, copy.mtime) == (size, mtime)
+        return False
+
+    latest = await log.outcomes.latest_copies_below(folder.source, _COPIES_TO_LOOK_FOR)
+    found = await all_of(is_there(source, size, mtime) for source, size, mtime in latest if has_own_name(source))
+    return bool(found) and not any(found)
 
 
 async def _make(destination: Destination, folder: Folder, item: Item) -> None:
