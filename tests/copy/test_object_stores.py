@@ -148,3 +148,9 @@ def test_a_resumed_download_does_not_mix_two_versions_of_equal_size_and_time(fer
     store.nodes[b"/big"] = Node(Kind.FILE, noise(4 * MIB, 1), LONG_AGO)
     assert ferry.resume(status.id).status.state is JobState.DONE
     assert (tmp_path / "in/big").read_bytes() == noise(4 * MIB, 1)
+
+
+@BOTH_ROUTES
+def test_a_folder_whose_files_are_all_left_out_is_not_called_empty(ferry, store, run):
+    ended = ferry.copy(run, "s3:/bucket", excludes=("big",))
+    assert ferry.outcomes(ended) == {"small": "copied", "big": "left out"}

@@ -11,6 +11,7 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.outcomes import REMOVED, FileOutcome, LeftOut, Outcome, Outcomes
 
 _ONE_ROW = "job = ? AND folder = ? AND name = ?"
+_BELOW = "job = ?1 AND folder >= ?2 AND folder < ?4 AND (folder = ?2 OR folder >= ?3)"
 # A file that is named twice, by itself and through its folder, has two copies. If one copy fails, the success of the
 # other copy must not hide that.
 _UNLESS_FAILED = "WHERE outcome IS NOT 'failed'"
@@ -132,9 +133,8 @@ class OutcomeLog:
     async def any_arrived_below(self, folder: bytes, *, moved: bool) -> bool:
         """Whether any file below `folder` has arrived. With `moved`, a file counts only if its source was deleted."""
         condition = "moved" if moved else "outcome IN ('copied', 'already there')"
-        query = f"""SELECT 1 FROM files WHERE job = ?1 AND folder >= ?2 AND folder < ?4
-            AND (folder = ?2 OR folder >= ?3) AND {condition} LIMIT 1"""
-        return bool(await self._database.rows(query, self._job, folder, folder + b"/", folder + b"0"))
+        query = f"SELECT 1 FROM files WHERE {_BELOW} AND {condition} LIMIT 1"
+        return bool(await self._database.rows(query, *self._below(folder)))
 
     async def some_copies(self, most: int) -> list[tuple[bytes, int, int]]:
         """Returns the source path, the size and the copy's time for up to `most` files that this job has copied."""
@@ -143,13 +143,24 @@ class OutcomeLog:
         rows = await self._database.rows(query, self._job, most)
         return [(paths.join(folder, name), size, mtime) for folder, name, size, mtime in rows]
 
-    async def latest_copies_below(self, folder: bytes, most: int) -> list[tuple[bytes, int, int]]:
-        """Like `some_copies`, but returns the newest copies of the files below one source folder."""
-        query = """SELECT folder, name, size, copy_mtime FROM files WHERE job = ?1 AND folder >= ?2 AND folder < ?4
-            AND (folder = ?2 OR folder >= ?3) AND copy_mtime NOT NULL AND outcome = 'copied' AND kind IS NOT 'link'
-            ORDER BY checked_at DESC LIMIT ?5"""
-        rows = await self._database.rows(query, self._job, folder, folder + b"/", folder + b"0", most)
-        return [(paths.join(parent, name), size, mtime) for parent, name, size, mtime in rows]
+    async def latest_copies_below(self, folder: bytes, most: int) -> dict[bytes, Entry]:
+        """Returns the newest copies that this job has made of the entries below a folder, by their source paths."""
+        query = f"""SELECT folder, name, coalesce(kind, 'file'), size, copy_mtime FROM files
+            WHERE {_BELOW} AND copy_mtime NOT NULL AND outcome = 'copied' ORDER BY checked_at DESC LIMIT ?5"""
+        rows = await self._database.rows(query, *self._below(folder), most)
+        return {
+            paths.join(parent, name): Entry(name, Kind(kind), size, mtime, 0)
+            for parent, name, kind, size, mtime in rows
+        }
+
+    async def any_below(self, folder: bytes) -> bool:
+        """Whether anything below a folder has an outcome."""
+        query = f"SELECT 1 FROM files WHERE {_BELOW} AND outcome NOT NULL LIMIT 1"
+        return bool(await self._database.rows(query, *self._below(folder)))
+
+    def _below(self, folder: bytes) -> tuple[int, bytes, bytes, bytes]:
+        """Returns the values for the condition `_BELOW`. The character "0" is the next after the slash."""
+        return self._job, folder, folder + b"/", folder + b"0"
 
     async def moved_so_far(self) -> tuple[int, int]:
         """Returns the number of files and of bytes that were moved, which a scan of the source no longer finds."""

@@ -76,14 +76,14 @@ async def _lacks_latest_copies(folder: Folder, destination: Destination) -> bool
         decisions = filter(None, map(log.decisions.get, paths.lineage(source)))
         return all(decision.choice is not OnConflict.RENAME for decision in decisions)
 
-    async def is_there(source: bytes, size: int, mtime: int) -> bool:
+    async def is_there(source: bytes, copy: Entry) -> bool:
         with contextlib.suppress(FileError):
-            copy = await destination.endpoint.stat(folder.target + source[len(folder.source) :])
-            return (copy.size, copy.mtime) == (size, mtime)
+            now = await destination.endpoint.stat(folder.target + source[len(folder.source) :])
+            return now.matches(copy) or now.kind is copy.kind is Kind.LINK  # the journal has no size for a link
         return False
 
     latest = await log.outcomes.latest_copies_below(folder.source, _COPIES_TO_LOOK_FOR)
-    found = await all_of(is_there(source, size, mtime) for source, size, mtime in latest if has_own_name(source))
+    found = await all_of(is_there(source, copy) for source, copy in latest.items() if has_own_name(source))
     return bool(found) and not any(found)
 
 
@@ -119,7 +119,8 @@ async def finish_copy(folder: Folder, item: Item, destination: Destination) -> N
     if endpoint.folders:
         await _set_final_attributes(folder, item, destination)
     elif not (folder.keeps_something or await endpoint.find(folder.target)):
-        log.outcomes.note_left_out(folder.source, item.entry, EMPTY_FOLDER)
+        if not await log.outcomes.any_below(folder.source):  # otherwise those outcomes say why it is empty
+            log.outcomes.note_left_out(folder.source, item.entry, EMPTY_FOLDER)
         folder.keeps_something = True
     if not any(paths.parent(target) == folder.target for target in log.kept_drafts):
         log.close_folder(folder.target)
