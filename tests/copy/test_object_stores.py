@@ -154,3 +154,13 @@ def test_a_resumed_download_does_not_mix_two_versions_of_equal_size_and_time(fer
 def test_a_folder_whose_files_are_all_left_out_is_not_called_empty(ferry, store, run):
     ended = ferry.copy(run, "s3:/bucket", excludes=("big",))
     assert ferry.outcomes(ended) == {"small": "copied", "big": "left out"}
+
+
+def test_a_sync_goes_on_regardless_after_its_destination_was_emptied(ferry, store, run):
+    (run / "link").symlink_to("small")
+    job = ferry.copy(run, "s3:/bucket", **SYNC).status.id
+    store.nodes.clear()
+    (run / "link").unlink()
+    assert ferry.resume(job).status.state is JobState.PAUSED
+    assert ferry.resume(job, regardless=True).status.state is JobState.DONE
+    assert contents(store) == {b"/bucket/run/small": b"small", b"/bucket/run/sub/big": noise(7 * MIB)}

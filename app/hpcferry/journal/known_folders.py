@@ -33,6 +33,7 @@ class KnownDestination:
     landmarks: tuple[Landmark, ...] = ()
     marker: bytes = b""  # the marker file of a pass that has not finished
     was_swapped: bool = False  # the folder was replaced during a pass, so some copies may lie in the wrong folder
+    may_lack_copies: bool = False  # the user has accepted this folder after the job had made copies
 
 
 class KnownFolders:

@@ -39,7 +39,10 @@ class DestinationFolder:
         known = await self._log.known.destination()
         if known and (doubt := await self._reason_to_doubt(known, request)):
             raise FolderGone(self._destination.label, known.path, doubt)
-        self._known = known or KnownDestination(paths.parent(missing[0]) if missing else request.destination.path)
+        if not known:
+            path = paths.parent(missing[0]) if missing else request.destination.path
+            known = KnownDestination(path, may_lack_copies=bool(await self._log.outcomes.some_copies(1)))
+        self._known = known
         self._change(was_swapped=False)
 
     def _change(self, **values: object) -> None:
@@ -83,7 +86,8 @@ class DestinationFolder:
             return ""
         if not known.was_swapped and await self._existing(map(request.target_of, request.sources)):
             return ""
-        return "no longer holds what it held" if known.landmarks or known.marker or copies else ""
+        should_hold_something = known.landmarks or known.marker or (copies and not known.may_lack_copies)
+        return "no longer holds what it held" if should_hold_something else ""
 
     async def _count_unchanged_copies(self, copies: list[tuple[bytes, int, int]], request: Request) -> int:
         wanted = {
