@@ -206,5 +206,5 @@ def test_only_the_gate_asks_an_endpoint_to_delete_or_rename():
                 if asks_an_endpoint or node.func.attr in always_destructive:
                     asking.add(file.relative_to(top).as_posix())
     outside = {name for name in asking if not name.startswith(("copy/gate/", "endpoints/"))}
-    assert "copy/gate/sources.py" in asking
+    assert "copy/gate/delete_sources.py" in asking
     assert outside == {"routes/direct/issued_keys.py"}  # it takes our own line out of authorized_keys
