@@ -165,11 +165,6 @@ class Delivery(abc.ABC):
 
     # What else happens to items
 
-    async def require_both_sides(self) -> None:
-        """Pauses the job if the disk of either side is no longer there. Call this when something is not found."""
-        await self.destination.known_folder.require_marker()
-        await self.source.require_present()
-
     def note_failed(self, item: Item, error: FileError) -> None:
         return
 

@@ -55,7 +55,8 @@ class Intake:
                 folder.names = {sibling.name for sibling in entries}
                 folder.present = present
             earlier = self._if_still_valid(folder, entry, earlier_outcomes.get(entry.name))
-            may_be_ours = is_resumed and (folder.is_new or entry.name in incoming) and not _has_arrived(earlier)
+            is_on_record = earlier is not None and earlier.has_copy
+            may_be_ours = is_resumed and (folder.is_new or entry.name in incoming) and not is_on_record
             if entry.kind is not Kind.FOLDER:
                 self._tally.found(entry.data_size, entry.mtime)
             yield Item(
@@ -125,10 +126,6 @@ class Intake:
             self._log.outcomes.forget(paths.join(folder.source, entry.name))
             return None
         return earlier
-
-
-def _has_arrived(earlier: EarlierOutcome | None) -> bool:
-    return earlier is not None and (earlier.has_arrived or earlier.copy_mtime is not None)
 
 
 def _differs_only_in_time(entry: Entry, there: Entry | None) -> bool:

@@ -8,7 +8,7 @@ from hpcferry.copy.gate.replacing import give_final_name, make_room_in_place
 from hpcferry.copy.items import Arrival, Item, Postponed, TooLittleAtHand
 from hpcferry.copy.pump import EndedEarly, pump
 from hpcferry.copy.reuse_and_server_copy import reuse_old_file, server_copier
-from hpcferry.copy.source.base import PassSource
+from hpcferry.copy.source.base import PassSource, require_both_sides
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.upload import Metadata, PartPlan
 from hpcferry.model.errors import FileError, Mismatch, NotFound, SourceChanged, WriteFailed
@@ -77,8 +77,7 @@ class FileCopy:
             copy = await self._try_repeatedly()
         except FileError as error:
             if isinstance(error, NotFound):
-                await self._destination.known_folder.require_marker()
-                await self._source.require_present()
+                await require_both_sides(self._source, self._destination)
             if not self._is_worth_keeping_after(error):
                 await self.abort()
             if error.path == self._upload.readable_at:  # the name of a temporary file means nothing to the user

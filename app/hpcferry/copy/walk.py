@@ -11,6 +11,7 @@ from hpcferry.copy.delivery import Delivery
 from hpcferry.copy.in_place import take_up_partial_file
 from hpcferry.copy.intake import Intake
 from hpcferry.copy.items import Arrival, Folder, Item, Postponed
+from hpcferry.copy.source.base import require_both_sides
 from hpcferry.copy.tally import Tally
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
@@ -151,7 +152,7 @@ class Walk:
                 await step(item)
             except FileError as error:
                 if isinstance(error, NotFound):
-                    await self._delivery.require_both_sides()
+                    await require_both_sides(self._delivery.source, self._destination)
                 self._fail(item, error)
             except Postponed:
                 self._tally.postponed(item)

@@ -10,7 +10,6 @@ from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.direct.direct_log import DirectLog
 from hpcferry.routes.direct.route import DirectRoute
 from hpcferry.routes.dry_run import DryRunRoute
-from hpcferry.routes.hop.hop_log import HopLog
 from hpcferry.routes.hop.route import HopRoute
 from hpcferry.routes.live_pass import LivePass
 from hpcferry.routes.sides import Sides
@@ -28,7 +27,7 @@ async def route_for(
         return DryRunRoute(sides, live_pass, waiting, job, steps, tally, services.emit)
     if request.route in (Route.AUTO, Route.HOP):
         vpns = {side: site.vpn if (site := await sides.site(side)) else "" for side in Side}
-        if request.route is Route.HOP or _may_need_to_hop(sides, vpns) or await HopLog(job.database, job.id).exists():
+        if request.route is Route.HOP or _may_need_to_hop(sides, vpns) or await job.has_hopped():
             return HopRoute(
                 job=job,
                 sides=sides,

@@ -54,6 +54,11 @@ class EarlierOutcome:
         return self.outcome in (Outcome.COPIED, Outcome.ALREADY_THERE)
 
     @property
+    def has_copy(self) -> bool:
+        """Like `has_arrived`, but also true if the job has made a copy and has no such outcome for it."""
+        return self.has_arrived or self.copy_mtime is not None
+
+    @property
     def is_settled(self) -> bool:
         """Whether the outcome is final. A failure is not final, because the next pass tries again."""
         return self.outcome not in (None, Outcome.FAILED)
@@ -128,7 +133,7 @@ class OutcomeLog:
 
     async def has_arrived(self, path: bytes) -> bool:
         earlier = await self.earlier(path)
-        return earlier is not None and (earlier.has_arrived or earlier.copy_mtime is not None)
+        return earlier is not None and earlier.has_copy
 
     async def any_arrived_below(self, folder: bytes, *, moved: bool) -> bool:
         """Whether any file below `folder` has arrived. With `moved`, a file counts only if its source was deleted."""

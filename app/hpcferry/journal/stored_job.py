@@ -31,6 +31,9 @@ class StoredJob:
         """Whether a pass has begun to write to the destination."""
         return self._record.begun
 
+    async def has_hopped(self) -> bool:
+        return await self._journal.has_hopped(self.id)
+
     def mark_begun(self) -> None:
         self._record.begun = True
         self._journal.save_request(self._record)

@@ -83,3 +83,9 @@ class PassSource(abc.ABC):
     @abc.abstractmethod
     async def link_leads_to(self, link: Item, file: Entry, destination: Endpoint) -> bool | None:
         """Whether a link at the source leads to `file`, which its copy would replace. None if that is unknown."""
+
+
+async def require_both_sides(source: PassSource, destination: Destination) -> None:
+    """Pauses the job if the disk of either side is no longer there. Call this when something is not found."""
+    await destination.known_folder.require_marker()
+    await source.require_present()

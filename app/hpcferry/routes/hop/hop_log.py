@@ -85,9 +85,6 @@ class HopLog:
             stored = json.loads(text)
             self.record = HopRecord(**stored | {"phase": Phase(stored["phase"])})
 
-    async def exists(self) -> bool:
-        return bool(await self._database.rows("SELECT 1 FROM hops WHERE job = ?", self._job))
-
     async def save(self) -> None:
         stored = dataclasses.asdict(self.record) | {"phase": self.record.phase.value}
         self._database.later("INSERT OR REPLACE INTO hops VALUES (?, ?)", self._job, json.dumps(stored))
