@@ -42,11 +42,17 @@ def keygen(path, kind="ed25519", passphrase=""):
 
 
 def eventually(condition, seconds=45):
+    """Waits until the condition is true, and returns its value.
+
+    The program keeps working meanwhile, so a file may vanish while the condition looks at it. It then looks again.
+    """
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            if result := condition():
+                return result
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
-    return result
 
 
 class Center:
