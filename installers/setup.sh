@@ -42,6 +42,7 @@ install_packages() {
     for package in "${missing[@]}"; do
         case $package in
         openssh-server) "${as_root[@]}" systemctl disable --now ssh.service ssh.socket || true ;;
+        ceph-mon | ceph-osd | radosgw) "${as_root[@]}" systemctl disable --now ceph.target || true ;;
         proftpd-core | krb5-kdc | krb5-admin-server | munge | slurmctld | slurmd)
             "${as_root[@]}" systemctl disable --now "${package%-core}" || true
             ;;

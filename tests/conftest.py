@@ -1,13 +1,16 @@
 import contextlib
 import os
+from pathlib import Path
 
 import pytest
 
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.sites.ssh import Transport
+from tests.rig.buckets import Bucket, client_for, save_site, use_keys
 from tests.rig.center import Centers
 from tests.rig.ferry import Command, Ferry
 from tests.rig.networks import Networks
+from tests.rig.store_servers import shared_server
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
@@ -21,6 +24,10 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(user / f".{name.lower()}"))
+    for name in [name for name in os.environ if name.upper().startswith(("AWS_", "RCLONE_", "MC_", "S3CMD_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
     monkeypatch.setenv("KRB5CCNAME", f"FILE:{user}/no-tickets")
     monkeypatch.setenv("HOME", str(user))
@@ -97,3 +104,27 @@ def quick_probes(monkeypatch):
 @pytest.fixture
 def net(centers, home, quick_probes):
     return Networks(centers, home)
+
+
+@pytest.fixture(scope="session")
+def store_server(tmp_path_factory):
+    """A real S3 server that all tests share. It is Ceph, unless HPCFERRY_TEST_STORE is "minio".
+
+    HPCFERRY_TEST_STORE_FOLDER may name the folder of a server that is running already.
+    """
+    kind, top, owner = os.environ.get("HPCFERRY_TEST_STORE", "ceph"), tmp_path_factory.getbasetemp(), os.getpid()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        top, owner = top.parent, os.getppid()
+    return shared_server(kind, Path(os.environ.get("HPCFERRY_TEST_STORE_FOLDER", top / kind)), owner)
+
+
+@pytest.fixture
+def bucket(store_server, home, monkeypatch):
+    """A new bucket. The site "s3" leads to its server, and the keys are in the environment."""
+    use_keys(monkeypatch)
+    save_site(home, "s3", type="s3", url=store_server.url)
+    with (
+        contextlib.closing(client_for(store_server)) as client,
+        contextlib.closing(Bucket(store_server, client)) as new,
+    ):
+        yield new

@@ -7,7 +7,8 @@ from hpcferry.config.site_book import SiteBook
 from hpcferry.endpoints.sites import Sites
 from hpcferry.model.sites.ssh import Transport
 from hpcferry.ssh.prompter import LoginServices
-from tests.endpoints.kinds import MEMORY, SERVERS, Blocking
+from tests.endpoints.kinds import MEMORY, SERVERS, STORES, Blocking
+from tests.rig.buckets import save_site
 from tests.rig.center import Centers
 from tests.rig.memory_site import Store, add_memory_sites
 
@@ -29,10 +30,12 @@ def servers(tmp_path_factory):
 
 
 @pytest.fixture
-def endpoint(kind, servers, home, monkeypatch):
+def endpoint(kind, servers, home, monkeypatch, request):
     """The endpoint of the test's parameter `kind`, with calls that block."""
     if kind in MEMORY:
         add_memory_sites(monkeypatch, home, {"a": Store(**MEMORY[kind])})
+    if kind in STORES:
+        save_site(home, "a", type="s3", url=request.getfixturevalue("bucket").server.url)
     ssh_config = servers(kind) if kind in SERVERS else None
     transport = Transport.OPENSSH if "through ssh" in kind else Transport.BUILTIN
     with asyncio.Runner() as runner:

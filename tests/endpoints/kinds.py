@@ -20,12 +20,13 @@ MEMORY = {
     "memory": {"is_object_store": False, "part_size": MIB},
     "object store": {"is_object_store": True, "part_size": 2 * MIB},
 }
+STORES = ["s3"]
 
 FILE_SYSTEMS = ["local", *SERVERS]
 ON_FILE_SYSTEMS = pytest.mark.parametrize("kind", FILE_SYSTEMS)
 # These have folders, links, times and modes, and rename.
-ON_ALL_WITH_FOLDERS = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, "memory"])
-ON_ALL = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, *MEMORY])
+ON_ALL_WITH_FOLDERS = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, "memory", *STORES])
+ON_ALL = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, *MEMORY, *STORES])
 
 
 class Blocking:

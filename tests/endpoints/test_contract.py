@@ -11,7 +11,7 @@ from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.manners import Manners
 from hpcferry.model.files.segments import segments_of, total
 from hpcferry.system.tasks import all_of
-from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, Blocking
+from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, STORES, Blocking
 from tests.rig.trees import LONG_AGO, MIB, noise
 
 
@@ -25,9 +25,11 @@ RULES = UploadRules("tag", Manners(), Asides())
 
 
 @pytest.fixture
-def top(endpoint, kind, tmp_path):
+def top(endpoint, kind, tmp_path, request):
     """An empty folder at the endpoint. An object store has it only once it holds a file."""
     path = b"/top" if kind in MEMORY else bytes(tmp_path / "top")
+    if kind in STORES:
+        path = b"/%s/top" % request.getfixturevalue("bucket").name.encode()
     make_folder(endpoint, path)
     return path
 
@@ -35,6 +37,11 @@ def top(endpoint, kind, tmp_path):
 def make_folder(endpoint, path):
     if endpoint.inner.folders:
         endpoint.ability("folders").make_folder(path)
+
+
+def in_three_parts(kind):
+    """Returns a size that the endpoint cuts into at least three parts."""
+    return 17 * MIB if kind in STORES else 5 * MIB
 
 
 class Sender:
@@ -110,16 +117,16 @@ class TestEveryEndpoint:
         assert (copy.mtime == LONG_AGO) == bool(manners.time_step)
         assert (copy.mode == 0o640) == manners.keeps_modes
 
-    def test_nothing_has_the_final_name_before_the_commit_and_an_abort_leaves_nothing(self, endpoint, top):
-        sender = Sender(endpoint, top + b"/f", noise(3 * MIB))
+    def test_nothing_has_the_final_name_before_the_commit_and_an_abort_leaves_nothing(self, endpoint, kind, top):
+        sender = Sender(endpoint, top + b"/f", noise(in_three_parts(kind)))
         sender.send(sender.plan.missing)
         sender.upload.seal()
         assert endpoint.find(top + b"/f") is None
         sender.upload.abort()
         assert names(endpoint, top) == []
 
-    def test_an_upload_resumes_by_its_tokens_and_needs_only_the_missing_parts(self, endpoint, top):
-        content = noise(5 * MIB)
+    def test_an_upload_resumes_by_its_tokens_and_needs_only_the_missing_parts(self, endpoint, kind, top):
+        content = noise(in_three_parts(kind))
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:2])
         second = Sender(endpoint, top + b"/f", content, first.upload.inner.token, sent)
@@ -129,8 +136,8 @@ class TestEveryEndpoint:
         assert read(endpoint, top + b"/f") == content
         assert names(endpoint, top) == [b"f"]
 
-    def test_an_upload_that_was_discarded_starts_over(self, endpoint, top):
-        content = noise(3 * MIB)
+    def test_an_upload_that_was_discarded_starts_over(self, endpoint, kind, top):
+        content = noise(in_three_parts(kind))
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:1])
         endpoint.discard_upload(top + b"/f", first.upload.inner.token)
@@ -184,7 +191,7 @@ class TestEveryEndpoint:
         assert names(endpoint, top) == []
 
     def test_checksums_from_the_site_are_right_or_declined(self, endpoint, kind, top):
-        declines = kind in ("sftp only, one channel", "proftpd", *MEMORY)
+        declines = kind in ("sftp only, one channel", "proftpd", *MEMORY, *STORES)
         for size in (0, 10, 2 * MIB + 1):
             path, content, segments = top + b"/%d" % size, noise(size), segments_of(size)
             upload(endpoint, path, content)
@@ -193,7 +200,7 @@ class TestEveryEndpoint:
             assert found == (None if declines else right)
 
 
-@pytest.mark.parametrize("kind", MEMORY)
+@pytest.mark.parametrize("kind", [*MEMORY, *STORES])
 def test_an_outdated_version_is_neither_read_nor_removed(endpoint, top):
     old = upload(endpoint, top + b"/f", b"old")
     upload(endpoint, top + b"/f", b"new", old)
@@ -226,7 +233,7 @@ class TestAbilities:
         with pytest.raises(NameTaken):
             endpoint.ability("links").make_link(top + b"/link", b"elsewhere")
         assert endpoint.read_link(top + b"/link") == b"real"
-        assert endpoint.resolve(top + b"/link") == top + b"/real"
+        assert endpoint.resolve(top + b"/link") == top + (b"/real" if endpoint.inner.traits.follows_links else b"/link")
         assert endpoint.stat(top + b"/link").kind is Kind.LINK
         endpoint.run(remove_trees(endpoint.inner, [top + b"/link"]))
         assert names(endpoint, top + b"/real") == [b"f"]

@@ -108,7 +108,7 @@ class MemoryEndpoint(Endpoint):
         self._store = store
         self._capacity = capacity
         if store.is_object_store:
-            self.traits = Traits(has_permission_bits=False)
+            self.traits = Traits(has_permission_bits=False, follows_links=False, implies_folders=True)
         else:
             self.folders = self.links = self.attributes = self.renaming = self
 
@@ -264,7 +264,7 @@ class MemoryUpload(Upload):
 
     @contextlib.asynccontextmanager
     async def sending(self, parts):
-        async def put(offset, data):
+        async def put(offset, data, digest=b""):
             await self._store.request()
             assert Segment(offset, len(data)) in parts, "Only whole parts can be put."
             part = self._stored_parts()[offset] = Node(Kind.FILE, data, 0)

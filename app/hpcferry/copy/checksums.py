@@ -26,12 +26,12 @@ class Checksums:
     budget: Budget
 
     async def of(self, path: bytes, size: int, *, at_site: bool) -> Digests:
-        return await self._of_segments(path, segments_of(size), size, at_site=at_site)
+        return await self.of_segments(path, segments_of(size), size, at_site=at_site)
 
     async def whole(self, path: bytes, size: int, *, at_site: bool) -> bytes:
         """Returns the digest that `sha256sum` gives, or b"" if the file is shorter than `size`."""
         everything = Segment(0, size)
-        return (await self._of_segments(path, [everything], size, at_site=at_site)).get(everything, b"")
+        return (await self.of_segments(path, [everything], size, at_site=at_site)).get(everything, b"")
 
     async def differing(self, path: bytes, expected: Digests, size: int, *, at_site: bool) -> list[Segment]:
         """Returns the segments whose digests differ from `expected`.
@@ -50,7 +50,7 @@ class Checksums:
         digests = await hashing.digests_at_site(path, segments, size) if hashing else None
         return dict(zip(segments, digests, strict=True)) if digests else None
 
-    async def _of_segments(self, path: bytes, segments: Sequence[Segment], size: int, *, at_site: bool) -> Digests:
+    async def of_segments(self, path: bytes, segments: Sequence[Segment], size: int, *, at_site: bool) -> Digests:
         found = await self.at_site(path, segments, size) if at_site else None
         return found or await self._by_reading(path, segments)
 

@@ -13,12 +13,13 @@ from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.upload import Metadata, PartPlan
 from hpcferry.model.errors import FileError, Mismatch, NotFound, SourceChanged, WriteFailed
 from hpcferry.model.files.entries import Entry, Kind
-from hpcferry.model.files.segments import BLOCK, Segment, total
+from hpcferry.model.files.segments import BLOCK, Digests, Segment, total
 from hpcferry.model.jobs.request import how_checked
-from hpcferry.system.tasks import all_settled, both
+from hpcferry.system.tasks import all_settled, both, each_of, for_each
 
 TRIES = 3
 _WORTH_A_NEW_LOOK = 16 * BLOCK
+_HUGE_PARTS_AT_ONCE = 4
 
 
 class FileCopy:
@@ -50,7 +51,7 @@ class FileCopy:
 
         await self._begin_checkpoints(parts, is_complete=is_complete)
         if parts and not (is_first_try and await self._copy_at_the_server(parts)):
-            await self._send(parts, plan)
+            await self._send(parts, plan, is_first_try=is_first_try)
         if not is_complete:
             raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
@@ -176,25 +177,43 @@ class FileCopy:
                     self._checkpoints.add(part, digest, token)
         return copier is not None
 
-    async def _send(self, parts: list[Segment], plan: PartPlan) -> None:
+    async def _send(self, parts: list[Segment], plan: PartPlan, *, is_first_try: bool) -> None:
         files, endpoint = self._source.files, self._destination.endpoint
         is_far = len(parts) > 1 and ((await files.capacity()).is_far or (await endpoint.capacity()).is_far)
-        tokens: dict[int, bytes] = {}  # by the offset at which a part begins
+        tokens: dict[Segment, bytes] = {}
+        known_digests: Digests = {}
 
-        async def write(offset: int, data: bytes) -> None:
-            token, bytes_sent = await put(offset, data)
+        async def write(part: Segment, offset: int, data: bytes, digest: bytes) -> None:
+            token, bytes_sent = await put(offset, data, known_digests.get(part, digest))
             if token:
-                tokens[offset] = token
+                tokens[part] = token
             self._tally.advance(self._item, len(data), bytes_sent=bytes_sent)
 
         def part_is_sent(part: Segment, digest: bytes) -> None:
-            self._checkpoints.add(part, digest, tokens.pop(part.start, b""))
+            self._checkpoints.add(part, digest, tokens.pop(part, b""))
+
+        async def carry(some: list[Segment]) -> None:
+            budget = self._destination.budget
+            await pump(reader, some, budget, write, part_is_sent, block_size=plan.block_size(some), far=is_far)
+
+        async def hash_and_carry(part: Segment) -> None:
+            # The destination refuses data that does not fit this digest, so a wrong digest cannot pass as right.
+            known_digests.update(
+                await self._source.checksums.of_segments(
+                    self._item.source, [part], self._entry.size, at_site=is_first_try
+                )
+            )
+            if part not in known_digests:
+                raise EndedEarly
+            await carry([part])
 
         reader = await files.open_reader(self._item.source, self._entry.size, self._entry.version)
         try:
             async with self._upload.sending(parts) as put:
-                budget = self._destination.budget
-                await pump(reader, parts, budget, write, part_is_sent, block_size=plan.block_size(parts), far=is_far)
+                if plan.digest_first:
+                    await for_each(each_of(parts), hash_and_carry, _HUGE_PARTS_AT_ONCE)
+                else:
+                    await carry(parts)
         except EndedEarly:
             raise SourceChanged(self._item.source) from None
         finally:

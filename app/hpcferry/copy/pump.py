@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Reader
 from hpcferry.model.files.segments import BLOCK, Segment, total
-from hpcferry.system.tasks import all_of
+from hpcferry.system.tasks import all_of, hashed
 
 _BLOCKS_AT_ONCE = 32
 
@@ -36,7 +36,7 @@ async def pump(
     reader: Reader,
     segments: Sequence[Segment],
     budget: Budget,
-    deliver: Callable[[int, bytes], Awaitable[None]] | None,
+    deliver: Callable[[Segment, int, bytes, bytes], Awaitable[None]] | None,
     finished: Callable[[Segment, bytes], None],
     *,
     block_size: int = BLOCK,
@@ -44,22 +44,25 @@ async def pump(
 ) -> None:
     """Reads and hashes the segments of a file, many blocks at once.
 
-    `deliver` is called with each block's offset and data. `finished` is called with a segment's digest once all its
-    blocks are delivered. With `far`, twice as many blocks are processed at once.
+    `deliver` is called with each block's segment, offset and data, and with its digest if the block is the whole
+    segment. `finished` is called with a segment's digest once all its blocks are delivered. With `far`, twice as many
+    blocks are processed at once.
     """
     blocks = _blocks(segments, block_size)
     # Only one block at a time asks the budget. So earlier blocks get their memory first, and other files get a share.
     asking_budget = asyncio.Lock()
 
     async def carry(block: _Block) -> None:
-        data = await reader.read(block.offset, block.size) if block.size else b""
+        data = await _read(reader, block.offset, block.size)
         if len(data) != block.size:
             raise EndedEarly
         await block.previous_is_hashed.wait()
-        block.hash.hasher.update(data)
+        digest = await hashed(block.hash.hasher, data)
         block.is_hashed.set()
         if deliver and data:
-            await deliver(block.offset, data)
+            await deliver(
+                block.hash.segment, block.offset, data, digest if block.size == block.hash.segment.size else b""
+            )
         block.hash.bytes_to_deliver -= block.size
         if not block.hash.bytes_to_deliver:
             finished(block.hash.segment, block.hash.hasher.digest())
@@ -75,6 +78,14 @@ async def pump(
 
     most_workers = 2 * _BLOCKS_AT_ONCE if far else _BLOCKS_AT_ONCE
     await all_of(work() for _ in range(min(most_workers, total(segments) // block_size + 1)))
+
+
+async def _read(reader: Reader, offset: int, size: int) -> bytes:
+    """Reads a large block in pieces, so that a site can use all its channels for it."""
+    if size <= BLOCK:
+        return await reader.read(offset, size) if size else b""
+    end = offset + size
+    return b"".join(await all_of(reader.read(at, min(BLOCK, end - at)) for at in range(offset, end, BLOCK)))
 
 
 def _blocks(segments: Sequence[Segment], block_size: int) -> Iterator[_Block]:

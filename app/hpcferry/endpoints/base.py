@@ -5,6 +5,7 @@ An operation that fails raises `FileError`, or `LinkLost` if the connection is l
 
 import abc
 import asyncio
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -50,6 +51,9 @@ class Traits:
 
     has_permission_bits: bool = True
     wraps_times: bool = False  # the endpoint shows a time before 1970 as a time after 2038
+    follows_links: bool = True  # a link in the middle of a path leads somewhere else
+    implies_folders: bool = False  # a folder can exist only because a file lies in it, and then vanishes with that file
+    has_exact_versions: bool = False  # a file's version changes whenever its content does
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,17 @@ class Endpoint(Readable):
     async def list_completely(self, path: bytes) -> list[Entry]:
         """Like `list_folder`, but also returns the names that cannot be examined, as `Unreadable`."""
         return await self.list_folder(path)
+
+    async def list_roughly(self, path: bytes, exact: Container[bytes] = ()) -> list[Entry]:
+        """Like `list_folder`, but only the names in `exact` need their true time and mode.
+
+        Some sites need one more request for each entry to tell those.
+        """
+        return await self.list_folder(path)
+
+    async def require_unambiguous(self, path: bytes) -> None:
+        """Raises `FileError` if a file at this path hides a folder of the same name."""
+        return
 
     async def can_check_listings(self) -> bool:
         """Returns False if `list_completely` may leave out names that cannot be examined."""

@@ -1,11 +1,16 @@
 """The one place that names each kind of endpoint."""
 
 from hpcferry.endpoints.login import Connector
+from hpcferry.endpoints.s3.connector import S3Connector
 from hpcferry.endpoints.sftp.connector import SshConnector
+from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.prompter import LoginServices
 
 
 def connectors(services: LoginServices, transport: Transport) -> dict[str, Connector]:
     """Returns the connector for each kind of site."""
-    return {SshSite.kind: SshConnector(services, transport)}
+    return {
+        SshSite.kind: SshConnector(services, transport),
+        S3Site.kind: S3Connector(services),
+    }

@@ -36,12 +36,12 @@ class LinkCheck:
     """Checks that no folder in a path has been replaced by a link since the path was listed."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._has_folders = endpoint.folders is not None
+        self._is_needed = endpoint.traits.follows_links
         self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
         """Asks the site again, and raises `FileError` if the folder is missing or is reached through a link."""
-        if not self._has_folders:
+        if not self._is_needed:
             return
         real = await self._resolve(folder)
         if real != folder and _composed(real) != _composed(folder):

@@ -5,7 +5,7 @@ unless the user has asked for writing in place.
 """
 
 import abc
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -47,6 +47,8 @@ class PartPlan:
     held: list[Segment]  # the parts from earlier that the site still has
     missing: list[Segment]
     whole_parts: bool = False  # each part must come in a single `put`; otherwise it may come in blocks
+    # The parts are too large for memory. Each is hashed first, and then comes in blocks, all with the part's digest.
+    digest_first: bool = False
     in_one_go: bool = False  # all parts must come in a single `sending`
 
     def sendable(self, at_hand: list[Segment]) -> list[Segment]:
@@ -62,7 +64,7 @@ class PartPlan:
 
     def block_size(self, parts: Sequence[Segment]) -> int:
         """Returns how many bytes each `put` of these parts may carry."""
-        return max(1, *(part.size for part in parts)) if self.whole_parts else BLOCK
+        return max(1, *(part.size for part in parts)) if self.whole_parts and not self.digest_first else BLOCK
 
 
 class Stored(NamedTuple):
@@ -70,8 +72,12 @@ class Stored(NamedTuple):
     bytes_sent: int  # less than was given, if zeros became a hole
 
 
-# A function that stores data at an offset. Many calls may run at once, in any order.
-Put = Callable[[int, bytes], Awaitable[Stored]]
+class Put(Protocol):
+    async def __call__(self, offset: int, data: bytes, digest: bytes = b"") -> Stored:
+        """Stores data at an offset. Many calls may run at once, in any order.
+
+        `digest` is the SHA-256 of the whole part, if the caller has it already. With `digest_first`, it always has.
+        """
 
 
 class Upload(abc.ABC):

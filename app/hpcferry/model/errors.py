@@ -47,8 +47,8 @@ class NotFound(FileError):
 
 
 class Denied(FileError):
-    def __init__(self, path: bytes) -> None:
-        super().__init__(path, "Permission denied.", "Check its permissions and those of its folder.")
+    def __init__(self, path: bytes, advice: str = "Check its permissions and those of its folder.") -> None:
+        super().__init__(path, "Permission denied.", advice)
 
 
 class Unsupported(FileError):

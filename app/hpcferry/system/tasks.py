@@ -3,12 +3,15 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import hashlib
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_MOST_BYTES_TO_HASH_ON_THE_LOOP = 1 << 20
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -48,6 +51,11 @@ async def all_settled(work: Iterable[Awaitable[T]]) -> list[T]:
 async def both(first: Awaitable[T], second: Awaitable[U]) -> tuple[T, U]:
     first_result, second_result = await all_of([first, second])
     return cast(T, first_result), cast(U, second_result)
+
+
+async def each_of(items: Iterable[T]) -> AsyncIterator[T]:
+    for item in items:
+        yield item
 
 
 async def for_each(
@@ -153,6 +161,15 @@ async def in_thread(call: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+async def hashed(hasher: "hashlib._Hash", data: bytes) -> bytes:
+    """Adds data to a hash, and returns the digest so far. Much data is hashed on a thread, which frees the loop."""
+    if len(data) > _MOST_BYTES_TO_HASH_ON_THE_LOOP:
+        await in_thread(lambda: hasher.update(data))
+    else:
+        hasher.update(data)
+    return hasher.digest()
 
 
 class SharedLookup(Generic[T, U]):

@@ -2,6 +2,7 @@
 
 import contextlib
 import stat
+from collections.abc import Container
 
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.remove_at_destination import remove_to_replace
@@ -95,13 +96,22 @@ async def _make(destination: Destination, folder: Folder, item: Item) -> None:
         await destination.space.guard(item.folder.target, lambda: folders.make_folder(folder.target, mode))
 
 
-async def list_copy(path: bytes, source: PassSource, destination: Destination, keep: bytes = b"") -> dict[bytes, Entry]:
-    """Lists a folder at the destination.
+async def list_copy(
+    path: bytes,
+    source: PassSource,
+    destination: Destination,
+    keep: bytes = b"",
+    *,
+    wanted: Container[bytes] | None = None,
+) -> dict[bytes, Entry]:
+    """Lists a folder at the destination. If `wanted` is given, only those names need their true time and mode.
 
     If the job was resumed, it also removes the job's temporary files there, except the file named `keep` and the files
     of uploads that can continue.
     """
-    present = {entry.name: entry for entry in await destination.endpoint.list_folder(path)}
+    endpoint = destination.endpoint
+    entries = await (endpoint.list_folder(path) if wanted is None else endpoint.list_roughly(path, wanted))
+    present = {entry.name: entry for entry in entries}
     source.require_not_listed(path, present)
     if destination.is_resumed:
         resumable = {destination.endpoint.temporary_name_in(draft.token) for draft in destination.log.drafts.values()}

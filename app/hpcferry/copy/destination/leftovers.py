@@ -32,7 +32,7 @@ async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collectio
     await in_batches(discard_upload, [target for target in log.drafts if target not in kept])
     for folder in folders:
         with contextlib.suppress(FileError):
-            names = [entry.name for entry in await destination.list_folder(folder)]
+            names = [entry.name for entry in await destination.list_roughly(folder)]
             await remove_leftovers(destination, folder, names, tag, set(kept.values()))
         if not any(paths.parent(target) == folder for target in kept):
             log.close_folder(folder)

@@ -51,7 +51,7 @@ class Preparation:
         self._job.mark_begun()
         try:
             earlier = self._log.folders.get(self._folder)
-            is_accepted = bool(missing and earlier and earlier.accepted and not self._endpoint.folders)
+            is_accepted = bool(missing and earlier and earlier.accepted and self._endpoint.traits.implies_folders)
             await destination.note_open(self._folder, FolderRecord(made=False, mtime=0, accepted=is_accepted))
             yield await self._get_ready(to_make) if self._named else {}
             await destination.known_folder.remove_marker()
@@ -198,8 +198,10 @@ async def list_destination_folder(
 
     A listing is better, because only a listing distinguishes `Run.log` from `run.log` on a disk that ignores case.
     """
+    # A conflict that is settled by another name compares the source with the files that have such names.
+    wanted = None if request.on_conflict is OnConflict.RENAME else set(map(request.name_of, named))
     try:
-        return await list_copy(request.destination.path, source, destination, keep)
+        return await list_copy(request.destination.path, source, destination, keep, wanted=wanted)
     except Denied:  # a drop box may be written to, but not listed
         found = await all_of(destination.endpoint.find(request.target_of(path)) for path in named)
         return {entry.name: entry for entry in found if entry}

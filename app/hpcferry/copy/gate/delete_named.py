@@ -26,7 +26,7 @@ async def remove_trees(endpoint: Endpoint, targets: list[bytes]) -> None:
                 await endpoint.remove(path)
                 return True
             async with listings:
-                children = await endpoint.list_folder(path)
+                children = await endpoint.list_roughly(path)
             gone = []
             for first in range(0, len(children), _AT_ONCE):
                 batch = children[first : first + _AT_ONCE]

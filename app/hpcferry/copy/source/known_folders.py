@@ -62,7 +62,9 @@ class SourceFolders:
 
         async def look(path: bytes) -> None:
             try:
-                found[path] = await self._source.stat(path)
+                found[path] = entry = await self._source.stat(path)
+                if entry.kind is not Kind.FOLDER:
+                    await self._source.require_unambiguous(path)
             except FileError as error:
                 found[path] = error
 
@@ -162,9 +164,9 @@ class SourceFolders:
     async def _vanished_with_last_file(self, folder: bytes, known: KnownSource) -> bool:
         """Tests whether the folder vanished because the job deleted the last file in it.
 
-        That happens during a move from a site that has no real folders.
+        That happens during a move from an object store.
         """
-        if self._source.folders or not known.names:
+        if not (self._source.traits.implies_folders and known.names):
             return False
         rows = await self._log.outcomes.earlier_in(folder)
         for name in known.names:

@@ -70,6 +70,8 @@ class LiveSource(PassSource):
         return self.clock.is_recent(entry.mtime)
 
     async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
+        if entry.size and entry.version and self.files.traits.has_exact_versions and not resumed:
+            return  # each read has been of this one version
         if not (await self.files.stat(path)).unchanged_since(entry):
             raise SourceChanged(path)
         if in_doubt and await self.checksums.differing(path, in_doubt, entry.size, at_site=True):

@@ -60,7 +60,7 @@ class Draft(Upload):
         end = parts[-1].end if parts else 0
         writer = await self._open(self._metadata.size or end)
 
-        async def put(offset: int, data: bytes) -> Stored:
+        async def put(offset: int, data: bytes, digest: bytes = b"") -> Stored:
             if self._can_be_a_hole(offset, data):
                 if offset + len(data) != end:
                     return Stored(b"", 0)

@@ -29,10 +29,10 @@ async def check_site(site: SshSite, config: Path | None, log_in: Callable[[], Aw
         found[Step.SFTP] = _ok(Step.SFTP, f"It works. Your home folder is {shown(home)}.")
         found[Step.SHELL] = await _check_shell(session, site)
     except ConnectError as error:
-        steps = list(Step)
+        steps = site.check_steps
         found |= {step: Finding(step, CheckResult.SKIPPED, "Not tried.") for step in steps[steps.index(error.step) :]}
         found[error.step] = Finding(error.step, CheckResult.FAILED, error.message, error.advice)
-    return [found[step] for step in Step]
+    return [found[step] for step in site.check_steps]
 
 
 def _ok(step: Step, text: str) -> Finding:

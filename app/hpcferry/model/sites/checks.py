@@ -12,6 +12,8 @@ class Step(enum.Enum):
     LOGIN = "login"
     SFTP = "SFTP"
     SHELL = "shell"
+    ENCRYPTION = "encryption"
+    LISTING = "listing"
 
     @property
     def title(self) -> str:

@@ -17,6 +17,11 @@ class TextField:
 
 
 @dataclass(frozen=True)
+class FileField(TextField):
+    """The path of a file on this computer, with a button to choose it."""
+
+
+@dataclass(frozen=True)
 class KeyFileField(TextField):
     """The path of a private SSH key, with buttons to choose a file and to make a new key."""
 

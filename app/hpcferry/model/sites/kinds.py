@@ -7,12 +7,14 @@ from collections.abc import Collection, Mapping
 
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import SiteName
+from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.site import KIND_SETTING, Site
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.values import checked_text, setting_name
+from hpcferry.model.sites.webdav import WebDavSite
 from hpcferry.model.text import shown
 
-SITE_KINDS: dict[str, type[Site]] = {SshSite.kind: SshSite}
+SITE_KINDS: dict[str, type[Site]] = {kind.kind: kind for kind in (SshSite, S3Site, WebDavSite)}
 DEFAULT_KIND = SshSite
 
 

@@ -38,6 +38,20 @@ class Site(abc.ABC):
     def address_text(self) -> str:
         """The address of the site, as lists of sites show it."""
 
+    @property
+    def warning(self) -> str:
+        """What the user should know about the safety of these settings, if anything."""
+        return ""
+
+    @property
+    def secret_name(self) -> str:
+        """The name under which the keyring holds the site's secret. It is empty for a kind that has several."""
+        return ""
+
+    def split_secret(self) -> tuple[Self, str]:
+        """Returns the site without any secret that was pasted into its settings, and that secret."""
+        return self, ""
+
     def renamed(self, name: str) -> Self:
         """Returns the same site under another name."""
         return dataclasses.replace(self, name=name)

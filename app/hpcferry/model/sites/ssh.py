@@ -106,7 +106,7 @@ class SshSite(Site):
     kind = "ssh"
     title = "SSH"
     form_pages = (_LOGIN_PAGE, _ADVANCED_PAGE, _DIRECT_PAGE)
-    check_steps = tuple(Step)
+    check_steps = (Step.NAME, Step.PORT, Step.JUMP, Step.HOST_KEY, Step.LOGIN, Step.SFTP, Step.SHELL)
 
     host: str = ""
     user: str = ""

@@ -26,9 +26,9 @@ def checked_number(key: str, text: str, maximum: int) -> int | None:
     return int(text) if text else None
 
 
-def checked_switch(key: str, value: object) -> bool:
-    """Returns the value of a true-or-false setting. Empty text counts as true."""
+def checked_switch(key: str, value: object, *, default: bool = True) -> bool:
+    """Returns the value of a true-or-false setting. Empty text stands for the default."""
     word = str(value).strip().lower()
     if word not in ("", "true", "yes", "false", "no"):
         raise BadInput(f"“{key}” cannot be “{shown(word[:50])}”.", "Give true or false.")
-    return word not in ("false", "no")
+    return word in ("true", "yes") if word else default

@@ -156,7 +156,7 @@ class Fetch:
     async def _store(self, file: _FileFetch, reader: Reader, blocks: list[Segment]) -> None:
         chunks: dict[int, Chunk] = {}  # by offset
 
-        async def store(offset: int, data: bytes) -> None:
+        async def store(block: Segment, offset: int, data: bytes, digest: bytes) -> None:
             chunks[offset] = await self._cache.store(self._job.id, file.path, offset, data)
             file.reserved -= len(data)
             self._cache.release(len(data))

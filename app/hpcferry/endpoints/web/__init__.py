@@ -1,0 +1,1 @@
+"""What S3 and WebDAV share: an HTTP client, secrets, and the connection test."""
