@@ -29,6 +29,7 @@ PATHS = (
 IN_MEMORY = "memory"
 OBJECT_STORE = "store"
 MEMORY_SITES = (IN_MEMORY, OBJECT_STORE, f"other-{OBJECT_STORE}")
+S3 = "s3"
 
 
 class Shape(enum.Enum):

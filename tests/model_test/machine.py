@@ -13,6 +13,7 @@ from tests.model_test.sequence import Sequence
 _NEARBY_ROUTES = choices.weighted({Route.HOP: 3, Route.STREAM: 2})
 _ALL_ROUTES = choices.weighted({Route.DIRECT: 2, Route.STREAM: 1, Route.HOP: 1})
 _MEMORY_PAIRS = st.sampled_from(list(itertools.permutations((None, *choices.MEMORY_SITES), 2)))
+_STORE_PAIRS = st.sampled_from([(None, choices.S3), (choices.S3, None), (choices.S3, choices.S3)])
 _CHANGE_OR_NONE = choices.mixed((1, st.none()), (2, choices.changes))
 
 
@@ -94,6 +95,18 @@ class WithMemorySites(_Machine):
     """At least one disk is in an in-memory site, which most often acts as an object store."""
 
     @initialize(setup=choices.setups(_MEMORY_PAIRS), job=choices.jobs(_NEARBY_ROUTES))
+    def begin(self, setup, job):
+        self._begin(setup, job)
+
+    @rule(job=choices.jobs(_NEARBY_ROUTES))
+    def start(self, job):
+        self._start(job)
+
+
+class WithARealStore(_Machine):
+    """At least one disk is in a bucket of a real S3 server."""
+
+    @initialize(setup=choices.setups(_STORE_PAIRS), job=choices.jobs(_NEARBY_ROUTES))
     def begin(self, setup, job):
         self._begin(setup, job)
 

@@ -128,7 +128,7 @@ def shorten_sleeps(patch):
         return real_sleep(seconds, result)
 
     patch.setattr(asyncio, "sleep", sleep)
-    patch.setattr("hpcferry.routes.direct.watch.LONGEST_PAUSE_SECONDS", 0.05)
+    patch.setattr("hpcferry.routes.rounds.watch.LONGEST_PAUSE_SECONDS", 0.05)
 
 
 def use_few_workers(patch):

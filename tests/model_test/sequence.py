@@ -12,7 +12,8 @@ from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState
 from tests.model_test import manners
-from tests.model_test.choices import CACHE_BYTES, IN_MEMORY, MEMORY_SITES, Manner, Order
+from tests.model_test.bucket_disks import BucketDisk, use_small_parts
+from tests.model_test.choices import CACHE_BYTES, IN_MEMORY, MEMORY_SITES, S3, Manner, Order
 from tests.model_test.disks import FOLDER, Contents, Disk, remove_tree
 from tests.model_test.invariants import Ledger, Migration, Transfer, require
 from tests.model_test.memory_disks import MemoryDisk
@@ -20,6 +21,7 @@ from tests.model_test.mishaps import watcher_for
 from tests.model_test.program import UNEXPECTED, Program
 from tests.model_test.tripwires import Tripwires, Watcher
 from tests.model_test.user import User
+from tests.rig.buckets import save_site
 from tests.rig.center import eventually
 from tests.rig.memory_site import Store, add_memory_sites
 
@@ -40,7 +42,7 @@ class Sequence:
         self._migration_is_open = False
         self._went_direct = False
         self.contents = Contents()
-        self._disks = self._make_disks(setup.sites)
+        self._disks = self._make_disks(setup.sites, servers)
         self._latest = Transfer(None, *self._disks)
         self.user = User(self._disks, self.contents)
         self._set_up(setup)
@@ -48,15 +50,20 @@ class Sequence:
         self._tripwires = Tripwires(self._patch)
         self.program = Program(self._top / "home", servers.ssh_config, self._tripwires, self._compared)
 
-    def _make_disks(self, sites):
+    def _make_disks(self, sites, servers):
         stores = {site: Store(is_object_store=site != IN_MEMORY) for site in sites if site in MEMORY_SITES}
         add_memory_sites(self._patch, self._top / "home", stores)
-        return [
-            MemoryDisk(self._top, name, site, self.contents, stores[site])
-            if site in stores
-            else Disk(self._top, name, site, self.contents)
-            for name, site in zip("ab", sites, strict=True)
-        ]
+
+        def disk(name, site):
+            if site in stores:
+                return MemoryDisk(self._top, name, site, self.contents, stores[site])
+            if site == S3:
+                save_site(self._top / "home", S3, type="s3", url=servers.bucket.server.url, direct_uploads=True)
+                use_small_parts(self._patch)
+                return BucketDisk(self._top, name, site, self.contents, servers.bucket)
+            return Disk(self._top, name, site, self.contents)
+
+        return [disk(name, site) for name, site in zip("ab", sites, strict=True)]
 
     def _set_up(self, setup):
         manners.shorten_sleeps(self._patch)
@@ -67,7 +74,7 @@ class Sequence:
             self.tell(f"This computer's clock is off by {setup.skew} s.", "setup: skewed clock")
         for disk, manner, files in zip(self._disks, setup.manners, setup.files, strict=True):
             self.tell(f"The disk {disk.name} is at {disk.site or 'this computer'}.")
-            if manner is Manner.RENAME_REPLACES and disk.site not in MEMORY_SITES:
+            if manner is Manner.RENAME_REPLACES and disk.can_go:
                 manners.make_rename_replace(self._patch, disk)
                 self.tell("    Its rename replaces.", "setup: rename replaces")
             elif manner is Manner.CASE_BLIND and not disk.site:

@@ -21,7 +21,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.model_test.machine import Migrating, OnThisComputer, WithMemorySites, WithServers
+from tests.model_test.machine import Migrating, OnThisComputer, WithARealStore, WithMemorySites, WithServers
+from tests.rig.buckets import Bucket
 from tests.rig.center import Centers
 from tests.rig.direct import Cluster
 
@@ -30,20 +31,28 @@ SEED = int(os.environ.get("HPCFERRY_MODEL_SEED", "0"))
 SHRINK = os.environ.get("HPCFERRY_MODEL_SHRINK") == "1"
 SHARDS = 4 if "HPCFERRY_MODEL_SEQUENCES" in os.environ else 1
 # Each machine has its share of the sequences, and a number of steps for each sequence.
-MACHINES = ((OnThisComputer, 0.55, 6), (WithMemorySites, 0.3, 6), (WithServers, 0.1, 4), (Migrating, 0.05, 4))
+MACHINES = (
+    (OnThisComputer, 0.5, 6),
+    (WithMemorySites, 0.25, 6),
+    (WithARealStore, 0.1, 5),
+    (WithServers, 0.1, 4),
+    (Migrating, 0.05, 4),
+)
+ONLY = os.environ.get("HPCFERRY_MODEL_MACHINE")  # the name of one machine, which then gets all sequences
 
 
 @dataclass(frozen=True)
 class Servers:
     ssh_config: Path
     centers: tuple[Cluster, ...]
+    bucket: Bucket
 
 
-@pytest.fixture(scope="module")
-def servers(tmp_path_factory):
+@pytest.fixture
+def servers(tmp_path_factory, bucket):
     with contextlib.closing(Centers(tmp_path_factory.mktemp("servers"))) as centers:
         started = tuple(centers.start(name, kind=Cluster) for name in "ab")
-        yield Servers(centers.ssh_config, started)
+        yield Servers(centers.ssh_config, started, bucket)
 
 
 @pytest.fixture
@@ -86,9 +95,11 @@ def test_no_content_is_lost_and_no_success_is_false(servers, top, shard):
     tally = collections.Counter()
     try:
         for machine, share, steps in MACHINES:
+            if ONLY not in (None, machine.__name__):
+                continue
             run_sequences(
                 machine,
-                sequences=math.ceil(SEQUENCES * share / SHARDS),
+                sequences=math.ceil(SEQUENCES * (1 if ONLY else share) / SHARDS),
                 steps=steps,
                 seed_value=f"{SEED} {shard} {machine.__name__}",
                 surroundings=(top, servers, tally),

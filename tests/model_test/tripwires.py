@@ -1,14 +1,20 @@
 """Points inside a running job at which the model can act: calls, changes to the journal, and a hop's visits."""
 
+import asyncio
 import functools
 import inspect
 
 from hpcferry.endpoints.local import LocalEndpoint
+from hpcferry.endpoints.s3.api import Api
+from hpcferry.endpoints.s3.endpoint import S3Endpoint
+from hpcferry.endpoints.s3.upload import ObjectUpload
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.endpoints.sftp.file import SftpFile
+from hpcferry.endpoints.web.client import HttpClient
 from hpcferry.journal.database import Database
 from hpcferry.routes.hop.side_finder import SideFinder
 from hpcferry.ssh.shell import Shell
+from hpcferry.system.tasks import SharedTask
 from tests.rig.memory_site import MemoryEndpoint, MemoryUpload, Store
 
 
@@ -51,6 +57,10 @@ class Tripwires:
         self._wrap(Store, "request", self._call)
         self._wrap(MemoryEndpoint, "open_reader", self._open_reader)
         self._wrap(MemoryUpload, "sending", self._sending)
+        self._wrap(Api, "call", self._call)
+        self._wrap(HttpClient, "send_once", _never_cut_off)
+        self._wrap(S3Endpoint, "open_reader", self._open_reader)
+        self._wrap(ObjectUpload, "start", self._start_upload)
         self._wrap(SideFinder, "answering", self._visit)
         self._wrap(Database, "later", self._journal_change)
 
@@ -65,7 +75,7 @@ class Tripwires:
 
     async def _call(self, real, owner, *arguments, **options):
         if not self.is_dead:
-            await self.watcher.before_call(is_local=isinstance(owner, LocalEndpoint | Store))
+            await self.watcher.before_call(is_local=isinstance(owner, LocalEndpoint | Store | Api))
         if self.is_dead:
             raise Killed
         return await real(owner, *arguments, **options)
@@ -79,6 +89,11 @@ class Tripwires:
         if not self.is_dead:
             self.watcher.before_writing(upload.target, upload.metadata.size)
         return real(upload, parts)
+
+    def _start_upload(self, real, upload, metadata, sent):
+        if not self.is_dead:
+            self.watcher.before_writing(upload._target, metadata.size)
+        return real(upload, metadata, sent)
 
     async def _open_reader(self, real, endpoint, path, *arguments):
         reader = await real(endpoint, path, *arguments)
@@ -101,3 +116,12 @@ class Tripwires:
         if not self.is_dead:
             self.watcher.before_journal_change()
         return real(database, *arguments)
+
+
+async def _never_cut_off(real, *arguments, **options):
+    """A cancelled request is still carried out, but before the job stops. So the model then finds the disk at rest."""
+    request = SharedTask(real(*arguments, **options))
+    try:
+        return await request.result()
+    finally:
+        await asyncio.wait([request.task])

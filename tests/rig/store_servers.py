@@ -56,6 +56,7 @@ rgw data = {top}/rgw
 rgw frontends = beast endpoint=127.0.0.1:{port} ssl_endpoint=127.0.0.1:{tls_port} {tls}
 rgw thread pool size = 32
 rgw override bucket index max shards = 1
+rgw multipart min part size = 32768
 rgw dynamic resharding = false
 rgw enable lc threads = false
 rgw gc obj min wait = 0
