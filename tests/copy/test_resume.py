@@ -10,7 +10,7 @@ from hpcferry.model.events import NeedNetwork, RunEnded, SiteChanged, SiteState
 from hpcferry.model.jobs.request import Action, Verify
 from hpcferry.model.jobs.status import JobState
 from tests.rig.center import eventually
-from tests.rig.ferry import BOTH_TRANSPORTS, checkpointed
+from tests.rig.ferry import BOTH_TRANSPORTS, checkpointed, knows_a_source_inode
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
 
 NAME = os.fsdecode(b"caf\xe9.dat")
@@ -27,7 +27,7 @@ def a(centers):
 
 def start_and_pause(ferry, a, b, **options):
     job = ferry.start(a.at("run"), b.at(), **options)
-    eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
+    eventually(lambda: checkpointed(ferry.home) == 3 * MIB and knows_a_source_inode(ferry.home))
     assert ferry.pause(job).status.state is JobState.PAUSED
     a.set_faults()
     return job

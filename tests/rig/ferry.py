@@ -31,13 +31,22 @@ def request(action, *places, **options):
     return Request(action, sources[0].site, tuple(source.path for source in sources), folder, **options)
 
 
-def checkpointed(home):
-    """Returns how many bytes the partial files hold, according to the journal on disk."""
+def _number_in_journal(home, query):
     try:
         with closing(sqlite3.connect(f"file:{home}/journal.sqlite?mode=ro", uri=True)) as journal:
-            return journal.execute("SELECT coalesce(sum(size), 0) FROM segments").fetchone()[0]
+            return journal.execute(query).fetchone()[0]
     except sqlite3.OperationalError:
         return 0
+
+
+def checkpointed(home):
+    """Returns how many bytes the partial files hold, according to the journal on disk."""
+    return _number_in_journal(home, "SELECT coalesce(sum(size), 0) FROM segments")
+
+
+def knows_a_source_inode(home):
+    """Without its inode, a source folder that has become empty looks like an unmounted disk."""
+    return _number_in_journal(home, "SELECT count(inode) FROM source_folders") > 0
 
 
 class Ferry:

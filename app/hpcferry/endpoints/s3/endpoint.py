@@ -211,8 +211,9 @@ class S3Endpoint(Endpoint):
         if not split_bucket(path)[1]:
             raise Unsupported(path, "A bucket has no time or permissions.")
         if entry.kind is Kind.FOLDER and found.headers.get("Content-Length", "0") == "0":
-            kept = headers_for(Kind.FOLDER, entry.mode, entry.mtime)
-            await self._write_marker(path, kept | headers_for(Kind.FOLDER, mode, mtime))
+            before = headers_for(Kind.FOLDER, entry.mode, entry.mtime)
+            if (after := before | headers_for(Kind.FOLDER, mode, mtime)) != before:
+                await self._write_marker(path, after)
             return
         # The object must be copied onto itself. Some Ceph releases before 19.2.2 then lose the data of a large object.
         if entry.size > _LARGEST_OBJECT_IN_ONE_PIECE or b"-" in entry.version:

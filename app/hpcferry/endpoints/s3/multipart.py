@@ -25,10 +25,11 @@ def parts_of(size: int, smallest: int = 0) -> list[Segment]:
 
 
 def version_in_result(reply: HttpReply, path: bytes) -> bytes:
-    """Returns the ETag in the reply to a copy or to the end of an upload. A reply without one proves no success."""
-    if not (version := version_in(fields_of(reply.xml(path)).get("ETag"))):
+    """Returns the ETag in the reply to a copy or to the end of an upload. Ceph 16 leaves it empty for an upload."""
+    result = reply.xml(path)
+    if not result.tag.endswith("Result"):
         raise FileError(path, "The store did not confirm that it has written the object.", "Retry later.")
-    return version
+    return version_in(fields_of(result).get("ETag"))
 
 
 @dataclass(frozen=True)

@@ -331,7 +331,10 @@ class InParts(Way):
         if not is_final:
             return await self._verify_and_copy(upload.path, replacing)
         copy = (await self._store.lookup.get(self._target)).entry
-        if copy.version and copy.version != version:
+        has_our_time = self._metadata.mtime in (None, copy.mtime) or not self._rules.manners.time_step
+        if not (copy.version == version if version else has_our_time) and not await self._reads_back(
+            self._target, copy
+        ):
             raise FileError(self._target, "Someone else has written it at the same moment.", "Retry to decide anew.")
         return copy
 

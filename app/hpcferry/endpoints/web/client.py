@@ -8,7 +8,7 @@ import random
 import ssl
 import time
 import urllib.request
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 
 import aiohttp
@@ -38,6 +38,9 @@ TRY_LATER = _SLOW_DOWN | {408, 425, 500, 502, 504}
 _SLICE = 256 << 10
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 
+# Reads the body of a good reply while it arrives. It gets the status, the headers and the chunks.
+BodyReader = Callable[[int, Mapping[str, str], AsyncIterator[bytes]], Awaitable[None]]
+
 logging.getLogger("aiohttp").addHandler(logging.NullHandler())
 
 
@@ -58,6 +61,7 @@ class HttpClient:
             headers={"Accept-Encoding": "identity", "User-Agent": "HPC-Ferry"},
             skip_auto_headers=("Content-Type",),
             auto_decompress=False,
+            cookie_jar=aiohttp.DummyCookieJar(),  # with a session's cookie, Nextcloud treats us as a web browser
             read_bufsize=1 << 20,
         )
         self._failure: ConnectError | None = None
@@ -105,7 +109,9 @@ class HttpClient:
             raise ServerBusy(self.site.name, reply.status)
         return reply
 
-    async def send_once(self, request: HttpRequest, *, urgent: bool = False) -> HttpReply:
+    async def send_once(
+        self, request: HttpRequest, *, urgent: bool = False, read_body: BodyReader | None = None
+    ) -> HttpReply:
         """Sends a request, and reads its reply. An `urgent` request does not wait behind the requests of jobs.
 
         A streamed body does not wait either, since its data may have to come from other requests to this site.
@@ -113,11 +119,14 @@ class HttpClient:
         urgent = urgent or not isinstance(request.body, bytes)
         async with contextlib.nullcontext() if urgent else self._throttle.turn(), self.streaming(request) as response:
             chunks, size = [], 0
-            async for chunk in self.chunks_of(response):
-                chunks.append(chunk)
-                size += len(chunk)
-                if size > request.most_bytes:
-                    break
+            if read_body and 200 <= response.status < 300:
+                await read_body(response.status, response.headers, self.chunks_of(response))
+            else:
+                async for chunk in self.chunks_of(response):
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    if size > request.most_bytes:
+                        break
         if response.status in _SLOW_DOWN:
             self._throttle.slow_down()
         else:
@@ -143,6 +152,7 @@ class HttpClient:
                 headers=headers,
                 data=(body or None) if isinstance(body, bytes) and len(body) <= _SLICE else self._slices_of(body),
                 allow_redirects=False,
+                middlewares=(_without_hidden_retry,),
                 proxy=_proxy_for(url.scheme, url.host or ""),
             ) as response:
                 self._last_advance = time.monotonic()
@@ -219,6 +229,18 @@ class HttpClient:
 
     def close(self) -> None:
         self.fail(LinkLost(self.site.name))
+
+
+async def _without_hidden_retry(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a PUT or DELETE after these errors. Our callers must know when a request is sent twice."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
 
 
 async def _as_only_block(body: bytes) -> AsyncIterator[bytes]:

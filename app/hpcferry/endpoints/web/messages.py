@@ -2,6 +2,7 @@
 
 import contextlib
 import email.utils
+import re
 from collections.abc import AsyncIterable, Mapping
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
@@ -9,6 +10,8 @@ from xml.etree import ElementTree
 from hpcferry.model.errors import FileError
 
 USUAL_MOST_BYTES = 32 << 20
+_CONTROL_CHARACTER = re.compile(rb"&#x([01]?[0-9a-fA-F]);")
+_STAND_INS = 0xFDD0  # the first of 32 code points that Unicode reserves for use inside a program
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +39,20 @@ class HttpReply:
         """Parses the body. Raises `FileError` about `path` unless it is a whole XML document."""
         if not self.is_cut and b"<!DOCTYPE" not in self.body[:4096]:  # a DOCTYPE can declare huge entities
             with contextlib.suppress(ElementTree.ParseError, LookupError, ValueError):
-                return ElementTree.fromstring(self.body.lstrip())
+                return _parsed(self.body.lstrip())
         raise FileError(path, "The server's answer was incomplete, or not in the expected form.", "Retry later.")
+
+
+def _parsed(document: bytes) -> ElementTree.Element:
+    """XML forbids most control characters, but Ceph writes those in a key as "&#x01;" and so on.
+
+    They are therefore parsed as stand-ins, and put back afterwards.
+    """
+    readable, count = _CONTROL_CHARACTER.subn(lambda found: b"&#%d;" % (_STAND_INS + int(found[1], 16)), document)
+    root = ElementTree.fromstring(readable)
+    for element in root.iter() if count else ():
+        element.text = (element.text or "").translate({_STAND_INS + code: code for code in range(32)})
+    return root
 
 
 def http_time(text: str | None) -> int | None:

@@ -1,0 +1,84 @@
+"""Downloads bring the stored bytes of one version, or say why they cannot."""
+
+import gzip
+
+import pytest
+
+from hpcferry.model.jobs.status import JobState
+from tests.endpoints.s3.faults import first_times, refusal, sign_again
+from tests.rig.http_proxy import Answer
+from tests.rig.trees import MIB, names, noise
+
+
+def is_read(request):
+    return "range" in request.headers
+
+
+def test_a_compressed_object_and_an_empty_one_arrive_as_they_are_stored(ferry, bucket, proxy, tmp_path):
+    def compress_if_allowed(request):
+        answer = proxy.forward(request)
+        if "gzip" in request.headers.get("accept-encoding", "gzip"):
+            return Answer(answer.status, gzip.compress(answer.body), answer.headers | {"content-encoding": "gzip"})
+        return answer
+
+    stored = gzip.compress(b"text" * 1000)
+    bucket.put("run/packed", stored, ContentEncoding="gzip")
+    bucket.put("run/empty", b"")
+    proxy.fault = compress_if_allowed
+    assert ferry.copy(bucket.at("run"), tmp_path).status.state is JobState.DONE
+    assert [(tmp_path / "run" / name).read_bytes() for name in ("packed", "empty")] == [stored, b""]
+
+
+@pytest.mark.parametrize("fault", ["unpacks", "ignores the range"])
+def test_other_bytes_than_were_asked_for_fail_the_file(ferry, bucket, proxy, tmp_path, fault):
+    def answer_wrongly(request):
+        sign_again(request, without=("range",))
+        answer = proxy.forward(request)
+        return Answer(200, gzip.decompress(answer.body), answer.headers) if fault == "unpacks" else answer
+
+    bucket.put("f", gzip.compress(b"text" * 1000) if fault == "unpacks" else noise(2 * MIB))
+    proxy.fault = lambda request: answer_wrongly(request) if is_read(request) else None
+    assert "other bytes" in ferry.reasons(ferry.move(bucket.at("f"), tmp_path / "in"))[b"f"]
+    assert (names(tmp_path / "in"), bucket.keys()) == ([], ["f"])
+
+
+def test_an_archived_object_is_named_and_asked_for_only_once(ferry, bucket, proxy, tmp_path):
+    for name in ("a", "cold", "z"):
+        bucket.put(f"run/{name}")
+
+    def reads_cold(request):
+        return is_read(request) and request.path.endswith("cold")
+
+    proxy.fault = lambda request: refusal(403, "InvalidObjectState") if reads_cold(request) else None
+    reasons = ferry.reasons(ferry.copy(bucket.at("run"), tmp_path))
+    assert (list(reasons), "archived" in reasons[b"cold"]) == ([b"cold"], True)
+    assert (names(tmp_path / "run"), len(list(filter(reads_cold, proxy.requests)))) == (["a", "z"], 1)
+
+
+@pytest.mark.parametrize("obeys_conditions", [False, True])
+def test_two_versions_are_never_mixed(ferry, bucket, proxy, tmp_path, monkeypatch, obeys_conditions):
+    monkeypatch.setattr("hpcferry.copy.pump._BLOCKS_AT_ONCE", 1)
+    same_time = {"Metadata": {"mtime": "1000"}}
+    bucket.put("f", noise(3 * MIB), **same_time)
+    replace = first_times(
+        1,
+        lambda request: request.headers.get("range", "").startswith(f"bytes={MIB}-"),
+        lambda _: bucket.put("f", noise(3 * MIB, 1), **same_time),
+    )
+
+    def fault(request):
+        replace(request)
+        if not obeys_conditions:
+            sign_again(request, without=("if-match",))
+
+    proxy.fault = fault
+    assert ferry.copy(bucket.at("f"), tmp_path).status.state is JobState.DONE
+    assert (tmp_path / "f").read_bytes() == noise(3 * MIB, 1)
+
+
+def test_one_object_that_always_fails_does_not_hold_up_the_others(ferry, bucket, proxy, tmp_path):
+    bucket.put("run/broken")
+    bucket.put("run/fine")
+    proxy.fault = lambda seen: refusal(500, "InternalError") if is_read(seen) and "broken" in seen.path else None
+    assert "InternalError" in ferry.reasons(ferry.copy(bucket.at("run"), tmp_path))[b"broken"]
+    assert names(tmp_path / "run") == ["fine"]
