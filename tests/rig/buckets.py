@@ -6,6 +6,7 @@ import secrets
 
 import botocore.session
 from botocore.config import Config
+from botocore.exceptions import ClientError
 
 from hpcferry.config.site_book import SiteBook
 from hpcferry.model.sites.kinds import site_from
@@ -73,7 +74,13 @@ class Bucket:
     def uploads(self):
         """Returns the key of each unfinished upload, by its id."""
         listed = self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", ())
-        return {upload["UploadId"]: upload["Key"] for upload in listed}
+        return {upload["UploadId"]: upload["Key"] for upload in listed if self._has(upload)}
+
+    def _has(self, upload):
+        """MinIO also lists the uploads of other buckets."""
+        with contextlib.suppress(ClientError):
+            return bool(self.client.list_parts(Bucket=self.name, Key=upload["Key"], UploadId=upload["UploadId"]))
+        return False
 
     def allow_guest(self, prefix):
         """Gives the guest's key the rights to one prefix, and to nothing else."""

@@ -22,6 +22,7 @@ from hpcferry.endpoints.abilities import (
     TimesAndModes,
     Trash,
 )
+from hpcferry.endpoints.presigned import Presigning
 from hpcferry.endpoints.upload import Upload, UploadRules
 from hpcferry.model.errors import NotFound, Unsupported
 from hpcferry.model.files.entries import Entry
@@ -53,6 +54,7 @@ class Traits:
     wraps_times: bool = False  # the endpoint shows a time before 1970 as a time after 2038
     follows_links: bool = True  # a link in the middle of a path leads somewhere else
     implies_folders: bool = False  # a folder can exist only because a file lies in it, and then vanishes with that file
+    has_buckets: bool = False  # the top of the site holds no files
     has_exact_versions: bool = False  # a file's version changes whenever its content does
 
 
@@ -114,6 +116,7 @@ class Endpoint(Readable):
     trash: Trash | None = None
     ssh: SshAccess | None = None
     speed_test: SpeedTest | None = None
+    presigning: Presigning | None = None
 
     # Each kind must provide these, and the abstract methods of `Readable`.
 

@@ -32,7 +32,7 @@ async def shell_of(endpoint: Endpoint) -> Shell | None:
 async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Area], bool]:
     """Returns the areas, and whether workspaces can be allocated. The contents of a tape area are never listed."""
     if not endpoint.ssh:
-        return [], False
+        return await _areas_without_ssh(endpoint), False
     shell = await endpoint.ssh.shell()
     variables, workspaces, can_allocate = await storage.survey_account(shell) if shell else ({}, [], False)
     variables |= {"HOME": await endpoint.resolve(b"~"), "USER": os.fsencode(endpoint.ssh.connection.host.user)}
@@ -71,6 +71,19 @@ async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Ar
         if area:
             areas.setdefault(area.place.path, area)
     return sorted(areas.values(), key=lambda area: list(AreaKind).index(area.rule.kind)), can_allocate
+
+
+async def _areas_without_ssh(endpoint: Endpoint) -> list[Area]:
+    """Returns the folder in which the site opens, or the buckets if no file can lie in that folder."""
+    try:
+        start = await endpoint.resolve(b"~")
+        if start != b"/" or not endpoint.traits.has_buckets:
+            return [Area(Location(endpoint.label, start), AreaRule("Your files", "", AreaKind.PROJECT))]
+        names = [bucket.name for bucket in await endpoint.list_roughly(start)]
+    except FileError:
+        return []
+    rules = {name: AreaRule(f"Bucket {shown(name)}", "", AreaKind.BUCKET) for name in names}
+    return [Area(Location(endpoint.label, start + name), rule) for name, rule in rules.items()]
 
 
 async def room_at(endpoint: Endpoint, path: bytes) -> FreeSpace:

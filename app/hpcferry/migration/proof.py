@@ -124,7 +124,11 @@ async def _upload_manifest(session: MigrationSession, endpoint: Endpoint, manife
 
     name = MANIFEST.replace(b".", b"-%s." % session.progress.id[:6].encode())
     with contextlib.suppress(FileError, Refused):  # the manifest on this computer is enough
-        path = paths.join(await endpoint.resolve(b"~"), name)
+        folder = await endpoint.resolve(b"~")
+        if folder == b"/" and endpoint.traits.has_buckets:
+            places = [part.destination for part in session.plan.moving if part.destination]
+            folder = paths.parent(await endpoint.resolve(places[0].path)) if places else folder
+        path = paths.join(folder, name)
         side = pipes.ReconnectingEndpoint(connect, session.centers.budget)
         await pipes.put(side, path, io.BytesIO(manifest).read, overwrite=True)
         return Location(endpoint.label, path)

@@ -103,11 +103,11 @@ def test_a_copy_makes_no_bucket_but_the_user_can(ferry, bucket, run):
 
 
 def test_names_that_a_store_cannot_hold_are_reported_and_a_move_keeps_them(ferry, bucket, tmp_path):
-    too_long = "/".join(["d" * 250] * 4) + "/" + "f" * 50
+    too_long = "/".join(["d" * 200] * 4) + "/" + "f" * 240
     for name in (os.fsdecode(b"caf\xe9"), "x.rclonelink", too_long, "fine"):
         write(tmp_path / "run" / name)
     reasons = ferry.reasons(ferry.move(tmp_path / "run", bucket.at()))
-    assert "UTF-8" in reasons[b"caf\xe9"] and "link" in reasons[b"x.rclonelink"] and "1,024" in reasons[b"f" * 50]
+    assert "UTF-8" in reasons[b"caf\xe9"] and "link" in reasons[b"x.rclonelink"] and "1,024" in reasons[b"f" * 240]
     assert (list(bucket.contents()), len(names(tmp_path / "run"))) == (["run/fine"], 3)
 
 
@@ -199,7 +199,8 @@ def test_we_read_the_metadata_of_mc_s3cmd_and_s3fs(ferry, bucket, tmp_path):
     bucket.put("run/s3cmd", Metadata={"s3cmd-attrs": "atime:1/md5:8d777f/mode:33184/mtime:1500000000/uid:0"})
     bucket.put("run/s3fs", Metadata={"mode": "33184", "mtime": "1500000000.250000000"})
     bucket.put("run/link", b"s3fs", Metadata={"mode": "41471"})
-    bucket.put("run/folder", b"", ContentType="application/x-directory")
+    if bucket.server.kind == "ceph":  # MinIO would hide all keys below it
+        bucket.put("run/folder", b"", ContentType="application/x-directory")
     bucket.put("run/folder/nonsense", Metadata={"mode": "many", "mtime": "1e999"})
     assert ferry.copy(bucket.at("run"), tmp_path).status.outcome == "5 files copied and verified"
     found = snapshot(tmp_path / "run")

@@ -16,6 +16,7 @@ from hpcferry.endpoints.s3.lookup import LONGEST_KEY, Found, can_be_key, object_
 from hpcferry.endpoints.s3.metadata import LINK_ENDING, LONGEST_LINK, PREFIX, USUAL_MODES, headers_for
 from hpcferry.endpoints.s3.multipart import version_in_result
 from hpcferry.endpoints.s3.naming import Naming
+from hpcferry.endpoints.s3.presigning import S3Presigning
 from hpcferry.endpoints.s3.reader import ObjectReader
 from hpcferry.endpoints.s3.upload import ObjectUpload, Store, multipart_in
 from hpcferry.endpoints.upload import Upload, UploadRules
@@ -31,7 +32,7 @@ _LARGEST_OBJECT_IN_ONE_PIECE = 4 << 20
 
 
 class S3Endpoint(Endpoint):
-    traits = Traits(follows_links=False, implies_folders=True, has_exact_versions=True)
+    traits = Traits(follows_links=False, implies_folders=True, has_buckets=True, has_exact_versions=True)
     replaces_atomically = True
 
     def __init__(self, store: Store, start_folder: bytes, capacity: Capacity, *, browsing: bool) -> None:
@@ -40,6 +41,7 @@ class S3Endpoint(Endpoint):
         self.links = self
         self.attributes = self
         self.renaming = self
+        self.presigning = S3Presigning(store)
         self._store = store
         self._api = store.api
         self._lookup = store.lookup

@@ -57,21 +57,20 @@ class Lookup:
             reply = await self._api.call(Call("HEAD", stored_at, about=path))
         except NotFound:
             return None
-        except StoreError as error:
-            if error.status == 400 and kind is not Kind.FILE:  # a store on a file system limits the length of names
-                return None
-            raise
-        except Denied:
-            # A key with limited rights gets this answer for a missing object too.
-            if await self._is_listed(stored_at):
+        except (Denied, StoreError) as error:
+            # These answers also come for a missing object, if our rights are limited or the store dislikes the name.
+            is_ambiguous = isinstance(error, Denied) or error.status == 400
+            if not is_ambiguous or await self._is_listed(stored_at):
                 raise
             return None
         entry = entry_from(paths.basename(path), kind, reply.headers)
         return None if kind is Kind.LINK and entry.size > LONGEST_LINK else Found(entry, stored_at, reply.headers)
 
     async def _is_listed(self, stored_at: bytes) -> bool:
-        async with contextlib.aclosing(pages(self._api, stored_at, size=1)) as listing:
-            return any(not listed.rest for listed in (await anext(listing)).objects)
+        with contextlib.suppress(NotFound):
+            async with contextlib.aclosing(pages(self._api, stored_at, size=1)) as listing:
+                return any(not listed.rest for listed in (await anext(listing)).objects)
+        return False
 
     async def file_or_link(self, path: bytes) -> Found | None:
         file, link = await both(self.head(path, Kind.FILE), self.head(path, Kind.LINK))

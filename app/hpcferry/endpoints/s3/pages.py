@@ -10,11 +10,13 @@ from urllib.parse import unquote_to_bytes
 from xml.etree.ElementTree import Element
 
 from hpcferry.endpoints.s3.api import Api, Call, split_bucket
+from hpcferry.endpoints.s3.refusals import StoreError
 from hpcferry.endpoints.web.failures import ServerBusy
-from hpcferry.model.errors import FileError
+from hpcferry.model.errors import FileError, NotFound
 
 PAGE_SECONDS = 180.0
 _KEYS_ON_A_PAGE = 1000
+_IMPOSSIBLE_NAME = ("InvalidBucketName", "KeyTooLongError", "XMinioInvalidObjectName")
 
 
 class Listed(NamedTuple):
@@ -96,6 +98,8 @@ async def _document(api: Api, path: bytes, query: Mapping[str, str | bytes], tag
             root = (await api.call(Call("GET", path, query, about=about))).xml(about)
     except (TimeoutError, ServerBusy):
         raise FileError(about, "The store did not finish listing it.", "Retry later.") from None
+    except StoreError as error:
+        raise NotFound(about) if error.code in _IMPOSSIBLE_NAME else error from None
     if root.tag.rpartition("}")[2] != tag:
         raise _broken(about)
     return root

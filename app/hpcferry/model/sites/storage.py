@@ -5,8 +5,11 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location
-from hpcferry.model.text import counted, size_text, time_text
+from hpcferry.model.sites.kinds import kind_of, site_from
+from hpcferry.model.sites.site import Site
+from hpcferry.model.text import counted, shown, size_text, time_text
 from hpcferry.model.units.durations import DAY
 
 UNTESTED_PRESET_NOTE = "This preset is from public pages, and has not been tried at the center."
@@ -18,6 +21,7 @@ class AreaKind(enum.Enum):
     HOME = "home"
     PROJECT = "project"
     WORK = "work"
+    BUCKET = "bucket"  # never proposed as a destination, since a bucket may be public
     WORKSPACE = "workspace"
     TAPE = "tape"
     SCRATCH = "scratch"
@@ -45,6 +49,29 @@ class Preset:
     workspace_days: int = 30
     # Maps the key of another preset to two reference rates in Mbit/s: to that center, and from that center.
     reference_mbit: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    placeholder: str = ""  # a word in the site's URL that each user must replace, such as TENANCY
+
+    @property
+    def kind(self) -> type[Site]:
+        return kind_of(self.site)
+
+    @property
+    def address_text(self) -> str:
+        return str(self.site.get("url") or self.site.get("host", ""))
+
+    def url_with(self, own_word: str) -> str:
+        """Returns the URL with the user's own word in place of the placeholder."""
+        return self.address_text.replace(self.placeholder, own_word)
+
+    def site_named(self, name: str, own_settings: Mapping[str, object]) -> Site:
+        """Returns a site with the preset's settings, and with the user's own where there are any."""
+        settings = {**self.site, **own_settings, "preset": self.key}
+        if self.placeholder and self.placeholder in str(settings["url"]):
+            raise BadInput(
+                f"The URL of this site depends on your {self.placeholder.lower()}.",
+                f"Give the URL {shown(self.address_text)}, with yours in place of {self.placeholder}.",
+            )
+        return site_from(name, settings)
 
 
 @dataclass(frozen=True)
