@@ -104,7 +104,7 @@ def test_find_du_and_chmod_go_through_a_tree_but_through_no_link(command, a):
     assert modes == [0o2750, 0o640, 0o750, 0o644]
     assert command("chmod", "-R", "000", a.at("run/sub")).returncode == 0
     assert (a.root / "run/sub/Out.NC").stat().st_mode & 0o777 == 0
-    assert "1 folder could not be read" in command("find", a.at("run"), "x").stderr
+    assert "1 item could not be read" in command("find", a.at("run"), "x").stderr
 
 
 @pytest.mark.parametrize("meanwhile", [False, True])

@@ -8,24 +8,16 @@ import pytest
 
 from tests.rig.center import PASSWORD, USER
 from tests.rig.ferry import BOTH_TRANSPORTS
-from tests.rig.servers import start_keyring
+from tests.rig.secret_service import use_keyring
 from tests.rig.terminal import Terminal
 from tests.rig.trees import write
 
 BY_PASSWORD = "PasswordAuthentication yes\nPubkeyAuthentication no"
-DUMP = """
-import secretstorage
-for item in secretstorage.get_default_collection(secretstorage.dbus_init()).get_all_items():
-    print(item.get_secret().decode())
-"""
 
 
 @pytest.fixture
 def kept(stack, tmp_path, monkeypatch):
-    """Starts a keyring, and returns a function that lists all secrets in it."""
-    monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", start_keyring(stack, tmp_path / "bus"))
-    monkeypatch.delenv("PYTHON_KEYRING_BACKEND")
-    return lambda: sorted(subprocess.check_output([sys.executable, "-c", DUMP], text=True).splitlines())
+    return use_keyring(stack, tmp_path, monkeypatch)
 
 
 def typing(command, arguments, *answers):

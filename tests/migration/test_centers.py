@@ -34,9 +34,10 @@ def test_every_center_has_a_preset_and_a_user_can_add_one(command, home):
         home / "centers/mine.toml", b'[center]\ntitle = "Mine"\npage = "https://x.example"\n[site]\nhost = "x.example"'
     )
     listed = command("presets")
-    keys = "cscs darmstadt dresden fau gwdg jasmin jsc kit lumi mine nersc pc2 rwth zib"
+    keys = "cscs cscs-s3 darmstadt dresden dresden-s3 fau gwdg jasmin jasmin-s3 jsc kit lumi lumi-o mine nersc pc2"
+    keys += " rwth zib"
     assert " ".join(sorted(line.split()[0] for line in listed.stdout.splitlines())) == keys
-    assert "not been tried" in listed.stderr and listed.stdout.count("https://") == 14
+    assert "not been tried" in listed.stderr and listed.stdout.count("https://") == 18
     assert command("sites", "add", "new", "--preset", "mine", "--user", "me").returncode == 0
     assert 'host = "x.example"' in (home / "sites.toml").read_text()
 

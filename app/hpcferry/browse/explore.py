@@ -8,7 +8,7 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Excerpt, Found, Totals, name_test
 from hpcferry.model.jobs.filters import Filter, Rules
@@ -18,17 +18,20 @@ from hpcferry.system.tasks import in_batches
 OnFound = Callable[[list[Found]], None]
 
 
-async def _walk(endpoint: Endpoint, top: bytes, visit: Callable[[bytes, list[Entry]], list[Entry]]) -> int:
+async def _walk(
+    endpoint: Endpoint, top: bytes, visit: Callable[[bytes, list[Entry]], list[Entry]], *, needs_times: bool = True
+) -> int:
     """Walks the tree below `top`, and returns the number of folders that could not be read.
 
     `visit` gets each folder's path relative to `top`, and its entries. It returns the entries to descend into.
     """
     unreadable = 0
+    list_folder = endpoint.list_folder if needs_times else endpoint.list_roughly
 
     async def look(path: bytes, relative: bytes) -> list[Place]:
         nonlocal unreadable
         try:
-            entries = visit(relative, sorted(await endpoint.list_folder(path), key=lambda entry: entry.name))
+            entries = visit(relative, sorted(await list_folder(path), key=lambda entry: entry.name))
         except FileError:
             if not relative:
                 raise
@@ -66,9 +69,11 @@ async def measure(endpoint: Endpoint, top: bytes) -> Totals:
     def visit(_: bytes, entries: list[Entry]) -> list[Entry]:
         totals.files += sum(1 for entry in entries if entry.kind is not Kind.FOLDER)
         totals.size += sum(entry.data_size for entry in entries)
+        totals.unreadable += sum(isinstance(entry, Unreadable) for entry in entries)  # their size is unknown
         return entries
 
-    totals.unreadable = await _walk(endpoint, top, visit)
+    unreadable_folders = await _walk(endpoint, top, visit, needs_times=False)
+    totals.unreadable += unreadable_folders
     return totals
 
 

@@ -26,6 +26,11 @@ _EARLY_ENTRIES = 200
 OnFirstRows = Callable[[Listing], None]  # receives the first rows of a folder that is slow to list
 
 
+def has_permissions(place: Location, endpoint: Endpoint) -> bool:
+    """On this computer, even Windows has one permission: a file can be read-only."""
+    return not place.site or (endpoint.traits.has_permission_bits and endpoint.attributes is not None)
+
+
 class Browser:
     def __init__(self, sites: Sites, database: Database, config: Path | None) -> None:
         self._sites = sites
@@ -46,17 +51,27 @@ class Browser:
         entry, free_space = await both(endpoint.stat(path), endpoint.free_space(path))
         if entry.kind is not Kind.FOLDER:
             raise FileError(place.path, "This is not a folder.")
+        has_modes = has_permissions(place, endpoint)
 
         async def tell_early(early: OnFirstRows) -> None:
             await asyncio.sleep(_EARLY_SECONDS)
             if len(first := await endpoint.first_entries(path)) >= _EARLY_ENTRIES:
-                early(Listing(Location(place.site, path), in_natural_order(first), free_space, partial=True))
+                early(
+                    Listing(
+                        Location(place.site, path),
+                        in_natural_order(first),
+                        free_space,
+                        partial=True,
+                        has_permissions=has_modes,
+                    )
+                )
 
         with contextlib.ExitStack() as meanwhile:
             if early:
                 meanwhile.callback(SharedTask(tell_early(early)).task.cancel)
             entries = await endpoint.list_folder(path)
-            return Listing(Location(place.site, path), await in_thread(lambda: in_natural_order(entries)), free_space)
+            ordered = await in_thread(lambda: in_natural_order(entries))
+            return Listing(Location(place.site, path), ordered, free_space, has_permissions=has_modes)
 
     async def list_or_recall(self, place: Location, *, try_site: bool, early: OnFirstRows | None = None) -> Listing:
         if not place.site:

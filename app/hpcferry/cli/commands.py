@@ -21,6 +21,7 @@ from hpcferry.cli import (
     text_report,
 )
 from hpcferry.cli.agent_commands import agent
+from hpcferry.cli.check_command import check
 from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
@@ -28,7 +29,7 @@ from hpcferry.cli.job_listing import jobs
 from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.cli.site_commands import check, sites
+from hpcferry.cli.site_commands import sites
 from hpcferry.model.errors import FerryError, as_ferry_error
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -98,7 +99,7 @@ for _command in (
 @_hpcferry.command()
 @click.pass_obj
 def demo(program: Program) -> None:
-    """Open the window on two practice centers."""
+    """Open the window on two practice centers and a store."""
     program.open_demo()
 
 
@@ -116,11 +117,12 @@ def ls(program: Program, location: str, as_json: bool) -> None:
         elif entries[0].kind is Kind.LINK:
             with contextlib.suppress(FerryError):  # If the link leads to no folder, the link itself is shown.
                 entries = driver.wait(driver.engine.list_folder(place)).entries
+        has_permissions = driver.wait(driver.engine.has_permissions(place))
     for entry in sorted(entries, key=lambda entry: entry.name):
         if as_json:
-            json_report.emit_entry(entry)
+            json_report.emit_entry(entry, has_permissions=has_permissions)
         else:
-            text_report.print_entry(entry)
+            text_report.print_entry(entry, has_permissions=has_permissions)
 
 
 @_hpcferry.command(epilog="Example: hpcferry resume 12")

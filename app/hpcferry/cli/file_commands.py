@@ -1,4 +1,4 @@
-"""The commands for single files and folders: pipes, find, du, chmod and edit."""
+"""The commands for single files and folders: pipes, find, du, mkdir, chmod and edit."""
 
 import os
 import subprocess
@@ -12,8 +12,9 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.model.errors import FileError, Refused
-from hpcferry.model.files.entries import Kind
+from hpcferry.model.errors import BadInput, FileError, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Kind, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Found, Totals
@@ -90,7 +91,7 @@ def print_found(found: list[Found], event: str, *, as_json: bool) -> None:
     for match in found:
         if as_json:
             fields = json_report.path_fields("path", match.path)
-            json_report.emit(event, **fields, kind=match.entry.kind.value, size=match.size, mtime=match.entry.mtime)
+            json_report.emit(event, **fields, **json_report.entry_fields(match.entry) | {"size": match.size})
         else:
             size = "" if event == "found" else f"{size_text(match.size):>9}  "
             slash = "/" if match.entry.kind is Kind.FOLDER else ""
@@ -99,7 +100,7 @@ def print_found(found: list[Found], event: str, *, as_json: bool) -> None:
 
 def status_for(totals: Totals) -> Exit:
     if totals.unreadable:
-        say(f"Warning: {counted(totals.unreadable, 'folder')} could not be read.")
+        say(f"Warning: {counted(totals.unreadable, 'item')} could not be read.")
     return Exit.FAILED if totals.unreadable else Exit.OK
 
 
@@ -128,7 +129,7 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
     with program.driver() as driver:
         listing = driver.wait(driver.engine.list_folder(Location.parse(location)))
         for entry in sorted(listing.entries, key=lambda entry: entry.name):
-            totals = Totals(1, entry.data_size)
+            totals = Totals(1, entry.data_size, int(isinstance(entry, Unreadable)))
             try:
                 if entry.kind is Kind.FOLDER:
                     totals = driver.wait(driver.engine.files.measure(listing.location.child(entry.name)))
@@ -145,6 +146,24 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
     return status_for(whole)
 
 
+@click.command(epilog="Example: hpcferry mkdir store:/my-bucket")
+@click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
+@click.pass_obj
+def mkdir(program: Program, locations: tuple[str, ...]) -> None:
+    """Make a folder, or a bucket at the top of a store.
+
+    The folder above it must exist.
+    """
+    places = list(map(Location.parse, locations))
+    with program.driver() as driver:
+        for place in places:
+            above, name = paths.split(place.path.rstrip(b"/"))
+            if name in (b"", b"~"):
+                raise BadInput(f"{place} names no new folder.", "Add the name of the folder to the end.")
+            folder = driver.wait(driver.engine.resolve(Location(place.site, above)))
+            driver.wait(driver.engine.make_folder(folder, name))
+
+
 @click.command(epilog="Example: hpcferry chmod -R g+rX,o= fau:/lustre/run42")
 @click.argument("mode")
 @click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
@@ -157,6 +176,9 @@ def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bo
     with program.driver() as driver:
         for place in places:
             driver.wait(driver.engine.files.change_modes(place, [], change, inside=recursive))
+        sites = [driver.wait(driver.engine.site(place.site)) for place in places if place.site]
+    for note in {site.permissions_note for site in sites} - {""}:
+        say(note)
 
 
 _SHORTEST_EDIT_SECONDS = 2.0  # An editor that ends sooner has probably left its window open in the background.
@@ -190,4 +212,4 @@ def edit(program: Program, location: str) -> None:
         say("Nothing has changed.")
 
 
-ALL = (cat, put, find, du, chmod, edit)
+ALL = (cat, put, find, du, mkdir, chmod, edit)

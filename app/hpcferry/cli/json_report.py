@@ -21,7 +21,7 @@ from hpcferry.model.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.comparison import Change
 from hpcferry.model.jobs.outcomes import FileOutcome, Outcomes
@@ -40,9 +40,15 @@ def path_fields(key: str, path: bytes) -> dict[str, str]:
     return {key: text} if text.encode() == path else {key: text, f"{key}_base64": base64.b64encode(path).decode()}
 
 
-def emit_entry(entry: Entry) -> None:
-    fields = path_fields("name", entry.name)
-    emit("entry", **fields, kind=entry.kind.value, size=entry.size, mtime=entry.mtime, mode=entry.mode)
+def entry_fields(entry: Entry) -> dict[str, Any]:
+    problem = {"problem": entry.reason} if isinstance(entry, Unreadable) else {}
+    return {"kind": entry.kind.value, "size": entry.size, "mtime": entry.mtime if entry.has_time else None, **problem}
+
+
+def emit_entry(entry: Entry, *, has_permissions: bool) -> None:
+    emit(
+        "entry", **path_fields("name", entry.name), **entry_fields(entry), mode=entry.mode if has_permissions else None
+    )
 
 
 def request_fields(request: Request) -> dict[str, Any]:
@@ -127,7 +133,8 @@ class JsonReport:
             case AgentUsed(record):
                 emit_agent_record(record)
             case Detached(job, direct):
-                emit("detached", job=job, site=direct.starter, slurm_job=direct.slurm_job or None)
+                more = {"urls_valid_seconds": direct.alone_seconds} if direct.alone_seconds else {}
+                emit("detached", job=job, site=direct.starter, slurm_job=direct.slurm_job or None, **more)
             case WouldCopy(source, target, size, replaces):
                 fields = path_fields("path", source) | path_fields("target", target)
                 emit("would_copy", **fields, size=size, replaces=replaces)

@@ -170,6 +170,8 @@ def areas(program: Program, site: str, as_json: bool) -> None:
     """List your storage areas and workspaces at a site."""
     with program.driver() as driver:
         found = driver.wait(driver.engine.migration.areas(str(SiteName.parse(site))))
+    if not found and not as_json:
+        say(f"No storage area was found. Only SSH sites have them. To see the folders: hpcferry ls {shown(site)}:")
     for area in found:
         if as_json:
             facts = {
@@ -186,7 +188,7 @@ def areas(program: Program, site: str, as_json: bool) -> None:
 @click.command()
 @click.pass_obj
 def presets(program: Program) -> None:
-    """List the centers that “sites add --preset” knows."""
+    """List the centers and stores that “sites add --preset” knows."""
     with program.driver() as driver:
         for preset in driver.wait(driver.engine.migration.presets()):
             print(f"{shown(preset.key):<10} {preset.title:<16} {shown(preset.page)}")

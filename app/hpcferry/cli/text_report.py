@@ -24,13 +24,13 @@ from hpcferry.model.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.jobs.comparison import Change, Difference
 from hpcferry.model.jobs.outcomes import FileOutcome
 from hpcferry.model.jobs.request import Action, Request
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.questions import ConfirmHop, Question
-from hpcferry.model.text import mode_text, shown, size_text, time_text
+from hpcferry.model.text import mode_text, modified_text, shown, size_text, time_text
 from hpcferry.wording.progress import activity_text
 
 if TYPE_CHECKING:
@@ -43,9 +43,13 @@ def print_error(error: FerryError) -> None:
         say(error.detail)
 
 
-def print_entry(entry: Entry) -> None:
+def print_entry(entry: Entry, *, has_permissions: bool) -> None:
     slash = "/" if entry.kind is Kind.FOLDER else ""
-    print(f"{mode_text(entry)} {entry.size:>14} {time_text(entry.mtime)} {shown(entry.name)}{slash}")
+    mode = mode_text(entry, has_permissions=has_permissions)
+    size = "?" if isinstance(entry, Unreadable) else entry.size
+    print(f"{mode} {size:>14} {modified_text(entry) or '-':<16} {shown(entry.name)}{slash}")
+    if isinstance(entry, Unreadable):
+        say(f"Warning: {entry.reason}")
 
 
 def print_job(status: JobStatus) -> None:
@@ -133,7 +137,9 @@ class TextReport:
                 self._say(agent_text(record, colored=sys.stderr.isatty()))
             case Detached(job, direct):
                 self._say(f"It runs {direct.where}, also if you close this computer. Then: hpcferry resume {job}")
-                if direct.slurm_job:
+                if direct.caveat:
+                    self._say(direct.caveat)
+                if direct.can_be_waited_for:
                     self._say(f"To have a job wait for it: sbatch --dependency=afterok:{direct.slurm_job}")
             case WouldCopy(source, target, size, replaces):
                 print(f"{'replace' if replaces else 'new':<9}{shown(source)} -> {shown(target)} ({size_text(size)})")

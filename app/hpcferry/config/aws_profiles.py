@@ -1,12 +1,10 @@
 """Reads the profiles in the user's AWS settings. The AWS library is not used for that, as it also asks the network."""
 
-import configparser
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hpcferry.model.errors import BadInput
-from hpcferry.model.text import shown
+from hpcferry.config.foreign_files import Sections, ini_sections, read_text
 
 
 @dataclass(frozen=True)
@@ -46,19 +44,11 @@ def read_profiles() -> dict[str, AwsProfile]:
     return profiles
 
 
-def _sections(variable: str, usual_name: str) -> dict[str, dict[str, str]]:
+def _sections(variable: str, usual_name: str) -> Sections:
     path = Path(os.environ.get(variable) or Path.home() / ".aws" / usual_name).expanduser()
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read(path, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError):  # the error's own text would quote a line, which may hold a secret
-        raise BadInput(
-            f"{shown(str(path))} is not a file of AWS settings in UTF-8.",
-            "Check that each line is either [name] or key = value.",
-        ) from None
-    return {section.strip(): dict(parser[section]) for section in parser.sections()}
+    return ini_sections(path, read_text(path), nested=True)
 
 
 def _indented(block: str) -> dict[str, str]:
     pairs = (line.partition("=") for line in block.splitlines())
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    return {key.strip().lower(): value.strip().strip("\"'") for key, _, value in pairs}

@@ -9,11 +9,12 @@ from hpcferry.model.errors import BadInput
 from hpcferry.model.settings import checked_table, choice_in
 from hpcferry.model.sites.kinds import site_from
 from hpcferry.model.sites.storage import AreaKind, AreaRule, Preset
+from hpcferry.model.sites.values import setting_name
 from hpcferry.model.text import shown
 from hpcferry.system.shipped import resource
 
 _CENTER: dict[str, type] = {
-    **dict.fromkeys(("title", "page", "workspace_filesystem", "workspace_days"), str),
+    **dict.fromkeys(("title", "page", "workspace_filesystem", "workspace_days", "placeholder"), str),
     "checklist": list,
 }
 _AREA: dict[str, type] = {**dict.fromkeys(("path", "kind", "purge", "purge_days"), str), "purge_by_time": bool}
@@ -48,18 +49,21 @@ class Presets:
         try:
             center = checked_table(stored["center"], _CENTER)
             has_page = re.match(r"https?://", center.get("page", ""))
-            if not (center.get("title") and has_page and "host" in stored["site"]):
+            site = {setting_name(key): value for key, value in stored["site"].items()}
+            if not (center.get("title") and has_page and ("host" in site or "url" in site)):
                 raise BadInput(
-                    "It lacks something.", "Give [center] a title and a page (https://…), and [site] a host."
+                    "It lacks something.", "Give [center] a title and a page (https://…), and [site] a host or a url."
                 )
             site_from("site", stored["site"])  # only to check the settings
+            if (word := center.get("placeholder")) and not (word.isalpha() and word in str(site.get("url", ""))):
+                raise BadInput("Its placeholder is not a word in the site's url.", "Write it the same way in both.")
             areas = tuple(_area(title, table) for title, table in stored["areas"].items())
             rates = checked_table(stored["reference_mbit"], dict.fromkeys(stored["reference_mbit"], list))
             center |= {"title": shown(center["title"]), "workspace_days": _number(center.get("workspace_days", "30"))}
             references = {key: tuple(map(_number, values)) for key, values in rates.items()}
         except BadInput as error:
             raise file.problem(error.message, error.advice) from error
-        return Preset(path.stem, site=stored["site"], areas=areas, reference_mbit=references, **center)
+        return Preset(path.stem, site=site, areas=areas, reference_mbit=references, **center)
 
 
 def _area(title: str, table: object) -> AreaRule:

@@ -63,6 +63,7 @@ def _with_site(site: Site, text: str) -> str:
 def _is_default(site: Site, key: str, value: object) -> bool:
     """Returns whether a line in the file only states a default of this kind of site."""
     with contextlib.suppress(BadInput):
-        with_only_this_line = site_from(site.name, {KIND_SETTING: site.kind, key: value})
-        return with_only_this_line.kind == site.kind and not with_only_this_line.settings()
+        required = {KIND_SETTING: site.kind} | {key: text for key, text in site.settings().items() if key == "url"}
+        with_only_this_line = site_from(site.name, required | {key: value})
+        return with_only_this_line.kind == site.kind and with_only_this_line.settings().keys() <= required.keys()
     return False

@@ -85,7 +85,7 @@ class TomlFile:
     def _text(self) -> str:
         data = self._bytes()
         try:
-            return re.sub(r"\r\n?", "\n", data.decode(_encoding(data)))
+            return re.sub(r"\r\n?", "\n", data.decode(encoding_of(data)))
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise self.problem(f"Line {line} is not UTF-8.", "Save the file as UTF-8.") from error
@@ -134,7 +134,7 @@ class TomlFile:
             raise Refused(
                 f"{shown(str(self.path))} cannot be changed as it is laid out.", "Edit it by hand."
             ) from error
-        data = (text.replace("\n", "\r\n") if b"\r" in old else text).encode(_encoding(old))
+        data = (text.replace("\n", "\r\n") if b"\r" in old else text).encode(encoding_of(old))
         if len(data) > _MAX_BYTES:
             raise Refused(f"{shown(str(self.path))} would grow past 1 MiB.", "Remove what you no longer need.")
         target = self.path.resolve()  # The path may be a link into the user's dotfiles.
@@ -162,7 +162,7 @@ def _is_garbage(data: bytes) -> bool:
     return not any(sum(" " <= char <= "~" for char in text) > len(text) // 2 for text in wide)
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         return "utf-16"
     return "utf-8-sig" if data.startswith(b"\xef\xbb\xbf") else "utf-8"

@@ -60,6 +60,18 @@ class Vault:
                     "Unlock the keyring before the next login.",
                 ) from None
 
+    def rename(self, old: str, new: str) -> None:
+        """Gives a secret another name. A secret that was only in memory does not go to the keyring."""
+        if old in self._memory:
+            self._memory[new] = self._memory[old]
+        stored = None
+        if self._keyring:
+            with contextlib.suppress(Exception):
+                stored = self._keyring.get_password(_SERVICE, old)
+        if stored:
+            self.keep(new, stored, in_keyring=True)
+            self.forget(old)
+
     def forget(self, name: str) -> bool:
         """Removes the secret from memory and from the keyring. Returns whether there was such a secret."""
         self._rejected.add(name)

@@ -3,18 +3,19 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from hpcferry.browse.edits import Edits
-from hpcferry.browse.listings import Browser, OnFirstRows
+from hpcferry.browse.listings import Browser, OnFirstRows, has_permissions
 from hpcferry.config.layout import LayoutFile
 from hpcferry.config.presets import Presets
 from hpcferry.config.saved_jobs import SavedJobs
 from hpcferry.config.settings_file import SettingsFile
 from hpcferry.config.site_book import SiteBook
+from hpcferry.config.site_secrets import remove_with_secret, save_with_secret
 from hpcferry.config.vault import Vault
 from hpcferry.copy.budget import Budget
 from hpcferry.copy.gate.delete_named import remove_trees
@@ -24,6 +25,7 @@ from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
+from hpcferry.engine.importing import ImportCommands
 from hpcferry.engine.loop import Loop
 from hpcferry.engine.migrating import MigrationCommands
 from hpcferry.engine.questions import Questions
@@ -121,6 +123,7 @@ class Engine:
         self.migration = MigrationCommands(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
+        self.importing = ImportCommands(self._loop, self._book, self._vault, self._ssh_config)
         self.program = Housekeeping(self._loop, self._settings, self._log)
 
     def _emit(self, event: Event) -> None:
@@ -153,11 +156,18 @@ class Engine:
         """Returns the site with this name, with its saved settings if it has any."""
         return self._command(lambda: self._sites.named(name))
 
-    def save_site(self, site: Site, replacing: str | None = None) -> Future[None]:
-        return self._blocking(lambda: self._book.save(site, replacing))
+    def save_site(self, site: Site, replacing: str | None = None) -> Future[str]:
+        """Saves the site. Returns what the user should know about its secret, or empty text."""
+        return self._blocking(lambda: save_with_secret(self._book, self._vault, site, replacing))
 
-    def remove_site(self, name: str) -> Future[None]:
-        return self._blocking(lambda: self._book.remove(name))
+    def remove_site(self, name: str, *, forget: bool = False) -> Future[str]:
+        """Removes the site, and with `forget` also its secret. Returns what became of the secret, or empty text."""
+        return self._blocking(lambda: remove_with_secret(self._book, self._vault, name, forget=forget))
+
+    def use_secrets(self, secrets: Mapping[str, str]) -> None:
+        """Gives the engine secrets by their names. They stay in memory only."""
+        for name, secret in secrets.items():
+            self._vault.keep(name, secret, in_keyring=False)
 
     def set_bookmark(self, folder: Location, wanted: bool) -> Future[None]:
         path = folder.path.decode("utf-8", "surrogateescape")
@@ -228,6 +238,12 @@ class Engine:
 
         return self._command(work)
 
+    def has_permissions(self, location: Location) -> Future[bool]:
+        async def work() -> bool:
+            return has_permissions(location, await self._endpoint(location))
+
+        return self._command(work)
+
     def make_folder(self, folder: Location, name: bytes) -> Future[None]:
         async def work() -> None:
             endpoint = await self._endpoint(folder)
@@ -235,6 +251,14 @@ class Engine:
             if not endpoint.folders:
                 raise Unsupported(path, f"{endpoint.label} cannot keep an empty folder.")
             await endpoint.folders.make_folder(path)
+
+        return self._command(work)
+
+    def resolve(self, location: Location) -> Future[Location]:
+        """Returns the location with its absolute path. Raises `NotFound` if nothing is there."""
+
+        async def work() -> Location:
+            return Location(location.site, await (await self._endpoint(location)).resolve(location.path))
 
         return self._command(work)
 

@@ -9,10 +9,12 @@ from typing import TypeVar
 from hpcferry.browse import explore, pipes
 from hpcferry.browse.edits import Edits
 from hpcferry.browse.explore import OnFound
+from hpcferry.browse.listings import has_permissions
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.loop import Loop
+from hpcferry.model.errors import Refused
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
@@ -57,6 +59,8 @@ class Files:
         """Changes the permissions of `names` in `folder`. With no names, it changes `folder`, which may be a file."""
 
         def work(endpoint: Endpoint, path: bytes) -> Awaitable[None]:
+            if not has_permissions(folder, endpoint):
+                raise Refused(f"{endpoint.label} has no permissions that can be changed from here.")
             targets = [Location(None, path).child(name).path for name in names] or [path]
             return explore.change_modes(endpoint, targets, change, inside=inside)
 

@@ -20,7 +20,6 @@ from hpcferry.model.migration.advice import Advice, OutsideData
 from hpcferry.model.migration.plan import MigrationPlan
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
 from hpcferry.model.migration.survey import Loss
-from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.storage import Area, Preset
 from hpcferry.routes.hop.cache import cache_folder
@@ -44,11 +43,11 @@ class MigrationCommands:
     def presets(self) -> Future[list[Preset]]:
         return self._loop.blocking(self._centers.presets.all)
 
+    def preset(self, key: str) -> Future[Preset]:
+        return self._loop.blocking(lambda: self._centers.presets.named(key))
+
     def preset_of(self, site: str) -> Future[Preset | None]:
         return self._loop.command(lambda: self._centers.preset_of(site))
-
-    def site_for(self, preset: str, user: str, name: str) -> Future[Site]:
-        return self._loop.blocking(lambda: self._centers.site_for(preset, user, name))
 
     def areas(self, site: str) -> Future[list[Area]]:
         async def work() -> list[Area]:

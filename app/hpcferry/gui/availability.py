@@ -2,9 +2,8 @@
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.pane import Pane
-from hpcferry.gui.tools.pane_tools import chosen_file
+from hpcferry.gui.tools.pane_tools import can_have_permissions, chosen_file
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
 
 _ALWAYS = (
@@ -21,6 +20,7 @@ _ALWAYS = (
     Command.EDITOR,
     Command.SETTINGS,
     Command.PRESET,
+    Command.IMPORT,
     Command.KEYS,
     Command.DEMO,
     Command.DIAGNOSTICS,
@@ -37,6 +37,7 @@ def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Co
     online = bool(here) and not pane.navigator.offline
     files = pane.table.dragged_files if here else None
     can_send = bool(files and there and files.can_go_to(there))
+    has_permissions = pane.table.folder.has_permissions and any(map(can_have_permissions, pane.table.selected))
     between_centers = bool(there and pane.site and there.site not in (None, pane.site))
     return {
         **dict.fromkeys(Command, here is not None),
@@ -50,8 +51,8 @@ def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Co
         Command.COMPARE: bool(
             here and there and here != there and paths.basename(here.path) and paths.basename(there.path)
         ),
-        Command.PERMISSIONS: online and any(entry.kind is not Kind.LINK for entry in pane.table.selected),
-        Command.RENAME: online and bool(files and len(files.paths) == 1),
+        Command.PERMISSIONS: online and has_permissions,
+        Command.RENAME: online and bool(files and len(files.paths) == 1) and not pane.shows_buckets,
         Command.DELETE: online and bool(files),
         Command.BACK: bool(pane.navigator.history),
         Command.BOOKMARKS: bool(here and here.site),

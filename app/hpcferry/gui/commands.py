@@ -70,6 +70,7 @@ class Command(enum.Enum):
     SITES = _Entry("&Sites", "&Sites…", ("Ctrl+Shift+K",), "server", "Add, edit and test sites", starts_group=True)
     NEW_SITE = _Entry("&Sites", "&Add a site…")
     PRESET = _Entry("&Sites", "Add one from a &preset…")
+    IMPORT = _Entry("&Sites", "&Import from rclone, AWS, s3cmd or mc…")
     TEST = _Entry("&Sites", "&Test connection…")
     HOP_SETTINGS = _Entry("&Sites", "&VPNs and cache…", starts_group=True)
     KEYS = _Entry("&Help", "&Keyboard shortcuts", ("F1",))

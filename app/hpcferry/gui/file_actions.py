@@ -11,13 +11,16 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.panes.dragged_files import DraggedFiles
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
-from hpcferry.gui.widgets import breakable
+from hpcferry.gui.widgets import HintLabel, breakable
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.entries import Kind, Unreadable
 from hpcferry.model.files.locations import Location, site_label
 from hpcferry.model.jobs.request import Action, Request, Route
-from hpcferry.model.text import as_edited, items_text, shown
+from hpcferry.model.sites.s3 import BUCKET_NAME_ADVICE
+from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.webdav import WebDavSite
+from hpcferry.model.text import as_edited, counted, items_text, shown
 
 
 class FileActions:
@@ -51,11 +54,15 @@ class FileActions:
             name = as_edited(str(text), b"")
             self._track(self._engine.make_folder(folder, name), pane, folder, name)
 
-        if folder := pane.location:
+        if (folder := pane.location) and pane.shows_buckets:
+            dialog = _name_dialog(pane, "New bucket", f"New bucket at {folder.site}", "bucket-outline", "", "Create")
+            dialog.body.addWidget(HintLabel(BUCKET_NAME_ADVICE))
+            dialog.ask(make)
+        elif folder:
             _name_dialog(pane, "New folder", f"New folder in {folder}", "folder-plus-outline", "", "Create").ask(make)
 
     def rename(self, pane: Pane) -> None:
-        if not (folder := pane.location) or len(selected := pane.table.selected) != 1:
+        if not (folder := pane.location) or len(selected := pane.table.selected) != 1 or _explains_unreadable(pane):
             return
         old = selected[0].name
 
@@ -66,17 +73,23 @@ class FileActions:
         _name_dialog(pane, "Rename", f"Rename “{shown(old)}”", "pencil-outline", shown(old), "Rename").ask(apply)
 
     def delete(self, pane: Pane) -> None:
-        if not (folder := pane.location) or not (selected := pane.table.selected):
+        if not (folder := pane.location) or not (selected := pane.table.selected) or _explains_unreadable(pane):
             return
         names = [entry.name for entry in selected]
         what = items_text(names)
-        if folder.site:
+        if pane.shows_buckets:
+            buckets = f"the bucket {what}" if len(names) == 1 else counted(len(names), "bucket")
+            dialog = DecisionDialog(
+                pane, "Delete", f"Delete {buckets} from {folder.site}?", "delete-alert-outline", look.bad
+            )
+            dialog.say("A bucket goes with all that is in it. A store has no trash, so this cannot be undone.")
+        elif folder.site:
             dialog = DecisionDialog(
                 pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad
             )
             has_folders = any(entry.kind is Kind.FOLDER for entry in selected)
             contents = "Folders go with all that is in them. " if has_folders else ""
-            dialog.say(f"{contents}A center has no trash, so this cannot be undone.")
+            dialog.say(f"{contents}{_about_undoing(pane.saved_site)}")
         else:
             dialog = DecisionDialog(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
         if len(names) > 1:
@@ -101,6 +114,25 @@ class FileActions:
         pane.messages.hide()
         pane.show_activity(doing)
         self._bridge.when(work, finish, finish)
+
+
+def _about_undoing(site: Site | None) -> str:
+    if site and site.has_buckets:
+        return "A store has no trash, so this cannot be undone."
+    if isinstance(site, WebDavSite):
+        return "HPC Ferry cannot undo this. Only some servers, such as Nextcloud, have a trash of their own."
+    return "A center has no trash, so this cannot be undone."
+
+
+def _explains_unreadable(pane: Pane) -> bool:
+    """Says why a selected entry cannot be changed from here, and returns whether there is such an entry.
+
+    The name of an odd key is made up, so the store would answer that there is no such file.
+    """
+    unreadable = next((entry for entry in pane.table.selected if isinstance(entry, Unreadable)), None)
+    if unreadable:
+        pane.messages.show_warning(f"Nothing was changed. {unreadable.reason}")
+    return unreadable is not None
 
 
 def _name_dialog(pane: Pane, title: str, heading: str, icon: str, name: str, verb: str) -> DecisionDialog:

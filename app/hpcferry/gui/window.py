@@ -147,6 +147,7 @@ class Window(QMainWindow):
             Command.DIAGNOSTICS: self._copy_diagnostics,
             Command.ABOUT: lambda: help.show_about(self, self.bridge),
             Command.PRESET: lambda: self._edit_sites(None).offer_presets(),
+            Command.IMPORT: lambda: self._edit_sites(None).offer_import(),
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),

@@ -19,7 +19,6 @@ from hpcferry.model.events import Emit
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.migration.plan import login_site
-from hpcferry.model.sites.kinds import site_from
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.ssh import SshSite
@@ -78,11 +77,6 @@ class Centers:
     async def preset_of(self, name: str) -> Preset | None:
         site = await self.sites.named(name)
         return await in_thread(lambda: self.presets.find(site.preset))
-
-    def site_for(self, key: str, user: str, name: str) -> Site:
-        """Returns a site that is built from the preset `key`. This call blocks."""
-        preset = self.presets.named(key)
-        return site_from(name, {**preset.site, "user": user, "preset": preset.key})
 
     async def areas(self, endpoint: Endpoint) -> tuple[list[Area], bool]:
         return await find_areas(endpoint, await self.preset_of(endpoint.label))

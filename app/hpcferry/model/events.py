@@ -218,3 +218,4 @@ class Listing:
     seen: float | None = None  # when the stored listing was made, if there is one
     problem: FerryError | None = None  # why the site is unreachable, unless only its VPN is missing
     partial: bool = False  # these are only the first entries of a very large folder
+    has_permissions: bool = True  # if False, the site has none, and the entries' modes are made up

@@ -5,7 +5,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 
 # Direction overrides can make "exe.txt" read as "txt.exe".
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
@@ -64,8 +64,14 @@ def time_text(mtime: float, *, seconds: bool = False) -> str:
         return "unknown"
 
 
-def mode_text(entry: Entry) -> str:
-    return _KIND_LETTERS[entry.kind] + stat.filemode(entry.mode)[1:]
+def modified_text(entry: Entry, *, seconds: bool = False) -> str:
+    """Returns the time of the entry's last change, or empty text if that is unknown."""
+    return time_text(entry.mtime, seconds=seconds) if entry.has_time else ""
+
+
+def mode_text(entry: Entry, *, has_permissions: bool = True) -> str:
+    is_known = has_permissions and not isinstance(entry, Unreadable)
+    return _KIND_LETTERS[entry.kind] + (stat.filemode(entry.mode)[1:] if is_known else "?" * 9)
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from hpcferry.endpoints.web.messages import HttpReply
 from hpcferry.endpoints.web.secrets import SecretRefused
 from hpcferry.model.errors import Denied, FerryError, FileError, Mismatch, NotFound, OutOfSpace, Unsupported
 from hpcferry.model.files import paths
+from hpcferry.model.sites.s3 import BUCKET_NAME_ADVICE
 from hpcferry.model.text import shown
 
 _TEMPORARY = {"RequestTimeout", "RequestTimeTooSkewed", "OperationAborted", "InternalError", "SlowDown"}
@@ -74,6 +75,8 @@ class Refusal:
     def _reason_and_advice(self) -> tuple[str, str]:
         if self.code == "InvalidObjectState":
             return "It is archived, and cannot be read now.", "Have it restored at the store, then retry."
+        if self.code in ("InvalidBucketName", "BucketAlreadyExists"):
+            return "A bucket of yours cannot have this name.", BUCKET_NAME_ADVICE
         if 300 <= self.status < 400:
             where = f", in the region {shown(self.region[:50])}" if self.region else ""
             return f"The store says that this is at another address{where}.", "Correct the site's URL."

@@ -18,7 +18,7 @@ from hpcferry.model.jobs.comparison import MOST_ALIKE_KEPT, WORDS, Change, Diffe
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.questions import ReviewComparison
-from hpcferry.model.text import counted, shown, size_text, time_text
+from hpcferry.model.text import counted, modified_text, shown, size_text
 
 _ICONS = {
     Change.NEW: ("plus-circle-outline", look.good),
@@ -91,7 +91,7 @@ def _name(difference: Difference, *, without_top_folder: bool) -> str:
 
 
 def _time(entry: Entry | None) -> str:
-    return time_text(entry.mtime) if entry else ""
+    return modified_text(entry) if entry else ""
 
 
 class ComparisonDialog(DecisionDialog):

@@ -14,7 +14,7 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.locations import Location, site_label
 from hpcferry.model.jobs.conflicts import OnConflict, can_replace
 from hpcferry.model.questions import FollowLinks, Resolution, ResolveConflict, UpdateEarlierCopy, WriteInPlace
-from hpcferry.model.text import items_text, shown, size_text, time_text
+from hpcferry.model.text import items_text, modified_text, shown, size_text
 
 _MOST_LINKS_SHOWN = 5
 
@@ -48,7 +48,8 @@ def _comparison(question: ResolveConflict) -> QGridLayout:
     for column, (title, entry, other) in enumerate(sides):
         heading = ElidedLabel(title)
         heading.setFont(bold(heading.font()))
-        when = time_text(entry.mtime, seconds=True) + (" (newer)" if entry.mtime > other.mtime else "")
+        is_newer = entry.has_time and other.has_time and entry.mtime > other.mtime
+        when = modified_text(entry, seconds=True) + (" (newer)" if is_newer else "")
         for number, cell in enumerate((heading, ElidedLabel(_size(entry)), ElidedLabel(when))):
             grid.addWidget(cell, number, column)
     return grid

@@ -69,7 +69,7 @@ class AccountsPage(Page):
 
     def _site_box(self, name: str, take: Callable[[str], None]) -> QComboBox:
         def save(site: Site) -> None:
-            def saved(_: None) -> None:
+            def saved(_: object) -> None:
                 self._directory.reload(lambda: take(site.name))
 
             self.guide.bridge.when(self.guide.bridge.engine.save_site(site), saved, self.guide.failed.emit)

@@ -23,6 +23,7 @@ _BUTTONS = {
     Command.NEW_SITE: ("Add a site…", "plus"),
     Command.MIGRATE: ("Migrate an account…", "truck-outline"),
     Command.DEMO: ("Try the demo", "play-circle-outline"),
+    Command.IMPORT: ("Import from rclone, AWS, s3cmd or mc…", "import"),
 }
 
 
@@ -73,19 +74,19 @@ class ConnectPage(_CenteredPage):
         offers = QGridLayout()
         for index, (command, (text, icon)) in enumerate(_BUTTONS.items()):
             button = QPushButton(look.icon(icon), f" {text}")
-            offers.addWidget(button, index // 2, index % 2)
+            offers.addWidget(button, index // 2, index % 2, 1, 2 if command is Command.IMPORT else 1)
             button.setAutoDefault(True)
             button.clicked.connect(lambda _=False, command=command: self.command_wanted.emit(command))
         self.column.addSpacing(4)
         self.column.addLayout(offers)
         self.column.addStretch()
         self.setFocusProxy(self.field)
-        self.set_sites([])
+        self.set_sites([], lambda site: "server")
 
-    def set_sites(self, sites: list[str]) -> None:
+    def set_sites(self, sites: list[str], icon_of: Callable[[str], str]) -> None:
         self.hosts.clear()
         for site in sites:
-            self.hosts.addItem(QListWidgetItem(look.icon("server"), site))
+            self.hosts.addItem(QListWidgetItem(look.icon(icon_of(site)), site))
         self.hosts.setVisible(bool(sites))
         self._hint.setText(
             "Choose a site, or type one as you would for ssh."

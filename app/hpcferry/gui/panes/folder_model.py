@@ -7,9 +7,9 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 
 from hpcferry.gui import look
 from hpcferry.gui.widgets import tooltip
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.search import Totals, named_like
-from hpcferry.model.text import counted, mode_text, shown, size_text, time_text
+from hpcferry.model.text import counted, mode_text, modified_text, shown, size_text
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
@@ -25,7 +25,7 @@ _FOLDER = Kind.FOLDER
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: shown(entry.name),
     lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
-    lambda entry: time_text(entry.mtime),
+    modified_text,
     mode_text,
 )
 _SORT_KEYS: dict[int, Callable[[Entry], int]] = {
@@ -41,6 +41,7 @@ class FolderModel(QAbstractTableModel):
         self.rows: list[Entry] = []
         self.entries: list[Entry] = []  # all entries, including those that are not shown, sorted by name
         self.totals: dict[bytes, Totals | None] = {}  # by subfolder name; None while the subfolder is being measured
+        self.has_permissions = True
         self.shows_hidden = False
         self.filter = ""
         self._column = NAME
@@ -122,6 +123,12 @@ class FolderModel(QAbstractTableModel):
         if column == SIZE and entry.name in self.totals and role in (Role.DisplayRole, Role.ToolTipRole):
             cell_text, tooltip_text = _total_texts(self.totals[entry.name])
             return tooltip_text if role == Role.ToolTipRole else cell_text
+        if isinstance(entry, Unreadable) and role == Role.ToolTipRole:
+            return tooltip(entry.reason)
+        if isinstance(entry, Unreadable) and role == Role.DecorationRole and column == NAME:
+            return look.icon("alert-outline", look.caution)
+        if column == PERMISSIONS and (isinstance(entry, Unreadable) or not self.has_permissions):
+            return None
         if role == Role.DisplayRole:
             return _TEXTS[column](entry)
         if role == Role.TextAlignmentRole:
@@ -141,7 +148,7 @@ def _total_texts(totals: Totals | None) -> tuple[str, str]:
     if not totals:
         return "…", "It is being measured"
     if totals.unreadable:
-        return f"{size_text(totals.size)}+", f"{counted(totals.unreadable, 'folder')} could not be read"
+        return f"{size_text(totals.size)}+", f"{counted(totals.unreadable, 'item')} could not be read"
     return size_text(totals.size), counted(totals.files, "file")
 
 

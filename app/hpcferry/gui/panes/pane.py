@@ -25,9 +25,10 @@ from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.sites.checks import Step
+from hpcferry.model.sites.site import Site
 from hpcferry.model.text import shown, size_text
 
 
@@ -135,14 +136,27 @@ class Pane(QWidget):
         return self._failed_site or (place.site if place else None)
 
     @property
+    def saved_site(self) -> Site | None:
+        """The settings of the site that the pane displays, if that is a saved site."""
+        return self._directory.saved.get(self.location.site or "") if self.location else None
+
+    @property
+    def shows_buckets(self) -> bool:
+        return bool(self.location and self._lists_buckets(self.location))
+
+    def _lists_buckets(self, folder: Location) -> bool:
+        site = self._directory.saved.get(folder.site or "")
+        return bool(site and site.has_buckets and folder.path == b"/")
+
+    @property
     def _vpn(self) -> str:
         place = self.navigator.pending_location or self.navigator.here
         saved = self._directory.saved.get(place.site or "") if place else None
         return saved.vpn if saved else ""
 
     def _list_sites(self) -> None:
-        self.chooser.set_sites(self._directory.names)
-        self.connect_page.set_sites(self._directory.names)
+        self.chooser.set_sites(self._directory.names, self._directory.icon_of)
+        self.connect_page.set_sites(self._directory.names, self._directory.icon_of)
         self._show_state()
 
     def _set_bookmark(self, folder: Location, wanted: bool) -> None:
@@ -193,6 +207,8 @@ class Pane(QWidget):
             self.navigator.open(here.child(entry.name))
         elif here and entry.kind is Kind.FILE and not self.navigator.offline:
             self.file_opened.emit(here.child(entry.name))
+        elif isinstance(entry, Unreadable):
+            self.messages.show_warning(entry.reason)
 
     def open_tab(self) -> None:
         """Opens a new tab on the selected folder, or else on the current folder."""
@@ -219,6 +235,7 @@ class Pane(QWidget):
             self.messages.show_error(listing.problem, ("Try again", self.navigator.refresh))
         self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
         self.table.location = listing.location
+        self.table.folder.has_permissions = listing.has_permissions and not self._lists_buckets(listing.location)
         self.table.folder.set_entries(listing.entries)
         # A partial listing allows no selection, because "select all" would select only the first few entries.
         modes = self.table.SelectionMode
@@ -320,7 +337,7 @@ class Pane(QWidget):
         else:
             text = summary_text(folder, self.table.selected, offline)
         self.summary.setText(text)
-        self.table.placeholder = placeholder_text(folder, offline)
+        self.table.placeholder = placeholder_text(folder, offline, shows_buckets=self.shows_buckets)
         self.table.viewport().update()
         self.changed.emit()
 

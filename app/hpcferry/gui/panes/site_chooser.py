@@ -1,5 +1,7 @@
 """The list of sites at the top of a pane, and whether the chosen one is connected."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QWidget
 
@@ -30,19 +32,20 @@ class SiteChooser(QWidget):
         self._dot = Symbol(10)
         self.state = ElidedLabel(color=look.muted)
         self.setLayout(row(self.box, self._dot, self.state, grow=self.state))
-        self.set_sites([])
+        self.set_sites([], lambda site: "server")
 
-    def set_sites(self, sites: list[str]) -> None:
+    def set_sites(self, sites: list[str], icon_of: Callable[[str], str]) -> None:
+        self._icon_of = icon_of
         self._sites = [None, *sites]
         self.box.clear()
         self.box.addItem(look.icon("laptop"), "This computer")
         for site in sites:
-            self.box.addItem(look.icon("server"), site)
+            self.box.addItem(look.icon(icon_of(site)), site)
         self.box.addItem(look.icon("plus"), "Connect to a center…")
 
     def show_site(self, site: str | None, state: SiteState | None, vpn: str = "") -> None:
         if site not in self._sites:
-            self.set_sites([name for name in (*self._sites, site) if name])
+            self.set_sites([name for name in (*self._sites, site) if name], self._icon_of)
         self.box.setCurrentIndex(self._sites.index(site))
         self._show_state(state)
         if vpn and state is SiteState.DISCONNECTED:

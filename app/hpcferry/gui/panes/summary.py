@@ -4,11 +4,13 @@ import time
 
 from hpcferry.gui.panes.folder_model import FolderModel
 from hpcferry.model.events import Listing
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.text import counted, size_text, time_text
 
 
 def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None) -> str:
+    if len(selected) == 1 and isinstance(selected[0], Unreadable):
+        return selected[0].reason
     text = _selection_text(folder, selected) if selected else counted(len(folder.rows), "item")
     if not selected and (unseen := len(folder.entries) - len(folder.rows)):
         text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}"
@@ -22,11 +24,13 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
     return f"{text} · as last seen {when}"
 
 
-def placeholder_text(folder: FolderModel, offline: Listing | None) -> str:
+def placeholder_text(folder: FolderModel, offline: Listing | None, *, shows_buckets: bool) -> str:
     if offline and not offline.seen:
         return "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
     if folder.filter:
         return "No name matches the filter"
+    if shows_buckets and not folder.entries:
+        return "You have no bucket yet. “New folder” makes one.\nTo open someone else's bucket, type its path."
     return "Only hidden files are here" if folder.entries else "This folder is empty"
 
 

@@ -10,6 +10,7 @@ from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
 _MAX_TYPED_NAMES = 12
+_ICONS = {"s3": "bucket-outline", "webdav": "cloud-outline"}  # by the kind of site
 
 
 class KnownSites(QObject):
@@ -27,6 +28,10 @@ class KnownSites(QObject):
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.saved, *self.configured, *self.typed]))
+
+    def icon_of(self, name: str) -> str:
+        site = self.saved.get(name)
+        return _ICONS.get(site.kind if site else "", "server")
 
     def note_use(self, site: str) -> None:
         if site not in self.names:

@@ -9,7 +9,15 @@ from PySide6.QtCore import SignalInstance
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QSpinBox, QWidget
 
 from hpcferry.gui.widgets import row, text_button
-from hpcferry.model.sites.form import ChoiceField, FormField, KeyFileField, NumberField, SwitchField, TextField
+from hpcferry.model.sites.form import (
+    ChoiceField,
+    FileField,
+    FormField,
+    KeyFileField,
+    NumberField,
+    SwitchField,
+    TextField,
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ def _text_editor(field: TextField, make_key: Callable[[], object]) -> FieldEdito
     buttons = []
     if isinstance(field, KeyFileField):
         buttons = [text_button("Choose…", lambda: _choose_key_file(line_edit)), text_button("New key…", make_key)]
+    elif isinstance(field, FileField):
+        buttons = [text_button("Choose…", lambda: _choose_file(line_edit))]
     holder = QWidget()
     holder.setLayout(row(line_edit, *buttons, grow=line_edit))
     holder.setFocusProxy(line_edit)
@@ -61,6 +71,13 @@ def _choose_key_file(line_edit: QLineEdit) -> None:
     dialog = QFileDialog(line_edit.window(), "Choose a private key", str(Path.home() / ".ssh"))
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.fileSelected.connect(lambda file: line_edit.setText(file.removesuffix(".pub")))
+    dialog.open()
+
+
+def _choose_file(line_edit: QLineEdit) -> None:
+    dialog = QFileDialog(line_edit.window(), f"Choose the {line_edit.accessibleName()}", str(Path.home()))
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(line_edit.setText)
     dialog.open()
 
 

@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QComboBox, QFormLayout, QLabel, QLineEdit, QWidget
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel
-from hpcferry.model.errors import FerryError
+from hpcferry.model.errors import BadInput, FerryError
 from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE, Preset
 from hpcferry.model.text import shown
 
@@ -27,23 +28,28 @@ class PresetNote(QLabel):
 
 
 class PresetDialog(DecisionDialog):
+    """Its answer is the preset, and the user's own settings."""
+
     def __init__(self, parent: QWidget, presets: list[Preset]) -> None:
         super().__init__(parent, "Add a site", "Add a site from a preset", "server-plus")
         self._presets = presets
         self.center = QComboBox()
-        self.user = QLineEdit(placeholderText="your user name at that center")
+        self.user = QLineEdit()  # for a store, it takes the access key or the user's part of the URL
         self.center.addItems([preset.title for preset in presets])
         self.center.setMaxVisibleItems(20)
-        self._host = HintLabel("")
+        self._user_label = QLabel()
+        self._user_label.setBuddy(self.user)
+        self._user_label.setMinimumWidth(self.fontMetrics().horizontalAdvance("Access key "))
+        self._address = HintLabel("")
         self._note = PresetNote(presets[0])
         form = QFormLayout()
         form.addRow("&Center", self.center)
-        form.addRow("&User", self.user)
-        form.addRow("Host", self._host)
+        form.addRow(self._user_label, self.user)
+        form.addRow("Address", self._address)
         self.body.addLayout(form)
         self.body.addWidget(self._note)
         self.center.setFocus()
-        self._add = self.add_choice("&Add", lambda: (self.preset.key, self.user.text().strip()), default=True)
+        self._add = self.add_choice("&Add", lambda: (self.preset, self._own_settings()), default=True)
         self.add_cancel()
         self.center.currentIndexChanged.connect(self._update)
         self.user.textChanged.connect(self._update)
@@ -53,10 +59,27 @@ class PresetDialog(DecisionDialog):
     def preset(self) -> Preset:
         return self._presets[self.center.currentIndex()]
 
+    def _own_settings(self) -> dict[str, str]:
+        if not (text := self.user.text().strip()):
+            return {}
+        if self.preset.placeholder:
+            return {"url": self.preset.url_with(text)}
+        return {"user" if "user" in self.preset.kind.defaults() else "access_key": text}
+
     def _update(self) -> None:
-        self._host.setText(shown(str(self.preset.site["host"])))
-        self._note.show_preset(self.preset)
-        self._add.setEnabled(bool(self.user.text().strip()))
+        preset, own = self.preset, self._own_settings()
+        is_needed = True
+        if word := preset.placeholder.lower():
+            label, example = word.capitalize(), f"your {word} at that center"
+        elif "user" in preset.kind.defaults():
+            label, example = "&User", "your user name at that center"
+        else:
+            label, example, is_needed = "Access &key", "asked for at login, with the secret key", False
+        self._user_label.setText(label)
+        self.user.setPlaceholderText(example)
+        self._address.setText(shown(own.get("url", preset.address_text)))
+        self._note.show_preset(preset)
+        self._add.setEnabled(bool(own) or not is_needed)
 
     @staticmethod
     def offer(
@@ -65,14 +88,23 @@ class PresetDialog(DecisionDialog):
         taken: Collection[str],
         made: Callable[[Site], object],
         failed: Callable[[FerryError], object],
+        *,
+        only_ssh: bool = True,
     ) -> None:
         """Asks for a preset and a user name, and passes the new site to `made`. The site is not saved yet."""
 
         def make(answer: object) -> None:
             assert isinstance(answer, tuple)
-            key, user = answer
-            names = itertools.chain([key], (f"{key}-{number}" for number in itertools.count(2)))
-            name = next(name for name in names if name not in taken)
-            bridge.when(bridge.engine.migration.site_for(key, user, name), made, failed)
+            preset, own_settings = answer
+            names = itertools.chain([preset.key], (f"{preset.key}-{number}" for number in itertools.count(2)))
+            try:
+                site = preset.site_named(next(name for name in names if name not in taken), own_settings)
+            except BadInput as error:
+                failed(error)
+            else:
+                made(site)
 
-        bridge.when(bridge.engine.migration.presets(), lambda found: PresetDialog(parent, found).ask(make), failed)
+        def ask(presets: list[Preset]) -> None:
+            PresetDialog(parent, [preset for preset in presets if preset.kind is SshSite or not only_ssh]).ask(make)
+
+        bridge.when(bridge.engine.migration.presets(), ask, failed)

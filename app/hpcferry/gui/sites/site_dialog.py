@@ -6,7 +6,17 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QListWidget, QListWidgetItem, QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QHBoxLayout,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -14,11 +24,13 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.sites.import_dialog import offer_import
 from hpcferry.gui.sites.key_dialogs import make_key
 from hpcferry.gui.sites.preset_dialog import PresetDialog
 from hpcferry.gui.sites.site_form import SiteForm
 from hpcferry.gui.widgets import icon_button, row, text_button
 from hpcferry.model.errors import BadInput, FerryError, Refused
+from hpcferry.model.sites.remotes import Remote, RemoteState
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import NewKey, SshSite
 from hpcferry.model.text import counted, shown
@@ -40,6 +52,8 @@ class SiteDialog(QDialog):
         self.list.setAccessibleName("Sites")
         self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
         self.preset_button = text_button("Presets…", lambda: self._leave(self.offer_presets))
+        self.import_button = text_button("Import…", self.offer_import)
+        self.import_button.setToolTip("Import sites from rclone, AWS, s3cmd or mc")
         self.duplicate_button = icon_button("content-duplicate", "Duplicate this site", self._duplicate)
         self.remove_button = icon_button("minus", "Remove this site", self._remove)
         self.save_button = text_button("&Save", lambda: self._save(lambda: None))
@@ -53,11 +67,14 @@ class SiteDialog(QDialog):
     def _lay_out(self) -> None:
         tools = row(self.add_button, self.remove_button, self.duplicate_button, spacing=2)
         tools.addStretch()
-        tools.addWidget(self.preset_button)
+        sources = row(self.preset_button, self.import_button)
+        for button in (self.preset_button, self.import_button):
+            button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         left = QVBoxLayout()
         self.list.setFixedWidth(190)
         left.addWidget(self.list)
         left.addLayout(tools)
+        left.addLayout(sources)
         sides = QHBoxLayout()
         sides.setSpacing(12)
         sides.addLayout(left)
@@ -79,7 +96,7 @@ class SiteDialog(QDialog):
         for button in self.findChildren(QPushButton):
             button.setAutoDefault(False)
         self.save_button.setDefault(True)
-        self.resize(840, 500)
+        self.resize(840, 540)
 
     def open_on(self, name: str | None, *, to_make_key: bool = False) -> None:
         """Opens the dialog on the named site, or on an empty form if `name` is None."""
@@ -111,7 +128,8 @@ class SiteDialog(QDialog):
         self.list.clear()
         for name in self._directory.names:
             saved = name in self._directory.saved
-            item = QListWidgetItem(look.icon("server" if saved else "console", look.ink if saved else look.muted), name)
+            icon = look.icon(self._directory.icon_of(name), look.ink) if saved else look.icon("console", look.muted)
+            item = QListWidgetItem(icon, name)
             item.setToolTip("" if saved else "Not saved here: from your SSH config, or typed lately")
             self.list.addItem(item)
             if name == self._current:
@@ -144,7 +162,30 @@ class SiteDialog(QDialog):
         self.form.focus_name()
 
     def offer_presets(self) -> None:
-        PresetDialog.offer(self, self._bridge, self._directory.names, self._begin_new, self._failed)
+        PresetDialog.offer(self, self._bridge, self._directory.names, self._begin_new, self._failed, only_ssh=False)
+
+    def offer_import(self) -> None:
+        def show(imported: list[Remote]) -> None:
+            names = [remote.site.name for remote in imported if remote.site]
+            self._turn_to(names[0])
+            missing = [
+                f"{name}: {remote.remarks[0]}"
+                for name, remote in zip(names, imported, strict=True)
+                if remote.state is RemoteState.WITHOUT_SECRET
+            ]
+            text = f"Imported {', '.join(names)}."
+            if missing:
+                self.messages.show_warning("\n".join([text, *missing[:3]]))
+            else:
+                self.messages.show_success(f"{text} “Test connection” shows whether a site works.")
+
+        def imported(remotes: list[Remote]) -> None:
+            self._directory.reload(lambda: show(remotes))
+
+        def failed(error: FerryError) -> None:
+            self._directory.reload(lambda: self._failed(error))  # some sites may have been saved
+
+        self._leave(lambda: offer_import(self, self._bridge, imported, failed))
 
     def _leave(self, then: Callable[[], object]) -> None:
         """Calls `then`. If the form has unsaved changes, the user first decides to save, discard or cancel."""
@@ -179,15 +220,17 @@ class SiteDialog(QDialog):
 
     def _save(self, then: Callable[[], object]) -> None:
         def save(site: Site) -> None:
-            def saved() -> None:
+            def saved(note: str) -> None:
                 self._show_site(site.name)
+                if note:
+                    self.messages.show_warning(note)
                 then()
 
             if site.name != self._current and self._current:
                 site = dataclasses.replace(site, name=self._current).renamed(site.name)
             if self.form.changed:
                 work = self._engine.save_site(site, self._current)
-                self._bridge.when(work, lambda _: self._directory.reload(saved), self._failed)
+                self._bridge.when(work, lambda note: self._directory.reload(lambda: saved(note)), self._failed)
             else:
                 then()
 
@@ -210,20 +253,26 @@ class SiteDialog(QDialog):
         name = self._current or ""
         directory = self._directory
 
-        def removed() -> None:
+        def removed(note: str = "") -> None:
             directory.typed = [typed for typed in directory.typed if typed != name]
             self._turn_to(next(iter(directory.names), None))
             directory.changed.emit()
+            if note:
+                self.messages.show_success(f"Removed {name}. {note}")
 
-        def remove(_: object) -> None:
-            self._bridge.when(self._engine.remove_site(name), lambda _: directory.reload(removed), self._failed)
+        def remove(forget: object) -> None:
+            work = self._engine.remove_site(name, forget=bool(forget))
+            self._bridge.when(work, lambda note: directory.reload(lambda: removed(note)), self._failed)
 
         if name not in directory.saved:
             removed()
             return
         dialog = DecisionDialog(self, "Remove the site", f"Remove {name} and its bookmarks?", "server-remove")
         dialog.say("No file at the center is touched. Unfinished transfers of this site cannot go on without it.")
-        dialog.add_choice("&Remove", lambda: True)
+        forget = QCheckBox("Also remove its password or secret &key from the keyring", dialog)
+        dialog.body.addWidget(forget)
+        forget.setVisible(bool(directory.saved[name].secret_name))
+        dialog.add_choice("&Remove", forget.isChecked)
         dialog.add_cancel(default=True)
         dialog.ask(remove)
 

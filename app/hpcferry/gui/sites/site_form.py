@@ -1,5 +1,6 @@
 """The form for the settings of one site. It is built from the description that each kind of site gives."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,10 +18,12 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.sites.field_editors import FieldEditor, editor_for
-from hpcferry.gui.widgets import ElidedLabel, HintLabel, text_button
+from hpcferry.gui.widgets import HintLabel, text_button
+from hpcferry.model.errors import BadInput
 from hpcferry.model.sites.form import FormField, TextField
 from hpcferry.model.sites.kinds import SITE_KINDS, site_from
 from hpcferry.model.sites.site import KIND_SETTING, Site
+from hpcferry.model.text import shown
 
 _NAME = TextField("name", "&Name", "such as my-center")
 _VPN = TextField("vpn", "&VPN", "none", "Any name. Between sites whose VPNs exclude each other, data travels in loads.")
@@ -54,7 +57,11 @@ class SiteForm(QWidget):
             self._stack.addWidget(tabs)
         self._tabs = self._tabs_by_kind[self.kind_chooser.currentData()]  # the tabs that are shown
         self._as_loaded = self._values()
+        self.warning = HintLabel("", look.caution)
+        self.warning.hide()
+        column.addWidget(self.warning)
         self.kind_chooser.currentIndexChanged.connect(self._show_chosen_kind)
+        self.edited.connect(self._show_warning)
 
     @property
     def fields(self) -> dict[str, QLineEdit]:
@@ -85,6 +92,15 @@ class SiteForm(QWidget):
         self.fields["name"].setFocus()
         self.fields["name"].selectAll()
 
+    def _show_warning(self) -> None:
+        """Warns about unsafe settings while they are typed, even before the site has a name."""
+        values, text = self._values(), ""
+        with contextlib.suppress(BadInput):
+            site = site_from("unnamed", {setting: value for setting, value in values.items() if setting != "name"})
+            text = site.renamed(shown(str(values["name"]).strip()) or "This site").warning
+        self.warning.setText(text)
+        self.warning.setVisible(bool(text))
+
     def _values(self) -> dict[str, object]:
         return self._tabs.read() | {KIND_SETTING: self.kind_chooser.currentData()}
 
@@ -93,10 +109,11 @@ class SiteForm(QWidget):
         self._stack.setCurrentWidget(self._tabs)
 
     def _show_chosen_kind(self) -> None:
-        """Changes to the tabs of another kind, and keeps the settings that all kinds have."""
+        """Changes to the tabs of another kind, and keeps the URL and the settings that all kinds have."""
         before = self._tabs.read()
         self._show_tabs(self.kind_chooser.currentData())
-        self._tabs.write(self._tabs.read() | {setting: before[setting] for setting in _COMMON_SETTINGS})
+        kept = [setting for setting in (*_COMMON_SETTINGS, "url") if setting in before and setting in self._tabs.read()]
+        self._tabs.write(self._tabs.read() | {setting: before[setting] for setting in kept})
         self.edited.emit()
 
 
@@ -108,12 +125,15 @@ class _KindTabs(QTabWidget):
         self._form = form
         self.editors: dict[str, FieldEditor] = {}
         self._written: Mapping[str, object] = kind.defaults()
-        self._bookmarks = QPlainTextEdit(placeholderText="/lustre/project\n~/results", tabChangesFocus=True)
+        examples = "/bucket/project" if kind.has_buckets else "/lustre/project\n~/results"
+        self._bookmarks = QPlainTextEdit(placeholderText=examples, tabChangesFocus=True)
         self._bookmarks.setAccessibleName("Bookmarks")
         self._bookmarks.textChanged.connect(form.edited.emit)
         first_page, *other_pages = kind.form_pages
         first_rows = self._add_page(first_page.title, (_NAME, *first_page.fields, _VPN))
-        first_rows.addRow("", text_button("Forget saved passwords", form.forget_wanted.emit))
+        first_rows.addRow(
+            "", text_button(f"Forget saved {'keys' if kind.has_buckets else 'passwords'}", form.forget_wanted.emit)
+        )
         for page in other_pages:
             self._add_page(page.title, page.fields)
         self._add_bookmarks_page()
@@ -145,7 +165,7 @@ class _KindTabs(QTabWidget):
             self.editors[field.setting] = editor
             rows.addRow(editor.label, editor.widget)
             if field.hint:
-                rows.addRow("", ElidedLabel(field.hint, look.muted))
+                rows.addRow("", HintLabel(field.hint))
         self.addTab(page, title)
         return rows
 

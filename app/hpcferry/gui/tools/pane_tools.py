@@ -11,7 +11,7 @@ from hpcferry.gui.tools.permissions import ask_permissions
 from hpcferry.gui.tools.preview import Preview
 from hpcferry.gui.tools.search import FindDialog
 from hpcferry.model.errors import FerryError
-from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Totals
@@ -25,6 +25,10 @@ def chosen_file(pane: Pane) -> Location | None:
     if pane.location and len(selected) == 1 and selected[0].kind in (Kind.FILE, Kind.LINK):
         return pane.location.child(selected[0].name)
     return None
+
+
+def can_have_permissions(entry: Entry) -> bool:
+    return entry.kind is not Kind.LINK and not isinstance(entry, Unreadable)
 
 
 class PaneTools:
@@ -51,7 +55,7 @@ class PaneTools:
             QApplication.clipboard().setText("\n".join(shown(place.path) for place in places))
 
     def permissions(self, pane: Pane) -> None:
-        entries = [entry for entry in pane.table.selected if entry.kind is not Kind.LINK]
+        entries = list(filter(can_have_permissions, pane.table.selected))
 
         def apply(change: ModeChange, inside: bool) -> None:
             assert folder
@@ -66,7 +70,7 @@ class PaneTools:
             pane.navigator.auto_refresh()
 
         if (folder := pane.location) and entries:
-            ask_permissions(pane.window(), entries, apply)
+            ask_permissions(pane.window(), entries, apply, pane.saved_site.permissions_note if pane.saved_site else "")
 
     def measure(self, pane: Pane) -> None:
         """Measures the size of the selected subfolders, or else of all. It stops when the pane leaves the folder."""

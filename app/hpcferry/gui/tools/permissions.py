@@ -15,10 +15,14 @@ from hpcferry.model.text import items_text
 State = Qt.CheckState
 
 
-def ask_permissions(parent: QWidget, entries: Sequence[Entry], apply: Callable[[ModeChange, bool], object]) -> None:
+def ask_permissions(
+    parent: QWidget, entries: Sequence[Entry], apply: Callable[[ModeChange, bool], object], note: str
+) -> None:
     """Opens the permissions dialog. A partly checked box leaves that permission bit unchanged in every entry."""
     heading = f"Permissions of {items_text([entry.name for entry in entries])}"
     dialog = DecisionDialog(parent, "Permissions", heading, "lock-outline")
+    if note:
+        dialog.say(note)
     grid = QGridLayout()
     boxes: dict[int, QCheckBox] = {}
     for row, who in enumerate(("You", "Your group", "Everyone else")):

@@ -16,7 +16,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.search import Found, Totals
-from hpcferry.model.text import counted, shown, size_text, time_text
+from hpcferry.model.text import counted, modified_text, shown, size_text
 
 MAX_ROWS = 50_000
 
@@ -42,7 +42,7 @@ class Results(QWidget):
                     "99.9 MB",
                     right=True,
                 ),
-                Column("Modified", lambda found: time_text(found.entry.mtime), "2000-00-00 00:00"),
+                Column("Modified", lambda found: modified_text(found.entry), "2000-00-00 00:00"),
             ],
             placeholder,
         )
@@ -65,7 +65,7 @@ class Results(QWidget):
         def done(totals: Totals) -> None:
             notes = []
             if totals.unreadable:
-                notes.append(f"{counted(totals.unreadable, 'folder')} could not be read.")
+                notes.append(f"{counted(totals.unreadable, 'item')} could not be read.")
             if len(self.table.rows) == MAX_ROWS:
                 notes.append(f"The first {MAX_ROWS:,} are listed.")
             ended(" ".join([describe(totals), *notes]))

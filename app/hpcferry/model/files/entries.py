@@ -37,6 +37,11 @@ class Entry:
         """The number of bytes that a copy must transfer."""
         return self.size if self.kind is Kind.FILE else 0
 
+    @property
+    def has_time(self) -> bool:
+        """False for a folder that is only the beginning of paths, and for an entry that could not be examined."""
+        return (self.kind, self.mtime) not in ((Kind.FOLDER, UNKNOWN_TIME), (Kind.SPECIAL, 0))
+
     def matches(self, other: "Entry") -> bool:
         """Whether kind, size and time (in whole seconds) are equal. Copies on different sides are compared this way."""
         return self.kind is other.kind and self.size == other.size and self.mtime == other.mtime

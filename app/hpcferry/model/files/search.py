@@ -24,7 +24,7 @@ class Found:
 class Totals:
     files: int = 0
     size: int = 0
-    unreadable: int = 0  # the number of folders that could not be read
+    unreadable: int = 0  # the number of folders and other entries that could not be read
 
 
 @dataclass(frozen=True)

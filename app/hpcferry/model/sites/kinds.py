@@ -21,7 +21,9 @@ DEFAULT_KIND = SshSite
 def site_from(name: str, typed: Mapping[str, object]) -> Site:
     """Makes a site from typed settings, or raises `BadInput`. Empty text stands for a setting's default."""
     given = {setting_name(key): value for key, value in typed.items()}
-    kind = _kind(checked_text(KIND_SETTING, given.get(KIND_SETTING, "")).lower())
+    kind = kind_of(given)
+    if "url" in given and not given.get(KIND_SETTING):
+        raise BadInput("A site with a URL needs a type.", 'Add type = "s3" or type = "webdav".')
     _require_known(given, [*kind.defaults(), KIND_SETTING])
     if len(given) < len(typed):
         raise BadInput("A setting is given twice, in different spellings.", "Remove one.")
@@ -42,7 +44,8 @@ def settings_of(site: Site) -> dict[str, object]:
     return {**kind, **site.settings()}
 
 
-def _kind(text: str) -> type[Site]:
+def kind_of(settings: Mapping[str, object]) -> type[Site]:
+    text = checked_text(KIND_SETTING, settings.get(KIND_SETTING, "")).lower()
     if text and text not in SITE_KINDS:
         raise BadInput(f"There is no type of site “{shown(text[:50])}”.", f"There are: {', '.join(SITE_KINDS)}.")
     return SITE_KINDS[text] if text else DEFAULT_KIND
@@ -56,12 +59,16 @@ def _require_known(given: Collection[str], known: list[str]) -> None:
             raise BadInput(f"There is no setting “{shown(key[:100])}”.", advice)
 
 
-def _name(name: str) -> str:
+def is_site_name(name: str) -> bool:
     try:
-        if str(SiteName.parse(name)) == name:
-            return name
+        return str(SiteName.parse(name)) == name
     except BadInput:
-        pass
+        return False
+
+
+def _name(name: str) -> str:
+    if is_site_name(name):
+        return name
     example = re.sub(r"\W+", "-", name[:40]).strip("-") or "my-center"
     raise BadInput(
         f"“{shown(name[:100])}” cannot be a site's name, which is also typed as NAME:PATH."

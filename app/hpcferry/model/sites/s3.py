@@ -12,6 +12,7 @@ from hpcferry.model.sites.values import checked_switch, checked_text
 from hpcferry.model.sites.web import CA_FILE_FIELD, WebSite, checked_url
 from hpcferry.model.text import shown
 
+BUCKET_NAME_ADVICE = "Use 3 to 63 small letters, digits and dashes. No other user of the store may have that name."
 _EXAMPLE_URL = "https://s3.example.org"
 _LOGIN_PAGE = FormPage(
     "Login",
@@ -23,7 +24,10 @@ _LOGIN_PAGE = FormPage(
             hint="If your key works for only one bucket or folder, add its path at the end.",
         ),
         TextField(
-            "access_key", "Access &key", "asked for at login", hint="The secret key is asked for at the first login."
+            "access_key",
+            "Access &key",
+            "asked for at login",
+            hint="You are asked for the secret key when you test the connection or connect.",
         ),
         TextField("profile", "AWS &profile", "none", hint="Takes both keys from your AWS settings instead."),
         SwitchField("anonymous", "Use no ke&y: the data is public"),
@@ -48,7 +52,10 @@ _ADVANCED_PAGE = FormPage(
 class S3Site(WebSite):
     kind = "s3"
     title = "S3"
+    presigns = True
     form_pages = (_LOGIN_PAGE, _ADVANCED_PAGE)
+    has_buckets = True
+    permissions_note = "A store keeps permissions only for later copies. They do not decide who can read the data."
 
     access_key: str = ""  # the key's id, which is no secret
     profile: str = ""

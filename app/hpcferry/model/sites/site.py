@@ -22,6 +22,9 @@ class Site(abc.ABC):
     # The pages with the kind's own settings. The window adds the name, the VPN and the bookmarks.
     form_pages: ClassVar[tuple[FormPage, ...]] = (FormPage("Login", ()),)
     check_steps: ClassVar[tuple[Step, ...]] = (Step.LOGIN,)  # the steps to show while a connection test runs
+    has_buckets: ClassVar[bool] = False  # the folders in "/" are buckets, which cannot be renamed
+    permissions_note: ClassVar[str] = ""  # what to know before changing permissions at such a site
+    presigns: ClassVar[bool] = False  # its endpoint has the ability `presigning`
 
     name: str
     vpn: str = field(default="", compare=False, kw_only=True)
