@@ -26,7 +26,9 @@ def _open_demo() -> None:
     from hpcferry.gui.app import run_window
 
     with practice_centers() as demo:
-        run_window(ssh_config=demo.ssh_config, home=demo.home, start=demo.start, demo=demo.networks)
+        run_window(
+            ssh_config=demo.ssh_config, home=demo.home, start=demo.start, demo=demo.networks, secrets=demo.secrets
+        )
 
 
 def tune_python() -> None:

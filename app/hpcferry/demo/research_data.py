@@ -19,6 +19,12 @@ Drag a run to the other pane to copy it. Hold Shift to move it.
 Drop run41 onto the other side to see an earlier copy being updated.
 In the Agent tab, "Pretend requests" shows a center asking for your key.
 "Migrate" moves this whole account to the other center.
+Choose "harbor" at the top of a pane to practise with an S3 store.
+"""
+_STORE_README = b"""This is a practice S3 store. Its objects are made up, and vanish when the demo ends.
+
+The folders at its top are buckets. Drag a run into a bucket to archive it.
+The store checks the digest of each part that it receives.
 """
 
 
@@ -49,6 +55,14 @@ def fill_destination(workspace: Path) -> None:
     _write(workspace / "figures" / "captions.txt", b"Figure 1: sea surface height after ten model years.\n", 12)
     _write(workspace / "README.txt", b"This is the second practice center. Drop files here.\n", 90)
     _date_folders(workspace)
+
+
+def fill_store(top: Path) -> None:
+    """Each folder in `top` stands for a bucket."""
+    _write_run(top / "ocean-archive" / "run39", snapshots=2, megabytes=1, days_old=120)
+    _write(top / "ocean-archive" / "README.txt", _STORE_README, 100)
+    for year in range(2021, 2025):
+        _write(top / "published-data" / "sea-temperature" / f"{year}.csv", _series(year, 365), 30)
 
 
 def _write_run(folder: Path, *, snapshots: int, megabytes: int, days_old: int) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
@@ -39,6 +39,7 @@ def run_window(
     transport: Transport = Transport.AUTO,
     start: Sequence[Location] = (),
     demo: PretendNetworks | None = None,
+    secrets: Mapping[str, str] | None = None,
     aside: bool = False,
 ) -> None:
     # An exception from a signal, raised inside one of Qt's calls back into Python, would crash the program.
@@ -58,6 +59,7 @@ def run_window(
         if not has_terminal() and app.platformName() != "offscreen":
             QMessageBox(QMessageBox.Icon.Critical, "HPC Ferry", tooltip(str(error))).exec()
         raise
+    bridge.engine.use_secrets(secrets or {})
     layout = None
     previous_hook = sys.excepthook
     try:
