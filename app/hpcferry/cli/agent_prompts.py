@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from hpcferry.cli.prompts import say
 from hpcferry.model.agent import ANSWER_SECONDS
-from hpcferry.model.jobs.direct import DirectChoice, Way
-from hpcferry.model.questions import AllowLogin, ConfirmDirect
+from hpcferry.model.jobs.direct import DirectChoice, RunsOn, Way
+from hpcferry.model.questions import AllowLogin, ConfirmDirect, ConfirmDirectWithStore
 from hpcferry.system.programs import has_terminal
 
 _POLL_SECONDS = 0.1
@@ -23,6 +23,14 @@ def choose_way(question: ConfirmDirect, *, allow_login: bool) -> DirectChoice:
         if way is Way.OWN_KEY and Way.SINGLE_PURPOSE_KEY in offer.ways:
             say(f"Safer: --single-purpose-key, which lets {offer.starter} into one folder only.")
     return DirectChoice(way, allow_login)
+
+
+def choose_place(question: ConfirmDirectWithStore) -> RunsOn:
+    """Returns where a transfer between a center and a store runs. The command's options decide this too."""
+    say(question.offer.summary)
+    if question.request.way is Way.SINGLE_PURPOSE_KEY:
+        say("--single-purpose-key has no effect here, because no center logs in anywhere.")
+    return RunsOn.SLURM if question.request.way is Way.SLURM else RunsOn.LOGIN_NODE
 
 
 def allow_login(question: AllowLogin, withdrawn: Callable[[], bool]) -> bool:

@@ -15,7 +15,7 @@ from hpcferry.engine import Engine
 from hpcferry.model.errors import Unanswered
 from hpcferry.model.events import AgentUsed, Asked, Detached, Event, Notice, RunEnded, Withdrawn
 from hpcferry.model.files.search import Found
-from hpcferry.model.questions import AllowLogin, ConfirmDirect, ReviewComparison
+from hpcferry.model.questions import AllowLogin, ConfirmDirect, ConfirmDirectWithStore, ReviewComparison
 from hpcferry.model.sites.ssh import Transport
 from hpcferry.system.programs import has_terminal
 
@@ -103,6 +103,8 @@ class Driver:
             return agent_prompts.allow_login(question, lambda: asked.number in self._withdrawn)
         if isinstance(question, ConfirmDirect):
             return agent_prompts.choose_way(question, allow_login=self.allow_login)
+        if isinstance(question, ConfirmDirectWithStore):
+            return agent_prompts.choose_place(question)
         answer = prompts.answer(question, remember=self._remember)
         if answer and isinstance(question, ReviewComparison) and self.on_approval:
             self.on_approval()

@@ -107,9 +107,8 @@ class Banner(MessageBar):
             case Detached(job, direct):
                 self._job_id = job
                 self._job_state = JobState.RUNNING
-                self.show_success(
-                    f"The transfer runs {direct.where}. You can close this computer; it is verified at the next start."
-                )
+                advice = direct.caveat or "You can close this computer; it is verified at the next start."
+                self.show_success(f"The transfer runs {direct.where}. {advice}")
             case EditSaved(place):
                 self._job_id = None
                 self.show_success(f"Saved to {place} at {time_text(time.time(), seconds=True)[-8:]}.")

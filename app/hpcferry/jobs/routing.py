@@ -7,11 +7,12 @@ from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Route
 from hpcferry.routes.base import BaseRoute
-from hpcferry.routes.direct.direct_log import DirectLog
 from hpcferry.routes.direct.route import DirectRoute
 from hpcferry.routes.dry_run import DryRunRoute
 from hpcferry.routes.hop.route import HopRoute
 from hpcferry.routes.live_pass import LivePass
+from hpcferry.routes.presigned.route import PresignedRoute
+from hpcferry.routes.rounds.record import RoundLog
 from hpcferry.routes.sides import Sides
 from hpcferry.routes.space_warning import SpaceWarning
 from hpcferry.routes.stream import StreamRoute
@@ -41,7 +42,10 @@ async def route_for(
                 emit=services.emit,
             )
     # A job that was switched from direct to stream must still verify what its last round has sent.
-    if request.route is Route.DIRECT or await DirectLog(job.database, job.id).round():
+    if request.route is Route.DIRECT or await RoundLog(job.database, job.id).round():
+        sites = [await sides.site(side) for side in Side]
+        if any(site and site.presigns for site in sites):
+            return PresignedRoute(job, sides, live_pass, tally, waiting, services.asker, services.emit)
         return DirectRoute(
             job=job,
             sides=sides,

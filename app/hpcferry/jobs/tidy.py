@@ -6,12 +6,15 @@ from hpcferry.copy.destination.leftovers import clean_up
 from hpcferry.copy.gate.delete_sources import SourceGate, restore_folder_modes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.jobs.direct import Tool
 from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.direct.direct_log import DirectLog
 from hpcferry.routes.direct.leftovers import Leftovers
-from hpcferry.routes.direct.watch import halt_round
+from hpcferry.routes.direct.watch import halt
 from hpcferry.routes.hop import markers
 from hpcferry.routes.hop.hop_log import HopLog
+from hpcferry.routes.presigned import leftovers as presigned
+from hpcferry.routes.presigned.parts_log import PartsLog
 from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
 
@@ -24,12 +27,17 @@ async def tidy(job: StoredJob, sides: Sides, *, log_in: bool) -> list[str]:
     hop, direct = HopLog(job.database, job.id), DirectLog(job.database, job.id)
     await hop.load()
     await job.log.load(new_pass=False)
-    if not_reached := await halt_round(sides, direct, log_in=log_in):
+    parts, last_round = PartsLog(job.database, job.id), await direct.round()
+    is_with_store = last_round is not None and last_round.tool is Tool.CURL
+    halting = presigned.halt(sides, parts, log_in=log_in) if is_with_store else halt(sides, direct, log_in=log_in)
+    if not_reached := await halting:
         return not_reached
     last_round = await direct.round()
 
     async def at_destination(endpoint: Endpoint) -> None:
-        if last_round:
+        if is_with_store:
+            await presigned.discard_all(endpoint, parts, job.tag)
+        elif last_round:
             await Leftovers(endpoint, job.tag).clear(last_round, await direct.earlier())
             await direct.clear()
         await clean_up(endpoint, job.log, job.tag)

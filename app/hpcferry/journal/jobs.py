@@ -34,7 +34,7 @@ _UNFINISHED = "state IN ('running', 'waiting', 'paused', 'interrupted')"
 # Jobs at a center, and hops with sources left to delete, keep their paths reserved even while no program runs them.
 _KEEP_CLAIMS = f"""{_AT_CENTERS} UNION SELECT id FROM jobs WHERE {_UNFINISHED} AND EXISTS (
     SELECT 1 FROM survey INDEXED BY survey_to_delete WHERE job = id AND fate IN (1, 2) AND kind != 'folder')"""
-_HAS_PARTIAL_FILES = "state = 'incomplete' AND id IN (SELECT job FROM drafts)"
+_HAS_PARTIAL_FILES = "state = 'incomplete' AND id IN (SELECT job FROM drafts UNION SELECT job FROM presigned_files)"
 _UNREADABLE = (
     "Its record in the journal cannot be read, so it cannot be resumed. "
     "Update HPC Ferry, or start the transfer again; what has arrived is not sent twice."

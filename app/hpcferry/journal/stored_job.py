@@ -31,6 +31,11 @@ class StoredJob:
         """Whether a pass has begun to write to the destination."""
         return self._record.begun
 
+    @property
+    def speed_limit(self) -> int:
+        """The job's own limit in bytes per second, or 0."""
+        return self._record.pace.limit
+
     async def has_hopped(self) -> bool:
         return await self._journal.has_hopped(self.id)
 

@@ -8,7 +8,7 @@ from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.comparison import Comparison, SyncChoice
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.direct import DirectChoice, DirectOffer
+from hpcferry.model.jobs.direct import DirectChoice, DirectOffer, RunsOn, StoreOffer
 from hpcferry.model.jobs.hop import HopPlan
 from hpcferry.model.jobs.request import FollowedLink, Request
 
@@ -71,6 +71,23 @@ class Confirm(Question[bool]):
     site: str
     text: str
     only_tells: bool
+
+
+@dataclass(frozen=True)
+class LogInWithBrowser(Question[bool]):
+    """The user must open a web page, and log in there. The question is withdrawn when that is done.
+
+    The answer True lets the login go on waiting, and any other answer ends it.
+    """
+
+    site: str
+    url: str = field(repr=False)
+    keeping: SecretStorage
+
+    @property
+    def meaning(self) -> str:
+        kept = "in this computer's keyring" if self.keeping is SecretStorage.KEYRING else "only until it quits"
+        return f"HPC Ferry then gets an app password, and keeps it {kept}. You can revoke it in the web browser."
 
 
 @dataclass(frozen=True)
@@ -152,6 +169,13 @@ class ConfirmDirect(Question[DirectChoice]):
     job: int
     request: Request
     offer: DirectOffer
+
+
+@dataclass(frozen=True)
+class ConfirmDirectWithStore(Question[RunsOn]):
+    job: int
+    request: Request
+    offer: StoreOffer
 
 
 @dataclass(frozen=True)

@@ -15,5 +15,5 @@ def b(centers):
 
 @pytest.fixture(autouse=True)
 def quick_looks(monkeypatch):
-    monkeypatch.setattr("hpcferry.routes.direct.watch.LONGEST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr("hpcferry.routes.rounds.watch.LONGEST_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr("hpcferry.routes.direct.leftovers.RESUMABLE_BYTES", 2 << 20)

@@ -5,7 +5,8 @@ from hpcferry.copy.gate.remove_at_destination import remove_to_replace
 from hpcferry.copy.items import Item
 from hpcferry.endpoints.abilities import Renaming
 from hpcferry.endpoints.base import Endpoint, Readable
-from hpcferry.endpoints.upload import Upload
+from hpcferry.endpoints.presigned import PartVersions, PresignedUpload, ReadsBack
+from hpcferry.endpoints.upload import Metadata, Upload
 from hpcferry.journal.job_log import JobLog
 from hpcferry.model.errors import FileError, Unsupported
 from hpcferry.model.files.entries import Entry
@@ -25,6 +26,13 @@ async def give_final_name(upload: Upload, item: Item, sealed: Entry | None, log:
     except FileError:
         log.outcomes.forget(item.source)  # the arrival may be on record already
         raise
+
+
+async def commit_presigned(
+    upload: PresignedUpload, metadata: Metadata, sent: PartVersions, item: Item, reads_back: ReadsBack
+) -> Entry:
+    """Commits an upload whose parts a center has sent, and returns the file under its final name."""
+    return await upload.commit(metadata, sent, item.to_replace, reads_back)
 
 
 async def make_room_in_place(item: Item, old: Entry, source: Readable, part: Segment, destination: Destination) -> None:

@@ -1,6 +1,6 @@
 """The dialogs of the direct route.
 
-They ask how one center should log in at the other, and whether to stream the data if such a login is not possible.
+They ask how a center should reach the other side, and whether to stream the data if it cannot.
 """
 
 from PySide6.QtWidgets import QCheckBox, QRadioButton, QVBoxLayout, QWidget
@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QCheckBox, QRadioButton, QVBoxLayout, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel
-from hpcferry.model.jobs.direct import DirectChoice, Way
-from hpcferry.model.questions import ConfirmDirect, StreamInstead
+from hpcferry.model.jobs.direct import DirectChoice, RunsOn, Way
+from hpcferry.model.questions import ConfirmDirect, ConfirmDirectWithStore, StreamInstead
 
 _WAYS = {
     Way.SINGLE_PURPOSE_KEY: (
@@ -51,6 +51,21 @@ def direct_dialog(parent: QWidget, question: ConfirmDirect) -> DecisionDialog:
 
     dialog.add_choice("&Start", choice)
     dialog.add_choice("S&tream instead", lambda: DirectChoice(None))
+    dialog.add_cancel(default=True)
+    return dialog
+
+
+def store_dialog(parent: QWidget, question: ConfirmDirectWithStore) -> DecisionDialog:
+    offer = question.offer
+    dialog = DecisionDialog(parent, "Direct transfer", f"Send {question.request.title} directly?", "transit-skip")
+    dialog.say(offer.summary)
+    dialog.say("This computer renews the addresses while it is connected. It checks each file before it gets its name.")
+    with_slurm = QCheckBox(f"Run it as a Slurm &job, and not on the login node of {offer.center}")
+    with_slurm.setChecked(question.request.way is Way.SLURM)
+    if offer.offers_slurm:
+        dialog.body.addWidget(with_slurm)
+    dialog.add_choice("&Start", lambda: RunsOn.SLURM if with_slurm.isChecked() else RunsOn.LOGIN_NODE)
+    dialog.add_choice("S&tream instead", lambda: RunsOn.THIS_COMPUTER)
     dialog.add_cancel(default=True)
     return dialog
 

@@ -9,9 +9,9 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.compare import ComparisonDialog
 from hpcferry.gui.dialogs.conflict import conflict_dialog, in_place_dialog, links_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.dialogs.direct import direct_dialog, stream_dialog
+from hpcferry.gui.dialogs.direct import direct_dialog, store_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
-from hpcferry.gui.dialogs.login import confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
+from hpcferry.gui.dialogs.login import browser_dialog, confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
 from hpcferry.gui.migration.speed import SpeedDialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.tools.editing import edited_meanwhile_dialog
@@ -20,10 +20,12 @@ from hpcferry.model.questions import (
     AllowLogin,
     Confirm,
     ConfirmDirect,
+    ConfirmDirectWithStore,
     ConfirmHop,
     EditedMeanwhile,
     FollowLinks,
     GiveSecrets,
+    LogInWithBrowser,
     Question,
     RenewCertificate,
     ResolveConflict,
@@ -89,12 +91,16 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> DecisionDialog:
             return host_key_dialog(window, question)
         case GiveSecrets():
             return secrets_dialog(window, question)
+        case LogInWithBrowser():
+            return browser_dialog(window, question)
         case ConfirmHop():
             return plan_dialog(window, question)
         case SwitchAway():
             return switch_dialog(window, question)
         case ConfirmDirect():
             return direct_dialog(window, question)
+        case ConfirmDirectWithStore():
+            return store_dialog(window, question)
         case StreamInstead():
             return stream_dialog(window, question)
         case ReviewComparison():

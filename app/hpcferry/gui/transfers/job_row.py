@@ -123,7 +123,7 @@ class JobRow(QWidget):
             self.graph.add(status.rate)
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
-        self.slurm_button.setVisible(bool(status.direct and status.direct.slurm_job))
+        self.slurm_button.setVisible(bool(status.direct and status.direct.can_be_waited_for))
         self.pause_button.setVisible(state.active and ours)
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)

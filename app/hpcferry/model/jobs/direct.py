@@ -5,6 +5,8 @@ import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from hpcferry.model.text import counted, duration_text
+
 MOST_LANES = 4  # a lane is one of the copy programs that run in parallel
 FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
 
@@ -20,6 +22,7 @@ class Way(enum.Enum):
 class Tool(enum.Enum):
     RSYNC = "rsync"
     SFTP = "sftp"
+    CURL = "curl"  # between a center and a store
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,63 @@ class DirectChoice:
     approved_ahead: bool = False
 
 
+class RunsOn(enum.Enum):
+    """Where the data of a transfer between a center and a store is moved."""
+
+    LOGIN_NODE = "login node"
+    SLURM = "slurm"
+    THIS_COMPUTER = "this computer"  # the job uses the stream route instead
+
+
+@dataclass(frozen=True)
+class StoreOffer:
+    """What a center can do with presigned URLs of a store."""
+
+    center: str
+    store: str
+    uploads: bool
+    valid_seconds: int  # how long each URL works
+    offers_slurm: bool
+
+    @property
+    def summary(self) -> str:
+        doing = "sends the files straight to" if self.uploads else "fetches the files straight from"
+        return (
+            f"{self.center} {doing} {self.store}. It does not get your secret key. "
+            f"It gets a temporary web address for each file, which works for {_hours_text(self.valid_seconds)}."
+        )
+
+
 @dataclass(frozen=True)
 class DirectStatus:
     starter: str
     slurm_job: str = ""
     queued: bool = False
+    # With a store: how long the center's URLs work without this computer, at least. The files then get their names
+    # only when this computer has verified them.
+    alone_seconds: int = 0
+
+    @property
+    def can_be_waited_for(self) -> bool:
+        """Whether the files have their names as soon as the Slurm job has ended."""
+        return bool(self.slurm_job) and not self.alone_seconds
+
+    @property
+    def caveat(self) -> str:
+        if not self.alone_seconds:
+            return ""
+        return (
+            f"If you close this computer, the temporary addresses work for at least {_hours_text(self.alone_seconds)}. "
+            "The files get their names only when this computer has checked them."
+        )
 
     @property
     def where(self) -> str:
         return f"at {self.starter} as Slurm job {self.slurm_job}" if self.slurm_job else f"at {self.starter}"
+
+
+def _hours_text(seconds: int) -> str:
+    return duration_text(seconds) if seconds % 3600 else counted(seconds // 3600, "hour")
 
 
 def share_out(sizes: Sequence[int], lanes: int) -> list[int]:

@@ -17,11 +17,12 @@ from hpcferry.model.jobs.direct import Tool
 from hpcferry.model.jobs.outcomes import Outcome
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import shown
-from hpcferry.routes.direct.direct_log import DirectFile, DirectLog, Round
+from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.leftovers import Leftovers
-from hpcferry.routes.direct.pair import work_folder_name
 from hpcferry.routes.direct.verify import IS_NEW, NotArrived, SentFileCheck
 from hpcferry.routes.live_pass import LiveDelivery
+from hpcferry.routes.rounds.record import Round
+from hpcferry.routes.rounds.starter import work_folder_name
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.system.tasks import both
 

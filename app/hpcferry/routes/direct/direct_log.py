@@ -1,46 +1,16 @@
-"""What the journal knows about a direct transfer: the files that were handed to a center, and the round."""
+"""What the journal knows about a direct transfer: the files that were handed to a center."""
 
-import dataclasses
-import enum
-import json
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from hpcferry.journal.database import Database
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
-from hpcferry.model.jobs.direct import Tool
+from hpcferry.routes.rounds.record import RoundLog
 
 _COLUMNS = """folder, name, target, depth, size, mtime, lane, old_kind, old_size, old_mtime, sent, sent_size,
     sent_mtime"""
-
-
-class Ending(enum.Enum):
-    WHOLE = "whole"  # every file was tried
-    BROKEN = "broken"
-
-
-@dataclass
-class Round:
-    """The part of a transfer that runs on one login.
-
-    Paths are stored as Latin-1, which maps each byte to a character.
-    """
-
-    pushes: bool
-    folder: str  # the work folder at the starting center; empty once it is removed
-    socket: str
-    tool: Tool = Tool.RSYNC
-    read: list[int] = field(default_factory=list)  # how many bytes of each lane's log have been read
-    # The target of each batch: a folder, ending in a slash, or the batch's only file.
-    targets: list[str] = field(default_factory=list)
-    since: int = 0  # when the round began, by the destination's clock
-    files_before: int = 0
-    bytes_before: int = 0
-    ending: Ending | None = None
-    errors: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,28 +28,11 @@ class DirectFile:
     sent: Entry | None  # the file as the center reports having sent it
 
 
-class DirectLog:
-    def __init__(self, database: Database, job: int) -> None:
-        self._database = database
-        self._job = job
-        self._pass = ""
-
-    async def round(self) -> Round | None:
-        for (text,) in await self._database.rows("SELECT record FROM rounds WHERE job = ?", self._job):
-            stored = json.loads(text)
-            ending = stored["ending"] and Ending(stored["ending"])
-            return Round(**stored | {"tool": Tool(stored["tool"]), "ending": ending})
-        return None
-
-    async def save(self, record: Round) -> None:
-        text = json.dumps(dataclasses.asdict(record), default=lambda member: member.value)
-        self._database.later("INSERT OR REPLACE INTO rounds VALUES (?, ?, ?)", self._job, text, not record.ending)
-        await self._database.flush()
+class DirectLog(RoundLog):
+    _pass = ""
 
     async def clear(self) -> None:
-        for table in ("rounds", "cargo"):
-            self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
-        await self._database.flush()
+        await self._clear("cargo")
 
     def begin_pass(self) -> None:
         self._pass = secrets.token_hex(4)

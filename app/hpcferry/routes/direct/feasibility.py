@@ -16,9 +16,11 @@ from hpcferry.model.files.locations import SiteName
 from hpcferry.model.jobs.direct import DirectOffer, Way
 from hpcferry.model.text import shown
 from hpcferry.routes.direct import issued_keys
-from hpcferry.routes.direct.direct_log import DirectLog, Round
+from hpcferry.routes.direct.direct_log import DirectLog
 from hpcferry.routes.direct.leftovers import Leftovers
-from hpcferry.routes.direct.pair import Pair, Unsuitable, work_folder, work_folder_name
+from hpcferry.routes.direct.pair import Pair
+from hpcferry.routes.rounds.record import Round
+from hpcferry.routes.rounds.starter import Unsuitable, work_folder, work_folder_name
 from hpcferry.ssh.direct import logs
 from hpcferry.ssh.direct.scripts import Lanes, Peer
 from hpcferry.ssh.direct.starter import InstalledTools, WorkFolder, installed_tools

@@ -21,7 +21,8 @@ from hpcferry.model.events import Emit, Notice
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.text import shown
-from hpcferry.routes.direct.pair import Center, Pair, Unsuitable
+from hpcferry.routes.direct.pair import Center, Pair
+from hpcferry.routes.rounds.starter import Unsuitable
 from hpcferry.ssh.direct import restricted_key
 from hpcferry.system.tasks import all_of
 

@@ -22,7 +22,7 @@ from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.feasibility import StarterSetup
 from hpcferry.routes.direct.issued_keys import IssuedKeys
 from hpcferry.routes.direct.leftovers import Leftovers, is_resumable
-from hpcferry.routes.direct.pair import Unsuitable
+from hpcferry.routes.rounds.starter import Unsuitable, slurm_options
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.ssh.direct.scripts import Batch, SftpUnit
 from hpcferry.ssh.direct.starter import Attempt, WorkFolder
@@ -73,10 +73,7 @@ class Launch:
         await setup.write_ssh_config(way)
         if way is Way.SLURM:
             setup.lanes = dataclasses.replace(setup.lanes, socket=b"")
-            options = [
-                f"--partition={setup.pair.starter.site.slurm_partition}",
-                *setup.pair.starter.site.slurm_options.split(),
-            ]
+            options = slurm_options(setup.pair.starter.site)
             lanes = await self._write_lists(Tool.RSYNC, {b"task": scripts.SLURM_TASK})
             if not (attempt := await setup.folder.submit(lanes, options)).worked:
                 raise Unsuitable(f"Slurm at {self._starter} did not take the job. {logs.error_summary(attempt.output)}")

@@ -13,7 +13,8 @@ from hpcferry.endpoints.temporary import discard
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
-from hpcferry.routes.direct.direct_log import DirectFile, Ending, Round
+from hpcferry.routes.direct.direct_log import DirectFile
+from hpcferry.routes.rounds.record import Ending, Round
 from hpcferry.ssh.direct.scripts import PARTIAL_FOLDER
 
 RESUMABLE_BYTES = 64 << 20

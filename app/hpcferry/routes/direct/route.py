@@ -1,6 +1,5 @@
 """One direct transfer from start to end: find a way, hand the files to a center, follow it, and verify."""
 
-import contextlib
 import dataclasses
 
 from hpcferry.copy.destination.destination import Destination
@@ -11,27 +10,27 @@ from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import Declined, FerryError, MustPause, OutOfSpace, Refused
-from hpcferry.model.events import Detached, Emit
+from hpcferry.model.errors import Declined, MustPause, OutOfSpace, Refused
+from hpcferry.model.events import Emit
 from hpcferry.model.jobs.direct import DirectStatus
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Request, Route
-from hpcferry.model.jobs.status import JobState, JobStatus
-from hpcferry.model.questions import Asker, ConfirmDirect, StreamInstead
+from hpcferry.model.questions import Asker, ConfirmDirect
 from hpcferry.routes.direct.delivery import DirectDelivery, MissingFiles
-from hpcferry.routes.direct.direct_log import DirectFile, DirectLog, Ending, Round
+from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.feasibility import examine_starter, offer_for, open_work_folder
 from hpcferry.routes.direct.launch import Credentials, Launch
-from hpcferry.routes.direct.pair import Center, Pair, Unsuitable, needing_shell, work_folder
-from hpcferry.routes.direct.watch import Watch, halt_round
+from hpcferry.routes.direct.pair import Center, Pair
+from hpcferry.routes.direct.watch import Watch, halt
 from hpcferry.routes.live_pass import LivePass
+from hpcferry.routes.rounds.record import Ending, Round
+from hpcferry.routes.rounds.route import RouteWithRounds
+from hpcferry.routes.rounds.starter import Unsuitable, needing_shell, work_folder
 from hpcferry.routes.sides import Sides
-from hpcferry.routes.stream import StreamRoute
 from hpcferry.routes.waiting import Waiting
-from hpcferry.ssh.direct import logs
 
 
-class DirectRoute(StreamRoute):
+class DirectRoute(RouteWithRounds):
     """The direct route. A first pass plans a round, and a second pass verifies what the round has sent."""
 
     def __init__(
@@ -47,38 +46,15 @@ class DirectRoute(StreamRoute):
         asker: Asker,
         emit: Emit,
     ) -> None:
-        super().__init__(sides, live_pass, waiting)
-        self._job = job
+        super().__init__(job, sides, live_pass, tally, waiting, asker, emit)
         self._steps = steps
         self._credentials = credentials
-        self._tally = tally
-        self._asker = asker
-        self._emit = emit
         self._log = DirectLog(job.database, job.id)
-        self._status: DirectStatus | None = None  # while a round runs at a center
         self._has_launched = False  # only the user may ask for a second round
         self._planned: list[DirectFile] | None = None
 
-    def describe(self, status: JobStatus) -> JobStatus:
-        return dataclasses.replace(status, direct=self._status)
-
-    @property
-    def is_detached(self) -> bool:
-        return self._status is not None
-
-    async def after_stop(self, state: JobState) -> str:
-        """Stops the round at its center after a pause, but not when the program quits. Returns a note for the user."""
-        if state is JobState.INTERRUPTED:
-            return f"It goes on {self._status.where}, and is verified when you resume it." if self._status else ""
-        with contextlib.suppress(FerryError):
-            if not await halt_round(self._sides, self._log, log_in=False):
-                return ""
-        return "It could not be stopped at its center, and may still be running there."
-
-    @property
-    def _streams(self) -> bool:
-        """Whether the user has chosen to send the rest through this computer."""
-        return self._job.request.route is not Route.DIRECT
+    async def _halt(self) -> list[str]:
+        return await halt(self._sides, self._log, log_in=False)
 
     async def send(self, selection: SyncSelection | None) -> None:
         source, destination = await self._sides.connect_both()
@@ -130,20 +106,13 @@ class DirectRoute(StreamRoute):
         if record and record.folder:
             starter = source if record.pushes else destination
             with needing_shell(starter):
-                watch = Watch(await work_folder(starter, record), self._log, record)
+                watch = Watch(await work_folder(starter, record), self._log, record, destination, self._job.tag)
                 if record.ending:
                     await watch.clear()
                 else:
-                    await watch.follow(
-                        starter.label, destination, self._job.tag, self._tally, self._tell, is_new=self._has_launched
-                    )
+                    await watch.follow(DirectStatus(starter.label), self._tally, self._tell, is_new=self._has_launched)
         self._status = None
         return record
-
-    def _tell(self, status: DirectStatus) -> None:
-        is_first, self._status = self._status is None, status
-        if is_first:
-            self._emit(Detached(self._job.id, status))
 
     async def _report_break(self, last: Round, destination: Endpoint) -> None:
         try:
@@ -153,7 +122,7 @@ class DirectRoute(StreamRoute):
             raise
         starter = self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
-            f"The transfer at {starter} stopped midway. {_error_summary(last)}".strip(),
+            f"The transfer at {starter} stopped midway. {last.error_summary}".strip(),
             "Resume it to go on from there, with one more login.",
         )
 
@@ -167,7 +136,7 @@ class DirectRoute(StreamRoute):
         Returns False if there is nothing to send, or the job is to stream.
         """
         if last and last.errors:
-            self._tally.warn(f"It had stopped midway. {_error_summary(last)}")
+            self._tally.warn(f"It had stopped midway. {last.error_summary}")
         try:
             return await self._launch(last, source, destination, selection)
         except Refused as error:
@@ -193,12 +162,7 @@ class DirectRoute(StreamRoute):
                     reasons.append(problem.reason)
                 if problem.final:
                     break
-        if not await self._asker.ask(StreamInstead(self._job.id, self._job.request, tuple(reasons))):
-            raise Refused(
-                f"The direct route cannot work here. {' '.join(reasons)}",
-                "Copy it the usual way, through this computer (in a script: --route stream).",
-            )
-        self._job.store_answer(route=Route.STREAM)
+        await self._offer_streaming(reasons)
         return False
 
     async def _launch_from(self, pair: Pair, last: Round | None, selection: SyncSelection | None) -> bool:
@@ -235,7 +199,3 @@ class DirectRoute(StreamRoute):
             await self._run_pass(last, MissingFiles.PLAN_FOR_NEXT_ROUND, selection)
             self._planned = await self._log.planned()
         return self._planned
-
-
-def _error_summary(last: Round) -> str:
-    return logs.error_summary(last.errors.encode("latin-1"))

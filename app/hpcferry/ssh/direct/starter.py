@@ -43,16 +43,16 @@ class TransferState:
     in_reach: bool = True  # whether the transfer's work folder could be reached
 
 
-async def _run(shell: Shell, script: bytes) -> bytes:
+async def run_script(shell: Shell, script: bytes) -> bytes:
     if (output := await shell.run(b"( %s\n)" % script)) is None:
         raise ShellGone
     return output
 
 
 async def installed_tools(shell: Shell) -> InstalledTools:
-    output = await _run(
+    output = await run_script(
         shell,
-        b"""for p in ssh rsync sftp sbatch; do command -v $p >/dev/null && printf '%s ' $p; done
+        b"""for p in ssh rsync sftp sbatch curl awk; do command -v $p >/dev/null && printf '%s ' $p; done
 rsync --help | grep -q -e --old-args && printf quotes
 echo; cd && pwd -P""",
     )
@@ -73,7 +73,7 @@ class WorkFolder:
         self._socket = socket
 
     async def _run(self, script: bytes) -> bytes:
-        return await _run(self._shell, b"cd %s || exit\n%s" % (quote(self.path), script))
+        return await run_script(self._shell, b"cd %s || exit\n%s" % (quote(self.path), script))
 
     async def _attempt(self, command: bytes) -> Attempt:
         output = await self._run(b"{ %s\n} >attempt 2>&1; echo $?; tail -c 4000 attempt" % command)
@@ -81,11 +81,13 @@ class WorkFolder:
         return Attempt(status == b"0", words.replace(b"\r", b""))
 
     async def make(self) -> bool:
-        return await _run(self._shell, b"mkdir -p -m 700 %s && echo made" % quote(self.path)) == b"made\n"
+        return await run_script(self._shell, b"mkdir -p -m 700 %s && echo made" % quote(self.path)) == b"made\n"
 
     async def remove(self) -> None:
-        await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
-        await _run(self._shell, b"rm -rf %s %s" % (quote(self.path), quote(self._socket.rpartition(b"/")[0])))
+        if self._socket:
+            await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
+            await run_script(self._shell, b"rm -rf " + quote(self._socket.rpartition(b"/")[0]))
+        await run_script(self._shell, b"rm -rf " + quote(self.path))
 
     async def probe_peer(self, peer: Peer) -> Attempt:
         """Tests the connection to the peer, without using any user key.
