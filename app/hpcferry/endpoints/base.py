@@ -173,6 +173,10 @@ class Endpoint(Readable):
         """Like `list_folder`, but also returns the names that cannot be examined, as `Unreadable`."""
         return await self.list_folder(path)
 
+    async def list_for_reading(self, path: bytes) -> list[Entry]:
+        """Like `list_completely`, for a caller that will soon read the files. A site may fetch some of them ahead."""
+        return await self.list_completely(path)
+
     async def list_roughly(self, path: bytes, exact: Container[bytes] = ()) -> list[Entry]:
         """Like `list_folder`, but only the names in `exact` need their true time and mode.
 

@@ -11,7 +11,7 @@ from tests.rig.trees import MIB, names, noise
 
 
 def is_read(request):
-    return "range" in request.headers
+    return request.method == "GET" and not request.query and request.path.count("/") > 1
 
 
 def test_a_compressed_object_and_an_empty_one_arrive_as_they_are_stored(ferry, bucket, proxy, tmp_path):
@@ -44,7 +44,7 @@ def test_other_bytes_than_were_asked_for_fail_the_file(ferry, bucket, proxy, tmp
 
 def test_an_archived_object_is_named_and_asked_for_only_once(ferry, bucket, proxy, tmp_path):
     for name in ("a", "cold", "z"):
-        bucket.put(f"run/{name}")
+        bucket.put(f"run/{name}", noise(20_000))
 
     def reads_cold(request):
         return is_read(request) and request.path.endswith("cold")
@@ -82,3 +82,17 @@ def test_one_object_that_always_fails_does_not_hold_up_the_others(ferry, bucket,
     proxy.fault = lambda seen: refusal(500, "InternalError") if is_read(seen) and "broken" in seen.path else None
     assert "InternalError" in ferry.reasons(ferry.copy(bucket.at("run"), tmp_path))[b"broken"]
     assert names(tmp_path / "run") == ["fine"]
+
+
+def test_a_tiny_object_costs_one_request_and_a_move_still_keeps_its_newer_version(ferry, bucket, proxy, tmp_path):
+    def replace_after_reading(request):
+        answer = proxy.forward(request)
+        bucket.put("run/f", b"DATA")
+        return answer
+
+    bucket.put("run/f")
+    assert ferry.copy(bucket.at("run"), tmp_path / "copy").status.state is JobState.DONE
+    assert [request.method for request in proxy.requests if request.path.endswith("run/f")] == ["GET"]
+    proxy.fault = first_times(1, is_read, replace_after_reading)
+    assert "changed after it was copied" in ferry.reasons(ferry.move(bucket.at("run"), tmp_path))[b"f"]
+    assert bucket.contents() == {"run/f": b"DATA"}

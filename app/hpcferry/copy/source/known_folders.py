@@ -113,13 +113,13 @@ class SourceFolders:
             )
         return False
 
-    async def list(self, folder: bytes) -> list[Entry]:
+    async def list(self, folder: bytes, *, for_reading: bool = False) -> list[Entry]:
         """Lists a folder.
 
         Also records an outcome for each entry that an earlier pass saw here, and that has vanished since.
         """
         try:
-            entries = await self._source.list_completely(folder)
+            entries = await (self._source.list_for_reading if for_reading else self._source.list_completely)(folder)
         except NotFound:
             await self.require_named()
             raise

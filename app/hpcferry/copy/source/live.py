@@ -19,6 +19,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import Digests, Segment
+from hpcferry.model.jobs.request import Action
 from hpcferry.system.tasks import SharedTask, all_of
 
 
@@ -45,7 +46,8 @@ class LiveSource(PassSource):
         self.shell_proven = all(await all_of(checksums.shell_sees(self.files, parent, self._tag) for parent in parents))
 
     async def list_folder(self, path: bytes) -> list[Entry]:
-        return await self.folders.list(path)
+        request = self._request
+        return await self.folders.list(path, for_reading=not request.dry_run and request.action is not Action.SYNC)
 
     def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
         note_listing(self._known, folder, listed, to_send)

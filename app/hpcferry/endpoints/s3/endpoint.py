@@ -18,6 +18,7 @@ from hpcferry.endpoints.s3.multipart import version_in_result
 from hpcferry.endpoints.s3.naming import Naming
 from hpcferry.endpoints.s3.presigning import S3Presigning
 from hpcferry.endpoints.s3.reader import ObjectReader
+from hpcferry.endpoints.s3.tiny_objects import KeptReader, TinyObjects
 from hpcferry.endpoints.s3.upload import ObjectUpload, Store, multipart_in
 from hpcferry.endpoints.upload import Upload, UploadRules
 from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, Unsupported
@@ -45,6 +46,7 @@ class S3Endpoint(Endpoint):
         self._store = store
         self._api = store.api
         self._lookup = store.lookup
+        self._tiny_objects = TinyObjects(store.api)
         self._start_folder = start_folder
         self._capacity = capacity
         self._is_for_browsing = browsing
@@ -81,6 +83,11 @@ class S3Endpoint(Endpoint):
             await listing.add_details(lambda name: True)
         return listing.entries
 
+    async def list_for_reading(self, path: bytes) -> list[Entry]:
+        listing = await self._listing(path)
+        await listing.add_details(lambda name: True, self._tiny_objects)
+        return listing.entries
+
     async def list_roughly(self, path: bytes, exact: Container[bytes] = ()) -> list[Entry]:
         listing = await self._listing(path)
         await listing.add_details(exact.__contains__)
@@ -110,7 +117,8 @@ class S3Endpoint(Endpoint):
             if entry.kind is not Kind.FILE:
                 raise FileError(path, "It is not a plain file.")
             version = entry.version
-        return ObjectReader(self._api, path, version)
+        content = self._tiny_objects.take(path, version)
+        return KeptReader(content) if content else ObjectReader(self._api, path, version)
 
     async def read_link(self, path: bytes) -> bytes:
         found = await self._existing_file_or_link(path)

@@ -7,6 +7,7 @@ from hpcferry.endpoints.s3.api import Api, split_bucket
 from hpcferry.endpoints.s3.lookup import Lookup, implied_folder
 from hpcferry.endpoints.s3.metadata import LINK_ENDING, LONGEST_LINK, USUAL_MODES
 from hpcferry.endpoints.s3.pages import Listed, Page, bucket_names, pages
+from hpcferry.endpoints.s3.tiny_objects import TinyObjects
 from hpcferry.model.errors import Denied, FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
@@ -120,11 +121,14 @@ class FolderListing:
         name = f"/{rest.decode('utf-8', 'replace')}".translate(_LOOK_ALIKES).encode()
         self._odd.append(Unreadable.named(name, f"The key “{shown(key)}” {reason} Rename it at the store."))
 
-    async def add_details(self, is_wanted: Callable[[bytes], bool]) -> None:
+    async def add_details(self, is_wanted: Callable[[bytes], bool], tiny: TinyObjects | None = None) -> None:
         """Gets the stored time and mode of the wanted names, with one request for each."""
 
         async def look_at(place: int) -> None:
             rough = self.entries[place]
+            if tiny and (entry := await tiny.fetch(paths.join(self._path, rough.name), rough)):
+                self.entries[place] = entry
+                return
             try:
                 # An entry that is not found stays listed, so that its copy fails rather than being left out silently.
                 if found := await self._lookup.head(paths.join(self._path, rough.name), rough.kind):

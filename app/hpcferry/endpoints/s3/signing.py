@@ -3,7 +3,9 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import quote
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth, S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
@@ -24,6 +26,16 @@ def with_query(url: str, query: Mapping[str, str | bytes]) -> str:
     return f"{url}?{'&'.join(pairs)}" if query else url
 
 
+class _HeaderAuth(S3SigV4Auth):
+    """Takes the headers as a plain dictionary. botocore's own class for them doubles the cost of a request."""
+
+    def headers_to_sign(self, request: Any) -> Any:
+        return {name.lower(): value for name, value in request.headers.items()}
+
+    def canonical_headers(self, headers_to_sign: Any) -> str:
+        return "\n".join(f"{name}:{' '.join(value.split())}" for name, value in sorted(headers_to_sign.items()))
+
+
 class Signer:
     """Calls the steps of botocore's signers one by one, since `add_auth` uses our clock and hashes the body again."""
 
@@ -38,9 +50,11 @@ class Signer:
         signed = {**headers, "X-Amz-Date": _stamp(now), "X-Amz-Content-SHA256": sha256.hex() or UNSIGNED_PAYLOAD}
         if self._keys.session_token:
             signed["X-Amz-Security-Token"] = self._keys.session_token
-        auth, request = S3SigV4Auth(self._credentials, "s3", region), _request(method, url, signed, now)
+        auth, context = _HeaderAuth(self._credentials, "s3", region), {"timestamp": signed["X-Amz-Date"]}
+        with_host = signed | {"host": urlsplit(url).netloc}
+        request: Any = SimpleNamespace(method=method, url=url, headers=with_host, params=None, context=context)
         signature = auth.signature(auth.string_to_sign(request, auth.canonical_request(request)), request)
-        names = ";".join(sorted(["host", *map(str.lower, signed)]))
+        names = auth.signed_headers(auth.headers_to_sign(request))
         signed["Authorization"] = (
             f"{_ALGORITHM} Credential={auth.scope(request)}, SignedHeaders={names}, Signature={signature}"
         )
@@ -50,7 +64,8 @@ class Signer:
         self, method: str, url: str, headers: Mapping[str, str], region: str, now: float, seconds: int
     ) -> str:
         """Returns a URL with which anyone can make this one request for `seconds`, if they send the same `headers`."""
-        auth, request = S3SigV4QueryAuth(self._credentials, "s3", region), _request(method, url, headers, now)
+        auth, request = S3SigV4QueryAuth(self._credentials, "s3", region), AWSRequest(method, url, dict(headers))
+        request.context["timestamp"] = _stamp(now)
         query = {
             "X-Amz-Algorithm": _ALGORITHM,
             "X-Amz-Credential": auth.scope(request),
@@ -67,9 +82,3 @@ class Signer:
 
 def _stamp(now: float) -> str:
     return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
-
-
-def _request(method: str, url: str, headers: Mapping[str, str], now: float) -> AWSRequest:
-    request = AWSRequest(method, url, dict(headers))
-    request.context["timestamp"] = _stamp(now)
-    return request
