@@ -21,12 +21,14 @@ MEMORY = {
     "object store": {"is_object_store": True, "part_size": 2 * MIB},
 }
 STORES = ["s3"]
+WEBDAV = ["apache", "wsgidav", "nextcloud"]  # the last is a mock
 
 FILE_SYSTEMS = ["local", *SERVERS]
 ON_FILE_SYSTEMS = pytest.mark.parametrize("kind", FILE_SYSTEMS)
 # These have folders, links, times and modes, and rename.
 ON_ALL_WITH_FOLDERS = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, "memory", *STORES])
-ON_ALL = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, *MEMORY, *STORES])
+ON_ALL_WITH_RENAME = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, "memory", *STORES, *WEBDAV])
+ON_ALL = pytest.mark.parametrize("kind", [*FILE_SYSTEMS, *MEMORY, *STORES, *WEBDAV])
 
 
 class Blocking:

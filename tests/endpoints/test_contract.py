@@ -11,7 +11,7 @@ from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.manners import Manners
 from hpcferry.model.files.segments import segments_of, total
 from hpcferry.system.tasks import all_of
-from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, STORES, Blocking
+from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, ON_ALL_WITH_RENAME, STORES, WEBDAV, Blocking
 from tests.rig.trees import LONG_AGO, MIB, noise
 
 
@@ -27,7 +27,7 @@ RULES = UploadRules("tag", Manners(), Asides())
 @pytest.fixture
 def top(endpoint, kind, tmp_path, request):
     """An empty folder at the endpoint. An object store has it only once it holds a file."""
-    path = b"/top" if kind in MEMORY else bytes(tmp_path / "top")
+    path = b"/top" if kind in (*MEMORY, *WEBDAV) else bytes(tmp_path / "top")
     if kind in STORES:
         path = b"/%s/top" % request.getfixturevalue("bucket").name.encode()
     make_folder(endpoint, path)
@@ -41,7 +41,7 @@ def make_folder(endpoint, path):
 
 def in_three_parts(kind):
     """Returns a size that the endpoint cuts into at least three parts."""
-    return 17 * MIB if kind in STORES else 5 * MIB
+    return 17 * MIB if kind in (*STORES, *WEBDAV) else 5 * MIB
 
 
 class Sender:
@@ -63,8 +63,9 @@ class Sender:
             return stored[0].token if stored else b""
 
         async def send_all():
+            in_order = parts if self.plan.in_one_go else reversed(parts)
             async with self.upload.inner.sending(parts) as put:
-                return {part: await send_part(put, part) for part in reversed(parts)}
+                return {part: await send_part(put, part) for part in in_order}
 
         return self._run(send_all())
 
@@ -130,6 +131,9 @@ class TestEveryEndpoint:
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:2])
         second = Sender(endpoint, top + b"/f", content, first.upload.inner.token, sent)
+        if kind == "wsgidav":  # it takes only whole files
+            assert second.plan.in_one_go
+            sent = {}
         assert set(second.plan.held) == set(sent)
         assert total(second.plan.missing) == len(content) - total(sent)
         second.finish()
@@ -191,7 +195,7 @@ class TestEveryEndpoint:
         assert names(endpoint, top) == []
 
     def test_checksums_from_the_site_are_right_or_declined(self, endpoint, kind, top):
-        declines = kind in ("sftp only, one channel", "proftpd", *MEMORY, *STORES)
+        declines = kind in ("sftp only, one channel", "proftpd", *MEMORY, *STORES, *WEBDAV)
         for size in (0, 10, 2 * MIB + 1):
             path, content, segments = top + b"/%d" % size, noise(size), segments_of(size)
             upload(endpoint, path, content)
@@ -200,7 +204,7 @@ class TestEveryEndpoint:
             assert found == (None if declines else right)
 
 
-@pytest.mark.parametrize("kind", [*MEMORY, *STORES])
+@pytest.mark.parametrize("kind", [*MEMORY, *STORES, *WEBDAV])
 def test_an_outdated_version_is_neither_read_nor_removed(endpoint, top):
     old = upload(endpoint, top + b"/f", b"old")
     upload(endpoint, top + b"/f", b"new", old)
@@ -211,8 +215,8 @@ def test_an_outdated_version_is_neither_read_nor_removed(endpoint, top):
     assert read(endpoint, top + b"/f") == b"new"
 
 
-@ON_ALL_WITH_FOLDERS
 class TestAbilities:
+    @ON_ALL_WITH_RENAME
     def test_only_an_empty_folder_is_removed_and_no_name_is_made_twice(self, endpoint, top):
         folders = endpoint.ability("folders")
         folders.make_folder(top + b"/sub")
@@ -226,6 +230,7 @@ class TestAbilities:
         folders.remove_folder(top + b"/sub")
         assert names(endpoint, top) == []
 
+    @ON_ALL_WITH_FOLDERS
     def test_only_resolving_follows_a_link(self, endpoint, top):
         make_folder(endpoint, top + b"/real")
         upload(endpoint, top + b"/real/f")
@@ -238,12 +243,14 @@ class TestAbilities:
         endpoint.run(remove_trees(endpoint.inner, [top + b"/link"]))
         assert names(endpoint, top + b"/real") == [b"f"]
 
+    @ON_ALL_WITH_FOLDERS
     def test_time_and_mode_are_set(self, endpoint, top):
         upload(endpoint, top + b"/f")
         endpoint.ability("attributes").set_attributes(top + b"/f", 0o751, 1234)
         entry = endpoint.stat(top + b"/f")
         assert (entry.mode, entry.mtime) == (0o751, 1234)
 
+    @ON_ALL_WITH_RENAME
     def test_a_rename_never_replaces(self, endpoint, top):
         upload(endpoint, top + b"/old", b"1")
         upload(endpoint, top + b"/taken", b"2")

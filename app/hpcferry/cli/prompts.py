@@ -14,6 +14,7 @@ from hpcferry.model.questions import (
     ConfirmHop,
     EditedMeanwhile,
     GiveSecrets,
+    LogInWithBrowser,
     Prompt,
     Question,
     RenewCertificate,
@@ -43,6 +44,9 @@ def answer(question: Question[Any], *, remember: bool) -> object:
                 say("This computer has no keyring, so nothing is remembered after this command.")
             replies = _secrets(question)
             return None if replies is None else Secrets(replies, remember)
+        if isinstance(question, LogInWithBrowser) and has_terminal():
+            _send_to_browser(question)
+            return True
         if isinstance(question, RenewCertificate):
             say(f"{question.reason} Running: {question.command}")
             return True
@@ -85,6 +89,17 @@ def _line(prompt: str) -> str:
     if not (line := sys.stdin.readline()):
         raise EOFError
     return line.strip()
+
+
+def _send_to_browser(question: LogInWithBrowser) -> None:
+    say(f"To log in to {question.site}, open this page in a web browser on any computer, and grant access:")
+    say(f"  {question.url}")
+    say(f"{question.meaning} Waiting…")
+    # Without a desktop, Python would start a text browser in this terminal.
+    if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        import webbrowser  # slow to import
+
+        webbrowser.open(question.url)
 
 
 def _host_key(question: TrustHostKey) -> bool:

@@ -55,6 +55,8 @@ class FileCopy:
         if not is_complete:
             raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
+        await self._upload.complete()
+
         # Both sites hash at the same time. If both checks fail, the error about the changed source is raised.
         sent_parts = dict(self._checkpoints.digests) if was_recent and self._checksums else {}
         checks = [self._source.require_unchanged(item.source, entry, resumed_parts, sent_parts)]
@@ -222,6 +224,8 @@ class FileCopy:
     async def _require_equal_checksums(self) -> None:
         if not (path := self._upload.readable_at):
             return  # an upload that cannot be read back checks its parts by itself
+        if await self._upload.is_confirmed():
+            return
         destination = self._destination
         # A temporary name is random, so a shell that finds these bytes under it sees the right file.
         trust_shell = not self._is_in_place or destination.shell_proven

@@ -99,7 +99,7 @@ class OverlapProof:
         await discard(self._destination, marker)
 
     async def _mark(self, target: bytes, *, not_in: Iterable[bytes], not_below: Iterable[bytes]) -> bytes:
-        marker = paths.join(target, temporary_name(self._tag))
+        marker = paths.join(target, temporary_name(self._tag, b"probe"))  # Nextcloud refuses the ending ".part"
         await self._space.guard(target, lambda: self._destination.write_small(marker, b""))
         if overlap := await find_marker(self._source, marker, not_in=not_in, not_below=not_below):
             await discard(self._destination, marker)

@@ -3,8 +3,10 @@
 from hpcferry.endpoints.login import Connector
 from hpcferry.endpoints.s3.connector import S3Connector
 from hpcferry.endpoints.sftp.connector import SshConnector
+from hpcferry.endpoints.webdav.connector import WebDavConnector
 from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.ssh import SshSite, Transport
+from hpcferry.model.sites.webdav import WebDavSite
 from hpcferry.ssh.prompter import LoginServices
 
 
@@ -13,4 +15,5 @@ def connectors(services: LoginServices, transport: Transport) -> dict[str, Conne
     return {
         SshSite.kind: SshConnector(services, transport),
         S3Site.kind: S3Connector(services),
+        WebDavSite.kind: WebDavConnector(services),
     }

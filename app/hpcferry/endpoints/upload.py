@@ -1,7 +1,7 @@
 """How one file is written to an endpoint. Temporary names, renames and upload ids are left to the endpoint.
 
-The steps are `start`, `sending`, `seal` and `commit`. Until `commit`, nothing changes under the file's final name,
-unless the user has asked for writing in place.
+The steps are `start`, `sending`, `complete`, `seal` and `commit`. Until `commit`, nothing changes under the file's
+final name, unless the user has asked for writing in place.
 """
 
 import abc
@@ -110,6 +110,14 @@ class Upload(abc.ABC):
     @abc.abstractmethod
     async def abort(self) -> None:
         """Removes what was sent. It raises no `FileError`, because the error that led here matters more."""
+
+    async def complete(self) -> None:
+        """Makes the data readable at `readable_at`, once all parts of a file of known size have been sent."""
+        return
+
+    async def is_confirmed(self) -> bool:
+        """Whether the complete data is proven to be what was put. If not, the caller compares it at `readable_at`."""
+        return False
 
     async def start_from(self, old: bytes, size: int) -> bool:
         """Makes the site copy the first `size` bytes of its file `old` into the upload. Returns False if it cannot."""

@@ -100,7 +100,9 @@ class Destination:
 
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
         for refused in await set_what_is_possible(self.endpoint, path, mode, mtime):
-            self._warn_of_lost(refused)
+            # A site that has no permissions, or cannot set times at all, has not lost those of each folder.
+            if self.endpoint.attributes and (refused == "times" or self.endpoint.traits.has_permission_bits):
+                self._warn_of_lost(refused)
 
     def warn_of_lost_attributes(self, source: Entry, copy: Entry) -> None:
         if not self.manners.keeps_time(source.mtime, copy.mtime):

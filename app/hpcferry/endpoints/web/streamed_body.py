@@ -42,6 +42,8 @@ class StreamedBody(Generic[T]):
         while offset < self._part.end:
             data, is_sent = await self._blocks[offset]
             del self._blocks[offset]
+            if not data:  # this ends a body whose size was not known
+                return
             yield data
             is_sent.set_result(None)
             offset += len(data)

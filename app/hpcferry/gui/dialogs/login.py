@@ -1,12 +1,21 @@
 """The dialogs that a login can open: to trust the key of a new host, to enter secrets, or to renew a certificate."""
 
-from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices, QFontDatabase
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QPushButton, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel
-from hpcferry.model.questions import Confirm, GiveSecrets, RenewCertificate, Secrets, SecretStorage, TrustHostKey
+from hpcferry.model.questions import (
+    Confirm,
+    GiveSecrets,
+    LogInWithBrowser,
+    RenewCertificate,
+    Secrets,
+    SecretStorage,
+    TrustHostKey,
+)
 
 _WRAPS_AT = 420  # pixels
 _NOT_IN_KEYRING = {
@@ -62,6 +71,25 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
         question.action, lambda: Secrets(tuple(field.text() for field in fields), box.isChecked()), default=True
     )
     dialog.add_cancel()
+    return dialog
+
+
+def browser_dialog(parent: QWidget, question: LogInWithBrowser) -> DecisionDialog:
+    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline")
+    dialog.say("Open this page in your web browser, log in, and grant access. This dialog then closes by itself.")
+    address = QLineEdit(question.url)
+    address.setReadOnly(True)
+    address.setCursorPosition(0)
+    address.setAccessibleName("Address of the login page")
+    button = QPushButton("&Open in the web browser")
+    problem = HintLabel("No web browser could be started. Copy the address into yours.", look.bad)
+    button.clicked.connect(lambda: problem.setVisible(not QDesktopServices.openUrl(QUrl(question.url))))
+    for widget in (address, button, problem, HintLabel(question.meaning)):
+        dialog.body.addWidget(widget)
+    problem.hide()
+    dialog.add_cancel()
+    button.setDefault(True)
+    button.setFocus()
     return dialog
 
 

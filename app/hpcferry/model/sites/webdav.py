@@ -1,9 +1,11 @@
 """The settings of a WebDAV server."""
 
+import dataclasses
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import unquote
 
 from hpcferry.model.errors import BadInput
 from hpcferry.model.sites.form import ChoiceField, FormPage, TextField
@@ -55,6 +57,7 @@ class WebDavSite(WebSite):
     title = "WebDAV"
     form_pages = (_LOGIN_PAGE, _ADVANCED_PAGE)
 
+    url: str = dataclasses.field(default="", repr=False)  # its query may hold a token
     login: WebDavLogin = WebDavLogin.PASSWORD
     user: str = ""
     secret_command: str = ""
@@ -63,6 +66,16 @@ class WebDavSite(WebSite):
     def secret_name(self) -> str:
         """For a password without `user`, the stored secret has two lines: the user, and the password."""
         return f"{self.login.value} for {self.user or self.name} at {self.address_text}"
+
+    def split_secret(self) -> tuple[Self, str]:
+        """A link from dCache carries its token as `?authz=TOKEN`."""
+        address, _, query = self.url.partition("?")
+        pairs = query.split("&")
+        if not (tokens := [pair.removeprefix("authz=") for pair in pairs if pair.startswith("authz=")]):
+            return self, ""
+        rest = "&".join(pair for pair in pairs if not pair.startswith("authz="))
+        url = f"{address}?{rest}" if rest else address
+        return dataclasses.replace(self, url=url, login=WebDavLogin.TOKEN), unquote(tokens[0])
 
     @classmethod
     def from_settings(cls, name: str, given: Mapping[str, object]) -> Self:

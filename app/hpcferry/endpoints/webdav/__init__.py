@@ -1,0 +1,1 @@
+"""WebDAV servers as sites: plain servers, Nextcloud and dCache."""
