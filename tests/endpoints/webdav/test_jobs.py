@@ -199,3 +199,11 @@ def test_rclone_reads_what_we_wrote_and_we_read_what_rclone_wrote(new_dav, ferry
     rclone(run, ":webdav:theirs")
     ferry.copy("dav:/theirs", tmp_path / "by us")
     assert contents(tmp_path / "by rclone") == contents(tmp_path / "by us/theirs") == contents(run)
+
+
+def test_a_sync_by_checksum_sends_nothing_that_another_computer_has_uploaded(new_dav, ferry, tmp_path):
+    dav = new_dav("wsgidav")
+    write(dav.files / "d/f", mtime=LONG_AGO + 99)
+    write(tmp_path / "d/f")
+    ended = ferry.copy(tmp_path / "d", "dav:/", **SYNC, by_checksum=True)
+    assert (ended.status.state, ended.bytes_sent, warnings(ferry)) == (JobState.DONE, 0, [])

@@ -190,3 +190,10 @@ def test_a_file_that_the_server_cannot_read_fails_alone(new_dav, ferry, tmp_path
         write(dav.files / "d" / name)
     dav.relay.fault = lambda request: Answer(500) if (request.method, request.path) == ("GET", "/d/b") else None
     assert ferry.outcomes(ferry.copy("dav:/d", tmp_path)) == {"a": "copied", "b": "failed", "c": "copied"}
+
+
+def test_a_download_that_was_closed_while_nobody_read_goes_on(served, ferry, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.endpoints.webdav.reader._IDLE_SECONDS", 0)
+    monkeypatch.setattr("hpcferry.copy.pump._BLOCKS_AT_ONCE", 1)
+    assert ferry.copy("dav:/f", tmp_path / "in").status.state is JobState.DONE
+    assert contents(tmp_path / "in") == {"f": noise(3 * MIB)}
