@@ -13,10 +13,12 @@ _PART = 32 << 10  # the test server allows this, so that files are sent in parts
 
 
 def use_small_parts(patch):
-    def parts_of(size):
+    def parts_of(size, smallest=0):
         return [Segment(start, min(_PART, size - start)) for start in range(0, max(size, 1), _PART)]
 
     patch.setattr("hpcferry.endpoints.s3.upload.parts_of", parts_of)
+    patch.setattr("hpcferry.endpoints.s3.presigning.parts_of", parts_of)
+    patch.setattr("hpcferry.ssh.presigned.scripts.BLOCK", _PART)
 
 
 class BucketDisk(Disk):

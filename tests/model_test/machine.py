@@ -14,6 +14,8 @@ _NEARBY_ROUTES = choices.weighted({Route.HOP: 3, Route.STREAM: 2})
 _ALL_ROUTES = choices.weighted({Route.DIRECT: 2, Route.STREAM: 1, Route.HOP: 1})
 _MEMORY_PAIRS = st.sampled_from(list(itertools.permutations((None, *choices.MEMORY_SITES), 2)))
 _STORE_PAIRS = st.sampled_from([(None, choices.S3), (choices.S3, None), (choices.S3, choices.S3)])
+_SERVER_AND_STORE = st.sampled_from([("a", choices.S3), (choices.S3, "a")])
+_MOSTLY_DIRECT = choices.weighted({Route.DIRECT: 5, Route.STREAM: 1})
 _CHANGE_OR_NONE = choices.mixed((1, st.none()), (2, choices.changes))
 
 
@@ -123,6 +125,18 @@ class WithServers(_Machine):
         self._begin(setup, job)
 
     @rule(job=choices.jobs(_ALL_ROUTES))
+    def start(self, job):
+        self._start(job)
+
+
+class BetweenAServerAndAStore(_Machine):
+    """One disk is at a real OpenSSH server and the other in a bucket, as the direct route with presigned URLs needs."""
+
+    @initialize(setup=choices.setups(_SERVER_AND_STORE), job=choices.jobs(_MOSTLY_DIRECT))
+    def begin(self, setup, job):
+        self._begin(setup, job)
+
+    @rule(job=choices.jobs(_MOSTLY_DIRECT))
     def start(self, job):
         self._start(job)
 

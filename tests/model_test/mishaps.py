@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcferry.model.errors import LinkLost
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Action, Route
-from tests.model_test.choices import AtPoint, BetweenVisits, Blow, Rewrite, Shape, Upload, Wait
+from tests.model_test.choices import S3, AtPoint, BetweenVisits, Blow, Rewrite, Shape, Upload, Wait
 from tests.model_test.invariants import Broken
 from tests.model_test.tripwires import Watcher
 
@@ -72,8 +72,9 @@ async def _let_a_stop_land():
 class PointWatcher(MishapWatcher):
     def __init__(self, mishap, sequence, transfer):
         super().__init__(mishap, sequence, transfer)
-        # On the direct route, the writes happen out of the model's sight.
-        self._awaits_write = mishap.after_first_write and transfer.order.route is not Route.DIRECT
+        # Between two centers, the writes of the direct route happen out of the model's sight.
+        is_with_store = S3 in (transfer.source.site, transfer.destination.site)
+        self._awaits_write = mishap.after_first_write and (is_with_store or transfer.order.route is not Route.DIRECT)
         self._is_counting = not self._awaits_write
         self._points = 0
         if mishap.blow is Blow.OPPOSING_JOB:
@@ -81,6 +82,9 @@ class PointWatcher(MishapWatcher):
 
     def before_writing(self, path, size):
         self._is_counting |= size > 0
+
+    def before_center_writes(self):
+        self._is_counting = True
 
     def _is_due(self, where):
         if self.has_struck or not self._is_counting or self._sequence.program.running_job is None:

@@ -10,7 +10,8 @@ from hpcferry.engine import Engine
 from hpcferry.model.errors import FerryError
 from hpcferry.model.events import Asked, Compared, JobChanged, RunEnded
 from hpcferry.model.jobs.comparison import SyncChoice
-from hpcferry.model.questions import ConfirmDirect, ConfirmHop, ReviewComparison
+from hpcferry.model.jobs.direct import RunsOn
+from hpcferry.model.questions import ConfirmDirect, ConfirmDirectWithStore, ConfirmHop, ReviewComparison
 from tests.rig.direct import AHEAD
 
 HUNG_SECONDS = 90
@@ -128,6 +129,8 @@ def _answer_to(question):
         return True
     if isinstance(question, ConfirmDirect):
         return AHEAD
+    if isinstance(question, ConfirmDirectWithStore):
+        return RunsOn.LOGIN_NODE
     if isinstance(question, ReviewComparison):
         return SyncChoice(delete_extras=question.request.delete_extras)
     return None

@@ -21,7 +21,14 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.model_test.machine import Migrating, OnThisComputer, WithARealStore, WithMemorySites, WithServers
+from tests.model_test.machine import (
+    BetweenAServerAndAStore,
+    Migrating,
+    OnThisComputer,
+    WithARealStore,
+    WithMemorySites,
+    WithServers,
+)
 from tests.rig.buckets import Bucket
 from tests.rig.center import Centers
 from tests.rig.direct import Cluster
@@ -32,10 +39,11 @@ SHRINK = os.environ.get("HPCFERRY_MODEL_SHRINK") == "1"
 SHARDS = 4 if "HPCFERRY_MODEL_SEQUENCES" in os.environ else 1
 # Each machine has its share of the sequences, and a number of steps for each sequence.
 MACHINES = (
-    (OnThisComputer, 0.5, 6),
+    (OnThisComputer, 0.45, 6),
     (WithMemorySites, 0.25, 6),
     (WithARealStore, 0.1, 5),
     (WithServers, 0.1, 4),
+    (BetweenAServerAndAStore, 0.05, 4),
     (Migrating, 0.05, 4),
 )
 ONLY = os.environ.get("HPCFERRY_MODEL_MACHINE")  # the name of one machine, which then gets all sequences

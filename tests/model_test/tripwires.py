@@ -13,6 +13,7 @@ from hpcferry.endpoints.sftp.file import SftpFile
 from hpcferry.endpoints.web.client import HttpClient
 from hpcferry.journal.database import Database
 from hpcferry.routes.hop.side_finder import SideFinder
+from hpcferry.ssh.presigned.commands import CurlFolder
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask
 from tests.rig.memory_site import MemoryEndpoint, MemoryUpload, Store
@@ -36,6 +37,9 @@ class Watcher:
 
     def before_writing(self, path, size):
         """A temporary file is about to be opened for a file of this size."""
+
+    def before_center_writes(self):
+        """A center is about to get presigned URLs."""
 
     def before_reading(self, path):
         """May return a function, which is called when the product has read the file."""
@@ -61,6 +65,7 @@ class Tripwires:
         self._wrap(HttpClient, "send_once", _never_cut_off)
         self._wrap(S3Endpoint, "open_reader", self._open_reader)
         self._wrap(ObjectUpload, "start", self._start_upload)
+        self._wrap(CurlFolder, "publish_batches", self._hand_out_urls)
         self._wrap(SideFinder, "answering", self._visit)
         self._wrap(Database, "later", self._journal_change)
 
@@ -94,6 +99,11 @@ class Tripwires:
         if not self.is_dead:
             self.watcher.before_writing(upload._target, metadata.size)
         return real(upload, metadata, sent)
+
+    def _hand_out_urls(self, real, folder):
+        if not self.is_dead:
+            self.watcher.before_center_writes()
+        return real(folder)
 
     async def _open_reader(self, real, endpoint, path, *arguments):
         reader = await real(endpoint, path, *arguments)

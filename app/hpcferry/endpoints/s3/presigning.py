@@ -132,29 +132,35 @@ class _Upload:
     ) -> Entry:
         upload = self._multipart
         if upload and self.is_checked:
-            version = await self._complete(upload, sent, replacing)
-            copy = (await self._store.lookup.get(self._target)).entry
-            if copy.version and copy.version != version:
-                raise FileError(
-                    self._target, "Someone else has written it at the same moment.", "Retry to decide anew."
-                )
-            return copy
+            return await self._complete(upload, sent, replacing, reads_back)
         if upload and not await self._store.lookup.head(self._draft, Kind.FILE):
-            await self._complete(upload, sent, None)
+            await self._complete(upload, sent, None, reads_back)
         return await self._copy_draft(metadata, b"" if upload else sent[1], replacing, reads_back)
 
-    async def _complete(self, upload: Multipart, sent: PartVersions, replacing: Entry | None) -> bytes:
+    async def _complete(
+        self, upload: Multipart, sent: PartVersions, replacing: Entry | None, reads_back: ReadsBack
+    ) -> Entry:
+        our_versions = {_joined_version(sent)}
+
         async def holds_our_data(entry: Entry) -> bool:
-            return bool(entry.version) and entry.version == _joined_version(sent)
+            return entry.version in our_versions - {b""} or await reads_back(upload.path, entry)
 
         has_condition = not replacing and await self._store.trials.refuses_taken_names(upload.path, self._rules.tag)
         call = upload.complete_call(sent, {"If-None-Match": "*"} if has_condition else {})
+        naming = Naming(self._api, self._store.lookup, upload.path, replacing, holds_our_data)
         try:
-            return await Naming(self._api, self._store.lookup, upload.path, replacing, holds_our_data).send(call)
+            our_versions.add(await naming.send(call))
         except (NotFound, StoreError) as error:
             if isinstance(error, StoreError) and error.code not in ("InvalidPart", "EntityTooSmall"):
                 raise
             raise Mismatch(self._target, "size") from error
+        copy = (await self._store.lookup.get(upload.path)).entry
+        if self.is_checked and not await holds_our_data(copy):
+            raise self._changed_at_once()
+        return copy
+
+    def _changed_at_once(self) -> FileError:
+        return FileError(self._target, "It changed just when it got its name.", "Retry to decide anew.")
 
     async def _copy_draft(
         self, metadata: Metadata, sent_version: bytes, replacing: Entry | None, reads_back: ReadsBack
@@ -179,7 +185,7 @@ class _Upload:
             raise Mismatch(self._target, "checksum") from None
         copy = (await lookup.get(self._target)).entry
         if not await holds_our_data(copy):
-            raise FileError(self._target, "It changed just when it got its name.", "Retry to decide anew.")
+            raise self._changed_at_once()
         await self._remove_draft()
         return copy
 

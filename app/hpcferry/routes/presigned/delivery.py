@@ -143,7 +143,9 @@ class PresignedDelivery(LiveDelivery):
         copy = await (self._finish_upload(item, file) if self._pair.uploads else self._finish_download(item, file))
         self._log.drop(file)
         self.destination.warn_of_lost_attributes(entry, copy)
-        return Arrival(entry, item.target, copy.mtime, self.request.how_checked, file.digests, was_compared=True)
+        # A move hashes a source at the center once more. At the store, its version shows any change.
+        checked, is_at_store = self.request.how_checked, not self._pair.uploads
+        return Arrival(entry, item.target, copy.mtime, checked, file.digests, was_compared=is_at_store)
 
     def _require_as_decided(self, item: Item, file: PlannedFile) -> None:
         """Fails a file once if its name has got other content since it was planned, unless the user was asked again.

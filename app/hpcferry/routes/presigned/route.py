@@ -1,6 +1,5 @@
 """One transfer between a center and a store from start to end. Begin reading at `PresignedRoute._send_by_center`."""
 
-import asyncio
 import contextlib
 import functools
 import time
@@ -28,12 +27,10 @@ from hpcferry.routes.rounds.starter import Unsuitable, needing_shell, slurm_opti
 from hpcferry.routes.stream import StreamDelivery
 from hpcferry.ssh.direct.starter import ShellGone
 from hpcferry.ssh.presigned.reports import Problem, part_given_up_on
-from hpcferry.system.tasks import first_of
 
 _TRIES = 3  # how often one run of the job has the center try a file
 _MOST_IDLE_ROUNDS = 2
 RENEW_AFTER = 0.4  # of the time for which a URL works
-LONGEST_SLEEP_SECONDS = 5.0  # the clock jumps when this computer wakes up
 
 
 class PresignedRoute(RouteWithRounds):
@@ -190,15 +187,8 @@ class PresignedRoute(RouteWithRounds):
         pair = place.pair
         watch = PartsWatch(await work_folder(pair.center, record), self._log, record, await self._log.of_the_round())
         status = DirectStatus(pair.center.label, alone_seconds=pair.valid_seconds // 2)
-        if not is_new:
-            await self._renew_if_due(place, record, watch)
-
-        async def keep_renewing() -> None:
-            while True:
-                await asyncio.sleep(LONGEST_SLEEP_SECONDS)
-                await self._renew_if_due(place, record, watch)
-
-        await first_of([watch.follow(status, self._tally, self._tell, is_new=is_new), keep_renewing()])
+        renew = functools.partial(self._renew_if_due, place, record, watch)
+        await watch.follow(status, self._tally, self._tell, is_new=is_new, between_looks=renew)
         self._status = None
         return watch.has_advanced
 
@@ -207,7 +197,7 @@ class PresignedRoute(RouteWithRounds):
         pair = place.pair
         is_due = abs(time.time() - record.since) > pair.valid_seconds * RENEW_AFTER
         if is_due and not await self._obstacle_in_settings(pair):
-            with contextlib.suppress(Unsuitable):  # the round has just ended, or the next round will report it
+            with contextlib.suppress(Unsuitable):  # the home folder may be full; the next round reports that
                 await Launch(place, self._log, record, self._job.tag).sign(watch.open_batches(), may_exist=True)
                 await self._log.save(record)
 

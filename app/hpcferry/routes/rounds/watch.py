@@ -4,7 +4,7 @@ import abc
 import asyncio
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
@@ -74,7 +74,13 @@ class RoundWatch(abc.ABC):
         return seen
 
     async def follow(
-        self, starter: DirectStatus, tally: Tally, tell: Callable[[DirectStatus], None], *, is_new: bool
+        self,
+        starter: DirectStatus,
+        tally: Tally,
+        tell: Callable[[DirectStatus], None],
+        *,
+        is_new: bool,
+        between_looks: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """Keeps the tally up to date until the round ends.
 
@@ -103,6 +109,8 @@ class RoundWatch(abc.ABC):
                 tell(dataclasses.replace(starter, slurm_job=seen.slurm_job, queued=queued))
             if not seen.running:
                 return await self._conclude(seen)
+            if between_looks:
+                await between_looks()
             pause = min(LONGEST_PAUSE_SECONDS, pause * 1.5)
             await asyncio.sleep(pause)
 

@@ -87,7 +87,8 @@ class WorkFolder:
         if self._socket:
             await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
             await run_script(self._shell, b"rm -rf " + quote(self._socket.rpartition(b"/")[0]))
-        await run_script(self._shell, b"rm -rf " + quote(self.path))
+        # A write that was cancelled can still arrive while the folder is being emptied.
+        await run_script(self._shell, b"rm -rf %s || { sleep 1; rm -rf %s; }" % (quote(self.path), quote(self.path)))
 
     async def probe_peer(self, peer: Peer) -> Attempt:
         """Tests the connection to the peer, without using any user key.

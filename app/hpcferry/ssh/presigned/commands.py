@@ -82,7 +82,7 @@ done"""
         digest_of = TRIAL_DATA.upper() if damaged else TRIAL_DATA
         command = b"""[ -z "$md5" ] || request="$request
 $(printf %%s '%s' | content_md5)"
-printf %%s '%s' | put %d""" % (digest_of, TRIAL_DATA, len(TRIAL_DATA))
+printf %%s '%s' | put %d --max-time 60""" % (digest_of, TRIAL_DATA, len(TRIAL_DATA))
         return (await self._ask(request, command)).problem
 
     async def digest(self, request: CurlRequest, part: Segment, whole_size: int) -> Reply:

@@ -20,13 +20,14 @@ _STALLED_SECONDS = 600  # a store may have to fetch an object from tape
 _PLAIN_PATH = re.compile(rb'[^\x00-\x1f\x7f"\\#]+')  # curl, awk and the hashing programs all take these literally
 
 # The file `stop` can be created from any login node. The runner leads a process group, which holds every curl.
-RUNNER = b"""for n in "$@"; do { sh "lane-$n" >"out-$n" 2>"errors-$n"; echo $? >"status-$n"; } & done
+RUNNER = b"""lanes=
+for n in "$@"; do { sh "lane-$n" >"out-$n" 2>"errors-$n"; echo $? >"status-$n"; } & lanes="$lanes $!"; done
 trap '' TERM
 tick=0
 while :; do
   [ $((tick % 25)) != 0 ] || { date +%s >beat.new && mv beat.new beat; }
   alive=
-  for n in "$@"; do [ -e "status-$n" ] || alive=1; done
+  for lane in $lanes; do ! kill -0 $lane || alive=1; done
   [ -n "$alive" ] || break
   if [ -e stop ] || [ ! -e runner ]; then
     kill -s TERM -- -$$
@@ -86,8 +87,8 @@ read_reply() {
   [ ! -s "body-$me" ] || code=$(sed -n 's/.*<Code>\([A-Za-z]*\)<.*/\1/p' "body-$me" | head -n 1)
 }
 
-# Sends its input as a body of $1 bytes.
-put() { send -T - -o "body-$me" -H Expect: -H Transfer-Encoding: -H "Content-Length: $1"; }
+# Sends its input as a body of $1 bytes. Further arguments are options for curl.
+put() { length=$1; shift; send -T - -o "body-$me" -H Expect: -H Transfer-Encoding: -H "Content-Length: $length" "$@"; }
 
 # Writes $2 bytes from the offset $1 to its output. $3 is the size of the whole object.
 get() {
@@ -108,7 +109,7 @@ require_range() {
 """
 
 WORKER = rb""". ./requests
-note() { printf '%s\n' "$*" >>"log-$lane"; }
+note() { printf '%s\n' "$*" >>"log-$lane" || exit; }
 may_go_on() { [ ! -e stop ] && [ ! -e given-up ] && [ -e settings ] && [ "$(date +%s)" -lt "$expires" ]; }
 read_part() {
   dd if="$path" bs=$block skip=$((start / block)) count=$(((size + block - 1) / block)) 2>"disk-$me" ||
