@@ -17,11 +17,12 @@ from tests.rig.presigned import LARGE, run
 from tests.rig.store_servers import KEYS
 from tests.rig.trees import drafts, noise, snapshot, write
 
-ODD_NAMES = ("a b", "it's", 'say "x"', "a\\b", "-n", "$(touch x)", "#1", "{a,b}[1-2]", "line\nbreak", "ü%41+?", " x ")
+ODD_NAMES = ("a b", "it's", 'say "x"', "a\\b", "-n", "$(touch x)", "#1", "{a,b}[1-2]", "line\nbreak", "üЁ%41+?", " x ")
 
 
 def test_a_tree_goes_to_a_store_and_back_without_the_secret_key_or_this_computer(centers, ferry, bucket, relay):
     a = centers.start("a", kind=Cluster, shell="tcsh")
+    a.wrap("sh", 'exec bash --posix "$@"')  # as on Red Hat; the other tests have Debian's dash
     spy = shlex.quote(str(a.root / "spy"))
     a.wrap("curl", f'{{ echo "$@"; env; }} >>{spy}.lines; cat ./* >>{spy}.files 2>/dev/null\nexec "$real" "$@"')
     top = a.root / "run"
