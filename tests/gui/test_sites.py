@@ -94,7 +94,7 @@ def test_a_kind_without_a_key_file_is_not_offered_a_new_key(memory_kind, open_wi
     assert sorted(buttons) == ["&Test again", "Close", "Co&py report"]
 
 
-def test_with_ssh_alone_there_is_no_type_to_choose_and_the_form_keeps_every_setting(open_window, home, tmp_path):
+def test_the_form_keeps_every_setting_of_an_ssh_site(open_window, home, tmp_path):
     site = SshSite(
         "mine",
         host="center.test",
@@ -108,7 +108,7 @@ def test_with_ssh_alone_there_is_no_type_to_choose_and_the_form_keeps_every_sett
     prepare(home)
     SiteBook(home).save(site, None)
     form = edit_site(open_window(tmp_path, tmp_path), "mine").form
-    assert not form.kind_chooser.isVisible()
+    assert form.kind_chooser.currentText() == "SSH"
     assert form.site().settings() == site.settings()
 
 

@@ -107,8 +107,8 @@ def add(context: click.Context, /, name: str, no_check: bool, **options: Any) ->
             say(f"Saved. To test it: hpcferry check {site.name}")
             return Exit.OK
         again = f"hpcferry check {site.name} --remember"
-        if no_check or not has_terminal() or not _wants_check(preset):
-            say(f"Saved. To test it, and to keep its secret in the keyring: {again}")
+        if no_check or not has_terminal() or not _wants_check(preset, driver.wait(driver.engine.has_keyring())):
+            say(f"Saved. To test it and remember its login: {again}")
             return Exit.OK
         findings = run_check(driver, site.name)
         print_findings(findings, as_json=False)
@@ -120,10 +120,12 @@ def add(context: click.Context, /, name: str, no_check: bool, **options: Any) ->
         return status
 
 
-def _wants_check(preset: Preset | None) -> bool:
+def _wants_check(preset: Preset | None, has_keyring: bool) -> bool:
     for step in preset.checklist if preset else ():
         say(shown(step))
-    return agrees("Log in and test it now? A password or key that works goes to the keyring.")
+    if has_keyring:
+        say("A password or key that you enter is kept in this computer's keyring, once it has worked.")
+    return agrees("Log in and test it now?")
 
 
 def _given_settings(context: click.Context, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def import_sites(
         if not remotes:
             say(f"Nothing was found in the settings of {Tool(tool).title}." if tool else NOTHING_FOUND)
         elif not wanted:
-            say("There is nothing new to import.")
+            say("Nothing was imported, for the reasons above.")
         elif is_decided or (not dry_run and _confirms(wanted)):
             imported = driver.wait(driver.engine.importing.save(wanted))
             _print(imported, as_json=as_json)

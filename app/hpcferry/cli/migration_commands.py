@@ -171,7 +171,7 @@ def areas(program: Program, site: str, as_json: bool) -> None:
     with program.driver() as driver:
         found = driver.wait(driver.engine.migration.areas(str(SiteName.parse(site))))
     if not found and not as_json:
-        say(f"No storage area was found. Only SSH sites have them. To see the folders: hpcferry ls {shown(site)}:")
+        say(f"No storage area was found. To see the folders: hpcferry ls {shown(site)}:")
     for area in found:
         if as_json:
             facts = {

@@ -1,6 +1,7 @@
 """Reads the settings files of other tools. They hold secrets, so no error quotes a line."""
 
 import configparser
+import re
 from pathlib import Path
 
 from hpcferry.config.toml_file import encoding_of
@@ -8,6 +9,7 @@ from hpcferry.model.errors import BadInput
 from hpcferry.model.text import shown
 
 _LARGEST_FILE = 1 << 20
+_COMMENT_AFTER_A_VALUE = re.compile(r"(?<=\s)#\s.*")  # a “#” with no space beside it may be part of a secret
 
 Sections = dict[str, dict[str, str]]
 
@@ -37,7 +39,7 @@ def read_text(path: Path) -> str:
 def ini_sections(path: Path, text: str, *, nested: bool = False) -> Sections:
     """Returns the settings in each section. With `nested`, indented lines below "key =" are that key's value."""
     parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="\0")
-    lines = text.splitlines()
+    lines = [_COMMENT_AFTER_A_VALUE.sub("", line) for line in text.splitlines()]
     try:
         parser.read_file(_with_only_nested_lines_indented(lines) if nested else map(str.strip, lines))
     except configparser.ParsingError as error:

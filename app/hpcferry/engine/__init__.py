@@ -164,6 +164,9 @@ class Engine:
         """Removes the site, and with `forget` also its secret. Returns what became of the secret, or empty text."""
         return self._blocking(lambda: remove_with_secret(self._book, self._vault, name, forget=forget))
 
+    def has_keyring(self) -> Future[bool]:
+        return self._blocking(self._vault.has_keyring)
+
     def use_secrets(self, secrets: Mapping[str, str]) -> None:
         """Gives the engine secrets by their names. They stay in memory only."""
         for name, secret in secrets.items():

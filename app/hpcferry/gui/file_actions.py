@@ -55,7 +55,9 @@ class FileActions:
             self._track(self._engine.make_folder(folder, name), pane, folder, name)
 
         if (folder := pane.location) and pane.shows_buckets:
-            dialog = _name_dialog(pane, "New bucket", f"New bucket at {folder.site}", "bucket-outline", "", "Create")
+            dialog = _name_dialog(
+                pane, "New bucket", f"New bucket at {folder.site}", "database-plus-outline", "", "Create"
+            )
             dialog.body.addWidget(HintLabel(BUCKET_NAME_ADVICE))
             dialog.ask(make)
         elif folder:

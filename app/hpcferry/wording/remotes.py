@@ -1,5 +1,7 @@
 """The words for the remotes of other tools, in the window and on the command line."""
 
+from collections.abc import Iterable
+
 from hpcferry.model.sites.remotes import Remote, RemoteState
 from hpcferry.model.text import shown
 
@@ -24,6 +26,15 @@ def origin_text(remote: Remote) -> str:
 
 def state_text(remote: Remote) -> str:
     return _STATES[remote.state]
+
+
+def missing_secrets_text(imported: Iterable[Remote]) -> str:
+    """Returns one line for each reason why a secret was not imported, with the names of the sites."""
+    names_by_reason: dict[str, list[str]] = {}
+    for remote in imported:
+        if remote.site and remote.state is RemoteState.WITHOUT_SECRET:
+            names_by_reason.setdefault(remote.remarks[0], []).append(remote.site.name)
+    return "\n".join(f"{', '.join(names)}: {reason}" for reason, names in names_by_reason.items())
 
 
 def site_text(remote: Remote) -> str:

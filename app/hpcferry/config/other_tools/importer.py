@@ -72,7 +72,7 @@ class Importer:
     def _keep_secret(self, site: Site, secret: str) -> str:
         """Returns why the secret is not in the keyring now, or empty text if it is."""
         if not self._vault.has_keyring():
-            return "There is no keyring for its secret."
+            return "There is no keyring, so you are asked for the secret when you log in."
         if self._vault.recall(site.secret_name) not in (None, secret):
             return "The keyring has another secret for it, which stays. To replace that, forget it and import again."
         try:

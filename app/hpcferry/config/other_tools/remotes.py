@@ -33,7 +33,7 @@ def store_from(
     if secret_key and not settings.get("access_key"):
         return unsupported(tool, name, "It has a secret key, but no access key. Add that to its settings.")
     if re.search(r"\s", secret_key):
-        return unsupported(tool, name, "Its secret key contains a space. Put any comment on a line of its own.")
+        return unsupported(tool, name, "Its secret key contains a space. Copy it again into its settings.")
     return remote_from(tool, name, {"type": "s3", **settings}, secret_key, remarks)
 
 

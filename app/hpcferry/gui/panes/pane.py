@@ -335,7 +335,7 @@ class Pane(QWidget):
                 ". Listing the rest…" if self.navigator.pending_location else ""
             )
         else:
-            text = summary_text(folder, self.table.selected, offline)
+            text = summary_text(folder, self.table.selected, offline, shows_buckets=self.shows_buckets)
         self.summary.setText(text)
         self.table.placeholder = placeholder_text(folder, offline, shows_buckets=self.shows_buckets)
         self.table.viewport().update()

@@ -8,10 +8,13 @@ from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.text import counted, size_text, time_text
 
 
-def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None) -> str:
+def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None, *, shows_buckets: bool) -> str:
     if len(selected) == 1 and isinstance(selected[0], Unreadable):
         return selected[0].reason
-    text = _selection_text(folder, selected) if selected else counted(len(folder.rows), "item")
+    if selected:
+        text = _selection_text(folder, selected, "bucket" if shows_buckets else "folder")
+    else:
+        text = counted(len(folder.rows), "bucket" if shows_buckets else "item")
     if not selected and (unseen := len(folder.entries) - len(folder.rows)):
         text += f", {unseen:,} {'filtered out' if folder.filter else 'hidden'}"
     if not offline:
@@ -34,10 +37,10 @@ def placeholder_text(folder: FolderModel, offline: Listing | None, *, shows_buck
     return "Only hidden files are here" if folder.entries else "This folder is empty"
 
 
-def _selection_text(folder: FolderModel, selected: list[Entry]) -> str:
+def _selection_text(folder: FolderModel, selected: list[Entry], folder_word: str) -> str:
     """Describes the selection and its total size. Folders that have not been measured are counted separately."""
     folders = sum(folder.size_of(entry) is None for entry in selected)
     if folders == len(selected):
-        return f"{counted(folders, 'folder')} selected"
+        return f"{counted(folders, folder_word)} selected"
     text = f"{len(selected):,} selected, {size_text(sum(folder.size_of(entry) or 0 for entry in selected))}"
-    return f"{text} and {counted(folders, 'folder')}" if folders else text
+    return f"{text} and {counted(folders, folder_word)}" if folders else text

@@ -47,7 +47,7 @@ class CheckDialog(QDialog):
         self._report = ""
         self.heading = Paragraph()
         self.heading.setFont(bold(self.font(), 1.15))
-        self._rows = {step: _StepRow(step) for step in Step}
+        self._rows = {step: _StepRow(step) for step in dict.fromkeys((*site.check_steps, *Step))}
         self._busy = busy_bar()
         grid = QGridLayout()
         grid.setSpacing(10)

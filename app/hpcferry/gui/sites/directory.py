@@ -10,7 +10,7 @@ from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
 _MAX_TYPED_NAMES = 12
-_ICONS = {"s3": "bucket-outline", "webdav": "cloud-outline"}  # by the kind of site
+_ICONS = {"s3": "database-outline", "webdav": "cloud-outline"}  # by the kind of site
 
 
 class KnownSites(QObject):

@@ -30,10 +30,11 @@ from hpcferry.gui.sites.preset_dialog import PresetDialog
 from hpcferry.gui.sites.site_form import SiteForm
 from hpcferry.gui.widgets import icon_button, row, text_button
 from hpcferry.model.errors import BadInput, FerryError, Refused
-from hpcferry.model.sites.remotes import Remote, RemoteState
+from hpcferry.model.sites.remotes import Remote
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import NewKey, SshSite
 from hpcferry.model.text import counted, shown
+from hpcferry.wording.remotes import missing_secrets_text
 
 
 class SiteDialog(QDialog):
@@ -52,7 +53,7 @@ class SiteDialog(QDialog):
         self.list.setAccessibleName("Sites")
         self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
         self.preset_button = text_button("Presets…", lambda: self._leave(self.offer_presets))
-        self.import_button = text_button("Import…", self.offer_import)
+        self.import_button = text_button("Import…", lambda: self._leave(self.offer_import))
         self.import_button.setToolTip("Import sites from rclone, AWS, s3cmd or mc")
         self.duplicate_button = icon_button("content-duplicate", "Duplicate this site", self._duplicate)
         self.remove_button = icon_button("minus", "Remove this site", self._remove)
@@ -168,14 +169,9 @@ class SiteDialog(QDialog):
         def show(imported: list[Remote]) -> None:
             names = [remote.site.name for remote in imported if remote.site]
             self._turn_to(names[0])
-            missing = [
-                f"{name}: {remote.remarks[0]}"
-                for name, remote in zip(names, imported, strict=True)
-                if remote.state is RemoteState.WITHOUT_SECRET
-            ]
             text = f"Imported {', '.join(names)}."
-            if missing:
-                self.messages.show_warning("\n".join([text, *missing[:3]]))
+            if problems := missing_secrets_text(imported):
+                self.messages.show_warning(f"{text}\n{problems}")
             else:
                 self.messages.show_success(f"{text} “Test connection” shows whether a site works.")
 
@@ -185,7 +181,7 @@ class SiteDialog(QDialog):
         def failed(error: FerryError) -> None:
             self._directory.reload(lambda: self._failed(error))  # some sites may have been saved
 
-        self._leave(lambda: offer_import(self, self._bridge, imported, failed))
+        offer_import(self, self._bridge, imported, failed)
 
     def _leave(self, then: Callable[[], object]) -> None:
         """Calls `then`. If the form has unsaved changes, the user first decides to save, discard or cancel."""

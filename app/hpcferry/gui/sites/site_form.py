@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.sites.field_editors import FieldEditor, editor_for
-from hpcferry.gui.widgets import HintLabel, text_button
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.sites.form import FormField, TextField
 from hpcferry.model.sites.kinds import SITE_KINDS, site_from
@@ -43,12 +43,9 @@ class SiteForm(QWidget):
         column.setContentsMargins(0, 0, 0, 0)
         self.kind_chooser = QComboBox(self)
         self.kind_chooser.setAccessibleName("Type")
-        if len(SITE_KINDS) > 1:
-            chooser_row = QFormLayout()
-            chooser_row.addRow("T&ype", self.kind_chooser)
-            column.addLayout(chooser_row)
-        else:
-            self.kind_chooser.hide()
+        chooser_row = QFormLayout()
+        chooser_row.addRow("T&ype", self.kind_chooser)
+        column.addLayout(chooser_row)
         self._stack = QStackedLayout()
         column.addLayout(self._stack, 1)
         self._tabs_by_kind = {name: _KindTabs(kind, self) for name, kind in SITE_KINDS.items()}
@@ -165,7 +162,7 @@ class _KindTabs(QTabWidget):
             self.editors[field.setting] = editor
             rows.addRow(editor.label, editor.widget)
             if field.hint:
-                rows.addRow("", HintLabel(field.hint))
+                rows.addRow("", ElidedLabel(field.hint, look.muted))
         self.addTab(page, title)
         return rows
 

@@ -30,7 +30,7 @@ _LOGIN_PAGE = FormPage(
             hint="You are asked for the secret key when you test the connection or connect.",
         ),
         TextField("profile", "AWS &profile", "none", hint="Takes both keys from your AWS settings instead."),
-        SwitchField("anonymous", "Use no ke&y: the data is public"),
+        SwitchField("anonymous", "Use no key: the data is pu&blic"),
     ),
 )
 _ADVANCED_PAGE = FormPage(
@@ -42,7 +42,7 @@ _ADVANCED_PAGE = FormPage(
         SwitchField(
             "direct_uploads",
             "Let centers upload to this store &directly",
-            hint="On Ceph before 19.2.6 and 20.2.4, a center could then read all that your key can read.",
+            hint="On Ceph before 19.2.6 and 20.2.4, they could read all that your key can.",
         ),
     ),
 )

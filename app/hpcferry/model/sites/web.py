@@ -12,7 +12,7 @@ from hpcferry.model.text import shown
 
 CA_FILE_FIELD = FileField(
     "ca_file",
-    "CA &file",
+    "C&A file",
     "this computer's certificates",
     hint="Needed only if the center signs its own certificates.",
 )
