@@ -36,6 +36,14 @@ _UNUSED_MODULES = (
     "PySide2",
     "gi",
     "zstandard.backend_cffi",
+    "invoke",  # the program keeps paramiko from loading it
+    # Of botocore, we use only the signer. Of aiohttp, we use only the client.
+    "botocore.session",
+    "botocore.client",
+    "botocore.docs",
+    "aiohttp.web",
+    "aiohttp.worker",
+    "dateutil.zoneinfo",
 )
 _QT_FOR_PLUGINS = {"DBus", "Svg", "XcbQpa", "WaylandClient"}
 _QT_LIBRARY = re.compile(r"(?:^|/)(?:libQt6|Qt6|Qt(?=\w+\.framework|\w+$))(\w+)")
@@ -53,6 +61,7 @@ _QT_PLUGINS = {
 _UNUSED_FILES = re.compile(
     r"PySide6/(Qt/)?translations/|opengl32sw|qtawesome/fonts/(?!materialdesignicons6-)"
     r"|\.dist-info/(direct_url\.json|RECORD|uv_\w+\.json|sboms/)"  # some name the folder that it was built in
+    r"|^botocore/(data/|cacert\.pem)|^dateutil/zoneinfo/"  # certificates come from the user's system
 )
 # We ship only those Linux system libraries that differ between distributions, or that desktops often lack. All others
 # must come from the user's system, so that they fit its drivers, fonts and themes.

@@ -74,6 +74,15 @@ def test_a_folder_comes_to_this_computer_and_moves_on(program, demo, run, tmp_pa
     assert names(tmp_path / "here") == []
 
 
+def test_a_folder_goes_to_the_practice_store_and_back(program, demo, run, tmp_path):
+    source, _ = run
+    (secret_key,) = demo.secrets.values()
+    keys = {"AWS_ACCESS_KEY_ID": "PRACTICEKEY", "AWS_SECRET_ACCESS_KEY": secret_key, "HPCFERRY_HOME": demo.home}
+    program("copy", source, "harbor:/ocean-archive", **keys)
+    program("copy", "harbor:/ocean-archive/run", tmp_path / "back", **keys)
+    assert contents(tmp_path / "back/run") == contents(source)
+
+
 def test_the_window_opens_on_the_demo(program):
     screen = {"win32": "windows", "darwin": "cocoa"}.get(sys.platform, "offscreen")
     with open_demo(program, QT_QPA_PLATFORM=screen) as process:

@@ -87,6 +87,8 @@ def test_the_portable_folder_adds_itself_to_the_menu_and_takes_that_back(frozen)
 def test_licences_are_shipped_and_unused_parts_are_not(frozen):
     folder = frozen.path.parent
     assert {"LGPL-3.txt", "cryptography", "paramiko", "python", "qtawesome"} <= set(names(folder / "licences"))
+    assert {"aiohttp", "botocore", "truststore", "yarl"} <= set(names(folder / "licences"))
+    assert not (folder / "_internal/botocore").exists()  # its descriptions of all of Amazon's services
     assert "LESSER GENERAL PUBLIC" in (folder / "licences/paramiko/LICENSE").read_text()
     assert len(list(folder.rglob("*.ttf"))) == 1
     assert not [path for path in folder.rglob("*") if re.search(r"Qml|Quick|Pdf|readline|libgtk", path.name)]
