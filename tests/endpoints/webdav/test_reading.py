@@ -55,7 +55,8 @@ BAD_LISTINGS = {
 }
 
 
-def test_no_doubtful_listing_makes_a_sync_delete(new_dav, ferry, tmp_path):
+def test_no_doubtful_listing_makes_a_sync_delete(new_dav, ferry, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.endpoints.web.client.TRIES", 2)
     dav = new_dav("wsgidav", relayed=True)
     write(dav.files / "d/f")
     write(tmp_path / "in/d/f")
@@ -64,6 +65,14 @@ def test_no_doubtful_listing_makes_a_sync_delete(new_dav, ferry, tmp_path):
         ended = ferry.copy("dav:/d", tmp_path / "in", **SYNC, delete_extras=True)
         assert ended.error or ferry.reasons(ended), name
         assert contents(tmp_path / "in") == {"d": None, "d/f": b"data"}, name
+
+
+def test_a_listing_that_broke_off_is_asked_for_again(new_dav, ferry):
+    dav = new_dav("wsgidav", relayed=True)
+    write(dav.files / "d/f")
+    as_rclone_breaks_off = Answer(207, listing(OWN).body + b"Internal Server Error")
+    dav.relay.fault = once(lambda request: request.headers.get("depth") == "1", lambda request: as_rclone_breaks_off)
+    assert [entry.name for entry in ferry.list("dav:/d").entries] == [b"f"]
 
 
 def test_the_many_spellings_of_a_listing_are_understood(new_dav, ferry):

@@ -1,12 +1,14 @@
 """Looks at files and lists folders. A reply that is doubtful in any way is an error, and never an empty folder."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
 
+from hpcferry.endpoints.web import client
 from hpcferry.endpoints.web.client import BodyReader
 from hpcferry.endpoints.web.messages import HttpReply
 from hpcferry.endpoints.webdav.api import Api, Call
-from hpcferry.endpoints.webdav.properties import Resource, not_understood, resources_in
+from hpcferry.endpoints.webdav.properties import BrokenListing, Resource, resources_in
 from hpcferry.endpoints.webdav.refusals import refusal
 from hpcferry.endpoints.webdav.urls import names_in
 from hpcferry.model.errors import FileError, NotFound
@@ -52,7 +54,7 @@ class _Listing:
 
     def _add(self, resource: Resource, names: list[bytes], own_names: list[bytes]) -> None:
         if not resource.href:
-            raise not_understood(self._path)
+            raise BrokenListing(self._path)
         if _are_same(names, own_names):
             # A server that cuts a long listing short says so in a second response about the folder itself.
             if not self.own or resource.status != 200:
@@ -66,7 +68,7 @@ class _Listing:
     async def fetch(self, api: Api, depth: int, names: tuple[str, ...] = _USUAL) -> Resource:
         await api.call(propfind(self._path, depth, names, self.reader))
         if not self.own or self.own.status == 507:
-            raise not_understood(self._path)
+            raise BrokenListing(self._path)
         if self.own.status != 200:
             raise refusal(api.label, "PROPFIND", self._path, HttpReply(self.own.status, {}, b""))
         return self.own
@@ -103,6 +105,15 @@ async def find(api: Api, path: bytes) -> Entry | None:
 
 async def list_folder(api: Api, path: bytes, most: int | None = None) -> list[Entry]:
     """Returns all entries, or the first `most`. An entry about which the server reports an error is `Unreadable`."""
+    # rclone breaks a listing off if a file vanishes meanwhile, as our own trial files and drafts do.
+    for number in range(client.TRIES - 1):
+        with contextlib.suppress(BrokenListing):
+            return await _list_once(api, path, most)
+        await asyncio.sleep(client.FIRST_PAUSE_SECONDS * 2**number)
+    return await _list_once(api, path, most)
+
+
+async def _list_once(api: Api, path: bytes, most: int | None) -> list[Entry]:
     listing = _Listing(path, most)
     if readable_entry(await listing.fetch(api, 1), path).kind is not Kind.FOLDER:
         raise FileError(path, "It is not a folder.")

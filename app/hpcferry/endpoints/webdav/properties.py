@@ -77,8 +77,9 @@ def _time_in(text: str) -> int | None:
     return None
 
 
-def not_understood(path: bytes) -> FileError:
-    return FileError(path, "The server's listing was incomplete, or not in the expected form.", "Retry later.")
+class BrokenListing(FileError):
+    def __init__(self, path: bytes) -> None:
+        super().__init__(path, "The server's listing was incomplete, or not in the expected form.", "Retry later.")
 
 
 async def resources_in(path: bytes, chunks: AsyncIterator[bytes]) -> AsyncIterator[Resource]:
@@ -94,7 +95,7 @@ async def resources_in(path: bytes, chunks: AsyncIterator[bytes]) -> AsyncIterat
                 chunk = chunk if unused else chunk.lstrip()
                 unused += chunk
                 if b"<!DOCTYPE" in unused:  # it can declare huge entities
-                    raise not_understood(path)
+                    raise BrokenListing(path)
             parser.feed(chunk)
             for event, element in cast(Iterator[tuple[str, ElementTree.Element]], parser.read_events()):
                 if top is None:
@@ -104,14 +105,14 @@ async def resources_in(path: bytes, chunks: AsyncIterator[bytes]) -> AsyncIterat
                     top.clear()
                     bytes_in_response = 0
             if bytes_in_response > _LONGEST_RESPONSE_BYTES:
-                raise not_understood(path)
+                raise BrokenListing(path)
         parser.close()
     except (ElementTree.ParseError, LookupError, ValueError):
-        raise not_understood(path) from None
+        raise BrokenListing(path) from None
     # A newer parser may hold back the last elements until it is closed.
     for event, element in parser.read_events():
         top = element if top is None else top
         if event == "end" and element.tag == "{DAV:}response":
             yield Resource(element)
     if top is None or top.tag != "{DAV:}multistatus":
-        raise not_understood(path)
+        raise BrokenListing(path)
