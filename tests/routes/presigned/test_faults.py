@@ -6,7 +6,8 @@ import pytest
 
 from hpcferry.model.errors import OutOfSpace
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.direct import RunsOn
+from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.status import JobState
 from tests.rig.center import eventually
 from tests.rig.http_proxy import HangUp
@@ -91,6 +92,19 @@ def test_a_store_that_stays_busy_or_is_full_pauses_the_job(ferry, a, bucket, rel
     assert arrived() == {"small": b"data"}
 
 
+def test_a_store_that_stops_answering_the_center_ends_with_the_offer_to_stream(ferry, a, bucket, relay):
+    places, arrived = prepare(a, bucket, False, {"small": b"data"})
+
+    def hang_up(request):
+        raise HangUp
+
+    relay.on_data(hang_up)
+    ferry.answers += [RunsOn.LOGIN_NODE, True]
+    assert ferry.copy(*places, route=Route.DIRECT).status.state is JobState.DONE
+    assert "a cannot reach s3. curl:" in ferry.questions[-1].reasons[0]
+    assert arrived() == {"small": b"data"}
+
+
 def test_a_full_disk_at_the_center_pauses_the_job(new_ferry, a, bucket, relay):
     ferry = new_ferry(wait_forever=False)
     places, arrived = prepare(a, bucket, False)
@@ -104,7 +118,10 @@ def test_a_full_disk_at_the_center_pauses_the_job(new_ferry, a, bucket, relay):
 
 def test_one_file_that_cannot_be_read_fails_with_its_reason_and_is_not_retried(ferry, a, bucket, relay):
     places, arrived = prepare(a, bucket, False, {"cold": b"1", "warm": b"2"})
-    is_cold = lambda request: request.method == "GET" and request.path.endswith("/cold")  # noqa: E731
+
+    def is_cold(request):
+        return request.method == "GET" and request.path.endswith("/cold")
+
     relay.fault = lambda request: refusal(403, "InvalidObjectState") if is_cold(request) else None
     ended = run(ferry, *places)
     assert "archived" in ferry.reasons(ended)[b"cold"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.questions import StreamInstead
@@ -120,12 +121,13 @@ def test_a_store_needs_a_center_on_the_other_side(ferry, bucket, tmp_path):
     assert "Both sides are stores" in run(ferry, bucket.at("f"), bucket.at("other")).status.message
 
 
-def test_the_center_trusts_the_ca_file_of_the_site_but_gets_no_private_key_from_it(ferry, a, bucket, home, tmp_path):
+def test_the_center_gets_the_speed_limit_and_the_ca_file_but_no_private_key(ferry, a, bucket, home, tmp_path):
     _, key = tls_certificate(tmp_path)
     ca_file = write(tmp_path / "ca.pem", Path(bucket.server.ca_file).read_bytes() + key.read_bytes())
     save_site(home, "s3", type="s3", url=bucket.server.tls_url, ca_file=str(ca_file))
-    a.wrap("curl", f'cp ca.pem {a.root}/seen.pem 2>/dev/null\nexec "$real" "$@"')
+    a.wrap("curl", f'cp ca.pem options {a.root} 2>/dev/null\nexec "$real" "$@"')
     bucket.put("f", b"secret data")
-    assert run(ferry, bucket.at("f"), a.at()).files_copied == 1
+    assert run(ferry, bucket.at("f"), a.at(), pace=Pace(limit=1_000_000)).files_copied == 1
+    assert "limit-rate = 1000000" in (a.root / "options").read_text()
     assert (a.root / "f").read_bytes() == b"secret data"
-    assert "PRIVATE" not in (a.root / "seen.pem").read_text()
+    assert "PRIVATE" not in (a.root / "ca.pem").read_text()

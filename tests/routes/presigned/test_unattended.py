@@ -62,10 +62,13 @@ def test_the_rest_can_be_streamed_and_whole_files_are_not_sent_again(ferry, a, b
     assert (arrived(), bucket.uploads(), relay.bytes_through_this_computer) == (FILES, {}, len(LARGE))
 
 
-def test_an_upload_that_the_store_has_dropped_begins_anew(ferry, a, bucket, relay):
+def test_a_transfer_that_the_center_kills_pauses_and_an_upload_that_the_store_drops_begins_anew(
+    ferry, a, bucket, relay
+):
     places, arrived = prepare(a, bucket, True)
     job = start_with_one_part_held(ferry, relay, places)
-    ferry.pause(job)
+    a.kill_detached()
+    assert "The transfer at a stopped midway." in ferry.end().status.message
     for upload, key in bucket.uploads().items():
         bucket.client.abort_multipart_upload(Bucket=bucket.name, Key=key, UploadId=upload)
     relay.release()
