@@ -103,12 +103,10 @@ def test_what_a_chain_of_binds_proves(binds, host, proof):
 
 
 def test_just_one_case_is_signed_unasked_and_only_a_first_fitting_request_is_asked_about():
-    cases = [LoginFacts(proof, *rest) for proof in Proof for rest in itertools.product((True, False), repeat=4)]
-    assert [case for case in cases if judge(case) is Handling.SIGN] == [
-        LoginFacts(Proof.HOST_BOUND, True, True, False, True)
-    ]
+    cases = [LoginFacts(proof, *rest) for proof in Proof for rest in itertools.product((True, False), repeat=3)]
+    assert [case for case in cases if judge(case) is Handling.SIGN] == [LoginFacts(Proof.HOST_BOUND, True, False, True)]
     asked = [case for case in cases if judge(case) is Handling.ASK]
-    assert len(asked) == 5 and all(case.right_user and case.right_host and not case.asked_before for case in asked)
+    assert len(asked) == 5 and all(case.is_announced and not case.is_used_up for case in asked)
 
 
 def test_lifetimes_as_people_type_them():

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -39,8 +40,17 @@ class Cluster(Center):
 
     def wrap(self, name, script):
         """Makes `script` run in place of the program `name`. In the script, $real is the real program."""
-        (self.bin / name).write_text(f"#!/bin/sh\nreal={shlex.quote(program(name))}\n{script}\n")
+        (self.bin / name).write_text(
+            f"#!/bin/sh\nreal={shlex.quote(shutil.which(name, path='/usr/bin:/bin') or program(name))}\n{script}\n"
+        )
         (self.bin / name).chmod(0o755)
+        if name in ("rsync", "rrsync", "sftp"):  # these run only where the mover cannot
+            self.without_python()
+
+    def without_python(self):
+        """Leaves only rsync and sftp for direct transfers."""
+        self.wrap("python3", 'case "$*" in *rrsync*) exec "$real" "$@";; esac; exit 127')
+        return self
 
     def around_login(self, before="", after=""):
         """Runs commands before and after the job's own login, as someone who misuses the forwarded agent would."""
@@ -54,6 +64,11 @@ class Cluster(Center):
         """Makes rsync wait until `release` is called, or until the job is told to stop through its work folder."""
         wait = f"while [ ! -e {self.gate} ] && [ ! -e stop ] && [ -e config ]; do sleep 0.05; done"
         self.wrap("rsync", f'case "$*" in *--log-file*) {wait}; exec "$real" {options} "$@";; esac\nexec "$real" "$@"')
+
+    def hold_movers(self):
+        """Like `hold_rsync`, for the movers that run here."""
+        waits = f'[ ! -e {self.gate} ] && [ ! -e stop ] && [ -e "$3" ]'
+        self.wrap("python3", f'case "$3" in *mover.py) while {waits}; do sleep 0.05; done;; esac\nexec "$real" "$@"')
 
     def slow_rsync(self):
         self.hold_rsync("--bwlimit=2000")

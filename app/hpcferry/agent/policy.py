@@ -67,7 +67,7 @@ class Handling(enum.Enum):
     SIGN = enum.auto()
     ASK = enum.auto()
     REFUSE_OTHER = enum.auto()  # not the login that was announced
-    REFUSE_FURTHER = enum.auto()  # the announced login has already been requested
+    REFUSE_FURTHER = enum.auto()  # the announced logins have already been requested
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,14 @@ class LoginFacts:
     """What is known about a login request that reached a job's guard."""
 
     proof: Proof
-    right_user: bool
-    right_host: bool  # also true if the request names no host
-    asked_before: bool
+    is_announced: bool  # the user and the host are those of an announced login, or the request names no host
+    is_used_up: bool  # all announced logins have been requested before
     approved_ahead: bool
 
 
 def judge(facts: LoginFacts) -> Handling:
-    if facts.proof is Proof.FORGED or not (facts.right_user and facts.right_host):
+    if facts.proof is Proof.FORGED or not facts.is_announced:
         return Handling.REFUSE_OTHER
-    if facts.asked_before:
+    if facts.is_used_up:
         return Handling.REFUSE_FURTHER
     return Handling.SIGN if facts.approved_ahead and facts.proof is Proof.HOST_BOUND else Handling.ASK

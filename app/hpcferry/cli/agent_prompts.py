@@ -9,6 +9,7 @@ from hpcferry.cli.prompts import say
 from hpcferry.model.agent import ANSWER_SECONDS
 from hpcferry.model.jobs.direct import DirectChoice, RunsOn, Way
 from hpcferry.model.questions import AllowLogin, ConfirmDirect, ConfirmDirectWithStore
+from hpcferry.model.text import counted
 from hpcferry.system.programs import has_terminal
 
 _POLL_SECONDS = 0.1
@@ -22,6 +23,10 @@ def choose_way(question: ConfirmDirect, *, allow_login: bool) -> DirectChoice:
         say(f"{offer.summary} {offer.caveat}".strip())
         if way is Way.OWN_KEY and Way.SINGLE_PURPOSE_KEY in offer.ways:
             say(f"Safer: --single-purpose-key, which lets {offer.starter} into one folder only.")
+        if way is not Way.SLURM and question.request.logins > offer.most_logins:
+            say(f"The setting max_connections allows only {counted(offer.most_logins, 'login')}.")
+        elif way is not Way.SLURM and question.request.logins < offer.helpful_logins:
+            say(f"The sites are far apart, so large files go faster with --logins {offer.helpful_logins}.")
     return DirectChoice(way, allow_login)
 
 

@@ -13,9 +13,9 @@ from hpcferry.cli.pace_commands import PRIORITY
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.model.errors import Refused
-from hpcferry.model.files.locations import Location
+from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.direct import MOST_LOGINS, Way
 from hpcferry.model.jobs.pace import Pace, parse_rate
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
 from hpcferry.model.jobs.saved import SavedJob, saved_job_from, usual_policy
@@ -66,6 +66,13 @@ _sending = together(
     ),
     click.option("--single-purpose-key", is_flag=True, help="Direct: log in with a key that can do nothing else."),
     click.option("--slurm", is_flag=True, help="Direct: run as a Slurm job, in the site's slurm_partition."),
+    click.option(
+        "--logins",
+        type=click.IntRange(1, MOST_LOGINS),
+        metavar="N",
+        help="Direct: let one approval cover N logins, which is faster between distant centers.  [default: 1]",
+    ),
+    click.option("--via", default="", metavar="SITE", help="Direct: send through a third site that reaches both."),
     direct_options,
 )
 
@@ -174,7 +181,7 @@ def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
 
 
 def _way(given: dict[str, Any]) -> Way | None:
-    flag = next((name for name in ("single_purpose_key", "slurm", "detach") if given.get(name)), None)
+    flag = next((name for name in ("single_purpose_key", "slurm", "detach", "logins", "via") if given.get(name)), None)
     if flag and given["route"] != "direct":
         raise click.UsageError(f"--{flag.replace('_', '-')} needs --route direct.")
     if given.get("single_purpose_key") and given["slurm"]:
@@ -206,6 +213,8 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         allow_empty_source=given.get("allow_empty_source", False),
         max_delete=given.get("max_delete"),
         in_place=given.get("in_place", False),
+        logins=given.get("logins") or 1,
+        via=str(SiteName.parse(given["via"])) if given.get("via") else "",
         pace=Pace(given.get("priority", 0), parse_rate(given.get("limit", ""))),
         preview=action is Action.SYNC and not given["yes"] and has_terminal(),
     )

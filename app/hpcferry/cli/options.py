@@ -27,7 +27,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 direct_options = together(
-    click.option("--allow-login", is_flag=True, help="Direct: approve the job's one login ahead."),
+    click.option("--allow-login", is_flag=True, help="Direct: approve the job's logins ahead."),
     click.option("--detach", is_flag=True, help="Direct: return once it runs at the center, with status 4."),
 )
 rule_options = together(

@@ -14,6 +14,11 @@ class Budget:
         self._free = size
         self._waiting: collections.deque[tuple[int, asyncio.Future[None]]] = collections.deque()
 
+    @property
+    def speed_limit(self) -> float:
+        """The bytes per second that the speed limits allow now, or 0 if there is no limit."""
+        return 0
+
     async def pay_ahead(self, size: int) -> None:
         """Waits until the speed limits allow `size` more bytes. The base class has no limits.
 

@@ -34,6 +34,10 @@ class PassSteps:
         self._budget = budget
         self._times = times
 
+    @property
+    def speed_limit(self) -> float:
+        return self._budget.speed_limit
+
     async def resolve(self, source: Endpoint | None = None, destination: Endpoint | None = None) -> list[bytes]:
         """Step 1: makes the request's paths absolute, for each side whose endpoint is given.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import filelock
 
 from hpcferry.agent.guard import GuardServices
-from hpcferry.agent.job_guard import Announcement, JobGuard
+from hpcferry.agent.job_guard import Announcement, ExpectedLogins, JobGuard
 from hpcferry.agent.listener import listen
 from hpcferry.agent.recorder import Recorder
 from hpcferry.agent.terminal_guard import TerminalGuard
@@ -20,7 +20,7 @@ from hpcferry.model.errors import Refused
 from hpcferry.model.questions import GiveSecrets, Prompt
 from hpcferry.model.text import shown
 from hpcferry.routes.direct.issued_keys import IssuedKeys
-from hpcferry.routes.direct.launch import Credentials
+from hpcferry.routes.direct.logins import Credentials
 from hpcferry.ssh.host_names import KnownNames
 from hpcferry.ssh.job_keys import keys_for
 from hpcferry.ssh.known_hosts import HostTrust
@@ -82,7 +82,8 @@ class AgentService:
         assert first and second  # the practice centers are SSH sites
         target = second.connection
         trust, keys = await in_thread(lambda: (HostTrust(target.host), keys_for(target, lambda _: None, [])))
-        guard = JobGuard(self._services, Announcement(site, other, target.host.user, trust.accepts, title, False), keys)
+        expected = ExpectedLogins(other, target.host.user, trust.accepts, keys)
+        guard = JobGuard(self._services, Announcement(site, title, False, [expected]))
         ended = asyncio.Event()
         try:
             async with first.connection.forwarding(guard) as stream:

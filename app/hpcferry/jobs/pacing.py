@@ -59,6 +59,10 @@ class JobBudget(Budget):
         self._paid = 0
         self.may_go.set()
 
+    @property
+    def speed_limit(self) -> float:
+        return min(filter(None, (self.own_limit.rate, self._overall.rate)), default=0)
+
     async def pay_ahead(self, size: int) -> None:
         await self.may_go.wait()
         await self.own_limit.pay(size)

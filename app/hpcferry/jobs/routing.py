@@ -44,7 +44,7 @@ async def route_for(
     # A job that was switched from direct to stream must still verify what its last round has sent.
     if request.route is Route.DIRECT or await RoundLog(job.database, job.id).round():
         sites = [await sides.site(side) for side in Side]
-        if any(site and site.presigns for site in sites):
+        if any(site and site.presigns for site in sites) and not request.via:
             return PresignedRoute(job, sides, live_pass, tally, waiting, services.asker, services.emit)
         return DirectRoute(
             job=job,

@@ -7,7 +7,7 @@ from hpcferry.endpoints.sites import Sites
 from hpcferry.journal.database import Database
 from hpcferry.model.events import Emit
 from hpcferry.model.questions import Asker
-from hpcferry.routes.direct.launch import Credentials
+from hpcferry.routes.direct.logins import Credentials
 from hpcferry.routes.hop.vpn_switching import HoppingJobs
 
 

@@ -10,6 +10,7 @@ from hpcferry.model.jobs.direct import Tool
 from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.direct.direct_log import DirectLog
 from hpcferry.routes.direct.leftovers import Leftovers
+from hpcferry.routes.direct.mover_round import remove_side_folders
 from hpcferry.routes.direct.watch import halt
 from hpcferry.routes.hop import markers
 from hpcferry.routes.hop.hop_log import HopLog
@@ -33,6 +34,8 @@ async def tidy(job: StoredJob, sides: Sides, *, log_in: bool) -> list[str]:
     if not_reached := await halting:
         return not_reached
     last_round = await direct.round()
+    if not_reached := await remove_side_folders(sides, direct, last_round, log_in=log_in):
+        return not_reached
 
     async def at_destination(endpoint: Endpoint) -> None:
         if is_with_store:

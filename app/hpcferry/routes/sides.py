@@ -59,6 +59,25 @@ class Sides:
                 return []
         return [self.name(side) or ""]
 
+    async def connect_third(
+        self, name: str, address: str | None = None, probe_timeout: float | None = None
+    ) -> tuple[Site, Endpoint]:
+        """Connects to a site that is neither side. If `address` is given, the name must still lead there."""
+        config = self._record.ssh_config
+        endpoint, _ = await self._sites.for_job(name, config, address, probe_timeout=probe_timeout)
+        return await self._sites.named(name), endpoint
+
+    async def if_third_in_reach(
+        self, name: str, address: str, work: Callable[[Endpoint], Awaitable[None]], *, log_in: bool
+    ) -> list[str]:
+        """Like `if_in_reach`, for a site that is neither side."""
+        if log_in or self._sites.is_connected(name):
+            with contextlib.suppress(Unreachable):
+                _, endpoint = await self.connect_third(name, address, QUICK_PROBE_SECONDS)
+                await work(endpoint)
+                return []
+        return [name]
+
     async def connect_both(self) -> tuple[Endpoint, Endpoint]:
         """Connects to both sides, and returns the endpoints of the source and the destination."""
         unattended, self._may_ask_again = not self._may_ask_again, False

@@ -13,8 +13,11 @@ THEIR_LINES = b'# mine \xff\r\n\nfrom="10.0.0.0/8" ssh-ed25519 AAAA old  \nssh-r
 
 
 @pytest.mark.parametrize("pushes", [True, False], ids=["push", "pull"])
-def test_the_key_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, home, pushes):
+@pytest.mark.parametrize("tool", ["mover", "rrsync"])
+def test_the_key_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a, b, home, pushes, tool):
     starter, other = (a, b) if pushes else (b, a)
+    if tool == "rrsync":
+        starter.without_python()
     save_sites(home, f"[sites.{other.name}]\noutgoing_ssh = false")
     write(a.root / "run/f")
     write(other.root / "outside", b"secret")
@@ -40,13 +43,14 @@ def test_the_key_cannot_run_a_command_or_leave_its_folder_or_direction(ferry, a,
     assert direct(ferry, a.at("run"), b.at(), answers=[SINGLE_PURPOSE]).status.state is JobState.DONE
     told = (starter.home / "thief").read_text()
     assert "WORKED" not in told, told
-    assert "SSH_ORIGINAL_COMMAND does not run rsync" in told, told
+    assert ("SSH_ORIGINAL_COMMAND does not run rsync" if tool == "rrsync" else "only run a lane") in told, told
     assert names(loot) == ["planted"]
     assert names(other.root) == ["outside", "run"]
     assert (b.root / "run/f").read_bytes() == b"data"
     ours = (starter.home / "seen").read_bytes().removeprefix(THEIR_LINES + b"\n").decode()
     assert ours.startswith('restrict,expiry-time="20')
-    assert f'rrsync {"-wo -munge -no-del -no-lock" if pushes else "-ro"} {other.root}/run"' in ours
+    rrsync = f'rrsync {"-wo -munge -no-del -no-lock" if pushes else "-ro"} {other.root}/run"'
+    assert (rrsync if tool == "rrsync" else '/mover.py"') in ours
     assert (keys.read_bytes(), keys.stat().st_mode & 0o777, names(keys.parent)) == (THEIR_LINES, 0o640, [keys.name])
     assert ferry.engine.issued_keys().result() == []
 

@@ -2,12 +2,20 @@
 
 import enum
 import heapq
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hpcferry.model.text import counted, duration_text
 
-MOST_LANES = 4  # a lane is one of the copy programs that run in parallel
+MOST_LANES = 4  # on one login; a lane is one of the copy programs that run in parallel
+MOST_LOGINS = 8  # by default, sshd turns logins away when ten are under way
+LOGINS_TO_PROPOSE = 4
+_MOST_SLURM_TASKS = 32
+_MIB = 1 << 20
+_LARGEST_RANGE = 16 * _MIB
+_LEAST_WORK_FOR_A_LANE = 256 << 10
+_PIECES_FOR_EACH_LANE = 4  # with several pieces for each lane, all lanes end at about the same time
 FILE_WEIGHT = 32 << 10  # a file costs about as much time as this many bytes
 
 
@@ -20,6 +28,7 @@ class Way(enum.Enum):
 
 
 class Tool(enum.Enum):
+    MOVER = "mover"  # our own small program, which sends files in ranges
     RSYNC = "rsync"
     SFTP = "sftp"
     CURL = "curl"  # between a center and a store
@@ -33,6 +42,9 @@ class DirectOffer:
     pushes: bool
     obstacles: Mapping[Way, str]  # the reason for each way that cannot be used
     read_back: tuple[str, ...]  # the sites whose files must be read through this computer to get their checksums
+    relays_from: str = ""  # the source, if the starter is a third host; `other` is then the destination
+    most_logins: int = 1
+    helpful_logins: int = 1  # more than 1 if the sites are so far apart that one login cannot fill the line
 
     @property
     def ways(self) -> list[Way]:
@@ -40,6 +52,11 @@ class DirectOffer:
 
     @property
     def summary(self) -> str:
+        if self.relays_from:
+            return (
+                f"{self.starter} passes the files from {self.relays_from} on to {self.other}, and stores none of them. "
+                "For that, it logs in at both as you."
+            )
         doing = "sends the files straight to" if self.pushes else "fetches the files straight from"
         return f"{self.starter} {doing} {self.other}. For that, it logs in there as {self.user}."
 
@@ -53,6 +70,7 @@ class DirectOffer:
 class DirectChoice:
     way: Way | None  # None means that the job uses the stream route instead
     approved_ahead: bool = False
+    logins: int | None = None  # at each site; None means as many as the request says
 
 
 class RunsOn(enum.Enum):
@@ -122,3 +140,34 @@ def share_out(sizes: Sequence[int], lanes: int) -> list[int]:
         load, chosen[index] = loads[0]
         heapq.heapreplace(loads, (load + sizes[index] + FILE_WEIGHT, chosen[index]))
     return chosen
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """The lanes that send one file. They take its ranges in turn."""
+
+    lanes: tuple[int, ...]
+    range_size: int
+
+
+def share_out_in_ranges(sizes: Sequence[int], most_lanes: int) -> list[Share]:
+    """Like `share_out`, but a file that is a large part of all the work is spread over several lanes."""
+    all_work = sum(sizes) + FILE_WEIGHT * len(sizes)
+    lanes = min(most_lanes, math.ceil(all_work / _LEAST_WORK_FOR_A_LANE))
+    pieces = lanes * _PIECES_FOR_EACH_LANE
+    loads = [(0, lane) for lane in range(lanes)]
+    shares: dict[int, Share] = {}
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        size = sizes[index]
+        range_size = min(_LARGEST_RANGE, max(1, size // pieces // _MIB) * _MIB)
+        count = min(lanes, math.ceil(size / range_size)) if size > all_work / pieces else 1
+        chosen = [heapq.heappop(loads) for _ in range(max(1, count))]
+        for load, lane in chosen:
+            heapq.heappush(loads, (load + size // len(chosen) + FILE_WEIGHT, lane))
+        shares[index] = Share(tuple(lane for _, lane in chosen), range_size)
+    return [shares[index] for index in range(len(sizes))]
+
+
+def slurm_tasks(nodes: int, logins: int) -> int:
+    """Each task is one lane with a login of its own. There are two for each node, or more if the user asks."""
+    return min(_MOST_SLURM_TASKS, max(MOST_LANES, 2 * nodes, logins))

@@ -92,6 +92,8 @@ class Request:
     in_place: bool = False  # write under the final names, for a destination that allows no rename or no delete
     allow_empty_source: bool = False
     max_delete: int | None = None
+    logins: int = 1  # how many logins the direct route may make at each site, for one approval
+    via: str = ""  # a third site that the direct route sends through
 
     @property
     def only_shows(self) -> bool:
@@ -172,5 +174,5 @@ class Request:
         before = self.source_site
         after = self.destination.site
         if self.route is Route.DIRECT and before and after:
-            return [before, after]
+            return [before, self.via, after] if self.via else [before, after]
         return [*([before] if before else []), THIS_COMPUTER, *([after] if after else [])]

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcferry.model.errors import BadInput
-from hpcferry.model.files.locations import Location
+from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.direct import MOST_LOGINS, Way
 from hpcferry.model.jobs.filters import LIMITS, Rules
 from hpcferry.model.jobs.pace import Pace, parse_rate
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import checked_name, checked_table, choice_in, parse_cache_limit
+from hpcferry.model.sites.values import checked_number
 from hpcferry.model.units.schedules import Schedule
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
     **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", "max_delete", *LIMITS), str),
+    **dict.fromkeys(("logins", "via"), str),
     **dict.fromkeys(("sources", "exclude", "filters"), list),
     **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place"), bool),
 }
@@ -53,6 +55,8 @@ class SavedJob:
             "delete": request.delete_extras,
             "allow_empty_source": request.allow_empty_source,
             "max_delete": None if request.max_delete is None else str(request.max_delete),
+            "logins": request.logins > 1 and str(request.logins),
+            "via": request.via,
             "in_place": request.in_place,
             "filters": list(request.filter_sets),
             **request.rules.settings(),
@@ -111,6 +115,8 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         saved_as=checked_name(name),
         pace=Pace(int(priority), parse_rate(given.get("limit", ""))),
         in_place=given.get("in_place", False),
+        logins=checked_number("logins", given.get("logins", ""), MOST_LOGINS) or 1,
+        via=str(SiteName.parse(given["via"])) if given.get("via") else "",
         allow_empty_source=given.get("allow_empty_source", False),
         max_delete=int(max_delete) if max_delete else None,
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from hpcferry.copy.delivery import Result
 from hpcferry.copy.destination.destination import Destination
-from hpcferry.copy.items import Arrival, Folder, Item, Postponed
+from hpcferry.copy.items import Arrival, Folder, Item, LinkGroup, Postponed
 from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.temporary import discard
@@ -41,6 +41,8 @@ class MissingFiles(enum.Enum):
 class DirectDelivery(LiveDelivery):
     """The delivery of the direct route. `last` is the round that has run before this pass, if any."""
 
+    keeps_hard_links = True
+
     def __init__(
         self,
         request: Request,
@@ -56,23 +58,37 @@ class DirectDelivery(LiveDelivery):
         self._last = last
         self._missing_files = missing_files
         self._leftovers = Leftovers(destination.endpoint, destination.tag)
+        self._is_checked_already = bool(last and last.tool is Tool.MOVER and not request.is_move)
         self._check = SentFileCheck(request, source, destination, self._leftovers)
         # The keys of these three dicts are source paths.
         self._unchecked: dict[bytes, DirectFile] = {}
         self._lanes: dict[bytes, int] = {}  # the last round's lane of each file that has not arrived
         self._reasons: dict[bytes, str] = {}  # why a file has not arrived
+        self._drafts: dict[bytes, set[bytes]] = {}  # by destination folder, the targets that the mover has begun
+        self._first_names: dict[LinkGroup, bytes] = {}
         self._bytes_streamed = 0
+        self.planned: list[DirectFile] = []
 
     async def prepare(self) -> None:
         await super().prepare()
-        if self._last and self.request.checksums and not self.request.is_move:  # a move has proven both shells above
+        is_hashing_needed = self._last and self.request.checksums and not self._is_checked_already
+        if is_hashing_needed and not self.request.is_move:  # a move has proven both shells above
             self.source.shell_proven, _ = await both(self.source.shell_sees_home(), self.destination.prove_shell())
 
     async def enter_folder(self, item: Item) -> tuple[Folder, list[Entry], dict[bytes, Entry]]:
         """Enters a folder as usual, but leaves out the job's own work folder, which may be inside the source."""
         folder, entries, present = await super().enter_folder(item)
         own_name = work_folder_name(self.destination.tag)
-        return folder, [entry for entry in entries if entry.name != own_name], present
+        return folder, [entry for entry in entries if not entry.name.startswith(own_name)], present
+
+    async def finish_folder(self, folder: Folder, item: Item) -> None:
+        await self._discard_drafts_in(folder.target)  # this changes the folder's time, so it comes first
+        await super().finish_folder(folder, item)
+
+    async def _discard_drafts_in(self, folder: bytes) -> None:
+        """Removes the mover's drafts that no new round will continue."""
+        for target in self._drafts.pop(folder, ()):
+            await discard(self.destination.endpoint, self._leftovers.ranges_draft_of(target))
 
     # What the last round has sent
 
@@ -92,6 +108,8 @@ class DirectDelivery(LiveDelivery):
             await self._leftovers.unlock_partials(files, present)
         elif all(entry.name != scripts.PARTIAL_FOLDER for entry in entries):
             await self._leftovers.remove_partials(files, present)
+        if begun := self._leftovers.with_ranges_drafts(files, present):
+            self._drafts.setdefault(folder.target, set()).update(file.target for file in begun)
         if files:
             folder.present = present
         self._unchecked |= {file.source: file for file in files}
@@ -100,8 +118,8 @@ class DirectDelivery(LiveDelivery):
     async def check_sent(self, item: Item) -> Result:
         assert self._last
         file = self._unchecked.pop(item.source)
-        if self._last.tool is Tool.RSYNC:
-            result = await self._check.after_rsync(item, file)
+        if self._last.tool is not Tool.SFTP:
+            result = await self._check.after_naming(item, file, is_checked=self._is_checked_already)
         else:
             keep_partial = self._missing_files is MissingFiles.PLAN_FOR_NEXT_ROUND
             result = await self._check.after_sftp(item, file, keep_partial=keep_partial)
@@ -122,7 +140,7 @@ class DirectDelivery(LiveDelivery):
         elif not self._can_be_named(item):
             self.tally.warn("Files with names that rsync or sftp cannot be given go through this computer.")
         elif self._missing_files is MissingFiles.PLAN_FOR_NEXT_ROUND:
-            self._log.plan(DirectFile(item.source, item.target, _depth(item), item.entry, lane, item.to_replace, None))
+            self._plan(item, lane)
             raise Postponed
         elif self._bytes_streamed + item.entry.size <= STRAGGLER_BYTES:
             self._bytes_streamed += item.entry.size
@@ -131,6 +149,18 @@ class DirectDelivery(LiveDelivery):
             await self.destination.space.require_room(item.folder.target)
             raise FileError(item.source, reason, "Retry to send it, with one more login.")
         return await super().send_file(item)
+
+    def _plan(self, item: Item, lane: int | None) -> None:
+        source = item.source
+        first_name = self._first_names.setdefault(item.link_group, source) if item.link_group else b""
+        begun = self._drafts.get(item.folder.target, set())
+        has_draft = item.target in begun
+        begun.discard(item.target)
+        file = DirectFile(
+            source, item.target, _depth(item), item.entry, lane, item.to_replace, None, first_name, has_draft
+        )
+        self._log.plan(file)
+        self.planned.append(file)
 
     def _can_be_named(self, item: Item) -> bool:
         if item.replace and len(item.name + self._leftovers.old_suffix) > _LONGEST_NAME:
@@ -146,6 +176,8 @@ class DirectDelivery(LiveDelivery):
         """
         if not self._last:
             return False
+        for folder in list(self._drafts):
+            await self._discard_drafts_in(folder)
         has_unchecked_copies = False
         failed = {outcome.path for outcome in await self.destination.log.outcomes.listed(Outcome.FAILED)}
         for file in await self._log.earlier():
@@ -153,6 +185,7 @@ class DirectDelivery(LiveDelivery):
             if not copy:
                 self._log.drop(file.source)
                 await discard(self.destination.endpoint, self._leftovers.draft_of(file.target))
+                await discard(self.destination.endpoint, self._leftovers.ranges_draft_of(file.target))
             elif file.old:
                 self._check.warn_of_old_file(file)
             has_unchecked_copies |= bool(copy)

@@ -26,6 +26,17 @@ class DirectFile:
     lane: int | None
     old: Entry | None  # the file at the destination that this file is to replace
     sent: Entry | None  # the file as the center reports having sent it
+    # These two are known only while the round is being planned.
+    same_file_as: bytes = b""  # the source of the file that this one is a hard link to
+    has_draft: bool = False  # the mover has written some of it in an earlier round
+
+
+def by_hard_link(files: Iterable[DirectFile]) -> list[list[DirectFile]]:
+    """Groups the names of each file."""
+    groups: dict[bytes, list[DirectFile]] = {}
+    for file in files:
+        groups.setdefault(file.same_file_as or file.source, []).append(file)
+    return list(groups.values())
 
 
 class DirectLog(RoundLog):
@@ -88,9 +99,6 @@ class DirectLog(RoundLog):
         if folder:
             return await self._select("pass != ? AND folder = ?", self._pass, folder)
         return await self._select("pass != ?", self._pass)
-
-    async def planned(self) -> list[DirectFile]:
-        return await self._select("pass = ? ORDER BY folder, name", self._pass)
 
     async def next_in(self, lane: int) -> list[DirectFile]:
         return await self._select("lane = ? AND NOT sent ORDER BY folder, name LIMIT 1", lane)

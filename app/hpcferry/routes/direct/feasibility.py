@@ -1,136 +1,68 @@
-"""Finding out whether one center can start a transfer with the other, and in which ways. No key is used for that."""
+"""Finding out whether a center can start a transfer, and in which ways. No key is used for that."""
 
-import dataclasses
 import posixpath
-import re
-import secrets
-from dataclasses import dataclass
+import time
 
 from hpcferry.copy.one_pass import PassSteps
-from hpcferry.endpoints.temporary import discard
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
-from hpcferry.model.files.locations import SiteName
-from hpcferry.model.jobs.direct import DirectOffer, Way
+from hpcferry.model.jobs.direct import LOGINS_TO_PROPOSE, DirectOffer, Way
 from hpcferry.model.text import shown
 from hpcferry.routes.direct import issued_keys
-from hpcferry.routes.direct.direct_log import DirectLog
-from hpcferry.routes.direct.leftovers import Leftovers
-from hpcferry.routes.direct.pair import Pair
-from hpcferry.routes.rounds.record import Round
-from hpcferry.routes.rounds.starter import Unsuitable, work_folder, work_folder_name
+from hpcferry.routes.direct.setup import StarterSetup, Target
+from hpcferry.routes.rounds.starter import Unsuitable
 from hpcferry.ssh.direct import logs
-from hpcferry.ssh.direct.scripts import Lanes, Peer
-from hpcferry.ssh.direct.starter import InstalledTools, WorkFolder, installed_tools
-from hpcferry.ssh.known_hosts import HostTrust
-from hpcferry.system.tasks import all_of, in_batches, in_thread
+from hpcferry.system.tasks import all_of
 
-
-@dataclass
-class StarterSetup:
-    """What is known about the starter, and the round that is being set up there."""
-
-    pair: Pair
-    record: Round
-    folder: WorkFolder
-    installed_tools: InstalledTools
-    trust: HostTrust  # the trusted host keys of the other center
-    lanes: Lanes
-
-    async def write(self, contents: dict[bytes, bytes]) -> None:
-        """Writes files into the work folder."""
-        starter = self.pair.starter
-
-        async def write_one(name: bytes) -> None:
-            path = paths.join(self.folder.path, name)
-            await discard(starter.files, path)
-            await starter.files.write_small(path, contents[name])
-
-        try:
-            await in_batches(write_one, list(contents), 16)
-        except FileError as error:
-            raise Unsuitable(f"{starter.name} cannot keep the transfer's lists. {error.message}") from error
-
-    async def write_ssh_config(self, way: Way) -> None:
-        users_config = paths.join(self.installed_tools.home, b".ssh/config") if way is Way.SLURM else None
-        await self.write({b"config": self.lanes.peer.config(users_config), b"known_hosts": self.trust.as_file()})
-
-
-async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
-    """Checks that the starter has what a round needs, and returns the setup.
-
-    Raises `Unsuitable`. Nothing is created at the starter yet.
-    """
-    starter, other = pair.starter, pair.other
-    if not starter.site.outgoing_ssh:
-        raise Unsuitable(f"{starter.name} allows no outgoing SSH, according to its settings.")
-    if other.site.vpn and other.site.vpn.casefold() != starter.site.vpn.casefold():
-        raise Unsuitable(f"{other.name} is behind the {other.site.vpn} VPN, so {starter.name} cannot reach it.")
-    if not (shell := await starter.ssh.shell()):
-        raise Unsuitable(f"{starter.name} has no shell to start a transfer from.")
-    found = await installed_tools(shell)
-    if "ssh" not in found.programs or found.programs.isdisjoint(("rsync", "sftp")) or not found.home.startswith(b"/"):
-        raise Unsuitable(f"{starter.name} lacks ssh, a home folder, or both rsync and sftp.")
-    host = other.ssh.connection.host
-    trust = await in_thread(lambda: HostTrust(host))
-    if not (trust.keys or trust.authorities):
-        raise Unsuitable(f"The host key of {other.name} is not in known_hosts, so {starter.name} cannot be told it.")
-    direct_host = other.site.direct_host
-    address = SiteName.parse(direct_host) if direct_host else SiteName(host.hostname, port=host.port)
-    peer = Peer(address.host, address.port or 22, address.user or host.user, trust.principal)
-    if re.search(r'["\s]|^-', peer.hostname + peer.user + peer.key_alias):
-        raise Unsuitable(f"The address of {other.name} cannot be written into an SSH config.")
-    folder = paths.join(found.home, work_folder_name(tag))
-    record = Round(pair.pushes, folder.decode("latin-1"), f"/tmp/hpcferry-{secrets.token_hex(8)}/s")
-    old_suffix = Leftovers(pair.destination.files, tag).old_suffix
-    lanes = Lanes(peer, pair.pushes, record.socket.encode(), found.rsync_quotes, b"", old_suffix)
-    return StarterSetup(pair, record, await work_folder(starter.files, record), found, trust, lanes)
-
-
-async def open_work_folder(setup: StarterSetup, log: DirectLog, last: Round | None) -> None:
-    """Saves the new round's record, and creates its work folder at the starter.
-
-    Until the new round begins, the record has the tool and the start time of the last round.
-    """
-    if last:
-        setup.record = dataclasses.replace(setup.record, tool=last.tool, since=last.since)
-    await log.save(setup.record)
-    if not await setup.folder.make():
-        raise Unsuitable(f"No folder can be made in your home at {setup.pair.starter.name}.")
+# A probe takes about six round trips. From 30 ms on, one login cannot fill a line of 1 Gbit/s.
+_FAR_PROBE_SECONDS = 0.25
 
 
 async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> DirectOffer:
-    """Tests the connection from the starter to the other center, and returns which ways work. Raises `Unsuitable`."""
+    """Tests the connections that the starter must make, and returns which ways work. Raises `Unsuitable`."""
     pair, wanted = setup.pair, job.request.way
     obstacles = {}
     if (problem := await _slurm_obstacle(setup, wanted)) is not None:
         obstacles[Way.SLURM] = problem
-    if wanted is not Way.SLURM and (problem := await _forwarding_obstacle(setup)):
-        obstacles |= dict.fromkeys((Way.OWN_KEY, Way.SINGLE_PURPOSE_KEY), problem)
-    if pair.other.ssh.connection.accepted_keys == set():
-        obstacles.setdefault(Way.OWN_KEY, f"{pair.other.name} takes no key of yours, but a password or code.")
-    may_want_new_key = Way.SINGLE_PURPOSE_KEY not in obstacles and wanted in (None, Way.SINGLE_PURPOSE_KEY)
-    if may_want_new_key and (problem := await _new_key_obstacle(setup, job, steps)):
-        obstacles[Way.SINGLE_PURPOSE_KEY] = problem
+    for target in setup.targets:
+        if wanted is not Way.SLURM and (problem := await _forwarding_obstacle(setup, target)):
+            obstacles = dict.fromkeys((Way.OWN_KEY, Way.SINGLE_PURPOSE_KEY), problem) | obstacles
+        if target.center.ssh.connection.accepted_keys == set():
+            obstacles.setdefault(Way.OWN_KEY, f"{target.center.name} takes no key of yours, but a password or code.")
+    for target in setup.targets if wanted in (None, Way.SINGLE_PURPOSE_KEY) else ():
+        if Way.SINGLE_PURPOSE_KEY not in obstacles and (problem := await _new_key_obstacle(setup, target, job, steps)):
+            obstacles[Way.SINGLE_PURPOSE_KEY] = problem
     if wanted in obstacles or len(obstacles) == len(Way):
         lead = "There can be no single-purpose key. " if wanted is Way.SINGLE_PURPOSE_KEY else ""
         raise Unsuitable(lead + obstacles[wanted or Way.OWN_KEY])
     if wanted:
         obstacles = {way: "Another way was chosen for this transfer." for way in Way if way is not wanted}
-    without_shell = [center.name for center in (pair.starter, pair.other) if not await center.ssh.shell()]
-    read_back = tuple(without_shell) if job.request.checksums else ()
-    user = shown(setup.lanes.peer.user)
-    return DirectOffer(pair.starter.name, pair.other.name, user, pair.pushes, obstacles, read_back)
+    without_shell = [center.name for center in (pair.source, pair.destination) if not await center.ssh.shell()]
+    last = setup.targets[-1]
+    most_logins = min(target.most_logins for target in setup.targets)
+    is_far = any(target.probe_seconds > _FAR_PROBE_SECONDS for target in setup.targets)
+    return DirectOffer(
+        starter=pair.starter.name,
+        other=last.center.name,
+        user=shown(last.peer.user),
+        pushes=pair.pushes,
+        obstacles=obstacles,
+        read_back=tuple(without_shell) if job.request.checksums else (),
+        relays_from=pair.source.name if pair.via else "",
+        most_logins=most_logins,
+        helpful_logins=min(most_logins, LOGINS_TO_PROPOSE) if is_far else 1,
+    )
 
 
-async def _forwarding_obstacle(setup: StarterSetup) -> str:
-    starter, other, peer = setup.pair.starter.name, setup.pair.other.name, setup.lanes.peer
+async def _forwarding_obstacle(setup: StarterSetup, target: Target) -> str:
+    starter, other, peer = setup.pair.starter.name, target.center.name, target.peer
     if not setup.pair.starter.site.agent_forwarding:
         return f"{starter} allows no agent forwarding, according to its settings."
     await setup.write_ssh_config(Way.OWN_KEY)
+    began = time.monotonic()
     attempt = await setup.folder.probe_peer(peer)
+    target.probe_seconds = time.monotonic() - began - setup.command_seconds
     methods = logs.methods_wanted(attempt.output)
     if attempt.worked or "publickey" in (methods or ()):
         return ""
@@ -146,33 +78,44 @@ async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None
 
     The text is empty if Slurm was not tried because another way is wanted.
     """
-    starter, other = setup.pair.starter, setup.pair.other
+    starter, programs = setup.pair.starter, setup.installed_tools.programs
     if not starter.site.slurm_partition:
         return f"{starter.name} has no slurm_partition in its settings."
     if wanted not in (None, Way.SLURM):
         return ""
-    if not setup.installed_tools.programs >= {"sbatch", "rsync"}:
+    if "sbatch" not in programs or not (setup.movers or "rsync" in programs):
         return f"{starter.name} has no sbatch, or no rsync."
     await setup.write_ssh_config(Way.SLURM)
-    home = await other.files.resolve(b"~")
-    attempt = await setup.folder.try_rsync(dataclasses.replace(setup.lanes, socket=b""), home)
+    attempt = await setup.try_movers(setup.folder, with_logins=False)
+    setup.slurm_runs_movers = attempt.worked
+    other = setup.targets[0].center
+    if not (attempt.worked or setup.pair.via):
+        attempt = await setup.folder.try_rsync(setup.lanes(sockets=()), await other.files.resolve(b"~"))
     if not attempt.worked:
-        return f"{starter.name} cannot run rsync at {other.name} by itself. {logs.error_summary(attempt.output, 3)}"
+        others = " and ".join(target.center.name for target in setup.targets)
+        what = "log in" if setup.pair.via else "run rsync"
+        return f"{starter.name} cannot {what} at {others} by itself. {logs.error_summary(attempt.output, 3)}"
     return None
 
 
-async def _new_key_obstacle(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> str | None:
-    """Returns why no single-purpose key can be used, or None if one can.
+async def _new_key_obstacle(setup: StarterSetup, target: Target, job: StoredJob, steps: PassSteps) -> str | None:
+    """Returns why no single-purpose key can be used at the target, or None if one can.
 
-    The key would be confined to the folder at the other center that contains all of the job's files.
+    The key would be confined to the folder there that contains all of the job's files.
     """
     pair = setup.pair
-    if "rsync" not in setup.installed_tools.programs:
-        return f"{pair.starter.name} has no rsync."
+    if not setup.can_confine_to_movers:
+        if pair.via:
+            return f"{target.center.name} runs its commands on another host than the one that takes the key."
+        if "rsync" not in setup.installed_tools.programs:
+            return f"{pair.starter.name} has no rsync."
     await steps.resolve(pair.source.files, pair.destination.files)
     request, folders = job.request, []
     entries = await all_of(map(pair.source.files.find, request.sources))
     for source, entry in zip(request.sources, entries, strict=True):
-        path = request.target_of(source) if pair.pushes else source
+        path = source if target.center is pair.source else request.target_of(source)
         folders.append(path if entry and entry.kind is Kind.FOLDER else paths.parent(path))
-    return await issued_keys.why_key_cannot_be_confined(pair.other, posixpath.commonpath(folders))
+    folder = posixpath.commonpath(folders)
+    return await issued_keys.why_key_cannot_be_confined(
+        target.center, folder, needs_rrsync=not setup.can_confine_to_movers
+    )

@@ -6,6 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from hpcferry.agent.signatures import PrivateKey
 from hpcferry.endpoints.attributes import set_attributes
@@ -21,31 +22,41 @@ from hpcferry.model.events import Emit, Notice
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.text import shown
-from hpcferry.routes.direct.pair import Center, Pair
+from hpcferry.routes.direct.pair import Center
 from hpcferry.routes.rounds.starter import Unsuitable
 from hpcferry.ssh.direct import restricted_key
-from hpcferry.system.tasks import all_of
+from hpcferry.system.tasks import all_of, both
 
 _LARGEST_FILE = 4 << 20
 
 
-async def why_key_cannot_be_confined(center: Center, folder: bytes) -> str | None:
+@dataclass(frozen=True)
+class Confinement:
+    """What a single-purpose key may do."""
+
+    folder: bytes  # it contains all of the round's files at that side
+    writes: bool
+    mover: bytes  # the command that runs the mover; without it, rrsync confines the key
+
+
+async def why_key_cannot_be_confined(center: Center, folder: bytes, *, needs_rrsync: bool) -> str | None:
     """Returns the reason why a key cannot be confined to this folder, or None if it can."""
     other = center.files
     shell = await center.ssh.shell()
     home = await other.resolve(b"~")
     can_edit_keys = other.renaming and other.renaming.replaces_atomically
-    if not (shell and can_edit_keys and await restricted_key.find_rrsync(shell)):
+    if not needs_rrsync and not can_edit_keys:
+        return f"{other.label} cannot replace a file in one step, so its authorized_keys cannot be edited safely."
+    if needs_rrsync and not (shell and can_edit_keys and await restricted_key.find_rrsync(shell)):
         return f"{other.label} has no rrsync to confine it with (from rsync 3.2.4 or newer)."
     if re.search(rb"[\0-\x1f\x7f]", folder):
         return "authorized_keys cannot name a folder with control characters."
     hidden = any(paths.parent(path) == home and paths.basename(path).startswith(b".") for path in paths.lineage(folder))
     with contextlib.suppress(FileError):
-        start_up_files = await all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES)
-        real_paths = [
-            await _keys_file(other),
-            *await all_of(_real_path_in_home(other, name) for name in restricted_key.RUN_AT_LOGIN),
-        ]
+        start_up_files, real_paths = await both(
+            all_of(other.find(paths.join(folder, name)) for name in restricted_key.START_UP_FILES),
+            all_of([_keys_file(other), *(_real_path_in_home(other, name) for name in restricted_key.RUN_AT_LOGIN)]),
+        )
         if not (any(start_up_files) or hidden or any(folder in paths.lineage(path) for path in (home, *real_paths))):
             return None
     return f"It would be let into {shown(folder)}, which holds or belongs to .ssh or start-up files."
@@ -90,28 +101,34 @@ class IssuedKeys:
         self._editing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def issued(self, pair: Pair, job: StoredJob, folder: bytes) -> AsyncIterator[PrivateKey]:
-        """Yields a new key that is confined to `folder`, and withdraws the key afterwards.
+    async def issued(self, center: Center, job: StoredJob, confinement: Confinement) -> AsyncIterator[PrivateKey]:
+        """Yields a new key that is confined at `center`, and withdraws the key afterwards.
 
         A login stays open after its key is withdrawn. So the key is needed only briefly, and the private key is never
         written to a disk.
         """
-        other = pair.other.files
+        other, folder = center.files, confinement.folder
         key = PrivateKey()
-        problem = await why_key_cannot_be_confined(pair.other, folder)
-        shell = await pair.other.ssh.shell()
-        if problem or not shell or not (rrsync := await restricted_key.find_rrsync(shell)):
-            raise Unsuitable(f"There can be no single-purpose key. {problem}")
+        shell = await center.ssh.shell()
+        problem, now = await both(
+            why_key_cannot_be_confined(center, folder, needs_rrsync=not confinement.mover),
+            restricted_key.local_time(shell) if shell else asyncio.sleep(0),
+        )
+        command = confinement.mover
+        if shell and not command and (rrsync := await restricted_key.find_rrsync(shell)):
+            command = restricted_key.rrsync_command(rrsync, folder, writes=confinement.writes)
+        if problem or not (shell and command and now):
+            raise Unsuitable(
+                f"There can be no single-purpose key. {problem or f'The shell at {other.label} has failed.'}"
+            )
         issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), job.id)
         try:
             async with self._editing:
                 file = await _keys_file(other)
                 entry, content = await _read(other, file)
                 added = b"\n" if content and not content.endswith(b"\n") else b""
-                added += restricted_key.line_for(key.public_line, rrsync, folder, writes=pair.pushes)
-                await self._log.note_key(
-                    KeyLine(issued, added, file, not entry, job.ssh_config, pair.other.ssh.address)
-                )
+                added += restricted_key.line_for(key.public_line, command, now)
+                await self._log.note_key(KeyLine(issued, added, file, not entry, job.ssh_config, center.ssh.address))
                 if not await restricted_key.append(shell, file, added):
                     raise Unsuitable(f"{shown(file)} at {other.label} cannot be added to.")
             yield key

@@ -1,4 +1,4 @@
-"""Names and removes the temporary files that rsync and sftp leave at the destination."""
+"""Names and removes the temporary files that the mover, rsync and sftp leave at the destination."""
 
 import contextlib
 import hashlib
@@ -13,6 +13,7 @@ from hpcferry.endpoints.temporary import discard
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.jobs.direct import Tool
 from hpcferry.routes.direct.direct_log import DirectFile
 from hpcferry.routes.rounds.record import Ending, Round
 from hpcferry.ssh.direct.scripts import PARTIAL_FOLDER
@@ -40,8 +41,21 @@ class Leftovers:
 
         sftp cannot check a file, so the file does not get its final name at once.
         """
-        name = self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + b".sent"
-        return paths.join(paths.parent(target), name)
+        return self._beside(target, b".sent")
+
+    def ranges_draft_of(self, target: bytes) -> bytes:
+        """Returns the temporary path that the mover writes to. It may have gaps, so sftp must never continue it."""
+        return self._beside(target, b".ranges")
+
+    def _beside(self, target: bytes, ending: bytes) -> bytes:
+        folder = target[: target.rindex(b"/") + 1]
+        return folder + self._prefix + hashlib.sha256(target).hexdigest()[:16].encode() + ending
+
+    def with_ranges_drafts(self, files: Collection[DirectFile], present: Mapping[bytes, Entry]) -> list[DirectFile]:
+        """Returns those of the `files`, which are all in one folder, that have a draft of the mover."""
+        if not any(name.endswith(b".ranges") for name in present):
+            return []
+        return [file for file in files if paths.basename(self.ranges_draft_of(file.target)) in present]
 
     async def remove_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
         """Removes rsync's partial copies of `files`, which are all in one folder.
@@ -80,7 +94,7 @@ class Leftovers:
         These files have no mark of our job. So a file is removed only if it is new, and is named after a file of this
         round.
         """
-        if not files or last.ending is Ending.WHOLE or not last.since:
+        if not files or last.ending is Ending.WHOLE or last.tool is Tool.MOVER or not last.since:
             return
         folder = paths.parent(next(iter(files)).target)
         stems = {paths.basename(file.target).removeprefix(b".")[:200] for file in files}
@@ -128,6 +142,8 @@ class Leftovers:
         present = {entry.name: entry for entry in await self._destination.list_folder(folder)}
         await self.remove_partials(files, present)
         await self.remove_temporaries(last, files, present, {paths.basename(file.target) for file in files})
+        for file in self.with_ranges_drafts(files, present):
+            await discard(self._destination, self.ranges_draft_of(file.target))
         for file in files:
             name, draft = paths.basename(file.target), self.draft_of(file.target)
             if paths.basename(draft) in present:

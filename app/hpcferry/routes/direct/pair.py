@@ -1,4 +1,4 @@
-"""The two centers of a direct transfer, with one of them as the starter."""
+"""The two centers of a direct transfer, and its starter: one of the two, or a third host."""
 
 from dataclasses import dataclass
 
@@ -33,11 +33,13 @@ class Pair:
     source: Center
     destination: Center
     pushes: bool  # the source is the starter
+    via: Center | None = None
 
     @property
     def starter(self) -> Center:
-        return self.source if self.pushes else self.destination
+        return self.via or (self.source if self.pushes else self.destination)
 
     @property
-    def other(self) -> Center:
-        return self.destination if self.pushes else self.source
+    def others(self) -> list[Center]:
+        """The centers at which the starter logs in."""
+        return [center for center in (self.source, self.destination) if center is not self.starter]

@@ -10,17 +10,21 @@ from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import Declined, MustPause, OutOfSpace, Refused
+from hpcferry.model.errors import Declined, LinkLost, MustPause, OutOfSpace, Refused
 from hpcferry.model.events import Emit
-from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.files import paths
+from hpcferry.model.jobs.direct import DirectStatus, Tool
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Request, Route
 from hpcferry.model.questions import Asker, ConfirmDirect
 from hpcferry.routes.direct.delivery import DirectDelivery, MissingFiles
 from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
-from hpcferry.routes.direct.feasibility import examine_starter, offer_for, open_work_folder
-from hpcferry.routes.direct.launch import Credentials, Launch
+from hpcferry.routes.direct.feasibility import offer_for
+from hpcferry.routes.direct.launch import Launch
+from hpcferry.routes.direct.logins import Credentials
+from hpcferry.routes.direct.mover_round import remove_side_folders, tell_limit
 from hpcferry.routes.direct.pair import Center, Pair
+from hpcferry.routes.direct.setup import StarterSetup, examine_starter, open_work_folder
 from hpcferry.routes.direct.watch import Watch, halt
 from hpcferry.routes.live_pass import LivePass
 from hpcferry.routes.rounds.record import Ending, Round
@@ -54,7 +58,9 @@ class DirectRoute(RouteWithRounds):
         self._planned: list[DirectFile] | None = None
 
     async def _halt(self) -> list[str]:
-        return await halt(self._sides, self._log, log_in=False)
+        not_reached = await halt(self._sides, self._log, log_in=False)
+        await remove_side_folders(self._sides, self._log, await self._log.round(), log_in=False)
+        return not_reached
 
     async def send(self, selection: SyncSelection | None) -> None:
         source, destination = await self._sides.connect_both()
@@ -96,6 +102,8 @@ class DirectRoute(RouteWithRounds):
         source, destination = await self._sides.connect_both()
         self._log.begin_pass()
         delivery = await self._live_pass.run(source, destination, selection, make_delivery)
+        if missing_files is MissingFiles.PLAN_FOR_NEXT_ROUND:
+            self._planned = sorted(delivery.planned, key=lambda file: paths.split(file.source))
         return await delivery.account_for_the_rest()
 
     # Following a round
@@ -105,14 +113,30 @@ class DirectRoute(RouteWithRounds):
         record = await self._log.round()
         if record and record.folder:
             starter = source if record.pushes else destination
+            if record.via:
+                _, starter = await self._sides.connect_third(record.via, record.via_address)
             with needing_shell(starter):
                 watch = Watch(await work_folder(starter, record), self._log, record, destination, self._job.tag)
                 if record.ending:
                     await watch.clear()
                 else:
-                    await watch.follow(DirectStatus(starter.label), self._tally, self._tell, is_new=self._has_launched)
+                    await self._follow(watch, record, starter.label, source)
         self._status = None
+        if not_reached := await remove_side_folders(self._sides, self._log, record, log_in=True):
+            raise LinkLost(not_reached[0])
         return record
+
+    async def _follow(self, watch: Watch, record: Round, starter: str, source: Endpoint) -> None:
+        told: float | None = None
+
+        async def pass_on_the_limit() -> None:
+            nonlocal told
+            if record.tool is Tool.MOVER and (limit := self._steps.speed_limit) != told:
+                await tell_limit(source, record, limit)
+                told = limit
+
+        status = DirectStatus(starter)
+        await watch.follow(status, self._tally, self._tell, is_new=self._has_launched, between_looks=pass_on_the_limit)
 
     async def _report_break(self, last: Round, destination: Endpoint) -> None:
         try:
@@ -120,7 +144,7 @@ class DirectRoute(RouteWithRounds):
         except OutOfSpace:
             self._has_launched = False  # in the window, the job waits for free space and then asks for a new round
             raise
-        starter = self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
+        starter = last.via or self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
             f"The transfer at {starter} stopped midway. {last.error_summary}".strip(),
             "Resume it to go on from there, with one more login.",
@@ -150,11 +174,15 @@ class DirectRoute(RouteWithRounds):
         # Try pushing first. But pull first if the destination asked for a code, as it will probably refuse a key alone.
         directions = [False, True] if self._sides.asked_for_code(Side.DESTINATION) else [True, False]
         reasons: list[str] = []
-        for pushes in directions:
+        via = self._job.request.via
+        if via and via in map(self._sides.name, Side):
+            raise Refused(f"{via} is a side of this transfer, so it cannot be the third site.", "Leave --via out.")
+        for pushes in [True] if via else directions:
             try:
                 from_center = Center.of(await self._sides.site(Side.SOURCE), source)
                 to_center = Center.of(await self._sides.site(Side.DESTINATION), destination)
-                pair = Pair(from_center, to_center, pushes)
+                third = Center.of(*await self._sides.connect_third(via)) if via else None
+                pair = Pair(from_center, to_center, pushes, third)
                 with needing_shell(pair.starter.files):
                     return await self._launch_from(pair, last, selection)
             except Unsuitable as problem:
@@ -178,24 +206,28 @@ class DirectRoute(RouteWithRounds):
             elif choice.way not in offer.ways:
                 raise Unsuitable(offer.obstacles[choice.way])
             elif files := await self._plan(last, selection):
-                launch = Launch(job, self._log, setup, files, self._credentials, self._tally.progress)
+                progress, limit = self._tally.progress, self._steps.speed_limit
+                launch = Launch(job, self._log, setup, files, self._credentials, choice, progress, limit)
                 try:
-                    await launch.start(choice)
+                    await launch.start()
                 finally:
                     # A signed login counts even if the start fails. Otherwise a center could get one login after
                     # another by hanging up.
-                    self._has_launched = launch.has_signed
+                    self._has_launched = launch.logins.has_signed
                 self._has_launched = True
                 return True
         except (Unsuitable, Declined, Refused, MustPause):  # after any other error, the round may be running
-            await Watch(setup.folder, self._log, setup.record).clear()
+            await self._give_up(setup)
             raise
-        await Watch(setup.folder, self._log, setup.record).clear()
+        await self._give_up(setup)
         return False
+
+    async def _give_up(self, setup: StarterSetup) -> None:
+        await Watch(setup.folder, self._log, setup.record).clear()
+        await remove_side_folders(self._sides, self._log, setup.record, log_in=False)
 
     async def _plan(self, last: Round | None, selection: SyncSelection | None) -> list[DirectFile]:
         """Makes the folders and links, and settles the conflicts. Returns the files whose data the round must send."""
         if self._planned is None:
             await self._run_pass(last, MissingFiles.PLAN_FOR_NEXT_ROUND, selection)
-            self._planned = await self._log.planned()
-        return self._planned
+        return self._planned or []

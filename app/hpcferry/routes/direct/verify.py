@@ -1,4 +1,4 @@
-"""Verifying a file that rsync or sftp has sent, and cleaning up if it has not arrived."""
+"""Verifying a file that the mover, rsync or sftp has sent, and cleaning up if it has not arrived."""
 
 from dataclasses import dataclass
 
@@ -34,22 +34,23 @@ class SentFileCheck:
         self._destination = destination
         self._leftovers = leftovers
 
-    async def after_rsync(self, item: Item, file: DirectFile) -> Arrival | NotArrived:
-        """Verifies a file that rsync was to send, and updates `folder.present` to match the destination.
+    async def after_naming(self, item: Item, file: DirectFile, *, is_checked: bool) -> Arrival | NotArrived:
+        """Verifies a file that the mover or rsync was to send, and updates `folder.present` to match the destination.
 
-        rsync itself gives the file its final name, and renames the old file aside.
+        Both give the file its final name themselves, and put the old file aside. With `is_checked`, the mover has
+        compared the checksums before it logged the file, so only the sizes and times remain to be compared.
         """
         present = item.folder.present
         there, aside = present.get(item.sent_as), present.get(item.sent_as + self._leftovers.old_suffix)
-        result = await self._judge_rsync(item, file, there, aside)
+        result = await self._judge(item, file, there, aside, is_checked=is_checked)
         if isinstance(result, NotArrived) and (there or aside):
             present.pop(item.sent_as, None)
             if now := await self._destination.endpoint.find(file.target):
                 present[item.sent_as] = now
         return result
 
-    async def _judge_rsync(
-        self, item: Item, file: DirectFile, there: Entry | None, aside: Entry | None
+    async def _judge(
+        self, item: Item, file: DirectFile, there: Entry | None, aside: Entry | None, *, is_checked: bool
     ) -> Arrival | NotArrived:
         is_still_the_old = file.old and there and not aside and there.matches(file.old)  # rsync logs before it renames
         if is_still_the_old or not (there and file.sent and self._is_copy_of(file.sent, there)):
@@ -59,7 +60,9 @@ class SentFileCheck:
         if aside and not (file.old and aside.matches(file.old)):
             await self._leftovers.undo_copy(file, there, aside)
             return NotArrived("The file at the destination changed while its replacement was on the way.")
-        digests = await self._verify(item, file.target, there)
+        digests: Digests | NotArrived = {}
+        if not (is_checked and item.entry.matches(file.entry)):
+            digests = await self._verify(item, file.target, there)
         if not isinstance(digests, NotArrived):
             if aside:
                 await remove_as_seen(self._destination.endpoint, file.target + self._leftovers.old_suffix, aside)

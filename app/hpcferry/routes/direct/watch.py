@@ -1,4 +1,4 @@
-"""Reads the logs of rsync and sftp while a round runs between two centers."""
+"""Reads the logs of the mover, rsync or sftp while a round runs between two centers."""
 
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.files import paths
@@ -32,12 +32,21 @@ class Watch(RoundWatch):
                 self._log.note_sent(target, sent.size, sent.mtime)
                 self.traffic += sent.traffic
                 self.files += 1
-                self.size += sent.size
+                if self._record.tool is not Tool.MOVER:
+                    self.size += sent.size
+                elif sent.batch:  # a further name of a file, whose data counts as progress only once
+                    self._record.bytes_moved += sent.size
+        traffic, progress = logs.progress_of_movers(piece)
+        self.traffic += traffic
+        self._record.bytes_moved += progress
 
     async def _sent_totals(self) -> tuple[int, int]:
-        return await self._log.sent_totals()
+        files, size = await self._log.sent_totals()
+        return files, 0 if self._record.tool is Tool.MOVER else size
 
     async def _unlogged_bytes(self, seen: TransferState) -> int:
+        if self._record.tool is Tool.MOVER:
+            return self._record.bytes_moved
         return seen.under_way + (await self._size_of_drafts(self._destination) if self._destination else 0)
 
     async def _size_of_drafts(self, destination: Endpoint) -> int:

@@ -35,6 +35,10 @@ class Round:
     ending: Ending | None = None
     errors: str = ""
     runs_on: str = ""  # with curl, the value of the `RunsOn` that the user has chosen
+    via: str = ""  # the starter's name and address, if it is a third host
+    via_address: str = ""
+    side_folders: dict[str, str] = field(default_factory=dict)  # the mover's folder at each side but the starter
+    bytes_moved: int = 0  # what the mover has logged as progress
 
     @property
     def error_summary(self) -> str:

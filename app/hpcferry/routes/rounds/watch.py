@@ -151,4 +151,6 @@ async def halt_round(
         with needing_shell(starter):
             await watch_for(await work_folder(starter, record), record).stop(starter.label)
 
+    if record.via:
+        return await sides.if_third_in_reach(record.via, record.via_address, halt, log_in=log_in)
     return await sides.if_in_reach(Side.SOURCE if record.pushes else Side.DESTINATION, halt, log_in=log_in)

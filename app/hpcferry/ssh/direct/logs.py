@@ -1,4 +1,4 @@
-"""Reading what rsync, sftp and ssh have written at a center. None of it is trusted."""
+"""Reading what the mover, rsync, sftp and ssh have written at a center. None of it is trusted."""
 
 import calendar
 import re
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from hpcferry.model.text import shown_lines
 
 _SENT = re.compile(
-    rb"^(?:\S+ \S+ \[\d+\]|sftp> #) hpcferry (\d{1,9}) (\d{1,18}) (\d{1,18}) (\S+) (.*[^/\n])$", re.MULTILINE
+    rb"^(?:\S+ \S+ \[\d+\]|sftp> #|mover) hpcferry (\d{1,9}) (\d{1,18}) (\d{1,18}) (\S+) (.*[^/\n])$", re.MULTILINE
 )
+_PROGRESS = re.compile(rb"^mover progress (\d{1,18}) (\d{1,18})$", re.MULTILINE)
 _UNDER_WAY = re.compile(rb"(?<![\d,])(\d{1,3}(?:,?\d{3}){0,5}) +\d+% +\S+ +[\d:?]+\s*$")
 
 
@@ -27,6 +28,12 @@ def sent_files(log: bytes) -> list[SentFile]:
         SentFile(int(batch), int(traffic), int(size), _time(mtime), re.sub(rb"\\#([0-3][0-7]{2})", _byte, name))
         for batch, traffic, size, mtime, name in _SENT.findall(log)
     ]
+
+
+def progress_of_movers(log: bytes) -> tuple[int, int]:
+    """Returns how many bytes have been sent, and how many are done. Bytes that were found there are done too."""
+    found = _PROGRESS.findall(log)
+    return sum(int(traffic) for traffic, _ in found), sum(int(size) for _, size in found)
 
 
 def can_recognize_in_log(path: bytes) -> bool:

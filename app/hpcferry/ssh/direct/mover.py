@@ -13,21 +13,20 @@ from hpcferry.ssh.shell import Shell
 
 PROGRAM, PLAN, LIMIT = b"mover.py", b"plan", b"limit"
 _FIND_PYTHON = b"""for p in python3 /usr/libexec/platform-python; do
-  p=$(command -v $p) && "$p" -I -S -c 'import sys, zlib; sys.exit(sys.version_info < (3, 6))' && break; p=
-done; echo "$p"; (cd && pwd -P); (unset TZ; date +%Y%m%d%H%M)"""
+  p=$(command -v $p) && "$p" -I -S -c 'import sys, hmac; sys.exit(sys.version_info < (3, 6))' && break; p=
+done; echo "$p"; (cd && pwd -P)"""
 
 
 @dataclass(frozen=True)
 class Python:
     path: bytes
     home: bytes
-    local_time: str  # as YYYYMMDDHHMM
 
 
 async def find_python(shell: Shell) -> Python | None:
     output = await shell.run(b"( %s\n)" % _FIND_PYTHON) or b""
-    found = re.fullmatch(rb"(/[^\0-\x1f]+)\n(/[^\0-\x1f]*)\n(\d{12})\n", output)
-    return Python(found[1], found[2], found[3].decode()) if found else None
+    found = re.fullmatch(rb"(/[^\0-\x1f]+)\n(/[^\0-\x1f]*)\n", output)
+    return Python(found[1], found[2]) if found else None
 
 
 def command(python: Python, folder: bytes) -> bytes:

@@ -1,9 +1,8 @@
-"""The line in authorized_keys that lets a key do one thing: run rrsync in one folder, in one direction."""
+"""The line in authorized_keys that lets a key do one thing: run the mover, or rrsync in one folder."""
 
 import contextlib
 import datetime
 import re
-from dataclasses import dataclass
 
 from hpcferry.ssh.direct.scripts import backslashed
 from hpcferry.ssh.shell import Shell, quote
@@ -31,26 +30,30 @@ START_UP_FILES = (
 RUN_AT_LOGIN = (*START_UP_FILES, b"bin", b".local/bin", b".config")  # below the home folder
 
 
-@dataclass(frozen=True)
-class Rrsync:
-    path: bytes
-    local_time: datetime.datetime  # sshd reads an expiry as local time, and accepts a time zone only since 9.1
-
-
-async def find_rrsync(shell: Shell) -> Rrsync | None:
+async def find_rrsync(shell: Shell) -> bytes | None:
     """Finds an rrsync that lets several rsync processes write at the same time, which needs version 3.2.4."""
-    script = b'p=$(command -v rrsync) && "$p" -help | grep -q -e -no-lock && (unset TZ; date "+%Y%m%d%H%M $p")'
-    if found := re.fullmatch(rb"(\d{12}) (/[^\n]+)\n", await shell.run(script) or b""):
-        with contextlib.suppress(ValueError):
-            return Rrsync(found[2], datetime.datetime.strptime(found[1].decode(), "%Y%m%d%H%M"))
+    script = b'p=$(command -v rrsync) && "$p" -help | grep -q -e -no-lock && echo "$p"'
+    found = re.fullmatch(rb"(/[^\n]+)\n", await shell.run(script) or b"")
+    return found[1] if found else None
+
+
+def rrsync_command(rrsync: bytes, folder: bytes, *, writes: bool) -> bytes:
+    direction = b"-wo -munge -no-del -no-lock" if writes else b"-ro"
+    return b" ".join((backslashed(rrsync), direction, backslashed(folder)))
+
+
+async def local_time(shell: Shell) -> datetime.datetime | None:
+    """sshd reads an expiry as local time, and accepts a time zone only since 9.1."""
+    with contextlib.suppress(ValueError):
+        output = await shell.run(b"(unset TZ; date +%Y%m%d%H%M)") or b""
+        return datetime.datetime.strptime(output.decode().strip(), "%Y%m%d%H%M")
     return None
 
 
-def line_for(public_key: bytes, rrsync: Rrsync, folder: bytes, *, writes: bool) -> bytes:
-    direction = b"-wo -munge -no-del -no-lock" if writes else b"-ro"
-    command = b" ".join((backslashed(rrsync.path), direction, backslashed(folder))).replace(b'"', b'\\"')
-    expiry = (rrsync.local_time + LIFETIME).strftime("%Y%m%d%H%M").encode()
-    return b'restrict,expiry-time="%s",command="%s" %s hpcferry-single-purpose\n' % (expiry, command, public_key)
+def line_for(public_key: bytes, command: bytes, now: datetime.datetime) -> bytes:
+    expiry = (now + LIFETIME).strftime("%Y%m%d%H%M").encode()
+    options = b'restrict,expiry-time="%s",command="%s"' % (expiry, command.replace(b'"', b'\\"'))
+    return b"%s %s hpcferry-single-purpose\n" % (options, public_key)
 
 
 async def append(shell: Shell, file: bytes, text: bytes) -> bool:

@@ -1,5 +1,6 @@
 """The files that a center needs to carry out a direct transfer. All run in the job's private work folder."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ PARTIAL_FOLDER = b".~tmp~"  # where --delay-updates keeps partly received files
 _LONGEST_SFTP_LINE = 2000  # older sftp cuts its lines at 2,048 bytes
 
 _COMMON = """IgnoreUnknown UpdateHostKeys,KnownHostsCommand,RemoteCommand
-UserKnownHostsFile known_hosts
 GlobalKnownHostsFile /dev/null
 StrictHostKeyChecking yes
 NoHostAuthenticationForLocalhost no
@@ -30,9 +30,10 @@ ServerAliveInterval 30
 ServerAliveCountMax 10
 """
 
-# A lane is one of the parallel transfer processes. Ending the shared login ends every lane. The file `stop` can be
+# A lane is one of the parallel transfer processes. Ending the shared logins ends every lane. The file `stop` can be
 # created from any login node.
 RUNNER = b"""lane() { sh "lane-$1" >"out-$1" 2>"errors-$1"; echo $? >"status-$1"; }
+log_out() { for s in "$socket"*; do ssh -F config -S "$s" -O exit other; done; }
 unset SSH_AUTH_SOCK
 {
   for n in "$@"; do lane "$n" & done
@@ -45,11 +46,11 @@ unset SSH_AUTH_SOCK
 lanes=$! tick=0
 while kill -0 $lanes; do
   [ $((tick % 25)) != 0 ] || { date +%s >beat.new && mv beat.new beat; }
-  if [ -e stop ] || [ ! -e runner ]; then ssh -F config -S "$socket" -O exit other; fi
+  if [ -e stop ] || [ ! -e runner ]; then log_out; fi
   tick=$((tick + 1))
   sleep 0.2 || sleep 1
 done
-ssh -F config -S "$socket" -O exit other
+log_out
 rmdir "${socket%/*}"
 [ ! -e stop ] || sleep 1
 : >ended
@@ -58,8 +59,13 @@ rmdir "${socket%/*}"
 SLURM_TASK = b"""#!/bin/sh
 unset SSH_AUTH_SOCK
 n=$SLURM_ARRAY_TASK_ID
-sh "lane-$n" >"out-$n" 2>"errors-$n"
-status=$?
+# A server turns some logins away if many tasks begin at once.
+for pause in 0 2 10; do
+  sleep $pause
+  sh "lane-$n" >"out-$n" 2>"errors-$n"
+  status=$?
+  [ $status != 0 ] && grep -q 'exchange_identification' "errors-$n" || break
+done
 echo $status >"status-$n"
 exit $status
 """
@@ -80,6 +86,15 @@ class Peer:
     port: int
     user: str
     key_alias: str
+    suffix: bytes = b""  # distinguishes the files and sockets of a second peer
+
+    @property
+    def config_name(self) -> bytes:
+        return b"config" + self.suffix
+
+    @property
+    def known_hosts_name(self) -> bytes:
+        return b"known_hosts" + self.suffix
 
     @property
     def name(self) -> bytes:
@@ -93,10 +108,20 @@ class Peer:
         """
         hostname = self.hostname.replace("%", "%%")
         lines = f'HostName "{hostname}"\nPort {self.port}\nUser "{self.user}"\nHostKeyAlias "{self.key_alias}"\n'
-        start = f"{lines}{_COMMON}ControlPath none\n".encode()
+        start = f"{lines}{_COMMON}ControlPath none\nUserKnownHostsFile {self.known_hosts_name.decode()}\n".encode()
         if own_settings:
             return start + b'Include "%s" /etc/ssh/ssh_config\n' % own_settings
         return start + b"PreferredAuthentications publickey\nIdentityFile no-key\n"
+
+
+def ssh_options(peer: Peer, socket: bytes) -> bytes:
+    """If a shared login is gone, ssh would try to log in again. `ProxyCommand=false` prevents that."""
+    return b"-F " + peer.config_name + (b" -o ControlPath=%s -o ProxyCommand=false" % socket if socket else b"")
+
+
+def ssh_to(peer: Peer, socket: bytes) -> bytes:
+    """Returns the beginning of a line that runs a command at the peer."""
+    return b"ssh %s -- %s" % (ssh_options(peer, socket), quote(peer.hostname.encode()))
 
 
 @dataclass(frozen=True)
@@ -148,18 +173,14 @@ def _escaped(name: bytes) -> bytes:
 class Lanes:
     peer: Peer
     pushes: bool
-    socket: bytes  # control socket of the shared login; if empty, each lane logs in separately
+    sockets: Sequence[bytes]  # the control sockets of the shared logins; without any, each lane logs in separately
     rsync_quotes: bool  # since 3.2.4, rsync quotes a remote path for the shell, except for its wildcards
     confined_to: bytes  # the folder that rrsync presents as the root, or empty without rrsync
     old_suffix: bytes
+    limit: float = 0  # for each lane, in bytes a second
 
-    @property
-    def ssh_options(self) -> bytes:
-        """The options for each lane's ssh.
-
-        If the shared login is gone, ssh would try to log in again. `ProxyCommand=false` prevents that.
-        """
-        return b"-F config" + (b" -o ControlPath=%s -o ProxyCommand=false" % self.socket if self.socket else b"")
+    def ssh_options(self, lane: int = 0) -> bytes:
+        return ssh_options(self.peer, self.sockets[lane % len(self.sockets)] if self.sockets else b"")
 
     def remote(self, path: bytes) -> bytes:
         if self.confined_to:
@@ -172,7 +193,8 @@ class Lanes:
         script = _LANE_START
         for batch in batches:
             words = [
-                b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options,
+                b"rsync -e 'ssh %s' --perms --times --chmod=Fug-s,Fo-t --sparse --progress" % self.ssh_options(lane),
+                b"--hard-links",
                 b"--log-file=log-%d" % lane,
                 b"--log-file-format='hpcferry %d %%b %%l %%M %%n'" % batch.number,
                 # A replaced file is kept until the new file is verified. rsync checks whether a name exists long
@@ -180,6 +202,8 @@ class Lanes:
                 b"--backup --suffix=" + self.old_suffix,
                 b"--ignore-times" if batch.replaces else b"--ignore-existing",
             ]
+            if self.limit:
+                words.append(b"--bwlimit=%d" % math.ceil(self.limit / 1024))
             if batch.resumable:  # behind rrsync 3.5, --partial-dir keeps nothing
                 words.append(b"--delay-updates")
             source, target = batch.source, batch.target
@@ -211,5 +235,6 @@ class Lanes:
             )
             for file in parcels
         ]
-        command = b"sftp %s -b list-%d %s >log-%d\n" % (self.ssh_options, lane, quote(self.peer.name), lane)
+        options = self.ssh_options(lane) + (b" -l %d" % math.ceil(self.limit * 8 / 1024) if self.limit else b"")
+        command = b"sftp %s -b list-%d %s >log-%d\n" % (options, lane, quote(self.peer.name), lane)
         return {b"list-%d" % lane: b"".join(lines), b"lane-%d" % lane: _LANE_START + command}

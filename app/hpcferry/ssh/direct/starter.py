@@ -1,11 +1,11 @@
 """The commands for the center that starts a direct transfer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hpcferry.ssh.direct import logs
-from hpcferry.ssh.direct.scripts import Lanes, Peer
+from hpcferry.ssh.direct.scripts import Lanes, Peer, backslashed, ssh_to
 from hpcferry.ssh.shell import Shell, quote
 
 _SILENT_SECONDS = 120  # the runner script updates its heartbeat file every few seconds
@@ -76,36 +76,66 @@ class WorkFolder:
         return await run_script(self._shell, b"cd %s || exit\n%s" % (quote(self.path), script))
 
     async def _attempt(self, command: bytes) -> Attempt:
-        output = await self._run(b"{ %s\n} >attempt 2>&1; echo $?; tail -c 4000 attempt" % command)
-        status, _, words = output.partition(b"\n")
-        return Attempt(status == b"0", words.replace(b"\r", b""))
+        return _attempt_in(await self._run(b"{ %s\n} >attempt 2>&1; echo $?; tail -c 4000 attempt" % command))
 
     async def make(self) -> bool:
         return await run_script(self._shell, b"mkdir -p -m 700 %s && echo made" % quote(self.path)) == b"made\n"
 
     async def remove(self) -> None:
+        script = b""
         if self._socket:
-            await self._run(b"ssh -F config -S %s -O exit other" % self._socket)
-            await run_script(self._shell, b"rm -rf " + quote(self._socket.rpartition(b"/")[0]))
+            log_out = b'for s in %s*; do [ ! -S "$s" ] || ssh -F /dev/null -S "$s" -O exit other; done' % self._socket
+            script += b"%s; rm -rf %s\n" % (log_out, quote(self._socket.rpartition(b"/")[0]))
         # A write that was cancelled can still arrive while the folder is being emptied.
-        await run_script(self._shell, b"rm -rf %s || { sleep 1; rm -rf %s; }" % (quote(self.path), quote(self.path)))
+        script += b"rm -rf %s || { sleep 1; rm -rf %s; }" % (quote(self.path), quote(self.path))
+        await run_script(self._shell, script)
+
+    async def write(self, texts: Mapping[bytes, bytes]) -> Attempt:
+        """Writes private files, by their names. No text may contain a zero byte."""
+        steps = [b"printf %%s %s >%s" % (quote(text), quote(name)) for name, text in texts.items()]
+        output = await self._run(b" &&\n".join([b"umask 077", *steps, b"echo written"]))
+        return Attempt(output == b"written\n", b"")
 
     async def probe_peer(self, peer: Peer) -> Attempt:
         """Tests the connection to the peer, without using any user key.
 
         The test ends after the host key is checked and the server has listed its login methods.
         """
-        return await self._attempt(b"ssh -F config -o PreferredAuthentications=none -- %s true" % _host(peer))
+        return await self._attempt(
+            b"ssh -F %s -o PreferredAuthentications=none -- %s true" % (peer.config_name, _host(peer))
+        )
 
     async def has_agent(self) -> bool:
         return await self._run(b'test -S "$SSH_AUTH_SOCK" && echo yes') == b"yes\n"
 
-    async def log_in(self, peer: Peer) -> Attempt:
-        """Logs in to the peer. The login stays open for all lanes to share, and ends by itself if no lane uses it."""
-        return await self._attempt(
-            b"mkdir -m 700 %s && $(command -v setsid) nohup ssh -F config -v -M -S %s -o ControlPersist=120 -f -N -- %s"
-            % (self._socket.rpartition(b"/")[0], self._socket, _host(peer))
-        )
+    async def log_in(self, peer: Peer, sockets: Sequence[bytes]) -> list[Attempt]:
+        """Logs in to the peer once for each socket, all at the same time.
+
+        A login stays open for the lanes to share, and ends by itself if no lane uses it.
+        """
+        login = b"$(command -v setsid) nohup ssh -F %s -v -M -S %s -o ControlPersist=120 -f -N -- %s"
+        lines = [
+            b"[ -O %(folder)s ] || mkdir -m 700 %(folder)s || exit" % {b"folder": self._socket.rpartition(b"/")[0]}
+        ]
+        for number, socket in enumerate(sockets):
+            command = login % (peer.config_name, socket, _host(peer))
+            lines.append(b"{ %s >login-%d 2>&1; echo $? >login-%d.status; } &" % (command, number, number))
+        lines.append(b"wait")
+        lines += [b"printf '\\0'; cat login-%d.status; tail -c 4000 login-%d" % (n, n) for n in range(len(sockets))]
+        reports = (await self._run(b"\n".join(lines))).split(b"\0")[1:]
+        if len(reports) != len(sockets):
+            return [Attempt(False, b"")] * len(sockets)
+        return list(map(_attempt_in, reports))
+
+    async def try_python(self, peer: Peer, socket: bytes, python: bytes) -> Attempt:
+        command = b"%s %s" % (ssh_to(peer, socket), quote(backslashed(python) + b" -V"))
+        attempt = await self._attempt(b"unset SSH_AUTH_SOCK; " + command)
+        return Attempt(attempt.worked and b"Python 3." in attempt.output, attempt.output)
+
+    async def nodes_in(self, partition: str) -> int:
+        """Returns how many nodes a Slurm partition has, or 0 if Slurm does not say."""
+        output = await self._run(b"sinfo --noheader --format=%%D --partition=%s" % quote(partition.encode()))
+        return sum(map(int, re.findall(rb"^\d{1,6}$", output, re.MULTILINE)))
 
     async def try_rsync(self, lanes: Lanes, folder: bytes) -> Attempt:
         """Tests the peer by listing a folder with rsync.
@@ -114,7 +144,7 @@ class WorkFolder:
         """
         return await self._attempt(
             b"unset SSH_AUTH_SOCK; rsync -e 'ssh %s' --timeout=15 --list-only -d %s >/dev/null"
-            % (lanes.ssh_options, lanes.remote(folder))
+            % (lanes.ssh_options(), lanes.remote(folder))
         )
 
     async def start(self, lanes: Sequence[int]) -> Attempt:
@@ -186,6 +216,12 @@ done"""
 
     async def errors(self) -> bytes:
         return await self._run(b"for f in errors-* slurm-*; do tail -c 16000 $f; done")
+
+
+def _attempt_in(report: bytes) -> Attempt:
+    """The report has an exit status on its first line, and then the command's output."""
+    status, _, words = report.partition(b"\n")
+    return Attempt(status == b"0", words.replace(b"\r", b""))
 
 
 def _host(peer: Peer) -> bytes:
