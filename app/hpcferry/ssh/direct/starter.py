@@ -117,11 +117,14 @@ class WorkFolder:
         lines = [
             b"[ -O %(folder)s ] || mkdir -m 700 %(folder)s || exit" % {b"folder": self._socket.rpartition(b"/")[0]}
         ]
-        for number, socket in enumerate(sockets):
+        outputs = [b"login%s-%d" % (peer.suffix, number) for number in range(len(sockets))]
+        for socket, output in zip(sockets, outputs, strict=True):
             command = login % (peer.config_name, socket, _host(peer))
-            lines.append(b"{ %s >login-%d 2>&1; echo $? >login-%d.status; } &" % (command, number, number))
+            lines.append(b"{ %s >%s 2>&1; echo $? >%s.status; } &" % (command, output, output))
         lines.append(b"wait")
-        lines += [b"printf '\\0'; cat login-%d.status; tail -c 4000 login-%d" % (n, n) for n in range(len(sockets))]
+        lines += [
+            b"printf '\\0'; cat %s.status; tail -c 4000 %s | tr -d '\\0'" % (output, output) for output in outputs
+        ]
         reports = (await self._run(b"\n".join(lines))).split(b"\0")[1:]
         if len(reports) != len(sockets):
             return [Attempt(False, b"")] * len(sockets)
