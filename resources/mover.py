@@ -25,6 +25,7 @@ import select
 import stat
 import sys
 import time
+import zlib
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 assert sys.platform != "win32"
@@ -84,6 +85,11 @@ def blocks_of(span: Span) -> List[Span]:
 def signed(secret: bytes, file: File, span: Span, digest: bytes) -> bytes:
     """Only the two ends know the secret, so a host in between cannot change the data unnoticed."""
     return hmac.new(secret, b"%d %d " % (file.number, span[0]) + digest, "sha256").digest()
+
+
+def sample_of(block: Span, data: bytes) -> str:
+    """A few of these show later that a draft has not been deleted or cut, and then been begun anew."""
+    return f"{block[0]}:{block[1]}:{zlib.crc32(data)}"
 
 
 def has_facts(status: os.stat_result, size: int, mtime: int) -> bool:
@@ -304,6 +310,7 @@ class Draft:
         self._descriptor = -1
         self._old: Optional[OldFile] = None
         self._may_hold_data = False
+        self._sampled: List[Tuple[Span, bytes]] = []  # the first and the latest block that holds data
         with self._noting_errors():
             lane.require_real_folder(file.path)
             self._descriptor, status = open_plain_file(file.path, os.O_RDWR | os.O_CREAT)
@@ -340,6 +347,16 @@ class Draft:
             while written < len(data):
                 written += os.pwrite(self._descriptor, data[written:], start + written)
 
+    def read_back(self, block: Span) -> bytes:
+        data = self.read(block)
+        if self._file.size > BLOCK and data != ZEROS[: block[1]]:
+            self._sampled[1:] = [(block, data)]
+        return data
+
+    @property
+    def samples(self) -> List[str]:
+        return [sample_of(block, data) for block, data in self._sampled]
+
     def has_basis_for(self, span: Span) -> bool:
         """A range that an earlier lane has begun does not begin with a hole."""
         first_bytes = (span[0], min(span[1], 4096))
@@ -375,7 +392,7 @@ class Receiver(Lane):
 
     def greet(self) -> None:
         super().greet()
-        if not self._claim(b"claimed-%d" % self.number):  # otherwise one lane could count as several
+        if not self._claim(b"claimed-%d" % self.number, "running"):  # otherwise one lane could count as several
             raise Stop("This lane has run already.")
 
     def move(self, file: File) -> None:
@@ -388,8 +405,10 @@ class Receiver(Lane):
             self.complain(file.names[0][0].encode("latin-1"), draft.error)
         elif not is_whole:
             self.has_failures = True  # the sender has said why
-        elif self._is_last_to_finish(file):
-            self._give_names(file)
+        else:
+            samples = self._samples_of_all_lanes(file, draft.samples)
+            if samples is not None:
+                self._give_names(file, samples)
         self._report_now_and_then()
 
     def _receive_ranges(self, file: File, draft: Draft) -> bool:
@@ -419,7 +438,7 @@ class Receiver(Lane):
                 return None
             if kind != FOUND:
                 draft.write(start, self.take(size) if kind == DATA else ZEROS[:size])
-            hasher.update(draft.read((start, size)))
+            hasher.update(draft.read_back((start, size)))
             self._traffic += size if kind == DATA else 0
             self._progress += size
             self._report_now_and_then()
@@ -447,24 +466,29 @@ class Receiver(Lane):
         self._logged_at = time.monotonic()
         super().flush_log()
 
-    def _claim(self, name: bytes) -> bool:
-        """Creating a file exclusively is the one step that is atomic between the nodes of any cluster."""
+    def _claim(self, name: bytes, note: str) -> bool:
+        """Making a link is atomic between the nodes of any cluster, and leaves a note in the same step."""
         try:
-            os.close(os.open(os.path.join(FOLDER, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            os.symlink(note.encode(), os.path.join(FOLDER, name))
         except FileExistsError:
             return False
         return True
 
-    def _is_last_to_finish(self, file: File) -> bool:
-        """Each lane takes the first free ticket. There is one ticket fewer than there are lanes."""
-        tickets = [b"done-%d-%d" % (file.number, place) for place in range(file.lanes - 1)]
-        if any(self._claim(ticket) for ticket in tickets):
-            return False
-        for ticket in tickets:
-            os.unlink(os.path.join(FOLDER, ticket))
-        return True
+    def _samples_of_all_lanes(self, file: File, own: List[str]) -> Optional[List[str]]:
+        """Returns None unless this lane is the last to finish the file.
 
-    def _give_names(self, file: File) -> None:
+        Each lane takes the first free ticket. There is one ticket fewer than there are lanes.
+        """
+        tickets = [b"done-%d-%d" % (file.number, place) for place in range(file.lanes - 1)]
+        if any(self._claim(ticket, " ".join(["samples", *own])) for ticket in tickets):
+            return None
+        samples = list(own)
+        for ticket in tickets:
+            samples += os.readlink(os.path.join(FOLDER, ticket)).decode().split()[1:]
+            os.unlink(os.path.join(FOLDER, ticket))
+        return samples
+
+    def _give_names(self, file: File, samples: List[str]) -> None:
         """The first name comes last, because its draft is what the hard links are made from."""
         if not os.path.exists(os.path.join(FOLDER, b"plan")):
             raise Stop("The transfer has been ended.")
@@ -473,7 +497,7 @@ class Receiver(Lane):
             try:
                 self.require_real_folder(path, again=file.size > BLOCK)
                 if place == len(file.names) - 1:
-                    self._seal(file)
+                    self._seal(file, samples)
                 if place:
                     os.link(file.path, draft, follow_symlinks=False)
                 self._put_in_place(draft, path, replaces)
@@ -484,12 +508,16 @@ class Receiver(Lane):
             else:
                 self.log(b"mover hpcferry %d 0 %d - %s" % (min(place, 1), file.size, escaped(path)))
 
-    def _seal(self, file: File) -> None:
+    def _seal(self, file: File, samples: List[str]) -> None:
         """This follows the close, since parallel file systems set the time again when they flush."""
         descriptor, status = open_plain_file(file.path, os.O_RDONLY)
         try:
             if status.st_size != file.size:
                 raise FileProblem("The copy's size differs from the source's.")
+            for sample in samples:
+                start, size, _ = map(int, sample.split(":"))
+                if sample != sample_of((start, size), read_at(descriptor, start, size)):
+                    raise FileProblem("Its temporary file was removed or changed meanwhile.")
             with contextlib.suppress(OSError):
                 os.utime(descriptor, (file.mtime, file.mtime))
             with contextlib.suppress(OSError):

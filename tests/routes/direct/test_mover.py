@@ -180,6 +180,18 @@ def test_what_changes_before_the_mover_runs_is_neither_lost_nor_followed(ferry, 
     assert (found, names(tmp_path / "elsewhere"), drafts(b.root)) == ([b"work at b", b"work at b", b"edited"], [], [])
 
 
+def test_a_draft_that_is_deleted_before_a_late_lane_begins_never_gets_its_name(ferry, a, b):
+    write(a.root / "run/big", noise(4 * MIB))
+    late = f'case "$3 $4" in *"mover.py 3") while [ ! -e {b.gate} ]; do sleep 0.05; done;; esac'
+    b.wrap("python3", f'{late}; exec "$real" "$@"')
+    start_direct(ferry, a.at("run"), b.at())
+    eventually(lambda: len(list(a.home.glob(".hpcferry-*/status-*"))) == 3)
+    drafts(b.root)[0].unlink()
+    b.release()
+    assert ferry.end().status.state is JobState.DONE  # the file has gone through this computer instead
+    assert_equal_and_tidy(a, b)
+
+
 def test_a_move_keeps_a_source_whose_copy_has_rotted_since_the_mover_checked_it(new_ferry, a, b, monkeypatch):
     monkeypatch.setattr("hpcferry.routes.direct.delivery.STRAGGLER_BYTES", 0)
     write(a.root / "run/f", b"right")

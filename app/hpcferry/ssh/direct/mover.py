@@ -13,7 +13,7 @@ from hpcferry.ssh.shell import Shell
 
 PROGRAM, PLAN, LIMIT = b"mover.py", b"plan", b"limit"
 _FIND_PYTHON = b"""for p in python3 /usr/libexec/platform-python; do
-  p=$(command -v $p) && "$p" -I -S -c 'import sys, hmac; sys.exit(sys.version_info < (3, 6))' && break; p=
+  p=$(command -v $p) && "$p" -I -S -c 'import sys, hmac, zlib; sys.exit(sys.version_info < (3, 6))' && break; p=
 done; echo "$p"; (cd && pwd -P)"""
 
 
