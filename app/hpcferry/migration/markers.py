@@ -40,7 +40,7 @@ async def put(session: MigrationSession, place: Location, destination: Endpoint)
     with contextlib.suppress(FileError):
         folder = await destination.resolve(place.path)
         earlier = progress.markers.get(str(place))
-        name = paths.basename(earlier.path) if earlier else temporary_name(progress.id)
+        name = paths.basename(earlier.path) if earlier else temporary_name(progress.id, b"probe")
         progress.markers[str(place)] = marker = Location(place.site, paths.join(folder, name))
         await session.save()
         if not await destination.find(marker.path):

@@ -25,7 +25,12 @@ def _folder_mode(source: Entry, mode_there: int) -> int:
 
 
 async def align(
-    destination: Endpoint, roots: SyncRoots, pairs: Mapping[bytes, tuple[Entry, Entry]], tally: Tally
+    destination: Endpoint,
+    roots: SyncRoots,
+    pairs: Mapping[bytes, tuple[Entry, Entry]],
+    tally: Tally,
+    *,
+    with_modes: bool,
 ) -> None:
     """Gives each copy the time and permissions of its source, except a file that has changed since the comparison.
 
@@ -46,7 +51,7 @@ async def align(
                 mode, mtime = source.mode & 0o777, source.mtime
             else:
                 return
-            await set_attributes(destination, path, None if mode == now.mode else mode, mtime)
+            await set_attributes(destination, path, mode if with_modes and mode != now.mode else None, mtime)
         except FileError:
             tally.warn(f"Some times or permissions could not be kept on {destination.label}.")
 

@@ -40,6 +40,8 @@ async def compare(
     result = Comparison()
     shared = dict[bytes, tuple[ComparedEntry, ComparedEntry]]()
     manners = await times.manners_at(destination)
+    if log.record.ignores_modes:
+        manners = dataclasses.replace(manners, keeps_modes=False)
     source_files = collections.Counter[bytes]()
     problems = {side: await log.problems(side) for side in Side}
 

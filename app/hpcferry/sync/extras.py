@@ -41,7 +41,7 @@ class Extras:
     async def mark(self, destination: Endpoint) -> None:
         """Puts a marker into the copy of each named source."""
         record = self._log.record
-        record.marker, record.marked = temporary_name(self._job.tag).decode(), []
+        record.marker, record.marked = temporary_name(self._job.tag, b"probe").decode(), []
         for name in self._roots.sources:
             with contextlib.suppress(FileError):
                 if await self._mark_one(destination, self._roots.path(Side.DESTINATION, name)):

@@ -79,6 +79,7 @@ class BothSidesSurvey:
             self._destination_listed = Moment.now()
             if len(found) < len(Side) and request.delete_extras and not request.dry_run:
                 await Extras(job, log, tally).mark(destination)  # marking now saves two VPN switches later
+        log.record.ignores_modes |= not all(endpoint.traits.has_permission_bits for endpoint in unlisted.values())
         log.record.listed += [side.value for side in unlisted]
         await log.save()
 

@@ -181,4 +181,4 @@ class Sync:
                     await extras.confirm_with_source(found[Side.SOURCE], comparison)
                 await extras.delete(destination, comparison)
             to_align |= {path: shared_folders[path] for path in extras.touched_folders & shared_folders.keys()}
-            await align(destination, roots, to_align, self._tally)
+            await align(destination, roots, to_align, self._tally, with_modes=not record.ignores_modes)

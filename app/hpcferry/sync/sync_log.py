@@ -31,6 +31,7 @@ class SyncRecord:
     # Extra files that are kept, because the source did not confirm that it does not have them.
     spared: list[str] = field(default_factory=list)
     sent: bool = False
+    ignores_modes: bool = False  # one side has no permission bits, so the modes that it shows are made up
 
 
 def _packed(entries: Iterable[ComparedEntry]) -> bytes:

@@ -77,7 +77,7 @@ def test_nextcloud_keeps_the_times_that_it_can_keep(new_dav, ferry, run):
     assert ferry.copy(run, "dav:/").bytes_sent == 0
 
 
-@pytest.mark.parametrize("kind", ["apache", "rclone"])
+@pytest.mark.parametrize("kind", ["apache", "rclone", "nextcloud"])
 def test_a_sync_replaces_changed_files_and_deletes_extras(kind, new_dav, ferry, run):
     dav = new_dav(kind)
     ferry.copy(run, "dav:/")
@@ -98,7 +98,7 @@ def test_a_hop_carries_a_file_in_several_loads_and_a_second_hop_sends_nothing(ki
 
 
 def test_a_hop_moves_from_one_server_to_another(new_dav, ferry, run):
-    source, destination = new_dav("wsgidav"), new_dav("apache", "other")
+    source, destination = new_dav("nextcloud"), new_dav("apache", "other")
     ferry.copy(run, "dav:/")
     assert ferry.move("dav:/run", "other:/", route=Route.HOP, cache_limit=MIB).status.state is JobState.DONE
     assert (contents(destination.files / "run"), names(source.files)) == (contents(run), [])
@@ -207,3 +207,11 @@ def test_a_sync_by_checksum_sends_nothing_that_another_computer_has_uploaded(new
     write(tmp_path / "d/f")
     ended = ferry.copy(tmp_path / "d", "dav:/", **SYNC, by_checksum=True)
     assert (ended.status.state, ended.bytes_sent, warnings(ferry)) == (JobState.DONE, 0, [])
+
+
+def test_a_sync_from_a_server_leaves_the_permissions_of_unchanged_files_alone(new_dav, ferry, tmp_path):
+    dav = new_dav("wsgidav")
+    write(dav.files / "d/f")
+    private = write(tmp_path / "d/f", mode=0o700)
+    assert ferry.copy("dav:/d", tmp_path, **SYNC).status.state is JobState.DONE
+    assert private.stat().st_mode & 0o777 == 0o700

@@ -6,7 +6,7 @@ from tests.rig.trees import write
 from tests.rig.webdav_faults import contents
 
 
-@pytest.mark.parametrize("kind", ["apache"])
+@pytest.mark.parametrize("kind", ["apache", "nextcloud"])
 def test_a_migration_to_a_server_is_proven_until_a_copy_is_lost(kind, new_dav, ferry, a, tmp_path, monkeypatch):
     monkeypatch.setattr("hpcferry.migration.running._LOOK_SECONDS", 0.01)
     dav, migration = new_dav(kind), ferry.engine.migration

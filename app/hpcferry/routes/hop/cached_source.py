@@ -123,7 +123,8 @@ class Load(PassSource):
         return surveyed(entry).cached == entry.size <= BLOCK
 
     def require_not_listed(self, target: bytes, names: Collection[bytes]) -> None:
-        if markers.inside(self._tag) in names or markers.beside(self._tag) in names:
+        ours = (*markers.spellings(markers.inside(self._tag)), *markers.spellings(markers.beside(self._tag)))
+        if any(name in names for name in ours):
             raise overlap.refusal(self._request, target, overlap.Overlap("is part of", self._request.sources[0]))
 
     def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:

@@ -29,9 +29,18 @@ def beside(tag: str) -> bytes:
     return b".hpcferry-%s-parent.part" % tag.encode()
 
 
+def spellings(name: bytes) -> tuple[bytes, bytes]:
+    """Returns a marker's usual name, and its name at a site such as Nextcloud, which refuses the ending ".part"."""
+    return name, name.removesuffix(b".part") + b".probe"
+
+
+def _name_at(source: Endpoint, name: bytes) -> bytes:
+    return spellings(name)[1] if source.name_problem(name) else name
+
+
 async def put(source: Endpoint, gate: SourceGate, folder: bytes, name: bytes) -> bool:
     """Creates a marker in a folder. Returns whether the marker exists now."""
-    path = paths.join(folder, name)
+    path = paths.join(folder, _name_at(source, name))
     with contextlib.suppress(FileError):
         await gate.in_folder(folder, lambda: source.write_small(path, b""))
         return True
@@ -44,10 +53,12 @@ async def require_unseen(destination: Endpoint, job: StoredJob) -> None:
     """Raises `Refused` if a marker shows that the destination folder is a source's folder, or is inside a source."""
     request = job.request
     folder, source = request.destination.path, request.sources[0]
-    if await overlap.find_marker(destination, paths.join(source, inside(job.tag)), not_in=paths.lineage(folder)):
-        raise overlap.refusal(request, folder, overlap.inside(source))
-    if await overlap.find_marker(destination, paths.join(paths.parent(source), beside(job.tag)), not_in=[folder]):
-        raise overlap.refusal(request, folder, overlap.same_as(paths.parent(source)))
+    for name in spellings(inside(job.tag)):
+        if await overlap.find_marker(destination, paths.join(source, name), not_in=paths.lineage(folder)):
+            raise overlap.refusal(request, folder, overlap.inside(source))
+    for name in spellings(beside(job.tag)):
+        if await overlap.find_marker(destination, paths.join(paths.parent(source), name), not_in=[folder]):
+            raise overlap.refusal(request, folder, overlap.same_as(paths.parent(source)))
 
 
 async def is_still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
@@ -55,7 +66,7 @@ async def is_still_in(source: Endpoint, folder: bytes, tag: str) -> bool:
 
     If the marker was removed, its absence at the destination proves nothing.
     """
-    return any([await source.find(paths.join(folder, name)) for name in (inside(tag), beside(tag))])
+    return any([await source.find(paths.join(folder, _name_at(source, name))) for name in (inside(tag), beside(tag))])
 
 
 async def remove_all(source: Endpoint, gate: SourceGate, job: StoredJob, log: HopLog) -> None:
@@ -65,7 +76,7 @@ async def remove_all(source: Endpoint, gate: SourceGate, job: StoredJob, log: Ho
     async def remove(folder: SurveyedEntry) -> None:
         with contextlib.suppress(FileError):
             await link_check.require(folder.path)
-            marker = paths.join(folder.path, inside(job.tag))
+            marker = paths.join(folder.path, _name_at(source, inside(job.tag)))
             await gate.in_folder(folder.path, lambda: remove_temporary(source, marker))
             if folder.fate is not MoveState.COPIED:
                 await set_attributes(source, folder.path, mtime=folder.mtime)
@@ -73,4 +84,4 @@ async def remove_all(source: Endpoint, gate: SourceGate, job: StoredJob, log: Ho
     if log.record.marked:
         await for_each(log.folders(), remove, 64)
         for parent in {paths.parent(path) for path in job.request.sources}:
-            await discard(source, paths.join(parent, beside(job.tag)))
+            await discard(source, paths.join(parent, _name_at(source, beside(job.tag))))
