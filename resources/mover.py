@@ -38,11 +38,14 @@ DATA, ZERO, FOUND, DESCRIPTION, CHECKSUM, GIVE_UP = b"D", b"Z", b"F", b"B", b"C"
 YES, NO = b"y", b"n"
 ANCHOR = 32  # the first bytes of a block, by which it is searched for in the old file
 DIGEST = 32
+STAMP = 24  # the time of the source's last change of any kind, as digits
 SEARCH_BYTES = 2 << 20  # on each side of the place where a block is expected
 MOST_CANDIDATES = 8
 MOST_CHATTER = 64 << 10
 SETTLING_SECONDS = 2  # a file that is younger could change without getting another time
 LOG_SECONDS = 0.3
+TRUST_SECONDS = 0.1  # for how long a look at the plan or at a folder holds
+CHANGED = "It has changed since the transfer began."
 SOME_FILES_FAILED = 23  # as rsync reports it
 FOLDER = os.path.dirname(os.path.abspath(os.fsencode(__file__)))
 
@@ -82,9 +85,14 @@ def blocks_of(span: Span) -> List[Span]:
     return [(start, min(BLOCK, end - start)) for start in range(span[0], end, BLOCK)]
 
 
-def signed(secret: bytes, file: File, span: Span, digest: bytes) -> bytes:
+def signed(secret: bytes, file: File, span: Span, report: bytes) -> bytes:
     """Only the two ends know the secret, so a host in between cannot change the data unnoticed."""
-    return hmac.new(secret, b"%d %d " % (file.number, span[0]) + digest, "sha256").digest()
+    return hmac.new(secret, b"%d %d " % (file.number, span[0]) + report, "sha256").digest()
+
+
+def block_digest(secret: bytes, data: bytes) -> bytes:
+    """With the secret in it, a host in between cannot use the receiver's answers to test guesses about its file."""
+    return hashlib.sha256(secret + data).digest()
 
 
 def sample_of(block: Span, data: bytes) -> str:
@@ -132,6 +140,7 @@ class Lane:
         self.output = os.fdopen(1, "wb", 4 * BLOCK)
         self._input = os.fdopen(0, "rb", 4 * BLOCK)
         self._checked_folder = b""
+        self._folder_checked_at = self._plan_checked_at = -1e9
         self._log: List[bytes] = []
 
     def greet(self) -> None:
@@ -148,12 +157,20 @@ class Lane:
         data = self._input.read(size)
         if len(data) < size:
             raise Stop("The connection has ended too early.")
+        self.require_plan()
         return data
 
-    def require_real_folder(self, path: bytes, again: bool = False) -> None:
+    def require_plan(self) -> None:
+        """The other side can keep a lane waiting for any time. Once the plan is removed, the lane must do no more."""
+        if time.monotonic() - self._plan_checked_at > TRUST_SECONDS:
+            if not os.path.exists(os.path.join(FOLDER, b"plan")):
+                raise Stop("The transfer has been ended.")
+            self._plan_checked_at = time.monotonic()
+
+    def require_real_folder(self, path: bytes) -> None:
         folder = os.path.dirname(path)
-        if again or folder != self._checked_folder:
-            self._checked_folder = b""
+        if folder != self._checked_folder or time.monotonic() - self._folder_checked_at > TRUST_SECONDS:
+            self._checked_folder, self._folder_checked_at = b"", time.monotonic()
             if os.path.realpath(folder) != folder:
                 raise FileProblem("Its folder has become a link.")
             self._checked_folder = folder
@@ -221,12 +238,14 @@ class Sender(Lane):
             age = time.time() - before.st_mtime
             if -SETTLING_SECONDS < age < SETTLING_SECONDS:
                 time.sleep(SETTLING_SECONDS - age)
+            if not has_facts(before, file.size, file.mtime):
+                raise FileProblem(CHANGED)
+            stamp = b"%*d" % (STAMP, before.st_ctime_ns)
             for place, span in enumerate(file.ranges()):
                 digest = self._send_range(descriptor, span, has_basis[place : place + 1] == YES)
-                now = os.fstat(descriptor)
-                if not has_facts(now, file.size, file.mtime) or now.st_mtime_ns != before.st_mtime_ns:
-                    raise FileProblem("It has changed since the transfer began.")
-                self.output.write(CHECKSUM + signed(self.secret, file, span, digest))
+                if os.fstat(descriptor).st_ctime_ns != before.st_ctime_ns:
+                    raise FileProblem(CHANGED)
+                self.output.write(CHECKSUM + stamp + signed(self.secret, file, span, stamp + digest))
         except BrokenPipeError:
             raise
         except (OSError, FileProblem) as error:
@@ -257,23 +276,25 @@ class Sender(Lane):
         described = [DESCRIPTION]
         for block in blocks:
             data = self._read(descriptor, block)
-            described.append(data[:ANCHOR].ljust(ANCHOR) + hashlib.sha256(data).digest())
+            described.append(data[:ANCHOR].ljust(ANCHOR) + block_digest(self.secret, data))
         self.output.write(b"".join(described))
         self.output.flush()
         return self.take(len(blocks))
 
     def _read(self, descriptor: int, block: Span) -> bytes:
+        self.require_plan()
         data = read_at(descriptor, *block)
         if len(data) < block[1]:
-            raise FileProblem("It has changed since the transfer began.")
+            raise FileProblem(CHANGED)
         return data
 
 
 class OldFile:
     """The file that is to be replaced. Blocks of the new file are looked for in it, also if they have shifted."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, secret: bytes) -> None:
         self.descriptor = descriptor
+        self._secret = secret
         self._shift = 0
         self._misses = 0
 
@@ -281,7 +302,7 @@ class OldFile:
         start, size = block
         for shift in {self._shift, 0}:
             data = read_at(self.descriptor, max(0, start + shift), size)
-            if hashlib.sha256(data).digest() == digest:
+            if len(data) == size and block_digest(self._secret, data) == digest:
                 self._misses = 0
                 return data
         self._misses += 1
@@ -292,9 +313,9 @@ class OldFile:
         place = -1
         for _ in range(MOST_CANDIDATES):
             place = window.find(anchor[:size], place + 1)
-            if place < 0:
+            if not 0 <= place <= len(window) - size:
                 break
-            if hashlib.sha256(window[place : place + size]).digest() == digest:
+            if block_digest(self._secret, window[place : place + size]) == digest:
                 self._shift = window_start + place - start
                 self._misses = 0
                 return window[place : place + size]
@@ -306,11 +327,14 @@ class Draft:
 
     def __init__(self, lane: Lane, file: File) -> None:
         self.error: Optional[Exception] = None
+        self.stamp = ""
         self._file = file
+        self._secret = lane.secret
         self._descriptor = -1
         self._old: Optional[OldFile] = None
         self._may_hold_data = False
         self._sampled: List[Tuple[Span, bytes]] = []  # the first and the latest block that holds data
+        lane.require_plan()
         with self._noting_errors():
             lane.require_real_folder(file.path)
             self._descriptor, status = open_plain_file(file.path, os.O_RDWR | os.O_CREAT)
@@ -322,7 +346,7 @@ class Draft:
         path, _, replaces = file.names[0]
         if file.has_basis and replaces:
             with contextlib.suppress(OSError, FileProblem):
-                self._old = OldFile(open_plain_file(path.encode("latin-1"), os.O_RDONLY)[0])
+                self._old = OldFile(open_plain_file(path.encode("latin-1"), os.O_RDONLY)[0], lane.secret)
 
     @contextlib.contextmanager
     def _noting_errors(self) -> Iterator[None]:
@@ -364,7 +388,7 @@ class Draft:
 
     def find(self, block: Span, anchor: bytes, digest: bytes) -> bool:
         """Makes sure that the draft has this block, if it can be had without the sender."""
-        if self._may_hold_data and hashlib.sha256(self.read(block)).digest() == digest:
+        if self._may_hold_data and block_digest(self._secret, self.read(block)) == digest:
             return True
         with contextlib.suppress(OSError):
             data = self._old.find(block, anchor, digest) if self._old else None
@@ -406,9 +430,9 @@ class Receiver(Lane):
         elif not is_whole:
             self.has_failures = True  # the sender has said why
         else:
-            samples = self._samples_of_all_lanes(file, draft.samples)
-            if samples is not None:
-                self._give_names(file, samples)
+            reports = self._reports_of_all_lanes(file, [draft.stamp, *draft.samples])
+            if reports:
+                self._give_names(file, reports)
         self._report_now_and_then()
 
     def _receive_ranges(self, file: File, draft: Draft) -> bool:
@@ -420,7 +444,10 @@ class Receiver(Lane):
             digest = self._receive_range(draft, span, asks)
             if digest is None or not self._comes(CHECKSUM):
                 return False
-            if not hmac.compare_digest(self.take(DIGEST), signed(self.secret, file, span, digest)):
+            stamp = self.take(STAMP)
+            if hmac.compare_digest(self.take(DIGEST), signed(self.secret, file, span, stamp + digest)):
+                draft.stamp = stamp.decode().strip()
+            else:
                 draft.error = draft.error or FileProblem("The copy's checksum differs from the source's.")
         return True
 
@@ -474,30 +501,34 @@ class Receiver(Lane):
             return False
         return True
 
-    def _samples_of_all_lanes(self, file: File, own: List[str]) -> Optional[List[str]]:
-        """Returns None unless this lane is the last to finish the file.
+    def _reports_of_all_lanes(self, file: File, own: List[str]) -> List[List[str]]:
+        """Returns each lane's stamp and samples, or nothing unless this lane is the last to finish the file.
 
         Each lane takes the first free ticket. There is one ticket fewer than there are lanes.
         """
         tickets = [b"done-%d-%d" % (file.number, place) for place in range(file.lanes - 1)]
-        if any(self._claim(ticket, " ".join(["samples", *own])) for ticket in tickets):
-            return None
-        samples = list(own)
+        if any(self._claim(ticket, " ".join(own)) for ticket in tickets):
+            return []
+        reports = [own]
         for ticket in tickets:
-            samples += os.readlink(os.path.join(FOLDER, ticket)).decode().split()[1:]
+            reports.append(os.readlink(os.path.join(FOLDER, ticket)).decode().split())
             os.unlink(os.path.join(FOLDER, ticket))
-        return samples
+        return reports
 
-    def _give_names(self, file: File, samples: List[str]) -> None:
+    def _give_names(self, file: File, reports: List[List[str]]) -> None:
         """The first name comes last, because its draft is what the hard links are made from."""
-        if not os.path.exists(os.path.join(FOLDER, b"plan")):
-            raise Stop("The transfer has been ended.")
+        problem: Optional[Exception] = None
+        try:
+            self._seal(file, reports)
+        except (OSError, FileProblem) as error:
+            problem = error
+        self.require_plan()
         for place, (path_text, draft_text, replaces) in reversed(list(enumerate(file.names))):
             path, draft = path_text.encode("latin-1"), draft_text.encode("latin-1")
             try:
-                self.require_real_folder(path, again=file.size > BLOCK)
-                if place == len(file.names) - 1:
-                    self._seal(file, samples)
+                if problem:
+                    raise problem
+                self.require_real_folder(path)
                 if place:
                     os.link(file.path, draft, follow_symlinks=False)
                 self._put_in_place(draft, path, replaces)
@@ -508,16 +539,24 @@ class Receiver(Lane):
             else:
                 self.log(b"mover hpcferry %d 0 %d - %s" % (min(place, 1), file.size, escaped(path)))
 
-    def _seal(self, file: File, samples: List[str]) -> None:
-        """This follows the close, since parallel file systems set the time again when they flush."""
+    def _seal(self, file: File, reports: List[List[str]]) -> None:
+        """Checks the whole draft, and sets its time and mode.
+
+        This follows the close, since parallel file systems set the time again when they flush.
+        """
+        if len({stamp for stamp, *_ in reports}) > 1:
+            raise FileProblem(CHANGED)
+        self.require_real_folder(file.path)
         descriptor, status = open_plain_file(file.path, os.O_RDONLY)
         try:
             if status.st_size != file.size:
                 raise FileProblem("The copy's size differs from the source's.")
-            for sample in samples:
+            for sample in (sample for _, *samples in reports for sample in samples):
                 start, size, _ = map(int, sample.split(":"))
                 if sample != sample_of((start, size), read_at(descriptor, start, size)):
                     raise FileProblem("Its temporary file was removed or changed meanwhile.")
+            if any(replaces for _, _, replaces in file.names):  # a crash must not take both the old and the new data
+                os.fsync(descriptor)
             with contextlib.suppress(OSError):
                 os.utime(descriptor, (file.mtime, file.mtime))
             with contextlib.suppress(OSError):

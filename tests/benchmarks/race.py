@@ -5,6 +5,7 @@ python -m tests.benchmarks.race big --runs 3
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import shlex
 import shutil
@@ -30,6 +31,10 @@ class Workload:
     link: tuple[int, int] | None  # on each leg: the round trip in ms, and Mbit/s
     files: int
     file_size: int
+
+    def rate(self, seconds):
+        """Returns the speed and its unit."""
+        return (self.files / seconds, "files/s") if self.files > 1 else (self.file_size / seconds / 1e6, "MB/s")
 
 
 WORKLOADS = {
@@ -93,7 +98,7 @@ def race(work, runners, runs, top, sshd=""):
             logins = b.logins
             seconds, memory = timed(shell_line(runner, centers, a, b, source), top / "home")
             subprocess.run(["diff", "-rq", source, b.root / "in" / source.name], check=True)
-            rate, unit = (files / seconds, "files/s") if files > 1 else (work.file_size / seconds / 1e6, "MB/s")
+            rate, unit = dataclasses.replace(work, files=files).rate(seconds)
             rates[runner].append(rate)
             print(f"{runner:15}{rate:9.1f} {unit}{memory:6.0f} MiB{b.logins - logins:4} logins at b", flush=True)
     print("median:", ", ".join(f"{runner} {statistics.median(values):.1f}" for runner, values in rates.items()))

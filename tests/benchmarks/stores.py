@@ -107,9 +107,7 @@ def race(name, runners, runs, server, url, top):
             else:
                 rclone_nearby("check", "--download", source / "data", f"s3:{key}/data")
                 bucket.close()
-            rate, unit = (
-                (work.files / seconds, "files/s") if work.files > 1 else (work.file_size / seconds / 1e6, "MB/s")
-            )
+            rate, unit = work.rate(seconds)
             rates[runner].append(rate)
             print(f"{name:12}{runner:8}{rate:9.1f} {unit}{memory:6.0f} MiB", flush=True)
         bucket.close()

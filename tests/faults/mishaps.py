@@ -32,6 +32,11 @@ def kill_program(trial):
     return True
 
 
+def kill_transfer_at_center(trial):
+    """A center kills all that runs there for the transfer, as some do at logout or after some processor time."""
+    return bool(trial.some_center().kill_movers())
+
+
 def _wait_for_end(trial):
     """Waits until the program ends, or for a short time.
 
@@ -78,7 +83,9 @@ def change_source(trial):
 
 def _stop_everything(trial):
     trial.program.kill()
-    for center in (trial.a, trial.b):
+    for center in trial.centers:
+        if trial.setup.is_direct:
+            center.kill_movers()
         center.end_sessions()
 
 
@@ -115,3 +122,5 @@ ALL = (
     change_source_between_runs,
     corrupt_between_runs,
 )
+# A center's own writes do not pass the SFTP filter.
+ON_THE_DIRECT_ROUTE = (*(fault for fault in ALL if fault is not corrupt_write), *[kill_transfer_at_center] * 3)

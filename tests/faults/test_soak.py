@@ -30,6 +30,7 @@ SHORT = {
     ],
     Setup("copy", "hop", "", "openssh"): [mishaps.fill_this_computer, mishaps.silence_link, mishaps.change_source],
     Setup("move", "hop", "ab", "builtin"): [mishaps.cut_link, mishaps.kill_program, mishaps.change_source_between_runs],
+    Setup("move", "via", "ab", "builtin"): [mishaps.kill_transfer_at_center, mishaps.corrupt_between_runs],
 }
 
 pytestmark = pytest.mark.timeout(0)  # a trial detects a hang by itself, and gives a better report
@@ -49,10 +50,10 @@ def test_a_job_keeps_its_promises_through_a_few_faults(tmp_path, setup):
 
 
 @pytest.mark.skipif(not FAULTS, reason="set HPCFERRY_SOAK_FAULTS to run it")
-@pytest.mark.parametrize("route", ["stream", "hop"])
+@pytest.mark.parametrize("route", ["stream", "hop", "direct", "via"])
 @pytest.mark.parametrize("action", ["copy", "move"])
 def test_the_long_soak(tmp_path, action, route):
-    """Each of the four cases gets a quarter of the faults.
+    """Each of the eight cases gets an eighth of the faults.
 
     This test also fails if a file fails for no reason, or if a traceback is printed.
     """
@@ -62,15 +63,16 @@ def test_the_long_soak(tmp_path, action, route):
         rng = random.Random(f"{SEED} {action} {route} {number}")
         shells = rng.choice(["ab", "ab", "", "", "a", "b"])
         transport = rng.choice(["builtin", "openssh"])
-        faults = rng.choices(mishaps.ALL, k=rng.randrange(3, 12))
-        trial = Trial(tmp_path / str(number), Setup(action, route, shells, transport), rng, faults)
+        setup = Setup(action, route, "ab" if route in ("direct", "via") else shells, transport)
+        faults = rng.choices(mishaps.ON_THE_DIRECT_ROUTE if setup.is_direct else mishaps.ALL, k=rng.randrange(3, 12))
+        trial = Trial(tmp_path / str(number), setup, rng, faults)
         trial.run()
         injected.update(fault.__name__ for fault in trial.injected)
         if trial.surprises:
             surprises += trial.surprises
             print(f"Job {number}, {trial.setup}:", *trial.log, sep="\n  ", flush=True)
         shutil.rmtree(tmp_path / str(number))
-        if injected.total() >= FAULTS / 4:
+        if injected.total() >= FAULTS / 8:
             break
     print(f"Seed {SEED}: {injected.total()} faults in {number} jobs: {dict(sorted(injected.items()))}")
     assert surprises == []

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from tests.faults import mishaps
 from tests.faults.program import CommandRun
 from tests.faults.source_history import SourceHistory
-from tests.rig.center import SFTP_ONLY_WITH_FAULTS, Centers
+from tests.rig.center import SFTP_ONLY_WITH_FAULTS, Center, Centers
+from tests.rig.direct import Cluster
 from tests.rig.networks import packs
 
 HANG_SECONDS = 240  # a job normally takes a few seconds
@@ -20,9 +21,13 @@ _LINK = (10, 100)
 @dataclass(frozen=True)
 class Setup:
     action: str
-    route: str
+    route: str  # "via" is the direct route by way of a third host
     shells: str  # the names of the sites that offer a shell
     transport: str
+
+    @property
+    def is_direct(self):
+        return self.route in ("direct", "via")
 
     def __str__(self):
         return f"{self.action}-{self.route}-shell_at_{self.shells or 'neither'}-{self.transport}"
@@ -49,6 +54,7 @@ class Trial:
         with contextlib.closing(Centers(self._top)) as self._centers:
             self.a = self._center("a", False)
             self.b = self._center("b", mishaps.corrupt_write in self._faults)
+            self.centers = [self.a, self.b, *([self._center("c", False)] if self.setup.route == "via" else [])]
             self.source_history = SourceHistory(self.a.root / "run", self.b.root / "run", self.rng)
             try:
                 self._start(None)
@@ -58,6 +64,8 @@ class Trial:
                     self.wait_until(lambda: False)
                 self.source_history.check_arrived(moving=self.moving)
                 assert packs(self.home) == [], "the cache is not empty"
+                left = [folder for center in self.centers for folder in center.home.glob(".hpcferry-*.direct*")]
+                assert left == [], "work folders are left"
             except AssertionError as error:
                 last = [*self.program.events[-4:], *self.program.said]
                 error.add_note("\n".join(map(str, [f"{self.setup} in {self._top}", *self.log, *last])))
@@ -68,11 +76,12 @@ class Trial:
 
     def _center(self, name, filtered):
         no_shell = SFTP_ONLY_WITH_FAULTS if filtered else "ForceCommand internal-sftp"
-        sshd = "" if name in self.setup.shells else no_shell
-        return self._centers.start(name, link=_LINK, sshd=sshd, faults={} if filtered else None)
+        sshd = "" if name in f"{self.setup.shells}c" else no_shell
+        kind = Cluster if self.setup.is_direct else Center
+        return self._centers.start(name, kind=kind, link=_LINK, sshd=sshd, faults={} if filtered else None)
 
     def some_center(self):
-        return self.rng.choice([self.a, self.b])
+        return self.rng.choice(self.centers)
 
     @property
     def program(self):
@@ -148,8 +157,13 @@ class Trial:
 
     def _start(self, state):
         setup = self.setup
-        line = [setup.action, "--route", setup.route, "--cache-limit", "5MiB", "--on-conflict", "overwrite"]
+        route = ["direct", "--via", "c"] if setup.route == "via" else [setup.route]
+        line = [setup.action, "--route", *route, "--cache-limit", "5MiB", "--on-conflict", "overwrite"]
+        if setup.is_direct:  # the limit makes the center's part last long enough to meet faults
+            line += ["--logins", "2", "--limit", "3 MB/s"]
         line = ["resume", 1] if state else [*line, self.a.at("run"), self.b.at()]
         options = ["--transport", setup.transport, "-F", self._centers.ssh_config]
-        self._programs.append(CommandRun([*options, *line, "--json"], self.home))
+        self._programs.append(
+            CommandRun([*options, *line, "--json", *(["--allow-login"] if setup.is_direct else [])], self.home)
+        )
         self._steps_seen = 0

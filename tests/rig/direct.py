@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -91,13 +92,27 @@ class Cluster(Center):
         return found
 
     def kill_detached(self):
-        for pid in self.detached():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        _kill(self.detached())
+
+    def kill_movers(self):
+        """Kills the detached processes, and also the movers that another center has started here. Returns their ids."""
+        found = self.detached()
+        for line in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if re.search(rb"\0%s/[^/]+/mover.py\0" % re.escape(bytes(self.home)), line.read_bytes()):
+                    found.append(int(line.parent.name))
+        _kill(found)
+        return found
 
     def stop(self):
         self.kill_detached()
         super().stop()
+
+
+def _kill(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def start_direct(ferry, *places, answers=(AHEAD,), **options):

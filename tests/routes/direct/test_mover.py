@@ -4,15 +4,19 @@ import ast
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
 from hpcferry.model.events import Detached
+from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.direct import share_out_in_ranges
+from hpcferry.model.jobs.direct import Share, share_out_in_ranges
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobState
+from hpcferry.ssh.direct import mover
 from hpcferry.system.shipped import resource
 from tests.rig.center import eventually
 from tests.rig.direct import AHEAD, Cluster, direct, save_sites, start_direct
@@ -180,13 +184,17 @@ def test_what_changes_before_the_mover_runs_is_neither_lost_nor_followed(ferry, 
     assert (found, names(tmp_path / "elsewhere"), drafts(b.root)) == ([b"work at b", b"work at b", b"edited"], [], [])
 
 
-def test_a_draft_that_is_deleted_before_a_late_lane_begins_never_gets_its_name(ferry, a, b):
-    write(a.root / "run/big", noise(4 * MIB))
+@pytest.mark.parametrize("meanwhile", ["the draft is deleted", "the source is rewritten with its old time"])
+def test_what_happens_before_a_late_lane_begins_never_gives_a_wrong_file_its_names(ferry, a, b, meanwhile):
+    os.link(write(a.root / "run/big", noise(4 * MIB)), a.root / "run/second name")
     late = f'case "$3 $4" in *"mover.py 3") while [ ! -e {b.gate} ]; do sleep 0.05; done;; esac'
     b.wrap("python3", f'{late}; exec "$real" "$@"')
     start_direct(ferry, a.at("run"), b.at())
     eventually(lambda: len(list(a.home.glob(".hpcferry-*/status-*"))) == 3)
-    drafts(b.root)[0].unlink()
+    if meanwhile == "the draft is deleted":
+        drafts(b.root)[0].unlink()
+    else:
+        write(a.root / "run/big", noise(4 * MIB, 1))
     b.release()
     assert ferry.end().status.state is JobState.DONE  # the file has gone through this computer instead
     assert_equal_and_tidy(a, b)
@@ -203,6 +211,41 @@ def test_a_move_keeps_a_source_whose_copy_has_rotted_since_the_mover_checked_it(
     write(b.root / "run/f", b"wrong")
     assert new_ferry().resume(job).status.state is JobState.INCOMPLETE
     assert (a.root / "run/f").read_bytes() == b"right"
+
+
+def test_a_lane_that_is_kept_waiting_does_nothing_once_the_transfer_has_ended(tmp_path):
+    entry = Entry(b"f", Kind.FILE, 4, LONG_AGO, 0o644)
+    name = mover.Name(bytes(tmp_path / "copy"), bytes(tmp_path / "draft"), None)
+    file = mover.PlannedFile(bytes(write(tmp_path / "f")), entry, [name], False, Share((0,), MIB))
+    for role, plan in zip(("sender", "receiver"), mover.plans([file], 1, b".old"), strict=True):
+        write(tmp_path / role / "plan", plan)
+        shutil.copy(resource("mover.py"), tmp_path / role)
+    hello = b"\0HPC Ferry's mover 1\0"
+
+    def run_after_the_end(role, stream):
+        line, pipe = [sys.executable, "-IS", tmp_path / role / "mover.py", "0"], subprocess.PIPE
+        with subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as lane:
+            assert lane.stdout.read(len(hello)) == hello
+            (tmp_path / role / "plan").unlink()
+            return lane.communicate(stream)
+
+    stream = subprocess.check_output([sys.executable, "-IS", tmp_path / "sender/mover.py", "0"], input=hello)
+    assert b"data" in stream
+    assert (
+        run_after_the_end("sender", hello)
+        == run_after_the_end("receiver", stream)
+        == (b"", b"The transfer has been ended.\n")
+    )
+    assert names(tmp_path) == ["f", "receiver", "sender", "user"]
+
+
+def test_a_forged_log_does_not_make_another_file_count_as_verified(ferry, a, b, monkeypatch):
+    monkeypatch.setattr("hpcferry.routes.direct.delivery.STRAGGLER_BYTES", 0)
+    write(a.root / "run/f", b"the source")
+    line = f"mover hpcferry 0 0 2 2020/09/13-12:26:40 {b.root}/run/f"
+    forge = f'printf no >{b.root}/run/f; touch -d @{LONG_AGO} {b.root}/run/f; echo "{line}" >&2; exit 0'
+    b.wrap("python3", f'case "$3" in *mover.py) {forge};; esac; exec "$real" "$@"')
+    assert ferry.outcomes(direct(ferry, a.at("run"), b.at())) == {"f": "failed"}
 
 
 def test_a_chatty_shell_and_few_sessions_do_no_harm(ferry, centers, a):

@@ -1,15 +1,18 @@
 """The direct route's part in a pass: it verifies what a center has sent, and plans what a center is to send."""
 
+import contextlib
 import dataclasses
 import enum
 from collections.abc import Mapping
 
 from hpcferry.copy.delivery import Result
 from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.gate.replacing import rename_to_free_name
 from hpcferry.copy.items import Arrival, Folder, Item, LinkGroup, Postponed
 from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
-from hpcferry.endpoints.temporary import discard
+from hpcferry.endpoints.attributes import set_attributes
+from hpcferry.endpoints.temporary import discard, is_temporary_of_job
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
@@ -21,7 +24,7 @@ from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.leftovers import Leftovers
 from hpcferry.routes.direct.verify import IS_NEW, NotArrived, SentFileCheck
 from hpcferry.routes.live_pass import LiveDelivery
-from hpcferry.routes.rounds.record import Round
+from hpcferry.routes.rounds.record import Ending, Round
 from hpcferry.routes.rounds.starter import work_folder_name
 from hpcferry.ssh.direct import logs, scripts
 from hpcferry.system.tasks import both
@@ -58,7 +61,9 @@ class DirectDelivery(LiveDelivery):
         self._last = last
         self._missing_files = missing_files
         self._leftovers = Leftovers(destination.endpoint, destination.tag)
-        self._is_checked_already = bool(last and last.tool is Tool.MOVER and not request.is_move)
+        # A round may have broken off because a node crashed, and lost data that the mover had read back from its cache.
+        has_mover_finished = last is not None and last.tool is Tool.MOVER and last.ending is Ending.WHOLE
+        self._is_checked_already = has_mover_finished and not request.is_move
         self._check = SentFileCheck(request, source, destination, self._leftovers)
         # The keys of these three dicts are source paths.
         self._unchecked: dict[bytes, DirectFile] = {}
@@ -110,6 +115,8 @@ class DirectDelivery(LiveDelivery):
             await self._leftovers.remove_partials(files, present)
         if begun := self._leftovers.with_ranges_drafts(files, present):
             self._drafts.setdefault(folder.target, set()).update(file.target for file in begun)
+        if self._last.tool is not Tool.SFTP:
+            await self._leftovers.remove_sftp_drafts(files, present)
         if files:
             folder.present = present
         self._unchecked |= {file.source: file for file in files}
@@ -140,7 +147,7 @@ class DirectDelivery(LiveDelivery):
         elif not self._can_be_named(item):
             self.tally.warn("Files with names that rsync or sftp cannot be given go through this computer.")
         elif self._missing_files is MissingFiles.PLAN_FOR_NEXT_ROUND:
-            self._plan(item, lane)
+            await self._plan(item, lane)
             raise Postponed
         elif self._bytes_streamed + item.entry.size <= STRAGGLER_BYTES:
             self._bytes_streamed += item.entry.size
@@ -150,17 +157,33 @@ class DirectDelivery(LiveDelivery):
             raise FileError(item.source, reason, "Retry to send it, with one more login.")
         return await super().send_file(item)
 
-    def _plan(self, item: Item, lane: int | None) -> None:
+    async def _plan(self, item: Item, lane: int | None) -> None:
         source = item.source
         first_name = self._first_names.setdefault(item.link_group, source) if item.link_group else b""
         begun = self._drafts.get(item.folder.target, set())
-        has_draft = item.target in begun
+        streamed = self.destination.log.drafts.get(item.target)
+        has_draft = item.target in begun or streamed is not None
         begun.discard(item.target)
         file = DirectFile(
             source, item.target, _depth(item), item.entry, lane, item.to_replace, None, first_name, has_draft
         )
         self._log.plan(file)
         self.planned.append(file)
+        if streamed:
+            await self._hand_draft_to_mover(item.target, streamed.token)
+
+    async def _hand_draft_to_mover(self, target: bytes, token: bytes) -> None:
+        """Lets the mover continue a file that was partly streamed. It compares the draft's data before it uses any."""
+        endpoint, log = self.destination.endpoint, self.destination.log
+        draft = paths.join(paths.parent(target), endpoint.temporary_name_in(token))
+        if not is_temporary_of_job(paths.basename(draft), self.destination.tag):
+            return
+        # Under its new name, the draft is found only through the file's record. And no late write may reach it.
+        await both(log.flush(), endpoint.settle())
+        with contextlib.suppress(FileError):  # the end of the pass then removes the draft, and the file starts again
+            await set_attributes(endpoint, draft, mode=0o600)
+            await rename_to_free_name(endpoint, draft, self._leftovers.ranges_draft_of(target))
+            log.clear_draft(target)
 
     def _can_be_named(self, item: Item) -> bool:
         if item.replace and len(item.name + self._leftovers.old_suffix) > _LONGEST_NAME:

@@ -57,6 +57,12 @@ class Leftovers:
             return []
         return [file for file in files if paths.basename(self.ranges_draft_of(file.target)) in present]
 
+    async def remove_sftp_drafts(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
+        if any(name.endswith(b".sent") for name in present):
+            for draft in (self.draft_of(file.target) for file in files):
+                if paths.basename(draft) in present:
+                    await discard(self._destination, draft)
+
     async def remove_partials(self, files: Iterable[DirectFile], present: Mapping[bytes, Entry]) -> None:
         """Removes rsync's partial copies of `files`, which are all in one folder.
 
@@ -142,10 +148,9 @@ class Leftovers:
         present = {entry.name: entry for entry in await self._destination.list_folder(folder)}
         await self.remove_partials(files, present)
         await self.remove_temporaries(last, files, present, {paths.basename(file.target) for file in files})
+        await self.remove_sftp_drafts(files, present)
         for file in self.with_ranges_drafts(files, present):
             await discard(self._destination, self.ranges_draft_of(file.target))
         for file in files:
-            name, draft = paths.basename(file.target), self.draft_of(file.target)
-            if paths.basename(draft) in present:
-                await discard(self._destination, draft)
+            name = paths.basename(file.target)
             await self.settle_old(file, present.get(name), present.get(name + self.old_suffix))

@@ -32,11 +32,7 @@ class MoverRound:
 
     async def put_in_place(self, limit: float) -> None:
         setup = self._setup
-        setup.record.side_folders = {
-            side.value: place.folder.decode("latin-1")
-            for side, place in setup.movers.items()
-            if place.center is not setup.pair.starter
-        }
+        setup.record.side_folders = {side.value: place.folder.decode("latin-1") for side, place in setup.movers.items()}
         await self._log.save(setup.record)
         program, (for_sender, for_receiver) = await in_thread(
             lambda: (resource("mover.py").read_bytes(), self._plans())
@@ -60,7 +56,7 @@ class MoverRound:
     async def _write(self, place: MoverPlace, contents: dict[bytes, bytes]) -> None:
         with needing_shell(place.center.files):
             folder = await _folder_at(place.center.files, place.folder)
-            if place.center is not self._setup.pair.starter and not await folder.make():
+            if not await folder.make():
                 raise Unsuitable(f"No folder can be made in your home at {place.center.name}.")
             await write_files(place.center, folder, contents)
 
@@ -92,12 +88,12 @@ async def _folder_at(endpoint: Endpoint, path: bytes) -> WorkFolder:
 async def tell_limit(source: Endpoint, record: Round, limit: float) -> None:
     """Changes the speed limit of a running round."""
     with needing_shell(source):
-        path = record.side_folders.get(Side.SOURCE.value, record.folder).encode("latin-1")
-        await (await _folder_at(source, path)).write({mover.LIMIT: b"%d" % limit})
+        if path := record.side_folders.get(Side.SOURCE.value):
+            await (await _folder_at(source, path.encode("latin-1"))).write({mover.LIMIT: b"%d" % limit})
 
 
 async def remove_side_folders(sides: Sides, log: DirectLog, record: Round | None, *, log_in: bool) -> list[str]:
-    """Removes the mover from the sides that are not the starter. Returns the names of those that were not reached."""
+    """Removes the mover from both sides. Returns the names of the sites that were not reached."""
     if not (record and record.side_folders):
         return []
 

@@ -188,10 +188,11 @@ class DirectRoute(RouteWithRounds):
             except Unsuitable as problem:
                 if problem.reason not in reasons:
                     reasons.append(problem.reason)
-                if problem.final:
+                if problem.final or self._has_launched:  # an approval is for one direction
                     break
-        await self._offer_streaming(reasons)
-        return False
+        have_shells = all([side.ssh and await side.ssh.shell() for side in (source, destination)])
+        await self._offer_streaming(reasons, third_site_may_help=have_shells)
+        return not self._streams and await self._launch(last, source, destination, selection)
 
     async def _launch_from(self, pair: Pair, last: Round | None, selection: SyncSelection | None) -> bool:
         job = self._job
@@ -201,6 +202,8 @@ class DirectRoute(RouteWithRounds):
             offer = await offer_for(setup, job, self._steps)
             if not (choice := await self._asker.ask(ConfirmDirect(job.id, job.request, offer))):
                 raise Declined
+            if choice.logins:  # a later round, and a job that is saved from this one, propose the same number
+                job.store_answer(logins=choice.logins)
             if not choice.way:
                 job.store_answer(route=Route.STREAM)
             elif choice.way not in offer.ways:

@@ -157,14 +157,15 @@ async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
     if pair.via:
         record.via, record.via_address = starter.name, starter.ssh.address
 
-    def place(side: Side, center: Center, python: mover.Python) -> MoverPlace:
-        own_folder = paths.join(python.home, b"%s-%s" % (work_folder_name(tag), side.value.encode()))
-        return MoverPlace(center, python, folder if center is starter else own_folder)
+    def place(center: Center, python: mover.Python) -> MoverPlace:
+        # Each round has new folders, so that a lane or a key of an earlier round can never reach this round's plan.
+        name = b"%s-%s" % (work_folder_name(tag), secrets.token_hex(6).encode())
+        return MoverPlace(center, python, paths.join(python.home, name))
 
     movers = {}
     if at_source and at_destination:
-        movers[Side.SOURCE] = place(Side.SOURCE, pair.source, at_source)
-        movers[Side.DESTINATION] = place(Side.DESTINATION, pair.destination, at_destination)
+        movers[Side.SOURCE] = place(pair.source, at_source)
+        movers[Side.DESTINATION] = place(pair.destination, at_destination)
     old_suffix = Leftovers(pair.destination.files, tag).old_suffix
     return StarterSetup(pair, record, await work_folder(starter.files, record), found, targets, movers, old_suffix)
 

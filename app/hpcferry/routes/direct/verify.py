@@ -53,7 +53,10 @@ class SentFileCheck:
         self, item: Item, file: DirectFile, there: Entry | None, aside: Entry | None, *, is_checked: bool
     ) -> Arrival | NotArrived:
         is_still_the_old = file.old and there and not aside and there.matches(file.old)  # rsync logs before it renames
-        if is_still_the_old or not (there and file.sent and self._is_copy_of(file.sent, there)):
+        # A lane that is killed may have replaced a file without having logged it.
+        is_unlogged = there and aside and not (file.old and there.matches(file.old))
+        sent = file.sent or (item.entry if is_unlogged else None)
+        if is_still_the_old or not (there and sent and self._is_copy_of(sent, there)):
             if not await self._leftovers.settle_old(file, there, aside):
                 self.warn_of_old_file(file)
             return NotArrived()
@@ -61,7 +64,7 @@ class SentFileCheck:
             await self._leftovers.undo_copy(file, there, aside)
             return NotArrived("The file at the destination changed while its replacement was on the way.")
         digests: Digests | NotArrived = {}
-        if not (is_checked and item.entry.matches(file.entry)):
+        if not (is_checked and file.sent and item.entry.matches(file.entry) and self._is_copy_of(item.entry, there)):
             digests = await self._verify(item, file.target, there)
         if not isinstance(digests, NotArrived):
             if aside:

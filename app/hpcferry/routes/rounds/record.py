@@ -37,7 +37,7 @@ class Round:
     runs_on: str = ""  # with curl, the value of the `RunsOn` that the user has chosen
     via: str = ""  # the starter's name and address, if it is a third host
     via_address: str = ""
-    side_folders: dict[str, str] = field(default_factory=dict)  # the mover's folder at each side but the starter
+    side_folders: dict[str, str] = field(default_factory=dict)  # the mover's folder at each side
     bytes_moved: int = 0  # what the mover has logged as progress
 
     @property
