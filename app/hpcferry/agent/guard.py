@@ -191,14 +191,16 @@ class Guard(abc.ABC):
     async def _describe_login(self, connection: GuardConnection, login: SignLogin, key: str) -> str:
         return f"asks to log in as {_shown_user(login.user)} at {await self._destination(connection)} with {key}"
 
-    async def _ask(self, connection: GuardConnection, login: SignLogin, text: str, cancelled: asyncio.Event) -> Ruling:
+    async def _ask(
+        self, connection: GuardConnection, login: SignLogin, text: str, cancelled: asyncio.Event, covers: int = 1
+    ) -> Ruling:
         """Asks the user whether to allow the login. Setting `cancelled` withdraws the question."""
         ruling = Ruling.UNANSWERED
         doubt = _DOUBTS.get(connection.binds.proof_of(login), "")
 
         async def ask() -> None:
             nonlocal ruling
-            allowed = await self._services.asker.ask(AllowLogin(text, doubt, agent.ANSWER_SECONDS))
+            allowed = await self._services.asker.ask(AllowLogin(text, doubt, agent.ANSWER_SECONDS, covers))
             ruling = Ruling.ALLOWED if allowed is True else Ruling.DENIED
 
         await first_of([ask(), asyncio.sleep(agent.ANSWER_SECONDS), connection.ended.wait(), cancelled.wait()])

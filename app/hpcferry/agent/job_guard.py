@@ -152,6 +152,6 @@ class JobGuard(Guard):
         covers_all = is_proven and expected.count > 1 and not expected.ruling
         if covers_all:
             text += f". Allowing this one allows all {expected.count}"
-        ruling = await self._ask(connection, login, text, self.misused)
+        ruling = await self._ask(connection, login, text, self.misused, expected.count if covers_all else 1)
         expected.is_approved |= covers_all and ruling.signs
         return ruling

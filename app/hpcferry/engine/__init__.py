@@ -70,6 +70,7 @@ class Engine:
 
     Commands return futures, which fail only with `FerryError`. `listener` is called on the engine's thread. With
     `wait_forever`, jobs wait as long as it takes for the network or for free space. Without it, they pause.
+    With `offers_routes`, the status of a long copy can hold the offer of a faster route.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Engine:
         ssh_config: Path | None = None,
         home: Path | None = None,
         wait_forever: bool = False,
+        offers_routes: bool = False,
         transport: Transport = Transport.AUTO,
     ) -> None:
         home = home or default_home()
@@ -109,6 +111,7 @@ class Engine:
             credentials=self._agent.credentials,
             lasting_database=database,
             wait_forever=wait_forever,
+            offers_routes=offers_routes,
         )
         self._scheduler = Scheduler(services, self._journal, self._ssh_config, self._settings, budget)
         self._browser = Browser(self._sites, self._journal.database, self._ssh_config)
@@ -315,6 +318,13 @@ class Engine:
         folders as they are now, even if they seem to be missing or to have been replaced.
         """
         return self._command(lambda: self._scheduler.resume(job, stream=stream, regardless=regardless))
+
+    def accept_faster_route(self, job: int) -> Future[None]:
+        """Accepts the offer in `JobStatus.faster_route`. The same job goes on by the direct route."""
+        return self._command(lambda: self._scheduler.accept_faster_route(job))
+
+    def decline_faster_route(self, job: int) -> Future[None]:
+        return self._command(lambda: self._scheduler.decline_faster_route(job))
 
     def set_pace(self, job: int, *, priority: int | None = None, limit: int | None = None) -> Future[Pace]:
         return self._command(lambda: self._scheduler.set_pace(job, priority, limit))

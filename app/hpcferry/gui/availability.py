@@ -2,9 +2,11 @@
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.tools.pane_tools import can_have_permissions, chosen_file
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.third_sites import ssh_site
 
 _ALWAYS = (
     Command.QUIT,
@@ -28,9 +30,9 @@ _ALWAYS = (
 )
 
 
-def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Command, bool]:
+def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Command, bool]:
     """Returns for each command whether it can be used in `pane` now. `there` is the folder in the other pane."""
-    general = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: has_sites}
+    general = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: bool(sites.names)}
     if not pane.isVisibleTo(pane.window()):
         return dict.fromkeys(Command, False) | general
     here = pane.location
@@ -39,12 +41,16 @@ def available(pane: Pane, there: Location | None, *, has_sites: bool) -> dict[Co
     can_send = bool(files and there and files.can_go_to(there))
     has_permissions = pane.table.folder.has_permissions and any(map(can_have_permissions, pane.table.selected))
     between_centers = bool(there and pane.site and there.site not in (None, pane.site))
+    between_ssh_sites = between_centers and all(
+        ssh_site(name, sites.saved) for name in (pane.site, there.site if there else None)
+    )
     return {
         **dict.fromkeys(Command, here is not None),
         **general,
         Command.SITE: True,
         **dict.fromkeys((Command.COPY, Command.MOVE), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
+        **dict.fromkeys((Command.COPY_BY_THIRD_SITE, Command.MOVE_BY_THIRD_SITE), can_send and between_ssh_sites),
         **dict.fromkeys((Command.VIEW, Command.EDIT), chosen_file(pane) is not None),
         **dict.fromkeys((Command.NEW_FOLDER, Command.FIND, Command.SIZES), online),
         **dict.fromkeys((Command.CLOSE_TAB, Command.NEXT_TAB, Command.PREVIOUS_TAB), pane.tabs.count() > 1),

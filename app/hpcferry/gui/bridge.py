@@ -28,7 +28,14 @@ class Bridge(QObject):
         self._closed = False
         self._site_states: dict[str, SiteState] = {}
         self._posted.connect(self._run, Qt.ConnectionType.QueuedConnection)
-        self.engine = Engine(self._post_event, ssh_config=ssh_config, home=home, wait_forever=True, transport=transport)
+        self.engine = Engine(
+            self._post_event,
+            ssh_config=ssh_config,
+            home=home,
+            wait_forever=True,
+            offers_routes=True,
+            transport=transport,
+        )
 
     def state_of(self, site: str) -> SiteState:
         return self._site_states.get(site, SiteState.DISCONNECTED)

@@ -25,6 +25,8 @@ class Command(enum.Enum):
         "Copy from center to center, not through this computer",
     )
     MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly…", ("Shift+F6",))
+    COPY_BY_THIRD_SITE = _Entry("&File", "Copy by way of a &third site…")
+    MOVE_BY_THIRD_SITE = _Entry("&File", "Move by &way of a third site…")
     VIEW = _Entry("&File", "V&iew", ("F3",), starts_group=True)
     EDIT = _Entry("&File", "&Edit", ("F4",))
     PERMISSIONS = _Entry("&File", "&Permissions…", ("Alt+Return",))

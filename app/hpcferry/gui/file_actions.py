@@ -1,6 +1,7 @@
 """Copies, moves, renames and deletes files and makes folders: asks the user where needed, then calls the engine."""
 
 import dataclasses
+from collections.abc import Sequence
 from concurrent.futures import Future
 
 from PySide6.QtWidgets import QLineEdit
@@ -8,6 +9,7 @@ from PySide6.QtWidgets import QLineEdit
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.dialogs.direct import third_site_dialog
 from hpcferry.gui.panes.dragged_files import DraggedFiles
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
@@ -34,9 +36,12 @@ class FileActions:
         request = dataclasses.replace(request, filter_sets=self._filters.names)
         self._bridge.when(self._engine.submit(request), lambda _: self._bridge.job_started.emit())
 
-    def transfer(self, action: Action, files: DraggedFiles, folder: Location, route: Route = Route.AUTO) -> None:
+    def transfer(
+        self, action: Action, files: DraggedFiles, folder: Location, route: Route = Route.AUTO, via: str = ""
+    ) -> None:
         def start(_: object = None) -> None:
-            self.submit(Request(action, files.site, files.paths, folder, offer_update=True, route=route))
+            request = Request(action, files.site, files.paths, folder, route=route, via=via)
+            self.submit(dataclasses.replace(request, offer_update=True, offer_route=True))
 
         if action is Action.COPY:
             start()
@@ -47,6 +52,14 @@ class FileActions:
         dialog.add_choice("&Move", lambda: True, default=True)
         dialog.add_cancel()
         dialog.ask(start)
+
+    def transfer_by_third_site(
+        self, action: Action, files: DraggedFiles, folder: Location, third_sites: Sequence[str]
+    ) -> None:
+        what = items_text([paths.basename(path) for path in files.paths])
+        heading = f"{action.value.capitalize()} {what} to {folder.site} by way of a third site"
+        dialog = third_site_dialog(self._panes[0].window(), heading, third_sites)
+        dialog.ask(lambda via: self.transfer(action, files, folder, Route.DIRECT, str(via)))
 
     def new_folder(self, pane: Pane) -> None:
         def make(text: object) -> None:

@@ -67,7 +67,7 @@ class Window(QMainWindow):
         self.directory = KnownSites(bridge)
         self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
         self.active = self.panes[0]
-        notifier = Notifier(self)
+        self._notifier = notifier = Notifier(self)
         self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
         self.closing = CloseHandler(self, bridge, notifier)
@@ -82,7 +82,7 @@ class Window(QMainWindow):
         self._files = FileActions(bridge, self.panes, self.filter_chooser)
         self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
-        QuestionDialogs(bridge, self)
+        QuestionDialogs(bridge, self, self.directory)
         self._lay_out()
         self.pretend_vpn = PretendVpn(demo) if demo else None
         self.commands, self._context_menu = add_commands(self, self._handlers(), self.pretend_vpn)
@@ -131,6 +131,8 @@ class Window(QMainWindow):
             Command.MOVE: lambda: self._send(Action.MOVE),
             Command.COPY_DIRECTLY: lambda: self._send(Action.COPY, Route.DIRECT),
             Command.MOVE_DIRECTLY: lambda: self._send(Action.MOVE, Route.DIRECT),
+            Command.COPY_BY_THIRD_SITE: lambda: self._send_by_third_site(Action.COPY),
+            Command.MOVE_BY_THIRD_SITE: lambda: self._send_by_third_site(Action.MOVE),
             Command.VIEW: lambda: self._tools.view(self.active),
             Command.EDIT: lambda: self._tools.edit(self.active),
             Command.PERMISSIONS: lambda: self._tools.permissions(self.active),
@@ -191,6 +193,7 @@ class Window(QMainWindow):
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
             pane.table.menu_wanted.connect(self._context_menu.popup)
         self.jobs.changed.connect(self._count_jobs)
+        self.jobs.route_offered.connect(self._show_route_offer)
         self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
         self.bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
         self.banner.raised.connect(self._below.show)
@@ -222,7 +225,7 @@ class Window(QMainWindow):
 
     def _enable_commands(self) -> None:
         pane = self.active
-        enabled = available(pane, self.other.location, has_sites=bool(self.directory.names))
+        enabled = available(pane, self.other.location, self.directory)
         for command, possible in enabled.items():
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
@@ -230,6 +233,12 @@ class Window(QMainWindow):
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
             self._files.transfer(action, files, folder, route)
+
+    def _send_by_third_site(self, action: Action) -> None:
+        if (files := self.active.table.dragged_files) and (folder := self.other.location):
+            self._files.transfer_by_third_site(
+                action, files, folder, self.directory.third_sites(files.site, folder.site)
+            )
 
     def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:
         return lambda: self.bridge.when(self.bridge.engine.settings(), use)
@@ -267,6 +276,13 @@ class Window(QMainWindow):
             above, below = self._levels.sizes()
             more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
             self._levels.setSizes([above - more, below + more])
+
+    def _show_route_offer(self, title: str, text: str) -> None:
+        """Brings the offer into view, unless the agent panel waits for an answer. The keyboard focus does not move."""
+        if not self.agent.requests:
+            self.tabs.setCurrentWidget(self.jobs)
+        if not self.isActiveWindow():
+            self._notifier.notify(f"There is a faster route for {title}", text)
 
     def _stage_changed(self) -> None:
         self._below.setVisible(self.stage.shows_transfers)

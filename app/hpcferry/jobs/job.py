@@ -7,9 +7,11 @@ import functools
 
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.tally import Tally
+from hpcferry.jobs.direct_rates import RateRecorder
 from hpcferry.jobs.pacing import JobBudget
 from hpcferry.jobs.progress import ProgressMeter
 from hpcferry.jobs.retries import Retries
+from hpcferry.jobs.route_offer import RouteOffer
 from hpcferry.jobs.routing import route_for
 from hpcferry.jobs.services import Services
 from hpcferry.jobs.stalls import StallWatch
@@ -50,6 +52,9 @@ class Job:
         self._stored = StoredJob(journal, record)
         self._sides = Sides(services.sites, record)
         self._tally = Tally(record.id, self._stored.log, services.emit, record.progress)
+        self._times = DestinationTimes(services.lasting_database, record.request.destination.site)
+        self._steps = PassSteps(self._stored, self._tally, services.asker, budget, self._times)
+        self.offer = RouteOffer(self._stored, self._sides, self._steps, self._tally, services, lambda: self.status)
         self._route: BaseRoute | None = None
         self._stop = asyncio.Event()
         self._stop_as: JobState | None = None
@@ -75,7 +80,7 @@ class Job:
     async def run(self) -> RunEnded:
         self._journal.release_claims(self.record.id)
         try:
-            await first_of([self._work(), self._report(), self._stop.wait()])
+            await first_of([self._work(), self._report(), self.offer.watch(), self._stop.wait()])
             if self._stop_as:
                 return await self._end(self._stop_as)
             outcomes = await self._stored.log.outcomes.count()
@@ -90,8 +95,7 @@ class Job:
 
     async def _work(self) -> None:
         job, services, tally, waiting = self._stored, self._services, self._tally, self.waiting
-        times = DestinationTimes(services.lasting_database, job.request.destination.site)
-        steps = PassSteps(job, tally, services.asker, self._budget, times)
+        steps, times = self._steps, self._times
         self._route = route = await route_for(job, self._sides, steps, tally, waiting, services)
         retries = Retries(job, self._sides, tally, waiting, services.emit, wait_forever=services.wait_forever)
         if job.request.action.compares:
@@ -118,10 +122,13 @@ class Job:
         """Regularly reports the job's progress to the front end, and writes the checkpoints to the disk."""
         record, meter = self.record, ProgressMeter(self.record, self._tally, StallWatch(self._services.sites))
         saved: tuple[JobState, str, Progress] | None = None
+        rates = RateRecorder(self._services.lasting_database)
         while True:
             status = meter.status(stands_back=not self._budget.may_go.is_set())
+            status = dataclasses.replace(status, faster_route=self.offer.standing)
             self.status = self._route.describe(status) if self._route else status
             self._services.emit(JobChanged(self.status))
+            rates.note(self.status, self._tally.bytes_carried, self._budget.speed_limit)
             record.progress = status.progress
             if saved != (record.state, record.message, record.progress):
                 saved = record.state, record.message, record.progress

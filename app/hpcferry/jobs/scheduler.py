@@ -11,7 +11,9 @@ from hpcferry.config.settings_file import SettingsFile
 from hpcferry.copy.budget import Budget
 from hpcferry.jobs.job import Job
 from hpcferry.jobs.pacing import Pacer
+from hpcferry.jobs.route_offer import can_switch
 from hpcferry.jobs.services import Services
+from hpcferry.jobs.switching import SwitchingAsker
 from hpcferry.jobs.tidy import tidy
 from hpcferry.journal.history import RunHistory
 from hpcferry.journal.jobs import JobRecord, Journal
@@ -24,6 +26,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.model.questions import Asker
 from hpcferry.model.text import shown
 from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
@@ -141,6 +144,30 @@ class Scheduler:
             StoredJob(self._journal, record).store_answer(route=Route.STREAM)
         self._start(self._journal, record)
 
+    async def accept_faster_route(self, job: int) -> None:
+        """Sends the rest of a job directly. The job then asks how, and streams again if the user declines."""
+        if not (job in self._running and (offer := self._running[job][0].offer.standing)):
+            raise Refused(f"The offer for job {job} no longer stands.")
+        await self.stop(job, JobState.INTERRUPTED)  # unlike a paused job, it goes on at the next start after a crash
+        record = await self._lock_and_load(job)
+        try:
+            has_hopped = await self._journal.has_hopped(job)
+        except BaseException:
+            self._journal.unlock(job)
+            raise
+        if record.state is not JobState.INTERRUPTED:  # it has ended meanwhile, or the user has stopped it
+            self._journal.unlock(job)
+        elif has_hopped or not can_switch(record.request):
+            self._start(self._journal, record)
+            raise Refused(f"Job {job} can no longer be sent directly, so it goes on as before.")
+        else:
+            StoredJob(self._journal, record).store_answer(route=Route.DIRECT, logins=offer.rate.logins)
+            self._start(self._journal, record, SwitchingAsker(self._services.asker, self._services.emit))
+
+    async def decline_faster_route(self, job: int) -> None:
+        if job in self._running:
+            self._running[job][0].offer.decline()
+
     async def _lock_and_load(self, job: int) -> JobRecord:
         await self._journal.record(job)
         await self._journal.lock(job)
@@ -148,9 +175,10 @@ class Scheduler:
         record.ssh_config = self._ssh_config or record.ssh_config
         return record
 
-    def _start(self, journal: Journal, record: JobRecord) -> None:
+    def _start(self, journal: Journal, record: JobRecord, asker: Asker | None = None) -> None:
         share = self._pacer.share_for(record)
-        job = Job(self._services, journal, record, share)
+        services = dataclasses.replace(self._services, asker=asker) if asker else self._services
+        job = Job(services, journal, record, share)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
@@ -239,7 +267,7 @@ class Scheduler:
 
     async def pause_at(self, site: str) -> None:
         requests = {key: job.record.request for key, (job, _) in self._running.items()}
-        affected = [key for key, request in requests.items() if site in (request.source_site, request.destination.site)]
+        affected = [key for key, request in requests.items() if site in request.stops]
         await asyncio.gather(*(self.stop(key, JobState.PAUSED) for key in affected))
 
     async def cancel(self, job: int) -> None:

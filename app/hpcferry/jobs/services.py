@@ -28,3 +28,4 @@ class Services:
     lasting_database: Database
     # If true, as in the window, a job waits without limit for the network, a login or disk space. Otherwise, it pauses.
     wait_forever: bool
+    offers_routes: bool  # the front end can show the offer of a faster route while a job runs

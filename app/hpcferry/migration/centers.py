@@ -22,7 +22,7 @@ from hpcferry.model.migration.plan import login_site
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.ssh import SshSite
-from hpcferry.model.sites.storage import Area, Preset
+from hpcferry.model.sites.storage import Area, Preset, reference_rate
 from hpcferry.model.text import shown, size_text
 from hpcferry.routes.hop import side_finder
 from hpcferry.ssh import storage
@@ -139,14 +139,7 @@ class Centers:
         return speeds
 
     async def reference(self, source: str, destination: str) -> float | None:
-        source_preset = await self.preset_of(source)
-        destination_preset = await self.preset_of(destination)
-        if not (source_preset and destination_preset):
-            return None
-        noted_at_source = source_preset.reference_mbit.get(destination_preset.key, ())[:1]
-        noted_at_destination = destination_preset.reference_mbit.get(source_preset.key, ())[1:]
-        rates = (*noted_at_source, *noted_at_destination)
-        return max(rates) * 1e6 / 8 if rates else None
+        return reference_rate(await self.preset_of(source), await self.preset_of(destination))
 
     async def rate_of(self, site: str, side: Side) -> float | None:
         rate: float | None = await self._database.recall(f"{site} as {side.value}")

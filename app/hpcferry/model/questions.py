@@ -8,7 +8,7 @@ from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.comparison import Comparison, SyncChoice
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.direct import DirectChoice, DirectOffer, RunsOn, StoreOffer
+from hpcferry.model.jobs.direct import DirectChoice, DirectOffer, RunsOn, StoreOffer, ThirdSite
 from hpcferry.model.jobs.hop import HopPlan
 from hpcferry.model.jobs.request import FollowedLink, Request
 
@@ -162,6 +162,7 @@ class AllowLogin(Question[bool]):
     text: str
     doubt: str
     seconds: float
+    covers: int = 1  # how many logins the answer holds for
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,7 @@ class ConfirmDirect(Question[DirectChoice]):
     job: int
     request: Request
     offer: DirectOffer
+    is_switch: bool = False  # the job has streamed so far, and goes on streaming if the user declines
 
 
 @dataclass(frozen=True)
@@ -176,13 +178,15 @@ class ConfirmDirectWithStore(Question[RunsOn]):
     job: int
     request: Request
     offer: StoreOffer
+    is_switch: bool = False  # as in `ConfirmDirect`
 
 
 @dataclass(frozen=True)
-class StreamInstead(Question[bool]):
+class StreamInstead(Question[bool | ThirdSite]):
     job: int
     request: Request
     reasons: tuple[str, ...]  # why the direct route cannot work
+    third_site_may_help: bool = False  # only then can the answer be a `ThirdSite`
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Sides:
         self._record = record
         self._may_ask_again = True  # a login that has failed is tried again only when the user asks for that
         self.has_connected = False
+        self.last_connected: dict[Side, Endpoint] = {}  # for work that must never cause a login
 
     def name(self, side: Side) -> str | None:
         return self._record.request.site_of(side)
@@ -49,6 +50,7 @@ class Sides:
             record.source_address = address
         else:
             record.destination_address = address
+        self.last_connected[side] = endpoint
         return endpoint
 
     async def if_in_reach(self, side: Side, work: Callable[[Endpoint], Awaitable[None]], *, log_in: bool) -> list[str]:

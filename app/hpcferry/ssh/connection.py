@@ -75,6 +75,10 @@ class Connection(abc.ABC):
     async def open(self, service: Service) -> ByteStream | None:
         """Opens a stream to a service. If the server refuses, returns None or a stream that ends at once."""
 
+    @property
+    def forwards_over_a_new_login(self) -> bool:
+        return False
+
     @abc.abstractmethod
     def forwarding(self, guard: Guard) -> AbstractAsyncContextManager[ByteStream | None]:
         """Opens a shell that has `guard` as its SSH agent."""

@@ -53,9 +53,10 @@ class RequestCard(_AgentCard):
         super().__init__("shield-key-outline", color, f"{question.text}.", question.doubt)
         self._deadline = time.monotonic() + question.seconds
         self._last_moved = time.monotonic()
-        self.mine = QCheckBox("I started this login")
+        self.mine = QCheckBox("I started this login" if question.covers == 1 else "I started this transfer")
         self._countdown = ElidedLabel(color=look.muted)
-        self.allow_button = text_button("Allow once", lambda: answer(True))
+        allow_text = "Allow once" if question.covers == 1 else f"Allow {question.covers} logins"
+        self.allow_button = text_button(allow_text, lambda: answer(True))
         self.deny_button = text_button("Deny", lambda: answer(False))
         self.deny_button.setDefault(True)
         self.setFocusProxy(self.deny_button)

@@ -14,6 +14,7 @@ from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import browser_dialog, confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
 from hpcferry.gui.migration.speed import SpeedDialog
 from hpcferry.gui.sites.check_dialog import CheckDialog
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.tools.editing import edited_meanwhile_dialog
 from hpcferry.model.events import Asked, Event, Withdrawn
 from hpcferry.model.questions import (
@@ -39,10 +40,11 @@ from hpcferry.model.questions import (
 
 
 class QuestionDialogs(QObject):
-    def __init__(self, bridge: Bridge, window: QWidget) -> None:
+    def __init__(self, bridge: Bridge, window: QWidget, sites: KnownSites) -> None:
         super().__init__(window)
         self._engine = bridge.engine
         self._window = window
+        self._sites = sites
         self._waiting: dict[int, Question[Any]] = {}  # by number; the first question is the one being shown
         self._dialog: DecisionDialog | None = None
         self._shown_number = 0
@@ -61,7 +63,7 @@ class QuestionDialogs(QObject):
     def _show_next(self) -> None:
         if self._waiting and not self._dialog:
             self._shown_number, question = next(iter(self._waiting.items()))
-            self._dialog = _dialog_for(self._dialog_parent(), question)
+            self._dialog = _dialog_for(self._dialog_parent(), question, self._sites)
             self._dialog.decided.connect(self._decided)
             self._dialog.open()
 
@@ -85,7 +87,7 @@ class QuestionDialogs(QObject):
         self._show_next()
 
 
-def _dialog_for(window: QWidget, question: Question[Any]) -> DecisionDialog:
+def _dialog_for(window: QWidget, question: Question[Any], sites: KnownSites) -> DecisionDialog:
     match question:
         case TrustHostKey():
             return host_key_dialog(window, question)
@@ -101,8 +103,8 @@ def _dialog_for(window: QWidget, question: Question[Any]) -> DecisionDialog:
             return direct_dialog(window, question)
         case ConfirmDirectWithStore():
             return store_dialog(window, question)
-        case StreamInstead():
-            return stream_dialog(window, question)
+        case StreamInstead(request=request):
+            return stream_dialog(window, question, sites.third_sites(request.source_site, request.destination.site))
         case ReviewComparison():
             return ComparisonDialog(window, question)
         case EditedMeanwhile():

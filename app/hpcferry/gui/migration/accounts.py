@@ -14,27 +14,54 @@ from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
 from hpcferry.gui.widgets import Chooser, ElidedLabel, HintLabel, Symbol, icon_button, row, text_button
 from hpcferry.model.migration.plan import MigrationPlan
+from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.site import Site
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Preset
+from hpcferry.model.sites.webdav import WebDavSite
 from hpcferry.model.text import shown
 
-_FIRST_STEP = "Apply for an account at the new center."
-_USUAL_STEPS = ("Give the center your public key, or set up its one-time codes.",)
-_LAST_STEP = "Test the connection. If the login fails, the test can make a key for you."
+
+@dataclasses.dataclass(frozen=True)
+class _Checklist:
+    first: str
+    usual: tuple[str, ...]  # a preset's own steps replace these
+    last: str
+
+
+_CHECKLISTS: dict[str, _Checklist] = {
+    SshSite.kind: _Checklist(
+        "Apply for an account at the new center.",
+        ("Give the center your public key, or set up its one-time codes.",),
+        "Test the connection. If the login fails, the test can make a key for you.",
+    ),
+    S3Site.kind: _Checklist(
+        "Apply for space in the store.",
+        ("Get an access key and its secret key from the store's operators, or from their portal.",),
+        "Test the connection. You also need a bucket: if you have none, make one in a pane, with New folder.",
+    ),
+    WebDavSite.kind: _Checklist(
+        "Apply for an account at the WebDAV server, with enough room.",
+        ("Get a password or a token for it. With Nextcloud, make an app password.",),
+        "Test the connection. Such a server keeps no permissions of files.",
+    ),
+}
 
 
 class AccountsPage(Page):
     title = "From and to"
 
     def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
-        purpose = "Move a whole account to another center, with proof that all has arrived. Nothing is ever deleted."
+        purpose = (
+            "Move a whole account to another center or to a store, with proof that all has arrived. Nothing is deleted."
+        )
         super().__init__(guide, purpose)
         self._directory = directory
         self._test = test_site
         self._presets: dict[str, Preset] = {}
         self._shown: object = None
-        self.old = self._site_box("Old account", self._add_old)
-        self.new = self._site_box("New account", self._set_new)
+        self.old = self._site_box("Old account", self._add_old, only_ssh=True)
+        self.new = self._site_box("New account", self._set_new, only_ssh=False)
         self.test_button = text_button("Test connection", lambda: test_site(guide.plan.new_site))
         self.closes = DayField("The day the old account closes")
         self.closes.chosen.connect(self._set_day)
@@ -67,7 +94,7 @@ class AccountsPage(Page):
         whole.addLayout(sides)
         self.column.addWidget(scrolling(whole), 1)
 
-    def _site_box(self, name: str, take: Callable[[str], None]) -> QComboBox:
+    def _site_box(self, name: str, take: Callable[[str], None], *, only_ssh: bool) -> QComboBox:
         def save(site: Site) -> None:
             def saved(_: object) -> None:
                 self._directory.reload(lambda: take(site.name))
@@ -78,7 +105,8 @@ class AccountsPage(Page):
             if site := box.itemData(index):
                 take(site)
             else:
-                PresetDialog.offer(self, self.guide.bridge, self._directory.names, save, self.guide.failed.emit)
+                bridge, taken = self.guide.bridge, self._directory.names
+                PresetDialog.offer(self, bridge, taken, save, self.guide.failed.emit, only_ssh=only_ssh)
             self._shown = None
             self.refresh()
 
@@ -99,7 +127,8 @@ class AccountsPage(Page):
         plan = self.guide.plan
         site = self._directory.saved.get(self.guide.plan.new_site)
         preset = self._presets.get(site.preset) if site else None
-        to_show = (plan.old_sites, plan.new_site, plan.closes, self._directory.names, preset)
+        kind = site.kind if site else SshSite.kind
+        to_show = (plan.old_sites, plan.new_site, plan.closes, self._directory.names, preset, kind)
         if self._shown == to_show:
             return
         self._shown = to_show
@@ -109,12 +138,12 @@ class AccountsPage(Page):
             box.clear()
             for name in dict.fromkeys(filter(None, (*self._directory.names, chosen))):
                 if name == chosen or name not in (*plan.old_sites, plan.new_site):
-                    box.addItem(look.icon("server"), name, name)
+                    box.addItem(look.icon(self._directory.icon_of(name)), name, name)
             box.addItem(look.icon("plus"), "From a center's preset…")
             box.setCurrentIndex(box.findData(chosen) if chosen else -1)
         self.test_button.setEnabled(bool(plan.new_site))
         self._show_accounts(plan)
-        self._show_checklist(preset)
+        self._show_checklist(_CHECKLISTS.get(kind, _CHECKLISTS[SshSite.kind]), preset)
         self.closes.show_day(plan.closes)
 
     def _show_accounts(self, plan: MigrationPlan) -> None:
@@ -122,16 +151,17 @@ class AccountsPage(Page):
             label = ElidedLabel(name)
             test = text_button("Test connection", lambda: self._test(name))
             remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
-            self._accounts.addLayout(row(Symbol(18, look.icon("server")), label, test, remove, grow=label))
+            symbol = Symbol(18, look.icon(self._directory.icon_of(name)))
+            self._accounts.addLayout(row(symbol, label, test, remove, grow=label))
 
         clear(self._accounts)
         for name in plan.old_sites:
             add(name)
 
-    def _show_checklist(self, preset: Preset | None) -> None:
+    def _show_checklist(self, checklist: _Checklist, preset: Preset | None) -> None:
         clear(self._checklist)
-        middle_steps = preset.checklist if preset and preset.checklist else _USUAL_STEPS
-        steps = [_FIRST_STEP, *middle_steps, _LAST_STEP]
+        middle_steps = preset.checklist if preset and preset.checklist else checklist.usual
+        steps = [checklist.first, *middle_steps, checklist.last]
         for number, step in enumerate(steps, 1):
             icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
             self._checklist.addLayout(remark(look.icon(icon, look.accent), shown(step)))

@@ -8,7 +8,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel, Paragraph
 from hpcferry.model.errors import BadInput
-from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.saved import SavedJob
 from hpcferry.model.settings import checked_name
 from hpcferry.model.units.schedules import Schedule
@@ -22,6 +22,10 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
     )
     text = job.request.description
     dialog.say(f"{text[0].upper()}{text[1:]}.")
+    if job.request.route is Route.DIRECT:
+        how = f"by way of {job.request.via}" if job.request.via else "directly"
+        logins = f", with {job.request.logins} logins" if job.request.logins > 1 else ""
+        dialog.say(f"It is sent {how}{logins}. Each run asks you before it starts.")
     name = QLineEdit(job.name)
     when = QComboBox(editable=True)
     problem = Paragraph()

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Signal
 
 from hpcferry.gui.bridge import Bridge
 from hpcferry.model.errors import FerryError
+from hpcferry.model.jobs.third_sites import third_sites
 from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
@@ -28,6 +29,9 @@ class KnownSites(QObject):
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.saved, *self.configured, *self.typed]))
+
+    def third_sites(self, source: str | None, destination: str | None) -> list[str]:
+        return third_sites((source, destination), self.names, self.saved)
 
     def icon_of(self, name: str) -> str:
         site = self.saved.get(name)

@@ -10,6 +10,7 @@ from hpcferry.gui.transfers.job_row import JobRow
 from hpcferry.gui.widgets import ElidedLabel
 from hpcferry.model.events import Event, JobChanged
 from hpcferry.model.jobs.status import JobState, JobStatus
+from hpcferry.wording.faster_route import times_text
 
 _FINISHED_SHOWN = 50
 _POLL_MILLISECONDS = 3000
@@ -17,6 +18,7 @@ _POLL_MILLISECONDS = 3000
 
 class JobList(QScrollArea):
     changed = Signal()
+    route_offered = Signal(str, str)  # the job's title, and the two times
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
@@ -25,6 +27,7 @@ class JobList(QScrollArea):
         # The jobs that changed after the last poll was sent. For these jobs, the poll's answer is out of date.
         self._changed_since_poll: set[int] = set()
         self._polling = False
+        self._offered: set[int] = set()  # the jobs whose offer of a faster route has been announced
         self._empty = ElidedLabel("Drag files from one pane to the other to start a transfer.", look.muted)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         content = QWidget()
@@ -123,6 +126,10 @@ class JobList(QScrollArea):
             self._column.removeWidget(row)
             rows_above = sum(_sort_key(other) > _sort_key(status) for other in self.statuses)
             self._column.insertWidget(rows_above, row)
+        if status.faster_route and status.id not in self._offered:
+            self._offered.add(status.id)
+            self.route_offered.emit(status.request.title, times_text(status.faster_route))
+            QTimer.singleShot(0, row, lambda: self.ensureWidgetVisible(row, 0, 0))  # once the row has grown
         self.changed.emit()
 
     def _remove(self, job: int) -> None:

@@ -11,6 +11,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.outcomes import OutcomesDialog
 from hpcferry.gui.routine.job_menu import fill_menu
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
+from hpcferry.gui.transfers.offer_bar import OfferBar
 from hpcferry.gui.transfers.pace import fill_pace_menu
 from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
 from hpcferry.model.files.locations import Location
@@ -64,6 +65,9 @@ class JobRow(QWidget):
         self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
         self.more_button = icon_button("dots-vertical", "More", self._show_menu)
         self.menu = QMenu(self)
+        self.offer = OfferBar(
+            lambda: bridge.when(engine.accept_faster_route(job)), lambda: bridge.when(engine.decline_faster_route(job))
+        )
         text = QVBoxLayout()
         text.setSpacing(3)
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
@@ -74,8 +78,10 @@ class JobRow(QWidget):
             self._symbol, self.graph, self.slurm_button, self.left_out_button, *buttons, self.more_button, spacing=8
         )
         layout.insertLayout(1, text, 1)
-        layout.setContentsMargins(10, 8, 10, 9)
-        self.setLayout(layout)
+        whole = QVBoxLayout(self)
+        whole.setContentsMargins(10, 8, 10, 9)
+        whole.addLayout(layout)
+        whole.addWidget(self.offer)
         self.show_status(status)
 
     def show_status(self, status: JobStatus) -> None:
@@ -96,7 +102,7 @@ class JobRow(QWidget):
             if status.hop:
                 verb += " in loads"
             elif request.route is Route.DIRECT:
-                verb += " directly"
+                verb += f" by way of {request.via}" if request.via else " directly"
         way = f"{' → '.join(request.stops)}, into {shown(request.destination.path)}"
         if request.action.compares:
             copy = Location(request.destination.site, request.target_of(request.sources[0]))
@@ -117,6 +123,7 @@ class JobRow(QWidget):
             self.detail.setText(f"Paused · {amounts_text(status)}" if status.progress.files_total else "Paused")
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished)
+        self.offer.show_offer(status.faster_route)
         ours = not status.elsewhere
         self.graph.setVisible(state.active and ours)
         if state.active:
@@ -129,7 +136,7 @@ class JobRow(QWidget):
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
         # If the focused button was just hidden, Qt would move the focus to Cancel, and the next key could press that.
-        if focus and focus.parent() is self and focus.isHidden():
+        if focus and self.isAncestorOf(focus) and not focus.isWindow() and not focus.isVisibleTo(self):
             swapped = {self.pause_button: self.resume_button, self.resume_button: self.pause_button}
             successors = (new for old, new in swapped.items() if old is focus and not new.isHidden())
             next(successors, self.more_button).setFocus()

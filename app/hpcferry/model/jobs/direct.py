@@ -73,6 +73,13 @@ class DirectChoice:
     logins: int | None = None  # at each site; None means as many as the request says
 
 
+@dataclass(frozen=True)
+class ThirdSite:
+    """The answer that the direct route should be tried again, by way of this site."""
+
+    name: str
+
+
 class RunsOn(enum.Enum):
     """Where the data of a transfer between a center and a store is moved."""
 

@@ -94,6 +94,7 @@ class Request:
     max_delete: int | None = None
     logins: int = 1  # how many logins the direct route may make at each site, for one approval
     via: str = ""  # a third site that the direct route sends through
+    offer_route: bool = False  # offer the direct route once, if streaming turns out to take long
 
     @property
     def only_shows(self) -> bool:

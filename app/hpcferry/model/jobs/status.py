@@ -5,6 +5,7 @@ import enum
 from dataclasses import dataclass
 
 from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.jobs.faster_route import FasterRoute
 from hpcferry.model.jobs.hop import HopStatus
 from hpcferry.model.jobs.outcomes import Outcomes
 from hpcferry.model.jobs.pace import Pace
@@ -76,6 +77,7 @@ class JobStatus:
     pace: Pace = _USUAL_PACE
     stands_back: bool = False  # the job gives way to a job with a higher priority
     outcomes: Outcomes | None = None  # None while the job runs, or if it last ran in a release that stored no outcomes
+    faster_route: FasterRoute | None = None  # an offer that the user has not answered yet
 
     @property
     def dated_request(self) -> Request:

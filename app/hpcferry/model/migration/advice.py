@@ -11,19 +11,25 @@ from dataclasses import dataclass
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs import hop
+from hpcferry.model.jobs.faster_route import FILES_A_SECOND
 from hpcferry.model.jobs.hop import HOME_LINE, Side
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.plan import MigrationPlan, Part, login_site, to_move
 from hpcferry.model.migration.progress import MigrationProgress
+from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, AreaKind
 from hpcferry.model.text import duration_text
 from hpcferry.model.units.durations import DAY
 
-_FILES_A_SECOND = 500
 _MANY_SIBLINGS = 10
 _PERMANENT_KINDS = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
+_DIRECT_BETWEEN_CENTERS = "Your own line is spared, and you can close this computer, if one center may reach the other."
+_DIRECT_WITH_STORE = (
+    "Your own line is spared, if the center may reach the store. "
+    "Keep this computer connected: it renews the center's temporary addresses, and checks each file."
+)
 
 
 def propose(part: Part, areas: Sequence[Area], *, is_home: bool) -> Part:
@@ -216,32 +222,32 @@ def advise(
     size = sum(part_size for part_size, _ in totals)
     files = sum(part_files for _, part_files in totals)
     legs = [rates.get(side, HOME_LINE[side]) for side in Side]
-    file_overhead = files / _FILES_A_SECOND
+    file_overhead = files / FILES_A_SECOND
     apart = not together and any(site.vpn.casefold() != new.vpn.casefold() for site in old)
     loads = hop.loads_for(size, cache)
     stream = Option(
         Route.STREAM,
-        "The centers do not answer at the same time."
+        "The sites do not answer at the same time."
         if apart
-        else "Both centers answer your computer at once, so the data can flow straight through it.",
+        else "Both sites answer your computer at once, so the data can flow straight through it.",
         size / min(legs) + file_overhead,
         0,
         not apart,
     )
     hopping = Option(
         Route.HOP,
-        "Each center needs its own network, so the data travels in loads."
+        "Each site needs its own network, so the data travels in loads."
         if apart
-        else "It works while only one center answers, but takes longer.",
+        else "It works while only one site answers, but takes longer.",
         sum(size / leg for leg in legs) + 2 * file_overhead,
         2 * loads + 1,
     )
-    can_go_direct = not apart and all(_can_start(site, new) or _can_start(new, site) for site in old)
+    obstacle = next(filter(None, (_obstacle_to_direct(site, new, apart=apart) for site in old)), "")
+    can_go_direct = not obstacle
+    has_store = any(site.presigns for site in (*old, new))
     direct = Option(
         Route.DIRECT,
-        "Your own line is spared, and you can close this computer, if one center may reach the other."
-        if can_go_direct
-        else "By their settings or their VPNs, neither center can reach the other.",
+        obstacle or (_DIRECT_WITH_STORE if has_store else _DIRECT_BETWEEN_CENTERS),
         size / reference + file_overhead if reference else None,
         0,
         can_go_direct,
@@ -258,7 +264,27 @@ def advise(
     return Advice((best, *alternatives), len(rates) == 2, size, files)
 
 
-def _can_start(site: Site, other: Site) -> bool:
-    if not (isinstance(site, SshSite) and isinstance(other, SshSite)):
-        return False
-    return site.outgoing_ssh and site.agent_forwarding and other.vpn.casefold() in ("", site.vpn.casefold())
+def _obstacle_to_direct(old: Site, new: Site, *, apart: bool) -> str:
+    """Returns why the settings of two sites rule the direct route out, or empty text if they do not."""
+    if isinstance(old, SshSite) and isinstance(new, SshSite):
+        can_start = not apart and (_can_start(old, new) or _can_start(new, old))
+        return "" if can_start else "By their settings or their VPNs, neither center can reach the other."
+    center, store = (old, new) if isinstance(old, SshSite) else (new, old)
+    if not (isinstance(center, SshSite) and isinstance(store, S3Site)):
+        return "This works only between two centers, or between a center and an S3 store."
+    if apart or not _shares_network(center, store):
+        return f"{center.name} and {store.name} need different networks."
+    if store is new and not store.direct_uploads:
+        return (
+            f"Direct uploads to {store.name} are not allowed yet. "
+            "Read the warning in its settings, on the Advanced page, and allow them there."
+        )
+    return ""
+
+
+def _can_start(site: SshSite, other: SshSite) -> bool:
+    return site.outgoing_ssh and site.agent_forwarding and _shares_network(site, other)
+
+
+def _shares_network(site: Site, other: Site) -> bool:
+    return other.vpn.casefold() in ("", site.vpn.casefold())

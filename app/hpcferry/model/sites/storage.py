@@ -135,3 +135,13 @@ class FreeSpace:
         if self.quota_bytes is not None:
             return f"{free}, and {size_text(max(0, self.quota_bytes))} is left of your quota."
         return f"{free}, with no quota on bytes." if self.quota_known else f"{free}; your quota is unknown."
+
+
+def reference_rate(source: Preset | None, destination: Preset | None) -> float | None:
+    """Returns the best rate that the presets give for a direct transfer, in bytes per second."""
+    if not (source and destination):
+        return None
+    noted_at_source = source.reference_mbit.get(destination.key, ())[:1]
+    noted_at_destination = destination.reference_mbit.get(source.key, ())[1:]
+    rates = (*noted_at_source, *noted_at_destination)
+    return max(rates) * 1e6 / 8 if rates else None

@@ -8,6 +8,7 @@ from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.jobs.direct import LOGINS_TO_PROPOSE, DirectOffer, Way
+from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import shown
 from hpcferry.routes.direct import issued_keys
 from hpcferry.routes.direct.setup import StarterSetup, Target
@@ -31,8 +32,10 @@ async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> Di
         if target.center.ssh.connection.accepted_keys == set():
             obstacles.setdefault(Way.OWN_KEY, f"{target.center.name} takes no key of yours, but a password or code.")
     for target in setup.targets if wanted in (None, Way.SINGLE_PURPOSE_KEY) else ():
-        if Way.SINGLE_PURPOSE_KEY not in obstacles and (problem := await _new_key_obstacle(setup, target, job, steps)):
-            obstacles[Way.SINGLE_PURPOSE_KEY] = problem
+        if Way.SINGLE_PURPOSE_KEY not in obstacles:
+            await steps.resolve(pair.source.files, pair.destination.files)
+            if problem := await new_key_obstacle(setup, target, job.request):
+                obstacles[Way.SINGLE_PURPOSE_KEY] = problem
     if wanted in obstacles or len(obstacles) == len(Way):
         lead = "There can be no single-purpose key. " if wanted is Way.SINGLE_PURPOSE_KEY else ""
         raise Unsuitable(lead + obstacles[wanted or Way.OWN_KEY])
@@ -98,10 +101,11 @@ async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None
     return None
 
 
-async def _new_key_obstacle(setup: StarterSetup, target: Target, job: StoredJob, steps: PassSteps) -> str | None:
+async def new_key_obstacle(setup: StarterSetup, target: Target, request: Request) -> str | None:
     """Returns why no single-purpose key can be used at the target, or None if one can.
 
-    The key would be confined to the folder there that contains all of the job's files.
+    The key would be confined to the folder there that contains all of the job's files. The request's paths must be
+    resolved.
     """
     pair = setup.pair
     if not setup.can_confine_to_movers:
@@ -109,8 +113,7 @@ async def _new_key_obstacle(setup: StarterSetup, target: Target, job: StoredJob,
             return f"{target.center.name} runs its commands on another host than the one that takes the key."
         if "rsync" not in setup.installed_tools.programs:
             return f"{pair.starter.name} has no rsync."
-    await steps.resolve(pair.source.files, pair.destination.files)
-    request, folders = job.request, []
+    folders = []
     entries = await all_of(map(pair.source.files.find, request.sources))
     for source, entry in zip(request.sources, entries, strict=True):
         path = source if target.center is pair.source else request.target_of(source)

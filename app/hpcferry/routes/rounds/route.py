@@ -9,7 +9,7 @@ from hpcferry.copy.tally import Tally
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FerryError, Refused
 from hpcferry.model.events import Detached, Emit
-from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.jobs.direct import DirectStatus, ThirdSite
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.questions import Asker, StreamInstead
@@ -67,11 +67,15 @@ class RouteWithRounds(StreamRoute):
         if is_first:
             self._emit(Detached(self._job.id, status))
 
-    async def _offer_streaming(self, reasons: Sequence[str]) -> None:
-        """Changes the job's route to stream if the user agrees, and raises `Refused` otherwise."""
-        if not await self._asker.ask(StreamInstead(self._job.id, self._job.request, tuple(reasons))):
+    async def _offer_streaming(self, reasons: Sequence[str], *, third_site_may_help: bool = False) -> None:
+        """Changes the job's route to stream, or gives it a third site, as the user says. Else raises `Refused`."""
+        question = StreamInstead(self._job.id, self._job.request, tuple(reasons), third_site_may_help)
+        if not (answer := await self._asker.ask(question)):
             raise Refused(
                 f"The direct route cannot work here. {' '.join(reasons)}",
                 "Copy it the usual way, through this computer (in a script: --route stream).",
             )
-        self._job.store_answer(route=Route.STREAM)
+        if isinstance(answer, ThirdSite):
+            self._job.store_answer(via=answer.name)
+        else:
+            self._job.store_answer(route=Route.STREAM)

@@ -153,6 +153,10 @@ class OpenSshConnection(Connection):
             await first_of([process.has_output.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
         return process
 
+    @property
+    def forwards_over_a_new_login(self) -> bool:
+        return True
+
     @contextlib.asynccontextmanager
     async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
         """Opens a shell that has `guard` as its agent, using a separate login.

@@ -1,0 +1,31 @@
+"""The questions of a job that has just left the stream route. Declining them must not cancel the job."""
+
+import dataclasses
+from typing import Any, cast
+
+from hpcferry.model.events import Emit, Notice
+from hpcferry.model.jobs.direct import DirectChoice, RunsOn
+from hpcferry.model.questions import Answer, Asker, ConfirmDirect, ConfirmDirectWithStore, Question, StreamInstead
+
+
+class SwitchingAsker:
+    """Lets the job stream again if the user changes their mind, or if the direct route does not work after all."""
+
+    def __init__(self, asker: Asker, emit: Emit) -> None:
+        self._asker = asker
+        self._emit = emit
+
+    async def ask(self, question: Question[Answer]) -> Answer | None:
+        return cast(Answer | None, await self._answer(question))
+
+    async def _answer(self, question: Question[Any]) -> object:
+        match question:
+            case ConfirmDirect():
+                return await self._asker.ask(dataclasses.replace(question, is_switch=True)) or DirectChoice(None)
+            case ConfirmDirectWithStore():
+                return await self._asker.ask(dataclasses.replace(question, is_switch=True)) or RunsOn.THIS_COMPUTER
+            case StreamInstead(job, request, reasons):
+                lead = f"{request.title} cannot be sent directly after all, so it goes on through this computer."
+                self._emit(Notice(job, " ".join([lead, *reasons])))
+                return True
+        return await self._asker.ask(question)
