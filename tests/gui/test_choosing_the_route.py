@@ -32,7 +32,7 @@ def test_far_sites_are_proposed_four_logins_and_one_approval_covers_the_chosen_n
     dialog = user.dialog()
     assert (dialog.findChild(QSpinBox).value(), "4 logins are probably faster" in words(dialog)) == (4, True)
     dialog.findChild(QSpinBox).setValue(2)
-    assert "these 2 logins" in dialog.findChild(QCheckBox).text()
+    assert "Approve these 2 logins" in dialog.findChild(QCheckBox).text()
     user.click("Start")
     card = user.until(lambda: next(iter(user.window.agent.requests.values()), None))
     assert card.text.text().endswith("login 1 of 2. Allowing this one allows all 2.")
@@ -41,7 +41,8 @@ def test_far_sites_are_proposed_four_logins_and_one_approval_covers_the_chosen_n
     assert user.job(1, JobState.DONE).status.request.logins == 2
     history = user.window.agent.history
     user.until(lambda: history.topLevelItemCount() == 2)
-    assert sorted(history.topLevelItem(index).text(2)[-12:] for index in range(2)) == ["login 1 of 2", "login 2 of 2"]
+    answers = sorted(history.topLevelItem(index).text(1) for index in range(2))
+    assert answers == ["allowed, login 1 of 2", "approved ahead, login 2 of 2"]
 
 
 def test_a_third_site_is_offered_when_the_centers_cannot_reach_each_other_and_is_saved(

@@ -22,6 +22,7 @@ from hpcferry.model.migration.survey import Hint
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.system.home import prepare
 from tests.rig.account import FILES, checked_by_manifest, fill_account
+from tests.rig.buckets import save_site
 from tests.rig.direct import Cluster
 from tests.rig.networks import Networks
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, snapshot, write
@@ -305,3 +306,14 @@ def test_a_job_whose_turn_has_not_come_is_not_called_paused():
     queued = JobStatus(1, request, JobState.PAUSED, 0, Progress())
     assert status_text(queued) == "Waits for its turn in the migration"
     assert status_text(dataclasses.replace(queued, progress=Progress(files_total=2))).startswith("Paused · ")
+
+
+def test_the_first_page_lists_the_steps_for_the_kind_of_the_new_account(open_window, home):
+    save_site(home, "store", type="s3", url="https://127.0.0.1:1")
+    save_site(home, "cloud", type="webdav", url="https://127.0.0.1:1")
+    user = open_window()
+    wizard = open_wizard(user)
+    for site, step in (("store", "Get an access key"), ("cloud", "make an app password")):
+        choose(user, wizard.page.new, site)
+        user.until(lambda step=step: step in words(wizard))
+        assert "public key" not in words(wizard)

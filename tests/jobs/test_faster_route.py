@@ -165,6 +165,6 @@ def test_the_estimate_respects_the_distance_and_the_speed_limit_and_says_what_it
     offer = FasterRoute(path, rate, stream_seconds=18_100, direct_seconds=rate.seconds_for(10**11, 0, limit=0))
     assert times_text(offer) == "Sent directly, the rest may take about 1 h 20 min instead of 5 h."
     assert basis_text(offer) == (
-        "This estimate assumes 21.0 MB/s. Only the round trip between the sites was measured: about 200 ms."
+        "This estimate assumes 21.0 MB/s. Only the round trip between the sites was measured: up to 200 ms."
     )
     assert demands_text(offer).startswith("You would log in to a once more, and approve 1 login of a at b.")

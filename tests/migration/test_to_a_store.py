@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.request import Route
 from tests.rig.buckets import save_site
 from tests.rig.trees import write
 
@@ -40,3 +41,12 @@ def test_buckets_are_offered_but_only_the_sites_own_folder_is_proposed(small, bu
     save_site(home, "s3", type="s3", url=f"{bucket.server.url}/{bucket.name}")
     small.engine.look_at_destination().result(60)
     assert small.current_plan.parts[0].destination == Location.parse(bucket.at("from-work"))
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_the_direct_route_is_advised_only_for_a_store_that_allows_direct_uploads(small, bucket, plan, home, is_allowed):
+    save_site(home, "s3", type="s3", url=bucket.server.url, **({"direct_uploads": True} if is_allowed else {}))
+    plan(bucket.at("old/work"))
+    options = small.engine.advice(measure=False).result(60).options
+    [direct] = [option for option in options if option.route is Route.DIRECT]
+    assert (direct.possible, "not allowed yet" in direct.reason) == (is_allowed, not is_allowed)

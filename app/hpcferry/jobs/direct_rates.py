@@ -35,16 +35,17 @@ class RateRecorder:
         self._start: tuple[float, int] | None = None
         self._recorded_at = 0.0
 
-    def note(self, status: JobStatus, bytes_carried: int, limit: float) -> None:
+    def note(self, status: JobStatus, bytes_sent: int, limit: float) -> None:
+        """`bytes_sent` does not include the data that the destination had already, which would inflate the rate."""
         request, progress, direct, now = status.request, status.progress, status.direct, time.monotonic()
         # An offer is for the login node, so the rate of a Slurm job or of a third host would promise too much.
         is_typical = direct and not (direct.slurm_job or request.via or limit) and status.state is JobState.RUNNING
         if not is_typical or progress.bytes_total < _LEAST_FILE_SIZE * progress.files_total:
             self._start = None
         elif not self._start:
-            self._start, self._recorded_at = (now, bytes_carried), now
-        elif now - self._recorded_at > MEASURING_SECONDS and bytes_carried > self._start[1]:
+            self._start, self._recorded_at = (now, bytes_sent), now
+        elif now - self._recorded_at > MEASURING_SECONDS and bytes_sent > self._start[1]:
             self._recorded_at = now
-            rate = (bytes_carried - self._start[1]) / (now - self._start[0])
+            rate = (bytes_sent - self._start[1]) / (now - self._start[0])
             name = _note_name(request.source_site, request.destination.site)
             self._database.remember(name, {"rate": rate, "logins": request.logins})

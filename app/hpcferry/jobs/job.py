@@ -15,6 +15,7 @@ from hpcferry.jobs.route_offer import RouteOffer
 from hpcferry.jobs.routing import route_for
 from hpcferry.jobs.services import Services
 from hpcferry.jobs.stalls import StallWatch
+from hpcferry.jobs.switching import SwitchingAsker
 from hpcferry.journal.destination_times import DestinationTimes
 from hpcferry.journal.jobs import JobRecord, Journal
 from hpcferry.journal.stored_job import StoredJob
@@ -41,9 +42,17 @@ _REPORT_SECONDS = 0.1
 
 
 class Job:
-    """Runs a job once, until it ends or is stopped. The caller must own the job's lock."""
+    """Runs a job once, until it ends or is stopped. The caller must own the job's lock.
 
-    def __init__(self, services: Services, journal: Journal, record: JobRecord, budget: JobBudget) -> None:
+    `is_switch` says that the user has just accepted the offer of the direct route.
+    """
+
+    def __init__(
+        self, services: Services, journal: Journal, record: JobRecord, budget: JobBudget, *, is_switch: bool
+    ) -> None:
+        self._switch = SwitchingAsker(services.asker, services.emit) if is_switch else None
+        if self._switch:
+            services = dataclasses.replace(services, asker=self._switch)
         self.record = record
         self.waiting = Waiting(record)
         self._services = services
@@ -126,9 +135,10 @@ class Job:
         while True:
             status = meter.status(stands_back=not self._budget.may_go.is_set())
             status = dataclasses.replace(status, faster_route=self.offer.standing)
+            status = self._switch.describe(status) if self._switch else status
             self.status = self._route.describe(status) if self._route else status
             self._services.emit(JobChanged(self.status))
-            rates.note(self.status, self._tally.bytes_carried, self._budget.speed_limit)
+            rates.note(self.status, self._tally.bytes_sent, self._budget.speed_limit)
             record.progress = status.progress
             if saved != (record.state, record.message, record.progress):
                 saved = record.state, record.message, record.progress

@@ -115,7 +115,9 @@ class RouteOffer:
             if work_rate and self._looks >= LOOKS_BEFORE_JUDGING:
                 progress = status.progress
                 size, files = progress.bytes_total - progress.bytes_done, progress.files_total - progress.files_done
-                return (size + FILE_WEIGHT * files) / work_rate, rate.seconds_for(size, files, self._steps.speed_limit)
+                # The offer should agree with the time left that the job shows. There is none while it scans.
+                streaming = status.seconds_left or (size + FILE_WEIGHT * files) / work_rate
+                return streaming, rate.seconds_for(size, files, self._steps.speed_limit)
 
     def _open_endpoints(self) -> tuple[Endpoint, Endpoint] | None:
         """Returns the job's endpoints, or None if looking around there would take a new login."""

@@ -13,7 +13,6 @@ from hpcferry.jobs.job import Job
 from hpcferry.jobs.pacing import Pacer
 from hpcferry.jobs.route_offer import can_switch
 from hpcferry.jobs.services import Services
-from hpcferry.jobs.switching import SwitchingAsker
 from hpcferry.jobs.tidy import tidy
 from hpcferry.journal.history import RunHistory
 from hpcferry.journal.jobs import JobRecord, Journal
@@ -26,7 +25,6 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState, JobStatus
-from hpcferry.model.questions import Asker
 from hpcferry.model.text import shown
 from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
@@ -162,7 +160,7 @@ class Scheduler:
             raise Refused(f"Job {job} can no longer be sent directly, so it goes on as before.")
         else:
             StoredJob(self._journal, record).store_answer(route=Route.DIRECT, logins=offer.rate.logins)
-            self._start(self._journal, record, SwitchingAsker(self._services.asker, self._services.emit))
+            self._start(self._journal, record, is_switch=True)
 
     async def decline_faster_route(self, job: int) -> None:
         if job in self._running:
@@ -175,10 +173,9 @@ class Scheduler:
         record.ssh_config = self._ssh_config or record.ssh_config
         return record
 
-    def _start(self, journal: Journal, record: JobRecord, asker: Asker | None = None) -> None:
+    def _start(self, journal: Journal, record: JobRecord, *, is_switch: bool = False) -> None:
         share = self._pacer.share_for(record)
-        services = dataclasses.replace(self._services, asker=asker) if asker else self._services
-        job = Job(services, journal, record, share)
+        job = Job(self._services, journal, record, share, is_switch=is_switch)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:

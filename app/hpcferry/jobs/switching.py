@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from hpcferry.model.events import Emit, Notice
 from hpcferry.model.jobs.direct import DirectChoice, RunsOn
+from hpcferry.model.jobs.status import JobStatus
 from hpcferry.model.questions import Answer, Asker, ConfirmDirect, ConfirmDirectWithStore, Question, StreamInstead
 
 
@@ -14,8 +15,17 @@ class SwitchingAsker:
     def __init__(self, asker: Asker, emit: Emit) -> None:
         self._asker = asker
         self._emit = emit
+        self._is_preparing = True
+
+    def describe(self, status: JobStatus) -> JobStatus:
+        """Explains the wait for the first question. On a slow line, the stream's last data must arrive first."""
+        if self._is_preparing and not status.message:
+            return dataclasses.replace(status, message="Preparing the direct route. A question follows soon.")
+        return status
 
     async def ask(self, question: Question[Answer]) -> Answer | None:
+        if isinstance(question, ConfirmDirect | ConfirmDirectWithStore | StreamInstead):
+            self._is_preparing = False
         return cast(Answer | None, await self._answer(question))
 
     async def _answer(self, question: Question[Any]) -> object:

@@ -1,6 +1,7 @@
 """What the agent guard reports, and the interfaces that higher layers provide for it."""
 
 import enum
+import re
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -39,6 +40,12 @@ class AgentRecord:
     @property
     def answer(self) -> str:
         return self.ruling.value + (f" {self.count:,} times" if self.count > 1 else "")
+
+    @property
+    def which_login(self) -> str:
+        """Such as "login 2 of 4", if the request was one of several that a transfer had announced."""
+        found = re.search(r"; (login \d of \d)$", self.text)
+        return found[1] if found and not self.warning else ""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def basis_text(offer: FasterRoute) -> str:
     if path.round_trip is None:
         return f"This estimate assumes {rate}. The real speed has not been measured."
     milliseconds = max(1, round(path.round_trip * 1000))
-    return f"This estimate assumes {rate}. Only the round trip between the sites was measured: about {milliseconds} ms."
+    return f"This estimate assumes {rate}. Only the round trip between the sites was measured: up to {milliseconds} ms."
 
 
 def demands_text(offer: FasterRoute) -> str:

@@ -41,7 +41,9 @@ class AgentHistoryView(QTreeWidget):
     def _fill(self) -> None:
         self.clear()
         for record in self._records.values():
-            item = QTreeWidgetItem([time_text(record.time, seconds=True), record.answer, record.text])
+            # The request's column is often cut off before its end, which counts the logins.
+            answer = ", ".join(filter(None, (record.answer, record.which_login)))
+            item = QTreeWidgetItem([time_text(record.time, seconds=True), answer, record.text])
             item.setToolTip(2, tooltip(f"{record.text}. {record.warning}"))
             if record.warning:
                 item.setIcon(1, look.icon("shield-alert", look.bad))

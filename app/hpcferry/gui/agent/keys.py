@@ -30,7 +30,7 @@ class KeyList(QWidget):
         heading.setFont(bold(self.font()))
         self.list.setAccessibleName("Keys")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setMinimumHeight(40)
+        self.list.setMinimumHeight(20)  # with a banner above the tabs, there is little room
         self.add_button = icon_button("plus", "Add a key for a while", self._choose_file)
         self.remove_button = icon_button("minus", "Remove this key", self._remove)
         self.remove_button.setEnabled(False)

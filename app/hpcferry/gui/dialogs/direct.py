@@ -99,8 +99,8 @@ def _add_ways(dialog: DecisionDialog, question: ConfirmDirect) -> dict[Way, QRad
 
 def _approval_text(logins: int) -> str:
     if logins == 1:
-        return "&Approve this one login now, so that I am not asked again"
-    return f"&Approve these {logins} logins now, so that I am not asked again"
+        return "&Approve this one login now, so that I need not wait for its request"
+    return f"&Approve these {logins} logins now, so that I need not wait for them"
 
 
 class _LoginsField(QWidget):

@@ -60,9 +60,9 @@ class RoutePage(Page):
             self._list.addLayout(self._lay_out(option, best=option is advice.options[0]))
         self._list.addStretch()
         self._estimate_note.setText(
-            "The times are from a short measurement of your line to each center."
+            "The times are from a short measurement of your line to each site."
             if advice.measured
-            else "Where a center has not been measured yet, the times assume a home line."
+            else "For a site that has not been measured, the times assume a home line."
         )
         self.refresh()
 

@@ -107,7 +107,8 @@ class JobRow(QWidget):
         if request.action.compares:
             copy = Location(request.destination.site, request.target_of(request.sources[0]))
             source = Location(request.source_site, request.sources[0])
-            way = f"{source} {'→' if request.action.writes else 'with'} {copy}"
+            between = f"→ {request.via} →" if request.via in request.stops else "→"
+            way = f"{source} {between if request.action.writes else 'with'} {copy}"
         pace = f" · {status.pace}" if state.unfinished and str(status.pace) else ""
         self.route.setText(f"{verb}: {way}{request.remarks}{pace}")
         fraction = 1 if state is JobState.DONE else status.progress.fraction

@@ -23,7 +23,7 @@ class OfferBar(QWidget):
         text.addWidget(self._times)
         text.addWidget(self._terms)
         symbol = Symbol(20, look.icon("transit-skip", look.accent))
-        layout = row(symbol, text_button("Send directly…", accept), text_button("No, thanks", decline), spacing=8)
+        layout = row(symbol, text_button("Send directly…", accept), text_button("No thanks", decline), spacing=8)
         layout.insertLayout(1, text, 1)
         layout.setContentsMargins(10, 6, 8, 6)
         self.setLayout(layout)

@@ -38,7 +38,7 @@ class DirectPath:
     starter: str
     other: str
     is_with_store: bool = False
-    round_trip: float | None = None  # in seconds, between the two sites
+    round_trip: float | None = None  # in seconds; an upper limit, since it includes the work of both hosts
     helpful_logins: int = 1
     needs_new_login: bool = False  # the user must log in to the starter once more, with a password or code
     continues_files: bool = False  # a file that is partly sent does not start again
