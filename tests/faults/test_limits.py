@@ -10,7 +10,7 @@ from tests.rig.center import SFTP_ONLY_WITH_FAULTS
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import drafts, names, snapshot, write
 
-LIMITS = "hpcferry.endpoints.sftp.listing_limits"
+LIMITS = "hpcferry.endpoints.listing_limits"
 
 
 @BOTH_ROUTES

@@ -78,7 +78,10 @@ async def list_side(
 
     async def describe_top(name: bytes) -> list[ComparedEntry]:
         try:
-            return [await describe(name, dataclasses.replace(await endpoint.stat(roots.path(side, name)), name=name))]
+            entry = await endpoint.stat(roots.path(side, name))
+            if side is Side.SOURCE and entry.kind is not Kind.FOLDER:
+                await endpoint.require_unambiguous(roots.path(side, name))
+            return [await describe(name, dataclasses.replace(entry, name=name))]
         except FileError as error:
             absent = side is Side.DESTINATION and isinstance(error, NotFound)
             return [] if absent else [ComparedEntry(name, Kind.SPECIAL, 0, 0, 0, problem=error.reason_and_advice)]

@@ -4,9 +4,10 @@ import gzip
 
 import pytest
 
+from hpcferry.model.jobs.request import Route
 from hpcferry.model.jobs.status import JobState
 from tests.endpoints.s3.faults import first_times, refusal, sign_again
-from tests.rig.http_proxy import Answer
+from tests.rig.http_proxy import Answer, HangUp
 from tests.rig.trees import MIB, names, noise
 
 
@@ -96,3 +97,40 @@ def test_a_tiny_object_costs_one_request_and_a_move_still_keeps_its_newer_versio
     proxy.fault = first_times(1, is_read, replace_after_reading)
     assert "changed after it was copied" in ferry.reasons(ferry.move(bucket.at("run"), tmp_path))[b"f"]
     assert bucket.contents() == {"run/f": b"DATA"}
+
+
+@pytest.mark.parametrize("fault", ["no size", "breaks off"])
+def test_an_object_that_cannot_be_had_fails_and_a_move_keeps_it(ferry, bucket, proxy, tmp_path, fault):
+    def spoil(request):
+        if fault == "breaks off" and is_read(request):
+            raise HangUp
+        answer = proxy.forward(request)
+        if fault == "no size":
+            del answer.headers["content-length"]
+        return answer
+
+    bucket.put("run/odd", noise(100_000))
+    bucket.put("run/fine")
+    proxy.fault = lambda request: spoil(request) if request.path.endswith("odd") else None
+    assert list(ferry.reasons(ferry.move(bucket.at("run"), tmp_path))) == [b"odd"]
+    assert (names(tmp_path / "run"), bucket.keys()) == (["fine"], ["run/odd"])
+
+
+def test_the_loads_of_a_hop_never_join_two_versions(ferry, bucket, proxy, tmp_path, quick_probes):
+    same_time = {"Metadata": {"mtime": "1000"}}
+    bucket.put("f", noise(5 * MIB), **same_time)
+
+    def is_look_before_second_load(request):
+        return request.method == "HEAD" and request.path.endswith("/f") and any(map(is_read, proxy.requests))
+
+    proxy.fault = first_times(1, is_look_before_second_load, lambda _: bucket.put("f", noise(5 * MIB, 1), **same_time))
+    assert ferry.copy(bucket.at("f"), tmp_path, route=Route.HOP, cache_limit=3 * MIB).status.state is JobState.DONE
+    assert (tmp_path / "f").read_bytes() == noise(5 * MIB, 1)
+
+
+def test_a_move_keeps_an_object_that_takes_the_name_of_its_folder(ferry, bucket, proxy, tmp_path):
+    bucket.put("d/", b"")
+    bucket.put("d/f")
+    proxy.fault = first_times(1, lambda request: request.method == "DELETE", lambda _: bucket.put("d", b"theirs"))
+    ferry.move(bucket.at("d"), tmp_path)
+    assert bucket.contents() == {"d": b"theirs"}

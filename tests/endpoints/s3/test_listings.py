@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from hpcferry.model.errors import FileError
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobState
@@ -47,6 +48,25 @@ def test_a_folder_behind_a_file_of_the_same_name_is_reported(ceph, ferry, bucket
     assert (bucket.keys(), names(tmp_path / "run")) == (["run/d/f", "run/l.rclonelink"], ["d", "l"])
     bucket.put("run/d")
     assert "both have this name" in ferry.reasons(ferry.copy(bucket.at("run/d"), tmp_path / "in"))[b"d"]
+    assert ferry.copy(bucket.at("run/d"), tmp_path / "run", action=Action.VERIFY).status.state is JobState.INCOMPLETE
+
+
+def test_a_sync_does_not_claim_to_delete_an_odd_key(ceph, ferry, bucket, run):
+    bucket.put("run//extra")
+    assert ferry.copy(run, bucket.at(), **SYNC_AND_DELETE).status.state is JobState.INCOMPLETE
+    assert bucket.get("run//extra") == b"data"
+
+
+def test_a_listing_that_never_ends_fails(ferry, bucket, proxy, monkeypatch):
+    monkeypatch.setattr("hpcferry.endpoints.listing_limits.MAX_REPEATS", 500)
+    page = "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>%d</NextContinuationToken>"
+    page += "</ListBucketResult>"
+    bucket.put("run/f")
+    proxy.fault = lambda seen: (
+        Answer(200, (page % len(proxy.requests)).encode()) if seen.query.get("max-keys") == "1000" else None
+    )
+    with pytest.raises(FileError, match="without anything new"):
+        ferry.list(bucket.at("run"))
 
 
 def test_a_file_never_hides_a_folder_at_the_store(ferry, bucket, tmp_path):

@@ -77,6 +77,7 @@ def test_a_key_that_is_limited_to_a_prefix_works_there(ferry, bucket, home, run,
         save_site(home, "s3", type="s3", url=f"{bucket.server.url}/{bucket.name}/users/me/")
         assert check(ferry)[Step.LISTING].verdict is CheckResult.OK
         assert (listed(ferry, "s3:"), listed(ferry, bucket.at("users"))) == ([], ["me"])
+        assert "denied" in ferry.reasons(ferry.copy(bucket.at("users"), tmp_path / "all"))[b"users"]
     write(run / "big", noise(9 * MIB))
     before = snapshot(run)
     assert ferry.move(run, bucket.at("users/me")).status.outcome == "3 files moved and verified"

@@ -27,6 +27,8 @@ async def remove_extras(destination: Endpoint, extras: Sequence[Extra], tally: T
         try:
             is_removed = await remove_as_seen(destination, path, entry, link_check)
         except NotFound:
+            if entry.kind is Kind.SPECIAL and await _is_listed(destination, path):
+                tally.found_failed(path, FileError(path, "It could not be deleted, because no path leads to it."))
             return
         except FileError as error:
             tally.found_failed(path, FileError(path, f"It could not be deleted. {error.reason}"))
@@ -46,3 +48,14 @@ async def remove_extras(destination: Endpoint, extras: Sequence[Extra], tally: T
         await in_batches(remove, [(path, entry) for path, entry in extras if entry.kind is not Kind.FOLDER])
         for depth in sorted(folders_by_depth, reverse=True):
             await in_batches(remove, folders_by_depth[depth])
+
+
+async def _is_listed(destination: Endpoint, path: bytes) -> bool:
+    """A store lists a key such as a//b under a made-up name, by which it cannot be found."""
+    folder, name = paths.split(path)
+    try:
+        return any(entry.name == name for entry in await destination.list_roughly(folder))
+    except NotFound:
+        return False
+    except FileError:
+        return True

@@ -62,8 +62,11 @@ class Api:
         twin._urgent = True
         return twin
 
-    async def call(self, call: Call, before_try: Callable[[], Awaitable[None]] | None = None) -> HttpReply:
-        """Returns the reply if it is a success, and raises otherwise."""
+    async def call(self, call: Call, before_try: Callable[[], Awaitable[bool]] | None = None) -> HttpReply:
+        """Returns the reply if it is a success, and raises otherwise.
+
+        `before_try` returns whether it has looked at the store. The request then follows without waiting for its turn.
+        """
         bucket, _ = split_bucket(call.path)
         sha256 = call.sha256
         if sha256 is None:
@@ -74,14 +77,13 @@ class Api:
 
         async def attempt() -> HttpReply:
             nonlocal refusal, region, signed_at
-            if before_try:
-                await before_try()
+            has_looked = before_try is not None and await before_try()
             headers, region, signed_at = call.headers, self._region_of(bucket), self._now()
             if self._signer:
                 headers = self._signer.headers(call.method, url, headers, sha256, region, signed_at)
             most_bytes = USUAL_MOST_BYTES if call.data_bytes is None else max(call.data_bytes, _MOST_ERROR_BYTES)
             request = HttpRequest(call.method, url, headers, call.body, most_bytes)
-            reply = await self.client.send_once(request, urgent=self._urgent)
+            reply = await self.client.send_once(request, urgent=self._urgent or has_looked)
             refusal = Refusal.in_reply(reply, is_data=call.data_bytes is not None)
             if refusal and refusal.region:
                 self._regions[bucket] = refusal.region
@@ -94,7 +96,11 @@ class Api:
             was_signed_wrongly = region != self._region_of(bucket) or abs(self._now() - signed_at) > _MOST_SKEW_SECONDS
             return refusal.is_temporary or (was_signed_wrongly and reply.status in (400, 403))
 
-        reply = await self.client.request(attempt, is_temporary) if isinstance(call.body, bytes) else await attempt()
+        reply = await (
+            self.client.request(attempt, is_temporary, about=call.about or call.path)
+            if isinstance(call.body, bytes)
+            else attempt()
+        )
         if not refusal:
             return reply
         # Status 500 may concern only this one object, and must not hold up the whole job.

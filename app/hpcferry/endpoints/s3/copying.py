@@ -8,6 +8,7 @@ from hpcferry.endpoints.s3 import metadata
 from hpcferry.endpoints.s3.api import Api, Call
 from hpcferry.endpoints.s3.lookup import Found
 from hpcferry.endpoints.s3.multipart import Multipart, parts_of, version_in_result
+from hpcferry.model.errors import Unsupported
 from hpcferry.model.files.segments import Segment
 from hpcferry.system.tasks import in_batches
 
@@ -34,6 +35,8 @@ async def copy_object(
     }
     # An object without a stored time shows the time of its upload, which the copy would lose.
     headers = metadata.headers_for(source.entry.kind, None, source.entry.mtime) | headers | dict(changes)
+    if not all(value.isprintable() for value in headers.values()):  # bytes that are not UTF-8 cannot be signed
+        raise Unsupported(source.stored_at, "Its metadata is not valid text, so the store cannot be asked to copy it.")
     origin = {"x-amz-copy-source": quote(source.stored_at)}
     if source.entry.version:
         origin["x-amz-copy-source-if-match"] = metadata.quoted_etag(source.entry.version)

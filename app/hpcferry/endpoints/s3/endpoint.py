@@ -12,7 +12,7 @@ from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Traits, TrialRes
 from hpcferry.endpoints.s3.api import Call, split_bucket
 from hpcferry.endpoints.s3.copying import copy_object
 from hpcferry.endpoints.s3.listing import FolderListing
-from hpcferry.endpoints.s3.lookup import LONGEST_KEY, Found, can_be_key, object_path
+from hpcferry.endpoints.s3.lookup import LONGEST_KEY, Found, can_be_key, implied_folder, object_path
 from hpcferry.endpoints.s3.metadata import LINK_ENDING, LONGEST_LINK, PREFIX, USUAL_MODES, headers_for
 from hpcferry.endpoints.s3.multipart import version_in_result
 from hpcferry.endpoints.s3.naming import Naming
@@ -74,7 +74,13 @@ class S3Endpoint(Endpoint):
 
     async def _listing(self, path: bytes, most: int | None = None) -> FolderListing:
         listing = FolderListing(self._api, self._lookup, path)
-        await listing.read(most=most)
+        try:
+            await listing.read(most=most)
+        except Denied:
+            # A pane can still show the way to our own folder. A job must not take that for the whole listing.
+            if not (self._is_for_browsing and (name := self._lookup.next_on_the_way_to_start(path))):
+                raise
+            listing.entries = [implied_folder(name)]
         return listing
 
     async def list_folder(self, path: bytes) -> list[Entry]:
@@ -173,12 +179,13 @@ class S3Endpoint(Endpoint):
         found = await self._existing_file_or_link(path)
         has_tried = False
 
-        async def require_unchanged() -> None:
+        async def require_unchanged() -> bool:
             nonlocal has_tried
             now = (await self._existing_file_or_link(path)).entry if has_tried else found.entry
             has_tried = True
             if version not in (b"", now.version) or not now.unchanged_since(found.entry):
                 raise FileError(path, "It has changed meanwhile, so it was not deleted.")
+            return True
 
         with contextlib.suppress(NotFound):  # an earlier try, whose reply was lost, has deleted it
             await self._api.call(Call("DELETE", found.stored_at, about=path), require_unchanged)
@@ -203,8 +210,10 @@ class S3Endpoint(Endpoint):
 
     async def remove_folder(self, path: bytes) -> None:
         found = await self._lookup.get(path)
+        if found.entry.kind is not Kind.FOLDER:
+            raise FileError(path, "A file has taken the folder's name.")
         if (await self._listing(path, most=2)).has_contents:
-            raise FileError(path, "The folder is not empty.")
+            raise FileError(path, "The folder is not empty.", "It may hold keys that are no paths.")
         if found.stored_at:
             await self._api.call(Call("DELETE", found.stored_at, about=path))
         elif self._is_for_browsing and not split_bucket(path)[1]:  # a job never removes a bucket

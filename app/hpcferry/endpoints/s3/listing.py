@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Callable
 
+from hpcferry.endpoints.listing_limits import ListingLimits
 from hpcferry.endpoints.s3.api import Api, split_bucket
 from hpcferry.endpoints.s3.lookup import Lookup, implied_folder
 from hpcferry.endpoints.s3.metadata import LINK_ENDING, LONGEST_LINK, USUAL_MODES
 from hpcferry.endpoints.s3.pages import Listed, Page, bucket_names, pages
 from hpcferry.endpoints.s3.tiny_objects import TinyObjects
-from hpcferry.model.errors import Denied, FileError, NotFound
+from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.text import shown
@@ -33,6 +34,7 @@ class FolderListing:
         self._by_kind: dict[Kind, dict[bytes, Entry]] = {Kind.FILE: {}, Kind.LINK: {}, Kind.FOLDER: {}}
         self._odd_folders: dict[bytes, str] = {}  # why the keys below each name cannot be copied
         self._odd: list[Entry] = []
+        self._limits = ListingLimits(path)
         self.entries: list[Entry] = []
 
     @property
@@ -41,13 +43,7 @@ class FolderListing:
 
     async def read(self, *, most: int | None = None) -> None:
         """Reads the whole listing. With `most`, it stops once it has about that many entries."""
-        try:
-            await self._read_keys(most)
-        except Denied:
-            if not (name := self._lookup.next_on_the_way_to_start(self._path)):
-                raise
-            self.entries = [implied_folder(name)]
-            return
+        await self._read_keys(most)
         files, links, folders = self._by_kind.values()
         for name in links.keys() & files.keys():
             self._report(links.pop(name).name + LINK_ENDING, _HIDDEN)
@@ -82,6 +78,9 @@ class FolderListing:
                 self._by_kind[Kind.FOLDER][name] = implied_folder(name)
             else:
                 self._odd_folders[name] = _NO_PATH
+        names = [*(listed.rest for listed in page.objects), *page.folders]
+        distinct = sum(map(len, self._by_kind.values())) + len(self._odd_folders) + len(self._odd)
+        self._limits.count(names, distinct=distinct)
 
     def _add_object(self, listed: Listed) -> None:
         name, kind = listed.rest, Kind.FILE
@@ -108,12 +107,14 @@ class FolderListing:
 
     async def _report_odd_folders(self) -> None:
         for name, reason in self._odd_folders.items():
-            prefix, count_before = b"%s/%s/" % (self._path, name), len(self._odd)
+            prefix, is_all = b"%s/%s/" % (self._path, name), False
             with contextlib.suppress(FileError):  # some stores refuse such a prefix
-                async for page in pages(self._api, prefix, deep=True):
+                async with contextlib.aclosing(pages(self._api, prefix, deep=True)) as listing:
+                    page = await anext(listing)
                     for listed in page.objects:
                         self._report(b"%s/%s" % (name, listed.rest), reason)
-            if len(self._odd) == count_before:
+                    is_all = bool(page.objects) and not await anext(listing, None)
+            if not is_all:  # one entry then stands for all other keys that begin in this way
                 self._report(name + b"/", reason)
 
     def _report(self, rest: bytes, reason: str) -> None:

@@ -27,9 +27,6 @@ from hpcferry.system.tasks import in_thread
 _FILES_AT_ONCE = 64
 _REQUESTS_AT_ONCE = 64
 _WORTH_A_NOTICE_SECONDS = 600
-_ADVICE_FOR_SCRIPTS = (
-    "Run “hpcferry check --remember” on it in a terminal, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-)
 
 
 async def log_in(site: S3Site, services: LoginServices, probe_timeout: float | None) -> WebLogin:
@@ -55,7 +52,9 @@ async def log_in(site: S3Site, services: LoginServices, probe_timeout: float | N
         prompts = [Prompt(f"Secret key for {site.access_key}:")]
         if not site.access_key:
             prompts = [Prompt("Access key:", echo=True), Prompt("Secret key:")]
-        await log_in_with_secret(site, services, prompts, attempt_with, _ADVICE_FOR_SCRIPTS)
+        in_a_terminal = f"Run “hpcferry check {site.name} --remember” in a terminal"
+        advice = f"{in_a_terminal}, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        await log_in_with_secret(site, services, prompts, attempt_with, advice)
     return logins[0]
 
 

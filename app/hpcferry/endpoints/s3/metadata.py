@@ -6,6 +6,7 @@ import stat
 from collections.abc import Collection, Mapping
 
 from hpcferry.endpoints.web.messages import http_time
+from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 
 LINK_ENDING = b".rclonelink"  # a link is an object with this ending, which holds the link's target
@@ -35,7 +36,10 @@ def quoted_etag(version: bytes) -> str:
 
 def entry_from(name: bytes, kind: Kind, headers: Mapping[str, str]) -> Entry:
     """Makes an entry of the reply to HEAD. `kind` is what the object's key suggests."""
-    size = int(headers.get("Content-Length", 0))
+    length = headers.get("Content-Length", "0" if kind is Kind.FOLDER else "")
+    if not (length.isascii() and length.isdecimal() and len(length) < 20):
+        raise FileError(name, "The store does not tell its size.", "Tell the center.")
+    size = int(length)
     attributes = _attributes(headers)
     if kind is Kind.FILE and not size and headers.get("Content-Type", "").startswith("application/x-directory"):
         kind = Kind.FOLDER  # as older versions of s3fs mark a folder

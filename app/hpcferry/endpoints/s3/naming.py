@@ -39,11 +39,12 @@ class Naming:
         """
         tries = 0
 
-        async def before_try() -> None:
+        async def before_try() -> bool:
             nonlocal tries
-            if tries or not store_checks:
+            if must_look := bool(tries) or not store_checks:
                 await self._require_as_decided()
             tries += 1
+            return must_look
 
         try:
             reply = await self._api.call(call, before_try)

@@ -39,9 +39,9 @@ class TinyObjects:
             return None
         try:
             reply = await self._api.call(Call("GET", path, data_bytes=_LARGEST))
+            entry = entry_from(paths.basename(path), Kind.FILE, reply.headers)
         except FileError:
             return None  # the copy will meet this error too, and report it
-        entry = entry_from(paths.basename(path), Kind.FILE, reply.headers)
         if not (entry.version and entry.size == listed.size == len(reply.body)):
             return None
         self._forget(path)

@@ -11,10 +11,10 @@ from hpcferry.endpoints.base import Capacity, Reader, Traits
 from hpcferry.endpoints.file_system.calls import Writer
 from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
 from hpcferry.endpoints.file_system.trials import clock_in
+from hpcferry.endpoints.listing_limits import ListingLimits
 from hpcferry.endpoints.sftp.batches import TarBatches
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.file import SftpFile, open_handle
-from hpcferry.endpoints.sftp.listing_limits import ListingLimits
 from hpcferry.endpoints.sftp.server_copy import SftpServerCopy
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.endpoints.sftp.speed_test import SftpSpeedTest
@@ -241,7 +241,7 @@ class SftpEndpoint(FileSystemEndpoint):
                         ended = True
                     else:
                         found.update(names)
-                        limits.count(names, distinct=len(found))
+                        limits.count([name for name, _ in names], distinct=len(found))
                 ahead = min(64, ahead * 4)
                 ended = ended or not whole
         except Malformed as error:

@@ -18,7 +18,7 @@ from yarl import URL
 from hpcferry.endpoints.web.failures import ServerBusy, explained, no_answer
 from hpcferry.endpoints.web.messages import HttpReply, HttpRequest, http_time
 from hpcferry.endpoints.web.throttle import Throttle
-from hpcferry.model.errors import ConnectError, LinkLost, LoginFailed
+from hpcferry.model.errors import ConnectError, FileError, LinkLost, LoginFailed
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.web import WebSite
@@ -81,10 +81,13 @@ class HttpClient:
         self,
         attempt: Callable[[], Awaitable[HttpReply]],
         is_temporary: Callable[[HttpReply], bool] = lambda reply: reply.status in TRY_LATER,
+        *,
+        about: bytes = b"",
     ) -> HttpReply:
         """Calls `attempt`, which uses `send_once`, until the reply is no temporary failure. Returns that reply.
 
         A try whose connection broke may have been carried out. `attempt` must allow for that when it is called again.
+        If every try breaks although the server answers otherwise, that is a `FileError` about the path `about`.
         """
         for number in range(TRIES):
             pause = FIRST_PAUSE_SECONDS * 2**number * random.uniform(1, 1.5)
@@ -92,6 +95,8 @@ class HttpClient:
                 reply = await attempt()
             except LinkLost as error:
                 if self._failure or number + 1 >= _TRIES_AFTER_A_BREAK:
+                    if about and not self._failure and await self.answers_within(ANSWER_SECONDS):
+                        raise FileError(about, "The server breaks the connection off for it.", "Retry later.") from None
                     raise self.fail(error) from None
             else:
                 if not is_temporary(reply):

@@ -117,7 +117,11 @@ class Api:
             return await self._with_login(call, was_repeated=tries > 1)
 
         try:
-            reply = await self.client.request(attempt, lambda reply: reply.status in waits_out and not call.is_spent)
+            reply = await self.client.request(
+                attempt,
+                lambda reply: reply.status in waits_out and not call.is_spent,
+                about=call.path if call.method in ("GET", "PROPFIND") else b"",
+            )
         except asyncio.CancelledError:
             if call.method == "PUT":
                 self._abandoned.last_cut = time.monotonic()

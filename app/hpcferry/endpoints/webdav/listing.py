@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
 
+from hpcferry.endpoints.listing_limits import ListingLimits
 from hpcferry.endpoints.web import client
 from hpcferry.endpoints.web.client import BodyReader
 from hpcferry.endpoints.web.messages import HttpReply
@@ -43,8 +44,10 @@ class _Listing:
 
         async def read(status: int, headers: Mapping[str, str], chunks: AsyncIterator[bytes]) -> None:
             self.own, self.entries = None, {}  # an earlier try may have broken off
+            limits = ListingLimits(self._path)
             async for resource in resources_in(self._path, chunks):
                 self._add(resource, names_in(resource.href, url), own_names)
+                limits.count([resource.href.encode("utf-8", "replace").rpartition(b"/")[2]], distinct=len(self.entries))
                 if self._most and self.own and len(self.entries) >= self._most:
                     return
                 if (len(self.entries) + 1) % _ENTRIES_BETWEEN_BREAKS == 0:

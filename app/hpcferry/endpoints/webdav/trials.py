@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from hpcferry.endpoints.base import TrialResult
 from hpcferry.endpoints.temporary import temporary_name
 from hpcferry.endpoints.webdav import listing
-from hpcferry.endpoints.webdav.api import Api, Call
+from hpcferry.endpoints.webdav.api import TEMPORARY, Api, Call
 from hpcferry.endpoints.webdav.plain_requests import (
     delete_ours,
     discard,
@@ -135,11 +135,11 @@ class Trials:
 
     async def _guards_folders(self, etag: str, probe: bytes) -> bool:
         await make_folder(self._api, probe)
-        await self._api.send(file_deletion(probe, etag), waits_out=_ONCE)
+        reply = await self._api.send(file_deletion(probe, etag), waits_out=_ONCE)
         if not await listing.find(self._api, probe):
             return False
         await delete_ours(self._api, probe, is_folder=True)
-        return True
+        return reply.status not in TEMPORARY  # a passing failure is no guard
 
 
 def _probe_in(folder: bytes, tag: str) -> bytes:

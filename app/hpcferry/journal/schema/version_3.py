@@ -1,4 +1,4 @@
-"""The journal's third format: the files that a center moves to or from a store."""
+"""The journal's third format: what stores need."""
 
 import sqlite3
 
@@ -13,6 +13,8 @@ _STATEMENTS = (
     f"""CREATE TABLE presigned_parts (id INTEGER PRIMARY KEY, {JOB}, folder BLOB, name BLOB, number INTEGER,
         start INTEGER, size INTEGER, batch INTEGER, sha256 BLOB, version BLOB, problem TEXT)""",
     "CREATE INDEX presigned_parts_by_file ON presigned_parts (job, folder, name, number)",
+    # A store's version of a file, so that the loads of a hop never join two versions of equal size and time.
+    "ALTER TABLE survey ADD version BLOB DEFAULT x''",
 )
 
 

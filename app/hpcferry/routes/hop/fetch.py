@@ -83,7 +83,7 @@ class Fetch:
             now = await self._source.files.stat(file.path)
             if now.kind is not Kind.FILE:
                 raise FileError(file.path, "It is no longer a plain file.", "Retry to copy it as it is now.")
-            if not carried and not now.unchanged_since(known):
+            if not carried and not (now.unchanged_since(known) and now.version == known.version):
                 known = now
                 self._log.refresh(file.path, now)
             if now.unchanged_since(known) and await self._fetch(file.path, now, carried):

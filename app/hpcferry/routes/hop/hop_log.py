@@ -21,7 +21,8 @@ _PAGE = 1000
 _BY_FOLDER = "INDEXED BY survey_by_folder"  # without this hint, SQLite reads all rows of a job
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
     wanted, target, copy_mtime,
-    (SELECT coalesce(sum(chunks.size), 0) FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path)"""
+    (SELECT coalesce(sum(chunks.size), 0) FROM chunks WHERE chunks.job = survey.job AND chunks.path = survey.path),
+    version"""
 _TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # must match the condition of the index `survey_to_delete`
 
 
@@ -143,7 +144,13 @@ class HopLog:
 
     def refresh(self, path: bytes, now: Entry) -> None:
         self.update(
-            path, size=now.size, mtime=now.mtime, nanoseconds=now.nanoseconds, mode=now.mode, fate=MoveState.OPEN
+            path,
+            size=now.size,
+            mtime=now.mtime,
+            nanoseconds=now.nanoseconds,
+            mode=now.mode,
+            version=now.version,
+            fate=MoveState.OPEN,
         )
 
     def want_again(self, path: bytes) -> None:
@@ -171,7 +178,10 @@ class HopLog:
         rows = await self._database.peek(
             f"SELECT {_COLUMNS} FROM survey {index} WHERE job = ? AND {clause}", self._job, *values
         )
-        return [SurveyedEntry(row[0], Kind(row[1]), *row[2:9], MoveState(row[9]), *row[10:]) for row in rows]  # type: ignore[call-arg]
+        return [
+            SurveyedEntry(row[0], Kind(row[1]), *row[2:9], MoveState(row[9]), *row[10:-1], version=row[-1])  # type: ignore[call-arg]
+            for row in rows
+        ]
 
     async def _pages(self, clause: str, *values: Any, backwards: bool = False) -> AsyncIterator[SurveyedEntry]:
         await self._database.flush()

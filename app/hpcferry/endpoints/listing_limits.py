@@ -15,13 +15,13 @@ class ListingLimits:
         self._folder = folder
         self._listed = self._name_bytes = 0
 
-    def count(self, reply: Sequence[tuple[bytes, object]], *, distinct: int) -> None:
-        """Counts the entries of one reply, and raises `FileError` if a limit is exceeded.
+    def count(self, reply: Sequence[bytes], *, distinct: int) -> None:
+        """Counts the names in one reply, and raises `FileError` if a limit is exceeded.
 
         `distinct` is the number of different names so far, including the names in this reply.
         """
         self._listed += len(reply) or _REPEATS_FOR_EMPTY_REPLY
-        self._name_bytes += sum(len(name) for name, _ in reply)
+        self._name_bytes += sum(map(len, reply))
         if distinct > MAX_ENTRIES:
             raise FileError(self._folder, f"It lists more than {MAX_ENTRIES:,} entries.", "Split the folder.")
         if self._name_bytes > MAX_NAME_MIB << 20:
