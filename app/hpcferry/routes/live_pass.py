@@ -131,9 +131,8 @@ class LivePass:
                 await both(walk(), self._remember_folders(opened))
         await warming_up.result()
         await restore_folder_modes(source_endpoint, log)
-        if not destination.is_resumed and not self._tally.counts.files_failed:
-            log.close_folder(job.request.destination.path)  # it has no leftovers, so the clean-up can skip it
-        await clean_up(destination_endpoint, log, job.tag, keep=log.kept_drafts)
+        may_have_leftovers = destination.is_resumed or bool(self._tally.counts.files_failed)
+        await clean_up(destination_endpoint, log, job.tag, log.kept_drafts, may_have_leftovers=may_have_leftovers)
         return delivery
 
     async def _remember_folders(self, opened: OpenedPass) -> None:

@@ -11,11 +11,16 @@ from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
 from hpcferry.system.tasks import in_batches
 
+_LISTINGS_AT_ONCE = 16
 
-async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = ()) -> None:
+
+async def clean_up(
+    destination: Endpoint, log: JobLog, tag: str, keep: Collection[bytes] = (), *, may_have_leftovers: bool = True
+) -> None:
     """Removes the job's temporary files and unfinished uploads, and recovers its interrupted replacements.
 
-    The uploads for the targets in `keep` are not removed, so that a retry can resume them.
+    The uploads for the targets in `keep` are not removed, so that a retry can resume them. Without
+    `may_have_leftovers`, the open folders are closed without being listed.
     """
     folders = await log.open_folders()
     if folders or await log.asides():
@@ -30,9 +35,12 @@ async def clean_up(destination: Endpoint, log: JobLog, tag: str, keep: Collectio
         log.clear_draft(target)
 
     await in_batches(discard_upload, [target for target in log.drafts if target not in kept])
-    for folder in folders:
+
+    async def clear_folder(folder: bytes) -> None:
         with contextlib.suppress(FileError):
-            names = [entry.name for entry in await destination.list_roughly(folder)]
+            names = [entry.name for entry in await destination.list_roughly(folder)] if may_have_leftovers else []
             await remove_leftovers(destination, folder, names, tag, set(kept.values()))
         if not any(paths.parent(target) == folder for target in kept):
             log.close_folder(folder)
+
+    await in_batches(clear_folder, folders, _LISTINGS_AT_ONCE)

@@ -14,7 +14,7 @@ from hpcferry.routes.direct import issued_keys
 from hpcferry.routes.direct.setup import StarterSetup, Target
 from hpcferry.routes.rounds.starter import Unsuitable
 from hpcferry.ssh.direct import logs
-from hpcferry.system.tasks import all_of
+from hpcferry.system.tasks import all_of, both
 
 # A probe takes about six round trips. From 30 ms on, one login cannot fill a line of 1 Gbit/s.
 _FAR_PROBE_SECONDS = 0.25
@@ -26,16 +26,24 @@ async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> Di
     obstacles = {}
     if (problem := await _slurm_obstacle(setup, wanted)) is not None:
         obstacles[Way.SLURM] = problem
-    for target in setup.targets:
-        if wanted is not Way.SLURM and (problem := await _forwarding_obstacle(setup, target)):
-            obstacles = dict.fromkeys((Way.OWN_KEY, Way.SINGLE_PURPOSE_KEY), problem) | obstacles
-        if target.center.ssh.connection.accepted_keys == set():
-            obstacles.setdefault(Way.OWN_KEY, f"{target.center.name} takes no key of yours, but a password or code.")
-    for target in setup.targets if wanted in (None, Way.SINGLE_PURPOSE_KEY) else ():
-        if Way.SINGLE_PURPOSE_KEY not in obstacles:
-            await steps.resolve(pair.source.files, pair.destination.files)
-            if problem := await new_key_obstacle(setup, target, job.request):
-                obstacles[Way.SINGLE_PURPOSE_KEY] = problem
+
+    async def forwarding_obstacles() -> list[str]:
+        return [await _forwarding_obstacle(setup, target) for target in setup.targets if wanted is not Way.SLURM]
+
+    async def new_key_obstacles() -> list[str | None]:
+        if wanted not in (None, Way.SINGLE_PURPOSE_KEY):
+            return []
+        await steps.resolve(pair.source.files, pair.destination.files)
+        return await all_of(new_key_obstacle(setup, target, job.request) for target in setup.targets)
+
+    for_forwarding, for_new_key = await both(forwarding_obstacles(), new_key_obstacles())
+    for problem in filter(None, for_forwarding):
+        obstacles = dict.fromkeys((Way.OWN_KEY, Way.SINGLE_PURPOSE_KEY), problem) | obstacles
+    for center in (target.center for target in setup.targets):
+        if center.ssh.connection.accepted_keys == set():
+            obstacles.setdefault(Way.OWN_KEY, f"{center.name} takes no key of yours, but a password or code.")
+    for problem in filter(None, for_new_key):
+        obstacles.setdefault(Way.SINGLE_PURPOSE_KEY, problem)
     if wanted in obstacles or len(obstacles) == len(Way):
         lead = "There can be no single-purpose key. " if wanted is Way.SINGLE_PURPOSE_KEY else ""
         raise Unsuitable(lead + obstacles[wanted or Way.OWN_KEY])

@@ -72,7 +72,7 @@ class Launch:
         task_file = {b"task": scripts.SLURM_TASK}
         if setup.slurm_runs_movers:
             movers = await self._mover_round(tasks)
-            await movers.put_in_place(self._limit)
+            await movers.write_to_both_sides(self._limit)
             lanes = await self._write_for_movers(movers, [[] for _ in setup.targets], task_file)
         else:
             lanes = await self._write_for_copier(Tool.RSYNC, setup.lanes(sockets=()), tasks, task_file)
@@ -89,7 +89,9 @@ class Launch:
         confinements = dict(enumerate(self._confinement(target) for target in setup.targets if is_forced))
         runner = {b"runner": scripts.RUNNER}
         async with contextlib.AsyncExitStack() as stack:
-            placing = SharedTask(movers.put_in_place(self._limit)) if movers else None  # while the logins are made
+            placing = (
+                SharedTask(movers.write_to_both_sides(self._limit)) if movers else None
+            )  # while the logins are made
             if placing:
                 stack.push_async_callback(_wait_for, placing)  # a folder that is removed must not be made again
             logged_in = await stack.enter_async_context(self.logins.made(count, confinements))

@@ -1,5 +1,6 @@
 """Prepares a round for the mover: cuts the files into ranges, and puts the program and its plan at both sides."""
 
+import functools
 from collections.abc import Sequence
 
 from hpcferry.endpoints.base import Endpoint
@@ -30,7 +31,7 @@ class MoverRound:
         self._shares = share_out_in_ranges([first.entry.size for first, *_ in self._groups], most_lanes)
         self.lanes = 1 + max(max(share.lanes) for share in self._shares)
 
-    async def put_in_place(self, limit: float) -> None:
+    async def write_to_both_sides(self, limit: float) -> None:
         setup = self._setup
         setup.record.side_folders = {side.value: place.folder.decode("latin-1") for side, place in setup.movers.items()}
         await self._log.save(setup.record)
@@ -92,18 +93,21 @@ async def tell_limit(source: Endpoint, record: Round, limit: float) -> None:
             await (await _folder_at(source, path.encode("latin-1"))).write({mover.LIMIT: b"%d" % limit})
 
 
+async def remove_side_folder(record: Round, side: Side, endpoint: Endpoint) -> None:
+    """Removes the mover from one side, if it is there. Lanes that are still running then stop."""
+    if path := record.side_folders.get(side.value):
+        with needing_shell(endpoint):
+            await (await _folder_at(endpoint, path.encode("latin-1"))).remove()
+        del record.side_folders[side.value]
+
+
 async def remove_side_folders(sides: Sides, log: DirectLog, record: Round | None, *, log_in: bool) -> list[str]:
     """Removes the mover from both sides. Returns the names of the sites that were not reached."""
     if not (record and record.side_folders):
         return []
 
     async def remove_at(side: Side) -> list[str]:
-        async def remove(endpoint: Endpoint) -> None:
-            with needing_shell(endpoint):
-                await (await _folder_at(endpoint, record.side_folders[side.value].encode("latin-1"))).remove()
-            del record.side_folders[side.value]
-
-        return await sides.if_in_reach(side, remove, log_in=log_in)
+        return await sides.if_in_reach(side, functools.partial(remove_side_folder, record, side), log_in=log_in)
 
     not_reached = await all_of(remove_at(Side(side)) for side in list(record.side_folders))
     await log.save(record)

@@ -10,7 +10,7 @@ from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import Declined, LinkLost, MustPause, OutOfSpace, Refused
+from hpcferry.model.errors import Declined, MustPause, OutOfSpace, Refused
 from hpcferry.model.events import Emit
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.direct import DirectStatus, Tool
@@ -22,7 +22,7 @@ from hpcferry.routes.direct.direct_log import DirectFile, DirectLog
 from hpcferry.routes.direct.feasibility import offer_for
 from hpcferry.routes.direct.launch import Launch
 from hpcferry.routes.direct.logins import Credentials
-from hpcferry.routes.direct.mover_round import remove_side_folders, tell_limit
+from hpcferry.routes.direct.mover_round import remove_side_folder, remove_side_folders, tell_limit
 from hpcferry.routes.direct.pair import Center, Pair
 from hpcferry.routes.direct.setup import StarterSetup, examine_starter, open_work_folder
 from hpcferry.routes.direct.watch import Watch, halt
@@ -32,6 +32,7 @@ from hpcferry.routes.rounds.route import RouteWithRounds
 from hpcferry.routes.rounds.starter import Unsuitable, needing_shell, work_folder
 from hpcferry.routes.sides import Sides
 from hpcferry.routes.waiting import Waiting
+from hpcferry.system.tasks import both
 
 
 class DirectRoute(RouteWithRounds):
@@ -122,8 +123,12 @@ class DirectRoute(RouteWithRounds):
                 else:
                     await self._follow(watch, record, starter.label, source)
         self._status = None
-        if not_reached := await remove_side_folders(self._sides, self._log, record, log_in=True):
-            raise LinkLost(not_reached[0])
+        if record and record.side_folders:
+            await both(
+                remove_side_folder(record, Side.SOURCE, source),
+                remove_side_folder(record, Side.DESTINATION, destination),
+            )
+            await self._log.save(record)
         return record
 
     async def _follow(self, watch: Watch, record: Round, starter: str, source: Endpoint) -> None:

@@ -9,14 +9,17 @@ from collections.abc import Awaitable, Callable
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import MustPause
-from hpcferry.model.jobs.direct import DirectStatus
+from hpcferry.model.jobs.direct import DirectStatus, Tool
 from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.rounds.record import Ending, Round, RoundLog
 from hpcferry.routes.rounds.starter import needing_shell, work_folder
 from hpcferry.routes.sides import Sides
 from hpcferry.ssh.direct.starter import TransferState, WorkFolder
+from hpcferry.system.tasks import all_of
 
 LONGEST_PAUSE_SECONDS = 1.0
+_SHORTEST_PAUSE_SECONDS = 0.1
+_NEARLY_DONE_SECONDS = 1.5
 SLURM_SECONDS = 30.0  # centers ask users not to poll the Slurm controller often
 # Slurm gives a job 30 seconds to end.
 _STOP_SECONDS = 45
@@ -63,15 +66,16 @@ class RoundWatch(abc.ABC):
             if self._slurm_state == "ended":
                 seen = await self._folder.look(self._lanes)
                 seen.running = False
-        for lane, size in seen.log_sizes.items():
-            while self._record.read[lane] < size:
-                piece = await self._folder.log_from(lane, self._record.read[lane])
-                if not piece:
-                    break
-                self._record_sent_files(piece)
-                self._record.read[lane] += len(piece)
-                await self._log.save(self._record)
+        read_before = list(self._record.read)
+        await all_of(self._read_log(lane, size) for lane, size in seen.log_sizes.items())
+        if self._record.read != read_before:
+            await self._log.save(self._record)
         return seen
+
+    async def _read_log(self, lane: int, size: int) -> None:
+        while self._record.read[lane] < size and (piece := await self._folder.log_from(lane, self._record.read[lane])):
+            self._record_sent_files(piece)
+            self._record.read[lane] += len(piece)
 
     async def follow(
         self,
@@ -88,7 +92,7 @@ class RoundWatch(abc.ABC):
         round.
         """
         record = self._record
-        pause = 0.1
+        pause = _SHORTEST_PAUSE_SECONDS
         is_first_look = True
         self.files, self.size = await self._sent_totals()
         while True:
@@ -98,6 +102,8 @@ class RoundWatch(abc.ABC):
             done = max(counts.bytes_done, min(done, counts.bytes_total))
             if not is_first_look:  # data that arrived while nobody was watching does not count for the rate
                 tally.bytes_carried += done - counts.bytes_done
+            advance = done - counts.bytes_done
+            is_nearly_done = advance > 0 and counts.bytes_total - done <= advance * _NEARLY_DONE_SECONDS / pause
             counts.bytes_done = done
             counts.files_done = min(record.files_before + self.files, counts.files_total)
             tally.bytes_sent += self.traffic
@@ -111,7 +117,8 @@ class RoundWatch(abc.ABC):
                 return await self._conclude(seen)
             if between_looks:
                 await between_looks()
-            pause = min(LONGEST_PAUSE_SECONDS, pause * 1.5)
+            # The end should be noticed at once. A round that goes on after all is asked less and less often again.
+            pause = _SHORTEST_PAUSE_SECONDS if is_nearly_done else min(LONGEST_PAUSE_SECONDS, pause * 1.5)
             await asyncio.sleep(pause)
 
     async def stop(self, starter: str) -> None:
@@ -128,7 +135,8 @@ class RoundWatch(abc.ABC):
         record = self._record
         whole = self._lanes and all(seen.statuses.get(lane) in _EVERY_FILE_TRIED for lane in self._lanes)
         record.ending = Ending.WHOLE if whole else Ending.BROKEN
-        record.errors = "" if stopped else (await self._folder.errors()).decode("latin-1")
+        has_no_errors = stopped or (whole and not any(seen.statuses.values()) and record.tool is Tool.MOVER)
+        record.errors = "" if has_no_errors else (await self._folder.errors()).decode("latin-1")
         await self._log.save(record)
         await self.clear()
 

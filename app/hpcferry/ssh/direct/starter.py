@@ -194,7 +194,8 @@ done"""
             running = len(statuses) < len(lanes)
         else:
             has_recent_heartbeat = b"beat" in values and values.get(b"now", 0) - values[b"beat"] < _SILENT_SECONDS
-            running = has_recent_heartbeat and b"ended" not in values
+            has_succeeded = bool(lanes) and all(statuses.get(lane) == 0 for lane in lanes)
+            running = has_recent_heartbeat and not (b"ended" in values or has_succeeded)
         under_way = sum(map(logs.bytes_under_way, re.findall(rb"^out (.*)", output, re.MULTILINE)))
         return TransferState(running, str(values.get(b"slurm", "")), statuses, sizes, under_way, bool(output))
 
