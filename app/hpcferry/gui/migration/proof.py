@@ -8,8 +8,10 @@ from hpcferry.gui import look
 from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.page import Page, heading, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import Refused
+from hpcferry.model.jobs.third_sites import ssh_site
 from hpcferry.model.text import shown, time_text
 
 
@@ -17,8 +19,9 @@ class ProofPage(Page):
     title = "Proof"
     shows_jobs = True
 
-    def __init__(self, guide: WizardState) -> None:
+    def __init__(self, guide: WizardState, directory: KnownSites) -> None:
         super().__init__(guide, "Every file is compared by checksum, and the old account is then rescanned once more.")
+        self._directory = directory
         self._symbol = Symbol(36)
         self.verdict = heading("", 1.25)
         self.details = Paragraph()
@@ -53,8 +56,10 @@ class ProofPage(Page):
             lines = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in verdict.doubts]
             lines = [*(lines or ["All that you chose to move has arrived."]), "", *verdict.notes]
             lines.append("The report lists what was left out, links that now dangle, and scripts that name old paths.")
-            if place := verdict.manifest:
+            if (place := verdict.manifest) and ssh_site(place.site, self._directory.saved):
                 lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")
+            elif place:  # a store or a WebDAV server runs no commands
+                lines.append(f"The SHA-256 checksum of each file is in {place}.")
         else:
             icon = ("circle-outline", look.muted)
             title = "Checking…" if sending else "Not checked yet"

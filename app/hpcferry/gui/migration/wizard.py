@@ -39,7 +39,8 @@ class Wizard(QWidget):
         self.guide = guide
         self._notifier = notifier
         self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
-        self.pages += [page_class(guide) for page_class in (SurveyPage, PlacesPage, RoutePage, RunPage, ProofPage)]
+        self.pages += [page_class(guide) for page_class in (SurveyPage, PlacesPage, RoutePage, RunPage)]
+        self.pages.append(ProofPage(guide, directory))
         self.steps = QListWidget()
         self._stack = QStackedLayout()
         self.messages = MessageBar()
