@@ -31,7 +31,7 @@ RACES = {
 
 
 def shell_line(runner, centers, source, target, gridftp_port):
-    """The peers run here, as if typed at the source or at the third host. So they need no login from a laptop."""
+    """The peers run here, as if typed at the source or at the third site. So they need no login from a laptop."""
     ssh = f"-F {centers.ssh_config} -c {race.CIPHER}"
     ferry = f"{shlex.quote(sys.executable)} -m hpcferry -F {centers.ssh_config} copy a:{source} b:{target}"
     ferry += " --route direct --allow-login"

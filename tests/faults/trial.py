@@ -21,7 +21,7 @@ _LINK = (10, 100)
 @dataclass(frozen=True)
 class Setup:
     action: str
-    route: str  # "via" is the direct route by way of a third host
+    route: str  # "via" is the direct route by way of a third site
     shells: str  # the names of the sites that offer a shell
     transport: str
 

@@ -49,6 +49,16 @@ class Manner(enum.Enum):
     RENAME_REPLACES = "rename replaces"
 
 
+class Sending(enum.Enum):
+    """How the direct route works between two servers."""
+
+    MOVER = "the mover"
+    SEVERAL_LOGINS = "the mover and three logins"
+    SINGLE_PURPOSE_KEY = "the mover and a single-purpose key"
+    THIRD_SITE = "a third site"
+    RSYNC = "rsync"
+
+
 class Deed(enum.Enum):
     DELETE_FILE = "deletes a file"
     DELETE_FOLDER = "deletes a folder"
@@ -82,6 +92,7 @@ class Setup:
     manners: tuple[Manner, Manner]
     skew: int
     files: tuple[dict[str, Shape], dict[str, Shape]]
+    sending: Sending
 
 
 @dataclass(frozen=True)
@@ -138,6 +149,14 @@ class Rewrite:
     """A program rewrites a new source file in place while it is being read."""
 
 
+@dataclass(frozen=True)
+class CenterKills:
+    """A center kills the direct transfer, once a lane has sent this many bytes."""
+
+    after_bytes: int
+    center: int
+
+
 def weighted(weights):
     return st.sampled_from([value for value, weight in weights.items() for _ in range(weight)])
 
@@ -172,7 +191,14 @@ def setups(sites):
     manners = weighted({Manner.USUAL: 3, Manner.CASE_BLIND: 1, Manner.RENAME_REPLACES: 1})
     skews = weighted({0: 2, 30: 1, -30: 1, 7200: 1, -7200: 1})
     files = st.tuples(_trees(gaps=10), mixed((1, st.just({})), (1, _trees(gaps=40))))
-    return st.builds(Setup, sites, st.tuples(manners, manners), skews, files)
+    return st.builds(
+        Setup,
+        sites,
+        st.tuples(manners, manners),
+        skews,
+        files,
+        weighted(dict.fromkeys(Sending, 1) | {Sending.THIRD_SITE: 2}),
+    )
 
 
 _policies = weighted(
@@ -213,7 +239,11 @@ _uploads = st.builds(Upload, st.sampled_from(range(3)))
 
 def mishaps(route):
     choices = [(2, st.none()), (7, _at_point)]
-    if route is not Route.DIRECT:
+    if route is Route.DIRECT:
+        choices.append(
+            (6, st.builds(CenterKills, st.sampled_from([0, 300, 20_000, 45_000, 70_000]), st.sampled_from(range(3))))
+        )
+    else:
         choices += [(2, _uploads), (1, st.just(Rewrite()))]
     if route is Route.HOP:
         choices.append((6, _between_visits))

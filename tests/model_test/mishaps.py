@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcferry.model.errors import LinkLost
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Action, Route
-from tests.model_test.choices import S3, AtPoint, BetweenVisits, Blow, Rewrite, Shape, Upload, Wait
+from tests.model_test.choices import S3, AtPoint, BetweenVisits, Blow, CenterKills, Rewrite, Shape, Upload, Wait
 from tests.model_test.invariants import Broken
 from tests.model_test.tripwires import Watcher
 
@@ -17,6 +17,8 @@ _TURNS_FOR_A_STOP = 30  # of the event loop; a command needs about six to cancel
 
 
 def watcher_for(mishap, sequence, transfer):
+    if isinstance(mishap, CenterKills):
+        return KillWatcher(mishap, sequence, transfer)
     kinds = {AtPoint: PointWatcher, BetweenVisits: VisitWatcher, Upload: UploadWatcher, Rewrite: RewriteWatcher}
     if transfer.order.route is Route.DIRECT and not isinstance(mishap, AtPoint):
         mishap = None  # a center does the writing, so the model cannot step in at a chosen file
@@ -109,6 +111,27 @@ class PointWatcher(MishapWatcher):
     def before_journal_change(self):
         if self._mishap.blow is not Blow.LOST_LINK and self._is_due("a change to the journal"):
             self._strike(self._mishap.blow)
+
+
+class KillWatcher(MishapWatcher):
+    """The lanes stall after some bytes, so that the kill lands in the middle of even a small transfer."""
+
+    def __init__(self, mishap, sequence, transfer):
+        super().__init__(mishap, sequence, transfer)
+        for center in sequence.centers:
+            center.stall_lanes_after(mishap.after_bytes)
+
+    async def before_call(self, *, is_local):
+        centers = self._sequence.centers
+        if starter := next((center for center in centers if center.has_stalled), None):
+            killer = centers[self._mishap.center]
+            killer.kill_movers()
+            starter.end_stalls()
+            if not self.has_struck:
+                self._tell(
+                    "a center kills the transfer",
+                    f"After {self._mishap.after_bytes} bytes, {killer.name} kills the transfer.",
+                )
 
 
 class VisitWatcher(MishapWatcher):

@@ -29,6 +29,7 @@ class Program:
         self._commands = []
         self.ended = {}  # the last RunEnded of each job, since `begin_step`
         self.running_job = None
+        self.direct_choice = AHEAD
         self._start()
 
     def _start(self):
@@ -38,7 +39,7 @@ class Program:
         if self._tripwires.is_dead:
             return
         if isinstance(event, Asked):
-            self.engine.answer(event.number, _answer_to(event.question))
+            self.engine.answer(event.number, _answer_to(event.question, self.direct_choice))
         elif isinstance(event, Compared):
             self._on_compared(event.job)
         elif isinstance(event, JobChanged) and event.status.state.active:
@@ -123,12 +124,12 @@ class Program:
         return {name: getattr(status.outcomes, name.lower()) for name in names}
 
 
-def _answer_to(question):
+def _answer_to(question, direct_choice):
     """The user agrees to each plan, and leaves questions about conflicts unanswered."""
     if isinstance(question, ConfirmHop):
         return True
     if isinstance(question, ConfirmDirect):
-        return AHEAD
+        return direct_choice
     if isinstance(question, ConfirmDirectWithStore):
         return RunsOn.LOGIN_NODE
     if isinstance(question, ReviewComparison):

@@ -13,7 +13,7 @@ from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState
 from tests.model_test import manners
 from tests.model_test.bucket_disks import BucketDisk, use_small_parts
-from tests.model_test.choices import CACHE_BYTES, IN_MEMORY, MEMORY_SITES, S3, Manner, Order
+from tests.model_test.choices import CACHE_BYTES, IN_MEMORY, MEMORY_SITES, S3, Manner, Order, Sending
 from tests.model_test.disks import FOLDER, Contents, Disk, remove_tree
 from tests.model_test.invariants import Ledger, Migration, Transfer, require
 from tests.model_test.memory_disks import MemoryDisk
@@ -23,6 +23,7 @@ from tests.model_test.tripwires import Tripwires, Watcher
 from tests.model_test.user import User
 from tests.rig.buckets import save_site
 from tests.rig.center import eventually
+from tests.rig.direct import SINGLE_PURPOSE
 from tests.rig.memory_site import Store, add_memory_sites
 
 _FAILED = (JobState.INCOMPLETE, JobState.FAILED)
@@ -41,6 +42,7 @@ class Sequence:
         self._migration = None
         self._migration_is_open = False
         self._went_direct = False
+        self._sending = setup.sending if setup.sites == ("a", "b") else Sending.MOVER
         self.contents = Contents()
         self._disks = self._make_disks(setup.sites, servers)
         self._latest = Transfer(None, *self._disks)
@@ -49,6 +51,8 @@ class Sequence:
         self.ledger = Ledger(self._disks)
         self._tripwires = Tripwires(self._patch)
         self.program = Program(self._top / "home", servers.ssh_config, self._tripwires, self._compared)
+        if self._sending is Sending.SINGLE_PURPOSE_KEY:
+            self.program.direct_choice = SINGLE_PURPOSE
 
     def _make_disks(self, sites, servers):
         stores = {site: Store(is_object_store=site != IN_MEMORY) for site in sites if site in MEMORY_SITES}
@@ -70,6 +74,11 @@ class Sequence:
         manners.use_few_workers(self._patch)
         self._clock = manners.Clock(self._patch, setup.skew)
         self._tally[f"sequences between {' and '.join(site or 'this computer' for site in setup.sites)}"] += 1
+        if setup.sites == ("a", "b"):
+            self.tell(f"Direct transfers use {self._sending.value}.", f"setup: direct with {self._sending.value}")
+        if self._sending is Sending.RSYNC:
+            for center in self.centers:
+                center.without_python()
         if setup.skew:
             self.tell(f"This computer's clock is off by {setup.skew} s.", "setup: skewed clock")
         for disk, manner, files in zip(self._disks, setup.manners, setup.files, strict=True):
@@ -90,6 +99,8 @@ class Sequence:
             self.program.engine.close()
             for center in self.centers:
                 center.kill_detached()
+                center.unwrap("python3")
+                center.unwrap("ssh")
         finally:
             self._patch.undo()
         remove_tree(self._top)
@@ -140,6 +151,7 @@ class Sequence:
 
     def _submit(self, transfer):
         order = transfer.order
+        sending = self._sending if order.route is Route.DIRECT else None
         request = Request(
             order.action,
             transfer.source.site,
@@ -153,6 +165,8 @@ class Sequence:
             by_checksum=order.by_checksum,
             delete_extras=order.delete_extras,
             preview=order.preview,
+            logins=3 if sending is Sending.SEVERAL_LOGINS else 1,
+            via="c" if sending is Sending.THIRD_SITE else "",
         )
         return self.program.engine.submit(request)
 
@@ -243,6 +257,9 @@ class Sequence:
         yield watcher
         self._tripwires.watcher = Watcher()
         self.program.finish_commands()
+        for center in self.centers:
+            center.unwrap("ssh")
+            center.end_stalls()
         if self._tripwires.is_dead or watcher.has_quit:
             self.program.restart()
         if self._went_direct:

@@ -59,7 +59,7 @@ class Servers:
 @pytest.fixture
 def servers(tmp_path_factory, bucket):
     with contextlib.closing(Centers(tmp_path_factory.mktemp("servers"))) as centers:
-        started = tuple(centers.start(name, kind=Cluster) for name in "ab")
+        started = tuple(centers.start(name, kind=Cluster) for name in "abc")
         yield Servers(centers.ssh_config, started, bucket)
 
 

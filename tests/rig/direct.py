@@ -71,6 +71,24 @@ class Cluster(Center):
         waits = f'[ ! -e {self.gate} ] && [ ! -e stop ] && [ -e "$3" ]'
         self.wrap("python3", f'case "$3" in *mover.py) while {waits}; do sleep 0.05; done;; esac\nexec "$real" "$@"')
 
+    def stall_lanes_after(self, size):
+        """Each lane that starts here passes on only `size` bytes. It then waits for `end_stalls`, and is cut off."""
+        stalled = self.bin / "stalled"
+        tap = f"dd bs=1 count={size} status=none; [ $(head -c 1 | wc -c) = 0 ] || touch {stalled}; "
+        tap += f"while [ -e {stalled} ]; do sleep 0.05; done"
+        tapped = shlex.quote(f'exec "$0" "$@" < <({tap})')
+        self.wrap("ssh", f'[ ! -e beat ] || exec bash -c {tapped} "$real" "$@"\nexec "$real" "$@"')
+
+    @property
+    def has_stalled(self):
+        return (self.bin / "stalled").exists()
+
+    def end_stalls(self):
+        (self.bin / "stalled").unlink(missing_ok=True)
+
+    def unwrap(self, name):
+        (self.bin / name).unlink(missing_ok=True)
+
     def slow_rsync(self):
         self.hold_rsync("--bwlimit=2000")
         self.release()

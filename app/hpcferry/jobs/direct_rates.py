@@ -38,7 +38,7 @@ class RateRecorder:
     def note(self, status: JobStatus, bytes_sent: int, limit: float) -> None:
         """`bytes_sent` does not include the data that the destination had already, which would inflate the rate."""
         request, progress, direct, now = status.request, status.progress, status.direct, time.monotonic()
-        # An offer is for the login node, so the rate of a Slurm job or of a third host would promise too much.
+        # An offer is for the login node, so the rate of a Slurm job or of a third site would promise too much.
         is_typical = direct and not (direct.slurm_job or request.via or limit) and status.state is JobState.RUNNING
         if not is_typical or progress.bytes_total < _LEAST_FILE_SIZE * progress.files_total:
             self._start = None

@@ -42,7 +42,7 @@ class DirectOffer:
     pushes: bool
     obstacles: Mapping[Way, str]  # the reason for each way that cannot be used
     read_back: tuple[str, ...]  # the sites whose files must be read through this computer to get their checksums
-    relays_from: str = ""  # the source, if the starter is a third host; `other` is then the destination
+    relays_from: str = ""  # the source, if the starter is a third site; `other` is then the destination
     most_logins: int = 1
     helpful_logins: int = 1  # more than 1 if the sites are so far apart that one login cannot fill the line
 

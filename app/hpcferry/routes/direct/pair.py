@@ -1,4 +1,4 @@
-"""The two centers of a direct transfer, and its starter: one of the two, or a third host."""
+"""The two centers of a direct transfer, and its starter: one of the two, or a third site."""
 
 from dataclasses import dataclass
 

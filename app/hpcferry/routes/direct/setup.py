@@ -136,7 +136,7 @@ async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
     starter = pair.starter
     if not starter.site.outgoing_ssh:
         raise Unsuitable(f"{starter.name} allows no outgoing SSH, according to its settings.")
-    for other in () if pair.via else pair.others:  # a third host is named because it reaches both
+    for other in () if pair.via else pair.others:  # a third site is named because it reaches both
         if other.site.vpn and other.site.vpn.casefold() != starter.site.vpn.casefold():
             raise Unsuitable(f"{other.name} is behind the {other.site.vpn} VPN, so {starter.name} cannot reach it.")
     found, (at_source, at_destination) = await both(
@@ -149,7 +149,7 @@ async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
     if pair.via and not has_python:
         lacking = pair.destination if at_source else pair.source
         raise Unsuitable(
-            f"{lacking.name} has no shell with Python 3.6 or newer, which a third host needs at both sides."
+            f"{lacking.name} has no shell with Python 3.6 or newer, which a third site needs at both sides."
         )
     targets = await all_of(_target(starter, other, number) for number, other in enumerate(pair.others))
     folder = paths.join(found.home, work_folder_name(tag))

@@ -35,7 +35,7 @@ class Round:
     ending: Ending | None = None
     errors: str = ""
     runs_on: str = ""  # with curl, the value of the `RunsOn` that the user has chosen
-    via: str = ""  # the starter's name and address, if it is a third host
+    via: str = ""  # the starter's name and address, if it is a third site
     via_address: str = ""
     side_folders: dict[str, str] = field(default_factory=dict)  # the mover's folder at each side
     bytes_moved: int = 0  # what the mover has logged as progress

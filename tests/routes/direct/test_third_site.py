@@ -1,4 +1,4 @@
-"""A third host passes the data on between two centers that cannot reach each other."""
+"""A third site passes the data on between two centers that cannot reach each other."""
 
 import pytest
 
@@ -81,7 +81,7 @@ def test_a_denied_second_login_leaves_nothing_open(ferry, a, b, c):
 
 
 @pytest.mark.parametrize("then", ["resume", "cancel"])
-def test_after_the_third_host_has_killed_it_the_job_can_go_on_or_be_cancelled(ferry, a, b, c, then):
+def test_after_the_third_site_has_killed_it_the_job_can_go_on_or_be_cancelled(ferry, a, b, c, then):
     job = start_direct(ferry, a.at("run"), b.at(), via="c", pace=Pace(limit=1000))
     eventually(lambda: drafts(b.root) and ferry.seen(Detached))
     c.kill_detached()
@@ -96,7 +96,7 @@ def test_after_the_third_host_has_killed_it_the_job_can_go_on_or_be_cancelled(fe
     assert_tidy(a, b, c)
 
 
-def test_what_keeps_a_third_host_from_working_is_explained(ferry, a, b, c):
+def test_what_keeps_a_third_site_from_working_is_explained(ferry, a, b, c):
     assert "cannot be the third site" in str(direct(ferry, a.at("run"), b.at(), answers=[], via="a").error)
     b.without_python()
     assert "b has no shell with Python" in str(direct(ferry, a.at("run"), b.at(), answers=[], via="c").error)
