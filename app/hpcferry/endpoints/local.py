@@ -22,14 +22,16 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import THIS_COMPUTER
 from hpcferry.model.files.manners import Clock
-from hpcferry.model.files.segments import BLOCK, Segment
+from hpcferry.model.files.segments import BLOCK, Digests, Segment
 from hpcferry.model.text import shown
+from hpcferry.system.tasks import in_batches
 
 T = TypeVar("T")
 
 # O_NONBLOCK: a file that was swapped for a FIFO after the scan must not hang the open.
 _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 _NO_ROOM = (errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC))
+_HASHES_AT_ONCE = 2  # more would make a spinning disk seek all the time
 
 
 class LocalEndpoint(FileSystemEndpoint):
@@ -180,11 +182,13 @@ class LocalEndpoint(FileSystemEndpoint):
         return await self.call(path, lambda: all([_force_to_disk(path), _force_to_disk(paths.parent(path))]))
 
     async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
-        file = await _LocalFile(self, path).open(os.O_RDONLY)
-        try:
-            return [await file.digest(segment) for segment in segments]
-        finally:
-            file.release()
+        digests: Digests = {}
+
+        async def compute(segment: Segment) -> None:
+            digests[segment] = await self.call(path, lambda: _digest(path, segment))
+
+        await in_batches(compute, segments, _HASHES_AT_ONCE)
+        return [digests[segment] for segment in segments]
 
 
 class _LocalFile:
@@ -230,21 +234,15 @@ class _LocalFile:
     async def read(self, offset: int, size: int) -> bytes:
         return await self._locked(lambda: self._read(offset, size))
 
-    async def digest(self, segment: Segment) -> bytes:
-        def compute() -> bytes:
-            hasher = hashlib.sha256()
-            for offset in range(segment.start, segment.end, BLOCK):
-                hasher.update(self._read(offset, min(BLOCK, segment.end - offset)))
-            return hasher.digest()
-
-        return await self._locked(compute)
-
     async def write(self, offset: int, data: bytes) -> None:
         def put() -> None:
             os.lseek(self._descriptor, offset, os.SEEK_SET)
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
+            if sys.platform == "linux" and len(data) >= BLOCK:
+                with contextlib.suppress(OSError):  # this starts the disk's work, which `close` would have to wait for
+                    os.posix_fadvise(self._descriptor, offset, len(data), os.POSIX_FADV_DONTNEED)
 
         await self._locked(put)
 
@@ -270,6 +268,15 @@ class _LocalFile:
         if not self._released:
             self._released = True
             self._endpoint.start(finish)
+
+
+def _digest(path: bytes, segment: Segment) -> bytes:
+    hasher = hashlib.sha256()
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS)) as file:
+        file.seek(segment.start)
+        for offset in range(segment.start, segment.end, BLOCK):
+            hasher.update(file.read(min(BLOCK, segment.end - offset)))
+    return hasher.digest()
 
 
 def _force_to_disk(path: bytes) -> bool:
