@@ -2,6 +2,7 @@
 
 python -m tests.benchmarks.scale files 1000000    # time to the first file, total time and memory
 python -m tests.benchmarks.scale folder 1000000   # a pane on one huge folder
+python -m tests.benchmarks.scale bucket 1000000   # the same in a bucket; needs `minio` on the PATH
 python -m tests.benchmarks.scale window           # the start, and lag during a copy
 """
 
@@ -17,8 +18,11 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.race import WORKLOADS, Workload, fill
+from tests.benchmarks.stores import behind_a_link
+from tests.rig.buckets import Bucket, client_for, save_site
 from tests.rig.center import Centers
 from tests.rig.memory import peak_mib
+from tests.rig.store_servers import KEYS, shared_server
 
 LINK = WORKLOADS["big"].link
 
@@ -92,11 +96,35 @@ def folder(centers, count):
     huge.mkdir()
     for number in range(count):
         os.close(os.open(f"{huge}/sample{number}.dat", os.O_CREAT))
-    with open_window(centers, a.at(), a.at()) as window:
+    _browse(centers, a.at(), bytes(huge), count)
+
+
+def bucket(centers, count):
+    """Uploading the objects would take hours. MinIO keeps each in a folder of its own, which can be copied."""
+    home = Path(os.environ["HPCFERRY_HOME"])
+    server = shared_server("minio", home.with_name("minio"), os.getpid())
+    made = Bucket(server, client_for(server))
+    made.put("huge/sample0.dat")
+    huge = home.with_name("minio") / "data" / made.name / "huge"
+    record = (huge / "sample0.dat/xl.meta").read_bytes()
+    for number in range(1, count):
+        (huge / f"sample{number}.dat").mkdir()
+        if number % 50_000 == 1:  # a file system allows only so many hard links
+            (original := huge / f"sample{number}.dat/xl.meta").write_bytes(record)
+        else:
+            os.link(original, huge / f"sample{number}.dat/xl.meta")
+    os.environ.update(AWS_ACCESS_KEY_ID=KEYS[0], AWS_SECRET_ACCESS_KEY=KEYS[1])
+    with behind_a_link(server.url) as url:
+        save_site(home, "s3", type="s3", url=url)
+        _browse(centers, made.at(), f"/{made.name}/huge".encode(), count)
+
+
+def _browse(centers, start, huge, count):
+    with open_window(centers, start, start) as window:
         pane = window.panes[0]
         lags = []
         model = pane.table.folder
-        first = timed(lambda: pane.open_path(bytes(huge)), lambda: len(model.rows) > 1)
+        first = timed(lambda: pane.open_path(huge), lambda: len(model.rows) > 1)
         rest = timed(lambda: None, lambda: len(model.rows) == count, lags)
         print(f"first rows after {first:.2f} s, all after {first + rest:.1f} s, longest lag {max(lags):.2f} s")
         print(f"sorting by size: {timed(lambda: model.sort(1), lambda: True):.2f} s")
@@ -152,4 +180,6 @@ if __name__ == "__main__":
         contextlib.closing(Centers(Path(scratch))) as both,
     ):
         os.environ |= {"HPCFERRY_HOME": f"{scratch}/home", "QT_QPA_PLATFORM": "offscreen"}
-        {"files": files, "folder": folder, "window": window}[sys.argv[1]](both, *map(int, sys.argv[2:]))
+        {"files": files, "folder": folder, "bucket": bucket, "window": window}[sys.argv[1]](
+            both, *map(int, sys.argv[2:])
+        )

@@ -98,7 +98,8 @@ def verdicts(findings):
 def test_a_check_walks_every_step_and_its_login_is_kept(ferry, centers):
     centers.start("gate")
     a = centers.start("a", ssh="ProxyJump gate")
-    assert verdicts(ferry.engine.check(SshSite("a")).result()) == dict.fromkeys(Step, CheckResult.OK)
+    steps = [Step.NAME, Step.PORT, Step.JUMP, Step.HOST_KEY, Step.LOGIN, Step.SFTP, Step.SHELL]
+    assert verdicts(ferry.engine.check(SshSite("a")).result()) == dict.fromkeys(steps, CheckResult.OK)
     ferry.list(a.at())
     assert a.logins == 1
 
