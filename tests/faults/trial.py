@@ -133,7 +133,9 @@ class Trial:
         if state in ("done", "incomplete"):
             self.source_history.check_no_temporary_files()
         self.surprises += [line for line in program.said if "Traceback" in line or "unexpected" in line]
-        if status == 1 and state != "incomplete":
+        # A fault that strikes while a center logs in or gets its lists is reported as an obstacle to the route.
+        is_start_hindered = self.injected and any("direct route cannot work here" in line for line in program.said)
+        if status == 1 and state != "incomplete" and not is_start_hindered:
             self.surprises.append(self.log[-1])
         for failure in program.seen("file_failed"):
             self.log.append(f"failed: {failure['path']}: {failure['reason']}")

@@ -5,7 +5,7 @@ import fnmatch
 import os
 
 from hpcferry.model.jobs.conflicts import OnConflict
-from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.request import Action, Route
 from tests.model_test.disks import DAMAGED, EMPTY, FOLDER, Disk, Item, Tree, is_temporary, is_unique, lineage
 
 
@@ -160,6 +160,8 @@ class Transfer:
         self._destination_views.append(destination)
         if self.order.action is not Action.SYNC:
             self._allow_replacing(destination)
+            if self.order.route is Route.DIRECT and self.source.has_folders and self.destination.has_folders:
+                self._allow_replacing_unverified_copies(destination)
             return
         # A sync sends a source as it is now. It may replace what it has shown, and the copies of earlier versions.
         own_copies = {path: item for path, item in destination.items() if item in self._versions(path)}
@@ -186,6 +188,13 @@ class Transfer:
                     continue
                 if self._policy_replaces(path, incoming, existing):
                     self._removable.setdefault(existing.content, None if incoming.content == FOLDER else path)
+
+    def _allow_replacing_unverified_copies(self, destination):
+        """A center names a copy before it is verified. If its source changes until then, the job sends it again."""
+        for path, existing in destination.items():
+            versions = self._versions(path)
+            if path not in self._written_by_others and existing in versions and existing != versions[-1]:
+                self._removable.setdefault(existing.content, path)
 
     def _policy_replaces(self, path, incoming, existing):
         is_newer = incoming.mtime > existing.mtime

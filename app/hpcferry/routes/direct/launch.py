@@ -119,7 +119,7 @@ class Launch:
         try:
             if not is_forced and not (attempt := await setup.try_movers(logged_in.folder, with_logins=True)).worked:
                 raise Unsuitable(
-                    f"{self._starter} cannot run Python at both sides. {logs.error_summary(attempt.output)}"
+                    f"{self._starter} could not start Python at both sides. {logs.error_summary(attempt.output)}"
                 )
             await placing.result()
         except Unsuitable as problem:
