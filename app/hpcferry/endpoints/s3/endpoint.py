@@ -5,7 +5,6 @@ folder exist while it is empty.
 """
 
 import contextlib
-import posixpath
 from collections.abc import Container
 
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Traits, TrialResult
@@ -21,6 +20,7 @@ from hpcferry.endpoints.s3.reader import ObjectReader
 from hpcferry.endpoints.s3.tiny_objects import KeptReader, TinyObjects
 from hpcferry.endpoints.s3.upload import ObjectUpload, Store, multipart_in
 from hpcferry.endpoints.upload import Upload, UploadRules
+from hpcferry.endpoints.web.start_folder import absolute_path
 from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, Unsupported
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
@@ -63,8 +63,7 @@ class S3Endpoint(Endpoint):
     # Looking
 
     async def resolve(self, path: bytes) -> bytes:
-        relative = path[2:] if path == b"~" or path.startswith(b"~/") else path
-        absolute = b"/" + posixpath.normpath(posixpath.join(self._start_folder, relative)).lstrip(b"/")
+        absolute = absolute_path(self._start_folder, path)
         with contextlib.suppress(Denied):  # our key may have rights further down
             await self._lookup.get(absolute)
         return absolute

@@ -1,11 +1,11 @@
 """The file operations of a WebDAV server."""
 
 import contextlib
-import posixpath
 
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, Traits, TrialResult
 from hpcferry.endpoints.temporary import is_disposable_name
 from hpcferry.endpoints.upload import Upload, UploadRules
+from hpcferry.endpoints.web.start_folder import absolute_path
 from hpcferry.endpoints.webdav import listing, plain_requests
 from hpcferry.endpoints.webdav.api import Call
 from hpcferry.endpoints.webdav.chunks import chunk_folder
@@ -53,8 +53,7 @@ class WebDavEndpoint(Endpoint):
     # Looking
 
     async def resolve(self, path: bytes) -> bytes:
-        relative = path[2:] if path == b"~" or path.startswith(b"~/") else path
-        absolute = b"/" + posixpath.normpath(posixpath.join(self._start_folder, relative)).lstrip(b"/")
+        absolute = absolute_path(self._start_folder, path)
         with contextlib.suppress(Denied):  # a token may have rights further down
             await self.stat(absolute)
         return absolute
