@@ -23,7 +23,7 @@ async def clean_up(
     `may_have_leftovers`, the open folders are closed without being listed.
     """
     folders = await log.open_folders()
-    if folders or await log.asides():
+    if (folders and may_have_leftovers) or await log.asides():
         await destination.settle()
     await recover_asides(destination, log)
     kept = {
