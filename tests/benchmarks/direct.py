@@ -19,14 +19,13 @@ from tests.benchmarks.lossy_link import FAR_ADDRESS
 from tests.rig.center import Centers, free_port, program
 from tests.rig.direct import Cluster
 
-LOSSY_LINE = (30, 100, 0.001)  # the round trip in ms, Mbit/s, and the share of packets that are lost
 GRIDFTP_DATA_PORTS = range(50_000, 50_032)
 RACES = {
     "big": (race.WORKLOADS["big"], ["rsync", "ferry", "ferry-single-purpose"]),
     "far": (race.WORKLOADS["far"], ["rsync", "ferry", "ferry-4"]),
     "small": (race.WORKLOADS["small"], ["rsync", "ferry"]),
     "via": (race.WORKLOADS["big"], ["scp-3", "ferry-via"]),
-    "lossy": (race.Workload(None, 1, 96 << 20), ["rsync", "gridftp-4", "ferry", "ferry-4"]),
+    "lossy": (race.WORKLOADS["wifi"], ["rsync", "gridftp-4", "ferry", "ferry-4"]),
 }
 
 
@@ -46,22 +45,14 @@ def shell_line(runner, centers, source, target, gridftp_port):
     }[runner]
 
 
-def start_behind_lossy_line(stack, centers):
+def start_behind_lossy_line(stack, centers, work):
     """Starts the destination and a GridFTP server. Returns the destination and that server's port."""
-
-    def keep(*line, **options):
-        process = stack.enter_context(subprocess.Popen(list(map(str, line)), **options))
-        stack.callback(process.kill)
-        return process
-
-    b, port = centers.start("b", kind=Cluster, ssh=f"HostName {FAR_ADDRESS}"), free_port()
-    with centers.known_hosts.open("a") as file:
-        file.write(f"[{FAR_ADDRESS}]:{b.port} {b.host_key}")
-    link = Path(__file__).with_name("lossy_link.py")
-    keep(sys.executable, link, *LOSSY_LINE, b.port, port, *GRIDFTP_DATA_PORTS, stdout=subprocess.PIPE).stdout.readline()
+    b, port = race.start_at_far_address(centers, "b", kind=Cluster), free_port()
+    stack.enter_context(race.lossy_line(work, [b.port, port, *GRIDFTP_DATA_PORTS]))
     options = ["-allow-anonymous", "-anonymous-user", "root", "-allow-root", "-disable-usage-stats", "-port", port]
     options += ["-port-range", f"{GRIDFTP_DATA_PORTS[0]},{GRIDFTP_DATA_PORTS[-1]}", "-data-interface", FAR_ADDRESS]
-    keep(program("globus-gridftp-server"), *options)
+    server = stack.enter_context(subprocess.Popen([program("globus-gridftp-server"), *map(str, options)]))
+    stack.callback(server.kill)
     return b, port
 
 
@@ -72,7 +63,7 @@ def run_race(name, chosen, runs, top):
         gridftp_port = None
         if name == "lossy":
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            b, gridftp_port = start_behind_lossy_line(stack, centers)
+            b, gridftp_port = start_behind_lossy_line(stack, centers, work)
         else:
             b = centers.start("b", kind=Cluster, link=work.link)
         a = centers.start("a", kind=Cluster, link=work.link)
