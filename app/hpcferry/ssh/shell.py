@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.idle_channels import ReopeningStream
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask
 
@@ -50,6 +51,7 @@ class Shell:
         # Pending replies by the mark that ends their output, oldest first.
         self._waiting: dict[bytes, asyncio.Future[bytes | None]] = {}
         self._ended = False
+        self._needs_set_up = False  # true after the server has closed the idle channel
         self._batch: tuple[list[bytes], SharedTask[list[bytes] | None]] | None = None
         self._batch_bytes = 0
         self._turns = asyncio.Semaphore(2)  # one batch runs while the next is being sent
@@ -57,7 +59,13 @@ class Shell:
 
     @staticmethod
     async def open(connection: Connection) -> "Shell | None":
-        return await Shell.over(await connection.open(Service.SHELL))
+        if not (channel := await connection.open(Service.SHELL)):
+            return None
+        stream = ReopeningStream(connection, Service.SHELL, channel)
+        if shell := await Shell.over(stream):
+            stream.keep_alive = shell._keep_alive
+            stream.start_over = shell._start_over
+        return shell
 
     @staticmethod
     async def over(stream: ByteStream | None) -> "Shell | None":
@@ -132,11 +140,26 @@ class Shell:
         """
         if self._ended:
             return None
+        if self._needs_set_up:
+            self._needs_set_up = False
+            self._send(_FIND_HASHER)
+        return await self._send(script)
+
+    def _send(self, script: bytes) -> asyncio.Future[bytes | None]:
         mark = secrets.token_hex(_MARK_BYTES).encode()
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._waiting[mark + b"\n"] = reply
         self._stream.write(b"{ %s\n} </dev/null 2>/dev/null; echo %s\n" % (script, mark))
-        return await reply
+        return reply
+
+    def _keep_alive(self) -> None:
+        if self._waiting:  # a command may print nothing for a long time
+            self._stream.write(b"\n")
+
+    def _start_over(self) -> bool:
+        self._fail_commands()
+        self._needs_set_up = True
+        return True
 
     def _received(self, data: bytes) -> None:
         searched = max(0, len(self._output) - 2 * _MARK_BYTES)
@@ -157,8 +180,11 @@ class Shell:
 
     def _end(self) -> None:
         self._ended = True
-        self._output = bytearray()
         self._stream.close()
+        self._fail_commands()
+
+    def _fail_commands(self) -> None:
+        self._output = bytearray()
         for reply in self._waiting.values():
             if not reply.done():
                 reply.set_result(None)

@@ -72,6 +72,8 @@ class SftpClient:
         self._waiting_since = 0.0  # when the wait for the next data from the server began
         self._outgoing: list[bytes | memoryview] = []
         self._ended: FerryError | None = None
+        self._open_handles = 0
+        self._needs_greeting = False  # true after the server has closed the idle channel
 
     @property
     def ended(self) -> bool:
@@ -114,6 +116,28 @@ class SftpClient:
             raise
         self.limits = SharedTask(self._learn_limits())
 
+    def keep_alive(self) -> None:
+        """Sends a harmless request if the channel is in use, so that the server does not close it for being idle."""
+        if (self._pending or self._open_handles) and not self._ended:
+            self.request(PacketType.REALPATH, string(b"/"), urgent=True)
+
+    def start_over(self) -> bool:
+        """Prepares for a new channel, after the server has closed this one. Unanswered requests fail.
+
+        Returns False if a file is open, because its handle would mean another file on the new channel.
+        """
+        if self._open_handles or not self._greeting.done():
+            return False
+        self._fail_requests(LinkLost(self.site))
+        self._outgoing.clear()
+        self._timed_request = None
+        self._in_flight = self.queued_bytes = 0
+        self._framer = Framer()
+        self._startup_output = b""
+        self._found_first_packet = False
+        self._needs_greeting = True
+        return True
+
     def _no_greeting(self) -> LoginFailed:
         said = f" It printed: “{shown_lines(self._startup_output[:300])}”" if self._startup_output.strip() else ""
         return LoginFailed(
@@ -149,6 +173,12 @@ class SftpClient:
             raise self._ended.with_traceback(None)
         reply: Reply = self._loop.create_future()
         self.queued_bytes += weight
+        if kind == PacketType.CLOSE:
+            self._open_handles -= 1
+        if self._needs_greeting:
+            self._needs_greeting = False
+            self._greeting = self._loop.create_future()
+            self._stream.write(header(PacketType.INIT, 3, 0))
         if urgent or (not self._backlog and self._has_room):
             self._send(reply, kind, body, data, weight)
         else:
@@ -220,6 +250,8 @@ class SftpClient:
         self._in_flight -= weight
         self.queued_bytes -= weight
         self.moved_bytes += weight
+        if packet.kind == PacketType.HANDLE:
+            self._open_handles += 1
         if not reply.cancelled():
             reply.set_result(packet)
         elif packet.kind == PacketType.HANDLE:
@@ -253,13 +285,16 @@ class SftpClient:
         self._stream.close()
         if not self._greeting.done():
             self._greeting.set_result(None)
+        self._fail_requests(self._ended)
+        self.on_end()
+
+    def _fail_requests(self, error: FerryError) -> None:
         for reply in [sent[0] for sent in self._pending.values()] + [queued[0] for queued in self._backlog]:
             if not reply.done():
-                reply.set_exception(self._ended)
+                reply.set_exception(error)
                 reply.exception()  # marks the exception as seen, since there may be no task that awaits it
         self._pending.clear()
         self._backlog.clear()
-        self.on_end()
 
 
 class EndOfFile(FileError):

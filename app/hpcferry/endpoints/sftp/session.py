@@ -20,6 +20,7 @@ from hpcferry.ssh import batches
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.idle_channels import ReopeningStream
 from hpcferry.ssh.prompter import LoginServices
 from hpcferry.ssh.sftp_packets import PacketType, string
 from hpcferry.ssh.shell import Shell
@@ -212,7 +213,8 @@ class Session:
 
     async def _time_round_trip(self) -> None:
         for _ in range(2):
-            await self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True)
+            with contextlib.suppress(LinkLost):  # the server may have closed only this channel
+                await self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True)
 
     async def _add_logins(self, channels: int) -> None:
         """Adds more logins, as soon as the first login carries about as much data as one TCP window allows."""
@@ -278,9 +280,12 @@ class Session:
 
 
 async def _open_client(connection: Connection) -> SftpClient | None:
-    if not (stream := await connection.open(Service.SFTP)):
+    if not (channel := await connection.open(Service.SFTP)):
         return None
+    stream = ReopeningStream(connection, Service.SFTP, channel)
     client = SftpClient(connection.host.site, stream)
+    stream.keep_alive = client.keep_alive
+    stream.start_over = client.start_over
     try:
         await client.start()
     except LoginFailed as error:

@@ -59,6 +59,8 @@ class OpenSshConnection(Connection):
         self._agents: dict[str, Path] = {}  # agent sockets by ssh option; set only for a login that forwards the agent
         self._first_unused = True
         self._watchdog: asyncio.Task[None] | None = None
+        self._holder: asyncio.Task[None] | None = None
+        self._holds_master = False
 
     async def _log_in(self, first: Service) -> None:
         arguments = await in_thread(self._prepare_command)
@@ -76,6 +78,31 @@ class OpenSshConnection(Connection):
         if self.host in self._logs and self._version >= command.TELLS_ACCEPTED_KEY:
             self.accepted_keys = set(re.findall(r"Server accepts key: .* (SHA256:\S+)", self._log(self.host)))
         self._watchdog = asyncio.create_task(self._watch())
+        self._holder = asyncio.create_task(self._hold_master())
+
+    async def _hold_master(self) -> None:
+        """Stays connected to the master's socket, and closes this connection when the master ends.
+
+        Without a client, the master would end the login as soon as the server has closed the last idle channel.
+        """
+        if sys.platform == "win32" or not self._socket:
+            return
+        first = self._processes[0]
+        while first.status is None:
+            try:
+                reader, writer = await asyncio.open_unix_connection(self._socket)
+            except OSError:
+                await asyncio.sleep(_POLL_SECONDS)  # ssh makes the socket shortly after the login
+                continue
+            with contextlib.closing(writer), contextlib.suppress(OSError):
+                self._holds_master = True
+                first.is_master = bool(self._logs)
+                await reader.read()
+            self._holds_master = False
+            await first.ended.wait()
+            await asyncio.sleep(1)  # a stream that is still in use reports a better reason first
+            self.close()
+            return
 
     def _prepare_command(self) -> list[str]:
         self._ssh, self._version = command.find_ssh(self.host)
@@ -135,6 +162,8 @@ class OpenSshConnection(Connection):
     @property
     def alive(self) -> bool:
         master = self._processes[0]
+        if self._holds_master and not self._logs:  # the first process is only a client of the user's own master
+            return not self.closed
         # Status 255 means that ssh itself failed. Any other status comes from the command that the server ran.
         lost = master.status is not None and not 0 <= master.status < 255
         refused = "request failed" in self._log(self.host) + _text(master.errors)
@@ -224,8 +253,8 @@ class OpenSshConnection(Connection):
             self.close()
 
     def _hang_up(self) -> None:
-        if self._watchdog:
-            self._watchdog.cancel()
+        for task in filter(None, (self._watchdog, self._holder)):
+            task.cancel()
         for process in self._processes:
             process.close()
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -9,8 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hpcferry.system.programs import NO_WINDOW
+from hpcferry.system.tasks import first_of
 
 _PIPE_BYTES = 1 << 20
+_EXIT_SECONDS = 0.1  # after a lost connection, ssh closes its output and exits within this time
 
 
 class Process(asyncio.SubprocessProtocol):
@@ -20,6 +22,7 @@ class Process(asyncio.SubprocessProtocol):
         self.has_output = asyncio.Event()
         self.ended = asyncio.Event()
         self.received = self.written = 0
+        self.is_master = False  # a master serves other streams after its own stream has ended
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
         self._on_end: Callable[[], None] = lambda: None
@@ -77,6 +80,11 @@ class Process(asyncio.SubprocessProtocol):
         """
         try:
             await self._ending.wait()
+            if self.is_master:
+                await first_of([self._exited.wait(), asyncio.sleep(_EXIT_SECONDS)])
+                if not self._exited.is_set():
+                    self._report_end()
+                    await self._exited.wait()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._pipes_closed.wait(), 1)
         finally:
@@ -86,6 +94,10 @@ class Process(asyncio.SubprocessProtocol):
                 await asyncio.wait_for(self._exited.wait(), 2)
             self._transport.close()
             await asyncio.sleep(0)
+            self._report_end()
+
+    def _report_end(self) -> None:
+        if not self.ended.is_set():
             self.ended.set()
             self._on_end()
 
@@ -108,6 +120,7 @@ class Process(asyncio.SubprocessProtocol):
             self._input.write(data)
 
     def close(self) -> None:
+        self.is_master = False
         if self.status is None and not self._transport.is_closing():
             with contextlib.suppress(OSError):
                 if sys.platform == "win32":
