@@ -8,6 +8,7 @@ from hpcferry.config.vault import Vault
 from hpcferry.endpoints.sites import Sites
 from hpcferry.model.sites.ssh import Transport
 from hpcferry.ssh.prompter import LoginServices
+from hpcferry.ssh.sharing.logins import SharedLogins
 from tests.endpoints.kinds import MEMORY, SERVERS, STORES, WEBDAV, Blocking
 from tests.rig.buckets import save_site
 from tests.rig.center import Centers
@@ -59,7 +60,7 @@ def endpoint(kind, servers, home, monkeypatch, request):
     transport = Transport.OPENSSH if "through ssh" in kind else Transport.BUILTIN
     services = LoginServices(None, Vault(), lambda event: None)
     with asyncio.Runner() as runner:
-        sites = Blocking(runner.run, Sites(services, SiteBook(home), transport))
+        sites = Blocking(runner.run, Sites(services, SiteBook(home), transport, SharedLogins(home)))
         with contextlib.closing(sites):
             connected, _ = runner.run(sites.inner.for_job(None if kind == "local" else "a", ssh_config, None))
             blocking = Blocking(runner.run, connected)

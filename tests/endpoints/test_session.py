@@ -33,7 +33,7 @@ async def slow_session(loop):
     client = SftpClient("a", stream)
     await client.start()
     link = SimpleNamespace(host=SimpleNamespace(identity="a"), close=lambda: None)
-    return Session(SshSite("a"), None, link, client, 0), answer
+    return Session(SshSite("a"), None, link, client, None), answer
 
 
 def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):

@@ -10,6 +10,7 @@ from hpcferry.endpoints.sftp.session import Session
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh.config import resolve
+from hpcferry.ssh.sharing.logins import SharedLogins
 from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_TRANSPORTS
 
@@ -38,12 +39,12 @@ def test_idle_channels_are_opened_again_on_the_same_login(strict, ferry, tmp_pat
     assert strict.logins == 1
 
 
-def test_an_open_file_and_a_silent_command_outlast_the_timeout(strict, centers, transport):
+def test_an_open_file_and_a_silent_command_outlast_the_timeout(strict, centers, transport, home):
     path = os.fsencode(strict.root / "f")
 
     async def work():
         site = SshSite("a", transport=transport)
-        session = await Session.open(site, resolve(site, centers.ssh_config), None)
+        session = await Session.open(site, resolve(site, centers.ssh_config), None, SharedLogins(home))
         try:
             await session.open_data_channels().result()
             endpoint = SftpEndpoint(session)

@@ -15,6 +15,7 @@ from hpcferry.cli import (
     file_commands,
     job_commands,
     json_report,
+    login_commands,
     migration_commands,
     pace_commands,
     routine_commands,
@@ -40,6 +41,7 @@ _EXAMPLES = """\b
 Examples:
   hpcferry demo
   hpcferry check fau
+  hpcferry login fau
   hpcferry copy fau:/lustre/run42 dresden:/data
   hpcferry sync fau:/lustre/run42 dresden:/data --delete
   hpcferry resume"""
@@ -87,6 +89,7 @@ for _command in (
     agent,
     completion,
     jobs,
+    *login_commands.ALL,
     *job_commands.ALL,
     *file_commands.ALL,
     *pace_commands.ALL,

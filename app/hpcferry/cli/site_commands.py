@@ -9,14 +9,17 @@ import click
 from hpcferry.cli import json_report
 from hpcferry.cli.add_site import add
 from hpcferry.cli.import_sites import import_sites
+from hpcferry.cli.login_commands import emit_login
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import SiteName
 from hpcferry.model.sites.kinds import settings_of
+from hpcferry.model.sites.logins import HeldBy, LoginState, SharedLogin
 from hpcferry.model.sites.ssh import require_ssh
 from hpcferry.model.text import counted, shown
 from hpcferry.system.programs import has_terminal
+from hpcferry.wording.logins import state_text
 
 
 @click.group(invoke_without_command=True)
@@ -32,22 +35,51 @@ def sites(context: click.Context, as_json: bool) -> None:
 @json_option
 @click.pass_obj
 def list_sites(program: Program, as_json: bool) -> None:
-    """List the saved sites and the hosts of your SSH config."""
+    """List the saved sites and the hosts of your SSH config, and show which are logged in."""
     with program.driver() as driver:
         saved = {site.name: site for site in driver.wait(driver.engine.saved_sites())}
         names = list(dict.fromkeys([*saved, *driver.wait(driver.engine.config_hosts())]))
-    width = max(map(len, names), default=0)
-    for name in names:
-        site = saved.get(name)
-        if as_json:
+        logins = driver.wait(driver.engine.logins.all())
+        # A login of the same name may have been made with another SSH config, or before the site was changed.
+        logged_in = {login.site for login in logins if login.state is not LoginState.NO_ANSWER}
+        serving = {name: driver.wait(driver.engine.logins.serving(name)) for name in logged_in}
+    if as_json:
+        for name in names:
+            site = saved.get(name)
             json_report.emit(
                 "site", name=name, saved=bool(site), **(settings_of(site.split_secret()[0]) if site else {})
             )
-        else:
-            print(f"{name:<{width}}  {shown(site.address_text) if site else '(from the SSH config)'}")
-    if not names and not as_json:
+        for login in logins:
+            emit_login(login)
+        return
+    addresses = {name: shown(saved[name].address_text) if name in saved else "(from the SSH config)" for name in names}
+    _print_table(_site_rows(addresses, logins, serving))
+    if not names:
         say("There are no sites yet. Add one with: hpcferry sites add NAME user@host")
         say("To take over the sites of rclone, AWS, s3cmd or mc: hpcferry sites import")
+
+
+def _site_rows(
+    addresses: dict[str, str], logins: list[SharedLogin], serving: dict[str, list[SharedLogin]]
+) -> list[tuple[str, str, str]]:
+    """Returns a row for each site with the state of its login, and then a row for each further login."""
+    states: dict[str, str] = {}
+    further = []
+    for login in sorted(logins, key=lambda login: login.held_by is HeldBy.WINDOW):
+        if login.site in serving and login.id not in {served.id for served in serving[login.site]}:
+            further.append((login.title, login.address, f"{state_text(login)} (with other settings)"))
+        elif login.site in addresses and login.site not in states and not login.is_shell_host:
+            states[login.site] = state_text(login)
+        else:
+            further.append((login.title, login.address, state_text(login)))
+    return [(name, address, states.get(name, "")) for name, address in addresses.items()] + further
+
+
+def _print_table(rows: list[tuple[str, str, str]]) -> None:
+    name_width = max((len(name) for name, _, _ in rows), default=0)
+    address_width = max((len(address) for _, address, _ in rows), default=0)
+    for name, address, state in rows:
+        print(f"{name:<{name_width}}  {address:<{address_width}}  {state}".rstrip())
 
 
 sites.add_command(add)

@@ -13,6 +13,7 @@ from hpcferry.model.sites.checks import Finding, Step
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.prompter import LoginServices
+from hpcferry.ssh.sharing.logins import SharedLogins
 from hpcferry.system.tasks import SharedTask, in_thread
 
 QUICK_PROBE_SECONDS = 3.0  # for a site behind a VPN, which is often out of reach
@@ -26,9 +27,10 @@ _Key = tuple[Site, Path | None]
 class Sites:
     """Opens and shares the logins to all sites. In all methods, the name None means this computer."""
 
-    def __init__(self, services: LoginServices, book: SiteBook, transport: Transport) -> None:
+    def __init__(self, services: LoginServices, book: SiteBook, transport: Transport, shared: SharedLogins) -> None:
         self._local = LocalEndpoint()
-        self._connectors = kinds.connectors(services, transport)
+        self._connectors = kinds.connectors(services, transport, shared)
+        self._shared = shared
         self._emit = services.emit
         self._book = book
         self._logins: dict[_Key, Login] = {}
@@ -168,6 +170,8 @@ class Sites:
                 self.disconnect(name)
 
     def disconnect(self, name: str) -> None:
+        """Closes the logins to a site, also for the other programs that use them."""
+        self._shared.cut(name)
         for login in self._logins_to(name):
             login.close()
 

@@ -26,6 +26,7 @@ from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.importing import ImportCommands
+from hpcferry.engine.logins import LoginCommands, SshSites
 from hpcferry.engine.loop import Loop
 from hpcferry.engine.migrating import MigrationCommands
 from hpcferry.engine.questions import Questions
@@ -51,6 +52,7 @@ from hpcferry.model.jobs.saved import PastRun
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.settings import Settings, Vpn
 from hpcferry.model.sites.checks import Finding
+from hpcferry.model.sites.logins import SharedLogin
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import NewKey, Transport
 from hpcferry.model.text import shown
@@ -60,9 +62,10 @@ from hpcferry.routes.hop.vpn_switching import HoppingJobs
 from hpcferry.ssh.config_file import host_names, user_config
 from hpcferry.ssh.new_key import make_key
 from hpcferry.ssh.prompter import LoginServices
+from hpcferry.ssh.sharing.logins import SharedLogins
 from hpcferry.system.home import default_home
 from hpcferry.system.log_file import LogFile
-from hpcferry.system.tasks import SharedTask
+from hpcferry.system.tasks import SharedTask, all_of
 
 
 class Engine:
@@ -70,7 +73,8 @@ class Engine:
 
     Commands return futures, which fail only with `FerryError`. `listener` is called on the engine's thread. With
     `wait_forever`, jobs wait as long as it takes for the network or for free space. Without it, they pause.
-    With `offers_routes`, the status of a long copy can hold the offer of a faster route.
+    With `offers_routes`, the status of a long copy can hold the offer of a faster route. With `offers_logins`, other
+    programs of the user can use this engine's SSH logins.
     """
 
     def __init__(
@@ -81,6 +85,7 @@ class Engine:
         home: Path | None = None,
         wait_forever: bool = False,
         offers_routes: bool = False,
+        offers_logins: bool = False,
         transport: Transport = Transport.AUTO,
     ) -> None:
         home = home or default_home()
@@ -93,7 +98,8 @@ class Engine:
         self._book = SiteBook(home)
         self._vault = Vault()
         logins = LoginServices(self._questions, self._vault, self._emit)
-        self._sites = Sites(logins, self._book, transport)
+        self._shared = SharedLogins(home, offers_logins=offers_logins)
+        self._sites = Sites(logins, self._book, transport, self._shared)
         self._agent = AgentService(home, self._ssh_config, self._book, self._journal, self._sites, logins)
         self._home = home
         self._settings = SettingsFile(home)
@@ -127,6 +133,7 @@ class Engine:
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
         self.importing = ImportCommands(self._loop, self._book, self._vault, self._ssh_config)
+        self.logins = LoginCommands(self._loop, self._shared, SshSites(self._book, self._ssh_config, transport), logins)
         self.program = Housekeeping(self._loop, self._settings, self._log)
 
     def _emit(self, event: Event) -> None:
@@ -393,6 +400,17 @@ class Engine:
 
         return self._command(work)
 
+    def end_login(self, login: SharedLogin) -> Future[None]:
+        """Ends a shared login for all programs. This program's jobs that use it are paused first."""
+
+        async def work() -> None:
+            pausing = SharedTask(all_of(map(self._scheduler.pause_at, login.used_here_for)))
+            await asyncio.wait([pausing.task], timeout=3)  # a job at a site that hangs cannot stop by itself
+            await self._shared.log_out(lambda record: record.id == login.id)
+            await pausing.result()
+
+        return self._command(work)
+
     # The program
 
     def load_layout(self) -> Future[dict[str, Any]]:
@@ -423,6 +441,7 @@ class Engine:
         # Commands are cancelled before the sites are disconnected, so that they can remove their temporary files.
         if commands := self._loop.cancel_commands():
             await asyncio.wait(commands, timeout=6)
+        await self._shared.close()
         self._sites.disconnect_all()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:

@@ -15,6 +15,7 @@ _ALWAYS = (
     Command.MIGRATE,
     Command.SITES,
     Command.NEW_SITE,
+    Command.LOGINS,
     Command.HOP_SETTINGS,
     Command.FILTERS,
     Command.BANDWIDTH,

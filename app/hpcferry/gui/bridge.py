@@ -25,7 +25,7 @@ class Bridge(QObject):
 
     def __init__(self, ssh_config: Path | None, home: Path | None, transport: Transport = Transport.AUTO) -> None:
         super().__init__()
-        self._closed = False
+        self.closed = False
         self._site_states: dict[str, SiteState] = {}
         self._posted.connect(self._run, Qt.ConnectionType.QueuedConnection)
         self.engine = Engine(
@@ -34,6 +34,7 @@ class Bridge(QObject):
             home=home,
             wait_forever=True,
             offers_routes=True,
+            offers_logins=True,
             transport=transport,
         )
 
@@ -77,9 +78,9 @@ class Bridge(QObject):
         self.happened.emit(event)
 
     def _run(self, call: Callable[[], None]) -> None:
-        if not self._closed:
+        if not self.closed:
             call()
 
     def close(self, layout: dict[str, Any] | None = None) -> None:
-        self._closed = True
+        self.closed = True
         self.engine.close(layout)

@@ -74,6 +74,7 @@ class Command(enum.Enum):
     PRESET = _Entry("&Sites", "Add one from a &preset…")
     IMPORT = _Entry("&Sites", "&Import from rclone, AWS, s3cmd or mc…")
     TEST = _Entry("&Sites", "&Test connection…")
+    LOGINS = _Entry("&Sites", "&Logins…")
     HOP_SETTINGS = _Entry("&Sites", "&VPNs and cache…", starts_group=True)
     KEYS = _Entry("&Help", "&Keyboard shortcuts", ("F1",))
     DEMO = _Entry("&Help", "Open the &demo")

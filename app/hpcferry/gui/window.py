@@ -32,6 +32,7 @@ from hpcferry.gui.routine.lists import HistoryTab, SavedTab
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.hop_settings import VpnAndCacheDialog
+from hpcferry.gui.sites.logins import KnownLogins, LoginsDialog
 from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.tab_order import step_focus
 from hpcferry.gui.tools.editing import choose_editor
@@ -65,12 +66,16 @@ class Window(QMainWindow):
         self.setWindowTitle("HPC Ferry (demo)" if demo else "HPC Ferry")
         self.bridge = bridge
         self.directory = KnownSites(bridge)
-        self.panes = Pane(bridge, self.directory, "Left pane"), Pane(bridge, self.directory, "Right pane")
+        self.logins = KnownLogins(bridge, self)
+        self.panes = (
+            Pane(bridge, self.directory, self.logins, "Left pane"),
+            Pane(bridge, self.directory, self.logins, "Right pane"),
+        )
         self.active = self.panes[0]
         self._notifier = notifier = Notifier(self)
         self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
-        self.closing = CloseHandler(self, bridge, notifier)
+        self.closing = CloseHandler(self, bridge, notifier, self.logins)
         self.banner = Banner(bridge, notifier)
         self.jobs = JobList(bridge)
         self.log = LogView(bridge)
@@ -179,6 +184,7 @@ class Window(QMainWindow):
             Command.SITES: lambda: self._edit_sites(self.active.site or next(iter(self.directory.names), None)),
             Command.NEW_SITE: lambda: self._edit_sites(None),
             Command.TEST: lambda: self._test_site(self.active.site),
+            Command.LOGINS: lambda: LoginsDialog(self, self.bridge, self.logins).show(),
             Command.HOP_SETTINGS: self._with_settings(self._edit_hop_settings),
         }
 

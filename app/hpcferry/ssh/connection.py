@@ -2,10 +2,12 @@
 
 import abc
 import enum
+import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from typing import Protocol
 
-from hpcferry.agent.guard import Guard
+from hpcferry.agent.wire import Bind
 from hpcferry.model.errors import ConnectError
 from hpcferry.model.sites.checks import Step
 from hpcferry.ssh.config import HostConfig
@@ -24,6 +26,12 @@ class Service(enum.Enum):
     SHELL = "sh"
 
 
+class AgentServer(Protocol):
+    """Answers a center's requests for the agent: a guard, or what passes the requests on to a guard."""
+
+    def serve(self, stream: ByteStream, first: Bind | None = None) -> None: ...
+
+
 class Connection(abc.ABC):
     """One SSH login. It must be created and used on the engine's loop."""
 
@@ -34,14 +42,17 @@ class Connection(abc.ABC):
         self.prompter = prompter
         self.on_close: Callable[[], None] = lambda: None
         self.closed = False
+        self.login_seconds = 0.0
         # Fingerprints of the keys that the server accepted, or None if unknown.
         self.accepted_keys: set[str] | None = None
         self._hop = host.hops[0]  # the host whose login is in progress
 
     async def log_in(self, first: Service) -> None:
         """Logs in to the host. `first` is the service that the caller will open first."""
+        start = time.monotonic()
         try:
             await self._log_in(first)
+            self.login_seconds = time.monotonic() - start
             await self.prompter.succeeded()
         except BaseException as error:
             self.close()
@@ -80,5 +91,5 @@ class Connection(abc.ABC):
         return False
 
     @abc.abstractmethod
-    def forwarding(self, guard: Guard) -> AbstractAsyncContextManager[ByteStream | None]:
+    def forwarding(self, guard: AgentServer) -> AbstractAsyncContextManager[ByteStream | None]:
         """Opens a shell that has `guard` as its SSH agent."""

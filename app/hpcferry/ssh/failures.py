@@ -87,7 +87,7 @@ def declined(host: HostConfig, notes: Sequence[str]) -> LoginFailed:
     return LoginFailed(
         host.site,
         " ".join([*dict.fromkeys(notes), f"{host.site} asks for a password or code, and none was given."]),
-        "Connect again to enter it; a script can supply it through SSH_ASKPASS.",
+        "Connect again to enter it. For scripts, run “hpcferry login” on a terminal first, or set SSH_ASKPASS.",
     )
 
 

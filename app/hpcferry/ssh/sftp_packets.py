@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from hpcferry.model.files.entries import Entry, Kind
 
 MAX_PACKET = 1 << 20
+# The start of a server's first packet. Start-up files such as .bashrc may print text before it.
+VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
 
 _U32 = struct.Struct(">I")
 _U64 = struct.Struct(">Q")
@@ -109,6 +111,13 @@ def string(value: bytes) -> bytes:
 def header(kind: int, number: int, body_size: int) -> bytes:
     """Returns a packet's header. `number` is the request id, or the protocol version in INIT and VERSION."""
     return _HEAD.pack(body_size + 5, kind, number)
+
+
+def are_openssh_extensions(names: set[bytes]) -> bool:
+    """Other servers have no extensions, or some of their own."""
+    return bool(names) and all(
+        name.endswith(b"@openssh.com") or name in (b"copy-data", b"home-directory") for name in names
+    )
 
 
 class Packet:

@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import math
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +18,17 @@ from hpcferry.model.errors import (
     WriteFailed,
 )
 from hpcferry.model.text import shown, shown_lines
-from hpcferry.ssh.sftp_packets import Framer, Malformed, Packet, PacketType, Status, header, string
+from hpcferry.ssh.sftp_packets import (
+    VERSION_PACKET,
+    Framer,
+    Malformed,
+    Packet,
+    PacketType,
+    Status,
+    are_openssh_extensions,
+    header,
+    string,
+)
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask
 
@@ -31,7 +40,6 @@ _SMALLEST_REQUEST = 1 << 10
 _LARGEST_REQUEST = 255 << 10
 _GREETING_SECONDS = 60
 _MAX_STARTUP_OUTPUT = 64 << 10
-_VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
 
 Reply = asyncio.Future[Packet]
 
@@ -93,10 +101,7 @@ class SftpClient:
 
     @property
     def is_openssh(self) -> bool:
-        """True if the extensions are those of OpenSSH. Other servers have no extensions, or some of their own."""
-        return bool(self.extensions) and all(
-            name.endswith(b"@openssh.com") or name in (b"copy-data", b"home-directory") for name in self.extensions
-        )
+        return are_openssh_extensions(self.extensions)
 
     async def start(self) -> None:
         self._stream.start(self._received, self.close)
@@ -228,7 +233,7 @@ class SftpClient:
         Start-up files such as .bashrc may print text before that packet.
         """
         self._startup_output += data
-        if match := _VERSION_PACKET.search(self._startup_output):
+        if match := VERSION_PACKET.search(self._startup_output):
             self._found_first_packet = True
             data = self._startup_output[match.start() :]
             self._startup_output = self._startup_output[: match.start()]

@@ -16,6 +16,7 @@ from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.prompter import LoginServices, secret_names
+from hpcferry.ssh.sharing.logins import SharedLogins
 from hpcferry.system.tasks import in_thread
 
 _MOST_HANG_UPS = 2  # a single hang-up can be a coincidence
@@ -24,7 +25,8 @@ _MOST_HANG_UPS = 2  # a single hang-up can be a coincidence
 class SshConnector:
     """Connects to SSH sites. Unless `transport` is AUTO, it overrides each site's own transport setting."""
 
-    def __init__(self, services: LoginServices, transport: Transport) -> None:
+    def __init__(self, services: LoginServices, transport: Transport, shared: SharedLogins) -> None:
+        self._shared = shared
         self._services = services
         self._transport = transport
         # How often each site has hung up when it was asked for a shell, as some SFTP-only servers do.
@@ -46,7 +48,7 @@ class SshConnector:
 
     async def _log_in(self, site: SshSite, ssh_config: Path | None, host: HostConfig) -> Login:
         try:
-            session = await Session.open(site, host, self._services)
+            session = await Session.open(site, host, self._services, self._shared)
         except KeyChanged as error:
             if site.vpn:  # on another network, the same address may be another host
                 raise WrongNetwork(site.name, site.vpn, str(error)) from error

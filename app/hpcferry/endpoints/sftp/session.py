@@ -23,6 +23,7 @@ from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.idle_channels import ReopeningStream
 from hpcferry.ssh.prompter import LoginServices
 from hpcferry.ssh.sftp_packets import PacketType, string
+from hpcferry.ssh.sharing.logins import SharedLogins
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask, all_of, both, in_thread
 
@@ -45,7 +46,7 @@ class Session:
         services: LoginServices,
         connection: Connection,
         first: SftpClient,
-        login_seconds: float,
+        shared: SharedLogins,
     ) -> None:
         self.site = settings.name
         self.address = connection.host.identity
@@ -66,16 +67,14 @@ class Session:
         self._shell: SharedTask[Shell | None] | None = None
         self._gnu_shell: SharedTask[Shell | None] | None = None
         self._adding_logins: SharedTask[None] | None = None
-        self._login_seconds = login_seconds
+        self._shared = shared
         first.on_end = connection.close
         connection.on_close = self._ended
 
     @staticmethod
-    async def open(settings: SshSite, host: HostConfig, services: LoginServices) -> "Session":
-        start = time.monotonic()
-        connection = await connect(settings, host, services, Service.SFTP)
+    async def open(settings: SshSite, host: HostConfig, services: LoginServices, shared: SharedLogins) -> "Session":
+        connection = await shared.connect(settings, host, services, Service.SFTP)
         name = settings.name
-        seconds = time.monotonic() - start
         try:
             if not (first := await _open_client(connection)):
                 raise LoginFailed(
@@ -86,7 +85,7 @@ class Session:
             if isinstance(error, ConnectError):
                 error.step = Step.SFTP
             raise
-        return Session(settings, services, connection, first, seconds)
+        return Session(settings, services, connection, first, shared)
 
     @property
     def closed(self) -> bool:
@@ -159,7 +158,10 @@ class Session:
         self.on_close()
 
     async def _log_in_again(self, host: HostConfig, first: Service, *, silent: bool) -> Connection:
-        connection = await connect(self._settings, host, self._services, first, silent=silent)
+        if silent:  # a login that adds speed needs a TCP connection of its own
+            connection = await connect(self._settings, host, self._services, first, silent=True)
+        else:
+            connection = await self._shared.connect(self._settings, host, self._services, first)
         self._extra_connections.append(connection)
         if self.closed:
             connection.close()
@@ -204,7 +206,7 @@ class Session:
         # The browsing channel also carries data only if there are fewer than two other channels.
         self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
         # A login counts as unattended only if it was quick. A slow one has waited for a tap on a security key or phone.
-        unattended = not first.prompter.has_asked and self._login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
+        unattended = not first.prompter.has_asked and first.login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
         if unattended and self.round_trip > FAR_SECONDS:
             self._adding_logins = SharedTask(self._add_logins(min(_CHANNELS_PER_EXTRA_LOGIN, limit)))
         # A copy within one site needs two handles for each file, and folders need some too.

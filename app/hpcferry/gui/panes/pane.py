@@ -22,6 +22,7 @@ from hpcferry.gui.panes.path_bar import PathBar
 from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.sites.logins import KnownLogins
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
@@ -36,10 +37,11 @@ class Pane(QWidget):
     changed = Signal()
     file_opened = Signal(object)  # the file's Location
 
-    def __init__(self, bridge: Bridge, directory: KnownSites, name: str) -> None:
+    def __init__(self, bridge: Bridge, directory: KnownSites, logins: KnownLogins, name: str) -> None:
         super().__init__()
         self._bridge = bridge
         self._directory = directory
+        self._logins = logins
         self._failed_site: str | None = None
         self._listing: Listing | None = None
         self._active = False
@@ -111,6 +113,7 @@ class Pane(QWidget):
         self.chooser.other_wanted.connect(self._offer_to_connect)
         self.connect_page.chosen.connect(self._connect_to)
         self._directory.changed.connect(self._list_sites)
+        self._logins.changed.connect(self._show_site)
         self.bookmark_button.chosen.connect(self.open_path)
         self.bookmark_button.toggle_wanted.connect(self._set_bookmark)
         self.path_bar.chosen.connect(self.open_path)
@@ -265,13 +268,19 @@ class Pane(QWidget):
                 self.navigator.go_offline(self._listing)
             self._show_state()
 
+    def _show_site(self) -> None:
+        place = self.navigator.pending_location or self.navigator.here
+        if not place:
+            self.chooser.show_nothing()
+        elif site := place.site:
+            self.chooser.show_site(site, self._bridge.state_of(site), self._vpn, self._logins.until(site))
+        else:
+            self.chooser.show_site(None, None)
+
     def _show_state(self) -> None:
         here = self.navigator.here
         goal = self.navigator.pending_location
-        if place := goal or here:
-            self.chooser.show_site(place.site, self._bridge.state_of(place.site) if place.site else None, self._vpn)
-        else:
-            self.chooser.show_nothing()
+        self._show_site()
         if goal and (not here or goal.site != here.site):
             self.messages.hide()
             self._show_waiting()

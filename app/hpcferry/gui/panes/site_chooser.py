@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.widgets import Chooser, ElidedLabel, Symbol, row
 from hpcferry.model.events import SiteState
+from hpcferry.wording.logins import until_text
 
 _DOTS = {
     SiteState.CONNECTED: ("circle", look.good),
@@ -43,13 +44,16 @@ class SiteChooser(QWidget):
             self.box.addItem(look.icon(icon_of(site)), site)
         self.box.addItem(look.icon("plus"), "Connect to a center…")
 
-    def show_site(self, site: str | None, state: SiteState | None, vpn: str = "") -> None:
+    def show_site(self, site: str | None, state: SiteState | None, vpn: str = "", until: float | None = None) -> None:
+        """`until` is when the site's login ends, if `hpcferry login` keeps it."""
         if site not in self._sites:
             self.set_sites([name for name in (*self._sites, site) if name], self._icon_of)
         self.box.setCurrentIndex(self._sites.index(site))
         self._show_state(state)
         if vpn and state is SiteState.DISCONNECTED:
             self.state.setText("needs its VPN")
+        elif until and state is SiteState.CONNECTED:
+            self.state.setText(f"connected until {until_text(until)}")
 
     def show_nothing(self) -> None:
         self.box.setCurrentIndex(len(self._sites))

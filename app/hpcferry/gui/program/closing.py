@@ -1,4 +1,4 @@
-"""Decides what happens when the window is closed while jobs run. The program can continue in the system tray."""
+"""Decides what happens when the window is closed while it is needed. The program can continue in the system tray."""
 
 from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtGui import QIcon
@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QMenu, QSystemTrayIcon, Q
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.notify import Notifier
+from hpcferry.gui.sites.logins import KnownLogins
 from hpcferry.model.events import Asked, Event, JobChanged, NeedLogin, RunEnded
 from hpcferry.model.jobs.status import JobStatus
 from hpcferry.model.settings import OnClose
@@ -17,22 +18,28 @@ from hpcferry.system.shipped import resource
 class CloseHandler(QObject):
     quit_wanted = Signal()
 
-    def __init__(self, window: QWidget, bridge: Bridge, notifier: Notifier) -> None:
+    def __init__(self, window: QWidget, bridge: Bridge, notifier: Notifier, logins: KnownLogins) -> None:
         super().__init__(window)
         self._window = window
         self._bridge = bridge
         self._notifier = notifier
+        self._logins = logins
         self._running: dict[int, JobStatus] = {}  # the active jobs that would stop if this program quit
         self._asking = False
         self.tray: QSystemTrayIcon | None = None
         window.installEventFilter(self)
         bridge.happened.connect(self._happened)
 
+    @property
+    def _lent_sites(self) -> list[str]:
+        """The sites whose logins other programs are using through this window."""
+        return [login.title for login in self._logins.all if login.is_held_here and login.users]
+
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() != QEvent.Type.Close:
             return False
         app = QApplication.instance()
-        if not self._running or (isinstance(app, QApplication) and app.isSavingSession()):
+        if not (self._running or self._lent_sites) or (isinstance(app, QApplication) and app.isSavingSession()):
             self.quit_wanted.emit()
             return False
         event.ignore()
@@ -43,7 +50,7 @@ class CloseHandler(QObject):
         return True
 
     def quit(self) -> None:
-        self._apply_choice(OnClose.ASK if self._running else OnClose.QUIT)
+        self._apply_choice(OnClose.ASK if self._running or self._lent_sites else OnClose.QUIT)
 
     def _apply_choice(self, choice: object) -> None:
         if choice is OnClose.QUIT:
@@ -65,9 +72,18 @@ class CloseHandler(QObject):
         count = len(self._running)
         self._restore_window()
         heading = f"{counted(count, 'transfer')} {'is' if count == 1 else 'are'} still running"
-        dialog = DecisionDialog(self._window, "HPC Ferry", heading, "progress-clock")
+        lent = ", ".join(self._lent_sites)
+        dialog = DecisionDialog(
+            self._window, "HPC Ferry", heading if count else "The window's login is in use", "progress-clock"
+        )
         always = QCheckBox("Al&ways do this")
-        dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
+        if count:
+            dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
+        if lent:
+            dialog.say(
+                f"A command or a scheduled job is using this window's login to {lent}. If you quit, it must log in by "
+                "itself. If it cannot, its transfer pauses, and you can resume it later."
+            )
         dialog.body.addWidget(always)
         where = "in the &tray" if QSystemTrayIcon.isSystemTrayAvailable() else "&minimized"
         dialog.add_choice(f"Go on {where}", lambda: OnClose.TRAY, default=True)

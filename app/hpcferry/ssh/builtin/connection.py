@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import paramiko
 
-from hpcferry.agent.guard import Guard
 from hpcferry.model.errors import LinkLost
 from hpcferry.ssh import connection
 from hpcferry.ssh.builtin.channel import Channels, ChannelStream
@@ -19,7 +18,7 @@ from hpcferry.ssh.builtin.login import Authenticator
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport
 from hpcferry.ssh.builtin.wire import BROKEN, Wire, open_wire
 from hpcferry.ssh.config import HostConfig
-from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.prompter import Prompter
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import in_thread
@@ -86,7 +85,7 @@ class BuiltinConnection(Connection):
         return not self.closed and all(transport.is_active() and not wire.ended for transport, wire in self._hops)
 
     @contextlib.asynccontextmanager
-    async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
+    async def forwarding(self, guard: AgentServer) -> AsyncIterator[ByteStream | None]:
         """Opens a shell that has `guard` as its agent.
 
         sshd forwards the agent for a whole connection, not for one session. So only one job can forward at a time, and
@@ -100,7 +99,7 @@ class BuiltinConnection(Connection):
                 if stream:
                     stream.close()
 
-    async def open(self, service: Service, guard: Guard | None = None) -> ByteStream | None:
+    async def open(self, service: Service, guard: AgentServer | None = None) -> ByteStream | None:
         transport = self._hops[-1][0]
 
         def on_agent_request(channel: paramiko.Channel) -> None:

@@ -14,13 +14,12 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from hpcferry.agent.client import running_agents
-from hpcferry.agent.guard import Guard
 from hpcferry.agent.listener import listen, serve_no_keys
 from hpcferry.model.errors import LinkLost, Refused
 from hpcferry.model.text import shown_lines
 from hpcferry.ssh import connection
 from hpcferry.ssh.config import HostConfig
-from hpcferry.ssh.connection import Connection, Service
+from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.openssh import command
 from hpcferry.ssh.openssh.askpass import Askpass
 from hpcferry.ssh.openssh.diagnosis import diagnose
@@ -187,7 +186,7 @@ class OpenSshConnection(Connection):
         return True
 
     @contextlib.asynccontextmanager
-    async def forwarding(self, guard: Guard) -> AsyncIterator[ByteStream | None]:
+    async def forwarding(self, guard: AgentServer) -> AsyncIterator[ByteStream | None]:
         """Opens a shell that has `guard` as its agent, using a separate login.
 
         A separate login is needed because a master forwards either for all its sessions or for none, and only to its
