@@ -86,7 +86,7 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     )
     user.press("Ctrl+G", "Space")
     user.until(lambda: answers(user) == ["refused", "denied"])
-    assert "Refused: lakeside asks to log in as root at hilltop" in words(panel)
+    user.until(lambda: "Refused: lakeside asks to log in as root at hilltop" in words(panel))
     user.click("Cut the connection to lakeside", within=panel)
     user.until(lambda: user.window.bridge.state_of("lakeside") is SiteState.DISCONNECTED and not panel.alarms)
 
