@@ -23,6 +23,7 @@ _HEAD = struct.Struct(">II")
 _MESSAGES = 0
 _MAX_MESSAGE = 1 << 20
 _MAX_UNSENT = 256 << 20  # far more than a program ever has in flight
+_LARGE_FRAME = 64 << 10  # copying this much costs more than a second system call
 _SOCKET_BUFFER = 4 << 20
 _FAREWELL_SECONDS = 1
 
@@ -85,7 +86,12 @@ class Link(asyncio.Protocol):
     def send_frame(self, number: int, data: bytes) -> None:
         if self.closed or not self._transport or self._transport.is_closing():
             return
-        self._transport.write(_HEAD.pack(number, len(data)) + data)
+        head = _HEAD.pack(number, len(data))
+        if len(data) < _LARGE_FRAME:
+            self._transport.write(head + data)
+        else:
+            self._transport.write(head)
+            self._transport.write(memoryview(data))
         if self._transport.get_write_buffer_size() > _MAX_UNSENT:
             self._transport.abort()
 

@@ -27,6 +27,43 @@ _LENGTH_BYTES = 4
 _MAX_STARTUP_OUTPUT = 128 << 10
 
 
+# The type, the number, the size of the body, and the pieces of the body.
+_Packet = tuple[int, int, int, list[memoryview]]
+
+
+class _Cutter:
+    """Cuts a byte stream into whole packets. Unlike `Framer` it copies no data, since the bodies are only passed on."""
+
+    def __init__(self) -> None:
+        self.head = b""
+        self._body: list[memoryview] = []
+        self._body_size = 0
+
+    def feed(self, data: bytes) -> list[_Packet]:
+        packets = []
+        rest = memoryview(data)
+        while rest:
+            lacking = _HEAD.size - len(self.head)
+            self.head += rest[:lacking]
+            rest = rest[lacking:]
+            if len(self.head) < _HEAD.size:
+                break
+            length, kind, number = _HEAD.unpack(self.head)
+            size = _LENGTH_BYTES + length - _HEAD.size
+            if size < 0 or length > MAX_PACKET:
+                raise Malformed(f"a packet claims {length:,} bytes")
+            piece = rest[: size - self._body_size]
+            rest = rest[len(piece) :]
+            self._body.append(piece)
+            self._body_size += len(piece)
+            if self._body_size == size:
+                packets.append((kind, number, size, self._body))
+                self.head = b""
+                self._body = []
+                self._body_size = 0
+        return packets
+
+
 class SftpStream(Inbox):
     """What one program sees of a channel. It behaves like a channel of the program's own."""
 
@@ -34,12 +71,13 @@ class SftpStream(Inbox):
         super().__init__()
         self.user = user
         self.handles: set[bytes] = set()  # of the files and folders that the program has open, each with its length
-        self.unsent = bytearray()  # the start of a request whose rest has not arrived yet
+        self.unsent: list[_Packet] = []
+        self._cutter = _Cutter()
         self._channel = channel
 
     def write(self, data: bytes) -> None:
         if not self.ended:
-            self.unsent += data
+            self.unsent += self._cutter.feed(data)
             self._channel.send_requests(self)
 
     def close(self) -> None:
@@ -62,7 +100,7 @@ class SftpChannel:
         self._on_change = on_change
         self._server: ByteStream | None = None
         self._greeting = b""  # the output of start-up files such as .bashrc, and the server's first packet
-        self._unread = bytearray()
+        self._cutter = _Cutter()
         self._last_number = 0
         # For each unanswered request, its stream and its old number. The channel's own requests have no stream.
         self._pending: dict[int, tuple[SftpStream | None, int]] = {}
@@ -124,32 +162,22 @@ class SftpChannel:
         """Sends the stream's complete requests. A part of a request would get mixed up with other programs' data."""
         if not self._server:
             return
-        unsent = stream.unsent
-        at = 0
-        while len(unsent) - at >= _HEAD.size:
-            length, kind, number = _HEAD.unpack_from(unsent, at)
-            end = at + _LENGTH_BYTES + length
-            if end > len(unsent):
-                break
-            if kind == PacketType.INIT:  # the channel has sent its own
-                del unsent[at:end]
-                continue
+        pieces: list[bytes | memoryview] = []
+        for kind, number, size, body in stream.unsent:
             if kind == PacketType.CLOSE:
-                stream.handles.discard(bytes(unsent[at + _HEAD.size : end]))
-            _HEAD.pack_into(unsent, at, length, kind, self._new_number(stream, number))
-            at = end
-        if at:
-            requests = bytes(memoryview(unsent)[:at])
-            del unsent[:at]
-            self._server.write(requests)
+                stream.handles.discard(b"".join(body))
+            if kind != PacketType.INIT:  # the channel has sent its own
+                pieces += header(kind, self._new_number(stream, number), size), *body
+        stream.unsent.clear()
+        if pieces:
+            self._server.write(b"".join(pieces))
 
     def _received(self, data: bytes) -> None:
         self._heard.set()
         if not self.settled.is_set():
             data = self._take_greeting(data)
         if data and not self.ended:
-            self._unread += data
-            self._pass_on_replies()
+            self._pass_on_replies(data)
 
     def _take_greeting(self, data: bytes) -> bytes:
         """Gives all programs the data up to the end of the server's first packet, and returns the rest."""
@@ -169,33 +197,26 @@ class SftpChannel:
             self.close()
         return seen[end:]
 
-    def _pass_on_replies(self) -> None:
-        unread = self._unread
-        replies: dict[SftpStream, list[bytes]] = {}
-        at = 0
-        while len(unread) - at >= _HEAD.size:
-            length, kind, number = _HEAD.unpack_from(unread, at)
-            if not 5 <= length <= MAX_PACKET:
-                self._give_up(_HEAD.pack(length, kind, number))
-                return
-            end = at + _LENGTH_BYTES + length
-            if end > len(unread):
-                break
+    def _pass_on_replies(self, data: bytes) -> None:
+        try:
+            packets = self._cutter.feed(data)
+        except Malformed:
+            self._give_up(self._cutter.head)
+            return
+        replies: dict[SftpStream, list[bytes | memoryview]] = {}
+        for kind, number, size, body in packets:
             if number not in self._pending:
                 self._give_up(header(kind, 0, 0))
                 return
             stream, old_number = self._pending.pop(number)
             if stream and not stream.ended:
                 if kind == PacketType.HANDLE:
-                    stream.handles.add(bytes(unread[at + _HEAD.size : end]))
-                _HEAD.pack_into(unread, at, length, kind, old_number)
-                replies.setdefault(stream, []).append(bytes(memoryview(unread)[at:end]))
+                    stream.handles.add(b"".join(body))
+                replies.setdefault(stream, []).extend((header(kind, old_number, size), *body))
             elif kind == PacketType.HANDLE:
-                self._request(PacketType.CLOSE, bytes(unread[at + _HEAD.size : end]))
-            at = end
-        del unread[:at]
-        for stream, packets in replies.items():
-            stream.deliver(b"".join(packets))
+                self._request(PacketType.CLOSE, b"".join(body))
+        for stream, pieces in replies.items():
+            stream.deliver(b"".join(pieces))
 
     def _give_up(self, wrong_packet: bytes) -> None:
         """Shows every program that the server does not follow the protocol, so that each can tell its user."""
