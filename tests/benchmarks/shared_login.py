@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.race import WORKLOADS, fill, shell_line, timed, two_centers
+from tests.benchmarks.race import ONE_LOGIN, WORKLOADS, fill, shell_line, timed, two_centers
 
 OWN = "ferry"
 SHARED = "ferry-shared"
@@ -46,6 +46,7 @@ def race(work, runs, top, transport):
             for folder in (b.root / "in", home):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
+            (home / "sites.toml").write_text(ONE_LOGIN)  # as at a center that asks for a code
             with logged_in(centers, home, transport) if runner == SHARED else contextlib.nullcontext():
                 logins = b.logins
                 seconds, _ = timed(line, home)

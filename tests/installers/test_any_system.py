@@ -83,6 +83,19 @@ def test_a_folder_goes_to_the_practice_store_and_back(program, demo, run, tmp_pa
     assert contents(tmp_path / "back/run") == contents(source)
 
 
+def test_a_login_in_the_background_serves_later_commands(program, demo, run):
+    _, place = run
+    config = "-F", demo.ssh_config
+    try:
+        [login] = program.events(*config, "login", "lakeside", "--for", "5 min")
+        assert login["state"] == "connected"
+        assert "lines.txt" in program(*config, "ls", place)
+        assert "on the login of" in program(*config, "check", "lakeside")
+    finally:
+        program("logout")
+    assert "logged in" not in program(*config, "sites")
+
+
 def test_the_window_opens_on_the_demo(program):
     screen = {"win32": "windows", "darwin": "cocoa"}.get(sys.platform, "offscreen")
     with open_demo(program, QT_QPA_PLATFORM=screen) as process:

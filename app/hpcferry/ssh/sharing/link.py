@@ -24,6 +24,7 @@ _MESSAGES = 0
 _MAX_MESSAGE = 1 << 20
 _MAX_UNSENT = 256 << 20  # far more than a program ever has in flight
 _LARGE_FRAME = 64 << 10  # copying this much costs more than a second system call
+_READ_BYTES = 1 << 20
 _SOCKET_BUFFER = 4 << 20
 _FAREWELL_SECONDS = 1
 
@@ -48,7 +49,7 @@ class LinkStream(Inbox):
         self.end()
 
 
-class Link(asyncio.Protocol):
+class Link(asyncio.BufferedProtocol):
     """`handlers` answer the other side's calls. `on_close` is called before the streams end."""
 
     def __init__(self, *, is_holder: bool) -> None:
@@ -64,6 +65,7 @@ class Link(asyncio.Protocol):
         self._transport: Any = None
         self._disconnected = asyncio.Event()
         self._hanging_up: asyncio.Task[None] | None = None
+        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._head = b""
         self._message = b""
         self._receiver = _MESSAGES  # the stream whose frame is arriving
@@ -134,11 +136,15 @@ class Link(asyncio.Protocol):
 
     # Receiving
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         self.arrivals += 1
+        data = self._buffer[:nbytes]
         at = 0
-        while at < len(data) and not self.closed:
-            piece = data[at : at + (self._missing or _HEAD.size - len(self._head))]
+        while at < nbytes and not self.closed:
+            piece = bytes(data[at : at + (self._missing or _HEAD.size - len(self._head))])
             at += len(piece)
             if self._missing:
                 self._missing -= len(piece)
