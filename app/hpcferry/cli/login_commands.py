@@ -65,7 +65,8 @@ def logout(program: Program, site: str | None) -> None:
         ended = driver.wait(driver.engine.logins.log_out(name))
     for ended_login in ended:
         in_use = f" It was in use by {counted(ended_login.users, 'program')}." if ended_login.users else ""
-        say(f"Logged out of {ended_login.title}.{in_use}")
+        where = " in the window" if ended_login.held_by is HeldBy.WINDOW else ""
+        say(f"Logged out of {ended_login.title}{where}.{in_use}")
     if not ended:
         say(f"There is no shared login to {name}." if name else "There is no shared login.")
 

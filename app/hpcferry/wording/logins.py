@@ -20,7 +20,7 @@ def state_text(login: SharedLogin) -> str:
         case LoginState.CONNECTED:
             return f"logged in {end}"
         case LoginState.LOST:
-            return f"connection lost; the next use logs in again, {end}"
+            return "connection lost; the next use logs in again"
         case LoginState.OTHER_VERSION:
             return "held by another version of HPC Ferry; log out, and log in again"
         case LoginState.NO_ANSWER:

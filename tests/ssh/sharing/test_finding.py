@@ -12,6 +12,7 @@ import pytest
 from hpcferry.model.errors import LoginFailed
 from hpcferry.model.events import Notice
 from hpcferry.model.sites.logins import LoginState
+from hpcferry.model.sites.ssh import SshSite, Transport
 from tests.rig.center import PASSWORD, USER, eventually
 from tests.rig.ferry import Ferry
 from tests.rig.logins import records
@@ -45,6 +46,12 @@ def test_another_ssh_config_does_not_use_the_login(window, centers, a, home, tmp
     with contextlib.closing(other.engine):
         other.list(a.at())
     assert a.logins == 2
+
+
+def test_the_window_really_tests_a_transport_that_was_just_chosen(window, a):
+    window.list(a.at())
+    findings = window.engine.check(SshSite("a", transport=Transport.OPENSSH)).result()
+    assert f"Logged in as {USER}, with OpenSSH." in [finding.text for finding in findings]
 
 
 def test_a_command_offers_no_login_and_leaves_nothing(ferry, new_ferry, a, home):

@@ -13,7 +13,7 @@ from hpcferry.wording.logins import state_text
 
 _RELOAD_MILLISECONDS = 3000
 _HINT = (
-    "Commands and scheduled jobs use these logins, so they ask for no password or code. "
+    "Commands and scheduled jobs use these logins, so they ask for no password or code.\n"
     "To stay logged in after you close the window, run “hpcferry login SITE” in a terminal."
 )
 

@@ -38,9 +38,12 @@ async def start(home: Path, site: SshSite, host: HostConfig, find: Callable[[], 
     if host.config:
         command += ["-F", str(host.config)]
     command += ["hold-login", *(["--shell-host"] if host.site != site.name else []), "--", site.name]
+    # The program leaves the current folder unless it needs it, because a disk that is in use cannot be ejected.
+    files = [file for hop in host.hops for file in (*hop.identity_files, *hop.certificate_files, *hop.known_hosts)]
+    folder = home if all(file.anchor for file in files) else None
     with tempfile.TemporaryFile() as output:
         try:
-            process = await in_thread(lambda: _spawn(command, home, output))
+            process = await in_thread(lambda: _spawn(command, home, folder, output))
         except OSError as error:
             raise _did_not_start(str(error)) from error
         try:
@@ -63,14 +66,14 @@ def _did_not_start(reason: str) -> Refused:
     return Refused(message.strip(), "Try again. While the window is open, it shares its logins too.")
 
 
-def _spawn(command: list[str], home: Path, output: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Starts a program that outlives this program and its terminal, and keeps neither its pipes nor its folder."""
+def _spawn(command: list[str], home: Path, folder: Path | None, output: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Starts a program that outlives this program and its terminal, and holds none of its pipes open."""
     options: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
         options = {"creationflags": subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP}
     environment = os.environ | {"HPCFERRY_HOME": str(home)}
     process = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=home.anchor, env=environment, **options
+        command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=folder, env=environment, **options
     )
     threading.Thread(target=process.wait, daemon=True).start()
     return process

@@ -38,7 +38,7 @@ class SharedLogins:
         self._home = home
         self._records = Records(home)
         self._offers_logins = offers_logins
-        self._receptions: dict[str, Reception] = {}  # by the key of the login
+        self._receptions: dict[tuple[object, ...], Reception] = {}
         self._connections: weakref.WeakSet[SharedConnection] = weakref.WeakSet()
         self._warnings: set[str] = set()
 
@@ -48,7 +48,7 @@ class SharedLogins:
         if not (records or self._offers_logins):
             return await connect(site, host, services, first)
         key = await in_thread(lambda: login_key(host))
-        own = self._receptions.get(key)
+        own = self._receptions.get(_own_key(key, site))
         if not (own and own.holder.is_connected):
             foreign = [record for record in records if not self._is_own(record)]
             if guest := await self._join_best(foreign, key, site, host, services, first):
@@ -128,9 +128,10 @@ class SharedLogins:
     async def _hold(
         self, key: str, site: SshSite, host: HostConfig, services: LoginServices, first: Service
     ) -> Connection:
-        reception = self._receptions.get(key)
+        reception = self._receptions.get(_own_key(key, site))
         if not reception or reception.closed.is_set():
-            reception = self._receptions[key] = Reception(Holder(site, host, services), self._records, HeldBy.WINDOW)
+            reception = Reception(Holder(site, host, services), self._records, HeldBy.WINDOW)
+            self._receptions[_own_key(key, site)] = reception
         reception.holder.site = site
         reception.holder.host = host
         connection = HeldConnection(site.name, host, services, reception.holder)
@@ -233,6 +234,11 @@ class SharedLogins:
         for reception in self._receptions.values():
             reception.close(Farewell.QUIT)
         await all_of(reception.wait_until_told() for reception in self._receptions.values())
+
+
+def _own_key(key: str, site: SshSite) -> tuple[object, ...]:
+    """The window logs in anew after a change to these settings, so that the change takes effect and can be tested."""
+    return key, site.transport, site.max_channels
 
 
 def _is_worth_listing(answer: Contact) -> bool:

@@ -88,6 +88,12 @@ class ChannelPool:
     def _free(self) -> int:
         return self._limit - len(self._sftp) - len(self._shells)
 
+    @property
+    def _has_plenty(self) -> bool:
+        """Whether a channel is left for something that no program really needs."""
+        coming = _DATA_CHANNELS - sum(channel.for_data for channel in self._sftp)
+        return not self._has_low_limit and self._free - coming > _KEPT_FOR_SHELLS
+
     async def _open_sftp(self, user: object) -> ByteStream | None:
         """Returns a stream for browsing if the user has none, and otherwise a stream for data."""
         for_data = any(not channel.for_data for channel in self._channels_of(user))
@@ -135,7 +141,7 @@ class ChannelPool:
             return self._free > 0 and open_now < min(_DATA_CHANNELS, max(1, self._limit - 2))
         if not open_now:
             return True
-        return open_now < _BROWSING_CHANNELS and self._free > _KEPT_FOR_SHELLS and not self._has_low_limit
+        return open_now < _BROWSING_CHANNELS and self._has_plenty
 
     def _sftp_changed(self, channel: SftpChannel) -> None:
         if channel.ended:
@@ -145,10 +151,11 @@ class ChannelPool:
             channel.close()
 
     async def _open_shell(self, user: object) -> ByteStream | None:
-        if any(shell.user is user for shell in self._shells):
-            if self._free <= (0 if self._has_low_limit else _KEPT_FOR_SHELLS):
-                return None
-        elif self._has_low_limit and self._free <= 0:
+        if self._has_low_limit:
+            may_try = self._free > 0
+        else:  # a user's first shell is always tried, because the server may grant more than is usual
+            may_try = self._has_plenty or not any(shell.user is user for shell in self._shells)
+        if not may_try:
             return None
         shell = _Shell(user, self._shell_ended, stays_open=self._first is None)
         self._shells.add(shell)
