@@ -7,12 +7,18 @@ import pytest
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.sites.ssh import Transport
 from tests.rig.buckets import Bucket, client_for, save_site, use_keys
-from tests.rig.center import Centers
+from tests.rig.center import OTHER_OPENSSH, Centers, use_other_openssh
 from tests.rig.ferry import Command, Ferry
 from tests.rig.networks import Networks
 from tests.rig.store_servers import shared_server
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def openssh(tmp_path_factory):
+    if OTHER_OPENSSH:
+        use_other_openssh(tmp_path_factory.mktemp("openssh"))
 
 
 @pytest.fixture(autouse=True)

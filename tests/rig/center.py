@@ -1,6 +1,7 @@
 """A real OpenSSH server on loopback, with an account that exists for it alone."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -17,7 +18,14 @@ USER = "researcher"
 PASSWORD = "correct horse ü"
 _TOTP_SECRET = "3132333435363738393031323334353637383930"
 _HERE = Path(__file__).parent
-SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server")
+# The folder of another OpenSSH to test with, in place of this system's. It holds bin/ and libexec/.
+OTHER_OPENSSH = os.environ.get("HPCFERRY_TEST_OPENSSH") and Path(os.environ["HPCFERRY_TEST_OPENSSH"]).absolute()
+SFTP_SERVERS = (
+    *([f"{OTHER_OPENSSH}/libexec/sftp-server"] if OTHER_OPENSSH else []),
+    "/usr/lib/openssh/sftp-server",
+    "/usr/libexec/openssh/sftp-server",
+    "/usr/lib/ssh/sftp-server",
+)
 # Unlike internal-sftp, this leaves the fault filter in place.
 SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
 # Root may give a file any group. Other users may choose only among their own groups.
@@ -29,6 +37,21 @@ def program(name):
     found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
     assert found, f"{name} is not installed; installers/test installs what the tests need"
     return found
+
+
+def use_other_openssh(folder):
+    """Puts the other OpenSSH first on the PATH, without the programs that came with it, such as openssl and kinit."""
+    for name in ("ssh", "sshd", "ssh-add", "ssh-agent", "ssh-keygen", "sftp"):
+        assert (OTHER_OPENSSH / "bin" / name).exists(), f"HPCFERRY_TEST_OPENSSH names a folder with no bin/{name}"
+        (folder / name).symlink_to(OTHER_OPENSSH / "bin" / name)
+    os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
+
+
+@functools.cache
+def openssh_version():
+    ssh = f"{OTHER_OPENSSH}/bin/ssh" if OTHER_OPENSSH else "ssh"
+    printed = subprocess.run([ssh, "-V"], capture_output=True, text=True).stderr
+    return tuple(map(int, re.search(r"_(\d+)\.(\d+)", printed).groups()))
 
 
 def free_port():
@@ -62,6 +85,7 @@ class Center:
 
     With `faults`, SFTP passes through faulty_sftp.py, and `set_faults` can change the faults at any time.
     `pam` lists what keyboard-interactive asks for in turn: "password", "code" (TOTP), or "message" (no prompt).
+    With `account`, PAM finds that the account is "locked", or has an "expired password".
     """
 
     address = "127.0.0.1"
@@ -78,6 +102,7 @@ class Center:
         shell="sh",
         environment=None,
         pam=(),
+        account=None,
         host_key_kind="ed25519",
     ):
         self.name = name
@@ -98,9 +123,11 @@ class Center:
         elif "Subsystem" not in sshd:
             sshd += "\nSubsystem sftp internal-sftp"
         environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})
-        if pam:
-            sshd += "\nUsePAM yes\nKbdInteractiveAuthentication yes"
-            environment |= self._pam_stack(pam)
+        # conda-forge builds sshd without PAM.
+        self._sshd_program = "/usr/sbin/sshd" if OTHER_OPENSSH and (pam or account) else program("sshd")
+        if pam or account:
+            sshd += f"\nUsePAM yes\nKbdInteractiveAuthentication {'yes' if pam else 'no'}"
+            environment |= self._pam_stack(pam, account)
         self._start_sshd(sshd, environment)
         if link:
             target = self.port
@@ -134,7 +161,7 @@ class Center:
             "NSS_WRAPPER_GROUP": str(self._private / "group"),
         }
 
-    def _pam_stack(self, steps):
+    def _pam_stack(self, steps, account):
         """Writes PAM settings, and returns the environment in which pam_wrapper shows them to sshd.
 
         The machine's own PAM settings are not used.
@@ -151,6 +178,11 @@ class Center:
         }
         (private / "pam").mkdir()
         lines = [f"auth requisite {modules[step]}" for step in steps]
+        lines += {
+            None: [],
+            "locked": ["account optional pam_echo.so Your project has ended", "account requisite pam_deny.so"],
+            "expired password": ["account required pam_debug.so acct=new_authtok_reqd"],
+        }[account]
         lines += [f"{kind} required pam_permit.so" for kind in ("auth", "account", "session")]
         for service in ("sshd", "other"):
             (private / "pam" / service).write_text("\n".join(lines) + "\n")
@@ -184,7 +216,7 @@ class Center:
                 "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"  # the default takes far longer
             )
             log.write_text("")
-            self._sshd_line = [*ordinary, program("sshd"), "-D", "-f", config, "-E", log], os.environ | environment
+            self._sshd_line = [*ordinary, self._sshd_program, "-D", "-f", config, "-E", log], os.environ | environment
             if self._listen():
                 return
         raise AssertionError(f"sshd did not start: {self.log}")
@@ -270,6 +302,12 @@ class Center:
         A link that is down is silent, as after a VPN switch: nothing is closed, and nothing answers.
         """
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
+
+    def freeze_connections(self):
+        """Makes the present connections silent for good, as after a sleep. New connections work."""
+        for pid in _descendants(self._sshd.pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
 
     def drop_connections(self):
         """Kills the processes of all sessions, and returns their ids."""

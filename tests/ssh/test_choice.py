@@ -124,3 +124,16 @@ def test_a_key_file_in_a_cipher_that_only_openssh_has(ferry, centers, a):
     subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
     ferry.answers = ["open sesame"]
     assert "chosen for the cipher of a key file" in login_text(ferry, "a")
+
+
+@pytest.mark.parametrize("role", ["the host", "its jump host"])
+def test_a_controlmaster_whose_link_has_died_is_passed_over(ferry, centers, stack, tmp_path, monkeypatch, role):
+    monkeypatch.setattr("hpcferry.ssh.openssh.masters.ANSWER_SECONDS", 1)
+    gate = centers.start("gate", ssh=f"ControlPath {tmp_path}/m-%n")
+    a = gate if role == "the host" else centers.start("a", ssh="ProxyJump gate")
+    master = stack.enter_context(subprocess.Popen(["ssh", "-F", centers.ssh_config, "-M", "-N", "gate"]))
+    stack.callback(master.terminate)
+    eventually((tmp_path / "m-gate").exists)
+    gate.freeze_connections()
+    assert ferry.list(a.at()).entries == []
+    assert (gate.logins, master.poll()) == (2, None)

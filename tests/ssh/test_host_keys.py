@@ -1,11 +1,13 @@
 """Host keys are always checked, and known_hosts is only ever appended to."""
 
+import base64
 import subprocess
 
 import pytest
 
 from hpcferry.model.errors import LoginFailed
-from tests.rig.center import PASSWORD, keygen
+from hpcferry.model.sites.ssh import Transport
+from tests.rig.center import PASSWORD, keygen, openssh_version
 from tests.rig.certificates import certify
 from tests.rig.ferry import BOTH_TRANSPORTS
 
@@ -99,8 +101,43 @@ def test_a_host_certificate_of_a_known_authority_needs_no_question(ferry, center
     ids=["another name", "expired", "not yet valid"],
 )
 def test_a_certificate_that_does_not_hold_counts_for_nothing(ferry, centers, tmp_path, options):
-    with pytest.raises(LoginFailed, match="not known yet"):
+    with pytest.raises(LoginFailed, match=r"not known yet.*[Ii]ts certificate"):
         ferry.list(certified_host(centers, tmp_path, *options).at())
+
+
+def test_a_certificate_that_names_no_host_counts_for_nothing(new_ferry, centers, tmp_path, transport):
+    """An older ssh accepts such a certificate, and the openssh transport leaves the decision to it."""
+    ferry = new_ferry(transport=transport if openssh_version() >= (10, 3) else Transport.BUILTIN)
+    with pytest.raises(LoginFailed, match=r"not known yet.*(names no host|lacks principal list)"):
+        ferry.list(certified_host(centers, tmp_path).at())
+
+
+def test_a_certificate_with_a_signature_that_the_config_forbids_counts_for_nothing(ferry, centers, tmp_path):
+    center = certified_host(centers, tmp_path, "-n", "127.0.0.1")
+    centers.configure("CASignatureAlgorithms rsa-sha2-512")
+    with pytest.raises(LoginFailed, match=r"not known yet.*signed with"):
+        ferry.list(center.at())
+
+
+def test_damaged_lines_are_no_keys_and_raise_no_alarm(ferry, centers, a, tmp_path):
+    kind, text, _ = keygen(tmp_path / "old").split()
+    blob = base64.b64decode(text)
+    curve, point, _ = keygen(tmp_path / "curve", "ecdsa").split()
+    off_the_curve = base64.b64decode(point)[:-8] + bytes(8)
+    damaged = [f"{kind} {text[:40]}", f"ssh-rsa {text}", f"ssh-new {text}", f"{kind} AAAA", f"{kind} {text[1:]}"]
+    damaged += [
+        f"{kind} {base64.b64encode(blob + b'x').decode()}",
+        f"{curve} {base64.b64encode(off_the_curve).decode()}",
+    ]
+    centers.known_hosts.write_text("".join(f"[127.0.0.1]:{a.port} {key}\n" for key in damaged))
+    ferry.answers = [True, PASSWORD]
+    ferry.list(a.at())
+    assert a.host_key.split()[1] in centers.known_hosts.read_text()
+
+
+def test_with_strict_checking_a_new_key_is_not_even_offered(ferry, centers, a):
+    centers.configure("StrictHostKeyChecking yes")
+    assert_stopped(ferry, a, "accepts no new key")
 
 
 @pytest.mark.parametrize("revoked", ["ca", "host"])

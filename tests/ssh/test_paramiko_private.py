@@ -10,7 +10,9 @@ from hpcferry.ssh.builtin import handshake, paramiko_private
 from tests.rig.trees import MIB, noise, snapshot, write
 
 
-@pytest.mark.parametrize("name", ["_send_user_message", "_parse_newkeys", "_verify_key", "preferred_keys"])
+@pytest.mark.parametrize(
+    "name", ["_send_user_message", "_parse_newkeys", "_parse_disconnect", "_verify_key", "preferred_keys"]
+)
 def test_what_we_override_is_still_there(name):
     assert name in vars(paramiko.Transport) and name in vars(paramiko_private.ClientTransport)
 

@@ -92,3 +92,27 @@ def test_a_mistake_in_the_settings_is_named(home, text, words):
     (home / "settings.toml").write_text(text)
     with pytest.raises(BadInput, match=f"settings.toml.*{words}"):
         SettingsFile(home).load()
+
+
+def test_a_command_that_stays_is_left_running_and_the_site_answering_decides(ferry, net, tmp_path):
+    stay = f"kill -USR2 {net.b.link_pid}; while [ ! -e {tmp_path}/quit ]; do sleep 0.05; done; touch {tmp_path}/ended"
+    ferry.engine.save_vpn(Vpn("B", stay, automatic=True)).result()
+    start(ferry, net)
+    try:
+        assert net.next_need(ferry) is None and ferry.end().status.state is JobState.DONE
+        ferry.engine.close()
+    finally:
+        (tmp_path / "quit").touch()
+    eventually((tmp_path / "ended").exists)
+
+
+def test_a_command_that_stays_without_effect_leads_to_a_prompt(ferry, net, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.routes.hop.vpn_switching.CONNECT_SECONDS", 0.1)
+    stay = f"while [ ! -e {tmp_path}/quit ]; do sleep 0.05; done; echo Wrong code; exit 1"
+    ferry.engine.save_vpn(Vpn("B", stay, automatic=True)).result()
+    start(ferry, net)
+    try:
+        assert "is still running, but the site does not answer" in net.next_need(ferry).message
+    finally:
+        (tmp_path / "quit").touch()
+    assert "failed with status 1. Wrong code" in net.next_need(ferry).message

@@ -65,8 +65,11 @@ class Agent:
                 return reply.string()
         return None
 
-    def add(self, key: PrivateKey, comment: str, seconds: int) -> bool:
-        message = bytes([MessageType.ADD_CONSTRAINED]) + key.for_agent() + string(comment) + b"\1" + seconds.to_bytes(4)
+    def add(self, key: PrivateKey, comment: str, seconds: int, *, confirm: bool = False) -> bool:
+        """Adds a key for so many seconds. 0 means no limit."""
+        limits = (b"\1" + seconds.to_bytes(4) if seconds else b"") + (b"\2" if confirm else b"")
+        kind = MessageType.ADD_CONSTRAINED if limits else MessageType.ADD
+        message = bytes([kind]) + key.for_agent() + string(comment) + limits
         return bool(self._call(message, MessageType.SUCCESS))
 
     def remove(self, blob: bytes) -> bool:

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa,
 from hpcferry.agent.key_format import Fields, kind_of, plain_key, string
 
 _HASHES: dict[str, hashes.HashAlgorithm] = {
+    "ssh-rsa": hashes.SHA1(),
     "rsa-sha2-256": hashes.SHA256(),
     "rsa-sha2-512": hashes.SHA512(),
     "ecdsa-sha2-nistp256": hashes.SHA256(),

@@ -20,6 +20,7 @@ class MessageType(enum.IntEnum):
     KEYS = 12
     SIGN = 13
     SIGNATURE = 14
+    ADD = 17
     REMOVE = 18
     ADD_CONSTRAINED = 25
     EXTENSION = 27

@@ -12,7 +12,7 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.journal import listings
 from hpcferry.journal.database import Database
-from hpcferry.model.errors import FileError, Unreachable, WrongNetwork
+from hpcferry.model.errors import FileError, TurnedAway, Unreachable, WrongNetwork
 from hpcferry.model.events import Listing
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -91,4 +91,6 @@ class Browser:
         if problem and not (recalled or vpn):
             raise problem
         listing = recalled or Listing(normalized, [], None, offline=True)
-        return dataclasses.replace(listing, problem=problem if isinstance(problem, WrongNetwork) or not vpn else None)
+        return dataclasses.replace(
+            listing, problem=problem if isinstance(problem, WrongNetwork | TurnedAway) or not vpn else None
+        )

@@ -42,6 +42,8 @@ class Dialer:
     address: str
     # Logs in, or raises `ConnectError`. The argument is the timeout for the site's first answer, in seconds.
     log_in: Callable[[float | None], Awaitable[Login]]
+    # Raises `Unreachable` if the given address is the one that the site has on another network.
+    require_network_of: Callable[[str], None] = lambda address: None
 
 
 class Connector(Protocol):

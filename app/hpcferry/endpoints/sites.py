@@ -97,6 +97,7 @@ class Sites:
             if unattended and key in self._last_refusal:
                 raise self._last_refusal[key].with_traceback(None)
             dialer = await self._connectors[site.kind].look_up(site, config)
+            dialer.require_network_of(address or "")
             _require_address(site.name, address, dialer.address)
             if key not in self._logins and key not in self._logging_in:  # another caller may have been faster
                 quiet = unattended and bool(probe_timeout)

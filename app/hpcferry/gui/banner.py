@@ -90,10 +90,10 @@ class Banner(MessageBar):
             case NeedNetwork(job, site):
                 self._job_id = job
                 self._job_state = JobState.WAITING
-                self.show_warning(
-                    f"{site} does not answer. Check your network or VPN; the transfer goes on once it does.",
-                    self._resume("Try now", job),
-                )
+                text = f"{site} does not answer. Check your network or VPN; the transfer goes on once it does."
+                if event.refusal:
+                    text = f"{event.refusal} The transfer tries again by itself."
+                self.show_warning(text, self._resume("Try now", job))
             case NeedLogin(job, error):
                 self._job_id = job
                 self._job_state = JobState.WAITING

@@ -31,9 +31,8 @@ class Hooks:
                 if status.state is not JobState.WAITING:
                     self._waiting_for.pop(status.id, None)
             case NeedNetwork(job, site, message, vpn):
-                self._report_wait(
-                    job, Hook.NEED_NETWORK, {"site": site, "vpn": vpn, "message": message or f"{site} does not answer."}
-                )
+                message = message or event.refusal or f"{site} does not answer."
+                self._report_wait(job, Hook.NEED_NETWORK, {"site": site, "vpn": vpn, "message": message})
             case NeedRoom(job, message):
                 self._report_wait(job, Hook.OUT_OF_SPACE, {"message": message})
             case RunEnded(status, copied, skipped, failed, sent, error):

@@ -10,7 +10,7 @@ from hpcferry.copy.destination.space import SpaceCheck
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.sites import GIVE_UP_SECONDS, LONGEST_RETRY_SECONDS
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import ConnectError, LoginFailed, MustPause, OutOfSpace, Unanswered, Unreachable
+from hpcferry.model.errors import ConnectError, LoginFailed, MustPause, OutOfSpace, TurnedAway, Unanswered, Unreachable
 from hpcferry.model.events import Emit, NeedLogin, NeedNetwork, NeedRoom
 from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.sides import Sides
@@ -68,7 +68,9 @@ class Retries:
         if not self._wait_forever and time.monotonic() - self._stuck_since > GIVE_UP_SECONDS:
             raise MustPause(error.message, "Resume the job when the network is back.") from error
         self._waiting.tell(f"{error.message} Trying again by itself.")
-        self._emit(NeedNetwork(self._job.id, error.site))
+        self._emit(
+            NeedNetwork(self._job.id, error.site, refusal=error.message if isinstance(error, TurnedAway) else "")
+        )
         await self._waiting.rest(self._delay * random.uniform(1, 1.2), error.site)  # centers block bursts of logins
         self._delay = min(2 * self._delay, LONGEST_RETRY_SECONDS)
 

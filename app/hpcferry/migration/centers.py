@@ -14,7 +14,7 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS, Sites
 from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas, shell_of
 from hpcferry.journal.database import Database
-from hpcferry.model.errors import BadInput, Refused, Unreachable, WrongNetwork
+from hpcferry.model.errors import BadInput, Refused, TurnedAway, Unreachable, WrongNetwork
 from hpcferry.model.events import Emit
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.hop import Side
@@ -67,7 +67,7 @@ class Centers:
             try:
                 return await self.connect(name, unattended=asked)
             except Unreachable as error:
-                if not (site.vpn or other_vpn):
+                if isinstance(error, TurnedAway) or not (site.vpn or other_vpn):
                     raise
                 if not asked:
                     need(site)

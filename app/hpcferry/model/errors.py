@@ -156,6 +156,10 @@ class WrongNetwork(Unreachable):
         super().__init__(site, message, advice, detail, step=Step.HOST_KEY)
 
 
+class TurnedAway(Unreachable):
+    """The site has answered, and said that it takes no login now. Another network would not help."""
+
+
 class LoginFailed(ConnectError):
     """The site answered, but the login did not succeed. Only the user may try again."""
 

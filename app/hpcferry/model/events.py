@@ -115,6 +115,7 @@ class NeedNetwork:
     hop: HopStatus | None = None
     stops: tuple[str, str] = ("", "")  # the source and the destination
     can_switch: bool = False  # a command is set up that switches the VPN
+    refusal: str = ""  # set if the site answers but takes no login now, so that another network would not help
 
     def with_switch(self, can_switch: bool, problem: str) -> "NeedNetwork":
         return dataclasses.replace(self, can_switch=can_switch, message=f"{problem} {self.message}".strip())

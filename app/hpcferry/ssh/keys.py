@@ -34,6 +34,7 @@ class Keys:
         self, host: HostConfig, agents: Sequence[Agent], passphrase: Callable[[Path], str | None], notes: list[str]
     ) -> None:
         self._host = host
+        self._agents = agents
         self._passphrase = passphrase
         self._notes = notes
         listings = [(agent, agent.keys()) for agent in reversed(agents)]
@@ -102,20 +103,23 @@ class Keys:
         return sign
 
     def _sign_with_file(self, file: Path, data: bytes, algorithm: str) -> bytes | None:
-        key = self.load(file)
-        return key.sign(data, algorithm) if key else None
+        if not (key := self.load(file)):
+            return None
+        if (limits := self._host.add_to_agent) and self._agents:
+            self._agents[0].add(key, str(file), min(limits.seconds, 0xFFFFFFFF), confirm=limits.confirm)
+        return key.sign(data, algorithm)
 
     def load(self, file: Path) -> PrivateKey | None:
         if file not in self._loaded:
             self._loaded[file] = None
             try:
-                self._loaded[file] = unlock(file, self._passphrase)
+                self._loaded[file] = unlock(file, self._passphrase, self._host.password_tries)
             except Refused as error:
                 self._notes.append(error.message)
         return self._loaded[file]
 
 
-def unlock(file: Path, passphrase: Callable[[Path], str | None]) -> PrivateKey:
+def unlock(file: Path, passphrase: Callable[[Path], str | None], tries: int = 3) -> PrivateKey:
     """Loads a private key file, and asks for its passphrase if needed. Raises `Refused` on failure."""
 
     def problem(words: str) -> Refused:
@@ -134,7 +138,7 @@ def unlock(file: Path, passphrase: Callable[[Path], str | None]) -> PrivateKey:
         if key := PrivateKey.parse(text, None):
             return key
         raise problem("is not a private key that can be used here")
-    for _ in range(3):
+    for _ in range(tries):
         if not (typed := passphrase(file)):
             break
         if key := PrivateKey.parse(text, typed):

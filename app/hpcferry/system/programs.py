@@ -17,7 +17,7 @@ from hpcferry.system.tasks import in_thread
 NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
-def run_briefly(command: list[str] | str) -> subprocess.CompletedProcess[bytes]:
+def run_briefly(command: list[str] | str, seconds: float = 30) -> subprocess.CompletedProcess[bytes]:
     """Runs a short command, and captures its output.
 
     A string is the user's own command line, and runs in a shell. Raises `subprocess.TimeoutExpired`.
@@ -30,7 +30,7 @@ def run_briefly(command: list[str] | str) -> subprocess.CompletedProcess[bytes]:
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=errors,
-            timeout=30,
+            timeout=seconds,
             creationflags=NO_WINDOW,
         )
         out.seek(0)
@@ -43,12 +43,13 @@ def has_terminal() -> bool:
 
 
 async def run_users_command(
-    command: str, seconds: int, variables: Mapping[str, str] | None = None, feed: bytes | None = None
+    command: str, seconds: int | None, variables: Mapping[str, str] | None = None, feed: bytes | None = None
 ) -> str | None:
     """Runs a command line that the user has configured.
 
     Returns None on success, or else what went wrong, as the end of a sentence. If there is a terminal and no `feed`,
-    the command may ask questions on the terminal.
+    the command may ask questions on the terminal. If `seconds` is None, the command is never ended, not even by a
+    cancellation, and it may outlive this program.
     """
     terminal = has_terminal() and feed is None
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as given:
@@ -64,15 +65,17 @@ async def run_users_command(
                 stdout=target,
                 stderr=target,
                 creationflags=0 if terminal else NO_WINDOW,
+                start_new_session=seconds is None and not terminal,
             )
         )
         try:
             status = await asyncio.wait_for(in_thread(process.wait), seconds)
         except TimeoutError:
-            return f"did not end within {seconds // 60} minutes."
+            return f"did not end within {(seconds or 0) // 60} minutes."
         finally:
-            with contextlib.suppress(OSError):
-                process.kill()
+            if seconds is not None:
+                with contextlib.suppress(OSError):
+                    process.kill()
         output.seek(max(0, output.seek(0, 2) - 500))
         return f"failed with status {status}. {shown_lines(output.read())}".strip() if status else None
 

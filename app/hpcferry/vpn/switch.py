@@ -6,23 +6,25 @@ from collections.abc import Iterable
 from hpcferry.model.settings import Vpn
 from hpcferry.system.programs import run_users_command
 
-_TIMEOUT_SECONDS = 120  # a VPN client may wait for a login in the browser
+_DISCONNECT_SECONDS = 120
 
 
-async def switch(leave: Iterable[Vpn], join: Vpn | None) -> str | None:
-    """Disconnects the VPNs in `leave`, and then connects `join`. Returns what went wrong, or None.
-
-    Most clients fail to disconnect a VPN that is already down. So a failed disconnect is reported only if there is no
-    connect command to run.
-    """
+async def disconnect(vpns: Iterable[Vpn]) -> str | None:
+    """Runs the disconnect commands of the VPNs. Returns what went wrong, or None."""
     problem = None
-    for vpn in leave:
-        if vpn.disconnect and (failure := await run_users_command(vpn.disconnect, _TIMEOUT_SECONDS)):
+    for vpn in vpns:
+        if vpn.disconnect and (failure := await run_users_command(vpn.disconnect, _DISCONNECT_SECONDS)):
             problem = f"The command to disconnect {vpn.name} {failure}"
-    if join and join.connect:
-        failure = await run_users_command(join.connect, _TIMEOUT_SECONDS)
-        return f"The command to connect {join.name} {failure}" if failure else None
     return problem
+
+
+async def connect(vpn: Vpn) -> str | None:
+    """Runs the connect command of a VPN. Returns what went wrong, or None.
+
+    The command is never ended, and may never return, because it may be the VPN client itself.
+    """
+    failure = await run_users_command(vpn.connect, None)
+    return f"The command to connect {vpn.name} {failure}" if failure else None
 
 
 def network_hint() -> object:

@@ -47,8 +47,10 @@ def _findings_before_sftp(host: HostConfig) -> dict[Step, Finding]:
     first = host.hops[0]
     jumps = [hop.site for hop in host.hops[:-1]]
     responder = "Its ProxyCommand" if first.proxy_command else shown(str(SiteName(first.hostname, port=first.port)))
+    overruled = ", ".join(dict.fromkeys(keyword for hop in host.hops for keyword in hop.overruled))
+    note = f" HPC Ferry does not follow these settings of your SSH config: {overruled}." if overruled else ""
     findings = [
-        _ok(Step.NAME, f"{host.site} is {shown(host.address)}."),
+        _ok(Step.NAME, f"{host.site} is {shown(host.address)}.{note}"),
         _ok(Step.PORT, f"{responder} answers."),
         _ok(Step.JUMP, f"Through {', then '.join(jumps)}.")
         if jumps

@@ -145,7 +145,7 @@ class SftpClient:
 
     def _no_greeting(self) -> LoginFailed:
         said = f" It printed: “{shown_lines(self._startup_output[:300])}”" if self._startup_output.strip() else ""
-        return LoginFailed(
+        return SftpDidNotStart(
             self.site,
             f"The login to {self.site} worked, but SFTP did not start.{said}",
             "Check that your start-up files there (such as ~/.bashrc) ask nothing and start no other shell, "
@@ -300,6 +300,10 @@ class SftpClient:
                 reply.exception()  # marks the exception as seen, since there may be no task that awaits it
         self._pending.clear()
         self._backlog.clear()
+
+
+class SftpDidNotStart(LoginFailed):
+    """The server has not sent the first packet of SFTP."""
 
 
 class EndOfFile(FileError):

@@ -44,7 +44,7 @@ class SshConnector:
             hurried = host.with_probe_timeout(probe_timeout) if probe_timeout else host
             return await self._log_in(settings, ssh_config, hurried)
 
-        return Dialer(host.identity, log_in)
+        return Dialer(host.identity, log_in, host.require_network_of)
 
     async def _log_in(self, site: SshSite, ssh_config: Path | None, host: HostConfig) -> Login:
         try:

@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 
 from hpcferry.endpoints.base import Capacity
-from hpcferry.endpoints.sftp.client import SftpClient
-from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, Unreachable
+from hpcferry.endpoints.sftp.client import SftpClient, SftpDidNotStart
+from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, TurnedAway, Unreachable
 from hpcferry.model.events import Notice
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.ssh import SshSite
@@ -22,6 +22,7 @@ from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.idle_channels import ReopeningStream
 from hpcferry.ssh.prompter import LoginServices
+from hpcferry.ssh.refused_sessions import raise_reason_for_refusal
 from hpcferry.ssh.sftp_packets import PacketType, string
 from hpcferry.ssh.sharing.logins import SharedLogins
 from hpcferry.ssh.shell import Shell
@@ -81,7 +82,9 @@ class Session:
                     name, f"The login to {name} worked, but it offers no SFTP.", "Use the center's transfer host."
                 )
         except BaseException as error:
-            connection.close()
+            with contextlib.closing(connection):
+                if isinstance(error, SftpDidNotStart):
+                    await raise_reason_for_refusal(settings, connection, services)
             if isinstance(error, ConnectError):
                 error.step = Step.SFTP
             raise
@@ -274,7 +277,8 @@ class Session:
             self.shell_connection = await self._log_in_again(host, Service.SHELL, silent=False)
             return await Shell.open(self.shell_connection)
         except ConnectError as error:
-            if (vpn := self._settings.shell_vpn) and isinstance(error, Unreachable | KeyChanged):
+            may_be_off_vpn = isinstance(error, Unreachable | KeyChanged) and not isinstance(error, TurnedAway)
+            if (vpn := self._settings.shell_vpn) and may_be_off_vpn:
                 error = ConnectError(self.site, f"{self.site}'s shell host needs the {vpn} VPN.", detail=str(error))
             self.shell_failure = error
             self._services.emit(Notice(None, f"{error.message} Copies to {self.site} are verified by reading back."))

@@ -189,7 +189,10 @@ async def _target(starter: Center, other: Center, number: int) -> Target:
     direct_host = other.site.direct_host
     address = SiteName.parse(direct_host) if direct_host else SiteName(host.hostname, port=host.port)
     suffix = b"-second" if number else b""
-    peer = Peer(address.host, address.port or 22, address.user or host.user, trust.principal, suffix)
+    variables = host.chosen_variables()
+    if any("\n" in name + value for name, value in variables):
+        raise Unsuitable(f"A variable that your SSH config sends to {other.name} has a line break.")
+    peer = Peer(address.host, address.port or 22, address.user or host.user, trust.principal, suffix, variables)
     if re.search(r'["\s]|^-', peer.hostname + peer.user + peer.key_alias):
         raise Unsuitable(f"The address of {other.name} cannot be written into an SSH config.")
     return Target(other, peer, trust)

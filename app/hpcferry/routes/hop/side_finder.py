@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import ConnectError, Unreachable, WrongNetwork
+from hpcferry.model.errors import ConnectError, TurnedAway, Unreachable, WrongNetwork
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.sites.checks import Step
 from hpcferry.routes.sides import Sides
@@ -19,6 +19,7 @@ from hpcferry.vpn.switch import network_hint
 LONG_PROBE_SECONDS = 15.0
 _LONG_PROBE_EVERY = 20
 RARELY_SECONDS = 60.0  # between probes that reach a wrong host or a jump host, which may count the attempts
+AFTER_REFUSAL_SECONDS = 15.0  # the shortest time for which sshd turns an address away
 
 
 class SideFinder:
@@ -63,6 +64,8 @@ class SideFinder:
             self.errors[side] = error
             if isinstance(error, WrongNetwork) or error.step is Step.JUMP:
                 self._resting[side] = time.monotonic() + RARELY_SECONDS, network
+            elif isinstance(error, TurnedAway):
+                self._resting[side] = time.monotonic() + AFTER_REFUSAL_SECONDS, network
             return None
         self.errors.pop(side, None)
         self._job.store_addresses()

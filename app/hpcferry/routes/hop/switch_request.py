@@ -3,7 +3,7 @@
 import dataclasses
 
 from hpcferry.journal.stored_job import StoredJob
-from hpcferry.model.errors import Unreachable, WrongNetwork
+from hpcferry.model.errors import TurnedAway, Unreachable, WrongNetwork
 from hpcferry.model.events import NeedNetwork
 from hpcferry.model.files.locations import site_label
 from hpcferry.model.jobs.hop import HopStatus, Phase, Side
@@ -21,10 +21,13 @@ def switch_request(
 ) -> NeedNetwork:
     """Builds the request to switch to the network of `side`.
 
-    `error` is why the side has not answered. If `why` is not empty, it replaces the hop's usual reason.
+    `error` is why the side has not answered. If `why` is not empty, it replaces the hop's usual reason. If the site
+    has answered with a refusal, the result tells that, and asks for no switch.
     """
     request, vpn = job.request, vpns[side]
     site = site_label(request.site_of(side))
+    if isinstance(error, TurnedAway):
+        return NeedNetwork(job.id, site, f"{error.message} Trying again by itself.", refusal=error.message)
     if isinstance(error, WrongNetwork):
         reason = error.message
     elif why:

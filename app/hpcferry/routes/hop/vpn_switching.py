@@ -14,10 +14,11 @@ from hpcferry.model.events import Emit, NeedNetwork
 from hpcferry.model.questions import Asker, SwitchAway
 from hpcferry.model.settings import Vpn
 from hpcferry.routes.hop.cache.loads import Cache
-from hpcferry.system.tasks import in_thread
-from hpcferry.vpn.switch import switch
+from hpcferry.system.tasks import SharedTask, in_thread
+from hpcferry.vpn.switch import connect, disconnect
 
 ANSWER_AFTER_SWITCH_SECONDS = 30
+CONNECT_SECONDS = 120  # a VPN client may wait for a login in the browser
 _NO_JOB = -1
 
 
@@ -57,6 +58,7 @@ class HoppingJobs:
         self._last_asked: NeedNetwork | None = None
         self._problem = ""  # what went wrong with the last switch
         self._switching = asyncio.Lock()
+        self._connecting: SharedTask[None] | None = None  # follows the latest connect command
 
     @contextlib.contextmanager
     def joined(self, job: int, vpns: Iterable[str] = ()) -> Iterator[Member]:
@@ -76,7 +78,7 @@ class HoppingJobs:
 
         The network has changed, so the sites of those jobs may answer now.
         """
-        self._need = None
+        self._need = self._last_asked = None
         for other in self._members:
             if other.activity is Activity.WAITING:
                 other.activity = Activity.TRYING
@@ -121,15 +123,21 @@ class HoppingJobs:
         waiting = [other for other in self._members if other.activity is Activity.WAITING]
         if member is not min(waiting, key=lambda other: (not other.has_load_for, other.job)):
             return
+        if need.refusal:  # the site answers, so this is the right network
+            self._need = None
+            self._tell(need)
+            return
         if not self._need or (self._need.job, self._need.site) != (need.job, need.site):
             await self._begin_need(need)
         if time.monotonic() >= self._ask_user_at:
             leave, join = await self._vpns_for(need)
             can_switch = bool(join.connect if join else any(vpn.disconnect for vpn in leave))
-            request = need.with_switch(can_switch, self._problem)
-            if request != self._last_asked:
-                self._last_asked = request
-                self._emit(request)
+            self._tell(need.with_switch(can_switch, self._problem))
+
+    def _tell(self, request: NeedNetwork) -> None:
+        if request != self._last_asked:
+            self._last_asked = request
+            self._emit(request)
 
     async def _begin_need(self, need: NeedNetwork) -> None:
         """Records the wanted switch, and makes it at once if the settings allow that.
@@ -142,8 +150,8 @@ class HoppingJobs:
         self._problem = ""
         leave, join = await self._vpns_for(need)
         is_automatic = join.automatic if join else any(vpn.automatic for vpn in leave)
-        if is_automatic and await self._may_switch(need) and await self._switch():
-            self._problem = "The switch reported no error, but the site does not answer."
+        if is_automatic and await self._may_switch(need):
+            await self._switch()
 
     async def _vpns_for(self, need: NeedNetwork) -> tuple[list[Vpn], Vpn | None]:
         """Returns the VPNs to leave, and the VPN to join."""
@@ -164,13 +172,32 @@ class HoppingJobs:
             await self._switch()
         self.ask_again()
 
-    async def _switch(self) -> bool:
-        """Runs the VPN commands, and returns whether they reported no problem."""
+    async def _switch(self) -> None:
+        """Runs the disconnect commands, and starts the connect command.
+
+        The jobs keep trying their sites meanwhile. A switch has worked when the site answers, even if the command
+        has not ended.
+        """
         async with self._switching:
-            if need := self._need:
-                leave, join = await self._vpns_for(need)
-                self._problem = await switch(leave, join) or ""
-                self._sites.vpns_disconnected({vpn.name for vpn in leave if vpn.disconnect})
-        if not self._problem:
-            self._ask_user_at = time.monotonic() + ANSWER_AFTER_SWITCH_SECONDS
-        return not self._problem
+            if not (need := self._need):
+                return
+            leave, join = await self._vpns_for(need)
+            problem = await disconnect(leave)
+            self._sites.vpns_disconnected({vpn.name for vpn in leave if vpn.disconnect})
+            if self._connecting:
+                self._connecting.task.cancel()
+            if join and join.connect:  # a failed disconnect is not reported, since most clients fail if they are down
+                self._problem = f"The command to connect {join.name} is still running, but the site does not answer."
+                self._ask_user_at = time.monotonic() + CONNECT_SECONDS
+                self._connecting = SharedTask(self._connect(join, need))
+            else:
+                self._commands_ended(problem)
+
+    async def _connect(self, vpn: Vpn, need: NeedNetwork) -> None:
+        problem = await connect(vpn)
+        if self._need is need:
+            self._commands_ended(problem)
+
+    def _commands_ended(self, problem: str | None) -> None:
+        self._problem = problem or "The switch reported no error, but the site does not answer."
+        self._ask_user_at = 0.0 if problem else time.monotonic() + ANSWER_AFTER_SWITCH_SECONDS

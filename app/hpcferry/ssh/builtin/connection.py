@@ -4,13 +4,15 @@ import asyncio
 import concurrent.futures
 import contextlib
 import logging
+import os
 import threading
+import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 import paramiko
 
-from hpcferry.model.errors import LinkLost
+from hpcferry.model.errors import LinkLost, Unreachable
 from hpcferry.ssh import connection
 from hpcferry.ssh.builtin.channel import Channels, ChannelStream
 from hpcferry.ssh.builtin.handshake import new_transport, shake_hands
@@ -56,7 +58,7 @@ class BuiltinConnection(Connection):
     def _connect_hops(self) -> None:
         for hop in self.host.hops:
             self._hop = hop
-            wire = open_wire(self._hop, self._hops[-1][0] if self._hops else None)
+            wire = self._open_wire(hop)
             transport = new_transport(wire)
             self._hops.append((transport, wire))
             if self.closed:
@@ -66,6 +68,16 @@ class BuiltinConnection(Connection):
             login = Authenticator(transport, self._hop, self.prompter, self._wait)
             login.run()
             self.accepted_keys = login.accepted_keys
+
+    def _open_wire(self, hop: HostConfig) -> Wire:
+        jump = self._hops[-1][0] if self._hops else None
+        for _ in range(0 if jump else hop.connection_attempts - 1):
+            with contextlib.suppress(Unreachable):
+                return open_wire(hop, None)
+            if self.closed:
+                break
+            time.sleep(1)  # as ssh does
+        return open_wire(hop, jump)
 
     def _wait(self, asking: Coroutine[Any, Any, T]) -> T | None:
         if self.closed:
@@ -113,6 +125,8 @@ class BuiltinConnection(Connection):
             try:
                 channel = transport.open_session()
                 stream = ChannelStream(channel, self._channels)
+                for name, value in self.host.environment().items():
+                    channel.set_environment_variable(os.fsencode(name), os.fsencode(value))
                 if guard:
                     channel.request_forward_agent(on_agent_request)
                 if service is Service.SFTP:
@@ -135,7 +149,7 @@ class BuiltinConnection(Connection):
         from sleep. sshd answers the probe itself, so an SFTP server that waits for a tape is not considered dead.
         """
         last_arrivals = 0
-        silent_seconds = 0
+        silent_seconds = seconds_logged_in = 0
         while silent_seconds < (connection.DEAD_AFTER_SECONDS if self._logged_in else connection.DEAD_IN_LOGIN_SECONDS):
             await asyncio.sleep(1)
             arrivals = self._hops[-1][1].arrivals if self._hops else 0
@@ -143,10 +157,18 @@ class BuiltinConnection(Connection):
             last_arrivals = arrivals
             if self._logged_in and not self.alive:
                 break
+            if self._logged_in:
+                seconds_logged_in += 1
+                self._renew_keys_if_due(seconds_logged_in)
             if self._logged_in and silent_seconds == connection.PROBE_AFTER_SECONDS:
                 threading.Thread(target=self._probe, daemon=True).start()
         self._went_silent = True
         self.close()
+
+    def _renew_keys_if_due(self, seconds_logged_in: int) -> None:
+        for hop, (transport, _) in zip(self.host.hops, self._hops, strict=True):
+            if hop.rekey_seconds and seconds_logged_in % hop.rekey_seconds == 0:
+                transport.start_key_exchange()
 
     def _probe(self) -> None:
         with contextlib.suppress(*BROKEN):

@@ -6,11 +6,12 @@ from typing import Any
 import paramiko
 
 from hpcferry.agent.client import running_agents
-from hpcferry.agent.key_format import CERTIFICATE_SUFFIX, fingerprint, kind_of, plain_key, string
-from hpcferry.model.errors import LinkLost, LoginFailed
+from hpcferry.agent.key_format import fingerprint, plain_key, string
+from hpcferry.model.errors import ConnectError, LinkLost, LoginFailed
 from hpcferry.model.questions import Prompt
 from hpcferry.model.text import shown_lines
 from hpcferry.ssh import certificates, failures
+from hpcferry.ssh.builtin.algorithms import signature_for
 from hpcferry.ssh.builtin.paramiko_private import ClientTransport, LoginHandler
 from hpcferry.ssh.builtin.wire import BROKEN
 from hpcferry.ssh.config import HostConfig
@@ -24,7 +25,7 @@ _SUCCESS = 52
 _BANNER = 53
 _METHOD_SPECIFIC = 60
 _REPLIES = 61
-_TRIES = 3
+_HARMLESS_TRIES = 3  # a center does not block an account for so few keys
 _MAX_PROMPTS = 20
 
 Wait = Callable[[Coroutine[Any, Any, Any]], Any]  # runs a coroutine on the engine's loop, and waits for its result
@@ -44,6 +45,7 @@ class Authenticator:
         self._notes: list[str] = []
         self._pending_text = ""  # text from the server, kept until it can be shown with a prompt
         self._sent_secret = False
+        self._key_is_known = False  # whether the server has agreed to check a signature
         self._password_asked = False
         self._tries = 0
         self.accepted_keys: set[str] = set()
@@ -56,11 +58,21 @@ class Authenticator:
             self._reply()
             self._try_methods()
         except BROKEN as error:
-            # An automatic retry is safe only if no secret was sent, and only a few keys were tried.
-            if not self._sent_secret and self._tries < _TRIES:
-                raise LinkLost(self._host.site) from error
+            raise self._hung_up_error() from error
+
+    def _hung_up_error(self) -> ConnectError:
+        farewell = self._transport.farewell
+        self._add_pending_text(farewell)
+        # PAM refuses an account after its key was accepted. sshd then sends the reason, and hangs up.
+        has_reason = (self._key_is_known and self._pending_text) or b"Too many authentication failures" in farewell
+        # An automatic retry is safe only if no secret was sent, and only a few keys were tried.
+        if not (has_reason or self._sent_secret or self._tries >= _HARMLESS_TRIES):
+            return failures.turned_away(self._host, shown_lines(farewell)) if farewell else LinkLost(self._host.site)
+        if self._pending_text:
+            self._allowed = []
+        else:
             self._notes.append(failures.SERVER_HUNG_UP)
-            raise self._refused_error() from error
+        return self._refused_error()
 
     def _try_methods(self) -> None:
         host = self._host
@@ -116,13 +128,19 @@ class Authenticator:
 
     def _by_keys(self, offers: Iterator[Offer]) -> bool:
         assert self._transport.session_id
+        announced = self._transport.server_extensions.get("server-sig-algs", b"").decode(errors="replace")
+        at_server = announced.split(",") if announced else []
         for offer in offers:
-            algorithm, name = self._algorithm(offer.blob)
+            if not (chosen := signature_for(offer.blob, self._host.algorithms, at_server)):
+                self._notes.append("A key was not offered, because of PubkeyAcceptedAlgorithms or RequiredRSASize.")
+                continue
+            algorithm, name = chosen
             key = string(name) + string(offer.blob)
             self._tries += 1
             # First ask whether the server accepts the key, because signing may need a passphrase or a touch.
             if self._exchange(self._request("publickey", b"\0" + key)) is None:
                 continue
+            self._key_is_known = True
             request = self._request("publickey", b"\1" + key)
             if signature := offer.sign(string(self._transport.session_id) + request, algorithm):
                 self._exchange(request + string(signature))
@@ -131,31 +149,26 @@ class Authenticator:
                     return True
         return False
 
-    def _algorithm(self, blob: bytes) -> tuple[str, str]:
-        """Returns the signature algorithm for a key, and the algorithm name to put in the request."""
-        if (kind := kind_of(plain_key(blob))) != "ssh-rsa":
-            return kind, kind_of(blob)
-        server_algorithms = self._transport.server_extensions.get("server-sig-algs", b"")
-        algorithm = "rsa-sha2-512" if b"rsa-sha2-512" in server_algorithms else "rsa-sha2-256"
-        return algorithm, algorithm + (CERTIFICATE_SUFFIX if kind_of(blob) != kind else "")
-
     def _by_password(self) -> bool:
-        for _ in range(_TRIES):
-            if (password := self._wait(self._prompter.password(self._host, self._take_pending_text()))) is None:
-                raise self._declined_error()
+        for _ in range(self._host.password_tries):
+            words = self._take_pending_text()
+            if (password := self._wait(self._prompter.password(self._host, words))) is None:
+                raise self._declined_error(words)
             self._sent_secret = True
-            if self._exchange(self._request("password", b"\0" + string(password))) is not None:
-                raise LoginFailed(self._host.site, "The password has expired.", "Change it with ssh in a terminal.")
+            if (change := self._exchange(self._request("password", b"\0" + string(password)))) is not None:
+                raise failures.password_expired(self._host, shown_lines(change.get_string()))
             if self._accepted:
                 return True
             self._notes.append("The password was not accepted.")
         return False
 
     def _by_prompts(self) -> bool:
-        for _ in range(_TRIES):
+        self._accepted = False
+        language_and_devices = string("") + string(self._host.prompt_devices)
+        for _ in range(self._host.password_tries):
             asked = False
             self._password_asked = False
-            challenge = self._exchange(self._request("keyboard-interactive", string("") * 2))
+            challenge = self._exchange(self._request("keyboard-interactive", language_and_devices))
             while challenge is not None:
                 replies = self._answer(challenge)
                 asked = asked or bool(replies)
@@ -178,22 +191,19 @@ class Authenticator:
         if not prompts:
             return []
         # A second factor often asks for a "Password:" too.
-        asking = self._prompter.replies(
-            self._host, prompts, self._take_pending_text(), may_keep=not self._password_asked
-        )
+        words = self._take_pending_text()
+        asking = self._prompter.replies(self._host, prompts, words, may_keep=not self._password_asked)
         replies: list[str] | None = self._wait(asking)
         if any(map(asks_for_password, prompts)):
             self._password_asked = True
         if replies is None:
-            raise self._declined_error()  # an empty answer would count as a failed login for the account
+            raise self._declined_error(words)  # an empty answer would count as a failed login for the account
         self._sent_secret = True
         return replies
 
-    def _declined_error(self) -> LoginFailed:
-        return failures.declined(self._host, [*certificates.expiry_notes(self._host), *self._notes])
+    def _declined_error(self, words: str) -> LoginFailed:
+        return failures.declined(self._host, [*certificates.expiry_notes(self._host), *self._notes], words)
 
     def _refused_error(self) -> LoginFailed:
         notes = [*certificates.expiry_notes(self._host), *self._notes]
-        if self._pending_text:
-            notes.append(f"It says: “{self._pending_text[-500:]}”")
-        return failures.login_refused(self._host, self._allowed, notes)
+        return failures.login_refused(self._host, self._allowed, notes, self._pending_text)

@@ -6,11 +6,12 @@ import functools
 import os
 import queue
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, cast
 
 import paramiko
 from paramiko.common import MSG_CHANNEL_DATA, MSG_CHANNEL_WINDOW_ADJUST, MSG_DISCONNECT, MSG_USERAUTH_SUCCESS
+from paramiko.kex_curve25519 import KexCurve25519
 from paramiko.packet import Packetizer
 
 from hpcferry.agent.wire import Bind
@@ -33,17 +34,35 @@ class ClientTransport(paramiko.Transport):
     def __init__(self, wire: Wire, window: int, packet: int) -> None:
         super().__init__(wire, window, packet, packetizer_class=BulkPacketizer)  # type: ignore[arg-type]
         self._held: collections.deque[paramiko.Message] = collections.deque()
-        self.certificates_first = False
+        self._kex_info = self._key_exchanges()
+        self.host_key_types = tuple(super().preferred_keys)
+        self.farewell = b""  # the reason that the server gave for ending the connection
         self.server_extensions: dict[str, bytes] = {}
         self.first_proof: tuple[bytes, bytes] | None = None  # the host key as sent, and its signature of the session id
 
+    @staticmethod
+    def _key_exchanges() -> dict[str, Any]:
+        """paramiko knows curve25519 only by its older name."""
+        return {**cast(Any, paramiko.Transport)._kex_info, "curve25519-sha256": KexCurve25519}
+
+    @staticmethod
+    def algorithms() -> tuple[Collection[str], ...]:
+        """Returns the ciphers, MACs, key exchanges and host key types that this class has."""
+        tables = cast(Any, paramiko.Transport)
+        return tables._cipher_info, tables._mac_info, ClientTransport._key_exchanges(), tables._key_info
+
     @property
     def preferred_keys(self) -> tuple[str, ...]:
-        """Returns the host key types in order of preference, with certificates first if that is wanted.
+        """paramiko always allows certificates, and ranks them last, so a server would never send its certificate."""
+        return self.host_key_types
 
-        paramiko always ranks certificates last, so a server would never send its certificate.
-        """
-        return tuple(sorted(super().preferred_keys, key=lambda name: ("-cert-" in name) != self.certificates_first))
+    def _parse_disconnect(self, m: paramiko.Message) -> None:
+        m.get_int()  # a code for the reason
+        self.farewell = m.get_string()
+
+    def start_key_exchange(self) -> None:
+        """Has the reader thread renew the keys. `renegotiate_keys` could collide with an exchange that it starts."""
+        cast(Any, self.packetizer)._trigger_rekey()
 
     def _verify_key(self, host_key: bytes, sig: bytes) -> None:
         super()._verify_key(host_key, sig)  # type: ignore[misc]
@@ -146,6 +165,10 @@ class BulkPacketizer(Packetizer):
         super().__init__(wire)  # type: ignore[arg-type]
         self.wire = wire
         self.diverted: dict[int, Any] = {}
+
+    def readline(self, timeout: float) -> str:
+        self.wire.first_lines.append(line := super().readline(timeout))
+        return line
 
     def read_message(self) -> tuple[int, paramiko.Message]:
         inner: Any = self

@@ -32,6 +32,7 @@ class Wire:
     def __init__(self, sock: socket.socket | paramiko.Channel) -> None:
         self.unread = memoryview(b"")
         self.arrivals = 0
+        self.first_lines: list[str] = []  # the text up to SSH's greeting
         self.ended = False
         self.before_waiting: Callable[[], None] = lambda: None  # called when all received data has been parsed
         self.settimeout = sock.settimeout
@@ -161,7 +162,7 @@ def open_wire(host: HostConfig, jump: paramiko.Transport | None) -> Wire:
             origin = ("127.0.0.1", 0)
             return Wire(jump.open_channel("direct-tcpip", target, origin, 16 << 20, timeout=CONNECT_SECONDS))
         except BROKEN as error:
-            raise failures.beyond_the_jump(host, str(error)) from error
+            raise failures.beyond_the_jump(host, getattr(error, "text", ""), str(error)) from error
     if host.proxy_command:
         return CommandWire(host.proxy_command)
     try:

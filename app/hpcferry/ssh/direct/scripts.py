@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hpcferry.ssh.config_syntax import quoted
 from hpcferry.ssh.shell import quote
 
 PARTIAL_FOLDER = b".~tmp~"  # where --delay-updates keeps partly received files
@@ -87,6 +88,7 @@ class Peer:
     user: str
     key_alias: str
     suffix: bytes = b""  # distinguishes the files and sockets of a second peer
+    environment: tuple[tuple[str, str], ...] = ()  # the variables that the user's SSH config sends to this peer
 
     @property
     def config_name(self) -> bytes:
@@ -108,7 +110,10 @@ class Peer:
         """
         hostname = self.hostname.replace("%", "%%")
         lines = f'HostName "{hostname}"\nPort {self.port}\nUser "{self.user}"\nHostKeyAlias "{self.key_alias}"\n'
-        start = f"{lines}{_COMMON}ControlPath none\nUserKnownHostsFile {self.known_hosts_name.decode()}\n".encode()
+        if settings := [quoted(f"{name}={value}") for name, value in self.environment]:  # this needs OpenSSH 7.8
+            lines += f"SetEnv {' '.join(settings)}\n"
+        lines += f"{_COMMON}ControlPath none\nUserKnownHostsFile {self.known_hosts_name.decode()}\n"
+        start = lines.encode("utf-8", "surrogateescape")
         if own_settings:
             return start + b'Include "%s" /etc/ssh/ssh_config\n' % own_settings
         return start + b"PreferredAuthentications publickey\nIdentityFile no-key\n"

@@ -18,6 +18,7 @@ from hpcferry.model.text import shown, shown_lines
 from hpcferry.ssh import certificates, failures, known_hosts
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.openssh.askpass_program import VARIABLE
+from hpcferry.ssh.openssh.diagnosis import certificate_problem
 from hpcferry.ssh.prompter import Prompter
 from hpcferry.system.tasks import first_of, in_thread
 
@@ -32,12 +33,12 @@ _MARKS_SERVER_PROMPTS = (8, 5)
 class Askpass:
     """Answers the prompts that the askpass program passes on from `ssh`.
 
-    `login_state` returns the host whose login is in progress, and the text that this host has sent since the last
-    prompt.
+    `login_state` returns the host whose login is in progress, the text that this host has sent since the last prompt,
+    and the log of that login.
     """
 
     def __init__(
-        self, prompter: Prompter, version: tuple[int, int], login_state: Callable[[], tuple[HostConfig, str]]
+        self, prompter: Prompter, version: tuple[int, int], login_state: Callable[[], tuple[HostConfig, str, str]]
     ) -> None:
         self._prompter = prompter
         self._login_state = login_state
@@ -91,7 +92,7 @@ class Askpass:
 
     async def _answer(self, caller: int, hint: str, text: str) -> str:
         prompter = self._prompter
-        host, instructions = self._login_state()
+        host, instructions, log = self._login_state()
         account = f"{host.user}@{host.key_alias or host.hostname}"
         reply: str | None
         if found := _FROM_SERVER.fullmatch(text):
@@ -103,7 +104,7 @@ class Askpass:
         elif found := _NEW_HOST.match(text):
             label = host.site if found[1].lower() == host.known_as.lower() else shown(found[1])
             if not await prompter.ask(TrustHostKey(label, shown(found[1]), shown(found[2]), shown(found[3]))):
-                raise failures.key_not_accepted(host, shown(found[3]))
+                raise failures.key_not_accepted(host, shown(found[3]), certificate_problem(log))
             # Older ssh would add the key to the last line if that line has no line break.
             with contextlib.suppress(OSError):
                 await in_thread(lambda: known_hosts.append(host.known_hosts[0], ""))
@@ -124,7 +125,7 @@ class Askpass:
             notes = await in_thread(lambda: certificates.expiry_notes(host))
             if prompter.asked_again:
                 notes.append("The last answer was not accepted.")
-            raise failures.declined(host, notes)
+            raise failures.declined(host, notes, instructions)
         self.sent_secret = True
         return reply
 

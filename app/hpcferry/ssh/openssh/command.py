@@ -14,6 +14,7 @@ from pathlib import Path
 from hpcferry.model.errors import LoginFailed
 from hpcferry.model.sites.checks import Step
 from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.config_syntax import quoted
 from hpcferry.ssh.connection import DEAD_AFTER_SECONDS, DEAD_IN_LOGIN_SECONDS, Service
 from hpcferry.system.programs import run_briefly
 
@@ -24,15 +25,16 @@ _ALWAYS = (
     "BatchMode=no",
     "ClearAllForwardings=yes",
     "ControlPersist=no",
+    "FingerprintHash=sha256",
     "ForwardAgent=no",
     "ForwardX11=no",
     "LogLevel=VERBOSE",
     "NoHostAuthenticationForLocalhost=no",
     "PermitLocalCommand=no",
     "RemoteCommand=none",
-    "StrictHostKeyChecking=ask",
     "Tunnel=no",
     "UpdateHostKeys=no",  # it would rewrite known_hosts
+    "VisualHostKey=no",
     # ssh also applies this limit to each step of the login, so the longer login timeout is used.
     f"ServerAliveInterval={DEAD_AFTER_SECONDS}",
     f"ServerAliveCountMax={DEAD_IN_LOGIN_SECONDS // DEAD_AFTER_SECONDS}",
@@ -56,24 +58,27 @@ def _version(ssh: str) -> tuple[int, int]:
     return (int(found[1]), int(found[2])) if found else (0, 0)
 
 
-def has_master(host: HostConfig) -> bool:
-    """Returns whether the user's own ControlMaster for this host is running. This call blocks."""
-    if not (CAN_MULTIPLEX and host.control_path and os.path.exists(host.control_path)):
-        return False
-    if not (ssh := shutil.which("ssh")):
-        return False
-    try:
-        return run_briefly([*through_master(ssh, host.control_path), "-O", "check", "master"]).returncode == 0
-    except subprocess.TimeoutExpired:
-        return False
-
-
 def through_master(ssh: str, socket: str) -> list[str]:
     """Returns the start of a command line that uses an existing master connection.
 
     If the master refuses, ssh would try a new login. `ProxyCommand=false` prevents that.
     """
     return [ssh, "-F", os.devnull, "-T", "-S", socket.replace("%", "%%"), "-o", "ProxyCommand=false"]
+
+
+def sign_of_life_command(ssh: str, socket: str) -> list[str]:
+    """Returns a command that asks the server for a subsystem that does not exist. A refusal shows that it is alive."""
+    return [*through_master(ssh, socket), "-s", "--", "master", "hpcferry-keepalive"]
+
+
+def session_command(ssh: str, socket: str, host: HostConfig) -> list[str]:
+    """Returns the start of a command line for a session over a master, with the variables that the config sends."""
+    options = [f"SendEnv={quoted(pattern)}" for pattern in host.send_env]
+    if host.set_env:
+        # OpenSSH 10 would expand these signs a second time. A master of our own sets such a variable by itself.
+        plain = [setting for setting in host.set_env if "%" not in setting and "${" not in setting]
+        options += ["SetEnv=" + " ".join(map(quoted, plain))] if plain else []
+    return through_master(ssh, socket) + [word for option in options for word in ("-o", option)]
 
 
 def service_arguments(service: Service, alias: str) -> list[str]:
@@ -89,6 +94,7 @@ def login_command(
     logs: Mapping[HostConfig, Path],
     socket: str | None = None,
     agents: Mapping[str, Path] | None = None,
+    first: Service | None = None,
 ) -> list[str]:
     """Returns the command line for a login, up to but not including the host's name.
 
@@ -97,21 +103,23 @@ def login_command(
     """
     ssh, version = find_ssh(host)
     if host not in logs:
-        return through_master(ssh, host.control_path or "")
+        return session_command(ssh, host.control_path or "", host)
     options = [f'{option}="{str(path).replace("%", "%%")}"' for option, path in (agents or {}).items()]
     options += [*_ALWAYS, f"ControlMaster={'yes' if socket else 'no'}"]
+    options.append(f"StrictHostKeyChecking={'yes' if host.refuses_new_hosts else 'ask'}")
     if version >= (8, 7):
-        options += _SINCE_8_7
+        options += [*_SINCE_8_7, *(["SessionType=default"] if first is Service.SHELL else [])]
     if version >= TELLS_ACCEPTED_KEY:
-        options.append("LogVerbose=sshconnect2.c:input_userauth_pk_ok():*")
-    if any("gcm" in cipher for cipher in host.ciphers):
-        options.append("Ciphers=" + ",".join(sorted(host.ciphers, key=lambda cipher: "gcm" not in cipher)))
+        options.append("LogVerbose=sshconnect2.c:input_userauth_pk_ok():*,kex.c:kex_exchange_identification():*")
+    if any("gcm" in cipher for cipher in host.algorithms.ciphers):
+        options.append("Ciphers=" + ",".join(host.algorithms.ciphers))
     if host.jump:
         proxy = [*login_command(host.jump, logs), "-W", f"[{host.hostname}]:{host.port}", "--", host.jump.alias]
         line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
         options.append("ProxyCommand=" + line.replace("%", "%%"))
     elif not host.proxy_command:  # with a proxy, the timeout would run while the user answers the proxy's prompts
         options += [f"ConnectTimeout={math.ceil(host.probe_timeout)}", "ProxyJump=none"]
+        options.append(f"ConnectionAttempts={host.connection_attempts}")
     command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
     command += ["-S", socket.replace("%", "%%") if socket else "none"]
     if host.config:

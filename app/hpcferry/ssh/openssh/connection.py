@@ -15,23 +15,21 @@ from pathlib import Path
 
 from hpcferry.agent.client import running_agents
 from hpcferry.agent.listener import listen, serve_no_keys
-from hpcferry.model.errors import LinkLost, Refused
+from hpcferry.model.errors import ConnectError, LinkLost, Refused
 from hpcferry.model.text import shown_lines
 from hpcferry.ssh import connection
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.openssh import command
 from hpcferry.ssh.openssh.askpass import Askpass
-from hpcferry.ssh.openssh.diagnosis import diagnose
+from hpcferry.ssh.openssh.diagnosis import Traces, diagnose, without_own_lines
+from hpcferry.ssh.openssh.masters import has_master
 from hpcferry.ssh.openssh.process import Process
 from hpcferry.ssh.prompter import Prompter, password_name
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import first_of, in_thread
 
 _LOGGED_IN = re.compile(r"^Authenticated to ", re.MULTILINE)
-_LOG_NOISE = re.compile(
-    r"^(Authenticated |Warning: Permanently added|Permission denied, please|OpenSSH_|debug\d: ).*\n", re.M
-)
 _POLL_SECONDS = 0.02
 _SHELL_GREETING_SECONDS = 2
 _LONGEST_SOCKET_FOLDER = 50  # a socket's path holds about 100 bytes
@@ -62,7 +60,7 @@ class OpenSshConnection(Connection):
         self._holds_master = False
 
     async def _log_in(self, first: Service) -> None:
-        arguments = await in_thread(self._prepare_command)
+        arguments = await in_thread(lambda: self._prepare_command(first))
         self._askpass = Askpass(self.prompter, self._version, self._login_state)
         async with self._askpass.serving(self.host) as environment:
             await self._spawn(arguments + command.service_arguments(first, self.host.alias), environment)
@@ -103,15 +101,15 @@ class OpenSshConnection(Connection):
             self.close()
             return
 
-    def _prepare_command(self) -> list[str]:
+    def _prepare_command(self, first: Service) -> list[str]:
         self._ssh, self._version = command.find_ssh(self.host)
         hops = self.host.hops
         shareable = hops[:-1] if self._agents else hops
-        start = max((place + 1 for place, hop in enumerate(shareable) if command.has_master(hop)), default=0)
+        start = max((place + 1 for place, hop in enumerate(shareable) if has_master(hop)), default=0)
         self._logs = {hop: self._folder / f"log{place}" for place, hop in enumerate(hops[start:])}
         if command.CAN_MULTIPLEX:
             self._socket = str(self._folder / "s") if self._logs else self.host.control_path
-        return command.login_command(self.host, self._logs, self._socket, self._agents)
+        return command.login_command(self.host, self._logs, self._socket, self._agents, first)
 
     def _log(self, hop: HostConfig) -> str:
         with contextlib.suppress(OSError, KeyError), self._logs[hop].open("rb") as file:
@@ -125,12 +123,18 @@ class OpenSshConnection(Connection):
         self._hop = hop or self.host
         return hop is not None
 
-    def _login_state(self) -> tuple[HostConfig, str]:
+    def _login_state(self) -> tuple[HostConfig, str, str]:
         self._advance()
-        now = {"errors": _text(self._processes[0].errors), "log": _LOG_NOISE.sub("", self._log(self._hop))}
+        log = self._log(self._hop)
+        now = {"errors": _text(self._processes[0].errors), "log": without_own_lines(log)}
         words = "\n".join(now[source].removeprefix(self._shown[source]).strip() for source in now)
         self._shown = now
-        return self._hop, shown_lines(words)
+        return self._hop, shown_lines(words), log
+
+    def _diagnose(self) -> ConnectError:
+        hop, words, log = self._login_state()
+        jump_log = self._log(hop.jump) if hop.jump else ""
+        return diagnose(hop, Traces(log, jump_log, _text(self._processes[0].errors), words, self._askpass.sent_secret))
 
     async def _until_logged_in(self) -> None:
         master = self._processes[0]
@@ -142,9 +146,7 @@ class OpenSshConnection(Connection):
             if self._askpass.failure:
                 raise self._askpass.failure
             if ended:
-                errors = _text(master.errors)
-                sent = self._askpass.sent_secret
-                raise await in_thread(lambda: diagnose(self._hop, self._log(self._hop), errors, sent_secret=sent))  # noqa: B023
+                raise await in_thread(self._diagnose)
             silent_seconds = 0 if self.prompter.waiting else silent_seconds + _POLL_SECONDS
             if silent_seconds > connection.DEAD_IN_LOGIN_SECONDS:
                 raise LinkLost(self.host.site)
@@ -173,11 +175,13 @@ class OpenSshConnection(Connection):
             self._first_unused = False
             process = self._processes[0]
         elif self._socket:
-            arguments = command.through_master(self._ssh, self._socket) + command.service_arguments(service, "master")
-            process = await self._spawn(arguments)
+            arguments = command.session_command(self._ssh, self._socket, self.host)
+            process = await self._spawn(arguments + command.service_arguments(service, "master"))
         else:
             return None
-        if service is Service.SHELL:  # ProFTPD disconnects if it gets input for a command that it has refused
+        if service is Service.SHELL:
+            process.pass_errors_on()
+            # ProFTPD disconnects if it gets input for a command that it has refused.
             await first_of([process.has_output.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
         return process
 
@@ -240,14 +244,7 @@ class OpenSshConnection(Connection):
             if silent_seconds >= connection.PROBE_AFTER_SECONDS and not probe:
                 written_at_probe = written
                 with contextlib.suppress(LinkLost):
-                    arguments = [
-                        *command.through_master(self._ssh, self._socket),
-                        "-s",
-                        "--",
-                        "master",
-                        "hpcferry-keepalive",
-                    ]
-                    probe = await self._spawn(arguments)
+                    probe = await self._spawn(command.sign_of_life_command(self._ssh, self._socket))
         if self._socket:
             self.close()
 

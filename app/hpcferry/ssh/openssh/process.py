@@ -22,6 +22,7 @@ class Process(asyncio.SubprocessProtocol):
         self.has_output = asyncio.Event()
         self.ended = asyncio.Event()
         self.received = self.written = 0
+        self._passes_errors_on = False
         self.is_master = False  # a master serves other streams after its own stream has ended
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
@@ -59,6 +60,13 @@ class Process(asyncio.SubprocessProtocol):
             self._on_data(data)
         else:
             self.errors = (self.errors + data)[-8000:]
+            if self._passes_errors_on:
+                self._on_data(data)
+
+    def pass_errors_on(self) -> None:
+        """Makes the error output part of the stream, as it is for a shell of the builtin transport."""
+        self._passes_errors_on = True
+        self._early.insert(0, self.errors)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -109,8 +117,8 @@ class Process(asyncio.SubprocessProtocol):
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         self._on_data = on_data
         self._on_end = on_end
-        if self._early:
-            on_data(b"".join(self._early))
+        if early := b"".join(self._early):
+            on_data(early)
         if self.ended.is_set():
             on_end()
 

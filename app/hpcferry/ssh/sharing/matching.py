@@ -14,7 +14,8 @@ def login_key(host: HostConfig) -> str:
     The key must be the same under cron as on the desktop. So it leaves out the agent, and the defaults of `ssh`.
     """
     config = os.path.normcase(os.path.realpath(user_config(host.config)))
-    return hashlib.sha256(json.dumps([config, *map(_description, host.hops)]).encode()).hexdigest()
+    variables = host.chosen_variables()  # they may choose the project
+    return hashlib.sha256(json.dumps([config, variables, *map(_description, host.hops)]).encode()).hexdigest()
 
 
 def _description(hop: HostConfig) -> list[object]:
