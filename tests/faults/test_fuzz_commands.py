@@ -12,6 +12,7 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import Segment
 from hpcferry.ssh import storage
 from hpcferry.ssh.direct import logs
+from hpcferry.ssh.quotas import Quota, quota_in
 from hpcferry.ssh.shell import Shell
 from tests.faults.fuzzing import Scripted, fuzz, mangled, run_strictly
 
@@ -21,7 +22,11 @@ WORKSPACES = b"""id: run
      expiration date      : Tue Mar  2 10:00:00 2027
 """
 ACCOUNT = b"\nHOME=/home/me\nWORK=/work/me\n==workspaces\n" + WORKSPACES + b"/usr/bin/ws_allocate\n"
-DISK = b"lustre 1000 400 600 40% /work\n==quota\n  /work  120*  100  200  6d  5  10  20  -\n"
+DISK = b"lustre 1000 400 600 40% /work\n==quota\n==lustre user me\n  /work  120*  100  200  6d  5  10  20  -\n"
+GPFS = b"""==gpfs user home
+mmlsquota:user:HEADER:blockUsage:blockQuota:blockLimit:blockInDoubt:filesUsage:filesQuota:filesLimit:filesInDoubt:
+mmlsquota:user:0:1:2:3:4:5:6:7:8:
+"""
 SENT = b"2026/01/02 03:04:05 [7] hpcferry 1 20 10 2026/01/02-03:04:05 run/a\\#012b\n"
 BATCHED = (b"short", b"long" * 40)
 ARCHIVE = b"".join(piece for name in BATCHED for piece in tar.file(b"./" + name, b"hello", mtime=7)) + tar.END
@@ -75,13 +80,13 @@ def test_an_account_gives_absolute_workspaces_only(output):
 
 
 @fuzz(200)
-@given(mangled(DISK))
+@given(mangled(DISK, DISK + GPFS))
 @example(DISK.replace(b"600", b"9" * 5000))
 @example(DISK.replace(b" 100 ", b" %s " % (b"9" * 400)))
 def test_a_disk_has_believable_numbers_or_none(output):
     disk = ask(lambda shell: storage.disk_of(shell, b"/work"), output)
-    assert disk is None or fit_the_journal(disk.free_files, *(disk.quota or ()))
-    assert output != DISK or disk == storage.Disk(b"/work", 600, (-20 * 1024, 5))
+    assert disk is None or fit_the_journal(disk.free_files, disk.quota.bytes_left, disk.quota.files_left)
+    assert output != DISK or disk == storage.Disk(b"/work", 600, Quota(-20 * 1024, 5, "", True))
 
 
 @fuzz(100)
@@ -107,5 +112,5 @@ def test_long_repetitive_output_does_not_block_the_engine(filler):
     run = filler * 200_000
     assert ask(storage.survey_account, b"\n==workspaces\nid: x\n " + run + b"!\n a : b" + run + b"!")[1] == []
     assert ask(lambda shell: storage.disk_of(shell, b"/x"), run + b"!") is None
-    assert storage.quota_in(run + b"! !") is None
+    assert quota_in(b"==plain user me\n" + run + b"! !") == Quota()
     assert (logs.sent_files(run), logs.methods_wanted(run), logs.bytes_under_way(run)) == ([], None, 0)

@@ -57,3 +57,14 @@ def out_of_reach(files):
                 assert ctypes.CDLL(None).mount(b"down", os.fsencode(file), b"fuse", ctypes.c_ulong(0), options) == 0
             mounted.callback(ctypes.CDLL(None).umount2, os.fsencode(file), 2)
         yield
+
+
+def mount_with_quotas(stack, path):
+    """Mounts an ext4 disk at `path`, on which `setquota` and `quota` work even if the kernel enforces no quota."""
+    image = path.with_name(f"{path.name}.img")
+    subprocess.run([program("mkfs.ext4"), "-q", image, "32M"], check=True, capture_output=True)
+    path.mkdir()
+    subprocess.run(["mount", "-o", "loop,usrquota,grpquota", image, path], check=True)
+    stack.callback(_unmount, path)
+    subprocess.run([program("quotacheck"), "-cugm", "-F", "vfsv1", path], check=True, capture_output=True)
+    return path

@@ -95,11 +95,7 @@ async def room_at(endpoint: Endpoint, path: bytes) -> FreeSpace:
             shell = await shell_of(endpoint)
             if not (disk := shell and await storage.disk_of(shell, real)):
                 return FreeSpace(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
-            return FreeSpace(
-                f"{endpoint.label}:{shown(disk.mount)}",
-                free,
-                disk.free_files,
-                *(disk.quota or (None, None)),
-                bool(disk.quota),
-            )
+            quota = disk.quota
+            name = f"{endpoint.label}:{shown(disk.mount)} {quota.shared_by}".strip()
+            return FreeSpace(name, free, disk.free_files, quota.bytes_left, quota.files_left, quota.is_complete)
     return FreeSpace(endpoint.label, None)

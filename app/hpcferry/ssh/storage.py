@@ -3,13 +3,14 @@
 import contextlib
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hpcferry.model.text import shown_lines
+from hpcferry.model.units.durations import DAY
+from hpcferry.ssh import quotas
 from hpcferry.ssh.shell import Shell, quote
 
-# Matches usage, soft limit, hard limit and grace time, first for space and then for files.
-_QUOTA = re.compile(rb" ".join([rb"(\d{1,20})\*? (\d{1,20}) (\d{1,20}) \S+"] * 2))
 _INODES = re.compile(rb"\s(\d{1,20})\s+\S+\s+(\d{1,20})\s+\S+\s+(/.*)")
 _UNLIMITED_FROM = 1 << 62  # a value this large means that there is no limit
 _TIMEOUT_PREFIX = b"$(command -v timeout >/dev/null && echo timeout 30)"
@@ -26,7 +27,7 @@ class Workspace:
 class Disk:
     mount: bytes
     free_files: int | None
-    quota: tuple[int | None, int | None] | None  # bytes and files that are left
+    quota: quotas.Quota
 
 
 async def _run_in_login_shell(shell: Shell, command: bytes) -> bytes:
@@ -64,12 +65,22 @@ def workspaces_in(listing: bytes) -> list[Workspace]:
     for block in re.split(rb"^[Ii]d: *", listing, flags=re.MULTILINE)[1:]:
         lines = (line.partition(b": ") for line in block.split(b"\n")[1:])
         facts = {name.strip(): value.strip() for name, _, value in lines}
-        expires = None
-        with contextlib.suppress(ValueError, KeyError, OverflowError):
-            expires = time.mktime(time.strptime(facts[b"expiration date"].decode(), "%a %b %d %H:%M:%S %Y"))
         if facts.get(b"workspace directory", b"").startswith(b"/"):
-            found.append(Workspace(block.partition(b"\n")[0].strip(), facts[b"workspace directory"], expires))
+            found.append(Workspace(block.partition(b"\n")[0].strip(), facts[b"workspace directory"], _expiry(facts)))
     return found
+
+
+def _expiry(facts: Mapping[bytes, bytes]) -> float | None:
+    """Returns when a workspace expires. Version 1 of hpc-workspace prints a "date", and version 2 a "time"."""
+    from email.utils import parsedate  # slow to import
+
+    printed = facts.get(b"expiration date") or facts.get(b"expiration time", b"")
+    with contextlib.suppress(ValueError, OverflowError):
+        # Unlike `strptime`, this reads English month names whatever this computer's language is.
+        if date := parsedate(printed[:100].decode()):
+            return time.mktime(date)
+    left = re.fullmatch(rb"(\d{1,5}) days?,? (\d{1,2}) hours?", facts.get(b"remaining time", b""))
+    return time.time() + int(left[1]) * DAY + int(left[2]) * 3600 if left else None
 
 
 async def allocate(shell: Shell, name: str, days: int, filesystem: str) -> str:
@@ -80,38 +91,12 @@ async def allocate(shell: Shell, name: str, days: int, filesystem: str) -> str:
 
 
 async def disk_of(shell: Shell, folder: bytes) -> Disk | None:
-    script = b"""cd %s && { df -Pi . | tail -n 1; echo ==quota
-        %s lfs quota -q -u "$(id -un)" . || %s quota -w -p -f . ; }""" % (
-        quote(folder),
-        _TIMEOUT_PREFIX,
-        _TIMEOUT_PREFIX,
-    )
-    inodes, _, quota = (await shell.run(b"( %s )" % script) or b"").partition(b"==quota\n")
+    script = b"( cd %s || exit; df -Pi . | tail -n 1; echo ==quota\n%s )" % (quote(folder), quotas.SCRIPT)
+    inodes, _, answers = (await shell.run(script) or b"").partition(b"==quota\n")
     if not (found := _INODES.search(inodes)):
         return None
-    return Disk(found[3], _left(int(found[2]), 0) if int(found[1]) else None, quota_in(quota))
-
-
-def quota_in(output: bytes) -> tuple[int | None, int | None] | None:
-    """Returns the bytes and files that are left, according to the output of `lfs quota` or `quota -p`.
-
-    In both outputs, a line ends with usage, soft limit, hard limit and grace time, first in KiB and then in files.
-    """
-    endings = (b" ".join(line.split()[-8:]) for line in output.splitlines())
-    if not (found := next(filter(None, map(_QUOTA.fullmatch, endings)), None)):
-        return None
-    used, soft, hard, files, soft_files, hard_files = map(int, found.groups())
-    kib_limit = soft or hard
-    file_limit = soft_files or hard_files
-    if not (kib_limit or file_limit):
-        return None  # the group or the project may still have a limit
-    bytes_left = _left(kib_limit * 1024, used * 1024) if kib_limit else None
-    files_left = _left(file_limit, files) if file_limit else None
-    return bytes_left, files_left
-
-
-def _left(limit: int, used: int) -> int | None:
-    return limit - used if max(limit, used) < _UNLIMITED_FROM else None
+    has_limit = int(found[1]) and int(found[2]) < _UNLIMITED_FROM
+    return Disk(found[3], int(found[2]) if has_limit else None, quotas.quota_in(answers))
 
 
 async def pack(shell: Shell, folder: bytes, archive: bytes) -> str | None:
