@@ -45,7 +45,7 @@ VIAddVersionKey LegalCopyright "${AUTHORS}"
             FileClose $0
             ${Break}
         ${EndIf}
-        ${If} ${Cmd} `MessageBox MB_RETRYCANCEL "HPC Ferry is running. Quit it first." /SD IDCANCEL IDCANCEL`
+        ${If} ${Cmd} `MessageBox MB_RETRYCANCEL "HPC Ferry is running. Quit it first. If you have used hpcferry login, also run hpcferry logout." /SD IDCANCEL IDCANCEL`
             Abort "HPC Ferry is running."
         ${EndIf}
     ${Loop}

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from hpcferry.model.errors import Refused
+from hpcferry.model.errors import LinkLost, LoginFailed, Refused
 from hpcferry.model.events import Notice
 from hpcferry.model.sites.logins import LoginState, parse_span
 from tests.rig.center import eventually
@@ -69,6 +69,23 @@ def test_a_login_that_fails_leaves_nothing_running(command, centers, home):
     assert (result.returncode, "asks for a password or code" in result.stderr) == (3, True)
     eventually(lambda: "the login in the background has ended" in (home / "hpcferry.log").read_text())
     assert records(home) == []
+
+
+def test_a_login_that_is_of_no_use_is_not_kept(ferry, centers, home):
+    centers.start("a", sshd="ForceCommand echo Your password has expired >&2")
+    with pytest.raises(LoginFailed, match="Your password has expired"):
+        ferry.engine.logins.keep("a", 3600).result()
+    eventually(lambda: not records(home))
+
+
+def test_a_program_stops_waiting_for_a_holder_that_hangs(ferry, a, home, monkeypatch):
+    ferry.engine.logins.keep("a", 3600).result()
+    ferry.list(a.at())
+    os.kill(holder_of(home), signal.SIGSTOP)
+    monkeypatch.setattr("hpcferry.ssh.connection.DEAD_AFTER_SECONDS", 1)
+    with pytest.raises(LinkLost):
+        ferry.list(a.at())
+    assert "has stopped working" in ferry.seen(Notice)[0].message
 
 
 def test_a_second_login_only_changes_the_time_and_the_login_ends_then(ferry, a, home):

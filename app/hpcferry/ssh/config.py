@@ -82,6 +82,7 @@ class HostConfig:
     overruled: tuple[str, ...]  # options in use that neither transport follows
     connection_attempts: int
     probe_timeout: float = CONNECT_SECONDS  # seconds to wait for the host's first response
+    is_hurried: bool = False  # the caller only wants to know quickly whether the host answers on this network
 
     @property
     def address(self) -> str:
@@ -131,7 +132,9 @@ class HostConfig:
         """
         if self.jump:
             return dataclasses.replace(self, jump=self.jump.with_probe_timeout(seconds))
-        return self if self.proxy_command else dataclasses.replace(self, probe_timeout=seconds, connection_attempts=1)
+        if self.proxy_command:
+            return self
+        return dataclasses.replace(self, probe_timeout=seconds, connection_attempts=1, is_hurried=True)
 
     @property
     def hops(self) -> list["HostConfig"]:

@@ -3,6 +3,7 @@
 import abc
 import asyncio
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
@@ -17,8 +18,8 @@ from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.prompter import LoginServices, Prompter
 from hpcferry.ssh.sharing import messages
 from hpcferry.ssh.sharing.holder import Holder, Visit
-from hpcferry.ssh.sharing.link import Link, LinkClosed
-from hpcferry.ssh.sharing.messages import Farewell, Fields, LoginFacts
+from hpcferry.ssh.sharing.link import Link, LinkClosed, LinkStream
+from hpcferry.ssh.sharing.messages import Farewell, Fields, JoinRequest, LoginFacts
 from hpcferry.ssh.sharing.records import Record
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import SharedTask, first_of
@@ -72,8 +73,7 @@ class HeldConnection(SharedConnection):
         self._visit: Visit | None = None
 
     async def _log_in(self, first: Service) -> None:
-        probe_timeout = self.host.hops[0].probe_timeout
-        self._visit = await self._holder.admit(self.host.site, first, probe_timeout, self._services, may_renew=True)
+        self._visit = await self._holder.admit(JoinRequest.for_host(self.host, first), self._services, may_renew=True)
         self._visit.on_lost = self.close
         self._learn(self._visit.facts)
 
@@ -121,8 +121,7 @@ class GuestConnection(SharedConnection):
         self._watchdog = asyncio.create_task(self._watch())
 
     async def _log_in(self, first: Service) -> None:
-        probe_timeout = self.host.hops[0].probe_timeout
-        facts = await self._link.call("join", site=self.host.site, first=first.value, probe_timeout=probe_timeout)
+        facts = await self._link.call("join", request=dataclasses.asdict(JoinRequest.for_host(self.host, first)))
         self._learn(LoginFacts(**facts))
         self.transport += f", on the login of {_HOLDERS[self._held_by]}"
         self.expects_end = False
@@ -140,7 +139,7 @@ class GuestConnection(SharedConnection):
     def alive(self) -> bool:
         return not self.closed
 
-    async def open(self, service: Service) -> ByteStream | None:
+    async def open(self, service: Service) -> LinkStream | None:
         stream = self._link.stream()
         try:
             return stream if await self._call("open", stream=stream.number, service=service.value) else None

@@ -10,11 +10,11 @@ from hpcferry.model.events import Event, Notice
 from hpcferry.model.questions import Answer, Question
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh import connection
-from hpcferry.ssh.config import CONNECT_SECONDS, HostConfig
+from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.prompter import LoginServices
-from hpcferry.ssh.sharing.messages import LoginFacts
+from hpcferry.ssh.sharing.messages import JoinRequest, LoginFacts
 from hpcferry.ssh.sharing.pool import ChannelPool
 from hpcferry.system.streams import ByteStream
 
@@ -110,43 +110,43 @@ class Holder:
             self._pool.connection.close()
         return self._pool is not None
 
-    async def admit(
-        self, name: str, first: Service, probe_timeout: float, services: LoginServices, *, may_renew: bool
-    ) -> Visit:
+    async def admit(self, request: JoinRequest, services: LoginServices, *, may_renew: bool) -> Visit:
         """Returns a visit to a login that works, and logs in first if there is none.
 
-        `name` is the visiting program's name for the site. That program gets the questions. Programs that come
-        meanwhile wait for the same login, so that they need only one code between them.
+        The visiting program gets the questions. Programs that come meanwhile wait for the same login, so that they need
+        only one code between them.
         """
-        await self._require_answer(name, probe_timeout)
+        await self._require_answer(request)
         if not self.is_connected:
-            async with self.switchboard.turn_of(services, name):
+            async with self.switchboard.turn_of(services, request.name):
                 if not self.is_connected:
-                    site = self.site if may_renew else dataclasses.replace(self.site, renew_command="")
-                    host = dataclasses.replace(self.host.with_probe_timeout(probe_timeout), site=name)
-                    self._hold(await connect(site, host, self.switchboard.services, first))
+                    self._hold(await self._log_in(request, may_renew=may_renew))
         if not self._pool:
-            raise LinkLost(name)
+            raise LinkLost(request.name)
         visit = Visit(self, self._pool, services)
         self.visits.add(visit)
         return visit
 
-    async def _require_answer(self, name: str, probe_timeout: float) -> None:
+    async def _require_answer(self, request: JoinRequest) -> None:
         """Waits until the server has answered, or until the transport has found the login dead.
 
-        A login that is silent for longer is alive, and only its disk is slow. A caller with a short `probe_timeout`
-        wants to know which network this computer is on, and gets `LinkLost` instead of waiting.
+        A login that is silent for longer is alive, and only its disk is slow.
         """
-        is_hurried = probe_timeout < CONNECT_SECONDS
+        seconds = request.probe_timeout if request.is_hurried else connection.DEAD_AFTER_SECONDS + _MARGIN_SECONDS
         try:
-            async with asyncio.timeout(
-                probe_timeout if is_hurried else connection.DEAD_AFTER_SECONDS + _MARGIN_SECONDS
-            ):
+            async with asyncio.timeout(seconds):
                 if self._pool:
                     await self._pool.hear_from_server()
         except TimeoutError:
-            if is_hurried:
-                raise LinkLost(name) from None
+            if request.is_hurried:
+                raise LinkLost(request.name) from None
+
+    async def _log_in(self, request: JoinRequest, *, may_renew: bool) -> Connection:
+        site = self.site if may_renew else dataclasses.replace(self.site, renew_command="")
+        host = dataclasses.replace(self.host, site=request.name)
+        if request.probe_timeout != host.hops[0].probe_timeout:
+            host = host.with_probe_timeout(request.probe_timeout)
+        return await connect(site, host, self.switchboard.services, Service(request.first_service))
 
     def _hold(self, login: Connection) -> None:
         if self._closed or login.closed:

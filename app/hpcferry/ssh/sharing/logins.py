@@ -17,6 +17,7 @@ from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connect import connect
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.prompter import LoginServices, Prompter
+from hpcferry.ssh.refused_sessions import raise_reason_for_refusal
 from hpcferry.ssh.sharing import background, messages
 from hpcferry.ssh.sharing.connections import GuestConnection, HeldConnection, SharedConnection
 from hpcferry.ssh.sharing.contact import ANSWER_SECONDS, Contact, contact
@@ -169,9 +170,8 @@ class SharedLogins:
         answer = await find() or await background.start(self._home, site, host, find)
         try:
             with contextlib.closing(await self._join(answer, site, host, services, first)) as guest:
-                if not await guest.open(first) and answer.until is None:
-                    lacking = "SFTP" if first is Service.SFTP else "shell"
-                    raise LoginFailed(site.name, f"The login to {host.site} worked, but it offers no {lacking}.")
+                if answer.until is None:
+                    await _require_service(site, guest, services, first)
                 until = time.time() + seconds
                 await guest.keep_until(until)
         except LinkClosed:
@@ -234,6 +234,19 @@ class SharedLogins:
         for reception in self._receptions.values():
             reception.close(Farewell.QUIT)
         await all_of(reception.wait_until_told() for reception in self._receptions.values())
+
+
+async def _require_service(site: SshSite, guest: GuestConnection, services: LoginServices, service: Service) -> None:
+    """Raises `LoginFailed` if a new login is of no use, as when the account's password has expired."""
+    stream = await guest.open(service)
+    if stream and not stream.ended:
+        return
+    if service is Service.SFTP:
+        await raise_reason_for_refusal(site, guest, services)
+    message = (
+        f"The login to {guest.host.site} worked, but it offers no {'SFTP' if service is Service.SFTP else 'shell'}."
+    )
+    raise LoginFailed(site.name, message, f"To find out why, run: hpcferry check {site.name}")
 
 
 def _own_key(key: str, site: SshSite) -> tuple[object, ...]:

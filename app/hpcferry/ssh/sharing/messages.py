@@ -10,7 +10,8 @@ from hpcferry.model import errors
 from hpcferry.model.errors import ConnectError, FerryError
 from hpcferry.model.questions import Confirm, GiveSecrets, Prompt, Question, Secrets, SecretStorage, TrustHostKey
 from hpcferry.model.sites.checks import Step
-from hpcferry.ssh.connection import Connection
+from hpcferry.ssh.config import HostConfig
+from hpcferry.ssh.connection import Connection, Service
 
 # Raise this number with every change to the calls. The frames, the record of a login, and the calls "hello" and
 # "log_out" must never change, so that every version can list and end the logins of every other version.
@@ -27,6 +28,18 @@ class Farewell(enum.Enum):
     LOGGED_OUT = "logged out"
     TIME_IS_UP = "time is up"
     CUT = "cut"  # a guest wants the connection to the site closed for all programs
+
+
+@dataclass(frozen=True)
+class JoinRequest:
+    name: str  # the joining program's name for the site
+    first_service: str
+    probe_timeout: float
+    is_hurried: bool
+
+    @staticmethod
+    def for_host(host: HostConfig, first: Service) -> "JoinRequest":
+        return JoinRequest(host.site, first.value, host.hops[0].probe_timeout, host.hops[0].is_hurried)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from hpcferry.ssh.prompter import LoginServices
 from hpcferry.ssh.sharing import messages, sockets
 from hpcferry.ssh.sharing.holder import Holder, Visit
 from hpcferry.ssh.sharing.link import Link, LinkClosed
-from hpcferry.ssh.sharing.messages import Farewell, Fields
+from hpcferry.ssh.sharing.messages import Farewell, Fields, JoinRequest
 from hpcferry.ssh.sharing.records import Record, Records, new_id
 from hpcferry.ssh.sharing.streams import Inbox, splice
 from hpcferry.system.streams import ByteStream
@@ -132,12 +132,12 @@ class _Guest:
     async def _log_out(self) -> None:
         self._reception.close(Farewell.LOGGED_OUT)
 
-    async def _join(self, site: str, first: str, probe_timeout: float) -> Fields:
+    async def _join(self, request: Fields) -> Fields:
         self._reception.has_had_joiner = True
         self.link.handlers = {"ping": self._ping}
         services = LoginServices(self, self._holder.switchboard.services.secrets, self._emit)
         # A renew command may need the guest's terminal, so the guest runs it.
-        self.visit = await self._holder.admit(site, Service(first), probe_timeout, services, may_renew=False)
+        self.visit = await self._holder.admit(JoinRequest(**request), services, may_renew=False)
         self.visit.on_lost = lambda: self.link.close(Farewell.LOST.value)
         self.link.handlers = {"ping": self._ping, "open": self._open, "forward": self._forward, "keep": self._keep}
         return dataclasses.asdict(self.visit.facts)
