@@ -1,10 +1,9 @@
 """The shared logins, as one program sees them: it finds, uses, offers, lists and ends them."""
 
-import asyncio
 import contextlib
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from hpcferry.model.errors import LinkLost, LoginFailed, Refused
@@ -20,7 +19,7 @@ from hpcferry.ssh.prompter import LoginServices, Prompter
 from hpcferry.ssh.refused_sessions import raise_reason_for_refusal
 from hpcferry.ssh.sharing import background, messages
 from hpcferry.ssh.sharing.connections import GuestConnection, HeldConnection, SharedConnection
-from hpcferry.ssh.sharing.contact import ANSWER_SECONDS, Contact, contact
+from hpcferry.ssh.sharing.contact import Contact, contact_all
 from hpcferry.ssh.sharing.holder import Holder
 from hpcferry.ssh.sharing.link import LinkClosed
 from hpcferry.ssh.sharing.matching import login_key
@@ -28,8 +27,6 @@ from hpcferry.ssh.sharing.messages import Farewell
 from hpcferry.ssh.sharing.reception import Reception
 from hpcferry.ssh.sharing.records import Record, Records
 from hpcferry.system.tasks import all_of, in_thread
-
-_USABLE = (LoginState.CONNECTED, LoginState.LOST)
 
 
 class SharedLogins:
@@ -66,23 +63,6 @@ class SharedLogins:
             self._warnings.add(message)
             services.emit(Notice(None, message))
 
-    @contextlib.asynccontextmanager
-    async def _contacts(self, records: list[Record], keep: Collection[Contact] = ()) -> AsyncIterator[list[Contact]]:
-        """Contacts the holders. Afterwards their links are closed, except for those that are in `keep` by then."""
-        found: list[Contact] = []
-
-        async def add(record: Record) -> None:
-            if answer := await contact(record, self._records):
-                found.append(answer)
-
-        try:
-            await all_of(map(add, records))
-            yield sorted(found, key=lambda answer: answer.record.id)
-        finally:
-            for answer in found:
-                if answer not in keep:
-                    answer.link.close()
-
     # Using the logins of other programs
 
     async def _join_best(
@@ -94,18 +74,17 @@ class SharedLogins:
             for record in records
             if record.key == key or (record.version != messages.VERSION and record.address == host.address)
         ]
-        joined: list[Contact] = []
-        async with self._contacts(fitting, keep=joined) as contacts:
-            usable = [answer for answer in contacts if answer.state in _USABLE]
+        async with contact_all(fitting, self._records) as contacts:
+            usable = [answer for answer in contacts if answer.is_usable]
             usable.sort(key=lambda answer: (answer.state is LoginState.LOST, not answer.record.in_background))
             for answer in usable:
                 with contextlib.suppress(LinkClosed):
                     guest = await self._join(answer, site, host, services, first)
-                    joined.append(answer)
+                    contacts.remove(answer)
                     return guest
             for answer in contacts:
-                if answer.state not in _USABLE:
-                    self._warn_once(services, f"{_obstacle(answer)} So this program logs in by itself.")
+                if not answer.is_usable:
+                    self._warn_once(services, f"{answer.obstacle} So this program logs in by itself.")
         return None
 
     async def _join(
@@ -162,10 +141,10 @@ class SharedLogins:
             return record.key == key and record.in_background and record.version == messages.VERSION
 
         async def find() -> Contact | None:
-            kept: list[Contact] = []
-            async with self._contacts(await self._read(is_wanted), kept) as contacts:
-                kept += [answer for answer in contacts if answer.state in _USABLE][:1]
-            return kept[0] if kept else None
+            async with contact_all(await self._read(is_wanted), self._records) as contacts:
+                if answer := next((answer for answer in contacts if answer.is_usable), None):
+                    contacts.remove(answer)
+                return answer
 
         answer = await find() or await background.start(self._home, site, host, find)
         try:
@@ -190,8 +169,8 @@ class SharedLogins:
 
     async def find(self, is_meant: Callable[[Record], bool]) -> list[SharedLogin]:
         """Returns the logins that are meant, if they exist or will be made again."""
-        async with self._contacts(await self._read(is_meant)) as contacts:
-            return [self._describe(answer) for answer in contacts if _is_worth_listing(answer)]
+        async with contact_all(await self._read(is_meant), self._records) as contacts:
+            return [self._describe(answer) for answer in contacts if answer.is_worth_listing]
 
     def _describe(self, answer: Contact) -> SharedLogin:
         record = answer.record
@@ -213,15 +192,15 @@ class SharedLogins:
         """Ends the logins that are meant, and returns them. Raises `Refused` if a holder does not answer."""
         ended = []
         stuck = []
-        async with self._contacts(await self._read(is_meant)) as contacts:
+        async with contact_all(await self._read(is_meant), self._records) as contacts:
             for answer in contacts:
                 login = self._describe(answer)
                 for connection in self._using(answer.record):
                     if isinstance(connection, GuestConnection):
                         connection.expects_end = True
-                if answer.state is LoginState.NO_ANSWER or not await _log_out(answer):
+                if not await answer.log_out():
                     stuck.append(answer.record)
-                elif _is_worth_listing(answer):
+                elif answer.is_worth_listing:
                     ended.append(login)
         if stuck:
             raise Refused(
@@ -243,36 +222,11 @@ async def _require_service(site: SshSite, guest: GuestConnection, services: Logi
         return
     if service is Service.SFTP:
         await raise_reason_for_refusal(site, guest, services)
-    message = (
-        f"The login to {guest.host.site} worked, but it offers no {'SFTP' if service is Service.SFTP else 'shell'}."
-    )
+    lacking = "SFTP" if service is Service.SFTP else "shell"
+    message = f"The login to {guest.host.site} worked, but it offers no {lacking}."
     raise LoginFailed(site.name, message, f"To find out why, run: hpcferry check {site.name}")
 
 
 def _own_key(key: str, site: SshSite) -> tuple[object, ...]:
     """The window logs in anew after a change to these settings, so that the change takes effect and can be tested."""
     return key, site.transport, site.max_channels
-
-
-def _is_worth_listing(answer: Contact) -> bool:
-    """Leaves out a window that is no longer connected, and a program in the background that has not logged in yet."""
-    return answer.state is not LoginState.LOST or answer.until is not None
-
-
-def _obstacle(answer: Contact) -> str:
-    site = shown(answer.record.site)
-    if answer.state is LoginState.NO_ANSWER:
-        return f"The program that holds the login to {site} (process {answer.record.process}) does not answer."
-    remedy = f"run “hpcferry logout {site}” and log in again" if answer.record.in_background else "restart the window"
-    return f"The login to {site} is held by another version of HPC Ferry. To share a login, {remedy}."
-
-
-async def _log_out(answer: Contact) -> bool:
-    """Returns whether the holder has ended its login. It then closes the link instead of replying."""
-    try:
-        await asyncio.wait_for(answer.link.call("log_out"), ANSWER_SECONDS)
-    except LinkClosed:
-        return True
-    except TimeoutError:
-        pass
-    return False
