@@ -202,7 +202,8 @@ class Center:
     def _start_sshd(self, extra, environment):
         ordinary = []
         if os.geteuid() == 0:
-            Path("/run/sshd").mkdir(exist_ok=True)
+            for empty_folder in ("/run/sshd", *(["/var/empty"] if OTHER_OPENSSH else [])):  # each build has its own
+                Path(empty_folder).mkdir(exist_ok=True)
             # Without these capabilities, file permissions apply to root as to any other user.
             ordinary = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner,-fsetid", "--inh-caps=-all"]
         config = self._private / "sshd_config"
@@ -211,7 +212,7 @@ class Center:
             self.port = free_port()
             config.write_text(
                 f"{extra}\nListenAddress {self.address}:{self.port}\nHostKey {self._private}/host_key\n"
-                f"AuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nPidFile none\nUsePAM no\n"
+                f"AuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nPidFile none\n"
                 "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\n"
                 "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"  # the default takes far longer
             )

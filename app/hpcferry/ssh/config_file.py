@@ -202,16 +202,17 @@ class _Reader:
         if not chosen:
             self._read(_SYSTEM_FOLDER / "ssh_config", _SYSTEM_FOLDER, 0)
 
-    def _read(self, path: Path, include_folder: Path, depth: int) -> None:
-        applies = True
+    def _read(self, path: Path, include_folder: Path, depth: int, *, may_apply: bool = True) -> None:
+        """A file that is included for another host is read too, because its `Match final` asks for a second pass."""
+        applies = may_apply
         for line in _lines(path):
             if line.key == "host":
-                applies = matches(self.hostname if self.is_final_pass else self._name.host, line.words())
+                applies = may_apply and matches(self.hostname if self.is_final_pass else self._name.host, line.words())
             elif line.key == "match":
-                applies = self._criteria_hold(line)
-            elif applies and line.key == "include":
+                applies = self._criteria_hold(line, may_apply)
+            elif line.key == "include":
                 for other in _included(list(map(self._expand, line.words())), include_folder, depth):
-                    self._read(other, include_folder, depth + 1)
+                    self._read(other, include_folder, depth + 1, may_apply=applies)
             elif applies:
                 self._set(line)
 
@@ -248,8 +249,8 @@ class _Reader:
             else:
                 sent.append(pattern)
 
-    def _criteria_hold(self, line: _Line) -> bool:
-        all_hold = True
+    def _criteria_hold(self, line: _Line, may_apply: bool) -> bool:
+        all_hold = may_apply
         rest = iter(line.words())
         for word in rest:
             criterion, has_argument, argument = word.removeprefix("!").partition("=")
