@@ -117,6 +117,18 @@ def test_failed_files_are_listed_with_reasons_and_can_be_retried(open_window, a,
     assert user.job(1, JobState.DONE).detail.text() == "2 files copied and verified"
 
 
+def test_the_banner_quotes_a_server_that_takes_no_login(open_window, centers, a):
+    b = centers.start("b", sshd="MaxStartups 1", faults={"hold": ["write"]})
+    write(a.root / "big", noise(MIB))
+    user = open_window(a.at(), b.at())
+    user.drag("big", user.left, user.right)
+    user.until(lambda: "write" in dict(b.requests))
+    with b.kept_busy():
+        user.window.bridge.engine.disconnect("b")
+        user.until(lambda: "b takes no login now. It says" in words(user.window.banner))
+    assert "VPN" not in words(user.window.banner)
+
+
 def test_the_banner_asks_for_space_and_disappears_when_the_job_resumes(open_window, centers, a):
     b = centers.start("b", faults={"quota": MIB})
     write(a.root / "big", noise(3 * MIB))

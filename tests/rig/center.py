@@ -304,6 +304,13 @@ class Center:
         """
         self._link.send_signal(signal.SIGUSR2 if up else signal.SIGUSR1)
 
+    @contextlib.contextmanager
+    def kept_busy(self):
+        """Takes the only place for a login of a server that has `MaxStartups 1`."""
+        with socket.create_connection(("127.0.0.1", self.port)) as waiting:
+            assert waiting.recv(100).startswith(b"SSH-")
+            yield
+
     def freeze_connections(self):
         """Makes the present connections silent for good, as after a sleep. New connections work."""
         for pid in _descendants(self._sshd.pid):

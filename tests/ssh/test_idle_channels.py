@@ -61,3 +61,11 @@ def test_an_open_file_and_a_silent_command_outlast_the_timeout(strict, centers, 
     assert "Close session" in strict.log
     assert (strict.root / "f").read_bytes() == b"data"
     assert strict.logins == 1
+
+
+def test_a_login_that_another_program_holds_outlasts_the_timeout(strict, command, stack):
+    assert command("login", "a").returncode == 0
+    stack.callback(command, "logout")
+    eventually(lambda: all_channels_are_closed(strict))
+    assert command("ls", strict.at()).returncode == 0
+    assert strict.logins == 1

@@ -22,14 +22,6 @@ from tests.rig.trees import write
 BUSY = "It says: “(Exceeded MaxStartups|Not allowed at this time)”"
 
 
-@contextlib.contextmanager
-def kept_busy(center):
-    """Takes the only place for a login of a server that has `MaxStartups 1`."""
-    with socket.create_connection(("127.0.0.1", center.port)) as waiting:
-        assert waiting.recv(100).startswith(b"SSH-")
-        yield
-
-
 def refusal_of(ferry, place, kind):
     with pytest.raises(kind) as caught:
         ferry.list(place)
@@ -81,7 +73,7 @@ def test_a_jump_that_is_forbidden_is_named(ferry, centers):
 def test_a_server_that_turns_logins_away_is_not_blamed_on_the_network(ferry, centers, stack, why):
     a = centers.start("a", sshd="MaxStartups 1" if why == "busy" else "PerSourcePenalties noauth:60")
     if why == "busy":
-        stack.enter_context(kept_busy(a))
+        stack.enter_context(a.kept_busy())
     else:
         subprocess.run(["ssh", "-F", centers.ssh_config, "-o", "PubkeyAuthentication=no", "a"], capture_output=True)
         eventually(lambda: "penalty" in a.log)
@@ -127,7 +119,7 @@ def test_a_hop_that_is_turned_away_waits_and_asks_for_no_switch(ferry, centers, 
     ferry.engine.save_site(SshSite("b", vpn="B")).result()
     ferry.engine.save_vpn(Vpn("B", f"touch {tmp_path}/switched", automatic=True)).result()
     write(a.root / "f")
-    with kept_busy(b):
+    with b.kept_busy():
         ferry.start(a.at("f"), b.at(), route=Route.HOP)
         [need] = eventually(lambda: ferry.seen(NeedNetwork))
     assert ferry.end().status.state is JobState.DONE

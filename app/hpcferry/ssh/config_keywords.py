@@ -42,11 +42,11 @@ NEED_OPENSSH = {
 OVERRULED = {
     "BatchMode": _OFF,  # questions are asked if somebody is there
     "CheckHostIP": _OFF,  # a host key is checked by the host's name alone
-    "ControlMaster": _OFF,  # a running master is used, but none is started for other programs
     "FingerprintHash": ("sha256",),
     "ForwardAgent": _OFF,
     "NoHostAuthenticationForLocalhost": _OFF,
     "StrictHostKeyChecking": ("ask", "yes", "true"),  # a new key is never trusted without a question
+    "UseKeychain": _OFF,  # of Apple's ssh; HPC Ferry keeps passphrases under names of its own
 }
 
 NO_BEARING = (
@@ -59,8 +59,9 @@ NO_BEARING = (
     *("ForwardX11", "ForwardX11Timeout", "ForwardX11Trusted", "XAuthLocation"),
     # What ssh prints
     *("LogLevel", "LogVerbose", "SyslogFacility", "VisualHostKey", "WarnWeakCrypto"),
-    # HPC Ferry watches its connections itself, and closes them when it quits
-    *("ServerAliveInterval", "ServerAliveCountMax", "TCPKeepAlive", "ChannelTimeout", "ControlPersist"),
+    # HPC Ferry watches its connections itself
+    *("ServerAliveInterval", "ServerAliveCountMax", "TCPKeepAlive", "ChannelTimeout"),
+    *("ControlMaster", "ControlPersist"),  # a running master is used, but none is started for other programs
     "IPQoS",  # a hint for routers
     "UpdateHostKeys",  # known_hosts is never rewritten
     # Current OpenSSH ignores these too

@@ -36,7 +36,9 @@ def _where(host: HostConfig) -> str:
 
 
 def _quoted(words: str) -> str:
-    return f"It says: “{shown_lines(words[-500:])}”" if words.strip() else ""
+    if not (text := " ".join(shown_lines(words[-500:]).split())):
+        return ""
+    return f"It says: “{text}”" + ("" if text.endswith((".", "!", "?")) else ".")
 
 
 def _sentences(*sentences: str) -> str:

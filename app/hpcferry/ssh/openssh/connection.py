@@ -180,9 +180,9 @@ class OpenSshConnection(Connection):
         else:
             return None
         if service is Service.SHELL:
-            process.pass_errors_on()
             # ProFTPD disconnects if it gets input for a command that it has refused.
             await first_of([process.has_output.wait(), process.ended.wait(), asyncio.sleep(_SHELL_GREETING_SECONDS)])
+            process.ends_with_errors = True  # they say why the server has ended the shell
         return process
 
     @property

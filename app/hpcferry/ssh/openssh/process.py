@@ -22,7 +22,7 @@ class Process(asyncio.SubprocessProtocol):
         self.has_output = asyncio.Event()
         self.ended = asyncio.Event()
         self.received = self.written = 0
-        self._passes_errors_on = False
+        self.ends_with_errors = False  # whether the error output is added at the end of the stream
         self.is_master = False  # a master serves other streams after its own stream has ended
         self._early: list[bytes] = []
         self._on_data: Callable[[bytes], None] = self._early.append
@@ -60,13 +60,6 @@ class Process(asyncio.SubprocessProtocol):
             self._on_data(data)
         else:
             self.errors = (self.errors + data)[-8000:]
-            if self._passes_errors_on:
-                self._on_data(data)
-
-    def pass_errors_on(self) -> None:
-        """Makes the error output part of the stream, as it is for a shell of the builtin transport."""
-        self._passes_errors_on = True
-        self._early.insert(0, self.errors)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -107,7 +100,12 @@ class Process(asyncio.SubprocessProtocol):
     def _report_end(self) -> None:
         if not self.ended.is_set():
             self.ended.set()
-            self._on_end()
+            self._end_stream()
+
+    def _end_stream(self) -> None:
+        if self.ends_with_errors and self.errors:
+            self._on_data(self.errors)
+        self._on_end()
 
     @property
     def taken(self) -> int:
@@ -117,10 +115,10 @@ class Process(asyncio.SubprocessProtocol):
     def start(self, on_data: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         self._on_data = on_data
         self._on_end = on_end
-        if early := b"".join(self._early):
-            on_data(early)
+        if self._early:
+            on_data(b"".join(self._early))
         if self.ended.is_set():
-            on_end()
+            self._end_stream()
 
     def write(self, data: bytes) -> None:
         if not self._input.is_closing():
