@@ -123,8 +123,8 @@ def test_the_banner_quotes_a_server_that_takes_no_login(open_window, centers, a)
     user = open_window(a.at(), b.at())
     user.drag("big", user.left, user.right)
     user.until(lambda: "write" in dict(b.requests))
-    with b.kept_busy():
-        user.window.bridge.engine.disconnect("b")
+    with b.kept_busy() as earlier:
+        b.drop_connections(only=earlier)
         user.until(lambda: "b takes no login now. It says" in words(user.window.banner))
     assert "VPN" not in words(user.window.banner)
 

@@ -306,10 +306,11 @@ class Center:
 
     @contextlib.contextmanager
     def kept_busy(self):
-        """Takes the only place for a login of a server that has `MaxStartups 1`."""
+        """Takes the only place for a login under `MaxStartups 1`. Yields the ids of the earlier processes."""
+        before = _descendants(self._sshd.pid)
         with socket.create_connection(("127.0.0.1", self.port)) as waiting:
             assert waiting.recv(100).startswith(b"SSH-")
-            yield
+            yield before
 
     def freeze_connections(self):
         """Makes the present connections silent for good, as after a sleep. New connections work."""
@@ -317,9 +318,9 @@ class Center:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGSTOP)
 
-    def drop_connections(self):
-        """Kills the processes of all sessions, and returns their ids."""
-        sessions = _descendants(self._sshd.pid)
+    def drop_connections(self, only=None):
+        """Kills the processes of all sessions, or only some of them, and returns their ids."""
+        sessions = only or _descendants(self._sshd.pid)
         for pid in sessions:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
