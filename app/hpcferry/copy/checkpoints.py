@@ -1,6 +1,6 @@
 """Records in the journal which parts of a file have been sent, so that a copy can resume inside the file."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from hpcferry.copy.items import Item
 from hpcferry.journal.job_log import DraftRecord, JobLog
@@ -13,7 +13,8 @@ class Checkpoints:
         self._item = item
         self._target = item.target
         self._log = log
-        self.digests: Digests = {}
+        self.digests: Digests = {}  # a digest is empty if the part was sent without hashing
+        self.on_add: Callable[[], None] = lambda: None
         self.part_tokens: dict[Segment, bytes] = {}
         earlier = log.drafts.get(self._target)
         self.upload_token = earlier.token if earlier else None  # identifies the upload of an earlier pass
@@ -37,6 +38,7 @@ class Checkpoints:
         self.remember(part, digest, token)
         if self.are_stored:
             self._log.note_part(self._target, part, digest, token)
+        self.on_add()
 
     def keep_only(self, parts: Collection[Segment]) -> None:
         self.digests = {part: self.digests[part] for part in parts}

@@ -12,6 +12,7 @@ from hpcferry.endpoints.base import Endpoint, Readable
 from hpcferry.endpoints.temporary import discard
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
+from hpcferry.model.files.locations import THIS_COMPUTER
 from hpcferry.model.files.segments import Digests, Segment, segments_of, total
 
 
@@ -24,6 +25,11 @@ class Checksums:
 
     files: Readable
     budget: Budget
+
+    @property
+    def are_computed_here(self) -> bool:
+        """Whether the site is this computer."""
+        return self.files.label == THIS_COMPUTER
 
     async def of(self, path: bytes, size: int, *, at_site: bool) -> Digests:
         return await self.of_segments(path, segments_of(size), size, at_site=at_site)

@@ -65,7 +65,7 @@ class Delivery(abc.ABC):
         return await self.file_copy(item).run()
 
     def file_copy(self, item: Item) -> FileCopy:
-        return FileCopy(item, self.source, self.destination, self.tally, checksums=self.request.checksums)
+        return FileCopy(item, self.source, self.destination, self.tally, self.request)
 
     async def send_link(self, item: Item) -> Arrival:
         return await links.copy_link(item, self.source, self.destination)

@@ -4,6 +4,7 @@ import asyncio
 
 from hpcferry.copy.checkpoints import Checkpoints
 from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.draft_check import WORTH_CHECKING_EARLY, DraftCheck
 from hpcferry.copy.gate.replacing import give_final_name, make_room_in_place
 from hpcferry.copy.items import Arrival, Item, Postponed, TooLittleAtHand
 from hpcferry.copy.pump import EndedEarly, pump
@@ -14,7 +15,7 @@ from hpcferry.endpoints.upload import Metadata, PartPlan
 from hpcferry.model.errors import FileError, Mismatch, NotFound, SourceChanged, WriteFailed
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import BLOCK, Digests, Segment, total
-from hpcferry.model.jobs.request import how_checked
+from hpcferry.model.jobs.request import Request, how_checked
 from hpcferry.system.tasks import all_settled, both, each_of, for_each
 
 TRIES = 3
@@ -24,17 +25,19 @@ _HUGE_PARTS_AT_ONCE = 4
 
 class FileCopy:
     def __init__(
-        self, item: Item, source: PassSource, destination: Destination, tally: Tally, *, checksums: bool
+        self, item: Item, source: PassSource, destination: Destination, tally: Tally, request: Request
     ) -> None:
         self._item = item
         self._entry = item.entry  # the source as it was last seen
         self._source = source
         self._destination = destination
         self._tally = tally
-        self._checksums = checksums
+        self._checksums = request.checksums
         self._checkpoints = Checkpoints(item, destination.log)
         self._upload = destination.endpoint.begin(item.target, destination.rules, self._checkpoints.upload_token)
         self._is_in_place = self._upload.readable_at == item.target
+        # A move checks the whole copy just before its source is deleted, and not hours earlier.
+        self._may_check_early = self._upload.shows_parts_at_once and not (self._is_in_place or request.is_move)
         self._in_the_way = item.to_replace if self._is_in_place else None
         self._is_verified = False
         self.setback: FileError | None = None  # the error that forces data to be sent again
@@ -45,13 +48,18 @@ class FileCopy:
         was_recent = self._source.is_recent(entry)
 
         plan = await self._resume_upload()
-        resumed_parts = dict(self._checkpoints.digests)
+        resumed_parts = {part: digest for part, digest in self._checkpoints.digests.items() if digest}
+        must_check = self._checksums or bool(plan.held)
+        check = DraftCheck(item.source, entry.size, self._source, self._destination.checksums, self._checkpoints)
         parts = await self._parts_to_send(plan)
         is_complete = parts == plan.missing
 
         await self._begin_checkpoints(parts, is_complete=is_complete)
         if parts and not (is_first_try and await self._copy_at_the_server(parts)):
-            await self._send(parts, plan, is_first_try=is_first_try)
+            sending = self._send(parts, plan, is_first_try=is_first_try, must_hash=was_recent and self._checksums)
+            draft = self._upload.readable_at
+            is_early = must_check and is_complete and self._may_check_early and entry.size > WORTH_CHECKING_EARLY
+            await (check.run_beside(sending, draft) if draft and is_early else sending)
         if not is_complete:
             raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
@@ -60,8 +68,8 @@ class FileCopy:
         # Both sites hash at the same time. If both checks fail, the error about the changed source is raised.
         sent_parts = dict(self._checkpoints.digests) if was_recent and self._checksums else {}
         checks = [self._source.require_unchanged(item.source, entry, resumed_parts, sent_parts)]
-        if self._checksums or resumed_parts:
-            checks.append(self._require_equal_checksums())
+        if must_check:
+            checks.append(self._require_equal_checksums(check))
         await all_settled(checks)
         self._is_verified = True
 
@@ -179,7 +187,17 @@ class FileCopy:
                     self._checkpoints.add(part, digest, token)
         return copier is not None
 
-    async def _send(self, parts: list[Segment], plan: PartPlan, *, is_first_try: bool) -> None:
+    def _must_hash_while_sending(self) -> bool:
+        """Whether this computer must hash the next part. If not, `DraftCheck` has the source hash it when needed."""
+        if not self._may_check_early:
+            return True
+        if not self._checksums:  # only resuming needs the digests
+            return self._checkpoints.are_stored and not self._source.can_hash_later
+        # This computer must hash a download's copy anyway. So the source's site hashes the original.
+        is_download = self._destination.checksums.are_computed_here and not self._source.checksums.are_computed_here
+        return not (is_download and self._source.can_hash_later and self._entry.size > WORTH_CHECKING_EARLY)
+
+    async def _send(self, parts: list[Segment], plan: PartPlan, *, is_first_try: bool, must_hash: bool) -> None:
         files, endpoint = self._source.files, self._destination.endpoint
         is_far = len(parts) > 1 and ((await files.capacity()).is_far or (await endpoint.capacity()).is_far)
         tokens: dict[Segment, bytes] = {}
@@ -192,11 +210,16 @@ class FileCopy:
             self._tally.advance(self._item, len(data), bytes_sent=bytes_sent)
 
         def part_is_sent(part: Segment, digest: bytes) -> None:
-            self._checkpoints.add(part, digest, tokens.pop(part, b""))
+            self._checkpoints.add(part, known_digests.get(part, digest), tokens.pop(part, b""))
+
+        def needs_digest() -> bool:
+            return not plan.digest_first and (must_hash or not is_first_try or self._must_hash_while_sending())
 
         async def carry(some: list[Segment]) -> None:
-            budget = self._destination.budget
-            await pump(reader, some, budget, write, part_is_sent, block_size=plan.block_size(some), far=is_far)
+            budget, size = self._destination.budget, plan.block_size(some)
+            await pump(
+                reader, some, budget, write, part_is_sent, block_size=size, far=is_far, needs_digest=needs_digest
+            )
 
         async def hash_and_carry(part: Segment) -> None:
             # The destination refuses data that does not fit this digest, so a wrong digest cannot pass as right.
@@ -209,7 +232,7 @@ class FileCopy:
                 raise EndedEarly
             await carry([part])
 
-        reader = await files.open_reader(self._item.source, self._entry.size, self._entry.version)
+        reader = await self._source.open_reader(self._item.source, self._entry.size, self._entry.version)
         try:
             async with self._upload.sending(parts) as put:
                 if plan.digest_first:
@@ -221,18 +244,13 @@ class FileCopy:
         finally:
             reader.release()
 
-    async def _require_equal_checksums(self) -> None:
+    async def _require_equal_checksums(self, check: DraftCheck) -> None:
         if not (path := self._upload.readable_at):
             return  # an upload that cannot be read back checks its parts by itself
         if await self._upload.is_confirmed():
             return
-        destination = self._destination
         # A temporary name is random, so a shell that finds these bytes under it sees the right file.
-        trust_shell = not self._is_in_place or destination.shell_proven
-        digests = self._checkpoints.digests
-        if wrong := await destination.checksums.differing(path, digests, self._entry.size, at_site=trust_shell):
-            self._checkpoints.keep_only(digests.keys() - wrong)
-            raise Mismatch(self._item.source, "checksum")
+        await check.finish(path, trust_shell=not self._is_in_place or self._destination.shell_proven)
 
     def _require_right_size(self, copy: Entry) -> None:
         if copy.kind is not Kind.FILE or copy.size != self._entry.size:

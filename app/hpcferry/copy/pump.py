@@ -18,9 +18,9 @@ class EndedEarly(Exception):
 
 
 class _SegmentHash:
-    def __init__(self, segment: Segment) -> None:
+    def __init__(self, segment: Segment, *, is_wanted: bool) -> None:
         self.segment = segment
-        self.hasher = hashlib.sha256()
+        self.hasher = hashlib.sha256() if is_wanted else None
         self.bytes_to_deliver = segment.size
 
 
@@ -41,14 +41,15 @@ async def pump(
     *,
     block_size: int = BLOCK,
     far: bool = False,
+    needs_digest: Callable[[], bool] = lambda: True,
 ) -> None:
     """Reads and hashes the segments of a file, many blocks at once.
 
     `deliver` is called with each block's segment, offset and data, and with its digest if the block is the whole
     segment. `finished` is called with a segment's digest once all its blocks are delivered. With `far`, twice as many
-    blocks are processed at once.
+    blocks are processed at once. `needs_digest` is asked when a segment begins. If it says no, the digest is empty.
     """
-    blocks = _blocks(segments, block_size)
+    blocks = _blocks(segments, block_size, needs_digest)
     # Only one block at a time asks the budget. So earlier blocks get their memory first, and other files get a share.
     asking_budget = asyncio.Lock()
 
@@ -56,16 +57,18 @@ async def pump(
         data = await _read(reader, block.offset, block.size)
         if len(data) != block.size:
             raise EndedEarly
-        await block.previous_is_hashed.wait()
-        digest = await hashed(block.hash.hasher, data)
-        block.is_hashed.set()
+        hasher, digest = block.hash.hasher, b""
+        if hasher:
+            await block.previous_is_hashed.wait()
+            digest = await hashed(hasher, data)
+            block.is_hashed.set()
         if deliver and data:
             await deliver(
                 block.hash.segment, block.offset, data, digest if block.size == block.hash.segment.size else b""
             )
         block.hash.bytes_to_deliver -= block.size
         if not block.hash.bytes_to_deliver:
-            finished(block.hash.segment, block.hash.hasher.digest())
+            finished(block.hash.segment, hasher.digest() if hasher else b"")
 
     async def work() -> None:
         for block in blocks:
@@ -88,10 +91,10 @@ async def _read(reader: Reader, offset: int, size: int) -> bytes:
     return b"".join(await all_of(reader.read(at, min(BLOCK, end - at)) for at in range(offset, end, BLOCK)))
 
 
-def _blocks(segments: Sequence[Segment], block_size: int) -> Iterator[_Block]:
+def _blocks(segments: Sequence[Segment], block_size: int, needs_digest: Callable[[], bool]) -> Iterator[_Block]:
     """Yields the blocks of the segments in order. An empty segment has one empty block."""
     for segment in segments:
-        segment_hash, previous_is_hashed = _SegmentHash(segment), asyncio.Event()
+        segment_hash, previous_is_hashed = _SegmentHash(segment, is_wanted=needs_digest()), asyncio.Event()
         previous_is_hashed.set()
         for offset in range(segment.start, max(segment.end, segment.start + 1), block_size):
             is_hashed = asyncio.Event()

@@ -5,7 +5,7 @@ An operation that fails raises `FileError`, or `LinkLost` if the connection is l
 
 import abc
 import asyncio
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -35,6 +35,15 @@ class Reader(Protocol):
 
     def release(self) -> None:
         """Closes the file, without waiting for the result."""
+
+
+class Compression(Protocol):
+    """The site's shell compresses data before it sends it. Uploads compress by themselves, and need no ability."""
+
+    async def open_compressing_reader(
+        self, path: bytes, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
+    ) -> Reader:
+        """Like `open_reader`. Blocks that came compressed are returned as `Unpacked`."""
 
 
 class Capacity:
@@ -113,6 +122,7 @@ class Endpoint(Readable):
     renaming: Renaming | None = None
     server_copy: ServerCopy | None = None
     batches: Batches | None = None
+    compression: Compression | None = None
     trash: Trash | None = None
     ssh: SshAccess | None = None
     speed_test: SpeedTest | None = None

@@ -87,6 +87,7 @@ class Upload(abc.ABC):
     # Where the data can be read before `commit`. If this is None, the upload itself makes sure that the site has
     # exactly the bytes that were put, and raises `Mismatch` otherwise.
     readable_at: bytes | None
+    shows_parts_at_once = False  # each part can be read at `readable_at` as soon as it has been put
 
     @abc.abstractmethod
     async def start(self, metadata: Metadata, sent: Mapping[Segment, bytes]) -> PartPlan:

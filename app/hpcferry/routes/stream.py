@@ -7,7 +7,7 @@ from hpcferry.copy.batches import BatchSender
 from hpcferry.copy.scope import SyncSelection
 from hpcferry.endpoints.abilities import Batches
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry
 from hpcferry.model.jobs.hop import Side
 from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.live_pass import LiveDelivery, LivePass
@@ -46,8 +46,7 @@ class StreamDelivery(LiveDelivery):
         return reader, writer
 
     async def warm_up(self, named: Mapping[bytes, Entry]) -> None:
-        if self._batch_abilities() and any(entry.kind is Kind.FOLDER for entry in named.values()):
-            await self.source.shell_sees_home()  # batches need this proof, and it takes ten round trips
+        await self.source.prepare_for(named.values())
 
     async def prepare(self) -> None:
         await super().prepare()

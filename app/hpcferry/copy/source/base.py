@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.items import Folder, Item
-from hpcferry.endpoints.base import Endpoint, Readable
+from hpcferry.endpoints.base import Endpoint, Readable, Reader
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import Digests, Segment
 
@@ -42,6 +42,15 @@ class PassSource(abc.ABC):
         """
 
     # Reading a file
+
+    async def open_reader(self, path: bytes, size: int, version: bytes) -> Reader:
+        """Opens a file whose data is to be sent."""
+        return await self.files.open_reader(path, size, version)
+
+    @property
+    def can_hash_later(self) -> bool:
+        """Whether it is known by now that the site can hash a file without sending it."""
+        return False
 
     @abc.abstractmethod
     async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:

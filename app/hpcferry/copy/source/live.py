@@ -1,6 +1,6 @@
 """A source that is connected while the pass runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from hpcferry.copy import checksums, overlap
 from hpcferry.copy.budget import Budget
@@ -11,16 +11,18 @@ from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.source.known_folders import SourceFolders, note_listing
 from hpcferry.copy.tally import Tally
-from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.base import Endpoint, Reader
 from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import Denied, FileError, SourceChanged
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Unreadable
+from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.manners import Clock
-from hpcferry.model.files.segments import Digests, Segment
+from hpcferry.model.files.segments import BLOCK, Digests, Segment
 from hpcferry.model.jobs.request import Action
 from hpcferry.system.tasks import SharedTask, all_of
+
+_WORTH_A_PROOF = 4 * BLOCK
 
 
 class LiveSource(PassSource):
@@ -61,6 +63,28 @@ class LiveSource(PassSource):
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
         found = await self.files.hard_links.identities(folder, names) if self.files.hard_links else None
         return found if found and await self.shell_sees_home() else None
+
+    async def prepare_for(self, named: Iterable[Entry]) -> None:
+        """Proves the site's shell early, if there is enough to send for its shortcuts to be worth ten round trips.
+
+        A server that is not OpenSSH is not asked, because it may hang up when it is asked for a shell.
+        """
+        size = sum(_WORTH_A_PROOF if entry.kind is Kind.FOLDER else entry.data_size for entry in named)
+        if size >= _WORTH_A_PROOF and (not self.files.ssh or self.files.ssh.is_openssh):
+            await self.shell_sees_home()
+
+    async def open_reader(self, path: bytes, size: int, version: bytes) -> Reader:
+        if self.files.compression and self._home_proof:
+            return await self.files.compression.open_compressing_reader(path, size, self.shell_sees_home)
+        return await self.files.open_reader(path, size, version)
+
+    @property
+    def can_hash_later(self) -> bool:
+        # A shell on another host may share the home folder and nothing else.
+        if not self._home_proof or (self.files.ssh and self.files.ssh.shell_is_elsewhere):
+            return False
+        proof = self._home_proof.task
+        return proof.done() and not proof.exception() and proof.result()
 
     async def at_hand(self, path: bytes, entry: Entry, missing: list[Segment]) -> list[Segment]:
         return missing

@@ -31,6 +31,7 @@ class Draft(Upload):
         self._rules = rules
         self.token = token or temporary_name(rules.tag)
         self.readable_at = paths.join(paths.parent(target), self.token)
+        self.shows_parts_at_once = rules.manners.writes_anywhere
         self._may_exist = token is not None
         self._metadata = Metadata(0, 0, None)
         self._size_at_start = 0

@@ -34,7 +34,6 @@ from hpcferry.system.tasks import SharedTask
 
 # This much data is enough to fill OpenSSH's 2 MiB window. More would only delay browsing on a shared channel.
 _BYTES_IN_FLIGHT = 4 << 20
-_BYTES_WHEN_THROTTLED = 256 << 10
 _SAFE_REQUEST = 32 << 10
 _SMALLEST_REQUEST = 1 << 10
 _LARGEST_REQUEST = 255 << 10
@@ -61,9 +60,7 @@ class SftpClient:
         self.quickest_reply = math.inf
         self.open_files = 0
         self.queued_bytes = 0  # file data that is in flight or in the backlog
-        self.moved_bytes = 0
         self.channels_in_window = 1  # number of channels that share this channel's TCP window
-        self.throttling_listings = 0  # number of folder listings that are throttling this channel
         self.on_end: Callable[[], None] = lambda: None
         self._stream = stream
         self._loop = asyncio.get_running_loop()
@@ -97,7 +94,7 @@ class SftpClient:
 
     @property
     def _has_room(self) -> bool:
-        return self._in_flight < (_BYTES_WHEN_THROTTLED if self.throttling_listings else _BYTES_IN_FLIGHT)
+        return self._in_flight < _BYTES_IN_FLIGHT
 
     @property
     def is_openssh(self) -> bool:
@@ -254,7 +251,6 @@ class SftpClient:
         reply, weight = waiting
         self._in_flight -= weight
         self.queued_bytes -= weight
-        self.moved_bytes += weight
         if packet.kind == PacketType.HANDLE:
             self._open_handles += 1
         if not reply.cancelled():

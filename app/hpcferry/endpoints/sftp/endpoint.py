@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from hpcferry.endpoints.base import Capacity, Reader, Traits
@@ -14,12 +14,13 @@ from hpcferry.endpoints.file_system.trials import clock_in
 from hpcferry.endpoints.listing_limits import ListingLimits
 from hpcferry.endpoints.sftp.batches import TarBatches
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
+from hpcferry.endpoints.sftp.compression import SMALLEST_BLOCK, CompressingReader, CompressingWriter
 from hpcferry.endpoints.sftp.file import SftpFile, open_handle
 from hpcferry.endpoints.sftp.server_copy import SftpServerCopy
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.endpoints.sftp.speed_test import SftpSpeedTest
 from hpcferry.endpoints.sftp.unlisted import shell_shares_home, unlisted_entries
-from hpcferry.endpoints.temporary import discard, temporary_name
+from hpcferry.endpoints.temporary import discard, is_disposable_name, temporary_name
 from hpcferry.model.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
@@ -33,7 +34,7 @@ from hpcferry.system.tasks import SharedTask, all_of, both
 
 T = TypeVar("T")
 
-LARGE_FILE = 64 * BLOCK
+LARGE_FILE = 8 * BLOCK
 _POSIX_RENAME = b"posix-rename@openssh.com"
 
 
@@ -51,6 +52,7 @@ class SftpEndpoint(FileSystemEndpoint):
         self.ssh = session
         self.batches = TarBatches(self, session)
         self.server_copy = SftpServerCopy(session)
+        self.compression = self if session.is_openssh else None
         self.speed_test = SftpSpeedTest(self, session)
         self.session = session
         self._browsing = browsing
@@ -340,18 +342,29 @@ class SftpEndpoint(FileSystemEndpoint):
         """
         return self._clients if size > LARGE_FILE else ()
 
-    async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
-        file = SftpFile(path, self._pool_for(size))
+    async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> SftpFile:
+        file = SftpFile(path, self.session.windows, self._pool_for(size))
         await file.open_on(self._clients_for(size), sftp_packets.OPEN_READ)
         return file
 
+    async def open_compressing_reader(
+        self, path: bytes, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
+    ) -> Reader:
+        file = await self.open_reader(path, size)
+        if size < SMALLEST_BLOCK:
+            return file
+        return CompressingReader(file, self.session.compressors, shell_sees_same_files)
+
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
-        file = SftpFile(path, self._pool_for(size))
+        await self.session.compressors.settle(path)  # a write from an earlier try must not land in the new file
+        file = SftpFile(path, self.session.windows, self._pool_for(size))
         clients = self._clients_for(size)
         if create:
             flags = sftp_packets.OPEN_WRITE | sftp_packets.OPEN_CREATE | sftp_packets.OPEN_EXCLUSIVE
             await file.open_on([clients.pop(0)], flags, 0o600)
         await file.open_on(clients, sftp_packets.OPEN_WRITE)
+        if size >= SMALLEST_BLOCK and is_disposable_name(paths.basename(path)):
+            return CompressingWriter(file, self.session.compressors)
         return file
 
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
@@ -374,7 +387,7 @@ class SftpEndpoint(FileSystemEndpoint):
         return True
 
     async def _sync(self, path: bytes) -> None:
-        file = SftpFile(path)
+        file = SftpFile(path, self.session.windows)
         await file.open_on(self._clients_for(0), sftp_packets.OPEN_READ)
         try:
             await file.sync()

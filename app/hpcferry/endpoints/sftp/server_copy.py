@@ -38,6 +38,6 @@ class SftpServerCopy:
             copied = await batches.copy_range(shell, source, draft, part)
         else:
             client = min(self._session.data, key=lambda client: client.open_files)
-            copied = self._has_extension and await copy_data(client, source, draft, part)
+            copied = self._has_extension and await copy_data(client, self._session.windows, source, draft, part)
         if not copied:
             raise WriteFailed(draft, "The server could not copy it.")

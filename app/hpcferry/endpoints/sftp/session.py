@@ -1,4 +1,4 @@
-"""The channels to one site: one for browsing, several for data, and a shell.
+"""The channels to one site: one for browsing, several for data, a shell, and one that compresses.
 
 Their number stays within the limits of the site's settings and of the server.
 """
@@ -12,10 +12,13 @@ from collections.abc import Callable
 
 from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient, SftpDidNotStart
+from hpcferry.endpoints.sftp.compression import Compressors
+from hpcferry.endpoints.sftp.more_logins import FAR_SECONDS, add_logins_that_gain
+from hpcferry.endpoints.sftp.window import Window, Windows
 from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, TurnedAway, Unreachable
 from hpcferry.model.events import Notice
 from hpcferry.model.sites.checks import Step
-from hpcferry.model.sites.ssh import SshSite
+from hpcferry.model.sites.ssh import MOST_CHANNELS, SshSite
 from hpcferry.ssh import batches
 from hpcferry.ssh.config import HostConfig, resolve
 from hpcferry.ssh.connect import connect
@@ -34,10 +37,7 @@ _CHANNELS_PER_EXTRA_LOGIN = 2  # two channels fill one TCP window
 _SECONDS_BETWEEN_LOGINS = 0.5  # centers block many logins in quick succession
 _SECONDS_FOR_OTHER_VPN = 3
 _THROTTLE_SECONDS = 3
-# With a shorter round trip than this, a usual TCP window of 4 MiB nearly fills a gigabit link.
-FAR_SECONDS = 0.045
 QUICK_LOGIN_SECONDS = 1.5
-FULL_WINDOW = 2_500_000  # bytes in each round trip
 
 
 class Session:
@@ -55,6 +55,9 @@ class Session:
         self.browsing = first
         self.data = [first]
         self.all_clients = [first]
+        self.windows = Windows(Window(), Window())
+        self._data_connections = [connection]
+        self.compressors = Compressors(self._data_connections, self._can_compress)
         self.on_close: Callable[[], None] = lambda: None
         self.link_target_first: bool | None = None  # found out when the first link is made
         self.shell_failure: ConnectError | None = None
@@ -109,7 +112,7 @@ class Session:
 
     @property
     def silent_seconds(self) -> float:
-        return max(client.silent_seconds for client in self.all_clients)
+        return max(self.compressors.silent_seconds, *(client.silent_seconds for client in self.all_clients))
 
     def ask_about(self, path: bytes) -> None:
         """Sends a request that needs the server's disk, unless a request is already pending.
@@ -135,18 +138,17 @@ class Session:
         return True
 
     async def make_way(self) -> None:
-        """Throttles all channels for a few seconds, or until cancelled, so that a listing gets through quickly.
+        """Keeps less data under way for a few seconds, or until cancelled, so that a listing gets through quickly.
 
         This is needed because all channels queue in one TCP stream.
         """
-        clients = list(self.all_clients)
         try:
-            for client in clients:
-                client.throttling_listings += 1
+            for window in self.windows.both:
+                window.listings += 1
             await asyncio.sleep(_THROTTLE_SECONDS)
         finally:
-            for client in clients:
-                client.throttling_listings -= 1
+            for window in self.windows.both:
+                window.listings -= 1
 
     def close(self) -> None:
         self.connection.close()
@@ -154,6 +156,7 @@ class Session:
     def _ended(self) -> None:
         if self._adding_logins:
             self._adding_logins.task.cancel()
+        self.compressors.close()
         for client in self.all_clients:
             client.close()
         for connection in self._extra_connections:
@@ -210,8 +213,8 @@ class Session:
         self.data = self.all_clients[1:] if len(self.all_clients) > 2 else list(self.all_clients)
         # A login counts as unattended only if it was quick. A slow one has waited for a tap on a security key or phone.
         unattended = not first.prompter.has_asked and first.login_seconds < QUICK_LOGIN_SECONDS + 25 * self.round_trip
-        if unattended and self.round_trip > FAR_SECONDS:
-            self._adding_logins = SharedTask(self._add_logins(min(_CHANNELS_PER_EXTRA_LOGIN, limit)))
+        if unattended:
+            self._adding_logins = SharedTask(self._add_logins_that_gain(min(_CHANNELS_PER_EXTRA_LOGIN, limit)))
         # A copy within one site needs two handles for each file, and folders need some too.
         files = max(1, min(256, (await self.browsing.limits.result()).handles // 3))
         return Capacity(files * len(self.data), self.round_trip > FAR_SECONDS)
@@ -220,25 +223,33 @@ class Session:
         for _ in range(2):
             with contextlib.suppress(LinkLost):  # the server may have closed only this channel
                 await self.browsing.request(PacketType.REALPATH, string(b"."), urgent=True)
+        for window in self.windows.both:
+            window.note_round_trip(self.round_trip)
 
-    async def _add_logins(self, channels: int) -> None:
-        """Adds more logins, as soon as the first login carries about as much data as one TCP window allows."""
-        rate = -1.0
-        while rate * self.round_trip < FULL_WINDOW:
-            before = sum(client.moved_bytes for client in self.data)
-            start = time.monotonic()
-            await asyncio.sleep(self.round_trip)
-            if self.round_trip <= FAR_SECONDS:  # the first replies were slow for another reason
-                return
-            rate = (sum(client.moved_bytes for client in self.data) - before) / (time.monotonic() - start)
-        adding = []
-        with contextlib.suppress(ConnectError):  # after one refusal, no more logins are tried
-            for _ in range(self._settings.max_connections - 1):
+    async def _add_logins_that_gain(self, channels: int) -> None:
+        async def put_to_work(connection: Connection) -> None:
+            await self._add_channels(connection, channels, use_for_data=True)
+            self._data_connections.append(connection)
+            for window in self.windows.both:
+                window.logins = len(self._data_connections)
+
+        async def add_logins(count: int) -> None:
+            opening = []
+            next_login_time = 0.0
+            for _ in range(count):
+                await asyncio.sleep(next_login_time - time.monotonic())
                 next_login_time = time.monotonic() + _SECONDS_BETWEEN_LOGINS
                 connection = await self._log_in_again(self.connection.host, Service.SFTP, silent=True)
-                adding.append(SharedTask(self._add_channels(connection, channels, use_for_data=True)))
-                await asyncio.sleep(next_login_time - time.monotonic())
-        await all_of(task.result() for task in adding)
+                opening.append(SharedTask(put_to_work(connection)))
+            await all_of(task.result() for task in opening)
+
+        with contextlib.suppress(ConnectError):  # after one refusal, no more logins are tried
+            most_logins = self._settings.max_connections
+            await add_logins_that_gain(self.windows, most_logins, lambda: self.round_trip, add_logins)
+
+    async def _can_compress(self) -> bool:
+        has_room = self._settings.max_channels >= MOST_CHANNELS
+        return has_room and self.is_openssh and await self.gnu_shell() is not None
 
     async def gnu_shell(self) -> Shell | None:
         """Returns a shell on the transfer host itself, if that host has GNU's tools.
@@ -254,6 +265,7 @@ class Session:
         return await self._gnu_shell.result()
 
     async def settle_shell(self) -> None:
+        await self.compressors.settle()
         if self._gnu_shell and (shell := await self.gnu_shell()):  # only the GNU shell writes files
             await shell.run(b":")
 

@@ -16,7 +16,7 @@ from hpcferry.model.text import shown
 
 MOST_CONNECTIONS = 8
 USUAL_CONNECTIONS = 4
-MOST_CHANNELS = 6  # one for browsing, four for data, and one for a shell
+MOST_CHANNELS = 7  # one for browsing, four for data, one for a shell, and one that compresses
 _LARGEST_CHANNEL_SETTING = 1000  # the setting may be larger than the number of channels that are used
 
 
@@ -67,7 +67,7 @@ _ADVANCED_PAGE = FormPage(
             "max_connections",
             "C&onnections",
             MOST_CONNECTIONS,
-            hint="The most. More than one is used only far away, and if the login asks nothing.",
+            hint="The maximum. More are opened only if they are faster and need no code.",
         ),
         NumberField(
             "max_channels",
