@@ -195,7 +195,7 @@ class Framer:
     """Cuts a byte stream into packets."""
 
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+        self._pieces: list[bytes | memoryview] = []
         self._held = 0
         self._needed = _HEAD.size
 
@@ -204,8 +204,15 @@ class Framer:
         self._held += len(data)
         if self._held < self._needed:
             return []
-        data = b"".join(self._pieces)
-        at = 0
+        # If only one packet was incomplete, just that packet is joined, and the rest of the data is not copied.
+        if self._needed > _HEAD.size:
+            at = len(data) - (self._held - self._needed)
+            packets = self._cut(b"".join((*self._pieces[:-1], memoryview(data)[:at])), 0)
+            return packets + self._cut(data, at)
+        return self._cut(b"".join(self._pieces), 0)
+
+    def _cut(self, data: bytes, at: int) -> list[Packet]:
+        """Returns the whole packets from position `at` on, and keeps the rest."""
         packets = []
         self._needed = _HEAD.size
         while len(data) - at >= _HEAD.size:
@@ -218,6 +225,6 @@ class Framer:
                 break
             packets.append(Packet(kind, number, data, at + _HEAD.size, end))
             at = end
-        self._pieces = [data[at:]]
+        self._pieces = [memoryview(data)[at:]] if at < len(data) else []
         self._held = len(data) - at
         return packets

@@ -5,10 +5,12 @@ compress, or if anything fails. So every error that the user sees comes from SFT
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 
 from hpcferry.endpoints.sftp.file import SftpFile
 from hpcferry.endpoints.sftp.window import Turn, Window
+from hpcferry.model.errors import LinkLost
 from hpcferry.model.files import compression
 from hpcferry.model.files.compression import WORTHWHILE, Codec
 from hpcferry.model.files.segments import BLOCK
@@ -21,16 +23,17 @@ SMALLEST_BLOCK = 128 << 10  # for less, starting the programs at the site takes 
 FASTEST_LINE = {Codec.ZSTD: 60e6, Codec.GZIP: 20e6}
 _BLOCKS_OF_A_BUSY_COMPRESSOR = 8
 _WINDOW_OF_A_FAST_LINE = 2 * BLOCK
-_BLOCKS_BETWEEN_TRIALS = 128
+_BLOCKS_BETWEEN_TRIALS = 256
 _MOST_FAILURES_IN_A_ROW = 5
 _MOST_ENDINGS = 1000
+_SAMPLE_BYTES = 16 << 10
 
 
 class Compressors:
     """The channels on which a site compresses, one on each login. They are opened when they are first needed."""
 
     def __init__(self, connections: list[Connection], is_possible: Callable[[], Awaitable[bool]]) -> None:
-        self.shares: dict[bytes, float] = {}  # by the ending of a name: to which share the last such file shrank
+        self._shares: dict[bytes, float] = {}  # by the ending of a name: to which share the last such file shrank
         self._connections = connections
         self._is_possible = is_possible
         self._open: dict[Connection, Compressor] = {}
@@ -42,7 +45,7 @@ class Compressors:
     def silent_seconds(self) -> float:
         return max((compressor.silent_seconds for compressor in self._open.values()), default=0.0)
 
-    def get_ready(self) -> None:
+    def _open_missing(self) -> None:
         """Begins to open the channels that are missing. A login that has refused its channel is not asked again."""
         for connection in self._connections:
             if connection in self._open and self._open[connection].ended:  # a server may close an idle channel
@@ -51,14 +54,17 @@ class Compressors:
                 self._attempts[connection] = SharedTask(self._open_on(connection))
 
     async def _open_on(self, connection: Connection) -> None:
-        if await self._is_possible() and (compressor := await Compressor.open(connection)):
-            self._open[connection] = compressor
+        with contextlib.suppress(LinkLost):  # the next request over SFTP reports it
+            if await self._is_possible() and (compressor := await Compressor.open(connection)):
+                self._open[connection] = compressor
 
-    def for_next_block(self, window: Window) -> Compressor | None:
+    async def for_next_block(self, window: Window) -> Compressor | None:
         """Returns the compressor for a block that shrinks, or None if the block should be sent as it is."""
         if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW or window.rate > FASTEST_LINE[Codec.ZSTD]:
             return None
-        self.get_ready()
+        self._open_missing()
+        if not self._open:  # behind plain blocks, the channel would take much longer to open
+            await self._attempts[self._connections[0]].result()
         compressor = min(self._open.values(), key=lambda compressor: compressor.queued_bytes, default=None)
         if not compressor or window.rate > FASTEST_LINE[compressor.codec]:
             return None
@@ -71,10 +77,13 @@ class Compressors:
     def note_result(self, *, worked: bool) -> None:
         self._failures_in_a_row = 0 if worked else self._failures_in_a_row + 1
 
+    def share_for(self, path: bytes) -> float | None:
+        return self._shares.get(_ending(path))
+
     def note_share(self, path: bytes, share: float) -> None:
-        if len(self.shares) >= _MOST_ENDINGS:
-            self.shares.clear()
-        self.shares[_ending(path)] = share
+        if len(self._shares) >= _MOST_ENDINGS:
+            self._shares.clear()
+        self._shares[_ending(path)] = share
 
     async def settle(self, path: bytes | None = None) -> None:
         """Waits until the writes to a path, or to any path, have ended. They continue after a cancel."""
@@ -82,8 +91,6 @@ class Compressors:
             await asyncio.wait(writes)
 
     def close(self) -> None:
-        for attempt in self._attempts.values():
-            attempt.task.cancel()
         for compressor in self._open.values():
             compressor.close()
 
@@ -109,26 +116,24 @@ class _FileWithCompression:
 
 
 class CompressingReader(_FileWithCompression):
-    """`shell_sees_same_files` is asked once the file has turned out to shrink. SFTP reads on until it has answered."""
+    """`shell_sees_same_files` is asked only if the file shrinks."""
 
     def __init__(
         self, file: SftpFile, compressors: Compressors, shell_sees_same_files: Callable[[], Awaitable[bool]]
     ) -> None:
         super().__init__(file, compressors)
         self._shell_sees_same_files = shell_sees_same_files
-        self._proof: SharedTask[None] | None = None
-        self._is_proven = False
-        self._share = 1.0
-        self._note_share(compressors.shares.get(_ending(file.path), 1.0))
+        self._share = 1.0  # to which share of its size the next block will probably shrink
+
+    async def take_sample(self) -> None:
+        """Finds out whether to compress the first blocks. Files with the same ending need only one sample."""
+        if (share := self._compressors.share_for(self._file.path)) is None:
+            share = compression.expected_share(await self._file.read(0, _SAMPLE_BYTES))
+        self._note_share(share)
 
     def _note_share(self, share: float) -> None:
         self._share = share
         self._compressors.note_share(self._file.path, share)
-        if share <= WORTHWHILE and not self._proof:
-            self._proof = SharedTask(self._prove())
-
-    async def _prove(self) -> None:
-        self._is_proven = await self._shell_sees_same_files()
 
     async def read(self, offset: int, size: int) -> bytes:
         with Turn(self._file.windows.reading) as turn:
@@ -141,7 +146,9 @@ class CompressingReader(_FileWithCompression):
     async def _read_compressed(self, offset: int, size: int, turn: Turn) -> bytes | None:
         if not (self._works and self._share <= WORTHWHILE and SMALLEST_BLOCK <= size <= BLOCK):
             return None
-        if not ((compressor := self._compressors.for_next_block(turn.window)) and self._is_proven):
+        if not (
+            await self._shell_sees_same_files() and (compressor := await self._compressors.for_next_block(turn.window))
+        ):
             return None
         expected_bytes = int(size * self._share)
         frame = await _sent(compressor.read(self._file.path, offset, size, expected_bytes), turn, expected_bytes)
@@ -164,9 +171,8 @@ class CompressingWriter(_FileWithCompression):
     async def _write_compressed(self, offset: int, data: bytes, turn: Turn) -> bool:
         if len(data) < SMALLEST_BLOCK or compression.expected_share(data) > WORTHWHILE:
             return False
-        self._compressors.get_ready()
         await turn.wait_for_room()
-        if not (self._works and (compressor := self._compressors.for_next_block(turn.window))):
+        if not (self._works and (compressor := await self._compressors.for_next_block(turn.window))):
             return False
         codec = compressor.codec
         frame = compression.frame_at_hand(data, codec) or await in_thread(lambda: compression.compress(data, codec))

@@ -353,7 +353,13 @@ class SftpEndpoint(FileSystemEndpoint):
         file = await self.open_reader(path, size)
         if size < SMALLEST_BLOCK:
             return file
-        return CompressingReader(file, self.session.compressors, shell_sees_same_files)
+        reader = CompressingReader(file, self.session.compressors, shell_sees_same_files)
+        try:
+            await reader.take_sample()
+        except BaseException:
+            reader.release()
+            raise
+        return reader
 
     async def open_writer(self, path: bytes, size: int, *, create: bool) -> Writer:
         await self.session.compressors.settle(path)  # a write from an earlier try must not land in the new file

@@ -27,6 +27,7 @@ class Traffic:
     """What a site's logins have carried in one period."""
 
     rate: float  # bytes per second
+    best_rate: float  # the best of the shorter moments
     is_held_back: bool  # data has mostly waited for the site, and not for the other side or for this processor
 
 
@@ -35,7 +36,7 @@ class LoginPolicy:
         self.logins = 1
         self._most_logins = most_logins
         self._rate_before_trial: float | None = None
-        self._line_rate = math.inf  # the rate at which another login has last gained nothing
+        self._line_rate = math.inf  # what the line was seen to carry when another login last gained nothing
 
     @property
     def may_add(self) -> bool:
@@ -49,7 +50,9 @@ class LoginPolicy:
         if not traffic.is_held_back or not traffic.rate:
             return 0
         if before is not None:
-            self._line_rate = math.inf if traffic.rate >= _LEAST_GAIN * before else traffic.rate
+            # A new connection is fast until its first packet is lost. A lower rate than before is a sign of that.
+            has_gained = traffic.rate >= _LEAST_GAIN * before
+            self._line_rate = math.inf if has_gained else max(before, traffic.best_rate)
         # The number of logins is doubled, because a smaller gain would be lost in the noise.
         return self._add(self.logins, traffic) if traffic.rate < _SLUMP * self._line_rate else 0
 
@@ -81,7 +84,7 @@ async def add_logins_that_gain(
 async def _measure(windows: Windows, round_trip: float, *, is_first_login: bool) -> Traffic:
     """Measures the traffic for one period. The period ends early if the first login fills its TCP window."""
     began, processor_before = time.monotonic(), time.process_time()
-    full_before = [window.full_seconds for window in windows.both]
+    full_before = {window: window.full_seconds for window in windows.both}
     moved_before = _moved_bytes(windows)
     step = max(round_trip, FAR_SECONDS, MEASURING_SECONDS / 10)
     while time.monotonic() - began < max(MEASURING_SECONDS, 5 * round_trip):
@@ -89,11 +92,15 @@ async def _measure(windows: Windows, round_trip: float, *, is_first_login: bool)
         await asyncio.sleep(step)
         rate = (_moved_bytes(windows) - moved) / (time.monotonic() - step_began)
         if is_first_login and fills_tcp_window(rate, round_trip):
-            return Traffic(rate, is_held_back=True)
+            return Traffic(rate, rate, is_held_back=True)
     seconds = time.monotonic() - began
-    full = max(window.full_seconds - before for window, before in zip(windows.both, full_before, strict=True))
+    fullest = max(windows.both, key=lambda window: window.full_seconds - full_before[window])
     is_processor_busy = time.process_time() - processor_before > _MOSTLY * seconds
-    return Traffic((_moved_bytes(windows) - moved_before) / seconds, full > _MOSTLY * seconds and not is_processor_busy)
+    return Traffic(
+        rate=(_moved_bytes(windows) - moved_before) / seconds,
+        best_rate=fullest.rate,
+        is_held_back=fullest.full_seconds - full_before[fullest] > _MOSTLY * seconds and not is_processor_busy,
+    )
 
 
 def _moved_bytes(windows: Windows) -> int:

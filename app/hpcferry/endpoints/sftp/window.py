@@ -9,6 +9,8 @@ import math
 import time
 from dataclasses import dataclass
 
+from hpcferry.model.files.segments import BLOCK
+
 _FIRST_RATE = 5e6  # bytes per second, until the line has been measured
 _SMALLEST_WINDOW = 128 << 10  # for each login, so that TCP has enough to send after a lost packet
 _QUEUE_SECONDS = 0.05  # this much reserve hides the jitter of Wi-Fi and of busy computers
@@ -84,7 +86,8 @@ class Window:
         self._full_since = time.monotonic()
         self.has_been_full.set()
         try:
-            while self._under_way >= self.size:
+            # Room for several requests is awaited, because sending them together takes less processor time.
+            while self._under_way >= self.size - min(self.size // 8, BLOCK):
                 self._has_changed.clear()
                 timer = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._has_changed.set)
                 try:

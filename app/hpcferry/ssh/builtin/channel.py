@@ -4,7 +4,7 @@ import asyncio
 import collections
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import paramiko
 
@@ -24,9 +24,9 @@ class Channels:
         self._arrived: dict[ChannelStream, list[bytes | memoryview]] = {}
         wire.before_waiting = self._pass_to_loop
 
-    def collect(self, stream: "ChannelStream", data: bytes | memoryview) -> None:
+    def collect(self, stream: "ChannelStream", pieces: Sequence[bytes | memoryview]) -> None:
         """Stores data that has arrived for a stream. This runs on paramiko's reader thread."""
-        self._arrived.setdefault(stream, []).append(data)
+        self._arrived.setdefault(stream, []).extend(pieces)
 
     def _pass_to_loop(self) -> None:
         if self._arrived or self.waiting_for_window:
@@ -66,7 +66,7 @@ class ChannelStream:
         reader = channel.get_transport()
         divert_input(
             channel,
-            lambda data: channels.collect(self, data),
+            lambda pieces: channels.collect(self, pieces),
             lambda: channels.end(self, on_reader_thread=threading.current_thread() is reader),
         )
 

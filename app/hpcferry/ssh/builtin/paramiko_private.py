@@ -6,7 +6,7 @@ import functools
 import os
 import queue
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
 
 import paramiko
@@ -17,10 +17,14 @@ from paramiko.packet import Packetizer
 from hpcferry.agent.wire import Bind
 from hpcferry.ssh.builtin.wire import Wire
 
-OnData = Callable[[bytes | memoryview], None]
+OnData = Callable[[Sequence[bytes | memoryview]], None]
 
 _CHANNEL_MESSAGE = struct.Struct(">BII")  # type, channel, and a length or a credit
+_DATA_HEAD = struct.Struct(">BBII")  # the length of the padding, and a channel message
+_NONCE = struct.Struct(">4sQ")  # a fixed part and a counter
+_LAST_COUNTER = (1 << 64) - 1
 _TAG_BYTES = 16
+_LARGEST_PACKET = 256 << 10
 _LOGIN_MESSAGES = (6, 51, 52, 53, 60)  # service accepted, failure, success, banner, and method-specific
 
 
@@ -133,10 +137,10 @@ class _Inlet:
         self._on_data = on_data
         self.close = on_end
 
-    def feed(self, data: bytes | memoryview) -> None:
-        self._on_data(data)
+    def feed(self, *pieces: bytes | memoryview) -> None:
+        self._on_data(pieces)
         channel: Any = self._channel
-        if credit := channel._check_add_window(len(data)):
+        if credit := channel._check_add_window(sum(map(len, pieces))):
             message = paramiko.Message(_CHANNEL_MESSAGE.pack(MSG_CHANNEL_WINDOW_ADJUST, channel.remote_chanid, credit))
             channel.transport._send_user_message(message)
 
@@ -177,20 +181,30 @@ class BulkPacketizer(Packetizer):
         return super().read_message()
 
     def _read_bulk(self, inner: Any) -> None:
+        """Reads packets until one is no channel data, until the line is idle, or until new keys are due."""
+        wire = self.wire
+        while self._read_arrived(inner) and inner._Packetizer__received_bytes < self.REKEY_BYTES:
+            size = 4 if len(wire.unread) < 4 else 4 + int.from_bytes(wire.unread[:4]) + _TAG_BYTES
+            if self.need_rekey() or size > _LARGEST_PACKET or not wire.complete(size):
+                return
+
+    def _read_arrived(self, inner: Any) -> bool:
+        """Reads the whole packets that have arrived. Returns False if it stops at a packet that paramiko must read."""
         arrived = self.wire.unread
         decrypt = inner._Packetizer__block_engine_in.decrypt
-        nonce = inner._Packetizer__iv_in
+        fixed, counter = _NONCE.unpack(inner._Packetizer__iv_in)
+        pieces: dict[Any, list[memoryview]] = collections.defaultdict(list)  # by channel
         at = packets = 0
         while True:
             length = arrived[at : at + 4]
             end = at + 4 + int.from_bytes(length) + _TAG_BYTES
             if end > len(arrived):
                 break
-            plain = decrypt(nonce, arrived[at + 4 : end], length)
+            plain = decrypt(_NONCE.pack(fixed, counter), arrived[at + 4 : end], length)
             kind, number, size = _CHANNEL_MESSAGE.unpack_from(plain, 1)
             channel = self.diverted.get(number)
             if channel and kind == MSG_CHANNEL_DATA and size == len(plain) - 10 - plain[0]:
-                channel.in_buffer.feed(memoryview(plain)[10 : 10 + size])
+                pieces[channel].append(memoryview(plain)[10 : 10 + size])
             elif channel and kind == MSG_CHANNEL_WINDOW_ADJUST:
                 with channel.lock:
                     channel.out_window_size += size
@@ -198,12 +212,15 @@ class BulkPacketizer(Packetizer):
                 break
             at = end
             packets += 1
-            nonce = _next_nonce(nonce)
+            counter = (counter + 1) & _LAST_COUNTER
         self.wire.unread = arrived[at:]
-        inner._Packetizer__iv_in = nonce
+        inner._Packetizer__iv_in = _NONCE.pack(fixed, counter)
         inner._Packetizer__sequence_number_in = (inner._Packetizer__sequence_number_in + packets) & 0xFFFFFFFF
         inner._Packetizer__received_packets += packets
         inner._Packetizer__received_bytes += at
+        for channel, data in pieces.items():
+            channel.in_buffer.feed(*data)
+        return end > len(arrived)
 
 
 def send_bulk(channel: paramiko.Channel, data: memoryview) -> int:
@@ -232,23 +249,22 @@ def _encrypt_and_send(inner: Any, number: int, data: memoryview, step: int) -> N
     The format is in RFC 5647, section 7. The packet length is not encrypted. The padding length, the payload and the
     padding follow, and together fill whole cipher blocks.
     """
-    encrypt = inner._Packetizer__block_engine_out.encrypt
+    encrypt_into = inner._Packetizer__block_engine_out.encrypt_into
     filler = os.urandom(19)
-    encrypted: list[bytes] = []
-    for at in range(0, len(data), step):
+    starts = range(0, len(data), step)
+    fixed, counter = _NONCE.unpack(inner._Packetizer__iv_out)
+    # Advance before encrypting, so that no failure can cause a nonce to be reused.
+    inner._Packetizer__iv_out = _NONCE.pack(fixed, (counter + len(starts)) & _LAST_COUNTER)
+    encrypted = memoryview(bytearray(len(data) + len(starts) * (4 + 10 + len(filler) + _TAG_BYTES)))
+    end = 0
+    for count, at in enumerate(starts, counter):
         piece = data[at : at + step]
         padding = 4 + -(14 + len(piece)) % 16
-        head = bytes([padding]) + _CHANNEL_MESSAGE.pack(MSG_CHANNEL_DATA, number, len(piece))
-        length = (10 + len(piece) + padding).to_bytes(4)
-        nonce = inner._Packetizer__iv_out
-        # Advance before encrypting, so that no failure can cause a nonce to be reused.
-        inner._Packetizer__iv_out = _next_nonce(nonce)
-        encrypted += length, encrypt(nonce, b"".join((head, piece, filler[:padding])), length)
-    inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(encrypted) // 2) & 0xFFFFFFFF
-    inner._Packetizer__sent_packets += len(encrypted) // 2
+        plain = b"".join((_DATA_HEAD.pack(padding, MSG_CHANNEL_DATA, number, len(piece)), piece, filler[:padding]))
+        encrypted[end : end + 4] = length = len(plain).to_bytes(4)
+        start, end = end + 4, end + 4 + len(plain) + _TAG_BYTES
+        encrypt_into(_NONCE.pack(fixed, count & _LAST_COUNTER), plain, length, encrypted[start:end])
+    inner._Packetizer__sequence_number_out = (inner._Packetizer__sequence_number_out + len(starts)) & 0xFFFFFFFF
+    inner._Packetizer__sent_packets += len(starts)
     inner._Packetizer__sent_bytes += len(data)
-    inner.wire.send_pieces(encrypted)
-
-
-def _next_nonce(nonce: bytes) -> bytes:
-    return nonce[:4] + ((int.from_bytes(nonce[4:]) + 1) & 0xFFFFFFFFFFFFFFFF).to_bytes(8)
+    inner.wire.send(encrypted[:end])

@@ -31,6 +31,7 @@ class Wire:
 
     def __init__(self, sock: socket.socket | paramiko.Channel) -> None:
         self.unread = memoryview(b"")
+        self._read_ahead = memoryview(b"")  # what has arrived after `unread`
         self.arrivals = 0
         self.first_lines: list[str] = []  # the text up to SSH's greeting
         self.ended = False
@@ -39,25 +40,22 @@ class Wire:
         self._socket = sock
         self._closed = False  # paramiko reads this attribute of its socket
         self._parsing: threading.Thread | None = None
-        self._outgoing: queue.SimpleQueue[list[bytes]] = queue.SimpleQueue()
+        self._outgoing: queue.SimpleQueue[bytes | memoryview] = queue.SimpleQueue()
         _start_thread(self._keep_sending)
 
-    def send(self, data: bytes) -> int:
-        self.send_pieces([data])
-        return len(data)
-
-    def send_pieces(self, pieces: list[bytes]) -> None:
+    def send(self, data: bytes | memoryview) -> int:
         if self._closed:
             raise BrokenPipeError
-        self._outgoing.put(pieces)
+        self._outgoing.put(data)
+        return len(data)
 
     def _keep_sending(self) -> None:
         with contextlib.suppress(*BROKEN):
             while not self._closed:
-                batch = self._outgoing.get()
-                while len(batch) < 32 and not self._outgoing.empty():
-                    batch += self._outgoing.get()
-                rest = memoryview(b"".join(batch))
+                batch = [self._outgoing.get()]
+                while len(batch[-1]) < _BULK_BYTES and len(batch) < 32 and not self._outgoing.empty():
+                    batch.append(self._outgoing.get())
+                rest = memoryview(batch[0] if len(batch) == 1 else b"".join(batch))
                 while rest and not self._closed:
                     with contextlib.suppress(TimeoutError):  # paramiko sets a short timeout for its reads
                         if not (sent := self._socket.send(rest)):  # type: ignore[arg-type]
@@ -70,7 +68,23 @@ class Wire:
         data, self.unread = self.unread[:size], self.unread[size:]
         return bytes(data)
 
+    def complete(self, size: int) -> bool:
+        """Waits for more data, so that `unread` can grow to `size` bytes. Returns False if nothing has come."""
+        begun = self.unread
+        try:
+            self._refill()
+        except TimeoutError:  # paramiko sets a short timeout for its reads
+            return False
+        arrived, missing = self.unread, size - len(begun)
+        if begun:  # only one packet is copied
+            self.unread = memoryview(b"".join((begun, arrived[:missing])))
+            self._read_ahead = arrived[missing:]
+        return len(arrived) > 0
+
     def _refill(self) -> None:
+        if self._read_ahead:
+            self.unread, self._read_ahead = self._read_ahead, memoryview(b"")
+            return
         self._end_turn()
         self.before_waiting()
         try:
@@ -96,7 +110,7 @@ class Wire:
     def close(self) -> None:
         self._closed = True
         self._end_turn()
-        self._outgoing.put([])
+        self._outgoing.put(b"")
         with contextlib.suppress(*BROKEN):
             if isinstance(self._socket, socket.socket):
                 self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on the socket
