@@ -3,10 +3,12 @@
 python -m tests.benchmarks.scale files 1000000    # time to the first file, total time and memory
 python -m tests.benchmarks.scale folder 1000000   # a pane on one huge folder
 python -m tests.benchmarks.scale bucket 1000000   # the same in a bucket; needs `minio` on the PATH
-python -m tests.benchmarks.scale window           # the start, and lag during a copy
+python -m tests.benchmarks.scale window           # the start, and browsing during a copy
 """
 
 import contextlib
+import dataclasses
+import functools
 import itertools
 import os
 import statistics
@@ -17,14 +19,21 @@ import threading
 import time
 from pathlib import Path
 
+from hpcferry.model.jobs.request import Action
 from tests.benchmarks.race import WORKLOADS, Workload, fill
 from tests.benchmarks.stores import behind_a_link
 from tests.rig.buckets import Bucket, client_for, save_site
 from tests.rig.center import Centers
+from tests.rig.ferry import request
 from tests.rig.memory import peak_mib
 from tests.rig.store_servers import KEYS, shared_server
 
 LINK = WORKLOADS["big"].link
+BROWSING_DURING = {
+    "home": dataclasses.replace(WORKLOADS["home"], files=6),
+    "big": dataclasses.replace(WORKLOADS["big"], file_size=2 << 30),
+    "small": dataclasses.replace(WORKLOADS["small"], files=60_000),
+}
 
 
 def files(centers, count):
@@ -53,7 +62,7 @@ def open_window(centers, *places):
     from hpcferry.gui.window import Window
     from hpcferry.model.files.locations import Location
 
-    _app = QApplication([])
+    _app = QApplication.instance() or QApplication([])
     tune_python()
     shorten_thread_switch_interval()
     with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
@@ -73,8 +82,8 @@ def timed(act, done, lags=None):
     loop = QEventLoop()
     timer = QTimer(timerType=Qt.TimerType.PreciseTimer)
     start = time.monotonic()
+    ticks = [start]
     act()
-    ticks = [time.monotonic()]
 
     def tick():
         ticks.append(time.monotonic())
@@ -127,14 +136,13 @@ def _browse(centers, start, huge, count):
         first = timed(lambda: pane.open_path(huge), lambda: len(model.rows) > 1)
         rest = timed(lambda: None, lambda: len(model.rows) == count, lags)
         print(f"first rows after {first:.2f} s, all after {first + rest:.1f} s, longest lag {max(lags):.2f} s")
-        print(f"sorting by size: {timed(lambda: model.sort(1), lambda: True):.2f} s")
-        print(f"filtering: {timed(lambda: pane.filter.setText('e4711'), lambda: True):.2f} s")
+        for what, act in {"sorting": lambda: model.sort(1), "filtering": lambda: pane.filter.setText("e4711")}.items():
+            lags = []
+            seconds = timed(act, lambda: not model.is_arranging, lags)
+            print(f"{what} takes {seconds:.2f} s, and holds the window for at most {1000 * max(lags):.0f} ms")
 
 
 def window(centers):
-    from hpcferry.model.jobs.request import Action
-    from tests.rig.ferry import request
-
     script = """import os, sys
 from hpcferry.gui import window
 window.Window.paintEvent = lambda *_: os._exit(0)
@@ -147,31 +155,36 @@ main()"""
         starts.append(time.monotonic() - start)
     print(f"the window is up after {statistics.median(starts):.2f} s")
 
-    a, b = (centers.start(name, link=LINK) for name in "ab")
-    fill(a.root / "big", Workload(LINK, 1, 2 << 30))
-    fill(a.root / "small", Workload(LINK, 100_000, 4096))
-    with open_window(centers, a.at(), b.at()) as shown:
-        pane = shown.panes[0]
-        places = [a.root / "small/d0", a.root / "small/d1"] * 5
+    for name, work in BROWSING_DURING.items():
+        a, b = (centers.start(f"{side}-{name}", link=work.link) for side in "ab")
+        fill(a.root / "data", work)
+        fill(a.root / "folders", Workload(None, 400, 0))
+        with open_window(centers, a.at(), b.at()) as shown:
+            _browse_during_a_copy(shown, name, a, b)
 
-        def browse(lags):
-            def opened():
-                return not pane.navigator.pending_location
 
-            return statistics.median(
-                timed(lambda place=place: pane.open_path(bytes(place)), opened, lags) for place in places
-            )
+def _browse_during_a_copy(shown, name, a, b):
+    """Opens folders of 200 files at the source, with a pause after each, so that the copy is at full speed again."""
+    pane, rows = shown.panes[0], shown.jobs.rows
 
-        print(f"idle: a folder opens in {browse([]):.2f} s")
-        for name in ("big", "small"):
-            job = shown.bridge.engine.submit(request(Action.COPY, a.at(name), b.at())).result()
-            rows = shown.jobs.rows
-            lags = []
-            timed(lambda: None, lambda: job in rows and rows[job].status.progress.fraction > 0.05)  # noqa: B023
-            seconds = browse(lags)
-            timed(lambda: None, lambda: not rows[job].status.state.active, lags)  # noqa: B023
-            lag = 1000 * statistics.quantiles(lags, n=100)[-1]
-            print(f"copying {name}: a folder opens in {seconds:.2f} s, and the 99th percentile of lag is {lag:.0f} ms")
+    def browse(lags):
+        times = []
+        for folder in ("folders/d0", "folders/d1") * 5:
+            opening = functools.partial(pane.open_path, bytes(a.root / folder))
+            times.append(timed(opening, lambda: not pane.navigator.pending_location, lags))
+            end = time.monotonic() + 0.5
+            timed(lambda: None, lambda end=end: time.monotonic() > end, lags)
+        return statistics.median(times)
+
+    idle = browse([])
+    job = shown.bridge.engine.submit(request(Action.COPY, a.at("data"), b.at())).result()
+    timed(lambda: None, lambda: job in rows and rows[job].status.progress.fraction > 0.05)
+    lags = []
+    busy = browse(lags)
+    assert rows[job].status.state.active, "the copy has ended too early"
+    shown.bridge.engine.cancel(job).result()
+    lag = 1000 * statistics.quantiles(lags, n=100)[-1]
+    print(f"{name}: a folder opens in {busy:.2f} s against {idle:.2f} s; the 99th percentile of lag is {lag:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -65,13 +65,14 @@ class FileTable(QTableView):
     def select(self, names: Collection[bytes], current: bytes | None) -> None:
         rows = self.folder.rows
         selection = QItemSelection()
-        row_numbers = range(len(rows) if names else 0)
-        for chosen, run in itertools.groupby(row_numbers, lambda row: rows[row].name in names):
-            if chosen:
-                span = list(run)
-                selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
+        wanted = {*names, current}
+        found = [row for row, entry in enumerate(rows) if entry.name in wanted] if names or current else []
+        chosen = [row for row in found if rows[row].name in names]
+        for _, run in itertools.groupby(enumerate(chosen), lambda pair: pair[1] - pair[0]):
+            span = [row for _, row in run]
+            selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
         self.selectionModel().select(selection, Select.ClearAndSelect)
-        self._move_cursor(next((row for row, entry in enumerate(rows) if entry.name == current), 0) if current else 0)
+        self._move_cursor(next((row for row in found if rows[row].name == current), 0))
 
     def reset_view(self, name: bytes | None) -> None:
         self._marking = False
@@ -84,8 +85,10 @@ class FileTable(QTableView):
 
     def _save_view(self) -> None:
         index = self.currentIndex()
-        current = self.folder.rows[index.row()].name if index.isValid() else None
-        self._saved_view = {entry.name for entry in self.selected}, current, self.verticalScrollBar().value()
+        names = {entry.name for entry in self.selected}
+        # Finding a name among very many rows takes time. A cursor that nobody has moved stays in the first row.
+        current = self.folder.rows[index.row()].name if index.isValid() and (index.row() or names) else None
+        self._saved_view = names, current, self.verticalScrollBar().value()
 
     def _restore_view(self) -> None:
         names, current, scrolled = self._saved_view

@@ -1,14 +1,16 @@
 """One folder's entries as a table: sorted, filtered, folders first."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Generator
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, QTimer, Signal
 
 from hpcferry.gui import look
+from hpcferry.gui.panes.arranging import ROWS_IN_A_STEP, Arrangement, arranged
 from hpcferry.gui.widgets import tooltip
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
-from hpcferry.model.files.search import Totals, named_like
+from hpcferry.model.files.search import Totals
 from hpcferry.model.text import counted, mode_text, modified_text, shown, size_text
 
 Index = QModelIndex | QPersistentModelIndex
@@ -19,9 +21,9 @@ NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
 INDENT = "\u2003"  # separates a column from the right-aligned column before it
 _HEADERS = ("{}", "{}\u2009", INDENT + "{}", INDENT + "{}")  # the thin space pads "Size" on the right
 _ROOT = QModelIndex()
-# Looking up an enum member takes longer than all the other work on a row, so these two are looked up only once.
+# Looking up an enum member takes longer than all the other work on a row, so it is looked up only once.
 _FILE = Kind.FILE
-_FOLDER = Kind.FOLDER
+_ARRANGING_SECONDS = 0.02  # the longest time between two turns of the event loop
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: shown(entry.name),
     lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
@@ -36,6 +38,8 @@ _ICONS = {Kind.FILE: "file-outline", Kind.LINK: "link-variant", Kind.SPECIAL: "f
 
 
 class FolderModel(QAbstractTableModel):
+    arranging_changed = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Entry] = []
@@ -46,10 +50,19 @@ class FolderModel(QAbstractTableModel):
         self.filter = ""
         self._column = NAME
         self._descending = False
+        self._arranging: Generator[None, None, list[Entry]] | None = None
+        self._when_shown: Callable[[], None] = lambda: None
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._go_on_arranging)
 
-    def set_entries(self, entries: list[Entry]) -> None:
+    def set_entries(
+        self, entries: list[Entry], *, is_other_folder: bool = False, when_shown: Callable[[], None] = lambda: None
+    ) -> None:
         """Replaces the entries, which must already be in natural order ("run9" before "run10")."""
         self.entries = entries
+        self._when_shown = when_shown
+        if is_other_folder and len(entries) > ROWS_IN_A_STEP:
+            self._show([])  # a command must never act on the rows of another folder
         self._arrange()
 
     def set_total(self, name: bytes, totals: Totals | None) -> None:
@@ -77,23 +90,39 @@ class FolderModel(QAbstractTableModel):
         self._descending = order == Qt.SortOrder.DescendingOrder
         self._arrange()
 
+    @property
+    def is_arranging(self) -> bool:
+        """True while the rows of a huge folder are being sorted or filtered. Until then, the old rows stay."""
+        return self._arranging is not None
+
+    def _size_for_sorting(self, entry: Entry) -> int:
+        return entry.size if entry.kind is _FILE else self.size_of(entry) or 0
+
     def _arrange(self) -> None:
-        rows = [entry for entry in self.entries if self.shows_hidden or not entry.name.startswith(b".")]
-        if self.filter:
-            rows = named_like(self.filter, rows)
-        if self._column == SIZE:
-            rows.sort(
-                key=lambda entry: entry.size if entry.kind is _FILE else self.size_of(entry) or 0,
-                reverse=self._descending,
-            )
-        elif key := _SORT_KEYS.get(self._column):
-            rows.sort(key=key, reverse=self._descending)
-        elif self._descending:
-            rows.reverse()
-        folders = [entry for entry in rows if entry.kind is _FOLDER]
-        others = [entry for entry in rows if entry.kind is not _FOLDER]
-        rows = folders + others
-        if rows != self.rows:
+        key = self._size_for_sorting if self._column == SIZE else _SORT_KEYS.get(self._column)
+        how = Arrangement(self.shows_hidden, self.filter, key, self._descending)
+        self._arranging = arranged(self.entries, how, self.rows)
+        self._go_on_arranging()
+        self.arranging_changed.emit()
+
+    def _go_on_arranging(self) -> None:
+        if not self._arranging:
+            return
+        deadline = time.monotonic() + _ARRANGING_SECONDS
+        try:
+            while time.monotonic() < deadline or len(self.entries) <= ROWS_IN_A_STEP:
+                next(self._arranging)
+        except StopIteration as finished:
+            self._arranging = None
+            self._show(finished.value)
+            when_shown, self._when_shown = self._when_shown, lambda: None
+            when_shown()
+            self.arranging_changed.emit()
+        else:
+            self._timer.start()
+
+    def _show(self, rows: list[Entry]) -> None:
+        if rows is not self.rows:
             self.beginResetModel()
             self.rows = rows
             self.endResetModel()

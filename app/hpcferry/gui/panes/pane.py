@@ -123,6 +123,7 @@ class Pane(QWidget):
         self.table.selectionModel().selectionChanged.connect(self._summarize)
         self.table.folder.modelReset.connect(self._summarize)
         self.table.folder.dataChanged.connect(self._summarize)
+        self.table.folder.arranging_changed.connect(self._summarize)
         self.tabs.currentChanged.connect(lambda _: self.changed.emit())
         self.filter.textChanged.connect(self._apply_filter)
         self.filter.returnPressed.connect(self.take_focus)
@@ -239,12 +240,15 @@ class Pane(QWidget):
         self._listing = listing if listing.offline else dataclasses.replace(listing, entries=[], seen=time.time())
         self.table.location = listing.location
         self.table.folder.has_permissions = listing.has_permissions and not self._lists_buckets(listing.location)
-        self.table.folder.set_entries(listing.entries)
-        # A partial listing allows no selection, because "select all" would select only the first few entries.
-        modes = self.table.SelectionMode
-        self.table.setSelectionMode(modes.NoSelection if listing.partial else modes.ExtendedSelection)
-        if moved or select:
-            self.table.reset_view(select)
+
+        def when_shown() -> None:
+            # A partial listing allows no selection, because "select all" would select only the first few entries.
+            modes = self.table.SelectionMode
+            self.table.setSelectionMode(modes.NoSelection if listing.partial else modes.ExtendedSelection)
+            if moved or select:
+                self.table.reset_view(select)
+
+        self.table.folder.set_entries(listing.entries, is_other_folder=moved, when_shown=when_shown)
         self.path_bar.set_path(listing.location.path)
         self.free_space.setText("" if listing.free_space is None else f"{size_text(listing.free_space)} free")
 

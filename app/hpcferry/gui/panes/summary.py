@@ -9,6 +9,8 @@ from hpcferry.model.text import counted, size_text, time_text
 
 
 def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | None, *, shows_buckets: bool) -> str:
+    if folder.is_arranging:
+        return f"Sorting {counted(len(folder.entries), 'item')}…"
     if len(selected) == 1 and isinstance(selected[0], Unreadable):
         return selected[0].reason
     if selected:
@@ -30,6 +32,8 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
 def placeholder_text(folder: FolderModel, offline: Listing | None, *, shows_buckets: bool) -> str:
     if offline and not offline.seen:
         return "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
+    if folder.is_arranging:
+        return ""
     if folder.filter:
         return "No name matches the filter"
     if shows_buckets and not folder.entries:
