@@ -54,7 +54,7 @@ def test_a_disk_that_ignores_case_takes_one_twin_and_reports_the_other(ferry, ce
 
 def test_a_download_to_windows_reports_the_names_it_cannot_hold(ferry, a, b, monkeypatch):
     monkeypatch.setattr(
-        "hpcferry.endpoints.local.LocalEndpoint.name_problem", lambda self, name: windows_name_problem(name)
+        "hpcferry.endpoints.local.endpoint.LocalEndpoint.name_problem", lambda self, name: windows_name_problem(name)
     )
     for name in ("a:b", "NUL", "aux.txt", "..\\up", "dot.", os.fsdecode(LATIN), "fine"):
         write(a.root / "run" / name)

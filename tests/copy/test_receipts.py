@@ -179,8 +179,8 @@ def test_on_macos_a_copy_is_flushed_in_full_before_its_source_goes(ferry, tmp_pa
 
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr("fcntl.fcntl", full_sync)
-    monkeypatch.setattr("hpcferry.endpoints.local.sys", type(sys)("sys"))
-    monkeypatch.setattr("hpcferry.endpoints.local.sys.platform", "darwin", raising=False)
+    monkeypatch.setattr("hpcferry.endpoints.local.disk.sys", type(sys)("sys"))
+    monkeypatch.setattr("hpcferry.endpoints.local.disk.sys.platform", "darwin", raising=False)
     ferry.move(source, tmp_path / "to")
     assert flushed[0] == (str(tmp_path / "to/f"), 51, True)
     assert (source.exists(), bool(ferry.seen(Notice))) == (error == errno.EIO, error == errno.ENOTSUP)

@@ -148,7 +148,7 @@ def test_a_full_disk_on_this_computer_pauses_too(ferry, a, b, monkeypatch):
 
     write(a.root / "f", noise(2 * MIB))
     with monkeypatch.context() as patch:
-        patch.setattr("hpcferry.endpoints.local.os.write", full)
+        patch.setattr("hpcferry.endpoints.local.endpoint.os.write", full)
         ended = ferry.copy(a.at("f"), b.root)
     assert isinstance(ended.error, OutOfSpace)
     assert ferry.resume(ended.status.id).status.state is JobState.DONE

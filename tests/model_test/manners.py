@@ -8,7 +8,7 @@ import threading
 import time
 
 from hpcferry.endpoints.base import Capacity
-from hpcferry.endpoints.local import LocalEndpoint
+from hpcferry.endpoints.local.endpoint import LocalEndpoint
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
 from hpcferry.model.errors import FileError
 

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import inspect
 
-from hpcferry.endpoints.local import LocalEndpoint
+from hpcferry.endpoints.local.endpoint import LocalEndpoint
 from hpcferry.endpoints.s3.api import Api
 from hpcferry.endpoints.s3.endpoint import S3Endpoint
 from hpcferry.endpoints.s3.upload import ObjectUpload

@@ -11,34 +11,26 @@ from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.items import Arrival, Item
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.tally import Tally
-from hpcferry.endpoints.abilities import Batches
+from hpcferry.endpoints.abilities import BatchWriting
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Kind
-from hpcferry.model.jobs.request import how_checked
+from hpcferry.model.jobs.request import Request, how_checked
 from hpcferry.system.tasks import all_of, both
 
 FEWEST_FILES = 32
-_LARGEST_FILE = 128 << 10
-_MOST_BYTES = 2 << 20  # far below the limit on the output of a shell command
-_OVERHEAD_PER_FILE = 1536
+LARGEST_FILE = 128 << 10
+MOST_BYTES = 2 << 20  # far below the limit on the output of a shell command
+OVERHEAD_PER_FILE = 1536
 _PLENTY_OF_FILES = 300
 _GATHER_SECONDS = 0.1
 _READS_AT_ONCE = 3  # this many reads fill the shell's channel, and more would delay browsing
-_MOST_FAILURES_IN_A_ROW = 5
+MOST_FAILURES_IN_A_ROW = 5
 
 
 class BatchSender:
     def __init__(
-        self,
-        reader: Batches,
-        writer: Batches,
-        source: PassSource,
-        destination: Destination,
-        tally: Tally,
-        *,
-        checksums: bool,
+        self, writer: BatchWriting, source: PassSource, destination: Destination, tally: Tally, *, checksums: bool
     ) -> None:
-        self._reader = reader
         self._writer = writer
         self._source = source
         self._destination = destination
@@ -49,15 +41,31 @@ class BatchSender:
         self._failures_in_a_row = 0
         self._works = True
 
+    @staticmethod
+    def if_possible(
+        request: Request, source: PassSource, destination: Destination, tally: Tally
+    ) -> "BatchSender | None":
+        """Returns a sender if the job can use batches. The destination must have been tried out.
+
+        Batches are only for a plain copy between two sites. Within one site, the server copies faster by itself.
+        """
+        writer, rules = destination.endpoint.batch_writing, destination.rules
+        if not (source.files.batch_reading and writer) or request.is_move or source.is_at(destination.endpoint):
+            return None
+        if not rules.manners.writes_anywhere or rules.manners.time_step != 1 or rules.in_place:
+            return None
+        return BatchSender(writer, source, destination, tally, checksums=request.checksums)
+
     def takes(self, item: Item) -> bool:
         entry = item.entry
         return (
             self._works
             and entry.kind is Kind.FILE
-            and entry.size <= _LARGEST_FILE
+            and entry.size <= LARGEST_FILE
             and not item.existing
             and not item.folder.problem
             and not self._source.is_recent(entry)
+            and self._source.can_hash(entry)  # a cache may have only a part of the file
             and self._writer.fits_into_batch(item.folder.target, entry)
         )
 
@@ -69,9 +77,9 @@ class BatchSender:
             deadline = time.monotonic() + _GATHER_SECONDS
             while queue.qsize() < _PLENTY_OF_FILES and self._tally.scanning and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
-            while size < _MOST_BYTES and not queue.empty():
+            while size < MOST_BYTES and not queue.empty():
                 items.append(queue.get_nowait())
-                size += items[-1].entry.size + _OVERHEAD_PER_FILE
+                size += items[-1].entry.size + OVERHEAD_PER_FILE
             return items
 
     async def send(self, items: list[Item]) -> list[Arrival | None]:
@@ -91,8 +99,7 @@ class BatchSender:
 
     async def _still_works(self) -> bool:
         if self._works:
-            conditions = [self._reader.can_batch(), self._writer.can_batch(), self._source.shell_sees_home()]
-            self._works = all(await all_of(conditions)) and self._works
+            self._works = all(await both(self._source.can_batch(), self._writer.can_batch())) and self._works
         return self._works
 
     async def _send(self, items: list[Item]) -> set[Item]:
@@ -116,14 +123,16 @@ class BatchSender:
         finally:
             destination.budget.give(size)
         self._failures_in_a_row = 0 if arrived else self._failures_in_a_row + 1
-        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+        if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
             self._works = False
         self._tally.count_traffic(sum(item.entry.size for item in arrived))
         return arrived
 
     async def _read(self, items: list[Item]) -> list[memoryview] | None:
+        reader = self._source.files.batch_reading
+        assert reader
         async with self._reading:
-            return await self._reader.read_batch([(item.source, item.entry) for item in items])
+            return await reader.read_batch([(item.source, item.entry) for item in items])
 
     async def _folders_are_in_place(self, items: list[Item]) -> bool:
         """Returns False if one of the items' folders at the destination has become a link, or no longer exists."""

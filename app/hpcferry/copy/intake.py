@@ -39,7 +39,7 @@ class Intake:
         taken = await self._without_left_out(folder, entries)
         if folder.item:
             self._source.note_listing(folder.source, entries, taken)
-        earlier_outcomes = await self._log.outcomes.earlier_in(folder.source) if is_resumed else {}
+        earlier_outcomes = await self._earlier_outcomes(folder, taken) if is_resumed else {}
         sent_names = await self._delivery.sent_outside_the_pass(folder, entries, present)
         link_groups = await self._link_groups.among(folder.source, entries) if self._link_groups else {}
         if any(_differs_only_in_time(entry, present.get(self._name_of(folder, entry))) for entry in taken):
@@ -51,7 +51,8 @@ class Intake:
                 await asyncio.sleep(0)
             name = self._name_of(folder, entry)
             existing = present.get(name)
-            if existing and not folder.names and not entry.matches(existing):  # a conflict may need both listings
+            may_conflict = existing is not None and not entry.matches(existing)
+            if may_conflict and not folder.names and self._source.lists_whole_folders:  # it may need both listings
                 folder.names = {sibling.name for sibling in entries}
                 folder.present = present
             earlier = self._if_still_valid(folder, entry, earlier_outcomes.get(entry.name))
@@ -73,6 +74,10 @@ class Intake:
                 sent_as=sent_names.get(entry.name, b""),
                 link_group=link_groups.get(entry.name),
             )
+
+    async def _earlier_outcomes(self, folder: Folder, entries: list[Entry]) -> dict[bytes, EarlierOutcome]:
+        names = [entry.name for entry in entries]
+        return await self._log.outcomes.earlier_in(folder.source, (min(names), max(names))) if names else {}
 
     def _name_of(self, folder: Folder, entry: Entry) -> bytes:
         """Returns the entry's name at the destination. Only a named source can get another name."""

@@ -27,22 +27,36 @@ async def reuse_old_file(
         return {}
     if destination.rules.in_place or not destination.manners.writes_anywhere:
         return {}
+    wanted, held = await _digests_on_both_sides(item, entry, old, source, destination)
+    if not (wanted and held):
+        return {}
+    equal = {part: digest for part, digest in held.items() if wanted[part] == digest}
+    if not is_worth_reusing(equal, entry.size):
+        return {}
+    return equal if await upload.start_from(item.target, max(part.end for part in equal)) else {}
+
+
+def is_worth_reusing(parts: Digests, size: int) -> bool:
+    return total(parts) >= _LEAST_SHARE_TO_REUSE * size
+
+
+async def _digests_on_both_sides(
+    item: Item, entry: Entry, old: Entry, source: PassSource, destination: Destination
+) -> tuple[Digests | None, Digests | None]:
+    """Returns the digests of the source and of the old file, or None for a side that cannot compute them."""
+    if known := await source.digests_for_reuse(item.source, entry):
+        parts = [part for part in known if part.end <= old.size]
+        return known, await destination.checksums.at_site(item.target, parts, old.size)
     # Only the source's shell hashes the reused parts, so that shell must be proven to see the same file.
     if not await source.shell_sees_home():
-        return {}
+        return None, None
     parts = [part for part in segments_of(entry.size) if part.end <= old.size]
     if not (parts and await destination.checksums.at_site(item.target, parts[:1], old.size)):
-        return {}
-    wanted, held = await both(
+        return None, None
+    return await both(
         source.checksums.at_site(item.source, parts, entry.size),
         destination.checksums.at_site(item.target, parts, old.size),
     )
-    if not (wanted and held):
-        return {}
-    equal = {part: digest for part, digest in wanted.items() if held[part] == digest}
-    if total(equal) < _LEAST_SHARE_TO_REUSE * entry.size:
-        return {}
-    return equal if await upload.start_from(item.target, max(part.end for part in equal)) else {}
 
 
 @dataclass(frozen=True)

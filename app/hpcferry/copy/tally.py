@@ -44,6 +44,8 @@ class Tally:
         self.bytes_carried = 0  # also includes the holes of sparse files, and what a server has copied by itself
         self._before_pass = earlier
         self._bytes_left: dict[Item, int] = {}  # of the files under way
+        self._bytes_of_postponed = 0  # the progress inside the files that this pass has postponed
+        self._counts_what_is_found = True
         self._reported: set[bytes | str] = set()
 
     @property
@@ -69,8 +71,18 @@ class Tally:
         self.found_in_pass = 0
         self.scanning = True
         self._bytes_left.clear()
+        self._bytes_of_postponed = 0
+        self._counts_what_is_found = True
+
+    def continue_pass(self) -> None:
+        """Keeps the counts for a pass that looks only at files which the pass before it has postponed."""
+        self.counts.bytes_done -= self._bytes_of_postponed
+        self._bytes_of_postponed = 0
+        self._counts_what_is_found = False
 
     def found(self, size: int, mtime: int = _FAR_FUTURE) -> None:
+        if not self._counts_what_is_found:
+            return
         self.found_in_pass += 1
         self.counts.files_total += 1
         self.counts.bytes_total += size
@@ -138,7 +150,7 @@ class Tally:
 
     def postponed(self, item: Item) -> None:
         """Removes the item's earlier outcome, if it has one. A later pass will give the item a new outcome."""
-        self._bytes_left.pop(item, None)
+        self._bytes_of_postponed += item.entry.data_size - self._bytes_left.pop(item, item.entry.data_size)
         if item.earlier:
             self._log.outcomes.forget(item.source)
 

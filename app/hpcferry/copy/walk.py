@@ -74,7 +74,7 @@ class Walk:
         by_parent: dict[bytes, list[Entry]] = {}
         for path, entry in named.items():
             by_parent.setdefault(paths.parent(path), []).append(entry)
-        names = set(map(self._request.name_of, named))
+        names = set(map(self._request.name_of, self._request.sources))
         self._unfinished_roots = len(by_parent)
         self._count_folders_to_list(1)
         for parent, entries in by_parent.items():

@@ -80,16 +80,22 @@ class ServerCopy(Protocol):
         """Copies parts of a file into an upload, and returns the token of each part."""
 
 
-class Batches(Protocol):
-    """Many small files travel in one request."""
+class BatchReading(Protocol):
+    """Many small files are read in one request."""
+
+    async def can_batch(self) -> bool: ...
+
+    async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
+        """Returns the contents of the files, or None unless all of them are still as they were listed."""
+
+
+class BatchWriting(Protocol):
+    """Many small files are written in one request."""
 
     async def can_batch(self) -> bool: ...
 
     def fits_into_batch(self, folder: bytes, entry: Entry) -> bool:
         """Whether a batch can write this file into this folder."""
-
-    async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
-        """Returns the contents of the files, or None unless all of them are still as they were listed."""
 
     async def write_batch(
         self,

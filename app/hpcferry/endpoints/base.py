@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hpcferry.endpoints.abilities import (
-    Batches,
+    BatchReading,
+    BatchWriting,
     Folders,
     HardLinks,
     Hashing,
@@ -78,6 +79,7 @@ class Readable(abc.ABC):
 
     label: str
     hashing: Hashing | None = None
+    batch_reading: BatchReading | None = None
 
     @abc.abstractmethod
     async def capacity(self) -> Capacity:
@@ -121,7 +123,7 @@ class Endpoint(Readable):
     attributes: TimesAndModes | None = None
     renaming: Renaming | None = None
     server_copy: ServerCopy | None = None
-    batches: Batches | None = None
+    batch_writing: BatchWriting | None = None
     compression: Compression | None = None
     trash: Trash | None = None
     ssh: SshAccess | None = None

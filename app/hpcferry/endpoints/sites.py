@@ -5,7 +5,7 @@ from pathlib import Path
 from hpcferry.config.site_book import SiteBook
 from hpcferry.endpoints import kinds
 from hpcferry.endpoints.base import Endpoint
-from hpcferry.endpoints.local import LocalEndpoint
+from hpcferry.endpoints.local.endpoint import LocalEndpoint
 from hpcferry.endpoints.login import Dialer, Login
 from hpcferry.model.errors import BadInput, LinkLost, LoginFailed, MustPause
 from hpcferry.model.events import SiteChanged, SiteState

@@ -115,13 +115,15 @@ class OutcomeLog:
 
     # Reading
 
-    async def earlier_in(self, folder: bytes, name: bytes | None = None) -> dict[bytes, EarlierOutcome]:
-        """Returns the earlier outcomes in a folder, by name. With `name`, only that entry is looked up."""
+    async def earlier_in(
+        self, folder: bytes, between: tuple[bytes, bytes] | None = None
+    ) -> dict[bytes, EarlierOutcome]:
+        """Returns the earlier outcomes in a folder, by name. `between` has the first and the last name to look up."""
         query = "SELECT name, outcome, size, mtime, copy_mtime, moved FROM files WHERE job = ? AND folder = ?"
-        if name is None:
+        if between is None:
             rows = await self._database.rows(query, self._job, folder)
         else:
-            rows = await self._database.rows(f"{query} AND name = ?", self._job, folder, name)
+            rows = await self._database.rows(f"{query} AND name BETWEEN ? AND ?", self._job, folder, *between)
         return {
             name: EarlierOutcome(outcome and Outcome(outcome), size, mtime, copy_mtime, Deletion(moved))
             for name, outcome, size, mtime, copy_mtime, moved in rows
@@ -129,7 +131,7 @@ class OutcomeLog:
 
     async def earlier(self, path: bytes) -> EarlierOutcome | None:
         folder, name = paths.split(path)
-        return (await self.earlier_in(folder, name)).get(name)
+        return (await self.earlier_in(folder, (name, name))).get(name)
 
     async def has_arrived(self, path: bytes) -> bool:
         earlier = await self.earlier(path)

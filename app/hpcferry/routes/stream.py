@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from hpcferry.copy.batches import BatchSender
 from hpcferry.copy.scope import SyncSelection
-from hpcferry.endpoints.abilities import Batches
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.jobs.hop import Side
@@ -35,23 +34,9 @@ class StreamRoute(BaseRoute):
 class StreamDelivery(LiveDelivery):
     keeps_hard_links = True
 
-    def _batch_abilities(self) -> tuple[Batches, Batches] | None:
-        """Returns the batch abilities of the source and the destination, or None if the job cannot use batches.
-
-        Batches are only for a plain copy between two sites. Within one site, the server copies faster by itself.
-        """
-        reader, writer = self.source.files.batches, self.destination.endpoint.batches
-        if not (reader and writer) or self.request.is_move or self.source.is_at(self.destination.endpoint):
-            return None
-        return reader, writer
-
     async def warm_up(self, named: Mapping[bytes, Entry]) -> None:
         await self.source.prepare_for(named.values())
 
     async def prepare(self) -> None:
         await super().prepare()
-        abilities, rules = self._batch_abilities(), self.destination.rules
-        if abilities and rules.manners.writes_anywhere and rules.manners.time_step == 1 and not rules.in_place:
-            self.batches = BatchSender(
-                *abilities, self.source, self.destination, self.tally, checksums=self.request.checksums
-            )
+        self.batches = BatchSender.if_possible(self.request, self.source, self.destination, self.tally)

@@ -3,22 +3,27 @@
 bash reads a script from a pipe byte by byte, so long lists of paths are kept out of the scripts.
 """
 
+import hashlib
 import itertools
 from collections.abc import Sequence
 
-from hpcferry.model.files import paths
+from hpcferry.model.files import compression, paths
 from hpcferry.model.files.segments import BLOCK, Segment
-from hpcferry.ssh.shell import Shell, quote
+from hpcferry.ssh.compressor import FIND_COMPRESSOR
+from hpcferry.ssh.shell import MAX_OUTPUT, Shell, quote
 
 _TAR = b"TAR_OPTIONS= tar"
 _NAMES_AT_ONCE = 500
+
+# The path and the content of a batch's list of drafts, and of its archive of links.
+ControlFiles = tuple[tuple[bytes, bytes], tuple[bytes, bytes]]
 
 
 async def has_gnu_tools(shell: Shell) -> bool:
     return (await shell.run(b"tar --version; stat --version; xargs --version") or b"").count(b"(GNU ") == 3
 
 
-async def archive_of(shell: Shell, files: Sequence[bytes]) -> bytes | None:
+async def archive_of(shell: Shell, files: Sequence[bytes], *, compressed: bool) -> bytes | None:
     """Returns a tar archive of the files, or None on failure.
 
     It is also a failure if a file changed while it was read. tar reports that in its exit status.
@@ -28,23 +33,40 @@ async def archive_of(shell: Shell, files: Sequence[bytes]) -> bytes | None:
         for folder, inside in itertools.groupby(map(paths.split, files), key=lambda pair: pair[0])
     ]
     options = b"-cf - -b1 --format=gnu --no-recursion --no-unquote --hard-dereference"
-    output = await shell.run(b"%s %s %s && echo whole" % (_TAR, options, b" ".join(words)))
+    script = b"%s %s %s && echo whole" % (_TAR, options, b" ".join(words))
+    if not compressed:
+        output = await shell.run(script)
+    elif output := await shell.run(b'%s\n{ %s; } | nice "$compressor" -1 -c' % (FIND_COMPRESSOR, script)):
+        try:
+            output = compression.unpack(output, MAX_OUTPUT)
+        except ValueError:
+            return None
     return output if output and output.endswith(b"whole\n") else None
 
 
-async def unpack(shell: Shell, archive: bytes, digest: str, listing: bytes, *, checksums: bool) -> list[bytes]:
-    """Unpacks an archive without overwriting anything.
+async def unpack(
+    shell: Shell, archive: bytes, control_files: ControlFiles, drafts: Sequence[bytes], *, checksums: bool
+) -> list[bytes]:
+    """Unpacks an archive of the control files and the drafts, without overwriting anything.
 
-    Returns a line with the size, time and mode of each file that `listing` names. With `checksums`, a line with the
-    digest of each file follows.
+    Returns a line with the size, time and mode of each draft. With `checksums`, a line with the digest of each follows.
     """
+    (listing, _), _ = control_files
     each = b"xargs -0 <%s" % quote(listing)
     # tar has no checksum for long names, so a damaged archive could put files anywhere.
-    script = b'case "$($hasher <%s)" in %s*) ;; *) false;; esac && ' % (quote(archive), digest.encode())
-    script += b"%s -xpPkf %s --no-same-owner && %s stat -c '%%s %%Y %%a'" % (_TAR, quote(archive), each)
+    names = b"".join(name + b"\n" for name in (*(path for path, _ in control_files), *drafts))
+    script = _require_digest(b"%s -tPf %s --quoting-style=literal | $hasher" % (_TAR, quote(archive)), names)
+    script += b"%s -xpPkf %s --no-same-owner && " % (_TAR, quote(archive))
+    script += b"".join(_require_digest(b"$hasher <%s" % quote(path), content) for path, content in control_files)
+    script += b"%s stat -c '%%s %%Y %%a'" % each
     if checksums:
         script += b" && %s $hasher" % each
     return (await shell.run(script) or b"").splitlines()
+
+
+def _require_digest(hashing: bytes, content: bytes) -> bytes:
+    """Returns the start of a command that goes on only if the command `hashing` prints the digest of `content`."""
+    return b'case "$(%s)" in %s*) ;; *) false;; esac && ' % (hashing, hashlib.sha256(content).hexdigest().encode())
 
 
 async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: bytes) -> list[bytes]:

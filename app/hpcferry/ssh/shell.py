@@ -14,7 +14,7 @@ from hpcferry.system.tasks import SharedTask
 
 _START_SECONDS = 10
 _MARK_BYTES = 12
-_MAX_OUTPUT = 4 << 20
+MAX_OUTPUT = 4 << 20
 _MAX_BATCH_BYTES = 60_000  # well below any system's limit for one command
 _DIGEST = re.compile(rb"^\\?([0-9a-f]{64}) ", re.MULTILINE)
 _EMPTY_DIGEST = b"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -175,7 +175,7 @@ class Shell:
             reply = self._waiting.pop(mark)
             if not reply.done():
                 reply.set_result(output)
-        if len(self._output) > _MAX_OUTPUT:
+        if len(self._output) > MAX_OUTPUT:
             self._end()
 
     def _end(self) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import stat
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.remove_at_destination import remove_to_replace
@@ -16,17 +16,27 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.outcomes import EMPTY_FOLDER
-from hpcferry.system.tasks import all_of, both
+from hpcferry.system.tasks import all_of, both, in_batches
 
 _COPIES_TO_LOOK_FOR = 16
+_LOOKUPS_AT_ONCE = 1024
 _OWNER = stat.S_IRWXU
 _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 async def open_copy(
-    folder: Folder, item: Item, source: PassSource, destination: Destination, *, moving: bool
+    folder: Folder,
+    item: Item,
+    source: PassSource,
+    destination: Destination,
+    *,
+    moving: bool,
+    few_names: Sequence[bytes] = (),
 ) -> dict[bytes, Entry]:
-    """Makes the folder's copy, or makes the existing copy writable. Returns the entries in the copy."""
+    """Makes the folder's copy, or makes the existing copy writable. Returns the entries in the copy.
+
+    If the pass needs only `few_names` of a large folder, the result may lack the other entries.
+    """
     existing = None if item.replace else item.existing
     earlier = destination.log.folders.get(folder.target)
     loss = await _loss_since(earlier, folder, existing, destination) if earlier else ""
@@ -47,7 +57,28 @@ async def open_copy(
     await source.require_apart(folder, item, destination)
     if existing.mode & _GROUP_AND_OTHERS & ~folder.final_mode and destination.endpoint.folders:
         await destination.set_attributes(folder.target, folder.final_mode | _OWNER | existing.mode & stat.S_ISGID)
+    if few_names and (present := await _look_up(folder.target, few_names, destination)) is not None:
+        return present
     return await list_copy(folder.target, source, destination)
+
+
+async def _look_up(path: bytes, names: Sequence[bytes], destination: Destination) -> dict[bytes, Entry] | None:
+    """Returns the folders among the names. Returns None if only a listing of the whole folder can tell enough."""
+    endpoint = destination.endpoint
+    # Only a file system looks up a name cheaply. On one that ignores case, the result may be another name's file.
+    if not endpoint.links or destination.manners.ignores_case:
+        return None
+    present: dict[bytes, Entry] = {}
+
+    async def look(name: bytes) -> None:
+        if entry := await endpoint.find(paths.join(path, name)):
+            present[name] = entry
+
+    try:
+        await in_batches(look, names, _LOOKUPS_AT_ONCE)
+    except FileError:
+        return None
+    return present if all(entry.kind is Kind.FOLDER for entry in present.values()) else None
 
 
 async def _loss_since(earlier: FolderRecord, folder: Folder, existing: Entry | None, destination: Destination) -> str:

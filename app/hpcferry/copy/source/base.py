@@ -14,6 +14,7 @@ from hpcferry.model.files.segments import Digests, Segment
 class PassSource(abc.ABC):
     files: Readable
     checksums: Checksums
+    lists_whole_folders = True  # if not, `list_folder` leaves out the entries that this pass need not look at
     shell_proven = False  # the checksums that the site computes are proven to be of the job's own files
 
     # Listing
@@ -46,6 +47,14 @@ class PassSource(abc.ABC):
     async def open_reader(self, path: bytes, size: int, version: bytes) -> Reader:
         """Opens a file whose data is to be sent."""
         return await self.files.open_reader(path, size, version)
+
+    @abc.abstractmethod
+    async def can_batch(self) -> bool:
+        """Whether `files` can read batches, and is proven to read the right files for them."""
+
+    async def digests_for_reuse(self, path: bytes, entry: Entry) -> Digests:
+        """Returns the digests of the parts that a cache has left out, because the file to replace should have them."""
+        return {}
 
     @property
     def can_hash_later(self) -> bool:

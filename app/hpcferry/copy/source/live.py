@@ -20,7 +20,7 @@ from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment
 from hpcferry.model.jobs.request import Action
-from hpcferry.system.tasks import SharedTask, all_of
+from hpcferry.system.tasks import SharedTask, all_of, both
 
 _WORTH_A_PROOF = 4 * BLOCK
 
@@ -77,6 +77,10 @@ class LiveSource(PassSource):
         if self.files.compression and self._home_proof:
             return await self.files.compression.open_compressing_reader(path, size, self.shell_sees_home)
         return await self.files.open_reader(path, size, version)
+
+    async def can_batch(self) -> bool:
+        reader = self.files.batch_reading
+        return reader is not None and all(await both(reader.can_batch(), self.shell_sees_home()))
 
     @property
     def can_hash_later(self) -> bool:

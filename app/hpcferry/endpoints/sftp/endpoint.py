@@ -12,7 +12,7 @@ from hpcferry.endpoints.file_system.calls import Writer
 from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
 from hpcferry.endpoints.file_system.trials import clock_in
 from hpcferry.endpoints.listing_limits import ListingLimits
-from hpcferry.endpoints.sftp.batches import TarBatches
+from hpcferry.endpoints.sftp.batches import TarReading, TarWriting
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.compression import SMALLEST_BLOCK, CompressingReader, CompressingWriter
 from hpcferry.endpoints.sftp.file import SftpFile, open_handle
@@ -50,7 +50,8 @@ class SftpEndpoint(FileSystemEndpoint):
     def __init__(self, session: Session, *, browsing: bool = False) -> None:
         super().__init__()
         self.ssh = session
-        self.batches = TarBatches(self, session)
+        self.batch_reading = TarReading(session)
+        self.batch_writing = TarWriting(self, session)
         self.server_copy = SftpServerCopy(session)
         self.compression = self if session.is_openssh else None
         self.speed_test = SftpSpeedTest(self, session)

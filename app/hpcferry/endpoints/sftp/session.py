@@ -1,4 +1,4 @@
-"""The channels to one site: one for browsing, several for data, a shell, and one that compresses.
+"""The channels to one site: one for browsing, several for data, shells, and one that compresses.
 
 Their number stays within the limits of the site's settings and of the server.
 """
@@ -70,6 +70,7 @@ class Session:
         self._widened: SharedTask[Capacity] | None = None
         self._shell: SharedTask[Shell | None] | None = None
         self._gnu_shell: SharedTask[Shell | None] | None = None
+        self._second_shell: SharedTask[Shell | None] | None = None
         self._adding_logins: SharedTask[None] | None = None
         self._shared = shared
         first.on_end = connection.close
@@ -248,7 +249,7 @@ class Session:
             await add_logins_that_gain(self.windows, most_logins, lambda: self.round_trip, add_logins)
 
     async def _can_compress(self) -> bool:
-        has_room = self._settings.max_channels >= MOST_CHANNELS
+        has_room = self._settings.max_channels >= MOST_CHANNELS - 1
         return has_room and self.is_openssh and await self.gnu_shell() is not None
 
     async def gnu_shell(self) -> Shell | None:
@@ -264,7 +265,22 @@ class Session:
         self._gnu_shell = self._gnu_shell or SharedTask(find())
         return await self._gnu_shell.result()
 
+    def second_shell(self) -> Shell | None:
+        """Returns another shell beside the GNU shell, if it is ready. The first call begins to open it."""
+
+        async def open_shell() -> Shell | None:
+            with contextlib.suppress(LinkLost):
+                return await Shell.open(self.connection)
+            return None
+
+        if self._settings.max_channels < MOST_CHANNELS:
+            return None
+        self._second_shell = self._second_shell or SharedTask(open_shell())
+        return self._second_shell.task.result() if self._second_shell.task.done() else None
+
     async def settle_shell(self) -> None:
+        if self._second_shell and (second := await self._second_shell.result()):
+            await second.run(b":")
         await self.compressors.settle()
         if self._gnu_shell and (shell := await self.gnu_shell()):  # only the GNU shell writes files
             await shell.run(b":")

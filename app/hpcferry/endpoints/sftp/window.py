@@ -47,6 +47,7 @@ class Window:
         self._moved_at = 0.0
         self._tickets: dict[Ticket, None] = {}  # oldest first
         self._under_way = 0
+        self._latest_request = 0  # its size
         self._has_changed = asyncio.Event()
         self._full_since: float | None = None
         self._full_seconds = 0.0
@@ -76,7 +77,9 @@ class Window:
         elif self.listings:
             seconds = self._round_trip
         else:
-            seconds = self._round_trip + max(self._round_trip, _QUEUE_SECONDS)
+            size = int(self.rate * (self._round_trip + max(self._round_trip, _QUEUE_SECONDS)))
+            # A request counts until its last byte has arrived. So large requests need room for one more.
+            return max(_SMALLEST_WINDOW * self.logins, size + min(size, self._latest_request))
         return max(_SMALLEST_WINDOW * self.logins, int(self.rate * seconds))
 
     async def wait_for_room(self) -> None:
@@ -120,6 +123,7 @@ class Window:
         self._was_full = False
         self._tickets[ticket] = None
         self._under_way += size
+        self._latest_request = size
         return ticket
 
     def finish(self, ticket: Ticket, moved: int) -> None:

@@ -16,7 +16,7 @@ from hpcferry.model.text import shown
 
 MOST_CONNECTIONS = 8
 USUAL_CONNECTIONS = 4
-MOST_CHANNELS = 7  # one for browsing, four for data, one for a shell, and one that compresses
+MOST_CHANNELS = 8  # one for browsing, four for data, two for shells, and one that compresses
 _LARGEST_CHANNEL_SETTING = 1000  # the setting may be larger than the number of channels that are used
 
 

@@ -9,6 +9,7 @@ from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.items import Folder, Item, Postponed
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.tally import Tally
+from hpcferry.endpoints.abilities import BatchFile
 from hpcferry.endpoints.base import Capacity, Endpoint, Readable, Reader
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import NotFound
@@ -18,7 +19,9 @@ from hpcferry.model.files.segments import BLOCK, Digests, Segment, without
 from hpcferry.routes.hop import markers
 from hpcferry.routes.hop.cache.loads import Cache
 from hpcferry.routes.hop.cache.packs import Chunk, Damaged
+from hpcferry.routes.hop.changed_parts import ChangedParts
 from hpcferry.routes.hop.hop_log import HopLog, MoveState, SurveyedEntry
+from hpcferry.routes.hop.short_pass import ShortPass
 
 
 def surveyed(entry: Entry) -> SurveyedEntry:
@@ -34,6 +37,7 @@ def is_still_to_deliver(entry: SurveyedEntry) -> bool:
 class CachedFiles(Readable):
     def __init__(self, job: StoredJob, log: HopLog, cache: Cache, tally: Tally) -> None:
         self.label = site_label(job.request.source_site)
+        self.batch_reading = self
         self._job = job.id
         self._log = log
         self._cache = cache
@@ -50,8 +54,27 @@ class CachedFiles(Readable):
         return entry
 
     async def list_folder(self, path: bytes) -> list[Entry]:
-        self._chunks |= await self._cache.chunks_of_small_files(self._job, path)
         return [entry for entry in await self._log.inside(path) if is_still_to_deliver(entry)]
+
+    async def get_ready_to_read(self, folder: bytes, entries: Sequence[Entry]) -> None:
+        if cached := [entry.path for entry in map(surveyed, entries) if entry.cached]:
+            self._chunks |= await self._cache.chunks_of_small_files(self._job, folder, min(cached), max(cached))
+
+    async def can_batch(self) -> bool:
+        return True
+
+    async def read_batch(self, files: Sequence[BatchFile]) -> list[memoryview] | None:
+        chunks = [await self.chunks_of(path) if entry.size else [] for path, entry in files]
+        try:
+            wanted = [(path, chunk) for (path, _), own in zip(files, chunks, strict=True) for chunk in own]
+            pieces = iter(await self._cache.fetch_many(self._job, wanted))
+        except Damaged:
+            return None
+        contents = [memoryview(b"".join(next(pieces) for _ in own)) for own in chunks]
+        for path, _ in files:
+            self._chunks.pop(path, None)
+        is_whole = all(len(data) == entry.size for data, (_, entry) in zip(contents, files, strict=True))
+        return contents if is_whole else None
 
     async def read_link(self, path: bytes) -> bytes:
         return (await self.stat(path)).link
@@ -74,7 +97,8 @@ class _ChunkReader:
         self._tally = tally
 
     async def read(self, offset: int, size: int) -> bytes:
-        pieces, end = [], offset + size
+        pieces: list[bytes] = []
+        end = offset + size
         while offset < end:
             chunk = self._chunks[bisect.bisect_right(self._chunks, offset, key=lambda chunk: chunk.start) - 1]
             try:
@@ -84,6 +108,8 @@ class _ChunkReader:
             except Damaged:
                 self._tally.warn("Part of the cache was damaged or missing. It is fetched again.")
                 raise Postponed from None
+            if (chunk.start, chunk.size, pieces) == (offset, size, []):
+                return data  # it may still have its compressed form
             pieces.append(data[offset - chunk.start : end - chunk.start])
             offset += len(pieces[-1])
         return b"".join(pieces)
@@ -100,14 +126,33 @@ class Load(PassSource):
 
     files: CachedFiles
 
-    def __init__(self, files: CachedFiles, checksums: Checksums, job: StoredJob) -> None:
+    def __init__(
+        self,
+        files: CachedFiles,
+        checksums: Checksums,
+        job: StoredJob,
+        changed_parts: ChangedParts,
+        short_pass: ShortPass | None,
+    ) -> None:
         self.files = files
         self.checksums = checksums
+        self.changed_parts = changed_parts
+        self.short_pass = short_pass
+        self.lists_whole_folders = short_pass is None
         self._request = job.request
         self._tag = job.tag
 
     async def list_folder(self, path: bytes) -> list[Entry]:
-        return await self.files.list_folder(path)
+        listed = await (self.short_pass or self.files).list_folder(path)
+        entries = [entry for entry in listed if is_still_to_deliver(surveyed(entry))]
+        await self.files.get_ready_to_read(path, entries)
+        return entries
+
+    async def can_batch(self) -> bool:
+        return True
+
+    async def digests_for_reuse(self, path: bytes, entry: Entry) -> Digests:
+        return await self.changed_parts.left_out_of(path, entry)
 
     def problem_with(self, entry: Entry) -> str:
         """Returns the error that is recorded for the entry, so that a failed file is not tried again in each load."""

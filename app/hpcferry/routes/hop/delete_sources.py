@@ -83,7 +83,7 @@ class SourceDeletion:
 
         async def remove(path: bytes) -> None:
             try:
-                if not await log.holds_anything(path):
+                if not await log.holds_more_than(path, 0):
                     await gate.remove_emptied(path)
                     log.drop(path)
             except FileError as error:

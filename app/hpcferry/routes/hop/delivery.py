@@ -2,16 +2,18 @@
 
 from typing import NoReturn
 
+from hpcferry.copy.batches import BatchSender
 from hpcferry.copy.decide import Decision
 from hpcferry.copy.delivery import Delivery, Result
 from hpcferry.copy.destination.destination import Destination
+from hpcferry.copy.destination.folders import open_copy
 from hpcferry.copy.gate.receipts import Receipt
 from hpcferry.copy.items import Arrival, Folder, Item, Postponed, TooLittleAtHand
 from hpcferry.copy.one_file import TRIES
 from hpcferry.copy.tally import Tally
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import FileError
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import Digests, total
 from hpcferry.routes.hop.cached_source import Load, surveyed
 from hpcferry.routes.hop.hop_log import HopLog, MoveState
@@ -31,6 +33,8 @@ class HopDelivery(Delivery):
     `proven_apart` is true if a look at both sides at once has shown that they are different folders.
     """
 
+    source: Load
+
     def __init__(
         self, job: StoredJob, log: HopLog, load: Load, destination: Destination, tally: Tally, *, proven_apart: bool
     ) -> None:
@@ -38,7 +42,17 @@ class HopDelivery(Delivery):
         self._log = log
         self._proven_apart = proven_apart
         self._job_began = job.created + destination.manners.clock.ahead_of_ours  # by the destination's clock
+        self.batches = BatchSender.if_possible(job.request, load, destination, tally)
         self.has_postponed = False
+        self.has_failed_folder = False
+
+    async def open_folder(self, folder: Folder, item: Item) -> dict[bytes, Entry]:
+        if not (short_pass := self.source.short_pass):
+            return await super().open_folder(folder, item)
+        folder.is_postponed = True  # only a whole pass knows whether the folder is complete
+        few_names = short_pass.few_names_in(folder.source)
+        moving = self.request.is_move
+        return await open_copy(folder, item, self.source, self.destination, moving=moving, few_names=few_names)
 
     async def carry_out(self, decision: Decision, item: Item) -> Result:
         if item.existing and surveyed(item.entry).unproven:
@@ -49,7 +63,7 @@ class HopDelivery(Delivery):
     async def send_file(self, item: Item) -> Arrival:
         if item.existing:
             self._require_not_the_source(item, item.existing)
-        self._require_some_data(item)
+        await self._require_some_data(item)
         copy = self.file_copy(item)
         try:
             return await copy.run()
@@ -73,9 +87,13 @@ class HopDelivery(Delivery):
             self._log.update(item.source, rival=existing.mtime)
             self._start_over(item, "The file of this name at the destination keeps changing, and was left alone.")
 
-    def _require_some_data(self, item: Item) -> None:
+    async def _require_some_data(self, item: Item) -> None:
         entry, draft = surveyed(item.entry), self.destination.log.drafts.get(item.target)
         if entry.size and not entry.cached and not (draft and draft.digests):
+            if old := item.to_replace:
+                if await self.source.changed_parts.left_out_of(item.source, entry):
+                    return
+                await self.source.changed_parts.hash_old_file(item.source, item.target, old, self.destination.checksums)
             # If the last pass did not ask for this file, its copy was there then, and has been removed since.
             was_asked_for = entry.wanted >= self._log.record.passes
             if not was_asked_for:
@@ -113,6 +131,7 @@ class HopDelivery(Delivery):
 
     def note_failed(self, item: Item, error: FileError) -> None:
         self._log.update(item.source, error=error.text_about(item.source))
+        self.has_failed_folder |= item.entry.kind is Kind.FOLDER
 
     def note_postponed(self, item: Item) -> None:
         self.has_postponed = True
@@ -120,4 +139,5 @@ class HopDelivery(Delivery):
         for target, draft in list(job_log.drafts.items()):
             if draft.origin == item.source and target != item.target:  # a conflict has changed the target's name
                 job_log.forget_parts(target)
+        self.source.changed_parts.stop_leaving_out(item.source, item.entry)
         self._log.want_again(item.source)

@@ -26,6 +26,14 @@ _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, f
 _TO_DELETE = "fate IN (1, 2) AND kind != 'folder'"  # must match the condition of the index `survey_to_delete`
 
 
+def packed_digests(digests: Digests) -> bytes:
+    return b"".join(_DIGEST.pack(segment.start, segment.size, digest) for segment, digest in digests.items())
+
+
+def unpacked_digests(packed: bytes) -> Digests:
+    return {Segment(start, size): digest for start, size, digest in _DIGEST.iter_unpack(packed)}
+
+
 class MoveState(enum.IntEnum):
     OPEN = 0
     # The file is copied and verified, and a move deletes it at the next visit.
@@ -58,7 +66,7 @@ class SurveyedEntry(Entry):
 
     @property
     def sent(self) -> Digests:
-        return {Segment(start, size): digest for start, size, digest in _DIGEST.iter_unpack(self.digests)}
+        return unpacked_digests(self.digests)
 
 
 @dataclass
@@ -97,7 +105,7 @@ class HopLog:
 
     async def clear(self) -> None:
         """Resets the hop to the state before it began. The user is not asked or warned again."""
-        for table in ("survey", "present", "hops"):
+        for table in ("survey", "present", "reusable", "hops"):
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
         self.record = HopRecord(confirmed=self.record.confirmed, warned_of_room=self.record.warned_of_room)
         await self._database.flush()
@@ -157,9 +165,13 @@ class HopLog:
         """Marks a file to be included in the next load."""
         self.update(path, wanted=self.record.passes + 1)
 
+    def note_short_pass(self, last: bytes) -> None:
+        """Notes that a pass has dealt with the wanted files up to the path `last`, but for those it wants again."""
+        statement = "UPDATE survey SET wanted = iif(wanted > ?3, ?3, 0) WHERE job = ?1 AND path <= ?2 AND wanted >= ?3"
+        self._database.later(statement, self._job, last, self.record.passes)
+
     def note_deletable(self, path: bytes, fate: MoveState, digests: Digests, target: bytes, copy_mtime: int) -> None:
-        packed = b"".join(_DIGEST.pack(segment.start, segment.size, digest) for segment, digest in digests.items())
-        self.update(path, fate=fate, digests=packed, target=target, copy_mtime=copy_mtime)
+        self.update(path, fate=fate, digests=packed_digests(digests), target=target, copy_mtime=copy_mtime)
 
     async def require_new_checks(self) -> None:
         """Makes sure that no further source is deleted until a pass has checked its copy again."""
@@ -197,6 +209,19 @@ class HopLog:
     async def inside(self, folder: bytes) -> list[SurveyedEntry]:
         return await self._select("folder = ?", folder, index=_BY_FOLDER)
 
+    async def wanted_inside(self, folder: bytes, last: bytes) -> list[SurveyedEntry]:
+        """Returns the files in a folder that a pass has postponed, up to the path `last`."""
+        clause = "folder = ? AND path <= ? AND wanted >= ?"
+        return await self._select(clause, folder, last, self.record.passes, index=_BY_FOLDER)
+
+    async def folders_of_wanted(self, last: bytes) -> list[bytes]:
+        query = "SELECT DISTINCT +folder FROM survey WHERE job = ? AND path <= ? AND wanted >= ?"
+        return [folder for (folder,) in await self._database.rows(query, self._job, last, self.record.passes)]
+
+    async def holds_more_than(self, folder: bytes, count: int) -> bool:
+        query = f"SELECT 1 FROM survey {_BY_FOLDER} WHERE job = ? AND folder = ? LIMIT 1 OFFSET ?"
+        return bool(await self._database.rows(query, self._job, folder, count))
+
     def folders(self) -> AsyncIterator[SurveyedEntry]:
         """Yields all folders. Each folder comes after the folders inside it."""
         return self._pages("kind = 'folder'", backwards=True)
@@ -233,16 +258,13 @@ class HopLog:
     async def wanted_totals(self, policy: OnConflict) -> tuple[int, int]:
         return await self._sum(self._wanted_clause(policy))
 
+    async def wants_anything(self, policy: OnConflict) -> bool:
+        query = f"SELECT 1 FROM survey WHERE job = ? AND {self._wanted_clause(policy)} ORDER BY path DESC LIMIT 1"
+        return bool(await self._database.rows(query, self._job))
+
     async def to_delete_totals(self) -> tuple[int, int]:
         return await self._sum(_TO_DELETE)
 
     async def has_sources_to_delete(self) -> bool:
         files, _ = await self.to_delete_totals()
         return files > 0
-
-    async def holds_anything(self, folder: bytes) -> bool:
-        return bool(
-            await self._database.rows(
-                f"SELECT 1 FROM survey {_BY_FOLDER} WHERE job=? AND folder=? LIMIT 1", self._job, folder
-            )
-        )

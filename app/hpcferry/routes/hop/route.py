@@ -124,6 +124,7 @@ class HopRoute(BaseRoute):
         Returns False earlier if the resolved paths show that another job works on the same folders.
         """
         await self._log.load()
+        self._destination_visit.require_whole_pass()
         await self._forecast.count_wanted()
         self._tally.scanning = False
         while self._phase is not Phase.DONE:
@@ -255,7 +256,7 @@ class HopRoute(BaseRoute):
         if side is Side.SOURCE:
             await self._at_source(member, endpoint, selection)
         elif self._phase is Phase.NEW:
-            await self._destination_visit.survey(endpoint)
+            await self._destination_visit.survey(endpoint, selection)
         else:
             await self._deliver(member, endpoint, selection)
 
@@ -271,10 +272,11 @@ class HopRoute(BaseRoute):
         await self._confirm(files)
         await self._hopping.let_deliveries_go_first(self._job.request.source_site)
         began = time.monotonic()
-        while not (is_complete := await self._source_visit.fetch(source, self._forecast.cache_limit)):
+        while not (is_complete := await self._source_visit.fetch(source, self._forecast.cache_limit, selection)):
             if not await self._hopping.evict_one():
                 break
         self._forecast.note_rate(Side.SOURCE, self._carried_in_visit, time.monotonic() - began)
+        self._destination_visit.is_last_load = is_complete
         if is_complete or self._log.record.has_load:
             await self._log.note(HopEvent.LOADED)
         else:

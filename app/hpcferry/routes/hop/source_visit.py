@@ -82,7 +82,7 @@ class SourceVisit:
     def _deletion(self, endpoint: Endpoint) -> SourceDeletion:
         return SourceDeletion(self._steps.source_at(endpoint), self._job, self._log, self._tally)
 
-    async def fetch(self, endpoint: Endpoint, cache_limit: int) -> bool:
+    async def fetch(self, endpoint: Endpoint, cache_limit: int, selection: SyncSelection | None) -> bool:
         """Fetches the next load. Returns whether all wanted files are now in the cache."""
         source = self._steps.source_at(endpoint)
-        return await Fetch(source, self._job, self._log, self._cache, cache_limit, self._tally).run()
+        return await Fetch(source, self._job, self._log, self._cache, cache_limit, self._tally, selection).run()

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import errno
 import functools
+import itertools
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -157,13 +158,25 @@ class Cache:
 
         The caller must hold a reservation for the data. The chunk counts as cached only after a call to `note`.
         """
-        work = functools.partial(packs.seal, self._cipher, data, b"%d:%s" % (start, path))
+        work = functools.partial(packs.seal, self._cipher, data, _label(start, path))
         stored, seal = work() if len(data) <= _INLINE else await self._on_disk_thread(work)
         pack = await self._pack_to_fill(job)
         offset = pack.size
         pack.size += len(stored)
         await self._on_disk_thread(lambda: pack.write(offset, stored))
         return Chunk(start, len(data), pack.path.name, offset, len(stored), seal)
+
+    async def store_small_files(self, job: int, files: Sequence[tuple[bytes, bytes]]) -> None:
+        """Stores and notes whole files, given as path and data, with one write. The caller must hold a reservation."""
+        sealed = [packs.seal(self._cipher, data, _label(0, path)) for path, data in files]
+        together = b"".join(stored for stored, _ in sealed)
+        pack = await self._pack_to_fill(job)
+        offset, pack_name = pack.size, pack.path.name
+        pack.size += len(together)
+        await self._on_disk_thread(functools.partial(pack.write, offset, together))
+        for (path, data), (stored, seal) in zip(files, sealed, strict=True):
+            self.note(job, path, Chunk(0, len(data), pack_name, offset, len(stored), seal), b"")
+            offset += len(stored)
 
     async def _pack_to_fill(self, job: int) -> Pack:
         async with self._opening:
@@ -194,25 +207,28 @@ class Cache:
         )
         return [Chunk(*row) for row in await self._database.peek(query, job, path)]
 
-    async def chunks_of_small_files(self, job: int, folder: bytes) -> dict[bytes, list[Chunk]]:
+    async def chunks_of_small_files(
+        self, job: int, folder: bytes, first: bytes, last: bytes
+    ) -> dict[bytes, list[Chunk]]:
+        """Returns the chunks of the small files in a folder, from the path `first` to the path `last`."""
         query = f"""SELECT survey.path, start, chunks.size, pack, offset, length, seal
             FROM survey INDEXED BY survey_by_folder CROSS JOIN chunks USING (job, path)
-            WHERE job = ? AND folder = ? AND survey.size <= {BLOCK} ORDER BY start"""
+            WHERE job = ? AND folder = ? AND survey.path BETWEEN ? AND ? AND survey.size <= {BLOCK} ORDER BY start"""
         found: dict[bytes, list[Chunk]] = {}
-        for path, *row in await self._database.peek(query, job, folder):
+        for path, *row in await self._database.peek(query, job, folder, first, last):
             found.setdefault(path, []).append(Chunk(*row))
         return found
 
+    async def last_path(self, job: int) -> bytes | None:
+        """Returns the last path, in the order of bytes, that has data in the cache."""
+        path: bytes | None = (await self._database.rows("SELECT max(path) FROM chunks WHERE job = ?", job))[0][0]
+        return path
+
     async def fetch(self, job: int, path: bytes, chunk: Chunk) -> bytes:
         """Returns the decrypted data of a chunk. Raises `Damaged` if the chunk is missing or has changed."""
-        if not (pack := self._packs.get(job, {}).get(chunk.pack)):
-            raise Damaged
-        cipher = self._cipher
-        label = b"%d:%s" % (chunk.start, path)
+        pack, cipher, label = self._pack_of(job, chunk), self._cipher, _label(chunk.start, path)
         if chunk.size > _INLINE:
-            return await self._on_disk_thread(
-                lambda: packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, label)
-            )
+            return await self._on_disk_thread(lambda: packs.unseal(cipher, pack.read([chunk])[0], chunk, label))
         # Small reads from the same turn of the event loop share one call on a disk thread.
         if not self._small_reads:
             wanted: list[tuple[Pack, Chunk]] = []
@@ -222,9 +238,21 @@ class Cache:
         wanted.append((pack, chunk))
         return packs.unseal(cipher, (await reading.result())[index], chunk, label)
 
+    async def fetch_many(self, job: int, chunks: Sequence[tuple[bytes, Chunk]]) -> list[bytes]:
+        """Like `fetch`, for many small chunks. Each is given with the path of its file."""
+        wanted = [(self._pack_of(job, chunk), chunk) for _, chunk in chunks]
+        stored = await self._on_disk_thread(lambda: _read_all(wanted))
+        pairs = zip(chunks, stored, strict=True)
+        return [packs.unseal(self._cipher, data, chunk, _label(chunk.start, path)) for (path, chunk), data in pairs]
+
+    def _pack_of(self, job: int, chunk: Chunk) -> Pack:
+        if not (pack := self._packs.get(job, {}).get(chunk.pack)):
+            raise Damaged
+        return pack
+
     async def _read_together(self, wanted: list[tuple[Pack, Chunk]]) -> list[bytes]:
         self._small_reads = None
-        return await self._on_disk_thread(lambda: [pack.read(chunk.offset, chunk.length) for pack, chunk in wanted])
+        return await self._on_disk_thread(lambda: _read_all(wanted))
 
     def forget_file(self, job: int, path: bytes) -> None:
         self._database.later("DELETE FROM chunks WHERE job = ? AND path = ?", job, path)
@@ -246,6 +274,15 @@ class Cache:
                 break
         self._packs.pop(job, None)
         self._released.set()
+
+
+def _label(start: int, path: bytes) -> bytes:
+    return b"%d:%s" % (start, path)
+
+
+def _read_all(wanted: Sequence[tuple[Pack, Chunk]]) -> list[bytes]:
+    runs = itertools.groupby(wanted, key=lambda pair: pair[0])
+    return [stored for pack, run in runs for stored in pack.read(chunk for _, chunk in run)]
 
 
 def _remove(pack: Pack) -> None:

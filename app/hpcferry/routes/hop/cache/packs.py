@@ -5,6 +5,7 @@ The journal stores each chunk's position, nonce and tag, so that a pack takes no
 
 import os
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +13,14 @@ import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from hpcferry.model.files import compression
+from hpcferry.model.files.compression import Codec
+
 HEADER = b"HPCFERRY PACK 1\n"
 _SAMPLE = 16 << 10
 _NONCE = 12
 _TAG = 16
+_READ_BUFFER = 256 << 10  # small chunks mostly follow each other
 
 _thread_state = threading.local()  # each thread needs its own compressor
 
@@ -32,10 +37,12 @@ class Chunk:
     offset: int
     length: int  # the stored length, which is less than `size` if the chunk is compressed
     seal: bytes
-    sha256: bytes = b""
+    sha256: bytes = b""  # empty if the data was stored without hashing
 
 
 def _compress_if_smaller(data: bytes) -> bytes:
+    if (frame := compression.frame_at_hand(data, Codec.ZSTD)) and len(frame) < len(data):
+        return frame
     if not hasattr(_thread_state, "compressor"):
         _thread_state.compressor = zstandard.ZstdCompressor(3)
     compressor = _thread_state.compressor
@@ -61,8 +68,8 @@ def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
     try:
         data = cipher.decrypt(chunk.seal[:_NONCE], stored + chunk.seal[_NONCE:], label)
         if chunk.length != chunk.size:
-            data = zstandard.decompress(data)
-    except (InvalidTag, ValueError, zstandard.ZstdError):
+            data = compression.unpack(data, chunk.size)
+    except (InvalidTag, ValueError):
         raise Damaged from None
     if (len(stored), len(data)) != (chunk.length, chunk.size):
         raise Damaged
@@ -83,18 +90,23 @@ class Pack:
         self.path.touch(0o600, exist_ok=False)
         self.path.write_bytes(HEADER)
 
-    def write(self, offset: int, data: memoryview) -> None:
+    def write(self, offset: int, data: bytes | memoryview) -> None:
         with self.path.open("r+b") as file:
             file.seek(offset)
             file.write(data)
 
-    def read(self, offset: int, length: int) -> bytes:
-        """Returns the bytes of a range, or no bytes if the pack does not contain the whole range."""
-        with self.path.open("rb") as file:
-            if not 0 <= offset <= offset + length <= file.seek(0, os.SEEK_END):
-                return b""
-            file.seek(offset)
-            return file.read(length)
+    def read(self, chunks: Iterable[Chunk]) -> list[bytes]:
+        """Returns the stored bytes of each chunk, or no bytes if the pack does not contain the whole chunk."""
+        stored = []
+        with self.path.open("rb", _READ_BUFFER) as file:
+            end = file.seek(0, os.SEEK_END)
+            for chunk in chunks:
+                if 0 <= chunk.offset <= chunk.offset + chunk.length <= end:
+                    file.seek(chunk.offset)
+                    stored.append(file.read(chunk.length))
+                else:
+                    stored.append(b"")
+        return stored
 
     def flush(self) -> None:
         with self.path.open("r+b") as file:

@@ -2,9 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
-import hashlib
-import itertools
 import os
 import shutil
 import sys
@@ -17,20 +14,18 @@ from typing import Any, TypeVar
 from hpcferry.endpoints.base import Capacity, Reader, Traits
 from hpcferry.endpoints.file_system.calls import Writer
 from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
-from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
+from hpcferry.endpoints.local import disk
+from hpcferry.endpoints.local.batches import LocalBatches
+from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import THIS_COMPUTER
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment
-from hpcferry.model.text import shown
 from hpcferry.system.tasks import in_batches
 
 T = TypeVar("T")
 
-# O_NONBLOCK: a file that was swapped for a FIFO after the scan must not hang the open.
-_OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
-_NO_ROOM = (errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC))
 _HASHES_AT_ONCE = 2  # more would make a spinning disk seek all the time
 
 
@@ -43,7 +38,8 @@ class LocalEndpoint(FileSystemEndpoint):
     def __init__(self) -> None:
         super().__init__()
         self.trash = self
-        self._capacity = Capacity(_open_file_limit() // 4)
+        self.batch_reading = self.batch_writing = LocalBatches(self, self.call)
+        self._capacity = Capacity(disk.open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
         self._running: dict[Future[Any], float] = {}  # each call, with the time when it was submitted
 
@@ -66,7 +62,7 @@ class LocalEndpoint(FileSystemEndpoint):
         try:
             return await asyncio.wrap_future(self.start(call))
         except OSError as error:
-            raise _file_error(path, error) from error
+            raise disk.file_error(path, error) from error
 
     async def capacity(self) -> Capacity:
         return self._capacity
@@ -87,16 +83,16 @@ class LocalEndpoint(FileSystemEndpoint):
         return real.replace(os.sep.encode(), b"/")
 
     async def stat(self, path: bytes) -> Entry:
-        return _entry(paths.basename(path), await self.call(path, lambda: os.lstat(path)))
+        return disk.entry_of(paths.basename(path), await self.call(path, lambda: os.lstat(path)))
 
     async def list_folder(self, path: bytes) -> list[Entry]:
-        return await self.call(path, lambda: _scan(path, None))
+        return await self.call(path, lambda: disk.scan(path, None))
 
     async def list_completely(self, path: bytes) -> list[Entry]:
-        return await self.call(path, lambda: _scan_completely(path))
+        return await self.call(path, lambda: disk.scan_completely(path))
 
     async def first_entries(self, path: bytes) -> list[Entry]:
-        return await self.call(path, lambda: _scan(path, 400))
+        return await self.call(path, lambda: disk.scan(path, 400))
 
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
         with contextlib.suppress(FileError):
@@ -122,7 +118,7 @@ class LocalEndpoint(FileSystemEndpoint):
         await self.call(path, lambda: os.mkdir(path, mode))
 
     async def remove(self, path: bytes, version: bytes = b"") -> None:
-        await self.call(path, lambda: _remove(path))
+        await self.call(path, lambda: disk.remove(path))
 
     async def remove_folder(self, path: bytes) -> None:
         await self.call(path, lambda: os.rmdir(path))
@@ -139,7 +135,7 @@ class LocalEndpoint(FileSystemEndpoint):
             raise FileError(path, f"It cannot be moved to the trash. {error.reason}", "It was not deleted.") from error
 
     async def rename(self, old: bytes, new: bytes) -> None:
-        await self.call(new, lambda: _rename_to_free_name(old, new))
+        await self.call(new, lambda: disk.rename_to_free_name(old, new))
 
     async def replace(self, old: bytes, new: bytes) -> None:
         await self.call(new, lambda: os.replace(old, new))
@@ -166,7 +162,7 @@ class LocalEndpoint(FileSystemEndpoint):
 
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
         def copy() -> None:
-            os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _OPEN_FLAGS, 0o600))
+            os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL | disk.OPEN_FLAGS, 0o600))
             shutil.copyfile(old, new)
             os.truncate(new, size)
 
@@ -179,13 +175,13 @@ class LocalEndpoint(FileSystemEndpoint):
         # Windows can flush only a file that is open for writing. Our files were flushed before they were closed.
         if sys.platform == "win32":
             return True
-        return await self.call(path, lambda: all([_force_to_disk(path), _force_to_disk(paths.parent(path))]))
+        return await self.call(path, lambda: all([disk.force_to_disk(path), disk.force_to_disk(paths.parent(path))]))
 
     async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         digests: Digests = {}
 
         async def compute(segment: Segment) -> None:
-            digests[segment] = await self.call(path, lambda: _digest(path, segment))
+            digests[segment] = await self.call(path, lambda: disk.digest_of(path, segment))
 
         await in_batches(compute, segments, _HASHES_AT_ONCE)
         return [digests[segment] for segment in segments]
@@ -208,7 +204,7 @@ class _LocalFile:
     async def open(self, flags: int) -> "_LocalFile":
         def start() -> None:
             if not self._released:
-                self._descriptor = os.open(self._path, flags | _OPEN_FLAGS, 0o600)
+                self._descriptor = os.open(self._path, flags | disk.OPEN_FLAGS, 0o600)
 
         try:
             await self._locked(start)
@@ -268,128 +264,3 @@ class _LocalFile:
         if not self._released:
             self._released = True
             self._endpoint.start(finish)
-
-
-def _digest(path: bytes, segment: Segment) -> bytes:
-    hasher = hashlib.sha256()
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS)) as file:
-        file.seek(segment.start)
-        for offset in range(segment.start, segment.end, BLOCK):
-            hasher.update(file.read(min(BLOCK, segment.end - offset)))
-    return hasher.digest()
-
-
-def _force_to_disk(path: bytes) -> bool:
-    """Flushes a file or folder to the disk. Returns False if the data has only reached the drive's own cache.
-
-    On macOS, a plain `fsync` goes no further than that cache.
-    """
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-        if sys.platform == "darwin":
-            import fcntl
-
-            try:
-                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            except OSError as error:
-                # These errors mean that the disk has no full flush. A network disk is an example.
-                if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
-                    raise
-                return False
-    finally:
-        os.close(descriptor)
-    return True
-
-
-def _scan(path: bytes, limit: int | None) -> list[Entry]:
-    entries = []
-    with os.scandir(path) as found:
-        for item in itertools.islice(found, limit):
-            with contextlib.suppress(FileNotFoundError):  # it was deleted after it was listed
-                entries.append(_entry(item.name, os.lstat(item.path)))
-    return entries
-
-
-def _scan_completely(path: bytes) -> list[Entry]:
-    entries: list[Entry] = []
-    errors: dict[bytes, OSError] = {}
-    for name in os.listdir(path):
-        try:
-            entries.append(_entry(name, os.lstat(paths.join(path, name))))
-        except PermissionError:
-            raise  # the folder may be read, but not entered
-        except OSError as error:
-            errors[name] = error
-    # A file that was just deleted is gone from a second listing. A file whose data is lost is still listed.
-    still_listed = errors.keys() & os.listdir(path) if errors else ()
-    for name in still_listed:
-        reason = f"Its folder holds it, but it cannot be examined: {errors[name].strerror}. Check this disk."
-        entries.append(Unreadable.named(name, reason))
-    return entries
-
-
-def _entry(name: bytes, status: os.stat_result) -> Entry:
-    seconds, nanoseconds = divmod(status.st_mtime_ns, 10**9)
-    kind = Kind.of(status.st_mode)
-    mode = status.st_mode & 0o7777
-    if sys.platform == "win32":
-        if status.st_reparse_tag == 0xA0000003:  # a junction is a link to a folder
-            kind = Kind.LINK
-        mode &= 0o755  # Windows reports every file as writable by everyone
-    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds, links=status.st_nlink)
-
-
-def _remove(path: bytes) -> None:
-    try:
-        os.unlink(path)
-    except PermissionError:
-        if sys.platform != "win32":
-            raise
-        os.chmod(path, 0o600)  # Windows refuses to delete a read-only file
-        os.unlink(path)
-
-
-def _rename_to_free_name(old: bytes, new: bytes) -> None:
-    if sys.platform != "win32":  # on Windows, a rename never overwrites
-        try:
-            os.link(old, new, follow_symlinks=False)
-        except (OSError, NotImplementedError):
-            # The link fails if `old` is a folder, if the disk has no hard links, or if the new name exists.
-            if os.path.lexists(new):
-                raise FileExistsError from None
-        else:
-            try:
-                os.unlink(old)
-            except OSError:
-                os.unlink(new)
-                raise
-            return
-    os.rename(old, new)
-
-
-def _file_error(path: bytes, error: OSError) -> FileError:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return NotFound(path)
-    if isinstance(error, PermissionError):
-        return Denied(path)
-    if isinstance(error, FileExistsError):
-        return NameTaken(path)
-    reason = f"{shown(error.strerror or str(error))}."
-    if error.errno in _NO_ROOM:
-        return WriteFailed(path, reason, "Make room on this disk.")
-    if error.errno in (errno.EINVAL, errno.EILSEQ, errno.ENAMETOOLONG):
-        return FileError(path, f"This disk cannot hold that name. {reason}", "Rename it, or use another disk.")
-    return FileError(path, reason)
-
-
-def _open_file_limit() -> int:
-    if sys.platform == "win32":
-        return 2048
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < 4096:  # the default on macOS is 256
-        soft = 4096 if hard < 0 else min(hard, 4096)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return soft if soft > 0 else 4096

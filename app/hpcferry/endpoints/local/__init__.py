@@ -1,0 +1,1 @@
+"""This computer as an endpoint."""
