@@ -15,9 +15,6 @@ from hpcferry.ssh.shell import MAX_OUTPUT, Shell, quote
 _TAR = b"TAR_OPTIONS= tar"
 _NAMES_AT_ONCE = 500
 
-# The path and the content of a batch's list of drafts, and of its archive of links.
-ControlFiles = tuple[tuple[bytes, bytes], tuple[bytes, bytes]]
-
 
 async def has_gnu_tools(shell: Shell) -> bool:
     return (await shell.run(b"tar --version; stat --version; xargs --version") or b"").count(b"(GNU ") == 3
@@ -45,28 +42,27 @@ async def archive_of(shell: Shell, files: Sequence[bytes], *, compressed: bool) 
 
 
 async def unpack(
-    shell: Shell, archive: bytes, control_files: ControlFiles, drafts: Sequence[bytes], *, checksums: bool
+    shell: Shell, archive: bytes, listing: bytes, links: bytes, drafts: Sequence[bytes], *, checksums: bool
 ) -> list[bytes]:
-    """Unpacks an archive of the control files and the drafts, without overwriting anything.
+    """Unpacks an archive of the files `listing` and `links` and the drafts, without overwriting anything.
 
-    Returns a line with the size, time and mode of each draft. With `checksums`, a line with the digest of each follows.
+    Returns the digests of `listing` and `links`, and a line with the size, time and mode of each draft. With
+    `checksums`, a line with the digest of each draft follows.
     """
-    (listing, _), _ = control_files
     each = b"xargs -0 <%s" % quote(listing)
     # tar has no checksum for long names, so a damaged archive could put files anywhere.
-    names = b"".join(name + b"\n" for name in (*(path for path, _ in control_files), *drafts))
-    script = _require_digest(b"%s -tPf %s --quoting-style=literal | $hasher" % (_TAR, quote(archive)), names)
-    script += b"%s -xpPkf %s --no-same-owner && " % (_TAR, quote(archive))
-    script += b"".join(_require_digest(b"$hasher <%s" % quote(path), content) for path, content in control_files)
-    script += b"%s stat -c '%%s %%Y %%a'" % each
+    digest = hashlib.sha256(b"".join(name + b"\n" for name in (listing, links, *drafts))).hexdigest().encode()
+    archive = quote(archive)
+    script = b'case "$(%s -tPf %s --quoting-style=literal | $hasher)" in %s*) ;; *) false;; esac' % (
+        _TAR,
+        archive,
+        digest,
+    )
+    script += b" && %s -xpPkf %s --no-same-owner && $hasher %s %s" % (_TAR, archive, quote(listing), quote(links))
+    script += b" && %s stat -c '%%s %%Y %%a'" % each
     if checksums:
         script += b" && %s $hasher" % each
     return (await shell.run(script) or b"").splitlines()
-
-
-def _require_digest(hashing: bytes, content: bytes) -> bytes:
-    """Returns the start of a command that goes on only if the command `hashing` prints the digest of `content`."""
-    return b'case "$(%s)" in %s*) ;; *) false;; esac && ' % (hashing, hashlib.sha256(content).hexdigest().encode())
 
 
 async def link_into_place(shell: Shell, links: bytes, listing: bytes, archive: bytes) -> list[bytes]:

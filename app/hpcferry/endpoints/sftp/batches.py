@@ -125,6 +125,10 @@ class TarWriting:
             self._archives_under_way[shell] -= 1
 
 
+def _digest_line(data: bytes | memoryview) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
+
+
 class _Archive:
     """One batch at the destination.
 
@@ -146,15 +150,17 @@ class _Archive:
         self, contents: Sequence[memoryview], may_commit: Callable[[], Awaitable[bool]], *, checksums: bool
     ) -> list[bool]:
         try:
-            control_files = await self._upload(contents)
+            expected = await self._upload(contents)
         except FileError:
             await discard(self._endpoint, self._archive)
             return [False] * len(self._files)
         # The archive's name is random, so a shell that finds it sees the right folders.
-        report = await batches.unpack(self._shell, self._archive, control_files, self._drafts, checksums=checksums)
-        expected = [b"%d %d %o" % (entry.size, entry.mtime, entry.mode & 0o777) for _, entry in self._files]
+        report = await batches.unpack(
+            self._shell, self._archive, self._list_of_drafts, self._archive_of_links, self._drafts, checksums=checksums
+        )
+        expected += [b"%d %d %o" % (entry.size, entry.mtime, entry.mode & 0o777) for _, entry in self._files]
         if checksums:
-            expected += [hashlib.sha256(data).hexdigest().encode() for data in contents]
+            expected += map(_digest_line, contents)
         if [line.removeprefix(b"\\")[:64] for line in report] == expected and await may_commit():
             link_counts = await batches.link_into_place(
                 self._shell, self._archive_of_links, self._list_of_drafts, self._archive
@@ -167,8 +173,8 @@ class _Archive:
         await in_batches(lambda path: discard(self._endpoint, path), ours)
         return [False] * len(self._files)
 
-    async def _upload(self, contents: Sequence[memoryview]) -> batches.ControlFiles:
-        """Builds and uploads the archive. Returns the two files in it that steer the site's commands."""
+    async def _upload(self, contents: Sequence[memoryview]) -> list[bytes]:
+        """Builds and uploads the archive. Returns the digests of the two files in it that steer the site's commands."""
         links = [tar.hard_link(path, draft) for (path, _), draft in zip(self._files, self._drafts, strict=True)]
         control_files = (
             (self._list_of_drafts, b"\0".join(self._drafts)),
@@ -187,4 +193,4 @@ class _Archive:
             await writer.close()
         finally:
             writer.release()
-        return control_files
+        return [_digest_line(content) for _, content in control_files]

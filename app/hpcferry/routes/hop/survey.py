@@ -1,5 +1,6 @@
 """Records the files of a side in the journal, for use while that side is out of reach."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterable, Mapping
 
@@ -69,10 +70,17 @@ class SourceSurvey:
         if len(taken) < len(entries):
             self._log.update(folder, fate=MoveState.KEEPS)
         folders: list[Place] = []
+
+        async def add(entry: Entry) -> None:
+            folders.extend(await self._add(folder, paths.join(relative, entry.name), entry, is_proven=is_proven))
+
+        # Only a link needs a request. A task for each other entry would take longer than the work itself.
         for first in range(0, len(taken), _ENTRIES_AT_ONCE):
             some = taken[first : first + _ENTRIES_AT_ONCE]
-            adding = (self._add(folder, paths.join(relative, entry.name), entry, is_proven=is_proven) for entry in some)
-            folders += _flattened(await all_of(adding))
+            for entry in some:
+                if entry.kind is not Kind.LINK:
+                    await add(entry)
+            await all_of([asyncio.sleep(0), *(add(entry) for entry in some if entry.kind is Kind.LINK)])
         return folders
 
     def _is_taken(self, folder: bytes, below_named: bytes, entry: Entry) -> bool:
