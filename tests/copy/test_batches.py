@@ -112,3 +112,17 @@ def test_archives_are_read_alike_by_us_and_by_the_standard_library(name, data):
     assert (entry.name, entry.mode, content) == (name, 0o640, data)
     with pytest.raises(ValueError):
         list(tar.members(archive[:-1100]))
+
+
+def test_this_computer_sends_and_takes_batches_too(ferry, a, b, tmp_path):
+    assert ferry.copy(a.at("run"), tmp_path).files_copied == 109
+    assert ferry.copy(tmp_path / "run", b.at()).files_copied == 109
+    assert snapshot(tmp_path / "run") == snapshot(b.root / "run") == snapshot(a.root / "run")
+    assert opened(a) + opened(b) < 50
+
+
+def test_a_batch_replaces_nothing_on_this_computer(ferry, a, tmp_path):
+    a.wrap("tar", f'case "$1" in -cf) echo mine >{tmp_path}/run/@at;; esac; exec "$real" "$@"')
+    ended = ferry.copy(a.at("run"), tmp_path)
+    assert (ended.files_copied, list(ferry.reasons(ended)), drafts(tmp_path / "run")) == (108, [b"@at"], [])
+    assert (tmp_path / "run/@at").read_text() == "mine\n"

@@ -1,4 +1,4 @@
-"""How a session measures its link and shares it between requests, tested with a server that answers slowly."""
+"""How a session measures its link, tested with a server that answers slowly."""
 
 import asyncio
 from types import SimpleNamespace
@@ -52,19 +52,3 @@ def test_slow_first_replies_do_not_make_a_site_far(monkeypatch):
         return judged
 
     assert run_strictly(work) == [0.3, 0.2, 0.002, 0.002]
-
-
-def test_little_data_is_under_way_while_someone_waits_for_a_folder():
-    async def work(loop):
-        session, answer = await slow_session(loop)
-        making_way = asyncio.create_task(session.make_way())
-        client = session.browsing
-        await asyncio.sleep(0)
-        for _ in range(100):
-            client.request(PacketType.READ, b"", weight=128 << 10)
-        held_back = client.unanswered
-        making_way.cancel()
-        await answer()
-        return held_back, client.unanswered
-
-    assert run_strictly(work) == (2, 32)

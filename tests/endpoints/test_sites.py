@@ -6,12 +6,12 @@ import time
 import pytest
 
 from hpcferry.model.events import Notice
-from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.sites.checks import CheckResult, Step
 from hpcferry.model.sites.ssh import SshSite
 from tests.rig.center import PASSWORD, eventually, free_port, keygen
 from tests.rig.ferry import BOTH_TRANSPORTS
+from tests.rig.shortcuts import always_gain_by_more_logins
 from tests.rig.trees import MIB, drafts, noise, snapshot, write
 
 pytestmark = BOTH_TRANSPORTS
@@ -57,29 +57,20 @@ def test_the_limit_on_channels_holds(ferry, centers, a, limit):
     assert b.log.count("Starting session") == limit
 
 
-@pytest.mark.parametrize(
-    ("round_trip", "asks", "limit", "logins"),
-    [(60, False, 2, 2), (60, True, 2, 1), (60, False, 1, 1), (0, False, 2, 1)],
-)
-def test_a_far_site_gets_further_logins_if_the_first_asked_nothing(
-    ferry, centers, a, monkeypatch, round_trip, asks, limit, logins
-):
-    session = "hpcferry.endpoints.sftp.session"
-    monkeypatch.setattr(f"{session}.FULL_WINDOW", 0)
-    monkeypatch.setattr(f"{session}.QUICK_LOGIN_SECONDS", 60)
-    monkeypatch.setattr(f"{session}.FAR_SECONDS", 0.045 if round_trip else 30)
-    monkeypatch.setattr("hpcferry.endpoints.sftp.endpoint.LARGE_FILE", 0)
+@pytest.mark.parametrize(("asks", "limit", "logins"), [(False, 3, 3), (True, 3, 1), (False, 1, 1)])
+def test_further_logins_keep_to_the_limit_and_never_ask(ferry, centers, a, monkeypatch, asks, limit, logins):
+    always_gain_by_more_logins(monkeypatch)
     sshd = "PasswordAuthentication yes\nPubkeyAuthentication no" if asks else ""
-    b = centers.start("b", sshd=sshd, link=(round_trip, 1000))
+    b = centers.start("b", sshd=sshd, faults={"hold_writes_from": 2 * MIB})
     ferry.answers = [PASSWORD]
-    data = write(a.root / "file", noise(8 * MIB)).read_bytes()
+    data = write(a.root / "file", noise(12 * MIB)).read_bytes()
     ferry.engine.save_site(SshSite("b", max_connections=limit)).result()
-    job = ferry.start(a.at("file"), b.at(), pace=Pace(limit=10_000))
+    ferry.start(a.at("file"), b.at())
     eventually(lambda: drafts(b.root) and b.logins == logins)
-    time.sleep(1.5)
-    ferry.engine.set_pace(job, limit=0).result()
+    time.sleep(1)
+    b.set_faults()
     assert ferry.end().files_copied == 1
-    assert b.logins == logins
+    assert (b.logins, len(ferry.questions)) == (logins, asks)
     assert (b.root / "file").read_bytes() == data
 
 

@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from tests.rig.trees import LONG_AGO, MIB, drafts, write
+from tests.rig.trees import LONG_AGO, MIB, drafts, text, write
 
 
 def content_of(path):
@@ -28,7 +28,7 @@ class SourceHistory:
         for name in ("big", "deep/big", "many/big"):
             self._add(name, rng.randbytes(rng.randrange(MIB + 1, 4 * MIB)))
         self._add("deep/holes", rng.randbytes(5000) + bytes(2 * MIB) + b"end")
-        self._add("deep/text", b"it compresses well\n" * 70_000)
+        self._add("deep/text.csv", text(3 * MIB + 5))
         for name, target in {"link": "big", "many/up": "..", "deep/dangling": "no/such/file"}.items():
             (source / name).symlink_to(target)
             self.versions[name] = [target]

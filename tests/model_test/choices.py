@@ -93,6 +93,7 @@ class Setup:
     skew: int
     files: tuple[dict[str, Shape], dict[str, Shape]]
     sending: Sending
+    takes_shortcuts: bool
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,7 @@ def setups(sites):
         skews,
         files,
         weighted(dict.fromkeys(Sending, 1) | {Sending.THIRD_SITE: 2}),
+        st.booleans(),
     )
 
 

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import os
-import random
 import stat
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcferry.model.files.locations import Location
+from tests.rig.trees import noise, text
 
 FOLDER = "a folder"
 EMPTY = "an empty file"
@@ -51,17 +51,18 @@ def lineage(path):
 class Contents:
     """Makes contents that are unique within a sequence, and recognizes them."""
 
-    def __init__(self):
+    def __init__(self, *, compressible=False):
+        self._make = text if compressible else noise
         self._names = {b"": EMPTY}
         self._count = 0
         self._recently = int(time.time()) - 500
 
     def new_bytes(self, size, *, exact=False):
-        """Unless the size must be exact, it is unique too. The bytes do not compress, so they fill the cache."""
+        """Unless the size must be exact, it is unique too."""
         self._count += 1
         if not size:
             return b""
-        data = random.Random(self._count).randbytes(size if exact else size + self._count)
+        data = self._make(size if exact else size + self._count, self._count)
         self._names[data] = f"#{self._count}"
         return data
 

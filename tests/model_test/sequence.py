@@ -25,6 +25,7 @@ from tests.rig.buckets import save_site
 from tests.rig.center import eventually
 from tests.rig.direct import SINGLE_PURPOSE
 from tests.rig.memory_site import Store, add_memory_sites
+from tests.rig.shortcuts import take_every_shortcut
 
 _FAILED = (JobState.INCOMPLETE, JobState.FAILED)
 
@@ -43,7 +44,7 @@ class Sequence:
         self._migration_is_open = False
         self._went_direct = False
         self._sending = setup.sending if setup.sites == ("a", "b") else Sending.MOVER
-        self.contents = Contents()
+        self.contents = Contents(compressible=setup.takes_shortcuts)
         self._disks = self._make_disks(setup.sites, servers)
         self._latest = Transfer(None, *self._disks)
         self.user = User(self._disks, self.contents)
@@ -79,6 +80,9 @@ class Sequence:
         if self._sending is Sending.RSYNC:
             for center in self.centers:
                 center.without_python()
+        if setup.takes_shortcuts:
+            take_every_shortcut(self._patch)
+            self.tell("Even small files are batched, compressed, checked early and reused.", "setup: every shortcut")
         if setup.skew:
             self.tell(f"This computer's clock is off by {setup.skew} s.", "setup: skewed clock")
         for disk, manner, files in zip(self._disks, setup.manners, setup.files, strict=True):

@@ -14,6 +14,11 @@ def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
 
 
+def text(size, seed=0):
+    """Returns random digits and letters, which shrink to about half."""
+    return noise(size // 2 + 1, seed).hex().encode()[:size]
+
+
 def write(path, content=b"data", *, mtime=LONG_AGO, mode=0o644):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -44,9 +44,9 @@ def test_bulk_data_takes_our_path_in_both_directions(ferry, a, b, monkeypatch):
 
 
 def counted_feed(sizes, real):
-    def feed(inlet, data):
-        sizes.append(len(data))
-        real(inlet, data)
+    def feed(inlet, *pieces):
+        sizes.extend(map(len, pieces))
+        real(inlet, *pieces)
 
     return feed
 

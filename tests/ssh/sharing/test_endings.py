@@ -11,6 +11,7 @@ from hpcferry.model.questions import Secrets
 from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_TRANSPORTS, NOBODY_THERE, checkpointed
 from tests.rig.logins import KEY_AND_CODE, records
+from tests.rig.shortcuts import always_gain_by_more_logins
 from tests.rig.trees import MIB, noise, write
 
 SLOW = 8 * MIB  # bytes in a second
@@ -121,8 +122,7 @@ def test_disconnecting_a_site_in_a_guest_cuts_the_connection_for_all(window, fer
 def test_a_guest_adds_real_logins_for_speed_only_if_they_need_no_code(
     window, ferry, centers, home, tmp_path, monkeypatch, options, logins
 ):
-    for name, value in (("FAR_SECONDS", 0), ("FULL_WINDOW", 0), ("QUICK_LOGIN_SECONDS", 60)):
-        monkeypatch.setattr(f"hpcferry.endpoints.sftp.session.{name}", value)
+    always_gain_by_more_logins(monkeypatch)
     center = centers.start("a", **options | {"sshd": options.get("sshd", "") + "\nLogLevel VERBOSE"})
     (home / "sites.toml").write_text("version = 1\n[sites.a]\nmax_connections = 2\n")
     window.answers = [center.next_code()] if options else []

@@ -110,6 +110,7 @@ class FolderModel(QAbstractTableModel):
             return
         deadline = time.monotonic() + _ARRANGING_SECONDS
         try:
+            next(self._arranging)
             while time.monotonic() < deadline or len(self.entries) <= ROWS_IN_A_STEP:
                 next(self._arranging)
         except StopIteration as finished:
