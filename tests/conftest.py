@@ -42,6 +42,12 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "ferry"
 
 
+@pytest.fixture(autouse=True)
+def no_trial_logins(monkeypatch):
+    """A busy test machine looks like a slow line. A trial of a second login would then upset the count of logins."""
+    monkeypatch.setattr("hpcferry.endpoints.sftp.more_logins.MEASURING_SECONDS", 3600)
+
+
 @pytest.fixture
 def centers(tmp_path):
     with contextlib.closing(Centers(tmp_path)) as started:

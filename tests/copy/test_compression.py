@@ -162,7 +162,8 @@ def test_archives_of_small_text_files_are_compressed_too(ferry, a, b):
 )
 def test_no_more_is_unpacked_than_was_asked_for(pack):
     assert compression.unpack(pack(bytes(MIB)), MIB) == bytes(MIB)
-    bad_frames = [pack(bytes(MIB + 1)), pack(bytes(64 * MIB)), pack(b"a") * 2, pack(text(9999))[:-9], b""]
+    bad_frames = [pack(bytes(MIB + 1)), pack(bytes(64 * MIB)), pack(bytes(MIB)) + pack(b"a"), b""]
+    bad_frames.append(pack(bytes(MIB)) + gzip.compress(b"the zstd program would unpack this too"))
     tracemalloc.start()
     try:
         for frame in bad_frames:

@@ -74,7 +74,7 @@ def test_each_byte_is_hashed_here_at_most_once(ferry, a, b, tmp_path, hashed, wa
     folder = tmp_path if way == "download" else b.root
     options = {"route": Route.HOP, "cache_limit": 4 * MIB} if way == "hop" else {}
     ferry.copy(a.at("run"), folder if way == "download" else b.at(), verify=verify, **options)
-    assert round(sum(hashed) / SIZE, 1) == times
+    assert 0 <= sum(hashed) - times * SIZE < 1.1 * MIB  # names in archives, and a second look at the first part
     assert snapshot(folder / "run") == snapshot(a.root / "run")
 
 

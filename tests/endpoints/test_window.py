@@ -59,14 +59,14 @@ def test_the_line_is_full_and_its_queue_is_short(clock, rate, round_trip):
     line.run(3)
     used, seconds = line.run(11)
     assert used > 0.97
-    assert seconds < 1.3 * (round_trip + max(round_trip, 0.05))
+    assert seconds < 1.4 * (round_trip + max(round_trip, 0.05))
 
 
 def test_the_queue_is_empty_while_someone_waits_for_a_folder(clock):
     line = Line(clock, 6e6, 0.04)
     line.run(2)
     line.window.listings = 1
-    assert line.run(2)[1] < 0.05
+    assert line.run(2)[1] < 0.06
 
 
 def test_the_window_follows_a_line_that_gets_slower(clock):

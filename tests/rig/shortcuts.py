@@ -7,6 +7,7 @@ from hpcferry.endpoints.sftp.compression import FASTEST_LINE
 
 def always_gain_by_more_logins(patch):
     patch.setattr("hpcferry.endpoints.sftp.more_logins.fills_tcp_window", lambda rate, round_trip: True)
+    patch.setattr("hpcferry.endpoints.sftp.more_logins.MEASURING_SECONDS", 0.2)
     patch.setattr("hpcferry.endpoints.sftp.session.QUICK_LOGIN_SECONDS", 60)
     patch.setattr("hpcferry.endpoints.sftp.window.Window.size", 128 << 10)  # so that any file fills the window
 

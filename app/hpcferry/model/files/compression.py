@@ -55,7 +55,7 @@ def compress(data: bytes, codec: Codec) -> bytes:
 
 
 def unpack(frame: bytes, most_bytes: int) -> Unpacked:
-    """Unpacks one whole frame of either codec.
+    """Unpacks a frame of either codec. A frame that was cut short may give fewer bytes than it should.
 
     Raises `ValueError` if the frame is not valid, or holds more than `most_bytes`. No more than that is ever unpacked.
     """
@@ -69,10 +69,13 @@ def unpack(frame: bytes, most_bytes: int) -> Unpacked:
 
 
 def _unpack_zstd(frame: bytes, most_bytes: int) -> bytes:
-    if zstandard.frame_content_size(frame) > most_bytes:  # the library would believe the frame, and ignore our limit
-        raise ValueError("the data is too long")
+    # The zstd program at the destination reads on after the end of a frame, so whatever follows must count here too.
     decompressor = zstandard.ZstdDecompressor(max_window_size=_LARGEST_HISTORY)
-    return decompressor.decompress(frame, max_output_size=most_bytes, allow_extra_data=False)
+    with decompressor.stream_reader(frame, read_size=len(frame), read_across_frames=True) as reader:
+        data = reader.read(most_bytes)
+        if reader.read(1):
+            raise ValueError("the data is too long")
+    return data
 
 
 def _unpack_gzip(frame: bytes, most_bytes: int) -> bytes:
