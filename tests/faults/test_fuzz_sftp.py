@@ -10,7 +10,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hpcferry.endpoints.sftp.client import SftpClient
+from hpcferry.endpoints.sftp.compression import Compressors
 from hpcferry.endpoints.sftp.endpoint import SftpEndpoint
+from hpcferry.endpoints.sftp.window import Window, Windows
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
 from hpcferry.ssh.sftp_packets import Framer, Malformed, PacketType, Status, header, string, u32, u64
@@ -89,7 +91,9 @@ def talk(use, replies):
         with contextlib.closing(SftpClient("a", Scripted(loop, answer))) as client:
             await client.start()
             await client.limits.result()
-            return await use(SftpEndpoint(SimpleNamespace(site="a", browsing=client, data=[client])))
+            session = SimpleNamespace(site="a", browsing=client, data=[client], is_openssh=False)
+            session.windows, session.compressors = Windows(Window(), Window()), Compressors([], None)
+            return await use(SftpEndpoint(session))
 
     return run_strictly(work)
 

@@ -154,7 +154,7 @@ def sessions_refused(host: HostConfig, words: str) -> LoginFailed:
     return LoginFailed(
         host.site,
         f"The login to {host.site} worked, but it then ends every session at once. {_quoted(words)}",
-        "Follow that message, or ask the center.",
+        "Follow that message, or ask the center. If it comes from your own ~/.bashrc there, change that file.",
         step=Step.SFTP,
     )
 
