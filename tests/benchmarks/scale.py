@@ -3,7 +3,8 @@
 python -m tests.benchmarks.scale files 1000000    # time to the first file, total time and memory
 python -m tests.benchmarks.scale folder 1000000   # a pane on one huge folder
 python -m tests.benchmarks.scale bucket 1000000   # the same in a bucket; needs `minio` on the PATH
-python -m tests.benchmarks.scale window           # the start, and browsing during a copy
+python -m tests.benchmarks.scale start            # the time until the window is up
+python -m tests.benchmarks.scale browsing home    # opening folders during a copy; or: big, small
 """
 
 import contextlib
@@ -62,7 +63,7 @@ def open_window(centers, *places):
     from hpcferry.gui.window import Window
     from hpcferry.model.files.locations import Location
 
-    _app = QApplication.instance() or QApplication([])
+    _app = QApplication([])
     tune_python()
     shorten_thread_switch_interval()
     with contextlib.closing(Bridge(centers.ssh_config, None)) as bridge:
@@ -142,7 +143,7 @@ def _browse(centers, start, huge, count):
             print(f"{what} takes {seconds:.2f} s, and holds the window for at most {1000 * max(lags):.0f} ms")
 
 
-def window(centers):
+def start_up(centers):
     script = """import os, sys
 from hpcferry.gui import window
 window.Window.paintEvent = lambda *_: os._exit(0)
@@ -155,12 +156,14 @@ main()"""
         starts.append(time.monotonic() - start)
     print(f"the window is up after {statistics.median(starts):.2f} s")
 
-    for name, work in BROWSING_DURING.items():
-        a, b = (centers.start(f"{side}-{name}", link=work.link) for side in "ab")
-        fill(a.root / "data", work)
-        fill(a.root / "folders", Workload(None, 400, 0))
-        with open_window(centers, a.at(), b.at()) as shown:
-            _browse_during_a_copy(shown, name, a, b)
+
+def browsing(centers, name):
+    work = BROWSING_DURING[name]
+    a, b = (centers.start(side, link=work.link) for side in "ab")
+    fill(a.root / "data", work)
+    fill(a.root / "folders", Workload(None, 400, 0))
+    with open_window(centers, a.at(), b.at()) as shown:
+        _browse_during_a_copy(shown, name, a, b)
 
 
 def _browse_during_a_copy(shown, name, a, b):
@@ -193,6 +196,5 @@ if __name__ == "__main__":
         contextlib.closing(Centers(Path(scratch))) as both,
     ):
         os.environ |= {"HPCFERRY_HOME": f"{scratch}/home", "QT_QPA_PLATFORM": "offscreen"}
-        {"files": files, "folder": folder, "bucket": bucket, "window": window}[sys.argv[1]](
-            both, *map(int, sys.argv[2:])
-        )
+        cases = {"files": files, "folder": folder, "bucket": bucket, "start": start_up, "browsing": browsing}
+        cases[sys.argv[1]](both, *(int(word) if word.isdecimal() else word for word in sys.argv[2:]))

@@ -11,11 +11,11 @@ from hpcferry.model.files import compression
 from hpcferry.model.jobs.request import Route, Verify
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.sites.ssh import SshSite
-from tests.rig.center import eventually
+from tests.rig.center import eventually, program
 from tests.rig.direct import Cluster
 from tests.rig.ferry import BOTH_ROUTES, BOTH_TRANSPORTS
 from tests.rig.shortcuts import compress_on_any_line
-from tests.rig.trees import MIB, drafts, names, noise, snapshot, text, write
+from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, text, write
 
 SIZE = 5 * MIB + 200_000
 
@@ -63,6 +63,13 @@ def test_text_is_compressed_once_at_the_source_and_unpacked_at_the_destination(f
     assert not compressed_here
 
 
+def test_a_command_on_the_login_of_the_window_compresses_too(new_ferry, a, tmp_path):
+    new_ferry(offers_logins=True).copy(write(tmp_path / "small"), a.at())
+    calls = log_calls(a, "zstd")
+    assert_arrived(new_ferry().copy(a.at("run"), tmp_path), a.root / "run", tmp_path / "run")
+    assert (len(calls()), a.logins) == (6, 1)
+
+
 def test_uploads_and_downloads_are_compressed_whatever_the_name(ferry, a, b, tmp_path):
     for name in (b" -c $(touch x) 'q' \\ \xff ", b"new\nline"):
         write(a.root / "run" / os.fsdecode(name) / os.fsdecode(name), text(200_000))
@@ -70,6 +77,24 @@ def test_uploads_and_downloads_are_compressed_whatever_the_name(ferry, a, b, tmp
     assert_arrived(ferry.copy(tmp_path / "run", b.at()), a.root / "run", b.root / "run")
     assert max(plain_requests(a), plain_requests(b)) < 16
     assert names(a.home) == names(b.home) == []
+
+
+def test_a_name_that_ends_inside_a_character_does_not_stop_bash(ferry, centers, tmp_path):
+    a = centers.start(
+        "utf8", kind=Cluster, shell="bash", faults={}, sshd="AcceptEnv LC_ALL", ssh="SetEnv LC_ALL=C.UTF-8"
+    )
+    (a.bin / "sh").symlink_to(program("bash"))
+    write(a.root / "run" / os.fsdecode(b"caf\xe9"), text(MIB))
+    assert_arrived(ferry.copy(a.at("run"), tmp_path), a.root / "run", tmp_path / "run")
+    assert plain_requests(a) < 6
+
+
+def test_blocks_of_another_file_under_the_same_path_are_not_used(ferry, a, b):
+    other = write(a.root / "other", text(SIZE, 1), mtime=LONG_AGO + 1)
+    for name in ("dd", "stat"):
+        swap = f'"$(echo "$word" | sed s,{a.root}/run/data.csv,{other},)"'
+        a.wrap(name, f'for word; do shift; set -- "$@" {swap}; done; exec "$real" "$@"')
+    assert_arrived(ferry.copy(a.at("run"), b.at()), a.root / "run", b.root / "run")
 
 
 def test_random_data_starts_no_compressor(ferry, a, b):

@@ -7,6 +7,7 @@ import pytest
 
 from hpcferry.model.jobs.request import Route, Verify
 from hpcferry.model.jobs.status import JobState
+from hpcferry.model.sites.ssh import SshSite
 from tests.rig.center import eventually
 from tests.rig.direct import Cluster
 from tests.rig.ferry import checkpointed
@@ -74,7 +75,7 @@ def test_each_byte_is_hashed_here_at_most_once(ferry, a, b, tmp_path, hashed, wa
     folder = tmp_path if way == "download" else b.root
     options = {"route": Route.HOP, "cache_limit": 4 * MIB} if way == "hop" else {}
     ferry.copy(a.at("run"), folder if way == "download" else b.at(), verify=verify, **options)
-    assert 0 <= sum(hashed) - times * SIZE < 1.1 * MIB  # names in archives, and a second look at the first part
+    assert 0 <= sum(hashed) - times * SIZE < 2.1 * MIB  # names in archives, and a second look at the first parts
     assert snapshot(folder / "run") == snapshot(a.root / "run")
 
 
@@ -95,10 +96,12 @@ def test_parts_are_checked_while_the_rest_is_being_sent_and_not_again(ferry, a, 
     eventually(lambda: len((b.home / "calls").read_text().splitlines()) >= 2)
     a.set_faults()
     assert ferry.end().status.state is JobState.DONE
-    assert len((b.home / "calls").read_text().splitlines()) <= 7
+    assert len((b.home / "calls").read_text().splitlines()) <= 8
 
 
-def test_a_draft_that_is_emptied_after_its_first_parts_were_checked_is_noticed(ferry, a, b):
+@pytest.mark.parametrize("zeros", [0, MIB])
+def test_a_draft_that_is_emptied_after_its_first_parts_were_checked_is_noticed(ferry, a, b, zeros):
+    write(a.root / "run/f", bytes(zeros) + noise(SIZE - zeros))
     b.wrap("dd", f'"$real" "$@"; echo >>{b.home}/calls')
     stop_half_way(ferry, a, b)
     eventually(lambda: len((b.home / "calls").read_text()) >= 2)
@@ -122,6 +125,13 @@ def test_parts_that_were_sent_without_hashing_are_checked_after_a_pause(ferry, a
     ended = ferry.resume(job)
     assert (ended.status.state, snapshot(b.root / "run")) == (JobState.DONE, snapshot(a.root / "run"))
     assert (ended.bytes_sent == SIZE - kept) == (mishap == "none")
+
+
+def test_a_download_does_not_log_in_to_the_shell_host(ferry, centers, a, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.copy.source.live.LiveSource.can_hash_later", False)
+    login = centers.start("login")
+    ferry.engine.save_site(SshSite("a", shell_host="login")).result()
+    assert (ferry.copy(a.at("run/f"), tmp_path).files_copied, login.logins) == (1, 0)
 
 
 def test_a_download_that_is_damaged_on_this_disk_is_sent_again(ferry, a, tmp_path, monkeypatch):

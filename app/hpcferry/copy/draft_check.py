@@ -66,14 +66,24 @@ class DraftCheck:
     async def finish(self, draft: bytes, *, trust_shell: bool) -> None:
         """Checks the rest of the complete draft. Forgets the parts that are wrong, and raises `Mismatch` then."""
         parts = list(self._checkpoints.digests)
-        # The first part is checked again in any case. That shows if the draft was emptied or replaced meanwhile.
-        unchecked = [part for part in parts if part not in self._found_equal or not part.start]
+        skipped = self._found_equal - self._parts_to_check_again()
+        unchecked = [part for part in parts if part not in skipped]
         wrong = await self._differing(draft, unchecked, trust_shell=trust_shell)
         if self._found_equal.intersection(wrong):
             wrong = await self._differing(draft, parts, trust_shell=trust_shell)
         if wrong:
             self._checkpoints.keep_only(set(parts) - set(wrong))
             raise Mismatch(self._path, "checksum")
+
+    def _parts_to_check_again(self) -> set[Segment]:
+        """Returns parts that show whether the draft was emptied or replaced after they were checked.
+
+        These are the first part and the next one that differs from it, because one of the two may hold only zeros.
+        """
+        digests = self._checkpoints.digests
+        in_order = sorted(self._found_equal, key=lambda part: part.start)
+        different = [part for part in in_order if digests[part] != digests[in_order[0]]]
+        return {*in_order[:1], *different[:1]}
 
     async def _differing(self, draft: bytes, parts: Sequence[Segment], *, trust_shell: bool) -> list[Segment]:
         expected = await self._expected(parts)

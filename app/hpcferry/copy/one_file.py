@@ -232,7 +232,7 @@ class FileCopy:
                 raise EndedEarly
             await carry([part])
 
-        reader = await self._source.open_reader(self._item.source, self._entry.size, self._entry.version)
+        reader = await self._source.open_reader(self._item.source, self._entry, self._entry.size)
         try:
             async with self._upload.sending(parts) as put:
                 if plan.digest_first:

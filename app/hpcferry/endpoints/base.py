@@ -42,9 +42,9 @@ class Compression(Protocol):
     """The site's shell compresses data before it sends it. Uploads compress by themselves, and need no ability."""
 
     async def open_compressing_reader(
-        self, path: bytes, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
+        self, path: bytes, entry: Entry, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
     ) -> Reader:
-        """Like `open_reader`. Blocks that came compressed are returned as `Unpacked`."""
+        """Like `open_reader`, for the file that was listed as `entry`. Blocks that came compressed are returned as `Unpacked`."""
 
 
 class Capacity:

@@ -29,7 +29,7 @@ def shorten_thread_switch_interval() -> None:
 
     A repaint makes hundreds of calls into Python. While the engine is busy, each call waits for the interpreter lock.
     """
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0002)
 
 
 def run_window(

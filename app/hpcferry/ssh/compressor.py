@@ -20,13 +20,16 @@ _LONGEST_REPLY = 2 * BLOCK
 FIND_COMPRESSOR = b"""unset GZIP ZSTD_CLEVEL ZSTD_NBTHREADS
 compressor=gzip; command -v zstd >/dev/null && compressor=zstd"""
 # Each request begins with the mark. If a failed request has left some of its data unread, the loop therefore ends.
-_LOOP = b"""{ exec 2>/dev/null 3>&1; renice -n 10 -p $$ >/dev/null
+# In a UTF-8 locale, bash would take the line break after a path for part of an incomplete character.
+_LOOP = b"""LC_ALL=C; export LC_ALL
+{ exec 2>/dev/null 3>&1; renice -n 10 -p $$ >/dev/null
 %(find)s
 echo "$compressor"; echo %(mark)s
 while read -r mark action offset size && [ "$mark" = %(mark)s ] && IFS= read -r path; do
   if [ "$action" = read ]; then
     dd if="$path" bs=1M skip="$offset" count="$size" iflag=skip_bytes,count_bytes,nofollow,nonblock </dev/null |
       "$compressor" -1 -c
+    echo; stat -c '%%s %%Y %%i' "$path"
   else
     head -c "$size" | { "$compressor" -d -c && echo unpacked >&3; } |
       dd of="$path" bs=1M seek="$offset" iflag=fullblock oflag=seek_bytes,nofollow,nonblock conv=notrunc,nocreat &&
@@ -38,6 +41,22 @@ done; exit; }
 WRITTEN = b"unpacked\nwritten\n"
 
 Output = asyncio.Future[bytes | None]  # None if the channel has ended
+
+
+@dataclass(frozen=True)
+class ReadResult:
+    frame: bytes  # it holds fewer bytes than were asked for if the range could not be read
+    # What had the file's path just after the read.
+    size: int
+    mtime: int
+    inode: int
+
+    @staticmethod
+    def of(output: bytes) -> "ReadResult":
+        """Raises `ValueError` if the output is not valid."""
+        frame, status, _ = output.rsplit(b"\n", 2)
+        size, mtime, inode = map(int, status.split())
+        return ReadResult(frame, size, mtime, inode)
 
 
 @dataclass(frozen=True)
@@ -89,7 +108,7 @@ class Compressor:
         return self._loop.time() - self._waiting_since if self._requests else 0.0
 
     def read(self, path: bytes, offset: int, size: int, expected_bytes: int) -> Output:
-        """Asks for a range of a file, in compressed form. If the range cannot be read, the frame holds fewer bytes."""
+        """Asks for a range of a file, in compressed form. `ReadResult.of` takes the output apart."""
         return self._send(b"%s read %d %d\n%s\n" % (self._mark, offset, size, path), size=expected_bytes)
 
     def write(self, path: bytes, offset: int, frame: bytes) -> Output:

@@ -82,6 +82,7 @@ class HostConfig:
     overruled: tuple[str, ...]  # options in use that neither transport follows
     connection_attempts: int
     probe_timeout: float = CONNECT_SECONDS  # seconds to wait for the host's first response
+    vpn: str = ""  # from the site's settings
     is_hurried: bool = False  # the caller only wants to know quickly whether the host answers on this network
 
     @property
@@ -151,7 +152,7 @@ def resolve(site: SshSite, config: Path | None) -> HostConfig:
     try:
         if config and not config.exists():
             raise BadInput(f"The SSH config {shown(str(config))} does not exist.", "Restore it, or name another.")
-        return _resolve(site, site.name, site.login, config, site.jump or None, 0)
+        return dataclasses.replace(_resolve(site, site.name, site.login, config, site.jump or None, 0), vpn=site.vpn)
     except BadInput as error:
         raise LoginFailed(site.name, error.message, error.advice, step=Step.NAME) from error
     except config_file.NameNotFound as error:

@@ -81,6 +81,10 @@ class Shell:
         shell._end()
         return None
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended
+
     async def digests(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
         """Returns the SHA-256 digest of each segment of a file that has `size` bytes."""
         found: list[bytes] = []

@@ -1,9 +1,11 @@
 """A hop's work grows with its data alone: batches, short passes, and only the changed parts of a file."""
 
+import asyncio
 import shutil
 
 import pytest
 
+from hpcferry.copy.source.live import LiveSource
 from hpcferry.model.events import JobChanged
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Verify
@@ -191,3 +193,25 @@ def test_a_hop_goes_on_with_parts_that_were_streamed_without_hashing(ferry, net,
     ended = net.switch_until_done(ferry)
     assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")
     assert ended.bytes_sent < 7 * MIB
+
+
+def test_a_whole_draft_that_was_streamed_without_hashing_waits_for_the_source(ferry, net, home, monkeypatch):
+    monkeypatch.setattr("hpcferry.copy.source.live.LiveSource.can_hash_later", True)
+    write(net.a.root / "run/a", noise(4 * MIB + 5, 1))
+    write(net.a.root / "run/z", noise(2 * MIB))
+    real_check = LiveSource.require_unchanged
+
+    async def never_finish(*_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(LiveSource, "require_unchanged", never_finish)
+    job = start(ferry, net, "ab", cache_limit=3 * MIB, verify=Verify.SIZE)
+    eventually(lambda: checkpointed(home) == 6 * MIB + 5)
+    ferry.pause(job)
+    monkeypatch.setattr(LiveSource, "require_unchanged", real_check)
+    monkeypatch.setattr("hpcferry.routes.hop.fetch._LARGE_FILES_AT_ONCE", 1)
+    write(net.a.root / "run/a", noise(4 * MIB, 2))  # it fills the first load
+    net.switch("a")
+    ferry.engine.resume(job).result()
+    assert net.switch_until_done(ferry).status.state is JobState.DONE
+    assert snapshot(net.b.root / "run") == snapshot(net.a.root / "run")

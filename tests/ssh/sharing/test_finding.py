@@ -29,7 +29,10 @@ def test_another_name_for_the_same_account_uses_the_login(window, ferry, a):
     assert a.logins == 1
 
 
-@pytest.mark.parametrize("difference", ["User stranger", "HostKeyAlias another", "IdentityFile /another/key"])
+@pytest.mark.parametrize(
+    "difference",
+    ["User stranger", "HostKeyAlias another", "IdentityFile /another/key", "UserKnownHostsFile /another/file"],
+)
 def test_the_same_name_with_other_settings_does_not_use_the_login(window, ferry, centers, a, difference):
     window.list(a.at())
     centers.configure(difference)
@@ -37,6 +40,13 @@ def test_the_same_name_with_other_settings_does_not_use_the_login(window, ferry,
         ferry.list(a.at())
     assert [login.users for login in window.engine.logins.all().result()] == [0]
     assert ferry.engine.logins.serving("a").result() == []
+
+
+def test_the_same_address_behind_another_vpn_does_not_use_the_login(window, ferry, a):
+    window.list(a.at())
+    ferry.engine.save_site(SshSite("elsewhere", host="a", vpn="Other")).result()
+    ferry.list("elsewhere:")
+    assert a.logins == 2
 
 
 def test_another_ssh_config_does_not_use_the_login(window, centers, a, home, tmp_path):

@@ -44,9 +44,9 @@ class PassSource(abc.ABC):
 
     # Reading a file
 
-    async def open_reader(self, path: bytes, size: int, version: bytes) -> Reader:
-        """Opens a file whose data is to be sent."""
-        return await self.files.open_reader(path, size, version)
+    async def open_reader(self, path: bytes, entry: Entry, size: int) -> Reader:
+        """Opens a file of which about `size` bytes are to be sent."""
+        return await self.files.open_reader(path, size, entry.version)
 
     @abc.abstractmethod
     async def can_batch(self) -> bool:

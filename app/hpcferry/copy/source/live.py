@@ -67,16 +67,18 @@ class LiveSource(PassSource):
     async def prepare_for(self, named: Iterable[Entry]) -> None:
         """Proves the site's shell early, if there is enough to send for its shortcuts to be worth ten round trips.
 
-        A server that is not OpenSSH is not asked, because it may hang up when it is asked for a shell.
+        A server that is not OpenSSH may hang up when it is asked for a shell, and a shell host may cost a code. So
+        those are not asked.
         """
         size = sum(_WORTH_A_PROOF if entry.kind is Kind.FOLDER else entry.data_size for entry in named)
-        if size >= _WORTH_A_PROOF and (not self.files.ssh or self.files.ssh.is_openssh):
+        ssh = self.files.ssh
+        if size >= _WORTH_A_PROOF and (not ssh or (ssh.is_openssh and not ssh.shell_is_elsewhere)):
             await self.shell_sees_home()
 
-    async def open_reader(self, path: bytes, size: int, version: bytes) -> Reader:
+    async def open_reader(self, path: bytes, entry: Entry, size: int) -> Reader:
         if self.files.compression and self._home_proof:
-            return await self.files.compression.open_compressing_reader(path, size, self.shell_sees_home)
-        return await self.files.open_reader(path, size, version)
+            return await self.files.compression.open_compressing_reader(path, entry, size, self.shell_sees_home)
+        return await self.files.open_reader(path, size, entry.version)
 
     async def can_batch(self) -> bool:
         reader = self.files.batch_reading

@@ -62,6 +62,7 @@ class TarReading:
 
     async def _read(self, shell: Shell, files: Sequence[BatchFile]) -> list[memoryview] | None:
         window = self._session.windows.reading
+        await self._session.nobody_browses.wait()
         with Turn(window) as turn:
             await turn.wait_for_room()
             # It is not known which program the site has, so this is the limit for the slower one.
@@ -115,6 +116,7 @@ class TarWriting:
     ) -> list[bool]:
         if not (shell := await self._session.gnu_shell()):
             return [False] * len(files)
+        await self._session.nobody_browses.wait()
         # Creating files takes longer than sending them, so a second shell helps if there are many batches.
         if self._archives_under_way[shell] and (second := self._session.second_shell()):
             shell = min(shell, second, key=self._archives_under_way.__getitem__)

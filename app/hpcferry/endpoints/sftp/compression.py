@@ -13,8 +13,9 @@ from hpcferry.endpoints.sftp.window import Turn, Window
 from hpcferry.model.errors import LinkLost
 from hpcferry.model.files import compression
 from hpcferry.model.files.compression import WORTHWHILE, Codec
+from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import BLOCK
-from hpcferry.ssh.compressor import WRITTEN, Compressor, Output
+from hpcferry.ssh.compressor import WRITTEN, Compressor, Output, ReadResult
 from hpcferry.ssh.connection import Connection
 from hpcferry.system.tasks import SharedTask, in_thread
 
@@ -116,12 +117,18 @@ class _FileWithCompression:
 
 
 class CompressingReader(_FileWithCompression):
-    """`shell_sees_same_files` is asked only if the file shrinks."""
+    """Reads the file that was listed as `entry`. `shell_sees_same_files` is asked only if the file shrinks."""
 
     def __init__(
-        self, file: SftpFile, compressors: Compressors, shell_sees_same_files: Callable[[], Awaitable[bool]]
+        self,
+        file: SftpFile,
+        entry: Entry,
+        compressors: Compressors,
+        shell_sees_same_files: Callable[[], Awaitable[bool]],
     ) -> None:
         super().__init__(file, compressors)
+        self._entry = entry
+        self._inode: int | None = None
         self._shell_sees_same_files = shell_sees_same_files
         self._share = 1.0  # to which share of its size the next block will probably shrink
 
@@ -151,13 +158,19 @@ class CompressingReader(_FileWithCompression):
         ):
             return None
         expected_bytes = int(size * self._share)
-        frame = await _sent(compressor.read(self._file.path, offset, size, expected_bytes), turn, expected_bytes)
+        output = await _sent(compressor.read(self._file.path, offset, size, expected_bytes), turn, expected_bytes)
         try:
-            data = compression.unpack(frame or b"", size)
+            result = ReadResult.of(output or b"")
+            data = compression.unpack(result.frame, size) if self._is_of_this_file(result) else None
         except ValueError:
             data = None
         self._note_result(worked=data is not None and len(data) == size)
         return data if self._works else None
+
+    def _is_of_this_file(self, result: ReadResult) -> bool:
+        """The shell opens the path anew for each block, and may find another file there than SFTP has open."""
+        self._inode = self._inode or result.inode
+        return (result.size, result.mtime, result.inode) == (self._entry.size, self._entry.mtime, self._inode)
 
 
 class CompressingWriter(_FileWithCompression):

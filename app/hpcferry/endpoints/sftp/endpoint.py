@@ -215,6 +215,8 @@ class SftpEndpoint(FileSystemEndpoint):
             self._shell_shares_home = self._shell_shares_home or SharedTask(shell_shares_home(self, shell))
             return await self._shell_shares_home.result()
 
+        if not self._browsing:
+            await self.session.nobody_browses.wait()
         entries, counted = await both(self.list_folder(path), count())
         if counted in (None, len(entries)) or not (shell := await self._shell_for_listings()):
             return entries
@@ -349,12 +351,12 @@ class SftpEndpoint(FileSystemEndpoint):
         return file
 
     async def open_compressing_reader(
-        self, path: bytes, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
+        self, path: bytes, entry: Entry, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
     ) -> Reader:
         file = await self.open_reader(path, size)
         if size < SMALLEST_BLOCK:
             return file
-        reader = CompressingReader(file, self.session.compressors, shell_sees_same_files)
+        reader = CompressingReader(file, entry, self.session.compressors, shell_sees_same_files)
         try:
             await reader.take_sample()
         except BaseException:

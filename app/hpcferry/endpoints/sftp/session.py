@@ -56,6 +56,8 @@ class Session:
         self.data = [first]
         self.all_clients = [first]
         self.windows = Windows(Window(), Window())
+        self.nobody_browses = asyncio.Event()  # work on many small files waits for this, since it keeps the loop busy
+        self.nobody_browses.set()
         self._data_connections = [connection]
         self.compressors = Compressors(self._data_connections, self._can_compress)
         self.on_close: Callable[[], None] = lambda: None
@@ -146,10 +148,13 @@ class Session:
         try:
             for window in self.windows.both:
                 window.listings += 1
+            self.nobody_browses.clear()
             await asyncio.sleep(_THROTTLE_SECONDS)
         finally:
             for window in self.windows.both:
                 window.listings -= 1
+            if not self.windows.reading.listings:
+                self.nobody_browses.set()
 
     def close(self) -> None:
         self.connection.close()
@@ -276,7 +281,8 @@ class Session:
         if self._settings.max_channels < MOST_CHANNELS:
             return None
         self._second_shell = self._second_shell or SharedTask(open_shell())
-        return self._second_shell.task.result() if self._second_shell.task.done() else None
+        shell = self._second_shell.task.result() if self._second_shell.task.done() else None
+        return None if not shell or shell.has_ended else shell
 
     async def settle_shell(self) -> None:
         if self._second_shell and (second := await self._second_shell.result()):

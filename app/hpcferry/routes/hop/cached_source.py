@@ -97,6 +97,8 @@ class _ChunkReader:
         self._tally = tally
 
     async def read(self, offset: int, size: int) -> bytes:
+        if not self._chunks:  # parts that were streamed without hashing are to be checked, and need the source
+            raise Postponed
         pieces: list[bytes] = []
         end = offset + size
         while offset < end:

@@ -202,7 +202,7 @@ class Fetch:
                 file.missing = without(file.missing, blocks)
                 try:
                     await self._note_load()
-                    file.reader = file.reader or await self._source.open_reader(file.path, size, entry.version)
+                    file.reader = file.reader or await self._source.open_reader(file.path, entry, size)
                     await self._store(file, file.reader, blocks)
                 finally:
                     self._cache.release(file.reserved)

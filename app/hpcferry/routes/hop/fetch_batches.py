@@ -68,7 +68,7 @@ class BatchFetch:
                 continue
             small.append(file)
             size += file.size + batches.OVERHEAD_PER_FILE
-            if size >= batches.MOST_BYTES:
+            if size >= batches.MOST_BYTES or (size >= self._cache_limit and len(small) >= batches.FEWEST_FILES):
                 yield small, True
                 small, size = [], 0
         yield small, len(small) >= batches.FEWEST_FILES

@@ -17,7 +17,8 @@ from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.hop import TRANSITIONS, HopEvent, Phase
 
 _DIGEST = struct.Struct(">QQ32s")
-_PAGE = 1000
+_FIRST_PAGE = 125  # a small load needs few rows
+_LARGEST_PAGE = 1000
 _BY_FOLDER = "INDEXED BY survey_by_folder"  # without this hint, SQLite reads all rows of a job
 _COLUMNS = """name, kind, size, mtime, mode, nanoseconds, folder, link, error, fate, setbacks, rival, unproven, digests,
     wanted, target, copy_mtime,
@@ -198,10 +199,11 @@ class HopLog:
     async def _pages(self, clause: str, *values: Any, backwards: bool = False) -> AsyncIterator[SurveyedEntry]:
         await self._database.flush()
         after, order = (b"\xff" * 9, "path < ? ORDER BY path DESC") if backwards else (b"", "path > ? ORDER BY path")
-        while page := await self._select(f"{clause} AND {order} LIMIT {_PAGE}", *values, after):
+        rows = _FIRST_PAGE
+        while page := await self._select(f"{clause} AND {order} LIMIT ?", *values, after, rows):
             for entry in page:
                 yield entry
-            after = page[-1].path
+            after, rows = page[-1].path, min(2 * rows, _LARGEST_PAGE)
 
     async def find(self, path: bytes) -> SurveyedEntry | None:
         return next(iter(await self._select("path = ?", path)), None)

@@ -15,10 +15,14 @@ def login_key(host: HostConfig) -> str:
     """
     config = os.path.normcase(os.path.realpath(user_config(host.config)))
     variables = host.chosen_variables()  # they may choose the project
-    return hashlib.sha256(json.dumps([config, variables, *map(_description, host.hops)]).encode()).hexdigest()
+    network = host.vpn.casefold()  # on another network, the same address may be another center
+    described = [config, variables, network, *map(_description, host.hops)]
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
 def _description(hop: HostConfig) -> list[object]:
     # At some centers, the key chooses the project, or limits what the login may do.
     chosen_keys = hop.identity_files if hop.keys_are_chosen else filter(None, [hop.own_key])
-    return [hop.hostname.lower(), hop.user, hop.port, hop.key_alias, hop.proxy_command, list(map(str, chosen_keys))]
+    # A shared login checks no host key again. So both hosts must trust the same file of host keys.
+    files = [list(map(str, kind)) for kind in (chosen_keys, hop.certificate_files, hop.known_hosts[:1])]
+    return [hop.hostname.lower(), hop.user, hop.port, hop.key_alias, hop.proxy_command, files]

@@ -89,10 +89,14 @@ class ChannelPool:
         return self._limit - len(self._sftp) - len(self._shells)
 
     @property
+    def _spare(self) -> int:
+        """The number of channels that are free once all data channels are open."""
+        return self._free - (_DATA_CHANNELS - sum(channel.for_data for channel in self._sftp))
+
+    @property
     def _has_plenty(self) -> bool:
         """Whether a channel is left for something that no program really needs."""
-        coming = _DATA_CHANNELS - sum(channel.for_data for channel in self._sftp)
-        return not self._has_low_limit and self._free - coming > _KEPT_FOR_SHELLS
+        return not self._has_low_limit and self._spare > _KEPT_FOR_SHELLS
 
     async def _open_sftp(self, user: object) -> ByteStream | None:
         """Returns a stream for browsing if the user has none, and otherwise a stream for data."""
@@ -154,7 +158,9 @@ class ChannelPool:
         if self._has_low_limit:
             may_try = self._free > 0
         else:  # a user's first shell is always tried, because the server may grant more than is usual
-            may_try = self._has_plenty or not any(shell.user is user for shell in self._shells)
+            own_shells = sum(shell.user is user for shell in self._shells)
+            # The second may be the channel that compresses, which makes a slow line several times as fast.
+            may_try = self._has_plenty or not own_shells or (own_shells == 1 and self._spare > 1)
         if not may_try:
             return None
         shell = _Shell(user, self._shell_ended, stays_open=self._first is None)
