@@ -44,7 +44,7 @@ class Compression(Protocol):
     async def open_compressing_reader(
         self, path: bytes, entry: Entry, size: int, shell_sees_same_files: Callable[[], Awaitable[bool]]
     ) -> Reader:
-        """Like `open_reader`, for the file that was listed as `entry`. Blocks that came compressed are returned as `Unpacked`."""
+        """Opens the file that was listed as `entry`. Blocks that came compressed are returned as `Unpacked`."""
 
 
 class Capacity:
