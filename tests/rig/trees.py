@@ -55,3 +55,9 @@ def names(folder):
 
 def drafts(top):
     return sorted(Path(top).rglob(".hpcferry-*"))
+
+
+def all_below(top):
+    """Returns the paths below `top`, sorted. A folder ends in a slash, and a link in an at sign."""
+    marks = ((path, "@" if path.is_symlink() else "/" if path.is_dir() else "") for path in top.rglob("*"))
+    return sorted(f"{path.relative_to(top)}{mark}" for path, mark in marks)

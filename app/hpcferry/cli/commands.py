@@ -1,6 +1,7 @@
 """The `hpcferry` command: its global options, its list of subcommands, and its entry point."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import signal
@@ -34,6 +35,7 @@ from hpcferry.cli.site_commands import sites
 from hpcferry.model.errors import FerryError, as_ferry_error
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.file_lists import below_one_folder
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.sites.ssh import Transport
 
@@ -111,11 +113,15 @@ def demo(program: Program) -> None:
 @json_option
 @click.pass_obj
 def ls(program: Program, location: str, as_json: bool) -> None:
-    """List a folder, hidden files included."""
+    """List a folder, hidden files included, or what matches a path with wildcards."""
     place = Location.parse(location)
     with program.driver() as driver:
-        entries = [driver.wait(driver.engine.look_up(place))]
-        if entries[0].kind is Kind.FOLDER:
+        matches = driver.wait(driver.engine.matches_of(place))
+        entries = [driver.wait(future) for future in [driver.engine.look_up(match) for match in matches]]
+        if matches != [place]:
+            _, names = below_one_folder(match.path for match in matches)
+            entries = [dataclasses.replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
+        elif entries[0].kind is Kind.FOLDER:
             entries = driver.wait(driver.engine.list_folder(place)).entries
         elif entries[0].kind is Kind.LINK:
             with contextlib.suppress(FerryError):  # If the link leads to no folder, the link itself is shown.

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hpcferry.cli.exit_status import Exit
-from hpcferry.cli.options import direct_options, rule_options, rules_from, together
+from hpcferry.cli.options import direct_options, rule_options, rules_from, source_options, together, with_source_options
 from hpcferry.cli.pace_commands import PRIORITY
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
@@ -28,6 +28,7 @@ _places = together(click.argument("sources", nargs=-1, required=True, metavar="S
 _choosing = together(
     click.option("--as", "target_name", default="", metavar="NAME", help="The one source's name in FOLDER."),
     click.option("--filter", "filter_sets", multiple=True, metavar="NAME", help="Leave out what a saved filter does."),
+    source_options,
     rule_options,
     json_option,
     click.pass_obj,
@@ -147,7 +148,7 @@ def verify(program: Program, /, places: tuple[str, ...], **given: Any) -> Exit:
 
 
 def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
-    requests = _requests(action, given)
+    requests = with_source_options(_requests(action, given), given)
     name = given.get("save_as", "").strip()
     if given.get("schedule") and not name:
         raise click.UsageError("--schedule needs --save-as.")

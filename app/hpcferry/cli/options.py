@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+import dataclasses
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -7,7 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from hpcferry.model.errors import BadInput
+from hpcferry.model.files import paths
+from hpcferry.model.jobs.file_lists import LARGEST_LIST, paths_in_list
 from hpcferry.model.jobs.filters import LIMITS, Rules, patterns_in
+from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import shown
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -47,6 +53,39 @@ rule_options = together(
         "--exclude-newer", "newer_than", default="", metavar="AGE", help="Leave out files changed within AGE."
     ),
 )
+source_options = together(
+    click.option(
+        "--include", multiple=True, metavar="PATTERN", help="Take only what matches, and make no empty folders."
+    ),
+    click.option(
+        "--files-from",
+        multiple=True,
+        metavar="LIST",
+        help="Take only the paths in this file, one a line, below the one SOURCE. With -, read standard input.",
+    ),
+)
+
+
+def with_source_options(requests: list[Request], given: dict[str, Any]) -> list[Request]:
+    """Adds what `source_options` and the wildcards in the sources say to each request."""
+    lists = given["files_from"]
+    if len(lists) > 1 or (lists and len(given["sources"]) > 1):
+        raise click.UsageError("--files-from takes one list, and one source: the folder that its paths start in.")
+    if lists == ("",):
+        raise click.UsageError("--files-from needs the name of a file.")
+    listed: tuple[bytes, ...] = ()
+    if lists == ("-",):
+        listed = paths_in_list(sys.stdin.buffer.read(LARGEST_LIST + 1), "The list", requests[0].sources[0])
+    return [
+        dataclasses.replace(
+            request,
+            includes=given["include"],
+            listed=listed,
+            list_file=os.path.abspath(os.path.expanduser(lists[0])) if lists and not listed else "",
+            has_wildcards=any(map(paths.has_wildcards, request.sources)),
+        )
+        for request in requests
+    ]
 
 
 def rules_from(given: dict[str, Any]) -> Rules:

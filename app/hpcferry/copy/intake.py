@@ -39,6 +39,8 @@ class Intake:
         taken = await self._without_left_out(folder, entries)
         if folder.item:
             self._source.note_listing(folder.source, entries, taken)
+            if self._request.is_move and not self._scope.filter.wanted.names_folder(folder.relative):
+                folder.keeps_something = True
         earlier_outcomes = await self._earlier_outcomes(folder, taken) if is_resumed else {}
         sent_names = await self._delivery.sent_outside_the_pass(folder, entries, present)
         link_groups = await self._link_groups.among(folder.source, entries) if self._link_groups else {}
@@ -92,7 +94,7 @@ class Intake:
                 taken.append(entry)
             elif not self._scope.concerns(folder.source, entry):
                 folder.keeps_something = True
-            elif rule := self._scope.rule_against(paths.join(folder.relative, entry.name), entry):
+            elif rule := self._scope.rule_at(folder.source, paths.join(folder.relative, entry.name), entry):
                 folder.keeps_something = True
                 path = paths.join(folder.source, entry.name)
                 self._tally.left_out(path, entry, rule)

@@ -88,6 +88,7 @@ class PassSteps:
     ) -> None:
         """Step 4: deals with every entry in and below the `named` sources."""
         job, tally = self._job, self._tally
-        intake = Intake(job.request, Scope.of(job, selection), delivery, job.log, tally)
+        scope = Scope.of(job, selection, delivery.source.without_match)
+        intake = Intake(job.request, scope, delivery, job.log, tally)
         conflicts = ConflictResolver(job, selection, delivery.source, delivery.destination, self._asker, tally)
         await Walk(job.request, intake, conflicts, delivery, tally).run(named, present)

@@ -44,11 +44,14 @@ class Scope:
     filter: Filter
     moving: bool
     selection: SyncSelection | None
+    without_match: frozenset[bytes] = frozenset()  # the source folders that hold nothing wanted
 
     @staticmethod
-    def of(job: StoredJob, selection: SyncSelection | None = None) -> "Scope":
+    def of(
+        job: StoredJob, selection: SyncSelection | None = None, without_match: frozenset[bytes] = frozenset()
+    ) -> "Scope":
         """Returns the job's scope. The sources must be resolved first, because age rules need the source's clock."""
-        return Scope(job.request.filter(job.created), job.request.is_move, selection)
+        return Scope(job.request.filter(job.created), job.request.is_move, selection, without_match)
 
     def concerns(self, folder: bytes, entry: Entry) -> bool:
         """Returns whether the pass must give this entry an outcome.
@@ -63,6 +66,13 @@ class Scope:
     def rule_against(self, relative: bytes, entry: Entry) -> str:
         """Returns the rule that leaves an entry out, if any. `relative` is its path below the named source."""
         return outcomes.TEMPORARY if is_disposable_name(entry.name) else self.filter.rule_for(relative, entry)
+
+    def rule_at(self, folder: bytes, relative: bytes, entry: Entry) -> str:
+        """Like `rule_against`, for an entry of the source's `folder`. It also knows the folders without a match."""
+        if rule := self.rule_against(relative, entry):
+            return rule
+        has_no_match = entry.kind is Kind.FOLDER and paths.join(folder, entry.name) in self.without_match
+        return self.filter.wanted.rule_for_folder_without_match if has_no_match else ""
 
     def known_to_differ(self, folder: bytes, entry: Entry) -> bool:
         return self.selection is not None and paths.join(folder, entry.name) in self.selection.look_alikes

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hpcferry.browse.edits import Edits
+from hpcferry.browse.explore import OnFound
 from hpcferry.browse.listings import Browser, OnFirstRows, has_permissions
+from hpcferry.browse.preview import files_to_take
 from hpcferry.config.layout import LayoutFile
 from hpcferry.config.presets import Presets
 from hpcferry.config.saved_jobs import SavedJobs
@@ -22,6 +24,7 @@ from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.copy.gate.replacing import rename_to_free_name
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
+from hpcferry.endpoints.wildcards import matches_of
 from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
@@ -41,10 +44,11 @@ from hpcferry.journal.outcome_log import OutcomeLog
 from hpcferry.migration.centers import Centers
 from hpcferry.model.agent import AgentKey, AgentRecord, IssuedKey
 from hpcferry.model.errors import BadInput, FerryError, Unsupported
-from hpcferry.model.events import Emit, Event, JobChanged, Listing, RunEnded, SiteChanged, SiteState
+from hpcferry.model.events import Emit, Event, JobChanged, Listing, Notice, RunEnded, SiteChanged, SiteState
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
+from hpcferry.model.files.search import Totals
 from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
 from hpcferry.model.jobs.pace import Bandwidth, Pace
 from hpcferry.model.jobs.request import Request
@@ -251,6 +255,17 @@ class Engine:
 
         return self._command(work)
 
+    def matches_of(self, location: Location) -> Future[list[Location]]:
+        """Returns the locations that a path with wildcards stands for. Any other path stands for itself."""
+
+        async def work() -> list[Location]:
+            found = await matches_of(
+                await self._endpoint(location), location, lambda text: self._emit(Notice(None, text))
+            )
+            return [Location(location.site, path) for path in found]
+
+        return self._command(work)
+
     def has_permissions(self, location: Location) -> Future[bool]:
         async def work() -> bool:
             return has_permissions(location, await self._endpoint(location))
@@ -303,6 +318,17 @@ class Engine:
 
     def submit(self, request: Request) -> Future[int]:
         return self._command(lambda: self._scheduler.submit(request))
+
+    def preview(self, request: Request, tell: OnFound) -> Future[Totals]:
+        """Reports the files that a request would take from its source. `tell` is called on the engine's thread."""
+
+        async def work() -> Totals:
+            checked = await self._scheduler.checked(request)
+            return await files_to_take(
+                await self._sites.for_browsing(request.source_site, self._ssh_config), checked, tell
+            )
+
+        return self._command(work)
 
     def verify(self, job: int) -> Future[int]:
         """Starts a job that verifies what an earlier job copied."""

@@ -49,7 +49,7 @@ def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Com
         **dict.fromkeys(Command, here is not None),
         **general,
         Command.SITE: True,
-        **dict.fromkeys((Command.COPY, Command.MOVE), can_send),
+        **dict.fromkeys((Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
         **dict.fromkeys((Command.COPY_BY_THIRD_SITE, Command.MOVE_BY_THIRD_SITE), can_send and between_ssh_sites),
         **dict.fromkeys((Command.VIEW, Command.EDIT), chosen_file(pane) is not None),

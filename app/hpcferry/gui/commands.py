@@ -17,6 +17,7 @@ class _Entry:
 class Command(enum.Enum):
     COPY = _Entry("&File", "&Copy", ("F5",), "content-copy", "Copy to the other pane")
     MOVE = _Entry("&File", "&Move", ("F6",), "file-move-outline", "Move to the other pane")
+    COPY_WITH_OPTIONS = _Entry("&File", "Copy wit&h options…", ("Ctrl+F5",))
     COPY_DIRECTLY = _Entry(
         "&File",
         "C&opy directly…",

@@ -40,7 +40,9 @@ class FileActions:
         self, action: Action, files: DraggedFiles, folder: Location, route: Route = Route.AUTO, via: str = ""
     ) -> None:
         def start(_: object = None) -> None:
-            request = Request(action, files.site, files.paths, folder, route=route, via=via)
+            request = Request(
+                action, files.site, files.paths, folder, route=route, via=via
+            ).with_folders_if_names_clash()
             self.submit(dataclasses.replace(request, offer_update=True, offer_route=True))
 
         if action is Action.COPY:

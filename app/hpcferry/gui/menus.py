@@ -10,7 +10,7 @@ from hpcferry.gui import look
 from hpcferry.gui.commands import Command
 
 _CONTEXT_MENU = (
-    (Command.COPY, Command.MOVE, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
+    (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
     (Command.VIEW, Command.EDIT, Command.PERMISSIONS, Command.SIZES, Command.COPY_PATH, Command.NEW_TAB),
     (Command.NEW_FOLDER, Command.RENAME, Command.DELETE),
     (Command.REFRESH,),

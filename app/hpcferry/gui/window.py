@@ -13,6 +13,7 @@ from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.compare import ask_how_to_compare
+from hpcferry.gui.dialogs.copy_options import CopyOptionsDialog
 from hpcferry.gui.dialogs.questions import QuestionDialogs
 from hpcferry.gui.file_actions import FileActions
 from hpcferry.gui.log_view import LogView
@@ -44,7 +45,7 @@ from hpcferry.model.events import Detached, EditSaved, Event, RunEnded
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs.request import Action, Route
+from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import Settings
 from hpcferry.model.sites.site import Site
@@ -134,6 +135,7 @@ class Window(QMainWindow):
         return {
             Command.COPY: lambda: self._send(Action.COPY),
             Command.MOVE: lambda: self._send(Action.MOVE),
+            Command.COPY_WITH_OPTIONS: self._send_with_options,
             Command.COPY_DIRECTLY: lambda: self._send(Action.COPY, Route.DIRECT),
             Command.MOVE_DIRECTLY: lambda: self._send(Action.MOVE, Route.DIRECT),
             Command.COPY_BY_THIRD_SITE: lambda: self._send_by_third_site(Action.COPY),
@@ -239,6 +241,11 @@ class Window(QMainWindow):
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
             self._files.transfer(action, files, folder, route)
+
+    def _send_with_options(self) -> None:
+        if (files := self.active.table.dragged_files) and (folder := self.other.location):
+            request = Request(Action.COPY, files.site, files.paths, folder, filter_sets=self.filter_chooser.names)
+            CopyOptionsDialog(self, self.bridge, request).open()
 
     def _send_by_third_site(self, action: Action) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):

@@ -7,6 +7,7 @@ import itertools
 import os
 from pathlib import Path
 
+from hpcferry.config.file_lists import with_list_read
 from hpcferry.config.settings_file import SettingsFile
 from hpcferry.copy.budget import Budget
 from hpcferry.jobs.job import Job
@@ -49,7 +50,7 @@ class Scheduler:
         self._pacer = Pacer(budget, journal, settings)
 
     async def checked(self, request: Request) -> Request:
-        """Validates a request, and returns it with the rules of the filter sets that it names."""
+        """Validates a request, and returns it with the rules of the filter sets and the list that it names."""
         if not request.sources:
             raise BadInput("There is nothing to transfer.", "Name at least one source.")
         if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
@@ -61,6 +62,9 @@ class Scheduler:
         if request.filter_sets:
             settings = await in_thread(self._settings.load)
             request = dataclasses.replace(request, set_rules=tuple(map(settings.filter, request.filter_sets)))
+        request.require_one_source_for_list()
+        if request.list_file:
+            request = await in_thread(lambda: with_list_read(with_absolute_paths(request)))
         request.filter(0)
         return request
 
@@ -117,7 +121,7 @@ class Scheduler:
             )
         check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
         keys = ["excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"]
-        keys += ["source_clock_ahead", "followed_links", "links_settled"]
+        keys += ["source_clock_ahead", "followed_links", "links_settled", "includes", "listed", "has_wildcards"]
         kept = {key: getattr(request, key) for key in keys}
         return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
 
@@ -348,4 +352,5 @@ def with_absolute_paths(request: Request) -> Request:
         request,
         sources=tuple(anchor(request.source_site, source) for source in request.sources),
         destination=Location(destination.site, anchor(destination.site, destination.path)),
+        list_file=request.list_file and os.fsdecode(anchor(None, os.fsencode(request.list_file))),
     )

@@ -39,7 +39,7 @@ class DryRunRoute(StreamRoute):
         self._emit = emit
 
     async def send(self, selection: SyncSelection | None) -> None:
-        opened = await self._live_pass.open(*await self._sides.connect_both())
+        opened = await self._live_pass.open(*await self._sides.connect_both(), selection)
         request, source, destination = self._job.request, opened.source, opened.destination
         # A dry run must not write trial files, so it uses the manners that earlier jobs have found.
         destination.rules = UploadRules(destination.tag, await destination.times.manners_at(request.destination.path))

@@ -88,7 +88,9 @@ class LivePass:
         self._waiting = waiting
         self._space_warning = space_warning
 
-    async def open(self, source_endpoint: Endpoint, destination_endpoint: Endpoint) -> OpenedPass:
+    async def open(
+        self, source_endpoint: Endpoint, destination_endpoint: Endpoint, selection: SyncSelection | None
+    ) -> OpenedPass:
         """Resolves the paths, waits for the job's turn, and looks up the sources. It creates nothing."""
         log = self._job.log
         missing = await self._steps.resolve(source_endpoint, destination_endpoint)
@@ -98,7 +100,7 @@ class LivePass:
         self._tally.begin_pass(*await log.outcomes.moved_so_far())
         source = self._steps.source_at(source_endpoint)
         named: dict[bytes, Entry] = {}
-        for path, found in (await source.folders.find_named()).items():
+        for path, found in (await source.find_named(selection)).items():
             if isinstance(found, FileError):
                 self._tally.found_failed(path, found)
             else:
@@ -115,7 +117,7 @@ class LivePass:
         """Runs a whole pass, and returns the delivery that was made for it."""
         job, log = self._job, self._job.log
         clock = SharedTask(source_endpoint.clock())
-        opened = await self.open(source_endpoint, destination_endpoint)
+        opened = await self.open(source_endpoint, destination_endpoint, selection)
         source, destination, named = opened.source, opened.destination, opened.named
         delivery = make_delivery(job.request, source, destination, self._tally)
         warming_up = SharedTask(delivery.warm_up(named))

@@ -16,6 +16,7 @@ from hpcferry.model.files.segments import BLOCK
 from hpcferry.model.jobs.comparison import ComparedEntry
 from hpcferry.model.jobs.filters import Filter
 from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.wanted import with_unmet
 from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import ComparedListing, SyncLog
 from hpcferry.system.tasks import all_of, for_each
@@ -43,6 +44,8 @@ async def list_side(
         filtered = (bool(below) or entry.kind is not Kind.FOLDER) and rules.covers(below or top, entry)
         is_ignored_name = is_temporary_name if side is Side.DESTINATION else is_disposable_name
         filtered |= is_ignored_name(entry.name)
+        if side is Side.DESTINATION and entry.kind is Kind.SPECIAL and not rules.wanted.is_everything:
+            filtered = True  # it may not have been asked for, so it must not count as an extra
         target = b""
         problem = entry.reason if isinstance(entry, Unreadable) else ""
         if entry.kind is Kind.LINK and not filtered:
@@ -67,6 +70,8 @@ async def list_side(
             log.put(side, relative, [], error.reason_and_advice)
             return []
         entries = [entry for entry in listed if not is_marker(entry)]
+        if side is Side.SOURCE:
+            entries = with_unmet(entries, rules.wanted.unmet(relative.partition(b"/")[2], entries))
         links = [entry for entry in entries if entry.kind is Kind.LINK]
         found = [
             await describe(paths.join(relative, entry.name), entry) for entry in entries if entry.kind is not Kind.LINK

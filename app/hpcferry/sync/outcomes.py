@@ -35,7 +35,11 @@ class ComparisonOutcomes:
         path = self._roots.path(Side.SOURCE, difference.path)
         if difference.change is Change.LEFT_OUT:
             below_named = difference.path.partition(b"/")[2] or difference.path
-            self._tally.left_out(path, source, self._scope.rule_against(below_named, source) or TEMPORARY)
+            is_named_folder = difference.is_folder and b"/" not in difference.path
+            rule = "" if is_named_folder else self._scope.rule_against(below_named, source)
+            if not rule and difference.is_folder:
+                rule = self._scope.filter.wanted.rule_for_folder_without_match
+            self._tally.left_out(path, source, rule or TEMPORARY)
         else:
             folder, name = paths.split(path)
             entry = source if name == source.name else dataclasses.replace(source, name=name)

@@ -6,6 +6,7 @@ from hpcferry.journal.job_log import JobLog
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.comparison import Change, Comparison
 from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.wanted import NOT_AT_SOURCE
 from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import SyncLog
 
@@ -34,7 +35,7 @@ async def note_selection(selection: SyncSelection, roots: SyncRoots, log: SyncLo
         job_log.outcomes.forget(path)
     async for relative, listing, _ in log.folders(Side.SOURCE):
         if relative and selection.holds(folder := roots.path(Side.SOURCE, relative)):
-            entries = list(listing.values())
+            entries = [entry for entry in listing.values() if entry.problem != NOT_AT_SOURCE]
             to_send = [
                 entry for entry in entries if not entry.filtered and selection.holds(paths.join(folder, entry.name))
             ]

@@ -17,6 +17,7 @@ from hpcferry.sync.extras import Extras
 from hpcferry.sync.list_and_hash import hash_side, list_side
 from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import SyncLog
+from hpcferry.sync.without_match import filter_folders_without_match
 from hpcferry.system.tasks import all_of
 
 _LISTINGS_UNCHECKED = (
@@ -49,7 +50,8 @@ class BothSidesSurvey:
         while sides := [side for side in Side if side.value not in done]:
             # Only the source knows the real name of a path such as ".", and the time on its own clock.
             request = self._job.request
-            needs_source_first = request.goes_by_age or not all(map(has_own_name, request.sources))
+            knows_names = not request.has_wildcards and all(map(has_own_name, request.sources))
+            needs_source_first = request.goes_by_age or not knows_names
             if needs_source_first and Side.SOURCE.value not in record.listed:
                 sides = [Side.SOURCE]
             self._tally.stage = "Comparing"
@@ -79,6 +81,9 @@ class BothSidesSurvey:
             self._destination_listed = Moment.now()
             if len(found) < len(Side) and request.delete_extras and not request.dry_run:
                 await Extras(job, log, tally).mark(destination)  # marking now saves two VPN switches later
+        if request.takes_only_some and len(log.record.listed) + len(unlisted) == len(Side):
+            for side in Side:
+                await filter_folders_without_match(log, side, rules.wanted)
         log.record.ignores_modes |= not all(endpoint.traits.has_permission_bits for endpoint in unlisted.values())
         log.record.listed += [side.value for side in unlisted]
         await log.save()

@@ -99,6 +99,7 @@ class Sync:
         self._tally.scanning = False
         self._emit(Compared(job.id, job.request, comparison))
         try:
+            self._require_a_match(comparison)
             require_within_limits(job.request, comparison)
             if job.request.dry_run or job.request.action is Action.VERIFY:
                 return False
@@ -112,6 +113,16 @@ class Sync:
             await note_selection(select(comparison, roots), roots, log, job.log)
         await log.save()
         return log.record.approved
+
+    def _require_a_match(self, comparison: Comparison) -> None:
+        """Refuses a job that takes only some files and finds none. A mere comparison only gets a warning."""
+        request = self._job.request
+        has_match = any(comparison.files[change] for change in set(Change) - {Change.EXTRA, Change.LEFT_OUT})
+        if has_match or not request.takes_only_some or request.allow_empty_source:
+            return
+        if not request.only_shows:
+            raise request.nothing_matches()
+        self._tally.warn(str(request.nothing_matches()))
 
     async def _offer_review(self, comparison: Comparison) -> None:
         """Lets the user review the comparison, if a preview is wanted. The answer can turn a comparison into a sync."""

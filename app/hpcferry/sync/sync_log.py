@@ -101,6 +101,11 @@ class SyncLog:
     def forget(self, side: Side) -> None:
         self._database.later("DELETE FROM trees WHERE job = ? AND side = ?", self._job, side.value)
 
+    def drop(self, side: Side, folder: bytes) -> None:
+        self._database.later(
+            "DELETE FROM trees WHERE job = ? AND side = ? AND folder = ?", self._job, side.value, folder
+        )
+
     def put(self, side: Side, folder: bytes, entries: Iterable[ComparedEntry], problem: str = "") -> None:
         values = self._job, side.value, folder, _packed(entries), problem
         self._database.later("INSERT OR REPLACE INTO trees VALUES (?, ?, ?, ?, ?)", *values)

@@ -216,3 +216,12 @@ def test_a_server_that_grants_few_sessions_is_only_slower(ferry, centers, a):
 def test_a_home_folder_is_sent_without_the_jobs_own_files(ferry, a, b):
     write(a.home / "f")
     assert (direct(ferry, "a:~", b.at()).status.state, names(b.root / "a.home")) == (JobState.DONE, ["f"])
+
+
+def test_a_direct_move_takes_only_what_is_included(ferry, a, b):
+    for name in ("out/a.nc", "out/a.log", "logs/b.log"):
+        write(a.root / "run" / name)
+    ended = direct(ferry, a.at("run"), b.at(), action=Action.MOVE, includes=("*.nc",))
+    assert ended.status.state is JobState.DONE
+    assert (names(b.root / "run"), names(b.root / "run/out")) == (["out"], ["a.nc"])
+    assert names(a.root / "run/out") == ["a.log"]

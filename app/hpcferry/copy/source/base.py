@@ -16,6 +16,7 @@ class PassSource(abc.ABC):
     checksums: Checksums
     lists_whole_folders = True  # if not, `list_folder` leaves out the entries that this pass need not look at
     shell_proven = False  # the checksums that the site computes are proven to be of the job's own files
+    without_match: frozenset[bytes] = frozenset()  # the folders that hold nothing that was asked for
 
     # Listing
 

@@ -15,6 +15,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.landmarks import is_same_inode, landmarks_among
 from hpcferry.model.jobs import outcomes
+from hpcferry.model.jobs.wanted import NOT_AT_SOURCE
 from hpcferry.model.units.durations import DAY
 from hpcferry.system.tasks import SharedLookup, all_of, in_batches
 
@@ -24,8 +25,9 @@ _YEAR_2038 = 1 << 31
 
 def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
     """Records a folder's entries, so that a later pass can recognize the folder and notice what has vanished."""
+    existing = (entry for entry in to_send if not (isinstance(entry, Unreadable) and entry.reason == NOT_AT_SOURCE))
     known.note_source(
-        folder, to_send, landmarks_among([entry for entry in listed if not is_disposable_name(entry.name)])
+        folder, existing, landmarks_among([entry for entry in listed if not is_disposable_name(entry.name)])
     )
 
 
@@ -49,6 +51,18 @@ class SourceFolders:
         if self._has_history is None:
             self._has_history = await self._log.known.knows_any_source()
         return await self._log.known.source(path) if self._has_history else None
+
+    async def was_worked_in(self, folder: bytes) -> bool:
+        """Whether an earlier pass has found something to send in the folder."""
+        known = await self._known(folder)
+        return known is not None and bool(known.names or known.finished)
+
+    async def was_dealt_with(self, path: bytes) -> bool:
+        """Whether an earlier pass has found this path, so that its absence is not a mistake in a list of files."""
+        if await self._known(path):
+            return True
+        earlier = await self._log.outcomes.earlier(path) if self._has_history else None
+        return earlier is not None and (earlier.is_settled or earlier.deletion is not Deletion.NONE)
 
     def _gone(self, folder: bytes, what: str = "has gone") -> FolderGone:
         return FolderGone(self._source.label, folder, what)

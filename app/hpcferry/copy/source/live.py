@@ -1,6 +1,7 @@
 """A source that is connected while the pass runs."""
 
-from collections.abc import Collection, Iterable, Sequence
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from hpcferry.copy import checksums, overlap
 from hpcferry.copy.budget import Budget
@@ -8,8 +9,10 @@ from hpcferry.copy.checksums import Checksums
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.gate.delete_sources import SourceGate
 from hpcferry.copy.items import Folder, Item
+from hpcferry.copy.scope import Scope, SyncSelection
 from hpcferry.copy.source.base import PassSource
 from hpcferry.copy.source.known_folders import SourceFolders, note_listing
+from hpcferry.copy.source.without_match import folders_without_match
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint, Reader
 from hpcferry.endpoints.temporary import discard, temporary_name
@@ -20,6 +23,7 @@ from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment
 from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.wanted import NOT_AT_SOURCE, Wanted, with_unmet
 from hpcferry.system.tasks import SharedTask, all_of, both
 
 _WORTH_A_PROOF = 4 * BLOCK
@@ -35,6 +39,8 @@ class LiveSource(PassSource):
         self.gate = SourceGate(endpoint, self.checksums, job.log, job.request.sources)
         self.clock = Clock()  # until the route has read the site's clock
         self._request = job.request
+        self._job = job
+        self._tally = tally
         self._tag = job.tag
         self._known = job.log.known
         self._home_proof: SharedTask[bool] | None = None
@@ -49,7 +55,52 @@ class LiveSource(PassSource):
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         request = self._request
-        return await self.folders.list(path, for_reading=not request.dry_run and request.action is not Action.SYNC)
+        reads_all = not (request.dry_run or request.action is Action.SYNC or request.takes_only_some)
+        return await self._with_unmet(path, await self.folders.list(path, for_reading=reads_all))
+
+    @functools.cached_property
+    def _wanted(self) -> Wanted:
+        return Wanted(self._request.includes, self._request.listed)
+
+    async def _with_unmet(self, folder: bytes, entries: list[Entry]) -> list[Entry]:
+        """Adds a failing entry for each name that the job's list of files needs in the folder, but does not find."""
+        if not self._request.listed:
+            return entries
+        unmet = [
+            entry
+            for entry in self._wanted.unmet(folder[len(self._request.sources[0]) + 1 :], entries)
+            if entry.reason != NOT_AT_SOURCE or not await self.folders.was_dealt_with(paths.join(folder, entry.name))
+        ]
+        return with_unmet(entries, unmet)
+
+    async def find_named(self, selection: SyncSelection | None) -> dict[bytes, Entry | FileError]:
+        """Looks up the job's sources, and leaves out the folders that hold nothing that was asked for.
+
+        Raises `Refused` if a job that takes only some files finds none.
+        """
+        named = await self.folders.find_named()
+        if not self._request.takes_only_some:
+            return named
+        scope = Scope.of(self._job, selection)
+        entries = {path: entry for path, entry in named.items() if isinstance(entry, Entry)}
+        folders = [path for path, entry in entries.items() if entry.kind is Kind.FOLDER]
+        self.without_match = await folders_without_match(folders, scope, self._look_ahead, self.folders.was_worked_in)
+        if named and not (selection or self._job.has_begun) and self._count_unwanted(entries, scope) == len(named):
+            raise self._request.nothing_matches()
+        for path in self.without_match.intersection(folders):
+            if not selection:  # a comparison has given it its outcome
+                self._tally.left_out(path, entries[path], self._wanted.rule_for_folder_without_match)
+            del named[path]
+        return named
+
+    async def _look_ahead(self, folder: bytes) -> list[Entry]:
+        return await self._with_unmet(folder, await self.files.list_completely(folder))
+
+    def _count_unwanted(self, named: Mapping[bytes, Entry], scope: Scope) -> int:
+        return sum(
+            path in self.without_match if entry.kind is Kind.FOLDER else bool(scope.rule_against(entry.name, entry))
+            for path, entry in named.items()
+        )
 
     def note_listing(self, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
         note_listing(self._known, folder, listed, to_send)

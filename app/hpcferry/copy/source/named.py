@@ -6,6 +6,7 @@ import dataclasses
 from hpcferry.copy.destination.resolve import resolve_as_far_as_it_exists
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.wildcards import matches_of
 from hpcferry.model.errors import Declined, FileError, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
@@ -20,6 +21,8 @@ _MOST_WARNINGS = 3
 
 async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tally: Tally) -> Request:
     """Returns the request with its paths resolved at the source. Resolving the result again changes nothing."""
+    if request.has_wildcards:
+        request = await _with_wildcards_expanded(source, request, tally)
     parents: dict[bytes, bytes] = {}
     expanded = [await source.expand(path) for path in request.sources]
 
@@ -37,6 +40,16 @@ async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tall
     if request.goes_by_age and request.source_clock_ahead is None:
         request = dataclasses.replace(request, source_clock_ahead=(await source.clock()).ahead_of_ours)
     _require_distinct_names(request)
+    return request
+
+
+async def _with_wildcards_expanded(source: Endpoint, request: Request, tally: Tally) -> Request:
+    found = await all_of(
+        matches_of(source, Location(request.source_site, path), tally.warn) for path in request.sources
+    )
+    sources = tuple(path for matches in found for path in matches)
+    request = dataclasses.replace(request, sources=sources, has_wildcards=False, typed_sources=request.sources)
+    request.require_one_source_for_list()
     return request
 
 
@@ -120,5 +133,7 @@ def _require_distinct_names(request: Request) -> None:
         if (first := by_name.setdefault(request.name_of(path), path)) != path:
             raise Refused(
                 f"{shown(first)} and {shown(path)} would get the same name at the destination.",
-                "Send them to different folders.",
+                "Send them to different folders, or keep their folders with --include."
+                if request.typed_sources
+                else "Send them to different folders.",
             )

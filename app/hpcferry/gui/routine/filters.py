@@ -37,18 +37,24 @@ class FilterChooser(QComboBox):
     No filter is selected when the program starts, so that an old, forgotten choice cannot leave files out.
     """
 
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, chosen: tuple[str, ...] = ()) -> None:
         super().__init__(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._bridge = bridge
         self.setAccessibleName("Filter for new transfers")
         self.setToolTip("What new transfers and comparisons leave out. To make a filter: Tools > Filters")
         self.setMaximumWidth(260)
         self.addItem(look.icon("filter-off-outline", look.muted), "Leave out nothing", "")
+        for name in chosen:
+            self._add(name)
+        self.setCurrentIndex(len(chosen))
         self.reload()
 
     @property
     def names(self) -> tuple[str, ...]:
         return (self.currentData(),) if self.currentData() else ()
+
+    def _add(self, name: str) -> None:
+        self.addItem(look.icon("filter", look.caution), f"Leave out: {shown(name)}", name)
 
     def reload(self) -> None:
         def show(settings: Settings) -> None:
@@ -57,10 +63,10 @@ class FilterChooser(QComboBox):
                 while self.count() > 1:
                     self.removeItem(1)
                 for name in settings.filters:
-                    self.addItem(look.icon("filter", look.caution), f"Leave out: {shown(name)}", name)
+                    self._add(name)
                 self.setCurrentIndex(max(0, self.findData(chosen)))
 
-        self._bridge.when(self._bridge.engine.settings(), show, lambda _: None)
+        self._bridge.when(self._bridge.engine.settings(), show, lambda _: None, owner=self)
 
 
 class FilterDialog(QDialog):

@@ -14,7 +14,12 @@ def run_again(bridge: Bridge, request: Request) -> None:
     """Submits the request again. A sync first shows its preview, where the user must choose again whether to delete."""
     action = Action.COMPARE if request.action is Action.SYNC else request.action
     again = dataclasses.replace(
-        request, action=action, preview=action is Action.COMPARE, saved_as="", delete_extras=False, offer_route=True
+        request.as_typed(),
+        action=action,
+        preview=action is Action.COMPARE,
+        saved_as="",
+        delete_extras=False,
+        offer_route=True,
     )
     bridge.when(bridge.engine.submit(again))
 

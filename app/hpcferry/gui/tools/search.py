@@ -4,16 +4,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QHideEvent, QIcon
+from PySide6.QtGui import QDrag, QHideEvent, QIcon
 from PySide6.QtWidgets import QDialog, QLineEdit, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.panes.dragged_files import DraggedFiles, DraggedFilesMimeData
 from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import ElidedLabel, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.entries import Kind, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.search import Found, Totals
 from hpcferry.model.text import counted, modified_text, shown, size_text
@@ -21,8 +22,44 @@ from hpcferry.model.text import counted, modified_text, shown, size_text
 MAX_ROWS = 50_000
 
 
+def _name(found: Found) -> str:
+    return f"{shown(found.path)}: {found.entry.reason}" if isinstance(found.entry, Unreadable) else shown(found.path)
+
+
 def _icon(found: Found) -> QIcon:
+    if found.entry.kind is Kind.SPECIAL:
+        return look.icon("alert-outline", look.caution)
+    if found.entry.kind is Kind.LINK:
+        return look.icon("link-variant")
     return look.icon("folder", look.accent) if found.entry.kind is Kind.FOLDER else look.icon("file-outline")
+
+
+class _FoundTable(Table[Found]):
+    """A table whose rows can be selected together and dragged, once it knows the folder that they lie in."""
+
+    _folder: Location | None = None
+
+    def allow_dragging(self, folder: Location) -> None:
+        self._folder = folder
+        self.setSelectionMode(self.SelectionMode.ExtendedSelection)
+        self.setDragDropMode(self.DragDropMode.DragOnly)
+
+    @property
+    def dragged_files(self) -> DraggedFiles | None:
+        """The selected results. What lies inside a selected folder goes with that folder."""
+        selection = self.selectionModel().selection()  # its ranges are far quicker than selectedRows()
+        ranges = map(selection.at, range(selection.count()))
+        selected = {self.rows[row].path for some in ranges for row in range(some.top(), some.bottom() + 1)}
+        if not (self._folder and selected):
+            return None
+        outermost = (path for path in sorted(selected) if selected.isdisjoint(paths.lineage(path)[:-1]))
+        return DraggedFiles(self._folder.site, tuple(paths.join(self._folder.path, path) for path in outermost))
+
+    def startDrag(self, supportedActions: Qt.DropAction) -> None:
+        if dragged := self.dragged_files:
+            drag = QDrag(self)
+            drag.setMimeData(DraggedFilesMimeData(dragged))
+            drag.exec(Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, Qt.DropAction.CopyAction)
 
 
 class Results(QWidget):
@@ -32,10 +69,10 @@ class Results(QWidget):
         super().__init__()
         self._bridge = bridge
         self._work = Future[Totals]()
-        self.table = Table[Found](
+        self.table = _FoundTable(
             "Results",
             [
-                Column("Name", lambda found: shown(found.path), icon=_icon),
+                Column("Name", _name, icon=_icon),
                 Column(
                     "Size",
                     lambda found: size_text(found.size) if found.size or found.entry.kind is Kind.FILE else "",
@@ -74,12 +111,17 @@ class Results(QWidget):
             if work is self._work:
                 self._show(str(result), look.bad if isinstance(result, FerryError) else look.muted)
 
-        self._work.cancel()
-        self.table.placeholder = ""
-        self.table.set_rows([])
-        self._show("Looking…", look.muted)
+        self.clear("Looking…", look.muted)
         self.stop_button.show()
         work = self._work = self._bridge.when(start(self._bridge.relayed(add_found)), done, ended)
+
+    def clear(self, text: str, color: look.Color) -> None:
+        """Ends the search, removes its results, and shows `text` below the table."""
+        self._work.cancel()
+        self._work = Future()
+        self.table.placeholder = ""
+        self.table.set_rows([])
+        self._show(text, color)
 
     def _show(self, text: str, color: look.Color) -> None:
         self.status.color = color
@@ -111,13 +153,14 @@ class FindDialog(QDialog):
         self.field = QLineEdit(placeholderText="Any part of a name, or a whole one with * and ?")
         self.field.setAccessibleName("Name")
         self.results = Results(bridge, "This folder and all below it are searched.")
+        self.results.table.allow_dragging(folder)
         find = text_button("&Find", self._find)
         self.show_button = text_button("&Show in the pane", self._show)
         find.setDefault(True)
         self.results.table.activated.connect(self._show)
         self.results.table.on_choice(lambda: self.show_button.setEnabled(bool(self.results.table.chosen)))
-        buttons = row(self.show_button, text_button("Close", self.reject))
-        buttons.insertStretch(0)
+        hint = HintLabel("Select results, and drag them to a pane to copy them.")
+        buttons = row(hint, self.show_button, text_button("Close", self.reject), grow=hint)
         column = QVBoxLayout(self)
         column.addWidget(ElidedLabel(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
         column.addLayout(row(self.field, find, grow=self.field))

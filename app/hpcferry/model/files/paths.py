@@ -50,6 +50,10 @@ def is_plain_name(name: bytes) -> bool:
     return name not in (b"", b".", b"..") and b"/" not in name and b"\0" not in name
 
 
+def has_wildcards(path: bytes) -> bool:
+    return re.search(rb"[*?]|\[[^/]+\]", path) is not None
+
+
 def folded(path: bytes) -> str:
     """Returns a key that is equal for all spellings that some disk treats as the same name.
 

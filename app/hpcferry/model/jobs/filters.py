@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.patterns import Patterns
+from hpcferry.model.jobs.wanted import Wanted
 from hpcferry.model.text import shown
 from hpcferry.model.units.durations import parse_duration
 from hpcferry.model.units.sizes import parse_size
@@ -80,8 +81,14 @@ class Filter:
     """
 
     def __init__(
-        self, sets: Sequence[Rules], now: float, literal: Sequence[bytes] = (), names: Sequence[str] = ()
+        self,
+        sets: Sequence[Rules],
+        now: float,
+        literal: Sequence[bytes] = (),
+        names: Sequence[str] = (),
+        wanted: Wanted | None = None,
     ) -> None:
+        self.wanted = wanted or Wanted()
         self._literal = frozenset(literal)
         named = zip(itertools.chain(names, itertools.repeat("")), sets, strict=False)
         self._tests = [(name, _ParsedRules(rules, now)) for name, rules in named if rules != Rules()]
@@ -96,4 +103,4 @@ class Filter:
         for name, test in self._tests:
             if rule := test.rule_for(relative, entry):
                 return shown(name or rule)
-        return ""
+        return self.wanted.rule_for(relative, entry)

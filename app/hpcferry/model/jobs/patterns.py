@@ -41,8 +41,21 @@ def _matches(steps: Sequence[_Step], names: Sequence[str]) -> bool:
     return len(names) - 1 in reached
 
 
+def _may_lead_on(steps: Sequence[_Step], names: Sequence[str]) -> bool:
+    for step, name in zip(steps, names, strict=False):
+        if not step:
+            return True
+        if not step(name):
+            return False
+    return len(steps) >= len(names)
+
+
+def _names_in(relative: bytes) -> list[str]:
+    return relative.decode("utf-8", "surrogateescape").split("/")
+
+
 class Patterns:
-    """A list of exclude patterns. A leading "#" is part of a name here, and does not start a comment.
+    """A list of patterns. A leading "#" is part of a name here, and does not start a comment.
 
     The caller must not enter a folder that a pattern covers.
     """
@@ -54,7 +67,7 @@ class Patterns:
             try:
                 self._rules.append((line, pattern.endswith("/"), _steps(pattern.rstrip("/"))))
             except ValueError as error:
-                advice = "Write exclude patterns as in a .gitignore file."
+                advice = "Write patterns as in a .gitignore file."
                 raise BadInput(f"“{shown(line[:100])}” is not a pattern.", advice) from error
 
     def cover(self, relative: bytes, *, is_folder: bool) -> bool:
@@ -62,8 +75,18 @@ class Patterns:
 
     def covering(self, relative: bytes, *, is_folder: bool) -> str:
         """Returns the pattern that leaves this path out, or an empty string if no pattern does."""
-        names = relative.decode("utf-8", "surrogateescape").split("/")
+        line = self.last_match(relative, is_folder=is_folder)
+        return "" if line.startswith("!") else line
+
+    def last_match(self, relative: bytes, *, is_folder: bool) -> str:
+        """Returns the last pattern that matches this path, with its "!" if it has one, or else an empty string."""
+        names = _names_in(relative)
         for line, folders_only, steps in self._rules:
             if (is_folder or not folders_only) and _matches(steps, names):
-                return "" if line.startswith("!") else line
+                return line
         return ""
+
+    def may_match_within(self, folder: bytes) -> bool:
+        """Returns False if no pattern can match the folder or anything in it, so that it need not be listed."""
+        names = _names_in(folder)
+        return any(not line.startswith("!") and _may_lead_on(steps, names) for line, _, steps in self._rules)

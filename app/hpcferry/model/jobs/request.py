@@ -4,14 +4,17 @@ import dataclasses
 import enum
 from dataclasses import dataclass
 
+from hpcferry.model.errors import BadInput, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import THIS_COMPUTER, Location
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.direct import Way
+from hpcferry.model.jobs.file_lists import below_one_folder
 from hpcferry.model.jobs.filters import BY_THE_PLAN, Filter, Rules
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.pace import Pace
-from hpcferry.model.text import shown
+from hpcferry.model.jobs.wanted import Wanted
+from hpcferry.model.text import counted, shown
 
 
 class Action(enum.Enum):
@@ -95,6 +98,11 @@ class Request:
     logins: int = 1  # how many logins the direct route may make at each site, for one approval
     via: str = ""  # a third site that the direct route sends through
     offer_route: bool = False  # offer the direct route once, if streaming turns out to take long
+    includes: tuple[str, ...] = ()  # if there are any, only what matches one of these patterns is taken
+    listed: tuple[bytes, ...] = ()  # if there are any, only these paths below the one source are taken
+    list_file: str = ""  # the file on this computer that `listed` is read from when a job is started
+    has_wildcards: bool = False  # the sources have wildcards that are still to be expanded
+    typed_sources: tuple[bytes, ...] = ()  # the sources as they were before their wildcards were expanded
 
     @property
     def only_shows(self) -> bool:
@@ -124,7 +132,48 @@ class Request:
     def filter(self, now: float) -> Filter:
         names = [BY_THE_PLAN if self.migration else "", "", *(f"by the filter {name}" for name in self.filter_sets)]
         now_at_source = (self.ages_from or now) + (self.source_clock_ahead or 0)
-        return Filter([Rules(self.excludes), self.rules, *self.set_rules], now_at_source, self.leave_out, names)
+        sets = [Rules(self.excludes), self.rules, *self.set_rules]
+        return Filter(sets, now_at_source, self.leave_out, names, Wanted(self.includes, self.listed))
+
+    @property
+    def takes_only_some(self) -> bool:
+        return bool(self.includes or self.listed)
+
+    def require_one_source_for_list(self) -> None:
+        if (self.listed or self.list_file) and len(self.sources) > 1:
+            raise BadInput("A list of files is for one source folder.", "Name the folder that its paths start in.")
+
+    def nothing_matches(self) -> Refused:
+        """Returns the error for a job whose include patterns or list have left no file."""
+        if self.includes:
+            advice = "Check the pattern. It is matched below the source folder, and upper and lower case count."
+        else:
+            advice = "The source must be the folder that the list's paths start in, and no filter may leave them out."
+        return Refused(f"No file in {self.title} matches {self._what_is_wanted}, so nothing was done.", advice)
+
+    @property
+    def _what_is_wanted(self) -> str:
+        parts = [shown(" or ".join(self.includes))] if self.includes else []
+        if self.list_file:
+            parts.append(f"the list {shown(self.list_file)}")
+        elif self.listed:
+            parts.append(f"a list of {counted(len(self.listed), 'path')}")
+        return " and ".join(parts)
+
+    def as_typed(self) -> "Request":
+        """Returns the request with its wildcards back in place, so that a new job finds what matches by then."""
+        if not self.typed_sources:
+            return self
+        return dataclasses.replace(
+            self, sources=self.typed_sources, typed_sources=(), has_wildcards=True, links_settled=False
+        )
+
+    def with_folders_if_names_clash(self) -> "Request":
+        """If several absolute sources have one name, returns a request that keeps the folders around them."""
+        if len(set(map(paths.basename, self.sources))) == len(self.sources):
+            return self
+        folder, listed = below_one_folder(self.sources)
+        return dataclasses.replace(self, sources=(folder,), listed=listed) if paths.basename(folder) else self
 
     @property
     def has_nested_sources(self) -> bool:
@@ -167,7 +216,9 @@ class Request:
     @property
     def remarks(self) -> str:
         filters = f", with the filter {shown(' and '.join(self.filter_sets))}" if self.filter_sets else ""
-        return f"{filters}, deleting extras" if self.delete_extras else filters
+        only = f", only what matches {self._what_is_wanted}" if self._what_is_wanted else ""
+        deleting = ", deleting extras" if self.delete_extras else ""
+        return f"{only}{filters}{deleting}"
 
     @property
     def stops(self) -> list[str]:

@@ -4,11 +4,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hpcferry.model.errors import BadInput
+from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.direct import MOST_LOGINS, Way
+from hpcferry.model.jobs.file_lists import checked_paths
 from hpcferry.model.jobs.filters import LIMITS, Rules
 from hpcferry.model.jobs.pace import Pace, parse_rate
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
@@ -20,9 +23,9 @@ from hpcferry.model.units.schedules import Schedule
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
     **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", "max_delete", *LIMITS), str),
-    **dict.fromkeys(("logins", "via"), str),
-    **dict.fromkeys(("sources", "exclude", "filters"), list),
-    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place"), bool),
+    **dict.fromkeys(("logins", "via", "files_from"), str),
+    **dict.fromkeys(("sources", "exclude", "filters", "include", "files"), list),
+    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place", "literal"), bool),
 }
 
 
@@ -39,11 +42,15 @@ class SavedJob:
 
     def settings(self) -> dict[str, object]:
         """Returns the settings that differ from their defaults, in the form that the file stores."""
-        request = self.request
+        request = self.request.as_typed()
         links = {followed.real: followed.link + b"/" for followed in request.followed_links}
         given = {
             "action": request.action.value,
             "sources": [typed_place(Location(request.source_site, links.get(path, path))) for path in request.sources],
+            "literal": not request.has_wildcards and any(map(paths.has_wildcards, request.sources)),
+            "include": list(request.includes),
+            "files_from": request.list_file,
+            "files": [] if request.list_file else [_typed_in_list(path) for path in request.listed],
             "destination": typed_place(request.destination),
             "as": typed_place(Location(None, request.target_name)),
             "schedule": self.schedule,
@@ -74,6 +81,24 @@ def typed_place(place: Location) -> str:
         return (f"{place.site}:" if place.site else "") + place.path.decode()
     except UnicodeDecodeError:
         raise BadInput(f"{place} cannot be saved, since its name is not UTF-8.", "Use the folder above it.") from None
+
+
+def _typed_in_list(path: bytes) -> str:
+    """Returns a listed path as text. Slashes protect spaces at its ends, which reading the file would remove."""
+    text = typed_place(Location(None, path))
+    return text if text == text.strip() else f"./{text}/"
+
+
+def _listed_in(given: dict[str, Any], source: bytes) -> tuple[bytes, ...]:
+    """Checks the settings that narrow a job, and returns the paths in "files"."""
+    for key in ("include", "files", "files_from"):
+        if key in given and not given[key]:
+            raise BadInput(f"“{key}” is empty.", "Fill it in, or remove it to take all files.")
+    if "files" in given and "files_from" in given:
+        raise BadInput("It has both “files” and “files_from”.", "Remove one of them.")
+    if "files_from" in given and not os.path.isabs(os.path.expanduser(given["files_from"])):
+        raise BadInput("“files_from” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+    return checked_paths(map(str.encode, given["files"]), "“files”", source) if "files" in given else ()
 
 
 def saved_job_from(name: str, table: object) -> SavedJob:
@@ -119,7 +144,12 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         via=str(SiteName.parse(given["via"])) if given.get("via") else "",
         allow_empty_source=given.get("allow_empty_source", False),
         max_delete=int(max_delete) if max_delete else None,
+        includes=given.get("include", ()),
+        listed=_listed_in(given, sources[0].path),
+        list_file=given.get("files_from", ""),
+        has_wildcards=not given.get("literal") and any(paths.has_wildcards(source.path) for source in sources),
     )
+    request.require_one_source_for_list()
     request.filter(0)  # raises BadInput if a rule is invalid
     if schedule := given.get("schedule", ""):
         Schedule.parse(schedule)

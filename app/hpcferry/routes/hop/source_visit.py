@@ -40,11 +40,12 @@ class SourceVisit:
         job, log = self._job, self._log
         await self._steps.resolve(source=endpoint)
         source = self._steps.source_at(endpoint)
-        named = await source.folders.find_named()
+        named = await source.find_named(selection)
         log.record.marked = job.request.is_move
         await log.save()
         self._tally.begin_pass(*await job.log.outcomes.moved_so_far())
-        await SourceSurvey(source, job, log, Scope.of(job, selection), self._tally).run(named)
+        scope = Scope.of(job, selection, source.without_match)
+        await SourceSurvey(source, job, log, scope, self._tally).run(named)
         self._tally.scanning = False
         log.record.scanned = True
         await log.save()

@@ -87,7 +87,7 @@ class SourceSurvey:
         """Returns whether the job includes the entry. If a rule excludes it, this records that outcome."""
         if not self._scope.concerns(folder, entry):
             return False
-        if rule := self._scope.rule_against(below_named, entry):
+        if rule := self._scope.rule_at(folder, below_named, entry):
             self._tally.left_out(paths.join(folder, entry.name), entry, rule)
         return not rule
 

@@ -1,0 +1,179 @@
+"""The dialog "Copy with options", which previews the files that the chosen options take."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QVBoxLayout,
+    QWidget,
+)
+
+from hpcferry.gui import look
+from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.routine.filters import FilterChooser
+from hpcferry.gui.tools.search import Results
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, bold, row, text_button
+from hpcferry.model.errors import FerryError
+from hpcferry.model.files.search import Totals
+from hpcferry.model.jobs.conflicts import OnConflict
+from hpcferry.model.jobs.filters import patterns_in
+from hpcferry.model.jobs.request import Request, Route, Verify
+from hpcferry.model.text import counted, size_text
+
+_TYPING_MILLISECONDS = 400  # the preview waits this long after a change, so that it does not start for each letter
+_CONFLICTS = {
+    "Ask me": OnConflict.ASK,
+    "Skip the file": OnConflict.SKIP,
+    "Replace": OnConflict.OVERWRITE,
+    "Replace if newer": OnConflict.NEWER,
+    "Keep both": OnConflict.RENAME,
+}
+_ROUTES = {"Automatic": Route.AUTO, "Through this computer": Route.STREAM}
+_ROUTES_BETWEEN_SITES = _ROUTES | {"In loads, one network at a time": Route.HOP, "Directly": Route.DIRECT}
+_CHECKS = {"By checksum": Verify.CHECKSUM, "By size only": Verify.SIZE}
+
+
+def _choice(choices: Mapping[str, object]) -> QComboBox:
+    box = QComboBox()
+    box.addItems(list(choices))
+    return box
+
+
+def _pattern_box(placeholder: str) -> QPlainTextEdit:
+    box = QPlainTextEdit(placeholderText=placeholder, tabChangesFocus=True)
+    box.setFixedHeight(3 * box.fontMetrics().lineSpacing() + 14)
+    return box
+
+
+def _summary(totals: Totals) -> str:
+    if not totals.files:
+        return "No file matches."
+    return f"{counted(totals.files, 'file')}, {size_text(totals.size)}."
+
+
+class CopyOptionsDialog(QDialog):
+    """`request` is the plain copy that the options are added to."""
+
+    def __init__(self, parent: QWidget, bridge: Bridge, request: Request) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Copy with options")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(980, 500)
+        self._bridge = bridge
+        self._plain = request
+        self.only = _pattern_box("All files. Or one pattern a line, such as *.nc")
+        self.leave_out = _pattern_box("Nothing. Or one pattern a line, such as *.tmp")
+        self.list_file = QLineEdit(placeholderText="A file with one path a line")
+        self.filter = FilterChooser(bridge, request.filter_sets)
+        self.filter.setMaximumWidth(self.maximumWidth())
+        self.filter.setToolTip("To make a filter: Tools > Filters")
+        self.conflicts = _choice(_CONFLICTS)
+        is_between_sites = request.source_site and request.destination.site not in (None, request.source_site)
+        self.route = _choice(_ROUTES_BETWEEN_SITES if is_between_sites else _ROUTES)
+        self.verify = _choice(_CHECKS)
+        self.results = Results(bridge, "")
+        self.messages = MessageBar()
+        self.copy_button = text_button("&Copy", self._copy)
+        self._timer = QTimer(self, singleShot=True, interval=_TYPING_MILLISECONDS)
+        self._timer.timeout.connect(self._preview)
+        self._lay_out()
+        for changed in (
+            self.only.textChanged,
+            self.leave_out.textChanged,
+            self.list_file.textChanged,
+            self.filter.currentIndexChanged,
+        ):
+            changed.connect(self._choice_changed)
+        self.only.setFocus()
+        self._preview()
+
+    def _form(self) -> QFormLayout:
+        form = QFormLayout()
+        form.addRow("&Only these files", self.only)
+        form.addRow("&Leave out", self.leave_out)
+        if len(self._plain.sources) == 1:
+            label = QLabel("Only from a l&ist")
+            label.setBuddy(self.list_file)
+            form.addRow(label, row(self.list_file, text_button("C&hoose…", self._choose_list), grow=self.list_file))
+        form.addRow("&Filter", self.filter)
+        form.addRow("If a &name is taken", self.conflicts)
+        form.addRow("&Route", self.route)
+        form.addRow("&Verify", self.verify)
+        return form
+
+    def _lay_out(self) -> None:
+        plain = self._plain
+        heading = ElidedLabel(f"Copy {plain.title} to {plain.destination}", cut=Qt.TextElideMode.ElideMiddle)
+        heading.setFont(bold(self.font(), 1.15))
+        preview = QVBoxLayout()
+        preview.addWidget(HintLabel("These files will go, unless they are there already."))
+        preview.addWidget(self.results, 1)
+        sides = QHBoxLayout()
+        sides.setSpacing(20)
+        sides.addLayout(self._form(), 4)
+        sides.addLayout(preview, 5)
+        buttons = row(self.copy_button, text_button("Cancel", self.reject))
+        buttons.insertStretch(0)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(20, 16, 20, 16)
+        column.setSpacing(12)
+        column.addWidget(heading)
+        column.addLayout(sides, 1)
+        column.addWidget(self.messages)
+        column.addLayout(buttons)
+        self.copy_button.setDefault(True)
+
+    def _choose_list(self) -> None:
+        chooser = QFileDialog(self, "Choose a list of files")
+        chooser.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        chooser.setFileMode(QFileDialog.FileMode.ExistingFile)
+        chooser.fileSelected.connect(self.list_file.setText)
+        chooser.open()
+
+    def _request(self) -> Request:
+        route = _ROUTES_BETWEEN_SITES[self.route.currentText()]
+        return dataclasses.replace(
+            self._plain,
+            includes=patterns_in(self.only.toPlainText()),
+            excludes=patterns_in(self.leave_out.toPlainText()),
+            list_file=self.list_file.text().strip().strip('"'),
+            filter_sets=self.filter.names,
+            on_conflict=_CONFLICTS[self.conflicts.currentText()],
+            route=route,
+            offer_route=route is Route.AUTO,
+            verify=_CHECKS[self.verify.currentText()],
+        )
+
+    def _choice_changed(self) -> None:
+        self.messages.hide()
+        self.results.clear("Looking…", look.muted)
+        self._timer.start()
+
+    def _preview(self) -> None:
+        self.results.search(lambda tell: self._bridge.engine.preview(self._request(), tell), _summary)
+
+    def _copy(self) -> None:
+        def refused(error: FerryError) -> None:
+            self.copy_button.setEnabled(True)
+            self.messages.show_error(error)
+
+        def started(_: int) -> None:
+            self._bridge.job_started.emit()
+            self.accept()
+
+        self.copy_button.setEnabled(False)
+        self._bridge.when(self._bridge.engine.submit(self._request()), started, refused, owner=self)
+
+    def done(self, result: int) -> None:
+        self._timer.stop()
+        super().done(result)
