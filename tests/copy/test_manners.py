@@ -75,7 +75,7 @@ class TestAServerWhoseRenameReplaces:
     def test_renaming_in_the_window_replaces_nothing(self, ferry, b):
         write(b.root / "one", b"1")
         write(b.root / "two", b"2")
-        assert "taken" in str(ferry.engine.rename(Location.parse(b.at()), b"one", b"two").exception())
+        assert "taken" in str(ferry.engine.changes.rename(Location.parse(b.at()), b"one", b"two").exception())
         assert contents(b.root) == [b"1", b"2"]
 
 

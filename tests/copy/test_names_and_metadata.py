@@ -27,9 +27,9 @@ def test_a_name_that_is_not_utf8_can_be_listed_copied_renamed_and_deleted(ferry,
     ferry.copy(a.at(os.fsdecode(LATIN)), b.at())
     assert os.listdir(bytes(b.root)) == [LATIN]
     folder = ferry.list(b.at()).location
-    ferry.engine.rename(folder, LATIN, b"\xff").result()
+    ferry.engine.changes.rename(folder, LATIN, b"\xff").result()
     assert os.listdir(bytes(b.root)) == [b"\xff"]
-    ferry.engine.delete(folder, [b"\xff"]).result()
+    ferry.engine.changes.delete_permanently(folder, [b"\xff"]).result()
     assert names(b.root) == []
 
 

@@ -189,7 +189,7 @@ def test_on_macos_a_copy_is_flushed_in_full_before_its_source_goes(ferry, tmp_pa
 def test_the_window_renames_nothing_onto_a_taken_name(ferry, a):
     write(a.root / "one", b"1")
     write(a.root / "two", b"2")
-    assert "taken" in str(ferry.engine.rename(Location.parse(a.at()), b"one", b"two").exception())
+    assert "taken" in str(ferry.engine.changes.rename(Location.parse(a.at()), b"one", b"two").exception())
     assert (a.root / "two").read_bytes() == b"2"
 
 

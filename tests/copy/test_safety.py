@@ -175,7 +175,7 @@ def test_deleting_or_moving_never_follows_a_link(ferry, a, b, how, what):
         assert ferry.move(a.at(what), b.at()).status.state is JobState.DONE
     else:
         folder = ferry.list(a.at(os.path.dirname(what))).location
-        ferry.engine.delete(folder, [os.path.basename(what).encode()]).result()
+        ferry.engine.changes.delete_permanently(folder, [os.path.basename(what).encode()]).result()
     assert not os.path.lexists(a.root / what)
     assert snapshot(a.root / "keep") == before
 

@@ -102,11 +102,11 @@ def test_new_folder_rename_and_delete_at_a_site(open_window, a, b):
     user.press("F2")
     user.enter("final")
     user.until(lambda: rows(user.left) == ["final", "taken"])
-    user.press("F8")
+    user.press("Shift+Del")
     assert "cannot be undone" in words(user.dialog())
     user.press("Return")  # the default button is Cancel
     assert names(a.root) == ["final", "taken"]
-    user.press("Del")
+    user.press("Shift+Del")
     user.click("Delete")
     user.until(lambda: rows(user.left) == ["taken"])
     assert names(a.root) == ["taken"]

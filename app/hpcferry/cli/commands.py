@@ -12,6 +12,8 @@ from pathlib import Path
 import click
 
 from hpcferry.cli import (
+    change_commands,
+    desktop_commands,
     exit_status,
     file_commands,
     job_commands,
@@ -94,6 +96,8 @@ for _command in (
     *login_commands.ALL,
     *job_commands.ALL,
     *file_commands.ALL,
+    *change_commands.ALL,
+    *desktop_commands.ALL,
     *pace_commands.ALL,
     *routine_commands.ALL,
     *migration_commands.ALL,

@@ -1,4 +1,4 @@
-"""The commands for single files and folders: pipes, find, du, mkdir, chmod and edit."""
+"""The commands for single files and folders: pipes, find, du, chmod and edit."""
 
 import os
 import subprocess
@@ -12,8 +12,7 @@ from hpcferry.cli import json_report
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
-from hpcferry.model.errors import BadInput, FileError, Refused
-from hpcferry.model.files import paths
+from hpcferry.model.errors import FileError, Refused
 from hpcferry.model.files.entries import Kind, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
@@ -135,7 +134,7 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
                     totals = driver.wait(driver.engine.files.measure(listing.location.child(entry.name)))
             except FileError:
                 totals = Totals(unreadable=1)
-            whole = Totals(whole.files + totals.files, whole.size + totals.size, whole.unreadable + totals.unreadable)
+            whole.add(totals)
             if as_json:
                 json_report.emit("size", **json_report.path_fields("name", entry.name), **vars(totals))
             else:
@@ -144,24 +143,6 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
     if not as_json:
         print(f"{size_text(whole.size)} in {counted(whole.files, 'file')}.")
     return status_for(whole)
-
-
-@click.command(epilog="Example: hpcferry mkdir store:/my-bucket")
-@click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
-@click.pass_obj
-def mkdir(program: Program, locations: tuple[str, ...]) -> None:
-    """Make a folder, or a bucket at the top of a store.
-
-    The folder above it must exist.
-    """
-    places = list(map(Location.parse, locations))
-    with program.driver() as driver:
-        for place in places:
-            above, name = paths.split(place.path.rstrip(b"/"))
-            if name in (b"", b"~"):
-                raise BadInput(f"{place} names no new folder.", "Add the name of the folder to the end.")
-            folder = driver.wait(driver.engine.resolve(Location(place.site, above)))
-            driver.wait(driver.engine.make_folder(folder, name))
 
 
 @click.command(epilog="Example: hpcferry chmod -R g+rX,o= fau:/lustre/run42")
@@ -212,4 +193,4 @@ def edit(program: Program, location: str) -> None:
         say("Nothing has changed.")
 
 
-ALL = (cat, put, find, du, mkdir, chmod, edit)
+ALL = (cat, put, find, du, chmod, edit)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,12 @@ from hpcferry.config.site_book import SiteBook
 from hpcferry.config.site_secrets import remove_with_secret, save_with_secret
 from hpcferry.config.vault import Vault
 from hpcferry.copy.budget import Budget
-from hpcferry.copy.gate.delete_named import remove_trees
-from hpcferry.copy.gate.replacing import rename_to_free_name
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.endpoints.wildcards import matches_of
 from hpcferry.engine.agent_service import AgentService
+from hpcferry.engine.changes import Changes
+from hpcferry.engine.desktop import Desktop
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.importing import ImportCommands
@@ -43,7 +43,7 @@ from hpcferry.journal.jobs import Journal
 from hpcferry.journal.outcome_log import OutcomeLog
 from hpcferry.migration.centers import Centers
 from hpcferry.model.agent import AgentKey, AgentRecord, IssuedKey
-from hpcferry.model.errors import BadInput, FerryError, Unsupported
+from hpcferry.model.errors import FerryError
 from hpcferry.model.events import Emit, Event, JobChanged, Listing, Notice, RunEnded, SiteChanged, SiteState
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
@@ -59,7 +59,6 @@ from hpcferry.model.sites.checks import Finding
 from hpcferry.model.sites.logins import SharedLogin
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.ssh import NewKey, Transport
-from hpcferry.model.text import shown
 from hpcferry.routes.hop.cache import cache_folder
 from hpcferry.routes.hop.cache.loads import Cache
 from hpcferry.routes.hop.vpn_switching import HoppingJobs
@@ -132,6 +131,8 @@ class Engine:
         self._blocking = self._loop.blocking
         self._edits = Edits(home, self._questions, self._emit)
         self.files = Files(self._loop, self._sites, budget, self._ssh_config, self._edits)
+        self.changes = Changes(self._loop, self._sites, self._ssh_config, home, self._emit)
+        self.desktop = Desktop(self._loop, self._sites, self._ssh_config, home, self.files.reconnecting)
         centers = Centers(self._sites, presets, budget, self._emit, self._book, database, self._ssh_config)
         self.migration = MigrationCommands(self._loop, home, centers, self._journal.database, self._scheduler)
         runs = SavedRuns(SavedJobs(home), self._history, self._scheduler, self._emit)
@@ -272,45 +273,11 @@ class Engine:
 
         return self._command(work)
 
-    def make_folder(self, folder: Location, name: bytes) -> Future[None]:
-        async def work() -> None:
-            endpoint = await self._endpoint(folder)
-            path = _new_path(endpoint, folder, name)
-            if not endpoint.folders:
-                raise Unsupported(path, f"{endpoint.label} cannot keep an empty folder.")
-            await endpoint.folders.make_folder(path)
-
-        return self._command(work)
-
     def resolve(self, location: Location) -> Future[Location]:
         """Returns the location with its absolute path. Raises `NotFound` if nothing is there."""
 
         async def work() -> Location:
             return Location(location.site, await (await self._endpoint(location)).resolve(location.path))
-
-        return self._command(work)
-
-    def rename(self, folder: Location, old: bytes, new: bytes) -> Future[None]:
-        async def work() -> None:
-            endpoint = await self._endpoint(folder)
-            await rename_to_free_name(endpoint, folder.child(old).path, _new_path(endpoint, folder, new))
-
-        return self._command(work)
-
-    def delete(self, folder: Location, names: Sequence[bytes]) -> Future[None]:
-        """Moves the entries to the trash if the site has one, as this computer does.
-
-        Otherwise deletes them for good.
-        """
-
-        async def work() -> None:
-            endpoint = await self._endpoint(folder)
-            targets = [folder.child(name).path for name in names]
-            if endpoint.trash:
-                for target in targets:
-                    await endpoint.trash.move_to_trash(target)
-            else:
-                await remove_trees(endpoint, targets)
 
         return self._command(work)
 
@@ -474,11 +441,3 @@ class Engine:
                 task.cancel()
             await asyncio.wait(others)
         self._sites.close()
-
-
-def _new_path(endpoint: Endpoint, folder: Location, name: bytes) -> bytes:
-    if not paths.is_plain_name(name):
-        raise BadInput(f"“{shown(name)}” cannot be a name.", "Use one without a slash, other than “.” and “..”.")
-    if problem := endpoint.name_problem(name):
-        raise BadInput(problem, "Choose another name.")
-    return folder.child(name).path

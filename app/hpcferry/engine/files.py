@@ -66,7 +66,7 @@ class Files:
 
         return self._run_at(folder, work)
 
-    def _reconnecting(self, site: str | None) -> pipes.ReconnectingEndpoint:
+    def reconnecting(self, site: str | None) -> pipes.ReconnectingEndpoint:
         address = None
 
         async def connect(again: bool) -> Endpoint:
@@ -77,13 +77,13 @@ class Files:
         return pipes.ReconnectingEndpoint(connect, self._budget)
 
     def read_to_stream(self, file: Location, write: Callable[[bytes], object], tail: int | None) -> Future[Entry]:
-        return self._loop.command(lambda: pipes.read_to_stream(self._reconnecting(file.site), file.path, write, tail))
+        return self._loop.command(lambda: pipes.read_to_stream(self.reconnecting(file.site), file.path, write, tail))
 
     def put(
         self, file: Location, read: Callable[[int], bytes], change: ModeChange | None, *, overwrite: bool
     ) -> Future[Entry]:
         return self._loop.command(
-            lambda: pipes.put(self._reconnecting(file.site), file.path, read, change, overwrite=overwrite)
+            lambda: pipes.put(self.reconnecting(file.site), file.path, read, change, overwrite=overwrite)
         )
 
     def begin_edit(self, file: Location, *, watch: bool) -> Future[Path]:
@@ -98,7 +98,7 @@ class Files:
 
         if not file.site:
             return self._run_at(file, local_path)
-        return self._loop.command(lambda: self._edits.begin(file, self._reconnecting(file.site), watch=watch))
+        return self._loop.command(lambda: self._edits.begin(file, self.reconnecting(file.site), watch=watch))
 
     def keep_edit(self, copy: Path) -> Future[None]:
         """Keeps the local copy of an edited file, so that it still exists after the program quits."""

@@ -31,7 +31,7 @@ _ALWAYS = (
 )
 
 
-def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Command, bool]:
+def available(pane: Pane, there: Location | None, sites: KnownSites, *, can_undo: bool) -> dict[Command, bool]:
     """Returns for each command whether it can be used in `pane` now. `there` is the folder in the other pane."""
     general = dict.fromkeys(_ALWAYS, True) | {Command.SPEED_TEST: bool(sites.names)}
     if not pane.isVisibleTo(pane.window()):
@@ -45,6 +45,8 @@ def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Com
     between_ssh_sites = between_centers and all(
         ssh_site(name, sites.saved) for name in (pane.site, there.site if there else None)
     )
+    is_at_ssh_site = bool(here and here.site and ssh_site(here.site, sites.saved))
+    is_local = bool(here and not here.site)
     return {
         **dict.fromkeys(Command, here is not None),
         **general,
@@ -52,7 +54,7 @@ def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Com
         **dict.fromkeys((Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
         **dict.fromkeys((Command.COPY_BY_THIRD_SITE, Command.MOVE_BY_THIRD_SITE), can_send and between_ssh_sites),
-        **dict.fromkeys((Command.VIEW, Command.EDIT), chosen_file(pane) is not None),
+        **dict.fromkeys((Command.OPEN, Command.VIEW, Command.EDIT), chosen_file(pane) is not None),
         **dict.fromkeys((Command.NEW_FOLDER, Command.FIND, Command.SIZES), online),
         **dict.fromkeys((Command.CLOSE_TAB, Command.NEXT_TAB, Command.PREVIOUS_TAB), pane.tabs.count() > 1),
         Command.COMPARE: bool(
@@ -60,7 +62,14 @@ def available(pane: Pane, there: Location | None, sites: KnownSites) -> dict[Com
         ),
         Command.PERMISSIONS: online and has_permissions,
         Command.RENAME: online and bool(files and len(files.paths) == 1) and not pane.shows_buckets,
-        Command.DELETE: online and bool(files),
+        **dict.fromkeys((Command.DELETE, Command.DELETE_PERMANENTLY), online and bool(files)),
+        **dict.fromkeys((Command.CUT, Command.COPY_TO_CLIPBOARD), bool(files)),
+        Command.UNDO: can_undo,
+        Command.TRASH: online and is_at_ssh_site,
+        Command.DOWNLOAD: bool(files and files.site),
+        Command.FILE_MANAGER: is_local,
+        Command.TERMINAL: is_local or is_at_ssh_site,
+        Command.FORWARD: bool(pane.navigator.ahead),
         Command.BACK: bool(pane.navigator.history),
         Command.BOOKMARKS: bool(here and here.site),
         Command.TEST: bool(pane.site),

@@ -12,6 +12,7 @@ class _Entry:
     icon: str = ""  # a command with an icon also appears on the toolbar
     hint: str = ""
     starts_group: bool = False
+    only_in_pane: bool = False  # elsewhere, its keys keep their usual meaning for text
 
 
 class Command(enum.Enum):
@@ -28,15 +29,24 @@ class Command(enum.Enum):
     MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly…", ("Shift+F6",))
     COPY_BY_THIRD_SITE = _Entry("&File", "Copy by way of a &third site…")
     MOVE_BY_THIRD_SITE = _Entry("&File", "Move by &way of a third site…")
-    VIEW = _Entry("&File", "V&iew", ("F3",), starts_group=True)
+    DOWNLOAD = _Entry("&File", "Down&load to…")
+    OPEN = _Entry("&File", "Open with the s&ystem's program", ("Shift+F3",), starts_group=True)
+    VIEW = _Entry("&File", "V&iew", ("F3",))
     EDIT = _Entry("&File", "&Edit", ("F4",))
     PERMISSIONS = _Entry("&File", "&Permissions…", ("Alt+Return",))
-    COPY_PATH = _Entry("&File", "Copy p&ath", ("Ctrl+Shift+C",))
+    FILE_MANAGER = _Entry("&File", "Show in &file manager")
+    TERMINAL = _Entry("&File", "Open terminal &here", ("Shift+F4",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
+    DELETE_PERMANENTLY = _Entry("&File", "Delete perm&anently", ("Shift+Del", "Shift+F8"))
     SETTINGS = _Entry("&File", "&Settings…", ("Ctrl+,",), starts_group=True)
     QUIT = _Entry("&File", "&Quit", ("Ctrl+Q",))
+    UNDO = _Entry("&Edit", "&Undo", ("Ctrl+Z",))
+    CUT = _Entry("&Edit", "Cu&t", ("Ctrl+X",), starts_group=True, only_in_pane=True)
+    COPY_TO_CLIPBOARD = _Entry("&Edit", "&Copy to the clipboard", ("Ctrl+C",), only_in_pane=True)
+    PASTE = _Entry("&Edit", "&Paste", ("Ctrl+V",), only_in_pane=True)
+    COPY_PATH = _Entry("&Edit", "Copy p&ath", ("Ctrl+Shift+C",), starts_group=True)
     REFRESH = _Entry("&View", "Re&fresh", ("Ctrl+R",))
     FILTER = _Entry("&View", "F&ilter", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
@@ -47,10 +57,12 @@ class Command(enum.Enum):
     NEXT_TAB = _Entry("&View", "Ne&xt tab", ("Ctrl+PgDown",))
     PREVIOUS_TAB = _Entry("&View", "&Previous tab", ("Ctrl+PgUp",))
     BACK = _Entry("&Go", "&Back", ("Alt+Left", "Ctrl+["))
+    FORWARD = _Entry("&Go", "&Forward", ("Alt+Right", "Ctrl+]"))
     UP = _Entry("&Go", "&Up", ("Backspace", "Alt+Up"))
     HOME = _Entry("&Go", "&Home folder", ("Alt+Home", "Ctrl+Shift+H"))
     PATH = _Entry("&Go", "Type a &path", ("Ctrl+L",), starts_group=True)
     BOOKMARKS = _Entry("&Go", "Book&marks", ("Ctrl+B",))
+    TRASH = _Entry("&Go", "&Trash of this site…", starts_group=True)
     COMPARE = _Entry(
         "&Tools",
         "&Compare…",

@@ -1,36 +1,37 @@
-"""Copies, moves, renames and deletes files and makes folders: asks the user where needed, then calls the engine."""
+"""Copies, moves, pastes and renames files and makes folders: asks the user where needed, then calls the engine."""
 
 import dataclasses
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
 
 from PySide6.QtWidgets import QLineEdit
 
-from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.dialogs.direct import third_site_dialog
+from hpcferry.gui.panes.clipboard import FileClipboard
 from hpcferry.gui.panes.dragged_files import DraggedFiles
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
-from hpcferry.gui.widgets import HintLabel, breakable
+from hpcferry.gui.tools.opening import ask_where_to_download
+from hpcferry.gui.undo import UndoSteps, rename_step
+from hpcferry.gui.widgets import HintLabel
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Kind, Unreadable
 from hpcferry.model.files.locations import Location, site_label
+from hpcferry.model.files.trash import Renamed
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.sites.s3 import BUCKET_NAME_ADVICE
-from hpcferry.model.sites.site import Site
-from hpcferry.model.sites.webdav import WebDavSite
-from hpcferry.model.text import as_edited, counted, items_text, shown
+from hpcferry.model.text import as_edited, items_text, shown
 
 
 class FileActions:
-    def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane], filters: FilterChooser) -> None:
+    def __init__(self, bridge: Bridge, panes: tuple[Pane, Pane], filters: FilterChooser, undo: UndoSteps) -> None:
         self._bridge = bridge
         self._engine = bridge.engine
         self._panes = panes
         self._filters = filters
+        self._undo = undo
+        self.clipboard = FileClipboard()
 
     def submit(self, request: Request) -> None:
         request = dataclasses.replace(request, filter_sets=self._filters.names)
@@ -44,6 +45,8 @@ class FileActions:
                 action, files.site, files.paths, folder, route=route, via=via
             ).with_folders_if_names_clash()
             self.submit(dataclasses.replace(request, offer_update=True, offer_route=True))
+            if self.clipboard.contents() == (Action.MOVE, files) and action is Action.MOVE:
+                self.clipboard.release()  # what was cut can be pasted only once
 
         if action is Action.COPY:
             start()
@@ -63,11 +66,36 @@ class FileActions:
         dialog = third_site_dialog(self._panes[0].window(), heading, third_sites)
         dialog.ask(lambda via: self.transfer(action, files, folder, Route.DIRECT, str(via)))
 
+    def download(self, files: DraggedFiles) -> None:
+        ask_where_to_download(self._panes[0].window(), files, lambda folder: self.transfer(Action.COPY, files, folder))
+
+    def put_on_clipboard(self, pane: Pane, action: Action) -> None:
+        if files := pane.table.dragged_files:
+            self.clipboard.put(action, files)
+            what = items_text([paths.basename(path) for path in files.paths])
+            pane.show_briefly(f"Paste in another folder to {action.value} {what}.")
+
+    def paste(self, pane: Pane) -> None:
+        if not (folder := pane.location):
+            return
+        if not (contents := self.clipboard.contents()):
+            pane.messages.show_warning("There are no files on the clipboard. Copy or cut some first.")
+        elif not contents[1].can_go_to(folder):
+            pane.messages.show_warning(
+                "Files cannot be pasted where they are, or into themselves. Open another folder."
+            )
+        else:
+            pane.messages.hide()
+            self.transfer(*contents, folder)
+
     def new_folder(self, pane: Pane) -> None:
         def make(text: object) -> None:
             assert folder
+            pane.messages.hide()
             name = as_edited(str(text), b"")
-            self._track(self._engine.make_folder(folder, name), pane, folder, name)
+            work = self._engine.changes.make_folder(folder, name)
+            new = folder.child(name)
+            self._bridge.when(work, lambda _: self._refresh(new), self._on_failure(pane))
 
         if (folder := pane.location) and pane.shows_buckets:
             dialog = _name_dialog(
@@ -79,77 +107,31 @@ class FileActions:
             _name_dialog(pane, "New folder", f"New folder in {folder}", "folder-plus-outline", "", "Create").ask(make)
 
     def rename(self, pane: Pane) -> None:
-        if not (folder := pane.location) or len(selected := pane.table.selected) != 1 or _explains_unreadable(pane):
+        if not (folder := pane.location) or len(selected := pane.table.selected) != 1 or pane.explains_unreadable():
             return
         old = selected[0].name
 
         def apply(text: object) -> None:
             if (new := as_edited(str(text), old)) != old:
-                self._track(self._engine.rename(folder, old, new), pane, folder, new)
+                pane.messages.hide()
+                self._bridge.when(self._engine.changes.rename(folder, old, new), done, self._on_failure(pane))
+
+        def done(renamed: Renamed) -> None:
+            self._refresh(folder.child(renamed.new))
+            self._undo.add_and_offer(rename_step(renamed), pane, f"Renamed “{shown(old)}” to “{shown(renamed.new)}”.")
 
         _name_dialog(pane, "Rename", f"Rename “{shown(old)}”", "pencil-outline", shown(old), "Rename").ask(apply)
 
-    def delete(self, pane: Pane) -> None:
-        if not (folder := pane.location) or not (selected := pane.table.selected) or _explains_unreadable(pane):
-            return
-        names = [entry.name for entry in selected]
-        what = items_text(names)
-        if pane.shows_buckets:
-            buckets = f"the bucket {what}" if len(names) == 1 else counted(len(names), "bucket")
-            dialog = DecisionDialog(
-                pane, "Delete", f"Delete {buckets} from {folder.site}?", "delete-alert-outline", look.bad
-            )
-            dialog.say("A bucket goes with all that is in it. A store has no trash, so this cannot be undone.")
-        elif folder.site:
-            dialog = DecisionDialog(
-                pane, "Delete", f"Delete {what} from {folder.site}?", "delete-alert-outline", look.bad
-            )
-            has_folders = any(entry.kind is Kind.FOLDER for entry in selected)
-            contents = "Folders go with all that is in them. " if has_folders else ""
-            dialog.say(f"{contents}{_about_undoing(pane.saved_site)}")
-        else:
-            dialog = DecisionDialog(pane, "Delete", f"Move {what} to the trash?", "delete-outline")
-        if len(names) > 1:
-            dialog.say(breakable(", ".join(map(shown, names[:8]))) + (", …" if len(names) > 8 else ""))
-        dialog.add_choice("&Delete" if folder.site else "Move to &trash", lambda: True, default=not folder.site)
-        dialog.add_cancel(default=bool(folder.site))
-        dialog.ask(lambda _: self._track(self._engine.delete(folder, names), pane, folder, None, f"Deleting {what}…"))
+    def _refresh(self, select: Location | None) -> None:
+        for pane in self._panes:
+            pane.refresh_and_select(select)
 
-    def _track(self, work: Future[None], pane: Pane, folder: Location, select: bytes | None, doing: str = "") -> None:
-        """Shows the text `doing` in the pane until `work` ends. Then shows any error and refreshes both panes."""
+    def _on_failure(self, pane: Pane) -> Callable[[FerryError], None]:
+        def failed(error: FerryError) -> None:
+            pane.messages.show_error(error)
+            self._refresh(None)
 
-        def finish(error: FerryError | None) -> None:
-            pane.show_activity("")
-            if error:
-                pane.messages.show_error(error)
-            for each_pane in self._panes:
-                if each_pane is pane and pane.location == folder and not error:
-                    pane.navigator.refresh(select)
-                else:
-                    each_pane.navigator.auto_refresh()
-
-        pane.messages.hide()
-        pane.show_activity(doing)
-        self._bridge.when(work, finish, finish)
-
-
-def _about_undoing(site: Site | None) -> str:
-    if site and site.has_buckets:
-        return "A store has no trash, so this cannot be undone."
-    if isinstance(site, WebDavSite):
-        return "HPC Ferry cannot undo this. Only some servers, such as Nextcloud, have a trash of their own."
-    return "A center has no trash, so this cannot be undone."
-
-
-def _explains_unreadable(pane: Pane) -> bool:
-    """Says why a selected entry cannot be changed from here, and returns whether there is such an entry.
-
-    The name of an odd key is made up, so the store would answer that there is no such file.
-    """
-    unreadable = next((entry for entry in pane.table.selected if isinstance(entry, Unreadable)), None)
-    if unreadable:
-        pane.messages.show_warning(f"Nothing was changed. {unreadable.reason}")
-    return unreadable is not None
+        return failed
 
 
 def _name_dialog(pane: Pane, title: str, heading: str, icon: str, name: str, verb: str) -> DecisionDialog:

@@ -14,6 +14,7 @@ from hpcferry.model.events import (
     EditSaved,
     Event,
     FileFailed,
+    FilesChanged,
     NeedLogin,
     NeedNetwork,
     NeedRoom,
@@ -58,6 +59,8 @@ class LogView(QPlainTextEdit):
                 self._add(f"Job {job}: runs {direct.where}")
             case Deleted(job, path):
                 self._add(f"Job {job}: deleted {shown(path)}")
+            case FilesChanged(text):
+                self._add(text)
             case EditSaved(place):
                 self._add(f"Saved to {place}")
             case RunEnded(status):

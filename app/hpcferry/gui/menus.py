@@ -11,8 +11,10 @@ from hpcferry.gui.commands import Command
 
 _CONTEXT_MENU = (
     (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
-    (Command.VIEW, Command.EDIT, Command.PERMISSIONS, Command.SIZES, Command.COPY_PATH, Command.NEW_TAB),
-    (Command.NEW_FOLDER, Command.RENAME, Command.DELETE),
+    (Command.CUT, Command.COPY_TO_CLIPBOARD, Command.PASTE, Command.COPY_PATH),
+    (Command.OPEN, Command.VIEW, Command.EDIT, Command.DOWNLOAD, Command.FILE_MANAGER, Command.TERMINAL),
+    (Command.PERMISSIONS, Command.SIZES, Command.NEW_TAB),
+    (Command.NEW_FOLDER, Command.RENAME, Command.DELETE, Command.TRASH),
     (Command.REFRESH,),
 )
 
@@ -35,6 +37,8 @@ def add_commands(
         entry = command.value
         action = actions[command] = QAction(entry.text, window)
         action.setShortcuts([QKeySequence(key) for key in entry.keys])
+        if entry.only_in_pane:
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         action.setToolTip(f"{entry.hint or action.iconText()} ({key})")
         action.triggered.connect(lambda _=False, handler=handlers[command]: handler())

@@ -47,8 +47,8 @@ class MessageBar(QWidget):
     def show_warning(self, text: str, remedy: Remedy | None = None) -> None:
         self._show(text, "", remedy, "alert-outline", look.caution)
 
-    def show_success(self, text: str) -> None:
-        self._show(text, "", None, "check-circle-outline", look.good)
+    def show_success(self, text: str, remedy: Remedy | None = None) -> None:
+        self._show(text, "", remedy, "check-circle-outline", look.good)
 
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
         self._color = color

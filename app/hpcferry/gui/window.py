@@ -12,6 +12,7 @@ from hpcferry.gui.availability import available
 from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
+from hpcferry.gui.deleting import Deleting
 from hpcferry.gui.dialogs.compare import ask_how_to_compare
 from hpcferry.gui.dialogs.copy_options import CopyOptionsDialog
 from hpcferry.gui.dialogs.questions import QuestionDialogs
@@ -38,9 +39,11 @@ from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.tab_order import step_focus
 from hpcferry.gui.tools.editing import choose_editor
 from hpcferry.gui.tools.pane_tools import PaneTools
+from hpcferry.gui.tools.trash_dialog import TrashDialog
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.transfers.pace import ask_for_limit
-from hpcferry.gui.widgets import row, text_button
+from hpcferry.gui.undo import UndoSteps
+from hpcferry.gui.widgets import row, text_button, without_mnemonics
 from hpcferry.model.events import Detached, EditSaved, Event, RunEnded
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
@@ -85,7 +88,9 @@ class Window(QMainWindow):
         self.saved = SavedTab(bridge)
         self.history = HistoryTab(bridge)
         self.filter_chooser = FilterChooser(bridge)
-        self._files = FileActions(bridge, self.panes, self.filter_chooser)
+        self._undo = UndoSteps(bridge, self.panes)
+        self._files = FileActions(bridge, self.panes, self.filter_chooser, self._undo)
+        self._deleting = Deleting(bridge, self.panes, self._undo)
         self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
         QuestionDialogs(bridge, self, self.directory)
@@ -140,13 +145,23 @@ class Window(QMainWindow):
             Command.MOVE_DIRECTLY: lambda: self._send(Action.MOVE, Route.DIRECT),
             Command.COPY_BY_THIRD_SITE: lambda: self._send_by_third_site(Action.COPY),
             Command.MOVE_BY_THIRD_SITE: lambda: self._send_by_third_site(Action.MOVE),
+            Command.DOWNLOAD: self._download,
+            Command.OPEN: lambda: self._tools.open_with_system(self.active),
+            Command.FILE_MANAGER: lambda: self._tools.opening.show_in_file_manager(self.active),
+            Command.TERMINAL: lambda: self._tools.opening.open_terminal(self.active),
             Command.VIEW: lambda: self._tools.view(self.active),
             Command.EDIT: lambda: self._tools.edit(self.active),
             Command.PERMISSIONS: lambda: self._tools.permissions(self.active),
             Command.COPY_PATH: lambda: self._tools.copy_path(self.active),
             Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
             Command.RENAME: lambda: self._files.rename(self.active),
-            Command.DELETE: lambda: self._files.delete(self.active),
+            Command.DELETE: lambda: self._deleting.delete(self.active),
+            Command.DELETE_PERMANENTLY: lambda: self._deleting.delete(self.active, permanently=True),
+            Command.TRASH: self._show_trash,
+            Command.UNDO: lambda: self._undo.undo(self.active),
+            Command.CUT: lambda: self._files.put_on_clipboard(self.active, Action.MOVE),
+            Command.COPY_TO_CLIPBOARD: lambda: self._files.put_on_clipboard(self.active, Action.COPY),
+            Command.PASTE: lambda: self._files.paste(self.active),
             Command.SETTINGS: self._with_settings(
                 lambda now: SettingsDialog(self, self.bridge, now, self.commands, is_demo=bool(self.pretend_vpn)).show()
             ),
@@ -167,6 +182,7 @@ class Window(QMainWindow):
             Command.NEXT_TAB: lambda: self.active.tabs.step(1),
             Command.PREVIOUS_TAB: lambda: self.active.tabs.step(-1),
             Command.BACK: lambda: self.active.navigator.back(),
+            Command.FORWARD: lambda: self.active.navigator.forward(),
             Command.UP: lambda: self.active.navigator.up(),
             Command.HOME: lambda: self.active.open_path(HOME),
             Command.PATH: lambda: self.active.path_bar.edit(),
@@ -197,9 +213,13 @@ class Window(QMainWindow):
             pane.navigator.failed.connect(self.log.add_error)
             pane.connect_page.command_wanted.connect(lambda command: self.commands[command].trigger())
             pane.table.dropped.connect(self._files.transfer)
-            pane.file_opened.connect(lambda file, pane=pane: self._tools.view(pane, file))
+            pane.table.dropped_outside.connect(self._files.download)
+            pane.table.addActions([action for command, action in self.commands.items() if command.value.only_in_pane])
+            pane.file_opened.connect(lambda file, entry, pane=pane: self._tools.open_by_type(pane, file, entry))
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
             pane.table.menu_wanted.connect(self._context_menu.popup)
+        self._undo.changed.connect(self._enable_commands)
+        self.destroyed.connect(self._files.clipboard.release)
         self.jobs.changed.connect(self._count_jobs)
         self.jobs.route_offered.connect(self._show_route_offer)
         self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
@@ -214,6 +234,7 @@ class Window(QMainWindow):
         app = QApplication.instance()
         assert isinstance(app, QApplication)
         app.focusChanged.connect(self._focus_moved)
+        app.aboutToQuit.connect(self._files.clipboard.release)
         timer = QTimer(self)
         timer.timeout.connect(self._watch_arrivals)
         timer.start(1500)
@@ -233,7 +254,10 @@ class Window(QMainWindow):
 
     def _enable_commands(self) -> None:
         pane = self.active
-        enabled = available(pane, self.other.location, self.directory)
+        step = self._undo.next_step
+        title = self.fontMetrics().elidedText(step.title if step else "", Qt.TextElideMode.ElideMiddle, 320)
+        self.commands[Command.UNDO].setText(f"&Undo {without_mnemonics(title)}".strip())
+        enabled = available(pane, self.other.location, self.directory, can_undo=step is not None)
         for command, possible in enabled.items():
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
@@ -252,6 +276,21 @@ class Window(QMainWindow):
             self._files.transfer_by_third_site(
                 action, files, folder, self.directory.third_sites(files.site, folder.site)
             )
+
+    def _download(self) -> None:
+        if files := self.active.table.dragged_files:
+            self._files.download(files)
+
+    def _show_trash(self) -> None:
+        if folder := self.active.location:
+            dialog = TrashDialog(self, self.bridge, folder)
+            dialog.left_trash.connect(lambda items: self._undo.forget([item.place for item in items]))
+            dialog.left_trash.connect(lambda _: self._refresh_panes())
+            dialog.open()
+
+    def _refresh_panes(self) -> None:
+        for pane in self.panes:
+            pane.navigator.auto_refresh()
 
     def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:
         return lambda: self.bridge.when(self.bridge.engine.settings(), use)
@@ -317,8 +356,7 @@ class Window(QMainWindow):
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, RunEnded | EditSaved):
-            for pane in self.panes:
-                pane.navigator.auto_refresh()
+            self._refresh_panes()
         elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
             self.tabs.setCurrentWidget(self.jobs)
 

@@ -17,6 +17,7 @@ from hpcferry.migration.losses import Inventory
 from hpcferry.model.errors import FileError, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.trash import is_trash
 from hpcferry.model.migration.plan import Part
 from hpcferry.model.migration.survey import CACHES, HARMLESS_IN_SSH, KEY_STORES, Hint, LinkTarget, Node, Stamp, Survey
 from hpcferry.model.units.durations import DAY
@@ -100,14 +101,13 @@ class _Walk:
         survey = self._survey
         lineage = self._lineages.pop(relative)
         try:
-            entries = [
-                entry for entry in await self._endpoint.list_completely(folder) if not is_temporary_name(entry.name)
-            ]
+            listed = await self._endpoint.list_completely(folder)
         except FileError as error:
             if not relative:
                 raise
             self._note_unreadable(relative, error.reason)
             return []
+        entries = [entry for entry in listed if is_trash(entry) or not is_temporary_name(entry.name)]
         self._stamp(relative, entries)
         self.inventory.add_folder(relative, entries)
         names = {entry.name for entry in entries}
@@ -146,6 +146,8 @@ class _Walk:
             never[path] = "A pipe, socket or device, which holds no data."
         elif is_folder and entry.name in _SNAPSHOTS:
             never[path] = "The center's snapshots of the same files."
+        elif is_trash(entry):
+            never[path] = "The trash of HPC Ferry. Restore from it first what you want to keep."
         elif here in self._others:
             never[path] = "A storage area of its own."
         elif b".ssh" in folder and self._is_private(relative, entry):

@@ -67,6 +67,13 @@ class EditSaved:
 
 
 @dataclass(frozen=True)
+class FilesChanged:
+    """The user has made a folder, or has renamed, deleted or restored something. The text is for the log."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class FileFailed:
     job: int
     failure: Failure
@@ -198,6 +205,7 @@ Event = (
     | MigrationChanged
     | MigrationStep
     | EditSaved
+    | FilesChanged
     | NeedNetwork
     | NeedLogin
     | NeedRoom

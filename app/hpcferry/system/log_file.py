@@ -8,7 +8,17 @@ import re
 from pathlib import Path
 
 from hpcferry.model.errors import FerryError
-from hpcferry.model.events import AgentUsed, Event, NeedLogin, NeedNetwork, NeedRoom, Notice, RunEnded, SiteChanged
+from hpcferry.model.events import (
+    AgentUsed,
+    Event,
+    FilesChanged,
+    NeedLogin,
+    NeedNetwork,
+    NeedRoom,
+    Notice,
+    RunEnded,
+    SiteChanged,
+)
 from hpcferry.model.text import shown_lines
 
 MOST_BYTES = 1_000_000
@@ -50,6 +60,8 @@ class LogFile:
                 self.write(f"{site}: {state.value}")
             case Notice(job, message) | NeedRoom(job, message):
                 self.write(f"Job {job}: {message}" if job else message)
+            case FilesChanged(text):
+                self.write(text)
             case NeedLogin(job, error):
                 self.write(f"Job {job}: {error}")
             case NeedNetwork(job, site):

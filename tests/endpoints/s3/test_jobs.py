@@ -96,9 +96,9 @@ def test_a_copy_makes_no_bucket_but_the_user_can(ferry, bucket, run):
     new = f"{bucket.name}-new"
     assert "no such bucket" in str(ferry.copy(run, f"s3:/{new}/in").error)
     assert "Choose a bucket" in str(ferry.copy(run / "small", "s3:/").error)
-    ferry.engine.make_folder(Location("s3", b"/"), new.encode()).result()
+    ferry.engine.changes.make_folder(Location("s3", b"/"), new.encode()).result()
     assert ferry.copy(run, f"s3:/{new}/in").status.state is JobState.DONE
-    ferry.engine.delete(Location("s3", b"/"), [new.encode()]).result()
+    ferry.engine.changes.delete_permanently(Location("s3", b"/"), [new.encode()]).result()
     assert new.encode() not in [entry.name for entry in ferry.list("s3:/").entries]
 
 
@@ -126,9 +126,9 @@ def test_a_rename_keeps_the_metadata_and_refuses_a_full_folder(ferry, bucket, mo
     bucket.put("big", noise(7 * MIB), Metadata={"mtime": "1500000000.25", "project": "ocean"})
     bucket.put("folder/f")
     top = Location.parse(bucket.at().rstrip("/"))
-    ferry.engine.rename(top, b"big", "grand é".encode()).result()
+    ferry.engine.changes.rename(top, b"big", "grand é".encode()).result()
     with pytest.raises(FileError, match="move the contents"):
-        ferry.engine.rename(top, b"folder", b"other").result()
+        ferry.engine.changes.rename(top, b"folder", b"other").result()
     assert bucket.contents() == {"grand é": noise(7 * MIB), "folder/f": b"data"}
     assert bucket.metadata("grand é") == {"mtime": "1500000000.25", "project": "ocean"}
 

@@ -12,7 +12,7 @@ ON_EACH = pytest.mark.parametrize("kind", ["apache", "wsgidav", "rclone", "nextc
 
 
 def delete(ferry, name):
-    ferry.engine.delete(Location("dav", b"/"), [name]).result()
+    ferry.engine.changes.delete_permanently(Location("dav", b"/"), [name]).result()
 
 
 def changes(name):

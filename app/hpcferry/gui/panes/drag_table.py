@@ -1,9 +1,13 @@
 """Dragging from and dropping onto a pane's table."""
 
 import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
 
 from PySide6.QtCore import QMimeData, QPoint, QRectF, Qt, Signal
 from PySide6.QtGui import (
+    QCursor,
     QDrag,
     QDragEnterEvent,
     QDragLeaveEvent,
@@ -14,8 +18,10 @@ from PySide6.QtGui import (
     QPen,
     QPixmap,
 )
+from PySide6.QtWidgets import QApplication
 
 from hpcferry.gui import look
+from hpcferry.gui.panes.drag_out import FetchingMimeData, can_fetch_during_drag
 from hpcferry.gui.panes.dragged_files import DraggedFiles, DraggedFilesMimeData, dragged_files_of
 from hpcferry.gui.panes.file_table import FileTable
 from hpcferry.model.files.entries import Kind
@@ -29,9 +35,12 @@ _MOVE_KEY = Qt.KeyboardModifier.ControlModifier if sys.platform == "darwin" else
 
 class DragTable(FileTable):
     dropped = Signal(object, object, object)  # Action, DraggedFiles, Location
+    remote_drag_began = Signal()
+    dropped_outside = Signal(object)  # remote DraggedFiles that no other program could take
 
-    def __init__(self) -> None:
+    def __init__(self, fetch_copies: Callable[[str, Sequence[bytes]], Future[list[Path]]]) -> None:
         super().__init__()
+        self._fetch_copies = fetch_copies
         self.location: Location | None = None
         self._highlight: QRectF | None = None
         self.setDragDropMode(self.DragDropMode.DragDrop)
@@ -42,13 +51,32 @@ class DragTable(FileTable):
             return None
         return DraggedFiles(location.site, tuple(location.child(entry.name).path for entry in selected))
 
+    def drag_data(self) -> DraggedFilesMimeData | None:
+        if not (dragged := self.dragged_files):
+            return None
+        if (site := dragged.site) and can_fetch_during_drag(self.selected):
+            return FetchingMimeData(dragged, lambda: self._fetch_copies(site, dragged.paths))
+        return DraggedFilesMimeData(dragged)
+
     def startDrag(self, supportedActions: Qt.DropAction) -> None:
-        if dragged := self.dragged_files:
-            drag = QDrag(self)
-            drag.setMimeData(DraggedFilesMimeData(dragged))
-            drag.setPixmap(self._drag_label(items_text([entry.name for entry in self.selected])))
-            drag.setHotSpot(QPoint(-16, -10))
-            drag.exec(Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, Qt.DropAction.CopyAction)
+        if not (data := self.drag_data()):
+            return
+        drag = QDrag(self)
+        drag.setMimeData(data)
+        drag.setPixmap(self._drag_label(items_text([entry.name for entry in self.selected])))
+        drag.setHotSpot(QPoint(-16, -10))
+        if data.dragged_files.site:
+            self.remote_drag_began.emit()
+        action = drag.exec(Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, Qt.DropAction.CopyAction)
+        if not drag.target() and not QApplication.widgetAt(QCursor.pos()):
+            self.drag_ended_outside(data, was_accepted=action is not Qt.DropAction.IgnoreAction)
+
+    def drag_ended_outside(self, data: DraggedFilesMimeData, *, was_accepted: bool) -> None:
+        dragged = data.dragged_files
+        if was_accepted and isinstance(data, FetchingMimeData):
+            data.dropped(lambda: self.dropped_outside.emit(dragged))
+        elif dragged.site:
+            self.dropped_outside.emit(dragged)
 
     def _drag_label(self, text: str) -> QPixmap:
         metrics = self.fontMetrics()

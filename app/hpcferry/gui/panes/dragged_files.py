@@ -1,5 +1,6 @@
 """The files in a drag-and-drop operation. They are all at one site, and come from a pane or from the desktop."""
 
+import os
 import sys
 import urllib.parse
 from dataclasses import dataclass
@@ -14,6 +15,11 @@ from hpcferry.model.files.locations import Location
 class DraggedFiles:
     site: str | None
     paths: tuple[bytes, ...]
+
+    @property
+    def local_urls(self) -> list[QUrl]:
+        """The URLs of files that are on this computer."""
+        return list(map(_url, self.paths))
 
     def can_go_to(self, folder: Location) -> bool:
         """Returns False if a dragged item is already in `folder`, or if a folder would be dropped into itself."""
@@ -30,6 +36,8 @@ class DraggedFilesMimeData(QMimeData):
         super().__init__()
         self.dragged_files = dragged
         self.setData("application/x-hpcferry-selection", b"1")
+        if not dragged.site:
+            self.setUrls(dragged.local_urls)
 
 
 def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
@@ -37,6 +45,12 @@ def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
         return data.dragged_files
     urls = data.urls()
     return DraggedFiles(None, tuple(map(_path, urls))) if urls and all(url.isLocalFile() for url in urls) else None
+
+
+def _url(path: bytes) -> QUrl:
+    if sys.platform == "win32":
+        return QUrl.fromLocalFile(os.fsdecode(path))
+    return QUrl.fromEncoded(b"file://" + urllib.parse.quote_from_bytes(path).encode())
 
 
 def _path(url: QUrl) -> bytes:

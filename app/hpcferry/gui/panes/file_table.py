@@ -19,6 +19,8 @@ _GAP = 12
 class FileTable(QTableView):
     opened = Signal(object)  # an Entry
     left_by_tab = Signal()
+    back_wanted = Signal()
+    forward_wanted = Signal()
     menu_wanted = Signal(object)  # a point on the screen
 
     def __init__(self) -> None:
@@ -113,8 +115,19 @@ class FileTable(QTableView):
         return super().selectionCommand(index, event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._marking = False
-        super().mousePressEvent(event)
+        if event.button() is Qt.MouseButton.BackButton:
+            self.back_wanted.emit()
+        elif event.button() is Qt.MouseButton.ForwardButton:
+            self.forward_wanted.emit()
+        else:
+            self._marking = False
+            super().mousePressEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if event.button() in (Qt.MouseButton.BackButton, Qt.MouseButton.ForwardButton):
+            self.mousePressEvent(event)
+        else:
+            super().mouseDoubleClickEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self.menu_wanted.emit(event.globalPos())

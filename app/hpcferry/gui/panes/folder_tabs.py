@@ -1,4 +1,4 @@
-"""A pane's tabs. Each tab has its own folder and its own history for the Back button."""
+"""A pane's tabs. Each tab has its own folder and its own history for Back and Forward."""
 
 from dataclasses import dataclass, field
 
@@ -18,6 +18,7 @@ MAX_TABS = 30
 class _Tab:
     place: Location | None
     history: list[Location] = field(default_factory=list)
+    ahead: list[Location] = field(default_factory=list)
 
 
 class FolderTabs(QTabBar):
@@ -26,7 +27,7 @@ class FolderTabs(QTabBar):
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(autoHide=True, expanding=False, documentMode=True)
         self._navigator = navigator
-        self._tabs = [_Tab(None, navigator.history)]
+        self._tabs = [_Tab(None, navigator.history, navigator.ahead)]
         self._current = self._tabs[0]
         self.setAccessibleName("Tabs")
         self.setElideMode(Qt.TextElideMode.ElideMiddle)
@@ -75,7 +76,7 @@ class FolderTabs(QTabBar):
     def _tab_changed(self, index: int) -> None:
         if (tab := self._tabs[index]) is not self._current:
             self._current = tab
-            self._navigator.switch_tab(tab.place, tab.history)
+            self._navigator.switch_tab(tab.place, tab.history, tab.ahead)
 
     def saved(self) -> list[list[str | None] | None]:
         """Returns the site and path of each tab. The current tab is None, because the pane saves that folder."""

@@ -1,6 +1,7 @@
 """Opens folders for a pane, and tracks the current folder, the folder being opened, and the history."""
 
 import dataclasses
+import enum
 from concurrent.futures import Future
 
 from PySide6.QtCore import QObject, Signal
@@ -12,6 +13,14 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 
 HOME = b"~"
+
+
+class Way(enum.Enum):
+    """How a folder is reached. It decides where in the history the folder before it goes."""
+
+    NEW = enum.auto()
+    BACK = enum.auto()
+    FORWARD = enum.auto()
 
 
 class Navigator(QObject):
@@ -27,6 +36,7 @@ class Navigator(QObject):
         self.offline: Listing | None = None  # the displayed listing, if it is a remembered copy and not live
         self.is_partial = False  # true while only the first rows of a very large folder are displayed
         self.history: list[Location] = []
+        self.ahead: list[Location] = []  # the folders that Forward leads to, the nearest last
         self._pending: Future[Listing] | None = None
         self._stale = False  # true if the folder may have changed while a listing was pending
 
@@ -35,7 +45,7 @@ class Navigator(QObject):
         location: Location,
         select: bytes | None = None,
         *,
-        back: bool = False,
+        way: Way = Way.NEW,
         or_home: bool = False,
         retry_site: bool = False,
     ) -> None:
@@ -53,8 +63,8 @@ class Navigator(QObject):
             before = self.here
             self.here = listing.location
             self.offline = listing if listing.offline else None
-            if before and before != self.here and not back:
-                self.history.append(before)
+            if before and before != self.here:
+                self._remember(before, way)
             self.is_partial = listing.partial
             self.arrived.emit(listing, before != self.here, select)
             if listing.partial:
@@ -79,6 +89,11 @@ class Navigator(QObject):
         self.pending_location = location
         self.changed.emit()
 
+    def _remember(self, left: Location, way: Way) -> None:
+        (self.ahead if way is Way.BACK else self.history).append(left)
+        if way is Way.NEW:
+            self.ahead.clear()
+
     def _finish(self) -> None:
         self._pending = self.pending_location = None
         self.changed.emit()
@@ -95,11 +110,11 @@ class Navigator(QObject):
     def leave(self) -> None:
         self.stop()
         if self.here:
-            self.history.append(self.here)
+            self._remember(self.here, Way.NEW)
         self.here = self.offline = None
         self.changed.emit()
 
-    def switch_tab(self, place: Location | None, history: list[Location]) -> None:
+    def switch_tab(self, place: Location | None, history: list[Location], ahead: list[Location]) -> None:
         """Switches to the folder and the history of another tab.
 
         The current folder is cleared first. It must not stay visible if the new tab's folder cannot be reached.
@@ -107,6 +122,7 @@ class Navigator(QObject):
         self.stop()
         self.here = None
         self.history = history
+        self.ahead = ahead
         if place:
             self.open(place, or_home=True)
         else:
@@ -119,7 +135,11 @@ class Navigator(QObject):
 
     def back(self) -> None:
         if self.history:
-            self.open(self.history.pop(), back=True)
+            self.open(self.history.pop(), way=Way.BACK)
+
+    def forward(self) -> None:
+        if self.ahead:
+            self.open(self.ahead.pop(), way=Way.FORWARD)
 
     def up(self) -> None:
         if self.here:

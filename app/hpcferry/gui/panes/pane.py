@@ -26,16 +26,19 @@ from hpcferry.gui.sites.logins import KnownLogins
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
+from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.site import Site
 from hpcferry.model.text import shown, size_text
 
+_DRAG_HINT = "Drop outside of the window to download."
+
 
 class Pane(QWidget):
     changed = Signal()
-    file_opened = Signal(object)  # the file's Location
+    file_opened = Signal(object, object)  # the file's Location and its Entry
 
     def __init__(self, bridge: Bridge, directory: KnownSites, logins: KnownLogins, name: str) -> None:
         super().__init__()
@@ -54,11 +57,12 @@ class Pane(QWidget):
         self.chooser = SiteChooser()
         self.path_bar = PathBar()
         self.messages = MessageBar(narrow=True)
-        self.table = DragTable()
+        self.table = DragTable(bridge.engine.desktop.fetch_copies)
         self.table.setAccessibleName(f"Files in the {name.lower()}")
         self.connect_page = ConnectPage()
         self.waiting_page = WaitingPage(self.navigator.stop)
         self.back_button = icon_button("arrow-left", "Back", self.navigator.back)
+        self.forward_button = icon_button("arrow-right", "Forward", self.navigator.forward)
         self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
         self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
         self.hidden_button.setCheckable(True)
@@ -95,9 +99,8 @@ class Pane(QWidget):
         layout.setSpacing(5)
         layout.addWidget(self.tabs)
         layout.addLayout(row(self.chooser, self.filter, self.hidden_button, grow=self.chooser))
-        layout.addLayout(
-            row(self.back_button, self.up_button, self.path_bar, self.bookmark_button, grow=self.path_bar, spacing=2)
-        )
+        steps = self.back_button, self.forward_button, self.up_button
+        layout.addLayout(row(*steps, self.path_bar, self.bookmark_button, grow=self.path_bar, spacing=2))
         layout.addWidget(self.messages)
         layout.addLayout(self._pages, 1)
         layout.addLayout(row(self.summary, self.free_space, grow=self.summary))
@@ -120,6 +123,9 @@ class Pane(QWidget):
         self.path_bar.typed.connect(self._open_typed)
         self.path_bar.left.connect(self.take_focus)
         self.table.opened.connect(self._open_entry)
+        self.table.remote_drag_began.connect(lambda: self.show_briefly(_DRAG_HINT))
+        self.table.back_wanted.connect(navigator.back)
+        self.table.forward_wanted.connect(navigator.forward)
         self.table.selectionModel().selectionChanged.connect(self._summarize)
         self.table.folder.modelReset.connect(self._summarize)
         self.table.folder.dataChanged.connect(self._summarize)
@@ -176,6 +182,28 @@ class Pane(QWidget):
         self._activity = text
         self._summarize()
 
+    def show_briefly(self, text: str) -> None:
+        self.show_activity(text)
+        QTimer.singleShot(5000, self, lambda: self.show_activity("") if self._activity == text else None)
+
+    def explains_unreadable(self) -> bool:
+        """Says why a selected entry cannot be changed from here, and returns whether there is such an entry.
+
+        The name of an odd key is made up, so the store would answer that there is no such file.
+        """
+        unreadable = next((entry for entry in self.table.selected if isinstance(entry, Unreadable)), None)
+        if unreadable:
+            self.messages.show_warning(f"Nothing was changed. {unreadable.reason}")
+        return unreadable is not None
+
+    def refresh_and_select(self, place: Location | None) -> None:
+        """Lists the folder again after a change, and selects `place` if it lies in this folder."""
+        folder, name = paths.split(place.path) if place else (b"", b"")
+        if place and self.location == Location(place.site, folder) and self._active:
+            self.navigator.refresh(name)
+        else:
+            self.navigator.auto_refresh()
+
     def take_focus(self) -> None:
         page = self._pages.currentWidget() or self
         target = self.waiting_page.cancel if page is self.waiting_page else page
@@ -207,12 +235,26 @@ class Pane(QWidget):
             self.messages.show_error(error)
 
     def _open_entry(self, entry: Entry) -> None:
-        if (here := self.location) and entry.kind in (Kind.FOLDER, Kind.LINK):
+        if (here := self.location) and entry.kind is Kind.LINK and not self.navigator.offline:
+            self._open_link(here, entry.name)
+        elif here and entry.kind in (Kind.FOLDER, Kind.LINK):
             self.navigator.open(here.child(entry.name))
         elif here and entry.kind is Kind.FILE and not self.navigator.offline:
-            self.file_opened.emit(here.child(entry.name))
+            self.file_opened.emit(here.child(entry.name), entry)
         elif isinstance(entry, Unreadable):
             self.messages.show_warning(entry.reason)
+
+    def _open_link(self, folder: Location, name: bytes) -> None:
+        def look_at(real: Location) -> None:
+            self._bridge.when(self._bridge.engine.look_up(real), open_target, self.messages.show_error)
+
+        def open_target(target: Entry) -> None:
+            if self.location == folder and target.kind is Kind.FILE:
+                self.file_opened.emit(folder.child(name), target)
+            elif self.location == folder:
+                self.navigator.open(folder.child(name))
+
+        self._bridge.when(self._bridge.engine.resolve(folder.child(name)), look_at, self.messages.show_error)
 
     def open_tab(self) -> None:
         """Opens a new tab on the selected folder, or else on the current folder."""
@@ -316,6 +358,7 @@ class Pane(QWidget):
         for widget in (self.up_button, self.filter, self.hidden_button):
             widget.setEnabled(browsing)
         self.back_button.setEnabled(bool(self.navigator.history))
+        self.forward_button.setEnabled(bool(self.navigator.ahead))
         self.path_bar.setEnabled(browsing)
         if not browsing:
             self.path_bar.set_path(b"")

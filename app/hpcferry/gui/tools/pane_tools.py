@@ -7,17 +7,20 @@ from PySide6.QtWidgets import QApplication
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.editing import edit
+from hpcferry.gui.tools.opening import Opening
 from hpcferry.gui.tools.permissions import ask_permissions
 from hpcferry.gui.tools.preview import Preview
 from hpcferry.gui.tools.search import FindDialog
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.file_types import is_document
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Totals
 from hpcferry.model.text import shown
 
 _FOLDERS_AT_ONCE = 4
+LARGEST_UNASKED_DOWNLOAD = 100_000_000
 
 
 def chosen_file(pane: Pane) -> Location | None:
@@ -35,10 +38,22 @@ class PaneTools:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._files = bridge.engine.files
+        self.opening = Opening(bridge)
+
+    def open_by_type(self, pane: Pane, file: Location, entry: Entry) -> None:
+        """Handles a double click. The preview of a large document asks before it is downloaded."""
+        if is_document(entry.name) and (not file.site or entry.size <= LARGEST_UNASKED_DOWNLOAD):
+            self.opening.open_file(pane, file)
+        else:
+            self.view(pane, file)
+
+    def open_with_system(self, pane: Pane) -> None:
+        if file := chosen_file(pane):
+            self.opening.open_file(pane, file)
 
     def view(self, pane: Pane, file: Location | None = None) -> None:
         if file := file or chosen_file(pane):
-            Preview(pane.window(), self._bridge, file).show()
+            Preview(pane.window(), self._bridge, file, functools.partial(self.opening.open_file, pane, file)).show()
 
     def edit(self, pane: Pane) -> None:
         if file := chosen_file(pane):

@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QStackedLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
+from hpcferry.model.files.file_types import format_of, is_program
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.search import Excerpt
 from hpcferry.model.text import shown, shown_text, size_text, time_text
@@ -43,14 +44,54 @@ class _Picture(QWidget):
             painter.drawImage(area, self.image)
 
 
+class _NotTextPage(QWidget):
+    """Says what a file is, if it is neither text nor a picture, and offers what can be done with it."""
+
+    def __init__(self, open_with_system: Callable[[], object], show_bytes: Callable[[], object]) -> None:
+        super().__init__()
+        self._heading = Paragraph()
+        self._heading.setFont(bold(self.font(), 1.15))
+        self._advice = Paragraph()
+        self._open_button = text_button("", open_with_system)
+        buttons = row(self._open_button, text_button("Show the &bytes", show_bytes))
+        buttons.insertStretch(0)
+        buttons.addStretch()
+        column = QVBoxLayout(self)
+        column.setSpacing(12)
+        column.addStretch()
+        column.addWidget(Symbol(56, look.icon("file-outline", look.muted)), 0, Qt.AlignmentFlag.AlignHCenter)
+        for label in (self._heading, self._advice):
+            label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
+            column.addWidget(label)
+        column.addLayout(buttons)
+        column.addStretch()
+
+    def describe(self, file: Location, excerpt: Excerpt) -> None:
+        name = paths.basename(file.path)
+        start = b"" if excerpt.offset else excerpt.data
+        can_open = not is_program(name, start)
+        known = format_of(name, start)
+        self._heading.setText(f"This file is in the {known} format" if known else "This file is not text")
+        self._advice.setText(
+            "HPC Ferry cannot show it, but a program on this computer may."
+            if can_open
+            else "It is a program, so HPC Ferry does not open it."
+        )
+        self._open_button.setText(f"Download {size_text(excerpt.entry.size)} and &open" if file.site else "&Open")
+        self._open_button.setVisible(can_open)
+
+
 class Preview(QDialog):
-    def __init__(self, parent: QWidget, bridge: Bridge, file: Location) -> None:
+    def __init__(self, parent: QWidget, bridge: Bridge, file: Location, open_with_system: Callable[[], object]) -> None:
         super().__init__(parent)
         self._bridge = bridge
         self._file = file
         name = paths.basename(file.path).lower()
         self._work = Future[Excerpt]()
         self._offset = 0
+        self._wants_bytes = False
+        self._open_with_system = open_with_system
+        self._not_text = _NotTextPage(self._open_and_close, self._show_bytes)
         self.setWindowTitle(shown(paths.basename(file.path)).replace("[*]", "[*][*]"))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(860, 560)
@@ -82,6 +123,7 @@ class Preview(QDialog):
         self._pages = QStackedLayout()
         self._pages.addWidget(self.text)
         self._pages.addWidget(self.picture)
+        self._pages.addWidget(self._not_text)
         column = QVBoxLayout(self)
         column.addLayout(self._pages, 1)
         column.addLayout(
@@ -99,6 +141,14 @@ class Preview(QDialog):
         work = self._work = self._bridge.engine.files.excerpt(self._file, offset, size)
         self._bridge.when(work, then, failed, owner=self)
 
+    def _open_and_close(self) -> None:
+        self._open_with_system()
+        self.accept()
+
+    def _show_bytes(self) -> None:
+        self._wants_bytes = True
+        self._show_page(self._offset)
+
     def _show_page(self, offset: int) -> None:
         if offset >= 0:
             self.follow.setChecked(False)
@@ -112,7 +162,12 @@ class Preview(QDialog):
         data = excerpt.data
         entry = excerpt.entry
         self._offset = excerpt.offset
-        binary = b"\0" in data
+        binary = b"\0" in data or bool(not excerpt.offset and format_of(b"", data) and not data.isascii())
+        shows_contents = self._wants_bytes or not binary
+        self._not_text.describe(self._file, excerpt)
+        self._pages.setCurrentWidget(self.text if shows_contents else self._not_text)
+        for widget in (*self._page_buttons, self.follow):
+            widget.setVisible(shows_contents or bool(excerpt.offset))
         text = (
             _hex(data[:_HEX_BYTES], excerpt.offset)
             if binary

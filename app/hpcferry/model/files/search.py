@@ -3,7 +3,7 @@
 import fnmatch
 import heapq
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from hpcferry.model.files.entries import Entry
@@ -25,6 +25,18 @@ class Totals:
     files: int = 0
     size: int = 0
     unreadable: int = 0  # the number of folders and other entries that could not be read
+
+    def add(self, other: "Totals") -> None:
+        self.files += other.files
+        self.size += other.size
+        self.unreadable += other.unreadable
+
+    @staticmethod
+    def sum_of(parts: Iterable["Totals"]) -> "Totals":
+        whole = Totals()
+        for part in parts:
+            whole.add(part)
+        return whole
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.trash import is_trash
 from hpcferry.model.jobs.patterns import Patterns
 from hpcferry.model.jobs.wanted import Wanted
 from hpcferry.model.text import shown
@@ -15,6 +16,7 @@ from hpcferry.model.units.sizes import parse_size
 
 LIMITS = ("larger_than", "smaller_than", "older_than", "newer_than")
 BY_THE_PLAN = "by the migration's plan"
+AS_TRASH = "as the trash of HPC Ferry"
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Filter:
         """Returns the words that follow "left out", such as "by the filter lean". Empty if no rule covers the entry."""
         if relative in self._literal:
             return BY_THE_PLAN
+        if is_trash(entry):
+            return AS_TRASH
         for name, test in self._tests:
             if rule := test.rule_for(relative, entry):
                 return shown(name or rule)
