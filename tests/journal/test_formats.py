@@ -13,7 +13,7 @@ from hpcferry.model.errors import Refused
 def test_the_journal_has_a_version_and_is_private(ferry, home):
     ferry.engine.jobs().result()
     with closing(sqlite3.connect(home / "journal.sqlite")) as journal:
-        assert journal.execute("PRAGMA user_version").fetchone() == (4,)
+        assert journal.execute("PRAGMA user_version").fetchone() == (5,)
     assert (home.stat().st_mode & 0o777, (home / "journal.sqlite").stat().st_mode & 0o777) == (0o700, 0o600)
 
 

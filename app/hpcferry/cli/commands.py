@@ -29,7 +29,7 @@ from hpcferry.cli.check_command import check
 from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
-from hpcferry.cli.job_listing import jobs
+from hpcferry.cli.job_listing import jobs, pause
 from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
@@ -93,6 +93,7 @@ for _command in (
     agent,
     completion,
     jobs,
+    pause,
     *login_commands.ALL,
     *job_commands.ALL,
     *file_commands.ALL,

@@ -24,7 +24,9 @@ from hpcferry.model.events import (
 from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.comparison import Change
-from hpcferry.model.jobs.outcomes import FileOutcome, Outcomes
+from hpcferry.model.jobs.details import JobDetails
+from hpcferry.model.jobs.job_files import JobFile
+from hpcferry.model.jobs.outcomes import Outcomes
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.jobs.status import JobStatus
 from hpcferry.model.questions import ConfirmHop, Question
@@ -56,7 +58,7 @@ def request_fields(request: Request) -> dict[str, Any]:
     return {"action": request.action.value, "sources": sources, "destination": str(request.destination)}
 
 
-def emit_job(status: JobStatus) -> None:
+def emit_job(status: JobStatus, details: JobDetails | None = None) -> None:
     emit(
         "job",
         job=status.id,
@@ -67,7 +69,22 @@ def emit_job(status: JobStatus) -> None:
         **vars(status.pace),
         **vars(status.progress),
         outcomes=_outcome_counts(status.outcomes),
+        **(_detail_fields(details) if details else {}),
     )
+
+
+def _detail_fields(details: JobDetails) -> dict[str, Any]:
+    status, time = details.status, details.time
+    open_files = {"under_way": details.under_way, "waiting": details.waiting}
+    return {
+        "files": open_files | (_outcome_counts(details.outcomes) or {}),
+        "counting": status.scanning,
+        "seconds": time and round(time.seconds, 1),
+        "stopped": time and time.stopped and int(time.stopped),
+        "rate": round(status.rate),
+        "seconds_left": None if status.seconds_left is None else round(status.seconds_left),
+        "bottleneck": [cause.value for cause in status.bottleneck],
+    }
 
 
 def _outcome_counts(outcomes: Outcomes | None) -> dict[str, int] | None:
@@ -75,18 +92,19 @@ def _outcome_counts(outcomes: Outcomes | None) -> dict[str, int] | None:
     return {key: getattr(outcomes, key) for key in keys} if outcomes else None
 
 
-def emit_outcome(job: int, file: FileOutcome) -> None:
+def emit_file(job: int, file: JobFile) -> None:
     emit(
         "file",
         job=job,
         **path_fields("path", file.path),
-        outcome=file.outcome.name.lower(),
+        outcome=file.state.name.lower(),
         reason=file.reason,
         kind=file.kind and file.kind.value,
         size=file.size,
         checked=file.checked,
         checked_at=file.checked_at,
         source_deleted=file.source_deleted,
+        **({"step": file.step.value, "bytes_done": file.bytes_done} if file.step else {}),
     )
 
 
@@ -105,7 +123,7 @@ def emit_agent_record(record: AgentRecord) -> None:
 class JsonReport:
     def __init__(self) -> None:
         self.lists_same = False
-        self._last: dict[int, dict[str, int]] = {}
+        self._last: dict[int, dict[str, Any]] = {}
 
     def pause(self) -> None:
         """Does nothing, because JSON output has no progress bar to remove before a question."""
@@ -121,6 +139,8 @@ class JsonReport:
                 counts = {key: getattr(status.progress, key) for key in keys}
                 if hop := status.hop:
                     counts |= {"load": hop.load, "loads": hop.loads, "bytes_cached": hop.cached}
+                if status.bottleneck:
+                    counts["bottleneck"] = [cause.value for cause in status.bottleneck]
                 if counts != self._last.get(status.id):
                     self._last[status.id] = counts
                     emit("progress", job=None if status.request.dry_run else status.id, **counts)

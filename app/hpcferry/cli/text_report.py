@@ -26,11 +26,13 @@ from hpcferry.model.events import (
 )
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.jobs.comparison import Change, Difference
-from hpcferry.model.jobs.outcomes import FileOutcome
+from hpcferry.model.jobs.details import JobDetails
+from hpcferry.model.jobs.job_files import WITH_OUTCOME, JobFile
 from hpcferry.model.jobs.request import Action, Request
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.questions import ConfirmHop, Question
 from hpcferry.model.text import mode_text, modified_text, shown, size_text, time_text
+from hpcferry.wording.details import bottleneck_text, file_size_text, size_and_time_text, step_text
 from hpcferry.wording.progress import activity_text
 
 if TYPE_CHECKING:
@@ -64,10 +66,29 @@ def print_job(status: JobStatus) -> None:
         print(f"      {status.message}")
 
 
-def print_outcome(file: FileOutcome) -> None:
+def print_details(details: JobDetails) -> None:
+    status, outcomes = details.status, details.outcomes
+    print_job(status)
+    lines = [size_and_time_text(details)]
+    if status.state is JobState.RUNNING:
+        lines += [activity_text(status), bottleneck_text(status)]
+    if status.state.unfinished:
+        lines.append(
+            f"{details.under_way:,} under way, {details.waiting:,}{'+' if status.scanning else ''} waiting, "
+            f"{outcomes.copied + outcomes.already_there:,} done, {outcomes.left_out:,} left out, "
+            f"{outcomes.failed:,} failed."
+        )
+    elif status.outcomes:
+        lines.append(f"{status.outcome}, {details.waiting:,} not sent." if details.waiting else f"{status.outcome}.")
+    for line in filter(None, lines):
+        print(f"      {line}")
+
+
+def print_file(file: JobFile) -> None:
     slash = "/" if file.kind is Kind.FOLDER else ""
-    reason = f"  ({file.reason})" if file.reason else ""
-    print(f"{file.outcome.value:<14}{shown(file.path)}{slash}{reason}")
+    notes = [file.reason] if file.state in WITH_OUTCOME else [file_size_text(file), step_text(file)]
+    note = " · ".join(filter(None, notes))
+    print(f"{file.state.value:<14}{shown(file.path)}{slash}{f'  ({note})' if note else ''}")
 
 
 def agent_text(record: AgentRecord, *, colored: bool = False) -> str:
@@ -180,6 +201,8 @@ class TextReport:
             line.add_row(Text(status.request.title, "bold"), bar, f"{int(100 * fraction)}%")
             parts.append(line)
             parts.append(Text(status.message or activity_text(status), "dim", no_wrap=True))
+            if limit := bottleneck_text(status):
+                parts.append(Text(limit, "dim", no_wrap=True))
         if not self._live:
             self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()

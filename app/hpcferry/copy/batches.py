@@ -14,6 +14,7 @@ from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.abilities import BatchWriting
 from hpcferry.model.errors import FileError
 from hpcferry.model.files.entries import Kind
+from hpcferry.model.jobs.job_files import Step
 from hpcferry.model.jobs.request import Request, how_checked
 from hpcferry.system.tasks import all_of, both
 
@@ -88,7 +89,9 @@ class BatchSender:
             return [None] * len(items)
         async with contextlib.AsyncExitStack() as turns:
             chosen = [item for item in items if not item.link_group or await _is_first_name(item, turns)]
-            arrived = await self._send(chosen) if chosen else set()
+            files = [(item.folder.source, item.entry, 0) for item in chosen]
+            with self._tally.activity.work(id(files), Step.SENDING, lambda: files):
+                arrived = await self._send(chosen) if chosen else set()
             for item in arrived:
                 if item.link_group:
                     item.link_group.copy = item.target
@@ -112,13 +115,14 @@ class BatchSender:
             contents, may_write = await both(self._read(items), self._folders_are_in_place(items))
             if contents and may_write:
                 targets = [(item.target, item.entry) for item in items]
-                results = await self._writer.write_batch(
-                    targets,
-                    contents,
-                    destination.tag,
-                    lambda: self._folders_are_in_place(items),
-                    checksums=self._checksums,
-                )
+                with self._tally.activity.writing:
+                    results = await self._writer.write_batch(
+                        targets,
+                        contents,
+                        destination.tag,
+                        lambda: self._folders_are_in_place(items),
+                        checksums=self._checksums,
+                    )
                 arrived = {item for item, has_arrived in zip(items, results, strict=True) if has_arrived}
         finally:
             destination.budget.give(size)
@@ -131,8 +135,9 @@ class BatchSender:
     async def _read(self, items: list[Item]) -> list[memoryview] | None:
         reader = self._source.files.batch_reading
         assert reader
-        async with self._reading:
-            return await reader.read_batch([(item.source, item.entry) for item in items])
+        with self._tally.activity.reading:
+            async with self._reading:
+                return await reader.read_batch([(item.source, item.entry) for item in items])
 
     async def _folders_are_in_place(self, items: list[Item]) -> bool:
         """Returns False if one of the items' folders at the destination has become a link, or no longer exists."""

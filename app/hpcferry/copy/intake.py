@@ -48,6 +48,7 @@ class Intake:
             folder.retimed = await self._destination.times.retimed_in(folder.target)
         incoming = await self._note_incoming(folder, taken, present)
         spellings = {_lowered(name): name for name in present} if self._destination.manners.ignores_case else None
+        self._tally.found_in(folder.source, taken)
         for number, entry in enumerate(taken, 1):
             if number % _ENTRIES_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
@@ -60,8 +61,6 @@ class Intake:
             earlier = self._if_still_valid(folder, entry, earlier_outcomes.get(entry.name))
             is_on_record = earlier is not None and earlier.has_copy
             may_be_ours = is_resumed and (folder.is_new or entry.name in incoming) and not is_on_record
-            if entry.kind is not Kind.FOLDER:
-                self._tally.found(entry.data_size, entry.mtime)
             yield Item(
                 folder,
                 entry,

@@ -15,6 +15,7 @@ from hpcferry.endpoints.upload import Metadata, PartPlan
 from hpcferry.model.errors import FileError, Mismatch, NotFound, SourceChanged, WriteFailed
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import BLOCK, Digests, Segment, total
+from hpcferry.model.jobs.job_files import Step
 from hpcferry.model.jobs.request import Request, how_checked
 from hpcferry.system.tasks import all_settled, both, each_of, for_each
 
@@ -63,16 +64,19 @@ class FileCopy:
         if not is_complete:
             raise Postponed  # the source has only some of the data now, and a later pass sends the rest
 
+        self._set_step(Step.FINISHING)
         await self._upload.complete()
 
         # Both sites hash at the same time. If both checks fail, the error about the changed source is raised.
         sent_parts = dict(self._checkpoints.digests) if was_recent and self._checksums else {}
         checks = [self._source.require_unchanged(item.source, entry, resumed_parts, sent_parts)]
         if must_check:
+            self._set_step(Step.VERIFYING)
             checks.append(self._require_equal_checksums(check))
         await all_settled(checks)
         self._is_verified = True
 
+        self._set_step(Step.FINISHING)
         sealed, _ = await both(self._upload.seal(), self._destination.require_folder(item.folder))
         if sealed:
             self._require_right_size(sealed)
@@ -80,6 +84,9 @@ class FileCopy:
         copy = await give_final_name(self._upload, item, sealed, self._destination.log)
         self._require_right_size(copy)
         return copy
+
+    def _set_step(self, step: Step) -> None:
+        self._tally.activity.set_step(self._item, step)
 
     # Trying again
 
@@ -116,6 +123,8 @@ class FileCopy:
         if self._entry.size > _WORTH_A_NEW_LOOK:
             await self._look_at_source_again()  # the listing may be hours old
         if not self._checkpoints.digests:
+            if self._item.to_replace:
+                self._set_step(Step.COMPARING)
             same = await reuse_old_file(self._item, self._entry, self._source, self._destination, self._upload)
             for part, digest in same.items():
                 self._checkpoints.remember(part, digest, b"")
@@ -149,6 +158,7 @@ class FileCopy:
 
     async def _resume_upload(self) -> PartPlan:
         """Starts or resumes the upload. Parts sent earlier are used only if the destination still has them."""
+        self._set_step(Step.PREPARING)
         entry, checkpoints = self._entry, self._checkpoints
         metadata = Metadata(entry.size, entry.mode & 0o777, entry.mtime)
         plan = await self._upload.start(metadata, checkpoints.part_tokens)
@@ -181,6 +191,7 @@ class FileCopy:
         """Asks the site to copy the parts by itself. Returns False if the data must pass through this computer."""
         copier = await server_copier(self._entry, self._source, self._destination, checksums=self._checksums)
         if copier:
+            self._set_step(Step.COPYING_AT_SITE)
             async for part, digest, token in copier.copy(self._item.source, self._entry.size, parts, self._upload):
                 self._tally.advance(self._item, part.size, bytes_sent=0)
                 if digest:
@@ -216,9 +227,16 @@ class FileCopy:
             return not plan.digest_first and (must_hash or not is_first_try or self._must_hash_while_sending())
 
         async def carry(some: list[Segment]) -> None:
-            budget, size = self._destination.budget, plan.block_size(some)
             await pump(
-                reader, some, budget, write, part_is_sent, block_size=size, far=is_far, needs_digest=needs_digest
+                reader,
+                some,
+                self._destination.budget,
+                write,
+                part_is_sent,
+                block_size=plan.block_size(some),
+                far=is_far,
+                needs_digest=needs_digest,
+                activity=self._tally.activity,
             )
 
         async def hash_and_carry(part: Segment) -> None:
@@ -235,10 +253,12 @@ class FileCopy:
         reader = await self._source.open_reader(self._item.source, self._entry, self._entry.size)
         try:
             async with self._upload.sending(parts) as put:
+                self._set_step(Step.SENDING)
                 if plan.digest_first:
                     await for_each(each_of(parts), hash_and_carry, _HUGE_PARTS_AT_ONCE)
                 else:
                     await carry(parts)
+                self._set_step(Step.FINISHING)
         except EndedEarly:
             raise SourceChanged(self._item.source) from None
         finally:

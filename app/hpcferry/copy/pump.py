@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from hpcferry.copy.activity import Activity, Gauge
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Reader
 from hpcferry.model.files.segments import BLOCK, Segment, total
@@ -42,30 +43,35 @@ async def pump(
     block_size: int = BLOCK,
     far: bool = False,
     needs_digest: Callable[[], bool] = lambda: True,
+    activity: Activity | None = None,
 ) -> None:
     """Reads and hashes the segments of a file, many blocks at once.
 
     `deliver` is called with each block's segment, offset and data, and with its digest if the block is the whole
     segment. `finished` is called with a segment's digest once all its blocks are delivered. With `far`, twice as many
     blocks are processed at once. `needs_digest` is asked when a segment begins. If it says no, the digest is empty.
+    `activity` is told how many blocks are waiting to be read and to be delivered.
     """
     blocks = _blocks(segments, block_size, needs_digest)
     # Only one block at a time asks the budget. So earlier blocks get their memory first, and other files get a share.
     asking_budget = asyncio.Lock()
+    reading, writing = (activity.reading, activity.writing) if activity else (Gauge(), Gauge())
 
     async def carry(block: _Block) -> None:
-        data = await _read(reader, block.offset, block.size)
+        with reading:
+            data = await _read(reader, block.offset, block.size)
         if len(data) != block.size:
             raise EndedEarly
         hasher, digest = block.hash.hasher, b""
         if hasher:
-            await block.previous_is_hashed.wait()
+            with reading:  # the block before it has not been read yet
+                await block.previous_is_hashed.wait()
             digest = await hashed(hasher, data)
             block.is_hashed.set()
         if deliver and data:
-            await deliver(
-                block.hash.segment, block.offset, data, digest if block.size == block.hash.segment.size else b""
-            )
+            segment = block.hash.segment
+            with writing:
+                await deliver(segment, block.offset, data, digest if block.size == segment.size else b"")
         block.hash.bytes_to_deliver -= block.size
         if not block.hash.bytes_to_deliver:
             finished(block.hash.segment, hasher.digest() if hasher else b"")

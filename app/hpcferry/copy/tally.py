@@ -1,13 +1,17 @@
 """Recording the outcome of each entry, and counting a job's progress for the front end."""
 
+import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from hpcferry.copy.activity import Activity, Work
 from hpcferry.copy.items import Arrival, Item
 from hpcferry.journal.job_log import JobLog
 from hpcferry.model.errors import FileError
 from hpcferry.model.events import Deleted, Emit, FileFailed, Notice
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs import outcomes
+from hpcferry.model.jobs.job_files import Step
 from hpcferry.model.jobs.status import Failure, Progress
 
 _FAR_FUTURE = 1 << 40
@@ -24,6 +28,28 @@ class Counts:
     files_failed: int = 0
     files_skipped: int = 0
     files_deleted: int = 0
+    bytes_in_cache: int = 0
+
+
+class CountAhead:
+    """The files in the folders that have been counted beside a pass, and that the pass has not found yet."""
+
+    def __init__(self) -> None:
+        self.files = self.size = 0
+        self.is_complete = False
+        self._by_folder: dict[bytes, tuple[int, int]] = {}
+
+    def add(self, folder: bytes, files: int, size: int) -> None:
+        if folder not in self._by_folder:
+            self._by_folder[folder] = files, size
+            self.files += files
+            self.size += size
+
+    def leave_to_the_pass(self, folder: bytes) -> None:
+        files, size = self._by_folder.get(folder, (0, 0))
+        self._by_folder[folder] = 0, 0
+        self.files -= files
+        self.size -= size
 
 
 class Tally:
@@ -32,7 +58,9 @@ class Tally:
         self._log = log
         self._emit = emit
         self.counts = Counts(**vars(earlier))
-        self.scanning = True  # the totals are still growing
+        self.scanning = True  # the pass has folders left to list
+        self.ahead = CountAhead()
+        self.activity = Activity()
         self.frozen_progress: Progress | None = None  # shown in place of the counts, while a pass only verifies
         self.found_in_pass = 0  # each of these entries must end with an outcome
         self.oldest_mtime = _FAR_FUTURE
@@ -50,7 +78,17 @@ class Tally:
 
     @property
     def progress(self) -> Progress:
-        return self.frozen_progress or Progress(**vars(self.counts))
+        if self.frozen_progress:
+            return self.frozen_progress
+        progress = Progress(**vars(self.counts))
+        if not self.scanning:
+            return progress
+        files, size = progress.files_total + self.ahead.files, progress.bytes_total + self.ahead.size
+        return dataclasses.replace(progress, files_total=files, bytes_total=size)
+
+    @property
+    def are_totals_growing(self) -> bool:
+        return self.scanning and not self.ahead.is_complete
 
     @property
     def furthest_progress(self) -> Progress:
@@ -70,6 +108,7 @@ class Tally:
         self.counts = Counts(bytes_moved, bytes_moved, files_moved, files_moved, files_deleted=files_deleted)
         self.found_in_pass = 0
         self.scanning = True
+        self.ahead = CountAhead()
         self._bytes_left.clear()
         self._bytes_of_postponed = 0
         self._counts_what_is_found = True
@@ -89,7 +128,25 @@ class Tally:
         if mtime < self.oldest_mtime:
             self.oldest_mtime = mtime
 
+    def found_in(self, folder: bytes, entries: Iterable[Entry]) -> None:
+        """Counts the files and links that the pass takes from a folder."""
+        self.ahead.leave_to_the_pass(folder)
+        if self._counts_what_is_found and (files := [entry for entry in entries if entry.kind is not Kind.FOLDER]):
+            self.found_in_pass += len(files)
+            self.counts.files_total += len(files)
+            self.counts.bytes_total += sum(file.data_size for file in files)
+            self.oldest_mtime = min(self.oldest_mtime, min(file.mtime for file in files))
+
     # Progress inside a file
+
+    def working_on(self, item: Item, step: Step) -> Work:
+        """Returns a context in which the item is shown as under way."""
+
+        def files() -> list[tuple[bytes, Entry, int]]:
+            size = item.entry.data_size
+            return [(item.folder.source, item.entry, max(0, size - self._bytes_left.get(item, size)))]
+
+        return self.activity.work(item, step, files)
 
     def set_progress(self, item: Item, done: int, size: int) -> None:
         """Sets a file's progress at the start of a try: `done` of its `size` bytes are already at the destination."""

@@ -17,11 +17,13 @@ from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import BLOCK
+from hpcferry.model.jobs.job_files import Step
 from hpcferry.model.jobs.request import Request
 from hpcferry.system.tasks import first_of, with_workers
 
 _MOST_WAITING = 200_000  # files in each queue; this bounds the memory for a huge tree
 _BATCHES_AT_ONCE = 12
+_FIRST_STEPS = {Decision.COMPARE: Step.COMPARING, Decision.CHECK_SENT: Step.VERIFYING}
 
 
 class Walk:
@@ -177,13 +179,16 @@ class Walk:
             await self._deliver(item)
 
     async def _deliver(self, item: Item) -> None:
-        result = await self._delivery.carry_out(self._decide(item), item)
+        decision = self._decide(item)
+        with self._tally.working_on(item, _FIRST_STEPS.get(decision, Step.PREPARING)):
+            result = await self._delivery.carry_out(decision, item)
         if isinstance(result, Item):
             self._undecided.put_nowait(result)
             return
         self._record(item, result)
         if self._request.is_move:
-            await self._delivery.hand_over_for_deletion(item, result)
+            with self._tally.working_on(item, Step.DELETING):
+                await self._delivery.hand_over_for_deletion(item, result)
         self._tally.count_arrival(item, result)
         self._count_as_dealt_with(item.folder)
 

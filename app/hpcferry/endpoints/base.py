@@ -226,6 +226,14 @@ class Endpoint(Readable):
         """Waits until requests that were abandoned by a cancel can have no further effect."""
         return
 
+    def overtaking(self) -> "Endpoint":
+        """Returns the same site, for small requests that should not wait behind file data."""
+        return self
+
+    async def is_data_queueing(self) -> bool | None:
+        """Tests whether data is waiting on the way to or from the site. Returns None if there is no way to tell."""
+        return None
+
     async def favor_browsing(self) -> None:
         """Slows down transfers so that browsing is quick, for a few seconds or until this call is cancelled."""
         return

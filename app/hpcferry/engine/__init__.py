@@ -26,6 +26,7 @@ from hpcferry.endpoints.wildcards import matches_of
 from hpcferry.engine.agent_service import AgentService
 from hpcferry.engine.changes import Changes
 from hpcferry.engine.desktop import Desktop
+from hpcferry.engine.details import DetailCommands
 from hpcferry.engine.files import Files
 from hpcferry.engine.housekeeping import Housekeeping
 from hpcferry.engine.importing import ImportCommands
@@ -34,6 +35,7 @@ from hpcferry.engine.loop import Loop
 from hpcferry.engine.migrating import MigrationCommands
 from hpcferry.engine.questions import Questions
 from hpcferry.engine.routine import Routine
+from hpcferry.jobs.details import JobInspector
 from hpcferry.jobs.hooks import Hooks
 from hpcferry.jobs.saved_runs import SavedRuns
 from hpcferry.jobs.scheduler import Scheduler
@@ -139,6 +141,7 @@ class Engine:
         self.routine = Routine(self._loop, runs, self._history, self._settings, self._hooks)
         self.importing = ImportCommands(self._loop, self._book, self._vault, self._ssh_config)
         self.logins = LoginCommands(self._loop, self._shared, SshSites(self._book, self._ssh_config, transport), logins)
+        self.details = DetailCommands(self._loop, JobInspector(self._journal, self._scheduler))
         self.program = Housekeeping(self._loop, self._settings, self._log)
 
     def _emit(self, event: Event) -> None:
@@ -303,6 +306,10 @@ class Engine:
 
     def pause(self, job: int) -> Future[None]:
         return self._command(lambda: self._scheduler.stop(job, JobState.PAUSED))
+
+    def pause_anywhere(self, job: int) -> Future[bool]:
+        """Pauses a job even if another program runs it. The result is true if a run in this program has ended."""
+        return self._command(lambda: self._scheduler.pause_anywhere(job))
 
     def leave(self, job: int) -> Future[None]:
         """Stops working on the job in this program and leaves it interrupted, as quitting does."""

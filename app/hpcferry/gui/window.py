@@ -54,6 +54,7 @@ from hpcferry.model.settings import Settings
 from hpcferry.model.sites.site import Site
 
 _AGENT_HEIGHT = 300
+_DETAILS_HEIGHT = 400
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 
@@ -93,6 +94,7 @@ class Window(QMainWindow):
         self._deleting = Deleting(bridge, self.panes, self._undo)
         self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
+        self._levels_before_details: QByteArray | None = None
         QuestionDialogs(bridge, self, self.directory)
         self._lay_out()
         self.pretend_vpn = PretendVpn(demo) if demo else None
@@ -221,6 +223,7 @@ class Window(QMainWindow):
         self._undo.changed.connect(self._enable_commands)
         self.destroyed.connect(self._files.clipboard.release)
         self.jobs.changed.connect(self._count_jobs)
+        self.jobs.details_shown.connect(self._make_room_for_details)
         self.jobs.route_offered.connect(self._show_route_offer)
         self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
         self.bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
@@ -329,6 +332,17 @@ class Window(QMainWindow):
             more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
             self._levels.setSizes([above - more, below + more])
 
+    def _make_room_for_details(self, are_shown: bool) -> None:
+        """Makes the lower part of the window taller while the details of a job are open."""
+        if are_shown:
+            self._levels_before_details = self._levels.saveState()
+            above, below = self._levels.sizes()
+            more = max(0, min(_DETAILS_HEIGHT, (above + below) * 3 // 5) - below)
+            self._levels.setSizes([above - more, below + more])
+        elif self._levels_before_details:
+            self._levels.restoreState(self._levels_before_details)
+            self._levels_before_details = None
+
     def _show_route_offer(self, title: str, text: str) -> None:
         """Brings the offer into view, unless the agent panel waits for an answer. The keyboard focus does not move."""
         if not self.agent.requests:
@@ -415,7 +429,7 @@ class Window(QMainWindow):
         return {
             "geometry": _text(self.saveGeometry()),
             "sides": _text(self._sides.saveState()),
-            "levels": _text(self._levels.saveState()),
+            "levels": _text(self._levels_before_details or self._levels.saveState()),
             "left": self.panes[0].saved(),
             "right": self.panes[1].saved(),
             "sites": self.directory.typed,

@@ -7,15 +7,18 @@ import functools
 
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.tally import Tally
+from hpcferry.jobs.bottleneck import BottleneckWatch
 from hpcferry.jobs.direct_rates import RateRecorder
 from hpcferry.jobs.pacing import JobBudget
 from hpcferry.jobs.progress import ProgressMeter
 from hpcferry.jobs.retries import Retries
 from hpcferry.jobs.route_offer import RouteOffer
 from hpcferry.jobs.routing import route_for
+from hpcferry.jobs.run_record import RunRecord
 from hpcferry.jobs.services import Services
 from hpcferry.jobs.stalls import StallWatch
 from hpcferry.jobs.switching import SwitchingAsker
+from hpcferry.journal.activity_log import ActivityLog
 from hpcferry.journal.destination_times import DestinationTimes
 from hpcferry.journal.jobs import JobRecord, Journal
 from hpcferry.journal.stored_job import StoredJob
@@ -30,6 +33,7 @@ from hpcferry.model.errors import (
     as_ferry_error,
 )
 from hpcferry.model.events import JobChanged, RunEnded
+from hpcferry.model.jobs.details import Snapshot
 from hpcferry.model.jobs.outcomes import Outcomes
 from hpcferry.model.jobs.status import JobState, Progress
 from hpcferry.routes.base import BaseRoute
@@ -64,6 +68,8 @@ class Job:
         self._times = DestinationTimes(services.lasting_database, record.request.destination.site)
         self._steps = PassSteps(self._stored, self._tally, services.asker, budget, self._times)
         self.offer = RouteOffer(self._stored, self._sides, self._steps, self._tally, services, lambda: self.status)
+        self._bottleneck = BottleneckWatch(self._tally, budget, self._sides)
+        self._run_record = RunRecord(ActivityLog(journal.database, record.id), self._tally, lambda: self.status)
         self._route: BaseRoute | None = None
         self._stop = asyncio.Event()
         self._stop_as: JobState | None = None
@@ -79,6 +85,9 @@ class Job:
     def is_detached(self) -> bool:
         return self._route is not None and self._route.is_detached
 
+    def snapshot(self, most_files: int) -> Snapshot:
+        return self._run_record.snapshot(most_files)
+
     def try_now(self, *, by_user: bool) -> None:
         if by_user:
             self._sides.allow_failed_logins()
@@ -89,7 +98,8 @@ class Job:
     async def run(self) -> RunEnded:
         self._journal.release_claims(self.record.id)
         try:
-            await first_of([self._work(), self._report(), self.offer.watch(), self._stop.wait()])
+            watches = self._report(), self.offer.watch(), self._bottleneck.probe(), self._pause_when_asked()
+            await first_of([self._work(), *watches, self._stop.wait()])
             if self._stop_as:
                 return await self._end(self._stop_as)
             outcomes = await self._stored.log.outcomes.count()
@@ -101,6 +111,10 @@ class Job:
             could_not_begin = isinstance(error, ConnectError) and not self._is_under_way()
             is_final = could_not_begin or isinstance(error, Refused | FileError)
             return await self._end(JobState.FAILED if is_final else JobState.PAUSED, error)
+
+    async def _pause_when_asked(self) -> None:
+        await self._run_record.until_pause_is_wanted()
+        self.stop(self._stop_as or JobState.PAUSED)
 
     async def _work(self) -> None:
         job, services, tally, waiting = self._stored, self._services, self._tally, self.waiting
@@ -136,7 +150,8 @@ class Job:
             status = meter.status(stands_back=not self._budget.may_go.is_set())
             status = dataclasses.replace(status, faster_route=self.offer.standing)
             status = self._switch.describe(status) if self._switch else status
-            self.status = self._route.describe(status) if self._route else status
+            status = self._route.describe(status) if self._route else status
+            self.status = dataclasses.replace(status, bottleneck=self._bottleneck.look(status))
             self._services.emit(JobChanged(self.status))
             rates.note(self.status, self._tally.bytes_sent, self._budget.speed_limit)
             record.progress = status.progress
@@ -181,6 +196,9 @@ class Job:
             record.progress = _with_counts(tally.progress, outcomes)
         else:
             record.progress = tally.furthest_progress if isinstance(error, FolderGone) else tally.progress
+        in_cache = self.status.progress.bytes_in_cache if state.stopped_midway else 0
+        record.progress = dataclasses.replace(record.progress, bytes_in_cache=in_cache)
+        self._run_record.end()
         if state is JobState.DONE:
             log.known.forget_all()
         self._journal.save_state(record)

@@ -10,6 +10,7 @@ import math
 import time
 
 from hpcferry.config.settings_file import SettingsFile
+from hpcferry.copy.activity import Gauge
 from hpcferry.copy.budget import Budget
 from hpcferry.journal.jobs import JobRecord, Journal
 from hpcferry.model.errors import FerryError
@@ -56,6 +57,8 @@ class JobBudget(Budget):
         self.record = record
         self.own_limit = TokenBucket()
         self.may_go = asyncio.Event()
+        self.waits_for_limit = Gauge()
+        self.waits_for_memory = Gauge()
         self._paid = 0
         self.may_go.set()
 
@@ -65,15 +68,17 @@ class JobBudget(Budget):
 
     async def pay_ahead(self, size: int) -> None:
         await self.may_go.wait()
-        await self.own_limit.pay(size)
-        await self._overall.pay(size)
+        with self.waits_for_limit:
+            await self.own_limit.pay(size)
+            await self._overall.pay(size)
         self._paid += size
 
     async def take(self, size: int) -> None:
         if self._paid < size:
             await self.pay_ahead(size)
         self._paid = max(0, self._paid - size)
-        await self._budget.take(size)
+        with self.waits_for_memory:
+            await self._budget.take(size)
 
     def give(self, size: int) -> None:
         self._budget.give(size)

@@ -29,7 +29,7 @@ class ProgressMeter:
         stall = self._stalls.message(record.request, (progress, tally.bytes_carried)) if is_running else ""
         if stall:
             tally.warn(stall)
-        is_sending = is_running and bytes_left and not tally.scanning
+        is_sending = is_running and bytes_left and not tally.are_totals_growing
         only_verifies = tally.frozen_progress is not None
         return JobStatus(
             record.id,
@@ -38,7 +38,7 @@ class ProgressMeter:
             record.created,
             progress,
             stall or record.message,
-            scanning=tally.scanning and not only_verifies,
+            scanning=tally.are_totals_growing and not only_verifies,
             verifying=only_verifies or (not tally.scanning and not bytes_left and progress.bytes_total > 0),
             rate=self._rate.update(now, tally.bytes_carried),
             seconds_left=work_left / work_rate if is_sending and work_rate else None,

@@ -95,7 +95,7 @@ class RouteOffer:
         self._job.store_answer(offer_route=False)
         # Once the offer stands, a small change of the speed must not take it away under the user's mouse.
         while times[1] < times[0] and not self._is_declined:
-            self.standing = FasterRoute(path, rate, *times, is_scanning=self._tally.scanning)
+            self.standing = FasterRoute(path, rate, *times, is_scanning=self._tally.are_totals_growing)
             times = await self._next_times(rate)
 
     async def _next_times(self, rate: DirectRate) -> tuple[float, float]:

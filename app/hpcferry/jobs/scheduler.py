@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
+import time
 from pathlib import Path
 
 from hpcferry.config.file_lists import with_list_read
@@ -15,12 +16,13 @@ from hpcferry.jobs.pacing import Pacer
 from hpcferry.jobs.route_offer import can_switch
 from hpcferry.jobs.services import Services
 from hpcferry.jobs.tidy import tidy
+from hpcferry.journal.activity_log import ActivityLog
 from hpcferry.journal.history import RunHistory
 from hpcferry.journal.jobs import JobRecord, Journal
 from hpcferry.journal.known_folders import KnownFolders
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import BadInput, FerryError, Refused
-from hpcferry.model.events import JobChanged, Notice
+from hpcferry.model.events import Detached, Emit, Event, JobChanged, Notice
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.pace import Pace
@@ -31,6 +33,10 @@ from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
 from hpcferry.system.awake import StayAwake
 from hpcferry.system.tasks import in_thread
+
+PAUSE_SECONDS = 90  # a transfer at a center can take a minute to stop
+_ASKING_SECONDS = 0.25
+_LOOK_SECONDS = 0.05
 
 
 class Scheduler:
@@ -108,6 +114,9 @@ class Scheduler:
     def runs(self, job: int) -> bool:
         return job in self._running
 
+    def running(self, job: int) -> Job | None:
+        return self._running[job][0] if job in self._running else None
+
     async def verify(self, job: int, history: RunHistory) -> int:
         known = [record for record in await self._journal.records() if record.id == job]
         requests = [record.status().dated_request for record in known] or [
@@ -177,9 +186,10 @@ class Scheduler:
         record.ssh_config = self._ssh_config or record.ssh_config
         return record
 
-    def _start(self, journal: Journal, record: JobRecord, *, is_switch: bool = False) -> None:
+    def _start(self, journal: Journal, record: JobRecord, *, is_switch: bool = False, emit: Emit | None = None) -> None:
         share = self._pacer.share_for(record)
-        job = Job(self._services, journal, record, share, is_switch=is_switch)
+        services = dataclasses.replace(self._services, emit=emit) if emit else self._services
+        job = Job(services, journal, record, share, is_switch=is_switch)
         key = next(self._dry_runs) if record.request.dry_run else record.id
 
         async def run() -> None:
@@ -260,6 +270,64 @@ class Scheduler:
             running_job, task = running
             running_job.stop(state)
             await asyncio.wait([task])
+
+    async def pause_anywhere(self, job: int) -> bool:
+        """Pauses a job, whichever program or center runs it. Returns whether a run in this program has ended."""
+        was_stopped_here = job in self._running
+        await self.stop(job, JobState.PAUSED)
+        record = await self._pause_elsewhere(job)
+        if not record.state.unfinished:
+            raise Refused(f"Job {job} has ended, so there is nothing to pause.")
+        if await self._journal.runs_at_a_center(job):
+            was_stopped_here = True
+            await self._pause_at_center(job)
+        elif record.state is JobState.INTERRUPTED:  # the window would resume it at its next start
+            await self._mark_as_paused(job)
+        if not was_stopped_here:
+            self._services.emit(JobChanged((await self._journal.record(job)).status()))
+        return was_stopped_here
+
+    async def _pause_elsewhere(self, job: int) -> JobRecord:
+        """Asks the program that runs the job, if any, to pause it. Returns the job's record once it has stopped."""
+        deadline = time.monotonic() + PAUSE_SECONDS
+        while (record := await self._journal.record(job)).locked:
+            if time.monotonic() > deadline:
+                raise Refused(
+                    f"The program that runs job {job} does not answer. The job pauses as soon as it does.",
+                    "Look whether that window or command has been suspended.",
+                )
+            await ActivityLog(self._journal.database, job).ask_to_pause()  # again, since a new run clears the wish
+            await asyncio.sleep(_ASKING_SECONDS)
+        return record
+
+    async def _pause_at_center(self, job: int) -> None:
+        """Takes up a transfer that was left running at a center, because only the job's route can stop it there."""
+
+        def emit(event: Event) -> None:
+            if not isinstance(event, Detached):  # that would tell the user that the transfer runs on
+                self._services.emit(event)
+
+        self._start(self._journal, await self._lock_and_load(job), emit=emit)
+        while (running := self.running(job)) and not running.is_detached:
+            if running.status.state is JobState.WAITING or not await self._journal.runs_at_a_center(job):
+                break
+            await asyncio.sleep(_LOOK_SECONDS)
+        await self.stop(job, JobState.PAUSED)
+        if await self._journal.runs_at_a_center(job):
+            raise Refused(
+                f"Job {job} could not be stopped at its center, and may still be running there.",
+                "Pause it again when that site answers.",
+            )
+
+    async def _mark_as_paused(self, job: int) -> None:
+        record = await self._lock_and_load(job)
+        try:
+            if record.state.unfinished:
+                record.state, record.message = JobState.PAUSED, ""
+                self._journal.save_state(record)
+                await self._journal.database.flush()
+        finally:
+            self._journal.unlock(job)
 
     async def stop_all(self, state: JobState) -> None:
         """Stops all jobs in this program. A transfer that runs at a center keeps running there."""

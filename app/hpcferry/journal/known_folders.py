@@ -1,7 +1,7 @@
 """What the journal knows about the folders that a job has worked in, so that the job can recognize them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hpcferry.journal.database import Database
@@ -58,26 +58,29 @@ class KnownFolders:
             )
         return None
 
-    def note_named_source(self, path: bytes) -> None:
-        statement = "INSERT OR IGNORE INTO source_folders (job, path, names) VALUES (?, ?, x'')"
-        self._database.later(statement, self._job, path)
+    def note_named_source(self, path: bytes, entry: Entry) -> None:
+        statement = "INSERT OR IGNORE INTO source_folders (job, path, names, sizes) VALUES (?, ?, x'', ?)"
+        sizes = None if entry.kind is Kind.FOLDER else json.dumps([entry.data_size])
+        self._database.later(statement, self._job, path, sizes)
 
-    def note_source(self, path: bytes, to_send: Iterable[Entry], landmarks: tuple[Landmark, ...]) -> None:
+    def note_source(self, path: bytes, to_send: Sequence[Entry], landmarks: tuple[Landmark, ...]) -> None:
         names = b"\0".join(entry.name + b"/" if entry.kind is Kind.FOLDER else entry.name for entry in to_send)
         self._database.later(
-            """INSERT INTO source_folders (job, path, names, landmarks) VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT DO UPDATE SET names = ?3, landmarks = ?4, finished = 0, accepted = 0""",
+            """INSERT INTO source_folders (job, path, names, landmarks, sizes) VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT DO UPDATE SET names = ?3, landmarks = ?4, sizes = ?5, finished = 0, accepted = 0""",
             self._job,
             path,
             names,
             json.dumps([_flatten_landmark(landmark) for landmark in landmarks]),
+            json.dumps([entry.data_size for entry in to_send]),
         )
 
     def note_source_inode(self, path: bytes, inode: bytes) -> None:
         self._database.later(f"UPDATE source_folders SET inode = ? WHERE {_ONE_ROW}", inode, self._job, path)
 
     def finish_source(self, path: bytes) -> None:
-        statement = f"UPDATE source_folders SET finished = 1, names = x'', landmarks = '[]' WHERE {_ONE_ROW}"
+        statement = f"""UPDATE source_folders SET finished = 1, names = x'', landmarks = '[]', sizes = '[]'
+            WHERE {_ONE_ROW}"""
         self._database.later(statement, self._job, path)
 
     # At the destination

@@ -3,6 +3,7 @@
 import enum
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcferry.journal.database import Database
@@ -193,10 +194,15 @@ class OutcomeLog:
 
     async def listed(self, only: Outcome | None, after: bytes = b"", most: int = -1) -> list[FileOutcome]:
         """Returns outcomes, sorted by folder and name. `after` is the last path of the previous page."""
-        query = """SELECT folder, name, outcome, reason, kind, size, checked, checked_at, moved FROM files
-            WHERE job = ? AND (folder, name) > (?, ?) AND outcome = coalesce(?, outcome)
-            ORDER BY folder, name LIMIT ?"""
-        rows = await self._database.rows(query, self._job, *paths.split(after), only and only.value, most)
+        return await self.matching([only] if only else list(Outcome), "", after, most)
+
+    async def matching(self, wanted: Sequence[Outcome], needle: str, after: bytes, most: int) -> list[FileOutcome]:
+        """Like `listed`, for the paths that contain `needle`. It must be ASCII in lower case, and matches any case."""
+        values = ", ".join(f"'{outcome.value}'" for outcome in wanted)
+        query = f"""SELECT folder, name, outcome, reason, kind, size, checked, checked_at, moved FROM files
+            WHERE job = ?1 AND (folder, name) > (?2, ?3) AND outcome IN ({values})
+            AND (?4 = '' OR instr(lower(folder || '/' || name), ?4)) ORDER BY folder, name LIMIT ?5"""
+        rows = await self._database.rows(query, self._job, *paths.split(after), needle, most)
         return [
             FileOutcome(
                 paths.join(folder, name),

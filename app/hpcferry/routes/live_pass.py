@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from hpcferry.copy.count_ahead import count_ahead
 from hpcferry.copy.delivery import Delivery
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.destination.leftovers import clean_up
@@ -12,7 +13,7 @@ from hpcferry.copy.gate.delete_sources import restore_folder_modes
 from hpcferry.copy.gate.receipts import CopyChanged, CopyInspector, Receipt
 from hpcferry.copy.items import Folder, Item
 from hpcferry.copy.one_pass import PassSteps
-from hpcferry.copy.scope import SyncSelection
+from hpcferry.copy.scope import Scope, SyncSelection
 from hpcferry.copy.source.live import LiveSource
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
@@ -125,7 +126,8 @@ class LivePass:
         async def walk() -> None:
             await delivery.prepare()
             warn = self._space_warning.watch(job.request, destination_endpoint)
-            await first_of([self._steps.walk(delivery, named, present, selection), warn])
+            count = count_ahead(source_endpoint, named, Scope.of(job, selection), self._tally)
+            await first_of([self._steps.walk(delivery, named, present, selection), warn, count])
 
         async with self._steps.writing(source, destination, named, opened.missing) as present:
             source.clock = await clock.result()

@@ -1,6 +1,7 @@
 """The line of text that says what a running job is doing."""
 
-from hpcferry.model.jobs.hop import HopStatus, Phase, Side
+from hpcferry.model.files.locations import site_label
+from hpcferry.model.jobs.hop import HopStage, HopStatus, Phase, Side
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobStatus, Progress
 from hpcferry.model.text import counted, duration_text, size_text
@@ -20,6 +21,9 @@ def activity_text(status: JobStatus) -> str:
         return f"Lets another job go first · {amounts_text(status)}"
     if status.stage:
         return f"{status.stage}… {files}" if status.scanning else _stage_text(status.stage, status.progress)
+    if status.hop and status.hop.stage is HopStage.LOOKING and status.hop.working_at:
+        looking = f"Looking at what there is on {site_label(status.request.site_of(status.hop.working_at))}…"
+        return f"{looking} {files}" if status.hop.working_at is Side.SOURCE else looking
     if status.scanning and not status.progress.files_total:
         return "Getting ready…"
     if status.files_checked is not None:
@@ -27,8 +31,6 @@ def activity_text(status: JobStatus) -> str:
         return f"{doing} · {status.files_checked:,} of {files}"
     if status.direct and status.direct.queued:
         return f"Queued {status.direct.where}"
-    if status.hop and status.scanning and status.hop.phase in (Phase.NEW, Phase.FETCH):
-        return f"Looking at what there is… {files}"
     return " · ".join(_hop_parts(status, status.hop) if status.hop else _sending_parts(status))
 
 
@@ -41,20 +43,22 @@ def _stage_text(stage: str, progress: Progress) -> str:
 
 
 def _hop_parts(status: JobStatus, hop: HopStatus) -> list[str]:
-    if hop.phase is Phase.CLEAR:
-        doing = "Deleting the originals"
-    elif hop.working_at is Side.SOURCE:
-        doing = f"Fetching {hop.load_text}"
-    else:
-        doing = f"Delivering {hop.load_text}"
-    parts = [doing, f"{_bytes_text(status.progress)} arrived"]
+    arrived = f"{_bytes_text(status.progress)} arrived"
+    if hop.stage is HopStage.DELETING or (hop.phase is Phase.CLEAR and hop.working_at):
+        return ["Deleting the originals", arrived]
+    if hop.stage is HopStage.PREPARING:
+        return ["Getting ready…", arrived] if status.progress.files_total else ["Getting ready…"]
+    if hop.stage is HopStage.DELIVERING and hop.load_done >= hop.load_size:
+        return ["Checking the copies", arrived]
+    doing = "Fetching" if hop.stage is HopStage.FETCHING else "Delivering"
+    parts = [f"{doing} {hop.load_text}", f"{size_text(hop.load_done)} of {size_text(hop.load_size)}"]
     if status.rate:
         parts.append(f"{size_text(status.rate)}/s")
     if hop.needed_in is not None:
         delivers_last_load = hop.working_at is Side.DESTINATION and hop.load == hop.loads
         event = "done" if delivers_last_load and status.request.action is not Action.MOVE else "next switch"
         parts.append(f"{event} in {duration_text(hop.needed_in)}")
-    return parts
+    return [*parts, f"in all, {arrived}"] if hop.loads > 1 else parts
 
 
 def _sending_parts(status: JobStatus) -> list[str]:

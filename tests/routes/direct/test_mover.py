@@ -13,6 +13,7 @@ from hpcferry.model.events import Detached
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.direct import Share, share_out_in_ranges
+from hpcferry.model.jobs.job_files import FileQuery, FileState, Step
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobState
@@ -89,6 +90,22 @@ def test_a_changed_file_sends_only_its_differences(ferry, a, b, change):
 
 def drafted_bytes(center):
     return sum(draft.stat().st_blocks * 512 for draft in drafts(center.root))
+
+
+def test_another_program_sees_a_transfer_that_was_left_running_and_stops_it_at_its_center(ferry, new_ferry, a, b):
+    write(a.root / "run/big", noise(16 * MIB))
+    job = start_direct(ferry, a.at("run"), b.at(), pace=Pace(limit=100_000))
+    eventually(lambda: ferry.seen(Detached))
+    ferry.engine.leave(job).result()
+    other = new_ferry()
+    [file] = other.engine.details.first_files(job, FileQuery(), 10).result()
+    assert (file.state, file.step, file.size) == (FileState.UNDER_WAY, Step.AT_CENTER, 16 * MIB)
+    other.engine.pause_anywhere(job).result()
+    assert (other.end().status.state, other.seen(Detached)) == (JobState.PAUSED, [])
+    eventually(lambda: not (a.detached() or b.detached()))
+    assert [file.state for file in other.engine.details.first_files(job, FileQuery(), 10).result()] == [
+        FileState.WAITING
+    ]
 
 
 @pytest.mark.parametrize("stop", ["pause", "the center kills it"])

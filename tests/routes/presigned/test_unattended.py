@@ -10,6 +10,7 @@ import pytest
 
 from hpcferry.model.events import Detached
 from hpcferry.model.jobs.direct import RunsOn
+from hpcferry.model.jobs.job_files import FileQuery, FileState, Step
 from hpcferry.model.jobs.status import JobState
 from tests.rig.buckets import save_site
 from tests.rig.center import eventually, program
@@ -35,6 +36,9 @@ def start_with_one_part_held(ferry, relay, places):
 def test_a_pause_stops_the_center_and_the_job_goes_on_inside_the_file(ferry, a, bucket, relay, uploads):
     places, arrived = prepare(a, bucket, uploads)
     job = start_with_one_part_held(ferry, relay, places)
+    under_way = ferry.engine.details.first_files(job, FileQuery(frozenset({FileState.UNDER_WAY})), 10).result()
+    [large] = [file for file in under_way if file.step is Step.AT_CENTER]
+    assert large.path.endswith(b"/large") and 0 < large.bytes_done < large.size
     assert ferry.pause(job).status.state is JobState.PAUSED
     eventually(lambda: not a.detached())
     assert (a.work_folders, set(arrived()) & set(FILES)) == ([], set())

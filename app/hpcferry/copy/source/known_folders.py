@@ -23,7 +23,7 @@ _MOST_INODES = 8  # reading each inode number costs one command at the center
 _YEAR_2038 = 1 << 31
 
 
-def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Iterable[Entry]) -> None:
+def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
     """Records a folder's entries, so that a later pass can recognize the folder and notice what has vanished."""
     existing = (entry for entry in to_send if not (isinstance(entry, Unreadable) and entry.reason == NOT_AT_SOURCE))
     known.note_source(
@@ -87,8 +87,8 @@ class SourceFolders:
         for path in [path for path, result in found.items() if isinstance(result, NotFound)]:
             if await self._is_absence_expected(path, others_are_there=bool(entries)):
                 del found[path]
-        for path in entries:
-            self._log.known.note_named_source(path)
+        for path, entry in entries.items():
+            self._log.known.note_named_source(path, entry)
         self._warn_of_wrapped_times(entries.values())
         return {path: found[path] for path in self._named if path in found}
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -35,6 +36,8 @@ from hpcferry.system.tasks import SharedTask, all_of, both
 T = TypeVar("T")
 
 LARGE_FILE = 8 * BLOCK
+_JITTER_SECONDS = 0.02
+_PROBE_SECONDS = 2
 _POSIX_RENAME = b"posix-rename@openssh.com"
 
 
@@ -415,6 +418,20 @@ class SftpEndpoint(FileSystemEndpoint):
         # The server handles each channel in order, so an answer means that all earlier requests are done.
         await all_of([client.request(PacketType.REALPATH, string(b".")) for client in self.session.all_clients])
         await self.session.settle_shell()
+
+    def overtaking(self) -> "SftpEndpoint":
+        return SftpEndpoint(self.session, browsing=True)
+
+    async def is_data_queueing(self) -> bool | None:
+        """Times a request that needs no disk. On a channel of its own, only a queue on the way can delay it."""
+        session = self.session
+        if session.browsing in session.data:
+            return None
+        began = time.monotonic()
+        with contextlib.suppress(TimeoutError):
+            reply = session.browsing.request(PacketType.REALPATH, string(b"/"), urgent=True)
+            await asyncio.wait_for(reply, _PROBE_SECONDS)
+        return time.monotonic() - began > 1.25 * session.round_trip + _JITTER_SECONDS
 
     async def favor_browsing(self) -> None:
         await self.session.make_way()

@@ -1,8 +1,8 @@
 """Lists all jobs in the journal, also those that another process runs. The order is by priority, then newest first."""
 
-from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtGui import QKeyEvent, QPalette
-from PySide6.QtWidgets import QAbstractButton, QFrame, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtCore import QEvent, Qt, QTimer, Signal
+from PySide6.QtGui import QKeyEvent, QPalette, QResizeEvent
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFrame, QScrollArea, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -14,10 +14,12 @@ from hpcferry.wording.faster_route import times_text
 
 _FINISHED_SHOWN = 50
 _POLL_MILLISECONDS = 3000
+_LOWEST_OPEN_ROW = 280
 
 
 class JobList(QScrollArea):
     changed = Signal()
+    details_shown = Signal(bool)  # whether the details of some job are open
     route_offered = Signal(str, str)  # the job's title, and the two times
 
     def __init__(self, bridge: Bridge) -> None:
@@ -27,6 +29,7 @@ class JobList(QScrollArea):
         # The jobs that changed after the last poll was sent. For these jobs, the poll's answer is out of date.
         self._changed_since_poll: set[int] = set()
         self._polling = False
+        self._selected: int | None = None  # the job whose details are open
         self._offered: set[int] = set()  # the jobs whose offer of a faster route has been announced
         self._empty = ElidedLabel("Drag files from one pane to the other to start a transfer.", look.muted)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -59,6 +62,31 @@ class JobList(QScrollArea):
         target = first.more_button if first else self
         target.setFocus()
         self.verticalScrollBar().setValue(0)
+
+    def select(self, job: int | None) -> None:
+        """Opens the details of this job, and closes those of any other."""
+        before, self._selected = self._selected, job
+        for number, row in self.rows.items():
+            if number in (before, job):
+                row.show_details(wanted=number == job)
+                row.setMinimumHeight(0)
+        if (before is None) != (job is None):
+            self.details_shown.emit(job is not None)
+        self._fit_details()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_details()
+
+    def _fit_details(self) -> None:
+        """Lets the selected job fill the list, and scrolls to it."""
+        if (row := self.rows.get(self._selected or 0)) and row.details:
+            row.setMinimumHeight(max(self.viewport().height(), _LOWEST_OPEN_ROW))
+            QTimer.singleShot(0, row, lambda: self._scroll_to(row))
+
+    def _scroll_to(self, row: JobRow) -> None:
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)  # the row's place must be up to date
+        self.verticalScrollBar().setValue(row.y())
 
     @property
     def statuses(self) -> list[JobStatus]:
@@ -118,6 +146,7 @@ class JobList(QScrollArea):
             row.show_status(status)
         else:
             row = JobRow(self._bridge, status, lambda: self.statuses)
+            row.chosen.connect(lambda job=status.id: self.select(None if job == self._selected else job))
             moved = True
             self.rows[status.id] = row
             self._empty.hide()
@@ -134,6 +163,8 @@ class JobList(QScrollArea):
 
     def _remove(self, job: int) -> None:
         self._changed_since_poll.add(job)
+        if job == self._selected:
+            self.select(None)
         if row := self.rows.pop(job, None):
             self._column.removeWidget(row)
             row.deleteLater()

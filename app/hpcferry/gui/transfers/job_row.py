@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.outcomes import OutcomesDialog
 from hpcferry.gui.routine.job_menu import fill_menu
+from hpcferry.gui.transfers.details import JobDetailsPanel
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.transfers.offer_bar import OfferBar
 from hpcferry.gui.transfers.pace import fill_pace_menu
@@ -35,12 +36,16 @@ _PARTLY_DONE = ("filter-check-outline", look.caution)
 
 
 class JobRow(QWidget):
+    chosen = Signal()  # the user wants to open or close the details
+
     def __init__(self, bridge: Bridge, status: JobStatus, all_jobs: Callable[[], list[JobStatus]]) -> None:
         super().__init__()
         self._all_jobs = all_jobs
         self._bridge = bridge
         engine = bridge.engine
         job = status.id
+        self.details: JobDetailsPanel | None = None
+        self.details_button = icon_button("chevron-right", "Show details", self.chosen.emit)
         self._symbol = Symbol(24)
         self.title = ElidedLabel()
         self.percent = ElidedLabel()
@@ -59,7 +64,7 @@ class JobRow(QWidget):
         )
         self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
         self.slurm_button.setToolTip("As an option for sbatch, so that a job of yours waits for this transfer")
-        self.pause_button = icon_button("pause", "Pause", lambda: bridge.when(engine.pause(job)))
+        self.pause_button = icon_button("pause", "Pause", self._pause)
         self.resume_button = icon_button("play", "Resume", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
         self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
@@ -78,7 +83,8 @@ class JobRow(QWidget):
             self._symbol, self.graph, self.slurm_button, self.left_out_button, *buttons, self.more_button, spacing=8
         )
         layout.insertLayout(1, text, 1)
-        whole = QVBoxLayout(self)
+        layout.insertWidget(0, self.details_button)
+        self._whole = whole = QVBoxLayout(self)
         whole.setContentsMargins(10, 8, 10, 9)
         whole.addLayout(layout)
         whole.addWidget(self.offer)
@@ -125,6 +131,8 @@ class JobRow(QWidget):
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished)
         self.offer.show_offer(status.faster_route)
+        if self.details:
+            self.details.show_status(status)
         ours = not status.elsewhere
         self.graph.setVisible(state.active and ours)
         if state.active:
@@ -132,7 +140,7 @@ class JobRow(QWidget):
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.can_be_waited_for))
-        self.pause_button.setVisible(state.active and ours)
+        self.pause_button.setVisible(state.active)
         self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
@@ -141,6 +149,30 @@ class JobRow(QWidget):
             swapped = {self.pause_button: self.resume_button, self.resume_button: self.pause_button}
             successors = (new for old, new in swapped.items() if old is focus and not new.isHidden())
             next(successors, self.more_button).setFocus()
+
+    def show_details(self, *, wanted: bool) -> None:
+        if wanted and not self.details:
+            self.details = JobDetailsPanel(self._bridge, self.status)
+            self._whole.addWidget(self.details, 1)
+        elif self.details and not wanted:
+            if (focus := self.window().focusWidget()) and self.details.isAncestorOf(focus):
+                self.details_button.setFocus()
+            self.details.hide()
+            self.details.deleteLater()
+            self.details = None
+        name = "Hide details" if wanted else "Show details"
+        self.details_button.setIcon(look.icon("chevron-down" if wanted else "chevron-right"))
+        self.details_button.setToolTip(name)
+        self.details_button.setAccessibleName(name)
+        self.update()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        is_above_details = not self.details or event.position().y() < self.details.y()
+        if event.button() == Qt.MouseButton.LeftButton and is_above_details:
+            self.chosen.emit()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """Does nothing, so that a double click does not close the details that its first click has opened."""
 
     @property
     def _can_retry(self) -> bool:
@@ -157,6 +189,13 @@ class JobRow(QWidget):
             fill_menu(self.menu, self._bridge, self.status.id, self.status.request)
         self.menu.popup(self.more_button.mapToGlobal(self.more_button.rect().bottomLeft()))
 
+    def _pause(self) -> None:
+        engine, job = self._bridge.engine, self.status.id
+        if self.status.elsewhere:
+            self._bridge.when(engine.pause_anywhere(job))
+        else:
+            self._bridge.when(engine.pause(job))
+
     def _resume(self) -> None:
         self._bridge.when(self._bridge.engine.resume(self.status.id))
 
@@ -172,6 +211,8 @@ class JobRow(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
+            if self.details:
+                painter.fillRect(self.rect(), look.faded(look.accent(), 0.06))
             painter.fillRect(10, self.height() - 1, self.width() - 20, 1, look.faded(look.ink(), 0.1))
 
 

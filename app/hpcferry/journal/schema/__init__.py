@@ -4,9 +4,9 @@ import contextlib
 import functools
 import sqlite3
 
-from hpcferry.journal.schema import version_1, version_2, version_3, version_4
+from hpcferry.journal.schema import version_1, version_2, version_3, version_4, version_5
 
-STEPS = [version_1.apply, version_2.apply, version_3.apply, version_4.apply]
+STEPS = [version_1.apply, version_2.apply, version_3.apply, version_4.apply, version_5.apply]
 VERSION = len(STEPS)
 
 

@@ -111,6 +111,16 @@ class HopPlan:
         ]
 
 
+class HopStage(enum.Enum):
+    """What a hop is doing during a visit to a side."""
+
+    PREPARING = "preparing"
+    LOOKING = "looking"
+    DELETING = "deleting"
+    FETCHING = "fetching"
+    DELIVERING = "delivering"
+
+
 @dataclass(frozen=True)
 class HopStatus:
     phase: Phase
@@ -120,6 +130,9 @@ class HopStatus:
     working_at: Side | None = None
     needed_in: float | None = None  # seconds until this visit ends
     asks_for_switch: bool = False
+    stage: HopStage = HopStage.PREPARING
+    load_size: int = 0  # before compression; an estimate while the load is being fetched
+    load_done: int = 0  # how much of it this visit's leg has carried
 
     @property
     def load_text(self) -> str:

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from dataclasses import dataclass
 
+from hpcferry.model.jobs.bottleneck import Bottleneck
 from hpcferry.model.jobs.direct import DirectStatus
 from hpcferry.model.jobs.faster_route import FasterRoute
 from hpcferry.model.jobs.hop import HopStatus
@@ -49,12 +50,14 @@ class Progress:
     files_failed: int = 0
     files_skipped: int = 0
     files_deleted: int = 0  # files that existed only at the destination
+    bytes_in_cache: int = 0  # a hop has fetched them and not delivered them yet, so they have come half the way
 
     @property
     def fraction(self) -> float:
         # Each file counts as some extra bytes, so that a tree of empty files shows progress too.
         total = self.bytes_total + 4096 * self.files_total
-        return min(1.0, (self.bytes_done + 4096 * self.files_done) / total) if total else 0.0
+        done = self.bytes_done + self.bytes_in_cache / 2 + 4096 * self.files_done
+        return min(1.0, done / total) if total else 0.0
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class JobStatus:
     stands_back: bool = False  # the job gives way to a job with a higher priority
     outcomes: Outcomes | None = None  # None while the job runs, or if it last ran in a release that stored no outcomes
     faster_route: FasterRoute | None = None  # an offer that the user has not answered yet
+    bottleneck: Bottleneck = ()  # what limits its speed now
 
     @property
     def dated_request(self) -> Request:

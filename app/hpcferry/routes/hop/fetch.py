@@ -17,6 +17,7 @@ from hpcferry.model.errors import FileError, NotFound, SourceChanged
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.segments import BLOCK, Digests, Segment, blocks_within, total, without
 from hpcferry.model.jobs.hop import HopEvent
+from hpcferry.model.jobs.job_files import Step
 from hpcferry.routes.hop.cache.loads import Cache
 from hpcferry.routes.hop.cache.packs import Chunk, Damaged
 from hpcferry.routes.hop.changed_parts import ChangedParts
@@ -68,6 +69,7 @@ class Fetch:
         self._large_slots = asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
         self._noting_load: SharedTask[None] | None = None
         self._is_full = False
+        self._bytes_fetched: dict[bytes, int] = {}  # of the files under way, by their paths
 
     async def run(self) -> bool:
         """Fetches the wanted files until the cache is full. Returns whether all of them are now in the cache."""
@@ -79,12 +81,12 @@ class Fetch:
         async def fetch_file(file: SurveyedEntry) -> None:
             async with self._large_slots if file.size > BLOCK else capacity.slots:
                 if not self._is_full:
-                    await self._fetch_or_fail(file)
+                    await self._fetch_in_view(file)
 
         async def fetch(work: Batch | SurveyedEntry) -> None:
             if not isinstance(work, Batch):
                 await fetch_file(work)
-            elif await self._batches.fetch(work, self._note_load):
+            elif await self._fetch_batch(work):
                 self._count(sum(file.size for file in work.files))
             else:
                 await all_of(map(fetch_file, work.files))
@@ -94,6 +96,20 @@ class Fetch:
         await for_each(wanted, fetch, capacity.files, until=lambda: self._is_full)
         await both(self._cache.flush_load(self._job.id), preparing.result())
         return not self._is_full
+
+    async def _fetch_batch(self, batch: Batch) -> bool:
+        activity = self._tally.activity
+        work = activity.work(id(batch), Step.FETCHING, lambda: ((file.folder, file, 0) for file in batch.files))
+        with work, activity.reading:
+            return await self._batches.fetch(batch, self._note_load)
+
+    async def _fetch_in_view(self, file: SurveyedEntry) -> None:
+        """Fetches a file, and shows it as under way meanwhile."""
+        path, fetched = file.path, self._bytes_fetched
+        fetched[path] = file.cached
+        with self._tally.activity.work(path, Step.PREPARING, lambda: [(file.folder, file, fetched[path])]):
+            await self._fetch_or_fail(file)
+        del fetched[path]
 
     async def _fetch_or_fail(self, file: SurveyedEntry) -> None:
         try:
@@ -179,12 +195,14 @@ class Fetch:
     async def _fetch(self, path: bytes, entry: Entry, carried: Digests) -> bool:
         """Fetches as much of the file as fits. Returns False if the file has changed."""
         is_in_doubt = self._source.is_recent(entry) and self._job.request.checksums
+        self._bytes_fetched[path] = total(carried)
         file = _FileFetch(path, without([Segment(0, entry.size)], carried), needs_digests=is_in_doubt)
         try:
             await self._fetch_what_fits(file, entry)
             if total(file.missing):
                 self._is_full = True
                 return True
+            self._tally.activity.set_step(path, Step.VERIFYING if is_in_doubt else Step.FINISHING)
             await self._source.require_unchanged(path, entry, carried, file.fetched if is_in_doubt else {})
         except (EndedEarly, SourceChanged):
             return False
@@ -225,6 +243,7 @@ class Fetch:
             file.reserved -= len(data)
             self._cache.release(len(data))
             self._count(len(data))
+            self._bytes_fetched[file.path] += len(data)
 
         def block_is_stored(block: Segment, digest: bytes) -> None:
             file.fetched[block] = digest
@@ -234,8 +253,11 @@ class Fetch:
             else:
                 self._cache.note(self._job.id, file.path, chunk, digest)
 
-        budget = self._source.checksums.budget
-        await pump(reader, blocks, budget, store, block_is_stored, needs_digest=lambda: file.needs_digests)
+        budget, activity = self._source.checksums.budget, self._tally.activity
+        activity.set_step(file.path, Step.FETCHING)
+        await pump(
+            reader, blocks, budget, store, block_is_stored, needs_digest=lambda: file.needs_digests, activity=activity
+        )
 
     def _count(self, size: int) -> None:
         self._tally.bytes_carried += size

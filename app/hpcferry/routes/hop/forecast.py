@@ -31,6 +31,11 @@ class Forecast:
         self.bytes_wanted = max(0, size - already_sent)
         return files
 
+    async def measure_partial_load(self) -> None:
+        """Corrects the size of a load whose fetching was interrupted. The journal has its size from the beginning."""
+        [(size,)] = await self._job.database.rows("SELECT total(size) FROM chunks WHERE job = ?", self._job.id)
+        self._log.record.load_size = max(self._log.record.load_size, int(size))
+
     async def plan(self, files: int) -> HopPlan:
         request, database = self._job.request, self._job.database
         asks_for_code, rates = {}, {}
@@ -66,16 +71,18 @@ class Forecast:
                 "Make room there and resume, or resume to go on regardless.",
             )
 
-    def status(self, working_at: Side | None, carried: int, rate: float) -> HopStatus:
-        """Returns the hop's status. `carried` counts the bytes of this visit, before compression."""
+    def status(self, working_at: Side | None, delivered: int, rate: float) -> HopStatus:
+        """Returns the hop's status. `delivered` counts the bytes of the load that have left, before compression."""
         record, cached = self._log.record, self._cache.used_by(self._job.id)
         compression = max(1.0, record.load_size / cached) if cached > 1 << 20 else 1.0
         full_load = int(self.cache_limit * compression)
         loads_left = 0 if record.phase in (Phase.CLEAR, Phase.DONE) else loads_for(self.bytes_wanted, full_load)
-        seconds_to_switch = None
-        if working_at is Side.SOURCE and rate:
-            seconds_to_switch = max(0, min(self.bytes_wanted, full_load) - record.load_size) / rate
-        elif working_at is Side.DESTINATION and rate:
-            seconds_to_switch = max(0, record.load_size - carried) / rate
+        size, done = record.load_size, min(delivered, record.load_size)
+        if working_at is Side.SOURCE:
+            size, done = max(record.load_size, min(self.bytes_wanted, full_load)), record.load_size
+        seconds_to_switch = (size - done) / rate if working_at and rate else None
         loads = max(1, record.loads + loads_left)
-        return HopStatus(record.phase, min(record.loads + 1, loads), loads, cached, working_at, seconds_to_switch)
+        load = min(record.loads + 1, loads)
+        return HopStatus(
+            record.phase, load, loads, cached, working_at, seconds_to_switch, load_size=size, load_done=done
+        )

@@ -13,9 +13,9 @@ from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import CacheAway, Declined, MustPause, Unreachable
 from hpcferry.model.events import Emit, NeedRoom
-from hpcferry.model.jobs.hop import SIDES, HopEvent, Phase, Side
+from hpcferry.model.jobs.hop import SIDES, HopEvent, HopStage, Phase, Side
 from hpcferry.model.jobs.request import Route
-from hpcferry.model.jobs.status import JobStatus
+from hpcferry.model.jobs.status import JobStatus, Progress
 from hpcferry.model.questions import Asker, ConfirmHop
 from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.hop import markers
@@ -76,7 +76,10 @@ class HopRoute(BaseRoute):
         self._may_stream = job.request.route is Route.AUTO
         self._is_streaming = self._may_stream  # until it is known that the job must hop
         self._working_at: Side | None = None
+        self._stage = HopStage.PREPARING
         self._carried_before_visit = 0
+        self._carried_before_delivery = 0
+        self._progress_before_visit = tally.progress
         self._switch_message: str | None = None
         self._wanted_before = (0, 0)
         self._loads_without_progress = 0
@@ -84,9 +87,28 @@ class HopRoute(BaseRoute):
     def describe(self, status: JobStatus) -> JobStatus:
         if self._is_streaming:
             return status
-        hop = self._forecast.status(self._working_at, self._carried_in_visit, status.rate)
-        hop = dataclasses.replace(hop, asks_for_switch=self._waiting.reason == self._switch_message)
-        return dataclasses.replace(status, hop=hop, seconds_left=None)
+        delivered = 0 if self._working_at is Side.SOURCE else self._tally.bytes_carried - self._carried_before_delivery
+        stage = self._stage if self._working_at else HopStage.PREPARING
+        hop = self._forecast.status(self._working_at, delivered, status.rate)
+        hop = dataclasses.replace(hop, stage=stage, asks_for_switch=self._waiting.reason == self._switch_message)
+        progress = status.progress
+        if stage is HopStage.DELIVERING and (status.scanning or not self._carried_in_visit):
+            progress = self._not_behind_last_visit(progress)
+        in_cache = min(self._log.record.load_size - delivered, progress.bytes_total - progress.bytes_done)
+        progress = dataclasses.replace(progress, bytes_in_cache=max(0, in_cache))
+        return dataclasses.replace(status, hop=hop, progress=progress, seconds_left=None)
+
+    def _not_behind_last_visit(self, progress: Progress) -> Progress:
+        """A delivery may count all files afresh. Until it has found them again, the earlier counts are the better."""
+        before = self._progress_before_visit
+        total = max(progress.bytes_total, before.bytes_total)
+        return dataclasses.replace(
+            progress,
+            bytes_done=min(total, max(progress.bytes_done, before.bytes_done + self._carried_in_visit)),
+            bytes_total=total,
+            files_done=max(progress.files_done, before.files_done),
+            files_total=max(progress.files_total, before.files_total),
+        )
 
     def hurry(self) -> None:
         self._finder.hurry()
@@ -214,6 +236,8 @@ class HopRoute(BaseRoute):
             await self._cache.drop(job.id)
             record.has_load, record.load_size = False, 0
             await self._log.note(HopEvent.CACHE_LOST)
+        elif self._phase is Phase.PART:
+            await self._forecast.measure_partial_load()
         member.has_load_for = job.request.destination.site if self._phase is Phase.DELIVER else None
 
     async def _wait_for_cache_disk(self, member: Member, error: CacheAway) -> None:
@@ -253,24 +277,34 @@ class HopRoute(BaseRoute):
         self._forecast.note_login(side, asked_for_code=self._sides.asked_for_code(side))
         self._working_at = side
         self._carried_before_visit = self._tally.bytes_carried
+        self._progress_before_visit = self._tally.progress
         if side is Side.SOURCE:
-            await self._at_source(member, endpoint, selection)
+            try:
+                await self._at_source(member, endpoint, selection)
+            finally:
+                self._carried_before_delivery = self._tally.bytes_carried
         elif self._phase is Phase.NEW:
+            self._stage = HopStage.LOOKING
             await self._destination_visit.survey(endpoint, selection)
         else:
+            self._stage = HopStage.DELIVERING
             await self._deliver(member, endpoint, selection)
 
     async def _at_source(self, member: Member, source: Endpoint, selection: SyncSelection | None) -> None:
+        self._stage = HopStage.PREPARING if self._log.record.scanned else HopStage.LOOKING
         await self._source_visit.arrive(source, selection)
         if self._last_look.is_current and await self._log.has_sources_to_delete():
+            self._stage = HopStage.DELETING
             destination = await self._finder.if_in_reach(Side.DESTINATION, log_in=False)
             await self._source_visit.delete_arrived(source, destination)
         if self._phase is Phase.CLEAR and await self._source_visit.try_to_finish_move(source):
             return
+        self._stage = HopStage.PREPARING
         files = await self._forecast.count_wanted()
         await self._forecast.check_free_space()
         await self._confirm(files)
         await self._hopping.let_deliveries_go_first(self._job.request.source_site)
+        self._stage = HopStage.FETCHING
         began = time.monotonic()
         while not (is_complete := await self._source_visit.fetch(source, self._forecast.cache_limit, selection)):
             if not await self._hopping.evict_one():
