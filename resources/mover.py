@@ -233,8 +233,9 @@ class Sender(Lane):
             has_basis = self.take(file.range_count)
         descriptor = -1
         try:
-            self.require_real_folder(file.path)
-            descriptor, before = open_plain_file(file.path, os.O_RDONLY)
+            path = os.path.realpath(file.path) if self.settings["follows_links"] else file.path
+            self.require_real_folder(path)
+            descriptor, before = open_plain_file(path, os.O_RDONLY)
             age = time.time() - before.st_mtime
             if -SETTLING_SECONDS < age < SETTLING_SECONDS:
                 time.sleep(SETTLING_SECONDS - age)

@@ -1,19 +1,18 @@
-"""Searches and measures folder trees, reads parts of files, and changes permissions."""
+"""Searches and measures folder trees, and reads parts of files and the targets of links."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 
-from hpcferry.endpoints.attributes import set_attributes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.tree import Place, descend
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
-from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.files.entries import Entry, Kind, LinkTarget, Unreadable
 from hpcferry.model.files.search import Excerpt, Found, Totals, name_test
 from hpcferry.model.jobs.filters import Filter, Rules
-from hpcferry.model.text import counted, shown
-from hpcferry.system.tasks import in_batches
+from hpcferry.model.text import shown
+from hpcferry.system.tasks import both, in_batches
 
 OnFound = Callable[[list[Found]], None]
 
@@ -132,39 +131,23 @@ async def excerpt(endpoint: Endpoint, path: bytes, offset: int, size: int) -> Ex
         reader.release()
 
 
-async def change_modes(endpoint: Endpoint, targets: Sequence[bytes], change: ModeChange, *, inside: bool) -> None:
-    """Changes the permissions of the targets, and with `inside` also of their contents. Links are skipped.
+async def link_targets(endpoint: Endpoint, folder: bytes, names: Sequence[bytes]) -> dict[bytes, LinkTarget]:
+    """Returns where each of the named links in a folder leads."""
+    targets = {}
 
-    If the change locks the owner out of a folder, that folder is changed only after everything in it.
-    """
-    failures: list[FileError] = []
-    postponed: list[tuple[bytes, Entry]] = []
+    async def text_of(path: bytes) -> bytes:
+        with contextlib.suppress(FileError):
+            return await endpoint.read_link(path)
+        return b""
 
-    async def apply(path: bytes, entry: Entry) -> None:
-        try:
-            if entry.kind is not Kind.LINK and (mode := change.applied_to(entry)) != entry.mode:
-                await set_attributes(endpoint, path, mode=mode)
-        except FileError as error:
-            failures.append(error)
+    async def kind_behind(path: bytes) -> Kind | None:
+        with contextlib.suppress(FileError):
+            return (await endpoint.stat(await endpoint.resolve(path))).kind
+        return None
 
-    async def visit(found: list[tuple[bytes, Entry]]) -> list[Place]:
-        folders = {path: entry for path, entry in found if entry.kind is Kind.FOLDER and inside}
-        late = {path: entry for path, entry in folders.items() if change.applied_to(entry) & 0o500 != 0o500}
-        postponed.extend(late.items())
-        await in_batches(lambda pair: apply(*pair), [pair for pair in found if pair[0] not in late])
-        return [(path, b"") for path in folders]
+    async def look(name: bytes) -> None:
+        path = paths.join(folder, name)
+        targets[name] = LinkTarget(*await both(text_of(path), kind_behind(path)))
 
-    async def look(folder: bytes, _: bytes) -> list[Place]:
-        try:
-            return await visit(
-                [(paths.join(folder, child.name), child) for child in await endpoint.list_folder(folder)]
-            )
-        except FileError as error:
-            failures.append(error)
-            return []
-
-    await descend(await visit([(path, await endpoint.stat(path)) for path in targets]), look, 8)
-    for pair in reversed(postponed):
-        await apply(*pair)
-    if failures:
-        raise FileError(failures[0].path, failures[0].reason, f"{counted(len(failures), 'item')} could not be changed.")
+    await in_batches(look, names, 128)
+    return targets

@@ -1,5 +1,6 @@
 """Lists the files that a request would take from its source. It needs no destination, and changes nothing."""
 
+import dataclasses
 import time
 
 from hpcferry.browse.explore import OnFound
@@ -40,6 +41,8 @@ async def files_to_take(source: Endpoint, request: Request, tell: OnFound) -> To
         name = request.name_of(path)
         try:
             entry = await source.stat(path)
+            if entry.kind is Kind.LINK and request.follow_links:
+                entry = dataclasses.replace(await source.stat(await source.resolve(path)), name=entry.name)
         except FileError as error:
             report_failure(name, error)
             return

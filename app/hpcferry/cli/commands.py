@@ -1,7 +1,5 @@
 """The `hpcferry` command: its global options, its list of subcommands, and its entry point."""
 
-import contextlib
-import dataclasses
 import functools
 import os
 import signal
@@ -17,7 +15,6 @@ from hpcferry.cli import (
     exit_status,
     file_commands,
     job_commands,
-    json_report,
     login_commands,
     migration_commands,
     pace_commands,
@@ -30,14 +27,12 @@ from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
 from hpcferry.cli.job_listing import jobs, pause
+from hpcferry.cli.list_command import ls
 from hpcferry.cli.options import direct_options
 from hpcferry.cli.program import OpenWindow, Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.cli.site_commands import sites
-from hpcferry.model.errors import FerryError, as_ferry_error
-from hpcferry.model.files.entries import Kind
-from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs.file_lists import below_one_folder
+from hpcferry.model.errors import as_ferry_error
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.sites.ssh import Transport
 
@@ -94,6 +89,7 @@ for _command in (
     completion,
     jobs,
     pause,
+    ls,
     *login_commands.ALL,
     *job_commands.ALL,
     *file_commands.ALL,
@@ -113,36 +109,13 @@ def demo(program: Program) -> None:
     program.open_demo()
 
 
-@_hpcferry.command(epilog="Example: hpcferry ls fau:/lustre")
-@click.argument("location")
-@json_option
-@click.pass_obj
-def ls(program: Program, location: str, as_json: bool) -> None:
-    """List a folder, hidden files included, or what matches a path with wildcards."""
-    place = Location.parse(location)
-    with program.driver() as driver:
-        matches = driver.wait(driver.engine.matches_of(place))
-        entries = [driver.wait(future) for future in [driver.engine.look_up(match) for match in matches]]
-        if matches != [place]:
-            _, names = below_one_folder(match.path for match in matches)
-            entries = [dataclasses.replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
-        elif entries[0].kind is Kind.FOLDER:
-            entries = driver.wait(driver.engine.list_folder(place)).entries
-        elif entries[0].kind is Kind.LINK:
-            with contextlib.suppress(FerryError):  # If the link leads to no folder, the link itself is shown.
-                entries = driver.wait(driver.engine.list_folder(place)).entries
-        has_permissions = driver.wait(driver.engine.has_permissions(place))
-    for entry in sorted(entries, key=lambda entry: entry.name):
-        if as_json:
-            json_report.emit_entry(entry, has_permissions=has_permissions)
-        else:
-            text_report.print_entry(entry, has_permissions=has_permissions)
-
-
 @_hpcferry.command(epilog="Example: hpcferry resume 12")
 @click.argument("job", type=int, required=False)
 @click.option(
-    "--route", type=click.Choice(["stream"]), help="Send the rest of a direct transfer through this computer."
+    "--route",
+    type=click.Choice(["stream", "hop"]),
+    help="stream sends the rest of a direct transfer through this computer. "
+    "hop carries the rest in loads, if only one site answers at a time.",
 )
 @click.option("--regardless", is_flag=True, help="Go on although a folder of the job has gone or is another.")
 @direct_options
@@ -163,6 +136,8 @@ def resume(
     """
     if regardless and job is None:
         raise click.UsageError("--regardless needs the number of a job.")
+    if route == "hop" and job is None:
+        raise click.UsageError("--route hop needs the number of a job.")
     with program.driver(as_json=as_json) as driver:
         statuses = driver.wait(driver.engine.jobs())
         if any(status.id == job and status.state is JobState.DONE for status in statuses):
@@ -173,7 +148,9 @@ def resume(
             elsewhere = any(status.elsewhere for status in statuses)
             say("All unfinished jobs are running already." if elsewhere else "There is nothing to resume.")
         starts = [
-            functools.partial(driver.engine.resume, job_id, stream=bool(route), regardless=regardless)
+            functools.partial(
+                driver.engine.resume, job_id, stream=route == "stream", in_loads=route == "hop", regardless=regardless
+            )
             for job_id in chosen
         ]
         return driver.follow(starts, allow_login=allow_login, detach=detach)

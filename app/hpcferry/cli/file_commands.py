@@ -1,4 +1,4 @@
-"""The commands for single files and folders: pipes, find, du, chmod and edit."""
+"""The commands for single files and folders: pipes, find, du, chmod, chgrp and edit."""
 
 import os
 import subprocess
@@ -162,6 +162,22 @@ def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bo
         say(note)
 
 
+@click.command(epilog="Example: hpcferry chgrp -R --for-new-files climate fau:/lustre/project/run42")
+@click.argument("group")
+@click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
+@click.option("--recursive", "-R", is_flag=True, help="Also all that is inside. No link in there is followed.")
+@click.option("--for-new-files", is_flag=True, help="Let the folders give this group to what is made in them later.")
+@click.pass_obj
+def chgrp(program: Program, group: str, locations: tuple[str, ...], recursive: bool, for_new_files: bool) -> None:
+    """Give files and folders to another of your groups."""
+    places = list(map(Location.parse, locations))
+    with program.driver() as driver:
+        for place in places:
+            driver.wait(
+                driver.engine.files.change_group(place, [], group, inside=recursive, for_new_files=for_new_files)
+            )
+
+
 _SHORTEST_EDIT_SECONDS = 2.0  # An editor that ends sooner has probably left its window open in the background.
 
 
@@ -193,4 +209,4 @@ def edit(program: Program, location: str) -> None:
         say("Nothing has changed.")
 
 
-ALL = (cat, put, find, du, chmod, edit)
+ALL = (cat, put, find, du, chmod, chgrp, edit)

@@ -19,6 +19,7 @@ from hpcferry.model.jobs.direct import MOST_LOGINS, Way
 from hpcferry.model.jobs.pace import Pace, parse_rate
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
 from hpcferry.model.jobs.saved import SavedJob, saved_job_from, usual_policy
+from hpcferry.model.jobs.watching import USUAL_QUIET_SECONDS, parse_quiet_time
 from hpcferry.model.settings import parse_cache_limit
 from hpcferry.model.text import shown
 from hpcferry.system.programs import has_terminal
@@ -49,6 +50,12 @@ _sending = together(
         show_default=True,
         help="How copies are checked. A move always uses checksums.",
     ),
+    click.option(
+        "--chmod",
+        default="",
+        metavar="MODE",
+        help="Change the permissions of the copies, as in g+rwX. With “destination”, they get those of FOLDER.",
+    ),
     click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer."),
     click.option(
         "--limit", default="", metavar="RATE", help="The most that it may take of the line, such as '20 MB/s'."
@@ -78,9 +85,9 @@ _sending = together(
 )
 
 
-def _on_conflict(*choices: str) -> Any:
-    text = "What to do where a different file has the same name."
-    return click.option("--on-conflict", type=click.Choice(choices), default=choices[0], show_default=True, help=text)
+def _on_conflict(*choices: str, default: str) -> Any:
+    text = f"What to do where a different file has the same name.  [default: {default}]"
+    return click.option("--on-conflict", type=click.Choice(choices), help=text)
 
 
 def _transfer_command(action: Action, summary: str) -> click.Command:
@@ -90,7 +97,7 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
         help=f"{summary}\n\nAs with a drag, a:/x/run into b:/y gives b:/y/run. FOLDER is made if it is missing.",
         epilog=f"Example: hpcferry {action.value} fau:/lustre/run42 dresden:/data --exclude '*.tmp'",
     )
-    @together(_places, _on_conflict("ask", "skip", "overwrite", "newer", "rename"), _sending, _choosing)
+    @together(_places, _on_conflict("ask", "skip", "overwrite", "newer", "rename", default="ask"), _sending, _choosing)
     def command(program: Program, /, **given: Any) -> Exit:
         return _run(program, action, given)
 
@@ -108,7 +115,15 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
     help="With --delete: change nothing if more files than this would be deleted.",
 )
 @click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview. With no terminal, that is so anyway.")
-@together(_by_checksum, _on_conflict("overwrite", "newer", "skip"), _sending, _choosing)
+@click.option("--watch", is_flag=True, help="Go on sending what changes at the source, until Ctrl+C. It never deletes.")
+@click.option(
+    "--quiet-for",
+    default="",
+    metavar="TIME",
+    help="With --watch: send a file once it has not changed for this long. Logs do not wait.  [default: 1 min]",
+)
+@together(_by_checksum, _on_conflict("overwrite", "newer", "skip", default="overwrite; with --watch, newer"))
+@together(_sending, _choosing)
 def sync(program: Program, /, **given: Any) -> Exit:
     """Bring a copy up to date, after a preview.
 
@@ -116,6 +131,10 @@ def sync(program: Program, /, **given: Any) -> Exit:
     """
     if not given["delete"] and (given["allow_empty_source"] or given["max_delete"] is not None):
         raise click.UsageError("--allow-empty-source and --max-delete need --delete.")
+    if given["quiet_for"] and not given["watch"]:
+        raise click.UsageError("--quiet-for needs --watch.")
+    if given["watch"] and given["detach"]:
+        raise click.UsageError("--watch needs this computer, so it does not go with --detach.")
     return _run(program, Action.SYNC, given)
 
 
@@ -165,7 +184,7 @@ def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
                 driver.engine.routine.save_job(job).result()
                 say(f"Saved as {shown(name)}." + (_SCHEDULE_NOTE if job.schedule else ""))
 
-        if name and job.request.preview:
+        if name and job.request.preview and not job.request.watch:
             # A saved job later runs without asking, so it is saved only if the user approves the preview.
             # Its settings are checked now, so that a mistake is reported before the preview.
             saved_job_from(name, job.settings() | {"sources": ["/"], "destination": "/"})
@@ -200,7 +219,7 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         (),
         Location.parse(given["folder"]),
         Verify(given.get("verify", "checksum")),
-        OnConflict(given.get("on_conflict", usual_policy(action).value)),
+        OnConflict(given.get("on_conflict") or usual_policy(action, watch=given.get("watch", False)).value),
         rules.exclude,
         given.get("dry_run", False),
         route=Route(given.get("route", "auto")),
@@ -217,6 +236,9 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         logins=given.get("logins") or 1,
         via=str(SiteName.parse(given["via"])) if given.get("via") else "",
         pace=Pace(given.get("priority", 0), parse_rate(given.get("limit", ""))),
+        chmod=given.get("chmod", "").strip(),
+        watch=given.get("watch", False),
+        quiet_seconds=parse_quiet_time(given["quiet_for"]) if given.get("quiet_for") else USUAL_QUIET_SECONDS,
         preview=action is Action.SYNC and not given["yes"] and has_terminal(),
     )
     by_site: dict[str | None, list[bytes]] = {}

@@ -7,6 +7,7 @@ from typing import Any
 from hpcferry.model.agent import AgentRecord
 from hpcferry.model.events import (
     AgentUsed,
+    ChangesSent,
     Compared,
     Deleted,
     Detached,
@@ -21,7 +22,7 @@ from hpcferry.model.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.model.files.entries import Entry, Unreadable
+from hpcferry.model.files.entries import Entry, LinkTarget, Unreadable
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.comparison import Change
 from hpcferry.model.jobs.details import JobDetails
@@ -47,10 +48,13 @@ def entry_fields(entry: Entry) -> dict[str, Any]:
     return {"kind": entry.kind.value, "size": entry.size, "mtime": entry.mtime if entry.has_time else None, **problem}
 
 
-def emit_entry(entry: Entry, *, has_permissions: bool) -> None:
-    emit(
-        "entry", **path_fields("name", entry.name), **entry_fields(entry), mode=entry.mode if has_permissions else None
-    )
+def emit_entry(entry: Entry, target: LinkTarget | None, *, has_permissions: bool) -> None:
+    fields = entry_fields(entry) | {"mode": entry.mode if has_permissions else None}
+    if owners := entry.owners:
+        fields |= {"owner": owners.user, "group": owners.group.name}
+    if target:
+        fields |= {**path_fields("target", target.text), "target_kind": target.kind and target.kind.value}
+    emit("entry", **path_fields("name", entry.name), **fields)
 
 
 def request_fields(request: Request) -> dict[str, Any]:
@@ -144,6 +148,8 @@ class JsonReport:
                 if counts != self._last.get(status.id):
                     self._last[status.id] = counts
                     emit("progress", job=None if status.request.dry_run else status.id, **counts)
+            case ChangesSent():
+                emit("changes_sent", **vars(event))
             case NeedNetwork(job, site, message, vpn, hop):
                 emit("need_network", site=site, job=job, **({"vpn": vpn, "message": message} if hop else {}))
             case FileFailed(_, failure):

@@ -63,6 +63,9 @@ source_options = together(
         metavar="LIST",
         help="Take only the paths in this file, one a line, below the one SOURCE. With -, read standard input.",
     ),
+    click.option(
+        "--follow-links", is_flag=True, help="Take what links lead to. A move never deletes a link's data, or the link."
+    ),
 )
 
 
@@ -80,6 +83,7 @@ def with_source_options(requests: list[Request], given: dict[str, Any]) -> list[
         dataclasses.replace(
             request,
             includes=given["include"],
+            follow_links=given["follow_links"],
             listed=listed,
             list_file=os.path.abspath(os.path.expanduser(lists[0])) if lists and not listed else "",
             has_wildcards=any(map(paths.has_wildcards, request.sources)),

@@ -14,8 +14,9 @@ from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.model.errors import Refused
 from hpcferry.model.files.locations import Location
+from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.filters import Rules
-from hpcferry.model.jobs.saved import SavedStatus
+from hpcferry.model.jobs.saved import SavedStatus, policies_for
 from hpcferry.model.settings import Hook
 from hpcferry.model.text import counted, shown, size_text, time_text
 
@@ -73,6 +74,21 @@ def schedule(program: Program, name: str, when: str) -> None:
         when = "" if when.strip().lower() == "never" else when.strip()
         driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, schedule=when), replace=True))
     say("Saved. It runs on time while the window or “hpcferry saved watch” does." if when else "Saved.")
+
+
+@saved.command("on-conflict", epilog="Example: hpcferry saved on-conflict results newer")
+@click.argument("name")
+@click.argument("choice", type=click.Choice(["ask", "skip", "overwrite", "newer", "rename"]))
+@click.pass_obj
+def set_on_conflict(program: Program, name: str, choice: str) -> None:
+    """Set what it does where a different file has the same name."""
+    with program.driver() as driver:
+        job = driver.wait(driver.engine.routine.saved_job(name.strip()))
+        if OnConflict(choice) not in policies_for(job.request.action):
+            raise click.UsageError("A sync takes overwrite, newer or skip.")
+        request = dataclasses.replace(job.request, on_conflict=OnConflict(choice))
+        driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, request=request), replace=True))
+    say("Saved.")
 
 
 @saved.command("remove")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from typing import TYPE_CHECKING, Any
 
 from hpcferry.cli.prompts import say
@@ -9,6 +10,7 @@ from hpcferry.model.agent import AgentRecord
 from hpcferry.model.errors import FerryError, FolderGone
 from hpcferry.model.events import (
     AgentUsed,
+    ChangesSent,
     Compared,
     Detached,
     EditSaved,
@@ -24,7 +26,7 @@ from hpcferry.model.events import (
     WouldCopy,
     WouldLeaveOut,
 )
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.entries import Entry, Kind, LinkTarget, Unreadable
 from hpcferry.model.jobs.comparison import Change, Difference
 from hpcferry.model.jobs.details import JobDetails
 from hpcferry.model.jobs.job_files import WITH_OUTCOME, JobFile
@@ -33,7 +35,7 @@ from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.questions import ConfirmHop, Question
 from hpcferry.model.text import mode_text, modified_text, shown, size_text, time_text
 from hpcferry.wording.details import bottleneck_text, file_size_text, size_and_time_text, step_text
-from hpcferry.wording.progress import activity_text
+from hpcferry.wording.progress import LOADS_HINT, activity_text, changes_text
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -45,11 +47,14 @@ def print_error(error: FerryError) -> None:
         say(error.detail)
 
 
-def print_entry(entry: Entry, *, has_permissions: bool) -> None:
+def print_entry(entry: Entry, target: LinkTarget | None, *, has_permissions: bool, is_long: bool) -> None:
     slash = "/" if entry.kind is Kind.FOLDER else ""
     mode = mode_text(entry, has_permissions=has_permissions)
     size = "?" if isinstance(entry, Unreadable) else entry.size
-    print(f"{mode} {size:>14} {modified_text(entry) or '-':<16} {shown(entry.name)}{slash}")
+    user, group = (entry.owners.user, entry.owners.group.name) if entry.owners else ("-", "-")
+    owners = f" {user:<10} {group:<10}" if is_long else ""
+    link = f" -> {shown(target.text)}{'' if target.kind else ' (not found)'}" if target else ""
+    print(f"{mode}{owners} {size:>14} {modified_text(entry) or '-':<16} {shown(entry.name)}{slash}{link}")
     if isinstance(entry, Unreadable):
         say(f"Warning: {entry.reason}")
 
@@ -110,6 +115,7 @@ class TextReport:
     def __init__(self) -> None:
         self.lists_same = False
         self._live: Live | None = None
+        self._hinted: set[int] = set()  # the jobs for which the hop route has been suggested
         self._active: dict[int, JobStatus] = {}
         # No progress bar is drawn while a site logs in, because its renew command may use the terminal.
         self._logging_in: set[str] = set()
@@ -139,8 +145,11 @@ class TextReport:
                 # A request to switch networks is printed once for all jobs, by the case for `NeedNetwork`.
                 asks_for_switch = status.hop and status.hop.asks_for_switch
                 is_repeated = before and before.message == status.message
-                if status.message and not asks_for_switch and not is_repeated:
+                if status.message and not (asks_for_switch or is_repeated or status.is_watching):
                     self._say(status.message)
+                if status.may_need_loads and status.id not in self._hinted:
+                    self._hinted.add(status.id)
+                    self._say(f"{LOADS_HINT} Press Ctrl+C, and then: hpcferry resume {status.id} --route hop")
                 if sys.stderr.isatty() and not status.request.dry_run and not self._logging_in:
                     self._draw()
             case NeedNetwork(message=message) if message:
@@ -171,8 +180,11 @@ class TextReport:
                 for difference in sorted(comparison.differences, key=lambda difference: difference.path):
                     if self.lists_same or difference.change is not Change.SAME:
                         _print_difference(difference, request)
-                if request.action is Action.SYNC and not request.dry_run:
+                if request.action is Action.SYNC and not (request.dry_run or request.watch):
                     print(f"{comparison.summary}.", flush=True)
+            case ChangesSent():
+                self.pause()
+                print(f"{time_text(time.time(), seconds=True)}  {changes_text(event)}. Watching…", flush=True)
             case MigrationStep(message, needs):
                 self._say(_with_bell(message) if needs else message)
             case EditSaved(place):
@@ -226,6 +238,8 @@ def _print_result(ended: RunEnded) -> None:
         return
     if ran_through and request.action.writes and status.outcomes and status.outcomes.left_out:
         say(f"To see what was left out: hpcferry jobs {status.id} --files --outcome left-out")
+    if status.may_need_loads:
+        say(f"{LOADS_HINT} For that: hpcferry resume {status.id} --route hop")
     if isinstance(ended.error, FolderGone):
         say(f"Job {status.id} is paused. When the folder is back: hpcferry resume {status.id}")
         say(f"If you changed it yourself: hpcferry resume {status.id} --regardless")

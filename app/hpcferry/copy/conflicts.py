@@ -83,6 +83,8 @@ class ConflictResolver:
         if earlier and (earlier.existing_size, earlier.existing_mtime) == (existing.size, existing.mtime):
             return earlier
         choice = choice_for(self.policy, item.entry, existing)
+        if self._request.watch and self.policy is OnConflict.NEWER and _is_earlier_copy(item, existing):
+            choice = OnConflict.OVERWRITE
         if choice is OnConflict.ASK:
             return await self._record(item, await self._ask(item, existing), existing)
         if choice is OnConflict.RENAME:
@@ -95,12 +97,17 @@ class ConflictResolver:
         question = ResolveConflict(self._job.id, source, target, item.entry, existing)
         choice = OnConflict.ASK
         while choice is OnConflict.ASK:
-            answer = None if request.dry_run else await self._asker.ask(question)
+            answer = None if request.dry_run or request.unattended else await self._asker.ask(question)
             if not answer:
+                advice = "Retry and choose what to do (in a script: --on-conflict)."
+                if request.watch:
+                    advice = "Rename one of them."
+                elif request.unattended:
+                    advice = "Retry and choose what to do, or change the saved job's setting for taken names."
                 raise FileError(
                     item.source,
                     f"A different {_WORDS[existing.kind]} of this name is at the destination, and was left alone.",
-                    "Retry and choose what to do (in a script: --on-conflict).",
+                    advice,
                 )
             if answer.for_all:
                 self.policy = answer.choice
@@ -145,7 +152,7 @@ class ConflictResolver:
         """
         if not self._selection or self._log.deliveries or self._selection.has_shown(item.source, existing):
             return
-        if not (item.earlier and (item.earlier.size, item.earlier.copy_mtime) == (existing.data_size, existing.mtime)):
+        if not _is_own_copy(item, existing):
             reason = "It has changed at the destination since the comparison, and was left alone."
             raise FileError(item.source, reason, "Sync again to see it as it is now.")
 
@@ -171,6 +178,17 @@ class ConflictResolver:
         there, ours = _WORDS[existing.kind], _WORDS[item.entry.kind]
         reason = f"A {there} of this name is in the way, and a {ours} never replaces one."
         raise FileError(item.source, reason, "Rename one of them.")
+
+
+def _is_own_copy(item: Item, existing: Entry) -> bool:
+    earlier = item.earlier
+    return earlier is not None and (earlier.size, earlier.copy_mtime) == (existing.data_size, existing.mtime)
+
+
+def _is_earlier_copy(item: Item, existing: Entry) -> bool:
+    """Whether a file is an earlier state of the source, although it is no older. A log can grow within one second."""
+    has_grown = existing.mtime == item.entry.mtime and existing.size < item.entry.size
+    return existing.kind is item.entry.kind is Kind.FILE and (has_grown or _is_own_copy(item, existing))
 
 
 async def _keeps_edited_copy(deliveries: Deliveries, item: Item, existing: Entry) -> bool:

@@ -124,7 +124,7 @@ class Delivery(abc.ABC):
             raise FileError(item.source, "It is no longer a folder.", "Retry to copy it as it is now.")
         if any(is_temporary_of_job(entry.name, self.destination.tag) for entry in entries):
             raise overlap.refusal(self.request, self.request.destination.path, overlap.inside(item.source))
-        item = dataclasses.replace(item, entry=now)
+        item = dataclasses.replace(item, entry=self.request.with_mode_of_copy(now))
         relative = paths.join(item.folder.relative, now.name) if item.folder.item else b""
         folder = Folder(item.source, item.target, item, relative)
         return folder, entries, await self.open_folder(folder, item)
@@ -133,7 +133,7 @@ class Delivery(abc.ABC):
         await self.destination.require_folder(folder)
 
     async def open_folder(self, folder: Folder, item: Item) -> dict[bytes, Entry]:
-        return await open_copy(folder, item, self.source, self.destination, moving=self.request.is_move)
+        return await open_copy(folder, item, self.source, self.destination, self.request)
 
     async def finish_folder(self, folder: Folder, item: Item) -> None:
         """Finishes a folder after all its items are processed. A move then removes the source folder if it can."""

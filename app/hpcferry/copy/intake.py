@@ -39,7 +39,8 @@ class Intake:
         taken = await self._without_left_out(folder, entries)
         if folder.item:
             self._source.note_listing(folder.source, entries, taken)
-            if self._request.is_move and not self._scope.filter.wanted.names_folder(folder.relative):
+            may_go = self._scope.filter.wanted.names_folder(folder.relative) and not folder.item.is_behind_link
+            if self._request.is_move and not may_go:
                 folder.keeps_something = True
         earlier_outcomes = await self._earlier_outcomes(folder, taken) if is_resumed else {}
         sent_names = await self._delivery.sent_outside_the_pass(folder, entries, present)
@@ -63,7 +64,7 @@ class Intake:
             may_be_ours = is_resumed and (folder.is_new or entry.name in incoming) and not is_on_record
             yield Item(
                 folder,
-                entry,
+                self._request.with_mode_of_copy(entry),
                 name,
                 existing,
                 earlier,

@@ -71,6 +71,11 @@ class Item:
         return paths.join(self.folder.target, self.name)
 
     @property
+    def is_behind_link(self) -> bool:
+        """Whether the job has followed a link to reach the entry. A move then copies it, and does not delete it."""
+        return bool(self.entry.real_path) or (self.folder.item is not None and self.folder.item.is_behind_link)
+
+    @property
     def to_replace(self) -> Entry | None:
         return self.existing if self.replace else None
 

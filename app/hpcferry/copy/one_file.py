@@ -33,6 +33,7 @@ class FileCopy:
         self._source = source
         self._destination = destination
         self._tally = tally
+        self._request = request
         self._checksums = request.checksums
         self._checkpoints = Checkpoints(item, destination.log)
         self._upload = destination.endpoint.begin(item.target, destination.rules, self._checkpoints.upload_token)
@@ -125,7 +126,10 @@ class FileCopy:
         if not self._checkpoints.digests:
             if self._item.to_replace:
                 self._set_step(Step.COMPARING)
-            same = await reuse_old_file(self._item, self._entry, self._source, self._destination, self._upload)
+            is_log = self._request.is_growing_log(self._entry)
+            same = await reuse_old_file(
+                self._item, self._entry, self._source, self._destination, self._upload, is_log=is_log
+            )
             for part, digest in same.items():
                 self._checkpoints.remember(part, digest, b"")
         for number in range(1, TRIES):
@@ -152,7 +156,7 @@ class FileCopy:
         if not now.unchanged_since(self._entry):
             self._checkpoints.forget_all()
         self._tally.resize(self._item, now.size - self._entry.size)
-        self._entry = now
+        self._entry = self._request.with_mode_of_copy(now)
 
     # The steps of one try
 

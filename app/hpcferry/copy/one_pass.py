@@ -1,5 +1,6 @@
 """Putting the pieces of a pass together. A route calls these steps in order, and adds its own between them."""
 
+import dataclasses
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 
@@ -21,6 +22,7 @@ from hpcferry.endpoints.base import Endpoint, Readable
 from hpcferry.journal.destination_times import DestinationTimes
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.errors import MustPause
+from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.questions import Asker
 from hpcferry.system.tasks import both
@@ -59,8 +61,17 @@ class PassSteps:
                 "A folder of this job has become a link to somewhere else.",
                 "Put it back and resume, or cancel the job and start a new one.",
             )
+        if destination and request.takes_destination_modes and request.folder_mode is None:
+            nearest = paths.parent(missing[0]) if missing else folder
+            request = dataclasses.replace(request, folder_mode=await self._mode_to_take(destination, nearest))
         self._job.store_resolved(request.with_destination(folder))
         return missing
+
+    async def _mode_to_take(self, destination: Endpoint, folder: bytes) -> int | None:
+        if destination.traits.has_permission_bits and not destination.traits.implies_folders:
+            return (await destination.stat(folder)).mode
+        self._tally.warn(f"Folders on {destination.label} have no permissions that the copies could take.")
+        return None
 
     def source_at(self, endpoint: Endpoint) -> LiveSource:
         """Step 2: returns the source of the pass. The sources must be resolved first."""

@@ -10,20 +10,22 @@ from hpcferry.endpoints.abilities import ServerCopy
 from hpcferry.endpoints.upload import Upload
 from hpcferry.model.errors import Mismatch
 from hpcferry.model.files.entries import Entry, Kind
-from hpcferry.model.files.segments import Digests, Segment, segments_of, total
+from hpcferry.model.files.segments import GRAIN, Digests, Segment, segments_of, total
 from hpcferry.system.tasks import both
 
 WORTH_REUSING_BYTES = 16 << 20
+_SMALLEST_LOG_TO_REUSE = 2 * GRAIN  # a watched log is sent again and again
 _LEAST_SHARE_TO_REUSE = 0.1  # below this, copying the old file costs more than it saves
 _PARTS_AT_ONCE = 8
 
 
 async def reuse_old_file(
-    item: Item, entry: Entry, source: PassSource, destination: Destination, upload: Upload
+    item: Item, entry: Entry, source: PassSource, destination: Destination, upload: Upload, *, is_log: bool
 ) -> Digests:
     """Starts the upload from the file that it replaces. Returns the parts that are equal, and need no sending."""
     old = item.to_replace
-    if not (old and old.kind is Kind.FILE and min(old.size, entry.size) >= WORTH_REUSING_BYTES):
+    smallest = _SMALLEST_LOG_TO_REUSE if is_log else WORTH_REUSING_BYTES
+    if not (old and old.kind is Kind.FILE and min(old.size, entry.size) >= smallest):
         return {}
     if destination.rules.in_place or not destination.manners.writes_anywhere:
         return {}
@@ -40,6 +42,12 @@ def is_worth_reusing(parts: Digests, size: int) -> bool:
     return total(parts) >= _LEAST_SHARE_TO_REUSE * size
 
 
+def _parts_within(size: int, old_size: int) -> list[Segment]:
+    """Returns the parts of a file that lie within the old file. The last one is cut at a whole grain."""
+    end = size if size <= old_size else old_size - old_size % GRAIN
+    return [Segment(part.start, min(part.end, end) - part.start) for part in segments_of(size) if part.start < end]
+
+
 async def _digests_on_both_sides(
     item: Item, entry: Entry, old: Entry, source: PassSource, destination: Destination
 ) -> tuple[Digests | None, Digests | None]:
@@ -50,7 +58,7 @@ async def _digests_on_both_sides(
     # Only the source's shell hashes the reused parts, so that shell must be proven to see the same file.
     if not await source.shell_sees_home():
         return None, None
-    parts = [part for part in segments_of(entry.size) if part.end <= old.size]
+    parts = _parts_within(entry.size, old.size)
     if not (parts and await destination.checksums.at_site(item.target, parts[:1], old.size)):
         return None, None
     return await both(

@@ -21,6 +21,7 @@ class SyncSelection:
     copies: dict[bytes, Entry] = field(default_factory=dict)  # the copies to replace, as the comparison saw them
     # What the user has agreed to delete at the destination to make room, each entry with its path there.
     in_the_way: dict[bytes, Sequence[tuple[bytes, Entry]]] = field(default_factory=dict)
+    only: frozenset[bytes] | None = None  # if given, a new folder is sent with only these of its contents
 
     def add(self, path: bytes) -> None:
         if not self._is_sent_whole(path):
@@ -32,7 +33,7 @@ class SyncSelection:
         return not self.to_send.isdisjoint(paths.lineage(path))
 
     def holds(self, path: bytes) -> bool:
-        return path in self.folders_above or self._is_sent_whole(path)
+        return path in self.folders_above or (self._is_sent_whole(path) and (self.only is None or path in self.only))
 
     def has_shown(self, source: bytes, existing: Entry) -> bool:
         copy = self.copies.get(source)

@@ -106,10 +106,15 @@ class Walk:
     # Deciding
 
     def _decide(self, item: Item) -> Decision:
-        return decide(item, self._destination.manners, moving=self._request.is_move)
+        return decide(item, self._destination.manners, moving=self._deletes(item))
+
+    def _deletes(self, item: Item) -> bool:
+        return self._request.is_move and not item.is_behind_link
 
     async def _dispatch(self, item: Item) -> None:
         """Puts an item into the queue for what it needs."""
+        if self._request.is_move and item.is_behind_link:
+            item.folder.keeps_something = True
         try:
             if self._request.in_place:
                 item = await take_up_partial_file(item, self._destination, self._resolver.policy)
@@ -186,7 +191,7 @@ class Walk:
             self._undecided.put_nowait(result)
             return
         self._record(item, result)
-        if self._request.is_move:
+        if self._deletes(item):
             with self._tally.working_on(item, Step.DELETING):
                 await self._delivery.hand_over_for_deletion(item, result)
         self._tally.count_arrival(item, result)

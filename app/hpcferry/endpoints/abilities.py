@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from hpcferry.endpoints.upload import Upload, UploadRules
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Group
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.ssh.connection import Connection
@@ -41,6 +41,14 @@ class HardLinks(Protocol):
 class TimesAndModes(Protocol):
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
         """Sets the mode or the time of an existing file or folder."""
+
+
+class Groups(Protocol):
+    async def known_groups(self) -> list[Group]:
+        """Returns the user's groups. Where the site does not tell them, returns the groups that listings have shown."""
+
+    async def set_group(self, path: bytes, entry: Entry, group: Group) -> None:
+        """Gives a file or folder, which was listed as `entry`, to another group. Never call it for a link."""
 
 
 class Renaming(Protocol):

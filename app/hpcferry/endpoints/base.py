@@ -13,6 +13,7 @@ from hpcferry.endpoints.abilities import (
     BatchReading,
     BatchWriting,
     Folders,
+    Groups,
     HardLinks,
     Hashing,
     Renaming,
@@ -64,6 +65,7 @@ class Traits:
     wraps_times: bool = False  # the endpoint shows a time before 1970 as a time after 2038
     follows_links: bool = True  # a link in the middle of a path leads somewhere else
     implies_folders: bool = False  # a folder can exist only because a file lies in it, and then vanishes with that file
+    shows_link_targets: bool = False  # it lists and reads what links lead to, because the user has asked for that
     has_buckets: bool = False  # the top of the site holds no files
     has_exact_versions: bool = False  # a file's version changes whenever its content does
 
@@ -121,6 +123,7 @@ class Endpoint(Readable):
     links: SymbolicLinks | None = None
     hard_links: HardLinks | None = None
     attributes: TimesAndModes | None = None
+    groups: Groups | None = None
     renaming: Renaming | None = None
     server_copy: ServerCopy | None = None
     batch_writing: BatchWriting | None = None

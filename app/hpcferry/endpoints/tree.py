@@ -33,10 +33,13 @@ def _composed(path: bytes) -> str:
 
 
 class LinkCheck:
-    """Checks that no folder in a path has been replaced by a link since the path was listed."""
+    """Checks that no folder in a path has been replaced by a link since the path was listed.
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._is_needed = endpoint.traits.follows_links
+    A check `for_reading` accepts links if the job follows them. A check before a change never does.
+    """
+
+    def __init__(self, endpoint: Endpoint, *, for_reading: bool = False) -> None:
+        self._is_needed = endpoint.traits.follows_links and not (for_reading and endpoint.traits.shows_link_targets)
         self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:

@@ -21,6 +21,7 @@ from hpcferry.config.site_secrets import remove_with_secret, save_with_secret
 from hpcferry.config.vault import Vault
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.following import as_source_of
 from hpcferry.endpoints.sites import Sites
 from hpcferry.endpoints.wildcards import matches_of
 from hpcferry.engine.agent_service import AgentService
@@ -294,9 +295,8 @@ class Engine:
 
         async def work() -> Totals:
             checked = await self._scheduler.checked(request)
-            return await files_to_take(
-                await self._sites.for_browsing(request.source_site, self._ssh_config), checked, tell
-            )
+            source = await self._sites.for_browsing(request.source_site, self._ssh_config)
+            return await files_to_take(as_source_of(source, lambda: checked, lambda _: None), checked, tell)
 
         return self._command(work)
 
@@ -318,13 +318,18 @@ class Engine:
     def pause_all(self) -> Future[None]:
         return self._command(lambda: self._scheduler.stop_all(JobState.PAUSED))
 
-    def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> Future[None]:
+    def resume(
+        self, job: int, *, stream: bool = False, in_loads: bool = False, regardless: bool = False
+    ) -> Future[None]:
         """Resumes a job.
 
-        With `stream`, the rest of a direct transfer goes through this computer. With `regardless`, the job accepts its
-        folders as they are now, even if they seem to be missing or to have been replaced.
+        With `stream`, the rest of a direct transfer goes through this computer. With `in_loads`, the rest of any other
+        job takes the hop route. With `regardless`, the job accepts its folders as they are now, even if they seem to be
+        missing or to have been replaced.
         """
-        return self._command(lambda: self._scheduler.resume(job, stream=stream, regardless=regardless))
+        return self._command(
+            lambda: self._scheduler.resume(job, stream=stream, in_loads=in_loads, regardless=regardless)
+        )
 
     def accept_faster_route(self, job: int) -> Future[None]:
         """Accepts the offer in `JobStatus.faster_route`. The same job goes on by the direct route."""

@@ -1,12 +1,13 @@
 """The engine's commands for searching, previewing, editing and piping files."""
 
+import contextlib
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
-from hpcferry.browse import explore, pipes
+from hpcferry.browse import access, explore, pipes
 from hpcferry.browse.edits import Edits
 from hpcferry.browse.explore import OnFound
 from hpcferry.browse.listings import has_permissions
@@ -14,8 +15,9 @@ from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.engine.loop import Loop
-from hpcferry.model.errors import Refused
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.errors import FileError, Refused
+from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Group, Kind, LinkTarget
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Excerpt, Totals
@@ -61,10 +63,46 @@ class Files:
         def work(endpoint: Endpoint, path: bytes) -> Awaitable[None]:
             if not has_permissions(folder, endpoint):
                 raise Refused(f"{endpoint.label} has no permissions that can be changed from here.")
-            targets = [Location(None, path).child(name).path for name in names] or [path]
-            return explore.change_modes(endpoint, targets, change, inside=inside)
+            return access.change_modes(endpoint, _targets(path, names), change, inside=inside)
 
         return self._run_at(folder, work)
+
+    def groups(self, place: Location) -> Future[list[Group]]:
+        """Returns the groups that the user can probably give files to, at the site of `place`."""
+
+        async def work(endpoint: Endpoint, _: bytes) -> list[Group]:
+            return await endpoint.groups.known_groups() if endpoint.groups else []
+
+        return self._run_at(place, work)
+
+    def change_group(
+        self, folder: Location, names: Sequence[bytes], group: str, *, inside: bool, for_new_files: bool
+    ) -> Future[None]:
+        """Like `change_modes`, for the group."""
+
+        async def work(endpoint: Endpoint, path: bytes) -> None:
+            with contextlib.suppress(FileError):  # a site without a shell tells the names of groups only in listings
+                await endpoint.first_entries(paths.parent(_targets(path, names)[0]))
+            await access.change_group(
+                endpoint, _targets(path, names), group, inside=inside, for_new_files=for_new_files
+            )
+
+        return self._run_at(folder, work)
+
+    def link_targets(self, folder: Location, names: Sequence[bytes]) -> Future[dict[bytes, LinkTarget]]:
+        return self._run_at(folder, lambda endpoint, path: explore.link_targets(endpoint, path, names))
+
+    def subfolders(self, folder: Location) -> Future[list[bytes]]:
+        """Returns the names of the folders and links in a folder. It never logs in, since the user is only typing."""
+
+        async def work() -> list[bytes]:
+            if not self._sites.is_connected(folder.site):
+                return []
+            endpoint = await self._sites.for_browsing(folder.site, self._config)
+            entries = await endpoint.list_roughly(await endpoint.resolve(folder.path))
+            return [entry.name for entry in entries if entry.kind in (Kind.FOLDER, Kind.LINK)]
+
+        return self._loop.command(work)
 
     def reconnecting(self, site: str | None) -> pipes.ReconnectingEndpoint:
         address = None
@@ -111,3 +149,7 @@ class Files:
     def unsent_edits(self) -> Future[list[Path]]:
         """Returns the edited copies that earlier runs of the program left unsent."""
         return self._loop.blocking(self._edits.left_over)
+
+
+def _targets(folder: bytes, names: Sequence[bytes]) -> list[bytes]:
+    return [paths.join(folder, name) for name in names] or [folder]

@@ -51,7 +51,7 @@ def available(pane: Pane, there: Location | None, sites: KnownSites, *, can_undo
         **dict.fromkeys(Command, here is not None),
         **general,
         Command.SITE: True,
-        **dict.fromkeys((Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS), can_send),
+        **dict.fromkeys((Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.WATCH), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
         **dict.fromkeys((Command.COPY_BY_THIRD_SITE, Command.MOVE_BY_THIRD_SITE), can_send and between_ssh_sites),
         **dict.fromkeys((Command.OPEN, Command.VIEW, Command.EDIT), chosen_file(pane) is not None),
@@ -61,6 +61,7 @@ def available(pane: Pane, there: Location | None, sites: KnownSites, *, can_undo
             here and there and here != there and paths.basename(here.path) and paths.basename(there.path)
         ),
         Command.PERMISSIONS: online and has_permissions,
+        Command.GROUP: online and any(entry.owners and can_have_permissions(entry) for entry in pane.table.selected),
         Command.RENAME: online and bool(files and len(files.paths) == 1) and not pane.shows_buckets,
         **dict.fromkeys((Command.DELETE, Command.DELETE_PERMANENTLY), online and bool(files)),
         **dict.fromkeys((Command.CUT, Command.COPY_TO_CLIPBOARD), bool(files)),

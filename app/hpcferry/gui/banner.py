@@ -27,6 +27,7 @@ from hpcferry.model.events import (
 from hpcferry.model.jobs.hop import HopStatus
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.text import shown, time_text
+from hpcferry.wording.progress import LOADS_HINT
 
 
 class Banner(MessageBar):
@@ -40,6 +41,8 @@ class Banner(MessageBar):
         self.top_row.insertWidget(2, self.picture)
         self.regardless_button = text_button("Resume regardless", self._resume_regardless)
         self.top_row.insertWidget(self.top_row.indexOf(self.button), self.regardless_button)
+        self.loads_button = text_button("Carry in loads", self._carry_in_loads)
+        self.top_row.insertWidget(self.top_row.indexOf(self.button), self.loads_button)
         self._job_id: int | None = None  # the job that the current message is about
         self._job_state = JobState.WAITING  # the message is hidden when that job leaves this state
         bridge.happened.connect(self._happened)
@@ -63,12 +66,18 @@ class Banner(MessageBar):
         if self._job_id is not None:
             self._bridge.when(self._bridge.engine.resume(self._job_id, regardless=True))
 
+    def _carry_in_loads(self) -> None:
+        self.hide()
+        if self._job_id is not None:
+            self._bridge.when(self._bridge.engine.resume(self._job_id, in_loads=True))
+
     def _resume(self, text: str, job: int) -> Remedy:
         return text, lambda: self._bridge.when(self._bridge.engine.resume(job))
 
     def _show(self, text: str, detail: str, remedy: Remedy | None, icon: str, color: look.Color) -> None:
         self.picture.hide()
         self.regardless_button.hide()
+        self.loads_button.hide()
         super()._show(text, detail, remedy, icon, color)
         self.raised.emit()
 
@@ -93,7 +102,10 @@ class Banner(MessageBar):
                 text = f"{site} does not answer. Check your network or VPN; the transfer goes on once it does."
                 if event.refusal:
                     text = f"{event.refusal} The transfer tries again by itself."
-                self.show_warning(text, self._resume("Try now", job))
+                self.show_warning(
+                    f"{text} {LOADS_HINT}" if event.may_need_loads else text, self._resume("Try now", job)
+                )
+                self.loads_button.setVisible(event.may_need_loads)
             case NeedLogin(job, error):
                 self._job_id = job
                 self._job_state = JobState.WAITING
@@ -120,10 +132,17 @@ class Banner(MessageBar):
                 self._job_state = status.state
                 self.show_error(error, self._resume("Resume", status.id))
                 self.regardless_button.show()
+            case RunEnded(status, error=FerryError() as error) if status.may_need_loads:
+                self._job_id = status.id
+                self._job_state = status.state
+                self.show_warning(f"{error} {LOADS_HINT}", self._resume("Try again", status.id))
+                self.loads_button.show()
             case RunEnded(status, error=FerryError() as error):
                 self._job_id = status.id
                 self._job_state = status.state
                 self.show_error(error, self._resume("Resume", status.id) if status.state.stopped_midway else None)
-            case JobChanged(status) if status.id == self._job_id and status.state is not self._job_state:
+            case JobChanged(status) if status.id == self._job_id and (
+                status.state is not self._job_state or status.is_watching
+            ):
                 self._job_id = None
                 self.hide()

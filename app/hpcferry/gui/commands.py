@@ -34,6 +34,7 @@ class Command(enum.Enum):
     VIEW = _Entry("&File", "V&iew", ("F3",))
     EDIT = _Entry("&File", "&Edit", ("F4",))
     PERMISSIONS = _Entry("&File", "&Permissions…", ("Alt+Return",))
+    GROUP = _Entry("&File", "&Group…")
     FILE_MANAGER = _Entry("&File", "Show in &file manager")
     TERMINAL = _Entry("&File", "Open terminal &here", ("Shift+F4",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
@@ -50,6 +51,7 @@ class Command(enum.Enum):
     REFRESH = _Entry("&View", "Re&fresh", ("Ctrl+R",))
     FILTER = _Entry("&View", "F&ilter", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
+    OWNERS = _Entry("&View", "&Owner and group", ("Ctrl+Shift+O",))
     TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",), starts_group=True)
     AGENT = _Entry("&View", "&Agent", ("Ctrl+G",))
     NEW_TAB = _Entry("&View", "New ta&b", ("Ctrl+T",), starts_group=True)
@@ -70,6 +72,13 @@ class Command(enum.Enum):
         "compare-horizontal",
         "Compare the two folders, and sync them",
         starts_group=True,
+    )
+    WATCH = _Entry(
+        "&Tools",
+        "&Keep up to date",
+        ("Shift+F9",),
+        "sync",
+        "Copy to the other pane, and go on copying whatever is added or changed",
     )
     FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",))
     SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))

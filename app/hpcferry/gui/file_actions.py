@@ -20,6 +20,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location, site_label
 from hpcferry.model.files.trash import Renamed
 from hpcferry.model.jobs.request import Action, Request, Route
+from hpcferry.model.jobs.saved import usual_policy
 from hpcferry.model.sites.s3 import BUCKET_NAME_ADVICE
 from hpcferry.model.text import as_edited, items_text, shown
 
@@ -57,6 +58,10 @@ class FileActions:
         dialog.add_choice("&Move", lambda: True, default=True)
         dialog.add_cancel()
         dialog.ask(start)
+
+    def keep_up_to_date(self, files: DraggedFiles, folder: Location) -> None:
+        policy = usual_policy(Action.SYNC, watch=True)
+        self.submit(Request(Action.SYNC, files.site, files.paths, folder, on_conflict=policy, preview=True, watch=True))
 
     def transfer_by_third_site(
         self, action: Action, files: DraggedFiles, folder: Location, third_sites: Sequence[str]

@@ -9,6 +9,7 @@ from hpcferry.gui.transfers.job_row import status_text
 from hpcferry.model.errors import FerryError
 from hpcferry.model.events import (
     AgentUsed,
+    ChangesSent,
     Deleted,
     Detached,
     EditSaved,
@@ -23,6 +24,7 @@ from hpcferry.model.events import (
     SiteChanged,
 )
 from hpcferry.model.text import shown
+from hpcferry.wording.progress import changes_text
 
 
 class LogView(QPlainTextEdit):
@@ -59,6 +61,8 @@ class LogView(QPlainTextEdit):
                 self._add(f"Job {job}: runs {direct.where}")
             case Deleted(job, path):
                 self._add(f"Job {job}: deleted {shown(path)}")
+            case ChangesSent(job):
+                self._add(f"Job {job}: {changes_text(event)}")
             case FilesChanged(text):
                 self._add(text)
             case EditSaved(place):

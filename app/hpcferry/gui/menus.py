@@ -10,10 +10,11 @@ from hpcferry.gui import look
 from hpcferry.gui.commands import Command
 
 _CONTEXT_MENU = (
-    (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
+    (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.WATCH),
+    (Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
     (Command.CUT, Command.COPY_TO_CLIPBOARD, Command.PASTE, Command.COPY_PATH),
     (Command.OPEN, Command.VIEW, Command.EDIT, Command.DOWNLOAD, Command.FILE_MANAGER, Command.TERMINAL),
-    (Command.PERMISSIONS, Command.SIZES, Command.NEW_TAB),
+    (Command.PERMISSIONS, Command.GROUP, Command.SIZES, Command.NEW_TAB),
     (Command.NEW_FOLDER, Command.RENAME, Command.DELETE, Command.TRASH),
     (Command.REFRESH,),
 )
@@ -54,6 +55,7 @@ def add_commands(
     if last_widget:
         toolbar.addWidget(last_widget)
     actions[Command.HIDDEN].setCheckable(True)
+    actions[Command.OWNERS].setCheckable(True)
     actions[Command.MIGRATE].setCheckable(True)
     context_menu = QMenu(window)
     for group in _CONTEXT_MENU:

@@ -44,7 +44,7 @@ from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.transfers.pace import ask_for_limit
 from hpcferry.gui.undo import UndoSteps
 from hpcferry.gui.widgets import row, text_button, without_mnemonics
-from hpcferry.model.events import Detached, EditSaved, Event, RunEnded
+from hpcferry.model.events import ChangesSent, Detached, EditSaved, Event, RunEnded
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -154,6 +154,7 @@ class Window(QMainWindow):
             Command.VIEW: lambda: self._tools.view(self.active),
             Command.EDIT: lambda: self._tools.edit(self.active),
             Command.PERMISSIONS: lambda: self._tools.permissions(self.active),
+            Command.GROUP: lambda: self._tools.group(self.active),
             Command.COPY_PATH: lambda: self._tools.copy_path(self.active),
             Command.NEW_FOLDER: lambda: self._files.new_folder(self.active),
             Command.RENAME: lambda: self._files.rename(self.active),
@@ -177,6 +178,7 @@ class Window(QMainWindow):
             Command.REFRESH: lambda: self.active.navigator.refresh(),
             Command.FILTER: lambda: self.active.filter.setFocus(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
+            Command.OWNERS: lambda: self.active.table.show_owners(not self.active.table.shows_owners),
             Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.take_focus),
             Command.AGENT: lambda: self._focus_tab(self.agent, self.agent.take_focus),
             Command.NEW_TAB: lambda: self.active.open_tab(),
@@ -194,6 +196,7 @@ class Window(QMainWindow):
             Command.SPEED_TEST: lambda: SpeedDialog(
                 self, self.bridge, self.directory.names, [pane.location for pane in self.panes]
             ).show(),
+            Command.WATCH: self._keep_up_to_date,
             Command.FIND: lambda: self._tools.find(self.active),
             Command.SIZES: lambda: self._tools.measure(self.active),
             Command.FILTERS: self._with_settings(self._edit_filters),
@@ -264,6 +267,7 @@ class Window(QMainWindow):
         for command, possible in enabled.items():
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
+        self.commands[Command.OWNERS].setChecked(pane.table.shows_owners)
 
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
@@ -273,6 +277,10 @@ class Window(QMainWindow):
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
             request = Request(Action.COPY, files.site, files.paths, folder, filter_sets=self.filter_chooser.names)
             CopyOptionsDialog(self, self.bridge, request).open()
+
+    def _keep_up_to_date(self) -> None:
+        if (files := self.active.table.dragged_files) and (folder := self.other.location):
+            self._files.keep_up_to_date(files, folder)
 
     def _send_by_third_site(self, action: Action) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
@@ -369,7 +377,7 @@ class Window(QMainWindow):
         self.clear_button.setEnabled(unfinished < len(self.jobs.rows))
 
     def _happened(self, event: Event) -> None:
-        if isinstance(event, RunEnded | EditSaved):
+        if isinstance(event, RunEnded | ChangesSent | EditSaved):
             self._refresh_panes()
         elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
             self.tabs.setCurrentWidget(self.jobs)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Awaitable, Callable
 
 from hpcferry.copy.one_pass import PassSteps
 from hpcferry.copy.tally import Tally
@@ -16,6 +17,7 @@ from hpcferry.jobs.route_offer import RouteOffer
 from hpcferry.jobs.routing import route_for
 from hpcferry.jobs.run_record import RunRecord
 from hpcferry.jobs.services import Services
+from hpcferry.jobs.site_settings import SiteSettings
 from hpcferry.jobs.stalls import StallWatch
 from hpcferry.jobs.switching import SwitchingAsker
 from hpcferry.journal.activity_log import ActivityLog
@@ -30,6 +32,7 @@ from hpcferry.model.errors import (
     FolderGone,
     MustPause,
     Refused,
+    Unreachable,
     as_ferry_error,
 )
 from hpcferry.model.events import JobChanged, RunEnded
@@ -40,9 +43,11 @@ from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.sides import Sides
 from hpcferry.routes.waiting import Waiting
 from hpcferry.sync.sync import Sync
+from hpcferry.sync.watch import Watch
 from hpcferry.system.tasks import all_of, first_of
 
 _REPORT_SECONDS = 0.1
+_REPORT_SECONDS_WHILE_WATCHING = 0.5
 
 
 class Job:
@@ -63,14 +68,18 @@ class Job:
         self._journal = journal
         self._budget = budget
         self._stored = StoredJob(journal, record)
-        self._sides = Sides(services.sites, record)
         self._tally = Tally(record.id, self._stored.log, services.emit, record.progress)
+        self._sides = Sides(services.sites, record, self._tally.warn)
         self._times = DestinationTimes(services.lasting_database, record.request.destination.site)
         self._steps = PassSteps(self._stored, self._tally, services.asker, budget, self._times)
         self.offer = RouteOffer(self._stored, self._sides, self._steps, self._tally, services, lambda: self.status)
         self._bottleneck = BottleneckWatch(self._tally, budget, self._sides)
         self._run_record = RunRecord(ActivityLog(journal.database, record.id), self._tally, lambda: self.status)
         self._route: BaseRoute | None = None
+        self._watch: Watch | None = None
+        self._retries = Retries(
+            self._stored, self._sides, self._tally, self.waiting, services.emit, wait_forever=services.wait_forever
+        )
         self._stop = asyncio.Event()
         self._stop_as: JobState | None = None
         self.waiting.end()
@@ -117,24 +126,52 @@ class Job:
         self.stop(self._stop_as or JobState.PAUSED)
 
     async def _work(self) -> None:
-        job, services, tally, waiting = self._stored, self._services, self._tally, self.waiting
-        steps, times = self._steps, self._times
-        self._route = route = await route_for(job, self._sides, steps, tally, waiting, services)
-        retries = Retries(job, self._sides, tally, waiting, services.emit, wait_forever=services.wait_forever)
-        if job.request.action.compares:
-            sync = Sync(
-                job=job,
-                route=route,
-                steps=steps,
-                times=times,
-                tally=tally,
-                waiting=waiting,
-                asker=services.asker,
-                emit=services.emit,
+        """Does the job. If the settings of a site change while the job waits, it tries again with them at once."""
+        while True:
+            settings = SiteSettings(self._sides, self.record)
+            await settings.read()
+            await first_of([self._work_on_route(), settings.until_vpns_change(lambda: self.try_now(by_user=True))])
+            if not settings.have_vpns_changed:
+                return
+            self._sides.allow_failed_logins()
+            self.waiting.end()
+
+    async def _work_on_route(self) -> None:
+        route = await self._new_route()
+        request = self.record.request
+        work: Callable[[], Awaitable[None]] = functools.partial(route.send, None)
+        if request.watch and not request.dry_run:
+            self._watch = Watch(
+                job=self._stored,
+                sides=self._sides,
+                steps=self._steps,
+                tally=self._tally,
+                waiting=self.waiting,
+                emit=self._services.emit,
+                new_route=self._new_route,
+                new_sync=self._new_sync,
             )
-            await retries.until_done(sync.run, self._is_under_way)
-        else:
-            await retries.until_done(functools.partial(route.send, None), self._is_under_way)
+            work = self._watch.run
+        elif request.action.compares:
+            work = self._new_sync(route, None).run
+        await self._retries.until_done(work, self._is_under_way)
+
+    async def _new_route(self) -> BaseRoute:
+        self._route = await route_for(self._stored, self._sides, self._steps, self._tally, self.waiting, self._services)
+        return self._route
+
+    def _new_sync(self, route: BaseRoute, only: frozenset[bytes] | None) -> Sync:
+        return Sync(
+            job=self._stored,
+            route=route,
+            steps=self._steps,
+            times=self._times,
+            tally=self._tally,
+            waiting=self.waiting,
+            asker=self._services.asker,
+            emit=self._services.emit,
+            only=only,
+        )
 
     def _is_under_way(self) -> bool:
         """Returns whether the job has begun its work. A failed login pauses such a job, but fails any other job."""
@@ -151,14 +188,21 @@ class Job:
             status = dataclasses.replace(status, faster_route=self.offer.standing)
             status = self._switch.describe(status) if self._switch else status
             status = self._route.describe(status) if self._route else status
-            self.status = dataclasses.replace(status, bottleneck=self._bottleneck.look(status))
+            is_watching = self._watch is not None and self._watch.is_resting
+            self.status = dataclasses.replace(
+                status,
+                bottleneck=self._bottleneck.look(status),
+                is_watching=is_watching,
+                may_need_loads=self._retries.may_need_loads,
+            )
             self._services.emit(JobChanged(self.status))
             rates.note(self.status, self._tally.bytes_sent, self._budget.speed_limit)
             record.progress = status.progress
             if saved != (record.state, record.message, record.progress):
                 saved = record.state, record.message, record.progress
                 self._journal.save_state(record)
-            await all_of([self._journal.database.flush(), asyncio.sleep(_REPORT_SECONDS)])
+            seconds = _REPORT_SECONDS_WHILE_WATCHING if is_watching else _REPORT_SECONDS
+            await all_of([self._journal.database.flush(), asyncio.sleep(seconds)])
 
     # Ending
 
@@ -205,7 +249,8 @@ class Job:
         self._journal.release_claims(record.id)
         with contextlib.suppress(FerryError):  # if this fails, the job appears interrupted, and can still be resumed
             await self._journal.database.flush()
-        self.status = record.status()
+        may_need_loads = isinstance(error, Unreachable) and self._retries.could_hop_for(error)
+        self.status = dataclasses.replace(record.status(), may_need_loads=may_need_loads)
         skipped_now = outcomes.skipped + copied_earlier
         return RunEnded(self.status, copied_now, skipped_now, outcomes.failed, tally.bytes_sent, error)
 

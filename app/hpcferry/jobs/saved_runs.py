@@ -1,6 +1,7 @@
 """Running saved jobs: on request, and when they are due."""
 
 import asyncio
+import dataclasses
 import time
 
 from hpcferry.config.saved_jobs import SavedJobs
@@ -75,7 +76,7 @@ class SavedRuns:
         due = job.schedule and Schedule.parse(job.schedule).next_after(started) <= now
         if due and not await self._running_job_number(job.name) and await self._history.claim(job.name, started, now):
             try:
-                await self._scheduler.submit(job.request, job.ssh_config)
+                await self._scheduler.submit(dataclasses.replace(job.request, unattended=True), job.ssh_config)
             except FerryError as error:
                 self._emit(Notice(None, f"{shown(job.name)} was due, but could not start. {error}"))
 

@@ -28,10 +28,11 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState, JobStatus
-from hpcferry.model.text import shown
+from hpcferry.routes.rounds.record import RoundLog
 from hpcferry.routes.sides import Sides
 from hpcferry.sync.sync_log import SyncLog
 from hpcferry.system.awake import StayAwake
+from hpcferry.system.local_paths import expand_local
 from hpcferry.system.tasks import in_thread
 
 PAUSE_SECONDS = 90  # a transfer at a center can take a minute to stop
@@ -64,14 +65,14 @@ class Scheduler:
         if request.in_place and request.route is Route.DIRECT:
             raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
         if not request.ages_from:  # a repeated job is a new job, and must read the source's clock again
-            request = dataclasses.replace(request, source_clock_ahead=None)
+            request = dataclasses.replace(request, source_clock_ahead=None, folder_mode=None)
         if request.filter_sets:
             settings = await in_thread(self._settings.load)
             request = dataclasses.replace(request, set_rules=tuple(map(settings.filter, request.filter_sets)))
         request.require_one_source_for_list()
         if request.list_file:
             request = await in_thread(lambda: with_list_read(with_absolute_paths(request)))
-        request.filter(0)
+        request.require_valid()
         return request
 
     async def submit(self, request: Request, ssh_config: Path | None = None) -> int:
@@ -131,14 +132,17 @@ class Scheduler:
         check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
         keys = ["excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"]
         keys += ["source_clock_ahead", "followed_links", "links_settled", "includes", "listed", "has_wildcards"]
+        keys += ["follow_links"]
         kept = {key: getattr(request, key) for key in keys}
         return await self.submit(dataclasses.replace(check, **kept), known[0].ssh_config if known else None)
 
-    async def resume(self, job: int, *, stream: bool = False, regardless: bool = False) -> None:
+    async def resume(self, job: int, *, stream: bool = False, in_loads: bool = False, regardless: bool = False) -> None:
         """Resumes a job.
 
         A job that failed, in part or in whole, is retried. A job that is waiting tries again at once.
         """
+        if in_loads:
+            await self._stop_to_change_route(job)
         if job in self._running:
             self._running[job][0].try_now(by_user=True)
             return
@@ -153,7 +157,19 @@ class Scheduler:
             KnownFolders(self._journal.database, job).accept_changes()
         if stream and record.request.route is Route.DIRECT:
             StoredJob(self._journal, record).store_answer(route=Route.STREAM)
+        if in_loads:
+            StoredJob(self._journal, record).store_answer(route=Route.HOP, offer_route=False)
+        if record.request.unattended and record.state is JobState.INCOMPLETE:  # the user is there now
+            StoredJob(self._journal, record).store_answer(unattended=False)
         self._start(self._journal, record)
+
+    async def _stop_to_change_route(self, job: int) -> None:
+        record = await self._journal.record(job)
+        if record.request.route is Route.DIRECT or await RoundLog(self._journal.database, job).round():
+            raise Refused(
+                f"Job {job} is a direct transfer, so it cannot go on in loads.", "Cancel it, and start it again."
+            )
+        await self.stop(job, JobState.INTERRUPTED)
 
     async def accept_faster_route(self, job: int) -> None:
         """Sends the rest of a job directly. The job then asks how, and streams again if the user declines."""
@@ -393,25 +409,11 @@ def _cleanup_later_message(sites: list[str]) -> str:
     return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
 
 
-def _expanded(path: bytes) -> bytes:
-    """Expands a leading `~`, `~user` or `$VARIABLE` in a local path, unless a file has exactly that name."""
-    if not (word := paths.shorthand_in(path)):
-        return os.path.expanduser(path)
-    if os.path.lexists(word):
-        return path
-    if not os.path.isabs(folder := os.path.expanduser(os.path.expandvars(word))):
-        raise Refused(
-            f"The path begins with {shown(word)}, but this computer does not know it.",
-            f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
-        )
-    return Location.local(os.fsdecode(folder)).path + path[len(word) :]
-
-
 def with_absolute_paths(request: Request) -> Request:
     """Returns the request with absolute local paths, so that it means the same from any working folder."""
 
     def anchor(site: str | None, path: bytes) -> bytes:
-        if site or os.path.isabs(path := _expanded(path)):
+        if site or os.path.isabs(path := expand_local(path)):
             return path
         return Location.local(os.path.join(os.getcwd(), os.fsdecode(path))).path
 

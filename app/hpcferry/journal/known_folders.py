@@ -121,9 +121,13 @@ class KnownFolders:
         self._database.later("UPDATE folders SET accepted = 1 WHERE job = ?", self._job)
         self.forget_destination()
 
-    def forget_all(self) -> None:
-        for table in ("source_folders", "destinations", "incoming"):
+    def forget_sources(self) -> None:
+        for table in ("source_folders", "incoming"):
             self._database.later(f"DELETE FROM {table} WHERE job = ?", self._job)
+
+    def forget_all(self) -> None:
+        self.forget_sources()
+        self.forget_destination()
 
 
 def _split_names(joined: bytes) -> list[bytes]:

@@ -69,6 +69,9 @@ class StoredJob:
         writes = [*targets, *request.sources] if request.is_move else targets
         return await self._journal.claim(self.id, writes, request.sources)
 
+    def release_paths(self) -> None:
+        self._journal.release_claims(self.id)
+
     async def why_it_blocks(self, other: int) -> str:
         """Returns why another job keeps its paths although it is stopped. Empty if waiting for it makes sense."""
         if not await self._journal.blocks_while_stopped(other):

@@ -62,6 +62,17 @@ class RunEnded:
 
 
 @dataclass(frozen=True)
+class ChangesSent:
+    """A sync that watches has dealt with the changes that were ready. The counts are for those changes only."""
+
+    job: int
+    files_copied: int
+    files_failed: int
+    bytes_sent: int
+    files_not_quiet: int  # these are still being written, and are sent later
+
+
+@dataclass(frozen=True)
 class EditSaved:
     place: Location
 
@@ -123,6 +134,7 @@ class NeedNetwork:
     stops: tuple[str, str] = ("", "")  # the source and the destination
     can_switch: bool = False  # a command is set up that switches the VPN
     refusal: str = ""  # set if the site answers but takes no login now, so that another network would not help
+    may_need_loads: bool = False  # the job's other site answers, so the hop route may help
 
     def with_switch(self, can_switch: bool, problem: str) -> "NeedNetwork":
         return dataclasses.replace(self, can_switch=can_switch, message=f"{problem} {self.message}".strip())
@@ -197,6 +209,7 @@ Event = (
     SiteChanged
     | JobChanged
     | RunEnded
+    | ChangesSent
     | FileFailed
     | WouldCopy
     | WouldLeaveOut

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from hpcferry.endpoints.base import Endpoint
+from hpcferry.endpoints.following import as_source_of
 from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS, Sites
 from hpcferry.journal.jobs import JobRecord
 from hpcferry.model.errors import Unreachable
@@ -15,7 +16,8 @@ from hpcferry.system.tasks import all_of, all_settled
 class Sides:
     """Connects to a job's sides. It records each address at the first login, and later connects to no other."""
 
-    def __init__(self, sites: Sites, record: JobRecord) -> None:
+    def __init__(self, sites: Sites, record: JobRecord, warn: Callable[[str], None] = lambda _: None) -> None:
+        self._warn = warn
         self._sites = sites
         self._record = record
         self._may_ask_again = True  # a login that has failed is tried again only when the user asks for that
@@ -48,6 +50,7 @@ class Sides:
         )
         if side is Side.SOURCE:
             record.source_address = address
+            endpoint = as_source_of(endpoint, lambda: record.request, self._warn)
         else:
             record.destination_address = address
         self.last_connected[side] = endpoint

@@ -5,7 +5,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Kind, Owners
 
 MAX_PACKET = 1 << 20
 # The start of a server's first packet. Start-up files such as .bashrc may print text before it.
@@ -14,6 +14,7 @@ VERSION_PACKET = re.compile(rb"\x00\x00..\x02\x00\x00\x00", re.DOTALL)
 _U32 = struct.Struct(">I")
 _U64 = struct.Struct(">Q")
 _HEAD = struct.Struct(">IBI")
+_LONGEST_START_OF_LINE = 300
 _LINK_COUNT = re.compile(rb"-\S+ +([0-9]{1,9}) ")  # in the line that `ls -l` would print for a file
 
 
@@ -78,6 +79,7 @@ class Attributes:
     mode: int | None = None
     mtime: int | None = None
     links: int = 1
+    ids: bytes = b""  # the numbers of the user and the group, as they are in the packet
 
     def encode(self) -> bytes:
         flags = 0
@@ -85,6 +87,9 @@ class Attributes:
         if self.size is not None:
             flags = _HAS_SIZE
             fields = u64(self.size)
+        if self.ids:
+            flags |= _HAS_OWNER
+            fields += self.ids
         if self.mode is not None:
             flags |= _HAS_MODE
             fields += u32(self.mode)
@@ -93,11 +98,19 @@ class Attributes:
             fields += u32(self.mtime) * 2  # the access time and the modification time
         return u32(flags) + fields
 
-    def entry(self, name: bytes) -> Entry | None:
+    def entry(self, name: bytes, owners: Owners | None = None) -> Entry | None:
         """Returns these attributes as an entry, or None if the server left out a field that a safe copy needs."""
         if self.mode is None or (self.size is None and Kind.of(self.mode) is Kind.FILE):
             return None
-        return Entry(name, Kind.of(self.mode), self.size or 0, self.mtime or 0, self.mode & 0o7777, links=self.links)
+        return Entry(
+            name,
+            Kind.of(self.mode),
+            self.size or 0,
+            self.mtime or 0,
+            self.mode & 0o7777,
+            links=self.links,
+            owners=owners,
+        )
 
 
 u32 = _U32.pack
@@ -168,7 +181,8 @@ class Packet:
             if found.size >= 1 << 56:
                 raise Malformed("a file size is impossibly large")
         if flags & _HAS_OWNER:
-            self._take(8)
+            at = self._take(8)
+            found.ids = self._data[at : at + 8]
         if flags & _HAS_MODE:
             found.mode = self.u32()
         if flags & _HAS_TIMES:
@@ -179,12 +193,15 @@ class Packet:
                 self.string()
         return found
 
-    def names(self) -> list[tuple[bytes, Attributes]]:
+    def names(self, lines: dict[bytes, bytes]) -> list[tuple[bytes, Attributes]]:
+        """Reads a listing. For each new pair of user and group, `lines` gets the line that `ls -l` would print."""
         found = []
         for _ in range(self.u32()):
             name = self.string()
             line = self.string()
             attributes = self.attributes()
+            if attributes.ids not in lines:
+                lines[attributes.ids] = line[:_LONGEST_START_OF_LINE]
             if line[10:16] != b"    1 " and (count := _LINK_COUNT.match(line)):
                 attributes.links = int(count[1])
             found.append((name, attributes))

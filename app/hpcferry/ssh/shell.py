@@ -24,13 +24,14 @@ for hasher in 'openssl dgst -sha256 -r' sha256sum 'shasum -a 256'; do
   case "$($hasher </dev/null)" in %s*) echo ready; break;; esac
 done""" % (_EMPTY_DIGEST,)
 # If a read fails, add the process id and the path, so that two failed reads do not get the same digest.
-_HASH_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; } | $hasher'
+_READ_RANGE = b'{ dd if="$f" bs=%d skip=%d count=%d || echo "$$ $f"; }'
 
 
 def _hash_range(segment: Segment, file_size: int) -> bytes:
-    step = math.gcd(BLOCK, segment.start, 0 if segment.end == file_size else segment.size)
+    step = math.gcd(BLOCK, segment.start)
     block_count = (segment.size + step - 1) // step  # rounded up
-    return _HASH_RANGE % (step, segment.start // step, block_count)
+    cut = b" | head -c %d" % segment.size if segment.size % step and segment.end != file_size else b""
+    return _READ_RANGE % (step, segment.start // step, block_count) + cut + b" | $hasher"
 
 
 def quote(word: bytes) -> bytes:

@@ -15,13 +15,14 @@ from hpcferry.sync.roots import SyncRoots
 from hpcferry.system.tasks import in_batches
 
 
-def folder_needs_aligning(source: Entry, copy: Entry) -> bool:
-    return source.mtime not in (UNKNOWN_TIME, copy.mtime) or _folder_mode(source, copy.mode) != copy.mode
+def folder_needs_aligning(source: Entry, copy: Entry, *, may_open: bool) -> bool:
+    return source.mtime not in (UNKNOWN_TIME, copy.mtime) or _folder_mode(source, copy.mode, may_open) != copy.mode
 
 
-def _folder_mode(source: Entry, mode_there: int) -> int:
-    """Returns the mode for a folder's copy. Group and others gain no permissions, and the setgid bit is unchanged."""
-    return source.mode & 0o1777 & (mode_there | ~0o077) | mode_there & stat.S_ISGID
+def _folder_mode(source: Entry, mode_there: int, may_open: bool) -> int:
+    """Returns the mode for a folder's copy. Only with `may_open` can group and others gain permissions."""
+    allowed = 0o1777 if may_open else 0o1700 | mode_there & 0o077
+    return source.mode & allowed | mode_there & stat.S_ISGID
 
 
 async def align(
@@ -31,6 +32,7 @@ async def align(
     tally: Tally,
     *,
     with_modes: bool,
+    may_open: bool,
 ) -> None:
     """Gives each copy the time and permissions of its source, except a file that has changed since the comparison.
 
@@ -45,7 +47,7 @@ async def align(
             await link_check.require(paths.parent(path))
             now = await destination.stat(path)
             if now.kind is copy.kind is Kind.FOLDER:
-                mode = _folder_mode(source, now.mode)
+                mode = _folder_mode(source, now.mode, may_open)
                 mtime = now.mtime if source.mtime == UNKNOWN_TIME else source.mtime
             elif now.matches(copy):
                 mode, mtime = source.mode & 0o777, source.mtime

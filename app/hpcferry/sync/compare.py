@@ -11,6 +11,7 @@ from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.manners import Manners
 from hpcferry.model.jobs.comparison import Change, ComparedEntry, Comparison, Difference, change_between
 from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Request
 from hpcferry.sync.sync_log import ComparedListing, SyncLog
 
 _MANY_FILES = 100
@@ -31,13 +32,13 @@ async def below(
 
 
 async def compare(
-    log: SyncLog, times: DestinationTimes, destination: bytes, note: Callable[[Difference], None]
+    log: SyncLog, times: DestinationTimes, request: Request, note: Callable[[Difference], None]
 ) -> tuple[Comparison, dict[bytes, tuple[ComparedEntry, ComparedEntry]]]:
     """Returns the comparison, and the folders that exist on both sides.
 
     `note` is called for each difference, and also for each file that is the same on both sides.
     """
-    result = Comparison()
+    result, destination = Comparison(), request.destination.path
     shared = dict[bytes, tuple[ComparedEntry, ComparedEntry]]()
     manners = await times.manners_at(destination)
     if log.record.ignores_modes:
@@ -83,6 +84,7 @@ async def compare(
         for name in sorted(sources.keys() | (copies or {}).keys()):
             path = paths.join(folder, name)
             source = with_problem(Side.SOURCE, path, sources.get(name))
+            source = source and request.with_mode_of_copy(source)
             copy = with_problem(Side.DESTINATION, path, copies.get(name) if copies else None)
             change = _change(source, copy, manners, retimed)
             # A new folder is counted as a whole. Inside it, only left-out and unreadable entries are listed separately.

@@ -93,7 +93,7 @@ class Extras:
 
         If there is any doubt about an extra, it is recorded as spared, and will not be deleted.
         """
-        record, link_check = self._log.record, LinkCheck(source)
+        record, link_check = self._log.record, LinkCheck(source, for_reading=True)
         spared, marked = set(record.spared), self._marked_names()
         unreadable = [
             difference.path

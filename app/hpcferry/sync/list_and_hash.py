@@ -32,12 +32,17 @@ async def list_side(
     log: SyncLog,
     tally: Tally,
     known: SourceFolders | None = None,
+    only: frozenset[bytes] | None = None,
 ) -> None:
     """Lists one side's tree into the journal.
 
-    With `known`, the job pauses if a source folder has vanished or was replaced.
+    With `known`, the job pauses if a source folder has vanished or was replaced. `only` has the paths at the source
+    that are to be compared, if those are not all.
     """
     list_source = known.list if known else endpoint.list_completely
+
+    def is_compared(relative: bytes) -> bool:
+        return only is None or roots.path(Side.SOURCE, relative) in only
 
     async def describe(relative: bytes, entry: Entry) -> ComparedEntry:
         top, _, below = relative.partition(b"/")
@@ -72,6 +77,8 @@ async def list_side(
         entries = [entry for entry in listed if not is_marker(entry)]
         if side is Side.SOURCE:
             entries = with_unmet(entries, rules.wanted.unmet(relative.partition(b"/")[2], entries))
+        if only is not None:
+            entries = [entry for entry in entries if is_compared(paths.join(relative, entry.name))]
         links = [entry for entry in entries if entry.kind is Kind.LINK]
         found = [
             await describe(paths.join(relative, entry.name), entry) for entry in entries if entry.kind is not Kind.LINK
@@ -95,7 +102,8 @@ async def list_side(
         await known.find_named()
     log.forget(side)
     at_once = max(1, min(192, (await endpoint.capacity()).files // 2))
-    top_entries = [entry for found in await all_of(map(describe_top, roots.sources)) for entry in found]
+    tops = await all_of(map(describe_top, filter(is_compared, roots.sources)))
+    top_entries = [entry for found in tops for entry in found]
     await descend(record_folder(b"", top_entries), look, at_once)
 
 

@@ -11,8 +11,8 @@ from hpcferry.sync.roots import SyncRoots
 from hpcferry.sync.sync_log import SyncLog
 
 
-def select(comparison: Comparison, roots: SyncRoots) -> SyncSelection:
-    selection = SyncSelection()
+def select(comparison: Comparison, roots: SyncRoots, only: frozenset[bytes] | None = None) -> SyncSelection:
+    selection = SyncSelection(only=only)
     for difference in comparison.of(Change.NEW, Change.CHANGED, Change.UNREADABLE):
         path, source, copy = roots.path(Side.SOURCE, difference.path), difference.source, difference.copy
         selection.add(path)

@@ -28,8 +28,16 @@ _LISTINGS_UNCHECKED = (
 
 class BothSidesSurvey:
     def __init__(
-        self, job: StoredJob, log: SyncLog, route: BaseRoute, steps: PassSteps, tally: Tally, waiting: Waiting
+        self,
+        job: StoredJob,
+        log: SyncLog,
+        route: BaseRoute,
+        steps: PassSteps,
+        tally: Tally,
+        waiting: Waiting,
+        only: frozenset[bytes] | None,
     ) -> None:
+        self._only = only
         self._job = job
         self._log = log
         self._route = route
@@ -75,7 +83,10 @@ class BothSidesSurvey:
         tally.begin_pass()
         roots, rules = SyncRoots(request), Scope.of(job).filter
         source_folders = self._steps.source_at(source).folders if source else None
-        work = [list_side(files, side, roots, rules, log, tally, source_folders) for side, files in unlisted.items()]
+        work = [
+            list_side(files, side, roots, rules, log, tally, source_folders, self._only)
+            for side, files in unlisted.items()
+        ]
         await all_of([*work, known_folder.remember()] if known_folder else work)
         if destination:
             self._destination_listed = Moment.now()

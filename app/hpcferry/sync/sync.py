@@ -29,6 +29,8 @@ from hpcferry.sync.sync_log import SyncLog
 
 
 class Sync:
+    """With `only`, it compares just these paths of the source, and keeps the outcomes of all others."""
+
     def __init__(
         self,
         *,
@@ -40,7 +42,9 @@ class Sync:
         waiting: Waiting,
         asker: Asker,
         emit: Emit,
+        only: frozenset[bytes] | None = None,
     ) -> None:
+        self._only = only
         self._job = job
         self._route = route
         self._times = times
@@ -49,7 +53,7 @@ class Sync:
         self._asker = asker
         self._emit = emit
         self._log = SyncLog(job.database, job.id)
-        self._survey = BothSidesSurvey(job, self._log, route, steps, tally, waiting)
+        self._survey = BothSidesSurvey(job, self._log, route, steps, tally, waiting, only)
         self._is_first_call = True
 
     async def run(self) -> None:
@@ -64,11 +68,10 @@ class Sync:
 
         if not log.record.approved:
             await job.log.load()
-            job.log.outcomes.clear_comparison()
+            if self._only is None:
+                job.log.outcomes.clear_comparison()
         outcomes = ComparisonOutcomes(job, log, self._tally)
-        comparison, shared_folders = await compare(
-            log, self._times, job.request.destination.path, outcomes.note_if_settled
-        )
+        comparison, shared_folders = await compare(log, self._times, job.request, outcomes.note_if_settled)
         self._tally.scanning = False
         if not (log.record.approved or await self._approve(comparison)):
             await outcomes.report_without_sending(comparison)
@@ -85,7 +88,8 @@ class Sync:
         await log.clear()
 
     def _warn_of_old_comparison(self) -> None:
-        if self._is_first_call and self._log.record.approved and not self._job.request.migration:
+        request = self._job.request
+        if self._is_first_call and self._log.record.approved and not (request.migration or request.watch):
             self._tally.warn(
                 "This sync goes on with its earlier comparison. Sync once more afterwards to send what has changed."
             )
@@ -110,7 +114,7 @@ class Sync:
         log.record.approved = job.request.action is Action.SYNC
         if log.record.approved:
             roots = SyncRoots(job.request)
-            await note_selection(select(comparison, roots), roots, log, job.log)
+            await note_selection(select(comparison, roots, self._only), roots, log, job.log)
         await log.save()
         return log.record.approved
 
@@ -118,7 +122,7 @@ class Sync:
         """Refuses a job that takes only some files and finds none. A mere comparison only gets a warning."""
         request = self._job.request
         has_match = any(comparison.files[change] for change in set(Change) - {Change.EXTRA, Change.LEFT_OUT})
-        if has_match or not request.takes_only_some or request.allow_empty_source:
+        if has_match or not request.takes_only_some or request.allow_empty_source or request.watch:
             return
         if not request.only_shows:
             raise request.nothing_matches()
@@ -128,6 +132,9 @@ class Sync:
         """Lets the user review the comparison, if a preview is wanted. The answer can turn a comparison into a sync."""
         request = self._job.request
         only_compares = request.action is Action.COMPARE
+        if request.watch:
+            await self._review_start_of_watch(comparison)
+            return
         if not (request.preview and (only_compares or comparison.needs_sync(deleting=request.delete_extras))):
             return
         if choice := await self._asker.ask(ReviewComparison(self._job.id, request, comparison)):
@@ -135,6 +142,14 @@ class Sync:
             await self._waiting.take_turn(self._job)
         elif not only_compares:
             raise Declined
+
+    async def _review_start_of_watch(self, comparison: Comparison) -> None:
+        """A watch asks at most once: at its start, if it would replace files that the destination has already."""
+        request = self._job.request
+        must_ask = request.preview and comparison.files[Change.CHANGED]
+        if must_ask and not await self._asker.ask(ReviewComparison(self._job.id, request, comparison)):
+            raise Declined
+        self._job.store_answer(preview=False)
 
     async def _prepare_deleting(self, extras: Extras, comparison: Comparison) -> None:
         self._tally.stage = "Checking what is to be deleted"
@@ -150,7 +165,7 @@ class Sync:
             await extras.confirm_with_source(found[Side.SOURCE], comparison)
 
     async def _send(self, extras: Extras, comparison: Comparison) -> None:
-        selection = select(comparison, SyncRoots(self._job.request))
+        selection = select(comparison, SyncRoots(self._job.request), self._only)
         if self._job.request.delete_extras:
             selection.in_the_way.update(await extras.in_the_way(comparison))
         if selection.to_send:
@@ -166,7 +181,10 @@ class Sync:
         """Checks the unchanged copies again if needed, deletes the extras, and sets times and permissions."""
         request, record, roots = self._job.request, self._log.record, SyncRoots(self._job.request)
         deleting = request.delete_extras and record.asked_source
-        to_align = {path: pair for path, pair in shared_folders.items() if folder_needs_aligning(*pair)}
+        may_open = bool(request.chmod)
+        to_align = {
+            path: pair for path, pair in shared_folders.items() if folder_needs_aligning(*pair, may_open=may_open)
+        }
         if not request.migration:  # after a migration, the user may have changed the files' times or permissions
             for file in comparison.of(Change.ATTRIBUTES):
                 if file.source and file.copy:
@@ -192,4 +210,6 @@ class Sync:
                     await extras.confirm_with_source(found[Side.SOURCE], comparison)
                 await extras.delete(destination, comparison)
             to_align |= {path: shared_folders[path] for path in extras.touched_folders & shared_folders.keys()}
-            await align(destination, roots, to_align, self._tally, with_modes=not record.ignores_modes)
+            await align(
+                destination, roots, to_align, self._tally, with_modes=not record.ignores_modes, may_open=may_open
+            )

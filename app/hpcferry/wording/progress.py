@@ -1,10 +1,13 @@
 """The line of text that says what a running job is doing."""
 
+from hpcferry.model.events import ChangesSent
 from hpcferry.model.files.locations import site_label
 from hpcferry.model.jobs.hop import HopStage, HopStatus, Phase, Side
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobStatus, Progress
 from hpcferry.model.text import counted, duration_text, size_text
+
+LOADS_HINT = "If no network of yours reaches both sites, the files can be carried in loads, one network at a time."
 
 
 def amounts_text(status: JobStatus) -> str:
@@ -15,10 +18,21 @@ def amounts_text(status: JobStatus) -> str:
     return f"{_bytes_text(progress)}{more} · {progress.files_done:,} of {progress.files_total:,}{more} {files}"
 
 
+def changes_text(changes: ChangesSent) -> str:
+    parts = [f"{counted(changes.files_copied, 'file')} copied", f"{size_text(changes.bytes_sent)} sent"]
+    if changes.files_not_quiet:
+        parts.append(f"{changes.files_not_quiet:,} still being written")
+    if changes.files_failed:
+        parts.append(f"{changes.files_failed:,} failed")
+    return ", ".join(parts)
+
+
 def activity_text(status: JobStatus) -> str:
     files = counted(status.progress.files_total, "file")
     if status.stands_back:
         return f"Lets another job go first · {amounts_text(status)}"
+    if status.stage and status.scanning and not status.progress.files_total:
+        return f"{status.stage}…"
     if status.stage:
         return f"{status.stage}… {files}" if status.scanning else _stage_text(status.stage, status.progress)
     if status.hop and status.hop.stage is HopStage.LOOKING and status.hop.working_at:

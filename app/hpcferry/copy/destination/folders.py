@@ -16,6 +16,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import UNKNOWN_TIME, Entry, Kind
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.outcomes import EMPTY_FOLDER
+from hpcferry.model.jobs.request import Request
 from hpcferry.system.tasks import all_of, both, in_batches
 
 _COPIES_TO_LOOK_FOR = 16
@@ -29,8 +30,8 @@ async def open_copy(
     item: Item,
     source: PassSource,
     destination: Destination,
+    request: Request,
     *,
-    moving: bool,
     few_names: Sequence[bytes] = (),
 ) -> dict[bytes, Entry]:
     """Makes the folder's copy, or makes the existing copy writable. Returns the entries in the copy.
@@ -44,10 +45,10 @@ async def open_copy(
         raise FolderGone(destination.endpoint.label, folder.target, loss)
     folder.is_new = existing is None or (earlier is not None and earlier.made)
     folder.final_mode = item.entry.mode & 0o1777
-    if existing and not folder.is_new:  # it may contain other data, so never give others more access
+    if existing and not (folder.is_new or request.chmod):  # it may contain other data, so others get no more access
         folder.final_mode &= existing.mode | ~_GROUP_AND_OTHERS
     # A move changes the time of its source folder when it deletes the first file.
-    folder.final_mtime = earlier.mtime if earlier and moving else item.entry.mtime
+    folder.final_mtime = earlier.mtime if earlier and request.is_move else item.entry.mtime
     await destination.note_open(folder.target, FolderRecord(folder.is_new, folder.final_mtime, accepted=bool(loss)))
     if not existing:
         await _make(destination, folder, item)

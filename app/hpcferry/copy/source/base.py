@@ -87,7 +87,7 @@ class PassSource(abc.ABC):
 
     @abc.abstractmethod
     def is_at(self, endpoint: Endpoint) -> bool:
-        """Whether the files are read from this very site."""
+        """Whether the files are read from this very site, under their real paths."""
 
     # Making sure that the destination is not the source under another name
 

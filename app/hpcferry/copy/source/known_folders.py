@@ -25,7 +25,7 @@ _YEAR_2038 = 1 << 31
 
 def note_listing(known: KnownFolders, folder: bytes, listed: Sequence[Entry], to_send: Sequence[Entry]) -> None:
     """Records a folder's entries, so that a later pass can recognize the folder and notice what has vanished."""
-    existing = (entry for entry in to_send if not (isinstance(entry, Unreadable) and entry.reason == NOT_AT_SOURCE))
+    existing = [entry for entry in to_send if not (isinstance(entry, Unreadable) and entry.reason == NOT_AT_SOURCE)]
     known.note_source(
         folder, existing, landmarks_among([entry for entry in listed if not is_disposable_name(entry.name)])
     )

@@ -150,18 +150,21 @@ class LiveSource(PassSource):
         return True
 
     def is_recent(self, entry: Entry) -> bool:
-        return self.clock.is_recent(entry.mtime)
+        return self.clock.is_recent(entry.mtime) or self._request.is_growing_log(entry)
 
     async def require_unchanged(self, path: bytes, entry: Entry, resumed: Digests, in_doubt: Digests) -> None:
         if entry.size and entry.version and self.files.traits.has_exact_versions and not resumed:
             return  # each read has been of this one version
-        if not (await self.files.stat(path)).unchanged_since(entry):
+        now = await self.files.stat(path)
+        # The copy of a log that has only grown is a true beginning of it. The parts `in_doubt` show that.
+        has_grown = self._request.is_growing_log(entry) and now.kind is Kind.FILE and now.size > entry.size
+        if not (has_grown or now.unchanged_since(entry)):
             raise SourceChanged(path)
-        if in_doubt and await self.checksums.differing(path, in_doubt, entry.size, at_site=True):
+        if in_doubt and await self.checksums.differing(path, in_doubt, now.size, at_site=True):
             raise SourceChanged(path)
         # Reading the resumed parts again would undo the gain of resuming, so only the site may hash them.
         unchecked = {part: digest for part, digest in resumed.items() if part not in in_doubt}
-        if unchecked and await self.checksums.at_site(path, list(unchecked), entry.size) not in (None, unchecked):
+        if unchecked and await self.checksums.at_site(path, list(unchecked), now.size) not in (None, unchecked):
             raise SourceChanged(path)
 
     async def shell_sees_home(self) -> bool:
@@ -169,7 +172,7 @@ class LiveSource(PassSource):
         return await self._home_proof.result()
 
     def is_at(self, endpoint: Endpoint) -> bool:
-        return endpoint.label == self.files.label
+        return endpoint.label == self.files.label and not self.files.traits.shows_link_targets
 
     async def require_apart(self, folder: Folder, item: Item, destination: Destination) -> None:
         # A copy job checks only the named folders. A move checks every folder, because it deletes each source

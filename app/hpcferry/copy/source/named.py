@@ -35,8 +35,8 @@ async def resolve_sources(source: Endpoint, request: Request, asker: Asker, tall
     )
     request = dataclasses.replace(request, sources=tuple(typed), links_settled=not any(maybe_links))
     if not request.links_settled:
-        with_slash = {path for path in typed if typed[path].endswith(b"/")}
-        request = await _settle_links(source, request, with_slash, asker, tally)
+        to_follow = {path for path in typed if typed[path].endswith(b"/") or request.follow_links}
+        request = await _settle_links(source, request, to_follow, asker, tally)
     if request.goes_by_age and request.source_clock_ahead is None:
         request = dataclasses.replace(request, source_clock_ahead=(await source.clock()).ahead_of_ours)
     _require_distinct_names(request)
@@ -48,6 +48,11 @@ async def _with_wildcards_expanded(source: Endpoint, request: Request, tally: Ta
         matches_of(source, Location(request.source_site, path), tally.warn) for path in request.sources
     )
     sources = tuple(path for matches in found for path in matches)
+    if request.watch and sources != request.sources:
+        raise Refused(
+            "A sync that watches takes no wildcards, because it would miss the files that match later.",
+            "Name the folder, and use --include.",
+        )
     request = dataclasses.replace(request, sources=sources, has_wildcards=False, typed_sources=request.sources)
     request.require_one_source_for_list()
     return request
@@ -86,20 +91,20 @@ async def _absolute(source: Endpoint, path: bytes, parents: dict[bytes, bytes]) 
 
 
 async def _settle_links(
-    source: Endpoint, request: Request, with_slash: set[bytes], asker: Asker, tally: Tally
+    source: Endpoint, request: Request, to_follow: set[bytes], asker: Asker, tally: Tally
 ) -> Request:
     """Decides which links among the sources to follow, and returns the request with their real paths.
 
     As with `cp`, a slash after a link means the folder that the link leads to.
     """
     links = [link for link in await all_of(_link_to_data(source, path) for path in request.sources) if link]
-    followed = [link for link in links if link.link in with_slash]
+    followed = [link for link in links if link.link in to_follow]
     if followed and request.action is Action.MOVE:
         link_location, real = (Location(request.source_site, path) for path in (followed[0].link, followed[0].real))
         raise Refused(
             f"{link_location} is a link to {real}, so nothing was moved.", f"To move the data, name {real} itself."
         )
-    others = [link for link in links if link.link not in with_slash]
+    others = [link for link in links if link.link not in to_follow]
     if others and request.offer_update and request.action is Action.COPY:
         if (follow := await asker.ask(FollowLinks(tuple(others)))) is None:
             raise Declined

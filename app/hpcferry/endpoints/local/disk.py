@@ -8,6 +8,7 @@ import os
 import sys
 from typing import IO
 
+from hpcferry.endpoints.local.owners import owners_of
 from hpcferry.model.errors import Denied, FileError, NameTaken, NotFound, WriteFailed
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
@@ -91,7 +92,8 @@ def entry_of(name: bytes, status: os.stat_result) -> Entry:
         if status.st_reparse_tag == 0xA0000003:  # a junction is a link to a folder
             kind = Kind.LINK
         mode &= 0o755  # Windows reports every file as writable by everyone
-    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds, links=status.st_nlink)
+    owners = owners_of(status.st_uid, status.st_gid)
+    return Entry(name, kind, status.st_size, seconds, mode, nanoseconds, links=status.st_nlink, owners=owners)
 
 
 def remove(path: bytes) -> None:

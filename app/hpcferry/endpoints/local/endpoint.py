@@ -14,14 +14,15 @@ from typing import Any, TypeVar
 from hpcferry.endpoints.base import Capacity, Reader, Traits
 from hpcferry.endpoints.file_system.calls import Writer
 from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
-from hpcferry.endpoints.local import disk
+from hpcferry.endpoints.local import disk, owners
 from hpcferry.endpoints.local.batches import LocalBatches
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry
+from hpcferry.model.files.entries import Entry, Group
 from hpcferry.model.files.locations import THIS_COMPUTER
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment
+from hpcferry.system.local_paths import expand_local
 from hpcferry.system.tasks import in_batches
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class LocalEndpoint(FileSystemEndpoint):
     def __init__(self) -> None:
         super().__init__()
         self.trash = self
+        self.groups = None if sys.platform == "win32" else self
         self.batch_reading = self.batch_writing = LocalBatches(self, self.call)
         self._capacity = Capacity(disk.open_file_limit() // 4)
         self._threads = ThreadPoolExecutor(8, "disk")
@@ -79,11 +81,11 @@ class LocalEndpoint(FileSystemEndpoint):
         return Clock.showing(time.time())
 
     async def resolve(self, path: bytes) -> bytes:
-        real = await self.call(path, lambda: os.path.realpath(os.path.expanduser(path), strict=True))
+        real = await self.call(path, lambda: os.path.realpath(expand_local(path), strict=True))
         return real.replace(os.sep.encode(), b"/")
 
     async def stat(self, path: bytes) -> Entry:
-        return disk.entry_of(paths.basename(path), await self.call(path, lambda: os.lstat(path)))
+        return await self.call(path, lambda: disk.entry_of(paths.basename(path), os.lstat(path)))
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         return await self.call(path, lambda: disk.scan(path, None))
@@ -148,6 +150,12 @@ class LocalEndpoint(FileSystemEndpoint):
                 os.chmod(path, mode)
 
         await self.call(path, apply)
+
+    async def known_groups(self) -> list[Group]:
+        return await self.call(b"", owners.own_groups)
+
+    async def set_group(self, path: bytes, entry: Entry, group: Group) -> None:
+        await self.call(path, lambda: owners.set_group(path, group))
 
     async def set_link_time(self, path: bytes, mtime: int) -> None:
         if os.utime not in os.supports_follow_symlinks:

@@ -17,6 +17,7 @@ from hpcferry.endpoints.sftp.batches import TarReading, TarWriting
 from hpcferry.endpoints.sftp.client import EndOfFile, SftpClient
 from hpcferry.endpoints.sftp.compression import SMALLEST_BLOCK, CompressingReader, CompressingWriter
 from hpcferry.endpoints.sftp.file import SftpFile, open_handle
+from hpcferry.endpoints.sftp.owners import IDS
 from hpcferry.endpoints.sftp.server_copy import SftpServerCopy
 from hpcferry.endpoints.sftp.session import Session
 from hpcferry.endpoints.sftp.speed_test import SftpSpeedTest
@@ -24,11 +25,12 @@ from hpcferry.endpoints.sftp.unlisted import shell_shares_home, unlisted_entries
 from hpcferry.endpoints.temporary import discard, is_disposable_name, temporary_name
 from hpcferry.model.errors import FileError, NameTaken, NotFound, Refused, WriteFailed
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.entries import Entry, Group, Kind
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.model.text import shown
 from hpcferry.ssh import batches, listings, sftp_packets, storage
+from hpcferry.ssh.groups import own_groups
 from hpcferry.ssh.sftp_packets import Attributes, Malformed, Packet, PacketType, string
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import SharedTask, all_of, both
@@ -58,6 +60,7 @@ class SftpEndpoint(FileSystemEndpoint):
         self.server_copy = SftpServerCopy(session)
         self.compression = self if session.is_openssh else None
         self.speed_test = SftpSpeedTest(self, session)
+        self.groups = self
         self.session = session
         self._browsing = browsing
         self._extensions = session.browsing.extensions
@@ -145,9 +148,13 @@ class SftpEndpoint(FileSystemEndpoint):
 
     async def stat(self, path: bytes) -> Entry:
         attributes = await (self._lstat(path) if self._lstat_is_reliable else self._careful_lstat(path))
-        if not (entry := attributes.entry(paths.basename(path))):
+        if not (entry := self._entry(paths.basename(path), attributes)):
             raise FileError(path, "The server does not tell its type and size.")
         return entry
+
+    def _entry(self, name: bytes, attributes: Attributes) -> Entry | None:
+        """Jobs have no use for owners, so only browsing pays for them."""
+        return attributes.entry(name, self.session.owners.of(attributes.ids) if self._browsing else None)
 
     async def _lstat(self, path: bytes) -> Attributes:
         return await self._ask(PacketType.LSTAT, path, string(path), PacketType.ATTRS, Packet.attributes)
@@ -191,7 +198,7 @@ class SftpEndpoint(FileSystemEndpoint):
                 continue
             if not paths.is_plain_name(name):
                 raise FileError(path, f"The server lists “{shown(name[:200])}”, which is no name.", "Tell the center.")
-            if entry := attributes.entry(name) or await self.find(paths.join(path, name)):
+            if entry := self._entry(name, attributes) or await self.find(paths.join(path, name)):
                 entries.append(entry)
         return entries
 
@@ -230,13 +237,18 @@ class SftpEndpoint(FileSystemEndpoint):
 
     async def first_entries(self, path: bytes) -> list[Entry]:
         found = (await self._read_folder(path, whole=False)).items()
-        return [entry for name, attributes in found if paths.is_plain_name(name) and (entry := attributes.entry(name))]
+        return [
+            entry
+            for name, attributes in found
+            if paths.is_plain_name(name) and (entry := self._entry(name, attributes))
+        ]
 
     async def _read_folder(self, path: bytes, *, whole: bool = True) -> dict[bytes, Attributes]:
         client = self._client()
         urgent = self._browsing
         handle = await open_handle(client, PacketType.OPENDIR, path, urgent=urgent)
         found: dict[bytes, Attributes] = {}
+        lines: dict[bytes, bytes] = {}
         ahead = 4
         limits = ListingLimits(path)
         ended = False
@@ -244,7 +256,7 @@ class SftpEndpoint(FileSystemEndpoint):
             while not ended:
                 for reply in [client.request(PacketType.READDIR, string(handle), urgent=urgent) for _ in range(ahead)]:
                     try:
-                        names = client.expect(await reply, PacketType.NAME, path).names()
+                        names = client.expect(await reply, PacketType.NAME, path).names(lines)
                     except EndOfFile:
                         ended = True
                     else:
@@ -256,6 +268,8 @@ class SftpEndpoint(FileSystemEndpoint):
             raise client.violation(error) from error
         finally:
             client.close_handle(handle)
+        if self._browsing:
+            self.session.owners.learn(lines)
         return found
 
     async def free_space(self, path: bytes) -> int | None:
@@ -331,6 +345,16 @@ class SftpEndpoint(FileSystemEndpoint):
 
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
         await self._do(PacketType.SETSTAT, path, string(path) + _attributes(path, mode, mtime))
+
+    async def known_groups(self) -> list[Group]:
+        shell = await self._shell_for_listings()
+        return (await own_groups(shell) if shell else []) or self.session.owners.groups
+
+    async def set_group(self, path: bytes, entry: Entry, group: Group) -> None:
+        if not entry.owners:  # SFTP can only set both numbers at once
+            raise FileError(path, "The server does not tell who owns it, so its group cannot be changed.")
+        ids = IDS.pack(entry.owners.user_number, group.number)
+        await self._do(PacketType.SETSTAT, path, string(path) + Attributes(ids=ids).encode())
 
     async def set_link_time(self, path: bytes, mtime: int) -> None:
         if (name := b"lsetstat@openssh.com") not in self._extensions:

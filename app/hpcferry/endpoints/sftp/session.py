@@ -14,6 +14,7 @@ from hpcferry.endpoints.base import Capacity
 from hpcferry.endpoints.sftp.client import SftpClient, SftpDidNotStart
 from hpcferry.endpoints.sftp.compression import Compressors
 from hpcferry.endpoints.sftp.more_logins import FAR_SECONDS, add_logins_that_gain
+from hpcferry.endpoints.sftp.owners import KnownOwners
 from hpcferry.endpoints.sftp.window import Window, Windows
 from hpcferry.model.errors import ConnectError, KeyChanged, LinkLost, LoginFailed, TurnedAway, Unreachable
 from hpcferry.model.events import Notice
@@ -55,6 +56,7 @@ class Session:
         self.browsing = first
         self.data = [first]
         self.all_clients = [first]
+        self.owners = KnownOwners()
         self.windows = Windows(Window(), Window())
         self.nobody_browses = asyncio.Event()  # work on many small files waits for this, since it keeps the loop busy
         self.nobody_browses.set()

@@ -143,9 +143,9 @@ class ComparisonDialog(DecisionDialog):
         if in_the_way:
             deletable.append(f"{counted(in_the_way, 'file')} in the way")
         self.delete = QCheckBox(f"Also &delete {' and '.join(deletable)}. This cannot be undone.", self)
-        self.delete.setVisible(bool(deletable))
+        self.delete.setVisible(bool(deletable) and not request.watch)
         self.delete.setChecked(request.delete_extras)
-        if comparison.emptied:
+        if comparison.emptied and not request.watch:
             folder, files = next(iter(comparison.emptied.items()))
             warning = (
                 f"At the source, {shown(folder)} holds no files, but its copy holds {files:,}. "
@@ -153,8 +153,11 @@ class ComparisonDialog(DecisionDialog):
             )
             self.body.addLayout(remark(look.icon("alert-outline", look.caution), warning))
         self.body.addWidget(self.delete)
-        self.sync_button = self.add_choice(f"&Sync to {site}", lambda: SyncChoice(self.delete.isChecked()))
-        self.add_cancel("Close", default=True)
+        if request.watch:
+            self.say(f"Keeping it up to date replaces the changed files on {site}, unless they are newer there.")
+        verb = "&Keep up to date" if request.watch else f"&Sync to {site}"
+        self.sync_button = self.add_choice(verb, lambda: SyncChoice(self.delete.isChecked()))
+        self.add_cancel("Cancel" if request.watch else "Close", default=True)
         self.tabs.currentChanged.connect(self._update)
         self.delete.toggled.connect(self._update)
         self._update()

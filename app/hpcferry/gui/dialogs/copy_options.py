@@ -19,27 +19,31 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.conflict_choice import ConflictChoice
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.tools.search import Results
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, bold, row, text_button
 from hpcferry.model.errors import FerryError
+from hpcferry.model.files.permissions import LIKE_DESTINATION
 from hpcferry.model.files.search import Totals
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.filters import patterns_in
-from hpcferry.model.jobs.request import Request, Route, Verify
+from hpcferry.model.jobs.request import Action, Request, Route, Verify
+from hpcferry.model.jobs.saved import policies_for
 from hpcferry.model.text import counted, size_text
 
 _TYPING_MILLISECONDS = 400  # the preview waits this long after a change, so that it does not start for each letter
-_CONFLICTS = {
-    "Ask me": OnConflict.ASK,
-    "Skip the file": OnConflict.SKIP,
-    "Replace": OnConflict.OVERWRITE,
-    "Replace if newer": OnConflict.NEWER,
-    "Keep both": OnConflict.RENAME,
-}
 _ROUTES = {"Automatic": Route.AUTO, "Through this computer": Route.STREAM}
 _ROUTES_BETWEEN_SITES = _ROUTES | {"In loads, one network at a time": Route.HOP, "Directly": Route.DIRECT}
+_LINKS = {"Copy as links": False, "Copy what they lead to": True}
+_PERMISSIONS = {
+    "Keep as they are": "",
+    "Like the destination folder": LIKE_DESTINATION,
+    "The group may read": "g+rX",
+    "The group may read and write": "g+rwX",
+    "Only for me": "go=",
+}
 _CHECKS = {"By checksum": Verify.CHECKSUM, "By size only": Verify.SIZE}
 
 
@@ -68,7 +72,7 @@ class CopyOptionsDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Copy with options")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(980, 500)
+        self.resize(980, 540)
         self._bridge = bridge
         self._plain = request
         self.only = _pattern_box("All files. Or one pattern a line, such as *.nc")
@@ -77,7 +81,9 @@ class CopyOptionsDialog(QDialog):
         self.filter = FilterChooser(bridge, request.filter_sets)
         self.filter.setMaximumWidth(self.maximumWidth())
         self.filter.setToolTip("To make a filter: Tools > Filters")
-        self.conflicts = _choice(_CONFLICTS)
+        self.conflicts = ConflictChoice(policies_for(Action.COPY), OnConflict.ASK)
+        self.links = _choice(_LINKS)
+        self.permissions = _choice(_PERMISSIONS)
         is_between_sites = request.source_site and request.destination.site not in (None, request.source_site)
         self.route = _choice(_ROUTES_BETWEEN_SITES if is_between_sites else _ROUTES)
         self.verify = _choice(_CHECKS)
@@ -92,6 +98,7 @@ class CopyOptionsDialog(QDialog):
             self.leave_out.textChanged,
             self.list_file.textChanged,
             self.filter.currentIndexChanged,
+            self.links.currentIndexChanged,
         ):
             changed.connect(self._choice_changed)
         self.only.setFocus()
@@ -107,6 +114,8 @@ class CopyOptionsDialog(QDialog):
             form.addRow(label, row(self.list_file, text_button("C&hoose…", self._choose_list), grow=self.list_file))
         form.addRow("&Filter", self.filter)
         form.addRow("If a &name is taken", self.conflicts)
+        form.addRow("Lin&ks", self.links)
+        form.addRow("&Permissions", self.permissions)
         form.addRow("&Route", self.route)
         form.addRow("&Verify", self.verify)
         return form
@@ -148,7 +157,9 @@ class CopyOptionsDialog(QDialog):
             excludes=patterns_in(self.leave_out.toPlainText()),
             list_file=self.list_file.text().strip().strip('"'),
             filter_sets=self.filter.names,
-            on_conflict=_CONFLICTS[self.conflicts.currentText()],
+            on_conflict=self.conflicts.policy,
+            follow_links=_LINKS[self.links.currentText()],
+            chmod=_PERMISSIONS[self.permissions.currentText()],
             route=route,
             offer_route=route is Route.AUTO,
             verify=_CHECKS[self.verify.currentText()],

@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.search import named_like
@@ -17,7 +18,7 @@ _FOLDER = Kind.FOLDER
 class Arrangement:
     shows_hidden: bool
     filter: str
-    key: Callable[[Entry], int] | None  # None keeps the order of the names
+    key: Callable[[Entry], Any] | None  # None keeps the order of the names
     descending: bool
 
 

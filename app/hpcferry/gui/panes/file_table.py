@@ -4,16 +4,35 @@ import itertools
 from collections.abc import Collection
 
 from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from hpcferry.gui import look
-from hpcferry.gui.panes.folder_model import INDENT, MODIFIED, NAME, PERMISSIONS, SIZE, FolderModel, Index
+from hpcferry.gui.panes.folder_model import (
+    GROUP,
+    INDENT,
+    MODIFIED,
+    NAME,
+    OWNER,
+    PERMISSIONS,
+    SIZE,
+    FolderModel,
+    Index,
+    link_text,
+)
 from hpcferry.model.files.entries import Entry
 
 Select = QItemSelectionModel.SelectionFlag
 
 _GAP = 12
+_WIDEST = {
+    SIZE: "99.9 MB",
+    MODIFIED: "2000-00-00 00:00",
+    PERMISSIONS: "Permissions__",
+    OWNER: "k000000",
+    GROUP: "k000000",
+}
+_NARROWEST_NAMES = 170
 
 
 class FileTable(QTableView):
@@ -50,10 +69,28 @@ class FileTable(QTableView):
         self.verticalHeader().setDefaultSectionSize(metrics.height() + 10)
         header.setHighlightSections(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
-        for column, widest in ((SIZE, "99.9 MB"), (MODIFIED, "2000-00-00 00:00"), (PERMISSIONS, "Permissions__")):
+        for column, widest in _WIDEST.items():
             header.resizeSection(column, metrics.horizontalAdvance(widest) + 14 + _GAP)
         header.setSortIndicator(NAME, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
+        self.show_owners(False)
+
+    def show_owners(self, shows: bool) -> None:
+        self.shows_owners = shows
+        for column in (OWNER, GROUP):
+            self.setColumnHidden(column, not shows)
+        self._make_room_for_names()
+
+    def _make_room_for_names(self) -> None:
+        """In a narrow pane, the time gives way to the owner and the group."""
+        self.setColumnHidden(MODIFIED, False)
+        others = sum(map(self.columnWidth, _WIDEST))
+        self.setColumnHidden(MODIFIED, self.shows_owners and self.width() - others < _NARROWEST_NAMES)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self.shows_owners:
+            self._make_room_for_names()
 
     @property
     def selected(self) -> list[Entry]:
@@ -72,7 +109,7 @@ class FileTable(QTableView):
         chosen = [row for row in found if rows[row].name in names]
         for _, run in itertools.groupby(enumerate(chosen), lambda pair: pair[1] - pair[0]):
             span = [row for _, row in run]
-            selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], PERMISSIONS))
+            selection.select(self.folder.index(span[0], NAME), self.folder.index(span[-1], GROUP))
         self.selectionModel().select(selection, Select.ClearAndSelect)
         self._move_cursor(next((row for row in found if rows[row].name == current), 0))
 
@@ -175,3 +212,8 @@ class _Cell(QStyledItemDelegate):
         option.state &= ~QStyle.StateFlag.State_HasFocus
         if index.column() > SIZE:
             option.text = INDENT + option.text
+        elif index.column() == NAME and isinstance(folder := index.model(), FolderModel):
+            entry = folder.rows[index.row()]
+            if target := folder.target_of(entry):
+                option.text = link_text(entry, target)
+                option.textElideMode = Qt.TextElideMode.ElideRight  # the name matters more than the target

@@ -5,21 +5,22 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, QTimer, Signal
+from PySide6.QtGui import QIcon
 
 from hpcferry.gui import look
 from hpcferry.gui.panes.arranging import ROWS_IN_A_STEP, Arrangement, arranged
 from hpcferry.gui.widgets import tooltip
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.entries import Entry, Kind, LinkTarget, Unreadable
 from hpcferry.model.files.search import Totals
 from hpcferry.model.text import counted, mode_text, modified_text, shown, size_text
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 
-COLUMNS = ("Name", "Size", "Modified", "Permissions")
-NAME, SIZE, MODIFIED, PERMISSIONS = range(4)
+COLUMNS = ("Name", "Size", "Modified", "Permissions", "Owner", "Group")
+NAME, SIZE, MODIFIED, PERMISSIONS, OWNER, GROUP = range(len(COLUMNS))
 INDENT = "\u2003"  # separates a column from the right-aligned column before it
-_HEADERS = ("{}", "{}\u2009", INDENT + "{}", INDENT + "{}")  # the thin space pads "Size" on the right
+_HEADERS = ("{}", "{}\u2009", *[INDENT + "{}"] * 4)  # the thin space pads "Size" on the right
 _ROOT = QModelIndex()
 # Looking up an enum member takes longer than all the other work on a row, so it is looked up only once.
 _FILE = Kind.FILE
@@ -29,22 +30,30 @@ _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: size_text(entry.size) if entry.kind is Kind.FILE else "",
     modified_text,
     mode_text,
+    lambda entry: entry.owners.user if entry.owners else "",
+    lambda entry: entry.owners.group.name if entry.owners else "",
 )
-_SORT_KEYS: dict[int, Callable[[Entry], int]] = {
+_SORT_KEYS: dict[int, Callable[[Entry], Any]] = {
     MODIFIED: lambda entry: entry.mtime,
     PERMISSIONS: lambda entry: entry.mode,
+    OWNER: _TEXTS[OWNER],
+    GROUP: _TEXTS[GROUP],
 }
 _ICONS = {Kind.FILE: "file-outline", Kind.LINK: "link-variant", Kind.SPECIAL: "file-question-outline"}
 
 
 class FolderModel(QAbstractTableModel):
     arranging_changed = Signal()
+    link_targets_wanted = Signal(object)  # the names of links that have come into view
 
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Entry] = []
         self.entries: list[Entry] = []  # all entries, including those that are not shown, sorted by name
         self.totals: dict[bytes, Totals | None] = {}  # by subfolder name; None while the subfolder is being measured
+        self.link_targets: dict[bytes, LinkTarget] = {}  # by the name of the link
+        self._links_in_view: set[bytes] = set()  # their targets have been asked for since the last listing
+        self._links_to_ask_for: list[bytes] = []
         self.has_permissions = True
         self.shows_hidden = False
         self.filter = ""
@@ -61,6 +70,9 @@ class FolderModel(QAbstractTableModel):
         """Replaces the entries, which must already be in natural order ("run9" before "run10")."""
         self.entries = entries
         self._when_shown = when_shown
+        self._links_in_view.clear()
+        if is_other_folder:
+            self.link_targets.clear()
         if is_other_folder and len(entries) > ROWS_IN_A_STEP:
             self._show([])  # a command must never act on the rows of another folder
         self._arrange()
@@ -71,6 +83,26 @@ class FolderModel(QAbstractTableModel):
             self._arrange()
         if self.rows:
             self.dataChanged.emit(self.index(0, SIZE), self.index(len(self.rows) - 1, SIZE))
+
+    def set_link_targets(self, targets: dict[bytes, LinkTarget]) -> None:
+        self.link_targets |= targets
+        if self.rows:
+            self.dataChanged.emit(self.index(0, NAME), self.index(len(self.rows) - 1, NAME))
+
+    def target_of(self, entry: Entry) -> LinkTarget | None:
+        """Returns where a link leads, once that is known. Only the links that are looked at cost a request."""
+        if entry.kind is not Kind.LINK:
+            return None
+        if entry.name not in self._links_in_view:
+            self._links_in_view.add(entry.name)
+            if not self._links_to_ask_for:
+                QTimer.singleShot(0, self, self._ask_for_link_targets)
+            self._links_to_ask_for.append(entry.name)
+        return self.link_targets.get(entry.name)
+
+    def _ask_for_link_targets(self) -> None:
+        names, self._links_to_ask_for = self._links_to_ask_for, []
+        self.link_targets_wanted.emit(names)
 
     def size_of(self, entry: Entry) -> int | None:
         if entry.kind is not Kind.FOLDER:
@@ -165,13 +197,29 @@ class FolderModel(QAbstractTableModel):
             return _alignment(column)
         if role == Role.ForegroundRole and column != NAME:
             return look.muted()
+        if column == NAME and role in (Role.DecorationRole, Role.ToolTipRole) and (target := self.target_of(entry)):
+            return _link_icon(target) if role == Role.DecorationRole else tooltip(link_text(entry, target))
         if role == Role.DecorationRole and column == NAME:
             return look.icon("folder", look.accent) if entry.kind is Kind.FOLDER else look.icon(_ICONS[entry.kind])
-        if role == Role.ToolTipRole and column == NAME:
-            return tooltip(shown(entry.name))
+        if role == Role.ToolTipRole and column in (NAME, OWNER, GROUP):
+            return tooltip(_TEXTS[column](entry))
         if role == Role.ToolTipRole and column == SIZE and entry.kind is Kind.FILE:
             return f"{entry.size:,} bytes"
         return None
+
+
+def link_text(link: Entry, target: LinkTarget) -> str:
+    return f"{shown(link.name)} → {shown(target.text)}{'' if target.kind else ' (not found)'}"
+
+
+def _link_icon(target: LinkTarget) -> QIcon:
+    if not target.kind:
+        return look.icon("link-variant-off", look.caution)
+    return (
+        look.icon("folder-arrow-right-outline", look.accent)
+        if target.kind is Kind.FOLDER
+        else look.icon("link-variant")
+    )
 
 
 def _total_texts(totals: Totals | None) -> tuple[str, str]:

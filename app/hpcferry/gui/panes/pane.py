@@ -19,6 +19,7 @@ from hpcferry.gui.panes.folder_model import COLUMNS
 from hpcferry.gui.panes.folder_tabs import FolderTabs
 from hpcferry.gui.panes.navigator import Navigator
 from hpcferry.gui.panes.path_bar import PathBar
+from hpcferry.gui.panes.path_completion import PathCompletion
 from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import KnownSites
@@ -27,7 +28,7 @@ from hpcferry.gui.widgets import ElidedLabel, icon_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
 from hpcferry.model.files import paths
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.entries import Entry, Kind, LinkTarget, Unreadable
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.site import Site
@@ -56,6 +57,7 @@ class Pane(QWidget):
         self.folder_tasks: list[Future[Any]] = []  # these are cancelled when the pane leaves the folder
         self.chooser = SiteChooser()
         self.path_bar = PathBar()
+        self.completion = PathCompletion(self.path_bar.field, bridge, lambda: self.location)
         self.messages = MessageBar(narrow=True)
         self.table = DragTable(bridge.engine.desktop.fetch_copies)
         self.table.setAccessibleName(f"Files in the {name.lower()}")
@@ -130,6 +132,7 @@ class Pane(QWidget):
         self.table.folder.modelReset.connect(self._summarize)
         self.table.folder.dataChanged.connect(self._summarize)
         self.table.folder.arranging_changed.connect(self._summarize)
+        self.table.folder.link_targets_wanted.connect(self._find_link_targets)
         self.tabs.currentChanged.connect(lambda _: self.changed.emit())
         self.filter.textChanged.connect(self._apply_filter)
         self.filter.returnPressed.connect(self.take_focus)
@@ -255,6 +258,15 @@ class Pane(QWidget):
                 self.navigator.open(folder.child(name))
 
         self._bridge.when(self._bridge.engine.resolve(folder.child(name)), look_at, self.messages.show_error)
+
+    def _find_link_targets(self, names: list[bytes]) -> None:
+        def show(targets: dict[bytes, LinkTarget]) -> None:
+            if self.location == here:
+                self.table.folder.set_link_targets(targets)
+
+        here = self.location
+        if here and (not here.site or self._bridge.state_of(here.site) is SiteState.CONNECTED):
+            self._bridge.when(self._bridge.engine.files.link_targets(here, names), show, lambda _: None, owner=self)
 
     def open_tab(self) -> None:
         """Opens a new tab on the selected folder, or else on the current folder."""
@@ -412,6 +424,7 @@ class Pane(QWidget):
             "path": place.path.decode("latin-1") if place else None,
             "tabs": self.tabs.saved(),
             "hidden": self.hidden_button.isChecked(),
+            "owners": self.table.shows_owners,
             "sort": header.sortIndicatorSection(),
             "descending": header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder,
         }
@@ -423,6 +436,7 @@ class Pane(QWidget):
                 place = Location(site, path.encode("latin-1", "replace")) if path else None
                 self.hidden_button.setChecked(bool(rest.get("hidden")))
                 self._apply_hidden()
+                self.table.show_owners(bool(rest.get("owners")))
                 self.tabs.restore(rest.get("tabs"))
                 order = Qt.SortOrder.DescendingOrder if rest.get("descending") else Qt.SortOrder.AscendingOrder
                 self.table.sortByColumn(column % len(COLUMNS), order)

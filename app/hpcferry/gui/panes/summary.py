@@ -2,7 +2,7 @@
 
 import time
 
-from hpcferry.gui.panes.folder_model import FolderModel
+from hpcferry.gui.panes.folder_model import FolderModel, link_text
 from hpcferry.model.events import Listing
 from hpcferry.model.files.entries import Entry, Unreadable
 from hpcferry.model.text import counted, size_text, time_text
@@ -13,8 +13,12 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
         return f"Sorting {counted(len(folder.entries), 'item')}…"
     if len(selected) == 1 and isinstance(selected[0], Unreadable):
         return selected[0].reason
-    if selected:
+    if len(selected) == 1 and (target := folder.target_of(selected[0])):
+        text = link_text(selected[0], target)
+    elif selected:
         text = _selection_text(folder, selected, "bucket" if shows_buckets else "folder")
+        if len(selected) == 1 and (owners := selected[0].owners):
+            text += f" · owner {owners.user}, group {owners.group.name}"
     else:
         text = counted(len(folder.rows), "bucket" if shows_buckets else "item")
     if not selected and (unseen := len(folder.entries) - len(folder.rows)):

@@ -12,14 +12,15 @@ from hpcferry.model.jobs.saved import SavedJob
 
 def run_again(bridge: Bridge, request: Request) -> None:
     """Submits the request again. A sync first shows its preview, where the user must choose again whether to delete."""
-    action = Action.COMPARE if request.action is Action.SYNC else request.action
+    action = Action.COMPARE if request.action is Action.SYNC and not request.watch else request.action
     again = dataclasses.replace(
         request.as_typed(),
         action=action,
-        preview=action is Action.COMPARE,
+        preview=action is Action.COMPARE or request.watch,
         saved_as="",
         delete_extras=False,
-        offer_route=True,
+        offer_route=not request.watch,
+        unattended=False,
     )
     bridge.when(bridge.engine.submit(again))
 

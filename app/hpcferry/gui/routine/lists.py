@@ -80,7 +80,7 @@ class SavedTab(_ListTab):
         )
         buttons = (
             text_button("Run now", self._run),
-            text_button("Schedule…", self._schedule),
+            text_button("Change…", self._change),
             text_button("Remove", self._remove),
         )
         super().__init__(bridge, self.table, self._list, *buttons, text_button("Open the file", self._open_file))
@@ -107,7 +107,7 @@ class SavedTab(_ListTab):
         if chosen := self.table.chosen:
             self._bridge.when(self._routine.run(chosen.job.name), lambda _: self._bridge.job_started.emit())
 
-    def _schedule(self) -> None:
+    def _change(self) -> None:
         if chosen := self.table.chosen:
             ask_to_save(self.window(), self._bridge, chosen.job, is_new=False)
 

@@ -1,24 +1,28 @@
-"""The dialog that saves a job with a name and a schedule."""
+"""The dialog that saves a job with a name, a schedule and an answer to conflicts."""
 
 import dataclasses
 
 from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
 
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.conflict_choice import ConflictChoice
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import HintLabel, Paragraph
 from hpcferry.model.errors import BadInput
+from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Route
-from hpcferry.model.jobs.saved import SavedJob
+from hpcferry.model.jobs.saved import SavedJob, policies_for
 from hpcferry.model.settings import checked_name
+from hpcferry.model.text import shown
 from hpcferry.model.units.schedules import Schedule
 
 _NEVER = "only when I run it"
+_ASKING = (OnConflict.ASK, OnConflict.UPDATE)
 
 
 def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool) -> None:
     dialog = DecisionDialog(
-        parent, "Saved job", "Save this job" if is_new else f"When should {job.name} run?", "calendar-clock"
+        parent, "Saved job", "Save this job" if is_new else f"Change the saved job {shown(job.name)}", "calendar-clock"
     )
     text = job.request.description
     dialog.say(f"{text[0].upper()}{text[1:]}.")
@@ -34,7 +38,19 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
     if is_new:
         form.addRow("&Name", name)
     form.addRow("&Runs", when)
+    policy = job.request.on_conflict
+    if is_new and policy in _ASKING:  # nobody is there to answer when a schedule starts the job
+        policy = OnConflict.NEWER
+    conflicts = ConflictChoice(policies_for(job.request.action), policy)
+    if job.request.action.writes:
+        form.addRow("If a name is &taken", conflicts)
     dialog.body.addLayout(form)
+    asking_note = HintLabel(
+        "A run by the schedule does not ask. It leaves such a file alone, and reports it as failed."
+    )
+    dialog.body.addWidget(asking_note)
+    asking_note.setVisible(policy in _ASKING)
+    conflicts.currentIndexChanged.connect(lambda: asking_note.setVisible(conflicts.policy in _ASKING))
     sync_note = " It shows no preview first." if job.request.action is Action.SYNC else ""
     dialog.body.addWidget(
         HintLabel(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{sync_note}")
@@ -47,7 +63,8 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
         schedule = "" if when.currentText().strip() == _NEVER else when.currentText().strip()
         if schedule:
             Schedule.parse(schedule)
-        return dataclasses.replace(job, name=checked_name(name.text().strip()), schedule=schedule)
+        request = dataclasses.replace(job.request, on_conflict=conflicts.policy)
+        return dataclasses.replace(job, name=checked_name(name.text().strip()), request=request, schedule=schedule)
 
     def check() -> None:
         try:

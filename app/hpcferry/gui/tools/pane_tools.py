@@ -1,18 +1,20 @@
-"""The commands that view, edit, find and measure the files in a pane, copy their paths or change their permissions."""
+"""The commands that view, edit, find and measure the files in a pane, copy their paths or change who may use them."""
 
 import functools
+from concurrent.futures import Future
 
 from PySide6.QtWidgets import QApplication
 
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.editing import edit
+from hpcferry.gui.tools.group import GroupChoice, group_dialog
 from hpcferry.gui.tools.opening import Opening
 from hpcferry.gui.tools.permissions import ask_permissions
 from hpcferry.gui.tools.preview import Preview
 from hpcferry.gui.tools.search import FindDialog
 from hpcferry.model.errors import FerryError
-from hpcferry.model.files.entries import Entry, Kind, Unreadable
+from hpcferry.model.files.entries import Entry, Group, Kind, Unreadable
 from hpcferry.model.files.file_types import is_document
 from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
@@ -75,17 +77,38 @@ class PaneTools:
         def apply(change: ModeChange, inside: bool) -> None:
             assert folder
             work = self._files.change_modes(folder, [entry.name for entry in entries], change, inside=inside)
-            pane.show_activity("Changing permissions…")
-            self._bridge.when(work, finish, finish)
+            self._follow_change(pane, work, "Changing permissions…")
 
+        if (folder := pane.location) and entries:
+            ask_permissions(pane.window(), entries, apply, pane.saved_site.permissions_note if pane.saved_site else "")
+
+    def group(self, pane: Pane) -> None:
+        if not ((folder := pane.location) and (entries := list(filter(can_have_permissions, pane.table.selected)))):
+            return
+
+        def apply(choice: object) -> None:
+            assert isinstance(choice, GroupChoice)
+            names = [entry.name for entry in entries]
+            work = self._files.change_group(
+                folder, names, choice.name, inside=choice.inside, for_new_files=choice.for_new_files
+            )
+            self._follow_change(pane, work, "Changing the group…")
+
+        def ask(groups: list[Group]) -> None:
+            group_dialog(pane.window(), entries, groups).ask(apply)
+
+        self._bridge.when(self._files.groups(folder), ask, pane.messages.show_error)
+
+    def _follow_change(self, pane: Pane, work: Future[None], activity: str) -> None:
         def finish(error: FerryError | None) -> None:
             pane.show_activity("")
             if error:
                 pane.messages.show_error(error)
             pane.navigator.auto_refresh()
 
-        if (folder := pane.location) and entries:
-            ask_permissions(pane.window(), entries, apply, pane.saved_site.permissions_note if pane.saved_site else "")
+        pane.messages.hide()
+        pane.show_activity(activity)
+        self._bridge.when(work, finish, finish)
 
     def measure(self, pane: Pane) -> None:
         """Measures the size of the selected subfolders, or else of all. It stops when the pane leaves the folder."""

@@ -20,7 +20,7 @@ from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.text import counted, shown
-from hpcferry.wording.progress import activity_text, amounts_text
+from hpcferry.wording.progress import LOADS_HINT, activity_text, amounts_text
 
 STATE_ICONS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
@@ -64,6 +64,9 @@ class JobRow(QWidget):
         )
         self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
         self.slurm_button.setToolTip("As an option for sbatch, so that a job of yours waits for this transfer")
+        self.look_button = text_button("Look now", self._resume)
+        self.loads_button = text_button("Carry in loads", lambda: bridge.when(engine.resume(job, in_loads=True)))
+        self.loads_button.setToolTip(LOADS_HINT)
         self.pause_button = icon_button("pause", "Pause", self._pause)
         self.resume_button = icon_button("play", "Resume", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
@@ -79,9 +82,8 @@ class JobRow(QWidget):
         text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
         text.addWidget(self.reason)
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        layout = row(
-            self._symbol, self.graph, self.slurm_button, self.left_out_button, *buttons, self.more_button, spacing=8
-        )
+        offers = self.slurm_button, self.left_out_button, self.look_button, self.loads_button
+        layout = row(self._symbol, self.graph, *offers, *buttons, self.more_button, spacing=8)
         layout.insertLayout(1, text, 1)
         layout.insertWidget(0, self.details_button)
         self._whole = whole = QVBoxLayout(self)
@@ -99,11 +101,13 @@ class JobRow(QWidget):
         # A migration's jobs leave out the files that the plan excludes. The user expects that, so no warning is shown.
         use_normal_icon = not left_out or state is not JobState.DONE or bool(request.migration)
         icon, self.bar.color = STATE_ICONS[state] if use_normal_icon else _PARTLY_DONE
+        if status.is_watching:
+            icon, self.bar.color = "sync", look.caution if status.progress.files_failed else look.accent
         self.left_out_button.setVisible(left_out)
         self._symbol.set_icon(look.icon(icon, self.bar.color))
         self.title.setText(request.title)
         self.setAccessibleName(f"{request.title}, {state.value}")
-        verb = request.action.value.capitalize()
+        verb = "Keep up to date" if request.watch else request.action.value.capitalize()
         if not status.stage:
             if status.hop:
                 verb += " in loads"
@@ -129,19 +133,23 @@ class JobRow(QWidget):
         if has_advice and state is JobState.PAUSED:
             self.detail.setText(f"Paused · {amounts_text(status)}" if status.progress.files_total else "Paused")
         for meter in (self.bar, self.percent):
-            meter.setVisible(state.unfinished)
+            meter.setVisible(state.unfinished and not status.is_watching)
         self.offer.show_offer(status.faster_route)
         if self.details:
             self.details.show_status(status)
         ours = not status.elsewhere
-        self.graph.setVisible(state.active and ours)
+        self.graph.setVisible(state.active and ours and not status.is_watching)
         if state.active:
             self.graph.add(status.rate)
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.can_be_waited_for))
         self.pause_button.setVisible(state.active)
-        self.resume_button.setVisible(state.stopped_midway or (state is JobState.WAITING and ours))
+        self.resume_button.setVisible(
+            state.stopped_midway or (state is JobState.WAITING and ours and not status.is_watching)
+        )
+        self.look_button.setVisible(status.is_watching)
+        self.loads_button.setVisible(status.may_need_loads)
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
         # If the focused button was just hidden, Qt would move the focus to Cancel, and the next key could press that.
@@ -223,6 +231,8 @@ def status_text(status: JobStatus) -> str:
         return status.message or activity_text(status)
     if status.state in (JobState.DONE, JobState.INCOMPLETE):
         return status.outcome
+    if status.state is JobState.CANCELLED and status.request.watch:
+        return f"No longer kept up to date. {status.message or 'The copies stay.'}"
     if status.state is JobState.CANCELLED:
         return f"Cancelled. {status.message or 'Files that had arrived are kept.'}"
     if status.request.migration and status.state is JobState.PAUSED and not status.progress.files_total:

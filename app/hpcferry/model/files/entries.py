@@ -3,6 +3,7 @@
 import enum
 import stat
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 UNKNOWN_TIME = -1  # the time of a folder at a site where folders are only the beginnings of paths
 
@@ -21,6 +22,17 @@ class Kind(enum.Enum):
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
 
 
+class Group(NamedTuple):
+    name: str  # its number as text, where the site tells no name
+    number: int
+
+
+class Owners(NamedTuple):
+    user: str
+    user_number: int
+    group: Group
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     name: bytes
@@ -31,6 +43,12 @@ class Entry:
     nanoseconds: int = 0  # the fraction of a second after `mtime`; always 0 over SFTP, which does not report it
     links: int = field(default=1, compare=False, kw_only=True)  # the number of hard links, if the site reports it
     version: bytes = field(default=b"", compare=False, kw_only=True)  # such as an ETag, where the site has versions
+    owners: Owners | None = field(default=None, compare=False, kw_only=True)
+
+    @property
+    def real_path(self) -> bytes:
+        """Empty, unless the name is a link and the entry describes what that link leads to."""
+        return b""
 
     @property
     def data_size(self) -> int:
@@ -64,3 +82,20 @@ class Unreadable(Entry):
     @staticmethod
     def named(name: bytes, reason: str) -> "Unreadable":
         return Unreadable(name, Kind.SPECIAL, 0, 0, 0, reason=reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Followed(Entry):
+    """The file or folder that a link leads to, under the name of the link."""
+
+    leads_to: bytes = b""
+
+    @property
+    def real_path(self) -> bytes:
+        return self.leads_to
+
+
+@dataclass(frozen=True)
+class LinkTarget:
+    text: bytes  # as the link holds it; empty if the link cannot be read
+    kind: Kind | None  # of what it leads to; None if that is missing or out of reach

@@ -79,7 +79,8 @@ class Location:
         if (place := Location.parse(text)).site:
             return place
         path = as_edited(text if self.site else text.replace(os.sep, "/"), self.path)
-        return Location(self.site, path) if re.match(rb"/|~|[A-Za-z]:", path) else self.child(path)
+        is_whole = re.match(rb"/|~|[A-Za-z]:", path) or paths.shorthand_in(path)
+        return Location(self.site, path) if is_whole else self.child(path)
 
     def child(self, name: bytes) -> "Location":
         return Location(self.site, paths.join(self.path, name))

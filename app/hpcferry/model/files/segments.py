@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 BLOCK = 1 << 20  # the unit of reading and writing
-GRAIN = 16 << 10  # a segment consists of whole blocks, but at the end of a hop's load it consists of whole grains
+GRAIN = 16 << 10  # a segment consists of whole blocks; where a hop's load or an old file ends, of whole grains
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,14 @@
 
 import dataclasses
 import enum
+import functools
 from dataclasses import dataclass
 
 from hpcferry.model.errors import BadInput, Refused
 from hpcferry.model.files import paths
+from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.locations import THIS_COMPUTER, Location
+from hpcferry.model.files.permissions import LIKE_DESTINATION, CopyModes, SomeEntry
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.direct import Way
 from hpcferry.model.jobs.file_lists import below_one_folder
@@ -14,6 +17,7 @@ from hpcferry.model.jobs.filters import BY_THE_PLAN, Filter, Rules
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.wanted import Wanted
+from hpcferry.model.jobs.watching import USUAL_QUIET_SECONDS, is_log_name
 from hpcferry.model.text import counted, shown
 
 
@@ -103,6 +107,12 @@ class Request:
     list_file: str = ""  # the file on this computer that `listed` is read from when a job is started
     has_wildcards: bool = False  # the sources have wildcards that are still to be expanded
     typed_sources: tuple[bytes, ...] = ()  # the sources as they were before their wildcards were expanded
+    follow_links: bool = False  # copy what the links in the sources lead to
+    chmod: str = ""  # how the permissions of the copies differ from those of their sources; see `CopyModes`
+    folder_mode: int | None = None  # of the destination folder; read only if the copies take its permissions
+    watch: bool = False  # a sync goes on sending what changes, until it is stopped
+    quiet_seconds: int = USUAL_QUIET_SECONDS  # how long a watched file must stay unchanged before it is sent
+    unattended: bool = False  # the user has not started this run, so it asks only what it cannot do without
 
     @property
     def only_shows(self) -> bool:
@@ -124,7 +134,11 @@ class Request:
 
     def _as_named(self, source: bytes) -> bytes:
         """If the user named a link that points to `source`, returns that link. Otherwise returns `source`."""
-        return next((followed.link for followed in self.followed_links if followed.real == source), source)
+        return self._links_by_real_path.get(source, source)
+
+    @functools.cached_property
+    def _links_by_real_path(self) -> dict[bytes, bytes]:
+        return {followed.real: followed.link for followed in self.followed_links}
 
     def target_of(self, source: bytes) -> bytes:
         return paths.join(self.destination.path, self.name_of(source))
@@ -134,6 +148,35 @@ class Request:
         now_at_source = (self.ages_from or now) + (self.source_clock_ahead or 0)
         sets = [Rules(self.excludes), self.rules, *self.set_rules]
         return Filter(sets, now_at_source, self.leave_out, names, Wanted(self.includes, self.listed))
+
+    @functools.cached_property
+    def copy_modes(self) -> CopyModes | None:
+        return CopyModes.parse(self.chmod, self.folder_mode) if self.chmod else None
+
+    @property
+    def takes_destination_modes(self) -> bool:
+        return self.chmod.strip().lower() == LIKE_DESTINATION
+
+    def with_mode_of_copy(self, entry: SomeEntry) -> SomeEntry:
+        return self.copy_modes.applied_to(entry) if self.copy_modes else entry
+
+    def is_growing_log(self, entry: Entry) -> bool:
+        """Whether the file is sent as far as it has been written, although it may grow meanwhile."""
+        return self.watch and entry.kind is Kind.FILE and is_log_name(entry.name)
+
+    def require_valid(self) -> None:
+        """Raises `BadInput` if a setting cannot be read, or does not fit the others."""
+        self.require_one_source_for_list()
+        self.filter(0)
+        if self.chmod:
+            CopyModes.parse(self.chmod, None)
+        if self.watch and self.action is not Action.SYNC:
+            raise BadInput("Only a sync can watch its source.", "Make it a sync, or remove “watch”.")
+        if self.watch and self.delete_extras:
+            raise BadInput(
+                "A sync that watches never deletes, because a center's clean-up would then remove your copies too.",
+                "To delete extras, run a sync without watching, and look at its preview.",
+            )
 
     @property
     def takes_only_some(self) -> bool:
@@ -211,14 +254,19 @@ class Request:
         is_renamed = self.target_name not in (b"", paths.basename(first.path))
         name = f" as {shown(self.target_name)}" if is_renamed else ""
         preposition = "into" if self.action.writes else "with its copy in"
-        return f"{self.action.value} {first}{more} {preposition} {self.destination}{name}{self.remarks}"
+        verb = "watch and sync" if self.watch else self.action.value
+        return f"{verb} {first}{more} {preposition} {self.destination}{name}{self.remarks}"
 
     @property
     def remarks(self) -> str:
         filters = f", with the filter {shown(' and '.join(self.filter_sets))}" if self.filter_sets else ""
         only = f", only what matches {self._what_is_wanted}" if self._what_is_wanted else ""
         deleting = ", deleting extras" if self.delete_extras else ""
-        return f"{only}{filters}{deleting}"
+        links = ", following links" if self.follow_links else ""
+        modes = f", with the permissions {shown(self.chmod)}" if self.chmod else ""
+        if self.takes_destination_modes:
+            modes = ", with the destination's permissions"
+        return f"{only}{filters}{links}{modes}{deleting}"
 
     @property
     def stops(self) -> list[str]:

@@ -16,6 +16,7 @@ from hpcferry.model.jobs.filters import LIMITS, Rules
 from hpcferry.model.jobs.pace import Pace, parse_rate
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
 from hpcferry.model.jobs.status import JobState
+from hpcferry.model.jobs.watching import USUAL_QUIET_SECONDS, parse_quiet_time
 from hpcferry.model.settings import checked_name, checked_table, choice_in, parse_cache_limit
 from hpcferry.model.sites.values import checked_number
 from hpcferry.model.units.schedules import Schedule
@@ -23,14 +24,22 @@ from hpcferry.model.units.schedules import Schedule
 _KINDS: dict[str, type] = {
     **dict.fromkeys(("action", "destination", "as", "schedule", "route", "verify", "on_conflict"), str),
     **dict.fromkeys(("way", "cache_limit", "limit", "priority", "ssh_config", "max_delete", *LIMITS), str),
-    **dict.fromkeys(("logins", "via", "files_from"), str),
+    **dict.fromkeys(("logins", "via", "files_from", "chmod", "quiet_for"), str),
     **dict.fromkeys(("sources", "exclude", "filters", "include", "files"), list),
-    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place", "literal"), bool),
+    **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place", "literal", "follow_links", "watch"), bool),
 }
 
 
-def usual_policy(action: Action) -> OnConflict:
+def usual_policy(action: Action, *, watch: bool = False) -> OnConflict:
+    if watch:  # it replaces files at any time, so it must keep those that the user has edited
+        return OnConflict.NEWER
     return OnConflict.OVERWRITE if action.compares else OnConflict.ASK
+
+
+def policies_for(action: Action) -> tuple[OnConflict, ...]:
+    """Returns the answers to conflicts that the user is offered for a saved job."""
+    for_all = OnConflict.NEWER, OnConflict.OVERWRITE, OnConflict.SKIP
+    return for_all if action.compares else (*for_all, OnConflict.RENAME, OnConflict.ASK)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class SavedJob:
         """Returns the settings that differ from their defaults, in the form that the file stores."""
         request = self.request.as_typed()
         links = {followed.real: followed.link + b"/" for followed in request.followed_links}
+        usual = usual_policy(request.action, watch=request.watch)
         given = {
             "action": request.action.value,
             "sources": [typed_place(Location(request.source_site, links.get(path, path))) for path in request.sources],
@@ -57,7 +67,11 @@ class SavedJob:
             "route": request.route is not Route.AUTO and request.route.value,
             "way": request.way and request.way.value,
             "verify": request.verify is not Verify.CHECKSUM and request.verify.value,
-            "on_conflict": request.on_conflict is not usual_policy(request.action) and request.on_conflict.value,
+            "on_conflict": request.on_conflict is not usual and request.on_conflict.value,
+            "follow_links": request.follow_links,
+            "chmod": request.chmod,
+            "watch": request.watch,
+            "quiet_for": request.quiet_seconds != USUAL_QUIET_SECONDS and f"{request.quiet_seconds} s",
             "checksum": request.by_checksum,
             "delete": request.delete_extras,
             "allow_empty_source": request.allow_empty_source,
@@ -127,7 +141,7 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         tuple(source.path for source in sources),
         destination,
         choice_in(given, "verify", Verify.CHECKSUM),
-        choice_in(given, "on_conflict", usual_policy(action)),
+        choice_in(given, "on_conflict", usual_policy(action, watch=given.get("watch", False))),
         given.get("exclude", ()),
         route=choice_in(given, "route", Route.AUTO),
         cache_limit=parse_cache_limit(given["cache_limit"]) if given.get("cache_limit") else None,
@@ -148,9 +162,12 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         listed=_listed_in(given, sources[0].path),
         list_file=given.get("files_from", ""),
         has_wildcards=not given.get("literal") and any(paths.has_wildcards(source.path) for source in sources),
+        follow_links=given.get("follow_links", False),
+        chmod=given.get("chmod", ""),
+        watch=given.get("watch", False),
+        quiet_seconds=parse_quiet_time(given["quiet_for"]) if given.get("quiet_for") else USUAL_QUIET_SECONDS,
     )
-    request.require_one_source_for_list()
-    request.filter(0)  # raises BadInput if a rule is invalid
+    request.require_valid()
     if schedule := given.get("schedule", ""):
         Schedule.parse(schedule)
     return SavedJob(

@@ -82,6 +82,8 @@ class JobStatus:
     outcomes: Outcomes | None = None  # None while the job runs, or if it last ran in a release that stored no outcomes
     faster_route: FasterRoute | None = None  # an offer that the user has not answered yet
     bottleneck: Bottleneck = ()  # what limits its speed now
+    is_watching: bool = False  # it has sent what was ready, and waits for its source to change
+    may_need_loads: bool = False  # only one of its sites answers, so the hop route may help
 
     @property
     def dated_request(self) -> Request:
@@ -103,6 +105,8 @@ class JobStatus:
 
 def _outcome_text(request: Request, outcomes: Outcomes, already_there: str, deleted: int) -> str:
     verb = "moved" if request.action is Action.MOVE else "copied"
+    if request.is_move and request.follow_links:  # what a link leads to is only copied
+        verb = "moved or copied"
     if request.dry_run:
         parts = [f"{counted(outcomes.copied, 'file')} would be {verb}"]
     elif outcomes.copied:

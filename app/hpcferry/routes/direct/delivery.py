@@ -142,7 +142,7 @@ class DirectDelivery(LiveDelivery):
 
     async def send_file(self, item: Item) -> Arrival:
         reason, lane = self._reasons.pop(item.source, IS_NEW), self._lanes.pop(item.source, None)
-        if self._missing_files is MissingFiles.STREAM_ALL:
+        if self._missing_files is MissingFiles.STREAM_ALL or self.request.is_growing_log(item.entry):
             pass
         elif not self._can_be_named(item):
             self.tally.warn("Files with names that rsync or sftp cannot be given go through this computer.")

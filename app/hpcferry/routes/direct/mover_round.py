@@ -52,7 +52,7 @@ class MoverRound:
             has_old_data = first.old is not None and first.old.kind is Kind.FILE and first.old.size > 0
             has_basis = first.entry.size >= WORTH_COMPARING_BYTES and (has_old_data or first.has_draft)
             planned.append(mover.PlannedFile(first.source, first.entry, names, has_basis, share))
-        return mover.plans(planned, self.lanes, self._setup.old_suffix)
+        return mover.plans(planned, self.lanes, self._setup.old_suffix, follows_links=self._setup.follows_links)
 
     async def _write(self, place: MoverPlace, contents: dict[bytes, bytes]) -> None:
         with needing_shell(place.center.files):

@@ -73,6 +73,10 @@ class StarterSetup:
         """A key's forced command cannot be tried beforehand, so Python must have been seen on the very host."""
         return bool(self.movers) and not any(target.center.ssh.shell_is_elsewhere for target in self.targets)
 
+    @property
+    def follows_links(self) -> bool:
+        return self.pair.source.files.traits.shows_link_targets
+
     def sockets(self, target: Target, count: int) -> list[bytes]:
         """Returns the control socket of each login at a target. All begin with the socket in the round's record."""
         first = self.record.socket.encode() + target.peer.suffix
@@ -80,7 +84,9 @@ class StarterSetup:
 
     def lanes(self, sockets: Sequence[bytes], confined_to: bytes = b"") -> Lanes:
         quotes = self.installed_tools.rsync_quotes
-        return Lanes(self.targets[0].peer, self.pair.pushes, sockets, quotes, confined_to, self.old_suffix)
+        peer, pushes = self.targets[0].peer, self.pair.pushes
+        follows_links = self.follows_links and (pushes or not confined_to)  # rrsync refuses to follow links
+        return Lanes(peer, pushes, sockets, quotes, confined_to, self.old_suffix, follows_links=follows_links)
 
     async def write(self, contents: Mapping[bytes, bytes]) -> None:
         await write_files(self.pair.starter, self.folder, contents)

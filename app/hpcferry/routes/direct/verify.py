@@ -69,6 +69,9 @@ class SentFileCheck:
         if not isinstance(digests, NotArrived):
             if aside:
                 await remove_as_seen(self._destination.endpoint, file.target + self._leftovers.old_suffix, aside)
+            if self._request.chmod and there.mode & 0o777 != item.entry.mode:  # rsync keeps the source's mode
+                await self._destination.require_folder(item.folder)
+                await self._destination.set_attributes(file.target, item.entry.mode)
             return self._arrival(item, file, there, digests)
         if aside or self._is_copy_of(item.entry, there):
             await self._leftovers.undo_copy(file, there, aside)

@@ -51,8 +51,7 @@ class HopDelivery(Delivery):
             return await super().open_folder(folder, item)
         folder.is_postponed = True  # only a whole pass knows whether the folder is complete
         few_names = short_pass.few_names_in(folder.source)
-        moving = self.request.is_move
-        return await open_copy(folder, item, self.source, self.destination, moving=moving, few_names=few_names)
+        return await open_copy(folder, item, self.source, self.destination, self.request, few_names=few_names)
 
     async def carry_out(self, decision: Decision, item: Item) -> Result:
         if item.existing and surveyed(item.entry).unproven:
@@ -114,7 +113,7 @@ class HopDelivery(Delivery):
     async def digests_if_equal(self, item: Item) -> Digests | None:
         if surveyed(item.entry).fate is MoveState.DIFFERS:
             return None
-        if not self.request.is_move:
+        if not self.request.is_move or item.is_behind_link:
             return await super().digests_if_equal(item)
         # The gate compares the source with these digests on the next visit, before it deletes anything.
         destination, size = self.destination, item.entry.size

@@ -65,7 +65,7 @@ class Fetch:
         self._old_copies = selection.copies if selection else {}
         self._changed_parts = ChangedParts(job)
         self._batches = BatchFetch(source, job.id, cache, cache_limit, self._begun)
-        self._link_check = LinkCheck(source.files)
+        self._link_check = LinkCheck(source.files, for_reading=True)
         self._large_slots = asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
         self._noting_load: SharedTask[None] | None = None
         self._is_full = False

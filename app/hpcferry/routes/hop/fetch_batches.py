@@ -35,7 +35,7 @@ class BatchFetch:
         self._cache = cache
         self._cache_limit = cache_limit
         self._begun = begun
-        self._link_check = LinkCheck(source.files)
+        self._link_check = LinkCheck(source.files, for_reading=True)
         self._slots = asyncio.Semaphore(_BATCHES_AT_ONCE)
         self._failures_in_a_row = 0
 

@@ -48,7 +48,7 @@ class MoveState(enum.IntEnum):
 @dataclass(frozen=True, slots=True)
 class SurveyedEntry(Entry):
     folder: bytes = b""
-    link: bytes = b""
+    link: bytes = b""  # what a link holds; for a link that the job follows, the real path
     error: str = ""  # if set, the entry has failed, and is not tried again in this run of the job
     fate: MoveState = MoveState.OPEN
     setbacks: int = 0  # how often the transfer of this file had to start over
@@ -64,6 +64,10 @@ class SurveyedEntry(Entry):
     @property
     def path(self) -> bytes:
         return paths.join(self.folder, self.name)
+
+    @property
+    def real_path(self) -> bytes:
+        return b"" if self.kind is Kind.LINK else self.link
 
     @property
     def sent(self) -> Digests:

@@ -317,7 +317,7 @@ class HopRoute(BaseRoute):
             await self._wait_for_room_in_cache(member)
 
     async def _confirm(self, files: int) -> None:
-        if files and not self._log.record.confirmed:
+        if files and not (self._log.record.confirmed or self._job.request.unattended):
             question = ConfirmHop(self._job.id, self._job.request, await self._forecast.plan(files))
             if not await self._asker.ask(question):
                 raise Declined

@@ -30,6 +30,7 @@ class SourceSurvey:
         self._log = log
         self._scope = scope
         self._tally = tally
+        self._followed_folders: set[bytes] = set()
 
     async def run(self, named: Mapping[bytes, Entry | FileError]) -> None:
         request = self._job.request
@@ -50,8 +51,8 @@ class SourceSurvey:
         await self._source.folders.note_inodes([path for path, _ in roots])
 
     async def _mark(self, folder: bytes, name: bytes) -> bool:
-        """Puts a marker in the folder if the job is a move. Returns False if that fails."""
-        if not self._job.request.is_move:
+        """Puts a marker in the folder if the job will delete from it. Returns False if that fails."""
+        if not self._job.request.is_move or not self._followed_folders.isdisjoint(paths.lineage(folder)):
             return True
         await self._job.log.flush()  # the journal must know the folder before a marker is put in it
         return await markers.put(self._source.files, self._source.gate, folder, name)
@@ -97,7 +98,9 @@ class SourceSurvey:
         try:
             if problem := self._source.problem_with(entry):
                 raise FileError(path, problem)
-            link = await self._source.files.read_link(path) if entry.kind is Kind.LINK else b""
+            link = await self._source.files.read_link(path) if entry.kind is Kind.LINK else entry.real_path
+            if entry.kind is Kind.FOLDER and entry.real_path:
+                self._followed_folders.add(path)
             self._log.add(folder, relative, entry, link=link, unproven=not is_proven)
         except FileError as error:
             self._add_failure(path, error)

@@ -114,7 +114,8 @@ class PresignedDelivery(LiveDelivery):
                     self.tally.set_progress(item, done, item.entry.size)
                     raise Postponed from None
             await self._discard(file)
-        if not (item.entry.size and self._rules.hash_at_center):  # an empty file has no data for the center to move
+        # An empty file has no data for the center to move, and the center gives up a file that grows.
+        if not (item.entry.size and self._rules.hash_at_center) or self.request.is_growing_log(item.entry):
             return await super().send_file(item)
         if not (self._pair.uploads or item.entry.version):
             reason = "The store gives it no version, so a change during the transfer could not be seen."

@@ -1,5 +1,6 @@
 """Starts a round: begins the uploads, signs the URLs, writes the batches, and leaves the center working."""
 
+import contextlib
 import math
 import time
 from collections.abc import Sequence
@@ -125,7 +126,9 @@ class Launch:
         contents: dict[bytes, bytes] = {}
         unwritten_parts = 0
         for number, batch in batches.items():
-            contents[b"new-%d" % number] = scripts.batch_file([self._order(*each) for each in batch], expires)
+            real = await self._real_sources(batch)
+            orders = [self._order(file, part, real.get(file.source, file.source)) for file, part in batch]
+            contents[b"new-%d" % number] = scripts.batch_file(orders, expires)
             unwritten_parts += len(batch)
             if unwritten_parts >= _PARTS_SIGNED_AT_ONCE:
                 await place.write(contents, may_exist=may_exist)
@@ -134,13 +137,25 @@ class Launch:
         await place.folder.publish_batches()
         self._record.since = signed_at
 
-    def _order(self, file: PlannedFile, part: Part) -> PartOrder:
+    async def _real_sources(self, batch: Batch) -> dict[bytes, bytes]:
+        """Returns the real path of each source, if the job follows links. The workers read through no link."""
+        center, real = self._pair.center, {}
+
+        async def resolve(path: bytes) -> None:
+            with contextlib.suppress(FileError):  # the worker then reports that it cannot read the file
+                real[path] = await center.resolve(path)
+
+        if center.traits.shows_link_targets:
+            await in_batches(resolve, list({file.source for file, _ in batch}))
+        return real
+
+    def _order(self, file: PlannedFile, part: Part, source: bytes) -> PartOrder:
         pair, entry = self._pair, file.entry
         if pair.uploads:
             request = upload_of(pair, file, self._tag).request(part.number, pair.valid_seconds)
         else:
             request = pair.presigning.download(file.source, entry.version, pair.valid_seconds)
-        path = file.source if pair.uploads else file.draft
+        path = source if pair.uploads else file.draft
         return PartOrder(part.id, part.segment, entry.size, path, for_curl(request), request.md5)
 
 

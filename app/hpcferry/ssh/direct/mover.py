@@ -55,10 +55,12 @@ class PlannedFile:
     share: Share
 
 
-def plans(files: Sequence[PlannedFile], lanes: int, old_suffix: bytes) -> tuple[bytes, bytes]:
+def plans(
+    files: Sequence[PlannedFile], lanes: int, old_suffix: bytes, *, follows_links: bool = False
+) -> tuple[bytes, bytes]:
     """Returns the plan of the sender, and the plan of the receiver. Each holds only the paths of its own side."""
     settings = {"lanes": lanes, "secret": secrets.token_hex(32)}
-    sender = [json.dumps(settings | {"sends": True})]
+    sender = [json.dumps(settings | {"sends": True, "follows_links": follows_links})]
     receiver = [json.dumps(settings | {"sends": False, "old_suffix": _text(old_suffix)})]
     for number, file in enumerate(files):
         entry, share = file.entry, file.share

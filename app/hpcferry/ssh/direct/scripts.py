@@ -183,6 +183,7 @@ class Lanes:
     confined_to: bytes  # the folder that rrsync presents as the root, or empty without rrsync
     old_suffix: bytes
     limit: float = 0  # for each lane, in bytes a second
+    follows_links: bool = False
 
     def ssh_options(self, lane: int = 0) -> bytes:
         return ssh_options(self.peer, self.sockets[lane % len(self.sockets)] if self.sockets else b"")
@@ -207,6 +208,8 @@ class Lanes:
                 b"--backup --suffix=" + self.old_suffix,
                 b"--ignore-times" if batch.replaces else b"--ignore-existing",
             ]
+            if self.follows_links:
+                words.append(b"--copy-links")
             if self.limit:
                 words.append(b"--bwlimit=%d" % math.ceil(self.limit / 1024))
             if batch.resumable:  # behind rrsync 3.5, --partial-dir keeps nothing
