@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hpcferry.model.events import Detached, Notice
+from hpcferry.model.events import ChangesSent, Detached, Notice
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Verify
 from hpcferry.model.jobs.status import JobState
@@ -225,3 +225,29 @@ def test_a_direct_move_takes_only_what_is_included(ferry, a, b):
     assert ended.status.state is JobState.DONE
     assert (names(b.root / "run"), names(b.root / "run/out")) == (["out"], ["a.nc"])
     assert names(a.root / "run/out") == ["a.log"]
+
+
+@pytest.mark.parametrize("with_python", [True, False], ids=["mover", "rsync"])
+def test_a_center_sends_what_links_lead_to_with_other_permissions(ferry, centers, with_python):
+    a, b = (centers.start(name, kind=Cluster) for name in "ab")
+    if not with_python:
+        a.without_python()
+    write(a.root / "pool/grid", b"grid", mode=0o600)
+    write(a.root / "run/own", mode=0o600)
+    (a.root / "run/file").symlink_to("../pool/grid")
+    (a.root / "run/folder").symlink_to("../pool")
+    ended = direct(ferry, a.at("run"), b.at(), action=Action.MOVE, follow_links=True, chmod="g+r")
+    assert ended.status.outcome == "3 files moved or copied and verified"
+    assert not any("through this computer" in notice.message for notice in ferry.seen(Notice))
+    assert [(b.root / "run" / name).lstat().st_mode for name in ("own", "file", "folder/grid")] == [0o100640] * 3
+    assert (names(a.root / "run"), names(a.root / "pool")) == (["file", "folder"], ["grid"])
+
+
+def test_a_watch_has_the_center_send_each_new_file(ferry, centers):
+    a, b = (centers.start(name, kind=Cluster) for name in "ab")
+    write(a.root / "run/one")
+    job = start_direct(ferry, a.at("run"), b.at(), answers=[AHEAD, AHEAD], action=Action.SYNC, watch=True)
+    eventually(lambda: ferry.seen(ChangesSent))
+    write(a.root / "run/two")
+    eventually(lambda: ferry.engine.resume(job).result() or len(ferry.seen(ChangesSent)) == 2)
+    assert (names(b.root / "run"), len(ferry.seen(Detached))) == (["one", "two"], 2)

@@ -142,3 +142,12 @@ def test_a_slurm_job_gets_fresh_urls_while_it_waits_in_the_queue(ferry, cluster,
     assert arrived() == FILES
     assert not any(request.query["X-Amz-Signature"] in json.dumps([*first.values()]) for request in relay.data_requests)
     assert (cluster.root / "jobs").read_text().split() == [status.slurm_job] * 4
+
+
+def test_a_center_uploads_what_a_link_leads_to(ferry, a, bucket, relay):
+    places, arrived = prepare(a, bucket, True)
+    large = next(a.root.rglob("large"))
+    large.symlink_to(large.rename(a.root / "elsewhere"))
+    start(ferry, *places, follow_links=True)
+    assert ferry.end().status.state is JobState.DONE
+    assert arrived() == FILES
