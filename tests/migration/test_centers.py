@@ -1,23 +1,18 @@
 """Presets, storage areas, free space and the speed test."""
 
-import datetime
 import time
 
 import pytest
 
 from hpcferry.model.events import Notice
 from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs.hop import Side
-from hpcferry.model.jobs.request import Route
-from hpcferry.model.migration.advice import advise, deadline_text, propose
-from hpcferry.model.migration.plan import MigrationPlan, Part
-from hpcferry.model.migration.progress import MigrationProgress
-from hpcferry.model.migration.survey import Node, Survey
+from hpcferry.model.migration.advice import propose
+from hpcferry.model.migration.plan import Part
 from hpcferry.model.sites.speed import Measurement, SpeedResults
-from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, AreaKind, AreaRule
-from tests.rig.center import eventually
-from tests.rig.direct import Cluster
+from hpcferry.system.shipped import resource
+from tests.rig.center import USER, eventually
+from tests.rig.direct import Cluster, save_sites
 from tests.rig.trees import names, write
 
 WS_LIST = """#!/bin/sh
@@ -34,10 +29,10 @@ def test_every_center_has_a_preset_and_a_user_can_add_one(command, home):
         home / "centers/mine.toml", b'[center]\ntitle = "Mine"\npage = "https://x.example"\n[site]\nhost = "x.example"'
     )
     listed = command("presets")
-    keys = "cscs cscs-s3 darmstadt dresden dresden-s3 fau gwdg jasmin jasmin-s3 jsc kit lumi lumi-o mine nersc pc2"
+    keys = "cscs cscs-s3 darmstadt dkrz dresden dresden-s3 fau gwdg jasmin jasmin-s3 jsc kit lumi lumi-o mine nersc pc2"
     keys += " rwth zib"
     assert " ".join(sorted(line.split()[0] for line in listed.stdout.splitlines())) == keys
-    assert "not been tried" in listed.stderr and listed.stdout.count("https://") == 18
+    assert "not been tried" in listed.stderr and listed.stdout.count("https://") == 19
     assert command("sites", "add", "new", "--preset", "mine", "--user", "me").returncode == 0
     assert 'host = "x.example"' in (home / "sites.toml").read_text()
 
@@ -95,22 +90,12 @@ def test_purged_storage_is_never_proposed_and_old_times_are_warned_of():
     assert [len(scratch.warnings(oldest)) for oldest in (time.time(), 0)] == [1, 2]
 
 
-@pytest.mark.parametrize(
-    ("vpn", "size", "route", "in_time"),
-    [
-        ("", 10**9, Route.STREAM, True),
-        ("B", 10**9, Route.HOP, True),
-        ("B", 10**14, Route.HOP, False),
-        ("", 10**13, Route.DIRECT, True),
-    ],
-)
-def test_the_advice_follows_the_networks_the_size_and_the_deadline(vpn, size, route, in_time):
-    part = Part("x", Location("a", b"/x"))
-    closes = datetime.date.today() + datetime.timedelta(20)
-    progress = MigrationProgress("", surveys={"x": Survey(part.source, Node(b"", True, size, 1))})
-    sites = ([SshSite("a")], SshSite("b", vpn=vpn))
-    rates = dict.fromkeys(Side, 1e7)
-    advice = advise(
-        MigrationPlan(closes=closes, parts=(part,)), progress, sites, rates, cache=10**10, together=False, reference=1e8
-    )
-    assert (advice.options[0].route, deadline_text(advice.options[0], closes)[1]) == (route, in_time)
+def test_a_preset_can_name_an_area_by_the_first_letter_of_the_user_name(command, centers, home):
+    a = centers.start("a", kind=Cluster)
+    scratch = a.root / USER[0] / USER
+    scratch.mkdir(parents=True)
+    preset = resource("centers/dkrz.toml").read_text().replace('"/scratch/', f'"{a.root}/')
+    write(home / "centers/near.toml", preset.replace("levante.dkrz.de", "127.0.0.1").encode())
+    save_sites(home, '[sites.a]\npreset = "near"')
+    found = command("areas", "a", "--json").events
+    assert [(area["kind"], area["path"]) for area in found][1:] == [("scratch", str(scratch))]

@@ -264,7 +264,7 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
     ("text", "said"),
     [
         ("", "nothing to move"),
-        ('[migration]\ncloses = "31.03.2027"', "year-month-day"),
+        ('[migration]\ncloses = "03/04/2027"', "can mean 3 April 2027 or 4 March 2027"),
         ('[areas.x]\nsource = "/home"', "needs its site"),
         ('[areas.x]\nsource = "a:/x"\nleave_out = ["../y"]', "not a path inside"),
         ('[areas.x]\nsorce = "a:/x"', "source"),

@@ -50,3 +50,5 @@ def test_the_direct_route_is_advised_only_for_a_store_that_allows_direct_uploads
     options = small.engine.advice(measure=False).result(60).options
     [direct] = [option for option in options if option.route is Route.DIRECT]
     assert (direct.possible, "not allowed yet" in direct.reason) == (is_allowed, not is_allowed)
+    trial = small.engine.advice(measure=False, trial=True).result(60).trial
+    assert (trial and trial.finding) == ("a reaches s3." if is_allowed else None)

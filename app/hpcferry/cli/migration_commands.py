@@ -1,5 +1,6 @@
 """The commands for migrations, storage areas and the speed test."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
 from hpcferry.model.files.locations import Location, SiteName
+from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
+from hpcferry.model.migration.routes import Advice, deadline_text
 from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE
-from hpcferry.model.text import shown, size_text
+from hpcferry.model.text import counted, shown, size_text
+from hpcferry.wording.migration import ROUTE_NAMES, basis_text, estimate_text
 
 _BAR_WIDTH = 30
 _MAX_LISTED_LINES = 10
@@ -21,6 +25,9 @@ _MAX_LISTED_LINES = 10
 @click.command(epilog="Example: hpcferry migrate plan.toml")
 @click.argument("plan", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--proof/--no-proof", default=True, help="Whether to check everything afterwards, and write the report.")
+@click.option(
+    "--estimate", is_flag=True, help="Copy nothing. Measure the line, try the direct route, and compare routes."
+)
 @click.option("--regardless", is_flag=True, help="Go ahead even if it does not seem to fit.")
 @click.option("--allow-login", is_flag=True, help="Direct: approve each job's one login ahead.")
 @click.option(
@@ -37,6 +44,7 @@ def migrate(
     program: Program,
     plan: Path,
     proof: bool,
+    estimate: bool,
     regardless: bool,
     allow_login: bool,
     confirm_changed: bool,
@@ -55,6 +63,10 @@ def migrate(
             driver.wait(migration.confirm_copies(copies))
         if confirm_deleted:
             driver.wait(migration.confirm_losses())
+        if estimate:
+            advice = driver.wait(migration.estimate())
+            (_emit_advice if as_json else _print_advice)(advice)
+            return Exit.OK
         unsent = driver.wait(migration.run(regardless=regardless))
         verdict = driver.wait(migration.prove()) if proof else None
         copies = driver.wait(migration.changed_copies()) if verdict else []
@@ -68,6 +80,34 @@ def migrate(
     else:
         _print_verdict(verdict, copies)
     return Exit.OK if verdict.safe else Exit.FAILED
+
+
+def _emit_advice(advice: Advice) -> None:
+    for option in advice.options:
+        json_report.emit(
+            "route",
+            route=option.route.value,
+            recommended=option is advice.options[0],
+            possible=option.possible,
+            message=option.reason,
+            seconds=option.seconds if option.possible else None,
+            switches=option.switches,
+            switch_seconds=option.switch_seconds,
+            in_time=deadline_text(option, advice.closes)[1] if option.possible and option.seconds is not None else None,
+            trial=advice.trial.result.value if advice.trial and option.route is Route.DIRECT else None,
+        )
+
+
+def _print_advice(advice: Advice) -> None:
+    print(f"To move: {size_text(advice.size)} in {counted(advice.files, 'file')}. Nothing was copied.")
+    for option in advice.options:
+        mark = " (recommended)" if option is advice.options[0] else "" if option.possible else " (not possible)"
+        print(f'\n{ROUTE_NAMES[option.route]}{mark}: route = "{option.route.value}"')
+        print(f"  {option.reason}")
+        if option.possible:
+            print(f"  {estimate_text(option)} {deadline_text(option, advice.closes)[0]}")
+    print(f"\n{basis_text(advice)}")
+    print("To choose a route, write its line under [migration] in the plan.")
 
 
 def _emit_verdict(verdict: Verdict) -> None:
@@ -84,13 +124,30 @@ def _emit_verdict(verdict: Verdict) -> None:
         links=verdict.links,
         unchecked_listings=verdict.unchecked_listings,
         notes=verdict.notes,
+        total=verdict.total and dataclasses.asdict(verdict.total),
+        to_do=verdict.to_do,
+        package_lists=[
+            {
+                "environment": str(saved.environment),
+                "packages": saved.count,
+                "file": saved.file or None,
+                "copy": saved.copy and str(saved.copy),
+                "command": saved.command if saved.file else None,
+                "remarks": saved.remarks,
+            }
+            for saved in verdict.package_lists
+        ],
     )
 
 
 def _print_verdict(verdict: Verdict, copies: Sequence[ChangedCopy]) -> None:
     print("Safe to leave." if verdict.safe else f"Not safe to leave yet: {'; '.join(verdict.doubts)}.")
-    for note in verdict.notes:
-        print(note)
+    for line in (*(verdict.total.lines if verdict.total else ()), *verdict.notes):
+        print(line)
+    if verdict.to_do:
+        print("What is left to do:")
+    for number, step in enumerate(verdict.to_do, 1):
+        print(f"  {number}. {step}")
     _print_question(
         "These folders are empty, or have lost most of their files:",
         verdict.gone,

@@ -6,7 +6,9 @@ import hashlib
 import json
 import os
 import posixpath
+import re
 import secrets
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +23,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location, SiteName
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.jobs.saved import typed_place
+from hpcferry.model.migration.days import parse_day
 from hpcferry.model.migration.plan import MigrationPlan, Part
 from hpcferry.model.migration.progress import MigrationProgress
 from hpcferry.model.settings import checked_name, checked_table, choice_in
@@ -36,12 +39,17 @@ _PART: dict[str, type] = {
     **dict.fromkeys(("leave_out", "archives"), list),
     "skip": bool,
 }
+_DAY_WITHOUT_QUOTES = re.compile(r"^([ \t]*closes[ \t]*=[ \t]*)(\w[\w ,./-]{0,40}?)([ \t]*(?:#.*)?)$", re.MULTILINE)
 
 
 class PlanFile(TomlFile):
     def __init__(self, home: Path, path: Path) -> None:
         layout = "Begin with [migration], and each storage area with [areas.NAME]."
         super().__init__(home, "migration", ("migration", "areas"), layout, path)
+
+    def _text(self) -> str:
+        """Puts quotes around a date such as 31.01.2027. TOML takes only the form 2027-01-31 without quotes."""
+        return _DAY_WITHOUT_QUOTES.sub(_with_quotes, super()._text())
 
     def load(self) -> MigrationPlan:
         stored = self.read()
@@ -53,7 +61,7 @@ class PlanFile(TomlFile):
             }
             top = checked_table(dated, _TOP)
             parts = []
-            closes = _day(top.get("closes", ""))
+            closes = parse_day(top.get("closes", ""))
             route = choice_in(top, "route", Route.AUTO)
             old = _site_names(top.get("from", ()))
             new = _site_names([top.get("to", "")])
@@ -113,11 +121,12 @@ def _site_names(typed: Iterable[str]) -> tuple[str, ...]:
     return tuple(str(SiteName.parse(name)) for name in typed if name)
 
 
-def _day(text: str) -> datetime.date | None:
+def _with_quotes(line: re.Match[str]) -> str:
     try:
-        return datetime.date.fromisoformat(text[:10]) if text else None
-    except ValueError:
-        raise BadInput(f"“{shown(text[:50])}” is not a day.", "Write it as year-month-day, like 2027-03-31.") from None
+        tomllib.loads(line[0])
+    except tomllib.TOMLDecodeError:
+        return f'{line[1]}"{line[2]}"{line[3]}'
+    return line[0]
 
 
 def _dismissed_link(text: str) -> str:

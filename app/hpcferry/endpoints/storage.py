@@ -36,6 +36,7 @@ async def find_areas(endpoint: Endpoint, preset: Preset | None) -> tuple[list[Ar
     shell = await endpoint.ssh.shell()
     variables, workspaces, can_allocate = await storage.survey_account(shell) if shell else ({}, [], False)
     variables |= {"HOME": await endpoint.resolve(b"~"), "USER": os.fsencode(endpoint.ssh.connection.host.user)}
+    variables["USER_INITIAL"] = variables["USER"][:1]
 
     def expanded(rule: AreaRule) -> bytes:
         if any(name not in variables for name in re.findall(r"\$(\w+)", rule.path)):

@@ -13,12 +13,14 @@ from hpcferry.jobs.scheduler import Scheduler
 from hpcferry.journal.database import Database
 from hpcferry.migration import answers, proof, running
 from hpcferry.migration.centers import Centers
+from hpcferry.migration.route_advice import RouteAdviser
 from hpcferry.migration.session import MigrationSession
 from hpcferry.model.errors import Refused
 from hpcferry.model.files.locations import Location
-from hpcferry.model.migration.advice import Advice, OutsideData
+from hpcferry.model.migration.advice import OutsideData
 from hpcferry.model.migration.plan import MigrationPlan
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
+from hpcferry.model.migration.routes import Advice
 from hpcferry.model.migration.survey import Loss
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.storage import Area, Preset
@@ -39,6 +41,7 @@ class MigrationCommands:
         self._scheduler = scheduler
         self._session: MigrationSession | None = None
         self._opening = asyncio.Lock()
+        self._adviser = RouteAdviser()
 
     def presets(self) -> Future[list[Preset]]:
         return self._loop.blocking(self._centers.presets.all)
@@ -132,12 +135,24 @@ class MigrationCommands:
     def allocate(self, name: str, days: int) -> Future[Area]:
         return self._with_session(lambda session: self._centers.allocate(session.plan.new_site, name, days))
 
-    def advice(self, *, measure: bool) -> Future[Advice]:
+    def advice(self, *, measure: bool, trial: bool = False) -> Future[Advice]:
+        """Compares the routes. `measure` measures the line first, and `trial` tries the direct route first."""
+        return self._with_session(lambda session: self._advice(session, measure=measure, trial=trial))
+
+    def estimate(self) -> Future[Advice]:
+        """Takes all steps before a run, and compares the routes. Nothing is copied."""
+
         async def work(session: MigrationSession) -> Advice:
-            *_, cache = await in_thread(lambda: cache_folder.describe(self._home, SettingsFile(self._home).load()))
-            return await session.advice(cache, measure=measure)
+            await running.look_ahead(session)
+            return await self._advice(session, measure=True, trial=True)
 
         return self._with_session(work)
+
+    async def _advice(self, session: MigrationSession, *, measure: bool, trial: bool) -> Advice:
+        settings = await in_thread(lambda: SettingsFile(self._home).load())
+        *_, cache = await in_thread(lambda: cache_folder.describe(self._home, settings))
+        automatic = [vpn.name for vpn in settings.vpns.values() if vpn.automatic and vpn.connect]
+        return await self._adviser.advice(session, cache, automatic, measure=measure, trial=trial)
 
     def run(self, *, regardless: bool = False) -> Future[list[str]]:
         """Runs the migration, and returns the names of the parts that were not sent completely."""

@@ -19,6 +19,7 @@ class LeftOutPath:
 class VerifiedArchive:
     path: bytes  # at the destination
     files: int
+    size: int = 0
 
 
 @dataclass

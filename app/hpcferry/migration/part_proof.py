@@ -250,7 +250,7 @@ class PartProof:
         for folder in self.part.archives:
             archive = progress.archives.get(archive_key(self.part, folder))
             target = posixpath.normpath(archive_paths(progress, self.part, self._survey, folder)[1])
-            digest = None
+            digest, size = None, 0
             with contextlib.suppress(FileError):
                 target = await endpoint.resolve(target)
                 size = (await endpoint.stat(target)).size
@@ -258,7 +258,7 @@ class PartProof:
             if archive:
                 archive.delivered = digest == archive.sha256  # if False, the next catch-up sends the archive again
             if archive and archive.delivered:
-                verified.append(VerifiedArchive(target, archive.stamp.files))
+                verified.append(VerifiedArchive(target, archive.stamp.files, size))
                 checksums.append((target, archive.sha256))
             else:
                 missing.append((shown(folder), "Its archive is missing at the destination, or differs."))

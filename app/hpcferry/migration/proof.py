@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hpcferry.browse import pipes
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.jobs.scheduler import Scheduler
-from hpcferry.migration import markers, report
+from hpcferry.migration import markers, package_lists, report
 from hpcferry.migration.findings import Findings
 from hpcferry.migration.part_proof import PartProof
 from hpcferry.migration.requests import tree_requests
@@ -54,6 +54,7 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
         await session.survey(again=True)
         for part_proof in part_proofs:
             await session.at(part_proof.part.source.site or "", "The last look", part_proof.at_source)
+        await package_lists.save_all(session)
         for part_proof in part_proofs:
             for place in part_proof.places:
                 await session.at(
@@ -77,6 +78,9 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
         findings.manifest = await session.at(
             plan.new_site, "Saving the manifest", lambda there: _upload_manifest(session, there, manifest)
         )
+        if progress.package_lists:
+            upload = functools.partial(package_lists.upload_all, session)
+            await session.at(plan.new_site, "Saving the package lists", upload)
         await in_thread(lambda: report.write_manifest(manifest, session.path))
         _keep_confirmations(findings, await session.load_findings())
         await session.save_findings(findings)

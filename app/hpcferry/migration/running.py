@@ -13,7 +13,7 @@ from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.storage import shell_of
 from hpcferry.jobs.scheduler import Scheduler
-from hpcferry.migration import markers
+from hpcferry.migration import markers, package_lists
 from hpcferry.migration.requests import archive_paths, packing_folder, tree_requests
 from hpcferry.migration.session import MigrationSession
 from hpcferry.model.errors import FerryError, MustPause, NoRoom, Refused
@@ -99,8 +99,7 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
     progress = session.progress
     with migration_lock(session):
         await session.reload()
-        if not session.plan.moving:
-            raise Refused("The plan has nothing to move.", "Give it an area, like [areas.home] with a source.")
+        _require_areas(session.plan)
         if progress.run_open and progress.jobs_plan != session.plan.fingerprint:
             session.say("The plan has changed, so its jobs begin anew. What has arrived stays.")
             await give_up(session, scheduler, progress.jobs)
@@ -128,6 +127,25 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
         if len(owners) < len(progress.jobs):
             unsent.append("a job that was removed from the list")
         return unsent
+
+
+async def look_ahead(session: MigrationSession) -> None:
+    """Surveys the areas and checks the room, as a run would, and warns of what would go wrong. Nothing is copied."""
+    with migration_lock(session):
+        _require_areas(session.plan)
+        await session.survey(again=True)
+        for part in session.plan.moving:
+            if problem := session.progress.surveys[part.name].problem:
+                session.say(f"Warning: {part.name} cannot be read, so it is not counted. {problem}")
+        await session.look_at_destination()
+        for name, fit in (await session.fits()).items():
+            for warning in (*fit.problems, *fit.warnings):
+                session.say(f"Warning: {name}: {warning}")
+
+
+def _require_areas(plan: MigrationPlan) -> None:
+    if not plan.moving:
+        raise Refused("The plan has nothing to move.", "Give it an area, like [areas.home] with a source.")
 
 
 def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> bool:
@@ -187,6 +205,7 @@ async def _prepare(session: MigrationSession, regardless: bool) -> tuple[Migrati
     if undecided := [data for data in outside_data(session.plan, progress) if not data.is_dismissed]:
         places = counted(len(undecided), "place")
         session.say(f"Warning: Links lead to {places} outside the areas that are moved, such as {undecided[0].place}.")
+    await package_lists.save_all(session)
     await remove_packed(session)
     early = surveyed.moving if await uses_hop_route(session) else []  # packing now saves a hop two VPN switches
     packed = {part.name: await _pack(session, part) for part in early if part.destination}

@@ -25,8 +25,7 @@ from hpcferry.model.errors import FerryError, Refused, Unreachable
 from hpcferry.model.events import MigrationChanged, MigrationStep
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs.hop import Side
-from hpcferry.model.migration.advice import Advice, Fit, advise, fit_of, propose
+from hpcferry.model.migration.advice import Fit, fit_of, propose
 from hpcferry.model.migration.plan import MigrationPlan, Part
 from hpcferry.model.migration.progress import Verdict
 from hpcferry.model.migration.survey import Node, Survey, SurveyHistory
@@ -243,20 +242,3 @@ class MigrationSession:
             raise Refused("The plan names no new site.", "Give it “to” under [migration].")
         await self.at(self.plan.new_site, "Checking the room", look)
         await self.save()
-
-    async def advice(self, cache: int, *, measure: bool) -> Advice:
-        old, new = await self.sites()
-        centers = self.centers
-        if measure:
-            self.say("Measuring…")
-            await centers.speed_test(
-                (Location(old[0].name, b"~"), Location(new.name, b"~")), lambda _: None, short=True
-            )
-        known = {
-            Side.SOURCE: await centers.rate_of(old[0].name, Side.SOURCE),
-            Side.DESTINATION: await centers.rate_of(new.name, Side.DESTINATION),
-        }
-        together = all(centers.sites.is_connected(site.name) for site in (*old, new))
-        rates = {side: rate for side, rate in known.items() if rate}
-        reference = await centers.reference(old[0].name, new.name)
-        return advise(self.plan, self.progress, (old, new), rates, cache=cache, together=together, reference=reference)

@@ -111,6 +111,8 @@ class _Walk:
         self._stamp(relative, entries)
         self.inventory.add_folder(relative, entries)
         names = {entry.name for entry in entries}
+        if any(_HINTS_BY_NAME.get(name) is Hint.ENVIRONMENT for name in names.intersection(_HINTS_BY_NAME)):
+            survey.environments.append(relative)
         if not relative:
             survey.is_home |= not names.isdisjoint(START_UP_FILES)
         elif _depth(relative) <= _DEEPEST_NODE and not any(node.hint for node in lineage):

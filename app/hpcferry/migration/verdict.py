@@ -1,5 +1,6 @@
 """Deciding whether it is safe to leave, from a proof's findings, its last survey and the user's answers."""
 
+from hpcferry.migration import summary
 from hpcferry.migration.findings import Findings
 from hpcferry.model.migration.advice import outside_data
 from hpcferry.model.migration.plan import MigrationPlan
@@ -29,6 +30,9 @@ def decide(findings: Findings, plan: MigrationPlan, progress: MigrationProgress,
         unchecked_listings=_unchecked_listings(findings, progress),
         notes=_notes(findings, progress),
         dismissed_links=plan.dismissed_links,
+        total=summary.total_of(findings, progress),
+        to_do=summary.to_do(findings, plan, progress),
+        package_lists=list(progress.package_lists),
     )
 
 
@@ -37,9 +41,6 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
     losses = progress.losses(plan)
     if not plan.moving:
         return ["nothing was proven, because the plan moves no area"]
-    known_empty = {name for name, _ in losses}
-    known_empty |= {name for name, history in progress.histories.items() if history.may_be_empty}
-    known_empty |= {result.part.name for result in parts if result.confirmed_losses}
     counts = [
         (
             sum(len(result.overlaps) for result in parts),
@@ -60,11 +61,7 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
         ),
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
         (sum(not loss.files for _, loss in losses), "area", "with no files to move"),
-        (
-            sum(result.is_blank and result.part.name not in known_empty for result in parts),
-            "area",
-            "with nothing proven",
-        ),
+        (summary.blank_areas(findings, plan, progress), "area", "with nothing proven"),
         (links, "place", "that links lead to, neither added nor dismissed"),
     ]
     return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]

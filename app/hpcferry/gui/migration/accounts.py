@@ -4,11 +4,13 @@ import dataclasses
 import datetime
 from collections.abc import Callable
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.day_field import DayField
-from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.new_site import NewSiteDialog
+from hpcferry.gui.migration.page import Page, clear, heading, numbered, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
@@ -50,6 +52,7 @@ _CHECKLISTS: dict[str, _Checklist] = {
 
 class AccountsPage(Page):
     title = "From and to"
+    warned = Signal(str)
 
     def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
         purpose = (
@@ -62,6 +65,14 @@ class AccountsPage(Page):
         self._shown: object = None
         self.old = self._site_box("Old account", self._add_old, only_ssh=True)
         self.new = self._site_box("New account", self._set_new, only_ssh=False)
+        self.add_old_button = text_button(
+            "Add a site…", lambda: self._add_site("Add the site of your old account", self._add_old, only_ssh=True)
+        )
+        self.add_new_button = text_button(
+            "Add a site…", lambda: self._add_site("Add the site of your new account", self._set_new, only_ssh=False)
+        )
+        self.add_old_button.setAccessibleName("Add the site of your old account")
+        self.add_new_button.setAccessibleName("Add the site of your new account")
         self.test_button = text_button("Test connection", lambda: test_site(guide.plan.new_site))
         self.closes = DayField("The day the old account closes")
         self.closes.chosen.connect(self._set_day)
@@ -78,12 +89,13 @@ class AccountsPage(Page):
         whole = QVBoxLayout()
         left.addWidget(heading("From"))
         left.addLayout(self._accounts)
-        left.addWidget(self.old)
+        left.addLayout(row(self.old, self.add_old_button, grow=self.old))
         left.addWidget(HintLabel("Add each one, if you have several. Some centers give one for each project."))
         left.addSpacing(12)
         left.addLayout(row(QLabel("The old account closes on"), self.closes, grow=self.closes))
+        left.addWidget(HintLabel("Leave the day empty if you do not know it."))
         right.addWidget(heading("To"))
-        right.addLayout(row(self.new, self.test_button, grow=self.new))
+        right.addLayout(row(self.new, self.add_new_button, self.test_button, grow=self.new))
         right.addSpacing(6)
         right.addLayout(self._checklist)
         sides.setSpacing(40)
@@ -93,6 +105,16 @@ class AccountsPage(Page):
             sides.addLayout(side, 1)
         whole.addLayout(sides)
         self.column.addWidget(scrolling(whole), 1)
+
+    def _add_site(self, title: str, take: Callable[[str], None], *, only_ssh: bool) -> None:
+        def added(name: str, note: str) -> None:
+            take(name)
+            if note:
+                self.warned.emit(note)
+
+        dialog = NewSiteDialog(self, self.guide.bridge, self._directory, title, only_ssh=only_ssh)
+        dialog.added.connect(added)
+        dialog.open()
 
     def _site_box(self, name: str, take: Callable[[str], None], *, only_ssh: bool) -> QComboBox:
         def save(site: Site) -> None:
@@ -163,8 +185,7 @@ class AccountsPage(Page):
         middle_steps = preset.checklist if preset and preset.checklist else checklist.usual
         steps = [checklist.first, *middle_steps, checklist.last]
         for number, step in enumerate(steps, 1):
-            icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
-            self._checklist.addLayout(remark(look.icon(icon, look.accent), shown(step)))
+            self._checklist.addLayout(numbered(number, shown(step)))
         self._checklist.addWidget(
             HintLabel("You can go on before this works: the next page needs only the old account.")
         )

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QCalendarWidget, QLineEdit, QMenu, QWidget, QWidge
 
 from hpcferry.gui.widgets import icon_button, row
 from hpcferry.model.errors import BadInput
+from hpcferry.model.migration.days import day_text, parse_day
 
 
 class DayField(QWidget):
@@ -19,7 +20,7 @@ class DayField(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._day: datetime.date | None = None
-        self.field = QLineEdit(placeholderText="YYYY-MM-DD, if you know it")
+        self.field = QLineEdit(placeholderText="For example, 31.01.2027")
         self.field.setAccessibleName(name)
         self.field.editingFinished.connect(self._typed)
         self._menu = QMenu(self)
@@ -36,7 +37,7 @@ class DayField(QWidget):
 
     def show_day(self, day: datetime.date | None) -> None:
         self._day = day
-        self.field.setText(day.isoformat() if day else "")
+        self.field.setText(day_text(day) if day else "")
 
     def _open_calendar(self) -> None:
         day = self._day or datetime.date.today()
@@ -49,12 +50,11 @@ class DayField(QWidget):
         self._choose(datetime.date(day.year(), day.month(), day.day()))
 
     def _typed(self) -> None:
-        text = self.field.text().strip()
         try:
-            self._choose(datetime.date.fromisoformat(text) if text else None)
-        except ValueError:
+            self._choose(parse_day(self.field.text()))
+        except BadInput as error:
             self.show_day(self._day)
-            self.failed.emit(BadInput("That is not a day.", f"Write it like {datetime.date.today()}."))
+            self.failed.emit(error)
 
     def _choose(self, day: datetime.date | None) -> None:
         before = self._day

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLayout, QScrollArea, QVBoxLayout, QWidget
 
+from hpcferry.gui import look
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, row
 
@@ -44,6 +45,11 @@ def remark(icon: QIcon, text: str) -> QHBoxLayout:
     layout = row(symbol, paragraph, grow=paragraph, spacing=8)
     layout.setAlignment(symbol, Qt.AlignmentFlag.AlignTop)
     return layout
+
+
+def numbered(number: int, text: str) -> QHBoxLayout:
+    icon = f"numeric-{number}-circle-outline" if number < 10 else "circle-outline"
+    return remark(look.icon(icon, look.accent), text)
 
 
 def scrolling(column: QVBoxLayout) -> QScrollArea:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QVBoxLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.page import Page, heading, scrolling
+from hpcferry.gui.migration.page import Page, clear, heading, numbered, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
@@ -25,6 +25,9 @@ class ProofPage(Page):
         self._symbol = Symbol(36)
         self.verdict = heading("", 1.25)
         self.details = Paragraph()
+        self._steps = QVBoxLayout()
+        self._steps.setSpacing(6)
+        self._shown_steps: list[str] = []
         self.report_button = text_button("&Open the report", self._open_report)
         self.button = text_button("", guide.prove)
         buttons = row(self.button, self.report_button)
@@ -39,6 +42,7 @@ class ProofPage(Page):
         result.addLayout(row(self._symbol, self.verdict, grow=self.verdict, spacing=10))
         result.addWidget(self.details)
         result.addLayout(buttons)
+        result.addLayout(self._steps)
         result.addStretch()
         self.column.addWidget(scrolling(result), 1)
 
@@ -54,8 +58,8 @@ class ProofPage(Page):
             icon = ("check-circle-outline", look.good) if verdict.safe else ("alert-circle-outline", look.bad)
             title = f"{'Safe to leave' if verdict.safe else 'Not safe to leave yet'}, as of {time_text(verdict.when)}"
             lines = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in verdict.doubts]
-            lines = [*(lines or ["All that you chose to move has arrived."]), "", *verdict.notes]
-            lines.append("The report lists what was left out, links that now dangle, and scripts that name old paths.")
+            lines = lines or ["All that you chose to move has arrived."]
+            lines += [*(verdict.total.lines if verdict.total else ()), *verdict.notes]
             if (place := verdict.manifest) and ssh_site(place.site, self._directory.saved):
                 lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")
             elif place:  # a store or a WebDAV server runs no commands
@@ -69,6 +73,7 @@ class ProofPage(Page):
         self._symbol.set_icon(look.icon(*icon))
         self.verdict.setText(title)
         self.details.setText("\n".join(lines))
+        self._show_steps(verdict.to_do if verdict and not sending else [])
         if progress.checks:
             self.button.setText("&Resume")
         else:
@@ -78,6 +83,17 @@ class ProofPage(Page):
         self.losses_button.setVisible(bool(verdict and verdict.gone) and not sending)
         self.links_button.setVisible(bool(verdict and verdict.links) and not sending)
         self.copies_button.setVisible(bool(verdict and verdict.unconfirmed_copies) and not sending)
+
+    def _show_steps(self, steps: list[str]) -> None:
+        if steps == self._shown_steps:
+            return
+        self._shown_steps = steps
+        clear(self._steps)
+        if steps:
+            self._steps.addSpacing(8)
+            self._steps.addWidget(heading("What is left to do"))
+        for number, step in enumerate(steps, 1):
+            self._steps.addLayout(numbered(number, step))
 
     def _open_report(self) -> None:
         verdict = self.guide.progress.verdict

@@ -11,10 +11,10 @@ from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
 from hpcferry.model.jobs.request import Route
-from hpcferry.model.migration.advice import Advice, Option, deadline_text
-from hpcferry.model.text import counted, duration_text, size_text
+from hpcferry.model.migration.routes import Advice, Option, deadline_text
+from hpcferry.model.text import counted, size_text
+from hpcferry.wording.migration import ROUTE_NAMES, basis_text, estimate_text
 
-_NAMES = {Route.STREAM: "Stream through this computer", Route.HOP: "Carry it in loads", Route.DIRECT: "Send directly"}
 _DIAGRAMS = {
     Route.STREAM: ("server", "arrow-right", "laptop", "arrow-right", "server"),
     Route.HOP: ("server", "package-variant-closed", "laptop", "package-variant-closed", "server"),
@@ -33,8 +33,10 @@ class RoutePage(Page):
         self._list = QVBoxLayout()
         self._list.setSpacing(18)
         self._estimate_note = HintLabel("")
-        self._measure_button = text_button("Measure again", lambda: self._advise(measure=True))
+        self._measure_button = text_button("Measure and try again", lambda: self._examine(measure=True, trial=True))
+        self._warning = HintLabel("The way that you chose does not work now. Choose another way.", look.bad)
         self.column.addWidget(scrolling(self._list), 1)
+        self.column.addWidget(self._warning)
         self.column.addLayout(row(self._estimate_note, self._measure_button, grow=self._estimate_note))
 
     @property
@@ -42,32 +44,29 @@ class RoutePage(Page):
         return self.guide.plan.is_placed
 
     def enter(self) -> None:
-        self._advise(measure=False)
-
-    def _advise(self, *, measure: bool) -> None:
         def take(advice: Advice) -> None:
             self._show(advice)
-            if not (advice.measured or measure):
-                self._advise(measure=True)
+            if advice.awaits_trial or not advice.measured:
+                # The measurement may connect a site, which can make a trial possible.
+                self._examine(measure=not advice.measured, trial=not advice.trial)
 
-        self.guide.work(lambda: self.guide.engine.advice(measure=measure), take)
+        self.guide.work(lambda: self.guide.engine.advice(measure=False), take)
+
+    def _examine(self, *, measure: bool, trial: bool) -> None:
+        self.guide.work(lambda: self.guide.engine.advice(measure=measure, trial=trial), self._show)
 
     def _show(self, advice: Advice) -> None:
         self.advice = advice
         clear(self._list)
         self._list.addWidget(heading(f"{size_text(advice.size)} in {counted(advice.files, 'file')}"))
         for option in advice.options:
-            self._list.addLayout(self._lay_out(option, best=option is advice.options[0]))
+            self._list.addLayout(self._lay_out(option, best=option is advice.options[0] and not advice.awaits_trial))
         self._list.addStretch()
-        self._estimate_note.setText(
-            "The times are from a short measurement of your line to each site."
-            if advice.measured
-            else "For a site that has not been measured, the times assume a home line."
-        )
+        self._estimate_note.setText(basis_text(advice))
         self.refresh()
 
     def _lay_out(self, option: Option, *, best: bool) -> QGridLayout:
-        choice = QRadioButton(_NAMES[option.route] + (" (recommended)" if best else ""))
+        choice = QRadioButton(ROUTE_NAMES[option.route] + (" (recommended)" if best else ""))
         self.choices[option.route] = choice
         choice.setFont(heading("").font())
         choice.setEnabled(option.possible)
@@ -86,10 +85,8 @@ class RoutePage(Page):
         grid.addWidget(Paragraph(option.reason) if option.possible else HintLabel(option.reason), 1, 1)
         if option.possible:
             deadline, is_in_time = deadline_text(option, self.guide.plan.closes)
-            time = "Its time is not known" if option.seconds is None else f"About {duration_text(option.seconds)}"
-            switches = f"{option.switches or 'no'} VPN switch{'' if option.switches == 1 else 'es'}"
             sign = look.icon("clock-outline", look.muted) if is_in_time else look.icon("alert-outline", look.bad)
-            grid.addLayout(remark(sign, f"{time}, with {switches}. {deadline}"), 2, 1)
+            grid.addLayout(remark(sign, f"{estimate_text(option)} {deadline}"), 2, 1)
         return grid
 
     @property
@@ -109,4 +106,6 @@ class RoutePage(Page):
         route = self.guide.plan.route
         if automatic := self._automatic_route:
             self.choices[automatic if route is Route.AUTO else route].setChecked(True)
+        options = self.advice.options if self.advice else ()
+        self._warning.setVisible(any(option.route is route and not option.possible for option in options))
         self._measure_button.setEnabled(not self.guide.busy)

@@ -44,6 +44,7 @@ class SurveyPage(Page):
         self._rescan_button = text_button(
             "Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
         )
+        self.offers[Hint.ENVIRONMENT].setToolTip("The package list of each is saved, so that you can rebuild it.")
         side = QVBoxLayout()
         both = QHBoxLayout()
         side.setSpacing(4)

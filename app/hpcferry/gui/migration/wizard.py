@@ -38,7 +38,8 @@ class Wizard(QWidget):
         super().__init__()
         self.guide = guide
         self._notifier = notifier
-        self.pages: list[Page] = [AccountsPage(guide, directory, test_site)]
+        accounts = AccountsPage(guide, directory, test_site)
+        self.pages: list[Page] = [accounts]
         self.pages += [page_class(guide) for page_class in (SurveyPage, PlacesPage, RoutePage, RunPage)]
         self.pages.append(ProofPage(guide, directory))
         self.steps = QListWidget()
@@ -54,6 +55,8 @@ class Wizard(QWidget):
         self._asks_for_network = False
         self._lay_out()
         self.steps.currentRowChanged.connect(self._show_page)
+        accounts.closes.chosen.connect(self.messages.hide)  # The message may be about the date before.
+        accounts.warned.connect(self.messages.show_warning)
         guide.changed.connect(self._refresh)
         guide.failed.connect(self._failed)
         guide.started.connect(self._started)

@@ -1,8 +1,7 @@
-"""Where each part of an account should go, whether it fits, by which route, and what its links lead to."""
+"""Where each part of an account should go, whether it fits, and what its links lead to."""
 
 import collections
 import dataclasses
-import datetime
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -10,26 +9,12 @@ from dataclasses import dataclass
 
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
-from hpcferry.model.jobs import hop
-from hpcferry.model.jobs.faster_route import FILES_A_SECOND
-from hpcferry.model.jobs.hop import HOME_LINE, Side
-from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.plan import MigrationPlan, Part, login_site, to_move
 from hpcferry.model.migration.progress import MigrationProgress
-from hpcferry.model.sites.s3 import S3Site
-from hpcferry.model.sites.site import Site
-from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.sites.storage import Area, AreaKind
-from hpcferry.model.text import duration_text
-from hpcferry.model.units.durations import DAY
 
 _MANY_SIBLINGS = 10
 _PERMANENT_KINDS = (AreaKind.WORK, AreaKind.PROJECT, AreaKind.HOME)
-_DIRECT_BETWEEN_CENTERS = "Your own line is spared, and you can close this computer, if one center may reach the other."
-_DIRECT_WITH_STORE = (
-    "Your own line is spared, if the center may reach the store. "
-    "Keep this computer connected: it renews the center's temporary addresses, and checks each file."
-)
 
 
 def propose(part: Part, areas: Sequence[Area], *, is_home: bool) -> Part:
@@ -169,122 +154,3 @@ def _grouped(found: Sequence[OutsideData]) -> list[OutsideData]:
             else:
                 result += siblings.values()
     return result
-
-
-@dataclass(frozen=True)
-class Option:
-    route: Route
-    reason: str
-    seconds: float | None
-    switches: int
-    possible: bool = True
-
-
-@dataclass(frozen=True)
-class Advice:
-    options: tuple[Option, ...]  # the first is recommended
-    measured: bool
-    size: int
-    files: int
-
-
-def deadline_text(option: Option, closes: datetime.date | None) -> tuple[str, bool]:
-    """Returns a sentence about the deadline, and False if the deadline will be missed."""
-    if not closes:
-        return "You have given no day on which the old account closes.", True
-    left = datetime.datetime.combine(closes, datetime.time.min).timestamp() - time.time()
-    if left <= 0:
-        return "The old account closes today, or has closed. Ask the center for more time.", False
-    if option.seconds is None:
-        return f"You have {duration_text(left)} left.", True
-    if option.seconds > left:
-        return f"That misses your deadline, in {duration_text(left)}. Leave out more, or ask for more time.", False
-    return f"That meets your deadline, with {duration_text(left - option.seconds)} to spare.", True
-
-
-def advise(
-    plan: MigrationPlan,
-    progress: MigrationProgress,
-    sites: tuple[Sequence[Site], Site],
-    rates: Mapping[Side, float],
-    *,
-    cache: int,
-    together: bool,
-    reference: float | None,
-) -> Advice:
-    """Compares the routes for a migration, and recommends the best route.
-
-    `together` is True if all sites answer right now. `reference` is a known rate of direct transfers between the sites,
-    in bytes per second.
-    """
-    old, new = sites
-    totals = [to_move(part, progress.surveys.get(part.name)) for part in plan.moving]
-    size = sum(part_size for part_size, _ in totals)
-    files = sum(part_files for _, part_files in totals)
-    legs = [rates.get(side, HOME_LINE[side]) for side in Side]
-    file_overhead = files / FILES_A_SECOND
-    apart = not together and any(site.vpn.casefold() != new.vpn.casefold() for site in old)
-    loads = hop.loads_for(size, cache)
-    stream = Option(
-        Route.STREAM,
-        "The sites do not answer at the same time."
-        if apart
-        else "Both sites answer your computer at once, so the data can flow straight through it.",
-        size / min(legs) + file_overhead,
-        0,
-        not apart,
-    )
-    hopping = Option(
-        Route.HOP,
-        "Each site needs its own network, so the data travels in loads."
-        if apart
-        else "It works while only one site answers, but takes longer.",
-        sum(size / leg for leg in legs) + 2 * file_overhead,
-        2 * loads + 1,
-    )
-    obstacle = next(filter(None, (_obstacle_to_direct(site, new, apart=apart) for site in old)), "")
-    can_go_direct = not obstacle
-    has_store = any(site.presigns for site in (*old, new))
-    direct = Option(
-        Route.DIRECT,
-        obstacle or (_DIRECT_WITH_STORE if has_store else _DIRECT_BETWEEN_CENTERS),
-        size / reference + file_overhead if reference else None,
-        0,
-        can_go_direct,
-    )
-    assert stream.seconds is not None
-    slow = stream.seconds > DAY or (plan.closes is not None and not deadline_text(stream, plan.closes)[1])
-    if apart:
-        best = hopping
-    elif can_go_direct and slow:
-        best = direct
-    else:
-        best = stream
-    alternatives = [option for option in (stream, hopping, direct) if option is not best]
-    return Advice((best, *alternatives), len(rates) == 2, size, files)
-
-
-def _obstacle_to_direct(old: Site, new: Site, *, apart: bool) -> str:
-    """Returns why the settings of two sites rule the direct route out, or empty text if they do not."""
-    if isinstance(old, SshSite) and isinstance(new, SshSite):
-        can_start = not apart and (_can_start(old, new) or _can_start(new, old))
-        return "" if can_start else "By their settings or their VPNs, neither center can reach the other."
-    center, store = (old, new) if isinstance(old, SshSite) else (new, old)
-    if not (isinstance(center, SshSite) and isinstance(store, S3Site)):
-        return "This works only between two centers, or between a center and an S3 store."
-    if apart or not _shares_network(center, store):
-        return f"{center.name} and {store.name} need different networks."
-    if store is new and not store.direct_uploads:
-        return (
-            f"Direct uploads to {store.name} are not allowed yet. "
-            "Read the warning in its settings, on the Advanced page, and allow them there."
-        )
-    return ""
-
-
-def _can_start(site: SshSite, other: SshSite) -> bool:
-    return site.outgoing_ssh and site.agent_forwarding and _shares_network(site, other)
-
-
-def _shares_network(site: Site, other: Site) -> bool:
-    return other.vpn.casefold() in ("", site.vpn.casefold())

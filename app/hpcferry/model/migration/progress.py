@@ -4,10 +4,11 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from hpcferry.model.files.locations import Location
+from hpcferry.model.migration.packages import PackageList
 from hpcferry.model.migration.plan import MigrationPlan, Part
 from hpcferry.model.migration.survey import Loss, Stamp, Survey, SurveyHistory
 from hpcferry.model.sites.storage import Area, FreeSpace
-from hpcferry.model.text import size_text, time_text
+from hpcferry.model.text import counted, size_text, time_text
 
 
 @dataclass
@@ -53,6 +54,36 @@ def changed_copies_text(count: int, emptied: int) -> str:
     return f"{text} ({emptied:,} now empty)" if emptied else text
 
 
+@dataclass(frozen=True)
+class Total:
+    """What a proof has found in all areas together."""
+
+    files: int  # verified at the new center, by themselves or in an archive
+    size: int
+    links: int
+    missing: int
+    left_out_files: int
+    left_out_size: int
+    skipped_areas: int
+
+    @property
+    def arrived_text(self) -> str:
+        links = f" and {counted(self.links, 'link')}" if self.links else ""
+        return f"Arrived and verified: {counted(self.files, 'file')} ({size_text(self.size)}){links}."
+
+    @property
+    def lines(self) -> list[str]:
+        lines = [self.arrived_text]
+        if self.missing:
+            lines.append(f"Missing or different: {counted(self.missing, 'item')}.")
+        left_out = [counted(self.skipped_areas, "whole area")] if self.skipped_areas else []
+        if self.left_out_files:
+            left_out.insert(0, f"{counted(self.left_out_files, 'file')} ({size_text(self.left_out_size)})")
+        if left_out:
+            lines.append(f"Left out by your plan: {' and '.join(left_out)}.")
+        return lines
+
+
 @dataclass
 class Verdict:
     safe: bool
@@ -68,6 +99,9 @@ class Verdict:
     unchecked_listings: list[str] = field(default_factory=list)  # the parts whose listings may have left files out
     notes: list[str] = field(default_factory=list)
     dismissed_links: tuple[str, ...] = ()  # the plan's dismissed links at the time of this verdict
+    total: Total | None = None  # None in a verdict that an earlier release stored
+    to_do: list[str] = field(default_factory=list)
+    package_lists: list[PackageList] = field(default_factory=list)
 
 
 @dataclass
@@ -93,6 +127,7 @@ class MigrationProgress:
     verdict: Verdict | None = None
     histories: dict[str, SurveyHistory] = field(default_factory=dict)
     expanded: dict[str, bytes] = field(default_factory=dict)  # the paths of destinations such as b:$SCRATCH
+    package_lists: list[PackageList] = field(default_factory=list)  # of the environments that are left out
 
     def owner_of(self, part: Part) -> str:
         """Returns the key that identifies the jobs and the deliveries of a part."""

@@ -148,6 +148,7 @@ class Survey:
     software_links: int = 0
     unreadable_reasons: dict[bytes, str] = field(default_factory=dict)
     listings_checked: bool = False  # whether the shell could confirm that the listings left nothing out
+    environments: list[bytes] = field(default_factory=list)  # the folders of conda and Python environments
 
     @property
     def lies_in_ssh(self) -> bool:

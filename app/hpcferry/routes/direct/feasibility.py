@@ -67,21 +67,27 @@ async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> Di
 
 
 async def _forwarding_obstacle(setup: StarterSetup, target: Target) -> str:
-    starter, other, peer = setup.pair.starter.name, target.center.name, target.peer
+    starter, peer = setup.pair.starter.name, target.peer
     if not setup.pair.starter.site.agent_forwarding:
         return f"{starter} allows no agent forwarding, according to its settings."
     await setup.write_ssh_config(Way.OWN_KEY)
     began = time.monotonic()
     attempt = await setup.folder.probe_peer(peer)
     target.probe_seconds = time.monotonic() - began - setup.command_seconds
-    methods = logs.methods_wanted(attempt.output)
-    if attempt.worked or "publickey" in (methods or ()):
+    return "" if attempt.worked else login_obstacle(starter, target, attempt.output)
+
+
+def login_obstacle(starter: str, target: Target, output: bytes) -> str:
+    """Returns what the output of a probe without a key shows against a login with a key, or empty text."""
+    other, peer = target.center.name, target.peer
+    methods = logs.methods_wanted(output)
+    if "publickey" in (methods or ()):
         return ""
     if methods is not None:
         return f"{other} wants a password or code from {starter}, and those never go to another center."
-    if b"Host key verification failed" in attempt.output:
+    if b"Host key verification failed" in output:
         return f"What answers {starter} at {shown(peer.hostname)} does not have the host key of {other}."
-    return f"{starter} cannot reach {other}. {logs.error_summary(attempt.output)}"
+    return f"{starter} cannot reach {other}. {logs.error_summary(output)}"
 
 
 async def _slurm_obstacle(setup: StarterSetup, wanted: Way | None) -> str | None:
