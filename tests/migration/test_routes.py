@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from hpcferry.cli.migration_commands import _print_advice
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.request import Route
@@ -117,14 +118,19 @@ def test_the_command_line_compares_the_routes_and_copies_nothing(command, center
     write(a.root / "file")
     text = f'{CLOSED}\n[areas.work]\nsource = "{a.at()}"\ndestination = "{b.at("work")}"'
     plan = write(tmp_path / "plan.toml", text.encode())
-    result = command("migrate", plan, "--estimate")
-    assert result.returncode == 0
-    for said in ("4 B in 1 file", "this computer (recommended)", "Send directly (not possible)", "a has no shell"):
-        assert said in result.stdout
     routes = [event for event in command("migrate", plan, "--estimate", "--json").events if event["event"] == "route"]
     assert [(event["route"], event["recommended"], event["in_time"], event["trial"]) for event in routes] == [
         ("stream", True, False, None),
         ("hop", False, False, None),
         ("direct", False, None, "fails"),
     ]
+    assert "a has no shell" in routes[-1]["message"]
     assert names(b.root) == []
+
+
+def test_the_printed_advice_names_the_switches_and_their_time(capsys):
+    _print_advice(advice_for(2 * 10**10, "B"))
+    printed = capsys.readouterr().out
+    assert 'Carry it in loads (recommended): route = "hop"' in printed
+    assert "About 1 h 57 min, including 50 min for 5 VPN switches. That meets your deadline" in printed
+    assert "Send directly (not possible)" in printed

@@ -67,7 +67,7 @@ async def _try_sites(centers: Centers, names: tuple[str, str], requests: Sequenc
         except Unsuitable as error:
             obstacles.append(error.reason)
         else:
-            return f"{path.starter} reaches {path.other}, which accepts logins with a key from there."
+            return f"{path.starter} reaches {path.other}, which offers a login with a key."
     raise Unsuitable(" ".join(dict.fromkeys(obstacles)))
 
 

@@ -21,7 +21,8 @@ from hpcferry.model.text import duration_text, time_text
 from hpcferry.model.units.durations import DAY
 
 _DIRECT_BETWEEN_CENTERS = (
-    "The login itself is tried when you start. Your own line is spared, and you can close this computer."
+    "The login itself is tried when you start. "
+    "Your own line is spared, and you can close this computer while an area is being sent."
 )
 _DIRECT_WITH_STORE = (
     "Your own line is spared. "
