@@ -154,7 +154,7 @@ def test_files_arrive_while_the_scan_still_runs(ferry, centers, b):
     write(a.root / "first")
     write(a.root / "slow/f")
     # The held listing blocks one channel, so send enough files that some use the others.
-    files = [write(a.root / f"f{number}", bytes(200_000)).name for number in range(200)]  # too large for batches
+    files = [write(a.root / f"f{number}", noise(200_000)).name for number in range(200)]  # too large for batches
     ferry.start(*map(a.at, ["slow", *files]), b.at())
     status = eventually(lambda: [event.status for event in ferry.seen(JobChanged) if event.status.progress.files_done])[
         0

@@ -86,7 +86,8 @@ def test_the_group_is_listed_and_changed_but_not_behind_links(command, a, site):
     assert write(a.root / "run/out/later").stat().st_gid == (a.root / "run/out/file").stat().st_gid == PROJECT
     assert outside.stat().st_gid != PROJECT
     link, out = command("ls", "--json", run).events
-    assert out["group"] == str(PROJECT) and not out["owner"].isdecimal() and not link["group"].isdecimal()
+    assert out["group"] == ("project" if site else str(PROJECT))  # only the center has a name for it
+    assert not out["owner"].isdecimal() and not link["group"].isdecimal()
 
     refusal = command("chgrp", "no-such-group", run)
     assert refusal.returncode == 1

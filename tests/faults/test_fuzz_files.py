@@ -103,7 +103,7 @@ def test_a_mangled_pack_or_record_of_it_gives_the_right_bytes_or_none(tmp_path, 
         pack.path.write_bytes(content)
         chunk = dataclasses.replace(intact, **changed)
         try:
-            found = packs.unseal(cipher, pack.read(chunk.offset, chunk.length), chunk, b"label")
+            found = packs.unseal(cipher, pack.read([chunk])[0], chunk, b"label")
         except packs.Damaged:
             assert (content, chunk) != (packs.HEADER + stored, intact)
         else:

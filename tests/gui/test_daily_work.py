@@ -58,7 +58,7 @@ def test_the_group_is_shown_and_changed(open_window, a, tmp_path):
     box.setCurrentText("4242")
     user.click("Also for everything")
     user.click("Apply")
-    user.until(lambda: cell(user.left, "run", GROUP) == "4242")
+    user.until(lambda: cell(user.left, "run", GROUP) == "project")
     assert (a.root / "run/file").stat().st_gid == 4242
     user.quit()
     assert open_window().left.table.shows_owners

@@ -53,6 +53,8 @@ def assert_moved(ended, stage):
 @contextlib.contextmanager
 def only_the_rest_is_read(source):
     """Checks at the server that the large file is not sent from its start. The destination has 2 of its 3 MiB."""
+    for compressor in ("zstd", "gzip"):
+        source.wrap(compressor, "exit 1")  # so that all data goes through SFTP, where the reads are counted
     source.set_faults(short_reads=READ_SIZE)
     yield
     reads = [name for name, _ in source.requests if name == "read"]

@@ -43,7 +43,9 @@ def holds(path, content):
 
 def summary(ferry, part):
     """Waits until the job rests, with `part` in its message."""
-    return eventually(lambda: (status := ferry.seen(JobChanged)[-1].status).is_watching and part in status.message)
+    return eventually(
+        lambda: any(event.status.is_watching and part in event.status.message for event in ferry.seen(JobChanged)[-1:])
+    )
 
 
 def append(path, data):

@@ -11,6 +11,7 @@ from hpcferry.ssh.config import HostConfig
 SERVER_HUNG_UP = "The server closed the connection, as it does after too many tries or a long wait."
 _NETWORK = "your network, and whether this site needs its VPN."
 _OTHER_PROTOCOL = re.compile(r"HTTP/|[0-9]{3}[ -]|<|\* OK|\+OK|RFB |@RSYNCD")
+_CLOSED_ACCOUNT = "This account is currently not available"  # the words of the program nologin
 _EXPIRED_PASSWORD = re.compile(r"password (has )?expired|password change required|change your password", re.IGNORECASE)
 _CHANGE_PASSWORD = "Log in once with ssh in a terminal, or at the center's portal, and choose a new password."
 
@@ -151,10 +152,11 @@ def password_expired(host: HostConfig, words: str) -> LoginFailed:
 def sessions_refused(host: HostConfig, words: str) -> LoginFailed:
     if _EXPIRED_PASSWORD.search(words):
         return password_expired(host, words)
+    advice = "Follow that message, or ask the center. If it comes from your own ~/.bashrc there, change that file."
     return LoginFailed(
         host.site,
         f"The login to {host.site} worked, but it then ends every session at once. {_quoted(words)}",
-        "Follow that message, or ask the center. If it comes from your own ~/.bashrc there, change that file.",
+        "Ask the center to open your account again." if _CLOSED_ACCOUNT in words else advice,
         step=Step.SFTP,
     )
 
