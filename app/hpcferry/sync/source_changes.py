@@ -64,13 +64,12 @@ class SourceChanges:
             seen.add(path)
             try:
                 mtime = (await source.stat(path)).mtime
-                if not (trusts_times and mtime == folder.mtime):
+                if folder.waiting or not (trusts_times and mtime == folder.mtime):
                     entries = await source.list_folder(path)
                     entries = with_unmet(entries, self._scope.filter.wanted.unmet(relative, entries))
                     self._note_listing(folder, path, relative, entries, changes)
                     newest = max([mtime, *(entry.mtime for entry in entries)])
-                    is_busy = folder.waiting or self._age_of(newest) < BUSY_SECONDS
-                    folder.mtime = None if is_busy else mtime
+                    folder.mtime = None if self._age_of(newest) < BUSY_SECONDS else mtime
             except FileError as error:
                 folder.mtime = None
                 if not isinstance(error, NotFound):

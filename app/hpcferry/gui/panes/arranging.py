@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import operator
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from hpcferry.model.files.search import named_like
 ROWS_IN_A_STEP = 5000
 # Looking up an enum member takes longer than all the other work on a row, so it is looked up only once.
 _FOLDER = Kind.FOLDER
+_UNCOMPARED_FIELDS = operator.attrgetter("owners", "version")  # entries that differ only in these count as equal
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,14 @@ def arranged(entries: list[Entry], how: Arrangement, shown: list[Entry]) -> Gene
     rows = []
     is_as_shown = True
     for piece in _pieces(itertools.chain(_joined(folders, how), _joined(others, how))):
-        is_as_shown = is_as_shown and piece == shown[len(rows) : len(rows) + len(piece)]
+        is_as_shown = is_as_shown and _are_alike(piece, shown[len(rows) : len(rows) + len(piece)])
         rows += piece
         yield
     return shown if is_as_shown and len(rows) == len(shown) else rows
+
+
+def _are_alike(new: list[Entry], old: list[Entry]) -> bool:
+    return new == old and list(map(_UNCOMPARED_FIELDS, new)) == list(map(_UNCOMPARED_FIELDS, old))
 
 
 def _pieces(entries: Iterator[Entry]) -> Iterator[list[Entry]]:

@@ -20,6 +20,7 @@ HEADER = b"HPCFERRY PACK 1\n"
 _SAMPLE = 16 << 10
 _NONCE = 12
 _TAG = 16
+_LARGEST_CHUNK = 64 << 20  # a damaged journal may give any size
 _READ_BUFFER = 256 << 10  # small chunks mostly follow each other
 
 _thread_state = threading.local()  # each thread needs its own compressor
@@ -68,7 +69,7 @@ def unseal(cipher: AESGCM, stored: bytes, chunk: Chunk, label: bytes) -> bytes:
     try:
         data = cipher.decrypt(chunk.seal[:_NONCE], stored + chunk.seal[_NONCE:], label)
         if chunk.length != chunk.size:
-            data = compression.unpack(data, chunk.size)
+            data = compression.unpack(data, min(chunk.size, _LARGEST_CHUNK))
     except (InvalidTag, ValueError):
         raise Damaged from None
     if (len(stored), len(data)) != (chunk.length, chunk.size):
