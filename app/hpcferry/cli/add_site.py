@@ -32,30 +32,44 @@ _FILE_SETTINGS = ("key", "ca_file")
 
 _common_options = together(
     click.option("--type", type=click.Choice(list(SITE_KINDS), case_sensitive=False), help="[default: ssh]"),
-    click.option("--preset", metavar="CENTER", help="Begin with the settings of one that “presets” lists."),
-    click.option("--user", metavar="USER", help="SSH, WebDAV: the account, if HOST does not name it."),
-    click.option("--vpn", metavar="NAME", help="The VPN that the site needs."),
-    click.option("--bookmark", "bookmarks", multiple=True, metavar="PATH", help="A folder to offer in the window."),
+    click.option("--preset", metavar="CENTER", help="Start from a center's preset. “hpcferry presets” lists them."),
+    click.option("--user", metavar="USER", help="SSH, WebDAV: your user name, if HOST does not include it."),
+    click.option("--vpn", metavar="NAME", help="A name of your choice for the VPN that the site needs."),
+    click.option("--bookmark", "bookmarks", multiple=True, metavar="PATH", help="A folder to bookmark in the window."),
 )
 _ssh_options = together(
-    click.option("--port", metavar="PORT", help="SSH: the port, if HOST does not name it."),
-    click.option("--shell-vpn", metavar="NAME", help="SSH: the VPN of the shell host, if it is another."),
+    click.option("--port", metavar="PORT", help="SSH: the port, if HOST does not include it."),
+    click.option("--shell-vpn", metavar="NAME", help="SSH: the VPN of the shell host, if it is different."),
     click.option("--shell-host", metavar="HOST", help="SSH: where to compute checksums if HOST has no shell."),
-    click.option("--jump", metavar="HOSTS", help="SSH: jump hosts in order, with commas between them."),
+    click.option("--jump", metavar="HOSTS", help="SSH: jump hosts in order, separated by commas."),
     click.option("--key", metavar="FILE", help="SSH: a private key to try first."),
-    click.option("--transport", type=click.Choice(["auto", "builtin", "openssh"]), help="SSH: how to connect."),
-    click.option("--renew-command", metavar="COMMAND", help="SSH: run when the certificate has expired."),
-    click.option("--max-connections", metavar="N", help="SSH: the most logins for one transfer.  [default: 4]"),
-    click.option("--max-channels", metavar="N", help="SSH: the most channels on one login.  [default: 6]"),
-    click.option("--outgoing-ssh/--no-outgoing-ssh", help="SSH: whether it may start direct transfers."),
-    click.option("--agent-forwarding/--no-agent-forwarding", help="SSH: whether it may be given the guard."),
-    click.option("--direct-host", metavar="HOST", help="SSH: how other centers reach it, if not as HOST."),
-    click.option("--slurm-partition", metavar="NAME", help="SSH: its partition for moving data."),
-    click.option("--slurm-options", metavar="OPTIONS", help="SSH: more for sbatch, such as --account=p123."),
+    click.option(
+        "--transport", type=click.Choice(["auto", "builtin", "openssh"]), help="SSH: which SSH client to use."
+    ),
+    click.option("--renew-command", metavar="COMMAND", help="SSH: a command that renews an expired certificate."),
+    click.option("--max-connections", metavar="N", help="SSH: maximum number of connections.  [default: 4]"),
+    click.option("--max-channels", metavar="N", help="SSH: maximum number of channels on one login.  [default: 8]"),
+    click.option(
+        "--outgoing-ssh/--no-outgoing-ssh",
+        help="SSH: whether the center allows outgoing SSH, which it needs to start a direct transfer.",
+    ),
+    click.option(
+        "--agent-forwarding/--no-agent-forwarding",
+        help="SSH: whether the center allows agent forwarding. If not, it starts direct transfers only with --slurm.",
+    ),
+    click.option(
+        "--direct-host",
+        metavar="HOST",
+        help="SSH: the address that other centers use for this site, if it is not HOST.",
+    ),
+    click.option("--slurm-partition", metavar="NAME", help="SSH: the Slurm partition for data transfers."),
+    click.option("--slurm-options", metavar="OPTIONS", help="SSH: more options for sbatch, such as --account=p123."),
 )
 _web_options = together(
     click.option("--url", metavar="URL", help="S3, WebDAV: the address. It may end in a bucket or a folder."),
-    click.option("--ca-file", metavar="FILE", help="S3, WebDAV: for a center that signs its own certificates."),
+    click.option(
+        "--ca-file", metavar="FILE", help="S3, WebDAV: the certificates to trust, if the center signs its own."
+    ),
     click.option("--access-key", metavar="ID", help="S3: the key's id. The secret key is asked for at login."),
     click.option("--profile", metavar="NAME", help="S3: take both keys from this profile of your AWS settings."),
     click.option("--anonymous", is_flag=True, help="S3: use no key, because the data is public."),
@@ -87,10 +101,10 @@ _web_options = together(
 def add(context: click.Context, /, name: str, no_check: bool, **options: Any) -> Exit:
     """Save a site: an SSH host, an S3 store or a WebDAV server.
 
-    HOST is for SSH. It is [user@]host[:port], or a host of your SSH config; it defaults to NAME.
+    HOST is only for SSH sites. It is [user@]host[:port], or a host of your SSH config. The default is NAME.
 
-    Passwords and secret keys are never options. You are asked for them, and they go to the keyring. If rclone, AWS,
-    s3cmd or mc knows the site already, use “sites import”.
+    There are no options for passwords and secret keys. You are asked for them, and they go to the keyring. If rclone,
+    AWS, s3cmd or mc already knows the site, use “sites import”.
     """
     program: Program = context.obj
     given = _given_settings(context, options)

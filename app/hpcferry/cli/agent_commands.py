@@ -19,9 +19,10 @@ from hpcferry.system.programs import has_terminal
 @json_option
 @click.pass_context
 def agent(context: click.Context, as_json: bool) -> None:
-    """Your agent's keys, and the guard in front of it.
+    """Manage your SSH agent's keys and the agent guard.
 
-    With no command, lists the keys, and any single-purpose keys that are still in place.
+    With no command, this lists the keys in your agent, and any single-purpose keys that have not been removed yet. The
+    guard controls how a center may use your keys.
     """
     if context.invoked_subcommand:
         return
@@ -51,10 +52,10 @@ def agent(context: click.Context, as_json: bool) -> None:
 
 @agent.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--lifetime", default="8 h", show_default=True, metavar="TIME", help="After which the agent drops it.")
+@click.option("--lifetime", default="8 h", show_default=True, metavar="TIME", help="How long the agent keeps the key.")
 @click.pass_obj
 def add(program: Program, file: Path, lifetime: str) -> None:
-    """Add a key to the agent, for a while."""
+    """Add a key to your SSH agent for a limited time."""
     seconds = parse_lifetime(lifetime)
     with program.driver() as driver:
         driver.wait(driver.engine.add_agent_key(file, seconds))
@@ -72,11 +73,18 @@ def remove(program: Program, key: str) -> None:
 
 
 @agent.command()
-@click.option("--last", default=100, show_default=True, type=click.IntRange(1, 100_000), metavar="N", help="How many.")
+@click.option(
+    "--last",
+    default=100,
+    show_default=True,
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Show only the last N entries.",
+)
 @json_option
 @click.pass_obj
 def history(program: Program, last: int, as_json: bool) -> None:
-    """List what centers have asked of the guard, and the answers."""
+    """List the requests of centers to use your keys, and the answers."""
     with program.driver() as driver:
         records = driver.wait(driver.engine.agent_history(last))
     for record in records:
@@ -91,7 +99,10 @@ def history(program: Program, last: int, as_json: bool) -> None:
 @agent.command()
 @click.pass_obj
 def withdraw(program: Program) -> None:
-    """Log in wherever a single-purpose key is still in place, and remove it."""
+    """Remove leftover single-purpose keys.
+
+    This logs in to each site that still has such a key.
+    """
     with program.driver() as driver:
         driver.wait(driver.engine.withdraw_keys())
         left = driver.wait(driver.engine.issued_keys())
@@ -102,7 +113,10 @@ def withdraw(program: Program) -> None:
 @json_option
 @click.pass_obj
 def guard(program: Program, as_json: bool) -> None:
-    """Guard your own terminal logins, until Ctrl+C. The window does that while it is open."""
+    """Guard the agent that you forward with ssh.
+
+    This runs until you press Ctrl+C. The window does the same while it is open.
+    """
     with program.driver(as_json=as_json) as driver:
         line = driver.wait(driver.engine.serve_guard())
         say(f"Guarding. In your SSH config, in place of “ForwardAgent yes”, write:\n  {shown(line)}")

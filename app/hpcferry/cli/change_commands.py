@@ -32,10 +32,12 @@ _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask before 
 
 @click.command(epilog="Example: hpcferry mkdir -p fau:/lustre/run42/out")
 @_locations
-@click.option("--parents", "-p", is_flag=True, help="Also make the folders above it. It may exist already.")
+@click.option(
+    "--parents", "-p", is_flag=True, help="Also make missing parent folders, and accept a folder that already exists."
+)
 @click.pass_obj
 def mkdir(program: Program, locations: tuple[str, ...], parents: bool) -> None:
-    """Make a folder, or a bucket at the top of a store."""
+    """Make a folder, or a bucket in an S3 store."""
     places = list(map(Location.parse, locations))
     with program.driver() as driver:
         for place in places:
@@ -54,9 +56,9 @@ def mkdir(program: Program, locations: tuple[str, ...], parents: bool) -> None:
 @click.argument("new_name")
 @click.pass_obj
 def rename(program: Program, location: str, new_name: str) -> None:
-    """Give a file or folder another name in its folder.
+    """Rename a file or folder.
 
-    Nothing is replaced. To put it into another folder, use move.
+    Nothing is replaced. To put it into another folder, use “hpcferry move”.
     """
     place = Location.parse(location)
     with program.driver() as driver:
@@ -69,9 +71,9 @@ def rename(program: Program, location: str, new_name: str) -> None:
 
 @click.command(epilog="Example: hpcferry rm -r fau:/lustre/run42")
 @_locations
-@click.option("--recursive", "-r", "-R", is_flag=True, help="Also delete folders, with all that is in them.")
-@click.option("--permanent", is_flag=True, help="Do not use the trash. This cannot be undone.")
-@click.option("--dry-run", is_flag=True, help="Only show how many files and bytes would go.")
+@click.option("--recursive", "-r", "-R", is_flag=True, help="Also delete folders, with everything in them.")
+@click.option("--permanent", is_flag=True, help="Delete permanently, without the trash. This cannot be undone.")
+@click.option("--dry-run", is_flag=True, help="Only show how many files and bytes would be deleted.")
 @_yes_option
 @json_option
 @click.pass_obj
@@ -86,7 +88,7 @@ def rm(
 ) -> Exit:
     """Move files and folders to the trash, or delete them.
 
-    Every location is checked before anything is deleted. A link is deleted, and not what it leads to.
+    Every location is checked before anything is deleted. Deleting a link does not delete the data that it leads to.
     """
     places = list(map(Location.parse, locations))
     with program.driver() as driver:
@@ -182,7 +184,7 @@ def _items_from(driver: "Driver", text: str) -> tuple[list[TrashItem], Exit]:
 @json_option
 @click.pass_obj
 def list_trash(program: Program, location: str, as_json: bool) -> Exit:
-    """List what can be restored, the newest first."""
+    """List the items in the trash, the newest first."""
     with program.driver() as driver:
         items, status = _items_from(driver, location)
         amounts = driver.wait(driver.engine.changes.count_in_trash(items[0].place.site, items)) if items else []
@@ -205,9 +207,9 @@ def list_trash(program: Program, location: str, as_json: bool) -> Exit:
 @json_option
 @click.pass_obj
 def restore(program: Program, locations: tuple[str, ...], as_json: bool) -> None:
-    """Put back what was last deleted at a location.
+    """Restore the item that was last deleted at a location.
 
-    If its name is taken, it gets another name. A location may also be a path inside the trash.
+    If its name is taken, the item gets another name. A location may also be a path inside the trash.
     """
     by_site: dict[str | None, dict[Location, TrashItem]] = {}
     with program.driver() as driver:
@@ -232,13 +234,17 @@ def restore(program: Program, locations: tuple[str, ...], as_json: bool) -> None
 
 @trash.command(epilog="Example: hpcferry trash empty fau --older-than 30d")
 @click.argument("location", metavar="SITE[:FOLDER]")
-@click.option("--older-than", metavar="TIME", help="Only what was deleted longer ago than this, such as 30d.")
+@click.option(
+    "--older-than",
+    metavar="TIME",
+    help="Delete only items that have been in the trash for longer than TIME, such as 30d.",
+)
 @_yes_option
 @click.pass_obj
 def empty(program: Program, location: str, older_than: str | None, yes: bool) -> Exit:
-    """Delete permanently what is in the trash.
+    """Permanently delete the items in the trash.
 
-    With a folder, only what was deleted in or below that folder goes.
+    If you name a folder, only the items that came from that folder or its subfolders are deleted.
     """
     age = None if older_than is None else parse_duration(older_than)
     if not (yes or has_terminal()):

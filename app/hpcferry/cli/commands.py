@@ -52,21 +52,24 @@ Examples:
     "ssh_config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="SSH_CONFIG",
-    help="Use this file in place of ~/.ssh/config.",
+    help="Use this file instead of ~/.ssh/config.",
 )
 @click.option(
     "--transport",
     type=click.Choice(["auto", "builtin", "openssh"]),
     default="auto",
-    help="How to connect. With auto, each site's own setting holds, and the system's ssh is used where needed.",
+    help="Which SSH client to use. With auto, each site's own setting applies, and the system's ssh is used "
+    "where needed.",
 )
-@click.option("--at-login", is_flag=True, help="Open the window in the tray, and only if a job was cut short.")
+@click.option(
+    "--at-login", is_flag=True, help="Start in the system tray if a job was interrupted. Otherwise, exit at once."
+)
 @click.version_option(package_name="hpcferry", message="HPC Ferry %(version)s")
 @click.pass_context
 def _hpcferry(context: click.Context, ssh_config: Path | None, transport: str, at_login: bool) -> None:
     """Move data between supercomputing centers. With no command, the window opens.
 
-    A location is SITE:PATH, or a path on this computer. A site is one that you saved, a host from your SSH config,
+    A location is SITE:PATH, or a path on this computer. SITE is the name of a saved site, a host from your SSH config,
     user@host, or user@host:port.
     """
     context.obj.ssh_config = ssh_config
@@ -105,7 +108,7 @@ for _command in (
 @_hpcferry.command()
 @click.pass_obj
 def demo(program: Program) -> None:
-    """Open the window on two practice centers and a store."""
+    """Open the window with two practice centers and a store."""
     program.open_demo()
 
 
@@ -114,10 +117,10 @@ def demo(program: Program) -> None:
 @click.option(
     "--route",
     type=click.Choice(["stream", "hop"]),
-    help="stream sends the rest of a direct transfer through this computer. "
-    "hop carries the rest in loads, if only one site answers at a time.",
+    help="Change the route. stream sends the rest of a direct transfer through this computer. hop carries the "
+    "rest through the cache, for sites that you can reach only one at a time.",
 )
-@click.option("--regardless", is_flag=True, help="Go on although a folder of the job has gone or is another.")
+@click.option("--regardless", is_flag=True, help="Continue even if a folder of the job is gone or was replaced.")
 @direct_options
 @json_option
 @click.pass_obj
@@ -130,9 +133,9 @@ def resume(
     detach: bool,
     as_json: bool,
 ) -> Exit:
-    """Go on with a job, or with every unfinished one.
+    """Continue a job, or all unfinished jobs.
 
-    For a job in which files failed, name it to try those again.
+    To retry the failed files of a job, give its number as JOB.
     """
     if regardless and job is None:
         raise click.UsageError("--regardless needs the number of a job.")
@@ -160,7 +163,7 @@ def resume(
 @click.argument("job", type=int)
 @click.pass_obj
 def cancel(program: Program, job: int) -> None:
-    """Give up a job and remove its temporary files.
+    """Cancel a job and remove its temporary files.
 
     Files that have arrived stay.
     """

@@ -22,7 +22,7 @@ _NO_SPACE = {
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that makes Tab complete commands and sites."""
+    """Print the shell script for Tab completion."""
     kind = get_completion_class(shell)
     assert kind
     script = kind(context.find_root().command, {}, "hpcferry", _VARIABLE).source()

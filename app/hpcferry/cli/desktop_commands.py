@@ -18,12 +18,12 @@ _SSH_HAS_FAILED = 255
 
 @click.command("open", epilog="Example: hpcferry open fau:/lustre/run42/out.nc")
 @click.argument("location")
-@click.option("--file-manager", is_flag=True, help="Show it in the file manager instead.")
+@click.option("--file-manager", is_flag=True, help="Show the file in the file manager instead.")
 @click.pass_obj
 def open_file(program: Program, location: str, file_manager: bool) -> Exit:
-    """Open a file with this computer's program for it.
+    """Open a file with this computer's default program.
 
-    A remote file is downloaded first. Changes to that copy are not sent back; use edit for that.
+    A remote file is downloaded first. Changes to that copy are not sent back. To change a file, use “hpcferry edit”.
     """
     place = Location.parse(location)
     with program.driver() as driver:
@@ -45,7 +45,7 @@ def open_file(program: Program, location: str, file_manager: bool) -> Exit:
 def terminal(program: Program, location: str) -> Exit:
     """Start a shell in a folder at an SSH site.
 
-    It runs this computer's ssh with the site's settings, which logs in by itself.
+    This runs this computer's ssh with the site's settings. That is a new login, so it may ask for a password or code.
     """
     place = Location.parse(location)
     if not place.site:

@@ -24,12 +24,12 @@ from hpcferry.system.programs import editor_line
 
 @click.command(epilog="Example: hpcferry cat fau:run42/out.tar | tar x")
 @click.argument("location")
-@click.option("--tail", metavar="SIZE", help="Only so much of its end, such as 20 kB.")
+@click.option("--tail", metavar="SIZE", help="Print only the last SIZE of the file, such as '20 kB'.")
 @click.pass_obj
 def cat(program: Program, location: str, tail: str | None) -> None:
     """Write a file to standard output.
 
-    The status is 1 if it changed meanwhile. On a terminal, control characters are shown as text.
+    The exit status is 1 if the file changed while it was read. On a terminal, control characters are shown as text.
     """
     place = Location.parse(location)
     size = None if tail is None else parse_size(tail)
@@ -61,12 +61,22 @@ def cat(program: Program, location: str, tail: str | None) -> None:
 
 @click.command(epilog="Example: tar c run42 | hpcferry put dresden:/data/run42.tar")
 @click.argument("location")
-@click.option("--on-conflict", type=click.Choice(["fail", "overwrite"]), default="fail", help="If the name is taken.")
-@click.option("--mode", metavar="MODE", help="Its permissions, such as 644.  [default: 600, or those of the old file]")
+@click.option(
+    "--on-conflict",
+    type=click.Choice(["fail", "overwrite"]),
+    default="fail",
+    help="What to do if the file already exists.",
+)
+@click.option(
+    "--mode", metavar="MODE", help="The file's permissions, such as 644.  [default: 600, or those of the old file]"
+)
 @json_option
 @click.pass_obj
 def put(program: Program, location: str, on_conflict: str, mode: str | None, as_json: bool) -> None:
-    """Write standard input to a file, which gets its name once it is verified."""
+    """Write standard input to a file.
+
+    The file gets its final name only after it is verified.
+    """
     place = Location.parse(location)
     change = None if mode is None else ModeChange.parse(mode)
     if sys.stdin.isatty():
@@ -109,9 +119,9 @@ def status_for(totals: Totals) -> Exit:
 @json_option
 @click.pass_obj
 def find(program: Program, location: str, name: str, as_json: bool) -> Exit:
-    """Find by name, in a folder and all below it.
+    """Find files by name, in a folder and its subfolders.
 
-    NAME is any part of a name, or with * or ? a whole one. Case does not count.
+    NAME matches any part of a name. With * or ?, it must match the whole name. Upper and lower case do not matter.
     """
     with program.driver() as driver:
         tell = driver.relayed(lambda found: print_found(found, "found", as_json=as_json))
@@ -123,7 +133,7 @@ def find(program: Program, location: str, name: str, as_json: bool) -> Exit:
 @json_option
 @click.pass_obj
 def du(program: Program, location: str, as_json: bool) -> Exit:
-    """Show how much each thing in a folder holds."""
+    """Show the size of each item in a folder."""
     whole = Totals()
     with program.driver() as driver:
         listing = driver.wait(driver.engine.list_folder(Location.parse(location)))
@@ -148,10 +158,12 @@ def du(program: Program, location: str, as_json: bool) -> Exit:
 @click.command(epilog="Example: hpcferry chmod -R g+rX,o= fau:/lustre/run42")
 @click.argument("mode")
 @click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
-@click.option("--recursive", "-R", is_flag=True, help="Also all that is inside. No link in there is followed.")
+@click.option(
+    "--recursive", "-R", is_flag=True, help="Also change everything inside folders. Links inside are not followed."
+)
 @click.pass_obj
 def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bool) -> None:
-    """Change permissions."""
+    """Change the permissions of files and folders."""
     change = ModeChange.parse(mode)
     places = list(map(Location.parse, locations))
     with program.driver() as driver:
@@ -165,11 +177,16 @@ def chmod(program: Program, mode: str, locations: tuple[str, ...], recursive: bo
 @click.command(epilog="Example: hpcferry chgrp -R --for-new-files climate fau:/lustre/project/run42")
 @click.argument("group")
 @click.argument("locations", nargs=-1, required=True, metavar="LOCATION...")
-@click.option("--recursive", "-R", is_flag=True, help="Also all that is inside. No link in there is followed.")
-@click.option("--for-new-files", is_flag=True, help="Let the folders give this group to what is made in them later.")
+@click.option(
+    "--recursive", "-R", is_flag=True, help="Also change everything inside folders. Links inside are not followed."
+)
+@click.option("--for-new-files", is_flag=True, help="Also give this group to files that are made in the folders later.")
 @click.pass_obj
 def chgrp(program: Program, group: str, locations: tuple[str, ...], recursive: bool, for_new_files: bool) -> None:
-    """Give files and folders to another of your groups."""
+    """Change the group of files and folders.
+
+    GROUP must be one of your groups.
+    """
     places = list(map(Location.parse, locations))
     with program.driver() as driver:
         for place in places:
@@ -185,7 +202,10 @@ _SHORTEST_EDIT_SECONDS = 2.0  # An editor that ends sooner has probably left its
 @click.argument("location")
 @click.pass_obj
 def edit(program: Program, location: str) -> None:
-    """Edit a file in $VISUAL or $EDITOR, and send it back when that ends."""
+    """Edit a file in $VISUAL or $EDITOR.
+
+    The file is sent back when you close the editor.
+    """
     place = Location.parse(location)
     with program.driver() as driver:
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")

@@ -13,12 +13,16 @@ from hpcferry.vpn import presets
 
 
 @click.command()
-@click.option("--folder", metavar="FOLDER", help="Where to keep it, such as on an external disk; '' for the default.")
-@click.option("--limit", metavar="SIZE", help="The most that it may hold; '' for half of the free space.")
+@click.option(
+    "--folder",
+    metavar="FOLDER",
+    help="The folder for the cache, for example on an external disk. Give '' for the default.",
+)
+@click.option("--limit", metavar="SIZE", help="Maximum size of the cache. Give '' for half of the free space.")
 @json_option
 @click.pass_obj
 def cache(program: Program, folder: str | None, limit: str | None, as_json: bool) -> None:
-    """Show or set the cache that hops travel through."""
+    """Show or set the cache for transfers between VPNs."""
     with program.driver() as driver:
         settings = driver.wait(driver.engine.settings())
         if folder is not None or limit is not None:
@@ -64,11 +68,11 @@ def list_presets() -> None:
 
 @vpns.command("set", epilog="Example: hpcferry vpns set TUD --preset networkmanager --profile 'TU Dresden' --automatic")
 @click.argument("name")
-@click.option("--preset", metavar="PRESET", help="Take the commands from one that “vpns presets” lists.")
-@click.option("--profile", default="", metavar="TEXT", help="What the preset's client calls this VPN.")
-@click.option("--connect", metavar="COMMAND", help="A command of your own.")
-@click.option("--disconnect", metavar="COMMAND", help="A command of your own.")
-@click.option("--automatic/--on-request", default=None, help="Whether a hop switches to it by itself.")
+@click.option("--preset", metavar="PRESET", help="Use the commands of a preset. “hpcferry vpns presets” lists them.")
+@click.option("--profile", default="", metavar="TEXT", help="With --preset: the name of this VPN in your VPN client.")
+@click.option("--connect", metavar="COMMAND", help="Your own command that connects the VPN.")
+@click.option("--disconnect", metavar="COMMAND", help="Your own command that disconnects the VPN.")
+@click.option("--automatic/--on-request", default=None, help="Whether HPC Ferry switches to this VPN automatically.")
 @click.pass_obj
 def set_vpn(
     program: Program,
@@ -79,7 +83,10 @@ def set_vpn(
     disconnect: str | None,
     automatic: bool | None,
 ) -> None:
-    """Give a VPN its commands. NAME is what its sites give as their VPN."""
+    """Set the commands that connect and disconnect a VPN.
+
+    NAME is the name of the VPN in the settings of your sites.
+    """
     with program.driver() as driver:
         vpn = driver.wait(driver.engine.settings()).vpn(name.strip())
         before = presets.commands(preset, profile) if preset else (vpn.connect, vpn.disconnect)
@@ -97,7 +104,7 @@ def set_vpn(
 @click.argument("name")
 @click.pass_obj
 def remove(program: Program, name: str) -> None:
-    """Forget a VPN's commands."""
+    """Remove the commands of a VPN."""
     with program.driver() as driver:
         driver.wait(driver.engine.remove_vpn(name.strip()))
     say(f"Removed {shown(name)}.")

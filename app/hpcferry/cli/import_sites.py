@@ -20,7 +20,7 @@ from hpcferry.wording.remotes import NO_KEYRING, NOTHING_FOUND, origin_text, sit
 
 @click.command("import", epilog="Example: hpcferry sites import --from rclone lumi-o")
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--all", "take_all", is_flag=True, help="Import all that can be imported, without asking.")
+@click.option("--all", "take_all", is_flag=True, help="Import everything that can be imported, without asking.")
 @click.option(
     "--from",
     "tool",
@@ -30,7 +30,7 @@ from hpcferry.wording.remotes import NO_KEYRING, NOTHING_FOUND, origin_text, sit
 @click.option(
     "--file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Read this file in place of the tool's usual file.",
+    help="Read this file instead of the tool's usual file.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be imported, and change nothing.")
 @json_option
@@ -46,8 +46,8 @@ def import_sites(
 ) -> Exit:
     """Import S3 stores and WebDAV servers from rclone, AWS, s3cmd and mc.
 
-    It shows what it finds, and asks. With NAME, it imports only the remotes, profiles or aliases of that name. Secrets
-    go to the keyring. No server is contacted, and the other tools' files stay as they are.
+    The command shows what it finds, and asks before it imports. With NAME, it imports only the remotes, profiles or
+    aliases of that name. Secrets go to the keyring. No server is contacted, and the other tools' files are not changed.
     """
     if file and not tool:
         raise click.UsageError("--file needs --from, which says whose file it is.")

@@ -27,21 +27,35 @@ from hpcferry.system.programs import has_terminal
 _SCHEDULE_NOTE = " It runs on time while the window or “hpcferry saved watch” does."
 _places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))
 _choosing = together(
-    click.option("--as", "target_name", default="", metavar="NAME", help="The one source's name in FOLDER."),
-    click.option("--filter", "filter_sets", multiple=True, metavar="NAME", help="Leave out what a saved filter does."),
+    click.option(
+        "--as",
+        "target_name",
+        default="",
+        metavar="NAME",
+        help="Use this name for the copy in FOLDER. There must be only one SOURCE.",
+    ),
+    click.option(
+        "--filter",
+        "filter_sets",
+        multiple=True,
+        metavar="NAME",
+        help="Apply a saved filter. “hpcferry filters” lists them.",
+    ),
     source_options,
     rule_options,
     json_option,
     click.pass_obj,
 )
-_by_checksum = click.option("--checksum", is_flag=True, help="Compare contents, not sizes and times.")
+_by_checksum = click.option(
+    "--checksum", is_flag=True, help="Compare the contents of files, not their sizes and times."
+)
 _sending = together(
     click.option(
         "--route",
         type=click.Choice([route.value for route in Route]),
         default="auto",
-        help="How the bytes travel. auto hops through the cache when the sites' VPNs exclude each other. "
-        "direct goes from center to center, and is never chosen by itself.",
+        help="How the data travels. stream: through this computer's memory. hop: through a cache on this computer, "
+        "one VPN at a time. direct: from center to center. auto chooses stream or hop, but never direct.",
     ),
     click.option(
         "--verify",
@@ -54,39 +68,56 @@ _sending = together(
         "--chmod",
         default="",
         metavar="MODE",
-        help="Change the permissions of the copies, as in g+rwX. With “destination”, they get those of FOLDER.",
+        help="Change the permissions of the copies, as in g+rwX. With “destination”, the copies get the permissions "
+        "of FOLDER.",
     ),
-    click.option("--cache-limit", metavar="SIZE", help="The most that a hop keeps on this computer."),
+    click.option("--cache-limit", metavar="SIZE", help="Maximum size of the cache for this job, such as '20 GB'."),
+    click.option("--limit", default="", metavar="RATE", help="Speed limit for this job, such as '20 MB/s'."),
     click.option(
-        "--limit", default="", metavar="RATE", help="The most that it may take of the line, such as '20 MB/s'."
+        "--priority",
+        type=PRIORITY,
+        default=0,
+        metavar="NUMBER",
+        help="Jobs with a higher NUMBER are sent first.  [default: 0]",
     ),
-    click.option("--priority", type=PRIORITY, default=0, metavar="NUMBER", help="It overtakes jobs with a lower one."),
     click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing."),
     click.option(
         "--in-place",
         is_flag=True,
-        help="Write under the final names, for a site that allows no rename or no delete. "
-        "An interrupted file then lies there incomplete.",
+        help="Write directly under the final names, for a site that does not allow renaming or deleting. An "
+        "interrupted file is then incomplete under its final name.",
     ),
-    click.option("--save-as", default="", metavar="NAME", help="Also save the job, for “hpcferry run NAME”."),
     click.option(
-        "--schedule", default="", metavar="WHEN", help="With --save-as: such as 'daily 02:00' or 'every 6 h'."
+        "--save-as", default="", metavar="NAME", help="Also save the job, so that “hpcferry run NAME” can run it again."
     ),
-    click.option("--single-purpose-key", is_flag=True, help="Direct: log in with a key that can do nothing else."),
-    click.option("--slurm", is_flag=True, help="Direct: run as a Slurm job, in the site's slurm_partition."),
+    click.option(
+        "--schedule",
+        default="",
+        metavar="WHEN",
+        help="With --save-as: when to run the job, such as 'daily 02:00' or 'every 6 h'.",
+    ),
+    click.option(
+        "--single-purpose-key",
+        is_flag=True,
+        help="Direct route: log in with a temporary key that works only for this transfer.",
+    ),
+    click.option("--slurm", is_flag=True, help="Direct route: run as a Slurm job, in the site's slurm_partition."),
     click.option(
         "--logins",
         type=click.IntRange(1, MOST_LOGINS),
         metavar="N",
-        help="Direct: let one approval cover N logins, which is faster between distant centers.  [default: 1]",
+        help="Direct route: use N logins with one approval. More logins are faster between distant centers. "
+        "[default: 1]",
     ),
-    click.option("--via", default="", metavar="SITE", help="Direct: send through a third site that reaches both."),
+    click.option(
+        "--via", default="", metavar="SITE", help="Direct route: send through a third site that can reach both centers."
+    ),
     direct_options,
 )
 
 
 def _on_conflict(*choices: str, default: str) -> Any:
-    text = f"What to do where a different file has the same name.  [default: {default}]"
+    text = f"What to do if the destination has a different file of the same name.  [default: {default}]"
     return click.option("--on-conflict", type=click.Choice(choices), help=text)
 
 
@@ -94,7 +125,7 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
     @click.command(
         action.value,
         short_help=summary,
-        help=f"{summary}\n\nAs with a drag, a:/x/run into b:/y gives b:/y/run. FOLDER is made if it is missing.",
+        help=f"{summary}\n\nThe source a:/x/run and the FOLDER b:/y give b:/y/run. FOLDER is made if it is missing.",
         epilog=f"Example: hpcferry {action.value} fau:/lustre/run42 dresden:/data --exclude '*.tmp'",
     )
     @together(_places, _on_conflict("ask", "skip", "overwrite", "newer", "rename", default="ask"), _sending, _choosing)
@@ -106,28 +137,40 @@ def _transfer_command(action: Action, summary: str) -> click.Command:
 
 @click.command(epilog="Example: hpcferry sync fau:/lustre/run42 dresden:/data --delete")
 @_places
-@click.option("--delete", is_flag=True, help="Also delete what only the copy has. What a filter covers stays.")
-@click.option("--allow-empty-source", is_flag=True, help="With --delete: go on although the source holds no files.")
+@click.option(
+    "--delete",
+    is_flag=True,
+    help="Also delete files that exist only at the destination, unless a filter leaves them out.",
+)
+@click.option("--allow-empty-source", is_flag=True, help="With --delete: continue even if the source has no files.")
 @click.option(
     "--max-delete",
     type=click.IntRange(0, 10**12 - 1),
     metavar="NUMBER",
-    help="With --delete: change nothing if more files than this would be deleted.",
+    help="With --delete: change nothing if more than NUMBER files would be deleted.",
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask after the preview. With no terminal, that is so anyway.")
-@click.option("--watch", is_flag=True, help="Go on sending what changes at the source, until Ctrl+C. It never deletes.")
+@click.option(
+    "--yes",
+    "-y",
+    is_flag=True,
+    help="Do not ask for confirmation after the preview. With no terminal, sync never asks for it.",
+)
+@click.option(
+    "--watch", is_flag=True, help="Keep sending new and changed files until you press Ctrl+C. Nothing is deleted."
+)
 @click.option(
     "--quiet-for",
     default="",
     metavar="TIME",
-    help="With --watch: send a file once it has not changed for this long. Logs do not wait.  [default: 1 min]",
+    help="With --watch: send a file once it has not changed for TIME. Log files are sent without this wait. "
+    "[default: 1 min]",
 )
 @together(_by_checksum, _on_conflict("overwrite", "newer", "skip", default="overwrite; with --watch, newer"))
 @together(_sending, _choosing)
 def sync(program: Program, /, **given: Any) -> Exit:
     """Bring a copy up to date, after a preview.
 
-    As with a drag, a:/x/run into b:/y updates b:/y/run.
+    FOLDER is the folder that contains the copy: “sync a:/x/run b:/y” updates b:/y/run.
     """
     if not given["delete"] and (given["allow_empty_source"] or given["max_delete"] is not None):
         raise click.UsageError("--allow-empty-source and --max-delete need --delete.")
@@ -140,12 +183,12 @@ def sync(program: Program, /, **given: Any) -> Exit:
 
 @click.command()
 @_places
-@click.option("--all", "lists_same", is_flag=True, help="Also list what is the same.")
+@click.option("--all", "lists_same", is_flag=True, help="Also list the files that are the same.")
 @together(_by_checksum, _choosing)
 def compare(program: Program, /, **given: Any) -> Exit:
     """Show how a copy differs from its source.
 
-    As with a drag, a:/x/run and b:/y compares with b:/y/run.
+    FOLDER is the folder that contains the copy: “compare a:/x/run b:/y” compares a:/x/run with b:/y/run.
     """
     return _run(program, Action.COMPARE, given)
 
@@ -156,7 +199,8 @@ def compare(program: Program, /, **given: Any) -> Exit:
 def verify(program: Program, /, places: tuple[str, ...], **given: Any) -> Exit:
     """Check an earlier copy by checksum.
 
-    Name its job, or give what you gave to copy. The status is 1 if any file is missing or differs.
+    Give the number of the job, or the same SOURCE and FOLDER that you gave to copy. The exit status is 1 if any file is
+    missing or different.
     """
     if len(places) > 1:
         return _run(program, Action.VERIFY, given | {"sources": places[:-1], "folder": places[-1], "checksum": True})

@@ -28,8 +28,10 @@ def _states(_context: click.Context, _option: click.Parameter, typed: str | None
 
 @click.command(epilog="Example: hpcferry jobs 12 --files --outcome failed")
 @click.argument("job", type=int, required=False)
-@click.option("--files", is_flag=True, help="List what became of each file of JOB.")
-@click.option("--outcome", "states", callback=_states, metavar="KIND", help=f"List these files: {', '.join(_KINDS)}.")
+@click.option("--files", is_flag=True, help="List the outcome of each file of JOB.")
+@click.option(
+    "--outcome", "states", callback=_states, metavar="KIND", help=f"List only files of this kind: {', '.join(_KINDS)}."
+)
 @click.option("--search", metavar="TEXT", help="List the files with TEXT in their path, or with a name like '*.nc'.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the files as CSV, for a spreadsheet.")
 @json_option
@@ -43,9 +45,9 @@ def jobs(
     as_csv: bool,
     as_json: bool,
 ) -> None:
-    """List jobs, finished or not, or look into one.
+    """List all jobs, or show the details of one job.
 
-    With JOB, it shows the job's size, its time, and what limits its speed now.
+    With JOB, this shows the job's size, its time, and what limits its speed now.
     """
     wants_any_state = search is not None or as_csv
     lists_files = files or states or wants_any_state
@@ -107,9 +109,9 @@ def _list_files(driver: Driver, status: JobStatus, query: FileQuery, *, as_csv: 
 @click.argument("job", type=int, required=False)
 @click.pass_obj
 def pause(program: Program, job: int | None) -> Exit:
-    """Pause a job, or every running one.
+    """Pause a job, or all running jobs.
 
-    The window or another command may be running it. To go on later: hpcferry resume
+    This also works for a job that the window or another command is running. To continue later, run “hpcferry resume”.
     """
     with program.driver() as driver:
         if job is not None:

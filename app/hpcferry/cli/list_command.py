@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 @json_option
 @click.pass_obj
 def ls(program: Program, location: str, is_long: bool, as_json: bool) -> None:
-    """List a folder, hidden files included, or what matches a path with wildcards."""
+    """List a folder, including hidden files.
+
+    If the path contains wildcards, this lists what matches.
+    """
     place = Location.parse(location)
     with program.driver() as driver:
         folder, entries = _entries_at(driver, place)

@@ -27,15 +27,15 @@ def emit_login(login: SharedLogin) -> None:
 @click.command(epilog="Example: hpcferry login fau --for 12h")
 @click.argument("site")
 @click.option(
-    "--for", "span", default=USUAL_SPAN, show_default=True, metavar="TIME", help="How long to keep it, from now."
+    "--for", "span", default=USUAL_SPAN, show_default=True, metavar="TIME", help="How long to keep the login, from now."
 )
 @json_option
 @click.pass_obj
 def login(program: Program, site: str, span: str, as_json: bool) -> None:
     """Log in once, and keep the login in the background.
 
-    Commands, scheduled jobs and the window then use this login, and ask for no password or code. Run it again to change
-    the time.
+    Commands, scheduled jobs and the window then use this login, and ask for no password or code. To change how long the
+    login is kept, run this command again.
     """
     name = str(SiteName.parse(site))
     seconds = parse_span(span)

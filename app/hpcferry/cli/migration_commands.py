@@ -26,17 +26,22 @@ _MAX_LISTED_LINES = 10
 @click.argument("plan", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--proof/--no-proof", default=True, help="Whether to check everything afterwards, and write the report.")
 @click.option(
-    "--estimate", is_flag=True, help="Copy nothing. Measure the line, try the direct route, and compare routes."
+    "--estimate",
+    is_flag=True,
+    help="Copy nothing. Measure your connection, try the direct route, and compare the routes.",
 )
-@click.option("--regardless", is_flag=True, help="Go ahead even if it does not seem to fit.")
-@click.option("--allow-login", is_flag=True, help="Direct: approve each job's one login ahead.")
+@click.option("--regardless", is_flag=True, help="Continue even if the destination seems to have too little space.")
+@click.option("--allow-login", is_flag=True, help="Direct route: approve one login for each job in advance.")
 @click.option(
-    "--confirm-changed", is_flag=True, help="Confirm that you changed the copies that the last report lists as changed."
+    "--confirm-changed",
+    is_flag=True,
+    help="Confirm that you yourself changed the copies that the last report lists as changed.",
 )
 @click.option(
     "--confirm-deleted",
     is_flag=True,
-    help="Confirm that the folders that the last run named as empty or gone really are so, and not unmounted.",
+    help="Confirm that the files which the last run reported as gone from the source were really deleted, and "
+    "are not on an unmounted disk.",
 )
 @json_option
 @click.pass_obj
@@ -51,9 +56,10 @@ def migrate(
     confirm_deleted: bool,
     as_json: bool,
 ) -> Exit:
-    """Carry out a migration plan, or catch up on it.
+    """Copy a whole account, and prove that it has arrived.
 
-    The status is 0 if it is safe to leave the old account.
+    PLAN is the file that describes the migration. Run the command again to copy what has changed. The exit status is 0
+    if it is safe to leave the old account. With --no-proof, it is 0 if every area was sent completely.
     """
     with program.driver(as_json=as_json) as driver:
         driver.allow_login = allow_login
@@ -189,9 +195,9 @@ def _place(text: str) -> Location:
 @json_option
 @click.pass_obj
 def speedtest(program: Program, a: str, b: str, as_json: bool) -> None:
-    """Measure the way to and from two sites.
+    """Measure the speed to and from two sites.
 
-    Give SITE:FOLDER to test another disk than that of your home folder. It takes about a minute.
+    The test uses your home folders. To test another disk, give SITE:FOLDER. The test takes about a minute.
     """
     places = _place(a), _place(b)
     with program.driver(as_json=as_json) as driver:

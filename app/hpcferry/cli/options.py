@@ -33,38 +33,67 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 direct_options = together(
-    click.option("--allow-login", is_flag=True, help="Direct: approve the job's logins ahead."),
-    click.option("--detach", is_flag=True, help="Direct: return once it runs at the center, with status 4."),
+    click.option("--allow-login", is_flag=True, help="Direct route: approve the job's logins in advance."),
+    click.option(
+        "--detach", is_flag=True, help="Direct route: exit with status 4 as soon as the transfer runs at the center."
+    ),
 )
 rule_options = together(
-    click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what matches, as in .gitignore."),
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="PATTERN",
+        help="Leave out files and folders that match PATTERN, as in .gitignore.",
+    ),
     click.option(
         "--exclude-from",
         multiple=True,
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Read such patterns from a file.",
-    ),
-    click.option("--exclude-larger", "larger_than", default="", metavar="SIZE", help="Leave out larger files."),
-    click.option("--exclude-smaller", "smaller_than", default="", metavar="SIZE", help="Leave out smaller files."),
-    click.option(
-        "--exclude-older", "older_than", default="", metavar="AGE", help="Leave out files not changed in AGE."
+        help="Read --exclude patterns from this file.",
     ),
     click.option(
-        "--exclude-newer", "newer_than", default="", metavar="AGE", help="Leave out files changed within AGE."
+        "--exclude-larger",
+        "larger_than",
+        default="",
+        metavar="SIZE",
+        help="Leave out files larger than SIZE, such as '10 GB'.",
+    ),
+    click.option(
+        "--exclude-smaller", "smaller_than", default="", metavar="SIZE", help="Leave out files smaller than SIZE."
+    ),
+    click.option(
+        "--exclude-older",
+        "older_than",
+        default="",
+        metavar="AGE",
+        help="Leave out files last changed more than AGE ago, such as '1 year'.",
+    ),
+    click.option(
+        "--exclude-newer",
+        "newer_than",
+        default="",
+        metavar="AGE",
+        help="Leave out files last changed less than AGE ago, such as '10 min'.",
     ),
 )
 source_options = together(
     click.option(
-        "--include", multiple=True, metavar="PATTERN", help="Take only what matches, and make no empty folders."
+        "--include",
+        multiple=True,
+        metavar="PATTERN",
+        help="Use only files that match PATTERN, such as '*.nc'. No empty folders are made.",
     ),
     click.option(
         "--files-from",
         multiple=True,
         metavar="LIST",
-        help="Take only the paths in this file, one a line, below the one SOURCE. With -, read standard input.",
+        help="Use only the paths in the file LIST: one on each line, relative to SOURCE. There must be only one "
+        "SOURCE. If LIST is -, read standard input.",
     ),
     click.option(
-        "--follow-links", is_flag=True, help="Take what links lead to. A move never deletes a link's data, or the link."
+        "--follow-links",
+        is_flag=True,
+        help="Use the data that links lead to, not the links. A move deletes neither a followed link nor its data.",
     ),
 )
 

@@ -14,14 +14,14 @@ PRIORITY = click.IntRange(-1_000_000, 1_000_000)
 
 @click.command(epilog="Example: hpcferry limit '10 MB/s' --hours 'weekdays 08:00-18:00'")
 @click.argument("rate", required=False)
-@click.option("--hours", metavar="WHEN", help="When the limit holds; '' for always.")
+@click.option("--hours", metavar="WHEN", help="When the limit applies. Give '' for always.")
 @click.option("--job", type=int, metavar="JOB", help="Limit only this job.")
 @json_option
 @click.pass_obj
 def limit(program: Program, rate: str | None, hours: str | None, job: int | None, as_json: bool) -> None:
-    """Show or set the bandwidth limit. Running jobs follow it at once.
+    """Show or set the speed limit.
 
-    RATE is like 20 MB/s or 100 Mbit/s, or none.
+    RATE is like '20 MB/s' or '100 Mbit/s', or none. A new limit applies to running jobs at once.
     """
     if job is not None and (rate is None or hours is not None):
         raise click.UsageError("--job takes a RATE, and no --hours.")
@@ -47,9 +47,9 @@ def limit(program: Program, rate: str | None, hours: str | None, job: int | None
 @click.argument("number", type=PRIORITY)
 @click.pass_obj
 def priority(program: Program, job: int, number: int) -> None:
-    """Let a job overtake those with a lower NUMBER.
+    """Set the priority of a job.
 
-    Jobs begin with 0, and those with equal numbers share the line.
+    Jobs with a higher NUMBER are sent first. The default is 0. Jobs with the same NUMBER share your connection.
     """
     with program.driver() as driver:
         pace = driver.wait(driver.engine.set_pace(job, priority=number))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # The arguments are the SSH config, the transport, and whether to start in the tray, as --at-login does.
 OpenWindow = Callable[[Path | None, Transport, bool], None]
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on each line.")
 
 
 @dataclass

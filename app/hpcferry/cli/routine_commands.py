@@ -39,7 +39,10 @@ def run(program: Program, name: str, allow_login: bool, detach: bool, as_json: b
 @json_option
 @click.pass_context
 def saved(context: click.Context, as_json: bool) -> None:
-    """List saved jobs. To save one, give --save-as to copy, move or sync."""
+    """List and change saved jobs.
+
+    To save a job, add --save-as to copy, move or sync.
+    """
     if context.invoked_subcommand:
         return
     with context.obj.driver(as_json=as_json) as driver:
@@ -68,7 +71,10 @@ def _print_saved(status: SavedStatus) -> None:
 @click.argument("when")
 @click.pass_obj
 def schedule(program: Program, name: str, when: str) -> None:
-    """Set when it runs: 'every 6 h', 'daily 02:00', 'Monday 07:00', or never."""
+    """Set when a saved job runs.
+
+    A schedule is like 'every 6 h', 'daily 02:00' or 'Monday 07:00', or never.
+    """
     with program.driver() as driver:
         job = driver.wait(driver.engine.routine.saved_job(name.strip()))
         when = "" if when.strip().lower() == "never" else when.strip()
@@ -81,7 +87,10 @@ def schedule(program: Program, name: str, when: str) -> None:
 @click.argument("choice", type=click.Choice(["ask", "skip", "overwrite", "newer", "rename"]))
 @click.pass_obj
 def set_on_conflict(program: Program, name: str, choice: str) -> None:
-    """Set what it does where a different file has the same name."""
+    """Set how a saved job handles conflicts.
+
+    In a conflict, the destination has a different file of the same name.
+    """
     with program.driver() as driver:
         job = driver.wait(driver.engine.routine.saved_job(name.strip()))
         if OnConflict(choice) not in policies_for(job.request.action):
@@ -104,7 +113,7 @@ def remove_saved(program: Program, name: str) -> None:
 @saved.command()
 @click.pass_obj
 def file(program: Program) -> None:
-    """Print the path of the file that holds them."""
+    """Print the path of the file with the saved jobs."""
     with program.driver() as driver:
         print(driver.wait(driver.engine.routine.saved_jobs_file()))
 
@@ -113,7 +122,10 @@ def file(program: Program) -> None:
 @json_option
 @click.pass_obj
 def watch(program: Program, as_json: bool) -> None:
-    """Run jobs as they come due, until Ctrl+C. The window does that while it is open."""
+    """Run saved jobs on their schedules.
+
+    This runs until you press Ctrl+C. The window does the same while it is open.
+    """
     with program.driver(as_json=as_json) as driver:
         due = [status for status in driver.wait(driver.engine.routine.saved_jobs()) if status.next_run]
         say(f"Watching {counted(len(due), 'job')} with a schedule.")
@@ -121,7 +133,14 @@ def watch(program: Program, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--last", default=50, show_default=True, type=click.IntRange(1, 5000), metavar="N", help="How many.")
+@click.option(
+    "--last",
+    default=50,
+    show_default=True,
+    type=click.IntRange(1, 5000),
+    metavar="N",
+    help="Show only the last N entries.",
+)
 @json_option
 @click.pass_obj
 def history(program: Program, last: int, as_json: bool) -> None:
@@ -150,7 +169,7 @@ def history(program: Program, last: int, as_json: bool) -> None:
 @json_option
 @click.pass_context
 def filters(context: click.Context, as_json: bool) -> None:
-    """List or set named sets of things to leave out."""
+    """List or set filters, which leave files out of a job."""
     if context.invoked_subcommand:
         return
     with context.obj.driver() as driver:
@@ -183,7 +202,7 @@ def set_filter(program: Program, /, name: str, **given: Any) -> None:
 @json_option
 @click.pass_obj
 def try_filter(program: Program, name: str, location: str, as_json: bool) -> Exit:
-    """List what it would leave out of a folder."""
+    """List what a filter would leave out of a folder."""
     with program.driver() as driver:
         rules = driver.wait(driver.engine.settings()).filter(name.strip())
         tell = driver.relayed(lambda found: print_found(found, "would_leave_out", as_json=as_json))
@@ -196,7 +215,7 @@ def try_filter(program: Program, name: str, location: str, as_json: bool) -> Exi
 @click.argument("name")
 @click.pass_obj
 def remove_filter(program: Program, name: str) -> None:
-    """Remove a filter. Saved jobs that name it then refuse to run."""
+    """Remove a filter. Saved jobs that use it then refuse to run."""
     with program.driver() as driver:
         driver.wait(driver.engine.routine.remove_filter(name.strip()))
     say(f"Removed {shown(name)}.")
@@ -206,7 +225,7 @@ def remove_filter(program: Program, name: str) -> None:
 @json_option
 @click.pass_context
 def hooks(context: click.Context, as_json: bool) -> None:
-    """List or set your commands for what happens to jobs."""
+    """List or set commands that run when a job ends or waits."""
     if context.invoked_subcommand:
         return
     with context.obj.driver() as driver:
@@ -225,9 +244,9 @@ def hooks(context: click.Context, as_json: bool) -> None:
 @click.argument("command")
 @click.pass_obj
 def set_hook(program: Program, event: str, command: str) -> None:
-    """Set the command for an event; '' for none.
+    """Set the command for an event. Give '' to remove it.
 
-    It gets the details in HPCFERRY_* variables, and as JSON on its standard input.
+    The command gets the details in HPCFERRY_* variables, and as JSON on its standard input.
     """
     with program.driver() as driver:
         driver.wait(driver.engine.routine.set_hooks({Hook(event): command.strip()}))
@@ -238,7 +257,7 @@ def set_hook(program: Program, event: str, command: str) -> None:
 @_hook
 @click.pass_obj
 def try_hook(program: Program, event: str) -> None:
-    """Run an event's command with made-up details."""
+    """Run the command of an event with example details."""
     with program.driver() as driver:
         if not (command := driver.wait(driver.engine.settings()).hooks.get(Hook(event))):
             raise Refused(f"There is no command for “{event}”.", "Give it one with “hpcferry hooks set”.")

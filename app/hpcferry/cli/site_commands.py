@@ -88,7 +88,9 @@ sites.add_command(import_sites)
 
 @sites.command()
 @click.argument("name")
-@click.option("--forget", is_flag=True, help="S3, WebDAV: also remove its secret from the keyring.")
+@click.option(
+    "--forget", is_flag=True, help="S3, WebDAV: also remove the site's password or secret key from the keyring."
+)
 @click.pass_obj
 def remove(program: Program, name: str, forget: bool) -> None:
     """Remove a saved site. No file at the center is touched."""
@@ -117,11 +119,13 @@ def forget(program: Program, name: str) -> None:
 
 @sites.command("new-key")
 @click.argument("name")
-@click.option("--no-passphrase", is_flag=True, help="Leave the key unprotected. Many centers forbid that.")
-@click.option("--folder", type=click.Path(file_okay=False, path_type=Path), help="Where to put it.  [default: ~/.ssh]")
+@click.option("--no-passphrase", is_flag=True, help="Make the key without a passphrase. Many centers forbid that.")
+@click.option(
+    "--folder", type=click.Path(file_okay=False, path_type=Path), help="The folder for the key.  [default: ~/.ssh]"
+)
 @click.pass_obj
 def new_key(program: Program, name: str, no_passphrase: bool, folder: Path | None) -> None:
-    """Make a key for a site, and print its public half."""
+    """Make an SSH key for a site, and print the public key."""
     with program.driver() as driver:
         site = require_ssh(driver.wait(driver.engine.site(str(SiteName.parse(name)))), "A new key")
         key = driver.wait(driver.engine.make_key(site.name, "" if no_passphrase else _new_passphrase(), folder))
