@@ -38,7 +38,11 @@ def program(name, script, analysis, modules, **options):
 main, main_modules = analyse(
     "command",
     *["window"] * on_windows,
-    datas=[(str(product.ROOT / "resources"), "hpcferry/resources"), *copy_metadata("hpcferry")],
+    datas=[
+        (str(product.ROOT / "resources"), "hpcferry/resources"),
+        (str(product.ROOT / "docs"), "hpcferry/manual"),
+        *copy_metadata("hpcferry"),
+    ],
     hiddenimports=collect_submodules("rich._unicode_data"),
 )
 askpass, askpass_modules = analyse("askpass")

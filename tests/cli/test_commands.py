@@ -49,7 +49,8 @@ def test_ls_lists_a_folder_or_a_file(command, a):
     write(a.root / "sub/f", mode=0o600)
     assert [line.split()[-1] for line in command("ls", a.at()).stdout.splitlines()] == [".hidden", "sub/"]
     entry = {"event": "entry", "name": "f", "kind": "file", "size": 4, "mtime": LONG_AGO, "mode": 0o600}
-    assert command("ls", "--json", a.at("sub/f")).events == [entry]
+    [listed] = command("ls", "--json", a.at("sub/f")).events
+    assert listed == entry | {"owner": listed["owner"], "group": listed["group"]}
 
 
 def test_a_full_quota_gives_status_4_and_resume_finishes_the_job(command, centers, a):

@@ -44,7 +44,7 @@ def test_a_click_on_a_job_shows_its_files_which_can_be_searched_and_exported(ope
         user.until(lambda count=count: f"list of {count} file" in panel.note.text())
         assert len((tmp_path / f"list{count}.csv").read_bytes().splitlines()) == 1 + count
     user.click(row.details_button)
-    user.until(lambda: not row.details and user.window.jobs.height() == height)
+    user.until(lambda: not row.details and user.window.jobs.height() < user.window.jobs.content_height() + 10)
 
 
 def test_the_window_looks_into_a_job_of_another_program_and_pauses_it(open_window, ferry, tmp_path):

@@ -75,7 +75,7 @@ def test_a_filter_is_tried_saved_and_chosen(open_window, a, b):
     user = open_window(a.at(), b.at())
     user.select(user.left, "run")
     user.window.commands[Command.FILTERS].trigger()
-    dialog = user.dialog()
+    dialog = user.dialog().section
     dialog.name.setCurrentText("lean")
     dialog.patterns.setPlainText("*.tmp")
     dialog.limits[2].setText("soon")
@@ -99,11 +99,12 @@ def test_a_hook_is_tried_and_set(open_window, a, b, tmp_path):
     write(a.root / "f")
     user = open_window(a.at(), b.at())
     user.window.commands[Command.HOOKS].trigger()
-    user.dialog().findChild(QLineEdit).setText(f'echo "$HPCFERRY_TITLE" >>{tmp_path}/told')
+    user.dialog().section.findChild(QLineEdit).setText(f'echo "$HPCFERRY_TITLE" >>{tmp_path}/told')
     user.click("Try")
-    user.until(lambda: "ended well" in words(user.dialog()))
+    user.until(lambda: "without an error" in words(user.dialog()))
     user.click("Save")
-    user.until(lambda: user.window.bridge.engine.settings().result().hooks)
+    user.until(lambda: user.window.bridge.engine.settings().result().hooks and "Saved." in words(user.dialog()))
+    user.click("Close")
     user.drag("f", user.left, user.right)
     user.until(lambda: (tmp_path / "told").read_text() == "a test\nf\n")
 
@@ -136,7 +137,7 @@ def test_find_sizes_copy_path_and_permissions(open_window, a, b):
     user.press("Ctrl+Shift+S", "Ctrl+Shift+C")
     user.until(lambda: cells(user.left.table, 1) == ["1.5 kB"])
     assert QApplication.clipboard().text() == str(a.root / "run")
-    assert user.left.summary.text() == "1 selected, 1.5 kB"
+    assert user.left.summary.text().startswith("1 selected, 1.5 kB")
     user.press("Alt+Return")
     for name in ("Everyone else: Read", "Everyone else: Run or enter"):
         user.click(check_box(user.dialog(), name))

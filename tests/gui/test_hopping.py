@@ -84,7 +84,7 @@ def test_the_settings_dialog_fills_in_a_preset_and_explains_a_bad_limit(open_win
     user = open_window(net.a.at(), net.b.at())
     user.until(lambda: user.window.directory.saved)
     user.window.commands[Command.HOP_SETTINGS].trigger()
-    dialog = user.dialog()
+    dialog = user.dialog().section
     dialog.preset.setCurrentIndex(1)
     dialog.profile.insert("Uni")
     user.click(dialog.automatic)
@@ -93,7 +93,7 @@ def test_the_settings_dialog_fills_in_a_preset_and_explains_a_bad_limit(open_win
     user.until(lambda: "is not a size" in words(dialog))
     dialog.limit.setText("1,5 GB")
     user.click("Save")
-    user.until(dialog.isHidden)
+    user.until(lambda: "Saved." in words(dialog))
     vpn = Vpn("A", "nmcli connection up id Uni", "nmcli connection down id Uni", True)
     assert user.window.bridge.engine.settings().result() == Settings("", "1,5 GB", {"A": vpn})
 

@@ -3,6 +3,7 @@
 from hpcferry.gui.panes.dragged_files import DraggedFilesMimeData
 from hpcferry.model.jobs.status import JobState
 from tests.rig.trees import all_below, write
+from tests.rig.user import words
 
 
 def test_copy_with_options_previews_what_will_go_and_then_copies_that(open_window, tmp_path):
@@ -49,3 +50,57 @@ def test_results_of_find_are_dragged_and_keep_their_folders_if_names_clash(open_
     assert all_below(tmp_path / "to") == [
         *("runs/", "runs/one/", "runs/one/out.nc", "runs/two/", "runs/two/out.nc", "single.nc")
     ]
+
+
+def test_copy_with_options_warns_of_several_patterns_in_one_line(open_window, tmp_path):
+    write(tmp_path / "from/run/a.nc")
+    user = open_window(tmp_path / "from", tmp_path)
+    user.select(user.left, "run")
+    user.press("Ctrl+F5")
+    dialog = user.dialog()
+    dialog.leave_out.setPlainText("*.nc, *.log")
+    user.until(lambda: "is read as one pattern" in words(dialog))
+    dialog.leave_out.setPlainText("*.nc\nold run*")
+    user.until(lambda: dialog.results.status.text() == "No file matches.")
+    assert not dialog.messages.isVisible()
+
+
+def test_only_some_files_are_kept_up_to_date(open_window, tmp_path):
+    for name in ("1990.nc", "restart.dat"):
+        write(tmp_path / "from/run" / name)
+    (tmp_path / "to").mkdir()
+    user = open_window(tmp_path / "from", tmp_path / "to")
+    user.select(user.left, "run")
+    user.press("Ctrl+F5")
+    dialog = user.dialog()
+    dialog.only.setPlainText("*.nc")
+    user.click(dialog.watch)
+    assert dialog.conflicts.currentText() == "Replace if newer"
+    user.click("Copy")
+    row = user.job(1, JobState.WAITING)
+    for name in ("1991.nc", "restart2.dat"):
+        write(tmp_path / "from/run" / name)
+    user.click("Look now", row)
+    user.until(lambda: "2 files copied" in row.detail.text())
+    assert all_below(tmp_path / "to/run") == ["1990.nc", "1991.nc"]
+
+
+def test_results_of_find_are_copied_by_a_button_but_not_onto_themselves(open_window, tmp_path):
+    for name in ("runs/one/a.nc", "runs/two/b.nc"):
+        write(tmp_path / name)
+    user = open_window(tmp_path / "runs", tmp_path / "runs/one")
+    user.press("Ctrl+Shift+F")
+    dialog = user.dialog()
+    user.enter("*.nc")
+    user.until(lambda: "2 found" in dialog.results.status.text())
+    assert not dialog.copy_button.isEnabled()
+    dialog.results.table.selectAll()
+    user.click("Copy to the other pane")
+    assert "cannot be copied to where they are" in words(user.right)
+
+    user.right.navigator.up()
+    user.until(lambda: user.right.location == user.left.location)
+    user.click("Copy to the other pane")
+    user.job(1, JobState.DONE)
+    assert (tmp_path / "runs/a.nc").exists()
+    assert (tmp_path / "runs/b.nc").exists()

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.program.failures import ErrorReporter
-from hpcferry.gui.program.settings import apply_theme
+from hpcferry.gui.styling import apply_theme
 from hpcferry.gui.tables import Table
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import Theme
@@ -52,7 +52,7 @@ def test_closing_asks_while_a_job_runs_and_can_remember_the_answer(user, home):
 def test_a_job_goes_on_in_the_tray(user, a, monkeypatch):
     monkeypatch.setattr(QSystemTrayIcon, "isSystemTrayAvailable", lambda: True)
     user.window.close()
-    user.click("Go on in the tray")
+    user.click("Continue in the background")
     user.until(user.window.isHidden)
     a.set_faults()
     user.until(lambda: user.window.closing.tray.toolTip() == "HPC Ferry: nothing is running")
@@ -99,14 +99,14 @@ def test_settings_apply_at_once_and_the_start_at_login_ends_quietly_with_no_job(
     dialog = user.dialog()
     entry = tmp_path / "user/.xdg_config_home/autostart/hpcferry.desktop"
     user.press("End")
-    user.click(dialog.at_login)
+    user.click(dialog.section.at_login)
     user.until(lambda: entry.exists() and entry.read_text() and (home / "settings.toml").exists())
     user.until(lambda: dialog.palette().window().color().value() < 100)
     assert 'theme = "dark"' in (home / "settings.toml").read_text()
     parsed = configparser.ConfigParser(interpolation=None)
     parsed.read(entry)
     assert subprocess.run(shlex.split(parsed["Desktop Entry"]["Exec"])).returncode == 0
-    user.click(dialog.at_login)
+    user.click(dialog.section.at_login)
     user.until(lambda: not entry.exists())
 
 
@@ -134,10 +134,11 @@ def test_the_first_rows_of_a_huge_folder_show_while_the_rest_is_listed(open_wind
         (slow.root / f"huge/{number}").touch()
     user = open_window(slow.at(), slow.root)
     seen = []
-    user.left.navigator.arrived.connect(lambda listing, *_: seen.append((listing.partial, len(rows(user.left)))))
+    user.left.navigator.arrived.connect(lambda listing, *_: seen.append((listing.partial, len(listing.entries))))
     user.left.open_path(bytes(slow.root / "huge"))
     user.until(lambda: len(seen) == 2)
     assert seen[0][0]
     assert seen[0][1] < 1000
     assert seen[1] == (False, 9000)
+    user.until(lambda: user.left.table.folder.rowCount() == 9000)
     assert rows(user.left)[8:11] == ["8", "9", "10"]

@@ -23,7 +23,7 @@ def test_a_drag_copies_into_the_pane_or_into_a_folder_in_it(open_window, a, b, o
     user.until(lambda: onto or "run" in rows(user.right))
     assert a.logins == 1
     assert b.logins == 1
-    user.click(user.window.clear_button)
+    user.click(user.window.lower_panel.clear_button)
     user.until(lambda: not user.window.jobs.rows)
 
 

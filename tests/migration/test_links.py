@@ -1,4 +1,4 @@
-"""Links that lead to data outside the areas that are moved."""
+"""Links that lead to data outside the areas that are copied."""
 
 import shutil
 

@@ -263,7 +263,7 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("", "nothing to move"),
+        ("", "nothing to copy"),
         ('[migration]\ncloses = "03/04/2027"', "can mean 3 April 2027 or 4 March 2027"),
         ('[areas.x]\nsource = "/home"', "needs its site"),
         ('[areas.x]\nsource = "a:/x"\nleave_out = ["../y"]', "not a path inside"),

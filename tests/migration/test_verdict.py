@@ -14,7 +14,7 @@ from tests.rig.account import report_of
 from tests.rig.ferry import BOTH_ROUTES
 from tests.rig.trees import LONG_AGO, write
 
-EMPTY = "1 area with no files to move"
+EMPTY = "1 area with no files to copy"
 GONE = "1 folder whose files are gone from the source"
 CHANGED = "1 copy changed at the new center, and not confirmed"
 
@@ -166,7 +166,7 @@ def test_a_plan_that_moves_nothing_any_more_proves_nothing(small):
     small.plan()
     small.run()
     small.plan("skip = true")
-    assert small.prove() == ["nothing was proven, because the plan moves no area"]
+    assert small.prove() == ["nothing was proven, because the plan copies no area"]
 
 
 def test_a_changed_copy_is_confirmed_without_new_checksums_and_only_as_it_was(small):

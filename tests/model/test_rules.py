@@ -108,3 +108,10 @@ def test_an_exclude_pattern_may_begin_with_a_hash():
 def test_time_spent_logging_in_does_not_lower_the_rate():
     meter = RateMeter(30)
     assert [meter.update(now, count) for now, count in ((0, 0), (20, 0), (21, 100))] == [0, 0, 100]
+
+
+def test_time_spent_waiting_for_the_network_does_not_lower_the_rate():
+    meter = RateMeter(30)
+    assert [meter.update(now, count) for now, count in ((0, 0), (1, 100))] == [0, 100]
+    meter.restart()
+    assert [meter.update(now, count) for now, count in ((2, 100), (25, 100), (26, 200))] == [0, 0, 100]

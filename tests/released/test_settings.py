@@ -140,8 +140,10 @@ def test_the_window_opens_as_it_was_left(restore, open_window):  # noqa: F811
     assert ".hidden" in rows(user.left)
     assert (user.window.width(), user.window.height()) == (790, 700)
     assert user.left.parent().sizes() == pytest.approx([350, 430], abs=10)
-    assert user.window.centralWidget().sizes()[1] == pytest.approx(320, abs=10)
+    assert user.window.levels.sizes()[1] == pytest.approx(320, abs=10)
+    user.until(lambda: user.window.levels.chosen_height)
     layout = user.window.saved_layout()
+    assert layout["lower_height"] == pytest.approx(320, abs=10)
     assert layout["sites"] == stored["sites"]
     for side in ("left", "right"):
         assert stored[side].items() <= layout[side].items()

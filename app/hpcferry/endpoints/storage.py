@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import time
 
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
-from hpcferry.model.sites.storage import Area, AreaKind, AreaRule, FreeSpace, Preset
+from hpcferry.model.sites.storage import Area, AreaKind, AreaRule, AreaUse, FreeSpace, Preset
 from hpcferry.model.text import shown
 from hpcferry.ssh import storage
 from hpcferry.ssh.shell import Shell
@@ -87,6 +88,12 @@ async def _areas_without_ssh(endpoint: Endpoint) -> list[Area]:
     return [Area(Location(endpoint.label, start + name), rule) for name, rule in rules.items()]
 
 
+async def use_of(endpoint: Endpoint, area: Area) -> AreaUse:
+    """Measures how full an area is. An area on tape is not touched."""
+    can_measure = not area.problem and area.rule.kind not in (AreaKind.TAPE, AreaKind.BUCKET)
+    return AreaUse(area, await room_at(endpoint, area.place.path) if can_measure else None, time.time())
+
+
 async def room_at(endpoint: Endpoint, path: bytes) -> FreeSpace:
     """Returns the free space at `path`, or at the nearest folder above it that exists."""
     for folder in reversed([b"~", *paths.lineage(path)]):
@@ -98,5 +105,7 @@ async def room_at(endpoint: Endpoint, path: bytes) -> FreeSpace:
                 return FreeSpace(f"{endpoint.label}, {(free or 0) >> 30} GiB", free)
             quota = disk.quota
             name = f"{endpoint.label}:{shown(disk.mount)} {quota.shared_by}".strip()
-            return FreeSpace(name, free, disk.free_files, quota.bytes_left, quota.files_left, quota.is_complete)
+            return FreeSpace(
+                name, free, disk.free_files, quota.bytes_left, quota.files_left, quota.is_complete, quota.bytes_limit
+            )
     return FreeSpace(endpoint.label, None)

@@ -23,7 +23,7 @@ from hpcferry.model.migration.progress import ChangedCopy, Verdict
 from hpcferry.model.migration.routes import Advice
 from hpcferry.model.migration.survey import Loss
 from hpcferry.model.sites.speed import SpeedResults
-from hpcferry.model.sites.storage import Area, Preset
+from hpcferry.model.sites.storage import Area, AreaUse, Preset
 from hpcferry.routes.hop.cache import cache_folder
 from hpcferry.system.tasks import in_thread
 
@@ -57,6 +57,10 @@ class MigrationCommands:
             return (await self._centers.areas(await self._centers.connect(site)))[0]
 
         return self._loop.command(work)
+
+    def area_use(self, site: str, *, may_log_in: bool) -> Future[list[AreaUse] | None]:
+        """Returns the site's storage areas, with how full they are. Without `may_log_in`, it may return None."""
+        return self._loop.command(lambda: self._centers.area_use(site, may_log_in=may_log_in))
 
     def speed_test(
         self, first: Location, second: Location, tell: Callable[[SpeedResults], None]

@@ -14,11 +14,12 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.pretend_vpn import PretendNetworks
 from hpcferry.gui.program.failures import ErrorReporter
-from hpcferry.gui.program.settings import apply_theme
+from hpcferry.gui.styling import apply_theme
 from hpcferry.gui.widgets import tooltip
 from hpcferry.gui.window import Window
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files.locations import Location
+from hpcferry.model.settings import Theme
 from hpcferry.model.sites.ssh import Transport
 from hpcferry.system.programs import has_terminal
 from hpcferry.system.shipped import resource
@@ -63,8 +64,10 @@ def run_window(
     layout = None
     previous_hook = sys.excepthook
     try:
+        theme = Theme.SYSTEM
         with contextlib.suppress(FerryError):  # the window reports settings that cannot be read
-            apply_theme(bridge.engine.settings().result().theme)
+            theme = bridge.engine.settings().result().theme
+        apply_theme(theme)
         window = Window(bridge, bridge.engine.load_layout().result(), start, demo=demo)
         sys.excepthook = ErrorReporter(window, bridge).hook
         window.closing.quit_wanted.connect(app.exit)

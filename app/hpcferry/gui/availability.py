@@ -24,6 +24,7 @@ _ALWAYS = (
     Command.SETTINGS,
     Command.PRESET,
     Command.IMPORT,
+    Command.MANUAL,
     Command.KEYS,
     Command.DEMO,
     Command.DIAGNOSTICS,
@@ -50,7 +51,7 @@ def available(pane: Pane, there: Location | None, sites: KnownSites, *, can_undo
     return {
         **dict.fromkeys(Command, here is not None),
         **general,
-        Command.SITE: True,
+        **dict.fromkeys((Command.SITE, Command.SIDEBAR, Command.PLACES), True),
         **dict.fromkeys((Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.WATCH), can_send),
         **dict.fromkeys((Command.COPY_DIRECTLY, Command.MOVE_DIRECTLY), can_send and between_centers),
         **dict.fromkeys((Command.COPY_BY_THIRD_SITE, Command.MOVE_BY_THIRD_SITE), can_send and between_ssh_sites),

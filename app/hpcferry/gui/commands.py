@@ -9,7 +9,7 @@ class _Entry:
     menu: str
     text: str
     keys: tuple[str, ...] = ()
-    icon: str = ""  # a command with an icon also appears on the toolbar
+    icon: str = ""
     hint: str = ""
     starts_group: bool = False
     only_in_pane: bool = False  # elsewhere, its keys keep their usual meaning for text
@@ -17,7 +17,9 @@ class _Entry:
 
 class Command(enum.Enum):
     COPY = _Entry("&File", "&Copy", ("F5",), "content-copy", "Copy to the other pane")
-    MOVE = _Entry("&File", "&Move", ("F6",), "file-move-outline", "Move to the other pane")
+    MOVE = _Entry(
+        "&File", "&Move", ("F6",), "file-move-outline", "Copy to the other pane, and then delete the originals"
+    )
     COPY_WITH_OPTIONS = _Entry("&File", "Copy wit&h options…", ("Ctrl+F5",))
     COPY_DIRECTLY = _Entry(
         "&File",
@@ -36,7 +38,7 @@ class Command(enum.Enum):
     PERMISSIONS = _Entry("&File", "&Permissions…", ("Alt+Return",))
     GROUP = _Entry("&File", "&Group…")
     FILE_MANAGER = _Entry("&File", "Show in &file manager")
-    TERMINAL = _Entry("&File", "Open terminal &here", ("Shift+F4",))
+    TERMINAL = _Entry("&File", "Open terminal here", ("Shift+F4",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
@@ -52,7 +54,9 @@ class Command(enum.Enum):
     FILTER = _Entry("&View", "F&ilter", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
     OWNERS = _Entry("&View", "&Owner and group", ("Ctrl+Shift+O",))
-    TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",), starts_group=True)
+    SIDEBAR = _Entry("&View", "&Sidebar", ("Ctrl+Shift+B",), starts_group=True)
+    PLACES = _Entry("&View", "P&laces", ("Ctrl+D",))
+    TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",))
     AGENT = _Entry("&View", "&Agent", ("Ctrl+G",))
     NEW_TAB = _Entry("&View", "New ta&b", ("Ctrl+T",), starts_group=True)
     CLOSE_TAB = _Entry("&View", "&Close tab", ("Ctrl+W",))
@@ -80,14 +84,14 @@ class Command(enum.Enum):
         "sync",
         "Copy to the other pane, and go on copying whatever is added or changed",
     )
-    FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",))
+    FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",), "magnify", "Find files by name below this folder")
     SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))
     MIGRATE = _Entry(
-        "&Tools", "&Migrate…", ("Ctrl+Shift+M",), "truck-outline", "Move a whole account", starts_group=True
+        "&Tools", "&Migrate…", ("Ctrl+Shift+M",), "truck-outline", "Copy a whole account", starts_group=True
     )
     SPEED_TEST = _Entry("&Tools", "Speed &test…")
     FILTERS = _Entry("&Tools", "F&ilters…", starts_group=True)
-    BANDWIDTH = _Entry("&Tools", "&Bandwidth…")
+    BANDWIDTH = _Entry("&Tools", "Speed &limit…")
     HOOKS = _Entry("&Tools", "&Hooks…")
     EDITOR = _Entry("&Tools", "&Editor…")
     SITE = _Entry("&Sites", "&Choose a site", ("Ctrl+K",))
@@ -98,6 +102,7 @@ class Command(enum.Enum):
     TEST = _Entry("&Sites", "&Test connection…")
     LOGINS = _Entry("&Sites", "&Logins…")
     HOP_SETTINGS = _Entry("&Sites", "&VPNs and cache…", starts_group=True)
+    MANUAL = _Entry("&Help", "&Manual", ("Shift+F1",), hint="Open the manual at the page for this screen")
     KEYS = _Entry("&Help", "&Keyboard shortcuts", ("F1",))
     DEMO = _Entry("&Help", "Open the &demo")
     DIAGNOSTICS = _Entry("&Help", "&Copy diagnostics", starts_group=True)

@@ -59,6 +59,17 @@ class FileActions:
         dialog.add_cancel()
         dialog.ask(start)
 
+    def copy_to_pane(self, pane: Pane, files: DraggedFiles) -> None:
+        if not (folder := pane.location):
+            pane.messages.show_warning("Open the folder here that the files should be copied to.")
+        elif not files.can_go_to(folder):
+            pane.messages.show_warning(
+                "Files cannot be copied to where they are, or into themselves. Open another folder."
+            )
+        else:
+            pane.messages.hide()
+            self.transfer(Action.COPY, files, folder)
+
     def keep_up_to_date(self, files: DraggedFiles, folder: Location) -> None:
         policy = usual_policy(Action.SYNC, watch=True)
         self.submit(Request(Action.SYNC, files.site, files.paths, folder, on_conflict=policy, preview=True, watch=True))

@@ -1,13 +1,14 @@
 """Builds the menus and the toolbar from the table of commands."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
+from PySide6.QtCore import QPoint, QSize, Qt
+from PySide6.QtGui import QAction, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.commands import Command
+from hpcferry.gui.widgets import without_mnemonics
 
 _CONTEXT_MENU = (
     (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.WATCH),
@@ -18,25 +19,26 @@ _CONTEXT_MENU = (
     (Command.NEW_FOLDER, Command.RENAME, Command.DELETE, Command.TRASH),
     (Command.REFRESH,),
 )
+_WAYS_TO_COPY = ((Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE), (Command.DOWNLOAD,))
+_TOOLBAR = (Command.MOVE, Command.COMPARE, Command.WATCH, Command.NEW_FOLDER, Command.DELETE)
+_CHECKABLE = (Command.HIDDEN, Command.OWNERS, Command.MIGRATE, Command.SIDEBAR)
+# On macOS these go to the application's menu. Qt would otherwise guess that from the text of each command.
+_MENU_ROLES = {
+    Command.SETTINGS: QAction.MenuRole.PreferencesRole,
+    Command.QUIT: QAction.MenuRole.QuitRole,
+    Command.ABOUT: QAction.MenuRole.AboutRole,
+}
+_WIDEST_DESTINATION = 140
 
 
-def add_commands(
-    window: QMainWindow, handlers: Mapping[Command, Callable[[], object]], last_widget: QWidget | None
-) -> tuple[dict[Command, QAction], QMenu]:
-    """Adds the menus and the toolbar to the window, with `last_widget` at the end of the toolbar.
-
-    Returns the action of each command, and the context menu for a right click in a pane.
-    """
-    toolbar = window.addToolBar("Commands")
-    toolbar.setMovable(False)
-    toolbar.setIconSize(QSize(20, 20))
-    toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-    toolbar.toggleViewAction().setVisible(False)
+def add_commands(window: QMainWindow, handlers: Mapping[Command, Callable[[], object]]) -> dict[Command, QAction]:
+    """Adds the menus to the window, and returns the action of each command."""
     menus: dict[str, QMenu] = {}
     actions = {}
     for command in Command:
         entry = command.value
-        action = actions[command] = QAction(entry.text, window)
+        action = actions[command] = QAction(entry.text, window, checkable=command in _CHECKABLE)
+        action.setMenuRole(_MENU_ROLES.get(command, QAction.MenuRole.NoRole))
         action.setShortcuts([QKeySequence(key) for key in entry.keys])
         if entry.only_in_pane:
             action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
@@ -45,20 +47,72 @@ def add_commands(
         action.triggered.connect(lambda _=False, handler=handlers[command]: handler())
         if entry.menu not in menus:
             menus[entry.menu] = window.menuBar().addMenu(entry.menu)
-        containers = (menus[entry.menu], toolbar) if entry.icon else (menus[entry.menu],)
-        for container in containers:
-            if entry.starts_group and container.actions():
-                container.addSeparator()
-            container.addAction(action)
+        elif entry.starts_group:
+            menus[entry.menu].addSeparator()
+        menus[entry.menu].addAction(action)
         if entry.icon:
             action.setIcon(look.icon(entry.icon))
-    if last_widget:
-        toolbar.addWidget(last_widget)
-    actions[Command.HIDDEN].setCheckable(True)
-    actions[Command.OWNERS].setCheckable(True)
-    actions[Command.MIGRATE].setCheckable(True)
-    context_menu = QMenu(window)
-    for group in _CONTEXT_MENU:
-        context_menu.addSeparator()
-        context_menu.addActions([actions[command] for command in group])
-    return actions, context_menu
+    return actions
+
+
+def show_context_menu(window: QWidget, actions: Mapping[Command, QAction], point: QPoint) -> None:
+    """Offers only what can be done with the selection. With all commands, the menu would fill a small screen."""
+    possible = [[command for command in group if actions[command].isEnabled()] for group in _CONTEXT_MENU]
+    menu = _menu(window, actions, possible)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    menu.popup(point)
+
+
+def _menu(parent: QWidget, actions: Mapping[Command, QAction], groups: Sequence[Sequence[Command]]) -> QMenu:
+    menu = QMenu(parent)
+    for group in groups:
+        menu.addSeparator()
+        menu.addActions([actions[command] for command in group])
+    return menu
+
+
+class Toolbar(QToolBar):
+    """The most used commands. The first button says where a copy goes, and its arrow offers the other ways to copy."""
+
+    def __init__(self, actions: Mapping[Command, QAction]) -> None:
+        super().__init__("Commands")
+        self._copy = actions[Command.COPY]
+        self._fitted_to = 0, ""
+        self.setIconSize(QSize(look.ICON, look.ICON))
+        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.copy_button = QToolButton()
+        self.copy_button.setObjectName("primary")
+        self.copy_button.setToolTip(self._copy.toolTip())
+        self.copy_button.setToolButtonStyle(self.toolButtonStyle())
+        self.copy_button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.copy_button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
+        self.copy_button.setMenu(_menu(self, actions, _WAYS_TO_COPY))
+        self.copy_button.clicked.connect(lambda: self._copy.trigger())
+        self.addWidget(self.copy_button)
+        self.addActions([actions[command] for command in _TOOLBAR])
+        space = QWidget()
+        space.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.addWidget(space)
+        self.addAction(actions[Command.FIND])
+
+    def show_destination(self, name: str, *, is_on_the_right: bool) -> None:
+        fitted = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _WIDEST_DESTINATION)
+        self.copy_button.setText(f"Copy to {without_mnemonics(fitted)}" if name else "Copy")
+        self.copy_button.setIcon(look.icon("arrow-right" if is_on_the_right else "arrow-left", look.on_accent))
+        self.copy_button.setEnabled(self._copy.isEnabled())
+        self._fit_buttons()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_buttons()
+        super().resizeEvent(event)
+
+    def _fit_buttons(self) -> None:
+        """In a narrow window, the last buttons lose their text. Qt would hide them."""
+        if (room := (self.width(), self.copy_button.text())) == self._fitted_to:
+            return
+        self._fitted_to = room
+        buttons = [each for each in map(self.widgetForAction, self.actions()[1:]) if isinstance(each, QToolButton)]
+        for button in buttons:
+            button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        while buttons and self.sizeHint().width() > self.width():
+            buttons.pop().setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonIconOnly)

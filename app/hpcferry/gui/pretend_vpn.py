@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
+from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
-from hpcferry.gui.widgets import ElidedLabel, row
+from hpcferry.gui import look
+from hpcferry.gui.widgets import ElidedLabel
 
 # Maps the name of each network to a function that connects to it. The first network is connected at the start.
 PretendNetworks = Mapping[str, Callable[[], None]]
@@ -18,8 +19,7 @@ class PretendVpn(QWidget):
         self.box.setToolTip("With only one center in reach, a transfer travels in loads.")
         self.box.addItems(list(networks))
         self.box.currentTextChanged.connect(lambda name: networks[name]())
-        layout = row(ElidedLabel("Pretend VPN"), self.box, spacing=8)
-        layout.insertStretch(0)
-        layout.setContentsMargins(0, 0, 6, 0)
-        self.setLayout(layout)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(6, 0, 6, look.GAP)
+        layout.addWidget(ElidedLabel("Pretend VPN", look.muted))
+        layout.addWidget(self.box)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QFont, QIcon, QKeyEvent, QPainter, QPaintEvent, QPalette, QPen, QWheelEvent
+from PySide6.QtGui import QFont, QIcon, QKeyEvent, QPainter, QPaintEvent, QPalette, QWheelEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QHBoxLayout,
@@ -13,11 +13,16 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QSizePolicy,
+    QStackedLayout,
+    QStackedWidget,
+    QTabWidget,
     QToolButton,
     QWidget,
 )
 
 from hpcferry.gui import look
+
+_WIDEST_HINT = 480
 
 
 def tooltip(text: str) -> str:
@@ -58,6 +63,11 @@ class HintLabel(Paragraph):
         self.setForegroundRole(QPalette.ColorRole.WindowText)
         self._tint()
 
+    def sizeHint(self) -> QSize:
+        """Qt would propose a narrow block, and a form would then keep its height although the text needs one line."""
+        width = min(self.fontMetrics().horizontalAdvance(self.text()) + 2, _WIDEST_HINT)
+        return QSize(width, self.heightForWidth(width))
+
     def _tint(self) -> None:
         palette = QPalette()
         palette.setColor(QPalette.ColorRole.WindowText, self._color())
@@ -83,6 +93,10 @@ class ElidedLabel(QLabel):
 
     def minimumSizeHint(self) -> QSize:
         return QSize(min(40, self.sizeHint().width()), self.fontMetrics().height())
+
+    @property
+    def is_cut_at_its_end(self) -> bool:
+        return self._cut is Qt.TextElideMode.ElideRight and self._fitted() != self.text()
 
     def _fitted(self) -> str:
         return self.fontMetrics().elidedText(self.text(), self._cut, self.width() + 1)
@@ -135,24 +149,15 @@ class Symbol(QWidget):
 
 def busy_bar(width: int = 60) -> QProgressBar:
     bar = QProgressBar(maximum=0, textVisible=False)
+    bar.setAccessibleName("Working")
     bar.setFixedSize(width, 6)
     return bar
 
 
-class _IconButton(QToolButton):
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if self.hasFocus():  # Qt's own focus frame is too faint on a flat button
-            with QPainter(self) as painter:
-                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-                painter.setPen(QPen(look.accent(), 2))
-                painter.drawRoundedRect(self.rect().adjusted(1, 1, -1, -1), 3, 3)
-
-
 def icon_button(icon: str, name: str, pressed: Callable[[], object]) -> QToolButton:
-    button = _IconButton()
+    button = QToolButton()
     button.setIcon(look.icon(icon))
-    button.setIconSize(QSize(18, 18))
+    button.setIconSize(QSize(look.ICON, look.ICON))
     button.setAutoRaise(True)
     button.setToolTip(name)
     button.setAccessibleName(name)
@@ -165,6 +170,20 @@ def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
     button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     button.clicked.connect(lambda: pressed())
     return button
+
+
+def ignore_height_of_hidden_pages(stack: QStackedLayout | QStackedWidget | QTabWidget) -> None:
+    """Lets a stack become as low as its current page allows. Qt would keep room for the tallest page."""
+
+    def update() -> None:
+        for page in filter(None, map(stack.widget, range(stack.count()))):
+            policy = page.sizePolicy()
+            is_shown = page is stack.currentWidget()
+            policy.setVerticalPolicy(QSizePolicy.Policy.Preferred if is_shown else QSizePolicy.Policy.Ignored)
+            page.setSizePolicy(policy)
+
+    stack.currentChanged.connect(update)
+    update()
 
 
 def row(*widgets: QWidget, grow: QWidget | None = None, spacing: int = 6) -> QHBoxLayout:

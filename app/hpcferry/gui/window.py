@@ -1,15 +1,14 @@
-"""The window: two panes above the transfers, and the commands that act on them."""
+"""The window: the sidebar, two panes above the transfers, and the commands that act on them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
-from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtGui import QKeyEvent, QResizeEvent
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QSplitter, QVBoxLayout, QWidget
 
-from hpcferry.gui.agent.panel import AgentPanel
+from hpcferry.gui import look
 from hpcferry.gui.availability import available
-from hpcferry.gui.banner import Banner
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.deleting import Deleting
@@ -17,8 +16,9 @@ from hpcferry.gui.dialogs.compare import ask_how_to_compare
 from hpcferry.gui.dialogs.copy_options import CopyOptionsDialog
 from hpcferry.gui.dialogs.questions import QuestionDialogs
 from hpcferry.gui.file_actions import FileActions
-from hpcferry.gui.log_view import LogView
-from hpcferry.gui.menus import add_commands
+from hpcferry.gui.levels import Levels
+from hpcferry.gui.lower_panel import LowerPanel
+from hpcferry.gui.menus import Toolbar, add_commands, show_context_menu
 from hpcferry.gui.migration.speed import SpeedDialog
 from hpcferry.gui.migration.stage import WizardStage
 from hpcferry.gui.notify import Notifier
@@ -27,24 +27,27 @@ from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.pretend_vpn import PretendNetworks, PretendVpn
 from hpcferry.gui.program import help
 from hpcferry.gui.program.closing import CloseHandler
-from hpcferry.gui.program.settings import SettingsDialog
-from hpcferry.gui.routine.filters import FilterChooser, FilterDialog
-from hpcferry.gui.routine.hooks import ask_for_hooks
-from hpcferry.gui.routine.lists import HistoryTab, SavedTab
+from hpcferry.gui.program.manual import explain_with
+from hpcferry.gui.settings.dialog import SettingsDialog
+from hpcferry.gui.settings.editor import EditorSection
+from hpcferry.gui.settings.filters import FilterSection
+from hpcferry.gui.settings.general import GeneralSection
+from hpcferry.gui.settings.hooks import HookSection
+from hpcferry.gui.settings.section import Section
+from hpcferry.gui.settings.speed_limit import SpeedLimitSection
+from hpcferry.gui.settings.vpns_and_cache import VpnAndCacheSection
+from hpcferry.gui.sidebar.rows import Row, RowKind
+from hpcferry.gui.sidebar.sidebar import Sidebar
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import KnownSites
-from hpcferry.gui.sites.hop_settings import VpnAndCacheDialog
 from hpcferry.gui.sites.logins import KnownLogins, LoginsDialog
 from hpcferry.gui.sites.site_dialog import SiteDialog
 from hpcferry.gui.tab_order import step_focus
-from hpcferry.gui.tools.editing import choose_editor
 from hpcferry.gui.tools.pane_tools import PaneTools
 from hpcferry.gui.tools.trash_dialog import TrashDialog
-from hpcferry.gui.transfers.job_list import JobList
-from hpcferry.gui.transfers.pace import ask_for_limit
 from hpcferry.gui.undo import UndoSteps
-from hpcferry.gui.widgets import row, text_button, without_mnemonics
-from hpcferry.model.events import ChangesSent, Detached, EditSaved, Event, RunEnded
+from hpcferry.gui.widgets import row, without_mnemonics
+from hpcferry.model.events import ChangesSent, EditSaved, Event, RunEnded
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.files.locations import Location
@@ -53,8 +56,8 @@ from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import Settings
 from hpcferry.model.sites.site import Site
 
-_AGENT_HEIGHT = 300
-_DETAILS_HEIGHT = 400
+_NARROWEST = 720
+_NARROWEST_WITH_SIDEBAR = 1000
 _LIVE_ENTRIES = 2000  # a larger folder is listed again only when its job ends
 
 
@@ -78,31 +81,35 @@ class Window(QMainWindow):
         )
         self.active = self.panes[0]
         self._notifier = notifier = Notifier(self)
-        self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False, handleWidth=1)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
         self.closing = CloseHandler(self, bridge, notifier, self.logins)
-        self.banner = Banner(bridge, notifier)
-        self.jobs = JobList(bridge)
-        self.log = LogView(bridge)
-        self.agent = AgentPanel(bridge, notifier, practice=[place.site for place in start if demo and place.site])
-        self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
-        self.saved = SavedTab(bridge)
-        self.history = HistoryTab(bridge)
-        self.filter_chooser = FilterChooser(bridge)
+        practice_sites = [place.site for place in start if demo and place.site]
+        self.lower_panel = lower = LowerPanel(bridge, notifier, self.directory, practice_sites)
+        self.banner, self.jobs, self.agent, self.tabs, self.log = (
+            lower.banner,
+            lower.jobs,
+            lower.agent,
+            lower.tabs,
+            lower.log,
+        )
+        self.saved, self.history, self.filter_chooser = lower.saved, lower.history, lower.filter_chooser
+        self.levels = Levels(self.stage, lower, lower.wanted_height)
         self._undo = UndoSteps(bridge, self.panes)
         self._files = FileActions(bridge, self.panes, self.filter_chooser, self._undo)
         self._deleting = Deleting(bridge, self.panes, self._undo)
         self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
-        self._levels_before_details: QByteArray | None = None
+        self._wants_sidebar = True
         QuestionDialogs(bridge, self, self.directory)
-        self._lay_out()
         self.pretend_vpn = PretendVpn(demo) if demo else None
-        self.commands, self._context_menu = add_commands(self, self._handlers(), self.pretend_vpn)
+        self.commands = add_commands(self, self._handlers())
+        self.toolbar = Toolbar(self.commands)
+        self.sidebar = Sidebar(bridge, self.directory, self.commands, self.pretend_vpn)
+        self._lay_out()
         self._wire_up()
         self._restore(saved, start)
         self._activate(self.active)
-        self._count_jobs()
         self.active.take_focus()
 
     @property
@@ -112,31 +119,20 @@ class Window(QMainWindow):
     def _lay_out(self) -> None:
         for pane in self.panes:
             self._sides.addWidget(pane)
-        self.tabs = QTabWidget()
-        self.tabs.addTab(self.jobs, "Transfers")
-        self.tabs.addTab(self.agent, "Agent")
-        self.tabs.addTab(self.saved, "Saved jobs")
-        self.tabs.addTab(self.history, "History")
-        self.tabs.addTab(self.log, "Log")
-        self.clear_button.setFlat(True)
-        corner = QWidget()
-        corner.setLayout(row(self.clear_button, self.filter_chooser))
-        corner.setContentsMargins(0, 0, 0, 2)
-        self.tabs.setCornerWidget(corner)
-        self._below = below = QWidget()
-        column = QVBoxLayout(below)
-        column.setContentsMargins(4, 0, 4, 4)
-        column.addWidget(self.banner)
-        column.addWidget(self.tabs, 1)
-        self._levels = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self._levels.addWidget(self.stage)
-        self._levels.addWidget(below)
-        self._levels.setStretchFactor(0, 1)
-        self._levels.setContentsMargins(4, 0, 4, 4)
-        self.setCentralWidget(self._levels)
-        self.resize(QSize(1200, 720).boundedTo(self.screen().availableSize() * 0.94))
-        self._levels.setSizes([440, 210])
+        beside = QVBoxLayout()
+        beside.setSpacing(0)
+        beside.addWidget(self.toolbar)
+        beside.addWidget(self.levels, 1)
+        both = row(self.sidebar, spacing=0)
+        both.addLayout(beside, 1)
+        whole = QWidget()
+        whole.setLayout(both)
+        self.setCentralWidget(whole)
+        self.setMinimumWidth(_NARROWEST)
+        self.resize(QSize(1280, 760).boundedTo(self.screen().availableSize() * 0.94))
         self._sides.setSizes([self.width(), self.width()])
+        explain_with(self._sides, "window.md#panes")
+        explain_with(self.sidebar, "window.md#the-sidebar")
 
     def _handlers(self) -> dict[Command, Callable[[], object]]:
         return {
@@ -165,10 +161,11 @@ class Window(QMainWindow):
             Command.CUT: lambda: self._files.put_on_clipboard(self.active, Action.MOVE),
             Command.COPY_TO_CLIPBOARD: lambda: self._files.put_on_clipboard(self.active, Action.COPY),
             Command.PASTE: lambda: self._files.paste(self.active),
-            Command.SETTINGS: self._with_settings(
-                lambda now: SettingsDialog(self, self.bridge, now, self.commands, is_demo=bool(self.pretend_vpn)).show()
-            ),
+            Command.SETTINGS: lambda: self._show_settings(GeneralSection),
             Command.QUIT: self.closing.quit,
+            Command.MANUAL: lambda: help.show_manual(self),
+            Command.SIDEBAR: lambda: self._show_sidebar(self.sidebar.isHidden()),
+            Command.PLACES: self._focus_sidebar,
             Command.KEYS: lambda: help.show_keys(self),
             Command.DEMO: lambda: help.open_demo(self.bridge),
             Command.DIAGNOSTICS: self._copy_diagnostics,
@@ -176,11 +173,11 @@ class Window(QMainWindow):
             Command.PRESET: lambda: self._edit_sites(None).offer_presets(),
             Command.IMPORT: lambda: self._edit_sites(None).offer_import(),
             Command.REFRESH: lambda: self.active.navigator.refresh(),
-            Command.FILTER: lambda: self.active.filter.setFocus(),
+            Command.FILTER: lambda: self.active.open_filter(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
             Command.OWNERS: lambda: self.active.table.show_owners(not self.active.table.shows_owners),
-            Command.TRANSFERS: lambda: self._focus_tab(self.jobs, self.jobs.take_focus),
-            Command.AGENT: lambda: self._focus_tab(self.agent, self.agent.take_focus),
+            Command.TRANSFERS: lambda: self.lower_panel.focus_tab(self.jobs, self.jobs.take_focus),
+            Command.AGENT: lambda: self.lower_panel.focus_tab(self.agent, self.agent.take_focus),
             Command.NEW_TAB: lambda: self.active.open_tab(),
             Command.CLOSE_TAB: lambda: self.active.tabs.close_tab(self.active.tabs.currentIndex()),
             Command.NEXT_TAB: lambda: self.active.tabs.step(1),
@@ -197,18 +194,18 @@ class Window(QMainWindow):
                 self, self.bridge, self.directory.names, [pane.location for pane in self.panes]
             ).show(),
             Command.WATCH: self._keep_up_to_date,
-            Command.FIND: lambda: self._tools.find(self.active),
+            Command.FIND: self._find,
             Command.SIZES: lambda: self._tools.measure(self.active),
-            Command.FILTERS: self._with_settings(self._edit_filters),
-            Command.BANDWIDTH: self._with_settings(self._edit_bandwidth),
-            Command.HOOKS: self._with_settings(lambda settings: ask_for_hooks(self, self.bridge, settings)),
-            Command.EDITOR: self._with_settings(lambda settings: choose_editor(self, self.bridge, settings)),
-            Command.SITE: lambda: self.active.chooser.box.showPopup(),
+            Command.FILTERS: lambda: self._show_settings(FilterSection),
+            Command.BANDWIDTH: lambda: self._show_settings(SpeedLimitSection),
+            Command.HOOKS: lambda: self._show_settings(HookSection),
+            Command.EDITOR: lambda: self._show_settings(EditorSection),
+            Command.SITE: lambda: self.active.chooser.showPopup(),
             Command.SITES: lambda: self._edit_sites(self.active.site or next(iter(self.directory.names), None)),
             Command.NEW_SITE: lambda: self._edit_sites(None),
             Command.TEST: lambda: self._test_site(self.active.site),
             Command.LOGINS: lambda: LoginsDialog(self, self.bridge, self.logins).show(),
-            Command.HOP_SETTINGS: self._with_settings(self._edit_hop_settings),
+            Command.HOP_SETTINGS: lambda: self._show_settings(VpnAndCacheSection),
         }
 
     def _wire_up(self) -> None:
@@ -222,17 +219,13 @@ class Window(QMainWindow):
             pane.table.addActions([action for command, action in self.commands.items() if command.value.only_in_pane])
             pane.file_opened.connect(lambda file, entry, pane=pane: self._tools.open_by_type(pane, file, entry))
             pane.table.left_by_tab.connect(lambda: self.other.take_focus())
-            pane.table.menu_wanted.connect(self._context_menu.popup)
+            pane.table.menu_wanted.connect(lambda point: show_context_menu(self, self.commands, point))
         self._undo.changed.connect(self._enable_commands)
         self.destroyed.connect(self._files.clipboard.release)
-        self.jobs.changed.connect(self._count_jobs)
-        self.jobs.details_shown.connect(self._make_room_for_details)
-        self.jobs.route_offered.connect(self._show_route_offer)
-        self.bridge.job_started.connect(lambda: None if self.agent.requests else self.tabs.setCurrentWidget(self.jobs))
-        self.bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
-        self.banner.raised.connect(self._below.show)
-        self.agent.wants_attention.connect(self._show_agent)
-        self.tabs.currentChanged.connect(lambda: self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs))
+        self.lower_panel.height_changed.connect(self.levels.fit_soon)
+        self.sidebar.open_wanted.connect(self._open_place)
+        self.sidebar.edit_wanted.connect(self._edit_sites)
+        self.sidebar.test_wanted.connect(self._test_site)
         self.bridge.happened.connect(self._happened)
         self.directory.changed.connect(self._enable_commands)
         self.stage.changed.connect(self._stage_changed)
@@ -251,6 +244,8 @@ class Window(QMainWindow):
         for pane in self.panes:
             if widget and pane.isAncestorOf(widget):
                 self._activate(pane)
+        if widget and isinstance(dialog := widget.window(), QDialog) and dialog.parent():
+            dialog.addAction(self.commands[Command.MANUAL])  # a modal dialog blocks the keys of the window
 
     def _activate(self, active: Pane) -> None:
         self.active = active
@@ -268,6 +263,10 @@ class Window(QMainWindow):
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
         self.commands[Command.OWNERS].setChecked(pane.table.shows_owners)
+        there = self.other.location
+        destination = (there.site or "this computer") if there else ""
+        self.toolbar.show_destination(destination, is_on_the_right=pane is self.panes[0])
+        self.sidebar.mark_open([each.location for each in self.panes if each.location])
 
     def _send(self, action: Action, route: Route = Route.AUTO) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
@@ -288,6 +287,10 @@ class Window(QMainWindow):
                 action, files, folder, self.directory.third_sites(files.site, folder.site)
             )
 
+    def _find(self) -> None:
+        other = self.other  # the active pane can change while the dialog is open
+        self._tools.find(self.active, lambda files: self._files.copy_to_pane(other, files))
+
     def _download(self) -> None:
         if files := self.active.table.dragged_files:
             self._files.download(files)
@@ -303,63 +306,58 @@ class Window(QMainWindow):
         for pane in self.panes:
             pane.navigator.auto_refresh()
 
-    def _with_settings(self, use: Callable[[Settings], object]) -> Callable[[], object]:
-        return lambda: self.bridge.when(self.bridge.engine.settings(), use)
-
     def _compare(self) -> None:
         if (here := self.active.location) and (there := self.other.location):
             ask_how_to_compare(self, here, there, self._files.submit)
 
-    def _edit_bandwidth(self, settings: Settings) -> None:
-        ask_for_limit(self, settings.bandwidth, lambda new: self.bridge.when(self.bridge.engine.set_bandwidth(new)))
-
-    def _edit_filters(self, settings: Settings) -> None:
+    def _show_settings(self, section: type[Section]) -> None:
         folder = self.active.location
         selected = self.active.table.selected
         if folder and [entry.kind for entry in selected] == [Kind.FOLDER]:
             folder = folder.child(selected[0].name)
-        dialog = FilterDialog(self, self.bridge, settings, folder)
-        dialog.finished.connect(self.filter_chooser.reload)
-        dialog.open()
 
-    def _focus_tab(self, page: QWidget, focus: Callable[[], None]) -> None:
-        self._below.show()
-        self.tabs.setCurrentWidget(page)
-        focus()
+        def show(settings: Settings) -> None:
+            vpns = [site.vpn for site in self.directory.saved.values() if site.vpn]
+            is_demo = bool(self.pretend_vpn)
+            dialog = SettingsDialog(self, self.bridge, settings, vpn_names=vpns, folder=folder, is_demo=is_demo)
+            dialog.finished.connect(self.filter_chooser.reload)
+            dialog.open_at(section)
 
-    def _show_agent(self, waiting: int, is_new: bool) -> None:
-        """Shows the number of waiting requests on the Agent tab, and opens the tab if a request is new.
+        self.bridge.when(self.bridge.engine.settings(), show)
 
-        The keyboard focus does not move, so that nothing the user is typing goes to the panel.
-        """
-        self.tabs.setTabText(self.tabs.indexOf(self.agent), f"Agent ({waiting})" if waiting else "Agent")
-        if is_new:
-            self._below.show()
-            self.tabs.setCurrentWidget(self.agent)
-            above, below = self._levels.sizes()
-            more = max(0, min(_AGENT_HEIGHT, (above + below) // 2) - below)
-            self._levels.setSizes([above - more, below + more])
+    def _open_place(self, place: Row, number: int | None) -> None:
+        is_other_empty = self.active.location and not (self.other.location or self.other.navigator.pending_location)
+        pane = self.panes[number] if number is not None else self.other if is_other_empty else self.active
+        if place.kind is RowKind.SITE and not (pane.location and pane.location.site == place.place.site):
+            pane.navigator.open_site(place.place.site)
+        else:
+            pane.navigator.open(place.place, retry_site=True)
+        pane.take_focus()
 
-    def _make_room_for_details(self, are_shown: bool) -> None:
-        """Makes the lower part of the window taller while the details of a job are open."""
-        if are_shown:
-            self._levels_before_details = self._levels.saveState()
-            above, below = self._levels.sizes()
-            more = max(0, min(_DETAILS_HEIGHT, (above + below) * 3 // 5) - below)
-            self._levels.setSizes([above - more, below + more])
-        elif self._levels_before_details:
-            self._levels.restoreState(self._levels_before_details)
-            self._levels_before_details = None
+    def _show_sidebar(self, wanted: bool) -> None:
+        self._wants_sidebar = wanted
+        self.sidebar.setVisible(wanted)
+        self.commands[Command.SIDEBAR].setChecked(wanted)
 
-    def _show_route_offer(self, title: str, text: str) -> None:
-        """Brings the offer into view, unless the agent panel waits for an answer. The keyboard focus does not move."""
-        if not self.agent.requests:
-            self.tabs.setCurrentWidget(self.jobs)
-        if not self.isActiveWindow():
-            self._notifier.notify(f"There is a faster route for {title}", text)
+    def _place_sidebar(self) -> None:
+        """The sidebar gives way to the wizard, and to the panes of a narrow window."""
+        has_room = self.width() >= _NARROWEST_WITH_SIDEBAR and not self.stage.in_wizard
+        self.sidebar.setVisible(self._wants_sidebar and has_room)
+        self.commands[Command.SIDEBAR].setChecked(not self.sidebar.isHidden())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if (event.oldSize().width() < _NARROWEST_WITH_SIDEBAR) != (self.width() < _NARROWEST_WITH_SIDEBAR):
+            self._place_sidebar()
+        super().resizeEvent(event)
+
+    def _focus_sidebar(self) -> None:
+        self._show_sidebar(True)
+        self.sidebar.take_focus()
 
     def _stage_changed(self) -> None:
-        self._below.setVisible(self.stage.shows_transfers)
+        self.lower_panel.setVisible(self.stage.shows_transfers)
+        self.toolbar.setHidden(self.stage.in_wizard)
+        self._place_sidebar()
         self.commands[Command.MIGRATE].setChecked(self.stage.in_wizard)
         self._enable_commands()
         if not self.stage.in_wizard:
@@ -371,16 +369,9 @@ class Window(QMainWindow):
 
     # Following the progress of jobs
 
-    def _count_jobs(self) -> None:
-        unfinished = sum(status.state.unfinished for status in self.jobs.statuses)
-        self.tabs.setTabText(0, f"Transfers ({unfinished})" if unfinished else "Transfers")
-        self.clear_button.setEnabled(unfinished < len(self.jobs.rows))
-
     def _happened(self, event: Event) -> None:
         if isinstance(event, RunEnded | ChangesSent | EditSaved):
             self._refresh_panes()
-        elif isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
-            self.tabs.setCurrentWidget(self.jobs)
 
     def _watch_arrivals(self) -> None:
         """Lets a pane show files as they arrive in its folder."""
@@ -414,10 +405,6 @@ class Window(QMainWindow):
         if name:
             self.bridge.when(self.bridge.engine.site(name), test)
 
-    def _edit_hop_settings(self, settings: Settings) -> None:
-        named = [site.vpn for site in self.directory.saved.values() if site.vpn]
-        VpnAndCacheDialog(self, self.bridge, settings, named).open()
-
     def focusNextPrevChild(self, forward: bool) -> bool:
         return step_focus(self, forward=forward) or super().focusNextPrevChild(forward)
 
@@ -437,7 +424,9 @@ class Window(QMainWindow):
         return {
             "geometry": _text(self.saveGeometry()),
             "sides": _text(self._sides.saveState()),
-            "levels": _text(self._levels_before_details or self._levels.saveState()),
+            "lower_height": self.levels.chosen_height,
+            "sidebar": self._wants_sidebar,
+            "colors": {site: hue.name for site, hue in self.directory.hues.items() if site in self.directory.names},
             "left": self.panes[0].saved(),
             "right": self.panes[1].saved(),
             "sites": self.directory.typed,
@@ -446,7 +435,14 @@ class Window(QMainWindow):
     def _restore(self, saved: dict[str, Any], start: Sequence[Location]) -> None:
         self.restoreGeometry(_data(saved.get("geometry")))
         self._sides.restoreState(_data(saved.get("sides")))
-        self._levels.restoreState(_data(saved.get("levels")))
+        self._sides.setHandleWidth(1)  # a stored layout has its own
+        if isinstance(height := saved.get("lower_height"), int) and 0 < height < self.screen().size().height():
+            self.levels.chosen_height = height
+        self.levels.restore_height(_data(saved.get("levels")))
+        self._wants_sidebar = saved.get("sidebar") is not False
+        self._place_sidebar()
+        if isinstance(colors := saved.get("colors"), dict):
+            self.directory.hues = {site: hue for site, name in colors.items() for hue in look.Hue if hue.name == name}
         if isinstance(sites := saved.get("sites"), list):
             self.directory.typed = [site for site in sites if isinstance(site, str)]
             self.directory.changed.emit()

@@ -26,6 +26,8 @@ class ProgressMeter:
         bytes_left = progress.bytes_total - progress.bytes_done
         work_left = bytes_left + FILE_WEIGHT * (progress.files_total - progress.files_done)
         is_running = record.state is JobState.RUNNING
+        if not is_running:
+            self._work_rate.restart()  # a wait for the network says nothing about the time left
         stall = self._stalls.message(record.request, (progress, tally.bytes_carried)) if is_running else ""
         if stall:
             tally.warn(stall)

@@ -10,6 +10,9 @@ class RateMeter:
         self._seconds = seconds
         self._samples: collections.deque[tuple[float, float]] = collections.deque()
 
+    def restart(self) -> None:
+        self._samples.clear()
+
     def update(self, now: float, count: float) -> float:
         samples = self._samples
         if len(samples) == 1 and samples[0][1] == count:

@@ -55,7 +55,7 @@ async def confirm_losses(session: MigrationSession, losses: Collection[tuple[str
 
 
 async def add_link_targets(session: MigrationSession, targets: Collection[OutsideData]) -> None:
-    """Adds each target's folder to the plan as an area. If the plan skips that very folder, it is moved after all."""
+    """Adds each target's folder to the plan as an area. If the plan skips that very folder, it is copied after all."""
     folders = {target.folder for target in targets}
 
     def stop_skipping(plan: MigrationPlan) -> MigrationPlan:

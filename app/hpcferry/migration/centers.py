@@ -12,7 +12,7 @@ from hpcferry.config.site_book import SiteBook
 from hpcferry.copy.budget import Budget
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import QUICK_PROBE_SECONDS, Sites
-from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas, shell_of
+from hpcferry.endpoints.storage import NOT_MOUNTED, find_areas, shell_of, use_of
 from hpcferry.journal.database import Database
 from hpcferry.model.errors import BadInput, Refused, TurnedAway, Unreachable, WrongNetwork
 from hpcferry.model.events import Emit
@@ -22,13 +22,14 @@ from hpcferry.model.migration.plan import login_site
 from hpcferry.model.sites.site import Site
 from hpcferry.model.sites.speed import SpeedResults
 from hpcferry.model.sites.ssh import SshSite
-from hpcferry.model.sites.storage import Area, Preset, reference_rate
+from hpcferry.model.sites.storage import Area, AreaUse, Preset, reference_rate
 from hpcferry.model.text import shown, size_text
 from hpcferry.routes.hop import side_finder
 from hpcferry.ssh import storage
 from hpcferry.system.tasks import in_thread
 
 PAUSE_SECONDS = 1.0
+_MOST_AREAS_SHOWN = 20
 
 
 class Centers:
@@ -80,6 +81,16 @@ class Centers:
 
     async def areas(self, endpoint: Endpoint) -> tuple[list[Area], bool]:
         return await find_areas(endpoint, await self.preset_of(endpoint.label))
+
+    async def area_use(self, name: str, *, may_log_in: bool) -> list[AreaUse] | None:
+        """A shell host needs a login of its own, and a server that is not OpenSSH may hang up if asked for a shell."""
+        if not (may_log_in or self.sites.is_connected(name)):
+            return None
+        endpoint = await self.connect(name)
+        if not may_log_in and (ssh := endpoint.ssh) and (ssh.shell_is_elsewhere or not ssh.is_openssh):
+            return None
+        areas, _ = await self.areas(endpoint)
+        return [await use_of(endpoint, area) for area in areas[:_MOST_AREAS_SHOWN]]
 
     async def through_a_host_that_mounts(self, area: Area) -> Area:
         """Returns the area as reached through the site's shell host, if the site itself does not mount the area.

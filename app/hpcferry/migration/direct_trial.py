@@ -42,7 +42,7 @@ async def try_direct(centers: Centers, plan: MigrationPlan, progress: MigrationP
     except ShellGone:
         return _untried("The connection was lost.")
     if not found:
-        return _untried("The plan moves no area.")
+        return _untried("The plan copies no area.")
     return DirectTrial(TrialResult.WORKS, " ".join(found), time.time())
 
 

@@ -1,4 +1,4 @@
-"""Finding where the links of an area lead. A link is copied as a link, so the data behind it does not move."""
+"""Finding where the links of an area lead. A link is copied as a link, so the data behind it is not copied."""
 
 import collections
 import posixpath

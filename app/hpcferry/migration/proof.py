@@ -70,7 +70,7 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
                 elif part.kind.value == "tape":
                     findings.skipped.append((str(part.source), "It is on tape, and was not read."))
                 else:
-                    findings.skipped.append((str(part.source), "You chose not to move it."))
+                    findings.skipped.append((str(part.source), "You chose not to copy it."))
         await session.reload()
         if session.plan.fingerprint != plan.fingerprint:
             raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")

@@ -145,7 +145,7 @@ async def look_ahead(session: MigrationSession) -> None:
 
 def _require_areas(plan: MigrationPlan) -> None:
     if not plan.moving:
-        raise Refused("The plan has nothing to move.", "Give it an area, like [areas.home] with a source.")
+        raise Refused("The plan has nothing to copy.", "Give it an area, like [areas.home] with a source.")
 
 
 def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> bool:
@@ -204,7 +204,7 @@ async def _prepare(session: MigrationSession, regardless: bool) -> tuple[Migrati
         session.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED} {_OR_CONFIRM}")
     if undecided := [data for data in outside_data(session.plan, progress) if not data.is_dismissed]:
         places = counted(len(undecided), "place")
-        session.say(f"Warning: Links lead to {places} outside the areas that are moved, such as {undecided[0].place}.")
+        session.say(f"Warning: Links lead to {places} outside the areas that are copied, such as {undecided[0].place}.")
     await package_lists.save_all(session)
     await remove_packed(session)
     early = surveyed.moving if await uses_hop_route(session) else []  # packing now saves a hop two VPN switches

@@ -34,7 +34,7 @@ def total_of(findings: Findings, progress: MigrationProgress) -> Total:
 def to_do(findings: Findings, plan: MigrationPlan, progress: MigrationProgress) -> list[str]:
     """Returns the user's next steps. The steps that make it safe to leave come first."""
     if not plan.moving:
-        return ["Choose at least one area to move."]
+        return ["Choose at least one area to copy."]
     steps = [*_steps_for_safety(findings, plan, progress), *_further_steps(findings, progress)]
     return [text.replace("{}", counted(count, noun)) for count, noun, text in steps if count]
 

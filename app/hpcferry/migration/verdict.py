@@ -40,7 +40,7 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
     parts = findings.parts
     losses = progress.losses(plan)
     if not plan.moving:
-        return ["nothing was proven, because the plan moves no area"]
+        return ["nothing was proven, because the plan copies no area"]
     counts = [
         (
             sum(len(result.overlaps) for result in parts),
@@ -60,7 +60,7 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
             "whose stored outcomes do not agree with the proof",
         ),
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
-        (sum(not loss.files for _, loss in losses), "area", "with no files to move"),
+        (sum(not loss.files for _, loss in losses), "area", "with no files to copy"),
         (summary.blank_areas(findings, plan, progress), "area", "with nothing proven"),
         (links, "place", "that links lead to, neither added nor dismissed"),
     ]
@@ -82,7 +82,7 @@ def _notes(findings: Findings, progress: MigrationProgress) -> list[str]:
     if dangling := sum(survey.dangling_links for survey in surveys):
         notes.append(f"{_links_lead(dangling)} to nothing at the old center.")
     if software := sum(survey.software_links for survey in surveys):
-        notes.append(f"{_links_lead(software)} to system files or installed software, which are not moved.")
+        notes.append(f"{_links_lead(software)} to system files or installed software, which are not copied.")
     return notes
 
 

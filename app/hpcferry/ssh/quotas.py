@@ -5,7 +5,7 @@ A GPFS fileset counts as a project. Every answer may be missing, and none is tru
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
 
 from hpcferry.model.text import shown
@@ -47,6 +47,7 @@ class Quota:
     files_left: int | None = None
     shared_by: str = ""  # the group or project whose limit this is; other folders on the disk may have another
     is_complete: bool = False  # every quota that may apply has been seen
+    bytes_limit: int | None = field(default=None, compare=False)  # the limit of which `bytes_left` is left
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def _tightest(quotas: Sequence[Quota], *, is_complete: bool) -> Quota:
     on_files = [(quota.files_left, quota.shared_by) for quota in quotas if quota.files_left is not None]
     bytes_left, bytes_shared_by = min(on_bytes) if on_bytes else (None, "")
     files_left, files_shared_by = min(on_files) if on_files else (None, "")
-    return Quota(bytes_left, files_left, bytes_shared_by if on_bytes else files_shared_by, is_complete)
+    limit = next((quota.bytes_limit for quota in quotas if quota.bytes_left == bytes_left), None)
+    return Quota(bytes_left, files_left, bytes_shared_by if on_bytes else files_shared_by, is_complete, limit)
 
 
 def _table_quotas(answer: _Answer) -> Iterator[Quota]:
@@ -109,7 +111,9 @@ def _gpfs_quotas(answer: _Answer, fileset: bytes) -> Iterator[Quota]:
 
 def _quota_from(numbers: Sequence[int], shared_by: str) -> Quota:
     kib, soft, hard, files, soft_files, hard_files = numbers
-    return Quota(_left(kib * 1024, soft * 1024, hard * 1024), _left(files, soft_files, hard_files), shared_by)
+    left = _left(kib * 1024, soft * 1024, hard * 1024)
+    limit = None if left is None else left + kib * 1024
+    return Quota(left, _left(files, soft_files, hard_files), shared_by, bytes_limit=limit)
 
 
 def _left(used: int, soft: int, hard: int) -> int | None:

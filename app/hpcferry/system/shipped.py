@@ -12,3 +12,9 @@ def resource(name: str) -> Path:
     """
     packaged = _PACKAGE / "resources"
     return (packaged if packaged.is_dir() else _PACKAGE.parents[1] / "resources") / name
+
+
+def manual_folder() -> Path:
+    """In a source checkout, the manual is the folder `docs`. A built package has a copy of it."""
+    packaged = _PACKAGE / "manual"
+    return packaged if packaged.is_dir() else _PACKAGE.parents[1] / "docs"

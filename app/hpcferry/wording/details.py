@@ -50,7 +50,7 @@ def size_and_time_text(details: JobDetails) -> str:
     status, spent = details.status, details.time
     progress, more = status.progress, "+" if status.scanning else ""
     parts = [f"Started {time_text(status.created)}"]
-    if progress.files_total:
+    if progress.files_total and not status.request.watch:  # a watch has totals only for its latest changes
         files = f"{progress.files_total:,}+ files" if more else counted(progress.files_total, "file")
         parts.insert(0, f"{size_text(progress.bytes_total)}{more} in {files}")
     if duration := _duration_text(details):

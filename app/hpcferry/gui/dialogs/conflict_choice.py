@@ -19,6 +19,10 @@ _WORDS = {
 class ConflictChoice(QComboBox):
     def __init__(self, policies: Iterable[OnConflict], chosen: OnConflict) -> None:
         super().__init__()
+        self.offer(policies, chosen)
+
+    def offer(self, policies: Iterable[OnConflict], chosen: OnConflict) -> None:
+        self.clear()
         self._policies = list(dict.fromkeys([*policies, chosen]))
         self.addItems([_WORDS[policy] for policy in self._policies])
         self.setCurrentIndex(self._policies.index(chosen))

@@ -1,10 +1,12 @@
 """The dialog "Copy with options", which previews the files that the chosen options take."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QDialog,
     QFileDialog,
@@ -30,7 +32,7 @@ from hpcferry.model.files.search import Totals
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.filters import patterns_in
 from hpcferry.model.jobs.request import Action, Request, Route, Verify
-from hpcferry.model.jobs.saved import policies_for
+from hpcferry.model.jobs.saved import policies_for, usual_policy
 from hpcferry.model.text import counted, size_text
 
 _TYPING_MILLISECONDS = 400  # the preview waits this long after a change, so that it does not start for each letter
@@ -65,6 +67,11 @@ def _summary(totals: Totals) -> str:
     return f"{counted(totals.files, 'file')}, {size_text(totals.size)}."
 
 
+def _looks_like_several(pattern: str) -> bool:
+    """Recognizes lines such as "*.nc, *.log", which other programs read as a list of patterns."""
+    return sum("*" in part for part in re.split(r"[,; ]+", pattern)) > 1
+
+
 class CopyOptionsDialog(QDialog):
     """`request` is the plain copy that the options are added to."""
 
@@ -75,9 +82,9 @@ class CopyOptionsDialog(QDialog):
         self.resize(980, 540)
         self._bridge = bridge
         self._plain = request
-        self.only = _pattern_box("All files. Or one pattern a line, such as *.nc")
-        self.leave_out = _pattern_box("Nothing. Or one pattern a line, such as *.tmp")
-        self.list_file = QLineEdit(placeholderText="A file with one path a line")
+        self.only = _pattern_box("All files. Or one pattern per line, such as *.nc")
+        self.leave_out = _pattern_box("Nothing. Or one pattern per line, such as *.tmp")
+        self.list_file = QLineEdit(placeholderText="A file with one path per line")
         self.filter = FilterChooser(bridge, request.filter_sets)
         self.filter.setMaximumWidth(self.maximumWidth())
         self.filter.setToolTip("To make a filter: Tools > Filters")
@@ -87,6 +94,8 @@ class CopyOptionsDialog(QDialog):
         is_between_sites = request.source_site and request.destination.site not in (None, request.source_site)
         self.route = _choice(_ROUTES_BETWEEN_SITES if is_between_sites else _ROUTES)
         self.verify = _choice(_CHECKS)
+        self.watch = QCheckBox("Keep the copy &up to date")
+        self.watch.toggled.connect(self._offer_choices_for_watching)
         self.results = Results(bridge, "")
         self.messages = MessageBar()
         self.copy_button = text_button("&Copy", self._copy)
@@ -106,26 +115,38 @@ class CopyOptionsDialog(QDialog):
 
     def _form(self) -> QFormLayout:
         form = QFormLayout()
+        form.setVerticalSpacing(8)  # so that the dialog fits a screen of 720 pixels, also with a message
         form.addRow("&Only these files", self.only)
         form.addRow("&Leave out", self.leave_out)
         if len(self._plain.sources) == 1:
             label = QLabel("Only from a l&ist")
             label.setBuddy(self.list_file)
             form.addRow(label, row(self.list_file, text_button("C&hoose…", self._choose_list), grow=self.list_file))
-        form.addRow("&Filter", self.filter)
+        form.addRow("Saved &filter", self.filter)
         form.addRow("If a &name is taken", self.conflicts)
         form.addRow("Lin&ks", self.links)
         form.addRow("&Permissions", self.permissions)
         form.addRow("&Route", self.route)
         form.addRow("&Verify", self.verify)
+        form.addRow("Afterwards", self.watch)
         return form
+
+    def _offer_choices_for_watching(self, watch: bool) -> None:
+        """Keeping a copy up to date is a sync, which has fewer answers to conflicts. It takes the usual route."""
+        action = Action.SYNC if watch else Action.COPY
+        policies = policies_for(action)
+        chosen = self.conflicts.policy
+        self.conflicts.offer(policies, chosen if chosen in policies else usual_policy(action, watch=watch))
+        self.route.setEnabled(not watch)
+        if watch:
+            self.route.setCurrentIndex(0)
 
     def _lay_out(self) -> None:
         plain = self._plain
         heading = ElidedLabel(f"Copy {plain.title} to {plain.destination}", cut=Qt.TextElideMode.ElideMiddle)
         heading.setFont(bold(self.font(), 1.15))
         preview = QVBoxLayout()
-        preview.addWidget(HintLabel("These files will go, unless they are there already."))
+        preview.addWidget(HintLabel("These files will be copied, unless they are there already."))
         preview.addWidget(self.results, 1)
         sides = QHBoxLayout()
         sides.setSpacing(20)
@@ -171,7 +192,10 @@ class CopyOptionsDialog(QDialog):
         self._timer.start()
 
     def _preview(self) -> None:
-        self.results.search(lambda tell: self._bridge.engine.preview(self._request(), tell), _summary)
+        request = self._request()
+        if line := next(filter(_looks_like_several, request.includes + request.excludes), None):
+            self.messages.show_warning(f"“{line}” is read as one pattern. Put each pattern on a line of its own.")
+        self.results.search(lambda tell: self._bridge.engine.preview(request, tell), _summary)
 
     def _copy(self) -> None:
         def refused(error: FerryError) -> None:
@@ -182,8 +206,11 @@ class CopyOptionsDialog(QDialog):
             self._bridge.job_started.emit()
             self.accept()
 
+        request = self._request()
+        if self.watch.isChecked():
+            request = dataclasses.replace(request, action=Action.SYNC, watch=True, preview=True, offer_route=False)
         self.copy_button.setEnabled(False)
-        self._bridge.when(self._bridge.engine.submit(self._request()), started, refused, owner=self)
+        self._bridge.when(self._bridge.engine.submit(request), started, refused, owner=self)
 
     def done(self, result: int) -> None:
         self._timer.stop()

@@ -56,7 +56,7 @@ class AccountsPage(Page):
 
     def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
         purpose = (
-            "Move a whole account to another center or to a store, with proof that all has arrived. Nothing is deleted."
+            "Copy a whole account to another center or to a store, with proof that all has arrived. Nothing is deleted."
         )
         super().__init__(guide, purpose)
         self._directory = directory
@@ -160,7 +160,7 @@ class AccountsPage(Page):
             box.clear()
             for name in dict.fromkeys(filter(None, (*self._directory.names, chosen))):
                 if name == chosen or name not in (*plan.old_sites, plan.new_site):
-                    box.addItem(look.icon(self._directory.icon_of(name)), name, name)
+                    box.addItem(self._directory.colored_icon(name), name, name)
             box.addItem(look.icon("plus"), "From a center's preset…")
             box.setCurrentIndex(box.findData(chosen) if chosen else -1)
         self.test_button.setEnabled(bool(plan.new_site))
@@ -173,7 +173,7 @@ class AccountsPage(Page):
             label = ElidedLabel(name)
             test = text_button("Test connection", lambda: self._test(name))
             remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
-            symbol = Symbol(18, look.icon(self._directory.icon_of(name)))
+            symbol = Symbol(18, self._directory.colored_icon(name))
             self._accounts.addLayout(row(symbol, label, test, remove, grow=label))
 
         clear(self._accounts)

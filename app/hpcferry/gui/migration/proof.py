@@ -58,7 +58,7 @@ class ProofPage(Page):
             icon = ("check-circle-outline", look.good) if verdict.safe else ("alert-circle-outline", look.bad)
             title = f"{'Safe to leave' if verdict.safe else 'Not safe to leave yet'}, as of {time_text(verdict.when)}"
             lines = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in verdict.doubts]
-            lines = lines or ["All that you chose to move has arrived."]
+            lines = lines or ["All that you chose to copy has arrived."]
             lines += [*(verdict.total.lines if verdict.total else ()), "", *verdict.notes]
             if (place := verdict.manifest) and ssh_site(place.site, self._directory.saved):
                 lines.append(f"To check for yourself, run this at {place.site}:  sha256sum -c {shown(place.path)}")

@@ -91,13 +91,13 @@ def _ask_about_copies(parent: QWidget, guide: WizardState, copies: Sequence[Chan
 
 
 class LinksDialog(DecisionDialog):
-    """Asks whether to move the data that links lead to.
+    """Asks whether to copy the data that links lead to.
 
     Each answer is saved in the plan at once, and the dialog stays open for the next answer.
     """
 
     def __init__(self, parent: QWidget, guide: WizardState) -> None:
-        heading = "Links lead to data outside the areas that you move"
+        heading = "Links lead to data outside the areas that you copy"
         super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
         self._guide = guide
         columns: list[Column[OutsideData]] = [
@@ -105,9 +105,9 @@ class LinksDialog(DecisionDialog):
             Column("Link", lambda data: data.links_text),
             Column("Decision", lambda data: data.state, "Not decided"),
         ]
-        self.table = Table("Data behind links", columns, "All that the links lead to is moved.")
+        self.table = Table("Data behind links", columns, "All that the links lead to is copied.")
         self.say(
-            "A link is copied, but not the data that it leads to. Add a place to move it as an area of its own; "
+            "A link is copied, but not the data that it leads to. Add a place to copy it as an area of its own; "
             "for a file, its folder is added. Dismiss a place to leave it behind, with all that is in it."
         )
         self._add = self._button("&Add", self._add_areas, self._chosen)

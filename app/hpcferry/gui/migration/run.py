@@ -38,7 +38,11 @@ class RunPage(Page):
     shows_jobs = True
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(guide, "You can go on working at the old center, and close this program at any time.")
+        super().__init__(
+            guide,
+            "You can go on working at the old center. If you quit this program, sending stops until its next start. "
+            "Only a direct transfer that has begun goes on without it.",
+        )
         columns: list[Column[_AreaRow]] = [
             Column("Area", lambda area: area.part.name, "a-long-site-workspace", icon=_icon),
             Column("To", lambda area: str(area.part.destination)),

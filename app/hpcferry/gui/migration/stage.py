@@ -11,6 +11,7 @@ from hpcferry.gui.migration.wizard import Wizard
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.widgets import ignore_height_of_hidden_pages
 
 
 class WizardStage(QStackedWidget):
@@ -31,6 +32,7 @@ class WizardStage(QStackedWidget):
         self._make_wizard = functools.partial(Wizard, guide, directory, notifier, test_site)
         self.wizard: Wizard | None = None
         self.addWidget(panes)
+        ignore_height_of_hidden_pages(self)
         guide.failed.connect(lambda error: None if self.in_wizard else bridge.failed.emit(error))
 
     @property

@@ -1,4 +1,4 @@
-"""The wizard's second page, which shows what the old accounts hold and lets the user choose what to move."""
+"""The wizard's second page, which shows what the old accounts hold and lets the user choose what to copy."""
 
 import dataclasses
 import functools
@@ -10,9 +10,9 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration import questions
 from hpcferry.gui.migration.page import Page, heading
 from hpcferry.gui.migration.survey_tree import SurveyTree
-from hpcferry.gui.migration.treemap import Key, Treemap
+from hpcferry.gui.migration.treemap import Key, Legend, Treemap
 from hpcferry.gui.migration.wizard_state import WizardState
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, row, text_button
+from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location
 from hpcferry.model.migration.advice import outside_data
@@ -34,13 +34,13 @@ class SurveyPage(Page):
 
     def __init__(self, guide: WizardState) -> None:
         super().__init__(
-            guide, "All that is ticked will move. A folder takes along its small files, which are not listed."
+            guide, "All that is ticked will be copied. A folder takes along its small files, which are not listed."
         )
         self.tree = SurveyTree(guide)
         self.treemap = Treemap(self._is_left_out)
         self.total = heading("")
         self.offers = {hint: QCheckBox(self) for hint in _HINT_LABELS}
-        self._offers_title = heading("Rarely worth moving")
+        self._offers_title = heading("Rarely worth copying")
         self._rescan_button = text_button(
             "Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
         )
@@ -49,7 +49,7 @@ class SurveyPage(Page):
         both = QHBoxLayout()
         side.setSpacing(4)
         side.addWidget(self.treemap, 1)
-        side.addWidget(ElidedLabel("Fainter is older. Amber is rarely needed. Grey is left out.", look.muted))
+        side.addWidget(Legend())
         side.addSpacing(4)
         side.addWidget(self._offers_title)
         for hint, box in self.offers.items():
@@ -113,7 +113,7 @@ class SurveyPage(Page):
         size = sum(part_size for part_size, _ in totals)
         files = sum(part_files for _, part_files in totals)
         so_far = "" if self.guide.progress.has_surveyed(plan) else " so far"
-        self.total.setText(f"To move{so_far}: {size_text(size)} in {counted(files, 'file')}")
+        self.total.setText(f"To copy{so_far}: {size_text(size)} in {counted(files, 'file')}")
         self._rescan_button.setEnabled(not self.guide.busy)
         self._show_questions()
 
@@ -127,7 +127,9 @@ class SurveyPage(Page):
         if losses:
             lines.append(f"Found {counted(len(losses), 'folder')} with no files, or with most files gone.")
         if undecided:
-            lines.append(f"Links lead to {counted(undecided, 'place')} outside these areas. That data would not move.")
+            lines.append(
+                f"Links lead to {counted(undecided, 'place')} outside these areas. That data would not be copied."
+            )
         elif places:
             lines.append(f"You dismissed {counted(len(places), 'place')} that links lead to.")
         self._questions.setText(" ".join(lines))

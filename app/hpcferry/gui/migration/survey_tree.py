@@ -1,7 +1,7 @@
-"""Shows the surveyed areas as a tree with check boxes. Everything that is ticked will be moved."""
+"""Shows the surveyed areas as a tree with check boxes. Everything that is ticked will be copied."""
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.treemap import Key
@@ -14,12 +14,6 @@ from hpcferry.model.sites.storage import AreaKind
 from hpcferry.model.text import shown, size_text, time_text
 
 _NOTE_COLUMN = 4
-
-
-class _CheckBoxDelegate(QStyledItemDelegate):
-    def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
-        super().initStyleOption(option, index)
-        option.palette = look.check_box_palette(option.palette)
 
 
 class SurveyTree(QTreeWidget):
@@ -38,7 +32,6 @@ class SurveyTree(QTreeWidget):
         for column in range(1, _NOTE_COLUMN):
             self.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.setItemDelegateForColumn(0, _CheckBoxDelegate(self))
         self.itemChanged.connect(self._ticked)
 
     def key_of(self, item: QTreeWidgetItem | None) -> Key | None:
@@ -115,7 +108,7 @@ def _describe(row: QTreeWidgetItem, node: Node) -> None:
         row.setIcon(0, look.icon("link-variant"))
         row.setText(0, f"{shown(node.name)} → {shown(node.link)}")
         row.setToolTip(0, tooltip(row.text(0)))
-        _set_note(row, "only the link moves")
+        _set_note(row, "only the link is copied")
         return
     changed = time_text(node.newest)[:10] if node.files else ""
     for column, text in enumerate([size_text(node.size), f"{node.files:,}", changed], 1):

@@ -6,16 +6,24 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
 from hpcferry.gui import look
-from hpcferry.gui.widgets import tooltip
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Symbol, row, tooltip
 from hpcferry.model.files import paths
 from hpcferry.model.migration.survey import Node
 from hpcferry.model.text import counted, shown, size_text, time_text
 from hpcferry.model.units.durations import DAY
 
 Key = tuple[str, bytes]  # the name of a part of the plan, and a path inside that part
+
+_NEW, _OLD, _LEFT_OUT = 0.48, 0.14, 0.08  # the opacity of a box
+_LEGEND: dict[str, look.Color] = {
+    "Changed recently": lambda: look.faded(look.accent(), _NEW),
+    "Years old": lambda: look.faded(look.accent(), _OLD),
+    "Rarely needed": lambda: look.faded(look.caution(), _NEW),
+    "Left out": lambda: look.faded(look.ink(), _LEFT_OUT),
+}
 
 
 @dataclass(frozen=True)
@@ -121,10 +129,10 @@ class Treemap(QWidget):
                 painter.fillRect(tile.area, base)
                 if is_left_out:
                     color = look.ink()
-                    opacity = 0.08
+                    opacity = _LEFT_OUT
                 else:
                     color = look.caution() if tile.node.hint else look.accent()
-                    opacity = max(0.14, 0.48 - 0.11 * max(0, years))
+                    opacity = max(_OLD, _NEW - 0.11 * max(0, years))
                 painter.fillRect(area, look.faded(color, opacity))
                 if area.width() > 44 and area.height() > metrics.height() + 2:
                     text = f"{tile.name}  {size_text(tile.node.size)}"
@@ -134,3 +142,16 @@ class Treemap(QWidget):
                     painter.drawText(area.adjusted(4, 1, 0, 0), Qt.TextFlag.TextSingleLine, fitted)
             painter.setPen(look.ink())
             painter.drawRects([tile.area.adjusted(0, 0, -1, -1) for tile in tiles if tile.key == self.current])
+
+
+class Legend(QWidget):
+    """Says what the sizes and colors of the treemap mean."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.addWidget(HintLabel("A larger box holds more data."), 0, 0, 1, 2)
+        for number, (text, color) in enumerate(_LEGEND.items()):
+            label = ElidedLabel(text, look.muted)
+            grid.addLayout(row(Symbol(16, look.icon("square", color)), label, grow=label), 1 + number // 2, number % 2)

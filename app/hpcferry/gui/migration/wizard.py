@@ -19,6 +19,7 @@ from hpcferry.gui.migration.run import RunPage
 from hpcferry.gui.migration.survey import SurveyPage
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.notify import Notifier
+from hpcferry.gui.program.manual import explain_with
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.widgets import ElidedLabel, busy_bar, row, text_button
 from hpcferry.model.errors import FerryError, NoRoom, Refused
@@ -72,11 +73,15 @@ class Wizard(QWidget):
         return self.pages[self._stack.currentIndex()]
 
     def _lay_out(self) -> None:
+        explain_with(self, "migrating.md")
+        self.next_button.setObjectName("primary")
+        self.steps.setObjectName("sections")
+        self.steps.setIconSize(QSize(22, 22))
         self.steps.setAccessibleName("Steps")
-        self.steps.setFixedWidth(self.fontMetrics().horizontalAdvance("2.  What you have") + 70)
+        self.steps.setFixedWidth(self.fontMetrics().horizontalAdvance("2.  What you have") + 90)
         for number, page in enumerate(self.pages):
-            self.steps.addItem(f" {number + 1}.  {page.title}")
-            self.steps.item(number).setSizeHint(QSize(0, 2 * self.fontMetrics().height()))
+            self.steps.addItem(page.title)
+            self.steps.item(number).setIcon(look.icon(f"numeric-{number + 1}-circle-outline", look.accent))
             self._stack.addWidget(page)
         side = QVBoxLayout()
         main = QVBoxLayout()
@@ -100,7 +105,7 @@ class Wizard(QWidget):
         )
         main.addLayout(bottom)
         layout = QHBoxLayout(self)
-        layout.setContentsMargins(4, 8, 8, 4)
+        layout.setContentsMargins(look.MARGIN, look.MARGIN, 2 * look.GAP, look.MARGIN)
         layout.setSpacing(18)
         layout.addLayout(side)
         layout.addLayout(main, 1)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QIcon, QResizeEvent
 from PySide6.QtWidgets import (
-    QFrame,
     QGridLayout,
     QLineEdit,
     QListWidget,
@@ -16,8 +16,9 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.commands import Command
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, bold, busy_bar, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Symbol, bold, busy_bar, row, text_button
 
+_LOWEST_WITH_EMBLEM = 420
 _BUTTONS = {
     Command.PRESET: ("A center's preset…", "server-plus"),
     Command.NEW_SITE: ("Add a site…", "plus"),
@@ -27,17 +28,17 @@ _BUTTONS = {
 }
 
 
-class _CenteredPage(QFrame):
+class _CenteredPage(QWidget):
     """A page with one centered column, which is shown instead of the file table."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.setFrameShape(QFrame.Shape.StyledPanel)
         content = QWidget()
         content.setMaximumWidth(420)
         self.column = QVBoxLayout(content)
         self.column.setSpacing(8)
         layout = row()
+        layout.setSizeConstraint(layout.SizeConstraint.SetNoConstraint)  # a hidden page must not keep its pane large
         layout.addStretch(1)
         layout.addWidget(content, 20)
         layout.addStretch(1)
@@ -51,22 +52,26 @@ class ConnectPage(_CenteredPage):
     def __init__(self) -> None:
         super().__init__()
         title = ElidedLabel("Connect to a center")
-        title.setFont(bold(title.font(), 1.3))
-        self._hint = Paragraph()
+        title.setFont(bold(title.font(), 1.5))
+        self._hint = HintLabel("")
         self.hosts = QListWidget()
         self.hosts.setAccessibleName("Known sites")
+        self.hosts.setIconSize(QSize(look.ICON, look.ICON))
         self.hosts.setMinimumHeight(40)
         self.hosts.setMaximumHeight(170)
         self.field = QLineEdit()
         self.field.setPlaceholderText("user@host or user@host:port")
         self.field.setAccessibleName("Site to connect to")
         self.button = text_button("Connect", self._submit)
+        self.button.setObjectName("primary")
         self.button.setEnabled(False)
         self.field.textChanged.connect(lambda text: self.button.setEnabled(bool(text.strip())))
         self.field.returnPressed.connect(self.button.click)
         self.hosts.itemSelectionChanged.connect(self._take_selected)
         self.hosts.itemActivated.connect(lambda item: self.chosen.emit(item.text()))
         self.column.addStretch()
+        self._emblem = Symbol(44, look.icon("ferry", look.accent))
+        self.column.addWidget(self._emblem)
         self.column.addWidget(title)
         self.column.addWidget(self._hint)
         self.column.addWidget(self.hosts, 10)
@@ -81,18 +86,21 @@ class ConnectPage(_CenteredPage):
         self.column.addLayout(offers)
         self.column.addStretch()
         self.setFocusProxy(self.field)
-        self.set_sites([], lambda site: "server")
+        self.set_sites([], lambda site: QIcon())
 
-    def set_sites(self, sites: list[str], icon_of: Callable[[str], str]) -> None:
+    def set_sites(self, sites: list[str], icon_of: Callable[[str], QIcon]) -> None:
         self.hosts.clear()
         for site in sites:
-            self.hosts.addItem(QListWidgetItem(look.icon(icon_of(site)), site))
+            self.hosts.addItem(QListWidgetItem(icon_of(site), site))
         self.hosts.setVisible(bool(sites))
         self._hint.setText(
-            "Choose a site, or type one as you would for ssh."
+            "Choose a site, or type your login as you would for ssh."
             if sites
-            else "Type your login as you would for ssh. Hosts in your SSH config appear here by themselves."
+            else "Type your login as you would for ssh. Then drag files from one side to the other."
         )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._emblem.setVisible(self.height() >= _LOWEST_WITH_EMBLEM)
 
     def _take_selected(self) -> None:
         for item in self.hosts.selectedItems():

@@ -85,10 +85,10 @@ class DragTable(FileTable):
         area = QRectF(0, 0, metrics.horizontalAdvance(text) + 20, metrics.height() + 10)
         picture = QPixmap((area.size() * scale).toSize())
         picture.setDevicePixelRatio(scale)
-        picture.fill(look.accent())
+        picture.fill(look.accent_fill())
         with QPainter(picture) as painter:
             painter.setFont(self.font())
-            painter.setPen(self.palette().highlightedText().color())
+            painter.setPen(look.on_accent())
             painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
         return picture
 

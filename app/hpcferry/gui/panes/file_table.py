@@ -29,10 +29,10 @@ _WIDEST = {
     SIZE: "99.9 MB",
     MODIFIED: "2000-00-00 00:00",
     PERMISSIONS: "Permissions__",
-    OWNER: "k000000",
-    GROUP: "k000000",
+    OWNER: "mustermann",
+    GROUP: "project00",
 }
-_NARROWEST_NAMES = 170
+_NARROWEST_NAMES = 190
 
 
 class FileTable(QTableView):
@@ -46,6 +46,7 @@ class FileTable(QTableView):
         super().__init__()
         self.folder = FolderModel()
         self.placeholder = ""
+        self._width_of_columns = 0  # the table's width when its columns were last chosen
         self._marking = False  # true after rows were marked with Space or Insert; arrow keys then keep the selection
         self._saved_view: tuple[set[bytes], bytes | None, int] = (set(), None, 0)
         self.setModel(self.folder)
@@ -56,7 +57,8 @@ class FileTable(QTableView):
         self.setTabKeyNavigation(False)
         self.setShowGrid(False)
         self.setWordWrap(False)
-        self.setIconSize(QSize(18, 18))
+        self.setIconSize(QSize(look.ICON, look.ICON))
+        self.setObjectName("files")
         self._set_up_headers()
         self.folder.modelAboutToBeReset.connect(self._save_view)
         self.folder.modelReset.connect(self._restore_view)
@@ -66,7 +68,7 @@ class FileTable(QTableView):
         metrics = self.fontMetrics()
         header = self.horizontalHeader()
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(metrics.height() + 10)
+        self.verticalHeader().setDefaultSectionSize(metrics.height() + 12)
         header.setHighlightSections(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         for column, widest in _WIDEST.items():
@@ -82,14 +84,18 @@ class FileTable(QTableView):
         self._make_room_for_names()
 
     def _make_room_for_names(self) -> None:
-        """In a narrow pane, the time gives way to the owner and the group."""
-        self.setColumnHidden(MODIFIED, False)
-        others = sum(map(self.columnWidth, _WIDEST))
-        self.setColumnHidden(MODIFIED, self.shows_owners and self.width() - others < _NARROWEST_NAMES)
+        """Hides the least needed columns of a narrow pane, so that the names can still be read."""
+        least_needed = (MODIFIED, PERMISSIONS, SIZE) if self.shows_owners else (PERMISSIONS, MODIFIED)
+        for column in (SIZE, MODIFIED, PERMISSIONS):
+            self.setColumnHidden(column, False)
+        for column in least_needed:
+            if self.width() - sum(map(self.columnWidth, _WIDEST)) < _NARROWEST_NAMES:
+                self.setColumnHidden(column, True)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        if self.shows_owners:
+        if self.width() != self._width_of_columns:  # hiding a column can cause another resize event
+            self._width_of_columns = self.width()
             self._make_room_for_names()
 
     @property

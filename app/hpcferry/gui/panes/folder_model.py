@@ -9,6 +9,7 @@ from PySide6.QtGui import QIcon
 
 from hpcferry.gui import look
 from hpcferry.gui.panes.arranging import ROWS_IN_A_STEP, Arrangement, arranged
+from hpcferry.gui.panes.file_icons import file_icon
 from hpcferry.gui.widgets import tooltip
 from hpcferry.model.files.entries import Entry, Kind, LinkTarget, Unreadable
 from hpcferry.model.files.search import Totals
@@ -39,7 +40,11 @@ _SORT_KEYS: dict[int, Callable[[Entry], Any]] = {
     OWNER: _TEXTS[OWNER],
     GROUP: _TEXTS[GROUP],
 }
-_ICONS = {Kind.FILE: "file-outline", Kind.LINK: "link-variant", Kind.SPECIAL: "file-question-outline"}
+_ICONS = {
+    Kind.FOLDER: ("folder", look.accent),
+    Kind.LINK: ("link-variant", look.muted),
+    Kind.SPECIAL: ("file-question-outline", look.muted),
+}
 
 
 class FolderModel(QAbstractTableModel):
@@ -200,7 +205,7 @@ class FolderModel(QAbstractTableModel):
         if column == NAME and role in (Role.DecorationRole, Role.ToolTipRole) and (target := self.target_of(entry)):
             return _link_icon(target) if role == Role.DecorationRole else tooltip(link_text(entry, target))
         if role == Role.DecorationRole and column == NAME:
-            return look.icon("folder", look.accent) if entry.kind is Kind.FOLDER else look.icon(_ICONS[entry.kind])
+            return file_icon(entry.name) if entry.kind is Kind.FILE else look.icon(*_ICONS[entry.kind])
         if role == Role.ToolTipRole and column in (NAME, OWNER, GROUP):
             return tooltip(_TEXTS[column](entry))
         if role == Role.ToolTipRole and column == SIZE and entry.kind is Kind.FILE:

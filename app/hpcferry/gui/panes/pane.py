@@ -24,7 +24,7 @@ from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.logins import KnownLogins
-from hpcferry.gui.widgets import ElidedLabel, icon_button, row
+from hpcferry.gui.widgets import ElidedLabel, busy_bar, icon_button, ignore_height_of_hidden_pages, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
 from hpcferry.model.files import paths
@@ -55,7 +55,7 @@ class Pane(QWidget):
         self.navigator = Navigator(bridge)
         self.tabs = FolderTabs(self.navigator)
         self.folder_tasks: list[Future[Any]] = []  # these are cancelled when the pane leaves the folder
-        self.chooser = SiteChooser()
+        self.chooser = SiteChooser(directory)
         self.path_bar = PathBar()
         self.completion = PathCompletion(self.path_bar.field, bridge, lambda: self.location)
         self.messages = MessageBar(narrow=True)
@@ -63,32 +63,34 @@ class Pane(QWidget):
         self.table.setAccessibleName(f"Files in the {name.lower()}")
         self.connect_page = ConnectPage()
         self.waiting_page = WaitingPage(self.navigator.stop)
-        self.back_button = icon_button("arrow-left", "Back", self.navigator.back)
-        self.forward_button = icon_button("arrow-right", "Forward", self.navigator.forward)
-        self.up_button = icon_button("arrow-up", "Up", self.navigator.up)
+        self.back_button = icon_button("chevron-left", "Back", self.navigator.back)
+        self.forward_button = icon_button("chevron-right", "Forward", self.navigator.forward)
+        self.up_button = icon_button("arrow-up", "Up one folder", self.navigator.up)
         self.hidden_button = icon_button("eye-outline", "Show hidden files", self._apply_hidden)
         self.hidden_button.setCheckable(True)
         self.bookmark_button = BookmarkButton(bridge)
         self.filter = self._make_filter()
+        self.filter_button = icon_button("filter-variant", "Filter this folder by name", self._toggle_filter)
+        self.stop_button = icon_button("close", "Stop opening the folder", self.navigator.stop)
         self.summary = ElidedLabel(color=look.muted)
         self.free_space = ElidedLabel(color=look.muted)
-        self._waiting_page_timer = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no waiting page
+        self._slow_listing_timer = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no message
+        self._opening: Location | None = None  # the folder whose listing is slow; the old rows stay meanwhile
         self._lay_out()
         self._wire_up()
         self._show_state()
 
     def _make_filter(self) -> QLineEdit:
         field = QLineEdit()
-        field.setPlaceholderText("Filter")
+        field.setPlaceholderText("Show only names with this text, or a pattern such as *.nc")
         field.setAccessibleName("Filter")
         field.setClearButtonEnabled(True)
-        field.setMaximumWidth(170)
+        field.hide()
         field.addAction(look.icon("magnify", look.muted), QLineEdit.ActionPosition.LeadingPosition)
         escape = QAction(field)
         escape.setShortcut(Qt.Key.Key_Escape)
         escape.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-        escape.triggered.connect(field.clear)
-        escape.triggered.connect(self.take_focus)
+        escape.triggered.connect(self._close_filter)
         QWidget.addAction(field, escape)
         return field
 
@@ -96,23 +98,30 @@ class Pane(QWidget):
         self._pages = QStackedLayout()
         for page in (self.connect_page, self.waiting_page, self.table):
             self._pages.addWidget(page)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(4, 10, 4, 4)
-        layout.setSpacing(5)
-        layout.addWidget(self.tabs)
-        layout.addLayout(row(self.chooser, self.filter, self.hidden_button, grow=self.chooser))
+        ignore_height_of_hidden_pages(self._pages)
+        self._busy_bar = busy_bar()
+        self._busy_bar.hide()
+        self.stop_button.hide()
         steps = self.back_button, self.forward_button, self.up_button
-        layout.addLayout(row(*steps, self.path_bar, self.bookmark_button, grow=self.path_bar, spacing=2))
+        top = row(*steps, self.chooser, self.path_bar, self.filter_button, self.bookmark_button, grow=self.path_bar)
+        top.setSpacing(2)
+        bottom = self._busy_bar, self.stop_button, self.summary, self.chooser.state, self.free_space, self.hidden_button
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(look.GAP, look.MARGIN, look.GAP, 2)
+        layout.setSpacing(4)
+        layout.addWidget(self.tabs)
+        layout.addLayout(top)
+        layout.addWidget(self.filter)
         layout.addWidget(self.messages)
         layout.addLayout(self._pages, 1)
-        layout.addLayout(row(self.summary, self.free_space, grow=self.summary))
+        layout.addLayout(row(*bottom, grow=self.summary, spacing=look.MARGIN))
 
     def _wire_up(self) -> None:
         navigator = self.navigator
         navigator.changed.connect(self._show_state)
         navigator.arrived.connect(self._arrived)
         navigator.failed.connect(self._failed)
-        self._waiting_page_timer.timeout.connect(self._show_waiting)
+        self._slow_listing_timer.timeout.connect(lambda: self._show_opening(navigator.pending_location))
         self._bridge.happened.connect(self._happened)
         self.chooser.chosen.connect(navigator.open_site)
         self.chooser.other_wanted.connect(self._offer_to_connect)
@@ -168,8 +177,8 @@ class Pane(QWidget):
         return saved.vpn if saved else ""
 
     def _list_sites(self) -> None:
-        self.chooser.set_sites(self._directory.names, self._directory.icon_of)
-        self.connect_page.set_sites(self._directory.names, self._directory.icon_of)
+        self.chooser.set_sites(self._directory.names)
+        self.connect_page.set_sites(self._directory.names, self._directory.colored_icon)
         self._show_state()
 
     def _set_bookmark(self, folder: Location, wanted: bool) -> None:
@@ -277,7 +286,7 @@ class Pane(QWidget):
     def reveal(self, folder: Location, name: bytes) -> None:
         if name.startswith(b".") and not self.hidden_button.isChecked():
             self.hidden_button.click()
-        self.filter.clear()
+        self._close_filter()
         self.navigator.open(folder, name)
 
     def _arrived(self, listing: Listing, moved: bool, select: bytes | None) -> None:
@@ -285,7 +294,7 @@ class Pane(QWidget):
             self.messages.hide()
         self._unreached = self._failed_site = None
         if moved:
-            self.filter.clear()
+            self._close_filter()
             self.table.folder.totals.clear()
             while self.folder_tasks:
                 self.folder_tasks.pop().cancel()
@@ -339,24 +348,25 @@ class Pane(QWidget):
         here = self.navigator.here
         goal = self.navigator.pending_location
         self._show_site()
+        self.update()
+        if goal and here and goal.site == here.site and goal != here and not self.navigator.is_partial:
+            self._slow_listing_timer.start()
+            return
+        self._slow_listing_timer.stop()
+        self._show_opening(None)
         if goal and (not here or goal.site != here.site):
             self.messages.hide()
-            self._show_waiting()
-        elif goal and goal != here and not self.navigator.is_partial:
-            self._waiting_page_timer.start()
-        elif not goal or self.navigator.is_partial:
-            self._waiting_page_timer.stop()
+            self.waiting_page.text.setText(f"Connecting to {goal.site}…" if goal.site else "Opening the folder…")
+            self._show_page(self.waiting_page)
+        else:
             self._show_page(self.table if here else self.connect_page)
 
-    def _show_waiting(self) -> None:
-        here = self.navigator.here
-        goal = self.navigator.pending_location
-        if goal:
-            connecting = goal.site and (not here or goal.site != here.site)
-            self.waiting_page.text.setText(
-                f"Connecting to {goal.site}…" if connecting else f"Opening {shown(goal.path)}…"
-            )
-            self._show_page(self.waiting_page)
+    def _show_opening(self, folder: Location | None) -> None:
+        if folder != self._opening:
+            self._opening = folder
+            self._busy_bar.setVisible(bool(folder))
+            self.stop_button.setVisible(bool(folder))
+            self._summarize()
 
     def _show_page(self, page: QWidget) -> None:
         if page is not self._pages.currentWidget():
@@ -367,7 +377,7 @@ class Pane(QWidget):
             elif focus:
                 focus.setFocus()
         browsing = page is self.table
-        for widget in (self.up_button, self.filter, self.hidden_button):
+        for widget in (self.up_button, self.filter, self.filter_button, self.hidden_button):
             widget.setEnabled(browsing)
         self.back_button.setEnabled(bool(self.navigator.history))
         self.forward_button.setEnabled(bool(self.navigator.ahead))
@@ -386,7 +396,25 @@ class Pane(QWidget):
         self.table.folder.set_shows_hidden(self.hidden_button.isChecked())
         self._summarize()
 
+    def open_filter(self) -> None:
+        self.filter.show()
+        self.filter.setFocus()
+
+    def _close_filter(self) -> None:
+        if self.filter.hasFocus():
+            self.take_focus()
+        self.filter.clear()
+        self.filter.hide()
+
+    def _toggle_filter(self) -> None:
+        if self.filter.isHidden():
+            self.open_filter()
+        else:
+            self._close_filter()
+
     def _apply_filter(self, text: str) -> None:
+        if text:
+            self.filter.show()  # a filter that hides files must always be in view
         self.table.folder.set_filter(text)
         self._summarize()
 
@@ -396,6 +424,8 @@ class Pane(QWidget):
         self.summary.color = look.caution if offline else look.muted
         if not self.location:
             text = ""
+        elif self._opening:
+            text = f"Opening {shown(paths.basename(self._opening.path) or self._opening.path)}…"
         elif self._activity:
             text = self._activity
         elif self.navigator.is_partial:
@@ -412,7 +442,7 @@ class Pane(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._active:
             with QPainter(self) as painter:
-                painter.fillRect(4, 2, self.width() - 8, 2, look.accent())
+                painter.fillRect(0, 0, self.width(), 3, self.chooser.color())
 
     # Saving the pane's state for the next start
 

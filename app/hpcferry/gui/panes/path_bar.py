@@ -64,7 +64,7 @@ class PathBar(QWidget):
                 widget.hide()
                 widget.deleteLater()
         self.crumbs = []
-        above = paths.lineage(self._path)
+        above = paths.lineage(self._path) if self._path else []
         room = self.width() - _ROOM_TO_CLICK
         while above:
             crumb = self._crumb(above[-1])

@@ -1,72 +1,91 @@
-"""The list of sites at the top of a pane, and whether the chosen one is connected."""
+"""The colored label at the top of a pane, which opens the list of sites."""
 
-from collections.abc import Callable
-
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QWidget
+from PySide6.QtCore import QRect, QSize, Signal
+from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy
 
 from hpcferry.gui import look
-from hpcferry.gui.widgets import Chooser, ElidedLabel, Symbol, row
+from hpcferry.gui.painting import chip_width, paint_chip
+from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.widgets import Chooser, ElidedLabel, bold, tooltip
 from hpcferry.model.events import SiteState
 from hpcferry.wording.logins import until_text
 
-_DOTS = {
-    SiteState.CONNECTED: ("circle", look.good),
-    SiteState.CONNECTING: ("circle", look.caution),
-    SiteState.DISCONNECTED: ("circle-outline", look.muted),
-}
+_ARROW = 14
+_OTHER_SITE = "Connect…"
 
 
-class SiteChooser(QWidget):
+class SiteChooser(Chooser):
+    """`state` says whether the site is connected. The pane places that label."""
+
     chosen = Signal(object)  # a site, or None for this computer
     other_wanted = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, directory: KnownSites) -> None:
         super().__init__()
+        self._directory = directory
         self._sites: list[str | None] = [None]
-        self.box = Chooser()
-        self.box.setAccessibleName("Site")
-        self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.box.setMinimumContentsLength(16)
-        self.box.setMaxVisibleItems(20)
-        self.box.activated.connect(self._activated)
-        self._dot = Symbol(10)
+        self.color: look.Color = look.muted
         self.state = ElidedLabel(color=look.muted)
-        self.setLayout(row(self.box, self._dot, self.state, grow=self.state))
-        self.set_sites([], lambda site: "server")
+        self.setAccessibleName("Site")
+        self.setMaxVisibleItems(20)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.setFont(bold(self.font()))
+        self.activated.connect(self._activated)
+        self.set_sites([])
 
-    def set_sites(self, sites: list[str], icon_of: Callable[[str], str]) -> None:
-        self._icon_of = icon_of
+    def set_sites(self, sites: list[str]) -> None:
         self._sites = [None, *sites]
-        self.box.clear()
-        self.box.addItem(look.icon("laptop"), "This computer")
+        self.clear()
+        self.addItem(look.icon("laptop"), "This computer")
         for site in sites:
-            self.box.addItem(look.icon(icon_of(site)), site)
-        self.box.addItem(look.icon("plus"), "Connect to a center…")
+            self.addItem(self._directory.colored_icon(site), site)
+        self.addItem(look.icon("plus"), _OTHER_SITE)
+        self.view().setMinimumWidth(min(400, self.view().sizeHintForColumn(0) + 40))
 
     def show_site(self, site: str | None, state: SiteState | None, vpn: str = "", until: float | None = None) -> None:
         """`until` is when the site's login ends, if `hpcferry login` keeps it."""
         if site not in self._sites:
-            self.set_sites([name for name in (*self._sites, site) if name], self._icon_of)
-        self.box.setCurrentIndex(self._sites.index(site))
-        self._show_state(state)
+            self.set_sites([name for name in (*self._sites, site) if name])
+        text = state.value if state else ""
         if vpn and state is SiteState.DISCONNECTED:
-            self.state.setText("needs its VPN")
+            text = "needs its VPN"
         elif until and state is SiteState.CONNECTED:
-            self.state.setText(f"connected until {until_text(until)}")
+            text = f"connected until {until_text(until)}"
+        self.state.color = look.good if state is SiteState.CONNECTED else look.caution
+        self._show(self._sites.index(site), self._directory.color_of(site), text)
 
     def show_nothing(self) -> None:
-        self.box.setCurrentIndex(len(self._sites))
-        self._show_state(None)
+        self._show(len(self._sites), look.muted, "")
 
-    def _show_state(self, state: SiteState | None) -> None:
-        self._dot.setVisible(state is not None)
-        self.state.setText(state.value if state else "")
-        if state:
-            self._dot.set_icon(look.icon(*_DOTS[state]))
+    def _show(self, index: int, color: look.Color, state: str) -> None:
+        self.color = color
+        self.state.setText(state)
+        self.setCurrentIndex(index)
+        self.setToolTip(tooltip(f"{self.currentText()}. Click to choose another site."))
+        self.updateGeometry()
+        self.update()
 
     def _activated(self, index: int) -> None:
         if index < len(self._sites):
             self.chosen.emit(self._sites[index])
         else:
             self.other_wanted.emit()
+
+    def sizeHint(self) -> QSize:
+        metrics = self.fontMetrics()
+        return QSize(chip_width(metrics, self.currentText()) + _ARROW, metrics.height() + 8)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            paint_chip(painter, self.rect(), self.currentText(), self.color(), _ARROW)
+            arrow = QRect(self.width() - _ARROW - 6, 0, _ARROW, self.height())
+            look.icon("chevron-down", self.color).paint(painter, arrow)
+            if self.hasFocus():
+                radius = self.height() / 2 - 1
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(look.accent(), 2))
+                painter.drawRoundedRect(self.rect().adjusted(1, 1, -1, -1), radius, radius)

@@ -78,15 +78,14 @@ class CloseHandler(QObject):
         )
         always = QCheckBox("Al&ways do this")
         if count:
-            dialog.say("If you quit, nothing is lost: the next start goes on where it stopped.")
+            dialog.say("If you quit, sending stops. Nothing is lost, and it continues when you start HPC Ferry again.")
         if lent:
             dialog.say(
                 f"A command or a scheduled job is using this window's login to {lent}. If you quit, it must log in by "
                 "itself. If it cannot, its transfer pauses, and you can resume it later."
             )
         dialog.body.addWidget(always)
-        where = "in the &tray" if QSystemTrayIcon.isSystemTrayAvailable() else "&minimized"
-        dialog.add_choice(f"Go on {where}", lambda: OnClose.TRAY, default=True)
+        dialog.add_choice("Continue in the &background", lambda: OnClose.TRAY, default=True)
         dialog.add_choice("&Quit", lambda: OnClose.QUIT)
         dialog.add_cancel()
         dialog.decided.connect(decided)

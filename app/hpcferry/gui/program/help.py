@@ -1,4 +1,4 @@
-"""The Help menu: the list of keyboard shortcuts, About, diagnostics and the demo."""
+"""The Help menu: the manual, the list of keyboard shortcuts, About, diagnostics and the demo."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
 from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.program.manual import ManualDialog, page_for
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import HintLabel
 from hpcferry.model.errors import Refused
@@ -21,10 +22,33 @@ _IN_A_PANE = {
     "Mark": ("Space", "Ins"),
     "Select all": ("Ctrl+A",),
 }
+# The pages of the manual for dialogs, by their titles.
+_DIALOG_PAGES = {
+    "Compare": "sync.md",
+    "Copy with options": "window.md#copy-with-options",
+    "Copy a link": "links-and-groups.md#links",
+    "Group": "links-and-groups.md#owners-and-groups",
+    "Delete": "trash.md",
+    "Direct transfer": "direct.md",
+    "Carry it in loads": "hopping.md",
+    "Switch the VPN": "hopping.md",
+    "Logins": "logins.md",
+    "Terminal logins": "agent.md#terminal-logins",
+    "Write in place": "data-promises.md#servers-with-unusual-manners",
+    **dict.fromkeys(("Sites", "Log in", "New host", "New key", "Add a site"), "sites.md"),
+}
 
 
 def _native(keys: tuple[str, ...]) -> str:
     return ",  ".join(QKeySequence(key).toString(QKeySequence.SequenceFormat.NativeText) for key in keys)
+
+
+def show_manual(window: QWidget) -> None:
+    """Opens the manual above the window or dialog that has the focus, since a modal dialog would block it."""
+    focused = QApplication.focusWidget()
+    parent = focused.window() if focused else window
+    if not isinstance(parent, ManualDialog):
+        ManualDialog(parent, _DIALOG_PAGES.get(parent.windowTitle()) or page_for(focused)).show()
 
 
 def show_keys(parent: QWidget) -> None:

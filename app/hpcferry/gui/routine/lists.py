@@ -83,7 +83,7 @@ class SavedTab(_ListTab):
             text_button("Change…", self._change),
             text_button("Remove", self._remove),
         )
-        super().__init__(bridge, self.table, self._list, *buttons, text_button("Open the file", self._open_file))
+        super().__init__(bridge, self.table, self._list, *buttons, text_button("Edit all as text", self._open_file))
         self._buttons = buttons
         self.table.on_choice(self._enable_buttons)
         bridge.saved_jobs_changed.connect(self.refresh)

@@ -51,9 +51,9 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
     dialog.body.addWidget(asking_note)
     asking_note.setVisible(policy in _ASKING)
     conflicts.currentIndexChanged.connect(lambda: asking_note.setVisible(conflicts.policy in _ASKING))
-    sync_note = " It shows no preview first." if job.request.action is Action.SYNC else ""
+    sync_note = " A saved sync shows no preview." if job.request.action is Action.SYNC else ""
     dialog.body.addWidget(
-        HintLabel(f"It runs on time while HPC Ferry is open, and makes up for a run that it missed.{sync_note}")
+        HintLabel(f"A schedule works while HPC Ferry is open. A missed run starts when you open it again.{sync_note}")
     )
     dialog.body.addWidget(problem)
     first_field = name if is_new else when

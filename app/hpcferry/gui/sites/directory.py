@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QIcon
 
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.model.errors import FerryError
 from hpcferry.model.jobs.third_sites import third_sites
@@ -23,6 +25,7 @@ class KnownSites(QObject):
         self.saved: dict[str, Site] = {}
         self.configured: list[str] = []
         self.typed: list[str] = []
+        self.hues: dict[str, look.Hue] = {}
         self.problem: FerryError | None = None  # why the file of saved sites cannot be read
         self._reported_errors: set[str] = set()
 
@@ -36,6 +39,16 @@ class KnownSites(QObject):
     def icon_of(self, name: str) -> str:
         site = self.saved.get(name)
         return _ICONS.get(site.kind if site else "", "server")
+
+    def color_of(self, site: str | None) -> look.Color:
+        """A site gets the color that the fewest sites have, and then keeps it."""
+        if site and site not in self.hues:
+            taken = list(self.hues.values())
+            self.hues[site] = min(look.Hue, key=taken.count)
+        return self.hues[site] if site else look.muted
+
+    def colored_icon(self, site: str) -> QIcon:
+        return look.icon(self.icon_of(site), self.color_of(site))
 
     def note_use(self, site: str) -> None:
         if site not in self.names:

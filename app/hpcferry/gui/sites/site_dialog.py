@@ -129,7 +129,7 @@ class SiteDialog(QDialog):
         self.list.clear()
         for name in self._directory.names:
             saved = name in self._directory.saved
-            icon = look.icon(self._directory.icon_of(name), look.ink) if saved else look.icon("console", look.muted)
+            icon = self._directory.colored_icon(name) if saved else look.icon("console", look.muted)
             item = QListWidgetItem(icon, name)
             item.setToolTip("" if saved else "Not saved here: from your SSH config, or typed lately")
             self.list.addItem(item)

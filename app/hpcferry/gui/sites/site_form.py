@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 
 from hpcferry.gui import look
 from hpcferry.gui.sites.field_editors import FieldEditor, editor_for
-from hpcferry.gui.widgets import ElidedLabel, HintLabel, text_button
+from hpcferry.gui.widgets import HintLabel, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.sites.form import FormField, TextField
 from hpcferry.model.sites.kinds import SITE_KINDS, site_from
@@ -162,7 +162,7 @@ class _KindTabs(QTabWidget):
             self.editors[field.setting] = editor
             rows.addRow(editor.label, editor.widget)
             if field.hint:
-                rows.addRow("", ElidedLabel(field.hint, look.muted))
+                rows.addRow("", HintLabel(field.hint))
         self.addTab(page, title)
         return rows
 

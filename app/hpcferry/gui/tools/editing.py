@@ -22,6 +22,7 @@ from hpcferry.model.text import shown, size_text, time_text
 from hpcferry.system.programs import editor_line
 
 # Known editors are offered instead of the system's default action, which would run a file that is a program.
+EDITOR_HINT = "The program must open a window of its own. Each time you save, the file is sent back."
 _EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
 
 
@@ -41,20 +42,26 @@ def edit(parent: QWidget, bridge: Bridge, file: Location) -> None:
         if settings.editor:
             fetch(settings.editor)
         else:
-            choose_editor(parent, bridge, settings, fetch)
+            _choose_editor(parent, bridge, settings, fetch)
 
     bridge.when(bridge.engine.settings(), begin)
 
 
-def choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Callable[[str], object] = str) -> None:
-    dialog = DecisionDialog(parent, "Editor", "Which editor do you use?", "file-edit-outline")
+def editor_box(settings: Settings) -> QComboBox:
+    """Returns a field for the editor's command, which offers the editors that are installed."""
     box = QComboBox(editable=True)
-    problem = ElidedLabel(color=look.bad)
     box.setAccessibleName("The editor's command")
     found = ["open -t"] if sys.platform == "darwin" else []
     found += [name for name in _EDITORS if shutil.which(name)]
     box.addItems(list(dict.fromkeys(filter(None, [settings.editor, *found]))))
-    hint = HintLabel("Its command, which must open a window. Each time you save, the file is sent back.")
+    return box
+
+
+def _choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Callable[[str], object]) -> None:
+    dialog = DecisionDialog(parent, "Editor", "Which editor do you use?", "file-edit-outline")
+    box = editor_box(settings)
+    problem = ElidedLabel(color=look.bad)
+    hint = HintLabel(EDITOR_HINT)
     for widget in (box, hint, problem):
         dialog.body.addWidget(widget)
     box.setFocus()

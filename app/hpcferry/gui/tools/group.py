@@ -39,7 +39,9 @@ def group_dialog(parent: QWidget, entries: Sequence[Entry], groups: Sequence[Gro
         dialog.body.addWidget(option)
         option.setVisible(has_folders)
     dialog.body.addWidget(
-        HintLabel("What the group may do is set under Permissions. The files may then count against its quota.")
+        HintLabel(
+            "The files may count against the new group's quota. To let the group read or write them, use Permissions."
+        )
     )
     button = dialog.add_choice(
         "&Apply", lambda: GroupChoice(box.currentText(), inside.isChecked(), for_new_files.isChecked()), default=True

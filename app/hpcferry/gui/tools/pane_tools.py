@@ -1,11 +1,13 @@
 """The commands that view, edit, find and measure the files in a pane, copy their paths or change who may use them."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from PySide6.QtWidgets import QApplication
 
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.panes.dragged_files import DraggedFiles
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.tools.editing import edit
 from hpcferry.gui.tools.group import GroupChoice, group_dialog
@@ -61,9 +63,9 @@ class PaneTools:
         if file := chosen_file(pane):
             edit(pane.window(), self._bridge, file)
 
-    def find(self, pane: Pane) -> None:
+    def find(self, pane: Pane, copy: Callable[[DraggedFiles], object]) -> None:
         if pane.location:
-            FindDialog(pane.window(), self._bridge, pane.location, pane.reveal).show()
+            FindDialog(pane.window(), self._bridge, pane.location, pane.reveal, copy).show()
 
     def copy_path(self, pane: Pane) -> None:
         """Copies the selected paths to the clipboard, without the site's name, as a shell at the center needs them."""

@@ -141,7 +141,12 @@ class Results(QWidget):
 
 class FindDialog(QDialog):
     def __init__(
-        self, parent: QWidget, bridge: Bridge, folder: Location, go_to: Callable[[Location, bytes], None]
+        self,
+        parent: QWidget,
+        bridge: Bridge,
+        folder: Location,
+        go_to: Callable[[Location, bytes], None],
+        copy: Callable[[DraggedFiles], object],
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Find")
@@ -150,23 +155,33 @@ class FindDialog(QDialog):
         self._files = bridge.engine.files
         self._folder = folder
         self._go_to = go_to
+        self._copy = copy
         self.field = QLineEdit(placeholderText="Any part of a name, or a whole one with * and ?")
         self.field.setAccessibleName("Name")
         self.results = Results(bridge, "This folder and all below it are searched.")
         self.results.table.allow_dragging(folder)
         find = text_button("&Find", self._find)
         self.show_button = text_button("&Show in the pane", self._show)
+        self.copy_button = text_button("&Copy to the other pane", self._copy_selected)
         find.setDefault(True)
         self.results.table.activated.connect(self._show)
-        self.results.table.on_choice(lambda: self.show_button.setEnabled(bool(self.results.table.chosen)))
-        hint = HintLabel("Select results, and drag them to a pane to copy them.")
-        buttons = row(hint, self.show_button, text_button("Close", self.reject), grow=hint)
+        self.results.table.on_choice(self._enable_buttons)
+        hint = HintLabel("You can also drag results to a pane.")
+        buttons = row(hint, self.copy_button, self.show_button, text_button("Close", self.reject), grow=hint)
         column = QVBoxLayout(self)
         column.addWidget(ElidedLabel(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
         column.addLayout(row(self.field, find, grow=self.field))
         column.addWidget(self.results, 1)
         column.addLayout(buttons)
         self.field.setFocus()
+
+    def _enable_buttons(self) -> None:
+        for button in (self.copy_button, self.show_button):
+            button.setEnabled(self.results.table.selectionModel().hasSelection())
+
+    def _copy_selected(self) -> None:
+        if files := self.results.table.dragged_files:
+            self._copy(files)
 
     def _find(self) -> None:
         if (pattern := self.field.text().strip()) and not self.results.table.hasFocus():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QPushButton, QTabBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QPushButton, QSizePolicy, QTabBar, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -74,6 +74,7 @@ class JobDetailsPanel(QWidget):
             Column("State", file_state_text),
         ]
         self.table = Table("Files of this job", columns)
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)  # it takes what is left
         self._lay_out()
         self.tabs.currentChanged.connect(self._show_other_files)
         self.search.textChanged.connect(self._search_soon)
@@ -201,7 +202,9 @@ class JobDetailsPanel(QWidget):
 
 
 def _first_tab(status: JobStatus) -> int:
-    if status.state.active:
+    if status.request.watch and not status.progress.files_failed:
+        return _DONE  # such a job rests most of the time
+    if status.state is JobState.RUNNING:
         return _UNDER_WAY
     if status.state.unfinished:
         return _WAITING

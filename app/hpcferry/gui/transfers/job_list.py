@@ -1,6 +1,8 @@
-"""Lists all jobs in the journal, also those that another process runs. The order is by priority, then newest first."""
+"""Lists all jobs in the journal, also those that another process runs. Unfinished jobs come first."""
 
-from PySide6.QtCore import QEvent, Qt, QTimer, Signal
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QPalette, QResizeEvent
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFrame, QScrollArea, QVBoxLayout, QWidget
 
@@ -12,18 +14,21 @@ from hpcferry.model.events import Event, JobChanged
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.wording.faster_route import times_text
 
+_SPACING = 6
+_EMPTY_HEIGHT = 56
 _FINISHED_SHOWN = 50
 _POLL_MILLISECONDS = 3000
-_LOWEST_OPEN_ROW = 280
+_LOWEST_OPEN_ROW = 190
 
 
 class JobList(QScrollArea):
     changed = Signal()
-    details_shown = Signal(bool)  # whether the details of some job are open
+    height_changed = Signal()
     route_offered = Signal(str, str)  # the job's title, and the two times
 
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, color_of: Callable[[str | None], look.Color]) -> None:
         super().__init__()
+        self._color_of = color_of
         self._bridge = bridge
         self.rows: dict[int, JobRow] = {}
         # The jobs that changed after the last poll was sent. For these jobs, the poll's answer is out of date.
@@ -35,8 +40,8 @@ class JobList(QScrollArea):
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         content = QWidget()
         self._column = QVBoxLayout(content)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(0)
+        self._column.setContentsMargins(0, _SPACING, 0, 0)
+        self._column.setSpacing(_SPACING)
         self._column.addWidget(self._empty, 1)
         self._column.addStretch()
         self.setWidget(content)
@@ -45,7 +50,9 @@ class JobList(QScrollArea):
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setAccessibleName("Transfers")
+        self.changed.connect(self.height_changed)
         bridge.happened.connect(self._happened)
+        bridge.job_started.connect(self._show_new_job)
         bridge.when(bridge.engine.jobs(), self._start)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -70,9 +77,25 @@ class JobList(QScrollArea):
             if number in (before, job):
                 row.show_details(wanted=number == job)
                 row.setMinimumHeight(0)
-        if (before is None) != (job is None):
-            self.details_shown.emit(job is not None)
+        self.height_changed.emit()
         self._fit_details()
+
+    @property
+    def shows_details(self) -> bool:
+        return self._selected is not None
+
+    def content_height(self) -> int:
+        if self._column.hasHeightForWidth():  # a row has text that wraps
+            return self._column.totalHeightForWidth(self.viewport().width())
+        return max(self._column.sizeHint().height(), _EMPTY_HEIGHT)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(super().minimumSizeHint().width(), _EMPTY_HEIGHT)
+
+    def _show_new_job(self) -> None:
+        """Closes open details, which fill the list and would hide the job that the user has just started."""
+        self.select(None)
+        self.verticalScrollBar().setValue(0)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -81,12 +104,12 @@ class JobList(QScrollArea):
     def _fit_details(self) -> None:
         """Lets the selected job fill the list, and scrolls to it."""
         if (row := self.rows.get(self._selected or 0)) and row.details:
-            row.setMinimumHeight(max(self.viewport().height(), _LOWEST_OPEN_ROW))
+            row.setMinimumHeight(max(self.viewport().height() - _SPACING, _LOWEST_OPEN_ROW))
             QTimer.singleShot(0, row, lambda: self._scroll_to(row))
 
     def _scroll_to(self, row: JobRow) -> None:
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)  # the row's place must be up to date
-        self.verticalScrollBar().setValue(row.y())
+        self.verticalScrollBar().setValue(row.y() - _SPACING)
 
     @property
     def statuses(self) -> list[JobStatus]:
@@ -139,13 +162,14 @@ class JobList(QScrollArea):
             self._show(event.status)
 
     def _show(self, status: JobStatus) -> None:
+        is_new = status.id not in self.rows
         if row := self.rows.get(status.id):
             if row.status == status and not status.state.active:
                 return
             moved = _sort_key(row.status) != _sort_key(status)
             row.show_status(status)
         else:
-            row = JobRow(self._bridge, status, lambda: self.statuses)
+            row = JobRow(self._bridge, status, lambda: self.statuses, self._color_of)
             row.chosen.connect(lambda job=status.id: self.select(None if job == self._selected else job))
             moved = True
             self.rows[status.id] = row
@@ -155,6 +179,8 @@ class JobList(QScrollArea):
             self._column.removeWidget(row)
             rows_above = sum(_sort_key(other) > _sort_key(status) for other in self.statuses)
             self._column.insertWidget(rows_above, row)
+            if not is_new:
+                self._fit_details()  # open details stay in view when rows change places
         if status.faster_route and status.id not in self._offered:
             self._offered.add(status.id)
             self.route_offered.emit(status.request.title, times_text(status.faster_route))
@@ -172,6 +198,7 @@ class JobList(QScrollArea):
             self.changed.emit()
 
 
-def _sort_key(status: JobStatus) -> tuple[int, int]:
+def _sort_key(status: JobStatus) -> tuple[bool, int, int]:
+    """The highest key is on top: unfinished jobs by priority, and then the newest first."""
     priority = status.pace.priority if status.state.unfinished else 0
-    return priority, status.id
+    return status.state.unfinished, priority, status.id

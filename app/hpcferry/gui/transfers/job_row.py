@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
@@ -14,6 +14,7 @@ from hpcferry.gui.transfers.details import JobDetailsPanel
 from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
 from hpcferry.gui.transfers.offer_bar import OfferBar
 from hpcferry.gui.transfers.pace import fill_pace_menu
+from hpcferry.gui.transfers.route_label import RouteLabel
 from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
@@ -38,8 +39,15 @@ _PARTLY_DONE = ("filter-check-outline", look.caution)
 class JobRow(QWidget):
     chosen = Signal()  # the user wants to open or close the details
 
-    def __init__(self, bridge: Bridge, status: JobStatus, all_jobs: Callable[[], list[JobStatus]]) -> None:
+    def __init__(
+        self,
+        bridge: Bridge,
+        status: JobStatus,
+        all_jobs: Callable[[], list[JobStatus]],
+        color_of: Callable[[str | None], look.Color],
+    ) -> None:
         super().__init__()
+        self._color_of = color_of
         self._all_jobs = all_jobs
         self._bridge = bridge
         engine = bridge.engine
@@ -47,10 +55,10 @@ class JobRow(QWidget):
         self.details: JobDetailsPanel | None = None
         self.details_button = icon_button("chevron-right", "Show details", self.chosen.emit)
         self._symbol = Symbol(24)
-        self.title = ElidedLabel()
+        self.title = ElidedLabel(cut=Qt.TextElideMode.ElideMiddle)  # it may end in "and 4 more"
         self.percent = ElidedLabel()
-        self.detail = ElidedLabel()
-        self.route = ElidedLabel(color=look.muted, cut=Qt.TextElideMode.ElideMiddle)
+        self.detail = ElidedLabel(color=look.muted)
+        self.route = RouteLabel()
         self.title.setFont(bold(self.font()))
         self.title.setMaximumWidth(320)
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
@@ -69,25 +77,28 @@ class JobRow(QWidget):
         self.loads_button.setToolTip(LOADS_HINT)
         self.pause_button = icon_button("pause", "Pause", self._pause)
         self.resume_button = icon_button("play", "Resume", self._resume)
+        self.try_button = text_button("Try now", self._resume)
         self.retry_button = icon_button("reload", "Retry", self._resume)
-        self.cancel_button = icon_button("close", "Cancel", lambda: bridge.when(engine.cancel(job)))
+        cancel = "Stop keeping up to date" if status.request.watch else "Cancel"
+        self.cancel_button = icon_button("close", cancel, lambda: bridge.when(engine.cancel(job)))
         self.more_button = icon_button("dots-vertical", "More", self._show_menu)
         self.menu = QMenu(self)
         self.offer = OfferBar(
             lambda: bridge.when(engine.accept_faster_route(job)), lambda: bridge.when(engine.decline_faster_route(job))
         )
         text = QVBoxLayout()
-        text.setSpacing(3)
+        text.setSpacing(5)
         text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
-        text.addLayout(row(self.bar, self.percent, self.detail, grow=self.detail, spacing=8))
+        text.addWidget(self.bar)
+        text.addLayout(row(self.percent, self.detail, grow=self.detail, spacing=8))
         text.addWidget(self.reason)
         buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        offers = self.slurm_button, self.left_out_button, self.look_button, self.loads_button
+        offers = self.slurm_button, self.left_out_button, self.look_button, self.loads_button, self.try_button
         layout = row(self._symbol, self.graph, *offers, *buttons, self.more_button, spacing=8)
         layout.insertLayout(1, text, 1)
         layout.insertWidget(0, self.details_button)
         self._whole = whole = QVBoxLayout(self)
-        whole.setContentsMargins(10, 8, 10, 9)
+        whole.setContentsMargins(look.GAP, look.GAP, look.GAP, look.GAP)
         whole.addLayout(layout)
         whole.addWidget(self.offer)
         self.show_status(status)
@@ -113,18 +124,25 @@ class JobRow(QWidget):
                 verb += " in loads"
             elif request.route is Route.DIRECT:
                 verb += f" by way of {request.via}" if request.via else " directly"
-        way = f"{' → '.join(request.stops)}, into {shown(request.destination.path)}"
+        into = f"into {shown(request.destination.path)}"
+        way = f"{' → '.join(request.stops)}, {into}"
         if request.action.compares:
             copy = Location(request.destination.site, request.target_of(request.sources[0]))
             source = Location(request.source_site, request.sources[0])
             between = f"→ {request.via} →" if request.via in request.stops else "→"
             way = f"{source} {between if request.action.writes else 'with'} {copy}"
         pace = f" · {status.pace}" if state.unfinished and str(status.pace) else ""
-        self.route.setText(f"{verb}: {way}{request.remarks}{pace}")
+        sites = request.source_site, *([request.via] if request.via in request.stops else []), request.destination.site
+        self.route.show_route(
+            f"{verb}: {way}{request.remarks}{pace}",
+            [(site or "This computer", self._color_of(site)) for site in sites],
+            f"{verb} {way if request.action.compares else into}{request.remarks}{pace}",
+        )
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
         self.bar.update()
         self.percent.setText(f"{int(100 * fraction)}%")
+        self.detail.color = look.caution if state is JobState.WAITING and not status.is_watching else look.muted
         self.detail.setText(status_text(status))
         has_advice = state is JobState.FAILED or (state is JobState.PAUSED and bool(status.message))
         self.reason.setText(self.detail.text() if has_advice else "")
@@ -138,16 +156,15 @@ class JobRow(QWidget):
         if self.details:
             self.details.show_status(status)
         ours = not status.elsewhere
-        self.graph.setVisible(state.active and ours and not status.is_watching)
+        self.graph.setVisible(state is JobState.RUNNING and ours)
         if state.active:
             self.graph.add(status.rate)
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.can_be_waited_for))
         self.pause_button.setVisible(state.active)
-        self.resume_button.setVisible(
-            state.stopped_midway or (state is JobState.WAITING and ours and not status.is_watching)
-        )
+        self.resume_button.setVisible(state.stopped_midway)
+        self.try_button.setVisible(state is JobState.WAITING and ours and not status.is_watching)
         self.look_button.setVisible(status.is_watching)
         self.loads_button.setVisible(status.may_need_loads)
         self.retry_button.setVisible(self._can_retry)
@@ -219,9 +236,9 @@ class JobRow(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            if self.details:
-                painter.fillRect(self.rect(), look.faded(look.accent(), 0.06))
-            painter.fillRect(10, self.height() - 1, self.width() - 20, 1, look.faded(look.ink(), 0.1))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(look.accent() if self.details else look.line())
+            painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), look.GAP, look.GAP)
 
 
 def status_text(status: JobStatus) -> str:

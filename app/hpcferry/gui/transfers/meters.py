@@ -3,11 +3,12 @@
 import collections
 import time
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from hpcferry.gui import look
+from hpcferry.gui.painting import paint_bar
 
 _SAMPLES = 40
 _SAMPLE_SECONDS = 0.5
@@ -18,16 +19,12 @@ class ProgressBar(QProgressBar):
         super().__init__()
         self.color: look.Color = look.accent
         self.setRange(0, 1000)
-        self.setFixedSize(200, 6)
+        self.setFixedHeight(6)
         self.setAccessibleName("Progress")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            for color, share in ((look.faded(look.ink(), 0.13), 1), (self.color(), self.value() / self.maximum())):
-                painter.setBrush(color)
-                painter.drawRoundedRect(QRectF(0, 0, self.width() * max(0, share), self.height()), 3, 3)
+            paint_bar(painter, self.rect(), self.value() / self.maximum(), self.color())
 
 
 class RateGraph(QWidget):

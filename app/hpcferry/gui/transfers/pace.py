@@ -1,4 +1,4 @@
-"""The menu that sets a job's priority, and the dialog that sets a bandwidth limit."""
+"""The menu that sets a job's priority, and the dialog that sets its speed limit."""
 
 from collections.abc import Callable, Sequence
 
@@ -30,44 +30,35 @@ def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, all_jobs: Seq
     add_priority_action("&Share the line", 0, possible=bool(own.priority))
     add_priority_action("Send &last", min(others) - 1, possible=own.priority >= min(others))
     menu.addSeparator()
-    now = Bandwidth(f"{size_text(own.limit)}/s" if own.limit else "")
+    now = f"{size_text(own.limit)}/s" if own.limit else ""
     window = (menu.parentWidget() or menu).window()
-    limit_action = menu.addAction("L&imit its speed…", lambda: ask_for_limit(window, now, limit, status.request.title))
+    limit_action = menu.addAction("L&imit its speed…", lambda: _ask_for_limit(window, status.request.title, now, limit))
     limit_action.setEnabled(can_be_paced)
 
 
-def ask_for_limit(parent: QWidget, now: Bandwidth, apply: Callable[[Bandwidth], object], job: str = "") -> None:
-    dialog = DecisionDialog(
-        parent, "Bandwidth", f"Limit the speed of {job or 'all transfers together'}", "speedometer-slow"
-    )
-    rate = QLineEdit(now.limit, placeholderText="no limit")
-    hours = QLineEdit(now.hours, placeholderText="always")
+def _ask_for_limit(parent: QWidget, job: str, now: str, apply: Callable[[Bandwidth], object]) -> None:
+    dialog = DecisionDialog(parent, "Speed limit", f"Limit the speed of {job}", "speedometer-slow")
+    rate = QLineEdit(now, placeholderText="no limit")
     form = QFormLayout()
     note = HintLabel("")
     form.addRow("&At most", rate)
-    if not job:
-        form.addRow("&When", hours)
     dialog.body.addLayout(form)
     dialog.body.addWidget(note)
     note.setMinimumHeight(2 * note.fontMetrics().lineSpacing())
     rate.setFocus()
 
-    def typed() -> Bandwidth:
-        return Bandwidth(rate.text().strip(), hours.text().strip())
-
     def check() -> None:
         try:
-            typed()
+            Bandwidth(rate.text().strip())
         except BadInput as error:
             note.setText(str(error))
             save.setEnabled(False)
         else:
-            note.setText("Such as 20 MB/s or 100 Mbit/s" + ("." if job else ", and “weekdays 08:00-18:00”."))
+            note.setText("For example: 20 MB/s, or 100 Mbit/s")
             save.setEnabled(True)
 
-    save = dialog.add_choice("&Save", lambda: apply(typed()), default=True)
+    save = dialog.add_choice("&Save", lambda: apply(Bandwidth(rate.text().strip())), default=True)
     dialog.add_cancel()
-    for field in (rate, hours):
-        field.textChanged.connect(check)
+    rate.textChanged.connect(check)
     check()
     dialog.open()

@@ -79,7 +79,7 @@ def fit_of(part: Part, plan: MigrationPlan, progress: MigrationProgress, arrived
 
 @dataclass(frozen=True)
 class OutsideData:
-    """A file or folder that links lead to, and that lies outside all areas that are moved."""
+    """A file or folder that links lead to, and that lies outside all areas that are copied."""
 
     place: Location
     is_folder: bool
@@ -89,7 +89,7 @@ class OutsideData:
 
     @property
     def folder(self) -> Location:
-        """The folder to add to the plan, so that this data is moved."""
+        """The folder to add to the plan, so that this data is copied."""
         return self.place if self.is_folder else Location(self.place.site, paths.parent(self.place.path))
 
     @property
@@ -102,7 +102,7 @@ class OutsideData:
 
 
 def outside_data(plan: MigrationPlan, progress: MigrationProgress) -> list[OutsideData]:
-    """Returns the data that links in the moving parts lead to, except data that is moved anyway.
+    """Returns the data that links in the moving parts lead to, except data that is copied anyway.
 
     Many places in the same folder are reported as that folder.
     """

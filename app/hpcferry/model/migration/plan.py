@@ -65,7 +65,7 @@ class MigrationPlan:
     closes: datetime.date | None = None
     route: Route = Route.AUTO
     parts: tuple[Part, ...] = ()  # in the order in which they are sent
-    # The link targets that the user has chosen not to move, as displayed locations.
+    # The link targets that the user has chosen not to copy, as displayed locations.
     dismissed_links: tuple[str, ...] = ()
 
     @property

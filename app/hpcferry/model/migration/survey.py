@@ -101,7 +101,7 @@ class Loss:
     @property
     def text(self) -> str:
         if not self.files:
-            return "It has no files to move."
+            return "It has no files to copy."
         verb = "is" if self.files == 1 else "are"
         return f"{self.files:,} of {counted(self.files_before, 'file')} ({size_text(self.size)}) {verb} gone."
 

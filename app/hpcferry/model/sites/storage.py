@@ -118,6 +118,7 @@ class FreeSpace:
     quota_bytes: int | None = None  # the part of the quota that is still unused
     quota_files: int | None = None
     quota_known: bool = False
+    quota_limit: int | None = None  # the whole quota, in bytes
 
     def shortfalls(self, size: int, files: int) -> list[str]:
         """Returns a message for each limit that this many bytes and files would exceed."""
@@ -135,6 +136,13 @@ class FreeSpace:
         if self.quota_bytes is not None:
             return f"{free}, and {size_text(max(0, self.quota_bytes))} is left of your quota."
         return f"{free}, with no quota on bytes." if self.quota_known else f"{free}; your quota is unknown."
+
+
+@dataclass(frozen=True)
+class AreaUse:
+    area: Area
+    space: FreeSpace | None  # None if it was not measured
+    measured: float
 
 
 def reference_rate(source: Preset | None, destination: Preset | None) -> float | None:

@@ -1,24 +1,22 @@
-"""The dialog for the cache, and for the commands that switch each VPN."""
+"""The cache, and the commands that switch each VPN."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
-    QDialog,
     QFileDialog,
     QFormLayout,
     QGroupBox,
     QLineEdit,
-    QPushButton,
-    QVBoxLayout,
     QWidget,
 )
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.settings.section import Section
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.settings import Settings, Vpn
@@ -26,14 +24,16 @@ from hpcferry.model.text import shown, size_text
 from hpcferry.vpn import presets
 
 
-class VpnAndCacheDialog(QDialog):
-    def __init__(self, parent: QWidget, bridge: Bridge, settings: Settings, named: list[str]) -> None:
+class VpnAndCacheSection(Section):
+    title = "VPNs and cache"
+    icon = "vpn"
+    manual_page = "hopping.md#the-cache"
+
+    def __init__(self, bridge: Bridge, settings: Settings, named: Sequence[str]) -> None:
         """`named` lists the names of the VPNs that appear in the settings of sites."""
-        super().__init__(parent)
-        self.setWindowTitle("VPNs and cache")
-        self._bridge = bridge
-        self._before = settings
+        super().__init__(bridge, "If you can reach only one site at a time, files wait in a cache on this computer.")
         self._vpns = {vpn.name: vpn for vpn in (*map(settings.vpn, named), *settings.vpns.values())}
+        self._stored = dict(self._vpns)
         self._presets = presets.presets()
         self.folder = QLineEdit(settings.cache_folder, placeholderText="with HPC Ferry's other files")
         self.limit = QLineEdit(settings.cache_limit, placeholderText="half of the free space")
@@ -45,30 +45,19 @@ class VpnAndCacheDialog(QDialog):
         self.connect_command = QLineEdit()
         self.disconnect_command = QLineEdit()
         self.automatic = QCheckBox("Switch to this VPN &automatically")
-        self.messages = MessageBar()
         self.vpn.addItems(list(self._vpns))
         self.preset.addItems(["My own commands", *(preset.title for preset in self._presets)])
-        save = text_button("&Save", self._save)
-        buttons = row(save, text_button("Cancel", self.reject))
-        buttons.insertStretch(0)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(14, 14, 14, 14)
-        layout.setSpacing(12)
-        for part in (self._cache_box(), self._vpn_box(), self.messages):
-            layout.addWidget(part)
-        layout.addStretch()
-        layout.addLayout(buttons)
-        for button in self.findChildren(QPushButton):
-            button.setAutoDefault(False)
-        save.setDefault(True)
-        self.resize(720, self.sizeHint().height())
+        self.body.addWidget(self._cache_box())
+        self.body.addWidget(self._vpn_box())
+        self.add_save_button()
+        self.setFocusProxy(self.folder)
         self._show_vpn()
         self.vpn.currentIndexChanged.connect(self._show_vpn)
         self.preset.activated.connect(self._apply_preset)
         self.profile.textEdited.connect(self._apply_preset)
         for change in (self.connect_command.textEdited, self.disconnect_command.textEdited, self.automatic.clicked):
             change.connect(self._take_vpn)
-        bridge.when(bridge.engine.cache_use(), self._show_use)
+        self.when_done(bridge.engine.cache_use(), self._show_use)
 
     def _cache_box(self) -> QWidget:
         box = QGroupBox("Cache")
@@ -80,10 +69,10 @@ class VpnAndCacheDialog(QDialog):
         return box
 
     def _vpn_box(self) -> QWidget:
-        box = QGroupBox("Switching")
+        box = QGroupBox("Switching between VPNs")
         form = QFormLayout(box)
         if not self._vpns:
-            form.addRow(ElidedLabel("No site names a VPN yet. Give a site its VPN under Sites.", look.muted))
+            form.addRow(HintLabel("No site has a VPN yet. You can set the VPN of a site under Sites."))
             return box
         self.profile.setAccessibleName("Profile")
         self.preset.setAccessibleName("Client")
@@ -97,7 +86,9 @@ class VpnAndCacheDialog(QDialog):
 
     def _show_use(self, use: tuple[Path, int, int]) -> None:
         folder, used, limit = use
-        self._use.setText(f"{size_text(used)} of {size_text(limit)} used" if limit else f"{shown(str(folder))} is away")
+        self._use.setText(
+            f"{size_text(used)} of {size_text(limit)} used" if limit else f"{shown(str(folder))} cannot be found"
+        )
 
     def _choose_folder(self) -> None:
         dialog = QFileDialog(self, "Choose a folder for the cache", self.folder.text())
@@ -133,20 +124,22 @@ class VpnAndCacheDialog(QDialog):
         disconnect = self.disconnect_command.text().strip()
         self._vpns[name] = Vpn(name, connect, disconnect, self.automatic.isChecked())
 
-    def _save(self) -> None:
-        engine = self._bridge.engine
-        if incomplete := next((vpn for vpn in self._vpns.values() if vpn.automatic and not vpn.connect), None):
-            self.messages.show_error(
-                BadInput(f"{incomplete.name} has no command to connect.", "Give one, or untick the box.")
-            )
-            return
-        changed = [vpn for vpn in self._vpns.values() if vpn != self._before.vpn(vpn.name)]
+    def values(self) -> tuple[str, str, list[Vpn]]:
+        return self.folder.text().strip(), self.limit.text().strip(), list(self._vpns.values())
+
+    def save(self) -> None:
+        engine = self.bridge.engine
+        folder, limit, vpns = self.values()
+        if incomplete := next((vpn for vpn in vpns if vpn.automatic and not vpn.connect), None):
+            raise BadInput(f"{incomplete.name} has no command to connect.", "Give one, or untick the box.")
+        changed = [vpn for vpn in vpns if vpn != self._stored[vpn.name]]
 
         def next_step(_: object) -> None:
             if changed:
-                self._bridge.when(engine.save_vpn(changed.pop()), next_step, self.messages.show_error)
+                self.when_done(engine.save_vpn(changed.pop()), next_step)
             else:
-                self.accept()
+                self._stored = {vpn.name: vpn for vpn in vpns}
+                self.report_saved()
+                self.when_done(engine.cache_use(), self._show_use)
 
-        work = engine.set_cache(self.folder.text().strip(), self.limit.text().strip())
-        self._bridge.when(work, next_step, self.messages.show_error)
+        self.when_done(engine.set_cache(folder, limit), next_step)

@@ -1,0 +1,1 @@
+"""The settings dialog, with one module for each of its sections."""

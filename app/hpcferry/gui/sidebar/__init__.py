@@ -1,0 +1,1 @@
+"""The sidebar, which lists this computer, the sites and their storage areas."""
