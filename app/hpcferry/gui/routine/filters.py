@@ -1,5 +1,6 @@
 """Lets the user choose a named filter for new transfers."""
 
+from PySide6.QtCore import QSize
 from PySide6.QtWidgets import (
     QComboBox,
 )
@@ -27,6 +28,9 @@ class FilterChooser(QComboBox):
             self._add(name)
         self.setCurrentIndex(len(chosen))
         self.reload()
+
+    def sizeHint(self) -> QSize:
+        return super().sizeHint() + QSize(look.GAP, 0)  # Qt leaves too little room beside an icon
 
     @property
     def names(self) -> tuple[str, ...]:
