@@ -2,7 +2,9 @@
 
 import pytest
 
+from hpcferry.copy.gate.delete_sources import SourceGate
 from hpcferry.model.events import Notice
+from hpcferry.model.jobs.comparison import SyncChoice
 from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.status import JobState
@@ -101,3 +103,70 @@ def test_the_command_follows_a_named_link_and_lists_where_links_lead(command, a,
     assert "grid -> ../pool/grid.nc\n" in listing and "lost -> nowhere (not found)\n" in listing
     kinds = {event["name"]: event.get("target_kind") for event in command("ls", "--json", a.at("run")).events}
     assert kinds == {"forcing": "folder", "grid": "file", "lost": None, "own": None}
+
+
+@BOTH_ROUTES
+def test_a_link_to_a_folder_that_holds_the_copy_does_not_copy_the_copy(ferry, tmp_path):
+    write(tmp_path / "scratch/data")
+    write(tmp_path / "scratch/backup/run/earlier")
+    write(tmp_path / "run/own")
+    (tmp_path / "run/scratch").symlink_to(tmp_path / "scratch")
+    # The filter ends the copy of the copy if the job does begin one.
+    ended = ferry.copy(
+        tmp_path / "run", tmp_path / "scratch/backup", follow_links=True, excludes=("/scratch/backup/run/scratch",)
+    )
+    assert "lies inside" in ended.error.message
+    assert len(list(tmp_path.glob("scratch/**/earlier"))) == 1
+
+
+def test_a_copy_is_recognized_behind_a_link_if_its_disk_has_another_path_there(ferry, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.endpoints.following._Roots.is_destination", lambda *_: False)
+    write(tmp_path / "scratch/backup/run/earlier")
+    write(tmp_path / "run/own")
+    (tmp_path / "run/link").symlink_to(tmp_path / "scratch/backup/run")
+    ended = ferry.copy(tmp_path / "run", tmp_path / "scratch/backup", follow_links=True, excludes=("/link/**/link",))
+    assert len(list(tmp_path.glob("scratch/**/earlier"))) == 1
+    assert ended.status.state is JobState.INCOMPLETE
+
+
+@BOTH_ROUTES
+def test_a_sync_deletes_nothing_behind_a_link_whose_disk_went_away_during_the_preview(ferry, a, tmp_path):
+    make_run(a.root)
+    ferry.copy(a.at("run"), tmp_path / "to", follow_links=True)
+    (a.root / "pool/forcing/wind").unlink()
+
+    def unmount_and_agree(question):
+        write(a.root / "pool/forcing/wind", b"wind")
+        (a.root / "pool").rename(a.root / "unmounted")
+        return SyncChoice(delete_extras=True)
+
+    ferry.answers = [unmount_and_agree]
+    ferry.copy(a.at("run"), tmp_path / "to", action=Action.SYNC, follow_links=True, delete_extras=True, preview=True)
+    assert (tmp_path / "to/run/forcing/wind").exists()
+
+
+@BOTH_ROUTES
+def test_a_move_keeps_a_link_that_took_the_place_of_a_copied_file(ferry, tmp_path, monkeypatch):
+    source = write(tmp_path / "run/grid")
+    delete = SourceGate.delete
+
+    async def tidy_up_first(*arguments, **options):
+        if not source.is_symlink():
+            source.symlink_to(source.rename(tmp_path / "grid"))
+        await delete(*arguments, **options)
+
+    monkeypatch.setattr(SourceGate, "delete", tidy_up_first)
+    ferry.move(tmp_path / "run", tmp_path / "to", follow_links=True)
+    assert source.is_symlink() and source.exists()
+
+
+@BOTH_ROUTES
+def test_a_move_can_follow_links_take_only_some_files_and_change_their_permissions(ferry, a, b):
+    make_run(a.root)
+    for number in range(30):
+        write(a.root / f"run/out/{number}.nc", mode=0o600)
+    pool = snapshot(a.root / "pool")
+    ended = ferry.move(a.at("run"), b.at(), follow_links=True, includes=("*.nc", "rain", "grid"), chmod="664")
+    assert (ended.status.state, ended.files_copied) == (JobState.DONE, 32)
+    assert {path.stat().st_mode & 0o777 for path in (b.root / "run").rglob("*") if path.is_file()} == {0o664}
+    assert (all_below(a.root / "run"), snapshot(a.root / "pool")) == (["forcing@", "grid@", "out/", "own"], pool)

@@ -1,11 +1,13 @@
 """Shows a job's source as if each link in it were the file or folder that the link leads to."""
 
+import contextlib
 import dataclasses
 import posixpath
 from collections.abc import Awaitable, Callable, Container, Sequence
 
 from hpcferry.endpoints.abilities import BatchFile
 from hpcferry.endpoints.base import Capacity, Endpoint, Reader, TrialResult
+from hpcferry.endpoints.temporary import is_temporary_of_job
 from hpcferry.endpoints.upload import Upload, UploadRules
 from hpcferry.model.errors import FileError, NotFound
 from hpcferry.model.files import paths
@@ -14,7 +16,7 @@ from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import shown
-from hpcferry.system.tasks import all_of, in_batches
+from hpcferry.system.tasks import SharedLookup, all_of, in_batches
 
 _LINKS_AT_ONCE = 128
 
@@ -22,11 +24,14 @@ _LINKS_AT_ONCE = 128
 class FollowingLinks(Endpoint):
     """Follows the links below the job's sources when it lists, examines or reads. It changes nothing through them.
 
-    `request` returns the job's request, whose paths are resolved only after the site is connected.
+    `request` returns the job's request, whose paths are resolved only after the site is connected. `tag` is the
+    one in the names of the job's markers.
     """
 
-    def __init__(self, site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None]) -> None:
+    def __init__(self, site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str) -> None:
         self._site = site
+        self._tag = tag
+        self._shows_marker = SharedLookup(self._look_for_marker)
         self._request = request
         self._warn = warn
         self._roots: _Roots | None = None
@@ -67,13 +72,27 @@ class FollowingLinks(Endpoint):
             return entry
         if roots.is_moved(real):
             return entry
-        if roots.is_among_copies(real):
+        if await self._is_among_copies(real, target.kind):
             reason = f"This link leads to {shown(real)}, which is where its own copy goes. Leave the link out."
             return Unreadable.named(entry.name, reason)
         if roots.request.is_move:
             self._warn("What a link leads to is copied and not moved. The link and its data stay at the source.")
         facts = target.kind, target.size, target.mtime, target.mode, target.nanoseconds
         return Followed(entry.name, *facts, leads_to=real)
+
+    async def _is_among_copies(self, real: bytes, kind: Kind) -> bool:
+        """Whether a path lies in one of the job's copies. A job that followed a link to it would copy its copy."""
+        roots = self._roots_now()
+        holders = roots.possible_destinations_above(real)
+        if any(map(roots.is_destination, holders)):
+            return True
+        # The source may see the destination's disk under another path. Only a folder can make a copy without end.
+        return kind is Kind.FOLDER and any(await all_of(map(self._shows_marker, holders)))
+
+    async def _look_for_marker(self, folder: bytes) -> bool:
+        with contextlib.suppress(FileError):
+            return any(is_temporary_of_job(entry.name, self._tag) for entry in await self._site.list_folder(folder))
+        return False
 
     async def _leading_nowhere(self, path: bytes, link: Entry, error: FileError) -> Entry:
         try:
@@ -184,7 +203,7 @@ class FollowingLinks(Endpoint):
         await self._site.settle()
 
     def overtaking(self) -> Endpoint:
-        return FollowingLinks(self._site.overtaking(), self._request, self._warn)
+        return FollowingLinks(self._site.overtaking(), self._request, self._warn, self._tag)
 
     async def is_data_queueing(self) -> bool | None:
         return await self._site.is_data_queueing()
@@ -196,7 +215,7 @@ class _Roots:
     def __init__(self, request: Request) -> None:
         self.request = request
         self._sources = frozenset(request.sources)
-        self._copies = frozenset(map(request.target_of, request.sources))
+        self._names_of_copies = frozenset(map(request.name_of, request.sources))
         self._touches_source = paths.overlap_test(request.sources)
 
     def folders_above(self, path: bytes) -> list[bytes]:
@@ -208,18 +227,26 @@ class _Roots:
         """Whether a move deletes this path or a part of it. A link to such a path is moved as a link."""
         return self.request.is_move and self._touches_source(real)
 
-    def is_among_copies(self, real: bytes) -> bool:
-        """Sites are not compared, because several host names often lead to the same disk."""
+    def possible_destinations_above(self, real: bytes) -> list[bytes]:
+        """Returns the folders in which the path goes on with the name of a copy. A path inside a source has none."""
         lineage = paths.lineage(real)
-        return self._sources.isdisjoint(lineage) and not self._copies.isdisjoint(lineage)
+        if not self._sources.isdisjoint(lineage):
+            return []
+        return [paths.parent(step) for step in lineage if paths.basename(step) in self._names_of_copies]
+
+    def is_destination(self, folder: bytes) -> bool:
+        """Sites are not compared, because several host names often lead to the same disk."""
+        return folder == self.request.destination.path
 
 
-def as_source_of(site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None]) -> Endpoint:
+def as_source_of(
+    site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str = ""
+) -> Endpoint:
     """Returns the site as a job must see it to read its sources."""
     if not request().follow_links:
         return site
     if site.traits.follows_links:
-        return FollowingLinks(site, request, warn)
+        return FollowingLinks(site, request, warn, tag)
     if site.links:
         warn(f"{site.label} cannot follow links, so they are copied as links.")
     return site

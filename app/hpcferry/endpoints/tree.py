@@ -35,11 +35,13 @@ def _composed(path: bytes) -> str:
 class LinkCheck:
     """Checks that no folder in a path has been replaced by a link since the path was listed.
 
-    A check `for_reading` accepts links if the job follows them. A check before a change never does.
+    A check `for_reading` accepts links if the job follows them, but not a folder that is missing. A check before a
+    change never accepts links.
     """
 
     def __init__(self, endpoint: Endpoint, *, for_reading: bool = False) -> None:
-        self._is_needed = endpoint.traits.follows_links and not (for_reading and endpoint.traits.shows_link_targets)
+        self._is_needed = endpoint.traits.follows_links
+        self._accepts_links = for_reading and endpoint.traits.shows_link_targets
         self._resolve = SharedLookup(endpoint.resolve)
 
     async def require(self, folder: bytes) -> None:
@@ -47,7 +49,7 @@ class LinkCheck:
         if not self._is_needed:
             return
         real = await self._resolve(folder)
-        if real != folder and _composed(real) != _composed(folder):
+        if not self._accepts_links and real != folder and _composed(real) != _composed(folder):
             raise FileError(
                 folder, "This is no longer a folder, so what was in it is left alone.", "Retry to look anew."
             )

@@ -75,7 +75,8 @@ class SourceGate:
     async def _require_unchanged(self, receipt: Receipt) -> None:
         path = receipt.source
         entry = receipt.entry
-        if not (await self._source.stat(path)).unchanged_since(entry):
+        now = await self._source.stat(path)
+        if now.real_path or not now.unchanged_since(entry):  # a followed link can look like the file that it replaced
             raise SourceDiffers(path)
         if entry.kind is Kind.LINK and await self._source.read_link(path) != receipt.link:
             raise SourceDiffers(path)
