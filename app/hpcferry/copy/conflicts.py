@@ -83,13 +83,28 @@ class ConflictResolver:
         if earlier and (earlier.existing_size, earlier.existing_mtime) == (existing.size, existing.mtime):
             return earlier
         choice = choice_for(self.policy, item.entry, existing)
-        if self._request.watch and self.policy is OnConflict.NEWER and _is_earlier_copy(item, existing):
-            choice = OnConflict.OVERWRITE
+        if self._request.watch and self.policy is OnConflict.NEWER:
+            if _is_earlier_copy(item, existing):
+                choice = OnConflict.OVERWRITE
+            elif choice is OnConflict.OVERWRITE and self._was_edited(item, existing):
+                reason = "It has changed at the source, but so has its copy, which was left alone."
+                raise FileError(item.source, reason, "Rename or delete the copy to get the new file.")
         if choice is OnConflict.ASK:
             return await self._record(item, await self._ask(item, existing), existing)
         if choice is OnConflict.RENAME:
             return await self._record(item, choice, existing)
         return ConflictDecision(choice, item.name, existing.size, existing.mtime)
+
+    def _was_edited(self, item: Item, existing: Entry) -> bool:
+        """Whether a copy is newer than it was when the job made it or found it there."""
+        earlier, manners = item.earlier, self._destination.manners
+        if not earlier or earlier.mtime is None:
+            return False
+        if earlier.copy_mtime is not None:
+            return existing.mtime > earlier.copy_mtime
+        if not manners.time_step:  # the job knows only the source's time, which this copy never had
+            return existing.data_size != earlier.size
+        return existing.mtime > earlier.mtime and not manners.keeps_time(earlier.mtime, existing.mtime)
 
     async def _ask(self, item: Item, existing: Entry) -> OnConflict:
         request = self._request

@@ -42,7 +42,8 @@ class Intake:
             may_go = self._scope.filter.wanted.names_folder(folder.relative) and not folder.item.is_behind_link
             if self._request.is_move and not may_go:
                 folder.keeps_something = True
-        earlier_outcomes = await self._earlier_outcomes(folder, taken) if is_resumed else {}
+        has_history = is_resumed or self._request.watch  # a watch may have compared before, and sent nothing
+        earlier_outcomes = await self._earlier_outcomes(folder, taken) if has_history else {}
         sent_names = await self._delivery.sent_outside_the_pass(folder, entries, present)
         link_groups = await self._link_groups.among(folder.source, entries) if self._link_groups else {}
         if any(_differs_only_in_time(entry, present.get(self._name_of(folder, entry))) for entry in taken):

@@ -23,6 +23,14 @@ def select(comparison: Comparison, roots: SyncRoots, only: frozenset[bytes] | No
     return selection
 
 
+async def paths_compared(log: SyncLog, roots: SyncRoots) -> frozenset[bytes]:
+    """Returns the path of each entry that the recorded comparison has found at the source."""
+    found: set[bytes] = set()
+    async for folder, listing, _ in log.folders(Side.SOURCE):
+        found.update(roots.path(Side.SOURCE, paths.join(folder, name)) for name in listing)
+    return frozenset(found)
+
+
 async def note_selection(selection: SyncSelection, roots: SyncRoots, log: SyncLog, job_log: JobLog) -> None:
     """Records in the journal the source folders that the sync will send from, and the entries to send.
 

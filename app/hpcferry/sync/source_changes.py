@@ -1,7 +1,7 @@
 """Finds what has changed at a watched source, with as few requests to its file system as will do."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 
 from hpcferry.copy.scope import Scope
@@ -37,8 +37,8 @@ class Changes:
 
     ready: dict[bytes, int] = field(default_factory=dict)  # the state of each changed entry that need not wait
     unreadable: set[bytes] = field(default_factory=set)  # folders
-    needs_sync: bool = False  # False if nothing is ready but entries that a rule leaves out
-    not_quiet: int = 0
+    wanted: set[bytes] = field(default_factory=set)  # the ready entries that are worth a sync by themselves
+    not_quiet: set[bytes] = field(default_factory=set)
     missing: FileError | None = None  # why a named source cannot be found
 
 
@@ -123,9 +123,10 @@ class SourceChanges:
         folder.waiting[entry.name] = state, since
         if is_left_out or self._is_ready(entry, since, has_just_changed=earlier_state not in (None, state)):
             changes.ready[path] = state
-            changes.needs_sync |= not (is_left_out or (is_folder and self._request.takes_only_some))
+            if not (is_left_out or (is_folder and self._request.takes_only_some)):
+                changes.wanted.add(path)
         else:
-            changes.not_quiet += 1
+            changes.not_quiet.add(path)
 
     def _is_ready(self, entry: Entry, unchanged_since: float, *, has_just_changed: bool) -> bool:
         """A file's own time may be wrong, for example if the clocks differ. So what the looks have seen counts too."""
@@ -135,8 +136,11 @@ class SourceChanges:
         is_old = self._age_of(entry.mtime) > quiet and not has_just_changed
         return is_old or time.monotonic() - unchanged_since >= quiet
 
-    def note_synced(self, changes: Changes) -> None:
+    def note_synced(self, changes: Changes, compared: Container[bytes]) -> None:
+        """An entry that the sync has not `compared` stays to be done, because its disk may have been away just then."""
         for path, state in changes.ready.items():
+            if path in changes.wanted and path not in compared:
+                continue
             parent, name = paths.split(path)
             for folder in filter(None, (self._named.get(path), self._folders.get(parent))):
                 folder.dealt_with[name] = state

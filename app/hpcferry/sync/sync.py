@@ -23,7 +23,7 @@ from hpcferry.sync.extras import Extras
 from hpcferry.sync.outcomes import ALIKE, ComparisonOutcomes
 from hpcferry.sync.recheck_copies import fail_copies_that_changed
 from hpcferry.sync.roots import SyncRoots
-from hpcferry.sync.selection import note_selection, select
+from hpcferry.sync.selection import note_selection, paths_compared, select
 from hpcferry.sync.survey import BothSidesSurvey
 from hpcferry.sync.sync_log import SyncLog
 
@@ -55,6 +55,7 @@ class Sync:
         self._log = SyncLog(job.database, job.id)
         self._survey = BothSidesSurvey(job, self._log, route, steps, tally, waiting, only)
         self._is_first_call = True
+        self.compared: frozenset[bytes] = frozenset()  # with `only`, the paths that the source has shown
 
     async def run(self) -> None:
         """Compares the two sides, and then syncs them if the job asks for that.
@@ -65,6 +66,8 @@ class Sync:
         await log.load()
         self._warn_of_old_comparison()
         await self._survey.complete()
+        if self._only is not None:
+            self.compared = await paths_compared(log, SyncRoots(job.request))
 
         if not log.record.approved:
             await job.log.load()

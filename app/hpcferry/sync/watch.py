@@ -9,12 +9,15 @@ from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
 from hpcferry.model.events import ChangesSent, Emit
+from hpcferry.model.files import paths
 from hpcferry.model.jobs.hop import Side
 from hpcferry.model.jobs.outcomes import Outcome, Outcomes
 from hpcferry.model.text import counted, time_text
 from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.sides import Sides
 from hpcferry.routes.waiting import Waiting
+from hpcferry.sync.roots import SyncRoots
+from hpcferry.sync.selection import paths_compared
 from hpcferry.sync.source_changes import Changes, SourceChanges, with_folders_above
 from hpcferry.sync.sync import Sync
 from hpcferry.sync.sync_log import SyncLog
@@ -52,6 +55,7 @@ class Watch:
         self._source_changes: SourceChanges | None = None
         self._unfinished: Sync | None = None
         self._failed: set[bytes] = set()
+        self._to_retry: set[bytes] = set()  # the failed entries, and what was to be sent inside failed folders
         self._outcomes: Outcomes | None = None  # None until this run has synced once
         self._next_full_look = 0.0
         self.is_resting = False
@@ -71,9 +75,8 @@ class Watch:
             source_changes, changes = await self._look(everywhere=is_full)
             looked = time.monotonic()
             is_retry_due = is_full and bool(self._failed)
-            if changes.needs_sync or is_retry_due or changes.unreadable - self._failed or not self._outcomes:
-                await self._sync(changes)
-                source_changes.note_synced(changes)
+            if changes.wanted or is_retry_due or changes.unreadable - self._failed or not self._outcomes:
+                source_changes.note_synced(changes, await self._sync(changes))
             if is_full:
                 self._next_full_look = looked + max(FULL_LOOK_SECONDS, 100 * (looked - began))
             await self._rest(changes, looked - began, time.monotonic() - looked)
@@ -82,7 +85,8 @@ class Watch:
         """A load may be in the cache, or a round may run at a center. So a sync that was approved goes on."""
         await self._log.load()
         if self._log.record.approved:
-            await (self._unfinished or self._new_sync(await self._new_route(), None)).run()
+            only = await paths_compared(self._log, SyncRoots(self._job.request))
+            await (self._unfinished or self._new_sync(await self._new_route(), only)).run()
             self._job.log.known.forget_sources()
         else:
             await self._log.forget_comparison()
@@ -106,24 +110,29 @@ class Watch:
         await self._steps.resolve(source=source)
         return SourceChanges(self._job.request, Scope.of(self._job), (await source.clock()).ahead_of_ours)
 
-    async def _sync(self, changes: Changes) -> None:
-        """Syncs what is ready. Each sync clears the failures, so it must also try the failed entries again."""
+    async def _sync(self, changes: Changes) -> frozenset[bytes]:
+        """Syncs what is ready, and returns the paths that the sync has found at the source.
+
+        Each sync clears the failures, so it must also try the failed entries again.
+        """
         tally, log = self._tally, self._job.log
         copied_before, sent_before = tally.files_copied, tally.bytes_sent
         self.is_resting = False
         self._waiting.end()
-        chosen = with_folders_above({*changes.ready, *changes.unreadable, *self._failed})
-        self._unfinished = self._new_sync(await self._new_route(), chosen)
-        await self._unfinished.run()
+        chosen = with_folders_above({*changes.ready, *changes.unreadable, *(self._to_retry - changes.not_quiet)})
+        self._unfinished = sync = self._new_sync(await self._new_route(), chosen)
+        await sync.run()
         self._unfinished = None
         log.known.forget_sources()  # a simulation may remove its folders, which must not pause the job
         self._job.release_paths()
         self._job.store_answer(unattended=True)  # all later syncs begin by themselves
         self._failed = {outcome.path for outcome in await log.outcomes.listed(Outcome.FAILED)}
+        self._to_retry = self._failed | {path for path in chosen if not self._failed.isdisjoint(paths.lineage(path))}
         self._outcomes = await log.outcomes.count()
         tally.counts.files_failed = len(self._failed)
         copied, sent = tally.files_copied - copied_before, tally.bytes_sent - sent_before
-        self._emit(ChangesSent(self._job.id, copied, len(self._failed), sent, changes.not_quiet))
+        self._emit(ChangesSent(self._job.id, copied, len(self._failed), sent, len(changes.not_quiet)))
+        return sync.compared
 
     async def _rest(self, changes: Changes, looking_seconds: float, sending_seconds: float) -> None:
         self._tally.stage = ""
@@ -140,7 +149,7 @@ class Watch:
         outcomes = self._outcomes or Outcomes()
         parts = [f"Watching, last look at {time_text(time.time())[-5:]}", f"{counted(outcomes.copied, 'file')} copied"]
         if changes.not_quiet:
-            parts.append(f"{changes.not_quiet:,} still being written")
+            parts.append(f"{len(changes.not_quiet):,} still being written")
         parts += outcomes.left_out_texts
         if self._failed:
             parts.append(f"{len(self._failed):,} failed")
