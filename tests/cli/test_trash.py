@@ -155,3 +155,23 @@ def test_jobs_leave_a_trash_alone_on_both_sides(ferry, a, b):
     assert all(file.exists() for file in theirs) and names(b.root / "run" / TRASH) == ["slot"]
     assert "1 folder left out as the trash" in ferry.move(a.at("run"), b.at("moved")).result
     assert (names(b.root / "moved/run"), contents(ferry).items) == (["f"], items)
+
+
+def test_opening_a_folder_to_a_group_leaves_its_trash_private(command, ferry, a):
+    delete(ferry, write(a.root / "secret", mode=0o600))
+    kept = write(a.root / "run/kept", mode=0o600)
+    before = snapshot(a.root / TRASH)
+    assert command("chmod", "-R", "g+rX", a.at()).returncode == 0
+    assert command("chgrp", "-R", "--for-new-files", 4242, a.at()).returncode == 0
+    assert (kept.stat().st_mode & 0o777, kept.stat().st_gid) == (0o640, 4242)
+    assert (snapshot(a.root / TRASH), (a.root / TRASH).stat().st_gid) == (before, os.getgid())
+    assert [item.name for item in contents(ferry).items] == [b"secret"]
+
+
+def test_a_wildcard_matches_a_trash_only_if_it_spells_out_that_name(ferry, a, tmp_path):
+    delete(ferry, write(a.root / "old"))
+    write(a.root / ".profile")
+    ferry.move(a.at(".*"), tmp_path / "to", has_wildcards=True)
+    assert (names(tmp_path / "to"), len(contents(ferry).items)) == ([".profile"], 1)
+    ferry.copy(a.at(".hpcferry-trash-*"), tmp_path / "to", has_wildcards=True)
+    assert names(tmp_path / "to") == [TRASH, ".profile"]

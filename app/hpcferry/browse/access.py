@@ -1,4 +1,7 @@
-"""Changes who may use files: their permissions and their group. Links are skipped, and none is followed."""
+"""Changes who may use files: their permissions and their group. Links are skipped, and none is followed.
+
+A trash inside a folder is skipped too, because it must stay private.
+"""
 
 import stat
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,6 +13,7 @@ from hpcferry.model.errors import Denied, FileError, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Group, Kind
 from hpcferry.model.files.permissions import ModeChange
+from hpcferry.model.files.trash import is_trash
 from hpcferry.model.text import counted, shown
 from hpcferry.system.tasks import in_batches
 
@@ -91,9 +95,8 @@ async def _change_each(
 
     async def look(folder: bytes, _: bytes) -> list[Place]:
         try:
-            return await visit(
-                [(paths.join(folder, child.name), child) for child in await endpoint.list_folder(folder)]
-            )
+            children = [child for child in await endpoint.list_folder(folder) if not is_trash(child)]
+            return await visit([(paths.join(folder, child.name), child) for child in children])
         except FileError as error:
             failures.append(error)
             return []

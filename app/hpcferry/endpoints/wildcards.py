@@ -9,6 +9,7 @@ from hpcferry.model.errors import FileError, NotFound, Refused
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import Location
+from hpcferry.model.files.trash import is_trash, is_trash_name
 from hpcferry.model.text import shown
 from hpcferry.system.tasks import in_batches
 
@@ -84,11 +85,14 @@ async def _entries_named(endpoint: Endpoint, folder: bytes, name: bytes) -> list
     if literal := [entry for entry in entries if entry.name == name]:
         return literal
     pattern = re.compile(fnmatch.translate(_text(name).replace("[^", "[!")))
-    return [
-        entry
-        for entry in entries
-        if pattern.match(_text(entry.name)) and (name.startswith(b".") or not entry.name.startswith(b"."))
-    ]
+    return [entry for entry in entries if pattern.match(_text(entry.name)) and not _is_hidden_from(name, entry)]
+
+
+def _is_hidden_from(pattern: bytes, entry: Entry) -> bool:
+    """A wildcard stands neither for a leading dot nor for the name of a trash, which a move would empty."""
+    if is_trash(entry):
+        return not is_trash_name(pattern)
+    return entry.name.startswith(b".") and not pattern.startswith(b".")
 
 
 def _text(name: bytes) -> str:
