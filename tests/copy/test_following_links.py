@@ -170,3 +170,22 @@ def test_a_move_can_follow_links_take_only_some_files_and_change_their_permissio
     assert (ended.status.state, ended.files_copied) == (JobState.DONE, 32)
     assert {path.stat().st_mode & 0o777 for path in (b.root / "run").rglob("*") if path.is_file()} == {0o664}
     assert (all_below(a.root / "run"), snapshot(a.root / "pool")) == (["forcing@", "grid@", "out/", "own"], pool)
+
+
+@BOTH_ROUTES
+def test_a_move_fails_a_broken_link_that_lies_behind_a_link(ferry, tmp_path):
+    make_run(tmp_path)
+    (tmp_path / "pool/forcing/snow").symlink_to("../unmounted/snow")
+    assert list(ferry.reasons(ferry.move(tmp_path / "run", tmp_path / "to", follow_links=True))) == [b"snow"]
+
+
+@BOTH_ROUTES
+def test_a_move_takes_the_data_of_a_link_whose_target_it_leaves_out(ferry, tmp_path):
+    write(tmp_path / "run/raw/step9.bin", b"result")
+    write(tmp_path / "run/raw/a.nc")
+    (tmp_path / "run/final.nc").symlink_to("raw/step9.bin")
+    (tmp_path / "run/first.nc").symlink_to("raw/a.nc")
+    ended = ferry.move(tmp_path / "run", tmp_path / "to", follow_links=True, includes=("*.nc",))
+    assert ended.status.state is JobState.DONE
+    assert [(tmp_path / "to/run" / name).read_bytes() for name in ("final.nc", "first.nc")] == [b"result", b"data"]
+    assert all_below(tmp_path / "run") == ["final.nc@", "raw/", "raw/step9.bin"]

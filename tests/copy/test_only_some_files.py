@@ -3,11 +3,12 @@
 import pytest
 
 from hpcferry.model.errors import BadInput
-from hpcferry.model.events import Notice
+from hpcferry.model.events import NeedNetwork, Notice, RunEnded
 from hpcferry.model.jobs.file_lists import paths_in_list
 from hpcferry.model.jobs.request import Action
 from hpcferry.model.jobs.saved import SavedJob, saved_job_from
 from hpcferry.model.jobs.status import JobState
+from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_ROUTES, request
 from tests.rig.trees import all_below, names, write
 
@@ -144,3 +145,30 @@ def test_a_list_is_read_as_people_save_it(data):
 def test_a_list_that_names_nothing_or_leaves_the_source_is_refused(data):
     with pytest.raises(BadInput, match="The list"):
         paths_in_list(data, "The list", b"/x/run")
+
+
+@pytest.mark.parametrize("first", ["a", "b"])
+@pytest.mark.parametrize("action", [Action.MOVE, Action.SYNC])
+def test_wildcards_work_between_vpns_whichever_side_comes_first(ferry, net, first, action):
+    for name in ("run1/a.nc", "run1/a.log", "run2/b.nc", "other/c.nc"):
+        write(net.a.root / name)
+    for name in ("run1/old.nc", "run1/notes", "run3/kept.nc"):
+        write(net.b.root / name)
+    net.switch(first)
+    options = {"has_wildcards": True, "includes": ("*.nc",), "delete_extras": action is Action.SYNC}
+    ferry.start(net.a.at("run*"), net.b.at(), action=action, **options)
+
+    def switch_until_the_end():
+        needs = [need for need in ferry.seen(NeedNetwork) if need.hop]
+        if len(needs) > ferry.needs_seen:
+            ferry.needs_seen = len(needs)
+            net.switch(needs[-1].site)
+        return ferry.seen(RunEnded)
+
+    assert eventually(switch_until_the_end)[0].status.state is JobState.DONE
+    extra = ["run1/old.nc"] if action is Action.MOVE else []
+    assert all_below(net.b.root) == [
+        *("run1/", "run1/a.nc", "run1/notes", *extra, "run2/", "run2/b.nc", "run3/", "run3/kept.nc")
+    ]
+    assert (net.a.root / "run1/a.nc").exists() == (action is Action.SYNC)
+    assert (net.a.root / "run1/a.log").exists()

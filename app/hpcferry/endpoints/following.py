@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import posixpath
+import time
 from collections.abc import Awaitable, Callable, Container, Sequence
 
 from hpcferry.endpoints.abilities import BatchFile
@@ -16,7 +17,7 @@ from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import Segment
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.text import shown
-from hpcferry.system.tasks import SharedLookup, all_of, in_batches
+from hpcferry.system.tasks import SharedLookup, all_of, both, in_batches
 
 _LINKS_AT_ONCE = 128
 
@@ -25,12 +26,15 @@ class FollowingLinks(Endpoint):
     """Follows the links below the job's sources when it lists, examines or reads. It changes nothing through them.
 
     `request` returns the job's request, whose paths are resolved only after the site is connected. `tag` is the
-    one in the names of the job's markers.
+    one in the names of the job's markers, and `created` is the time from which its filter counts ages.
     """
 
-    def __init__(self, site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str) -> None:
+    def __init__(
+        self, site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str, created: float
+    ) -> None:
         self._site = site
         self._tag = tag
+        self._created = created
         self._shows_marker = SharedLookup(self._look_for_marker)
         self._request = request
         self._warn = warn
@@ -53,7 +57,7 @@ class FollowingLinks(Endpoint):
     def _roots_now(self) -> "_Roots":
         request = self._request()
         if not self._roots or self._roots.request is not request:
-            self._roots = _Roots(request)
+            self._roots = _Roots(request, self._created)
         return self._roots
 
     async def _followed(self, path: bytes, entry: Entry) -> Entry:
@@ -70,7 +74,7 @@ class FollowingLinks(Endpoint):
         if any(real in paths.lineage(folder) for folder in real_above):
             self._warn(f"{shown(path)} leads back to a folder that holds it, so it is copied as a link.")
             return entry
-        if roots.is_moved(real):
+        if roots.is_moved(real) and not roots.is_left_out(real, target):
             return entry
         if await self._is_among_copies(real, target.kind):
             reason = f"This link leads to {shown(real)}, which is where its own copy goes. Leave the link out."
@@ -96,10 +100,10 @@ class FollowingLinks(Endpoint):
 
     async def _leading_nowhere(self, path: bytes, link: Entry, error: FileError) -> Entry:
         try:
-            text = await self._site.read_link(path)
+            text, folder = await both(self._site.read_link(path), self._site.resolve(paths.parent(path)))
         except FileError as unreadable:
             return Unreadable.named(link.name, unreadable.reason_and_advice)
-        if self._roots_now().is_moved(posixpath.normpath(posixpath.join(paths.parent(path), text))):
+        if self._roots_now().is_moved(posixpath.normpath(posixpath.join(folder, text))):
             return link  # this very job may have moved its target
         what = "does not exist, or is another link that leads back" if isinstance(error, NotFound) else "cannot be read"
         return Unreadable.named(link.name, f"This link leads to {shown(text)}, which {what}.")
@@ -203,7 +207,7 @@ class FollowingLinks(Endpoint):
         await self._site.settle()
 
     def overtaking(self) -> Endpoint:
-        return FollowingLinks(self._site.overtaking(), self._request, self._warn, self._tag)
+        return FollowingLinks(self._site.overtaking(), self._request, self._warn, self._tag, self._created)
 
     async def is_data_queueing(self) -> bool | None:
         return await self._site.is_data_queueing()
@@ -212,8 +216,9 @@ class FollowingLinks(Endpoint):
 class _Roots:
     """Tells how a path lies to the sources and the copies of a request."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, created: float) -> None:
         self.request = request
+        self._filter = request.filter(created)
         self._sources = frozenset(request.sources)
         self._names_of_copies = frozenset(map(request.name_of, request.sources))
         self._touches_source = paths.overlap_test(request.sources)
@@ -226,6 +231,13 @@ class _Roots:
     def is_moved(self, real: bytes) -> bool:
         """Whether a move deletes this path or a part of it. A link to such a path is moved as a link."""
         return self.request.is_move and self._touches_source(real)
+
+    def is_left_out(self, real: bytes, entry: Entry) -> bool:
+        """Whether the path lies inside a source, and the job's filter covers it or a folder above it."""
+        if not (above := self.folders_above(real)):
+            return False
+        steps = [(folder, Entry(paths.basename(folder), Kind.FOLDER, 0, 0, 0)) for folder in above[1:]]
+        return any(self._filter.covers(path[len(above[0]) + 1 :], found) for path, found in [*steps, (real, entry)])
 
     def possible_destinations_above(self, real: bytes) -> list[bytes]:
         """Returns the folders in which the path goes on with the name of a copy. A path inside a source has none."""
@@ -240,13 +252,13 @@ class _Roots:
 
 
 def as_source_of(
-    site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str = ""
+    site: Endpoint, request: Callable[[], Request], warn: Callable[[str], None], tag: str = "", created: float = 0
 ) -> Endpoint:
     """Returns the site as a job must see it to read its sources."""
     if not request().follow_links:
         return site
     if site.traits.follows_links:
-        return FollowingLinks(site, request, warn, tag)
+        return FollowingLinks(site, request, warn, tag, created or time.time())
     if site.links:
         warn(f"{site.label} cannot follow links, so they are copied as links.")
     return site

@@ -50,7 +50,7 @@ class Sides:
         )
         if side is Side.SOURCE:
             record.source_address = address
-            endpoint = as_source_of(endpoint, lambda: record.request, self._warn, record.tag)
+            endpoint = as_source_of(endpoint, lambda: record.request, self._warn, record.tag, record.created)
         else:
             record.destination_address = address
         self.last_connected[side] = endpoint
