@@ -105,6 +105,7 @@ class Order:
     backwards: bool
     policy: OnConflict
     excludes: tuple[str, ...] = ()
+    includes: tuple[str, ...] = ()
     delete_extras: bool = False
     by_checksum: bool = False
     preview: bool = False
@@ -207,10 +208,11 @@ _policies = weighted(
     {OnConflict.SKIP: 3, OnConflict.ASK: 2, OnConflict.OVERWRITE: 2, OnConflict.NEWER: 1, OnConflict.RENAME: 1}
 )
 _filters = weighted({(): 4, ("*.tmp",): 1, ("deep", "two"): 1})
+_includes = weighted({(): 5, ("*.log", "three", "deep", "either"): 1})
 
 
 def orders(routes):
-    shared = {"route": routes, "backwards": rarely, "excludes": _filters}
+    shared = {"route": routes, "backwards": rarely, "excludes": _filters, "includes": _includes}
     plain = st.builds(Order, action=weighted({Action.MOVE: 2, Action.COPY: 1}), policy=_policies, **shared)
     sync = st.builds(
         Order,

@@ -172,8 +172,10 @@ class Transfer:
         return [view[path] for view in self._source_views if path in view]
 
     def _is_filtered(self, path):
-        names = path.split("/")
-        return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in self.order.excludes)
+        def matches(patterns):
+            return any(fnmatch.fnmatchcase(name, pattern) for name in path.split("/") for pattern in patterns)
+
+        return matches(self.order.excludes) or bool(self.order.includes and not matches(self.order.includes))
 
     # What it may remove
 
@@ -255,8 +257,9 @@ class Transfer:
         return self.order.policy in (OnConflict.SKIP, OnConflict.NEWER) and self._was_in_conflict(path)
 
     def _may_be_left_out(self, path):
-        cannot_be_kept = not self.destination.has_folders and Item(FOLDER) in self._versions(path)
-        return cannot_be_kept or self._is_filtered(path) or self._was_skipped(path)
+        makes_empty_folders = self.destination.has_folders and not self.order.includes
+        may_be_empty = not makes_empty_folders and Item(FOLDER) in self._versions(path)
+        return may_be_empty or self._is_filtered(path) or self._was_skipped(path)
 
     def _missing(self, paths):
         """The files must lie together: on the disk, or else all in its mount point."""

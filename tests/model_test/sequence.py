@@ -163,6 +163,7 @@ class Sequence:
             transfer.destination.place(transfer.destination.root),
             on_conflict=order.policy,
             excludes=order.excludes,
+            includes=order.includes,
             route=order.route,
             # The product takes a repeated request for a resume, so each job gets a limit of its own.
             cache_limit=CACHE_BYTES + len(self.story),
@@ -179,6 +180,7 @@ class Sequence:
             order = dataclasses.replace(order, backwards=not order.backwards)
         transfer = self._new_transfer(order)
         flags = [name for name in ("delete_extras", "by_checksum", "preview") if getattr(order, name)]
+        flags += [f"only {' or '.join(order.includes)}"] if order.includes else []
         options = ", ".join(
             [f"on conflict {order.policy.value}", *flags, *(f"without {pattern}" for pattern in order.excludes)]
         )
