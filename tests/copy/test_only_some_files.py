@@ -172,3 +172,12 @@ def test_wildcards_work_between_vpns_whichever_side_comes_first(ferry, net, firs
     ]
     assert (net.a.root / "run1/a.nc").exists() == (action is Action.SYNC)
     assert (net.a.root / "run1/a.log").exists()
+
+
+@BOTH_ROUTES
+def test_a_folder_that_a_move_has_emptied_is_not_called_left_out_by_a_retry(ferry, source, target):
+    write(target / "run/a.nc", b"another")
+    job = ferry.move(source, target, includes=("*.nc",)).status.id
+    ferry.resume(job)
+    outcomes = ferry.outcomes(ferry.resume(job))
+    assert (outcomes["c.nc"], outcomes.keys() & {"out", "deep"}) == ("copied", set())

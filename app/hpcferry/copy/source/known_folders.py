@@ -53,9 +53,12 @@ class SourceFolders:
         return await self._log.known.source(path) if self._has_history else None
 
     async def was_worked_in(self, folder: bytes) -> bool:
-        """Whether an earlier pass has found something to send in the folder."""
+        """Whether an earlier pass has found something to send in the folder.
+
+        The names of the last listing do not always show that, because a move may have emptied the folder before.
+        """
         known = await self._known(folder)
-        return known is not None and bool(known.names or known.finished)
+        return known is not None and bool(known.names or known.finished or await self._log.outcomes.any_below(folder))
 
     async def was_dealt_with(self, path: bytes) -> bool:
         """Whether an earlier pass has found this path, so that its absence is not a mistake in a list of files."""
