@@ -189,3 +189,15 @@ def test_a_move_takes_the_data_of_a_link_whose_target_it_leaves_out(ferry, tmp_p
     assert ended.status.state is JobState.DONE
     assert [(tmp_path / "to/run" / name).read_bytes() for name in ("final.nc", "first.nc")] == [b"result", b"data"]
     assert all_below(tmp_path / "run") == ["final.nc@", "raw/", "raw/step9.bin"]
+
+
+@BOTH_ROUTES
+def test_a_sync_keeps_a_folder_that_a_link_would_replace_and_then_lead_into(ferry, tmp_path):
+    """The source cannot tell where this link leads. A store cannot tell that for any link."""
+    write(tmp_path / "run/own")
+    (tmp_path / "run/data").symlink_to("data/2026")
+    only_copy = write(tmp_path / "to/run/data/2026/result")
+    ended = ferry.copy(
+        tmp_path / "run", tmp_path / "to", action=Action.SYNC, delete_extras=True, on_conflict=OnConflict.OVERWRITE
+    )
+    assert (only_copy.exists(), ended.status.state) == (True, JobState.INCOMPLETE)

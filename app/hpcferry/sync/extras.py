@@ -4,6 +4,7 @@ An extra is deleted only if it is unchanged since the comparison, and the source
 """
 
 import contextlib
+import posixpath
 from collections.abc import Iterable
 
 from hpcferry.copy.gate.extras import Extra, remove_extras
@@ -138,6 +139,10 @@ class Extras:
         """
         if not (extra.source and extra.source.kind is Kind.LINK):
             return False
+        # A store resolves no link. But the link's text can show that it would lead to the entry that it replaces.
+        place = self._roots.path(Side.DESTINATION, extra.path)
+        if place in paths.lineage(posixpath.normpath(posixpath.join(paths.parent(place), extra.source.content))):
+            return True
         with contextlib.suppress(FileError):
             real = await source.resolve(self._roots.path(Side.SOURCE, extra.path))
             marker = self._marker_in(extra.path.partition(b"/")[0])
