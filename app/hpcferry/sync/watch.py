@@ -8,6 +8,7 @@ from hpcferry.copy.scope import Scope
 from hpcferry.copy.tally import Tally
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.journal.stored_job import StoredJob
+from hpcferry.model.errors import Refused
 from hpcferry.model.events import ChangesSent, Emit
 from hpcferry.model.files import paths
 from hpcferry.model.jobs.hop import Side
@@ -107,6 +108,12 @@ class Watch:
         return source_changes, changes
 
     async def _begin(self, source: Endpoint) -> SourceChanges:
+        request = self._job.request
+        if any(rules.newer_than for rules in (request.rules, *request.set_rules)):
+            raise Refused(
+                "The filter leaves out new files, so a job that watches would never send one.",
+                "Remove that rule. The job waits by itself until a file has stopped changing.",
+            )
         await self._steps.resolve(source=source)
         return SourceChanges(self._job.request, Scope.of(self._job), (await source.clock()).ahead_of_ours)
 
