@@ -80,7 +80,7 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     stack.callback(user.quit)
     panel = user.window.agent
     user.press("Ctrl+G")
-    user.click("Pretend requests", within=panel)
+    user.click("Show examples", within=panel)
     assert request_of(user).text.text() == (
         "lakeside asks to log in as demo at hilltop with key laptop; expected for the transfer run42."
     )

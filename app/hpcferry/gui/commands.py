@@ -23,12 +23,12 @@ class Command(enum.Enum):
     COPY_WITH_OPTIONS = _Entry("&File", "Copy wit&h options…", ("Ctrl+F5",))
     COPY_DIRECTLY = _Entry(
         "&File",
-        "C&opy directly…",
+        "C&opy directly between centers…",
         ("Shift+F5",),
         "transit-skip",
         "Copy from center to center, not through this computer",
     )
-    MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly…", ("Shift+F6",))
+    MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly between centers…", ("Shift+F6",))
     COPY_BY_THIRD_SITE = _Entry("&File", "Copy by way of a &third site…")
     MOVE_BY_THIRD_SITE = _Entry("&File", "Move by &way of a third site…")
     DOWNLOAD = _Entry("&File", "Down&load to…")
@@ -41,7 +41,13 @@ class Command(enum.Enum):
     TERMINAL = _Entry("&File", "Open terminal here", ("Shift+F4",))
     NEW_FOLDER = _Entry("&File", "&New folder", ("F7", "Ctrl+Shift+N"), "folder-plus-outline", starts_group=True)
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
-    DELETE = _Entry("&File", "&Delete", ("F8", "Del", "Ctrl+Backspace"), "delete-outline")
+    DELETE = _Entry(
+        "&File",
+        "&Delete",
+        ("F8", "Del", "Ctrl+Backspace"),
+        "delete-outline",
+        "Move to the trash, or ask before deleting where there is no trash",
+    )
     DELETE_PERMANENTLY = _Entry("&File", "Delete perm&anently", ("Shift+Del", "Shift+F8"))
     SETTINGS = _Entry("&File", "&Settings…", ("Ctrl+,",), starts_group=True)
     QUIT = _Entry("&File", "&Quit", ("Ctrl+Q",))
@@ -82,7 +88,7 @@ class Command(enum.Enum):
         "&Keep up to date",
         ("Shift+F9",),
         "sync",
-        "Copy to the other pane, and go on copying whatever is added or changed",
+        "Copy to the other pane, and keep copying what is added or changed here. It never deletes.",
     )
     FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",), "magnify", "Find files by name below this folder")
     SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))

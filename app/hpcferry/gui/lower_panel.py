@@ -16,7 +16,7 @@ from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.routine.lists import HistoryTab, SavedTab
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.transfers.job_list import JobList
-from hpcferry.gui.widgets import ignore_height_of_hidden_pages, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, ignore_height_of_hidden_pages, row, text_button
 from hpcferry.model.events import Detached, Event
 
 _PAGE_HEIGHT = 250  # for the tabs other than the transfers
@@ -66,7 +66,7 @@ class LowerPanel(QWidget):
         ignore_height_of_hidden_pages(self.tabs)
         self.clear_button.setFlat(True)
         corner = QWidget()
-        corner.setLayout(row(self.clear_button, self.filter_chooser))
+        corner.setLayout(row(self.clear_button, ElidedLabel("For new transfers", look.muted), self.filter_chooser))
         self.tabs.setCornerWidget(corner)
         column = QVBoxLayout(self)
         column.setContentsMargins(look.MARGIN, look.GAP, look.MARGIN, look.GAP)

@@ -15,11 +15,11 @@ class PretendVpn(QWidget):
     def __init__(self, networks: PretendNetworks) -> None:
         super().__init__()
         self.box = QComboBox()
-        self.box.setAccessibleName("Pretend VPN")
+        self.box.setAccessibleName("Simulated VPN")
         self.box.setToolTip("With only one center in reach, a transfer travels in loads.")
         self.box.addItems(list(networks))
         self.box.currentTextChanged.connect(lambda name: networks[name]())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 0, 6, look.GAP)
-        layout.addWidget(ElidedLabel("Pretend VPN", look.muted))
+        layout.addWidget(ElidedLabel("Simulated VPN (demo only)", look.muted))
         layout.addWidget(self.box)

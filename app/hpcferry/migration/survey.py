@@ -24,7 +24,7 @@ from hpcferry.model.units.durations import DAY
 from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 from hpcferry.system.tasks import in_batches, in_thread
 
-PRIVATE_KEY = "A private key, or perhaps one. Make a new key for the new center."
+PRIVATE_KEY = "Possible private key. Make a new key for the new center."
 _IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
 _TELL_SECONDS = 0.4
 _TELL_SHARE = 0.05  # the largest share of the survey's time that progress reports may take

@@ -34,12 +34,14 @@ class AgentPanel(QWidget):
         self.alarms: dict[str, tuple[str, AlarmCard]] = {}  # by site: the ID of the shown record, and its card
         self.history = AgentHistoryView()
         self.keys = KeyList(bridge)
-        self._empty = HintLabel("When a center wants to use your key, as for a direct transfer, you are asked here.")
+        self._empty = HintLabel(
+            "If one center must log in to another as you, you approve that here. Your key stays on this computer."
+        )
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._lay_out()
         if len(practice) == 2:
             rehearse = functools.partial(self._engine.rehearse_login, practice[0], practice[1], "run42")
-            self.keys.buttons.insertWidget(0, text_button("Pretend requests", lambda: bridge.when(rehearse())))
+            self.keys.buttons.insertWidget(0, text_button("Show examples", lambda: bridge.when(rehearse())))
         bridge.happened.connect(self._happened)
         # A failure is ignored here. The user sees the reason when they press “Terminal logins”.
         bridge.when(self._engine.serve_guard(), failed=lambda _: None)

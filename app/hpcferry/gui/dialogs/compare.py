@@ -46,20 +46,25 @@ def ask_how_to_compare(parent: QWidget, first: Location, second: Location, start
     direction = Paragraph()
 
     def show_direction() -> None:
-        direction.setText(f"Source: {places[0]}\nCopy: {places[1]}")
+        direction.setText(f"From: {places[0]}\nTo: {places[1]}")
 
     def swap() -> None:
         places.reverse()
         show_direction()
 
     show_direction()
-    dialog.body.addLayout(row(direction, text_button("S&wap", swap), grow=direction))
+    dialog.body.addLayout(row(direction, text_button("S&wap direction", swap), grow=direction))
     quick = QRadioButton("By size and &time")
     by_checksum = QRadioButton("By c&hecksum, which reads the files")
     direct = QCheckBox("If I then sync, send &directly from center to center", dialog)
     quick.setChecked(True)
     direct.setVisible(bool(first.site and second.site and first.site != second.site))
-    for widget in (quick, by_checksum, direct, HintLabel("Nothing is changed until you have seen the result.")):
+    for widget in (
+        quick,
+        by_checksum,
+        direct,
+        HintLabel("Comparing changes no files. You can choose to sync afterwards."),
+    ):
         dialog.body.addWidget(widget)
 
     def request() -> Request:
@@ -155,6 +160,9 @@ class ComparisonDialog(DecisionDialog):
         self.body.addWidget(self.delete)
         if request.watch:
             self.say(f"Keeping it up to date replaces the changed files on {site}, unless they are newer there.")
+            self.say("It copies in this direction only, never deletes, and works while HPC Ferry is open.")
+        elif (changed := comparison.files[Change.CHANGED]) and request.on_conflict is OnConflict.OVERWRITE:
+            self.say(f"A sync replaces {counted(changed, 'changed file')} on {site}, even if the file there is newer.")
         verb = "&Keep up to date" if request.watch else f"&Sync to {site}"
         self.sync_button = self.add_choice(verb, lambda: SyncChoice(self.delete.isChecked()))
         self.add_cancel("Cancel" if request.watch else "Close", default=True)

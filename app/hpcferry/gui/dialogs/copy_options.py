@@ -38,9 +38,9 @@ from hpcferry.model.text import counted, size_text
 _TYPING_MILLISECONDS = 400  # the preview waits this long after a change, so that it does not start for each letter
 _ROUTES = {"Automatic": Route.AUTO, "Through this computer": Route.STREAM}
 _ROUTES_BETWEEN_SITES = _ROUTES | {"In loads, one network at a time": Route.HOP, "Directly": Route.DIRECT}
-_LINKS = {"Copy as links": False, "Copy what they lead to": True}
+_LINKS = {"Copy only the link, not its data": False, "Copy what they lead to": True}
 _PERMISSIONS = {
-    "Keep as they are": "",
+    "Same as the originals": "",
     "Like the destination folder": LIKE_DESTINATION,
     "The group may read": "g+rX",
     "The group may read and write": "g+rwX",
@@ -146,7 +146,9 @@ class CopyOptionsDialog(QDialog):
         heading = ElidedLabel(f"Copy {plain.title} to {plain.destination}", cut=Qt.TextElideMode.ElideMiddle)
         heading.setFont(bold(self.font(), 1.15))
         preview = QVBoxLayout()
-        preview.addWidget(HintLabel("These files will be copied, unless they are there already."))
+        preview.addWidget(
+            HintLabel("These files will be copied, except where a copy with the same size and time exists.")
+        )
         preview.addWidget(self.results, 1)
         sides = QHBoxLayout()
         sides.setSpacing(20)

@@ -11,9 +11,11 @@ from hpcferry.model.questions import ConfirmHop, SwitchAway
 
 def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
     request = question.request
-    dialog = DecisionDialog(parent, "Carry it in loads", f"Carry {request.title} in loads?", "ferry")
+    dialog = DecisionDialog(
+        parent, "Carry it in loads", f"{request.action.value.capitalize()} {request.title} in loads?", "ferry"
+    )
     dialog.say(
-        f"{site_label(request.source_site)} and {site_label(request.destination.site)} do not answer at the same time. "
+        f"{site_label(request.source_site)} and {site_label(request.destination.site)} cannot be reached at the same time. "
         "The data goes through a cache on this computer, and you are told when to switch."
     )
     grid = QGridLayout()

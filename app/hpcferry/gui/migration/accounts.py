@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
 from hpcferry.gui import look
 from hpcferry.gui.migration.day_field import DayField
 from hpcferry.gui.migration.new_site import NewSiteDialog
-from hpcferry.gui.migration.page import Page, clear, heading, numbered, scrolling
+from hpcferry.gui.migration.page import Page, card, clear, heading, numbered, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
@@ -48,6 +48,11 @@ _CHECKLISTS: dict[str, _Checklist] = {
         "Test the connection. Such a server keeps no permissions of files.",
     ),
 }
+_NEXT_STEPS = (
+    ("folder-search-outline", "Choose", "HPC Ferry lists what you have. You tick what to copy, and where it goes."),
+    ("truck-outline", "Copy", "You see the best route and its time. You can stop, and continue on another day."),
+    ("shield-check-outline", "Check", "Each file is compared by checksum. A report lists what is left to do."),
+)
 
 
 class AccountsPage(Page):
@@ -56,7 +61,7 @@ class AccountsPage(Page):
 
     def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
         purpose = (
-            "Copy a whole account to another center or to a store, with proof that all has arrived. Nothing is deleted."
+            "Copy the folders of an account to another center, with proof that each file arrived. Nothing is deleted."
         )
         super().__init__(guide, purpose)
         self._directory = directory
@@ -98,12 +103,24 @@ class AccountsPage(Page):
         right.addLayout(row(self.new, self.add_new_button, self.test_button, grow=self.new))
         right.addSpacing(6)
         right.addLayout(self._checklist)
-        sides.setSpacing(40)
+        sides.setSpacing(look.MARGIN)
         for side in (left, right):
-            side.setSpacing(8)
+            side.setSpacing(look.GAP)
             side.addStretch()
-            sides.addLayout(side, 1)
+            sides.addWidget(card(side), 1)
         whole.addLayout(sides)
+        whole.addSpacing(look.MARGIN)
+        whole.addWidget(heading("What happens next"))
+        steps = QHBoxLayout()
+        steps.setSpacing(look.MARGIN)
+        for icon, title, text in _NEXT_STEPS:
+            step = QVBoxLayout()
+            for widget in (Symbol(32, look.icon(icon, look.accent)), heading(title), HintLabel(text)):
+                step.addWidget(widget)
+            step.addStretch()
+            steps.addWidget(card(step), 1)
+        whole.addLayout(steps)
+        whole.addStretch(1)
         self.column.addWidget(scrolling(whole), 1)
 
     def _add_site(self, title: str, take: Callable[[str], None], *, only_ssh: bool) -> None:

@@ -39,6 +39,14 @@ def heading(text: str, scale: float = 1.0) -> ElidedLabel:
     return line
 
 
+def card(content: QLayout) -> QFrame:
+    frame = QFrame()
+    frame.setObjectName("card")
+    content.setContentsMargins(*[look.MARGIN + 4] * 4)
+    frame.setLayout(content)
+    return frame
+
+
 def remark(icon: QIcon, text: str) -> QHBoxLayout:
     symbol = Symbol(18, icon)
     paragraph = Paragraph(text)

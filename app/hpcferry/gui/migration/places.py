@@ -19,7 +19,8 @@ from hpcferry.model.text import as_edited, counted, shown, size_text
 
 class PlaceCard(QFrame):
     def __init__(self, guide: WizardState, part: Part) -> None:
-        super().__init__(frameShape=QFrame.Shape.StyledPanel)
+        super().__init__()
+        self.setObjectName("card")
         self._guide = guide
         self._part = part
         self._amount = ElidedLabel(color=look.muted)
@@ -28,7 +29,7 @@ class PlaceCard(QFrame):
         self._area_menu = QMenu(self)
         self.path.setAccessibleName(f"Where {part.name} goes")
         self.path.editingFinished.connect(self._typed)
-        self._area_button = QPushButton("Area")
+        self._area_button = QPushButton("Choose storage")
         self._area_button.setMenu(self._area_menu)
         self._sooner_button = icon_button(
             "arrow-up", "Send this sooner", lambda: guide.change(lambda plan: plan.with_part_earlier(part.name))
@@ -74,7 +75,7 @@ class PlaceCard(QFrame):
             if fit.note:
                 notes.append(("harddisk", look.muted, fit.note))
         if is_home and (place := self._part.dotfiles_place):
-            text = f"Dotfiles go to {shown(place.path)}, so they replace none of the new account's."
+            text = f"Settings files such as .bashrc go to {shown(place.path)}. The new account keeps its own."
             notes.append(("file-hidden", look.muted, text))
         clear(self._notes)
         for icon, color, text in notes:
@@ -131,12 +132,12 @@ class PlacesPage(Page):
     title = "Where it goes"
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(guide, "Areas are sent from the top down, so put the most precious first.")
+        super().__init__(guide, "The folders are copied in the order of this list. Put the most important first.")
         self.cards: dict[str, PlaceCard] = {}
         self._list = QVBoxLayout()
         self._list.setSpacing(10)
         self.allocate_button = text_button("Allocate a workspace…", self._ask_for_workspace)
-        self._check_button = text_button("Check the room again", self.enter)
+        self._check_button = text_button("Check free space", self.enter)
         buttons = row(self.allocate_button, self._check_button)
         buttons.insertStretch(0)
         self.column.addWidget(scrolling(self._list), 1)

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.page import Page, card, clear, heading, remark, scrolling
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
 from hpcferry.model.jobs.request import Route
@@ -31,7 +31,7 @@ class RoutePage(Page):
         self.choices: dict[Route, QRadioButton] = {}
         self._group = QButtonGroup(self)
         self._list = QVBoxLayout()
-        self._list.setSpacing(18)
+        self._list.setSpacing(look.MARGIN)
         self._estimate_note = HintLabel("")
         self._measure_button = text_button("Measure and try again", lambda: self._examine(measure=True, trial=True))
         self._warning = HintLabel("The way that you chose does not work now. Choose another way.", look.bad)
@@ -60,7 +60,8 @@ class RoutePage(Page):
         clear(self._list)
         self._list.addWidget(heading(f"{size_text(advice.size)} in {counted(advice.files, 'file')}"))
         for option in advice.options:
-            self._list.addLayout(self._lay_out(option, best=option is advice.options[0] and not advice.awaits_trial))
+            is_best = option is advice.options[0] and not advice.awaits_trial
+            self._list.addWidget(card(self._lay_out(option, best=is_best)))
         self._list.addStretch()
         self._estimate_note.setText(basis_text(advice))
         self.refresh()

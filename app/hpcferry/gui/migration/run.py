@@ -40,8 +40,8 @@ class RunPage(Page):
     def __init__(self, guide: WizardState) -> None:
         super().__init__(
             guide,
-            "You can go on working at the old center. If you quit this program, sending stops until its next start. "
-            "Only a direct transfer that has begun goes on without it.",
+            "Keep HPC Ferry open. If you quit, sending stops until you open it again, except for direct transfers "
+            "that have begun. If you change files at the old center meanwhile, use Catch up afterwards.",
         )
         columns: list[Column[_AreaRow]] = [
             Column("Area", lambda area: area.part.name, "a-long-site-workspace", icon=_icon),
@@ -52,6 +52,7 @@ class RunPage(Page):
         self.table = Table("Areas", columns)
         self._about = Paragraph()
         self.button = text_button("", guide.run)
+        self.button.setObjectName("primary")
         self.column.addWidget(self.table, 1)
         self.losses_button = questions.losses_button(self, guide)
         self.column.addLayout(row(self._about, self.losses_button, self.button, grow=self._about))
@@ -90,7 +91,7 @@ class RunPage(Page):
             about = "Catching up sends what has changed since. It replaces none of your own edits."
         else:
             button = "Sta&rt"
-            about = "The room is checked once more before anything is copied."
+            about = "Free space is checked again before anything is copied."
         self.button.setText(button)
         self.button.setVisible(not self.guide.is_sending)
         self.losses_button.setVisible(bool(progress.losses(self.guide.plan)) and not self.guide.is_sending)

@@ -25,7 +25,7 @@ _HINT_LABELS = {
     Hint.ENVIRONMENT: "Python environments",
     Hint.CORE_DUMP: "core dumps",
     Hint.BUILD: "build output",
-    Hint.STALE: "data untouched for years",
+    Hint.STALE: "files unchanged for 3 years",
 }
 
 
@@ -33,14 +33,12 @@ class SurveyPage(Page):
     title = "What you have"
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(
-            guide, "All that is ticked will be copied. A folder takes along its small files, which are not listed."
-        )
+        super().__init__(guide, "Ticked items are copied. A ticked folder includes its files that are not listed here.")
         self.tree = SurveyTree(guide)
         self.treemap = Treemap(self._is_left_out)
         self.total = heading("")
         self.offers = {hint: QCheckBox(self) for hint in _HINT_LABELS}
-        self._offers_title = heading("Rarely worth copying")
+        self._offers_title = heading("You may want to leave these out")
         self._rescan_button = text_button(
             "Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
         )

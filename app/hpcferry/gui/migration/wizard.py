@@ -51,8 +51,8 @@ class Wizard(QWidget):
         self.stop_button = text_button("Stop", guide.stop)
         self.back_button = text_button("&Back", lambda: self.steps.setCurrentRow(self.steps.currentRow() - 1))
         self.next_button = text_button("&Next", lambda: self.steps.setCurrentRow(self.steps.currentRow() + 1))
-        self._new_button = text_button("Begin another…", self._begin_another)
-        self._file_button = text_button("Open the plan file", self._open_file)
+        self._new_button = text_button("New migration…", self._begin_another)
+        self._file_button = text_button("Edit the plan as text", self._open_file)
         self._asks_for_network = False
         self._lay_out()
         self.steps.currentRowChanged.connect(self._show_page)
@@ -198,8 +198,8 @@ class Wizard(QWidget):
             self.guide.stop()
             self.load(afresh=True)
 
-        dialog = DecisionDialog(self, "Migrate", "Begin another migration?", "truck-outline")
+        dialog = DecisionDialog(self, "Migrate", "Begin a new migration?", "truck-outline")
         dialog.say(f"This plan stays, for “hpcferry migrate”, as {shown(str(self.guide.file))}")
-        dialog.add_choice("&Begin another", lambda: True)
+        dialog.add_choice("&Begin", lambda: True)
         dialog.add_cancel(default=True)
         dialog.ask(begin)

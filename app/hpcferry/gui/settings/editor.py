@@ -17,7 +17,7 @@ class EditorSection(Section):
     manual_page = "window.md#viewing-and-editing"
 
     def __init__(self, bridge: Bridge, settings: Settings) -> None:
-        super().__init__(bridge, f"Edit (F4) opens a file in this program. {EDITOR_HINT}")
+        super().__init__(bridge, f"Edit (F4) opens a file in your text editor. {EDITOR_HINT}")
         self.command = editor_box(settings)
         self.command.setCurrentText(settings.editor)
         form = QFormLayout()

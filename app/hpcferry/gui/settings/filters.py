@@ -22,10 +22,10 @@ from hpcferry.model.settings import Settings
 from hpcferry.model.text import counted, shown, size_text
 
 _LABELS = (
-    ("Files &larger than", "10 GB"),
-    ("Files s&maller than", "1 kB"),
-    ("Files &older than", "1 year"),
-    ("Files ne&wer than", "10 min"),
+    ("Or if &larger than", "10 GB"),
+    ("Or if s&maller than", "1 kB"),
+    ("Or if &older than", "1 year"),
+    ("Or if ne&wer than", "10 min"),
 )
 
 
@@ -55,7 +55,7 @@ class FilterSection(Section):
     def _lay_out(self) -> None:
         form = QFormLayout()
         form.addRow("&Name", self.name)
-        form.addRow("Leave out n&ames", self.patterns)
+        form.addRow("Leave out if n&amed", self.patterns)
         for (label, _), field in zip(_LABELS, self.limits, strict=True):
             form.addRow(label, field)
         where = ElidedLabel(

@@ -44,7 +44,7 @@ class VpnAndCacheSection(Section):
         self.profile = QLineEdit()
         self.connect_command = QLineEdit()
         self.disconnect_command = QLineEdit()
-        self.automatic = QCheckBox("Switch to this VPN &automatically")
+        self.automatic = QCheckBox("Switch to this VPN without &asking, and disconnect the other VPN")
         self.vpn.addItems(list(self._vpns))
         self.preset.addItems(["My own commands", *(preset.title for preset in self._presets)])
         self.body.addWidget(self._cache_box())
@@ -75,12 +75,12 @@ class VpnAndCacheSection(Section):
             form.addRow(HintLabel("No site has a VPN yet. You can set the VPN of a site under Sites."))
             return box
         self.profile.setAccessibleName("Profile")
-        self.preset.setAccessibleName("Client")
+        self.preset.setAccessibleName("VPN program")
         form.addRow("&VPN", self.vpn)
-        form.addRow("Client", row(self.preset, self.profile, grow=self.profile))
+        form.addRow("VPN program", row(self.preset, self.profile, grow=self.profile))
         form.addRow("", self._note)
-        form.addRow("C&onnect", self.connect_command)
-        form.addRow("&Disconnect", self.disconnect_command)
+        form.addRow("Command to c&onnect", self.connect_command)
+        form.addRow("Command to &disconnect", self.disconnect_command)
         form.addRow("", self.automatic)
         return box
 

@@ -81,7 +81,7 @@ class SiteDialog(QDialog):
         sides.addLayout(left)
         sides.addWidget(self.form, 1)
         buttons = row(
-            text_button("Open the &file", self._open_file),
+            text_button("Edit all as te&xt", self._open_file),
             text_button("T&est connection", lambda: self._with_site(self._test)),
             self.save_button,
             text_button("&Connect", lambda: self._save(self._connect)),

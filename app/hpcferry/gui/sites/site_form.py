@@ -26,7 +26,7 @@ from hpcferry.model.sites.site import KIND_SETTING, Site
 from hpcferry.model.text import shown
 
 _NAME = TextField("name", "&Name", "such as my-center")
-_VPN = TextField("vpn", "&VPN", "none", "Any name. Between sites whose VPNs exclude each other, data travels in loads.")
+_VPN = TextField("vpn", "&VPN", "none", "The VPN that this site needs. Use the same name for all sites on that VPN.")
 _COMMON_SETTINGS = ("name", "vpn", "bookmarks")
 
 

@@ -22,7 +22,7 @@ from hpcferry.model.text import shown, size_text, time_text
 from hpcferry.system.programs import editor_line
 
 # Known editors are offered instead of the system's default action, which would run a file that is a program.
-EDITOR_HINT = "The program must open a window of its own. Each time you save, the file is sent back."
+EDITOR_HINT = "Choose an editor that has a window of its own. Each save replaces the file at the site."
 _EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
 
 

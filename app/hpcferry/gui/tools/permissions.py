@@ -27,7 +27,7 @@ def ask_permissions(
     boxes: dict[int, QCheckBox] = {}
     for row, who in enumerate(("You", "Your group", "Everyone else")):
         grid.addWidget(ElidedLabel(who, look.muted), row, 0)
-        for column, what in enumerate(("Read", "Write", "Run or enter")):
+        for column, what in enumerate(("Read", "Write", "Run or open")):
             bit = 0o400 >> (3 * row + column)
             box = boxes[bit] = QCheckBox(what)
             box.setAccessibleName(f"{who}: {what}")
@@ -42,7 +42,7 @@ def ask_permissions(
     if any(entry.kind is Kind.FOLDER for entry in entries):
         dialog.body.addWidget(inside)
         dialog.body.addWidget(
-            HintLabel("“Run or enter” then goes only to folders, and to files that can be run already.")
+            HintLabel("“Run or open” lets users run a program or open a folder. Data files inside do not get it.")
         )
     else:
         inside.hide()

@@ -14,7 +14,7 @@ from hpcferry.model.text import counted, shown, size_text
 _PREFIX = b".hpcferry-trash-"
 
 QUOTA_NOTE = "What is in the trash counts against your quota until you empty it."
-PURGE_NOTE = "If the center removes old files from this disk, it also removes them from the trash."
+PURGE_NOTE = "If the center deletes old files on this disk automatically, it also deletes them in the trash."
 
 
 def trash_name(user: str) -> bytes:
