@@ -152,7 +152,7 @@ def test_search_looks_below_the_source_and_the_export_holds_no_formula(ferry, tm
 def test_the_commands_show_and_pause_a_job_of_another_command(command, tmp_path, ferry):
     write(tmp_path / "run/big", noise(4 * MIB))
     write(tmp_path / "run/x.tmp")
-    copying = command.start("copy", tmp_path / "run", tmp_path / "to", "--limit", "1 kB/s", "--exclude", "*.tmp")
+    copying = command.start("copy", tmp_path / "run", tmp_path / "to", "--limit", "10 kB/s", "--exclude", "*.tmp")
     try:
         eventually(lambda: ferry.engine.jobs().result() and ferry.engine.details.of(1).result().status.bottleneck)
         shown = command("jobs", 1).stdout

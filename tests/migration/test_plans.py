@@ -48,7 +48,7 @@ def test_a_home_arrives_without_its_keys_and_replaces_nothing_of_the_new_account
     assert names(b.home / "old-dotfiles/.ssh") == ["config", "id_ed25519.pub"]
     assert (b.home / "deploy.pub").exists() and not (b.home / "deploy").exists()
     assert (b.home / "paper" / ODD_NAME).exists() and len(checked_by_manifest(b)) == 213
-    for text in ("Safe to leave", "/nonexistent/lustre/input", f"cd {a.root}/run", ".cache", "A private key"):
+    for text in ("Safe to leave", "/nonexistent/lustre/input", f"cd {a.root}/run", ".cache", "Possible private key"):
         assert text in report_of(file)
     assert drafts(a.root) == drafts(b.root) == drafts(b.home) == []
 

@@ -44,7 +44,7 @@ def test_a_crash_at_every_step_in_turn(new_ferry, tmp_path, home, monkeypatch, a
 
     def counted(database, statement, *values):
         nonlocal steps_left
-        if " history " in statement:  # written once the job has ended
+        if " history " in statement or " activity " in statement:  # these only report on the job
             return
         if not statement.startswith("UPDATE jobs SET state"):
             steps_left -= 1
