@@ -15,8 +15,8 @@ def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
         parent, "Carry it in loads", f"{request.action.value.capitalize()} {request.title} in loads?", "ferry"
     )
     dialog.say(
-        f"{site_label(request.source_site)} and {site_label(request.destination.site)} cannot be reached at the same time. "
-        "The data goes through a cache on this computer, and you are told when to switch."
+        f"{site_label(request.source_site)} and {site_label(request.destination.site)} cannot be reached at the same "
+        "time. The data goes through a cache on this computer, and you are told when to switch."
     )
     grid = QGridLayout()
     grid.setHorizontalSpacing(16)
