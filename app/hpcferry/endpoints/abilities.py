@@ -135,6 +135,10 @@ class SshAccess(Protocol):
     @property
     def is_openssh(self) -> bool: ...
 
+    @property
+    def shell_costs_nothing(self) -> bool:
+        """A server that is not OpenSSH may hang up when it is asked for a shell, and a shell host may cost a code."""
+
     async def shell(self) -> Shell | None:
         """Returns the site's shell, or None if it offers none."""
 

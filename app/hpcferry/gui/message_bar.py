@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
+from hpcferry.gui.painting import fill_rounded
 from hpcferry.gui.widgets import Paragraph, Symbol, icon_button, row, text_button
 from hpcferry.model.errors import FerryError
 
@@ -70,7 +70,4 @@ class MessageBar(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(look.faded(self._color(), 0.14))
-            painter.drawRoundedRect(self.rect(), 5, 5)
+            fill_rounded(painter, self.rect(), look.faded(self._color(), 0.14), radius=5)

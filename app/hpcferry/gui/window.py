@@ -50,7 +50,7 @@ from hpcferry.gui.widgets import row, without_mnemonics
 from hpcferry.model.events import ChangesSent, EditSaved, Event, RunEnded
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Kind
-from hpcferry.model.files.locations import Location
+from hpcferry.model.files.locations import Location, site_label
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import Settings
@@ -80,7 +80,7 @@ class Window(QMainWindow):
             Pane(bridge, self.directory, self.logins, "Right pane"),
         )
         self.active = self.panes[0]
-        self._notifier = notifier = Notifier(self)
+        notifier = Notifier(self)
         self._sides = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False, handleWidth=1)
         self.stage = WizardStage(self._sides, bridge, self.directory, notifier, self._test_site)
         self.closing = CloseHandler(self, bridge, notifier, self.logins)
@@ -264,7 +264,7 @@ class Window(QMainWindow):
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
         self.commands[Command.OWNERS].setChecked(pane.table.shows_owners)
         there = self.other.location
-        destination = (there.site or "this computer") if there else ""
+        destination = site_label(there.site) if there else ""
         self.toolbar.show_destination(destination, is_on_the_right=pane is self.panes[0])
         self.sidebar.mark_open([each.location for each in self.panes if each.location])
 

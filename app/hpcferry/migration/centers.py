@@ -83,11 +83,11 @@ class Centers:
         return await find_areas(endpoint, await self.preset_of(endpoint.label))
 
     async def area_use(self, name: str, *, may_log_in: bool) -> list[AreaUse] | None:
-        """A shell host needs a login of its own, and a server that is not OpenSSH may hang up if asked for a shell."""
+        """Without `may_log_in`, returns None wherever looking could cost a login."""
         if not (may_log_in or self.sites.is_connected(name)):
             return None
         endpoint = await self.connect(name)
-        if not may_log_in and (ssh := endpoint.ssh) and (ssh.shell_is_elsewhere or not ssh.is_openssh):
+        if not may_log_in and endpoint.ssh and not endpoint.ssh.shell_costs_nothing:
             return None
         areas, _ = await self.areas(endpoint)
         return [await use_of(endpoint, area) for area in areas[:_MOST_AREAS_SHOWN]]

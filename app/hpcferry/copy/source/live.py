@@ -116,14 +116,10 @@ class LiveSource(PassSource):
         return found if found and await self.shell_sees_home() else None
 
     async def prepare_for(self, named: Iterable[Entry]) -> None:
-        """Proves the site's shell early, if there is enough to send for its shortcuts to be worth ten round trips.
-
-        A server that is not OpenSSH may hang up when it is asked for a shell, and a shell host may cost a code. So
-        those are not asked.
-        """
+        """Proves the site's shell early, if there is enough to send for its shortcuts to be worth ten round trips."""
         size = sum(_WORTH_A_PROOF if entry.kind is Kind.FOLDER else entry.data_size for entry in named)
         ssh = self.files.ssh
-        if size >= _WORTH_A_PROOF and (not ssh or (ssh.is_openssh and not ssh.shell_is_elsewhere)):
+        if size >= _WORTH_A_PROOF and (not ssh or ssh.shell_costs_nothing):
             await self.shell_sees_home()
 
     async def open_reader(self, path: bytes, entry: Entry, size: int) -> Reader:

@@ -107,6 +107,10 @@ class Session:
         return self.browsing.is_openssh
 
     @property
+    def shell_costs_nothing(self) -> bool:
+        return self.is_openssh and not self.shell_is_elsewhere
+
+    @property
     def round_trip(self) -> float:
         return min(client.quickest_reply for client in self.all_clients)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from hpcferry.gui import look
+from hpcferry.gui.painting import fill_rounded
 from hpcferry.gui.widgets import Paragraph, Symbol, bold, row, text_button
 from hpcferry.model.jobs.faster_route import FasterRoute
 from hpcferry.wording.faster_route import basis_text, demands_text, times_text
@@ -38,7 +38,4 @@ class OfferBar(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(look.faded(look.accent(), 0.12))
-            painter.drawRoundedRect(self.rect(), 5, 5)
+            fill_rounded(painter, self.rect(), look.faded(look.accent(), 0.12), radius=5)
