@@ -38,6 +38,10 @@ def tune_python() -> None:
 
 def main() -> None:
     tune_python()
+    if sys.platform == "darwin":
+        from hpcferry.system.login_shell import adopt_shell_variables
+
+        adopt_shell_variables()
     from hpcferry.cli.commands import run_command_line
 
     status = run_command_line(sys.argv[1:], _open_window, _open_demo)

@@ -16,10 +16,6 @@ def _restore_environment() -> None:
 
         os.add_dll_directory(vars(sys)["_MEIPASS"])  # unlike the setting below, this is not inherited
         ctypes.windll.kernel32.SetDllDirectoryW(None)
-    elif sys.platform == "darwin":
-        # The Finder starts programs without the PATH of the user's shell, and so without Homebrew.
-        path = os.environ.get("PATH", os.defpath).split(":")
-        os.environ["PATH"] = ":".join(dict.fromkeys([*path, "/opt/homebrew/bin", "/usr/local/bin"]))
     elif (original := os.environ.pop("LD_LIBRARY_PATH_ORIG", None)) is not None:
         os.environ["LD_LIBRARY_PATH"] = original  # our own loader has already read the variable
     else:

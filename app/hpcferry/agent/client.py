@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from hpcferry.agent.wire import MAX_MESSAGE, RSA_FLAGS, Bind, MessageType, SignL
 from hpcferry.model.text import shown
 
 _WINDOWS_PIPE = r"\\.\pipe\openssh-ssh-agent"
+_PIPE = re.compile(r"[\\/]+\.[\\/]pipe[\\/]", re.IGNORECASE)
 _AGENT_ERRORS = (OSError, ValueError)
 
 
@@ -102,11 +104,11 @@ def running_agents(address: str | None, binds: Sequence[Bind] = ()) -> Iterator[
     """
     openers: list[Callable[[], tuple[Any, Agent]]] = []
     if address is not None and sys.platform == "win32":
-        openers = (
-            [functools.partial(_connect_to_pipe, address)]
-            if address
-            else [lambda: _connect_to_pipe(_WINDOWS_PIPE), _connect_to_pageant]
-        )
+        # Git Bash's own agent puts an ordinary file into the variable. Windows' ssh cannot use that either.
+        if _PIPE.match(chosen := address or os.environ.get("SSH_AUTH_SOCK", "")):
+            openers = [functools.partial(_connect_to_pipe, chosen)]
+        elif not address:
+            openers = [functools.partial(_connect_to_pipe, _WINDOWS_PIPE), _connect_to_pageant]
     elif address is not None and (path := address or os.environ.get("SSH_AUTH_SOCK")):
         openers = [functools.partial(_connect_to_socket, path)]
     with contextlib.ExitStack() as stack:

@@ -15,7 +15,7 @@ from hpcferry.copy.checksums import Checksums
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.errors import FerryError, FileError, Refused
 from hpcferry.model.events import EditSaved, Emit, Notice
-from hpcferry.model.files import paths
+from hpcferry.model.files import paths, windows_names
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.conflicts import OnConflict, other_names
@@ -75,7 +75,7 @@ class Edits:
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             plain = re.sub(r"[^\w.+-]", "_", name.decode(errors="replace"))[-60:].rstrip(".") or "file"
-            if paths.windows_name_problem(plain.encode()):
+            if windows_names.problem_with(plain.encode()):
                 plain = "_" + plain
             file = Path(tempfile.mkdtemp(prefix="", dir=self._folder)) / plain
             file.touch(0o600)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hpcferry.browse.pipes import ReconnectingEndpoint, read_to_stream
 from hpcferry.model.errors import Refused
-from hpcferry.model.files import paths
+from hpcferry.model.files import paths, windows_names
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
@@ -83,5 +83,5 @@ def _is_unchanged(copy: Path) -> bool:
 
 def _local_name(name: bytes) -> str:
     """Returns the name with every character replaced that some system cannot hold."""
-    text = re.sub(r'[<>:"\\|?*\x00-\x1f\ufffd]', "_", name.decode(errors="replace")).rstrip(". ") or "file"
-    return "_" + text if paths.windows_name_problem(text.encode()) else text
+    text = re.sub(r'[<>:"\\|?*\x00-\x1f\uf000-\uf0ff\ufffd]', "_", name.decode(errors="replace")).rstrip(". ") or "file"
+    return "_" + text if windows_names.problem_with(text.encode()) else text

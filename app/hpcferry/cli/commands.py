@@ -184,7 +184,8 @@ def diagnostics(program: Program) -> None:
 def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: Callable[[], None]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+            # Windows would write files and pipes in an old code page, which lacks most characters.
+            reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         program = Program(open_window, open_demo)

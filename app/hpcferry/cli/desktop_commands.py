@@ -1,8 +1,6 @@
 """The commands that hand a file or a folder to another program: open and terminal."""
 
-import os
 import subprocess
-from pathlib import Path
 
 import click
 
@@ -12,6 +10,7 @@ from hpcferry.cli.prompts import say
 from hpcferry.model.errors import Refused
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
+from hpcferry.system.local_paths import expand_local, for_other_programs
 
 _SSH_HAS_FAILED = 255
 
@@ -28,8 +27,9 @@ def open_file(program: Program, location: str, file_manager: bool) -> Exit:
     place = Location.parse(location)
     with program.driver() as driver:
         desktop = driver.engine.desktop
-        path = Path(os.path.expanduser(os.fsdecode(place.path)))
-        if place.site or not file_manager:
+        if file_manager and not place.site:
+            path = for_other_programs(expand_local(place.path))
+        else:
             path, download = driver.wait(desktop.prepare_to_open(place))
             if download:
                 if status := driver.follow([lambda: driver.engine.submit(download)]):

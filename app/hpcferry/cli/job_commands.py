@@ -88,6 +88,14 @@ _sending = together(
         "interrupted file is then incomplete under its final name.",
     ),
     click.option(
+        "--leave-out-links", is_flag=True, help="If the destination cannot keep links, leave them out and do not fail."
+    ),
+    click.option(
+        "--substitute-names",
+        is_flag=True,
+        help="On Windows, store names such as “12:00.nc” with substitute characters. Uploads get the true names back.",
+    ),
+    click.option(
         "--save-as", default="", metavar="NAME", help="Also save the job, so that “hpcferry run NAME” can run it again."
     ),
     click.option(
@@ -277,6 +285,8 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
         allow_empty_source=given.get("allow_empty_source", False),
         max_delete=given.get("max_delete"),
         in_place=given.get("in_place", False),
+        leave_out_links=given.get("leave_out_links", False),
+        substitute_names=given.get("substitute_names", False),
         logins=given.get("logins") or 1,
         via=str(SiteName.parse(given["via"])) if given.get("via") else "",
         pace=Pace(given.get("priority", 0), parse_rate(given.get("limit", ""))),

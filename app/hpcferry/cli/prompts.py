@@ -14,6 +14,8 @@ from hpcferry.model.questions import (
     ConfirmHop,
     EditedMeanwhile,
     GiveSecrets,
+    InsteadOfLinks,
+    LinksNotPossible,
     LogInWithBrowser,
     Prompt,
     Question,
@@ -24,6 +26,7 @@ from hpcferry.model.questions import (
     Secrets,
     SecretStorage,
     StreamInstead,
+    SubstituteNames,
     SwitchAway,
     TrustHostKey,
     WriteInPlace,
@@ -72,6 +75,11 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, WriteInPlace) and has_terminal():
             say(f"{question.reason} {question.meaning}")
             return _line("Write in place? [y/N] ").lower() in ("y", "yes")
+        if isinstance(question, SubstituteNames) and has_terminal():
+            say(f"“{shown(question.example)}” cannot be stored as it is. {question.problem} {question.meaning}")
+            return _line("Use substitute characters? [Y/n] ").lower() in ("", "y", "yes")
+        if isinstance(question, LinksNotPossible) and has_terminal():
+            return _instead_of_links(question)
         if isinstance(question, Confirm):
             say(question.text)
             return question.only_tells or (has_terminal() and _line("(yes/no) ").lower() in ("y", "yes"))
@@ -100,6 +108,16 @@ def _send_to_browser(question: LogInWithBrowser) -> None:
         import webbrowser  # slow to import
 
         webbrowser.open(question.url)
+
+
+def _instead_of_links(question: LinksNotPossible) -> InsteadOfLinks | None:
+    say(f"{question.explanation} One of them is {shown(question.example)}.")
+    choices = {"l": InsteadOfLinks.LEAVE_OUT}
+    menu = "[l]eave them out, or report them as [f]ailed? "
+    if question.can_copy_data:
+        choices["c"] = InsteadOfLinks.COPY_DATA
+        menu = f"[c]opy the data that they lead to, {menu}"
+    return choices.get(_line(menu).lower()[:1])
 
 
 def _host_key(question: TrustHostKey) -> bool:

@@ -38,10 +38,10 @@ def decide(item: Item, manners: Manners, *, moving: bool) -> Decision:
     return Decision.COMPARE if must_tell_whose and may_have_lost_its_time else Decision.CONFLICT
 
 
-def obstacle(item: Item, name_problem: str | None) -> FileError | None:
+def obstacle(item: Item, name_error: FileError | None) -> FileError | None:
     """Returns the error that prevents copying an item, or None.
 
-    `name_problem` is the reason why the destination does not accept the item's name, if there is one.
+    `name_error` says why the destination does not accept the item's name, if that is so.
     """
     if item.sent_as:
         return None
@@ -49,8 +49,8 @@ def obstacle(item: Item, name_problem: str | None) -> FileError | None:
         return FileError(item.source, item.problem)
     if item.entry.kind is Kind.SPECIAL:
         return FileError(item.source, "Left out: it is a pipe, socket or device, not a file.")
-    if name_problem:
-        return FileError(item.source, name_problem, "Rename it, or send it to another system.")
+    if name_error:
+        return name_error
     return NameTaken(item.target) if item.has_case_twin else None
 
 

@@ -38,6 +38,11 @@ class Delivery(abc.ABC):
         self.destination = destination
         self.tally = tally
 
+    @property
+    def can_begin_to_follow_links(self) -> bool:
+        """Whether the job can start over, and then copy the data that its links lead to."""
+        return False
+
     # Files and links
 
     async def carry_out(self, decision: Decision, item: Item) -> Result:

@@ -10,7 +10,7 @@ from hpcferry.copy.items import Arrival, Item
 from hpcferry.copy.source.base import PassSource
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.temporary import discard, temporary_name
-from hpcferry.model.errors import FileError, Mismatch
+from hpcferry.model.errors import FileError, Mismatch, NoLinks, Unsupported
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 
@@ -18,14 +18,17 @@ from hpcferry.model.files.entries import Entry, Kind
 async def copy_link(item: Item, source: PassSource, destination: Destination) -> Arrival:
     endpoint, replacing = destination.endpoint, item.to_replace
     if not (links := endpoint.links):
-        raise FileError(item.source, f"It is a link, and {endpoint.label} cannot keep links.", "Leave it out.")
+        raise NoLinks(item.source, endpoint.label)
     link = await source.files.read_link(item.source)
     await destination.require_folder(item.folder)
     if replacing and (destination.rules.in_place or not endpoint.renaming):
         await remove_to_replace(endpoint, item.target, replacing)
         replacing = None
     path = paths.join(item.folder.target, temporary_name(destination.tag)) if replacing else item.target
-    await destination.space.guard(item.folder.target, lambda: links.make_link(path, link))
+    try:
+        await destination.space.guard(item.folder.target, lambda: links.make_link(path, link))
+    except Unsupported as error:
+        raise NoLinks(item.source, endpoint.label) from error
     with contextlib.suppress(FileError):  # many servers cannot set a link's time, and the link works without it
         await links.set_link_time(path, item.entry.mtime)
     if not await points_to(endpoint, path, link):
@@ -45,7 +48,7 @@ async def copy_link(item: Item, source: PassSource, destination: Destination) ->
 async def require_link_may_replace(item: Item, existing: Entry, source: PassSource, destination: Destination) -> None:
     """Raises `FileError` if a link would replace the very data that it leads to, which can happen on a shared disk."""
     leads_to = await source.files.read_link(item.source)
-    if not leads_to.startswith(b"/"):
+    if not paths.is_absolute(leads_to):
         leads_to = paths.join(item.folder.target, leads_to)
     real = await _resolved(destination.endpoint, leads_to)
     real_folder = await _resolved(destination.endpoint, paths.parent(leads_to))

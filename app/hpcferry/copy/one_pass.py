@@ -11,6 +11,7 @@ from hpcferry.copy.delivery import Delivery
 from hpcferry.copy.destination.destination import Destination
 from hpcferry.copy.destination.preparation import Preparation
 from hpcferry.copy.destination.resolve import resolve_destination
+from hpcferry.copy.destination_limits import DestinationLimits
 from hpcferry.copy.intake import Intake
 from hpcferry.copy.scope import Scope, SyncSelection
 from hpcferry.copy.source.base import PassSource
@@ -35,6 +36,7 @@ class PassSteps:
         self._asker = asker
         self._budget = budget
         self._times = times
+        self._limits = DestinationLimits(job, asker, tally)
 
     @property
     def speed_limit(self) -> float:
@@ -102,4 +104,4 @@ class PassSteps:
         scope = Scope.of(job, selection, delivery.source.without_match)
         intake = Intake(job.request, scope, delivery, job.log, tally)
         conflicts = ConflictResolver(job, selection, delivery.source, delivery.destination, self._asker, tally)
-        await Walk(job.request, intake, conflicts, delivery, tally).run(named, present)
+        await Walk(job.request, intake, conflicts, self._limits, delivery, tally).run(named, present)

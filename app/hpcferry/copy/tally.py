@@ -201,9 +201,12 @@ class Tally:
 
     def skipped(self, item: Item) -> None:
         """Records that the item is skipped, because the user or the job's policy chose to keep the existing entry."""
-        self._dealt_with(item)
         self.counts.files_skipped += 1
-        self.left_out(item.source, item.entry, outcomes.NAME_TAKEN)
+        self.left_out_after_all(item, outcomes.NAME_TAKEN)
+
+    def left_out_after_all(self, item: Item, rule: str) -> None:
+        self._dealt_with(item)
+        self.left_out(item.source, item.entry, rule)
 
     def postponed(self, item: Item) -> None:
         """Removes the item's earlier outcome, if it has one. A later pass will give the item a new outcome."""

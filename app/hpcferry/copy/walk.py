@@ -8,16 +8,18 @@ from hpcferry.copy.batches import BatchSender
 from hpcferry.copy.conflicts import ConflictResolver
 from hpcferry.copy.decide import Decision, decide, obstacle
 from hpcferry.copy.delivery import Delivery
+from hpcferry.copy.destination_limits import DestinationLimits
 from hpcferry.copy.in_place import take_up_partial_file
 from hpcferry.copy.intake import Intake
 from hpcferry.copy.items import Arrival, Folder, Item, Postponed
 from hpcferry.copy.source.base import require_both_sides
 from hpcferry.copy.tally import Tally
-from hpcferry.model.errors import FileError, NotFound
+from hpcferry.model.errors import FileError, NoLinks, NotFound
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import BLOCK
 from hpcferry.model.jobs.job_files import Step
+from hpcferry.model.jobs.outcomes import NO_LINKS
 from hpcferry.model.jobs.request import Request
 from hpcferry.system.tasks import first_of, with_workers
 
@@ -33,11 +35,18 @@ class Walk:
     """
 
     def __init__(
-        self, request: Request, intake: Intake, conflicts: ConflictResolver, delivery: Delivery, tally: Tally
+        self,
+        request: Request,
+        intake: Intake,
+        conflicts: ConflictResolver,
+        limits: DestinationLimits,
+        delivery: Delivery,
+        tally: Tally,
     ) -> None:
         self._request = request
         self._intake = intake
         self._resolver = conflicts
+        self._limits = limits
         self._delivery = delivery
         self._destination = delivery.destination
         self._tally = tally
@@ -46,6 +55,7 @@ class Walk:
         self._large: asyncio.Queue[Item] = asyncio.Queue(_MOST_WAITING)
         self._for_batches: asyncio.Queue[Item] = asyncio.Queue(_MOST_WAITING)
         self._undecided: asyncio.Queue[Item] = asyncio.Queue()  # unlimited, so that workers never block when adding
+        self._refused_links: asyncio.Queue[tuple[Item, NoLinks]] = asyncio.Queue()
         self._complete_folders: asyncio.Queue[Folder] = asyncio.Queue()
         self._slots: list[asyncio.Semaphore] = []
         self._folders_to_list = 0
@@ -64,6 +74,7 @@ class Walk:
             self._work_on_items(self._small, self._deliver_small, at_once=many),
             self._work_on_items(self._large, self._deliver, at_once=few),
             self._work_on_items(self._undecided, self._settle, at_once=1),  # one question at a time
+            with_workers(self._refused_links.get, self._settle_link, at_once=1),
             with_workers(self._complete_folders.get, self._leave_folder, at_once=2 * few),
         ]
         if batches := self._delivery.batches:
@@ -115,10 +126,13 @@ class Walk:
         """Puts an item into the queue for what it needs."""
         if self._request.is_move and item.is_behind_link:
             item.folder.keeps_something = True
+        if self._limits.must_ask_about_name(item, self._destination.endpoint):
+            self._undecided.put_nowait(item)
+            return
         try:
             if self._request.in_place:
                 item = await take_up_partial_file(item, self._destination, self._resolver.policy)
-            if error := obstacle(item, self._destination.endpoint.name_problem(item.name)):
+            if error := obstacle(item, self._limits.name_error(item, self._destination.endpoint)):
                 raise error
         except FileError as error:
             self._fail(item, error)
@@ -140,6 +154,8 @@ class Walk:
             await (self._large if item.entry.data_size > BLOCK else self._small).put(item)
 
     async def _settle(self, item: Item) -> None:
+        if self._limits.must_ask_about_name(item, self._destination.endpoint):
+            await self._limits.ask_about_names(item, self._destination.endpoint)
         if self._decide(item) is not Decision.CONFLICT:
             await self._dispatch(item)
         elif settled := await self._resolver.settle(item):
@@ -149,6 +165,17 @@ class Walk:
             item.folder.keeps_something = True
             self._count_as_dealt_with(item.folder)
 
+    async def _settle_link(self, refused: tuple[Item, NoLinks]) -> None:
+        item, error = refused
+        can_copy_data = self._delivery.can_begin_to_follow_links
+        # In place, the file that the link was to replace is gone already, so that must show as a failure.
+        if not item.to_replace and await self._limits.leaves_out_link(item, error, can_copy_data=can_copy_data):
+            self._tally.left_out_after_all(item, NO_LINKS)
+            item.folder.keeps_something = True
+            self._count_as_dealt_with(item.folder)
+        else:
+            self._fail(item, error)
+
     # Carrying out
 
     async def _work_on_items(
@@ -157,6 +184,8 @@ class Walk:
         async def work_on(item: Item) -> None:
             try:
                 await step(item)
+            except NoLinks as error:
+                self._refused_links.put_nowait((item, error))
             except FileError as error:
                 if isinstance(error, NotFound):
                     await require_both_sides(self._delivery.source, self._destination)

@@ -173,6 +173,10 @@ class Endpoint(Readable):
         """Returns why no file here can have this name, where that is known beforehand."""
         return None
 
+    def can_substitute(self, name: bytes) -> bool:
+        """Whether a name that has a problem can be stored under a substitute, and is then listed as it was given."""
+        return False
+
     async def expand(self, path: bytes) -> bytes:
         """Expands a leading `$VARIABLE` or `~user`, unless a file or folder has exactly that name.
 

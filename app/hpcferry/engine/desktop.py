@@ -22,6 +22,7 @@ from hpcferry.model.text import shown
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.terminal import shell_in_folder
 from hpcferry.system import desktop
+from hpcferry.system.local_paths import for_other_programs
 from hpcferry.system.tasks import all_of, in_thread
 
 _FIRST_BYTES = 16  # enough to recognize a program
@@ -50,7 +51,7 @@ class Desktop:
             real, entry = await explore.plain_file(endpoint, file.path)
             _refuse_program(paths.basename(real), (await explore.excerpt(endpoint, real, 0, _FIRST_BYTES)).data)
             if not file.site:
-                return Path(os.fsdecode(real)), None
+                return for_other_programs(real), None
             await in_thread(self._copies.remove_old)
             copy = await in_thread(lambda: self._copies.path_for(Location(file.site, real), entry, reuse=True))
             folder = Location.local(copy.parent)
@@ -114,7 +115,7 @@ class Desktop:
             endpoint = await self._sites.for_browsing(None, self._config)
             if (await endpoint.stat(folder.path)).kind is not Kind.FOLDER:
                 raise FileError(folder.path, "This is not a folder.")
-            await in_thread(lambda: desktop.open_terminal(Path(os.fsdecode(folder.path))))
+            await in_thread(lambda: desktop.open_terminal(for_other_programs(folder.path)))
 
         return self._loop.command(work)
 

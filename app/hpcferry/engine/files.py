@@ -1,7 +1,6 @@
 """The engine's commands for searching, previewing, editing and piping files."""
 
 import contextlib
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -22,6 +21,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.files.search import Excerpt, Totals
 from hpcferry.model.jobs.filters import Rules
+from hpcferry.system.local_paths import for_other_programs
 
 T = TypeVar("T")
 
@@ -132,7 +132,7 @@ class Files:
         """
 
         async def local_path(endpoint: Endpoint, path: bytes) -> Path:
-            return Path(os.fsdecode((await explore.plain_file(endpoint, path))[0]))
+            return for_other_programs((await explore.plain_file(endpoint, path))[0])
 
         if not file.site:
             return self._run_at(file, local_path)

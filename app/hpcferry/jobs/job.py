@@ -32,6 +32,7 @@ from hpcferry.model.errors import (
     FolderGone,
     MustPause,
     Refused,
+    StartOver,
     Unreachable,
     as_ferry_error,
 )
@@ -130,7 +131,10 @@ class Job:
         while True:
             settings = SiteSettings(self._sides, self.record)
             await settings.read()
-            await first_of([self._work_on_route(), settings.until_vpns_change(lambda: self.try_now(by_user=True))])
+            try:
+                await first_of([self._work_on_route(), settings.until_vpns_change(lambda: self.try_now(by_user=True))])
+            except StartOver:
+                continue
             if not settings.have_vpns_changed:
                 return
             self._sides.allow_failed_logins()

@@ -56,6 +56,14 @@ class Unsupported(FileError):
         super().__init__(path, reason)
 
 
+class NoLinks(FileError):
+    """The destination cannot keep any symbolic link. `why` is a sentence, where the reason is known."""
+
+    def __init__(self, path: bytes, place: str, why: str = "") -> None:
+        super().__init__(path, f"It is a link, and {place} cannot keep links.")
+        self.explanation = f"Some of the files are links, and {place} cannot keep links. {why}".strip()
+
+
 class ChangedMeanwhile(FileError):
     def __init__(self, path: bytes) -> None:
         super().__init__(path, "It changed while its replacement was on the way.", "Retry to decide anew.")
@@ -93,6 +101,10 @@ class Mismatch(FileError):
 
 class Declined(Exception):
     """The user has chosen not to go ahead. That is no error, and the job counts as cancelled."""
+
+
+class StartOver(Exception):
+    """An answer of the user has changed what the job reads, so it must look at its sources again."""
 
 
 class MustPause(FerryError):

@@ -139,6 +139,31 @@ class WriteInPlace(Question[bool]):
 
 
 @dataclass(frozen=True)
+class SubstituteNames(Question[bool]):
+    example: bytes
+    problem: str
+
+    @property
+    def meaning(self) -> str:
+        return (
+            "HPC Ferry can store such names with substitute characters. Windows programs show these as a dot or a box. "
+            "HPC Ferry shows the true names, and uses them again when you upload or sync the files."
+        )
+
+
+class InsteadOfLinks(enum.Enum):
+    COPY_DATA = enum.auto()
+    LEAVE_OUT = enum.auto()
+
+
+@dataclass(frozen=True)
+class LinksNotPossible(Question[InsteadOfLinks]):
+    explanation: str
+    example: bytes
+    can_copy_data: bool  # if False, only a new job can follow the links
+
+
+@dataclass(frozen=True)
 class ConfirmHop(Question[bool]):
     job: int
     request: Request

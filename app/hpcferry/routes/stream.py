@@ -8,6 +8,7 @@ from hpcferry.copy.scope import SyncSelection
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.jobs.hop import Side
+from hpcferry.model.jobs.request import Action
 from hpcferry.routes.base import BaseRoute
 from hpcferry.routes.live_pass import LiveDelivery, LivePass
 from hpcferry.routes.sides import Sides
@@ -33,6 +34,12 @@ class StreamRoute(BaseRoute):
 
 class StreamDelivery(LiveDelivery):
     keeps_hard_links = True
+
+    @property
+    def can_begin_to_follow_links(self) -> bool:
+        """A sync has compared the links as links, and a move may have deleted what they lead to."""
+        is_plain_copy = self.request.action is Action.COPY and not self.request.follow_links
+        return is_plain_copy and self.source.files.traits.follows_links
 
     async def warm_up(self, named: Mapping[bytes, Entry]) -> None:
         await self.source.prepare_for(named.values())

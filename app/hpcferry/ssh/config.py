@@ -18,7 +18,7 @@ from hpcferry.model.files.locations import SiteName
 from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.text import shown, shown_lines
-from hpcferry.ssh import config_file, config_keywords, config_syntax
+from hpcferry.ssh import config_file, config_keywords, config_syntax, cygwin_paths
 from hpcferry.ssh.config_algorithms import SHORTEST_RSA_BITS, Algorithms
 from hpcferry.ssh.config_file import Options, expand_home, token_expander
 from hpcferry.system.programs import run_briefly
@@ -26,6 +26,10 @@ from hpcferry.system.programs import run_briefly
 T = TypeVar("T")
 
 _DEFAULT_KEYS = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"]
+_GLOBAL_KNOWN_HOSTS = " ".join(
+    str(config_file.SYSTEM_FOLDER / name) for name in ("ssh_known_hosts", "ssh_known_hosts2")
+)
+_APPLE_SSH = "/usr/bin/ssh" if sys.platform == "darwin" else ""
 _METHOD_SWITCHES = {
     "publickey": "pubkeyauthentication",
     "keyboard-interactive": "kbdinteractiveauthentication",
@@ -72,6 +76,7 @@ class HostConfig:
     control_path: str | None
     master_asks: bool  # the user confirms each use of their ControlMaster
     kerberos: bool
+    uses_keychain: bool  # Apple's ssh takes the passphrases of keys from the keychain
     algorithms: Algorithms
     compression: bool
     rekey_bytes: int  # 0 means no limit
@@ -184,7 +189,7 @@ def _resolve(
             raise BadInput(message, f"Correct that line: {error}.") from error
 
     def files(listed: list[str]) -> tuple[Path, ...]:
-        return tuple(Path(expand(expand_home(file))) for file in listed if file.lower() != "none")
+        return tuple(_local_file(expand(expand_home(file))) for file in listed if file.lower() != "none")
 
     hostname = option("hostname")
     user = option("user") or getpass.getuser()
@@ -204,7 +209,7 @@ def _resolve(
     command = None if chain else unless_none("proxycommand")
     known = [
         *_file_list(option("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2")),
-        *_file_list(option("globalknownhostsfile", "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2")),
+        *_file_list(option("globalknownhostsfile", _GLOBAL_KNOWN_HOSTS)),
     ]
     preferred = option("preferredauthentications", ",".join(_METHOD_SWITCHES)).split(",")
     keys = options.get("identityfile", _DEFAULT_KEYS)
@@ -242,6 +247,7 @@ def _resolve(
         control_path=unless_none("controlpath"),
         master_asks=option("controlmaster").lower().endswith("ask"),
         kerberos=_is_on(option("gssapiauthentication", "no")) or _is_on(option("gssapikeyexchange", "no")),
+        uses_keychain=shutil.which("ssh") == _APPLE_SSH and _is_on(option("usekeychain", "no")),
         algorithms=Algorithms.allowed_by(options, parsed("RequiredRSASize", _number, str(SHORTEST_RSA_BITS))),
         compression=_is_on(option("compression", "no")),
         rekey_bytes=rekey_bytes,
@@ -295,6 +301,16 @@ def _file_list(value: str) -> list[str]:
     return [os.devnull] if value.lower() == "none" else re.split(r" (?=[/~%]|[A-Za-z]:|__PROGRAMDATA__)", value)
 
 
+def _local_file(path: str) -> Path:
+    """Returns the file that `ssh` means by a path. Each kind of `ssh` for Windows has its own way to write paths."""
+    if sys.platform != "win32":
+        return Path(path)
+    if (ssh := shutil.which("ssh")) and (root := cygwin_paths.root_of(ssh)):
+        return Path(cygwin_paths.windows_path(path, root))
+    path = path.replace("__PROGRAMDATA__", str(config_file.SYSTEM_FOLDER.parent))
+    return Path(os.devnull if path == "/dev/null" else re.sub(r"^/(?=[A-Za-z]:)", "", path))
+
+
 def _agent_socket(setting: str, expand: Callable[[str], str]) -> str | None:
     value = expand(expand_home(setting))
     if value.lower() == "none":
@@ -314,16 +330,19 @@ def _options(name: SiteName, config: Path | None, *, is_jump: bool) -> tuple[Opt
         options = config_file.options_for(name, config, is_jump=is_jump)
         return options, [shown(key) for key in options if key not in config_keywords.KNOWN]
     options = _ask_openssh(ssh, name, config, is_jump=is_jump)
+    if ssh == _APPLE_SSH and config_file.has_keyword(config_file.user_config(config), "usekeychain"):
+        # Apple's ssh follows this keyword, but does not print it.
+        options["usekeychain"] = config_file.options_for(name, config, is_jump=is_jump).get("usekeychain", ["no"])
     unknown = [key for key in options if key not in config_keywords.KNOWN]
     return options, [shown(key) for key in unknown if options[key] != _defaults_of(ssh).get(key)]
 
 
 @functools.cache
 def _defaults_of(ssh: str) -> Options:
-    return _ask_openssh(ssh, SiteName("localhost"), Path(os.devnull), is_jump=False)
+    return _ask_openssh(ssh, SiteName("localhost"), "/dev/null", is_jump=False)  # every ssh for Windows knows it too
 
 
-def _ask_openssh(ssh: str, name: SiteName, config: Path | None, *, is_jump: bool) -> Options:
+def _ask_openssh(ssh: str, name: SiteName, config: Path | str | None, *, is_jump: bool) -> Options:
     command = [ssh, "-G", "-T", "-o", "RemoteCommand=none"]
     for flag, given in (("-F", config), ("-l", name.user), ("-p", name.port)):
         if given:

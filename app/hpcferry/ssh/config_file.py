@@ -25,7 +25,7 @@ Options = dict[str, list[str]]
 _LINE = re.compile(r"([A-Za-z0-9]+)(?:[ \t]*=|[ \t])[ \t]*(.*)")
 _REPEATABLE_OPTIONS = ("identityfile", "certificatefile")
 _COMMAND_OPTIONS = ("proxycommand", "knownhostscommand", "localcommand", "remotecommand")
-_SYSTEM_FOLDER = Path(os.environ.get("PROGRAMDATA", ""), "ssh") if sys.platform == "win32" else Path("/etc/ssh")
+SYSTEM_FOLDER = Path(os.environ.get("PROGRAMDATA", ""), "ssh") if sys.platform == "win32" else Path("/etc/ssh")
 _MAX_INCLUDE_DEPTH = 16
 _MAX_BYTES = 64 << 20
 
@@ -138,17 +138,24 @@ def _included(patterns: list[str], folder: Path, depth: int) -> Iterator[Path]:
         yield from map(Path, sorted(glob.glob(os.path.join(folder, expand_home(pattern)))))
 
 
-def host_names(path: Path, depth: int = 0) -> list[str]:
-    """Returns every host alias that has no wildcard, in the order of the file."""
-    names: list[str] = []
+def _values_of(keyword: str, path: Path, depth: int = 0) -> Iterator[str]:
+    """Yields the words after a keyword, for any host, in a file and in the files that it includes."""
     for line in _lines(path):
         with contextlib.suppress(ValueError):  # the mistake is named when a host is used
-            if line.key == "host":
-                names += [shown(word) for word in words(line.value) if word and not re.search(r"[*?!]", word)]
+            if line.key == keyword:
+                yield from words(line.value)
             elif line.key == "include":
                 for other in _included(words(line.value), ssh_home() / ".ssh", depth):
-                    names += host_names(other, depth + 1)
-    return list(dict.fromkeys(names))
+                    yield from _values_of(keyword, other, depth + 1)
+
+
+def host_names(path: Path) -> list[str]:
+    """Returns every host alias that has no wildcard, in the order of the file."""
+    return list(dict.fromkeys(shown(word) for word in _values_of("host", path) if re.fullmatch(r"[^*?!]+", word)))
+
+
+def has_keyword(path: Path, keyword: str) -> bool:
+    return any(_values_of(keyword, path))
 
 
 def options_for(name: SiteName, chosen: Path | None, *, is_jump: bool) -> Options:
@@ -200,7 +207,7 @@ class _Reader:
     def read_all(self, chosen: Path | None) -> None:
         self._read(user_config(chosen), ssh_home() / ".ssh", 0)
         if not chosen:
-            self._read(_SYSTEM_FOLDER / "ssh_config", _SYSTEM_FOLDER, 0)
+            self._read(SYSTEM_FOLDER / "ssh_config", SYSTEM_FOLDER, 0)
 
     def _read(self, path: Path, include_folder: Path, depth: int, *, may_apply: bool = True) -> None:
         """A file that is included for another host is read too, because its `Match final` asks for a second pass."""

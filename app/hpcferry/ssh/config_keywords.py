@@ -20,6 +20,7 @@ HONORED = (
     *("GSSAPIAuthentication", "GSSAPIKeyExchange", "GSSAPIDelegateCredentials", "GSSAPIClientIdentity"),
     *("GSSAPIServerIdentity", "GSSAPIKexAlgorithms", "GSSAPIRenewalForcesRekey", "GSSAPITrustDns"),
     *("SecurityKeyProvider", "ControlPath", "HostbasedAcceptedAlgorithms", "EnableSSHKeysign"),
+    "UseKeychain",  # on macOS, it chooses Apple's ssh for a key that has a passphrase
 )
 
 # These keywords choose the openssh transport, unless they have one of the values given here. "#" stands for a number.
@@ -46,7 +47,6 @@ OVERRULED = {
     "ForwardAgent": _OFF,
     "NoHostAuthenticationForLocalhost": _OFF,
     "StrictHostKeyChecking": ("ask", "yes", "true"),  # a new key is never trusted without a question
-    "UseKeychain": _OFF,  # of Apple's ssh; HPC Ferry keeps passphrases under names of its own
 }
 
 NO_BEARING = (

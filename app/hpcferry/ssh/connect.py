@@ -20,6 +20,7 @@ from hpcferry.ssh.certificates import renew_if_needed
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import Connection, Service
 from hpcferry.ssh.failures import NoCommonCipher
+from hpcferry.ssh.keys import is_locked
 from hpcferry.ssh.openssh.connection import OpenSshConnection
 from hpcferry.ssh.openssh.masters import has_master, without_dead_masters
 from hpcferry.ssh.prompter import LoginServices, Prompter
@@ -77,6 +78,8 @@ def why_openssh(host: HostConfig) -> str | None:
             return "a running ControlMaster"
         if reason := next(filter(None, map(needs_openssh, hop.identity_files)), None):
             return reason
+        if hop.uses_keychain and any(map(is_locked, hop.identity_files)):
+            return "a passphrase in the keychain"
         if hop.beyond_builtin:
             return hop.beyond_builtin[0]
         if keyword := Usable.among(hop.algorithms).unmet_keyword:

@@ -119,6 +119,14 @@ class Keys:
         return self._loaded[file]
 
 
+def is_locked(file: Path) -> bool:
+    """Whether the file is a private key that has a passphrase."""
+    asked: list[Path] = []
+    with contextlib.suppress(Refused):
+        unlock(file, asked.append)
+    return bool(asked)
+
+
 def unlock(file: Path, passphrase: Callable[[Path], str | None], tries: int = 3) -> PrivateKey:
     """Loads a private key file, and asks for its passphrase if needed. Raises `Refused` on failure."""
 

@@ -65,6 +65,9 @@ def _described(blob: bytes, comment: bytes) -> AgentKey:
 
 
 def _comment(file: Path) -> str:
-    with contextlib.suppress(OSError, IndexError), Path(f"{file}.pub").open(errors="replace") as public:
+    with (
+        contextlib.suppress(OSError, IndexError),
+        Path(f"{file}.pub").open(encoding="utf-8", errors="replace") as public,
+    ):
         return public.readline(1 << 16).split(None, 2)[2].strip()
     return file.name

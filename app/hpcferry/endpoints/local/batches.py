@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from hpcferry.endpoints.abilities import BatchFile
 from hpcferry.endpoints.file_system.calls import FileSystem
-from hpcferry.endpoints.local.disk import entry_of, open_plain_file
+from hpcferry.endpoints.local.disk import entry_of, examine, open_plain_file, set_attributes
 from hpcferry.endpoints.temporary import discard, temporary_name
 from hpcferry.model.errors import FileError
 from hpcferry.model.files import paths
@@ -102,7 +102,6 @@ def _write(path: bytes, entry: Entry, data: memoryview, *, reads_back: bool, com
         file.seek(0)
         if reads_back and file.read() != data:
             return False
-    os.utime(path, (entry.mtime, entry.mtime))
-    os.chmod(path, entry.mode & 0o777)
-    copy = entry_of(entry.name, os.lstat(path))
+    set_attributes(path, entry.mode & 0o777, entry.mtime)
+    copy = examine(path)
     return copy.matches(entry) and (not compares_modes or copy.mode == entry.mode & 0o777)

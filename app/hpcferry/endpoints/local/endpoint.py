@@ -17,12 +17,12 @@ from hpcferry.endpoints.file_system.endpoint import FileSystemEndpoint
 from hpcferry.endpoints.local import disk, owners
 from hpcferry.endpoints.local.batches import LocalBatches
 from hpcferry.model.errors import FileError
-from hpcferry.model.files import paths
+from hpcferry.model.files import paths, windows_names
 from hpcferry.model.files.entries import Entry, Group
 from hpcferry.model.files.locations import THIS_COMPUTER
 from hpcferry.model.files.manners import Clock
 from hpcferry.model.files.segments import BLOCK, Digests, Segment
-from hpcferry.system.local_paths import expand_local
+from hpcferry.system.local_paths import expand_local, for_other_programs, on_disk
 from hpcferry.system.tasks import in_batches
 
 T = TypeVar("T")
@@ -75,17 +75,19 @@ class LocalEndpoint(FileSystemEndpoint):
                 await asyncio.sleep(0.01)
 
     def name_problem(self, name: bytes) -> str | None:
-        return paths.windows_name_problem(name) if sys.platform == "win32" else None
+        return windows_names.problem_with(name) if sys.platform == "win32" else None
+
+    def can_substitute(self, name: bytes) -> bool:
+        return windows_names.can_substitute(name)
 
     async def clock(self) -> Clock:
         return Clock.showing(time.time())
 
     async def resolve(self, path: bytes) -> bytes:
-        real = await self.call(path, lambda: os.path.realpath(expand_local(path), strict=True))
-        return real.replace(os.sep.encode(), b"/")
+        return await self.call(path, lambda: disk.real_path(expand_local(path)))
 
     async def stat(self, path: bytes) -> Entry:
-        return await self.call(path, lambda: disk.entry_of(paths.basename(path), os.lstat(path)))
+        return await self.call(path, lambda: disk.examine(path))
 
     async def list_folder(self, path: bytes) -> list[Entry]:
         return await self.call(path, lambda: disk.scan(path, None))
@@ -98,38 +100,38 @@ class LocalEndpoint(FileSystemEndpoint):
 
     async def identities(self, folder: bytes, names: Sequence[bytes]) -> list[bytes] | None:
         with contextlib.suppress(FileError):
-            found = await self.call(folder, lambda: [os.lstat(paths.join(folder, name)) for name in names])
+            found = await self.call(folder, lambda: [os.lstat(on_disk(paths.join(folder, name))) for name in names])
             return [b"%d %d" % (status.st_dev, status.st_ino) for status in found]
         return None
 
     async def make_hard_link(self, path: bytes, existing: bytes) -> None:
-        await self.call(path, lambda: os.link(existing, path))
+        await self.call(path, lambda: os.link(on_disk(existing), on_disk(path)))
 
     async def free_space(self, path: bytes) -> int | None:
         with contextlib.suppress(FileError):
-            return (await self.call(path, lambda: shutil.disk_usage(os.fsdecode(path)))).free
+            return (await self.call(path, lambda: shutil.disk_usage(os.fsdecode(on_disk(path))))).free
         return None
 
     async def read_link(self, path: bytes) -> bytes:
-        return await self.call(path, lambda: os.readlink(path))
+        return await self.call(path, lambda: disk.read_link(path))
 
     async def make_link(self, path: bytes, target: bytes) -> None:
-        await self.call(path, lambda: os.symlink(target, path))
+        await self.call(path, lambda: disk.make_link(path, target))
 
     async def make_folder(self, path: bytes, mode: int = 0o777) -> None:
-        await self.call(path, lambda: os.mkdir(path, mode))
+        await self.call(path, lambda: os.mkdir(on_disk(path), mode))
 
     async def remove(self, path: bytes, version: bytes = b"") -> None:
         await self.call(path, lambda: disk.remove(path))
 
     async def remove_folder(self, path: bytes) -> None:
-        await self.call(path, lambda: os.rmdir(path))
+        await self.call(path, lambda: disk.remove_folder(path))
 
     async def move_to_trash(self, path: bytes) -> None:
         def send() -> None:
             from send2trash import send2trash
 
-            send2trash(os.fsdecode(os.path.normpath(path)))
+            send2trash(os.path.normpath(for_other_programs(path)))
 
         try:
             await self.call(path, send)
@@ -140,16 +142,10 @@ class LocalEndpoint(FileSystemEndpoint):
         await self.call(new, lambda: disk.rename_to_free_name(old, new))
 
     async def replace(self, old: bytes, new: bytes) -> None:
-        await self.call(new, lambda: os.replace(old, new))
+        await self.call(new, lambda: disk.replace(old, new))
 
     async def set_attributes(self, path: bytes, mode: int | None = None, mtime: int | None = None) -> None:
-        def apply() -> None:
-            if mtime is not None:
-                os.utime(path, (mtime, mtime))
-            if mode is not None:
-                os.chmod(path, mode)
-
-        await self.call(path, apply)
+        await self.call(path, lambda: disk.set_attributes(path, mode, mtime))
 
     async def known_groups(self) -> list[Group]:
         return await self.call(b"", owners.own_groups)
@@ -170,9 +166,9 @@ class LocalEndpoint(FileSystemEndpoint):
 
     async def copy_start(self, old: bytes, new: bytes, size: int) -> bool:
         def copy() -> None:
-            os.close(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL | disk.OPEN_FLAGS, 0o600))
-            shutil.copyfile(old, new)
-            os.truncate(new, size)
+            disk.open_plain_file(new, "xb").close()
+            shutil.copyfile(on_disk(old), on_disk(new))
+            os.truncate(on_disk(new), size)
 
         with contextlib.suppress(FileError):
             await self.call(new, copy)
@@ -180,9 +176,6 @@ class LocalEndpoint(FileSystemEndpoint):
         return False
 
     async def flush(self, path: bytes) -> bool:
-        # Windows can flush only a file that is open for writing. Our files were flushed before they were closed.
-        if sys.platform == "win32":
-            return True
         return await self.call(path, lambda: all([disk.force_to_disk(path), disk.force_to_disk(paths.parent(path))]))
 
     async def digests_at_site(self, path: bytes, segments: Sequence[Segment], size: int) -> list[bytes] | None:
@@ -212,7 +205,7 @@ class _LocalFile:
     async def open(self, flags: int) -> "_LocalFile":
         def start() -> None:
             if not self._released:
-                self._descriptor = os.open(self._path, flags | disk.OPEN_FLAGS, 0o600)
+                self._descriptor = os.open(on_disk(self._path), flags | disk.OPEN_FLAGS, 0o600)
 
         try:
             await self._locked(start)

@@ -9,6 +9,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.compare import ComparisonDialog
 from hpcferry.gui.dialogs.conflict import conflict_dialog, in_place_dialog, links_dialog, update_dialog
 from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.dialogs.destination_limits import names_dialog, no_links_dialog
 from hpcferry.gui.dialogs.direct import direct_dialog, store_dialog, stream_dialog
 from hpcferry.gui.dialogs.hop import plan_dialog, switch_dialog
 from hpcferry.gui.dialogs.login import browser_dialog, confirm_dialog, host_key_dialog, renew_dialog, secrets_dialog
@@ -26,12 +27,14 @@ from hpcferry.model.questions import (
     EditedMeanwhile,
     FollowLinks,
     GiveSecrets,
+    LinksNotPossible,
     LogInWithBrowser,
     Question,
     RenewCertificate,
     ResolveConflict,
     ReviewComparison,
     StreamInstead,
+    SubstituteNames,
     SwitchAway,
     TrustHostKey,
     UpdateEarlierCopy,
@@ -121,4 +124,8 @@ def _dialog_for(window: QWidget, question: Question[Any], sites: KnownSites) -> 
             return links_dialog(window, question)
         case WriteInPlace():
             return in_place_dialog(window, question)
+        case SubstituteNames():
+            return names_dialog(window, question)
+        case LinksNotPossible():
+            return no_links_dialog(window, question)
     raise TypeError(question)

@@ -1,6 +1,5 @@
 """The files in a drag-and-drop operation. They are all at one site, and come from a pane or from the desktop."""
 
-import os
 import sys
 import urllib.parse
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from PySide6.QtCore import QMimeData, QUrl
 
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
+from hpcferry.system.local_paths import for_other_programs
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def dragged_files_of(data: QMimeData) -> DraggedFiles | None:
 
 def _url(path: bytes) -> QUrl:
     if sys.platform == "win32":
-        return QUrl.fromLocalFile(os.fsdecode(path))
+        return QUrl.fromLocalFile(for_other_programs(path))
     return QUrl.fromEncoded(b"file://" + urllib.parse.quote_from_bytes(path).encode())
 
 

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 
 from hpcferry.model.errors import BadInput
-from hpcferry.model.files import paths
+from hpcferry.model.files import paths, windows_names
 from hpcferry.model.text import as_edited, shown
 
 THIS_COMPUTER = "this computer"
@@ -67,7 +67,9 @@ class Location:
 
     @staticmethod
     def local(path: str | os.PathLike[str]) -> "Location":
-        return Location(None, os.fsencode(os.fspath(path).replace(os.sep, "/")))
+        """Returns the location of a path as this computer's other programs write it."""
+        encoded = os.fsencode(path)
+        return Location(None, windows_names.restored_path(encoded) if sys.platform == "win32" else encoded)
 
     def typed(self, text: str) -> "Location":
         """Returns the location that the user means by typing or pasting `text` while this folder is shown."""

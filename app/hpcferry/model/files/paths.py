@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Callable, Collection
 
 _DRIVE = re.compile(rb"[A-Za-z]:")
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$) *(\..*)?", re.IGNORECASE)
 
 
 def join(folder: bytes, name: bytes) -> bytes:
@@ -20,6 +19,10 @@ def split(path: bytes) -> tuple[bytes, bytes]:
     head, slash, name = trimmed.rpartition(b"/")
     head = head.rstrip(b"/")
     return (head + slash if not head or _DRIVE.fullmatch(head) else head), name
+
+
+def is_absolute(path: bytes) -> bool:
+    return path.startswith(b"/") or bool(_DRIVE.fullmatch(path.partition(b"/")[0]))
 
 
 def parent(path: bytes) -> bytes:
@@ -66,18 +69,3 @@ def shorthand_in(path: bytes) -> bytes:
     """Returns the `$VARIABLE`, `${VARIABLE}` or `~user` that a path begins with, or empty bytes."""
     found = re.match(rb"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}|~\w[\w.-]*)(?:/|$)", path)
     return found[1] if found else b""
-
-
-def windows_name_problem(name: bytes) -> str | None:
-    """Returns why Windows would refuse or misread `name`, or None if the name is fine."""
-    try:
-        text = name.decode()
-    except UnicodeDecodeError:
-        return "Windows cannot hold a name that is not valid UTF-8."
-    if re.search(r'[<>:"\\|?*\x00-\x1f]', text):
-        return 'Windows allows no control characters and none of < > : " \\ | ? * in a name.'
-    if text.endswith((".", " ")):
-        return "Windows allows no dot or space at the end of a name."
-    if _WINDOWS_DEVICE.fullmatch(text):
-        return "Windows reserves this name for a device."
-    return None

@@ -8,6 +8,7 @@ from hpcferry.model.text import counted
 
 # These reasons follow the words "left out". Filters provide their own reasons.
 EMPTY_FOLDER = "because the destination cannot keep an empty folder"
+NO_LINKS = "because the destination cannot keep links"
 NAME_TAKEN = "because the name is taken"
 REMOVED = "because the source is gone"
 TEMPORARY = "as part of an unfinished transfer"

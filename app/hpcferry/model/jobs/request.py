@@ -108,6 +108,8 @@ class Request:
     has_wildcards: bool = False  # the sources have wildcards that are still to be expanded
     typed_sources: tuple[bytes, ...] = ()  # the sources as they were before their wildcards were expanded
     follow_links: bool = False  # copy what the links in the sources lead to
+    leave_out_links: bool = False  # links that the destination cannot keep are left out, and do not fail
+    substitute_names: bool = False  # names that the destination cannot hold are stored under substitutes
     chmod: str = ""  # how the permissions of the copies differ from those of their sources; see `CopyModes`
     folder_mode: int | None = None  # of the destination folder; read only if the copies take its permissions
     watch: bool = False  # a sync goes on sending what changes, until it is stopped

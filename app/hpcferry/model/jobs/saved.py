@@ -27,6 +27,7 @@ _KINDS: dict[str, type] = {
     **dict.fromkeys(("logins", "via", "files_from", "chmod", "quiet_for"), str),
     **dict.fromkeys(("sources", "exclude", "filters", "include", "files"), list),
     **dict.fromkeys(("checksum", "delete", "allow_empty_source", "in_place", "literal", "follow_links", "watch"), bool),
+    **dict.fromkeys(("leave_out_links", "substitute_names"), bool),
 }
 
 
@@ -69,6 +70,8 @@ class SavedJob:
             "verify": request.verify is not Verify.CHECKSUM and request.verify.value,
             "on_conflict": request.on_conflict is not usual and request.on_conflict.value,
             "follow_links": request.follow_links,
+            "leave_out_links": request.leave_out_links,
+            "substitute_names": request.substitute_names,
             "chmod": request.chmod,
             "watch": request.watch,
             "quiet_for": request.quiet_seconds != USUAL_QUIET_SECONDS and f"{request.quiet_seconds} s",
@@ -163,6 +166,8 @@ def saved_job_from(name: str, table: object) -> SavedJob:
         list_file=given.get("files_from", ""),
         has_wildcards=not given.get("literal") and any(paths.has_wildcards(source.path) for source in sources),
         follow_links=given.get("follow_links", False),
+        leave_out_links=given.get("leave_out_links", False),
+        substitute_names=given.get("substitute_names", False),
         chmod=given.get("chmod", ""),
         watch=given.get("watch", False),
         quiet_seconds=parse_quiet_time(given["quiet_for"]) if given.get("quiet_for") else USUAL_QUIET_SECONDS,

@@ -20,6 +20,10 @@ def main() -> None:
         with connection.makefile("rb") as reply:
             sys.stdout.buffer.write(os.fsencode(json.loads(reply.readline())) + b"\n")
         return
-    if sys.platform != "win32" and hint != "none":
-        os.killpg(0, signal.SIGTERM)  # otherwise ssh would send an empty password, which counts as a failed login
+    if hint != "none":  # end ssh, or it would send an empty password, which counts as a failed login
+        if sys.platform == "win32":
+            with contextlib.suppress(OSError):
+                os.kill(os.getppid(), signal.SIGTERM)
+        else:
+            os.killpg(0, signal.SIGTERM)
     sys.exit(1)

@@ -13,12 +13,14 @@ from pathlib import Path
 
 from hpcferry.model.errors import LoginFailed
 from hpcferry.model.sites.checks import Step
+from hpcferry.ssh import cygwin_paths
 from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.config_syntax import quoted
 from hpcferry.ssh.connection import DEAD_AFTER_SECONDS, DEAD_IN_LOGIN_SECONDS, Service
 from hpcferry.system.programs import run_briefly
 
 CAN_MULTIPLEX = sys.platform != "win32"
+CAN_READ_LOG_FILES = sys.platform != "win32"  # Windows' ssh lets nobody read its log file while it runs
 
 # These options come first, so they override the user's config.
 _ALWAYS = (
@@ -40,6 +42,7 @@ _ALWAYS = (
     f"ServerAliveCountMax={DEAD_IN_LOGIN_SECONDS // DEAD_AFTER_SECONDS}",
 )
 _SINCE_8_7 = ("ForkAfterAuthentication=no", "StdinNull=no")
+_ALWAYS_USES_ASKPASS = (8, 4)
 TELLS_ACCEPTED_KEY = (8, 5)
 FORWARDS_TO_A_PATH = (8, 2)
 
@@ -49,6 +52,11 @@ def find_ssh(host: HostConfig) -> tuple[str, tuple[int, int]]:
     if not (ssh := shutil.which("ssh")):
         advice = "Install OpenSSH's client, or use the builtin transport."
         raise LoginFailed(host.site, "The openssh transport needs the program ssh.", advice, step=Step.NAME)
+    if sys.platform == "win32" and _version(ssh) < _ALWAYS_USES_ASKPASS:  # it would ask in a console that is hidden
+        advice = "Update Windows, which updates ssh too, or use the builtin transport."
+        raise LoginFailed(
+            host.site, "This computer's ssh is too old for the openssh transport.", advice, step=Step.NAME
+        )
     return ssh, _version(ssh)
 
 
@@ -115,12 +123,15 @@ def login_command(
         options.append("Ciphers=" + ",".join(host.algorithms.ciphers))
     if host.jump:
         proxy = [*login_command(host.jump, logs), "-W", f"[{host.hostname}]:{host.port}", "--", host.jump.alias]
-        line = subprocess.list2cmdline(proxy) if sys.platform == "win32" else shlex.join(proxy)
+        has_shell = sys.platform != "win32" or cygwin_paths.root_of(ssh)
+        line = shlex.join(proxy) if has_shell else subprocess.list2cmdline(proxy)
         options.append("ProxyCommand=" + line.replace("%", "%%"))
     elif not host.proxy_command:  # with a proxy, the timeout would run while the user answers the proxy's prompts
         options += [f"ConnectTimeout={math.ceil(host.probe_timeout)}", "ProxyJump=none"]
         options.append(f"ConnectionAttempts={host.connection_attempts}")
-    command = [ssh, "-T", "-E", str(logs[host]), "-l", host.user, "-p", str(host.port)]
+    command = [ssh, "-T", "-l", host.user, "-p", str(host.port)]
+    if CAN_READ_LOG_FILES:
+        command += ["-E", str(logs[host])]
     command += ["-S", socket.replace("%", "%%") if socket else "none"]
     if host.config:
         command += ["-F", str(host.config)]

@@ -22,9 +22,9 @@ from hpcferry.ssh.config import HostConfig
 from hpcferry.ssh.connection import AgentServer, Connection, Service
 from hpcferry.ssh.openssh import command
 from hpcferry.ssh.openssh.askpass import Askpass
-from hpcferry.ssh.openssh.diagnosis import Traces, diagnose, without_own_lines
+from hpcferry.ssh.openssh.diagnosis import Traces, diagnose, logs_of_hops, without_own_lines
 from hpcferry.ssh.openssh.masters import has_master
-from hpcferry.ssh.openssh.process import Process
+from hpcferry.ssh.openssh.process import MOST_LOG_BYTES, Process
 from hpcferry.ssh.prompter import Prompter, password_name
 from hpcferry.system.streams import ByteStream
 from hpcferry.system.tasks import first_of, in_thread
@@ -50,6 +50,7 @@ class OpenSshConnection(Connection):
         use_short_path = command.CAN_MULTIPLEX and len(tempfile.gettempdir()) > _LONGEST_SOCKET_FOLDER
         self._folder = Path(tempfile.mkdtemp(prefix="hpcferry-", dir="/tmp" if use_short_path else None))
         self._logs: dict[HostConfig, Path] = {}  # log files of the hops that need a login, in order
+        self._shared_log = ""  # of a finished login whose logs went to the error output
         self._shown = {"log": "", "errors": ""}
         self._socket: str | None = None
         self._processes: list[Process] = []
@@ -69,6 +70,9 @@ class OpenSshConnection(Connection):
             except BaseException:
                 self._processes[0].close()  # end ssh before its open prompt is cancelled
                 raise
+        if not command.CAN_READ_LOG_FILES:  # from now on, the error output holds only the server's complaints
+            self._shared_log = "".join(map(self._log, self._logs))
+            self._processes[0].errors = b""
         for hop in self._logs:  # a key may have succeeded after a password failed
             if not re.search(r'^Authenticated .*using "(password|keyboard-interactive)', self._log(hop), re.MULTILINE):
                 await self.prompter.rejected(password_name(hop))
@@ -112,10 +116,17 @@ class OpenSshConnection(Connection):
         return command.login_command(self.host, self._logs, self._socket, self._agents, first)
 
     def _log(self, hop: HostConfig) -> str:
+        if not command.CAN_READ_LOG_FILES:
+            shared = self._shared_log or _text(self._processes[0].errors).replace("\r", "")
+            return dict(zip(self._logs, logs_of_hops(shared, len(self._logs)), strict=True))[hop]
         with contextlib.suppress(OSError, KeyError), self._logs[hop].open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 100_000))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - MOST_LOG_BYTES))
             return _text(file.read()).replace("\r", "")
         return ""
+
+    def _errors(self) -> str:
+        """Returns what ssh has printed apart from its log."""
+        return _text(self._processes[0].errors) if command.CAN_READ_LOG_FILES else ""
 
     def _advance(self) -> bool:
         """Sets `_hop` to the hop whose login is in progress. Returns False if all hops are logged in."""
@@ -126,7 +137,7 @@ class OpenSshConnection(Connection):
     def _login_state(self) -> tuple[HostConfig, str, str]:
         self._advance()
         log = self._log(self._hop)
-        now = {"errors": _text(self._processes[0].errors), "log": without_own_lines(log)}
+        now = {"errors": self._errors(), "log": without_own_lines(log)}
         words = "\n".join(now[source].removeprefix(self._shown[source]).strip() for source in now)
         self._shown = now
         return self._hop, shown_lines(words), log
@@ -134,7 +145,9 @@ class OpenSshConnection(Connection):
     def _diagnose(self) -> ConnectError:
         hop, words, log = self._login_state()
         jump_log = self._log(hop.jump) if hop.jump else ""
-        return diagnose(hop, Traces(log, jump_log, _text(self._processes[0].errors), words, self._askpass.sent_secret))
+        if not command.CAN_READ_LOG_FILES:
+            jump_log += log  # a jump host reports after its own login that it cannot reach the next host
+        return diagnose(hop, Traces(log, jump_log, self._errors(), words, self._askpass.sent_secret))
 
     async def _until_logged_in(self) -> None:
         master = self._processes[0]

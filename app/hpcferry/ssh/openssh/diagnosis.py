@@ -1,5 +1,6 @@
 """Finds out from the log of `ssh` why a login failed."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -31,6 +32,13 @@ class Traces:
 
 def without_own_lines(log: str) -> str:
     return _OWN_LINES.sub("", log)
+
+
+def logs_of_hops(log: str, hops: int) -> list[str]:
+    """Splits a log that the `ssh` programs of several hops have shared. The hops log in one after the other."""
+    ends = [found.end() for found in re.finditer(r"^Authenticated to .*\n", log, re.MULTILINE)][: hops - 1]
+    parts = [log[start:end] for start, end in itertools.pairwise([0, *ends, len(log)])]
+    return parts + [""] * (hops - len(parts))
 
 
 def certificate_problem(log: str) -> str:

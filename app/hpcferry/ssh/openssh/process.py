@@ -11,6 +11,7 @@ from typing import Any
 from hpcferry.system.programs import NO_WINDOW
 from hpcferry.system.tasks import first_of
 
+MOST_LOG_BYTES = 100_000
 _PIPE_BYTES = 1 << 20
 _EXIT_SECONDS = 0.1  # after a lost connection, ssh closes its output and exits within this time
 
@@ -59,7 +60,7 @@ class Process(asyncio.SubprocessProtocol):
             self.has_output.set()
             self._on_data(data)
         else:
-            self.errors = (self.errors + data)[-8000:]
+            self.errors = (self.errors + data)[-MOST_LOG_BYTES:]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:

@@ -1,0 +1,85 @@
+"""What Windows needs on top of the plain calls to a disk. Paths are in the form that `on_disk` returns."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from hpcferry.model.files import windows_names
+
+ACCESS_DENIED = 5
+IN_USE = 32
+NO_RIGHT_TO_LINK = 1314
+NO_LINKS_ON_THIS_DISK = 1
+
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
+
+
+def code_of(error: OSError) -> int | None:
+    return getattr(error, "winerror", None)
+
+
+def change(call: Callable[[], None], target: bytes) -> None:
+    """Runs a call that removes or replaces `target`.
+
+    Windows refuses that while the target is read-only, or while any program has a file open. Virus scanners open each
+    new file for a moment, so the call is tried again for about two seconds.
+    """
+    with contextlib.suppress(PermissionError):
+        return call()
+    with made_writable(target):
+        return despite_scanners(call, target)
+
+
+def despite_scanners(call: Callable[[], None], target: bytes) -> None:
+    """Runs a call, and tries again while a file is open. Gives up if the other program writes to `target`."""
+    before = _size_and_time(target)
+    for pause in _PAUSES:
+        try:
+            return call()
+        except PermissionError as error:
+            if code_of(error) not in (IN_USE, ACCESS_DENIED):
+                raise
+            time.sleep(pause)
+            if _size_and_time(target) != before:
+                raise
+    return call()
+
+
+def _size_and_time(path: bytes) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        status = os.lstat(path)
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+@contextlib.contextmanager
+def made_writable(path: bytes) -> Iterator[None]:
+    """Lifts the read-only mark during the block. It comes back if the same file is still there afterwards."""
+    try:
+        before = os.lstat(path)
+    except FileNotFoundError:
+        before = None
+    if not before or before.st_mode & stat.S_IWRITE:
+        yield
+        return
+    os.chmod(path, before.st_mode | stat.S_IWRITE)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(before, os.lstat(path)):
+                os.chmod(path, before.st_mode)
+
+
+def true_name(stored: bytes, siblings: Collection[bytes]) -> bytes:
+    """Returns the name that a stored name stands for, unless another entry in the folder has that very name."""
+    name = windows_names.restored(stored)
+    return stored if name in siblings else name
+
+
+def link_text(target: bytes) -> bytes:
+    """Returns the text to store in a link. Windows does not follow a link that has forward slashes."""
+    drive, rest = os.path.splitdrive(target)
+    return drive.replace(b"/", b"\\") + b"\\".join(map(windows_names.substitute, rest.split(b"/")))
