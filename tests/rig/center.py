@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import re
-import resource
 import shutil
 import signal
 import socket
@@ -350,6 +349,8 @@ class Center:
 
 
 def limit_file_size(pid, size):
+    import resource  # Windows has no such module
+
     # The process has ended, or is sshd's sandboxed child.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]
