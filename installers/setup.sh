@@ -8,6 +8,8 @@ msys* | cygwin*) bin=Scripts python=python ;;
 *) bin=bin python=python3 ;;
 esac
 programs=$venv/$bin
+# The temporary folder of macOS has a long path, which leaves too few letters for the sockets of the tests.
+[[ $OSTYPE != darwin* ]] || export PYTEST_DEBUG_TEMPROOT=/tmp
 
 qt_packages=(
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4

@@ -1,7 +1,11 @@
-"""A real OpenSSH server on loopback, with an account that exists for it alone."""
+"""A real OpenSSH server on loopback, with an account that exists for it alone.
+
+macOS cannot show sshd such an account. There the user who runs the tests logs in, and gets another home folder.
+"""
 
 import contextlib
 import functools
+import getpass
 import json
 import os
 import re
@@ -13,7 +17,11 @@ import sys
 import time
 from pathlib import Path
 
-USER = "researcher"
+import psutil
+
+from tests.rig.systems import ON_LINUX, require_linux
+
+USER = getpass.getuser() if sys.platform == "darwin" else "researcher"
 PASSWORD = "correct horse ü"
 _TOTP_SECRET = "3132333435363738393031323334353637383930"
 _HERE = Path(__file__).parent
@@ -24,6 +32,7 @@ SFTP_SERVERS = (
     "/usr/lib/openssh/sftp-server",
     "/usr/libexec/openssh/sftp-server",
     "/usr/lib/ssh/sftp-server",
+    "/usr/libexec/sftp-server",
 )
 # Unlike internal-sftp, this leaves the fault filter in place.
 SFTP_ONLY_WITH_FAULTS = 'ForceCommand case "$SSH_ORIGINAL_COMMAND" in *faulty_sftp*) eval "$SSH_ORIGINAL_COMMAND"; esac'
@@ -33,7 +42,9 @@ OTHER_GROUP = 4242 if _ANY_GROUP else max([os.getgid(), *os.getgroups()], key=la
 
 
 def program(name):
-    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+    if not found:
+        require_linux(name)
     assert found, f"{name} is not installed; installers/test installs what the tests need"
     return found
 
@@ -115,13 +126,15 @@ class Center:
         self.host_key = keygen(self.host_key_file, host_key_kind)
         self.authorized_keys = self._private / "authorized_keys"
         self.authorized_keys.write_text(Path(f"{user_key}.pub").read_text())
+        server = next(filter(os.path.exists, SFTP_SERVERS))
         if faults is not None:
             self.set_faults(**faults)
-            server = next(filter(os.path.exists, SFTP_SERVERS))
             sshd += f"\nSubsystem sftp exec {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
         elif "Subsystem" not in sshd:
-            sshd += "\nSubsystem sftp internal-sftp"
+            sshd += f"\nSubsystem sftp {'internal-sftp' if ON_LINUX else server}"
         environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})
+        if not ON_LINUX:
+            sshd = self._with_own_home(sshd, shell)
         # conda-forge builds sshd without PAM.
         self._sshd_program = "/usr/sbin/sshd" if OTHER_OPENSSH and (pam or account) else program("sshd")
         if pam or account:
@@ -148,23 +161,37 @@ class Center:
         """
         secret = "*"
         if with_password:
+            require_linux("an account with a password")
             secret = subprocess.check_output(["openssl", "passwd", "-6", PASSWORD], text=True).strip()
         (self._private / "passwd").write_text(
             f"{USER}:{secret}:{os.getuid()}:{os.getgid()}::{self.home}:{program(shell)}\n"
             "sshd:*:65533:65533::/run/sshd:/bin/false\n"
         )
         (self._private / "group").write_text(f"own:x:{os.getgid()}:\nproject:x:{OTHER_GROUP}:{USER}\n")
+        if not ON_LINUX:
+            return {}
         return {
             "LD_PRELOAD": "libnss_wrapper.so",
             "NSS_WRAPPER_PASSWD": str(self._private / "passwd"),
             "NSS_WRAPPER_GROUP": str(self._private / "group"),
         }
 
+    def _with_own_home(self, settings, shell):
+        """Returns settings for sshd that move each session of the real account into the center's home folder.
+
+        sshd uses the first ForceCommand that it finds, so a test's own comes before the one that is added here.
+        """
+        settings += f'\nForceCommand exec {program(shell)} -c "${{SSH_ORIGINAL_COMMAND:-{program(shell)}}}"'
+        settings = re.sub("ForceCommand (?!internal-sftp)", "ForceCommand cd || exit; ", settings)
+        settings = settings.replace("internal-sftp", f"internal-sftp -d {self.home}")
+        return f"SetEnv HOME={self.home} SHELL={program(shell)}\nPermitUserRC no\n{settings}"
+
     def _pam_stack(self, steps, account):
         """Writes PAM settings, and returns the environment in which pam_wrapper shows them to sshd.
 
         The machine's own PAM settings are not used.
         """
+        require_linux("their own PAM settings")
         private = self._private
         self._codes_used = 0
         (private / "oath").write_text(f"HOTP/T30/6 {USER} - {_TOTP_SECRET}\n")
@@ -201,6 +228,7 @@ class Center:
     def _start_sshd(self, extra, environment):
         ordinary = []
         if os.geteuid() == 0:
+            require_linux("a server that runs as root")
             for empty_folder in ("/run/sshd", *(["/var/empty"] if OTHER_OPENSSH else [])):  # each build has its own
                 Path(empty_folder).mkdir(exist_ok=True)
             # Without these capabilities, file permissions apply to root as to any other user.
@@ -291,8 +319,8 @@ class Center:
         """Returns the process ids of the center's `sftp-server` programs. With internal-sftp there are none."""
         found = []
         for pid in _descendants(self._sshd.pid):
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text() == "sftp-server\n":
+            with contextlib.suppress(psutil.Error):
+                if psutil.Process(pid).name() == "sftp-server":
                     found.append(pid)
         return found
 
@@ -332,14 +360,14 @@ class Center:
         """
 
         def left():
-            for link in Path("/proc").glob("[0-9]*/cwd"):
-                with contextlib.suppress(OSError):
-                    if link.readlink() == self.home:
-                        os.kill(int(link.parent.name), signal.SIGKILL)
-                        yield link
+            for pid in psutil.pids():
+                with contextlib.suppress(psutil.Error, OSError):
+                    if psutil.Process(pid).cwd() == str(self.home):
+                        os.kill(pid, signal.SIGKILL)
+                        yield pid
 
         sessions = self.drop_connections()
-        eventually(lambda: not any(map(_is_running, sessions)) and not list(left()))
+        eventually(lambda: not any(map(is_running, sessions)) and not list(left()))
 
     def stop(self):
         self.drop_connections()
@@ -349,6 +377,7 @@ class Center:
 
 
 def limit_file_size(pid, size):
+    require_linux("a way to fill the disk of a running program")
     import resource  # Windows has no such module
 
     # The process has ended, or is sshd's sandboxed child.
@@ -358,21 +387,17 @@ def limit_file_size(pid, size):
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
 
 
-def _is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in b"ZX"
+def is_running(pid):
+    """Returns False also for a process that has ended, but that no parent has collected."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
     return False
 
 
 def _descendants(ancestor):
-    parents = {}
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
-            parents[int(pid)] = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
-    found = [ancestor]
-    for pid in found:
-        found += [child for child, parent in parents.items() if parent == pid]
-    return found[1:]
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [child.pid for child in psutil.Process(ancestor).children(recursive=True)]
+    return []
 
 
 class Centers:

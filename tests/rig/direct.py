@@ -15,6 +15,7 @@ from hpcferry.model.jobs.direct import DirectChoice, Way
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.questions import AllowLogin
 from tests.rig.center import Center, eventually, free_port, program
+from tests.rig.systems import require_linux
 
 OWN_KEY = DirectChoice(Way.OWN_KEY)
 AHEAD = DirectChoice(Way.OWN_KEY, approved_ahead=True)
@@ -29,6 +30,7 @@ class Cluster(Center):
     """
 
     def _start_sshd(self, extra, environment):
+        require_linux("a center whose own ssh stays away from the real ~/.ssh")
         self.bin = self._private / "bin"
         self.gate = self._private / "gate"
         self.bin.mkdir()
@@ -158,6 +160,7 @@ def save_sites(home, text):
 
 def start_slurm(stack, folder):
     """Starts Slurm with the partition `mover`. Returns the environment variables that its commands need."""
+    require_linux("Slurm")
     folder.mkdir()
     node = socket.gethostname().partition(".")[0]
     ports = (free_port(), free_port())

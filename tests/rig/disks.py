@@ -6,6 +6,7 @@ import os
 import subprocess
 
 from tests.rig.center import program
+from tests.rig.systems import require_linux
 
 
 def _unmount(path):
@@ -16,6 +17,7 @@ class Disk:
     """A file system at `path`. While it is unmounted, `path` is an empty folder."""
 
     def __init__(self, stack, path, top):
+        require_linux("a disk that can be unmounted")
         self.path = path
         self._store = top / f"disk-{path.parent.name}-{path.name}"
         self._store.mkdir()
@@ -32,6 +34,7 @@ class Disk:
 
 def mount_exfat(stack, path):
     """Mounts an exFAT disk at `path`. exFAT ignores case, and has no hard links and no permissions."""
+    require_linux("an exFAT disk")
     image = path.with_name(f"{path.name}.img")
     with image.open("wb") as file:
         file.truncate(64 << 20)
@@ -50,6 +53,7 @@ def out_of_reach(files):
 
     Each file is covered by a FUSE mount whose server has gone.
     """
+    require_linux("FUSE")
     with contextlib.ExitStack() as mounted:
         for file in files:
             with open("/dev/fuse", "r+b", buffering=0) as device:
@@ -61,6 +65,7 @@ def out_of_reach(files):
 
 def mount_with_quotas(stack, path):
     """Mounts an ext4 disk at `path`, on which `setquota` and `quota` work even if the kernel enforces no quota."""
+    require_linux("a disk with quotas")
     image = path.with_name(f"{path.name}.img")
     subprocess.run([program("mkfs.ext4"), "-q", image, "32M"], check=True, capture_output=True)
     path.mkdir()

@@ -128,8 +128,8 @@ class Command:
     def start(self, *arguments, **options):
         pipe = subprocess.PIPE
         options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options
-        # A shell's background job would ignore SIGINT.
-        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if sys.platform != "win32":  # a shell's background job would ignore SIGINT
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*self.start_of_line, *map(str, arguments)], **options)
 
     def finish(self, process):

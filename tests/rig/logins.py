@@ -5,7 +5,7 @@ import json
 import os
 import signal
 
-from tests.rig.center import eventually
+from tests.rig.center import eventually, is_running
 
 KEY_AND_CODE = {"sshd": "AuthenticationMethods publickey,keyboard-interactive", "pam": ["code"]}
 
@@ -29,10 +29,7 @@ def records(home):
 
 
 def has_ended(process):
-    """Returns whether a process has ended. No parent may be left that collects it."""
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/{process}/stat") as status:
-        return status.read().rpartition(")")[2].split()[0] == "Z"
-    return True
+    return not is_running(process)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.rig.center import SFTP_SERVERS, USER, Center, eventually, free_port, program
+from tests.rig.center import USER, Center, eventually, free_port, program
+from tests.rig.systems import require_linux, require_unix
 
 REALM = "FERRY.TEST"
 
@@ -20,7 +21,7 @@ def _wait_for_port(port):
 
 class Dropbear(Center):
     def _start_sshd(self, extra, environment):
-        assert any(map(os.path.exists, SFTP_SERVERS))
+        require_linux("Dropbear")
         key = self._private / "dropbear_key"
         self.port = free_port()
         line = [program("dropbearconvert"), "openssh", "dropbear", self._private / "host_key", key]
@@ -42,6 +43,7 @@ class Proftpd(Center):
     """A ProFTPD server. Its SFTP module runs no commands."""
 
     def _start_sshd(self, extra, environment):
+        require_linux("ProFTPD")
         private = self._private
         self.port = free_port()
         keys = subprocess.check_output(["ssh-keygen", "-e", "-f", self.authorized_keys], text=True)
@@ -72,6 +74,7 @@ class Rclone(Center):
     """`rclone serve sftp`, which shows the real paths. `sshd` holds its options."""
 
     def _start_sshd(self, extra, environment):
+        require_linux("rclone as an SFTP server")
         private = self._private
         self.port = free_port()
         line = [program("rclone"), "serve", "sftp", "/", "--addr", f"127.0.0.1:{self.port}", "--config", "/dev/null"]
@@ -83,6 +86,7 @@ class Rclone(Center):
 
 def start_agent(stack, folder):
     """Starts an ssh-agent, and returns the path of its socket."""
+    require_unix("an agent on a socket")
     path = Path(folder) / "agent"
     _keep(stack, subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL))
     eventually(path.exists)
@@ -100,6 +104,7 @@ def start_kdc(stack, folder):
 
     Returns the environment variables that its clients need.
     """
+    require_linux("a Kerberos realm")
     folder.mkdir()
     port = free_port()
     (folder / "krb5.conf").write_text(
@@ -127,6 +132,7 @@ def start_kdc(stack, folder):
 
 def start_keyring(stack, folder):
     """Starts GNOME Keyring on its own bus, with its files under the test's HOME. Returns the bus's address."""
+    require_linux("GNOME Keyring")
     folder.mkdir(mode=0o700)
     (folder / "bus.conf").write_text(
         f"<busconfig><type>session</type><listen>unix:path={folder}/bus</listen><policy context='default'>"

@@ -21,6 +21,7 @@ import filelock
 
 from tests.rig.center import eventually, free_port, program
 from tests.rig.certificates import tls_certificate
+from tests.rig.systems import require_linux
 
 KEYS = ("RESEARCHERKEY", "the/secret+of=the-researcher")
 GUEST_KEYS = ("GUESTKEY", "the-secret-of-the-guest")  # Ceph only; this user owns nothing
@@ -120,6 +121,7 @@ def _listens(port):
 
 def shared_server(kind, top, owner):
     """Returns the server in the folder `top`, and starts it if nobody has yet. It ends with the process `owner`."""
+    require_linux("an S3 server")
     top.mkdir(parents=True, exist_ok=True)
     ready, log = top / "ready.json", top / "output"
     with filelock.FileLock(top / "lock"):

@@ -6,16 +6,17 @@ import select
 import subprocess
 
 from tests.rig.center import eventually
+from tests.rig.systems import require_unix
 
 
 class Terminal(contextlib.AbstractContextManager):
     def __init__(self, line):
+        require_unix("pseudo-terminals")
         self._ours, theirs = os.openpty()
         self._output = b""
         self._read_up_to = 0
         environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-        line = ["setsid", "--ctty", "--wait", *map(str, line)]
-        self._process = subprocess.Popen(line, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+        self._process = subprocess.Popen(list(map(str, line)), env=environment, preexec_fn=lambda: os.login_tty(theirs))
         os.close(theirs)
 
     @property

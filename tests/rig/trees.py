@@ -6,6 +6,8 @@ import random
 import stat
 from pathlib import Path
 
+from tests.rig.systems import ON_LINUX, require_linux
+
 MIB = 1 << 20
 LONG_AGO = 1_600_000_000
 
@@ -21,11 +23,20 @@ def text(size, seed=0):
 
 def write(path, content=b"data", *, mtime=LONG_AGO, mode=0o644):
     path = Path(path)
+    if not ON_LINUX:
+        _require_usable_name(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     path.chmod(mode)
     os.utime(path, (mtime, mtime))
     return path
+
+
+def _require_usable_name(path):
+    if any("\udc80" <= char <= "\udcff" for char in str(path)):
+        require_linux("names that are not UTF-8")
+    if path.exists() and path.name not in os.listdir(path.parent):
+        require_linux("names that differ only in case or in the form of their accents")
 
 
 def snapshot(top):

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from tests.rig.center import Center, eventually, program
+from tests.rig.systems import require_linux
 from tests.rig.trees import write
 
 
@@ -13,6 +14,7 @@ def _run(line):
 
 class Tunnels:
     def __init__(self, stack, centers):
+        require_linux("network namespaces")
         assert os.geteuid() == 0, "network namespaces need root"
         self._top = centers.top
         self._id = f"hf{os.getpid()}"

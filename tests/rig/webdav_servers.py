@@ -18,6 +18,7 @@ from pathlib import Path
 
 from tests.rig.center import eventually, free_port, program
 from tests.rig.certificates import tls_certificate
+from tests.rig.systems import require_linux
 
 USER, PASSWORD = "researcher", "correct horse"
 _NOBODY = 65534
@@ -63,6 +64,8 @@ class WebDavServer:
     """
 
     def __init__(self, kind):
+        if kind == "apache":
+            require_linux("Debian's Apache")
         self.kind = kind
         # Apache does not run as root, and its user may not enter pytest's folders.
         self._top = Path(tempfile.mkdtemp(prefix=f"hpcferry-{kind}-"))
