@@ -1,5 +1,6 @@
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,20 @@ from tests.rig.center import OTHER_OPENSSH, Centers, use_other_openssh
 from tests.rig.ferry import Command, Ferry
 from tests.rig.networks import Networks
 from tests.rig.store_servers import shared_server
+from tests.rig.systems import require_linux, require_unix
+from tests.rig.windows import NoCenters, keep_from_users_files
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+# installers/test-windows runs the tests in "wine". Those in "windows" are about Windows itself.
+collect_ignore = ["wine"] if sys.platform == "win32" else ["wine", "windows"]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs_linux"):
+        require_linux(*mark.args)
+    for mark in item.iter_markers("needs_unix"):
+        require_unix(*mark.args)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -39,6 +52,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("HPCFERRY_HOME", str(tmp_path / "ferry"))
     monkeypatch.setattr("hpcferry.ssh.config_file.ssh_home", lambda: user)
+    if sys.platform == "win32":
+        keep_from_users_files(monkeypatch, user)
     return tmp_path / "ferry"
 
 
@@ -50,7 +65,8 @@ def no_trial_logins(monkeypatch):
 
 @pytest.fixture
 def centers(tmp_path):
-    with contextlib.closing(Centers(tmp_path)) as started:
+    kind = NoCenters if sys.platform == "win32" else Centers
+    with contextlib.closing(kind(tmp_path)) as started:
         yield started
 
 

@@ -7,7 +7,6 @@ import unicodedata
 import pytest
 
 from hpcferry.model.events import Notice
-from hpcferry.model.files.paths import windows_name_problem
 from hpcferry.model.jobs.status import JobState
 from tests.rig.center import OTHER_GROUP
 from tests.rig.ferry import BOTH_ROUTES, BOTH_TRANSPORTS
@@ -17,7 +16,7 @@ pytestmark = BOTH_ROUTES
 
 LATIN = b"caf\xe9.dat"
 TWINS = ["é", unicodedata.normalize("NFD", "é"), "Run.log", "run.log", "a:b", "NUL"]
-SHELL_TRAPS = ["a b", "it's", "a\\b", "-n", "$HOME", "`touch pwned`", "!!", "*", 'q"q', " lead", os.fsdecode(LATIN)]
+SHELL_TRAPS = ["a b", "it's", "a\\b", "-n", "$HOME", "`touch pwned`", "!!", "*", 'q"q', " lead", "caf\udce9.dat"]
 
 
 def test_a_name_that_is_not_utf8_can_be_listed_copied_renamed_and_deleted(ferry, a, b):
@@ -50,17 +49,6 @@ def test_a_disk_that_ignores_case_takes_one_twin_and_reports_the_other(ferry, ce
     kept = {path.read_bytes() for path in [*(a.root / "run").iterdir(), *(b.root / "run").iterdir()]}
     assert kept == {b"upper", b"lower"}
     assert os.fsdecode(left) in names(a.root / "run")
-
-
-def test_a_download_to_windows_reports_the_names_it_cannot_hold(ferry, a, b, monkeypatch):
-    monkeypatch.setattr(
-        "hpcferry.endpoints.local.endpoint.LocalEndpoint.name_problem", lambda self, name: windows_name_problem(name)
-    )
-    for name in ("a:b", "NUL", "aux.txt", "..\\up", "dot.", os.fsdecode(LATIN), "fine"):
-        write(a.root / "run" / name)
-    ended = ferry.copy(a.at("run"), b.root)
-    assert ended.files_failed == 6 and all("Windows" in reason for reason in ferry.reasons(ended).values())
-    assert names(b.root / "run") == ["fine"]
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "tcsh"])

@@ -13,7 +13,7 @@ from tests.rig.center import eventually
 from tests.rig.ferry import BOTH_TRANSPORTS, checkpointed, knows_a_source_inode
 from tests.rig.trees import LONG_AGO, MIB, drafts, names, noise, snapshot, write
 
-NAME = os.fsdecode(b"caf\xe9.dat")
+NAME = "caf\udce9.dat"  # not UTF-8
 STALL = {"hold_reads_from": 3 * MIB}
 
 

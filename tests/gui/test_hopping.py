@@ -3,9 +3,6 @@
 import threading
 
 import pytest
-from jeepney import HeaderFields, new_method_return
-from jeepney.bus_messages import message_bus
-from jeepney.io.blocking import open_dbus_connection
 
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
@@ -22,6 +19,10 @@ from tests.rig.user import User, rows, words
 def notifications(stack, tmp_path, monkeypatch):
     """Acts as the desktop's notification service on a real D-Bus. Returns a list that receives the first message."""
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", start_keyring(stack, tmp_path / "bus"))
+    from jeepney import HeaderFields, new_method_return  # it is installed only on Linux
+    from jeepney.bus_messages import message_bus
+    from jeepney.io.blocking import open_dbus_connection
+
     bus = stack.enter_context(open_dbus_connection())
     shown = []
     bus.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))

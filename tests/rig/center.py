@@ -60,6 +60,8 @@ def use_other_openssh(folder):
 @functools.cache
 def openssh_version():
     ssh = f"{OTHER_OPENSSH}/bin/ssh" if OTHER_OPENSSH else "ssh"
+    if not (ON_LINUX or shutil.which(ssh)):
+        return (0, 0)
     printed = subprocess.run([ssh, "-V"], capture_output=True, text=True).stderr
     return tuple(map(int, re.search(r"_(\d+)\.(\d+)", printed).groups()))
 
@@ -70,7 +72,7 @@ def free_port():
 
 
 def keygen(path, kind="ed25519", passphrase=""):
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "test", "-f", path], check=True)
+    subprocess.run([program("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-C", "test", "-f", path], check=True)
     return Path(f"{path}.pub").read_text()
 
 

@@ -26,9 +26,7 @@ from hpcferry.system.programs import run_briefly
 T = TypeVar("T")
 
 _DEFAULT_KEYS = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"]
-_GLOBAL_KNOWN_HOSTS = " ".join(
-    str(config_file.SYSTEM_FOLDER / name) for name in ("ssh_known_hosts", "ssh_known_hosts2")
-)
+_GLOBAL_KNOWN_HOSTS = "{0} {0}2".format(config_file.SYSTEM_FOLDER / "ssh_known_hosts")
 _APPLE_SSH = "/usr/bin/ssh" if sys.platform == "darwin" else ""
 _METHOD_SWITCHES = {
     "publickey": "pubkeyauthentication",

@@ -30,7 +30,7 @@ def leave_running(ferry, a, b, **options):
     return job
 
 
-@pytest.mark.parametrize("how", ["--detach", signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["--detach", "SIGINT", "SIGKILL"])
 def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_later(command, a, b, how):
     for number in range(20):
         write(a.root / f"run/f{number}", noise(1000, number))
@@ -40,8 +40,8 @@ def test_a_detached_job_finishes_while_the_program_is_closed_and_is_verified_lat
     while "It runs at a" not in (line := process.stderr.readline()):
         assert line
     if how != "--detach":
-        process.send_signal(how)
-    assert command.finish(process).returncode == {"--detach": 4, signal.SIGINT: 130, signal.SIGKILL: -9}[how]
+        process.send_signal(signal.Signals[how])
+    assert command.finish(process).returncode == {"--detach": 4, "SIGINT": 130, "SIGKILL": -9}[how]
     a.drop_connections()
     blocked = command("copy", a.at("run"), b.at())
     assert blocked.returncode == 4
