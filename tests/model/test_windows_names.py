@@ -11,7 +11,7 @@ from hpcferry.model.files.paths import is_plain_name
 from hpcferry.ssh.cygwin_paths import windows_path
 
 PIECES = [b"a", b".", b" ", b":", b"\\", b"\n", b"aux", b"COM1", b"\xc3", b"\xa9", b"\xed\xa0\x80"]
-PIECES += [text.encode() for text in "\uf000\uf03a\uf02e\uf02f\uf061\uf0c3\uf0a9：é"]
+PIECES += [text.encode() for text in "\uf000\uf03a\uf02e\uf02f\uf061\uf0c3\uf0a9\uff1aé"]
 NAMES = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map(b"".join).filter(is_plain_name)
 
 
@@ -31,7 +31,7 @@ def test_stored_names_never_change_between_releases(name, stored):
     assert windows_names.restored(stored.encode()) == name
 
 
-@pytest.mark.parametrize("name", ["auxiliary.nc", ".bashrc", "é 100%", "結果：1"])
+@pytest.mark.parametrize("name", ["auxiliary.nc", ".bashrc", "é 100%", "結果\uff1a1"])
 def test_ordinary_names_are_stored_as_they_are(name):
     name = name.encode()
     assert windows_names.problem_with(name) is None

@@ -39,7 +39,7 @@ def test_without_a_log_file_each_prompt_is_shown_for_its_own_host(as_on_windows,
 
 def test_without_a_log_file_failures_are_still_explained(as_on_windows, centers, a, b, tmp_path):
     centers.configure(f"Host beyond\nProxyJump a\nHostName 127.0.0.1\nPort {free_port()}")
-    with pytest.raises(Unreachable, match="The jump host cannot reach .*Connection refused"):
+    with pytest.raises(Unreachable, match=r"The jump host cannot reach .*Connection refused"):
         as_on_windows.list("beyond:")
     a.authorized_keys.write_text("")
     with pytest.raises(LoginFailed, match="Check that your key is registered"):

@@ -36,6 +36,7 @@ def without_own_lines(log: str) -> str:
 
 def logs_of_hops(log: str, hops: int) -> list[str]:
     """Splits a log that the `ssh` programs of several hops have shared. The hops log in one after the other."""
+    log = re.sub(r"(?<=.)(?=Authenticated to \S+ \()", "\n", log)  # a banner may lack its last line break
     ends = [found.end() for found in re.finditer(r"^Authenticated to .*\n", log, re.MULTILINE)][: hops - 1]
     parts = [log[start:end] for start, end in itertools.pairwise([0, *ends, len(log)])]
     return parts + [""] * (hops - len(parts))
