@@ -16,6 +16,8 @@ from tests.rig.systems import require_linux, require_unix
 from tests.rig.windows import NoCenters, keep_from_users_files
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if sys.platform == "win32":  # there, the offscreen platform finds no fonts by itself
+    os.environ["QT_QPA_FONTDIR"] = os.path.expandvars(r"%WINDIR%\Fonts")
 
 # installers/test-windows runs the tests in "wine". Those in "windows" are about Windows itself.
 collect_ignore = ["wine"] if sys.platform == "win32" else ["wine", "windows"]

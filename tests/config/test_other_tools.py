@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from tests.rig.trees import write
 RCLONE = ".rclone.conf"
 STORE = "[lab]\ntype = s3\nendpoint = s3.lab.test\naccess_key_id = ID\nsecret_access_key = top%secret\n"
 S3CMD = "[default]\naccess_key = ID\nsecret_key = top%secret\nhost_base = s3.lab.test\n"
+ON_THIS_SYSTEM = {".s3cfg": "s3cmd.ini", ".mc/config.json": "mc/config.json"} if sys.platform == "win32" else {}
 LAB = {"url": "https://s3.lab.test", "access_key": "ID"}
 
 
@@ -38,7 +40,7 @@ def find(importer):
 
     def write_and_find(files, ssh_hosts=()):
         for name, content in files.items():
-            write(Path.home() / name, content if isinstance(content, bytes) else content.encode())
+            write(Path.home() / ON_THIS_SYSTEM.get(name, name), content if isinstance(content, bytes) else content.encode())
         return importer.find(Tool, None, ssh_hosts).remotes
 
     return write_and_find

@@ -184,11 +184,11 @@ def test_a_file_from_windows_is_read_and_stays_as_it_was_saved(book, encoding):
 )
 def test_a_file_that_cannot_be_read_is_explained_and_never_written(book, old, new, words):
     text = WRITTEN.replace(old, new)
-    book.path.write_text(text)
+    book.path.write_text(text, "utf-8")
     for use in (book.all, lambda: book.save(SshSite("x"), None)):
         with pytest.raises(BadInput, match=words):
             use()
-    assert book.path.read_text() == text
+    assert book.path.read_text("utf-8") == text
 
 
 @pytest.mark.parametrize(

@@ -104,10 +104,10 @@ def test_a_cancel_waits_for_the_shell_and_leaves_nothing(ferry, a, b):
 @given(st.binary(min_size=1, max_size=600).map(lambda name: b"n" + name.replace(b"\0", b"") + b"n"), st.binary())
 def test_archives_are_read_alike_by_us_and_by_the_standard_library(name, data):
     archive = b"".join((*tar.file(name, data, 0o640, tar.MAX_MTIME), tar.hard_link(b"other", name), tar.END))
-    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+    with tarfile.open(fileobj=io.BytesIO(archive), encoding="latin-1") as opened:
         file, link = opened
-        assert (os.fsencode(file.name), file.mtime, opened.extractfile(file).read()) == (name, tar.MAX_MTIME, data)
-        assert os.fsencode(link.linkname) == name
+        assert (file.name.encode("latin-1"), file.mtime, opened.extractfile(file).read()) == (name, tar.MAX_MTIME, data)
+        assert link.linkname.encode("latin-1") == name
     (entry, content), _ = tar.members(archive)
     assert (entry.name, entry.mode, content) == (name, 0o640, data)
     with pytest.raises(ValueError):

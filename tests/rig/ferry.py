@@ -127,7 +127,7 @@ class Command:
 
     def start(self, *arguments, **options):
         pipe = subprocess.PIPE
-        options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "text": True} | options
+        options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "encoding": "utf-8"} | options
         if sys.platform != "win32":  # a shell's background job would ignore SIGINT
             options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*self.start_of_line, *map(str, arguments)], **options)

@@ -27,8 +27,8 @@ def write(path, content=b"data", *, mtime=LONG_AGO, mode=0o644):
         _require_usable_name(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    path.chmod(mode)
     os.utime(path, (mtime, mtime))
+    path.chmod(mode)
     return path
 
 
@@ -71,4 +71,4 @@ def drafts(top):
 def all_below(top):
     """Returns the paths below `top`, sorted. A folder ends in a slash, and a link in an at sign."""
     marks = ((path, "@" if path.is_symlink() else "/" if path.is_dir() else "") for path in top.rglob("*"))
-    return sorted(f"{path.relative_to(top)}{mark}" for path, mark in marks)
+    return sorted(f"{path.relative_to(top).as_posix()}{mark}" for path, mark in marks)

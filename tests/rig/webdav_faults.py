@@ -11,7 +11,7 @@ OVERWRITE = {"on_conflict": OnConflict.OVERWRITE}
 
 def contents(top):
     """Returns the content of each file below `top`, and None for each folder. Temporary files count too."""
-    return {str(path.relative_to(top)): path.read_bytes() if path.is_file() else None for path in top.rglob("*")}
+    return {path.relative_to(top).as_posix(): path.read_bytes() if path.is_file() else None for path in top.rglob("*")}
 
 
 def carries_data(request):

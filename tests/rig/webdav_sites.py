@@ -1,7 +1,6 @@
 """Saves a site that leads to an empty folder of a WebDAV server."""
 
 import contextlib
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from tests.rig.webdav_mocks import TOKEN, DCache, Nextcloud, Relay
 from tests.rig.webdav_servers import PASSWORD, USER, WebDavServer
 
 _MOCKS = {
-    "nextcloud": (Nextcloud, {"user": USER, "secret_command": f"echo {shlex.quote(PASSWORD)}"}),
+    "nextcloud": (Nextcloud, {"user": USER, "secret_command": f"echo {PASSWORD}"}),
     "dcache": (DCache, {"login": "token", "secret_command": f"echo {TOKEN}"}),
 }
 

@@ -13,6 +13,7 @@ from hpcferry.model.jobs.status import JobState
 from hpcferry.system.local_paths import expand_local, for_other_programs
 from tests.rig.memory_site import Store, add_memory_sites
 from tests.rig.trees import names, write
+from tests.rig.windows import UNDER_WINE
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_substitutes_are_uploaded_under_their_true_names_and_come_back(ferry, tm
 
     ferry.answers = [True]
     assert ferry.copy("far:/run", tmp_path).status.state is JobState.DONE
-    assert [(tmp_path / "run" / name / name).read_text("utf-8") for name in names(tmp_path / "run")] == stored
+    assert {(tmp_path / "run" / name / name).read_text("utf-8") for name in names(tmp_path / "run")} == set(stored)
     again = ferry.copy("far:/run", tmp_path, action=Action.SYNC, delete_extras=True)
     assert (again.status.outcomes.already_there, again.status.progress.files_deleted) == (5, 0)
     assert len(ferry.questions) == 1
@@ -64,13 +65,16 @@ def test_a_name_that_another_program_has_forced_onto_the_disk_is_not_mixed_up_wi
     assert sizes == {b"etc.": len("forced"), "etc\uf02e".encode(): len("substitute")}
 
 
-def test_paths_longer_than_260_characters_work(ferry, tmp_path):
+@pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
+def test_paths_longer_than_260_characters_work(ferry, tmp_path, action):
+    if action is Action.MOVE and UNDER_WINE:
+        pytest.skip("Wine cannot tell the real path of such a folder, which a move checks before it deletes.")
     deep = "\\".join(["a folder with a long name " * 3 + "x"] * 6)
     write(literally(tmp_path / "run" / deep / "f"), b"deep")
-    assert ferry.move(tmp_path / "run", tmp_path / "copy").status.state is JobState.DONE
+    assert ferry.copy(tmp_path / "run", tmp_path / "copy", action=action).status.state is JobState.DONE
     with open(literally(tmp_path / "copy/run" / deep / "f"), "rb") as file:
         assert file.read() == b"deep"
-    assert ferry.move(tmp_path / "copy/run", "far:/").status.state is JobState.DONE
+    assert ferry.copy(tmp_path / "copy/run", "far:/", action=action).status.state is JobState.DONE
 
 
 def test_read_only_files_are_replaced_and_moved(ferry, tmp_path):

@@ -121,9 +121,8 @@ def test_awkward_names_are_downloaded_and_uploaded_unchanged(program, fau, dresd
     program("copy", fau.at("run"), "here", "--substitute-names")
     assert {"what\uf03f", "结果 ü.nc"} <= set(names(tmp_path / "here/run"))
     assert {"what?/", "结果 ü.nc/"} <= set(program("ls", r"here\run").splitlines())
-    program("move", on_z(tmp_path / "here/run"), dresden.at())
+    program("copy", on_z(tmp_path / "here/run"), dresden.at())
     assert contents(dresden.root) == contents(fau.root)
-    assert names(tmp_path / "here") == []
 
 
 def test_a_sync_replaces_read_only_files_leaves_out_links_and_deletes_only_extras(program, fau, tmp_path):

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.system.damaged import set_aside
 
 VERSION = 1
@@ -22,7 +23,7 @@ class LayoutFile:
         if self._stored() is not None:  # A newer release may have written the file since we loaded it.
             draft = self._path.with_suffix(f".{os.getpid()}")
             draft.write_text(json.dumps({"version": VERSION, **layout}, indent=2))
-            draft.replace(self._path)
+            when_free(lambda: draft.replace(self._path))
 
     def _stored(self) -> dict[str, Any] | None:
         """Returns the layout in the file. A damaged file is set aside and counts as empty.
@@ -31,7 +32,7 @@ class LayoutFile:
         """
         try:
             try:
-                layout = json.loads(self._path.read_bytes())
+                layout = json.loads(when_free(self._path.read_bytes))
                 return None if layout.pop("version") > VERSION else dict(layout)
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 set_aside(self._path)

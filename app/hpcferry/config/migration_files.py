@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import tomlkit
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.config import table_edits
 from hpcferry.config.toml_file import TomlFile
 from hpcferry.model import json_values
@@ -184,7 +185,7 @@ class ProgressFile:
 
     def load(self) -> MigrationProgress:
         try:
-            stored = json.loads(self.path.read_bytes())
+            stored = json.loads(when_free(self.path.read_bytes))
             if (version := stored.pop("version")) > VERSION:
                 raise Refused(f"{shown(str(self.path))} is from a newer HPC Ferry.", "Update this one to use it.")
             progress: MigrationProgress = json_values.revive(MigrationProgress, stored)
@@ -203,7 +204,7 @@ class ProgressFile:
     def load_findings(self, kind: type[T]) -> T | None:
         """Returns the findings of the last proof, or None if they cannot be read. A new proof makes them again."""
         try:
-            stored = json.loads(self._findings.read_bytes())
+            stored = json.loads(when_free(self._findings.read_bytes))
             findings: T | None = json_values.revive(kind, stored) if stored.pop("version") == VERSION else None
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
@@ -220,7 +221,7 @@ class ProgressFile:
                 json.dump({"version": VERSION, **flat}, file)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+            when_free(lambda: draft.replace(path))
         except OSError as error:
             draft.unlink(missing_ok=True)
             raise Refused(f"{shown(str(path))} cannot be written: {error.strerror}.", "Make room there.") from error

@@ -10,6 +10,7 @@ from typing import Any
 
 import filelock
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.model.errors import BadInput, Refused
 from hpcferry.model.text import shown
 from hpcferry.system.damaged import set_aside
@@ -51,7 +52,7 @@ class TomlFile:
 
     def _bytes(self) -> bytes:
         try:
-            with self.path.open("rb") as file:
+            with when_free(lambda: self.path.open("rb")) as file:
                 data = file.read(_MAX_BYTES + 1)
         except FileNotFoundError:
             if self._aside:
@@ -145,7 +146,7 @@ class TomlFile:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            when_free(lambda: draft.replace(target))
         finally:
             draft.unlink(missing_ok=True)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.engine.loop import Loop
 from hpcferry.jobs.details import JobInspector
 from hpcferry.model.errors import Refused
@@ -61,7 +62,7 @@ class DetailCommands:
                 async for page in self._inspector.pages(job, query):
                     await write(csv_lines(page))
                     count += len(page)
-                await in_thread(lambda: draft.replace(path))
+                await in_thread(lambda: when_free(lambda: draft.replace(path)))
             except OSError as error:
                 message = f"The list cannot be saved as {shown(str(path))}: {error.strerror}."
                 raise Refused(message, "Choose another folder or name.") from error

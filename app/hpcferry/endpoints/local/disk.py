@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import IO
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.endpoints.local import windows
 from hpcferry.endpoints.local.owners import owners_of
 from hpcferry.model.errors import Denied, FileError, NameTaken, NoLinks, NotFound, WriteFailed
@@ -146,11 +147,10 @@ def make_link(path: bytes, target: bytes) -> None:
 
 
 def set_attributes(path: bytes, mode: int | None, mtime: int | None) -> None:
-    stored = on_disk(path)
     if mtime is not None:
-        os.utime(stored, (mtime, mtime))
+        _change(lambda stored: os.utime(stored, (mtime, mtime)), path)
     if mode is not None:
-        os.chmod(stored, mode)
+        os.chmod(on_disk(path), mode)
 
 
 def remove(path: bytes) -> None:
@@ -175,8 +175,7 @@ def _change(call: Callable[[bytes], None], path: bytes) -> None:
 
 def rename_to_free_name(old: bytes, new: bytes) -> None:
     if sys.platform == "win32":  # there, a rename never overwrites
-        stored = on_disk(new)
-        windows.despite_scanners(lambda: os.rename(on_disk(old), stored), stored)
+        when_free(lambda: os.rename(on_disk(old), on_disk(new)))
         return
     try:
         os.link(old, new, follow_symlinks=False)

@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from hpcferry.model.files import windows_names
+from hpcferry.system.busy_files import when_free
 
-ACCESS_DENIED = 5
 IN_USE = 32
 NO_RIGHT_TO_LINK = 1314
 NO_LINKS_ON_THIS_DISK = 1
 
-_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 def code_of(error: OSError) -> int | None:
@@ -21,30 +20,16 @@ def code_of(error: OSError) -> int | None:
 
 
 def change(call: Callable[[], None], target: bytes) -> None:
-    """Runs a call that removes or replaces `target`.
+    """Runs a call that removes, replaces or changes `target`.
 
     Windows refuses that while the target is read-only, or while any program has a file open. Virus scanners open each
-    new file for a moment, so the call is tried again for about two seconds.
+    new file for a moment, so the call is tried again, unless the other program has written to the target.
     """
     with contextlib.suppress(PermissionError):
         return call()
-    with made_writable(target):
-        return despite_scanners(call, target)
-
-
-def despite_scanners(call: Callable[[], None], target: bytes) -> None:
-    """Runs a call, and tries again while a file is open. Gives up if the other program writes to `target`."""
     before = _size_and_time(target)
-    for pause in _PAUSES:
-        try:
-            return call()
-        except PermissionError as error:
-            if code_of(error) not in (IN_USE, ACCESS_DENIED):
-                raise
-            time.sleep(pause)
-            if _size_and_time(target) != before:
-                raise
-    return call()
+    with made_writable(target):
+        when_free(call, lambda: _size_and_time(target) == before)
 
 
 def _size_and_time(path: bytes) -> tuple[int, int] | None:

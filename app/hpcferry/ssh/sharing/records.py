@@ -15,6 +15,7 @@ from pathlib import Path
 
 import filelock
 
+from hpcferry.system.busy_files import when_free
 from hpcferry.model.sites.logins import HeldBy
 from hpcferry.ssh.sharing import sockets
 
@@ -77,7 +78,7 @@ class Records:
         unfinished = self.path(record.id, "new")
         unfinished.touch(0o600)
         unfinished.write_text(json.dumps(dataclasses.asdict(record)), "ascii")
-        unfinished.replace(self.path(record.id, "json"))
+        when_free(lambda: unfinished.replace(self.path(record.id, "json")))
 
     def is_gone(self, record: Record) -> bool:
         try:
@@ -104,7 +105,7 @@ class Records:
 
     def _unlink(self, id: str, suffix: str) -> None:
         with contextlib.suppress(OSError):
-            self.path(id, suffix).unlink()
+            when_free(self.path(id, suffix).unlink)
 
 
 def _read(file: Path) -> Record | None:
