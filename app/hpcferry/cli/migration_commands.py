@@ -15,8 +15,8 @@ from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.progress import ChangedCopy, Verdict
 from hpcferry.model.migration.routes import Advice, deadline_text
 from hpcferry.model.sites.storage import UNTESTED_PRESET_NOTE
-from hpcferry.model.text import counted, shown, size_text
-from hpcferry.wording.migration import ROUTE_NAMES, basis_text, estimate_text
+from hpcferry.model.text import shown, size_text
+from hpcferry.wording.migration import ROUTE_NAMES, amount_text, basis_text, estimate_texts
 
 _BAR_WIDTH = 30
 _MAX_LISTED_LINES = 10
@@ -105,13 +105,13 @@ def _emit_advice(advice: Advice) -> None:
 
 
 def _print_advice(advice: Advice) -> None:
-    print(f"To move: {size_text(advice.size)} in {counted(advice.files, 'file')}. Nothing was copied.")
+    print(f"To copy: {amount_text(advice.size, advice.files)}. Nothing was copied.")
     for option in advice.options:
         mark = " (recommended)" if option is advice.options[0] else "" if option.possible else " (not possible)"
         print(f'\n{ROUTE_NAMES[option.route]}{mark}: route = "{option.route.value}"')
         print(f"  {option.reason}")
         if option.possible:
-            print(f"  {estimate_text(option)} {deadline_text(option, advice.closes)[0]}")
+            print(f"  {', '.join(estimate_texts(option))}. {deadline_text(option, advice.closes)[0]}")
     print(f"\n{basis_text(advice)}")
     print("To choose a route, write its line under [migration] in the plan.")
 

@@ -5,16 +5,16 @@ import datetime
 from collections.abc import Callable
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QVBoxLayout
+from PySide6.QtWidgets import QComboBox
 
 from hpcferry.gui import look
+from hpcferry.gui.migration.cards import Card, Tips, titled
 from hpcferry.gui.migration.day_field import DayField
 from hpcferry.gui.migration.new_site import NewSiteDialog
-from hpcferry.gui.migration.page import Page, card, clear, heading, numbered, scrolling
+from hpcferry.gui.migration.page import Page, clear, heading, numbered, stacked
 from hpcferry.gui.migration.wizard_state import WizardState
-from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.preset_dialog import PresetDialog, PresetNote
-from hpcferry.gui.widgets import Chooser, ElidedLabel, HintLabel, Symbol, icon_button, row, text_button
+from hpcferry.gui.widgets import Chooser, HintLabel, Symbol, icon_button, row, text_button
 from hpcferry.model.migration.plan import MigrationPlan
 from hpcferry.model.sites.s3 import S3Site
 from hpcferry.model.sites.site import Site
@@ -40,18 +40,18 @@ _CHECKLISTS: dict[str, _Checklist] = {
     S3Site.kind: _Checklist(
         "Apply for space in the store.",
         ("Get an access key and its secret key from the store's operators, or from their portal.",),
-        "Test the connection. You also need a bucket: if you have none, make one in a pane, with New folder.",
+        "Test the connection. You also need a bucket. To make one, open the store and click New folder.",
     ),
     WebDavSite.kind: _Checklist(
-        "Apply for an account at the WebDAV server, with enough room.",
+        "Apply for an account at the WebDAV server, with enough space.",
         ("Get a password or a token for it. With Nextcloud, make an app password.",),
-        "Test the connection. Such a server keeps no permissions of files.",
+        "Test the connection. A WebDAV server does not store the permissions of files.",
     ),
 }
 _NEXT_STEPS = (
-    ("folder-search-outline", "Choose", "HPC Ferry lists what you have. You tick what to copy, and where it goes."),
-    ("truck-outline", "Copy", "You see the best route and its time. You can stop, and continue on another day."),
-    ("shield-check-outline", "Check", "Each file is compared by checksum. A report lists what is left to do."),
+    ("folder-search-outline", "You choose", "HPC Ferry lists what you have. You tick what to copy, and where it goes."),
+    ("truck-outline", "HPC Ferry copies", "You see how long it will take. You can stop, and continue on another day."),
+    ("shield-check-outline", "You get proof", "Each file is compared by checksum. A report lists what is left to do."),
 )
 
 
@@ -59,12 +59,13 @@ class AccountsPage(Page):
     title = "From and to"
     warned = Signal(str)
 
-    def __init__(self, guide: WizardState, directory: KnownSites, test_site: Callable[[str], object]) -> None:
-        purpose = (
-            "Copy the folders of an account to another center, with proof that each file arrived. Nothing is deleted."
+    def __init__(self, guide: WizardState, test_site: Callable[[str], object]) -> None:
+        super().__init__(
+            guide,
+            "Copy your account to another center",
+            "HPC Ferry copies your files, and then proves that each one has arrived. It deletes none of them.",
         )
-        super().__init__(guide, purpose)
-        self._directory = directory
+        self._directory = guide.sites
         self._test = test_site
         self._presets: dict[str, Preset] = {}
         self._shown: object = None
@@ -82,46 +83,35 @@ class AccountsPage(Page):
         self.closes = DayField("The day the old account closes")
         self.closes.chosen.connect(self._set_day)
         self.closes.failed.connect(guide.failed)
-        self._accounts = QVBoxLayout()
-        self._checklist = QVBoxLayout()
+        self._accounts = stacked(spacing=look.GAP)
+        self._checklist = stacked(spacing=look.GAP)
         self._lay_out()
-        directory.changed.connect(self.refresh)
+        guide.sites.changed.connect(self.refresh)
 
     def _lay_out(self) -> None:
-        left = QVBoxLayout()
-        right = QVBoxLayout()
-        sides = QHBoxLayout()
-        whole = QVBoxLayout()
-        left.addWidget(heading("From"))
-        left.addLayout(self._accounts)
-        left.addLayout(row(self.old, self.add_old_button, grow=self.old))
-        left.addWidget(HintLabel("Add each one, if you have several. Some centers give one for each project."))
-        left.addSpacing(12)
-        left.addLayout(row(QLabel("The old account closes on"), self.closes, grow=self.closes))
-        left.addWidget(HintLabel("Leave the day empty if you do not know it."))
-        right.addWidget(heading("To"))
-        right.addLayout(row(self.new, self.add_new_button, self.test_button, grow=self.new))
-        right.addSpacing(6)
-        right.addLayout(self._checklist)
-        sides.setSpacing(look.MARGIN)
-        for side in (left, right):
-            side.setSpacing(look.GAP)
-            side.addStretch()
-            sides.addWidget(card(side), 1)
-        whole.addLayout(sides)
-        whole.addSpacing(look.MARGIN)
-        whole.addWidget(heading("What happens next"))
-        steps = QHBoxLayout()
-        steps.setSpacing(look.MARGIN)
-        for icon, title, text in _NEXT_STEPS:
-            step = QVBoxLayout()
-            for widget in (Symbol(32, look.icon(icon, look.accent)), heading(title), HintLabel(text)):
-                step.addWidget(widget)
-            step.addStretch()
-            steps.addWidget(card(step), 1)
-        whole.addLayout(steps)
-        whole.addStretch(1)
-        self.column.addWidget(scrolling(whole), 1)
+        old = Card(
+            titled(look.icon("export", look.muted), "From your old account"),
+            self._accounts,
+            row(self.old, self.add_old_button, grow=self.old),
+            HintLabel("If you have several old accounts, such as one for each project, add them all."),
+        )
+        deadline = Card(
+            titled(look.icon("calendar-clock", look.muted), "When does the old account close?"),
+            self.closes,
+            HintLabel("This is optional. With a date, HPC Ferry tells you whether the copying can finish in time."),
+        )
+        new = Card(
+            titled(look.icon("import", look.muted), "To your new account"),
+            row(self.new, self.add_new_button, self.test_button, grow=self.new),
+            self._checklist,
+        )
+        new.column.addStretch()
+        left = stacked(old, deadline, spacing=look.MARGIN)
+        left.addStretch()
+        sides = row(spacing=look.MARGIN)
+        sides.addLayout(left, 1)
+        sides.addWidget(new, 1)
+        self.add_body(sides, Tips("What happens next", *_NEXT_STEPS))
 
     def _add_site(self, title: str, take: Callable[[str], None], *, only_ssh: bool) -> None:
         def added(name: str, note: str) -> None:
@@ -187,9 +177,11 @@ class AccountsPage(Page):
 
     def _show_accounts(self, plan: MigrationPlan) -> None:
         def add(name: str) -> None:
-            label = ElidedLabel(name)
+            label = heading(name)
             test = text_button("Test connection", lambda: self._test(name))
-            remove = icon_button("close", "Remove", lambda: self.guide.change(lambda plan: plan.without_site(name)))
+            remove = icon_button(
+                "close", "Remove from the plan", lambda: self.guide.change(lambda plan: plan.without_site(name))
+            )
             symbol = Symbol(18, self._directory.colored_icon(name))
             self._accounts.addLayout(row(symbol, label, test, remove, grow=label))
 
@@ -201,11 +193,11 @@ class AccountsPage(Page):
         clear(self._checklist)
         middle_steps = preset.checklist if preset and preset.checklist else checklist.usual
         steps = [checklist.first, *middle_steps, checklist.last]
+        self._checklist.addSpacing(look.GAP)
+        self._checklist.addWidget(HintLabel("If the new account is not ready yet:"))
         for number, step in enumerate(steps, 1):
             self._checklist.addLayout(numbered(number, shown(step)))
-        self._checklist.addWidget(
-            HintLabel("You can go on before this works: the next page needs only the old account.")
-        )
+        self._checklist.addWidget(HintLabel("You can do this later. The next page needs only the old account."))
         if preset:
             self._checklist.addWidget(PresetNote(preset))
 

@@ -86,7 +86,9 @@ class NewSiteDialog(QDialog):
 
     def _forget_secrets(self) -> None:
         def tell(count: int) -> None:
-            self.messages.show_success(f"Forgot {counted(count, 'secret')}." if count else "None was saved.")
+            self.messages.show_success(
+                f"Forgot {counted(count, 'secret')}." if count else "No secret was saved for this site."
+            )
 
         if site := self._site():
             self._bridge.when(self._bridge.engine.forget_secrets(site), tell, self.messages.show_error)

@@ -6,24 +6,34 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QLayout, QScrollArea, QVBoxLa
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.wizard_state import WizardState
-from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, row
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, Symbol, bold, breakable, row
 
 
 class Page(QWidget):
-    title = ""
-    shows_jobs = False
+    title = ""  # in the list of steps
+    edits_plan = True
 
-    def __init__(self, guide: WizardState, purpose: str) -> None:
+    def __init__(self, guide: WizardState, question: str, purpose: str) -> None:
         super().__init__()
         self.guide = guide
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
-        self.column.setSpacing(8)
-        self.column.addWidget(heading(self.title, 1.4))
-        self.column.addWidget(HintLabel(purpose))
+        self.column.setSpacing(look.GAP)
+        self.column.addLayout(stacked(heading(question, 1.55), HintLabel(purpose)))
+        self.column.addSpacing(look.GAP)
 
     @property
     def can_enter(self) -> bool:
+        return True
+
+    @property
+    def shows_jobs(self) -> bool:
+        """Whether the list of transfers is needed below the page."""
+        return False
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether Next is the main button now. If not, the page has a main button of its own."""
         return True
 
     def enter(self) -> None:
@@ -32,24 +42,34 @@ class Page(QWidget):
     def refresh(self) -> None:
         raise NotImplementedError
 
+    def add_body(self, *parts: QWidget | QLayout) -> None:
+        """Puts the parts below each other, in an area that scrolls if the window is too low for them."""
+        body = stacked(*parts, spacing=look.MARGIN)
+        body.addStretch(1)
+        self.column.addWidget(scrolling(body), 1)
 
-def heading(text: str, scale: float = 1.0) -> ElidedLabel:
-    line = ElidedLabel(text)
+
+def heading(text: str, scale: float = 1.0, color: look.Color | None = None) -> ElidedLabel:
+    line = ElidedLabel(text, color, Qt.TextElideMode.ElideMiddle)
     line.setFont(bold(line.font(), scale))
     return line
 
 
-def card(content: QLayout) -> QFrame:
-    frame = QFrame()
-    frame.setObjectName("card")
-    content.setContentsMargins(*[look.MARGIN + 4] * 4)
-    frame.setLayout(content)
-    return frame
+def stacked(*parts: QWidget | QLayout, spacing: int = 4) -> QVBoxLayout:
+    column = QVBoxLayout()
+    column.setContentsMargins(0, 0, 0, 0)
+    column.setSpacing(spacing)
+    for part in parts:
+        if isinstance(part, QLayout):
+            column.addLayout(part)
+        else:
+            column.addWidget(part)
+    return column
 
 
 def remark(icon: QIcon, text: str) -> QHBoxLayout:
     symbol = Symbol(18, icon)
-    paragraph = Paragraph(text)
+    paragraph = Paragraph(breakable(text))
     layout = row(symbol, paragraph, grow=paragraph, spacing=8)
     layout.setAlignment(symbol, Qt.AlignmentFlag.AlignTop)
     return layout
@@ -63,13 +83,22 @@ def numbered(number: int, text: str) -> QHBoxLayout:
 def scrolling(column: QVBoxLayout) -> QScrollArea:
     area = QScrollArea()
     content = QWidget()
-    column.setContentsMargins(0, 4, 8, 4)
     content.setLayout(column)
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    for layer in (content, area.viewport()):
+        layer.setAutoFillBackground(False)
     return area
+
+
+def set_primary(button: QWidget, *, primary: bool) -> None:
+    """Gives a button the accent color, or takes it away."""
+    if (name := "primary" if primary else "") != button.objectName():
+        button.setObjectName(name)
+        button.style().unpolish(button)
+        button.style().polish(button)
 
 
 def clear(layout: QLayout) -> None:

@@ -2,59 +2,89 @@
 
 import dataclasses
 
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QFrame, QLineEdit, QMenu, QPushButton, QSpinBox, QVBoxLayout
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QLineEdit, QMenu, QPushButton, QSpinBox
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.migration.page import Page, clear, heading, remark, scrolling
+from hpcferry.gui.migration.cards import Card, SiteLabel, Tips, titled
+from hpcferry.gui.migration.page import Page, clear, heading, remark, stacked
 from hpcferry.gui.migration.wizard_state import WizardState
-from hpcferry.gui.widgets import ElidedLabel, icon_button, row, text_button, without_mnemonics
+from hpcferry.gui.painting import chip_width
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Symbol, icon_button, row, text_button, without_mnemonics
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location
 from hpcferry.model.migration.advice import placed_in
 from hpcferry.model.migration.plan import Part, archive_offers, to_move
 from hpcferry.model.sites.storage import Area, Preset
-from hpcferry.model.text import as_edited, counted, shown, size_text
+from hpcferry.model.text import as_edited, counted, shown, time_text
+from hpcferry.wording.migration import amount_text
+
+_TIPS = (
+    (
+        "sort-numeric-ascending",
+        "The order matters",
+        "Areas are copied from the top down. If you have several, use the arrow to put the most important first.",
+    ),
+    (
+        "harddisk",
+        "Free space is checked",
+        "HPC Ferry checks it now, and again when you start. Areas on the same disk are counted together.",
+    ),
+    (
+        "clock-alert-outline",
+        "Avoid temporary storage",
+        "Centers delete old files in scratch folders and workspaces. HPC Ferry never suggests such storage.",
+    ),
+)
 
 
-class PlaceCard(QFrame):
+class PlaceCard(Card):
     def __init__(self, guide: WizardState, part: Part) -> None:
         super().__init__()
-        self.setObjectName("card")
         self._guide = guide
         self._part = part
         self._amount = ElidedLabel(color=look.muted)
-        self._site = ElidedLabel()
-        self.path = QLineEdit(placeholderText="a folder at the new center")
+        self._site = SiteLabel(guide.sites)
+        self.path = QLineEdit(placeholderText="A folder at the new center")
         self._area_menu = QMenu(self)
         self.path.setAccessibleName(f"Where {part.name} goes")
         self.path.editingFinished.connect(self._typed)
         self._area_button = QPushButton("Choose storage")
         self._area_button.setMenu(self._area_menu)
         self._sooner_button = icon_button(
-            "arrow-up", "Send this sooner", lambda: guide.change(lambda plan: plan.with_part_earlier(part.name))
+            "arrow-up", "Copy this area earlier", lambda: guide.change(lambda plan: plan.with_part_earlier(part.name))
         )
-        self._notes = QVBoxLayout()
-        self._offers = QVBoxLayout()
+        self._notes = stacked(spacing=6)
+        self._offers = stacked(spacing=6)
         self._shown: object = None
         self.archives: dict[bytes, QCheckBox] = {}
-        column = QVBoxLayout(self)
-        column.addLayout(row(heading(part.name), self._amount, self._sooner_button, grow=self._amount, spacing=12))
-        column.addLayout(row(self._site, self.path, self._area_button, grow=self.path))
-        column.addLayout(self._notes)
-        column.addLayout(self._offers)
+        way = QGridLayout()
+        way.setSpacing(look.GAP)
+        way.setColumnStretch(1, 1)
+        way.addWidget(ElidedLabel("From", look.muted), 0, 0)
+        way.addWidget(SiteLabel(guide.sites, part.source.site, shown(part.source.path)), 0, 1)
+        way.addWidget(ElidedLabel("To", look.muted), 1, 0)
+        way.addLayout(row(self._site, self.path, self._area_button, grow=self.path), 1, 1)
+        way.addLayout(self._notes, 2, 1)
+        way.addLayout(self._offers, 3, 1)
+        icon = look.icon("harddisk", guide.sites.color_of(part.source.site))
+        self.column.addLayout(titled(icon, part.name, self._amount, self._sooner_button))
+        self.column.addLayout(way)
 
     def show_part(self, part: Part) -> None:
         guide = self._guide
         self._part = part
         survey = guide.progress.surveys.get(part.name)
         fit = guide.fits.get(part.name)
-        size, files = to_move(part, survey)
-        self._amount.setText(f"{size_text(size)} in {counted(files, 'file')}, from {part.source}")
-        self._site.setText(f"To {part.destination.site if part.destination else guide.plan.new_site}:")
+        site = (part.destination and part.destination.site) or guide.plan.new_site
+        self._amount.setText(amount_text(*to_move(part, survey)))
+        self._site.show_site(site)
+        self._site.setFixedWidth(chip_width(self.fontMetrics(), site))
+        self.tint(look.bad if fit and fit.problems else None)
         if not self.path.isModified():
             self.path.setText(shown(part.destination.path) if part.destination else "")
-        self._sooner_button.setEnabled(part != guide.plan.moving[0])
+        self._sooner_button.setVisible(part != guide.plan.moving[0])
         to_show = (fit, part.dotfiles, guide.progress.areas)
         if self._shown != to_show:
             self._shown = to_show
@@ -73,9 +103,12 @@ class PlaceCard(QFrame):
             notes += [("alert-circle-outline", look.bad, text) for text in fit.problems]
             notes += [("alert-outline", look.caution, text) for text in fit.warnings]
             if fit.note:
-                notes.append(("harddisk", look.muted, fit.note))
+                notes.append(("gauge", look.muted, fit.note))
         if is_home and (place := self._part.dotfiles_place):
-            text = f"Settings files such as .bashrc go to {shown(place.path)}. The new account keeps its own."
+            text = (
+                f"Hidden files such as .bashrc go to {shown(place.path)}, "
+                "so they do not replace the settings of your new account."
+            )
             notes.append(("file-hidden", look.muted, text))
         clear(self._notes)
         for icon, color, text in notes:
@@ -117,7 +150,7 @@ class PlaceCard(QFrame):
         before = self._part.destination or Location(self._guide.plan.new_site, b"")
         path = as_edited(self.path.text().strip().removeprefix(f"{before.site}:"), before.path)
         if not path.startswith((b"/", b"~/")):
-            self._guide.failed.emit(BadInput("That is no whole path.", "Begin it with / or ~/."))
+            self._guide.failed.emit(BadInput("The destination must be a full path.", "Begin it with / or ~/."))
             self.show_part(self._part)
             return
         place = Location(before.site, path.rstrip(b"/") or b"/")
@@ -132,16 +165,22 @@ class PlacesPage(Page):
     title = "Where it goes"
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(guide, "The folders are copied in the order of this list. Put the most important first.")
+        super().__init__(
+            guide,
+            "Where should it go?",
+            "Each storage area gets its own folder at the new center. Keep the suggestion, or type another folder.",
+        )
         self.cards: dict[str, PlaceCard] = {}
-        self._list = QVBoxLayout()
-        self._list.setSpacing(10)
+        self._list = stacked(spacing=look.MARGIN)
+        self._storage = QGridLayout()
+        self._storage.setSpacing(look.GAP)
+        self._storage.setColumnStretch(2, 1)
+        self._shown_areas: list[Area] | None = None
         self.allocate_button = text_button("Allocate a workspace…", self._ask_for_workspace)
         self._check_button = text_button("Check free space", self.enter)
-        buttons = row(self.allocate_button, self._check_button)
-        buttons.insertStretch(0)
-        self.column.addWidget(scrolling(self._list), 1)
-        self.column.addLayout(buttons)
+        title = heading("Your storage at the new center")
+        storage = Card(row(title, self.allocate_button, self._check_button, grow=title), self._storage)
+        self.add_body(self._list, storage, Tips("Good to know", *_TIPS))
 
     @property
     def can_enter(self) -> bool:
@@ -158,11 +197,25 @@ class PlacesPage(Page):
             self.cards = {part.name: PlaceCard(self.guide, part) for part in parts}
             for card in self.cards.values():
                 self._list.addWidget(card)
-            self._list.addStretch()
         for part in parts:
             self.cards[part.name].show_part(part)
+        if self._shown_areas != self.guide.progress.areas:
+            self._show_storage(self.guide.progress.areas)
         self.allocate_button.setVisible(self.guide.progress.can_allocate)
         self._check_button.setEnabled(not self.guide.busy)
+
+    def _show_storage(self, areas: list[Area]) -> None:
+        self._shown_areas = areas
+        clear(self._storage)
+        if not areas:
+            self._storage.addWidget(HintLabel("No storage has been found there yet."), 0, 0, 1, 3)
+        for number, area in enumerate(areas):
+            icon = look.icon("harddisk", self.guide.sites.color_of(area.place.site))
+            self._storage.addWidget(Symbol(look.ICON, icon), number, 0)
+            middle = Qt.TextElideMode.ElideMiddle
+            self._storage.addWidget(ElidedLabel(area.rule.title, cut=middle), number, 1)
+            self._storage.addWidget(ElidedLabel(shown(area.place.path), look.muted, middle), number, 2)
+            self._storage.addWidget(ElidedLabel(_caution_about(area), look.caution), number, 3)
 
     def _ask_for_workspace(self) -> None:
         guide = self.guide
@@ -178,7 +231,10 @@ class PlacesPage(Page):
             form.addRow("&Name", name)
             form.addRow("&Days", days)
             dialog.body.addLayout(form)
-            dialog.say("It is then among the areas. It is deleted when it expires, unless you extend it in time.")
+            dialog.say(
+                "You can then select the workspace under “Choose storage”. "
+                "The center deletes it after these days, unless you extend it in time."
+            )
             name.setFocus()
             dialog.add_choice("&Allocate", lambda: (name.text().strip(), days.value()), default=True)
             dialog.add_cancel()
@@ -189,3 +245,11 @@ class PlacesPage(Page):
             guide.work(lambda: guide.engine.allocate(*answer), lambda _: self.enter())
 
         guide.bridge.when(guide.engine.preset_of(guide.plan.new_site), ask, guide.failed.emit)
+
+
+def _caution_about(area: Area) -> str:
+    if area.problem:
+        return "Cannot be reached"
+    if area.expires:
+        return f"Expires on {time_text(area.expires)[:10]}"
+    return "The center deletes old files here" if area.is_purged else ""

@@ -56,7 +56,7 @@ def _ask_about_losses(parent: QWidget, guide: WizardState) -> None:
     heading = "These folders are empty, or have lost most of their files"
     dialog = DecisionDialog(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
     dialog.say(
-        "A disk that is not mounted looks like this. If that may be the cause, ask the old center, and catch up "
+        "The cause may be a disk that is not available (not mounted). If so, ask the old center, and catch up "
         "when the disk is back. Confirm only if you deleted or moved the files, or if there never were any. "
         "Nothing is deleted at the new center."
     )
@@ -81,8 +81,8 @@ def _ask_about_copies(parent: QWidget, guide: WizardState, copies: Sequence[Chan
     heading = changed_copies_text(len(copies), sum(copy.is_emptied for copy in copies))
     dialog = DecisionDialog(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
     dialog.say(
-        "Only the old center still has the originals. Confirm only if you made these changes, and do not need the "
-        "originals. If not, delete these copies at the new center, and catch up."
+        "These copies were changed after they arrived, so only the old center still has the originals. Confirm only "
+        "if you made the changes and do not need the originals. Otherwise, delete the copies and click Catch up."
     )
     dialog.body.addWidget(table, 1)
     dialog.add_cancel(default=True)
@@ -101,14 +101,14 @@ class LinksDialog(DecisionDialog):
         super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
         self._guide = guide
         columns: list[Column[OutsideData]] = [
-            Column("Place", lambda data: str(data.place)),
+            Column("The link leads to", lambda data: str(data.place)),
             Column("Link", lambda data: data.links_text),
             Column("Decision", lambda data: data.state, "Not decided"),
         ]
-        self.table = Table("Data behind links", columns, "All that the links lead to is copied.")
+        self.table = Table("Data behind links", columns, "All data that the links lead to is in the plan.")
         self.say(
-            "A link is copied, but not the data that it leads to. Add a place to copy it as an area of its own; "
-            "for a file, its folder is added. Dismiss a place to leave it behind, with all that is in it."
+            "A link is copied, but the data that it leads to is not. Click Add to copy that data too. For a file, "
+            "this adds its whole folder. Click Dismiss to leave the data at the old center."
         )
         self._add = self._button("&Add", self._add_areas, self._chosen)
         self._dismiss = self._button("&Dismiss", self._dismiss_places, self._chosen)

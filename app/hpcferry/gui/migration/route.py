@@ -4,40 +4,105 @@ import dataclasses
 import functools
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QButtonGroup, QGridLayout, QHBoxLayout, QRadioButton, QVBoxLayout
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QRadioButton, QWidget
 
 from hpcferry.gui import look
-from hpcferry.gui.migration.page import Page, card, clear, heading, remark, scrolling
+from hpcferry.gui.migration.cards import Card, Tips
+from hpcferry.gui.migration.page import Page, clear, heading, remark, stacked
 from hpcferry.gui.migration.wizard_state import WizardState
-from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, row, text_button
+from hpcferry.gui.widgets import HintLabel, Paragraph, Symbol, bold, breakable, row, text_button
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.migration.routes import Advice, Option, deadline_text
-from hpcferry.model.text import counted, size_text
-from hpcferry.wording.migration import ROUTE_NAMES, basis_text, estimate_text
+from hpcferry.wording.migration import ROUTE_NAMES, basis_text, estimate_texts
 
+# The icons between the two sites.
 _DIAGRAMS = {
-    Route.STREAM: ("server", "arrow-right", "laptop", "arrow-right", "server"),
-    Route.HOP: ("server", "package-variant-closed", "laptop", "package-variant-closed", "server"),
-    Route.DIRECT: ("server", "chevron-right", "chevron-double-right", "chevron-right", "server"),
+    Route.STREAM: ("arrow-right", "laptop", "arrow-right"),
+    Route.HOP: ("package-variant-closed", "laptop", "package-variant-closed"),
+    Route.DIRECT: ("chevron-right", "chevron-double-right", "chevron-right"),
 }
+_TIPS = (
+    ("check-decagram-outline", "Each file is checked", "Every route compares each copy with its original."),
+    (
+        "restore",
+        "Interruptions do no harm",
+        "After a lost connection or a restart, copying continues where it stopped.",
+    ),
+    ("truck-outline", "You start it yourself", "Nothing is copied until you click Start copying on the next page."),
+)
+
+
+class RouteCard(Card):
+    """One route, with its time. A click anywhere on the card chooses the route."""
+
+    def __init__(self, guide: WizardState, option: Option, *, is_best: bool) -> None:
+        super().__init__()
+        self.choice = QRadioButton(ROUTE_NAMES[option.route] + (" (recommended)" if is_best else ""))
+        self.choice.setFont(bold(self.font()))
+        self.choice.setEnabled(option.possible)
+        self.choice.toggled.connect(lambda is_chosen: self.tint(look.accent if is_chosen else None))
+        reason = breakable(option.reason)
+        about = stacked(self.choice, Paragraph(reason) if option.possible else HintLabel(reason), spacing=6)
+        if option.possible and guide.plan.closes:
+            deadline, is_in_time = deadline_text(option, guide.plan.closes)
+            sign = look.icon("calendar-check", look.muted) if is_in_time else look.icon("alert-outline", look.bad)
+            about.addLayout(remark(sign, deadline))
+        line = row(spacing=2 * look.MARGIN)
+        line.addLayout(_diagram(guide, option))
+        line.addLayout(about, 1)
+        line.addWidget(self._time_of(option))
+        self.column.addLayout(line)
+        for label in self.findChildren(Paragraph):
+            label.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+
+    def _time_of(self, option: Option) -> QWidget:
+        time, switches = estimate_texts(option)
+        labels = (heading(time, 1.2), HintLabel(switches)) if option.possible else (HintLabel("Not possible"),)
+        for label in labels:
+            label.setAlignment(Qt.AlignmentFlag.AlignRight)
+        column = stacked(*labels)
+        column.setAlignment(Qt.AlignmentFlag.AlignVCenter)
+        box = QWidget()
+        box.setLayout(column)
+        box.setFixedWidth(self.fontMetrics().horizontalAdvance("including 99 h 59 min for 99"))
+        return box
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            self.choice.click()
+
+
+def _diagram(guide: WizardState, option: Option) -> QHBoxLayout:
+    sites = guide.sites
+    old, new = (
+        look.icon(sites.icon_of(site), sites.color_of(site) if option.possible else look.muted)
+        for site in (guide.plan.old_sites[0], guide.plan.new_site)
+    )
+    icons = old, *(look.icon(name, look.muted) for name in _DIAGRAMS[option.route]), new
+    return row(*(Symbol(18 if index % 2 else 30, icon) for index, icon in enumerate(icons)), spacing=4)
 
 
 class RoutePage(Page):
     title = "How"
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(guide, "Each way checks every file, and goes on after any interruption.")
+        super().__init__(
+            guide, "How should the data travel?", "Choose a route. If you are not sure, take the recommended one."
+        )
         self.advice: Advice | None = None
         self.choices: dict[Route, QRadioButton] = {}
         self._group = QButtonGroup(self)
-        self._list = QVBoxLayout()
-        self._list.setSpacing(look.MARGIN)
-        self._estimate_note = HintLabel("")
-        self._measure_button = text_button("Measure and try again", lambda: self._examine(measure=True, trial=True))
-        self._warning = HintLabel("The way that you chose does not work now. Choose another way.", look.bad)
-        self.column.addWidget(scrolling(self._list), 1)
-        self.column.addWidget(self._warning)
-        self.column.addLayout(row(self._estimate_note, self._measure_button, grow=self._estimate_note))
+        self._list = stacked(spacing=look.GAP)
+        self._estimate_note = HintLabel("The routes have not been compared yet.")
+        self._measure_button = text_button("Test the routes again", lambda: self._examine(measure=True, trial=True))
+        self._warning = HintLabel("The route that you chose does not work now. Choose another route.", look.bad)
+        self.add_body(
+            self._warning,
+            self._list,
+            row(self._estimate_note, self._measure_button, grow=self._estimate_note),
+            Tips("With every route", *_TIPS),
+        )
 
     @property
     def can_enter(self) -> bool:
@@ -58,37 +123,14 @@ class RoutePage(Page):
     def _show(self, advice: Advice) -> None:
         self.advice = advice
         clear(self._list)
-        self._list.addWidget(heading(f"{size_text(advice.size)} in {counted(advice.files, 'file')}"))
         for option in advice.options:
-            is_best = option is advice.options[0] and not advice.awaits_trial
-            self._list.addWidget(card(self._lay_out(option, best=is_best)))
-        self._list.addStretch()
+            card = RouteCard(self.guide, option, is_best=option is advice.options[0] and not advice.awaits_trial)
+            card.choice.clicked.connect(functools.partial(self._choose, option.route))
+            self.choices[option.route] = card.choice
+            self._group.addButton(card.choice)
+            self._list.addWidget(card)
         self._estimate_note.setText(basis_text(advice))
         self.refresh()
-
-    def _lay_out(self, option: Option, *, best: bool) -> QGridLayout:
-        choice = QRadioButton(ROUTE_NAMES[option.route] + (" (recommended)" if best else ""))
-        self.choices[option.route] = choice
-        choice.setFont(heading("").font())
-        choice.setEnabled(option.possible)
-        choice.clicked.connect(functools.partial(self._choose, option.route))
-        self._group.addButton(choice)
-        grid = QGridLayout()
-        diagram = QHBoxLayout()
-        diagram.setSpacing(4)
-        for index, icon in enumerate(_DIAGRAMS[option.route]):
-            diagram.addWidget(Symbol(20 if index % 2 else 30, look.icon(icon, look.accent if best else look.muted)))
-        grid.setHorizontalSpacing(22)
-        grid.setVerticalSpacing(4)
-        grid.setColumnStretch(1, 1)
-        grid.addLayout(diagram, 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
-        grid.addWidget(choice, 0, 1)
-        grid.addWidget(Paragraph(option.reason) if option.possible else HintLabel(option.reason), 1, 1)
-        if option.possible:
-            deadline, is_in_time = deadline_text(option, self.guide.plan.closes)
-            sign = look.icon("clock-outline", look.muted) if is_in_time else look.icon("alert-outline", look.bad)
-            grid.addLayout(remark(sign, f"{estimate_text(option)} {deadline}"), 2, 1)
-        return grid
 
     @property
     def _automatic_route(self) -> Route | None:

@@ -107,7 +107,10 @@ class SpeedDialog(QDialog):
         layout.setSpacing(10)
         layout.addLayout(top)
         layout.addWidget(
-            HintLabel("It sends random data for about a minute, and removes it again. Each bar is a median of five.")
+            HintLabel(
+                "The test sends random data to and from both sites for about a minute, and then deletes its test "
+                "files. Each bar is the median of five measurements."
+            )
         )
         layout.addWidget(self.plot, 1)
         layout.addWidget(self.findings)

@@ -27,9 +27,9 @@ class WizardStage(QStackedWidget):
     ) -> None:
         super().__init__()
         # The guide is created at once, because it continues a migration even if nobody opens the wizard.
-        guide = WizardState(bridge)
+        guide = WizardState(bridge, directory)
         self._panes = panes
-        self._make_wizard = functools.partial(Wizard, guide, directory, notifier, test_site)
+        self._make_wizard = functools.partial(Wizard, guide, notifier, test_site)
         self.wizard: Wizard | None = None
         self.addWidget(panes)
         ignore_height_of_hidden_pages(self)
@@ -47,7 +47,7 @@ class WizardStage(QStackedWidget):
         if not self.wizard:
             self.wizard = self._make_wizard()
             self.wizard.close_wanted.connect(self.toggle)
-            self.wizard.turned.connect(self.changed)
+            self.wizard.layout_changed.connect(self.changed)
             self.addWidget(self.wizard)
         if not self.in_wizard:
             self.wizard.load()

@@ -16,7 +16,7 @@ from hpcferry.gui.widgets import Paragraph, Symbol, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location
 from hpcferry.model.migration.advice import outside_data
-from hpcferry.model.migration.plan import MigrationPlan, to_move
+from hpcferry.model.migration.plan import MigrationPlan
 from hpcferry.model.migration.survey import Hint, Node
 from hpcferry.model.text import counted, size_text
 
@@ -33,16 +33,21 @@ class SurveyPage(Page):
     title = "What you have"
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(guide, "Ticked items are copied. A ticked folder includes its files that are not listed here.")
+        super().__init__(
+            guide,
+            "What do you want to copy?",
+            "Untick what you do not need. A ticked folder is copied with all its files, also those that are too small "
+            "to be listed here.",
+        )
         self.tree = SurveyTree(guide)
         self.treemap = Treemap(self._is_left_out)
         self.total = heading("")
         self.offers = {hint: QCheckBox(self) for hint in _HINT_LABELS}
         self._offers_title = heading("You may want to leave these out")
         self._rescan_button = text_button(
-            "Look again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
+            "List the files again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
         )
-        self.offers[Hint.ENVIRONMENT].setToolTip("The package list of each is saved, so that you can rebuild it.")
+        self.offers[Hint.ENVIRONMENT].setToolTip("HPC Ferry saves their package lists, so that you can rebuild them.")
         side = QVBoxLayout()
         both = QHBoxLayout()
         side.setSpacing(4)
@@ -107,11 +112,8 @@ class SurveyPage(Page):
             box.setChecked(all(map(self._is_left_out, found)))
             box.setVisible(bool(found))
         self._offers_title.setVisible(not all(box.isHidden() for box in self.offers.values()))
-        totals = [to_move(part, surveys.get(part.name)) for part in plan.moving]
-        size = sum(part_size for part_size, _ in totals)
-        files = sum(part_files for _, part_files in totals)
         so_far = "" if self.guide.progress.has_surveyed(plan) else " so far"
-        self.total.setText(f"To copy{so_far}: {size_text(size)} in {counted(files, 'file')}")
+        self.total.setText(f"To copy{so_far}: {self.guide.amount_text}")
         self._rescan_button.setEnabled(not self.guide.busy)
         self._show_questions()
 
@@ -123,13 +125,13 @@ class SurveyPage(Page):
         undecided = sum(not place.is_dismissed for place in places)
         lines = []
         if losses:
-            lines.append(f"Found {counted(len(losses), 'folder')} with no files, or with most files gone.")
+            lines.append(f"Found {counted(len(losses), 'folder')} with no files, or with far fewer files than before.")
         if undecided:
             lines.append(
-                f"Links lead to {counted(undecided, 'place')} outside these areas. That data would not be copied."
+                f"Links lead to {counted(undecided, 'location')} outside these areas. That data is not copied unless you add it."
             )
         elif places:
-            lines.append(f"You dismissed {counted(len(places), 'place')} that links lead to.")
+            lines.append(f"You chose not to copy {counted(len(places), 'location')} that links lead to.")
         self._questions.setText(" ".join(lines))
         self._questions.setVisible(bool(lines))
         self._warning.setVisible(bool(losses or undecided))
@@ -160,12 +162,13 @@ class SurveyPage(Page):
             try:
                 folder = Location.parse(str(text).strip())
                 if not folder.site:
-                    raise BadInput("That names no site.", "Write it like SITE:/path.")
+                    raise BadInput("The name of the site is missing.", "Write the folder as SITE:/path.")
             except BadInput as error:
                 guide.failed.emit(error)
             else:
                 guide.work(lambda: guide.engine.add_folder(folder), lambda _: self.enter())
 
+        dialog.say("Write the name of the site, a colon, and the full path of the folder.")
         dialog.body.addWidget(field)
         field.setFocus()
         dialog.add_choice("&Add", field.text, default=True)

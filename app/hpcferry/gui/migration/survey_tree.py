@@ -1,11 +1,12 @@
 """Shows the surveyed areas as a tree with check boxes. Everything that is ticked will be copied."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from hpcferry.gui import look
 from hpcferry.gui.migration.treemap import Key
 from hpcferry.gui.migration.wizard_state import WizardState
+from hpcferry.gui.panes.file_icons import file_icon
 from hpcferry.gui.widgets import tooltip
 from hpcferry.model.files import paths
 from hpcferry.model.migration.plan import Part
@@ -24,6 +25,8 @@ class SurveyTree(QTreeWidget):
         self._shown: dict[str, Survey | None] = {}
         self.setAccessibleName("What you have")
         self.setUniformRowHeights(True)
+        self.setIconSize(QSize(look.ICON, look.ICON + 6))  # the extra height spaces the rows
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHeaderLabels(["Name", "Size", "Files", "Changed", "\u2003Note"])
         header = self.header()
         header.setStretchLastSection(False)
@@ -61,10 +64,13 @@ class SurveyTree(QTreeWidget):
         for path, node in survey.root.walk():
             row = QTreeWidgetItem(self.rows[name, paths.parent(path)], [shown(node.name)])
             self.rows[name, path] = row
-            row.setIcon(0, look.icon("folder", look.accent) if node.is_folder else look.icon("file-outline"))
+            row.setIcon(0, look.icon("folder", look.accent) if node.is_folder else file_icon(node.name))
             row.setExpanded((name, path) in expanded)
             _describe(row, node)
-        unreadable = {path: survey.unreadable_reasons.get(path, "You may not read it.") for path in survey.unreadable}
+        unreadable = {
+            path: survey.unreadable_reasons.get(path, "You have no permission to read it.")
+            for path in survey.unreadable
+        }
         for title, reasons in (("Never copied", survey.never), ("Unreadable", unreadable)):
             if reasons:
                 group = QTreeWidgetItem(top, [f"{title} ({len(reasons):,})"])
@@ -77,7 +83,8 @@ class SurveyTree(QTreeWidget):
     def _show_choices(self, part: Part, survey: Survey | None) -> None:
         top = self.rows[part.name, b""]
         partly_left_out = {ancestor for path in part.leave_out for ancestor in paths.lineage(path)}
-        top.setIcon(0, look.icon("tape-drive" if part.kind is AreaKind.TAPE else "harddisk"))
+        color = self._guide.sites.color_of(part.source.site)
+        top.setIcon(0, look.icon("tape-drive" if part.kind is AreaKind.TAPE else "harddisk", color))
         on_tape = "On tape, and read only if you tick it" if part.kind is AreaKind.TAPE and part.skip else ""
         _set_note(top, (survey and survey.problem) or on_tape or str(part.source))
         for (name, path), row in self.rows.items():

@@ -3,6 +3,7 @@
 Only one piece of background work runs at a time.
 """
 
+import enum
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -11,14 +12,23 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Signal
 
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.model.errors import FerryError
 from hpcferry.model.events import Event, JobChanged, MigrationChanged
 from hpcferry.model.jobs.status import JobStatus
 from hpcferry.model.migration.advice import Fit
-from hpcferry.model.migration.plan import MigrationPlan, Part
+from hpcferry.model.migration.plan import MigrationPlan, Part, to_move
 from hpcferry.model.migration.progress import MigrationProgress
+from hpcferry.wording.migration import amount_text
 
 T = TypeVar("T")
+
+
+class _Task(enum.Enum):
+    """The background work that continues when the user leaves its page."""
+
+    RUN = enum.auto()
+    PROOF = enum.auto()
 
 
 class WizardState(QObject):
@@ -27,26 +37,42 @@ class WizardState(QObject):
     started = Signal()
     failed = Signal(object)  # a FerryError
 
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, sites: KnownSites) -> None:
         super().__init__()
         self.bridge = bridge
+        self.sites = sites
         self.engine = bridge.engine.migration
         self.file = Path()
         self.plan = MigrationPlan()
         self.progress = MigrationProgress("")
         self.fits: dict[str, Fit] = {}
         self.jobs: dict[int, JobStatus] = {}
-        # True while the background work is a run or a proof. Such work continues when the user leaves its page.
-        self.is_sending = False
         self._work: Future[Any] | None = None
+        self._task: _Task | None = None
         bridge.happened.connect(self._happened)
 
     @property
     def busy(self) -> bool:
         return self._work is not None
 
+    @property
+    def is_sending(self) -> bool:
+        """True during a run or a proof."""
+        return self._task is not None
+
+    @property
+    def is_copying(self) -> bool:
+        return self._task is _Task.RUN
+
+    @property
+    def amount_text(self) -> str:
+        amounts = [to_move(part, self.progress.surveys.get(part.name)) for part in self.plan.moving]
+        return amount_text(sum(size for size, _ in amounts), sum(files for _, files in amounts))
+
     def _happened(self, event: Event) -> None:
         if isinstance(event, MigrationChanged):
+            if event.progress.jobs != self.progress.jobs:
+                self._load_jobs(self.changed.emit)
             self.file = event.file
             self.plan = event.plan
             self.progress = event.progress
@@ -72,13 +98,17 @@ class WizardState(QObject):
             self.prove()
 
     def open(self, then: Callable[[], object], *, afresh: bool = False) -> None:
+        self.bridge.when(self.engine.open(afresh=afresh), lambda _: self._load_jobs(then), self.failed.emit)
+
+    def _load_jobs(self, then: Callable[[], object]) -> None:
+        """Loads the jobs that send no events, because they have ended or have not begun."""
+
         def take(statuses: list[JobStatus]) -> None:
             inactive = {job.id: job for job in statuses if job.request.migration and not job.state.active}
             self.jobs = inactive | self.jobs
             then()
 
-        opening = self.engine.open(afresh=afresh)
-        self.bridge.when(opening, lambda _: self.bridge.when(self.bridge.engine.jobs(), take), self.failed.emit)
+        self.bridge.when(self.bridge.engine.jobs(), take)
 
     def change(self, edit: Callable[[MigrationPlan], MigrationPlan], then: Callable[[], object] = lambda: None) -> None:
         self.bridge.when(self.engine.change(edit), lambda _: then(), self._refused)
@@ -91,7 +121,7 @@ class WizardState(QObject):
         self.failed.emit(error)
 
     def work(
-        self, begin: Callable[[], Future[T]], done: Callable[[T], object] = lambda _: None, *, sending: bool = False
+        self, begin: Callable[[], Future[T]], done: Callable[[T], object] = lambda _: None, *, task: _Task | None = None
     ) -> None:
         """Cancels the current background work, and starts new work with `begin`. `done` gets the result.
 
@@ -101,14 +131,14 @@ class WizardState(QObject):
         def ended(then: Callable[[], object]) -> None:
             if self._work is work:
                 self._work = None
-                self.is_sending = False
+                self._task = None
                 self.changed.emit()
                 then()
 
         if not self.is_sending:
             self.stop()
             self._work = work = begin()
-            self.is_sending = sending
+            self._task = task
             self.bridge.when(
                 work, lambda result: ended(lambda: done(result)), lambda error: ended(lambda: self.failed.emit(error))
             )
@@ -116,10 +146,10 @@ class WizardState(QObject):
             self.changed.emit()
 
     def run(self, *, regardless: bool = False) -> None:
-        self.work(lambda: self.engine.run(regardless=regardless), sending=True)
+        self.work(lambda: self.engine.run(regardless=regardless), task=_Task.RUN)
 
     def prove(self) -> None:
-        self.work(self.engine.prove, sending=True)
+        self.work(self.engine.prove, task=_Task.PROOF)
 
     def stop(self) -> None:
         if self._work:
@@ -128,5 +158,5 @@ class WizardState(QObject):
                 for job in (*self.progress.jobs, *self.progress.checks):
                     self.bridge.when(self.bridge.engine.pause(job))
             self._work = None
-            self.is_sending = False
+            self._task = None
             self.changed.emit()
