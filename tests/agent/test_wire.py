@@ -112,5 +112,5 @@ def test_just_one_case_is_signed_unasked_and_only_a_first_fitting_request_is_ask
 def test_lifetimes_as_people_type_them():
     assert [parse_lifetime(text) for text in ("8h", " 1,5 Hours ", "30 min", "2 days")] == [28800, 5400, 1800, 172800]
     for text in ("8", "0 h", "2 years", "400 d", "1,000 s"):
-        with pytest.raises(BadInput, match=r"not a span|too long"):
+        with pytest.raises(BadInput, match=r"not a length|too long"):
             parse_lifetime(text)

@@ -122,7 +122,7 @@ def test_edit_sends_the_file_back_unless_it_changed_meanwhile(command, a, home, 
     assert file.stat().st_mode & 0o777 == 0o750
 
 
-@pytest.mark.parametrize(("script", "said"), [(': >"$1"; exit 1', "status 1"), ("true", "returned at once")])
+@pytest.mark.parametrize(("script", "said"), [(': >"$1"; exit 1', "status 1"), ("true", "ended at once")])
 def test_an_editor_that_fails_or_does_not_wait_sends_nothing(command, a, home, tmp_path, monkeypatch, script, said):
     file = write(a.root / "notes", b"old")
     monkeypatch.setenv("VISUAL", str(write(tmp_path / "editor", f"#!/bin/sh\n{script}".encode(), mode=0o755)))

@@ -159,7 +159,7 @@ def test_mkdir_makes_a_bucket_and_a_folder(run, bucket, tmp_path):
     assert run("mkdir", f"s3:/{name}", bucket.at("new/"), tmp_path / "here")[0] == 0
     bucket.client.delete_bucket(Bucket=name)
     assert (bucket.keys(), (tmp_path / "here").is_dir()) == (["new/"], True)
-    assert "small letters" in run("mkdir", "s3:/No_Bucket!")[1]
+    assert "lowercase letters" in run("mkdir", "s3:/No_Bucket!")[1]
     assert [run("mkdir", place)[0] for place in (bucket.at("new"), bucket.at("missing/deep"), "s3:")] == [1, 1, 2]
 
 

@@ -20,7 +20,7 @@ def test_a_terminal_sees_the_preview_and_has_to_say_yes_to_deleting(command, b, 
         with Terminal([*command.start_of_line, "sync", *places, "--delete"]) as terminal:
             terminal.wait_for("new        run/new (4 B)")
             terminal.wait_for("delete     run/old\\x1b/ (1 file, 4 B)")
-            terminal.answer("delete the extras for good? [y/N]", reply)
+            terminal.answer("delete the extra files permanently? [y/N]", reply)
             assert (terminal.status(), names(b.root / "run")) == (status, left)
 
 

@@ -101,7 +101,7 @@ def test_a_trash_that_others_could_read_gets_nothing(ferry, a, planted):
     elif planted == "foreign folder":
         os.chown(target, 4242, 4242)
     trashed = delete(ferry, file)
-    assert "only you can use" in str(trashed.failure)
+    assert "not a private folder" in str(trashed.failure)
     assert (trashed.items, file.exists(), names(target)) == ((), True, [])
 
 

@@ -177,7 +177,7 @@ def test_a_file_from_windows_is_read_and_stays_as_it_was_saved(book, encoding):
     [
         ("version = 1", "version = 2", "Update HPC Ferry"),
         ('"old.test"', "“old.test”", "line 6.*straight quotes"),
-        ("[sites.new]", "[site.new]", "“site” is out of place"),
+        ("[sites.new]", "[site.new]", "“site” is not allowed at this position"),
         ("# My", "#" * (1 << 20), "larger than 1 MiB"),
     ],
     ids=["newer", "curly quotes", "a wrong heading", "huge"],

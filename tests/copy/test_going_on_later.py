@@ -65,7 +65,7 @@ def test_a_sync_keeps_the_old_name_of_a_file_whose_source_has_gone(ferry, a, b):
     (a.root / "run/closed").chmod(0o600)
     assert ferry.outcomes(ferry.resume(job))["big"] == "left out"
     assert "old name" in names(b.root / "run")
-    assert any("goes on with its earlier comparison" in notice.message for notice in ferry.seen(Notice))
+    assert any("continues with its earlier comparison" in notice.message for notice in ferry.seen(Notice))
 
 
 def test_repeating_an_interrupted_sync_compares_again_and_keeps_the_partial_file(ferry, a, b):

@@ -128,7 +128,7 @@ def test_a_move_that_stops_after_the_last_file_of_a_folder_does_not_miss_that_fo
 
 def test_a_cache_that_is_smaller_than_a_part_fails_the_file_with_advice(ferry, store, run):
     ended = ferry.copy(run, "s3:/bucket", route=Route.HOP, cache_limit=MIB)
-    assert "Give the cache more room" in ferry.reasons(ended)[b"big"]
+    assert "Make the cache larger" in ferry.reasons(ended)[b"big"]
     assert (contents(store), store.uploads) == ({b"/bucket/run/small": b"small"}, {})
 
 

@@ -257,7 +257,7 @@ def test_a_link_in_the_way_is_a_conflict_and_is_never_written_through(ferry, a, 
 def test_a_garbled_reply_stops_the_job_with_a_plain_message(ferry, centers, b, request_name):
     a = centers.start("a", faults={"garble": request_name})
     write(a.root / "run/f")
-    assert "does not speak SFTP properly" in str(ferry.copy(a.at("run"), b.at()).error)
+    assert "sends invalid SFTP replies" in str(ferry.copy(a.at("run"), b.at()).error)
     assert not (b.root / "run/f").exists()
 
 

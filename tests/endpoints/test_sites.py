@@ -47,7 +47,7 @@ def test_a_shell_host_verifies_for_a_transfer_host_that_has_none(ferry, centers,
 def test_a_shell_host_that_is_down_costs_only_time(ferry, centers, a):
     b = centers.start("b", faults={})
     copy_to(ferry, a, b, SshSite("b", shell_host=f"127.0.0.1:{free_port()}"))
-    assert "read" in dict(b.requests) and "reading back" in ferry.seen(Notice)[0].message
+    assert "read" in dict(b.requests) and "downloading them again" in ferry.seen(Notice)[0].message
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3, 6])

@@ -18,7 +18,7 @@ LIMITS = "hpcferry.endpoints.listing_limits"
 def test_a_move_neither_writes_nor_deletes_through_an_invalid_name(ferry, centers, b, name):
     a = centers.start("a", faults={"list_as": ["innocent", name]}, sshd=SFTP_ONLY_WITH_FAULTS)
     sources = [write(a.root / path) for path in ("run/innocent", "run/a/b", "x")]
-    assert "which is no name" in ferry.reasons(ferry.move(a.at("run"), b.at("in")))[b"run"]
+    assert "which is not a valid file name" in ferry.reasons(ferry.move(a.at("run"), b.at("in")))[b"run"]
     assert snapshot(b.root).keys() <= {b"", b"/in"} and not drafts(a.root)
     assert all(source.exists() for source in sources)
 
@@ -30,7 +30,7 @@ def test_an_invalid_name_at_the_destination_changes_nothing_there(ferry, centers
     write(b.root / "run/innocent")
     write(b.root / "x")
     ended = ferry.copy(a.at("run"), b.at(), action=action, delete_extras=action is Action.SYNC)
-    assert "which is no name" in f"{ended.error} {ferry.reasons(ended)}"
+    assert "which is not a valid file name" in f"{ended.error} {ferry.reasons(ended)}"
     assert names(b.root) == ["run", "x"] and "innocent" in names(b.root / "run")
 
 

@@ -80,7 +80,7 @@ def test_a_filter_is_tried_saved_and_chosen(open_window, a, b):
     dialog.patterns.setPlainText("*.tmp")
     dialog.limits[2].setText("soon")
     user.click("Save")
-    user.until(lambda: "not a span of time" in words(dialog))
+    user.until(lambda: "not a length of time" in words(dialog))
     dialog.limits[2].clear()
     user.click("Try it")
     user.until(lambda: "would leave out 1 file, 4 B" in words(dialog))

@@ -6,6 +6,7 @@ import random
 
 import pytest
 from PySide6.QtCore import QRectF, Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QPushButton
 
 from hpcferry.config.site_book import SiteBook
@@ -117,7 +118,7 @@ def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home
     page.tree.rows["a-work", b"run/core.4711"].setCheckState(0, Qt.CheckState.Unchecked)
     user.until(lambda: [part.leave_out for part in wizard.guide.plan.parts] == [(b".cache",), (b"run/core.4711",)])
     next_page(user, wizard)
-    user.until(lambda: "your quota is unknown" in words(wizard.page))
+    user.until(lambda: "could not find out whether a quota" in words(wizard.page))
     page = next_page(user, wizard)
     assert page.advice.options[0].route is route and page.choices[route].isChecked()
 
@@ -181,7 +182,7 @@ def test_a_place_is_checked_as_it_is_chosen_and_a_workspace_can_be_allocated(ope
     next_page(user, wizard)
     user.click(next_page(user, wizard).button)
     user.until(lambda: "Nothing was copied" in words(wizard.messages))
-    assert wizard.messages.button.text() == "Run regardless"
+    assert wizard.messages.button.text() == "Copy anyway"
     assert names(b.root) == []
     assert drafts(a.root) == []
     assert not user.window.commands[Command.DELETE].isEnabled()
@@ -213,7 +214,7 @@ def test_link_targets_are_added_or_dismissed_singly_or_all_at_once(open_window, 
     link = wizard.page.tree.rows["work", b"two"]
     assert link.text(0) == f"two → {tmp_path}/lustre/two"
     assert link.text(1) == ""
-    assert "Links lead to 4 places" in words(wizard.page)
+    assert "Links lead to 4 locations" in words(wizard.page)
     user.click(wizard.page.links_button)
     table = user.dialog().table
     user.click("Dismiss")
@@ -223,7 +224,7 @@ def test_link_targets_are_added_or_dismissed_singly_or_all_at_once(open_window, 
     user.until(lambda: "a-three" in wizard.guide.progress.surveys and not wizard.guide.busy)
     assert [row.is_dismissed for row in table.rows] == [True, False, False]
     user.click("Dismiss all")
-    user.until(lambda: "You dismissed 3 places" in words(wizard.page))
+    user.until(lambda: "You chose not to copy 3 locations" in words(wizard.page))
     (a.root / "new").symlink_to(write(tmp_path / "project/file"))
     wizard.guide.engine.survey(find=False, again=True)
     user.click("Add all")
@@ -237,7 +238,8 @@ def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_
     press_on_page(user, wizard, "Run")
     (a.root / "old/file").unlink()
     page = press_on_page(user, wizard, "Run")
-    assert page.table.rows[0][2] == "Files gone at the source" and page.losses_button.isVisible()
+    assert page.cards["work"].state.text() == "Files are gone at the old center"
+    assert page.losses_button.isVisible()
     write(b.root / "work/edited", b"", mtime=LONG_AGO + 60)
     page = press_on_page(user, wizard, "Proof")
     assert "Not safe to leave yet" in words(page) and "(1 now empty), and not confirmed" in words(page)
@@ -252,6 +254,34 @@ def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_
     user.until(lambda: "Safe to leave" in words(page))
     assert "1 copy changed at the new center (1 now empty), as you confirmed" in words(page)
     assert set(wizard.guide.jobs) == jobs
+
+
+def test_the_run_is_called_complete_only_while_the_current_plan_has_arrived(open_window, home, a, b):
+    complete = "Everything that you chose has been copied"
+    write(a.root / "file")
+    write(a.root / "later/file")
+    user, wizard = open_plan(open_window, home, a, b)
+    wizard.page.tree.rows["work", b"later"].setCheckState(0, Qt.CheckState.Unchecked)
+    user.until(lambda: wizard.guide.plan.parts[0].leave_out)
+    page = press_on_page(user, wizard, "Run")
+    assert page.overview.title.text() == complete
+    assert "1 item left out" in words(page)
+    assert user.window.lower_panel.isHidden()
+
+    wizard.guide.change_part("work", lambda part: dataclasses.replace(part, leave_out=()))
+    user.until(lambda: page.overview.title.text() == "The plan has changed")
+    write(b.root / "work/later", b"a file where the folder belongs")
+    press_on_page(user, wizard, "Run")
+    assert page.overview.title.text() == "Some data may not have arrived"
+    assert user.window.lower_panel.isVisible()
+
+    (b.root / "work/later").unlink()
+    press_on_page(user, wizard, "Run")
+    assert page.overview.title.text() == complete
+    (b.root / "work/file").unlink()
+    press_on_page(user, wizard, "Proof")
+    wizard.back_button.click()
+    assert page.overview.title.text() == "The proof has found problems"
 
 
 def test_the_site_manager_makes_a_site_from_a_preset_and_keeps_that_through_edits(open_window, home):
@@ -358,11 +388,11 @@ def test_the_direct_route_is_tried_and_the_proof_says_what_is_left_to_do(open_wi
     user.until(lambda: wizard.guide.plan.route is Route.DIRECT)
     for center in (a, b):
         center.wrap("ssh", "echo 'ssh: connect to host x: No route to host' >&2; exit 255")
-    user.click("Measure and try again", page)
-    user.until(lambda: "a cannot reach b" in words(page) and "Choose another way" in words(page))
+    user.click("Test the routes again", page)
+    user.until(lambda: "a cannot reach b" in words(page) and "Choose another route" in words(page))
     assert not page.choices[Route.DIRECT].isEnabled()
-    user.click(page.choices[Route.STREAM])
+    QTest.mouseClick(page.choices[Route.STREAM].parentWidget(), Qt.MouseButton.LeftButton)  # the card around it
     user.until(lambda: wizard.guide.plan.route is Route.AUTO)
     press_on_page(user, wizard, "Run")
     page = press_on_page(user, wizard, "Proof")
-    user.until(lambda: "Arrived and verified: 1 file" in words(page) and "old paths in 1 script" in words(page))
+    user.until(lambda: "Arrived and verified\n1 file" in words(page) and "old paths in 1 script" in words(page))

@@ -125,7 +125,7 @@ def test_the_banner_quotes_a_server_that_takes_no_login(open_window, centers, a)
     user.until(lambda: "write" in dict(b.requests))
     with b.kept_busy() as earlier:
         b.drop_connections(only=earlier)
-        user.until(lambda: "b takes no login now. It says" in words(user.window.banner))
+        user.until(lambda: "b accepts no login at the moment. It says" in words(user.window.banner))
     assert "VPN" not in words(user.window.banner)
 
 

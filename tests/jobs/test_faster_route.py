@@ -92,7 +92,7 @@ def test_a_switch_that_cannot_work_after_all_streams_on_and_says_why(ferry, a, b
     for center in (a, b):
         center.wrap("ssh", "echo No route to host >&2; exit 255")
     ferry.engine.accept_faster_route(job).result()
-    assert "goes on through this computer. a cannot reach b." in eventually(lambda: ferry.seen(Notice))[0].message
+    assert "continues through this computer. a cannot reach b." in eventually(lambda: ferry.seen(Notice))[0].message
     ferry.engine.set_pace(job, limit=0)
     assert [ferry.end().status.state for _ in range(2)] == [JobState.INTERRUPTED, JobState.DONE]
     assert (snapshot(b.root / "run"), ferry.questions) == (snapshot(a.root / "run"), [])

@@ -90,7 +90,7 @@ def test_the_history_outlasts_the_list_of_jobs(ferry, a, b):
         ("action = 'mirror'", "There are: copy"),
         ("shedule = 'hourly'", "no setting “shedule”"),
         ("schedule = 'often'", "not a schedule"),
-        ("older_than = 30", "not a span of time"),
+        ("older_than = 30", "not a length of time"),
         ("exclude = [['x']]", "must be text"),
     ],
 )

@@ -52,7 +52,7 @@ def test_a_damaged_journal_is_set_aside_and_the_next_start_works(new_ferry, home
     journal_file.write_bytes(damaged)
     ferry = new_ferry()
     for _ in range(2):  # a background task may be the first to open the journal
-        with pytest.raises(Refused, match=r"set aside as journal\.sqlite\.damaged\. Start HPC Ferry again"):
+        with pytest.raises(Refused, match=r"set aside as journal\.sqlite\.damaged\. Restart HPC Ferry"):
             ferry.engine.jobs().result()
     ferry.engine.close()
     assert (home / "journal.sqlite.damaged").read_bytes() == damaged
@@ -143,7 +143,7 @@ def test_what_an_editor_saved_stays_in_place_for_the_user_to_correct(home, conte
 
 def test_a_file_that_the_user_named_is_never_moved(home, tmp_path):
     path = write(tmp_path / "results.h5", noise(300))
-    with pytest.raises(BadInput, match="no text file"):
+    with pytest.raises(BadInput, match="not a text file"):
         PlanFile(home, path).load()
     assert path.read_bytes() == noise(300)
 

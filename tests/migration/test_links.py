@@ -8,7 +8,7 @@ from hpcferry.model.migration.advice import outside_data
 from tests.rig.account import report_of
 from tests.rig.trees import names, write
 
-LINKED = "1 place that links lead to, neither added nor dismissed"
+LINKED = "1 location that links lead to, neither added nor dismissed"
 
 
 @pytest.fixture

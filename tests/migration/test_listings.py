@@ -41,7 +41,7 @@ def test_a_file_that_the_server_does_not_list_is_unreadable_and_not_a_pipe_or_a_
     small.run()
     failing.write_text("file")
     assert (small.run(), small.prove()) == (["work"], ["2 items could not be inspected"])
-    assert "cannot be examined" in report_of(small.path) and "A pipe" not in report_of(small.path)
+    assert "cannot give its details" in report_of(small.path) and "A pipe" not in report_of(small.path)
     failing.write_text("")
     assert (small.run(), small.prove()) == ([], [])
     assert small.progress.verdict.unchecked_listings == []

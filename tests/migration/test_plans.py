@@ -178,7 +178,7 @@ def test_a_key_that_is_made_after_the_survey_stays_and_is_named(small, source):
         write(ssh / name)
     assert (small.run(), small.prove()) == ([], [])
     assert sorted(path.name for path in small.copy.rglob("*") if path.is_file() and path.name != "file") == harmless
-    assert all(f"{name}</td><td>It lies in .ssh" in report_of(small.path) for name in ("github", "keys", "d/key"))
+    assert all(f"{name}</td><td>It is in .ssh" in report_of(small.path) for name in ("github", "keys", "d/key"))
 
 
 @BOTH_ROUTES
@@ -255,7 +255,7 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
     )
     result = command("migrate", file, "--no-proof")
     assert result.returncode == 1
-    assert "Not sent in full: gone." in result.stderr
+    assert "Not copied completely: gone." in result.stderr
     assert command("migrate", file).returncode == 1
     assert "It is on tape" in report_of(file) and "Could not be inspected" in report_of(file)
 
@@ -265,7 +265,7 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
     [
         ("", "nothing to copy"),
         ('[migration]\ncloses = "03/04/2027"', "can mean 3 April 2027 or 4 March 2027"),
-        ('[areas.x]\nsource = "/home"', "needs its site"),
+        ('[areas.x]\nsource = "/home"', "must begin with its site"),
         ('[areas.x]\nsource = "a:/x"\nleave_out = ["../y"]', "not a path inside"),
         ('[areas.x]\nsorce = "a:/x"', "source"),
         ("version = 2", "Update HPC Ferry"),

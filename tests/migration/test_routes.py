@@ -131,6 +131,6 @@ def test_the_command_line_compares_the_routes_and_copies_nothing(command, center
 def test_the_printed_advice_names_the_switches_and_their_time(capsys):
     _print_advice(advice_for(2 * 10**10, "B"))
     printed = capsys.readouterr().out
-    assert 'Carry it in loads (recommended): route = "hop"' in printed
-    assert "About 1 h 57 min, including 50 min for 5 VPN switches. That meets your deadline" in printed
+    assert 'Carry in loads (recommended): route = "hop"' in printed
+    assert "About 1 h 57 min, including 50 min for 5 VPN switches. That finishes" in printed
     assert "Send directly (not possible)" in printed

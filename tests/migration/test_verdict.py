@@ -218,7 +218,7 @@ def test_stored_outcomes_that_contradict_the_proof_are_a_doubt(small, monkeypatc
     small.plan()
     small.run()
     assert small.prove() == ["1 check whose stored outcomes do not agree with the proof"]
-    assert "The proof found 2 the same and 0 not" in report_of(small.path)
+    assert "The proof found 2 equal and 0 different" in report_of(small.path)
 
 
 @pytest.mark.parametrize("damage", ["empty", "one", "two/file", "file for folder", "folder for file", "locked"])

@@ -85,7 +85,8 @@ def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), pr
         getattr(wizard.page, f"{review}_button").click()
         dialog = dialog_of(window)
         next(button for button in dialog.findChildren(QPushButton) if answer in button.text()).click()
-        dialog.reject()
+        if dialog.isVisible():
+            dialog.reject()
         settle()
     until(lambda: guide.progress.verdict.safe)
     yield "proof, safe", window

@@ -123,5 +123,5 @@ def test_a_hop_that_is_turned_away_waits_and_asks_for_no_switch(ferry, centers, 
         ferry.start(a.at("f"), b.at(), route=Route.HOP)
         [need] = eventually(lambda: ferry.seen(NeedNetwork))
     assert ferry.end().status.state is JobState.DONE
-    assert "takes no login now" in need.message and "VPN" not in need.message and not need.hop
+    assert "accepts no login at the moment" in need.message and "VPN" not in need.message and not need.hop
     assert not (tmp_path / "switched").exists()

@@ -385,7 +385,7 @@ def test_the_marker_of_a_declined_sync_is_announced_and_goes_at_the_next_visit(f
     net.switch("b")
     ferry.start(net.a.at("run"), net.b.at(), **SYNC, delete_extras=True, preview=True)
     assert net.switch_until_done(ferry).status.state is JobState.CANCELLED
-    assert "next visit to b" in ferry.seen(Notice)[-1].message
+    assert "next connection to b" in ferry.seen(Notice)[-1].message
     net.switch("b")
     ferry.list(net.b.at())
     eventually(lambda: not drafts(net.b.root))

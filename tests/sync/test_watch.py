@@ -227,7 +227,7 @@ def test_the_command_reports_each_change_until_it_is_stopped(command, tmp_path):
     ("source", "options", "status", "words"),
     [
         ("run", ["--delete"], 2, "never deletes"),
-        ("run", ["--quiet-for", "1 s"], 2, "from 3 s to 1 day"),
+        ("run", ["--quiet-for", "1 s"], 2, "between 3 s and 1 day"),
         ("run/o*", [], 1, "use --include"),
         ("run", ["--exclude-newer", "10 min"], 1, "would never send one"),
         ("typo", [], 1, "No such file"),

@@ -47,10 +47,12 @@ async def change_group(
                 await groups.set_group(path, entry, group)
             except Denied:
                 raise FileError(
-                    path, f"Only its owner can give it to {group.name}, as a member of that group."
+                    path,
+                    f"Only the owner can change its group to {group.name}, "
+                    "and the owner must be a member of that group.",
                 ) from None
             if (now := (await endpoint.stat(path)).owners) and now.group.number != group.number:
-                raise FileError(path, "Its disk has not changed the group.")
+                raise FileError(path, "The file system did not change the group.")
         if for_new_files and entry.kind is Kind.FOLDER and not entry.mode & stat.S_ISGID:
             await set_attributes(endpoint, path, mode=entry.mode | stat.S_ISGID)
 

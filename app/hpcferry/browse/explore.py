@@ -115,7 +115,7 @@ async def plain_file(endpoint: Endpoint, path: bytes) -> tuple[bytes, Entry]:
     """
     real = await endpoint.resolve(path)
     if (entry := await endpoint.stat(real)).kind is not Kind.FILE:
-        raise FileError(path, "This is a folder." if entry.kind is Kind.FOLDER else "This is not a plain file.")
+        raise FileError(path, "This is a folder." if entry.kind is Kind.FOLDER else "This is not a regular file.")
     return real, entry
 
 

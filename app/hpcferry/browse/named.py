@@ -44,7 +44,9 @@ async def locate(endpoint: Endpoint, path: bytes) -> tuple[bytes, Entry]:
     """Returns the real folder of a path that the user has typed, and the entry in it. A link is not followed."""
     above, name = paths.split(await endpoint.expand(path))
     if not paths.is_plain_name(name) or path.rstrip(b"/") == b"~":
-        raise BadInput(f"“{shown(path)}” names no file or folder.", "End the path with the name.")
+        raise BadInput(
+            f"“{shown(path)}” does not name a file or folder.", "End the path with the name of the file or folder."
+        )
     folder = await endpoint.resolve(above)
     target = paths.join(folder, name)
     entry = await endpoint.stat(target)
@@ -54,7 +56,9 @@ async def locate(endpoint: Endpoint, path: bytes) -> tuple[bytes, Entry]:
             "For the link, leave out the slash at the end. For the folder, give its real path.",
         )
     if endpoint.traits.follows_links and target in paths.lineage(await _home(endpoint)):
-        raise Refused(f"{shown(target)} is your home folder, or holds it.", "Name what is inside instead.")
+        raise Refused(
+            f"{shown(target)} is your home folder, or contains it.", "Choose the files and folders inside it instead."
+        )
     return folder, entry
 
 
@@ -79,7 +83,9 @@ async def absolute(endpoint: Endpoint, path: bytes) -> bytes:
 def new_path(endpoint: Endpoint, folder: bytes, name: bytes) -> bytes:
     """Returns the path for a new name in a folder. Raises `BadInput` if nothing there can have that name."""
     if not paths.is_plain_name(name):
-        raise BadInput(f"“{shown(name)}” cannot be a name.", "Use one without a slash, other than “.” and “..”.")
+        raise BadInput(
+            f"“{shown(name)}” cannot be a name.", "A name cannot contain a slash, and cannot be “.” or “..”."
+        )
     if problem := endpoint.name_problem(name):
         raise BadInput(problem, "Choose another name.")
     return paths.join(folder, name)

@@ -160,7 +160,7 @@ class _PipeUpload:
             raise
         except Unreachable as error:
             if self._put:
-                reason = "The link was lost, and this server cannot go on inside a file."
+                reason = "The connection was lost, and this server cannot continue a partly written file."
                 raise FileError(self._target, reason) from error
             raise
         self._part_tokens[piece] = token
@@ -231,7 +231,7 @@ async def write_from_stream(
     except BaseException as error:
         await upload.abort(side)
         if isinstance(error, OutOfSpace):
-            raise Refused(error.message, "Nothing was changed. Make room there, and try again.") from error
+            raise Refused(error.message, "Nothing was changed. Free some space there, and try again.") from error
         if isinstance(error, FileError) and error.path == upload.temporary_path:
             raise FileError(target, error.reason, error.advice) from error
         raise
@@ -256,7 +256,7 @@ async def put(
         target = paths.join(await endpoint.resolve(folder), name)
         if (old := await endpoint.find(target)) and (old.kind is Kind.FOLDER or not overwrite):
             advice = "Give the path of a file." if old.kind is Kind.FOLDER else "To replace it: --on-conflict overwrite"
-            raise FileError(path, f"A {old.kind.value} of this name is there, and was left alone.", advice)
+            raise FileError(path, f"A {old.kind.value} of this name already exists, and was not changed.", advice)
         if old and endpoint.renaming and not endpoint.renaming.replaces_atomically:
             raise CannotReplace(path)
         return target, old

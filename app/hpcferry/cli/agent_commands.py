@@ -106,7 +106,7 @@ def withdraw(program: Program) -> None:
     with program.driver() as driver:
         driver.wait(driver.engine.withdraw_keys())
         left = driver.wait(driver.engine.issued_keys())
-    say("Those that running jobs are about to use stay." if left else "No single-purpose key is left in place.")
+    say("Keys that running jobs still need were not removed." if left else "No single-purpose key is left in place.")
 
 
 @agent.command()
@@ -119,7 +119,7 @@ def guard(program: Program, as_json: bool) -> None:
     """
     with program.driver(as_json=as_json) as driver:
         line = driver.wait(driver.engine.serve_guard())
-        say(f"Guarding. In your SSH config, in place of “ForwardAgent yes”, write:\n  {shown(line)}")
+        say(f"The guard is running. In your SSH config, replace “ForwardAgent yes” with:\n  {shown(line)}")
         if not has_terminal():
-            say("There is no terminal to ask on, so every request is denied.")
+            say("There is no terminal in which to ask you, so every request is denied.")
         driver.wait(Future[None]())

@@ -22,7 +22,7 @@ def choose_way(question: ConfirmDirect, *, allow_login: bool) -> DirectChoice:
     if way in offer.ways:
         say(f"{offer.summary} {offer.caveat}".strip())
         if way is Way.OWN_KEY and Way.SINGLE_PURPOSE_KEY in offer.ways:
-            say(f"Safer: --single-purpose-key, which lets {offer.starter} into one folder only.")
+            say(f"Safer: --single-purpose-key, which gives {offer.starter} access to one folder only.")
         if way is not Way.SLURM and question.request.logins > offer.most_logins:
             say(f"The setting max_connections allows only {counted(offer.most_logins, 'login')}.")
         elif way is not Way.SLURM and question.request.logins < offer.helpful_logins:
@@ -42,7 +42,7 @@ def allow_login(question: AllowLogin, withdrawn: Callable[[], bool]) -> bool:
     if withdrawn() or not has_terminal():
         return False
     say(f"\a{question.text}. {question.doubt}".strip())
-    prompt = f"Type “allow” to allow it. Anything else, or {question.seconds:.0f} s of silence, denies: "
+    prompt = f"Type “allow” to allow it. Any other answer, or none within {question.seconds:.0f} s, denies it: "
     return _fresh_line(prompt, withdrawn) == "allow"
 
 

@@ -219,7 +219,9 @@ def restore(program: Program, locations: tuple[str, ...], as_json: bool) -> None
             wanted = driver.wait(changes.absolute(Location(place.site, above))).child(name)
             items = driver.wait(changes.trash_contents(wanted)).items
             if not (item := next((item for item in items if wanted in (item.origin, item.place)), None)):
-                raise Refused(f"{wanted} is not in the trash.", f"“hpcferry trash list {place.site}” shows what is.")
+                raise Refused(
+                    f"{wanted} is not in the trash.", f"“hpcferry trash list {place.site}” shows what is in the trash."
+                )
             by_site.setdefault(place.site, {})[item.place] = item
         for site, chosen in by_site.items():
             restored = driver.wait(changes.restore(site, list(chosen.values())))

@@ -80,7 +80,7 @@ def put(program: Program, location: str, on_conflict: str, mode: str | None, as_
     place = Location.parse(location)
     change = None if mode is None else ModeChange.parse(mode)
     if sys.stdin.isatty():
-        raise click.UsageError("Pipe something into it, or redirect a file with <.")
+        raise click.UsageError("Pipe data into this command, or redirect a file with <.")
 
     def read(size: int) -> bytes:
         data = bytearray()
@@ -224,8 +224,11 @@ def edit(program: Program, location: str) -> None:
             return
         if time.monotonic() - started < _SHORTEST_EDIT_SECONDS:
             driver.wait(driver.engine.files.keep_edit(copy))
-            advice = f"Make it wait, as in VISUAL='code --wait'. What you save in {shown(str(copy))} is not sent."
-            raise Refused("The editor returned at once.", advice)
+            advice = (
+                "Make the editor wait until you close the file, as in VISUAL='code --wait'. "
+                f"What you save in {shown(str(copy))} is not sent."
+            )
+            raise Refused("The editor's command ended at once.", advice)
         say("Nothing has changed.")
 
 

@@ -36,7 +36,7 @@ def cache(program: Program, folder: str | None, limit: str | None, as_json: bool
     if as_json:
         json_report.emit("cache", **json_report.path_fields("path", bytes(path)), bytes_cached=used, limit=allowed)
     else:
-        usage = f"{size_text(used)} of {size_text(allowed)} used" if allowed else "out of reach"
+        usage = f"{size_text(used)} of {size_text(allowed)} used" if allowed else "cannot be reached"
         print(f"{shown(str(path))}: {usage}")
 
 

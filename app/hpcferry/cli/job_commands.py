@@ -24,7 +24,7 @@ from hpcferry.model.settings import parse_cache_limit
 from hpcferry.model.text import shown
 from hpcferry.system.programs import has_terminal
 
-_SCHEDULE_NOTE = " It runs on time while the window or “hpcferry saved watch” does."
+_SCHEDULE_NOTE = " It runs on schedule while the window is open or “hpcferry saved watch” is running."
 _places = together(click.argument("sources", nargs=-1, required=True, metavar="SOURCE..."), click.argument("folder"))
 _choosing = together(
     click.option(
@@ -177,7 +177,7 @@ def sync(program: Program, /, **given: Any) -> Exit:
     if given["quiet_for"] and not given["watch"]:
         raise click.UsageError("--quiet-for needs --watch.")
     if given["watch"] and given["detach"]:
-        raise click.UsageError("--watch needs this computer, so it does not go with --detach.")
+        raise click.UsageError("--watch needs this computer, so it cannot be combined with --detach.")
     return _run(program, Action.SYNC, given)
 
 
@@ -216,7 +216,7 @@ def _run(program: Program, action: Action, given: dict[str, Any]) -> Exit:
     if given.get("schedule") and not name:
         raise click.UsageError("--schedule needs --save-as.")
     if name and len(requests) > 1:
-        raise Refused("The sources lie on several sites.", "Save one job for each site.")
+        raise Refused("The sources are on several sites.", "Save one job for each site.")
     with program.driver(as_json=given["as_json"]) as driver:
         driver.list_same_files(given.get("lists_same", False))
         config = program.ssh_config and program.ssh_config.absolute()
@@ -249,7 +249,7 @@ def _way(given: dict[str, Any]) -> Way | None:
     if flag and given["route"] != "direct":
         raise click.UsageError(f"--{flag.replace('_', '-')} needs --route direct.")
     if given.get("single_purpose_key") and given["slurm"]:
-        raise click.UsageError("A Slurm job logs in by itself, so it takes no --single-purpose-key.")
+        raise click.UsageError("A Slurm job logs in by itself, so it cannot be combined with --single-purpose-key.")
     return {"slurm": Way.SLURM, "single_purpose_key": Way.SINGLE_PURPOSE_KEY}.get(flag or "")
 
 
@@ -289,7 +289,7 @@ def _requests(action: Action, given: dict[str, Any]) -> list[Request]:
     for source in map(Location.parse, given["sources"]):
         by_site.setdefault(source.site, []).append(source.path)
     if (first.target_name or first.delete_extras) and len(by_site) > 1:
-        raise click.UsageError("--as and --delete are for sources on one site.")
+        raise click.UsageError("With --as or --delete, all sources must be on one site.")
     return [dataclasses.replace(first, source_site=site, sources=tuple(paths)) for site, paths in by_site.items()]
 
 

@@ -98,7 +98,7 @@ def _list_files(driver: Driver, status: JobStatus, query: FileQuery, *, as_csv: 
     if is_empty and query.search:
         say("No file matches the search.")
     if status.state.unfinished and query.states == WITH_OUTCOME:
-        say(f"Job {status.id} is not finished. To list the files that it has not dealt with too, add: --outcome all")
+        say(f"Job {status.id} is not finished. To list its remaining files too, add: --outcome all")
     elif status.state.unfinished and query.states <= WITH_OUTCOME:
         say(f"Job {status.id} is not finished, so this list may grow.")
     elif not (status.state.unfinished or status.outcomes):
@@ -130,5 +130,5 @@ def _pause(driver: Driver, job: int) -> Exit:
         text_report.print_error(error)
         return for_error(error)
     if not was_stopped_here:  # the report of a run that ends in this program has said the same
-        say(f"Job {job} is paused. To go on: hpcferry resume {job}")
+        say(f"Job {job} is paused. To continue: hpcferry resume {job}")
     return Exit.OK

@@ -79,7 +79,7 @@ def migrate(
         driver.wait(driver.engine.routine.hooks_finished())
     if not verdict:
         if unsent:
-            say(f"Not sent in full: {', '.join(unsent)}.")
+            say(f"Not copied completely: {', '.join(unsent)}.")
         return Exit.FAILED if unsent else Exit.OK
     if as_json:
         _emit_verdict(verdict)
@@ -160,7 +160,7 @@ def _print_verdict(verdict: Verdict, copies: Sequence[ChangedCopy]) -> None:
         "Are their disks mounted? If you deleted the files, or there never were any, add --confirm-deleted.",
     )
     _print_question(
-        "Links lead to these places, which are not moved:",
+        "Links lead to these locations, which are not copied:",
         verdict.links,
         "Add each to the plan as an area, or list it in dismissed_links under [migration].",
     )

@@ -102,7 +102,10 @@ def with_source_options(requests: list[Request], given: dict[str, Any]) -> list[
     """Adds what `source_options` and the wildcards in the sources say to each request."""
     lists = given["files_from"]
     if len(lists) > 1 or (lists and len(given["sources"]) > 1):
-        raise click.UsageError("--files-from takes one list, and one source: the folder that its paths start in.")
+        raise click.UsageError(
+            "--files-from needs exactly one list and one source. "
+            "The source is the folder in which the list's paths start."
+        )
     if lists == ("",):
         raise click.UsageError("--files-from needs the name of a file.")
     listed: tuple[bytes, ...] = ()

@@ -24,7 +24,7 @@ def limit(program: Program, rate: str | None, hours: str | None, job: int | None
     RATE is like '20 MB/s' or '100 Mbit/s', or none. A new limit applies to running jobs at once.
     """
     if job is not None and (rate is None or hours is not None):
-        raise click.UsageError("--job takes a RATE, and no --hours.")
+        raise click.UsageError("--job needs a RATE, and cannot be combined with --hours.")
     with program.driver() as driver:
         if job is not None:
             pace = driver.wait(driver.engine.set_pace(job, limit=parse_rate(rate or "")))
@@ -53,7 +53,7 @@ def priority(program: Program, job: int, number: int) -> None:
     """
     with program.driver() as driver:
         pace = driver.wait(driver.engine.set_pace(job, priority=number))
-        say(f"Job {job}: {str(pace) or 'shares the line'}.")
+        say(f"Job {job}: {str(pace) or 'normal priority'}.")
 
 
 ALL = (limit, priority)

@@ -58,7 +58,7 @@ def answer(question: Question[Any], *, remember: bool) -> object:
         if isinstance(question, ReviewComparison):
             deleting = question.request.delete_extras
             if deleting and question.comparison.to_delete:
-                agreed = _line("Sync, and delete the extras for good? [y/N] ").lower() in ("y", "yes")
+                agreed = _line("Sync, and delete the extra files permanently? [y/N] ").lower() in ("y", "yes")
             else:
                 agreed = _line("Sync? [Y/n] ").lower() in ("", "y", "yes")
             return SyncChoice(deleting) if agreed else None

@@ -79,7 +79,11 @@ def schedule(program: Program, name: str, when: str) -> None:
         job = driver.wait(driver.engine.routine.saved_job(name.strip()))
         when = "" if when.strip().lower() == "never" else when.strip()
         driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, schedule=when), replace=True))
-    say("Saved. It runs on time while the window or “hpcferry saved watch” does." if when else "Saved.")
+    say(
+        "Saved. It runs on schedule while the window is open or “hpcferry saved watch” is running."
+        if when
+        else "Saved."
+    )
 
 
 @saved.command("on-conflict", epilog="Example: hpcferry saved on-conflict results newer")
@@ -94,7 +98,7 @@ def set_on_conflict(program: Program, name: str, choice: str) -> None:
     with program.driver() as driver:
         job = driver.wait(driver.engine.routine.saved_job(name.strip()))
         if OnConflict(choice) not in policies_for(job.request.action):
-            raise click.UsageError("A sync takes overwrite, newer or skip.")
+            raise click.UsageError("For a sync, choose overwrite, newer or skip.")
         request = dataclasses.replace(job.request, on_conflict=OnConflict(choice))
         driver.wait(driver.engine.routine.save_job(dataclasses.replace(job, request=request), replace=True))
     say("Saved.")
@@ -262,7 +266,7 @@ def try_hook(program: Program, event: str) -> None:
         if not (command := driver.wait(driver.engine.settings()).hooks.get(Hook(event))):
             raise Refused(f"There is no command for “{event}”.", "Give it one with “hpcferry hooks set”.")
         driver.wait(driver.engine.routine.try_hook(Hook(event), command))
-    say("It ran, and ended well.")
+    say("The command ran successfully.")
 
 
 ALL = (run, saved, history, filters, hooks)

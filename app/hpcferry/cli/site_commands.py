@@ -56,7 +56,7 @@ def list_sites(program: Program, as_json: bool) -> None:
     _print_table(_site_rows(addresses, logins, serving))
     if not names:
         say("There are no sites yet. Add one with: hpcferry sites add NAME user@host")
-        say("To take over the sites of rclone, AWS, s3cmd or mc: hpcferry sites import")
+        say("To import the sites of rclone, AWS, s3cmd or mc: hpcferry sites import")
 
 
 def _site_rows(
@@ -138,12 +138,18 @@ def new_key(program: Program, name: str, no_passphrase: bool, folder: Path | Non
 
 def _new_passphrase() -> str:
     if not has_terminal():
-        raise BadInput("There is no terminal to ask for a passphrase on.", "Use one, or give --no-passphrase.")
+        raise BadInput(
+            "There is no terminal in which to ask for a passphrase.", "Run this in a terminal, or give --no-passphrase."
+        )
     try:
         while True:
             passphrase = getpass.getpass("Passphrase for the new key: ")
             if passphrase and passphrase == getpass.getpass("Once more: "):
                 return passphrase
-            say("Those differ." if passphrase else "Give one, or start again with --no-passphrase.")
+            say(
+                "The two passphrases are different."
+                if passphrase
+                else "Enter a passphrase, or start again with --no-passphrase."
+            )
     except EOFError:
         raise KeyboardInterrupt from None

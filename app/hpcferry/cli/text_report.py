@@ -166,7 +166,10 @@ class TextReport:
             case AgentUsed(record) if record.count == 1:
                 self._say(agent_text(record, colored=sys.stderr.isatty()))
             case Detached(job, direct):
-                self._say(f"It runs {direct.where}, also if you close this computer. Then: hpcferry resume {job}")
+                self._say(
+                    f"It runs {direct.where}, even if you turn this computer off. "
+                    f"Afterwards, run: hpcferry resume {job}"
+                )
                 if direct.caveat:
                     self._say(direct.caveat)
                 if direct.can_be_waited_for:
@@ -244,8 +247,8 @@ def _print_result(ended: RunEnded) -> None:
         say(f"Job {status.id} is paused. When the folder is back: hpcferry resume {status.id}")
         say(f"If you changed it yourself: hpcferry resume {status.id} --regardless")
     elif status.state is JobState.INCOMPLETE and request.action.writes:
-        say(f"To try the failed ones again: hpcferry resume {status.id}")
+        say(f"To retry the failed files: hpcferry resume {status.id}")
     elif status.state is JobState.INTERRUPTED and status.message:
         say(f"Job {status.id}: {status.message} To stop it: hpcferry cancel {status.id}")
     elif status.state.stopped_midway:
-        say(f"Job {status.id} is paused. To go on: hpcferry resume {status.id}")
+        say(f"Job {status.id} is paused. To continue: hpcferry resume {status.id}")

@@ -133,8 +133,8 @@ def _dismissed_link(text: str) -> str:
     place = Location.parse(text)
     if not (place.site and place.path.startswith(b"/") and place.path.strip(b"/")):
         raise BadInput(
-            f"“{shown(text[:100])}” in “dismissed_links” is not a site with a whole path.",
-            'Give the place that the link leads to, like "fau:/lustre/me".',
+            f"“{shown(text[:100])}” in “dismissed_links” is not a site with a full path.",
+            'Give the location that the link leads to, like "fau:/lustre/me".',
         )
     return str(Location(place.site, posixpath.normpath(place.path)))
 
@@ -152,9 +152,11 @@ def _part(name: str, table: object) -> tuple[int, Part]:
         key: Location.parse(given[key]) for key in ("source", "destination", "dotfiles") if given.get(key)
     }
     if "source" not in places or not all(place.site for place in places.values()):
-        raise BadInput("It needs a “source”, and each place needs its site.", 'Write them like "fau:/home/hpc/me".')
+        raise BadInput(
+            "It needs a “source”, and each path must begin with its site.", 'Write them like "fau:/home/hpc/me".'
+        )
     if not (order := given.get("order", "999999")).isdecimal():
-        raise BadInput("“order” must be a whole number.", "The lowest is sent first.")
+        raise BadInput("“order” must be a whole number.", "The area with the lowest number is sent first.")
     lists: dict[str, Any] = {key: _relative_paths(given.get(key, ())) for key in ("leave_out", "archives")}
     kind = choice_in(given, "kind", AreaKind.WORK)
     return int(order[:9]), Part(checked_name(name), kind=kind, skip=given.get("skip", False), **{**lists, **places})
@@ -186,7 +188,10 @@ class ProgressFile:
         try:
             stored = json.loads(self.path.read_bytes())
             if (version := stored.pop("version")) > VERSION:
-                raise Refused(f"{shown(str(self.path))} is from a newer HPC Ferry.", "Update this one to use it.")
+                raise Refused(
+                    f"{shown(str(self.path))} is from a newer HPC Ferry.",
+                    "Update HPC Ferry on this computer to use it.",
+                )
             progress: MigrationProgress = json_values.revive(MigrationProgress, stored)
         except FileNotFoundError:
             return MigrationProgress(secrets.token_hex(6))
@@ -223,4 +228,6 @@ class ProgressFile:
             draft.replace(path)
         except OSError as error:
             draft.unlink(missing_ok=True)
-            raise Refused(f"{shown(str(path))} cannot be written: {error.strerror}.", "Make room there.") from error
+            raise Refused(
+                f"{shown(str(path))} cannot be written: {error.strerror}.", "Free some space there."
+            ) from error

@@ -40,7 +40,9 @@ class Presets:
 
     def named(self, key: str) -> Preset:
         if not (preset := self.find(key.strip().lower())):
-            raise BadInput(f"There is no preset “{shown(key[:50])}”.", f"There are: {shown(', '.join(self._files()))}.")
+            raise BadInput(
+                f"There is no preset “{shown(key[:50])}”.", f"The choices are: {shown(', '.join(self._files()))}."
+            )
         return preset
 
     def _read(self, path: Path) -> Preset:
@@ -52,7 +54,8 @@ class Presets:
             site = {setting_name(key): value for key, value in stored["site"].items()}
             if not (center.get("title") and has_page and ("host" in site or "url" in site)):
                 raise BadInput(
-                    "It lacks something.", "Give [center] a title and a page (https://…), and [site] a host or a url."
+                    "A required setting is missing.",
+                    "Give [center] a title and a page (https://…), and [site] a host or a url.",
                 )
             site_from("site", stored["site"])  # only to check the settings
             if (word := center.get("placeholder")) and not (word.isalpha() and word in str(site.get("url", ""))):
@@ -79,5 +82,5 @@ def _area(title: str, table: object) -> AreaRule:
 
 def _number(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise BadInput(f"“{shown(text[:50])}” is not a whole number.", "Give digits alone.")
+        raise BadInput(f"“{shown(text[:50])}” is not a whole number.", "Use only digits.")
     return int(text)

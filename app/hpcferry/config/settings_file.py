@@ -123,7 +123,7 @@ class SettingsFile(TomlFile):
 
     def save_vpn(self, vpn: Vpn) -> None:
         if not vpn.name:
-            raise BadInput("A VPN needs a name.", "Use the one that its sites name.")
+            raise BadInput("A VPN needs a name.", "Use the name that the sites have as their VPN.")
         wanted = {key: value for key, value in dataclasses.asdict(vpn).items() if value and key != "name"}
         with self.editing() as (_, change):
             name = self.load().vpn(vpn.name).name

@@ -44,7 +44,9 @@ class SiteBook(TomlFile):
     def remove(self, name: str) -> None:
         with self.editing() as (stored, change):
             if name not in stored["sites"]:
-                raise Refused(f"There is no saved site {shown(name)}.", "Hosts of the SSH config are removed there.")
+                raise Refused(
+                    f"There is no saved site {shown(name)}.", "To remove a host of your SSH config, edit that file."
+                )
             change(lambda text: table_edits.without(text, "sites", name))
 
     def _site(self, name: str, table: object) -> Site:

@@ -70,7 +70,7 @@ class TomlFile:
             with contextlib.suppress(OSError):
                 self._aside = set_aside(self.path).name
                 return self._gone()
-        return self.problem("It is damaged, or is no text file.", "Restore it from a backup, or move it away.")
+        return self.problem("It is damaged, or is not a text file.", "Restore it from a backup, or move it away.")
 
     def _gone(self) -> BadInput:
         """Returns the error for a damaged file that was set aside.
@@ -79,7 +79,7 @@ class TomlFile:
         """
         return self.problem(
             f"It was damaged, and is set aside as {shown(self._aside)}.",
-            "Restore it from a backup, or start HPC Ferry again to go on without it.",
+            "Restore it from a backup, or start HPC Ferry again to continue without it.",
         )
 
     def _text(self) -> str:
@@ -95,7 +95,7 @@ class TomlFile:
             stored = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
             advice = (
-                "Correct that. Use plain spaces and straight quotes, and single ones around a path with backslashes."
+                "Correct that. Use plain spaces and straight quotes, and put a path with backslashes in single quotes."
             )
             raise self.problem(f"{shown(str(error))}.", advice) from error
         version = str(stored.pop("version", VERSION)).strip()
@@ -103,7 +103,9 @@ class TomlFile:
             raise self.problem(f"Its version is {shown(version[:20])}, not {VERSION}.", "Update HPC Ferry to use it.")
         for key, value in stored.items():
             if key not in self._sections or not isinstance(value, dict):
-                raise self.problem(f"“{shown(key[:100])}” is out of place.", self.layout_advice)
+                raise self.problem(
+                    f"“{shown(key[:100])}” is not allowed at this position in the file.", self.layout_advice
+                )
         return {section: stored.get(section, {}) for section in self._sections}
 
     @contextlib.contextmanager
@@ -132,11 +134,11 @@ class TomlFile:
             self._parse(text)
         except BadInput as error:
             raise Refused(
-                f"{shown(str(self.path))} cannot be changed as it is laid out.", "Edit it by hand."
+                f"{shown(str(self.path))} has a layout that HPC Ferry cannot change.", "Edit it by hand."
             ) from error
         data = (text.replace("\n", "\r\n") if b"\r" in old else text).encode(encoding_of(old))
         if len(data) > _MAX_BYTES:
-            raise Refused(f"{shown(str(self.path))} would grow past 1 MiB.", "Remove what you no longer need.")
+            raise Refused(f"{shown(str(self.path))} would become larger than 1 MiB.", "Remove what you no longer need.")
         target = self.path.resolve()  # The path may be a link into the user's dotfiles.
         draft = target.with_name(f".{target.name}.new")
         try:

@@ -56,7 +56,8 @@ class Vault:
                 self._keyring.set_password(_SERVICE, name, secret)
             except Exception as error:
                 raise Refused(
-                    f"The keyring did not take the {name} ({shown(type(error).__name__)}), so it lasts until you quit.",
+                    f"The keyring did not accept the {name} ({shown(type(error).__name__)}), "
+                    "so it is remembered only until you quit.",
                     "Unlock the keyring before the next login.",
                 ) from None
 

@@ -67,7 +67,9 @@ class AgentService:
                 try:
                     opened.enter_context(self._lock.acquire(timeout=0))
                 except filelock.Timeout:
-                    raise Refused("Another window or command is guarding terminal logins.", "Answer there.") from None
+                    raise Refused(
+                        "Another window or command is guarding terminal logins.", "Answer the requests there."
+                    ) from None
                 guard = TerminalGuard(self._services, self.own.address)
                 opened.callback((await listen(self._socket, guard.serve)).close)
                 opened.callback(self._socket.unlink, missing_ok=True)

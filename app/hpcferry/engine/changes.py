@@ -221,7 +221,7 @@ def _disposal_for(endpoint: Endpoint, folder: Location, names: Sequence[bytes]) 
     elif not endpoint.ssh:
         reason = "HPC Ferry keeps no trash on this server. Only some servers, such as Nextcloud, have their own."
     elif any(map(is_trash_name, [*folder.path.split(b"/"), *names])):
-        reason = "A trash, and what lies in it, cannot be moved to the trash."
+        reason = "A trash and its contents cannot be moved to the trash."
     else:
         return DisposalChoice(Disposal.SITE_TRASH)
     return DisposalChoice(Disposal.PERMANENT, reason)

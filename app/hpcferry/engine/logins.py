@@ -37,7 +37,7 @@ class SshSites:
         site = self.book.find(name) or SshSite(name)
         if not isinstance(site, SshSite):
             raise BadInput(
-                f"{name} is no SSH site, so it has no login to share.",
+                f"{name} is not an SSH site, so it has no login to share.",
                 f"To let commands use it without a question, run: hpcferry check {name} --remember",
             )
         return site if self.transport is Transport.AUTO else dataclasses.replace(site, transport=self.transport)
@@ -89,7 +89,10 @@ class LoginCommands:
                     host = await in_thread(lambda: self._sites.host(site, of_shell=True))
                     kept.append(await self._shared.keep(site, host, self._services, Service.SHELL, seconds))
                 except ConnectError as error:
-                    message = f"{error.message} Without that login, copies to {name} are verified by reading back."
+                    message = (
+                        f"{error.message} Without that login, "
+                        f"copies to {name} are verified by downloading them again, which takes longer."
+                    )
                     self._services.emit(Notice(None, message))
             return kept
 

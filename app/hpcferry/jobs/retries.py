@@ -81,7 +81,7 @@ class Retries:
         may_give_up = not (self._wait_forever or self._job.request.watch)
         if may_give_up and time.monotonic() - self._stuck_since > GIVE_UP_SECONDS:
             raise MustPause(error.message, "Resume the job when the network is back.") from error
-        self._waiting.tell(f"{error.message} Trying again by itself.")
+        self._waiting.tell(f"{error.message} Trying again automatically.")
         # The first error may be that of a network which has gone for both sites.
         other_answers = self._delay > 1 and any(
             self._sides.name(side) != error.site and self._sides.is_connected(side) for side in Side
@@ -93,7 +93,7 @@ class Retries:
         self._delay = min(2 * self._delay, LONGEST_RETRY_SECONDS)
 
     async def _wait_for_room(self, error: OutOfSpace) -> None:
-        message = f"{error.message} Make room there, and the transfer goes on by itself."
+        message = f"{error.message} Free some space there. The transfer then continues automatically."
         self._waiting.tell(message)
         self._emit(NeedRoom(self._job.id, message))
         while True:

@@ -105,7 +105,7 @@ class RouteOffer:
             await asyncio.sleep(LOOK_SECONDS)
             status = self._status()
             if status.hop or not can_switch(self._job.request):
-                raise Unsuitable("The job no longer streams.")
+                raise Unsuitable("The job no longer uses the stream route.")
             if status.state is not JobState.RUNNING or status.stands_back:
                 self._meter, self._looks, self.standing = RateMeter(_AVERAGE_SECONDS), 0, None
                 continue

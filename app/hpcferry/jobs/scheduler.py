@@ -61,7 +61,7 @@ class Scheduler:
         if not request.sources:
             raise BadInput("There is nothing to transfer.", "Name at least one source.")
         if request.target_name and not (len(request.sources) == 1 and paths.is_plain_name(request.target_name)):
-            raise BadInput("Another name is for one source, and holds no slash.", "Give one source and a plain name.")
+            raise BadInput("The copy cannot get this name.", "Give only one source, and a name without a slash.")
         if request.in_place and request.route is Route.DIRECT:
             raise BadInput("A direct transfer cannot write in place.", "Use the stream route for that.")
         if not request.ages_from:  # a repeated job is a new job, and must read the source's clock again
@@ -81,8 +81,12 @@ class Scheduler:
         journal = Journal(None) if request.dry_run else self._journal
         record = await journal.record(await journal.add(with_absolute_paths(request), ssh_config or self._ssh_config))
         if await journal.has_hopped(record.id):
-            advice = "Run it once more afterwards to send what has changed since."
-            self._services.emit(Notice(record.id, f"This goes on with job {record.id} and its list of files. {advice}"))
+            advice = "Run the command again afterwards, to send what has changed in the meantime."
+            self._services.emit(
+                Notice(
+                    record.id, f"This continues job {record.id}, with the list of files that it made earlier. {advice}"
+                )
+            )
         elif request.action is Action.SYNC and not await journal.runs_at_a_center(record.id):
             # A user who repeats the command wants the files as they are now, so the sync compares again.
             await SyncLog(journal.database, record.id).forget_comparison()
@@ -124,10 +128,11 @@ class Scheduler:
             past_run.request for past_run in await history.runs() if past_run.job == job
         ]
         if not requests:
-            raise Refused(f"There is no job {job}.", "“hpcferry history” lists past ones.")
+            raise Refused(f"There is no job {job}.", "“hpcferry history” lists past jobs.")
         if (request := requests[-1]).action is Action.MOVE:
             raise Refused(
-                f"Job {job} was a move, so there is no source to compare with.", "It verified each file then."
+                f"Job {job} was a move, so there is no source to compare with.",
+                "The move verified each file before it deleted the original.",
             )
         check = Request(Action.VERIFY, request.source_site, request.sources, request.destination, by_checksum=True)
         keys = ["excludes", "rules", "set_rules", "target_name", "leave_out", "ages_from"]
@@ -167,14 +172,14 @@ class Scheduler:
         record = await self._journal.record(job)
         if record.request.route is Route.DIRECT or await RoundLog(self._journal.database, job).round():
             raise Refused(
-                f"Job {job} is a direct transfer, so it cannot go on in loads.", "Cancel it, and start it again."
+                f"Job {job} is a direct transfer, so it cannot continue in loads.", "Cancel it, and start it again."
             )
         await self.stop(job, JobState.INTERRUPTED)
 
     async def accept_faster_route(self, job: int) -> None:
         """Sends the rest of a job directly. The job then asks how, and streams again if the user declines."""
         if not (job in self._running and (offer := self._running[job][0].offer.standing)):
-            raise Refused(f"The offer for job {job} no longer stands.")
+            raise Refused(f"The faster route for job {job} is no longer available.")
         await self.stop(job, JobState.INTERRUPTED)  # unlike a paused job, it goes on at the next start after a crash
         record = await self._lock_and_load(job)
         try:
@@ -186,7 +191,7 @@ class Scheduler:
             self._journal.unlock(job)
         elif has_hopped or not can_switch(record.request):
             self._start(self._journal, record)
-            raise Refused(f"Job {job} can no longer be sent directly, so it goes on as before.")
+            raise Refused(f"Job {job} can no longer be sent directly, so it continues as before.")
         else:
             StoredJob(self._journal, record).store_answer(route=Route.DIRECT, logins=offer.rate.logins)
             self._start(self._journal, record, is_switch=True)
@@ -309,8 +314,8 @@ class Scheduler:
         while (record := await self._journal.record(job)).locked:
             if time.monotonic() > deadline:
                 raise Refused(
-                    f"The program that runs job {job} does not answer. The job pauses as soon as it does.",
-                    "Look whether that window or command has been suspended.",
+                    f"The program that runs job {job} does not answer. The job pauses as soon as that program answers.",
+                    "Check whether that window or command has been suspended.",
                 )
             await ActivityLog(self._journal.database, job).ask_to_pause()  # again, since a new run clears the wish
             await asyncio.sleep(_ASKING_SECONDS)
@@ -406,7 +411,7 @@ class Scheduler:
 
 
 def _cleanup_later_message(sites: list[str]) -> str:
-    return f"Its temporary files are removed at the next visit to {' and '.join(sites)}."
+    return f"Its temporary files are removed at the next connection to {' and '.join(sites)}."
 
 
 def with_absolute_paths(request: Request) -> Request:

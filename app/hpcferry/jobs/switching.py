@@ -20,7 +20,7 @@ class SwitchingAsker:
     def describe(self, status: JobStatus) -> JobStatus:
         """Explains the wait for the first question. On a slow line, the stream's last data must arrive first."""
         if self._is_preparing and not status.message:
-            return dataclasses.replace(status, message="Preparing the direct route. A question follows soon.")
+            return dataclasses.replace(status, message="Preparing the direct route. You will be asked to confirm it.")
         return status
 
     async def ask(self, question: Question[Answer]) -> Answer | None:
@@ -35,7 +35,7 @@ class SwitchingAsker:
             case ConfirmDirectWithStore():
                 return await self._asker.ask(dataclasses.replace(question, is_switch=True)) or RunsOn.THIS_COMPUTER
             case StreamInstead(job, request, reasons):
-                lead = f"{request.title} cannot be sent directly after all, so it goes on through this computer."
+                lead = f"{request.title} cannot be sent directly after all, so it continues through this computer."
                 self._emit(Notice(job, " ".join([lead, *reasons])))
                 return True
         return await self._asker.ask(question)

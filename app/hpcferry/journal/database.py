@@ -115,8 +115,8 @@ class Database:
                     raise
                 raise MustPause(
                     f"The journal {shown(str(self._path))} cannot be written: {error}. "
-                    "Most likely this disk has no space.",
-                    "Make room on this computer, then resume.",
+                    "Most likely this disk has no space left.",
+                    "Free some space on this computer, and then resume.",
                 ) from error
 
         return await SharedTask(asyncio.wrap_future(self._thread.submit(run))).result()
@@ -149,11 +149,11 @@ class Database:
         """
         if not self._damage:
             message = f"The journal {shown(str(self._path))} is damaged: {shown(how[:100])}."
-            advice = "Start HPC Ferry again, and then your transfers; files that have arrived are not sent twice."
+            advice = "Restart HPC Ferry, and start your transfers again. Files that have arrived are not sent twice."
             try:
                 message += self._move_away()
             except OSError:
-                advice = f"Close every HPC Ferry, and move that file away. {advice}"
+                advice = f"Close all windows and commands of HPC Ferry, and move that file to another folder. {advice}"
             self._damage = message, advice
         return Refused(*self._damage)
 

@@ -11,7 +11,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 
 DAMAGED = (
-    "Its copy is empty, or differs but has kept its time, so it may be damaged.",
+    "Its copy may be damaged: the copy is empty, or it differs although its modification time is the same.",
     "Delete or rename the copy, and catch up.",
 )
 _PAGE = 5000

@@ -25,7 +25,10 @@ def upgrade(path: Path) -> None:
     ):
         version = schema.version_of(connection)
         if version > schema.VERSION:
-            raise Refused(f"The journal {shown(str(path))} is from a newer HPC Ferry.", "Update this one to use it.")
+            raise Refused(
+                f"The journal {shown(str(path))} is from a newer HPC Ferry.",
+                "Update HPC Ferry on this computer to use it.",
+            )
         if version in (0, schema.VERSION):
             return
         if not schema.has_its_tables(connection):
@@ -67,7 +70,7 @@ def _back_up(connection: sqlite3.Connection, backup: Path) -> None:
     except OSError as error:
         raise MustPause(
             f"The journal must be backed up before it is brought up to date, but that failed: {error.strerror}.",
-            f"Make room in {shown(str(backup.parent))}, and try again.",
+            f"Free some space in {shown(str(backup.parent))}, and try again.",
         ) from error
     finally:
         draft.unlink(missing_ok=True)

@@ -112,9 +112,15 @@ class Centers:
         preset = await self.preset_of(site)
         filesystem = preset.workspace_filesystem if preset else ""
         if not all(re.fullmatch(r"\w[\w.-]*", word, re.ASCII) for word in (name, filesystem or "x")):
-            raise BadInput(f"“{shown(name[:50])}” cannot name a workspace.", "Use letters, digits and dashes.")
+            raise BadInput(
+                f"“{shown(name[:50])}” cannot be the name of a workspace.", "Use letters, digits and dashes."
+            )
         shell = await shell_of(endpoint)
-        answer = await storage.allocate(shell, name, days, filesystem) if shell else "It has no shell."
+        answer = (
+            await storage.allocate(shell, name, days, filesystem)
+            if shell
+            else "The site offers no shell, which is needed to allocate a workspace."
+        )
         areas, _ = await self.areas(endpoint)
         if not (made := next((area for area in areas if area.rule.title == f"Workspace {name}"), None)):
             raise Refused(f"{site} did not allocate the workspace.", answer)
@@ -133,7 +139,7 @@ class Centers:
                 if test := endpoint.speed_test:
                     await test.measure(place.path, speeds, lambda: tell(copy.deepcopy(speeds)), short=short)
                 else:
-                    speeds.notes.append(f"There is no speed test for a site such as {name}.")
+                    speeds.notes.append(f"The speed test cannot measure {name}, because it is not an SSH site.")
             except Unreachable as error:
                 missed.append(error)
                 speeds.notes.append(f"{name} was not measured. {error}")

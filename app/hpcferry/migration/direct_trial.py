@@ -53,7 +53,7 @@ def _untried(reason: str) -> DirectTrial:
 async def _try_sites(centers: Centers, names: tuple[str, str], requests: Sequence[Request], tag: str) -> str:
     """Returns a sentence on what works between two sites. Raises `Unsuitable` if nothing does."""
     if names[0] == names[1]:
-        raise Unsuitable(f"An area stays within {names[0]}, and the direct route is between two sites.")
+        raise Unsuitable(f"An area is copied within {names[0]}, but the direct route needs two different sites.")
     sites = [await centers.sites.named(name) for name in names]
     ends = [await centers.connect(name) for name in names]
     resolved = [await _resolved(request, ends[1]) for request in requests]
@@ -67,7 +67,7 @@ async def _try_sites(centers: Centers, names: tuple[str, str], requests: Sequenc
         except Unsuitable as error:
             obstacles.append(error.reason)
         else:
-            return f"{path.starter} reaches {path.other}, which offers a login with a key."
+            return f"{path.starter} reaches {path.other}, and {path.other} allows logins with a key."
     raise Unsuitable(" ".join(dict.fromkeys(obstacles)))
 
 

@@ -40,7 +40,7 @@ _SCRIPT = re.compile(
     rb".*\.(sh|bash|csh|slurm|sbatch|job|pbs|sub|sl|batch)|\.(bash|zsh|csh|tcsh)rc|\.(bash_)?profile", re.DOTALL
 )
 _LARGEST_SCRIPT = 256 << 10
-_NOT_PROVEN_APART = "It could not be shown to be another folder than the source."
+_NOT_PROVEN_APART = "HPC Ferry could not prove that this folder is different from the source folder."
 
 
 def _left_out(part: Part, survey: Survey) -> list[LeftOutPath]:
@@ -106,9 +106,9 @@ class PartProof:
             # A job may count a missing or unreadable folder once, where the proof counts all that is in it.
             failures_agree = stored.failed == different or (has_bad_folder and bool(stored.failed and different))
             if stored.already_there != same or not failures_agree:
-                job_says = f"The job stored {stored.already_there:,} the same and {stored.failed:,} not."
+                job_says = f"The job recorded {stored.already_there:,} as equal and {stored.failed:,} as different."
                 found.disagreements.append(
-                    (f"Job {check.id}", f"{job_says} The proof found {same:,} the same and {different:,} not.")
+                    (f"Job {check.id}", f"{job_says} The proof found {same:,} equal and {different:,} different.")
                 )
 
     async def _judge(
@@ -229,7 +229,10 @@ class PartProof:
 
     async def find_marker(self, place: Location, endpoint: Endpoint) -> None:
         if not await markers.has_stayed(self._session, place, endpoint):
-            why = f"{_NOT_PROVEN_APART} That takes an empty file in it, which could not be written, or was removed."
+            why = (
+                f"{_NOT_PROVEN_APART} This test needs an empty file in the folder, "
+                "but that file could not be written or was removed."
+            )
             self.found.uninspected.append((str(place), why))
 
     async def at_destination(self, endpoint: Endpoint) -> None:

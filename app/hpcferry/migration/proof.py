@@ -32,17 +32,17 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
     with migration_lock(session):
         await session.reload()
         if progress.run_open or not progress.runs:
-            raise Refused("The migration has not run to its end yet.", "Run it first.")
+            raise Refused("The migration has not finished copying yet.", "Let it finish, and then start the proof.")
         plan = session.plan
         if progress.checks and progress.checks_plan != plan.fingerprint:
-            session.say("The plan has changed, so the check begins anew.")
+            session.say("The plan has changed, so the check starts again.")
             await give_up(session, scheduler, progress.checks)
             progress.checks = []
         await session.survey(again=False)
         parts = [part for part in plan.moving if part.destination and progress.is_surveyed(part)]
         if not progress.checks:
             await _begin(session, scheduler, plan, [part for part in parts if not progress.surveys[part.name].problem])
-        session.say("Making checksums at both centers…")
+        session.say("Computing checksums at both centers…")
         checks = await run_to_end(scheduler, progress.checks, together=await uses_hop_route(session))
         findings = Findings(time.time())
         part_proofs = [
@@ -53,7 +53,9 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
             await part_proof.read_checks()
         await session.survey(again=True)
         for part_proof in part_proofs:
-            await session.at(part_proof.part.source.site or "", "The last look", part_proof.at_source)
+            await session.at(
+                part_proof.part.source.site or "", "Checking the originals once more", part_proof.at_source
+            )
         await package_lists.save_all(session)
         for part_proof in part_proofs:
             for place in part_proof.places:

@@ -49,7 +49,9 @@ def _folder_and_name(progress: MigrationProgress, part: Part, place: Location) -
         path = b"./" + path
     folder, name = paths.split(path)
     if not paths.is_plain_name(name) or (not folder and name.startswith((b"$", b"~"))):
-        raise Refused(f"{place} cannot take {part.name}.", "Name a folder inside it, or give its whole path.")
+        raise Refused(
+            f"{place} cannot be the destination of {part.name}.", "Name a folder inside it, or give its full path."
+        )
     return folder, name
 
 

@@ -32,7 +32,7 @@ from hpcferry.sync.sync_log import SyncLog
 
 _LOOK_SECONDS = 0.2
 _IS_IT_MOUNTED = "Check that its disk is mounted."
-_OR_CONFIRM = "If it is, confirm that in the window, or with --confirm-deleted."
+_OR_CONFIRM = "If the disk is fine, confirm in the window or with --confirm-deleted that no files are missing."
 _Sending = tuple[Request, Archive | None]
 
 
@@ -65,7 +65,8 @@ async def run_to_end(scheduler: Scheduler, jobs: Sequence[int], *, together: boo
             await asyncio.sleep(_LOOK_SECONDS)
         if paused := [status for status in await statuses(group) if status.state.stopped_midway]:
             raise MustPause(
-                f"Job {paused[0].id} of the migration is paused. {paused[0].message}".strip(), "Run it again to go on."
+                f"Job {paused[0].id} of the migration is paused. {paused[0].message}".strip(),
+                "Run the migration again to continue.",
             )
     return await statuses(jobs)
 
@@ -101,12 +102,12 @@ async def run(session: MigrationSession, scheduler: Scheduler, *, regardless: bo
         await session.reload()
         _require_areas(session.plan)
         if progress.run_open and progress.jobs_plan != session.plan.fingerprint:
-            session.say("The plan has changed, so its jobs begin anew. What has arrived stays.")
+            session.say("The plan has changed, so its jobs start again. What has arrived stays.")
             await give_up(session, scheduler, progress.jobs)
             _close_run(progress, await scheduler.statuses())
             await session.save()
         plan = session.plan if progress.run_open else await _begin(session, scheduler, regardless)
-        session.say("Sending…")
+        session.say("Copying…")
         owners = {job.id: job.request.migration for job in await scheduler.statuses() if job.id in progress.jobs}
         jobs = {part.name: [job for job in owners if owners[job] == progress.owner_of(part)] for part in plan.moving}
         statuses = await run_to_end(
@@ -145,7 +146,7 @@ async def look_ahead(session: MigrationSession) -> None:
 
 def _require_areas(plan: MigrationPlan) -> None:
     if not plan.moving:
-        raise Refused("The plan has nothing to copy.", "Give it an area, like [areas.home] with a source.")
+        raise Refused("The plan has nothing to copy.", "Add an area to the plan, such as [areas.home] with a source.")
 
 
 def _found_too_little(part: Part, survey: Survey, jobs: Sequence[JobStatus]) -> bool:
@@ -203,7 +204,7 @@ async def _prepare(session: MigrationSession, regardless: bool) -> tuple[Migrati
     for name, loss in progress.losses(session.plan):
         session.say(f"Warning: {progress.place_of(name, loss)}: {loss.text} {_IS_IT_MOUNTED} {_OR_CONFIRM}")
     if undecided := [data for data in outside_data(session.plan, progress) if not data.is_dismissed]:
-        places = counted(len(undecided), "place")
+        places = counted(len(undecided), "location")
         session.say(f"Warning: Links lead to {places} outside the areas that are copied, such as {undecided[0].place}.")
     await package_lists.save_all(session)
     await remove_packed(session)
@@ -230,7 +231,11 @@ async def _require_room(session: MigrationSession, regardless: bool) -> None:
         if fit.problems and not fit.note:
             raise Refused(message, "Change the plan.")
         if fit.problems and not regardless:
-            raise NoRoom(message, "Choose another place, or leave more out. If you know better, run it regardless.")
+            raise NoRoom(
+                message,
+                "Choose another destination, or leave out more. "
+                "If you know that the data fits, copy it anyway (in a script: --regardless).",
+            )
         for warning in fit.warnings:
             session.say(f"Warning: {name}: {warning}")
 
@@ -252,7 +257,10 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
         shell = await shell_of(endpoint)
         problem = await storage.pack(shell, paths.join(survey.path, folder), archive) if shell else "No shell."
         if problem:
-            raise Refused(f"{shown(folder)} could not be packed. {problem}", "Make room there, or send it as it is.")
+            raise Refused(
+                f"{shown(folder)} could not be packed. {problem}",
+                "Free some space at the old center, or copy the folder without packing it.",
+            )
         sums = Checksums(endpoint, session.centers.budget)
         return await sums.whole(archive, (await endpoint.stat(archive)).size, at_site=True)
 
@@ -263,7 +271,8 @@ async def _pack(session: MigrationSession, part: Part) -> list[_Sending]:
         if not (stamp := survey.stamps.get(folder)) or not can_archive(part, survey, folder):
             raise Refused(
                 f"{shown(folder)} of {part.name} cannot be packed.",
-                "That takes a shell, and a folder with no .ssh in it, of which nothing is left out or unreadable.",
+                "Packing needs a shell at the site. "
+                "The folder must not contain .ssh, or anything that is left out or unreadable.",
             )
         if not (earlier and earlier.delivered and earlier.stamp == stamp):
             path, target = archive_paths(progress, part, survey, folder)
@@ -291,4 +300,6 @@ async def remove_packed(session: MigrationSession) -> str:
         if await session.if_connected(place, functools.partial(remove_trees, targets=[place.path])):
             packed.remove(place)
     places = " and ".join(map(str, packed))
-    return places and f"Packed archives stay in {places} until the next run or proof removes them, or you do."
+    return (
+        places and f"Packed archives stay in {places} until the next run or proof. You can also delete them yourself."
+    )

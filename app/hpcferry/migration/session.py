@@ -130,7 +130,7 @@ class MigrationSession:
 
         def need(site: Site) -> None:
             action = f"Switch to the {site.vpn} VPN." if site.vpn else f"Switch to a network that reaches {name}."
-            self.say(f"{doing} needs {name}. {action}", name, site.vpn)
+            self.say(f"{doing} needs a connection to {name}. {action}", name, site.vpn)
 
         while True:
             endpoint = await self.centers.wait_for(name, any_vpn, need)
@@ -199,7 +199,7 @@ class MigrationSession:
         earlier = surveys[part.name] if self.progress.is_surveyed(part) else Survey(part.source, Node(b"", True))
         survey, inventory = await self.at(
             site,
-            f"Looking through {part.name}",
+            f"Listing the files of {part.name}",
             lambda there: survey_part(there, part, others, earlier.link_targets, tell),
         )
         history = self.progress.histories.get(part.name)
@@ -239,6 +239,6 @@ class MigrationSession:
             progress.rooms = {str(place): await room_at(there[place], place.path) for place in places}
 
         if not self.plan.new_site:
-            raise Refused("The plan names no new site.", "Give it “to” under [migration].")
-        await self.at(self.plan.new_site, "Checking the room", look)
+            raise Refused("The plan names no new site.", "Name the new site with the key “to” under [migration].")
+        await self.at(self.plan.new_site, "Checking the free space", look)
         await self.save()

@@ -55,7 +55,7 @@ def _steps_for_safety(
         (
             sum(len(result.overlaps) for result in parts),
             "folder",
-            "Choose another destination for {} that both centers see as the same folder.",
+            "Choose another destination for {}. There, the destination is the original under another name.",
         ),
         (
             sum(len(result.missing) for result in parts),
@@ -70,7 +70,7 @@ def _steps_for_safety(
         (
             len(findings.uninspected) + sum(len(result.uninspected) for result in parts),
             "item",
-            "Look at {} that could not be inspected. Remove the cause that the report names, and check again.",
+            "Look at {} that could not be inspected. The report names the cause. Fix it, and check again.",
         ),
         (
             sum(len(result.disagreements) for result in parts),
@@ -85,8 +85,8 @@ def _steps_for_safety(
         (blank_areas(findings, plan, progress), "area", "Catch up and check again: nothing was proven for {}."),
         (
             sum(not data.is_dismissed for data in outside_data(plan, progress)),
-            "place",
-            "Add or dismiss {} that links lead to.",
+            "location",
+            "Decide about {} that links lead to: add that data to the plan, or dismiss it.",
         ),
         (
             sum(not copy.confirmed for copy in findings.changed_copies),
@@ -108,7 +108,7 @@ def _further_steps(findings: Findings, progress: MigrationProgress) -> list[tupl
         (
             len(findings.skipped) + sum(len(result.left_out) for result in parts),
             "item",
-            "Make sure that you do not need what stays at the old center. The report lists {}.",
+            "Read the report's list of {} that will stay at the old center. Make sure that you need nothing on it.",
         ),
         (
             sum(bool(saved.file) for saved in lists),

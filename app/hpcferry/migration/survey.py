@@ -25,7 +25,7 @@ from hpcferry.ssh.direct.restricted_key import START_UP_FILES
 from hpcferry.system.tasks import in_batches, in_thread
 
 PRIVATE_KEY = "Possible private key. Make a new key for the new center."
-_IN_SSH = "It lies in .ssh, where anything but settings and public keys may be a private key."
+_IN_SSH = "It is in .ssh and may be a private key. Only settings and public keys are copied from there."
 _TELL_SECONDS = 0.4
 _TELL_SHARE = 0.05  # the largest share of the survey's time that progress reports may take
 _STALE_DAYS = 3 * 365
@@ -149,9 +149,9 @@ class _Walk:
         elif is_folder and entry.name in _SNAPSHOTS:
             never[path] = "The center's snapshots of the same files."
         elif is_trash(entry):
-            never[path] = "The trash of HPC Ferry. Restore from it first what you want to keep."
+            never[path] = "The trash of HPC Ferry. If you need something in it, restore that first."
         elif here in self._others:
-            never[path] = "A storage area of its own."
+            never[path] = "This is a separate storage area."
         elif b".ssh" in folder and self._is_private(relative, entry):
             never.setdefault(path, _IN_SSH)
         if path in never:

@@ -62,7 +62,7 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
         (sum(not loss.files for _, loss in losses), "area", "with no files to copy"),
         (summary.blank_areas(findings, plan, progress), "area", "with nothing proven"),
-        (links, "place", "that links lead to, neither added nor dismissed"),
+        (links, "location", "that links lead to, neither added nor dismissed"),
     ]
     return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
 
@@ -77,7 +77,7 @@ def _notes(findings: Findings, progress: MigrationProgress) -> list[str]:
     if unchecked := _unchecked_listings(findings, progress):
         notes.append(
             f"The folder listings of {', '.join(unchecked)} could not be checked, because that needs a shell at the "
-            "old center. If part of its storage was down, files may have been missed without any sign."
+            "old center. If part of its storage was not working, files may have been missed without any error."
         )
     if dangling := sum(survey.dangling_links for survey in surveys):
         notes.append(f"{_links_lead(dangling)} to nothing at the old center.")

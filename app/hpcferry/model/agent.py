@@ -78,5 +78,5 @@ class HostNames(Protocol):
 def parse_lifetime(text: str) -> int:
     """Parses the lifetime of a key, and returns it in seconds."""
     if (seconds := parse_duration(text)) > 365 * DAY:
-        raise BadInput(f"“{shown(text[:50])}” is too long for a key.", "Give at most a year.")
+        raise BadInput(f"“{shown(text[:50])}” is too long a time to keep a key.", "Give at most a year.")
     return seconds

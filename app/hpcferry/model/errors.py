@@ -58,14 +58,16 @@ class Unsupported(FileError):
 
 class ChangedMeanwhile(FileError):
     def __init__(self, path: bytes) -> None:
-        super().__init__(path, "It changed while its replacement was on the way.", "Retry to decide anew.")
+        super().__init__(path, "It changed while the new version was being sent.", "Retry to compare the files again.")
 
 
 class CannotReplace(FileError):
     """Replacing in two steps is safe only with a journal, which data from a pipe does not have."""
 
     def __init__(self, path: bytes) -> None:
-        super().__init__(path, "This server cannot replace a file in one step.", "Use copy, which keeps a record.")
+        super().__init__(
+            path, "This server cannot replace a file in one step.", "Save the data as a file, and use “hpcferry copy”."
+        )
 
 
 class NameTaken(FileError):
@@ -88,7 +90,11 @@ class SourceChanged(FileError):
 
 class Mismatch(FileError):
     def __init__(self, path: bytes, what: str) -> None:
-        super().__init__(path, f"The copy's {what} differs from the source's.", "Retry; if it stays, tell the center.")
+        super().__init__(
+            path,
+            f"The copy's {what} differs from the source's.",
+            "Retry. If it happens again, ask the center's support.",
+        )
 
 
 class Declined(Exception):
@@ -113,7 +119,7 @@ class OutOfSpace(MustPause):
     def __init__(self, site: str, folder: bytes) -> None:
         super().__init__(
             f"Nothing more can be written to {shown(folder)} on {site}: most likely its space or quota is used up.",
-            "Make room there, then resume.",
+            "Free some space there, and then resume.",
         )
         self.folder = folder
 
@@ -121,8 +127,8 @@ class OutOfSpace(MustPause):
 class CacheAway(MustPause):
     def __init__(self, folder: str) -> None:
         super().__init__(
-            f"The cache in {shown(folder)} is out of reach.",
-            "Plug its disk in, or choose the cache's folder again; the transfer then goes on by itself.",
+            f"The cache in {shown(folder)} cannot be reached.",
+            "Connect its disk, or choose the cache's folder again. The transfer then continues automatically.",
         )
 
 
@@ -151,13 +157,16 @@ class WrongNetwork(Unreachable):
     """
 
     def __init__(self, site: str, vpn: str, detail: str) -> None:
-        message = f"{site} answers with another host key: wrong network, or a changed key. Nothing was sent."
+        message = (
+            f"{site} answers with another host key. "
+            "Either this is the wrong network, or the key has changed. Nothing was sent."
+        )
         advice = f"Connect to the {vpn} VPN. If you are on it, ask the center whether its key has changed."
         super().__init__(site, message, advice, detail, step=Step.HOST_KEY)
 
 
 class TurnedAway(Unreachable):
-    """The site has answered, and said that it takes no login now. Another network would not help."""
+    """The site has answered, and said that it accepts no login at the moment. Another network would not help."""
 
 
 class LoginFailed(ConnectError):
@@ -183,7 +192,7 @@ def as_ferry_error(error: BaseException) -> FerryError:
 
     return FerryError(
         f"Something unexpected went wrong: {type(error).__name__}: {shown(str(error))}.",
-        "Try again, and please report it if it stays.",
+        "Try again. If it happens again, please report it.",
         "".join(traceback.format_exception(error)),
     )
 

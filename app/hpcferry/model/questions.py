@@ -133,7 +133,7 @@ class WriteInPlace(Question[bool]):
     def meaning(self) -> str:
         return (
             "Usually a file gets its name only when it is complete and checked. It can be written under its final "
-            "name instead. An interrupted file then lies there incomplete, and a file that is to be replaced is "
+            "name instead. An interrupted file then stays there incomplete, and a file that is to be replaced is "
             "deleted first."
         )
 

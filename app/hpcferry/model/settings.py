@@ -74,7 +74,7 @@ class Settings:
     def filter(self, name: str) -> Rules:
         if name not in self.filters:
             known = (
-                f"There are: {shown(', '.join(self.filters))}."
+                f"The choices are: {shown(', '.join(self.filters))}."
                 if self.filters
                 else "Make one with “hpcferry filters set”."
             )
@@ -103,13 +103,13 @@ def checked_table(table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
     A value is text, true or false, or a list of texts. A single text is accepted in place of a list.
     """
     if not isinstance(table, dict):
-        raise BadInput("It is not a table.", "Give it a line of its own in square brackets.")
+        raise BadInput("It is not a section.", "Write its name in square brackets, on a line of its own.")
     found: dict[str, Any] = {}
     for typed, value in table.items():
         key = setting_name(typed)
         kind = kinds.get(key)
         if not kind:
-            raise BadInput(f"It has no setting “{shown(typed[:100])}”.", f"There are: {', '.join(kinds)}.")
+            raise BadInput(f"It has no setting “{shown(typed[:100])}”.", f"The choices are: {', '.join(kinds)}.")
         values = value if kind is list and isinstance(value, list) else [value]
         texts = [str(item) for item in values if isinstance(item, str | int) and "\0" not in str(item)]
         if key in found or len(texts) < len(values) or (kind is bool and texts[0].strip().lower() not in _BOOLEANS):
@@ -127,4 +127,4 @@ def choice_in(given: Mapping[str, Any], key: str, default: Choice) -> Choice:
         return type(default)(given.get(key, "").lower() or default.value)
     except ValueError:
         known = ", ".join(str(choice.value) for choice in type(default))
-        raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"There are: {known}.") from None
+        raise BadInput(f"“{key}” cannot be “{shown(given[key][:50])}”.", f"The choices are: {known}.") from None

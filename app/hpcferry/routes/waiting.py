@@ -43,7 +43,7 @@ class Waiting:
             if why := await job.why_it_blocks(other):
                 raise MustPause(
                     f"Job {other} works on the same folders, and {why}.",
-                    "Resume or cancel that job, and then resume this one.",
+                    "Resume or cancel that job, and then resume this job.",
                 )
             self.tell(f"Waiting for job {other}, which works on the same folders.")
             await asyncio.sleep(0.5)

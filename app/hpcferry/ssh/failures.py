@@ -69,19 +69,25 @@ def other_greeting(host: HostConfig, words: str) -> Unreachable:
 
 
 def turned_away(host: HostConfig, words: str) -> TurnedAway:
-    advice = "Try again later. If it stays, ask the center."
+    advice = "Try again later. If it happens again, ask the center's support."
     if re.search("Not allowed at this time|MaxStartups", words):
         advice = (
             "A server does this when it is busy, or after failed logins from your network. "
             "Wait up to ten minutes, and try again."
         )
-    return TurnedAway(host.site, _sentences(f"{host.site} takes no login now.", _quoted(words)), advice, step=Step.PORT)
+    return TurnedAway(
+        host.site, _sentences(f"{host.site} accepts no login at the moment.", _quoted(words)), advice, step=Step.PORT
+    )
 
 
 def handshake_stalled(host: HostConfig, detail: str) -> Unreachable:
     advice = "If you are on a VPN, its packets may be too large; an MTU of about 1350 often helps."
     return Unreachable(
-        host.site, f"{host.site} greets, and then goes silent.", advice, shown_lines(detail), step=Step.PORT
+        host.site,
+        f"{host.site} answers at first, but then stops answering.",
+        advice,
+        shown_lines(detail),
+        step=Step.PORT,
     )
 
 
@@ -102,7 +108,11 @@ def key_revoked(host: HostConfig) -> LoginFailed:
 def key_changed(host: HostConfig, fingerprint: str, file: str, line: int, note: str) -> LoginFailed:
     return KeyChanged(
         host.site,
-        _sentences(f"The host key of {host.site} has changed, so nothing was sent. Someone may be listening in.", note),
+        _sentences(
+            f"The host key of {host.site} has changed, so nothing was sent. "
+            "Someone may be intercepting the connection.",
+            note,
+        ),
         f"If the center confirms the new key {fingerprint}, delete line {line} of {shown(file)} and connect again.",
         step=Step.HOST_KEY,
     )
@@ -168,8 +178,8 @@ def login_refused(host: HostConfig, allowed: Sequence[str], notes: Sequence[str]
         advice = ["Check the user name. If you have many keys, name the right one, and set “IdentitiesOnly yes”."]
     if "publickey" in allowed:
         advice.append(
-            "Check that your key is registered there; a new one can take hours to spread. "
-            "A key that worked on another network may be tied to an address, with from= in its entry."
+            "Check that your key is registered there; a new key can take hours to become active. "
+            "A key that worked on another network may be limited to certain addresses, with from= in its entry."
         )
     if any(method.startswith("gssapi") for method in allowed):
         advice.append("For Kerberos, get a ticket with kinit, and set GSSAPIAuthentication yes in your SSH config.")

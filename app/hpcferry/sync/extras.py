@@ -76,7 +76,7 @@ class Extras:
                 raise Refused(
                     f"{shown(paths.parent(marker))} at the destination {overlap.relation} {shown(overlap.folder)} "
                     "at the source, so nothing was done.",
-                    "Choose a destination that is apart from the source.",
+                    "Choose a destination outside the source.",
                 )
 
     async def unmark(self, destination: Endpoint) -> None:
@@ -106,11 +106,15 @@ class Extras:
 
         async def may_delete(extra: Difference) -> bool:
             if extra.path.partition(b"/")[0] not in marked:
-                self._tally.warn("Nothing is deleted where the two sides could not be proven to be apart.")
+                self._tally.warn(
+                    "Nothing is deleted in folders that could not be proven to be different from the source."
+                )
             elif await self._link_leads_into_copy(source, extra):
                 self._tally.warn(f"{shown(extra.path)} is kept, because the source's link leads into the destination.")
             elif not await self._is_as_compared(source, link_check, extra):
-                self._tally.warn("Some extras are kept, because the source does not say that it lacks them.")
+                self._tally.warn(
+                    "Some extra files are kept, because the source did not confirm that it does not have them."
+                )
             else:
                 return True
             return False
@@ -180,6 +184,6 @@ class Extras:
         extras = [extra for extra in self._confirmed(comparison) if extra.change is Change.EXTRA]
         outcomes = await self._job.log.outcomes.count()
         if extras and (outcomes.failed or any(left_out.rule == REMOVED for left_out in outcomes.left_out_by)):
-            self._tally.warn("No extras are deleted, because some files could not be sent.")
+            self._tally.warn("No extra files are deleted, because some files could not be sent.")
         else:
             await remove_extras(destination, await self._with_contents(extras), self._tally)

@@ -22,7 +22,7 @@ from hpcferry.system.tasks import all_of
 
 _LISTINGS_UNCHECKED = (
     "{site} has no shell, so its listings could not be checked. "
-    "If part of its storage is down, the files on that part are not listed, and were not verified."
+    "If part of its storage is not working, the files on that part are not listed, and were not verified."
 )
 
 

@@ -94,7 +94,7 @@ class Sync:
         request = self._job.request
         if self._is_first_call and self._log.record.approved and not (request.migration or request.watch):
             self._tally.warn(
-                "This sync goes on with its earlier comparison. Sync once more afterwards to send what has changed."
+                "This sync continues with its earlier comparison. Sync once more afterwards to send what has changed."
             )
         self._is_first_call = False
 
@@ -157,9 +157,13 @@ class Sync:
     async def _prepare_deleting(self, extras: Extras, comparison: Comparison) -> None:
         self._tally.stage = "Checking what is to be deleted"
         if not self._log.record.marker:
-            async with self._route.reach([Side.DESTINATION], "Deleting needs a marker at {site} first.") as found:
+            async with self._route.reach(
+                [Side.DESTINATION], "Before anything is deleted, a test file must be written at {site}."
+            ) as found:
                 await extras.mark(found[Side.DESTINATION])
-        async with self._route.reach([Side.SOURCE], "{site} is to confirm what it no longer has.") as found:
+        async with self._route.reach(
+            [Side.SOURCE], "Before anything is deleted, {site} must confirm which files it no longer has."
+        ) as found:
             try:
                 await extras.prove_apart(found[Side.SOURCE])
             except Refused:

@@ -99,7 +99,9 @@ class Watch:
             source = await self._sides.connect(Side.SOURCE, unattended=True)
             return self._source_changes, await self._source_changes.look(source, everywhere=everywhere)
         self._tally.stage = "Looking at the source"
-        async with (await self._new_route()).reach([Side.SOURCE], "{site} is to be watched.") as found:
+        async with (await self._new_route()).reach(
+            [Side.SOURCE], "Watching for changes needs a connection to {site}."
+        ) as found:
             source_changes = await self._begin(found[Side.SOURCE])
             changes = await source_changes.look(found[Side.SOURCE], everywhere=True)
         if changes.missing and not self._job.has_begun:
@@ -112,7 +114,7 @@ class Watch:
         if any(rules.newer_than for rules in (request.rules, *request.set_rules)):
             raise Refused(
                 "The filter leaves out new files, so a job that watches would never send one.",
-                "Remove that rule. The job waits by itself until a file has stopped changing.",
+                "Remove that rule. The job already waits until a file has stopped changing.",
             )
         await self._steps.resolve(source=source)
         return SourceChanges(self._job.request, Scope.of(self._job), (await source.clock()).ahead_of_ours)

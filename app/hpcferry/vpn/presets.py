@@ -21,8 +21,10 @@ def commands(key: str, profile: str) -> tuple[str, str]:
     """Returns a preset's connect command and disconnect command, with the profile filled in."""
     known = {preset.key: preset for preset in presets()}
     if not (preset := known.get(key.strip().lower())):
-        raise BadInput(f"There is no preset “{shown(key[:50])}” for this system.", f"There are: {', '.join(known)}.")
+        raise BadInput(
+            f"There is no preset “{shown(key[:50])}” for this system.", f"The choices are: {', '.join(known)}."
+        )
     if not (profile := profile.strip()):
-        raise BadInput(f"The preset {preset.key} needs {preset.asks_for}.", "Give it as the profile.")
+        raise BadInput(f"The preset {preset.key} needs {preset.asks_for}.", "Enter that as the profile.")
     word = subprocess.list2cmdline([profile]) if sys.platform == "win32" else shlex.quote(profile)
     return preset.connect.replace("{profile}", word), preset.disconnect.replace("{profile}", word)

@@ -39,7 +39,7 @@ def test_other_bytes_than_were_asked_for_fail_the_file(ferry, bucket, proxy, tmp
 
     bucket.put("f", gzip.compress(b"text" * 1000) if fault == "unpacks" else noise(2 * MIB))
     proxy.fault = lambda request: answer_wrongly(request) if is_read(request) else None
-    assert "other bytes" in ferry.reasons(ferry.move(bucket.at("f"), tmp_path / "in"))[b"f"]
+    assert "a different part" in ferry.reasons(ferry.move(bucket.at("f"), tmp_path / "in"))[b"f"]
     assert (names(tmp_path / "in"), bucket.keys()) == ([], ["f"])
 
 

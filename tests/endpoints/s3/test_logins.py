@@ -118,7 +118,7 @@ def test_a_wrong_address_is_explained(ferry, bucket, proxy, home):
     proxy.fault = lambda _: Answer(200, b"<html>Welcome</html>")
     assert "not a whole S3 listing" in check(ferry)[Step.LISTING].text
     save_site(home, "s3", type="s3", url=f"http://127.0.0.1:{free_port()}")
-    assert "takes no connection" in check(ferry)[Step.PORT].text
+    assert "accepts no connection" in check(ferry)[Step.PORT].text
 
 
 def test_the_region_is_taken_from_the_stores_complaint(ferry, bucket, proxy, run):

@@ -107,7 +107,7 @@ def test_a_hop_moves_from_one_server_to_another(new_dav, ferry, run):
 def test_a_hop_says_that_a_server_without_parts_needs_a_larger_cache(new_dav, ferry, big):
     dav = new_dav("wsgidav")
     ended = ferry.copy(big, "dav:/", route=Route.HOP, cache_limit=3 * MIB)
-    assert "Give the cache more room" in ferry.reasons(ended)[b"big"]
+    assert "Make the cache larger" in ferry.reasons(ended)[b"big"]
     assert names(dav.files) == []
 
 
@@ -137,7 +137,7 @@ def test_a_pipe_goes_there_and_back(kind, new_dav, ferry, monkeypatch):
         files.put(place, io.BytesIO(data).read, None, overwrite=False).result()
         files.read_to_stream(place, back.write, None).result()
         assert back.getvalue() == data
-    with pytest.raises(FileError, match="Use copy"):
+    with pytest.raises(FileError, match="use “hpcferry copy”"):
         files.put(place, io.BytesIO(b"other").read, None, overwrite=True).result()
     assert contents(dav.files) == expected
 

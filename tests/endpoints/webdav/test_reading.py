@@ -111,7 +111,7 @@ def test_a_redirected_listing_is_asked_for_again_as_a_listing(new_dav, ferry):
     moved = Answer(302, headers={"location": "/new/"})
     dav.relay.fault = lambda request: moved if request.path.startswith("/old") else None
     assert [entry.name for entry in ferry.list("dav:/old").entries] == [b"f"]
-    for location, words in (("/old/", "do not end"), ("ftp://127.0.0.1/", "no web address")):
+    for location, words in (("/old/", "too many times"), ("ftp://127.0.0.1/", "not a web address")):
         moved.headers["location"] = location
         with pytest.raises(FileError, match=words):
             ferry.list("dav:/old")
@@ -162,8 +162,8 @@ def test_a_file_that_is_replaced_after_the_listing_arrives_as_it_is_now(served, 
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        (Answer(200, b"<html>Please log in</html>"), "other bytes"),
-        (Answer(206, b"ta", {"content-range": "bytes 2-3/4"}), "other bytes"),
+        (Answer(200, b"<html>Please log in</html>"), "a different part"),
+        (Answer(206, b"ta", {"content-range": "bytes 2-3/4"}), "a different part"),
         (Answer(200, gzip.compress(b"data"), {"content-encoding": "gzip"}), "compresses"),
     ],
 )

@@ -229,7 +229,7 @@ def test_a_full_server_pauses_the_job_until_there_is_room(status, new_dav, ferry
 def test_a_limit_on_the_size_of_uploads_is_named(new_dav, ferry, big):
     dav = new_dav("nextcloud")
     dav.relay.fault = lambda request: Answer(413) if carries_data(request) else None
-    assert "does not accept so large an upload" in ferry.reasons(ferry.copy(big, "dav:/"))[b"big"]
+    assert "does not accept an upload of this size" in ferry.reasons(ferry.copy(big, "dav:/"))[b"big"]
 
 
 @pytest.mark.parametrize("newcomer", ["f", "f/inside"], ids=["a changed file", "a folder"])

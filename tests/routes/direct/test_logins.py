@@ -83,7 +83,7 @@ def test_a_thief_who_comes_first_is_found_out_and_the_job_stops(ferry, a, b):
     a.around_login(before=log_in_at(b))
     ended = direct(ferry, a.at("f"), b.at())
     assert ended.status.state == JobState.FAILED
-    assert "Something else at a" in ended.status.message
+    assert "Another program at a" in ended.status.message
     assert "may have been the thief's" in alarms(ferry)[0].warning
 
 

@@ -44,7 +44,7 @@ def test_one_more_login_than_was_approved_is_misuse(ferry, a, b):
     thief = f'mkdir {a.home}/once 2>/dev/null && "$real" -F config -l {USER} 127.0.0.1 true && touch {a.home}/stolen'
     a.around_login(before=f"{thief}; while [ ! -e {a.home}/stolen ]; do sleep 0.05; done")
     ended = direct(ferry, a.at("run"), b.at(), logins=2)
-    assert "Something else at a asked for the login" in str(ended.error)
+    assert "Another program at a asked for the login" in str(ended.error)
     assert ["needs only 2 logins" in record.text for record in alarms(ferry)] == [True]
     assert (names(b.root / "run"), a.work_folders, b.work_folders) == ([], [], [])
 

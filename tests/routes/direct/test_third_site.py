@@ -85,7 +85,7 @@ def test_after_the_third_site_has_killed_it_the_job_can_go_on_or_be_cancelled(fe
     job = start_direct(ferry, a.at("run"), b.at(), via="c", pace=Pace(limit=1000))
     eventually(lambda: drafts(b.root) and ferry.seen(Detached))
     c.kill_detached()
-    assert "The transfer at c stopped midway" in ferry.end().status.message
+    assert "The transfer at c stopped before the end" in ferry.end().status.message
     if then == "resume":
         ferry.engine.set_pace(job, limit=0).result()
         ferry.answers.append(AHEAD)

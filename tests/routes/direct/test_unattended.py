@@ -167,7 +167,7 @@ def test_when_its_processes_are_killed_the_job_pauses_and_a_resume_tidies_up(fer
     b.kill_detached()
     ended = ferry.end()
     assert ended.status.state == JobState.PAUSED
-    assert "stopped midway" in ended.status.message
+    assert "stopped before the end" in ended.status.message
     assert len(names(b.root / "run/sub")) == 2
     ferry.answers.append(AHEAD)
     assert (ferry.resume(job).status.state, names(b.root / "run/sub")) == (JobState.DONE, [".big.backup", "big"])

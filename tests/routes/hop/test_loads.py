@@ -227,7 +227,7 @@ def test_cancelling_frees_the_cache_at_once_and_tidies_each_site_at_its_next_vis
     net.next_need(ferry)
     ferry.engine.cancel(job).result()
     assert (packs(home), drafts(net.a.root), len(drafts(net.b.root))) == ([], [], 1)
-    assert "next visit to b" in ferry.engine.jobs().result()[0].message
+    assert "next connection to b" in ferry.engine.jobs().result()[0].message
     net.switch("b")
     ferry.list(net.b.at())
     eventually(lambda: not ferry.engine.jobs().result()[0].message)
@@ -244,7 +244,7 @@ def test_unplugging_the_caches_disk_only_makes_the_job_wait(ferry, net, home, tm
     disk.rename(tmp_path / "in the bag")
     disk.mkdir()  # the empty mount point
     net.switch("b")
-    assert "Plug its disk in" in eventually(lambda: ferry.seen(NeedRoom))[0].message
+    assert "Connect its disk" in eventually(lambda: ferry.seen(NeedRoom))[0].message
     assert names(disk) == []
     (tmp_path / "in the bag").replace(disk)
     assert_arrived(net, net.switch_until_done(ferry), before, tmp_path)
@@ -259,7 +259,7 @@ def test_the_same_address_on_the_wrong_network_gets_nothing_and_is_tried_rarely(
     write(net.a.root / "run/f")
     start(ferry, net, "ab")
     need = net.next_need(ferry)
-    assert "wrong network, or a changed key" in need.message and "delete" not in need.message
+    assert "wrong network, or the key has changed" in need.message and "delete" not in need.message
     seen = len(ferry.seen(JobChanged))
     eventually(lambda: len(ferry.seen(JobChanged)) > seen + 10)
     assert ferry.questions == []

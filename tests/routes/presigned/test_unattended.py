@@ -72,7 +72,7 @@ def test_a_transfer_that_the_center_kills_pauses_and_an_upload_that_the_store_dr
     places, arrived = prepare(a, bucket, True)
     job = start_with_one_part_held(ferry, relay, places)
     a.kill_detached()
-    assert "The transfer at a stopped midway." in ferry.end().status.message
+    assert "The transfer at a stopped before the end." in ferry.end().status.message
     for upload, key in bucket.uploads().items():
         bucket.client.abort_multipart_upload(Bucket=bucket.name, Key=key, UploadId=upload)
     relay.release()

@@ -14,7 +14,7 @@ from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 
 PRIVATE = 0o700
-NOT_PRIVATE = "It is not a folder that only you can use, so it is not used as a trash."
+NOT_PRIVATE = "It cannot be used as a trash, because it is not a private folder of yours."
 
 
 def places_for_trash(folder: bytes, home: bytes, user: str) -> list[bytes]:
@@ -34,7 +34,7 @@ def is_private(entry: Entry) -> bool:
 
 async def make_private_folder(endpoint: Endpoint, path: bytes) -> None:
     if not endpoint.folders:
-        raise Unsupported(path, f"{endpoint.label} cannot keep a folder.")
+        raise Unsupported(path, f"{endpoint.label} cannot store folders.")
     await endpoint.folders.make_folder(path, PRIVATE)
 
 

@@ -30,7 +30,7 @@ class SiteTrash:
         if endpoint.trash:
             raise Refused("On this computer, deleted files go to the system's trash.", "Open it in your file manager.")
         if not endpoint.ssh:
-            raise Refused(f"HPC Ferry keeps no trash at {endpoint.label}.", "Only SSH sites have one.")
+            raise Refused(f"HPC Ferry keeps no trash at {endpoint.label}.", "Only SSH sites have a trash.")
         self._site = site
         self._endpoint = endpoint
         self._user = endpoint.ssh.connection.host.user

@@ -74,12 +74,15 @@ class Importer:
         if not self._vault.has_keyring():
             return "There is no keyring, so you are asked for the secret when you log in."
         if self._vault.recall(site.secret_name) not in (None, secret):
-            return "The keyring has another secret for it, which stays. To replace that, forget it and import again."
+            return (
+                "The keyring already has another secret for this site, and keeps it. "
+                "To replace it, forget the site's secrets and import again."
+            )
         try:
             self._vault.keep(site.secret_name, secret, in_keyring=True)
         except Refused:
             self._vault.forget(site.secret_name)  # or the next import would take the copy in memory for a stored one
-            return "The keyring did not take its secret. Unlock the keyring, and import again."
+            return "The keyring did not accept its secret. Unlock the keyring, and import again."
         return ""
 
 

@@ -26,7 +26,7 @@ _OBSCURING_KEY = bytes.fromhex("9c935b48730a554d6bfd7c63c886a92bd390198eb8128afb
 _NONCE_BYTES = 16
 _REASONS_FOR_STORES = {
     "session_token": TEMPORARY_KEYS,
-    "role_arn": "It takes on an AWS role, which HPC Ferry cannot do.",
+    "role_arn": "It uses an AWS role, which HPC Ferry does not support.",
     **dict.fromkeys(
         ("sse_customer_key", "sse_customer_key_base64"),
         "Its objects are encrypted with a key of your own, which HPC Ferry cannot send.",

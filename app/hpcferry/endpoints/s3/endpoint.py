@@ -120,7 +120,7 @@ class S3Endpoint(Endpoint):
         if not version:
             entry = await self.stat(path)
             if entry.kind is not Kind.FILE:
-                raise FileError(path, "It is not a plain file.")
+                raise FileError(path, "It is not a regular file.")
             version = entry.version
         content = self._tiny_objects.take(path, version)
         return KeptReader(content) if content else ObjectReader(self._api, path, version)
@@ -212,7 +212,7 @@ class S3Endpoint(Endpoint):
         if found.entry.kind is not Kind.FOLDER:
             raise FileError(path, "A file has taken the folder's name.")
         if (await self._listing(path, most=2)).has_contents:
-            raise FileError(path, "The folder is not empty.", "It may hold keys that are no paths.")
+            raise FileError(path, "The folder is not empty.", "It may contain objects whose names are not valid paths.")
         if found.stored_at:
             await self._api.call(Call("DELETE", found.stored_at, about=path))
         elif self._is_for_browsing and not split_bucket(path)[1]:  # a job never removes a bucket
@@ -267,7 +267,7 @@ class S3Endpoint(Endpoint):
         if entry.kind is Kind.FOLDER:
             if not split_bucket(old)[1] or (await self._listing(old, most=2)).has_contents:
                 advice = "Make a folder with the new name, and move the contents there."
-                raise FileError(old, "A store cannot rename a bucket, or a folder that holds something.", advice)
+                raise FileError(old, "A store cannot rename a bucket, or a folder that is not empty.", advice)
             await self.make_folder(new, entry.mode)
             await self.remove_folder(old)
             return
@@ -278,14 +278,14 @@ class S3Endpoint(Endpoint):
         naming = Naming(self._api, self._lookup, new, replacing, holds_our_data)
         await copy_object(self._api, found, _writable(new, entry.kind), {}, naming.send)
         if (await self._existing_file_or_link(new)).entry.size != entry.size:
-            raise FileError(old, "The store's copy under the new name is not complete, so this one stays.")
+            raise FileError(old, "The store's copy under the new name is not complete, so the file keeps its old name.")
         await self.remove(old, entry.version)
 
 
 def _writable(path: bytes, kind: Kind) -> bytes:
     """Returns the path of the object for a new entry, or raises `FileError` if there can be no such object."""
     if not split_bucket(path)[1]:
-        raise FileError(paths.parent(path), "A store holds only buckets at its top.", "Choose a bucket.")
+        raise FileError(paths.parent(path), "The top level of a store can contain only buckets.", "Choose a bucket.")
     if not can_be_key(stored_at := object_path(path, kind)):
-        raise FileError(path, f"A store takes only paths of up to {LONGEST_KEY:,} bytes of UTF-8.", "Rename it.")
+        raise FileError(path, f"A store accepts only paths of up to {LONGEST_KEY:,} bytes of UTF-8.", "Rename it.")
     return stored_at

@@ -71,7 +71,7 @@ async def _from_profile(site: S3Site, name: str) -> tuple[Keys, str, str]:
     except BadInput as error:
         raise LoginFailed(site.name, error.message, error.advice) from error
     if not (profile := profiles.get(name)):
-        advice = f"There are: {shown(', '.join(profiles))}." if profiles else "Add it to ~/.aws/credentials."
+        advice = f"The choices are: {shown(', '.join(profiles))}." if profiles else "Add it to ~/.aws/credentials."
         raise LoginFailed(site.name, f"There is no AWS profile “{shown(name)}”.", advice)
     if not (profile.access_key and profile.secret_key):
         advice = "Give it aws_access_key_id and aws_secret_access_key. Roles and single sign-on are not supported."

@@ -38,7 +38,7 @@ def entry_from(name: bytes, kind: Kind, headers: Mapping[str, str]) -> Entry:
     """Makes an entry of the reply to HEAD. `kind` is what the object's key suggests."""
     length = headers.get("Content-Length", "0" if kind is Kind.FOLDER else "")
     if not (length.isascii() and length.isdecimal() and len(length) < 20):
-        raise FileError(name, "The store does not tell its size.", "Tell the center.")
+        raise FileError(name, "The store does not report its size.", "Report this to the center's support.")
     size = int(length)
     attributes = _attributes(headers)
     if kind is Kind.FILE and not size and headers.get("Content-Type", "").startswith("application/x-directory"):

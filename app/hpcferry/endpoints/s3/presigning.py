@@ -95,7 +95,7 @@ class _Upload:
 
     async def begin(self, metadata: Metadata, *, in_parts: bool, is_checked: bool) -> None:
         if not (can_be_key(self._target) and can_be_key(self._draft)):
-            reason = f"A store takes only paths of up to {LONGEST_KEY:,} bytes of UTF-8."
+            reason = f"A store accepts only paths of up to {LONGEST_KEY:,} bytes of UTF-8."
             raise FileError(self._target, reason, "Rename it, or send it to another system.")
         upload_id = ""
         if in_parts:
@@ -160,7 +160,9 @@ class _Upload:
         return copy
 
     def _changed_at_once(self) -> FileError:
-        return FileError(self._target, "It changed just when it got its name.", "Retry to decide anew.")
+        return FileError(
+            self._target, "It changed at the moment when it got its final name.", "Retry to compare the files again."
+        )
 
     async def _copy_draft(
         self, metadata: Metadata, sent_version: bytes, replacing: Entry | None, reads_back: ReadsBack

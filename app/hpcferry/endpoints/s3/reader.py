@@ -35,7 +35,11 @@ class ObjectReader:
             raise SourceChanged(self._path)
         is_what_was_asked = sent_range.startswith(f"bytes {offset}-") if reply.status == 206 else not offset
         if not is_what_was_asked or len(reply.body) > size or reply.is_cut:
-            raise FileError(self._path, "The store sent other bytes than were asked for.", "Tell the center.")
+            raise FileError(
+                self._path,
+                "The store sent a different part of the file than was asked for.",
+                "Report this to the center's support.",
+            )
         return reply.body
 
     def release(self) -> None:

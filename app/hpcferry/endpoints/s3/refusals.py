@@ -69,17 +69,17 @@ class Refusal:
         if self.status == 501:
             return Unsupported(path)
         if self.status == 403 and self.code in ("", "AccessDenied", "AllAccessDisabled"):
-            return Denied(path, "Check the rights of your key.")
+            return Denied(path, "Check the permissions of your access key.")
         return StoreError(path, self.status, self.code, *self._reason_and_advice())
 
     def _reason_and_advice(self) -> tuple[str, str]:
         if self.code == "InvalidObjectState":
             return "It is archived, and cannot be read now.", "Have it restored at the store, then retry."
         if self.code in ("InvalidBucketName", "BucketAlreadyExists"):
-            return "A bucket of yours cannot have this name.", BUCKET_NAME_ADVICE
+            return "This bucket name is not valid, or is already taken.", BUCKET_NAME_ADVICE
         if 300 <= self.status < 400:
             where = f", in the region {shown(self.region[:50])}" if self.region else ""
             return f"The store says that this is at another address{where}.", "Correct the site's URL."
         code = shown(self.code[:80]) or f"HTTP {self.status}"
         words = f": {shown(self.message[:300]).rstrip('.')}" if self.message else ""
-        return f"The store answered {code}{words}.", "Retry later; if it stays, tell the center."
+        return f"The store answered {code}{words}.", "Retry later. If it happens again, ask the center's support."

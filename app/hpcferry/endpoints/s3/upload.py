@@ -61,7 +61,7 @@ class ObjectUpload(Upload):
 
     async def start(self, metadata: Metadata, sent: Mapping[Segment, bytes]) -> PartPlan:
         if not can_be_key(self._target):
-            reason = f"A store takes only paths of up to {LONGEST_KEY:,} bytes of UTF-8."
+            reason = f"A store accepts only paths of up to {LONGEST_KEY:,} bytes of UTF-8."
             raise FileError(self._target, reason, "Rename it, or send it to another system.")
         if metadata.size is not None and len(parts_of(metadata.size)) == 1:
             await self._in_parts.abort()
@@ -146,7 +146,11 @@ class Way(abc.ABC):
         copy = (await self._store.lookup.get(self._target)).entry
         is_same_data = bool(copy.version) and copy.version == draft.entry.version
         if not (is_same_data or await self._reads_back(self._target, copy)):
-            raise FileError(self._target, "The store has damaged it while giving it its name.", "Delete it, and retry.")
+            raise FileError(
+                self._target,
+                "The store damaged the copy when it gave the copy its final name.",
+                "Delete it, and retry.",
+            )
         return copy
 
 
@@ -335,7 +339,9 @@ class InParts(Way):
         if not (copy.version == version if version else has_our_time) and not await self._reads_back(
             self._target, copy
         ):
-            raise FileError(self._target, "Someone else has written it at the same moment.", "Retry to decide anew.")
+            raise FileError(
+                self._target, "Someone else has written it at the same moment.", "Retry to compare the files again."
+            )
         return copy
 
     async def abort(self) -> None:

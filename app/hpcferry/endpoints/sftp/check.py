@@ -70,6 +70,6 @@ async def _check_shell(session: Session, site: SshSite) -> Finding:
     return Finding(
         Step.SHELL,
         CheckResult.LIMITED,
-        f"There is none to use{where}. Transfers work, but each copy is read back to verify it, which takes longer.",
+        f"No shell is available{where}. Transfers work, but each copy is read back to verify it, which takes longer.",
         "If a login node sees the same files, name it as this site's shell host.",
     )

@@ -275,7 +275,9 @@ class SftpClient:
 
     def violation(self, error: Malformed) -> FerryError:
         """Ends the session after a protocol error, since no later reply can be trusted. Returns the error to raise."""
-        failure = LoginFailed(self.site, f"{self.site} does not speak SFTP properly: {error}.", "Tell the center.")
+        failure = LoginFailed(
+            self.site, f"{self.site} sends invalid SFTP replies: {error}.", "Report this to the center's support."
+        )
         self.close(failure)
         return failure
 

@@ -126,10 +126,10 @@ class SftpEndpoint(FileSystemEndpoint):
             return path
         shell = await self.session.shell()
         if not (folder := shell and await storage.expand_folder(shell, word)):
-            why = "does not know it" if shell else "has no shell that could tell what it stands for"
+            why = "does not know it" if shell else "has no shell that could expand it"
             raise Refused(
                 f"The path begins with {shown(word)}, but {self.label} {why}.",
-                f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
+                f"Give the full path. For a new folder with exactly that name, write ./{shown(word)}.",
             )
         return folder + path[len(word) :]
 
@@ -143,13 +143,13 @@ class SftpEndpoint(FileSystemEndpoint):
             self._ask(PacketType.STAT, path, string(relative), PacketType.ATTRS, Packet.attributes),
         )
         if not real.startswith(b"/") or b"\0" in real or b".." in real.split(b"/"):
-            raise FileError(path, f"The server resolves it to “{shown(real)}”, which is no absolute path.")
+            raise FileError(path, f"The server resolves it to “{shown(real)}”, which is not an absolute path.")
         return real
 
     async def stat(self, path: bytes) -> Entry:
         attributes = await (self._lstat(path) if self._lstat_is_reliable else self._careful_lstat(path))
         if not (entry := self._entry(paths.basename(path), attributes)):
-            raise FileError(path, "The server does not tell its type and size.")
+            raise FileError(path, "The server does not report its type and size.")
         return entry
 
     def _entry(self, name: bytes, attributes: Attributes) -> Entry | None:
@@ -197,7 +197,11 @@ class SftpEndpoint(FileSystemEndpoint):
             if name in (b".", b".."):
                 continue
             if not paths.is_plain_name(name):
-                raise FileError(path, f"The server lists “{shown(name[:200])}”, which is no name.", "Tell the center.")
+                raise FileError(
+                    path,
+                    f"The server lists “{shown(name[:200])}”, which is not a valid file name.",
+                    "Report this to the center's support.",
+                )
             if entry := self._entry(name, attributes) or await self.find(paths.join(path, name)):
                 entries.append(entry)
         return entries
@@ -352,7 +356,7 @@ class SftpEndpoint(FileSystemEndpoint):
 
     async def set_group(self, path: bytes, entry: Entry, group: Group) -> None:
         if not entry.owners:  # SFTP can only set both numbers at once
-            raise FileError(path, "The server does not tell who owns it, so its group cannot be changed.")
+            raise FileError(path, "The server does not report who owns it, so its group cannot be changed.")
         ids = IDS.pack(entry.owners.user_number, group.number)
         await self._do(PacketType.SETSTAT, path, string(path) + Attributes(ids=ids).encode())
 

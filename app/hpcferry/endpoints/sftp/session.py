@@ -321,7 +321,13 @@ class Session:
             if (vpn := self._settings.shell_vpn) and may_be_off_vpn:
                 error = ConnectError(self.site, f"{self.site}'s shell host needs the {vpn} VPN.", detail=str(error))
             self.shell_failure = error
-            self._services.emit(Notice(None, f"{error.message} Copies to {self.site} are verified by reading back."))
+            self._services.emit(
+                Notice(
+                    None,
+                    f"{error.message} Copies to {self.site} are verified by downloading them again, "
+                    "which takes longer.",
+                )
+            )
             return None
 
 

@@ -48,7 +48,7 @@ class SftpSpeedTest:
                     speeds.measures.append(Measurement(files.label, upload, target == path, streams, rate))
                     changed()
         except FileError as error:
-            speeds.notes.append(f"At {files.label}, the test stopped short. {error.message}")
+            speeds.notes.append(f"At {files.label}, the test ended early. {error.message}")
         finally:
             with contextlib.suppress(Exception):
                 async with asyncio.timeout(30):

@@ -12,7 +12,7 @@ from hpcferry.ssh import listings
 from hpcferry.ssh.shell import Shell
 from hpcferry.system.tasks import in_batches
 
-_ADVICE = "Part of the center's storage may be down. Retry later, and tell the center if it stays."
+_ADVICE = "Part of the center's storage may not be working. Retry later. If it happens again, ask the center's support."
 
 
 async def unlisted_entries(
@@ -45,7 +45,9 @@ async def unlisted_entries(
 
 
 def _unreadable(name: bytes, error: FileError) -> Unreadable:
-    return Unreadable.named(name, f"Its folder holds it, but it cannot be examined. {error.reason} {_ADVICE}")
+    return Unreadable.named(
+        name, f"It is in its folder, but the server cannot give its details. {error.reason} {_ADVICE}"
+    )
 
 
 async def shell_shares_home(endpoint: Endpoint, shell: Shell) -> bool:

@@ -96,7 +96,9 @@ class HttpClient:
             except LinkLost as error:
                 if self._failure or number + 1 >= _TRIES_AFTER_A_BREAK:
                     if about and not self._failure and await self.answers_within(ANSWER_SECONDS):
-                        raise FileError(about, "The server breaks the connection off for it.", "Retry later.") from None
+                        raise FileError(
+                            about, "The server closes the connection whenever this file is requested.", "Retry later."
+                        ) from None
                     raise self.fail(error) from None
             else:
                 if not is_temporary(reply):

@@ -37,7 +37,7 @@ def explained(site: WebSite, error: BaseException) -> ConnectError:
         if isinstance(error.os_error, socket.gaierror):
             message = f"The host name {shown(error.host)} was not found."
         else:
-            message = f"{site.name} takes no connection at {shown(error.host)}, port {error.port}."
+            message = f"{site.name} accepts no connection at {shown(error.host)}, port {error.port}."
         return Unreachable(site.name, message, network_advice, detail, step=Step.PORT)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return no_answer(site)

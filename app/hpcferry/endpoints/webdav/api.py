@@ -162,7 +162,7 @@ class Api:
             if not (target := self._next_url(call, url, reply)):
                 return Reply(reply.status, reply.headers, reply.body, reply.is_cut, url, was_repeated)
             url = target
-        raise FileError(call.path, "The server's redirects do not end.", "Check the site's URL.")
+        raise FileError(call.path, "The server redirects too many times.", "Check the site's URL.")
 
     def _next_url(self, call: Call, url: str, reply: HttpReply) -> str | None:
         is_redirect = reply.status in _REDIRECTS or (reply.status == 303 and call.method == "GET")
@@ -170,7 +170,9 @@ class Api:
         if not (is_redirect and location and call.method in _MAY_BE_REDIRECTED) or call.is_spent:
             return None
         if not (target := followed(url, location)):
-            reason = f"The server sends us to {without_secrets(location)}, which is not encrypted or no web address."
+            reason = (
+                f"The server redirects to {without_secrets(location)}, which is not encrypted or is not a web address."
+            )
             raise FileError(call.path, reason, "Nothing was sent there. Ask the center for an address that uses https.")
         if adds_only_a_slash(url, target) and call.method != "PROPFIND":
             return None

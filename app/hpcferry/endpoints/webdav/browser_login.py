@@ -51,6 +51,6 @@ async def app_password_from_browser(api: Api, services: LoginServices) -> tuple[
     except TimeoutError:
         raise Unanswered(site) from None
     if not granted:
-        advice = "Log in once in the window, or run “hpcferry check” on it in a terminal."
+        advice = "Log in once in the window, or run “hpcferry check SITE” in a terminal."
         raise LoginFailed(site, f"{site} needs a login in the web browser, and none was made.", advice)
     return granted[0]

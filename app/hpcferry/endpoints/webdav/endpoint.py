@@ -78,7 +78,7 @@ class WebDavEndpoint(Endpoint):
 
     def name_problem(self, name: bytes) -> str | None:
         if self._server.is_nextcloud and name.endswith((b".part", b".filepart")):
-            return "Nextcloud takes no name that ends in .part or .filepart."
+            return "Nextcloud accepts no name that ends in .part or .filepart."
         return None if listing.is_utf8(name) else "A name on a WebDAV server must be valid UTF-8."
 
     async def open_reader(self, path: bytes, size: int, version: bytes = b"") -> Reader:
@@ -86,7 +86,7 @@ class WebDavEndpoint(Endpoint):
             return FileReader(self._api, path, size, version)
         entry = await self.stat(path)
         if entry.kind is not Kind.FILE:
-            raise FileError(path, "It is not a plain file.")
+            raise FileError(path, "It is not a regular file.")
         return FileReader(self._api, path, size, entry.version, entry)
 
     # Writing

@@ -66,7 +66,7 @@ class _Listing:
             self.entries[names[-1]] = resource.entry(names[-1])
         else:
             reason = f"The server's listing names “{shown(resource.href[:200])}” twice, or outside this folder."
-            raise FileError(self._path, reason, "Check the site's URL; if it is right, tell the center.")
+            raise FileError(self._path, reason, "Check the site's URL. If it is right, ask the center's support.")
 
     async def fetch(self, api: Api, depth: int, names: tuple[str, ...] = _USUAL) -> Resource:
         await api.call(propfind(self._path, depth, names, self.reader))
@@ -95,7 +95,7 @@ async def stat(api: Api, path: bytes) -> Entry:
 def readable_entry(resource: Resource, path: bytes) -> Entry:
     entry = resource.entry(paths.basename(path))
     if isinstance(entry, Unreadable):
-        raise FileError(path, entry.reason, "Retry later; if it stays, tell the center.")
+        raise FileError(path, entry.reason, "Retry later. If it happens again, ask the center's support.")
     return entry
 
 

@@ -30,7 +30,7 @@ from hpcferry.system.tasks import in_thread
 _FILES_AT_ONCE = 16
 _REQUESTS_AT_ONCE = 16
 _STREAMS_AT_ONCE = 4
-_ADVICE_FOR_SCRIPTS = "Run “hpcferry check --remember” on it in a terminal, or give the site a secret command."
+_ADVICE_FOR_SCRIPTS = "Run “hpcferry check SITE --remember” in a terminal, or give the site a secret command."
 
 
 async def log_in(site: WebDavSite, address: str, services: LoginServices, probe_timeout: float | None) -> WebLogin:
@@ -100,7 +100,7 @@ class _Steps:
             if is_same_server(api.root.url, reply.url):
                 api.root = Root(Root.at(reply.url).url, api.root.query)
             elif reply.status == 401:
-                message = f"{api.label} sends us to another server, {without_secrets(reply.url)}."
+                message = f"{api.label} redirects to another server, {without_secrets(reply.url)}."
                 raise LoginFailed(api.label, message, "No password was sent there. If you trust it, use it as the URL.")
         return reply
 

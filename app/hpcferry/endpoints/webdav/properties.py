@@ -44,7 +44,7 @@ class Resource:
         if kind is not None and kind.find("{DAV:}collection") is not None:
             return Entry(name, Kind.FOLDER, 0, UNKNOWN_TIME if mtime is None else mtime, _FOLDER_MODE)
         if kind is None or size is None or mtime is None:
-            return Unreadable.named(name, "The server lists it, but does not tell its kind, size or time.")
+            return Unreadable.named(name, "The server lists it, but does not report its kind, size or time.")
         return Entry(name, Kind.FILE, size, mtime, _FILE_MODE, version=version_in(self.text("getetag")))
 
     @property

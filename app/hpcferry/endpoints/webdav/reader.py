@@ -82,14 +82,22 @@ class FileReader:
             raise SourceChanged(self.path)
         # Apache calls a stored .gz file packed too. Only the sizes show that nothing was packed on the way.
         if is_packed and (sent is None or extent.end != extent.start + sent or extent.file_size != now.size):
-            raise FileError(self.path, "The server compresses it, although it was asked not to.", "Tell the center.")
+            raise FileError(
+                self.path,
+                "The server compresses it, although it was asked not to.",
+                "Report this to the center's support.",
+            )
         has_same_time = http_time(headers.get("Last-Modified")) == now.mtime
         if extent.file_size != now.size and not (extent.file_size is None and has_same_time):
             raise self.other_bytes()
         return extent
 
     def other_bytes(self) -> FileError:
-        return FileError(self.path, "The server sent other bytes than were asked for.", "Tell the center.")
+        return FileError(
+            self.path,
+            "The server sent a different part of the file than was asked for.",
+            "Report this to the center's support.",
+        )
 
 
 class _Download:

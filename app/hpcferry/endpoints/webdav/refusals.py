@@ -26,7 +26,9 @@ def refusal(site: str, method: str, path: bytes, reply: HttpReply) -> FerryError
     if status == 412:
         return FileError(path, "It has changed meanwhile.", "Retry to look at it again.")
     if status == 413:
-        return FileError(path, "The server does not accept so large an upload.", "Ask the center to raise its limit.")
+        return FileError(
+            path, "The server does not accept an upload of this size.", "Ask the center to raise its limit."
+        )
     if status == LOCKED:
         return FileError(path, "Another program has locked it on the server.", "Close it there, then retry.")
     if 300 <= status < 400:
@@ -37,7 +39,7 @@ def refusal(site: str, method: str, path: bytes, reply: HttpReply) -> FerryError
         return FileError(path, reason, "If the server refuses the name, rename the file.")
     # Some servers answer 500 when their disk is full.
     kind = WriteFailed if status == 500 and method == "PUT" else FileError
-    return kind(path, reason, "Retry later; if it stays, tell the center.")
+    return kind(path, reason, "Retry later. If it happens again, ask the center's support.")
 
 
 def _words_in(reply: HttpReply) -> str:

@@ -97,7 +97,9 @@ class Renamer:
             with contextlib.suppress(NotFound):
                 await delete_ours(api, aside)
         except FileError as error:
-            raise FileError(aside, "The old file is kept under this name.", "Retry to put it in order.") from error
+            raise FileError(
+                aside, "The old file is kept under this name.", "Retry, so that HPC Ferry can clean this up."
+            ) from error
         if rules.asides:
             rules.asides.clear_aside(target)
 

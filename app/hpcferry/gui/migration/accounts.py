@@ -102,8 +102,9 @@ class AccountsPage(Page):
         )
         new = Card(
             titled(look.icon("import", look.muted), "To your new account"),
-            row(self.new, self.add_new_button, self.test_button, grow=self.new),
+            row(self.new, self.add_new_button, grow=self.new),
             self._checklist,
+            self.test_button,
         )
         new.column.addStretch()
         left = stacked(old, deadline, spacing=look.MARGIN)
@@ -193,7 +194,6 @@ class AccountsPage(Page):
         clear(self._checklist)
         middle_steps = preset.checklist if preset and preset.checklist else checklist.usual
         steps = [checklist.first, *middle_steps, checklist.last]
-        self._checklist.addSpacing(look.GAP)
         self._checklist.addWidget(HintLabel("If the new account is not ready yet:"))
         for number, step in enumerate(steps, 1):
             self._checklist.addLayout(numbered(number, shown(step)))

@@ -88,7 +88,7 @@ class ProofPage(Page):
         self.links_button.setVisible(bool(verdict and verdict.links))
         self.copies_button.setVisible(bool(verdict and verdict.unconfirmed_copies))
         self._doubts_card.setVisible(bool(verdict and verdict.doubts))
-        self._method.setHidden(bool(verdict) or self.shows_jobs)
+        self._method.setHidden(bool(verdict))
         if self._shown != (verdict, guide.plan.moving):
             self._shown = verdict, guide.plan.moving
             for layout in (self._figures, self._doubts, self._results):
@@ -143,7 +143,7 @@ class ProofPage(Page):
             self._results.addWidget(Card(heading("What is left to do"), *steps))
         if verdict.notes:
             notes = (remark(look.icon("information-outline", look.muted), note) for note in verdict.notes)
-            self._results.addWidget(Card(heading("Good to know"), *notes))
+            self._results.addWidget(Card(heading("Please note"), *notes))
         if verdict.manifest:
             self._results.addWidget(self._manifest_card(verdict.manifest))
 
@@ -176,7 +176,7 @@ class ProofPage(Page):
         command = QLineEdit(f"sha256sum -c {shlex.quote(shown(manifest.path))}", readOnly=True, cursorPosition=0)
         command.setAccessibleName("Command that checks the copies")
         command.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        copy = text_button("Copy the command", lambda: QApplication.clipboard().setText(command.text()))
+        copy = text_button("Copy to the clipboard", lambda: QApplication.clipboard().setText(command.text()))
         hint = HintLabel(breakable(f"Run this command at {manifest.site}. It compares each copy with its checksum."))
         return Card(title, hint, row(command, copy, grow=command))
 

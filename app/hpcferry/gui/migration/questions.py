@@ -16,7 +16,7 @@ from hpcferry.model.migration.progress import ChangedCopy, changed_copies_text
 from hpcferry.model.migration.survey import Loss
 from hpcferry.model.text import size_text, time_text
 
-_SIZE = (900, 480)
+_SIZE = (900, 400)
 
 
 def losses_button(parent: QWidget, guide: WizardState) -> QPushButton:
@@ -107,11 +107,11 @@ class LinksDialog(DecisionDialog):
         ]
         self.table = Table("Data behind links", columns, "All data that the links lead to is in the plan.")
         self.say(
-            "A link is copied, but the data that it leads to is not. Click Add to copy that data too. For a file, "
-            "this adds its whole folder. Click Dismiss to leave the data at the old center."
+            "A link is copied, but the data that it leads to is not. Add that data to the plan to copy it too. For a "
+            "file, this adds its whole folder. Dismiss the data to leave it at the old center."
         )
-        self._add = self._button("&Add", self._add_areas, self._chosen)
-        self._dismiss = self._button("&Dismiss", self._dismiss_places, self._chosen)
+        self._add = self._button("&Add to the plan", self._add_areas, self._chosen)
+        self._dismiss = self._button("&Dismiss: do not copy", self._dismiss_places, self._chosen)
         self._add_all = self._button("Add a&ll", self._add_areas, self._undecided)
         self._dismiss_all = self._button("Di&smiss all", self._dismiss_places, self._undecided)
         buttons = row(self._add, self._dismiss, self._add_all, self._dismiss_all)

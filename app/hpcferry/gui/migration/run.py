@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from hpcferry.gui import look
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.cards import Card, SiteLabel, StateCard, Tips
-from hpcferry.gui.migration.page import Page, clear, heading, set_primary, stacked
+from hpcferry.gui.migration.cards import PADDING, Card, SiteLabel, StateCard, Tips
+from hpcferry.gui.migration.page import Page, clear, heading, remark, set_primary, stacked
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.transfers.job_row import STATE_ICONS
 from hpcferry.gui.transfers.meters import ProgressBar
@@ -24,9 +24,13 @@ _STATE_TEXTS = {
     JobState.INTERRUPTED: "Paused",
     JobState.CANCELLED: "Cancelled",
 }
+_KEEP_OPEN = (
+    "Keep HPC Ferry open and this computer awake. Sending stops when you close the program. "
+    "Only a direct transfer between two centers continues without this computer."
+)
 _TIPS = (
     (
-        "laptop",
+        "pause-circle-outline",
         "You can stop at any time",
         "Your plan and the progress are saved. What has arrived is not sent again when you continue.",
     ),
@@ -38,7 +42,7 @@ _TIPS = (
     (
         "shield-check-outline",
         "The proof comes last",
-        "The next page compares every copy with its original. None of your files are deleted.",
+        "The next page compares every copy with its original, and says whether it is safe to leave.",
     ),
 )
 
@@ -51,6 +55,7 @@ class _AreaState(NamedTuple):
 
 class AreaCard(Card):
     def __init__(self, guide: WizardState, part: Part) -> None:
+        super().__init__()
         self._symbol = Symbol(22)
         self._amount = ElidedLabel(color=look.muted)
         self.state = ElidedLabel()
@@ -60,9 +65,12 @@ class AreaCard(Card):
         first_line = row(self._symbol, heading(part.name), self.state, spacing=look.GAP)
         first_line.insertStretch(2, 1)
         to = ElidedLabel("To", look.muted)
-        below = stacked(self._bar, row(to, destination, self._amount, grow=destination, spacing=look.GAP), spacing=8)
+        below = stacked(
+            self._bar, row(to, destination, self._amount, grow=destination, spacing=look.GAP), spacing=look.GAP
+        )
         below.setContentsMargins(self._symbol.width() + look.GAP, 0, 0, 0)
-        super().__init__(first_line, below)
+        self.column.addLayout(first_line)
+        self.column.addLayout(below)
 
     def show_state(self, area: _AreaState, amount: str) -> None:
         icon, color = STATE_ICONS[area.state] if area.state else ("harddisk", look.muted)
@@ -80,20 +88,16 @@ class RunPage(Page):
     edits_plan = False
 
     def __init__(self, guide: WizardState) -> None:
-        super().__init__(
-            guide,
-            "Copy your data",
-            "Keep HPC Ferry open and this computer awake. Sending stops when you close the program, and you can "
-            "continue later. Only a direct transfer between two centers continues without this computer.",
-        )
+        super().__init__(guide, "Copy your data", "Your files at the old center stay as they are.")
         self.button = text_button("", guide.run)
         self.losses_button = questions.losses_button(self, guide)
         self.overview = StateCard(self.losses_button, self.button)
         self.cards: dict[str, AreaCard] = {}
         self._shown_parts: list[Part] = []
         self._list = stacked(spacing=look.GAP)
-        self._tips = Tips("Good to know", *_TIPS)
-        self.add_body(self.overview, self._list, self._tips)
+        keep_open = remark(look.icon("laptop", look.accent), _KEEP_OPEN)
+        keep_open.setContentsMargins(PADDING, 0, PADDING, 0)
+        self.add_body(self.overview, keep_open, self._list, Tips("Good to know", *_TIPS))
         guide.jobs_changed.connect(self.refresh)
 
     @property
@@ -170,7 +174,6 @@ class RunPage(Page):
         set_primary(self.button, primary=not self.is_finished)
         self.button.setVisible(not guide.is_sending)
         self.losses_button.setVisible(bool(progress.losses(guide.plan)) and not guide.is_sending)
-        self._tips.setHidden(self.shows_jobs)
 
     def _overview(self, states: set[JobState | None]) -> tuple[str, look.Color, str, str]:
         """Returns an icon, its color, a title and a text for the state of the whole run."""

@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 
-from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration import questions
-from hpcferry.gui.migration.page import Page, heading
+from hpcferry.gui.migration.page import Page, heading, stacked
 from hpcferry.gui.migration.survey_tree import SurveyTree
 from hpcferry.gui.migration.treemap import Key, Legend, Treemap
 from hpcferry.gui.migration.wizard_state import WizardState
@@ -48,20 +48,17 @@ class SurveyPage(Page):
             "List the files again", lambda: guide.work(lambda: guide.engine.survey(find=True, again=True))
         )
         self.offers[Hint.ENVIRONMENT].setToolTip("HPC Ferry saves their package lists, so that you can rebuild them.")
-        side = QVBoxLayout()
-        both = QHBoxLayout()
-        side.setSpacing(4)
-        side.addWidget(self.treemap, 1)
-        side.addWidget(Legend())
-        side.addSpacing(4)
-        side.addWidget(self._offers_title)
         for hint, box in self.offers.items():
             box.clicked.connect(functools.partial(self._leave_out, hint))
-            side.addWidget(box)
-        both.setSpacing(12)
+        self._offer_grid = QGridLayout()
+        self._shown_offers: list[QCheckBox] = []
+        side = stacked(Legend())
+        side.insertWidget(0, self.treemap, 1)
+        both = row(spacing=look.MARGIN)
         both.addWidget(self.tree, 5)
-        both.addLayout(side, 3)
+        both.addLayout(side, 2)
         self.column.addLayout(both, 1)
+        self.column.addLayout(stacked(self._offers_title, self._offer_grid))
         self._warning = Symbol(18, look.icon("alert-outline", look.caution))
         self._questions = Paragraph()
         self.losses_button = questions.losses_button(self, guide)
@@ -111,11 +108,21 @@ class SurveyPage(Page):
             box.setText(f"Leave out {_HINT_LABELS[hint]} ({size_text(size)}, {counted(files, 'file')})")
             box.setChecked(all(map(self._is_left_out, found)))
             box.setVisible(bool(found))
-        self._offers_title.setVisible(not all(box.isHidden() for box in self.offers.values()))
+        self._arrange_offers([box for box in self.offers.values() if not box.isHidden()])
         so_far = "" if self.guide.progress.has_surveyed(plan) else " so far"
         self.total.setText(f"To copy{so_far}: {self.guide.amount_text}")
         self._rescan_button.setEnabled(not self.guide.busy)
         self._show_questions()
+
+    def _arrange_offers(self, boxes: list[QCheckBox]) -> None:
+        """Puts the boxes into two columns, without gaps for those that are hidden."""
+        self._offers_title.setVisible(bool(boxes))
+        if boxes != self._shown_offers:
+            for box in self._shown_offers:
+                self._offer_grid.removeWidget(box)
+            for number, box in enumerate(boxes):
+                self._offer_grid.addWidget(box, *divmod(number, 2))
+            self._shown_offers = boxes
 
     def _show_questions(self) -> None:
         plan = self.guide.plan
@@ -128,7 +135,8 @@ class SurveyPage(Page):
             lines.append(f"Found {counted(len(losses), 'folder')} with no files, or with far fewer files than before.")
         if undecided:
             lines.append(
-                f"Links lead to {counted(undecided, 'location')} outside these areas. That data is not copied unless you add it."
+                f"Links lead to {counted(undecided, 'location')} outside these areas. "
+                "That data is not copied unless you add it."
             )
         elif places:
             lines.append(f"You chose not to copy {counted(len(places), 'location')} that links lead to.")
@@ -174,3 +182,4 @@ class SurveyPage(Page):
         dialog.add_choice("&Add", field.text, default=True)
         dialog.add_cancel()
         dialog.ask(add)
+        field.end(False)  # Qt has selected the site's name, which the first key would replace.

@@ -60,10 +60,12 @@ class SurveyTree(QTreeWidget):
         expanded = {key for key, row in self.rows.items() if key[0] == name and row.isExpanded()}
         self.rows = {key: row for key, row in self.rows.items() if key[0] != name or row is top}
         top.takeChildren()
+        top.setToolTip(0, tooltip(name))
         _describe(top, survey.root)
         for path, node in survey.root.walk():
             row = QTreeWidgetItem(self.rows[name, paths.parent(path)], [shown(node.name)])
             self.rows[name, path] = row
+            row.setToolTip(0, tooltip(row.text(0)))
             row.setIcon(0, look.icon("folder", look.accent) if node.is_folder else file_icon(node.name))
             row.setExpanded((name, path) in expanded)
             _describe(row, node)

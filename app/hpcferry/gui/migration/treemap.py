@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QBrush, QHelpEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
 from hpcferry.gui import look
@@ -17,12 +17,12 @@ from hpcferry.model.units.durations import DAY
 
 Key = tuple[str, bytes]  # the name of a part of the plan, and a path inside that part
 
-_NEW, _OLD, _LEFT_OUT = 0.48, 0.14, 0.08  # the opacity of a box
-_LEGEND: dict[str, look.Color] = {
-    "Changed recently": lambda: look.faded(look.accent(), _NEW),
-    "Years old": lambda: look.faded(look.accent(), _OLD),
-    "Rarely needed": lambda: look.faded(look.caution(), _NEW),
-    "Left out": lambda: look.faded(look.ink(), _LEFT_OUT),
+_NEW, _OLD, _LEFT_OUT = 0.48, 0.14, 0.25  # the opacity of a box
+_LEGEND: dict[str, tuple[str, look.Color]] = {
+    "Changed recently": ("square", lambda: look.faded(look.accent(), _NEW)),
+    "Years old": ("square", lambda: look.faded(look.accent(), _OLD)),
+    "Rarely needed": ("square", lambda: look.faded(look.caution(), _NEW)),
+    "Left out": ("texture", look.muted),
 }
 
 
@@ -128,12 +128,10 @@ class Treemap(QWidget):
                 area = tile.area.adjusted(0.5, 0.5, -0.5, -0.5)
                 painter.fillRect(tile.area, base)
                 if is_left_out:
-                    color = look.ink()
-                    opacity = _LEFT_OUT
+                    painter.fillRect(area, QBrush(look.faded(look.ink(), _LEFT_OUT), Qt.BrushStyle.BDiagPattern))
                 else:
                     color = look.caution() if tile.node.hint else look.accent()
-                    opacity = max(_OLD, _NEW - 0.11 * max(0, years))
-                painter.fillRect(area, look.faded(color, opacity))
+                    painter.fillRect(area, look.faded(color, max(_OLD, _NEW - 0.11 * max(0, years))))
                 if area.width() > 44 and area.height() > metrics.height() + 2:
                     text = f"{tile.name}  {size_text(tile.node.size)}"
                     text = text if metrics.horizontalAdvance(text) < area.width() - 8 else tile.name
@@ -152,6 +150,6 @@ class Legend(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.addWidget(HintLabel("A larger box holds more data."), 0, 0, 1, 2)
-        for number, (text, color) in enumerate(_LEGEND.items()):
+        for number, (text, icon) in enumerate(_LEGEND.items()):
             label = ElidedLabel(text, look.muted)
-            grid.addLayout(row(Symbol(16, look.icon("square", color)), label, grow=label), 1 + number // 2, number % 2)
+            grid.addLayout(row(Symbol(16, look.icon(*icon)), label, grow=label), 1 + number // 2, number % 2)

@@ -119,12 +119,11 @@ class Wizard(QWidget):
         number = self._stack.currentIndex()
         self._side.refresh(number)
         focus = self.focusWidget()
+        has_focus = focus is self.window().focusWidget()
         self.back_button.setEnabled(number > 0)
         self.next_button.setEnabled(any(page.can_enter for page in self.pages[number + 1 : number + 2]))
         self.next_button.setVisible(self.page is not self.pages[-1])
         set_primary(self.next_button, primary=self.page.is_finished)
-        if focus in (self.back_button, self.next_button) and focus and not focus.isEnabled():
-            self.steps.setFocus()  # otherwise the next key press would go to the Close button
         self._new_button.setEnabled(not self.guide.is_sending)
         self._file_button.setEnabled(bool(self.guide.plan.old_sites))
         self._spinner.setVisible(busy)
@@ -134,6 +133,8 @@ class Wizard(QWidget):
         # The pages that edit the plan are disabled during a run, because the run follows the plan it started with.
         self.page.setEnabled(not (self.page.edits_plan and self.guide.is_sending))
         self.page.refresh()
+        if focus and not (focus.isEnabled() and focus.isVisibleTo(self)) and has_focus:
+            self.steps.setFocus()  # Qt has moved the focus on, so the next key could press Stop or close the wizard.
         if self._shows_jobs != self.page.shows_jobs:
             self._shows_jobs = self.page.shows_jobs
             self.layout_changed.emit()

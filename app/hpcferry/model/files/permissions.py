@@ -34,7 +34,9 @@ class ModeChange:
         add = remove = add_if_runnable = 0
         for clause in text.split(","):
             if not (found := _CLAUSE.fullmatch(clause.strip())):
-                raise BadInput(f"“{shown(text[:50])}” is not a mode.", "Write it like 640, or like g+rX,o-rwx.")
+                raise BadInput(
+                    f"“{shown(text[:50])}” does not describe permissions.", "Write it like 640, or like g+rX,o-rwx."
+                )
             users, operator, rights = found.groups()
             who = _union(users, _WHO) if users else 0o777
             bits = who & _union(rights, _WHAT)

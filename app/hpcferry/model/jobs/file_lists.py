@@ -22,12 +22,12 @@ def paths_in_list(data: bytes, title: str, source: bytes) -> tuple[bytes, ...]:
         try:
             data = data.decode("utf-16").encode()
         except UnicodeError:
-            raise BadInput(f"{title} is damaged, or is no text.", "Save it as UTF-8.") from None
+            raise BadInput(f"{title} is damaged, or is not a text file.", "Save it as UTF-8.") from None
     data = data.removeprefix(b"\xef\xbb\xbf")
     if data.endswith(b"\0"):
         return checked_paths(data.split(b"\0"), title, source)
     if b"\0" in data:
-        raise BadInput(f"{title} is no text.", "Save it as UTF-8, with one path a line.")
+        raise BadInput(f"{title} is not a text file.", "Save it as UTF-8, with one path on each line.")
     return checked_paths(map(_path_on, data.splitlines()), title, source)
 
 
@@ -52,8 +52,8 @@ def checked_paths(lines: Iterable[bytes], title: str, source: bytes) -> tuple[by
         names = [name for name in below.split(b"/") if name not in (b"", b".")]
         if b".." in names or (is_absolute and not (line + b"/").startswith(top)):
             raise BadInput(
-                f"{title}, line {number}: “{shown(line[:200])}” does not lie below {shown(source)}.",
-                "Start each path below that folder, as in out/a.nc.",
+                f"{title}, line {number}: “{shown(line[:200])}” is not inside {shown(source)}.",
+                "Write each path relative to that folder, as in out/a.nc.",
             )
         if not names:
             raise BadInput(
@@ -64,7 +64,7 @@ def checked_paths(lines: Iterable[bytes], title: str, source: bytes) -> tuple[by
         if len(found) > MOST_PATHS:
             raise BadInput(f"{title} has more than {MOST_PATHS:,} paths.", _TOO_LONG_ADVICE)
     if not found:
-        raise BadInput(f"{title} names no files, so nothing was done.", "Write one path a line.")
+        raise BadInput(f"{title} names no files, so nothing was done.", "Write one path on each line.")
     return tuple(found)
 
 

@@ -55,9 +55,15 @@ class _ParsedRules:
         self._min_mtime = now - parse_duration(rules.older_than) if rules.older_than else None
         self._max_mtime = now - parse_duration(rules.newer_than) if rules.newer_than else None
         if self._max_size is not None and self._min_size is not None and self._min_size > self._max_size:
-            raise BadInput("Those two sizes leave out every file.", "Both say what to leave out; swap them.")
+            raise BadInput(
+                "Those two sizes leave out every file.",
+                "Both values say what to leave out, not what to keep. Swap them.",
+            )
         if self._min_mtime is not None and self._max_mtime is not None and self._min_mtime > self._max_mtime:
-            raise BadInput("Those two ages leave out every file.", "Both say what to leave out; swap them.")
+            raise BadInput(
+                "Those two ages leave out every file.",
+                "Both values say what to leave out, not what to keep. Swap them.",
+            )
         self._rules = rules
         self._patterns = Patterns(rules.exclude)
 

@@ -22,7 +22,7 @@ class Pace:
 
     def __post_init__(self) -> None:
         if self.limit >= 1 << 63:  # too large for an integer in the journal
-            raise BadInput(f"A limit of {size_text(self.limit)}/s is too high.", "Give a lower one, or “none”.")
+            raise BadInput(f"A limit of {size_text(self.limit)}/s is too high.", "Give a lower limit, or “none”.")
 
     def __str__(self) -> str:
         parts = []
@@ -41,12 +41,12 @@ def parse_rate(text: str) -> int:
     in_bits = re.sub(r"(?i:bits?)$|bps$", "B", amount)
     try:
         if re.search(r"[kKMG]b$", amount) and not amount.islower():
-            raise BadInput("That may be bits or bytes.")
+            raise BadInput("It is not clear whether that means bits or bytes.")
         if (rate := parse_size(in_bits) // (1 if in_bits == amount else 8)) >= SLOWEST:
             return rate
     except BadInput:
         pass
-    advice = f"Write it like 20 MB/s or 100 Mbit/s, and at least {size_text(SLOWEST)}/s; or “none”."
+    advice = f"Write it like 20 MB/s or 100 Mbit/s, or write “none”. The lowest limit is {size_text(SLOWEST)}/s."
     raise BadInput(f"“{shown(text[:50])}” is not a rate.", advice)
 
 
@@ -81,4 +81,6 @@ def _covers(span: str, now: datetime.datetime) -> bool:
             minutes_since_start = 60 * shifted.hour + shifted.minute
             span_minutes = (end - start - 1) % (24 * 60) + 1
             return shifted.weekday() in days and minutes_since_start < span_minutes
-    raise BadInput(f"“{shown(span[:50])}” are not hours.", "Write them like “weekdays 08:00-18:00; Saturday 10-14”.")
+    raise BadInput(
+        f"“{shown(span[:50])}” is not a range of hours.", "Write it like “weekdays 08:00-18:00; Saturday 10-14”."
+    )

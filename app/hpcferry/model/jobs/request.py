@@ -174,8 +174,9 @@ class Request:
             raise BadInput("Only a sync can watch its source.", "Make it a sync, or remove “watch”.")
         if self.watch and self.delete_extras:
             raise BadInput(
-                "A sync that watches never deletes, because a center's clean-up would then remove your copies too.",
-                "To delete extras, run a sync without watching, and look at its preview.",
+                "A sync that watches never deletes, "
+                "because your copies would be lost when the center deletes old files.",
+                "To delete extra files, run a sync without watching, and look at its preview.",
             )
 
     @property
@@ -184,12 +185,14 @@ class Request:
 
     def require_one_source_for_list(self) -> None:
         if (self.listed or self.list_file) and len(self.sources) > 1:
-            raise BadInput("A list of files is for one source folder.", "Name the folder that its paths start in.")
+            raise BadInput(
+                "A list of files needs exactly one source folder.", "Name the folder that its paths start in."
+            )
 
     def nothing_matches(self) -> Refused:
         """Returns the error for a job whose include patterns or list have left no file."""
         if self.includes:
-            advice = "Check the pattern. It is matched below the source folder, and upper and lower case count."
+            advice = "Check the pattern. It is matched below the source folder, and upper and lower case must match."
         else:
             advice = "The source must be the folder that the list's paths start in, and no filter may leave them out."
         return Refused(f"No file in {self.title} matches {self._what_is_wanted}, so nothing was done.", advice)

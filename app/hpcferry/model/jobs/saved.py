@@ -111,7 +111,7 @@ def _listed_in(given: dict[str, Any], source: bytes) -> tuple[bytes, ...]:
     if "files" in given and "files_from" in given:
         raise BadInput("It has both “files” and “files_from”.", "Remove one of them.")
     if "files_from" in given and not os.path.isabs(os.path.expanduser(given["files_from"])):
-        raise BadInput("“files_from” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+        raise BadInput("“files_from” depends on the folder that HPC Ferry is started in.", "Give its full path.")
     return checked_paths(map(str.encode, given["files"]), "“files”", source) if "files" in given else ()
 
 
@@ -122,16 +122,16 @@ def saved_job_from(name: str, table: object) -> SavedJob:
     places = [Location.parse(text) for text in (*given["sources"], given["destination"])]
     *sources, destination = places
     if len({source.site for source in sources}) > 1:
-        raise BadInput("Its sources lie on several sites.", "Save one job for each site.")
+        raise BadInput("Its sources are on several sites.", "Save one job for each site.")
     relative = [place for place in places if not (place.site or os.path.isabs(os.path.expanduser(place.path)))]
     if relative:
-        raise BadInput(f"“{relative[0]}” depends on the folder that HPC Ferry is started in.", "Give its whole path.")
+        raise BadInput(f"“{relative[0]}” depends on the folder that HPC Ferry is started in.", "Give its full path.")
     action = choice_in(given, "action", Action.COPY)
     if given.get("delete") and action is not Action.SYNC:
-        raise BadInput("Only a sync deletes extras.", "Remove “delete”, or make it a sync.")
+        raise BadInput("Only a sync can delete extra files.", "Remove “delete”, or make it a sync.")
     priority = given.get("priority") or "0"
     if not re.fullmatch(r"[-+]?[0-9]{1,7}", priority):
-        raise BadInput("“priority” must be a whole number.", "A higher one goes first.")
+        raise BadInput("“priority” must be a whole number.", "A job with a higher number goes first.")
     max_delete = given.get("max_delete", "")
     if max_delete and not re.fullmatch(r"[0-9]{1,12}", max_delete):
         raise BadInput("“max_delete” must be a whole number of files.", "Write it with digits only, like 1000.")

@@ -24,6 +24,7 @@ def is_log_name(name: bytes) -> bool:
 def parse_quiet_time(text: str) -> int:
     if not RECENT_SECONDS <= (seconds := parse_duration(text)) <= DAY:
         raise BadInput(
-            f"The time for which a file must be quiet goes from {RECENT_SECONDS} s to 1 day.", "Write it like 5 min."
+            f"The time for which a file must stay unchanged must be between {RECENT_SECONDS} s and 1 day.",
+            "Write it like 5 min.",
         )
     return seconds

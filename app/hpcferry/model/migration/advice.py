@@ -56,16 +56,23 @@ def fit_of(part: Part, plan: MigrationPlan, progress: MigrationProgress, arrived
     already there, and so need no more space.
     """
     if not part.destination:
-        return Fit(["It has no destination yet."], [], "")
+        return Fit(["This area has no destination yet."], [], "")
     others = [other.destination for other in plan.moving if other.destination and other.name != part.name]
     paths_at_same_site = [place.path for place in others if place.site == part.destination.site]
     if paths.overlap_test(paths_at_same_site)(part.destination.path):
-        return Fit(["Another part goes to the same folder, or to one inside it."], [], "")
+        return Fit(
+            [
+                "Another area goes to the same folder, or one of the two folders is inside the other. "
+                "Choose separate folders."
+            ],
+            [],
+            "",
+        )
     survey = progress.surveys.get(part.name)
     area = area_of(part, progress.areas)
     warnings = area.warnings(survey.root.oldest if survey else time.time()) if area else []
     if not (room := progress.rooms.get(str(part.destination))):
-        return Fit([], warnings, "The room there has not been looked at yet.")
+        return Fit([], warnings, "The free space there has not been checked yet.")
     size = files = 0
     for moving in plan.moving:
         its_room = progress.rooms.get(str(moving.destination))

@@ -21,11 +21,11 @@ from hpcferry.model.text import duration_text, time_text
 from hpcferry.model.units.durations import DAY
 
 _DIRECT_BETWEEN_CENTERS = (
-    "The login itself is tried when you start. "
-    "Your own line is spared, and you can close this computer while an area is being sent."
+    "The login itself is tested only when you start. "
+    "The data does not pass through your computer, so you can turn it off while an area is being sent."
 )
 _DIRECT_WITH_STORE = (
-    "Your own line is spared. "
+    "The data is not sent through your computer. "
     "Keep this computer connected: it renews the center's temporary addresses, and checks each file."
 )
 
@@ -72,10 +72,13 @@ def deadline_text(option: Option, closes: datetime.date | None) -> tuple[str, bo
     if left <= 0:
         return "The old account closes today, or has closed. Ask the center for more time.", False
     if option.seconds is None:
-        return f"You have {duration_text(left)} left.", True
+        return f"The old account closes in {duration_text(left)}.", True
     if option.seconds > left:
-        return f"That misses your deadline, in {duration_text(left)}. Leave out more, or ask for more time.", False
-    return f"That meets your deadline, with {duration_text(left - option.seconds)} to spare.", True
+        return (
+            f"That is too slow: the old account closes in {duration_text(left)}. Leave out more, or ask for more time.",
+            False,
+        )
+    return f"That finishes {duration_text(left - option.seconds)} before the old account closes.", True
 
 
 def advise(
@@ -105,9 +108,9 @@ def advise(
     stream_seconds = size / min(legs) + file_overhead
     stream = Option(
         Route.STREAM,
-        "The sites do not answer at the same time."
+        "Your computer cannot reach both sites at the same time."
         if apart
-        else "Both sites answer your computer at once, so the data can flow straight through it.",
+        else "Your computer reaches both sites at the same time. The data passes through it, and is not stored on it.",
         stream_seconds,
         possible=not apart,
     )
@@ -149,17 +152,25 @@ def _switches(plan: MigrationPlan, progress: MigrationProgress, sites: tuple[Seq
 
 def _hop_option(work_seconds: float, switches: int, *, automatic: bool) -> Option:
     if not switches:
-        return Option(Route.HOP, "It works while only one site answers, but takes longer.", work_seconds)
+        return Option(
+            Route.HOP,
+            "Your computer fetches a part of the data (a load), stores it, and then delivers it. "
+            "This takes longer, but works even if you can reach only one site at a time.",
+            work_seconds,
+        )
     waiting = switching_seconds(switches, work_seconds, automatic=automatic)
-    reason = f"Each site needs its own network, so the data travels in loads. {switching_text(automatic=automatic)}"
+    reason = (
+        "Each site needs its own network. So your computer fetches a part of the data (a load), "
+        f"and delivers it after a VPN switch. {switching_text(automatic=automatic)}"
+    )
     return Option(Route.HOP, reason, work_seconds + waiting, switches, switch_seconds=waiting)
 
 
 def _direct_option(sites: Sequence[Site], trial: DirectTrial | None, seconds: float | None) -> Option:
     if not trial:
-        return Option(Route.DIRECT, "It has not been tried yet.", seconds)
+        return Option(Route.DIRECT, "One center sends straight to the other. This has not been tried yet.", seconds)
     if trial.result is TrialResult.UNKNOWN:
-        return Option(Route.DIRECT, f"It could not be tried. {trial.finding}", seconds)
+        return Option(Route.DIRECT, f"The direct route could not be tried. {trial.finding}", seconds)
     tried = f"Tried at {time_text(trial.when)[11:]}"
     if trial.result is TrialResult.WORKS:
         benefit = _DIRECT_WITH_STORE if any(site.presigns for site in sites) else _DIRECT_BETWEEN_CENTERS
@@ -174,7 +185,11 @@ def _obstacle_to_direct(old: Site, new: Site, *, apart: bool) -> str:
     """Returns why the settings of two sites rule the direct route out, or empty text if they do not."""
     if isinstance(old, SshSite) and isinstance(new, SshSite):
         can_start = not apart and (_can_start(old, new) or _can_start(new, old))
-        return "" if can_start else "By their settings or their VPNs, neither center can reach the other."
+        return (
+            ""
+            if can_start
+            else "Neither center can connect to the other, because of their VPNs or the settings of their sites."
+        )
     center, store = (old, new) if isinstance(old, SshSite) else (new, old)
     if not (isinstance(center, SshSite) and isinstance(store, S3Site)):
         return "This works only between two centers, or between a center and an S3 store."

@@ -32,5 +32,5 @@ def switching_text(*, automatic: bool) -> str:
         return "Each automatic switch is counted as 1 minute."
     return (
         f"Each switch is counted as {BY_HAND_SECONDS // 60} minutes, "
-        f"and you are expected at this computer for {HOURS_AT_THE_COMPUTER} hours a day."
+        f"and the estimate assumes that you are at this computer for {HOURS_AT_THE_COMPUTER} hours a day."
     )

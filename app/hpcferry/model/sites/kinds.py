@@ -47,7 +47,7 @@ def settings_of(site: Site) -> dict[str, object]:
 def kind_of(settings: Mapping[str, object]) -> type[Site]:
     text = checked_text(KIND_SETTING, settings.get(KIND_SETTING, "")).lower()
     if text and text not in SITE_KINDS:
-        raise BadInput(f"There is no type of site “{shown(text[:50])}”.", f"There are: {', '.join(SITE_KINDS)}.")
+        raise BadInput(f"There is no type of site “{shown(text[:50])}”.", f"The choices are: {', '.join(SITE_KINDS)}.")
     return SITE_KINDS[text] if text else DEFAULT_KIND
 
 
@@ -55,7 +55,7 @@ def _require_known(given: Collection[str], known: list[str]) -> None:
     for key in given:
         if key not in known:
             close = difflib.get_close_matches(key, known, 1)
-            advice = f"Did you mean “{close[0]}”?" if close else f"There are: {', '.join(known)}."
+            advice = f"Did you mean “{close[0]}”?" if close else f"The choices are: {', '.join(known)}."
             raise BadInput(f"There is no setting “{shown(key[:100])}”.", advice)
 
 

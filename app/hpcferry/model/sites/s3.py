@@ -12,7 +12,7 @@ from hpcferry.model.sites.values import checked_switch, checked_text
 from hpcferry.model.sites.web import CA_FILE_FIELD, WebSite, checked_url
 from hpcferry.model.text import shown
 
-BUCKET_NAME_ADVICE = "Use 3 to 63 small letters, digits and dashes. No other user of the store may have that name."
+BUCKET_NAME_ADVICE = "Use 3 to 63 lowercase letters, digits and dashes. No other user of the store may have that name."
 _EXAMPLE_URL = "https://s3.example.org"
 _LOGIN_PAGE = FormPage(
     "Login",

@@ -54,7 +54,7 @@ class SpeedResults:
         if rate_without_disk and rate < 0.7 * rate_without_disk:
             cause = f"the disk at {site}"
         elif rate_of_other_site and rate_of_other_site < 1.25 * rate:
-            cause = f"most likely this computer or its line, {'up' if upload else 'down'}wards"
+            cause = f"most likely this computer or its {'upload' if upload else 'download'} speed"
         else:
-            cause = f"the way {'to' if upload else 'from'} {site}"
+            cause = f"the network {'to' if upload else 'from'} {site}"
         return f"From {source} to {destination}, expect {size_text(rate)}/s. The bottleneck is {cause}."

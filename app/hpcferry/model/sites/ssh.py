@@ -67,13 +67,13 @@ _ADVANCED_PAGE = FormPage(
             "max_connections",
             "C&onnections",
             MOST_CONNECTIONS,
-            hint="The maximum. More are opened only if they are faster and need no code.",
+            hint="Maximum number. More than one is opened only if that is faster and needs no login code.",
         ),
         NumberField(
             "max_channels",
             "Ch&annels",
             _LARGEST_CHANNEL_SETTING,
-            hint=f"The most on each connection. No more than {MOST_CHANNELS} are ever used.",
+            hint=f"Maximum number on each connection. No more than {MOST_CHANNELS} are ever used.",
         ),
     ),
 )
@@ -92,7 +92,7 @@ _DIRECT_PAGE = FormPage(
             "slurm_partition",
             "Slurm &partition",
             "none",
-            hint="For moving data, where it can log in to the other side by itself.",
+            hint="A partition for data transfers, whose jobs can log in to the other center.",
         ),
         TextField("slurm_options", "Slurm &options", "such as --account=p123 --time=12:00:00"),
     ),
@@ -185,7 +185,7 @@ def require_ssh(site: Site, needed_for: str) -> SshSite:
     `needed_for` begins the error message. An example is "A migration's source".
     """
     if not isinstance(site, SshSite):
-        raise BadInput(f"{needed_for} needs SSH, but {site.name} is no SSH site.", "Choose another site.")
+        raise BadInput(f"{needed_for} needs SSH, but {site.name} is not an SSH site.", "Choose another site.")
     return site
 
 
@@ -204,7 +204,7 @@ def _user(user: str) -> str:
 
 def _slurm_options(text: str) -> str:
     if not all(word.startswith("--") for word in text.split()):
-        raise BadInput("“slurm_options” takes long options only.", "Write them like --account=p123 --time=12:00:00.")
+        raise BadInput("“slurm_options” accepts only long options.", "Write them like --account=p123 --time=12:00:00.")
     return text
 
 

@@ -96,14 +96,18 @@ class Area:
         rule = self.rule
         found = []
         if self.expires:
-            found.append(f"{rule.title} expires on {time_text(self.expires)[:10]}, so keep no only copy there.")
+            found.append(f"{rule.title} expires on {time_text(self.expires)[:10]}. Do not keep your only copy there.")
         elif self.is_purged:
-            found.append(f"{rule.title} is purged, so keep no only copy there. {rule.purge}".strip())
+            found.append(
+                f"{rule.title} is purged: the center deletes old files there. "
+                f"Do not keep your only copy in it. {rule.purge}".strip()
+            )
         purges_old_files = rule.purge_by_time or rule.purge_days
         if purges_old_files and oldest < time.time() - DAY * (rule.purge_days or 30):
-            verb = "takes" if rule.purge_by_time else "may take"
+            verb = "deletes" if rule.purge_by_time else "may delete"
             found.append(
-                f"Copies keep their times, back to {time_text(oldest)[:10]}, and the purge {verb} those first."
+                f"Copies keep their modification times, and the oldest is from {time_text(oldest)[:10]}. "
+                f"The center {verb} such old files first."
             )
         return found
 
@@ -128,14 +132,19 @@ class FreeSpace:
                 found.append(f"{size_text(size)} will not fit: only {size_text(max(0, left))} is {what}.")
         for what, left in (("the disk", self.free_files), ("your quota", self.quota_files)):
             if left is not None and files > left:
-                found.append(f"{counted(files, 'file')} will not fit: {what} takes only {max(0, left):,} more.")
+                found.append(f"{counted(files, 'file')} will not fit: {what} allows only {max(0, left):,} more.")
         return found
 
     def __str__(self) -> str:
         free = "The free space is unknown" if self.free_bytes is None else f"{size_text(self.free_bytes)} is free"
         if self.quota_bytes is not None:
             return f"{free}, and {size_text(max(0, self.quota_bytes))} is left of your quota."
-        return f"{free}, with no quota on bytes." if self.quota_known else f"{free}; your quota is unknown."
+        return (
+            f"{free}. No quota limits the size of your data."
+            if self.quota_known
+            else f"{free}. HPC Ferry could not find out whether a quota limits you to less. "
+            "If in doubt, ask the center."
+        )
 
 
 @dataclass(frozen=True)

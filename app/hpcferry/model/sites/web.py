@@ -52,7 +52,10 @@ def checked_url(typed: str, example: str) -> str:
     except ValueError:
         host = ""
     if host and "@" in parts.netloc:
-        raise BadInput("The URL contains a user name or a password.", "Remove the part before “@”, and give it apart.")
+        raise BadInput(
+            "The URL contains a user name or a password.",
+            "Remove the part before “@”, and enter the user name in its own setting.",
+        )
     if not re.fullmatch(r"[\w.-]+|[0-9a-f:.]+", host) or parts.scheme not in ("http", "https") or port == 0:
         raise BadInput(f"“{shown(text.partition('?')[0][:100])}” is not an http or https address.", advice)
     netloc = f"[{host}]" if ":" in host else host

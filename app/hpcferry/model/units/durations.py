@@ -24,4 +24,4 @@ def parse_duration(text: str) -> int:
         unit = next((seconds for names, seconds in _UNITS.items() if re.fullmatch(names, match[2])), 0)
         if seconds := round(float(match[1].replace(",", ".")) * unit):
             return seconds
-    raise BadInput(f"“{shown(text[:50])}” is not a span of time.", "Write it like 30 min, 8 h, 2 days or 1 year.")
+    raise BadInput(f"“{shown(text[:50])}” is not a length of time.", "Write it like 30 min, 8 h, 2 days or 1 year.")

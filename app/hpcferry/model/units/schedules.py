@@ -46,7 +46,7 @@ class Schedule:
             pass
         raise BadInput(
             f"“{shown(text[:50])}” is not a schedule.",
-            "Write it like “every 6 h” (a minute at least), “daily 02:00”, “weekdays 18:30” or “Monday 07:00”.",
+            "Write it like “every 6 h” (one minute or more), “daily 02:00”, “weekdays 18:30” or “Monday 07:00”.",
         )
 
     def next_after(self, last: float) -> float:

@@ -145,16 +145,16 @@ class DirectDelivery(LiveDelivery):
         if self._missing_files is MissingFiles.STREAM_ALL or self.request.is_growing_log(item.entry):
             pass
         elif not self._can_be_named(item):
-            self.tally.warn("Files with names that rsync or sftp cannot be given go through this computer.")
+            self.tally.warn("Files whose names rsync or sftp cannot handle are sent through this computer.")
         elif self._missing_files is MissingFiles.PLAN_FOR_NEXT_ROUND:
             await self._plan(item, lane)
             raise Postponed
         elif self._bytes_streamed + item.entry.size <= STRAGGLER_BYTES:
             self._bytes_streamed += item.entry.size
-            self.tally.warn("Some files did not arrive directly, and are tried through this computer.")
+            self.tally.warn("Some files did not arrive directly, so they are now sent through this computer.")
         else:
             await self.destination.space.require_room(item.folder.target)
-            raise FileError(item.source, reason, "Retry to send it, with one more login.")
+            raise FileError(item.source, reason, "Retry to send it. This needs one more login.")
         return await super().send_file(item)
 
     async def _plan(self, item: Item, lane: int | None) -> None:
@@ -233,7 +233,7 @@ class DirectDelivery(LiveDelivery):
 
     async def _failure_of(self, file: DirectFile, copy: bytes | None) -> FileError | None:
         if copy:
-            reason = "It is gone or out of reach, so its copy cannot be verified."
+            reason = "The original is gone or cannot be reached, so its copy cannot be verified."
             return FileError(file.source, reason, f"That is {shown(copy)}.")
         try:
             await self.source.files.stat(file.source)

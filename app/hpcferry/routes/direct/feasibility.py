@@ -41,14 +41,16 @@ async def offer_for(setup: StarterSetup, job: StoredJob, steps: PassSteps) -> Di
         obstacles = dict.fromkeys((Way.OWN_KEY, Way.SINGLE_PURPOSE_KEY), problem) | obstacles
     for center in (target.center for target in setup.targets):
         if center.ssh.connection.accepted_keys == set():
-            obstacles.setdefault(Way.OWN_KEY, f"{center.name} takes no key of yours, but a password or code.")
+            obstacles.setdefault(
+                Way.OWN_KEY, f"{center.name} accepts none of your keys, and asks for a password or code."
+            )
     for problem in filter(None, for_new_key):
         obstacles.setdefault(Way.SINGLE_PURPOSE_KEY, problem)
     if wanted in obstacles or len(obstacles) == len(Way):
-        lead = "There can be no single-purpose key. " if wanted is Way.SINGLE_PURPOSE_KEY else ""
+        lead = "A single-purpose key is not possible. " if wanted is Way.SINGLE_PURPOSE_KEY else ""
         raise Unsuitable(lead + obstacles[wanted or Way.OWN_KEY])
     if wanted:
-        obstacles = {way: "Another way was chosen for this transfer." for way in Way if way is not wanted}
+        obstacles = {way: "Another way to log in was chosen for this transfer." for way in Way if way is not wanted}
     without_shell = [center.name for center in (pair.source, pair.destination) if not await center.ssh.shell()]
     last = setup.targets[-1]
     most_logins = min(target.most_logins for target in setup.targets)
@@ -84,9 +86,9 @@ def login_obstacle(starter: str, target: Target, output: bytes) -> str:
     if "publickey" in (methods or ()):
         return ""
     if methods is not None:
-        return f"{other} wants a password or code from {starter}, and those never go to another center."
+        return f"{other} wants a password or code from {starter}, and HPC Ferry never gives those to another center."
     if b"Host key verification failed" in output:
-        return f"What answers {starter} at {shown(peer.hostname)} does not have the host key of {other}."
+        return f"The server that answers {starter} at {shown(peer.hostname)} does not have the host key of {other}."
     return f"{starter} cannot reach {other}. {logs.error_summary(output)}"
 
 
@@ -124,7 +126,7 @@ async def new_key_obstacle(setup: StarterSetup, target: Target, request: Request
     pair = setup.pair
     if not setup.can_confine_to_movers:
         if pair.via:
-            return f"{target.center.name} runs its commands on another host than the one that takes the key."
+            return f"{target.center.name} accepts the key on one host, but runs commands on another host."
         if "rsync" not in setup.installed_tools.programs:
             return f"{pair.starter.name} has no rsync."
     folders = []

@@ -48,7 +48,7 @@ async def why_key_cannot_be_confined(center: Center, folder: bytes, *, needs_rrs
     if not needs_rrsync and not can_edit_keys:
         return f"{other.label} cannot replace a file in one step, so its authorized_keys cannot be edited safely."
     if needs_rrsync and not (shell and can_edit_keys and await restricted_key.find_rrsync(shell)):
-        return f"{other.label} has no rrsync to confine it with (from rsync 3.2.4 or newer)."
+        return f"{other.label} has no rrsync (part of rsync 3.2.4 or newer), which limits the key to one folder."
     if re.search(rb"[\0-\x1f\x7f]", folder):
         return "authorized_keys cannot name a folder with control characters."
     hidden = any(paths.parent(path) == home and paths.basename(path).startswith(b".") for path in paths.lineage(folder))
@@ -59,7 +59,7 @@ async def why_key_cannot_be_confined(center: Center, folder: bytes, *, needs_rrs
         )
         if not (any(start_up_files) or hidden or any(folder in paths.lineage(path) for path in (home, *real_paths))):
             return None
-    return f"It would be let into {shown(folder)}, which holds or belongs to .ssh or start-up files."
+    return f"The key would give access to {shown(folder)}, and so to .ssh or to start-up files."
 
 
 async def _real_path_in_home(endpoint: Endpoint, name: bytes) -> bytes:
@@ -119,7 +119,7 @@ class IssuedKeys:
             command = restricted_key.rrsync_command(rrsync, folder, writes=confinement.writes)
         if problem or not (shell and command and now):
             raise Unsuitable(
-                f"There can be no single-purpose key. {problem or f'The shell at {other.label} has failed.'}"
+                f"A single-purpose key is not possible. {problem or f'The shell at {other.label} has failed.'}"
             )
         issued = IssuedKey(other.label, folder, time.time() + restricted_key.LIFETIME.total_seconds(), job.id)
         try:
@@ -130,7 +130,7 @@ class IssuedKeys:
                 added += restricted_key.line_for(key.public_line, command, now)
                 await self._log.note_key(KeyLine(issued, added, file, not entry, job.ssh_config, center.ssh.address))
                 if not await restricted_key.append(shell, file, added):
-                    raise Unsuitable(f"{shown(file)} at {other.label} cannot be added to.")
+                    raise Unsuitable(f"The key cannot be added to {shown(file)} at {other.label}.")
             yield key
         finally:
             await self.spend(job.id)
@@ -158,7 +158,10 @@ class IssuedKeys:
                 except FerryError as error:
                     if log_in:
                         raise
-                    later = f"A single-purpose key is still in place at {line.key.site}, until the next contact."
+                    later = (
+                        f"A single-purpose key is still installed at {line.key.site}. "
+                        "It is removed at the next connection."
+                    )
                     self._emit(Notice(None, f"{later} {error.message}"))
 
     async def _in_use(self, line: KeyLine) -> bool:

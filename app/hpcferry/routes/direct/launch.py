@@ -77,7 +77,7 @@ class Launch:
         else:
             lanes = await self._write_for_copier(Tool.RSYNC, setup.lanes(sockets=()), tasks, task_file)
         if not (attempt := await setup.folder.submit(range(lanes), slurm_options(site))).worked:
-            raise Unsuitable(f"Slurm at {self._starter} did not take the job. {logs.error_summary(attempt.output)}")
+            raise Unsuitable(f"Slurm at {self._starter} did not accept the job. {logs.error_summary(attempt.output)}")
 
     async def _log_in_and_start(self, way: Way) -> None:
         setup = self._setup
@@ -103,7 +103,9 @@ class Launch:
                 tool = Tool.RSYNC if is_forced else await self._find_copier(logged_in, how)
                 lanes = await self._write_for_copier(tool, how, len(sockets) * self._lanes_on_a_login, runner)
             if not (attempt := await logged_in.folder.start(range(lanes))).worked:
-                raise Unsuitable(f"{self._starter} did not start it. {logs.error_summary(attempt.output)}", final=True)
+                raise Unsuitable(
+                    f"{self._starter} did not start the transfer. {logs.error_summary(attempt.output)}", final=True
+                )
 
     def _confinement(self, target: Target) -> Confinement:
         setup = self._setup

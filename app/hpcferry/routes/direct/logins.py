@@ -103,14 +103,14 @@ class Logins:
             return asyncio.run_coroutine_threadsafe(prompter.passphrase(connection.host, file), loop).result()
 
         if not (keys := await in_thread(lambda: keys_for(connection, passphrase, notes))):
-            raise Unsuitable(" ".join([f"No key for {target.center.name} is at hand.", *notes]))
+            raise Unsuitable(" ".join([f"No key for {target.center.name} is available.", *notes]))
         yield keys
 
     def _login_error(self, guard: JobGuard, expected: ExpectedLogins, attempt: Attempt) -> Exception:
         starter, other = self._starter, expected.other
         if guard.misused.is_set():
             return Refused(
-                f"Something else at {starter} asked for the login that this transfer had announced.",
+                f"Another program at {starter} asked for the login that was meant for this transfer.",
                 f"Check your account at {other}, tell both centers, and use the stream route (--route stream).",
             )
         if expected.ruling and not expected.ruling.signs:
@@ -120,13 +120,21 @@ class Logins:
                 "Try again and allow it (in a script: --allow-login), or use the stream route.",
             )
         if b"partial success" in attempt.output:
-            reason = f"{other} wants a password or code besides the key, and those never go to another center."
+            reason = (
+                f"{other} wants a password or code besides the key, and HPC Ferry never gives those to another center."
+            )
         elif logs.methods_wanted(attempt.output) is None:
             reason = f"{starter} could not log in at {other}. {logs.error_summary(attempt.output, 1)}"
         elif self._choice.way is Way.SINGLE_PURPOSE_KEY:
-            reason = f"{other} did not take the single-purpose key. It may not read ~/.ssh/authorized_keys."
+            reason = (
+                f"{other} did not accept the single-purpose key. "
+                "Perhaps that center does not use ~/.ssh/authorized_keys."
+            )
         else:
-            reason = f"{other} did not take your key from {starter}. It may be tied to an address, with from=."
+            reason = (
+                f"{other} did not accept your key from {starter}. "
+                "The key may be limited to certain addresses (from= in its entry)."
+            )
         return Unsuitable(reason, final=guard.has_signed or expected.ruling is not None)
 
 

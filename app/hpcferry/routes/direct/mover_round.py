@@ -58,7 +58,7 @@ class MoverRound:
         with needing_shell(place.center.files):
             folder = await _folder_at(place.center.files, place.folder)
             if not await folder.make():
-                raise Unsuitable(f"No folder can be made in your home at {place.center.name}.")
+                raise Unsuitable(f"No folder can be made in your home folder at {place.center.name}.")
             await write_files(place.center, folder, contents)
 
     def lane_scripts(self, sockets: Sequence[Sequence[bytes]], *, is_forced: bool) -> dict[bytes, bytes]:

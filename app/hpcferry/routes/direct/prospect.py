@@ -34,13 +34,17 @@ async def try_pair(pair: Pair, requests: Sequence[Request], tag: str, *, asked_f
     if not pair.starter.site.agent_forwarding:
         raise Unsuitable(f"{pair.starter.name} allows no agent forwarding, according to its settings.")
     if (other := pair.others[0]).site.name in asked_for_codes:  # It will want a code from a center too.
-        raise Unsuitable(f"{other.name} wants a code at each login, and codes never go to another center.")
+        raise Unsuitable(
+            f"{other.name} wants a code at each login, and HPC Ferry never gives a code to another center."
+        )
     setup = await examine_starter(pair, tag)
     [target] = setup.targets
     takes_no_own_key = target.center.ssh.connection.accepted_keys == set()
     for request in requests if takes_no_own_key else ():
         if obstacle := await new_key_obstacle(setup, target, request):
-            raise Unsuitable(f"{other.name} takes no key of yours, and there can be no single-purpose key. {obstacle}")
+            raise Unsuitable(
+                f"{other.name} accepts none of your keys, and a single-purpose key is not possible. {obstacle}"
+            )
     shell = await pair.starter.ssh.shell()
     assert shell  # the starter has been examined through it
     reply = await reach.try_ssh(shell, target.peer, target.trust.as_file())

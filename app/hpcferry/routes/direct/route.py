@@ -151,8 +151,8 @@ class DirectRoute(RouteWithRounds):
             raise
         starter = last.via or self._sides.name(Side.SOURCE if last.pushes else Side.DESTINATION)
         raise MustPause(
-            f"The transfer at {starter} stopped midway. {last.error_summary}".strip(),
-            "Resume it to go on from there, with one more login.",
+            f"The transfer at {starter} stopped before the end. {last.error_summary}".strip(),
+            "Resume it to continue where it stopped. This needs one more login.",
         )
 
     # Launching a round
@@ -165,7 +165,7 @@ class DirectRoute(RouteWithRounds):
         Returns False if there is nothing to send, or the job is to stream.
         """
         if last and last.errors:
-            self._tally.warn(f"It had stopped midway. {last.error_summary}")
+            self._tally.warn(f"It had stopped before the end. {last.error_summary}")
         try:
             return await self._launch(last, source, destination, selection)
         except Refused as error:
@@ -181,7 +181,10 @@ class DirectRoute(RouteWithRounds):
         reasons: list[str] = []
         via = self._job.request.via
         if via and via in map(self._sides.name, Side):
-            raise Refused(f"{via} is a side of this transfer, so it cannot be the third site.", "Leave --via out.")
+            raise Refused(
+                f"{via} is the source or the destination of this transfer, so it cannot be the third site.",
+                "Leave --via out.",
+            )
         for pushes in [True] if via else directions:
             try:
                 from_center = Center.of(await self._sides.site(Side.SOURCE), source)

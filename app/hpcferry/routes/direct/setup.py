@@ -129,9 +129,11 @@ async def write_files(center: Center, folder: WorkFolder, contents: Mapping[byte
     try:
         attempt, _ = await both(folder.write(texts), in_batches(write_one, list(contents.keys() - texts.keys()), 16))
     except FileError as error:
-        raise Unsuitable(f"{center.name} cannot keep the transfer's lists. {error.message}") from error
+        raise Unsuitable(f"{center.name} cannot store the transfer's lists of files. {error.message}") from error
     if not attempt.worked:
-        raise Unsuitable(f"{center.name} cannot keep the transfer's lists. Your home folder there may be full.")
+        raise Unsuitable(
+            f"{center.name} cannot store the transfer's lists of files. Your home folder there may be full."
+        )
 
 
 async def examine_starter(pair: Pair, tag: str) -> StarterSetup:
@@ -191,7 +193,9 @@ async def _target(starter: Center, other: Center, number: int) -> Target:
     host = other.ssh.connection.host
     trust = await in_thread(lambda: HostTrust(host))
     if not (trust.keys or trust.authorities):
-        raise Unsuitable(f"The host key of {other.name} is not in known_hosts, so {starter.name} cannot be told it.")
+        raise Unsuitable(
+            f"The host key of {other.name} is not in known_hosts, so it cannot be passed to {starter.name}."
+        )
     direct_host = other.site.direct_host
     address = SiteName.parse(direct_host) if direct_host else SiteName(host.hostname, port=host.port)
     suffix = b"-second" if number else b""
@@ -214,5 +218,5 @@ async def open_work_folder(setup: StarterSetup, log: DirectLog, last: Round | No
     await log.save(setup.record)
     began = time.monotonic()
     if not await setup.folder.make():
-        raise Unsuitable(f"No folder can be made in your home at {setup.pair.starter.name}.")
+        raise Unsuitable(f"No folder can be made in your home folder at {setup.pair.starter.name}.")
     setup.command_seconds = time.monotonic() - began

@@ -62,7 +62,7 @@ class SentFileCheck:
             return NotArrived()
         if aside and not (file.old and aside.matches(file.old)):
             await self._leftovers.undo_copy(file, there, aside)
-            return NotArrived("The file at the destination changed while its replacement was on the way.")
+            return NotArrived("The file at the destination changed while the new version was being sent.")
         digests: Digests | NotArrived = {}
         if not (is_checked and file.sent and item.entry.matches(file.entry) and self._is_copy_of(item.entry, there)):
             digests = await self._verify(item, file.target, there)

@@ -69,8 +69,11 @@ class SourceDeletion:
         # An unproven file was copied only if its name was free, so its copy cannot be the source itself.
         if not (file.unproven or await self._is_marked(file.folder)):
             await self._source.require_present()
-            reason = "It was not deleted: the marker that proves the two sides to be different disks is gone."
-            raise FileError(file.path, reason, "Retry to prove that anew.")
+            reason = (
+                "It was not deleted. "
+                "A test file must prove that source and destination are different folders, and that file is gone."
+            )
+            raise FileError(file.path, reason, "Retry to repeat that test.")
 
     async def remove_folders(self) -> None:
         """Removes the markers, and then the emptied folders from the deepest up."""

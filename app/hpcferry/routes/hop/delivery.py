@@ -19,10 +19,10 @@ from hpcferry.routes.hop.cached_source import Load, surveyed
 from hpcferry.routes.hop.hop_log import HopLog, MoveState
 
 KEEPS_CHANGING = "It had arrived, but keeps being removed or changed at the destination."
-RETRY_WHEN_QUIET = "Retry when nothing else works on it there."
+RETRY_WHEN_QUIET = "Retry when no other program is using the file there."
 _DOES_NOT_FIT = (
-    "The destination takes a file only in one go, and this one did not fit into one load.",
-    "Give the cache more room, or copy it while both sites answer.",
+    "The destination accepts a file only in one piece, and this file did not fit into one load.",
+    "Make the cache larger, or copy the file while both sites can be reached.",
 )
 _CLOCKS_DIFFER_SECONDS = 600  # how much the clocks of one center's hosts may differ
 
@@ -56,7 +56,7 @@ class HopDelivery(Delivery):
     async def carry_out(self, decision: Decision, item: Item) -> Result:
         if item.existing and surveyed(item.entry).unproven:
             reason = "Its folder cannot be written to, so it is not proven that the destination is another disk."
-            raise FileError(item.source, f"{reason} It was left alone.", "Copy it instead.")
+            raise FileError(item.source, f"{reason} It was not changed.", "Copy it instead.")
         return await super().carry_out(decision, item)
 
     async def send_file(self, item: Item) -> Arrival:
@@ -84,7 +84,7 @@ class HopDelivery(Delivery):
         is_very_new = existing.mtime > max(entry.mtime, self._job_began - _CLOCKS_DIFFER_SECONDS)
         if is_very_new and entry.rival != existing.mtime and not (self.request.is_move or self._proven_apart):
             self._log.update(item.source, rival=existing.mtime)
-            self._start_over(item, "The file of this name at the destination keeps changing, and was left alone.")
+            self._start_over(item, "The file of this name at the destination keeps changing, so it was not replaced.")
 
     async def _require_some_data(self, item: Item) -> None:
         entry, draft = surveyed(item.entry), self.destination.log.drafts.get(item.target)

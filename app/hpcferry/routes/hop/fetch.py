@@ -130,7 +130,7 @@ class Fetch:
         for setbacks in range(file.setbacks, TRIES + 1):
             now = await self._source.files.stat(file.path)
             if now.kind is not Kind.FILE:
-                raise FileError(file.path, "It is no longer a plain file.", "Retry to copy it as it is now.")
+                raise FileError(file.path, "It is no longer a regular file.", "Retry to copy it as it is now.")
             if not carried and not (now.unchanged_since(known) and now.version == known.version):
                 known = now
                 self._log.refresh(file.path, now)

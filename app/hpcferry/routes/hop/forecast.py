@@ -68,7 +68,7 @@ class Forecast:
             raise MustPause(
                 f"{size_text(self.bytes_wanted)} are left to carry, but "
                 f"{site_label(self._job.request.destination.site)} had only {size_text(record.free_space)} free.",
-                "Make room there and resume, or resume to go on regardless.",
+                "Free some space there, and resume. If you know that the data fits, just resume.",
             )
 
     def status(self, working_at: Side | None, delivered: int, rate: float) -> HopStatus:

@@ -1,4 +1,4 @@
-"""Records the files of a side in the journal, for use while that side is out of reach."""
+"""Records the files of a side in the journal, for use while that side cannot be reached."""
 
 import asyncio
 import contextlib

@@ -27,7 +27,7 @@ def switch_request(
     request, vpn = job.request, vpns[side]
     site = site_label(request.site_of(side))
     if isinstance(error, TurnedAway):
-        return NeedNetwork(job.id, site, f"{error.message} Trying again by itself.", refusal=error.message)
+        return NeedNetwork(job.id, site, f"{error.message} Trying again automatically.", refusal=error.message)
     if isinstance(error, WrongNetwork):
         reason = error.message
     elif why:

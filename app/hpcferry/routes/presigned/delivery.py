@@ -118,7 +118,7 @@ class PresignedDelivery(LiveDelivery):
         if not (item.entry.size and self._rules.hash_at_center) or self.request.is_growing_log(item.entry):
             return await super().send_file(item)
         if not (self._pair.uploads or item.entry.version):
-            reason = "The store gives it no version, so a change during the transfer could not be seen."
+            reason = "The store reports no version for it, so a change during the transfer would not be noticed."
             raise FileError(item.source, reason, "Send it through this computer (in a script: --route stream).")
         self._require_another_round(error)
         draft = paths.join(item.folder.target, temporary_name(self.destination.tag, b"sent"))
@@ -158,13 +158,15 @@ class PresignedDelivery(LiveDelivery):
             file.old = now
             self._log.save_decisions(file)
             if self.request.on_conflict is not OnConflict.ASK:
-                self._rules.failures[item.target] = FileError(item.target, error.reason, "Retry to decide anew.")
+                self._rules.failures[item.target] = FileError(
+                    item.target, error.reason, "Retry to compare the files again."
+                )
                 raise self._rules.failures[item.target]
 
     async def _why_incomplete(self, item: Item, file: PlannedFile) -> FileError:
         """Returns why the center has not moved a file. Raises instead if another round cannot help."""
         if not (problem := next((part.problem for part in file.parts if part.problem), None)):
-            return FileError(item.source, f"{self._pair.center.label} did not get to it.", _ADVICE)
+            return FileError(item.source, f"{self._pair.center.label} stopped before it sent this file.", _ADVICE)
         reader = await self.source.files.open_reader(item.source, 1, item.entry.version)
         try:
             await reader.read(0, 1)  # this finds the true reason if the file is private or archived
@@ -269,8 +271,10 @@ class PresignedDelivery(LiveDelivery):
             error = await self._why_out_of_reach(file)
             if error and file.source not in failed:
                 if file.is_complete:
-                    reason = "It is gone or out of reach, so its copy cannot be verified."
-                    error = FileError(file.source, reason, "The copy stays, without its name. Bring it back and retry.")
+                    reason = "The original is gone or cannot be reached, so its copy cannot be verified."
+                    error = FileError(
+                        file.source, reason, "The copy stays under a temporary name. Restore the original, and retry."
+                    )
                 self.tally.found_failed(file.source, error)
             is_useless = isinstance(error, NotFound) and not file.is_complete
             will_be_retried = bool(error) or not failed.isdisjoint(paths.lineage(file.source))

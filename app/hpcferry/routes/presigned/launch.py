@@ -77,7 +77,7 @@ class Launch:
         attempt = await (place.folder.submit(lanes, slurm_options) if slurm_options else place.folder.start(lanes))
         if not attempt.worked:
             who = f"Slurm at {self._pair.center.label}" if slurm_options else self._pair.center.label
-            raise Unsuitable(f"{who} did not start it. {logs.error_summary(attempt.output)}")
+            raise Unsuitable(f"{who} did not start the transfer. {logs.error_summary(attempt.output)}")
         return True
 
     async def _begin_uploads(self, files: list[PlannedFile]) -> None:
@@ -93,7 +93,9 @@ class Launch:
             if file.token and upload.is_checked and not is_checked[in_parts]:
                 await upload.abort()
                 self._log.drop(file)
-                raise FileError(file.target, "The store no longer checks what it gets.", "Retry to send it anew.")
+                raise FileError(
+                    file.target, "The store no longer checks the data that it receives.", "Retry to send it again."
+                )
             if not file.token:
                 await upload.begin(metadata_of(file.entry), in_parts=in_parts, is_checked=is_checked[in_parts])
                 file.token = upload.token

@@ -56,7 +56,7 @@ class CenterAndStore:
         reasons = {
             "unreadable": f"{self.center.label} could not read it.",
             "unwritable": f"{self.center.label} could not write its copy.",
-            "changed": "Other bytes came than were expected.",
+            "changed": "The data that arrived is not the data that was expected.",
         }
         reason = reasons.get(problem.status, f"The connection from {self.center.label} to {self.store.label} failed.")
         return FileError(path, f"{reason} {problem.words}".strip(), _ADVICE)

@@ -80,7 +80,10 @@ class PresignedRoute(RouteWithRounds):
             if not record.ending:
                 await self._follow(place, record, is_new=False)
                 if record.ending is Ending.BROKEN:
-                    self._tally.warn(f"It had stopped midway at {pair.center.label}, and goes on from there.")
+                    self._tally.warn(
+                        f"The transfer had stopped at {pair.center.label} before the end. "
+                        "It continues where it stopped."
+                    )
             if not (record.runs_on or await self._confirm(place, record)):
                 return False
             hash_at_center = functools.partial(place.digests_of, record)
@@ -168,7 +171,8 @@ class PresignedRoute(RouteWithRounds):
             if idle_rounds > _MOST_IDLE_ROUNDS:
                 raise MustPause(
                     f"The temporary addresses keep expiring before {place.pair.center.label} uses them.",
-                    "Its clocks may be wrong. Resume it, or send it through this computer with --route stream.",
+                    "The clock of the center or of the store may be wrong. "
+                    "Resume the transfer, or send it through this computer with --route stream.",
                 )
             await self._require_possible(place, record, with_slurm=with_slurm)
             progress = self._tally.progress
@@ -213,10 +217,11 @@ class PresignedRoute(RouteWithRounds):
                     raise OutOfSpace(pair.store.label, paths.parent(file.target))
                 raise MustPause(
                     f"{pair.store.label} is too busy: it keeps answering {center} with HTTP {problem.http_status}.",
-                    "Resume it later to go on from there.",
+                    "Resume the transfer later. It continues where it stopped.",
                 )
         if not pair.uploads:
             await SpaceCheck(pair.center, self._job.tag).require_room(folder)
         raise MustPause(
-            f"The transfer at {center} stopped midway. {record.error_summary}".strip(), "Resume it to go on from there."
+            f"The transfer at {center} stopped before the end. {record.error_summary}".strip(),
+            "Resume it to continue where it stopped.",
         )

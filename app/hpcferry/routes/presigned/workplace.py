@@ -71,7 +71,7 @@ class Workplace:
         await self._log.save(record)
         await self.folder.remove()
         if not await self.folder.make():
-            raise Unsuitable(f"No folder can be made in your home at {center}.")
+            raise Unsuitable(f"No folder can be made in your home folder at {center}.")
         tools, certificates = self._tools, await self.pair.presigning.certificates()
         self._has_ca_file = bool(certificates)
         settings = scripts.settings_file(tools.sha256, tools.md5, shares_curl=tools.can_share_curl)
@@ -102,7 +102,7 @@ class Workplace:
         try:
             await in_batches(write_one, list(contents), 64)
         except FileError as error:
-            raise Unsuitable(f"{center.label} cannot keep the transfer's lists. {error.message}") from error
+            raise Unsuitable(f"{center.label} cannot store the transfer's lists of files. {error.message}") from error
 
     async def require_contact(self, path: bytes) -> None:
         """Raises `Unsuitable` if the center cannot reach the store. The center gets no presigned URL for this."""
@@ -137,7 +137,9 @@ class Workplace:
                 try:
                     await self.open(record)
                 except Unsuitable as problem:
-                    raise MustPause(problem.reason, "Resume when that is put right, or with --route stream.") from None
+                    raise MustPause(
+                        problem.reason, "Resume when that is fixed, or resume with --route stream."
+                    ) from None
                 request = for_curl(self.pair.presigning.download(path, entry.version, _SINGLE_REQUEST_SECONDS))
                 reading = functools.partial(self.folder.digest, request, part, entry.size)
                 reply: Reply = await _patiently(reading, lambda reply: reply.problem)

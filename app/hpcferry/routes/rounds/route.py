@@ -51,7 +51,7 @@ class RouteWithRounds(StreamRoute):
     async def after_stop(self, state: JobState) -> str:
         """Stops the round at its center after a pause, but not when the program quits. Returns a note for the user."""
         if state is JobState.INTERRUPTED:
-            return f"It goes on {self._status.where}, and is verified when you resume it." if self._status else ""
+            return f"It continues {self._status.where}, and is verified when you resume it." if self._status else ""
         with contextlib.suppress(FerryError):
             if not await self._halt():
                 return ""

@@ -104,7 +104,7 @@ class Cache:
             if isinstance(error, FileNotFoundError):
                 raise Damaged from error
             message = f"The cache in {shown(str(folder))} cannot be used: {error.strerror}."
-            raise MustPause(message, "Make room on that disk or choose another, then resume.") from error
+            raise MustPause(message, "Free some space on that disk, or choose another disk. Then resume.") from error
 
     # Room
 
