@@ -167,6 +167,6 @@ def test_the_command_line_asks_too_and_ignores_what_was_typed_before(command, ce
         for reply, output in (("y", b""), ("allow", b"inside\n")):
             ssh_command = onward_login_command(centers, f"ForwardAgent {home}/agent.sock", b)
             with subprocess.Popen(ssh_command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as ssh:
-                terminal.answer("silence, denies:", reply)
+                terminal.answer("denies it:", reply)
                 assert ssh.stdout.read() == output
     assert [record["answer"] for record in command("agent", "history", "--json").events] == ["denied", "allowed"]

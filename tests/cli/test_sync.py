@@ -63,7 +63,7 @@ def test_a_named_filter_shows_what_it_leaves_out_and_a_copy_leaves_out_the_same(
     assert result == "1 file would be copied, 2 files and 1 folder left out by the filter lean."
     assert (command("copy", a.at("run"), b.at(), "--filter", "lean").returncode, names(b.root / "run")) == (0, ["keep"])
     mistyped = command("copy", a.at("run"), b.at(), "--filter", "leen")
-    assert (mistyped.returncode, "There are: lean" in mistyped.stderr) == (2, True)
+    assert (mistyped.returncode, "The choices are: lean" in mistyped.stderr) == (2, True)
 
 
 def test_a_sync_is_saved_only_once_its_preview_is_approved(command, places):

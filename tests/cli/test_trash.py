@@ -73,7 +73,7 @@ def test_mkdir_makes_parents_and_rename_prints_its_undo(command, a):
 def test_the_home_folder_and_a_link_with_a_slash_are_refused(ferry, a):
     (a.root / "link").symlink_to(a.home)
     for path in (b"", b"~", b"/", b"..", bytes(a.home), bytes(a.home.parent), bytes(a.root) + b"/link/"):
-        with pytest.raises(FerryError, match=r"names no file|home folder|is a link"):
+        with pytest.raises(FerryError, match=r"not name a file|home folder|is a link"):
             ferry.engine.changes.locate(Location("a", path)).result()
 
 

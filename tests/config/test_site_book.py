@@ -74,7 +74,7 @@ def test_an_unknown_type_is_named_together_with_the_known_types(book, memory_kin
     book.path.write_text(f'{WRITTEN}type = "s4"\n')
     with pytest.raises(BadInput, match="site new: There is no type of site “s4”") as raised:
         book.find("new")
-    assert raised.value.advice == "There are: ssh, s3, webdav, memory."
+    assert raised.value.advice == "The choices are: ssh, s3, webdav, memory."
     assert book.find("old") == OLD
 
 

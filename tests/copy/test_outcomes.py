@@ -125,7 +125,7 @@ class TestEntriesThatAListingLeavesOut:
     def test_they_are_reported(self, ferry, a, b, down, options):
         ended = ferry.copy(a.at("run"), b.at(), **options)
         assert (ferry.reasons(ended).keys(), len(names(b.root / "run"))) == (down, 5)
-        assert "cannot be examined" in ferry.reasons(ended)[b"f2"]
+        assert "cannot give its details" in ferry.reasons(ended)[b"f2"]
 
     def test_they_are_reported_on_this_computer_too(self, ferry, a, b, down):
         assert ferry.reasons(ferry.copy(a.root / "run", b.at())).keys() == down

@@ -235,7 +235,7 @@ def test_a_listing_cannot_make_us_write_outside_the_destination(ferry, centers, 
     a = centers.start("a", faults={"list_as": ["innocent", name]})
     write(a.root / "run/innocent")
     write(a.root / "escaped")
-    assert "no name" in ferry.reasons(ferry.copy(a.at("run"), b.at("in")))[b"run"]
+    assert "not a valid file name" in ferry.reasons(ferry.copy(a.at("run"), b.at("in")))[b"run"]
     assert snapshot(b.root).keys() <= {b"", b"/in"}
 
 

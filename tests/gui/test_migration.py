@@ -22,6 +22,7 @@ from hpcferry.model.jobs.status import JobState, JobStatus, Progress
 from hpcferry.model.migration.survey import Hint
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.system.home import prepare
+from tests.gui.test_screens import faults_in
 from tests.rig.account import FILES, checked_by_manifest, fill_account
 from tests.rig.buckets import save_site
 from tests.rig.direct import Cluster
@@ -121,6 +122,7 @@ def test_an_account_is_migrated_with_a_restart_midway(open_window, centers, home
     user.until(lambda: "could not find out whether a quota" in words(wizard.page))
     page = next_page(user, wizard)
     assert page.advice.options[0].route is route and page.choices[route].isChecked()
+    user.until(lambda: not list(faults_in(user.window)))
 
     sent = []
 

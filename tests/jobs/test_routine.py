@@ -87,7 +87,7 @@ def test_the_history_outlasts_the_list_of_jobs(ferry, a, b):
     ("line", "words"),
     [
         ("delete = true", "Only a sync"),
-        ("action = 'mirror'", "There are: copy"),
+        ("action = 'mirror'", "The choices are: copy"),
         ("shedule = 'hourly'", "no setting “shedule”"),
         ("schedule = 'often'", "not a schedule"),
         ("older_than = 30", "not a length of time"),

@@ -73,7 +73,8 @@ def test_with_no_shell_the_speed_test_measures_the_disk_and_cleans_up(command, c
 
 
 @pytest.mark.parametrize(
-    ("memory", "other", "cause"), [(90, 90, "the disk at b"), (10, 11, "its upload speed"), (10, 90, "the network to b")]
+    ("memory", "other", "cause"),
+    [(90, 90, "the disk at b"), (10, 11, "its upload speed"), (10, 90, "the network to b")],
 )
 def test_the_bottleneck_is_named(memory, other, cause):
     rates = [("a", False, True, 99), ("a", True, True, other), ("b", True, True, 10), ("b", True, False, memory)]

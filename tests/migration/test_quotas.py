@@ -91,7 +91,8 @@ def test_the_tightest_of_lustres_three_quotas_counts(a, room_in):
 
 
 @pytest.mark.parametrize(
-    ("group_row", "words"), [("1 0 0 - 1 0 0 -", "No quota limits"), ("[0] [0] [0] - [0] [0] [0] -", "could not find out")]
+    ("group_row", "words"),
+    [("1 0 0 - 1 0 0 -", "No quota limits"), ("[0] [0] [0] - [0] [0] [0] -", "could not find out")],
 )
 def test_there_is_no_quota_only_if_every_kind_has_answered(a, room_in, group_row, words):
     install(a, "lfs", {'"quota -u"*': lustre_table("1 0 0 - 1 5 0 -"), '"quota -g"*': lustre_table(group_row)})

@@ -56,7 +56,7 @@ def test_a_profile_comes_before_the_environment_and_a_missing_one_is_named(ferry
     save_site(home, "s3", type="s3", url=bucket.server.url, profile="work")
     assert listed(ferry, bucket.at()) == []
     save_site(home, "s3", type="s3", url=bucket.server.url, profile="wrok")
-    with pytest.raises(LoginFailed, match="There are: work"):
+    with pytest.raises(LoginFailed, match="The choices are: work"):
         ferry.list(bucket.at())
 
 

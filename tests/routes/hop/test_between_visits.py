@@ -50,7 +50,7 @@ def test_a_move_whose_markers_were_purged_deletes_nothing(ferry, net):
             marker.unlink()
 
     ended = net.switch_until_done(ferry, between=purge_markers)
-    assert "marker" in ferry.reasons(ended)[b"f"] and names(net.a.root / "run") == ["f"]
+    assert "test file" in ferry.reasons(ended)[b"f"] and names(net.a.root / "run") == ["f"]
 
 
 def test_repeating_the_command_says_that_its_list_of_files_is_the_old_one(ferry, net):
@@ -58,7 +58,7 @@ def test_repeating_the_command_says_that_its_list_of_files_is_the_old_one(ferry,
     job = start(ferry, net)
     net.next_need(ferry)
     ferry.pause(job)
-    assert start(ferry, net) == job and "once more afterwards" in ferry.seen(Notice)[0].message
+    assert start(ferry, net) == job and "again afterwards" in ferry.seen(Notice)[0].message
 
 
 def test_a_source_that_never_existed_is_not_reported_as_moved(ferry, net):

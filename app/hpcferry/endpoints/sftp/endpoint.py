@@ -129,7 +129,7 @@ class SftpEndpoint(FileSystemEndpoint):
             why = "does not know it" if shell else "has no shell that could expand it"
             raise Refused(
                 f"The path begins with {shown(word)}, but {self.label} {why}.",
-                f"Give the full path. For a new folder with exactly that name, write ./{shown(word)}.",
+                f"Give the whole path. For a new folder with exactly that name, write ./{shown(word)}.",
             )
         return folder + path[len(word) :]
 

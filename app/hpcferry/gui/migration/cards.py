@@ -1,6 +1,6 @@
 """The cards that the wizard's pages are made of."""
 
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QIcon, QPainter, QPaintEvent
 from PySide6.QtWidgets import QHBoxLayout, QLayout, QWidget
 
@@ -103,5 +103,5 @@ def titled(icon: QIcon, title: str, *beside: QWidget) -> QHBoxLayout:
 def figure(value: str, title: str, detail: str, color: look.Color = look.ink) -> Card:
     """Returns a card that shows one large number."""
     card = Card(stacked(HintLabel(title), heading(value, 1.5, color), HintLabel(breakable(detail)), spacing=2))
-    card.column.setAlignment(Qt.AlignmentFlag.AlignTop)
+    card.column.addStretch()
     return card

@@ -62,7 +62,8 @@ class RouteCard(Card):
         for label in labels:
             label.setAlignment(Qt.AlignmentFlag.AlignRight)
         column = stacked(*labels)
-        column.setAlignment(Qt.AlignmentFlag.AlignVCenter)
+        column.insertStretch(0)
+        column.addStretch()
         box = QWidget()
         box.setLayout(column)
         box.setFixedWidth(self.fontMetrics().horizontalAdvance("including 99 h 59 min for 99"))

@@ -179,6 +179,8 @@ class RunPage(Page):
         """Returns an icon, its color, a title and a text for the state of the whole run."""
         guide = self.guide
         progress = guide.progress
+        if guide.is_copying and JobState.WAITING in states and JobState.RUNNING not in states:
+            return "clock-outline", look.caution, "Copying has to wait", "The list of transfers below says why."
         if guide.is_copying and progress.run_open:
             return "truck-fast-outline", look.accent, "Copying…", "The list of transfers below shows the details."
         if guide.is_copying:
