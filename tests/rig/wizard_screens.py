@@ -11,6 +11,11 @@ from tests.rig.screens import dialog_of, settle, until
 from tests.rig.trees import LONG_AGO, write
 
 
+def _click(screen, text):
+    buttons = [button for button in screen.findChildren(QPushButton) if button.isVisible()]
+    next(button for button in buttons if text in button.text().replace("&", "")).click()
+
+
 def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), project="buoys"):
     """Yields the name of each screen, and the widget that shows it.
 
@@ -34,9 +39,7 @@ def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), pr
         wait()
 
     def look_into(name, button_text):
-        next(
-            button for button in wizard.findChildren(QPushButton) if button_text in button.text() and button.isVisible()
-        ).click()
+        _click(wizard, button_text)
         dialog = dialog_of(window)
         yield name, dialog
         dialog.reject()
@@ -60,7 +63,7 @@ def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), pr
     wait()
     press(wizard.page.offers[Hint.ENVIRONMENT])
     yield "survey", window
-    yield from look_into("links", "links")
+    yield from look_into("links", "Review links")
     for name in ("places", "route", "run, ready"):
         press(wizard.next_button)
         yield name, window
@@ -79,12 +82,12 @@ def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), pr
     yield "proof, not checked", window
     press(wizard.page.button)
     yield "proof, not safe", window
-    yield from look_into("empty folders", "folders")
-    yield from look_into("changed copies", "changed")
-    for review, answer in (("losses", "Confirm"), ("copies", "Confirm"), ("links", "smiss all")):
+    yield from look_into("empty folders", "Review empty")
+    yield from look_into("changed copies", "Review changed")
+    for review, answer in (("losses", "Confirm"), ("copies", "Confirm"), ("links", "Dismiss all")):
         getattr(wizard.page, f"{review}_button").click()
         dialog = dialog_of(window)
-        next(button for button in dialog.findChildren(QPushButton) if answer in button.text()).click()
+        _click(dialog, answer)
         if dialog.isVisible():
             dialog.reject()
         settle()

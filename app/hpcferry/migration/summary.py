@@ -108,7 +108,7 @@ def _further_steps(findings: Findings, progress: MigrationProgress) -> list[tupl
         (
             len(findings.skipped) + sum(len(result.left_out) for result in parts),
             "item",
-            "Read the report's list of {} that will stay at the old center. Make sure that you need nothing on it.",
+            "Read in the report what stays at the old center ({}). Make sure that you do not need it.",
         ),
         (
             sum(bool(saved.file) for saved in lists),

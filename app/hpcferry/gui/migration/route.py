@@ -78,7 +78,7 @@ def _diagram(guide: WizardState, option: Option) -> QHBoxLayout:
     sites = guide.sites
     old, new = (
         look.icon(sites.icon_of(site), sites.color_of(site) if option.possible else look.muted)
-        for site in (guide.plan.old_sites[0], guide.plan.new_site)
+        for site in (next(iter(guide.plan.old_sites), ""), guide.plan.new_site)
     )
     icons = old, *(look.icon(name, look.muted) for name in _DIAGRAMS[option.route]), new
     return row(*(Symbol(18 if index % 2 else 30, icon) for index, icon in enumerate(icons)), spacing=4)
