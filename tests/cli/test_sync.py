@@ -20,7 +20,7 @@ def test_a_terminal_sees_the_preview_and_has_to_say_yes_to_deleting(command, b, 
         with Terminal([*command.start_of_line, "sync", *places, "--delete"]) as terminal:
             terminal.wait_for("new        run/new (4 B)")
             terminal.wait_for("delete     run/old\\x1b/ (1 file, 4 B)")
-            terminal.answer("delete the extras for good? [y/N]", reply)
+            terminal.answer("delete the extra files permanently? [y/N]", reply)
             assert (terminal.status(), names(b.root / "run")) == (status, left)
 
 
@@ -63,7 +63,7 @@ def test_a_named_filter_shows_what_it_leaves_out_and_a_copy_leaves_out_the_same(
     assert result == "1 file would be copied, 2 files and 1 folder left out by the filter lean."
     assert (command("copy", a.at("run"), b.at(), "--filter", "lean").returncode, names(b.root / "run")) == (0, ["keep"])
     mistyped = command("copy", a.at("run"), b.at(), "--filter", "leen")
-    assert (mistyped.returncode, "There are: lean" in mistyped.stderr) == (2, True)
+    assert (mistyped.returncode, "The choices are: lean" in mistyped.stderr) == (2, True)
 
 
 def test_a_sync_is_saved_only_once_its_preview_is_approved(command, places):

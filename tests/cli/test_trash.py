@@ -73,7 +73,7 @@ def test_mkdir_makes_parents_and_rename_prints_its_undo(command, a):
 def test_the_home_folder_and_a_link_with_a_slash_are_refused(ferry, a):
     (a.root / "link").symlink_to(a.home)
     for path in (b"", b"~", b"/", b"..", bytes(a.home), bytes(a.home.parent), bytes(a.root) + b"/link/"):
-        with pytest.raises(FerryError, match=r"names no file|home folder|is a link"):
+        with pytest.raises(FerryError, match=r"not name a file|home folder|is a link"):
             ferry.engine.changes.locate(Location("a", path)).result()
 
 
@@ -101,7 +101,7 @@ def test_a_trash_that_others_could_read_gets_nothing(ferry, a, planted):
     elif planted == "foreign folder":
         os.chown(target, 4242, 4242)
     trashed = delete(ferry, file)
-    assert "only you can use" in str(trashed.failure)
+    assert "not a private folder" in str(trashed.failure)
     assert (trashed.items, file.exists(), names(target)) == ((), True, [])
 
 

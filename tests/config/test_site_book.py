@@ -74,7 +74,7 @@ def test_an_unknown_type_is_named_together_with_the_known_types(book, memory_kin
     book.path.write_text(f'{WRITTEN}type = "s4"\n')
     with pytest.raises(BadInput, match="site new: There is no type of site “s4”") as raised:
         book.find("new")
-    assert raised.value.advice == "There are: ssh, s3, webdav, memory."
+    assert raised.value.advice == "The choices are: ssh, s3, webdav, memory."
     assert book.find("old") == OLD
 
 
@@ -177,7 +177,7 @@ def test_a_file_from_windows_is_read_and_stays_as_it_was_saved(book, encoding):
     [
         ("version = 1", "version = 2", "Update HPC Ferry"),
         ('"old.test"', "“old.test”", "line 6.*straight quotes"),
-        ("[sites.new]", "[site.new]", "“site” is out of place"),
+        ("[sites.new]", "[site.new]", "“site” is not allowed at this position"),
         ("# My", "#" * (1 << 20), "larger than 1 MiB"),
     ],
     ids=["newer", "curly quotes", "a wrong heading", "huge"],

@@ -16,7 +16,7 @@ from hpcferry.model.migration.progress import ChangedCopy, changed_copies_text
 from hpcferry.model.migration.survey import Loss
 from hpcferry.model.text import size_text, time_text
 
-_SIZE = (900, 480)
+_SIZE = (900, 400)
 
 
 def losses_button(parent: QWidget, guide: WizardState) -> QPushButton:
@@ -56,7 +56,7 @@ def _ask_about_losses(parent: QWidget, guide: WizardState) -> None:
     heading = "These folders are empty, or have lost most of their files"
     dialog = DecisionDialog(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
     dialog.say(
-        "A disk that is not mounted looks like this. If that may be the cause, ask the old center, and catch up "
+        "The cause may be a disk that is not available (not mounted). If so, ask the old center, and catch up "
         "when the disk is back. Confirm only if you deleted or moved the files, or if there never were any. "
         "Nothing is deleted at the new center."
     )
@@ -81,8 +81,8 @@ def _ask_about_copies(parent: QWidget, guide: WizardState, copies: Sequence[Chan
     heading = changed_copies_text(len(copies), sum(copy.is_emptied for copy in copies))
     dialog = DecisionDialog(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
     dialog.say(
-        "Only the old center still has the originals. Confirm only if you made these changes, and do not need the "
-        "originals. If not, delete these copies at the new center, and catch up."
+        "These copies were changed after they arrived, so only the old center still has the originals. Confirm only "
+        "if you made the changes and do not need the originals. Otherwise, delete the copies and click Catch up."
     )
     dialog.body.addWidget(table, 1)
     dialog.add_cancel(default=True)
@@ -101,17 +101,17 @@ class LinksDialog(DecisionDialog):
         super().__init__(parent, "Data behind links", heading, "link-variant", look.caution, _SIZE)
         self._guide = guide
         columns: list[Column[OutsideData]] = [
-            Column("Place", lambda data: str(data.place)),
+            Column("The link leads to", lambda data: str(data.place)),
             Column("Link", lambda data: data.links_text),
             Column("Decision", lambda data: data.state, "Not decided"),
         ]
-        self.table = Table("Data behind links", columns, "All that the links lead to is copied.")
+        self.table = Table("Data behind links", columns, "All data that the links lead to is in the plan.")
         self.say(
-            "A link is copied, but not the data that it leads to. Add a place to copy it as an area of its own; "
-            "for a file, its folder is added. Dismiss a place to leave it behind, with all that is in it."
+            "A link is copied, but the data that it leads to is not. Add that data to the plan to copy it too. For a "
+            "file, this adds its whole folder. Dismiss the data to leave it at the old center."
         )
-        self._add = self._button("&Add", self._add_areas, self._chosen)
-        self._dismiss = self._button("&Dismiss", self._dismiss_places, self._chosen)
+        self._add = self._button("&Add to the plan", self._add_areas, self._chosen)
+        self._dismiss = self._button("&Dismiss: do not copy", self._dismiss_places, self._chosen)
         self._add_all = self._button("Add a&ll", self._add_areas, self._undecided)
         self._dismiss_all = self._button("Di&smiss all", self._dismiss_places, self._undecided)
         buttons = row(self._add, self._dismiss, self._add_all, self._dismiss_all)
