@@ -8,7 +8,7 @@ import pytest
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.sites.ssh import Transport
 from tests.rig.buckets import Bucket, client_for, save_site, use_keys
-from tests.rig.center import OTHER_OPENSSH, Centers, use_other_openssh
+from tests.rig.center import OTHER_OPENSSH, Centers, program, use_other_openssh
 from tests.rig.ferry import Command, Ferry
 from tests.rig.networks import Networks
 from tests.rig.store_servers import shared_server
@@ -106,6 +106,8 @@ def stack():
 @pytest.fixture
 def new_ferry(centers, home, transport, route):
     """Returns a function that starts another engine on the same journal."""
+    if transport is Transport.OPENSSH:
+        program("ssh")  # on a system without it, this skips the test
     with contextlib.ExitStack() as stack:
 
         def start(**options):

@@ -86,6 +86,7 @@ def test_each_kind_of_failure_has_its_status_and_says_why(command, tmp_path, arg
     assert result.returncode == status and words in result.stderr
 
 
+@pytest.mark.needs_linux("a desktop that can lack a display")
 def test_without_a_display_the_window_says_so(command, monkeypatch):
     monkeypatch.delenv("QT_QPA_PLATFORM")
     result = command()

@@ -13,6 +13,7 @@ from tests.rig.trees import write
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("sy", "sync"), ("copy --rou", "--route"), ("ls lak", "lakeside:")])
+@pytest.mark.needs_unix("bash")
 def test_bash_completes_commands_options_and_sites(command, typed, offered):
     command("sites", "add", "lakeside", "x.example")
     script = f"""eval "$(hpcferry completion bash)"; compopt() {{ :; }}; COMP_WORDS=(hpcferry {typed})
@@ -21,6 +22,7 @@ def test_bash_completes_commands_options_and_sites(command, typed, offered):
     assert subprocess.check_output(["bash", "-c", script], env=os.environ | path, text=True).strip() == offered
 
 
+@pytest.mark.needs_unix("zsh")
 def test_the_script_for_zsh_loads_and_the_help_has_examples(command):
     assert subprocess.run(["zsh", "-n"], input=command("completion", "zsh").stdout, text=True).returncode == 0
     assert "\n    hpcferry copy fau:" in command("--help").stdout

@@ -2,8 +2,8 @@
 
 import json
 import socket
-import sys
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -40,7 +40,10 @@ def find(importer):
 
     def write_and_find(files, ssh_hosts=()):
         for name, content in files.items():
-            write(Path.home() / ON_THIS_SYSTEM.get(name, name), content if isinstance(content, bytes) else content.encode())
+            write(
+                Path.home() / ON_THIS_SYSTEM.get(name, name),
+                content if isinstance(content, bytes) else content.encode(),
+            )
         return importer.find(Tool, None, ssh_hosts).remotes
 
     return write_and_find

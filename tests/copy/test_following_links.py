@@ -146,6 +146,7 @@ def test_a_sync_deletes_nothing_behind_a_link_whose_disk_went_away_during_the_pr
 
 
 @BOTH_ROUTES
+@pytest.mark.needs_unix("links for ordinary users")
 def test_a_move_keeps_a_link_that_took_the_place_of_a_copied_file(ferry, tmp_path, monkeypatch):
     source = write(tmp_path / "run/grid")
     delete = SourceGate.delete

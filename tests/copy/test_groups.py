@@ -43,6 +43,7 @@ def test_copies_take_the_permissions_and_the_group_of_a_project_folder(ferry, a,
     assert (snapshot(a.root), ferry.seen(Notice)) == (before, [])
 
 
+@pytest.mark.needs_unix("permission bits")
 def test_a_sync_changes_the_permissions_of_earlier_copies_once(ferry, tmp_path):
     make_private_run(tmp_path / "from")
     places = tmp_path / "from/run", tmp_path / "to"

@@ -292,6 +292,7 @@ def test_nothing_lands_behind_a_link_that_takes_a_folders_place(ferry, a, b, fil
     assert "no longer a folder" in ferry.reasons(ended)[b"f0"]
 
 
+@pytest.mark.needs_unix("named pipes in folders")
 def test_a_move_into_a_mount_point_pauses_when_the_disk_comes_and_hides_what_has_arrived(ferry, tmp_path):
     write(tmp_path / "from/run/moved")
     os.mkfifo(tmp_path / "from/run/fails")

@@ -14,7 +14,7 @@ from hpcferry.model.jobs.filters import Rules
 from hpcferry.model.jobs.request import Action, Route
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.questions import WriteInPlace
-from tests.rig.center import SFTP_ONLY_WITH_FAULTS, SFTP_SERVERS, eventually
+from tests.rig.center import SFTP_ONLY_WITH_FAULTS, eventually, sftp_server
 from tests.rig.direct import Cluster, direct
 from tests.rig.disks import mount_exfat
 from tests.rig.ferry import BOTH_ROUTES, checkpointed
@@ -208,7 +208,7 @@ def test_a_time_before_1970_gets_a_warning(ferry, a, b):
 @pytest.mark.parametrize("hung", ["a", "b"])
 def test_a_hung_file_system_is_named_and_waited_for(ferry, centers, monkeypatch, hung):
     monkeypatch.setattr("hpcferry.jobs.stalls.SILENT_SECONDS", 1.5)
-    server = f"Subsystem sftp {next(filter(os.path.exists, SFTP_SERVERS))}"
+    server = f"Subsystem sftp {sftp_server()}"
     sites = {name: centers.start(name, sshd=server) for name in "ab"}
     write(sites["a"].root / "f")
     ferry.list(sites[hung].at())

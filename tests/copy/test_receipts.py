@@ -168,6 +168,7 @@ def test_the_folder_around_what_is_moved_is_never_made_writable(ferry, a, b):
 
 
 @pytest.mark.parametrize("error", [None, errno.ENOTSUP, errno.EIO])
+@pytest.mark.needs_unix("fcntl")
 def test_on_macos_a_copy_is_flushed_in_full_before_its_source_goes(ferry, tmp_path, monkeypatch, error):
     source = write(tmp_path / "from/f")
     flushed = []

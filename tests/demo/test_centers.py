@@ -47,6 +47,7 @@ def test_a_center_is_confined_to_its_folder(demo, ferry, tmp_path):
     assert names(tmp_path / "outside") == ["secret"]
 
 
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_openssh_can_log_in_with_this_runs_key_and_no_other(demo, tmp_path):
     def sftp():
         line = ["sftp", "-F", demo.ssh_config, "-b", "-", "lakeside"]
@@ -58,6 +59,7 @@ def test_openssh_can_log_in_with_this_runs_key_and_no_other(demo, tmp_path):
     assert "Permission denied" in sftp().stderr
 
 
+@pytest.mark.needs_unix("a signal that asks a program to end")
 def test_the_demo_leaves_nothing_behind_and_the_users_settings_alone(command, home, tmp_path):
     (tmp_path / "temp").mkdir()
     process = command.start("demo", env=os.environ | {"TMPDIR": str(tmp_path / "temp")})

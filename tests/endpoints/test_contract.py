@@ -8,10 +8,12 @@ from hpcferry.copy.gate.delete_named import remove_trees
 from hpcferry.endpoints.upload import Metadata, UploadRules
 from hpcferry.model.errors import FileError, NameTaken, NotFound, SourceChanged
 from hpcferry.model.files.entries import Kind
+from hpcferry.model.files.locations import Location
 from hpcferry.model.files.manners import Manners
 from hpcferry.model.files.segments import segments_of, total
 from hpcferry.system.tasks import all_of
 from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, ON_ALL_WITH_RENAME, STORES, WEBDAV, Blocking
+from tests.rig.systems import require_unix
 from tests.rig.trees import LONG_AGO, MIB, noise
 
 
@@ -27,7 +29,7 @@ RULES = UploadRules("tag", Manners(), Asides())
 @pytest.fixture
 def top(endpoint, kind, tmp_path, request):
     """An empty folder at the endpoint. An object store has it only once it holds a file."""
-    path = b"/top" if kind in (*MEMORY, *WEBDAV) else bytes(tmp_path / "top")
+    path = b"/top" if kind in (*MEMORY, *WEBDAV) else Location.local(tmp_path / "top").path
     if kind in STORES:
         path = b"/%s/top" % request.getfixturevalue("bucket").name.encode()
     make_folder(endpoint, path)
@@ -127,6 +129,8 @@ class TestEveryEndpoint:
         assert names(endpoint, top) == []
 
     def test_an_upload_resumes_by_its_tokens_and_needs_only_the_missing_parts(self, endpoint, kind, top):
+        if kind in WEBDAV:
+            require_unix("a WsgiDAV that can delete a file while it is uploaded")
         content = noise(in_three_parts(kind))
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:2])
@@ -141,6 +145,8 @@ class TestEveryEndpoint:
         assert names(endpoint, top) == [b"f"]
 
     def test_an_upload_that_was_discarded_starts_over(self, endpoint, kind, top):
+        if kind in WEBDAV:
+            require_unix("a WsgiDAV that can delete a file while it is uploaded")
         content = noise(in_three_parts(kind))
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:1])
@@ -205,7 +211,9 @@ class TestEveryEndpoint:
 
 
 @pytest.mark.parametrize("kind", [*MEMORY, *STORES, *WEBDAV])
-def test_an_outdated_version_is_neither_read_nor_removed(endpoint, top):
+def test_an_outdated_version_is_neither_read_nor_removed(endpoint, kind, top):
+    if kind in WEBDAV:
+        require_unix("a WsgiDAV whose versions show a change within one second")
     old = upload(endpoint, top + b"/f", b"old")
     upload(endpoint, top + b"/f", b"new", old)
     with pytest.raises(SourceChanged):
@@ -231,6 +239,7 @@ class TestAbilities:
         assert names(endpoint, top) == []
 
     @ON_ALL_WITH_FOLDERS
+    @pytest.mark.needs_unix("links for ordinary users")
     def test_only_resolving_follows_a_link(self, endpoint, top):
         make_folder(endpoint, top + b"/real")
         upload(endpoint, top + b"/real/f")
@@ -244,6 +253,7 @@ class TestAbilities:
         assert names(endpoint, top + b"/real") == [b"f"]
 
     @ON_ALL_WITH_FOLDERS
+    @pytest.mark.needs_unix("permission bits")
     def test_time_and_mode_are_set(self, endpoint, top):
         upload(endpoint, top + b"/f")
         endpoint.ability("attributes").set_attributes(top + b"/f", 0o751, 1234)

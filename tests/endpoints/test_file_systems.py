@@ -19,6 +19,7 @@ def folder(tmp_path):
     return tmp_path / "folder"
 
 
+@pytest.mark.needs_linux("names that are not UTF-8")
 def test_a_listing_tells_kind_size_time_and_mode(endpoint, folder):
     write(folder / os.fsdecode(b"caf\xe9"), b"12345", mode=0o640)
     (folder / "sub").mkdir()
@@ -36,6 +37,7 @@ def test_a_long_listing_is_whole(endpoint, folder):
     assert sorted(entry.name.decode() for entry in endpoint.list_folder(folder)) == names(folder)
 
 
+@pytest.mark.needs_unix("permission bits")
 def test_writes_in_any_order_make_a_private_file_that_reads_back(endpoint, folder):
     content = noise(3 * MIB + 7)
     writer = Blocking(endpoint.run, endpoint.open_writer(folder / "f", len(content), create=True))
@@ -80,6 +82,7 @@ def test_a_rename_never_overwrites(endpoint, folder):
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"free": b"1", "taken": b"2"}
 
 
+@pytest.mark.needs_unix("links for ordinary users")
 def test_a_link_keeps_its_target_byte_for_byte(endpoint, folder, kind):
     endpoint.make_link(folder / "link", b"../caf\xe9//x")
     assert os.readlink(bytes(folder / "link")) == b"../caf\xe9//x"

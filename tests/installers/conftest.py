@@ -7,6 +7,7 @@ import pytest
 
 from tests.installers import installs
 from tests.installers.program import Program
+from tests.rig.systems import require_linux, require_unix
 
 
 def pytest_collection_modifyitems(items):
@@ -24,12 +25,14 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def packages(shared):
+    require_linux("a build of the packages for Linux")
     return installs.once(shared / "packages", installs.freeze)
 
 
 @pytest.fixture
 def without_python(tmp_path):
     """Returns a function that makes a Program whose PATH contains only ssh."""
+    require_unix("a PATH that holds only a link to ssh")
     (tmp_path / "path").mkdir()
     (tmp_path / "path/ssh").symlink_to(shutil.which("ssh"))
     return lambda path: Program(path, tmp_path, PATH=tmp_path / "path")

@@ -131,6 +131,7 @@ def test_the_bar_of_a_hop_moves_while_a_load_is_fetched_and_a_pause_keeps_it(fer
     assert (ended.status.state, ended.status.progress.bytes_in_cache) == (JobState.DONE, 0)
 
 
+@pytest.mark.needs_linux("names that are not UTF-8")
 def test_search_looks_below_the_source_and_the_export_holds_no_formula(ferry, tmp_path):
     odd = os.fsdecode(b"caf\xe9\n")
     for name in ("Year/a.NC", "Year/a.nc.bak", "Übung.txt", "a;=1+1", 'b; "@x', odd):

@@ -95,10 +95,12 @@ def test_the_history_outlasts_the_list_of_jobs(ferry, a, b):
     ],
 )
 def test_a_mistake_in_one_saved_job_is_named_and_spares_the_others(tmp_path, line, words):
-    job = "sources = 'a:x'\r\nDestination = ' b:y '\r\n"
-    (tmp_path / "saved-jobs.toml").write_text(f"[jobs.bad]\r\n{job}{line}\r\n[jobs.good]\r\n{job}", "utf-8-sig")
+    job = "sources = 'fau:x'\r\nDestination = ' tud:y '\r\n"
+    (tmp_path / "saved-jobs.toml").write_text(
+        f"[jobs.bad]\r\n{job}{line}\r\n[jobs.good]\r\n{job}", "utf-8-sig", newline=""
+    )
     (good,), (mistake,) = SavedJobs(tmp_path).all()
-    assert good.request.description == "copy a:x into b:y"
+    assert good.request.description == "copy fau:x into tud:y"
     assert words in str(mistake)
     assert "job bad" in str(mistake)
 

@@ -20,7 +20,7 @@ from hpcferry.model.sites.ssh import SshSite
 from hpcferry.routes.hop.cache import cache_folder
 from hpcferry.system.home import prepare
 from tests.rig.ferry import request
-from tests.rig.trees import noise, write
+from tests.rig.trees import is_private, noise, write
 
 
 def with_journal(home, work):
@@ -57,7 +57,7 @@ def test_a_damaged_journal_is_set_aside_and_the_next_start_works(new_ferry, home
     ferry.engine.close()
     assert (home / "journal.sqlite.damaged").read_bytes() == damaged
     assert new_ferry().copy(write(tmp_path / "f"), tmp_path / "to").status.state is JobState.DONE
-    assert journal_file.stat().st_mode & 0o777 == 0o600
+    assert is_private(journal_file)
 
 
 def test_the_command_says_so_once_and_keeps_every_damaged_journal(command, home, tmp_path):
@@ -94,7 +94,7 @@ def test_a_program_that_finds_the_damage_late_leaves_the_new_journal_alone(home,
             await early.records()
             await early.database.damaged("so it seems")
         with closing(Journal(home)) as new:
-            job = await new.add(request(Action.MOVE, "a:/new", "b:/y"), None)
+            job = await new.add(request(Action.MOVE, "fau:/new", "tud:/y"), None)
             await late.database.damaged("so it seems")
             late.database._thread.submit(late.database._connection.close).result()
             with closing(Journal(home)) as another:

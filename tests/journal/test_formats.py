@@ -10,6 +10,7 @@ from hpcferry.config.layout import LayoutFile
 from hpcferry.model.errors import Refused
 
 
+@pytest.mark.needs_unix("permission bits")
 def test_the_journal_has_a_version_and_is_private(ferry, home):
     ferry.engine.jobs().result()
     with closing(sqlite3.connect(home / "journal.sqlite")) as journal:

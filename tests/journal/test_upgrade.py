@@ -12,7 +12,7 @@ from hpcferry.model.jobs.status import JobState
 from hpcferry.system.home import prepare
 from tests.journal.test_damage import with_journal
 from tests.rig.ferry import request
-from tests.rig.trees import write
+from tests.rig.trees import is_private, write
 
 
 def dump(path):
@@ -42,7 +42,7 @@ def test_the_journal_gets_a_private_backup_before_an_upgrade(new_ferry, home, fi
     first_version.close()
     assert [job.state for job in new_ferry().engine.jobs().result()] == [JobState.PAUSED]
     backup = home / "journal.sqlite.version-1"
-    assert (dump(backup), backup.stat().st_mode & 0o777) == (before, 0o600)
+    assert dump(backup) == before and is_private(backup)
 
 
 def test_a_step_that_fails_changes_nothing(new_ferry, home, first_version, monkeypatch):

@@ -1,6 +1,5 @@
 """Entries that a server leaves out of its listings, as when one storage target is down."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from hpcferry.model.errors import Refused
 from tests.rig.account import Small, report_of
-from tests.rig.center import SFTP_SERVERS
+from tests.rig.center import sftp_server
 from tests.rig.direct import Cluster
 from tests.rig.trees import write
 
@@ -32,7 +31,7 @@ def failing(tmp_path):
 @pytest.fixture
 def small(start, failing):
     script = Path(__file__).with_name("failing_storage.py")
-    server = next(filter(os.path.exists, SFTP_SERVERS))
+    server = sftp_server()
     return start(sshd=f"Subsystem sftp exec {sys.executable} -IS {script} {server} {failing}")
 
 

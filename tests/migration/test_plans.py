@@ -266,7 +266,7 @@ def test_an_area_on_tape_is_named_in_the_report_and_a_missing_one_is_a_doubt(com
         ("", "nothing to copy"),
         ('[migration]\ncloses = "03/04/2027"', "can mean 3 April 2027 or 4 March 2027"),
         ('[areas.x]\nsource = "/home"', "must begin with its site"),
-        ('[areas.x]\nsource = "a:/x"\nleave_out = ["../y"]', "not a path inside"),
+        ('[areas.x]\nsource = "fau:/x"\nleave_out = ["../y"]', "not a path inside"),
         ('[areas.x]\nsorce = "a:/x"', "source"),
         ("version = 2", "Update HPC Ferry"),
     ],

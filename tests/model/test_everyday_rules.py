@@ -9,12 +9,14 @@ from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.permissions import ModeChange
 from hpcferry.model.jobs.filters import Filter, Rules, patterns_in
 from hpcferry.model.units.schedules import Schedule
+from tests.rig.systems import require_unix
 
 FRIDAY_NOON = "2026-03-27 12:00"
 
 
 @pytest.fixture
 def berlin(monkeypatch):
+    require_unix("a time zone for one program")
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
         time.tzset()
@@ -72,6 +74,7 @@ def test_a_pattern_file_has_comments_and_stray_spaces():
 
 @pytest.mark.parametrize("mode", ["640", "g+rX,o-rwx", "a=r,u+w", "go=", "u=rwX,g=rX", "a+x,g-x"])
 @pytest.mark.parametrize("before", [0o644, 0o700])
+@pytest.mark.needs_unix("chmod")
 def test_modes_mean_what_they_do_to_chmod(tmp_path, mode, before):
     file = tmp_path / "f"
     file.touch()

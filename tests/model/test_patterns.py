@@ -3,6 +3,8 @@ import os
 import random
 import subprocess
 
+import pytest
+
 from hpcferry.model.jobs.patterns import Patterns
 from tests.rig.trees import write
 
@@ -11,6 +13,7 @@ PIECES = ["*", "*/", "*.nc", "out", "out/", "/out", "out/**", "out/*", "out/keep
 PIECES += ["/*", "**/.ssh/id_*", "[d-e]", "d/**/", "?", "a b/", "\\#x", "*/*/*"]
 
 
+@pytest.mark.needs_unix("a git that minds the case of names")
 def test_patterns_leave_out_what_git_does(tmp_path):
     top = tmp_path / "top"
     rng = random.Random(1)

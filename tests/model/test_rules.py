@@ -46,7 +46,7 @@ def test_a_site_name_that_a_shell_or_ssh_would_interpret_is_refused(text):
 
 @pytest.mark.parametrize(
     ("typed", "expected"),
-    [(" /abs ", "a:/abs"), ('"/with space"', "a:/with space"), ("sub", "a:/x/sub"), ("b:/y", "b:/y"), ("", "a:/x")],
+    [(" /abs ", "a:/abs"), ('"/with space"', "a:/with space"), ("sub", "a:/x/sub"), ("fau:/y", "fau:/y"), ("", "a:/x")],
 )
 def test_a_typed_path_starts_from_the_folder_on_show(typed, expected):
     assert str(Location("a", b"/x").typed(typed)) == expected

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.rig.systems import ON_LINUX, require_linux
+from tests.rig.systems import ON_LINUX, require_linux, require_unix
 
 USER = getpass.getuser() if sys.platform == "darwin" else "researcher"
 PASSWORD = "correct horse ü"
@@ -47,6 +47,11 @@ def program(name):
         require_linux(name)
     assert found, f"{name} is not installed; installers/test installs what the tests need"
     return found
+
+
+def sftp_server():
+    require_unix("an sftp-server that the tests can start")
+    return next(filter(os.path.exists, SFTP_SERVERS))
 
 
 def use_other_openssh(folder):
@@ -128,7 +133,7 @@ class Center:
         self.host_key = keygen(self.host_key_file, host_key_kind)
         self.authorized_keys = self._private / "authorized_keys"
         self.authorized_keys.write_text(Path(f"{user_key}.pub").read_text())
-        server = next(filter(os.path.exists, SFTP_SERVERS))
+        server = sftp_server()
         if faults is not None:
             self.set_faults(**faults)
             sshd += f"\nSubsystem sftp exec {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"

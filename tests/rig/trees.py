@@ -60,6 +60,11 @@ def snapshot(top):
     return found
 
 
+def is_private(file):
+    """On Windows, a file takes its permissions from the user's profile."""
+    return os.name == "nt" or file.stat().st_mode & 0o777 == 0o600
+
+
 def names(folder):
     return sorted(os.listdir(folder))
 

@@ -1,13 +1,9 @@
 """What the rig does differently on Windows."""
 
-import ctypes
-import sys
 from pathlib import Path
 
 from tests.rig.center import Centers
 from tests.rig.systems import require_unix
-
-UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 
 class NoCenters(Centers):

@@ -93,6 +93,7 @@ def test_a_config_as_windows_saves_it(config, encoding):
     ("text", "words"),
     [("Prot 22", "line 1"), ("Host a\nProxyJump b\nHost b\nProxyJump a", "jump"), ("Include {top}/config", "nclude")],
 )
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_a_broken_config_is_explained(config, tmp_path, text, words):
     config.write_text(text.format(top=tmp_path))
     with pytest.raises(LoginFailed, match=words):
@@ -102,7 +103,7 @@ def test_a_broken_config_is_explained(config, tmp_path, text, words):
 def test_a_sites_user_and_key_serve_its_jump_host_too(tmp_path):
     (tmp_path / "empty").touch()
     host = resolve(SshSite("c", host="inner.test", user="u123", jump="gate.test", key="/k"), tmp_path / "empty")
-    assert [(hop.address, str(hop.identity_files[0])) for hop in host.hops] == [
+    assert [(hop.address, hop.identity_files[0].as_posix()) for hop in host.hops] == [
         ("u123@gate.test:22", "/k"),
         ("u123@inner.test:22", "/k"),
     ]
@@ -156,6 +157,7 @@ def generated_config(chance, top):
     return "\n".join([*start, *lines(30, SETTINGS), "Match all", "UserKnownHostsFile /dev/null"]).format(top=top)
 
 
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_both_readers_agree_on_generated_configs(tmp_path, monkeypatch):
     config = tmp_path / "config"
     for seed in range(60):
@@ -168,6 +170,7 @@ def test_both_readers_agree_on_generated_configs(tmp_path, monkeypatch):
             assert comparable(resolve(site, config)) == comparable(by_ssh), config.read_text()
 
 
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_every_keyword_that_ssh_prints_is_in_exactly_one_group(tmp_path):
     printed_only_when_set = [
         *("BindAddress 127.0.0.1", "BindInterface lo", "CertificateFile /c", "ControlPath /m", "DynamicForward 1080"),
@@ -188,6 +191,7 @@ def test_every_keyword_that_ssh_prints_is_in_exactly_one_group(tmp_path):
     assert sum(map(len, groups)) == len(config_keywords.KNOWN)
 
 
+@pytest.mark.needs_unix("a Unix shell")
 def test_a_keyword_of_a_later_openssh_selects_it_only_when_set(tmp_path, monkeypatch):
     config = write(tmp_path / "config", b"Host b\nPort 23")
     later = f"""#!/bin/sh
@@ -197,6 +201,7 @@ case "$*" in *" b sftp") echo quantumlink yes;; *) echo quantumlink no;; esac"""
     assert [resolve(SshSite(name), config).beyond_builtin for name in "ab"] == [(), ("quantumlink",)]
 
 
+@pytest.mark.needs_unix("stock settings that turn Kerberos on")
 def test_the_settings_of_stock_systems_leave_the_builtin_transport_in_use(tmp_path):
     stock = """SendEnv LANG LC_* COLORTERM NO_COLOR
 HashKnownHosts yes

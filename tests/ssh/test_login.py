@@ -205,6 +205,7 @@ def test_two_jump_hosts_one_of_them_with_a_code(ferry, centers, b):
     assert snapshot(b.root / "f") == snapshot(a.root / "f")
 
 
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_one_passphrase_serves_a_jump_host_and_the_host_behind_it(ferry, centers):
     subprocess.run(
         ["ssh-keygen", "-q", "-p", "-N", "open sesame", "-f", centers.key], check=True, stdout=subprocess.DEVNULL

@@ -1,7 +1,6 @@
 """When a server says why it refuses, the user reads that, and is not sent to look elsewhere."""
 
 import contextlib
-import os
 import socket
 import subprocess
 import threading
@@ -15,7 +14,7 @@ from hpcferry.model.jobs.status import JobState
 from hpcferry.model.settings import Vpn
 from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh.sftp_packets import string
-from tests.rig.center import SFTP_SERVERS, eventually, keygen, openssh_version
+from tests.rig.center import eventually, keygen, openssh_version, sftp_server
 from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.trees import write
 
@@ -36,7 +35,7 @@ def test_an_expired_password_is_named(ferry, centers):
 
 @BOTH_TRANSPORTS
 def test_a_closed_account_is_named(ferry, centers):
-    a = centers.start("a", shell="nologin", sshd=f"Subsystem sftp {next(filter(os.path.exists, SFTP_SERVERS))}")
+    a = centers.start("a", shell="nologin", sshd=f"Subsystem sftp {sftp_server()}")
     text = refusal_of(ferry, a.at(), LoginFailed)
     assert "“This account is currently not available.”" in text and "bashrc" not in text
 

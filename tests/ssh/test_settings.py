@@ -1,6 +1,5 @@
 """The settings of the SSH config have the same effect as in `ssh`."""
 
-import os
 import subprocess
 
 import pytest
@@ -12,7 +11,7 @@ from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.ssh import SshSite, Transport
 from hpcferry.ssh.config import resolve
 from hpcferry.ssh.sharing.matching import login_key
-from tests.rig.center import SFTP_SERVERS, eventually, keygen
+from tests.rig.center import eventually, keygen, sftp_server
 from tests.rig.direct import Cluster, direct
 from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.servers import start_agent
@@ -24,7 +23,7 @@ WEAK = "Ciphers 3des-cbc\nMACs hmac-md5"
 def recording_variables(file):
     """Returns settings for a server that writes two variables of each session into a file."""
     return (
-        f"AcceptEnv PROJECT GROUP_*\nSubsystem sftp {next(filter(os.path.exists, SFTP_SERVERS))}\n"
+        f"AcceptEnv PROJECT GROUP_*\nSubsystem sftp {sftp_server()}\n"
         f'ForceCommand echo "$PROJECT, $GROUP_NAME" >>{file}; eval "$SSH_ORIGINAL_COMMAND"'
     )
 
@@ -106,6 +105,7 @@ def test_a_setting_that_is_not_followed_is_named(new_ferry, centers, a):
 
 
 @BOTH_TRANSPORTS
+@pytest.mark.needs_unix("OpenSSH's programs for Unix")
 def test_the_config_limits_which_keys_are_used(ferry, centers, tmp_path):
     for name in ("mine", "host"):
         subprocess.run(["ssh-keygen", "-q", "-t", "rsa", "-b", "1024", "-N", "", "-f", tmp_path / name], check=True)

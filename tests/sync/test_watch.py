@@ -211,6 +211,7 @@ def test_between_vpns_it_asks_for_a_switch_only_when_it_has_something_to_deliver
         net.switch("a")
 
 
+@pytest.mark.needs_unix("a way to send Ctrl+C to one program")
 def test_the_command_reports_each_change_until_it_is_stopped(command, tmp_path):
     write(tmp_path / "run/one")
     process = command.start("sync", tmp_path / "run", tmp_path / "to", "--watch", "--quiet-for", "3 s", "--json")

@@ -87,7 +87,7 @@ def test_an_edited_copy_stays_although_its_source_changes_later(ferry, tmp_path,
     copy = write(tmp_path / "to/run/table.csv", b"my notes", mtime=LONG_AGO + 100)
     for content in (b"second", b"the third"):
         rounds = len(ferry.seen(ChangesSent))
-        write(tmp_path / "new", content, mtime=LONG_AGO + 200).rename(tmp_path / "run/table.csv")
+        write(tmp_path / "new", content, mtime=LONG_AGO + 200).replace(tmp_path / "run/table.csv")
         assert eventually(lambda rounds=rounds: ferry.seen(ChangesSent)[rounds:])[0].files_failed == 1
         assert copy.read_bytes() == b"my notes"
     copy.rename(tmp_path / "notes.csv")
@@ -100,7 +100,7 @@ def test_a_log_that_grows_within_one_second_arrives_whole(ferry, tmp_path):
     log = write(tmp_path / "run/run.log", b"one")
     watch(ferry, tmp_path / "run", tmp_path / "to")
     summary(ferry, "1 file copied")
-    write(tmp_path / "longer", b"one two").rename(log)
+    write(tmp_path / "longer", b"one two").replace(log)
     holds(tmp_path / "to/run/run.log", b"one two")
 
 

@@ -58,12 +58,14 @@ def test_switching_away_from_a_running_job_is_asked_about(ferry, centers, net, a
     assert ferry.questions == [SwitchAway("b", "B", ("download",))]
 
 
+@pytest.mark.needs_linux("the presets of Linux")
 def test_a_profiles_name_stays_one_word_in_every_preset():
     assert len(presets.presets()) >= 5
     for preset in presets.presets():
         assert "Uni's $(VPN)" in shlex.split(presets.commands(preset.key, " Uni's $(VPN) ")[0])
 
 
+@pytest.mark.needs_linux("the presets of Linux")
 def test_the_command_line_sets_vpns_and_the_cache_and_keeps_comments(command, home, tmp_path):
     write(home / "settings.toml", b'# mine\r\n[cache]\r\nLimit = "1,5 GB"  # the stick\r\n')
     assert (

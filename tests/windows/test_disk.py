@@ -13,7 +13,6 @@ from hpcferry.model.jobs.status import JobState
 from hpcferry.system.local_paths import expand_local, for_other_programs
 from tests.rig.memory_site import Store, add_memory_sites
 from tests.rig.trees import names, write
-from tests.rig.windows import UNDER_WINE
 
 
 @pytest.fixture
@@ -67,8 +66,6 @@ def test_a_name_that_another_program_has_forced_onto_the_disk_is_not_mixed_up_wi
 
 @pytest.mark.parametrize("action", [Action.COPY, Action.MOVE])
 def test_paths_longer_than_260_characters_work(ferry, tmp_path, action):
-    if action is Action.MOVE and UNDER_WINE:
-        pytest.skip("Wine cannot tell the real path of such a folder, which a move checks before it deletes.")
     deep = "\\".join(["a folder with a long name " * 3 + "x"] * 6)
     write(literally(tmp_path / "run" / deep / "f"), b"deep")
     assert ferry.copy(tmp_path / "run", tmp_path / "copy", action=action).status.state is JobState.DONE

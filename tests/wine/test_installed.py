@@ -5,6 +5,7 @@ The tests share one installation, which the last test removes.
 
 import json
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -45,6 +46,13 @@ def contents(top):
     return {path.relative_to(top): (int(path.stat().st_mtime), path.read_bytes()) for path in files}
 
 
+def installed(folder, name, *arguments, **variables):
+    """Returns one of the installed programs, with no Python on its PATH."""
+    line = shlex.join([str(WINE), str(INSTALLED / name), *arguments])
+    script = write(folder / "start", f'#!/bin/sh\nexec {line} "$@"\n'.encode(), mode=0o755)
+    return Program(script, folder, DISPLAY=DISPLAY, QT_QPA_PLATFORM="windows", WITHOUT_PYTHON=1, **variables)
+
+
 @pytest.fixture(scope="module")
 def installation():
     (installer,) = windows.pack(TOP / "frozen", TOP, quick=False)
@@ -54,7 +62,6 @@ def installation():
 
 @pytest.fixture
 def program(installation, centers, tmp_path, home):
-    """The installed command, with no Python on its PATH."""
     start = (
         f'#!/bin/sh\nWITHOUT_PYTHON=1 exec "{WINE}" "{INSTALLED}/hpcferry.exe" -F \'{on_z(centers.ssh_config)}\' "$@"\n'
     )
@@ -121,8 +128,9 @@ def test_awkward_names_are_downloaded_and_uploaded_unchanged(program, fau, dresd
     program("copy", fau.at("run"), "here", "--substitute-names")
     assert {"what\uf03f", "结果 ü.nc"} <= set(names(tmp_path / "here/run"))
     assert {"what?/", "结果 ü.nc/"} <= set(program("ls", r"here\run").splitlines())
-    program("copy", on_z(tmp_path / "here/run"), dresden.at())
+    program("move", on_z(tmp_path / "here/run"), dresden.at())
     assert contents(dresden.root) == contents(fau.root)
+    assert names(tmp_path / "here") == []
 
 
 def test_a_sync_replaces_read_only_files_leaves_out_links_and_deletes_only_extras(program, fau, tmp_path):
@@ -184,9 +192,7 @@ def test_the_openssh_transport_logs_in_although_it_cannot_read_a_log_file(progra
 
 
 def test_the_window_opens_on_the_demo(installation, tmp_path):
-    start = f'#!/bin/sh\nWITHOUT_PYTHON=1 exec "{WINE}" "{INSTALLED}/hpcferry-window.exe" "$@"\n'
-    window = Program(write(tmp_path / "window", start.encode(), mode=0o755), tmp_path, DISPLAY=DISPLAY)
-    with open_demo(window, QT_QPA_PLATFORM="windows") as process:
+    with open_demo(installed(tmp_path, "hpcferry-window.exe")) as process:
         assert process.poll() is None
 
 

@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 
 import tomlkit
 
-from hpcferry.system.busy_files import when_free
 from hpcferry.config import table_edits
 from hpcferry.config.toml_file import TomlFile
 from hpcferry.model import json_values
@@ -30,6 +29,7 @@ from hpcferry.model.migration.progress import MigrationProgress
 from hpcferry.model.settings import checked_name, checked_table, choice_in
 from hpcferry.model.sites.storage import AreaKind
 from hpcferry.model.text import shown
+from hpcferry.system.busy_files import when_free
 
 T = TypeVar("T")
 

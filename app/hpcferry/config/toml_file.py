@@ -10,9 +10,9 @@ from typing import Any
 
 import filelock
 
-from hpcferry.system.busy_files import when_free
 from hpcferry.model.errors import BadInput, Refused
 from hpcferry.model.text import shown
+from hpcferry.system.busy_files import when_free
 from hpcferry.system.damaged import set_aside
 
 VERSION = 1

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from hpcferry.system.busy_files import when_free
 from hpcferry.engine.loop import Loop
 from hpcferry.jobs.details import JobInspector
 from hpcferry.model.errors import Refused
@@ -14,6 +13,7 @@ from hpcferry.model.jobs.details import JobDetails
 from hpcferry.model.jobs.files_csv import csv_header, csv_lines
 from hpcferry.model.jobs.job_files import FileQuery, JobFile
 from hpcferry.model.text import shown
+from hpcferry.system.busy_files import when_free
 from hpcferry.system.tasks import in_thread
 
 

@@ -152,6 +152,7 @@ def test_an_edited_file_is_saved(new_dav, ferry):
 
 
 @pytest.mark.parametrize("kind", ["apache", "wsgidav"])
+@pytest.mark.needs_linux("a disk that can hold every name")
 def test_odd_names_arrive_or_are_reported_and_never_hit_another_file(kind, new_dav, ferry, tmp_path):
     dav, top = new_dav(kind), tmp_path / "odd"
     plain = ["what", "a b", "it's", "a\\b", "-n", "$HOME", "a:b", "100%", "%41", "#1", "a+b&<c>", "é", "e\u0301", "É"]
@@ -209,6 +210,7 @@ def test_a_sync_by_checksum_sends_nothing_that_another_computer_has_uploaded(new
     assert (ended.status.state, ended.bytes_sent, warnings(ferry)) == (JobState.DONE, 0, [])
 
 
+@pytest.mark.needs_unix("permission bits")
 def test_a_sync_from_a_server_leaves_the_permissions_of_unchanged_files_alone(new_dav, ferry, tmp_path):
     dav = new_dav("wsgidav")
     write(dav.files / "d/f")

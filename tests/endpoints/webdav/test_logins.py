@@ -100,8 +100,8 @@ def test_the_password_does_not_follow_a_redirect_to_another_server(new_dav, save
         (Answer(401), {}, "none was given"),
         (Answer(401), {"login": "browser"}, "is not a Nextcloud"),
         (Answer(401), {"secret_command": "echo x"}, "but no user"),
-        (Answer(401), {"login": "token", "secret_command": "echo locked >&2; exit 3"}, "status 3. locked"),
-        (Answer(401), {"login": "token", "secret_command": "true"}, "printed nothing"),
+        (Answer(401), {"login": "token", "secret_command": "echo locked >&2 && exit 3"}, "status 3. locked"),
+        (Answer(401), {"login": "token", "secret_command": "exit 0"}, "printed nothing"),
         (Answer(401), {"login": "token", "secret_command": "echo two words"}, "has spaces"),
         (Answer(401, headers={"www-authenticate": "Digest x"}), {"user": "u", "secret_command": "echo x"}, "digest"),
     ],
@@ -135,6 +135,7 @@ def test_a_token_that_was_typed_into_the_file_of_sites_works_too(new_dav, save, 
     assert (listed(ferry), ferry.questions) == (["f"], [])
 
 
+@pytest.mark.needs_unix("a Unix shell")
 def test_a_token_that_expires_in_a_job_is_renewed_by_the_command(new_dav, save, ferry, big, tmp_path):
     dav, token_file = new_dav("dcache"), write(tmp_path / "token", TOKEN.encode())
     save(dav.url, login="token", secret_command=f"cat '{token_file}'")

@@ -150,6 +150,7 @@ def test_a_server_that_sends_less_than_the_range_is_asked_for_the_rest(served, f
     assert contents(tmp_path / "in") == {"f": noise(3 * MIB)}
 
 
+@pytest.mark.needs_unix("a WsgiDAV whose versions show a change within one second")
 def test_a_file_that_is_replaced_after_the_listing_arrives_as_it_is_now(served, ferry, tmp_path):
     def replace(request):
         write(served.files / "new", noise(3 * MIB, 1)).rename(served.files / "f")

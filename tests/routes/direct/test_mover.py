@@ -230,6 +230,7 @@ def test_a_move_keeps_a_source_whose_copy_has_rotted_since_the_mover_checked_it(
     assert (a.root / "run/f").read_bytes() == b"right"
 
 
+@pytest.mark.needs_unix("what the mover needs at a center")
 def test_a_lane_that_is_kept_waiting_does_nothing_once_the_transfer_has_ended(tmp_path):
     entry = Entry(b"f", Kind.FILE, 4, LONG_AGO, 0o644)
     name = mover.Name(bytes(tmp_path / "copy"), bytes(tmp_path / "draft"), None)

@@ -14,7 +14,7 @@ from hpcferry.model.sites.ssh import SshSite
 from hpcferry.ssh.openssh.process import Process
 from hpcferry.ssh.sftp_packets import OPEN_READ, Framer, PacketType, header, string, u32
 from hpcferry.ssh.sharing.sftp_channel import SftpChannel
-from tests.rig.center import SFTP_SERVERS, eventually
+from tests.rig.center import eventually, sftp_server
 from tests.rig.direct import Cluster, direct
 from tests.rig.ferry import BOTH_TRANSPORTS
 from tests.rig.servers import Proftpd
@@ -113,7 +113,7 @@ def test_a_program_that_dies_leaves_no_open_file_and_no_half_request(tmp_path):
         return any(descriptor.resolve() == file for descriptor in descriptors)
 
     async def work():
-        server = await Process.spawn([next(filter(lambda path: Path(path).exists(), SFTP_SERVERS))])
+        server = await Process.spawn([sftp_server()])
         channel = SftpChannel(asyncio.sleep(0, server), lambda _: None, for_data=False)
         dying, staying = channel.attach("dying"), channel.attach("staying")
         replies = asyncio.Queue()

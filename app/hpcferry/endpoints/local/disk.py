@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable, Collection
 from typing import IO
 
-from hpcferry.system.busy_files import when_free
 from hpcferry.endpoints.local import windows
 from hpcferry.endpoints.local.owners import owners_of
 from hpcferry.model.errors import Denied, FileError, NameTaken, NoLinks, NotFound, WriteFailed
@@ -19,7 +18,8 @@ from hpcferry.model.files.entries import Entry, Kind, Unreadable
 from hpcferry.model.files.locations import THIS_COMPUTER, Location
 from hpcferry.model.files.segments import BLOCK, Segment
 from hpcferry.model.text import shown
-from hpcferry.system.local_paths import on_disk
+from hpcferry.system.busy_files import when_free
+from hpcferry.system.local_paths import for_other_programs, on_disk
 
 # O_NONBLOCK: a file that was swapped for a FIFO after the scan must not hang the open.
 OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -92,7 +92,13 @@ def examine(path: bytes) -> Entry:
 
 
 def real_path(path: bytes) -> bytes:
-    return Location.local(os.fsdecode(os.path.realpath(on_disk(path), strict=True))).path
+    try:
+        return Location.local(os.fsdecode(os.path.realpath(on_disk(path), strict=True))).path
+    except OSError as error:
+        if windows.code_of(error) not in windows.NO_REAL_PATH or examine(path).kind is Kind.LINK:
+            raise
+    parent, name = paths.split(Location.local(for_other_programs(path)).path)
+    return paths.join(real_path(parent), name) if name else parent
 
 
 def scan_completely(path: bytes) -> list[Entry]:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import stat
-import time
 from collections.abc import Callable, Collection, Iterator
 
 from hpcferry.model.files import windows_names
@@ -12,7 +11,7 @@ from hpcferry.system.busy_files import when_free
 IN_USE = 32
 NO_RIGHT_TO_LINK = 1314
 NO_LINKS_ON_THIS_DISK = 1
-
+NO_REAL_PATH = (1, 234, 1005)  # some virtual disks cannot tell the real path of a file, nor can Wine if it is long
 
 
 def code_of(error: OSError) -> int | None:

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import filelock
 
-from hpcferry.system.busy_files import when_free
 from hpcferry.model.sites.logins import HeldBy
 from hpcferry.ssh.sharing import sockets
+from hpcferry.system.busy_files import when_free
 
 
 @dataclass(frozen=True)
