@@ -1,14 +1,13 @@
 """Entries that a server leaves out of its listings, as when one storage target is down."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 from hpcferry.model.errors import Refused
 from tests.rig.account import Small, report_of
-from tests.rig.center import SFTP_SERVERS
+from tests.rig.center import SFTP_SERVERS, sftp_filter
 from tests.rig.direct import Cluster
 from tests.rig.trees import write
 
@@ -33,7 +32,7 @@ def failing(tmp_path):
 def small(start, failing):
     script = Path(__file__).with_name("failing_storage.py")
     server = next(filter(os.path.exists, SFTP_SERVERS))
-    return start(sshd=f"Subsystem sftp exec {sys.executable} -IS {script} {server} {failing}")
+    return start(sshd=f"Subsystem sftp {sftp_filter(failing.parent, script)} {server} {failing}")
 
 
 def test_a_file_that_the_server_does_not_list_is_unreadable_and_not_a_pipe_or_a_deletion(small, failing):

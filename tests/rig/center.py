@@ -74,6 +74,16 @@ def keygen(path, kind="ed25519", passphrase=""):
     return Path(f"{path}.pub").read_text()
 
 
+def sftp_filter(folder, script):
+    """Returns the command with which a center runs a script that builds on faulty_sftp.py.
+
+    The scripts are copied into `folder`. Under sudo, a center cannot enter a checkout in the user's private home.
+    """
+    for file in {script, _HERE / "faulty_sftp.py"}:
+        shutil.copy(file, folder)
+    return f"exec {os.path.realpath(sys.executable)} -ESB {folder / script.name}"
+
+
 def eventually(condition, seconds=45):
     """Waits until the condition is true, and returns its value.
 
@@ -129,7 +139,7 @@ class Center:
         server = next(filter(os.path.exists, SFTP_SERVERS))
         if faults is not None:
             self.set_faults(**faults)
-            sshd += f"\nSubsystem sftp exec {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
+            sshd += f"\nSubsystem sftp {sftp_filter(self._private, _HERE / 'faulty_sftp.py')} {server} {self._private}"
         elif "Subsystem" not in sshd:
             sshd += f"\nSubsystem sftp {'internal-sftp' if ON_LINUX else server}"
         environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})
