@@ -8,7 +8,7 @@ from typing import TypeVar
 from hpcferry.browse import named
 from hpcferry.browse.trash.site_trash import SiteTrash
 from hpcferry.copy.gate.delete_named import remove_trees
-from hpcferry.copy.gate.replacing import rename_to_free_name
+from hpcferry.copy.gate.replacing import rename_in_folder
 from hpcferry.endpoints.base import Endpoint
 from hpcferry.endpoints.sites import Sites
 from hpcferry.endpoints.tree import LinkCheck
@@ -119,7 +119,7 @@ class Changes:
         async def work(endpoint: Endpoint) -> Renamed:
             target = named.new_path(endpoint, folder.path, new)
             entry = await endpoint.stat(folder.child(old).path)
-            await rename_to_free_name(endpoint, folder.child(old).path, target)
+            await rename_in_folder(endpoint, folder.child(old).path, target)
             self._log("Renamed", [f"{folder.child(old)} to {shown(new)}"])
             return Renamed(folder, old, new, entry.kind)
 
@@ -132,7 +132,7 @@ class Changes:
             entry = await endpoint.find(now.path)
             if not entry or entry.kind is not renamed.kind:
                 raise Refused(f"The rename cannot be undone, because {now} was moved, deleted or replaced since.")
-            await rename_to_free_name(endpoint, now.path, renamed.folder.child(renamed.old).path)
+            await rename_in_folder(endpoint, now.path, renamed.folder.child(renamed.old).path)
             self._log("Renamed back", [f"{now} to {shown(renamed.old)}"])
 
         return self._run_at(renamed.folder.site, work)

@@ -8,7 +8,8 @@ from hpcferry.endpoints.base import Endpoint, Readable
 from hpcferry.endpoints.presigned import PartVersions, PresignedUpload, ReadsBack
 from hpcferry.endpoints.upload import Metadata, Upload
 from hpcferry.journal.job_log import JobLog
-from hpcferry.model.errors import FileError, Unsupported
+from hpcferry.model.errors import FileError, NameTaken, Unsupported
+from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.segments import Segment
 
@@ -56,6 +57,29 @@ async def rename_into_place(destination: Destination, draft: bytes, target: byte
 async def rename_to_free_name(endpoint: Endpoint, old: bytes, new: bytes) -> None:
     """Renames `old` to `new`. Raises `NameTaken` if `new` exists, and never replaces anything."""
     await _renaming(endpoint, old).rename_to_free_name(old, new)
+
+
+async def rename_in_folder(endpoint: Endpoint, old: bytes, new: bytes) -> None:
+    """Like `rename_to_free_name`, but `new` may be another spelling of `old` on a disk that ignores case or accents.
+
+    There the entry itself takes up the new name, so it is renamed twice. The name in between is an ordinary one, which
+    no job would remove as a temporary file after a crash.
+    """
+    try:
+        await rename_to_free_name(endpoint, old, new)
+    except NameTaken:
+        folder, name = paths.split(new)
+        if paths.folded(old) != paths.folded(new):
+            raise
+        if any(entry.name == name for entry in await endpoint.list_roughly(folder)):
+            raise
+        between = old + b".renaming"
+        await rename_to_free_name(endpoint, old, between)
+        try:
+            await rename_to_free_name(endpoint, between, new)
+        except FileError:
+            await rename_to_free_name(endpoint, between, old)
+            raise
 
 
 async def put_back(endpoint: Endpoint, aside: bytes, path: bytes, copy: Entry) -> None:
