@@ -4,8 +4,10 @@ import contextlib
 import ctypes
 import os
 import subprocess
+import sys
+from pathlib import Path
 
-from tests.rig.center import program
+from tests.rig.center import eventually, program
 from tests.rig.systems import require_linux
 
 
@@ -44,6 +46,21 @@ def mount_exfat(stack, path):
     path.mkdir(exist_ok=True)
     subprocess.run([program("mount.exfat-fuse"), device, path], check=True, capture_output=True)
     stack.callback(_unmount, path)
+    return path
+
+
+def mount_like_apfs(stack, path, *, ignore_case=True):
+    """Mounts a disk at `path` that ignores the form of accents, as every APFS disk does. Most also ignore case."""
+    require_linux("FUSE")
+    store = path.with_name(f"{path.name}.store")
+    store.mkdir()
+    path.mkdir()
+    manner = "ignore-case" if ignore_case else "mind-case"
+    line = [sys.executable, "-P", Path(__file__).with_name("apfs.py"), store, path, manner]
+    server = stack.enter_context(subprocess.Popen(line))
+    stack.callback(server.kill)
+    stack.callback(_unmount, path)
+    eventually(path.is_mount)
     return path
 
 
