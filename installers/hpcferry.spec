@@ -28,9 +28,9 @@ def analyse(*scripts, **options):
 def program(name, script, analysis, modules, **options):
     if on_windows:
         options |= {"icon": str(icons.write_ico(work)), "version": windows.version_resource(name)}
-    if on_macos and macos.identity():  # ctypes and cffi make code at run time, which takes an entitlement
-        entitlements = str(product.INSTALLERS / "macos/entitlements.plist")
-        options |= {"codesign_identity": macos.identity(), "entitlements_file": entitlements}
+    if on_macos and macos.identity():
+        # It takes entitlements to send Apple events, and to make code at run time, as ctypes and cffi do.
+        options |= {"codesign_identity": macos.identity(), "entitlements_file": str(macos.ENTITLEMENTS)}
     scripts = contents.start_up_scripts(analysis.scripts, script)
     return EXE(modules, scripts, exclude_binaries=True, name=name, upx=False, **options)
 

@@ -23,9 +23,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        system: [ubuntu-24.04, windows-2025, macos-15]
+        system: [ubuntu-24.04, windows-2025, macos-15, macos-15-intel]
     runs-on: ${{ matrix.system }}
-    timeout-minutes: 40
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -36,16 +36,25 @@ jobs:
       - name: Run every test and check, as root for the tunnels and Slurm
         if: runner.os == 'Linux'
         run: sudo env "PATH=$PATH" .ci/run
-      - name: Run the tests that need no Linux servers
+      - name: Run the tests that need no Linux, on macOS against the system's own sshd
         if: runner.os != 'Linux'
         run: installers/test -q
+
+  wheels:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: installers/check-wheels
 
   package:
     strategy:
       fail-fast: false
       matrix:
         # A Linux package runs on no glibc older than the one that it was built with.
-        system: [ubuntu-22.04, windows-2025, macos-15]
+        system: [ubuntu-22.04, windows-2025, macos-15, macos-15-intel]
     runs-on: ${{ matrix.system }}
     timeout-minutes: 60
     env:
@@ -108,6 +117,7 @@ jobs:
         run: |
           hdiutil attach dist/*.dmg -nobrowse -mountpoint "$RUNNER_TEMP/image"
           ditto "$RUNNER_TEMP/image/HPC Ferry.app" "/Applications/HPC Ferry.app"
+          codesign --verify --deep --strict "/Applications/HPC Ferry.app"
           echo "HPCFERRY_UNDER_TEST=/Applications/HPC Ferry.app/Contents/MacOS/hpcferry" >>"$GITHUB_ENV"
 
       - name: Stream, hop and open the window with the installed program

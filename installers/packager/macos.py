@@ -1,9 +1,7 @@
 """The disk image for macOS, signed and notarized if the environment has credentials."""
 
-import importlib.metadata
 import json
 import os
-import re
 import time
 from pathlib import Path
 
@@ -11,8 +9,19 @@ from installers.packager import product
 from installers.packager.tools import BuildFailed, run
 
 APP = f"{product.NAME}.app"
+ENTITLEMENTS = product.INSTALLERS / "macos/entitlements.plist"
+_OLDEST_MACOS = "14.4"  # Qt 6.12's libraries are built for this version, though the name of their wheel says 14.0
 _NOTARY = {"--apple-id": "APPLE_ID", "--team-id": "APPLE_TEAM_ID", "--password": "APPLE_APP_PASSWORD"}
 _IMAGE_TRIES = 3
+# macOS asks the user before a program first opens one of these places, and shows the program's reason.
+_PROTECTED_PLACES = {
+    "DesktopFolder": "on your desktop",
+    "DocumentsFolder": "in your Documents folder",
+    "DownloadsFolder": "in your Downloads folder",
+    "FileProviderDomain": "in your cloud folders",
+    "NetworkVolumes": "on network disks",
+    "RemovableVolumes": "on removable disks",
+}
 
 
 def identity() -> str | None:
@@ -24,16 +33,21 @@ def identity() -> str | None:
 
 
 def info_plist() -> dict[str, object]:
-    qt = importlib.metadata.distribution("PySide6_Essentials").read_text("WHEEL") or ""
+    """Returns what the bundle's Info.plist needs besides the names, icon and version that PyInstaller writes."""
     return {
         "CFBundleExecutable": "hpcferry",
         "CFBundleVersion": product.VERSION,
         "LSApplicationCategoryType": "public.app-category.utilities",
         "LSBackgroundOnly": False,  # PyInstaller would set it, since the same program is the command line
-        "LSMinimumSystemVersion": ".".join(re.findall(r"macosx_(\d+)_(\d+)", qt)[0]),
+        "LSMinimumSystemVersion": _OLDEST_MACOS,
+        "NSAppleEventsUsageDescription": "HPC Ferry opens Terminal or switches your VPN when you ask for that.",
         "NSHighResolutionCapable": True,
         "NSHumanReadableCopyright": product.AUTHORS,
         "NSLocalNetworkUsageDescription": "HPC Ferry connects to the servers that you choose.",
+        **{
+            f"NS{key}UsageDescription": f"HPC Ferry shows your files {place}, and transfers those that you choose."
+            for key, place in _PROTECTED_PLACES.items()
+        },
     }
 
 
