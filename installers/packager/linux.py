@@ -1,12 +1,13 @@
 """Builds the portable archive and the .deb."""
 
 import datetime
+import gzip
 import os
 import shutil
 import string
 from pathlib import Path
 
-from installers.packager import debian, icons, product
+from installers.packager import debian, icons, man_page, product
 from installers.packager.tools import run
 
 _SOURCES = product.INSTALLERS / "linux"
@@ -17,7 +18,7 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     # Python's own binaries can consist mostly of debugging symbols, so they are stripped. The libraries of wheels are
     # not, because stripping can break a relocated library.
     run("strip", "--strip-unneeded", *program.glob("_internal/libpython*"), *program.glob("_internal/**/lib-dynload/*"))
-    _write_desktop_files(program / "share")
+    _write_shared_files(program / "share")
     shutil.copy(_SOURCES / "add-to-menu", program)
     (program / "licences").symlink_to("_internal/licences")
     run("chmod", "-R", "u=rwX,go=rX", program)
@@ -27,7 +28,7 @@ def pack(frozen: Path, into: Path, *, quick: bool) -> list[Path]:
     return [archive, debian.pack(program, into, quick=quick)]
 
 
-def _write_desktop_files(share: Path) -> None:
+def _write_shared_files(share: Path) -> None:
     homepage = os.environ.get("HPCFERRY_HOMEPAGE")
     metainfo = string.Template((_SOURCES / "metainfo.xml").read_text("utf-8")).substitute(
         identifier=product.IDENTIFIER,
@@ -38,6 +39,7 @@ def _write_desktop_files(share: Path) -> None:
     files = {
         "applications/hpcferry.desktop": (_SOURCES / "hpcferry.desktop").read_bytes(),
         f"metainfo/{product.IDENTIFIER}.metainfo.xml": metainfo.encode(),
+        "man/man1/hpcferry.1.gz": gzip.compress(man_page.text().encode(), mtime=0),
         "icons/hicolor/scalable/apps/hpcferry.svg": product.ICON.read_bytes(),
         **{f"icons/hicolor/{size}x{size}/apps/hpcferry.png": icons.png(size) for size in (48, 64, 128, 256)},
     }

@@ -3,12 +3,16 @@
 import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
+import click
+
+from hpcferry.cli.commands import _hpcferry
 from installers.packager.product import IDENTIFIER, ROOT, VERSION
 from tests.installers.demo_window import open_demo
 from tests.installers.installs import run
-from tests.rig.center import eventually
+from tests.rig.center import eventually, program
 from tests.rig.terminal import Terminal
 from tests.rig.trees import MIB, names, noise, write
 
@@ -73,6 +77,19 @@ def test_the_desktop_entry_and_the_appstream_data_are_valid(packages):
     assert (share / "icons/hicolor/256x256/apps/hpcferry.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_man_page_has_every_command_and_option_and_shows_without_warnings(packages):
+    page = packages / "root/usr/share/man/man1/hpcferry.1.gz"
+    variables = os.environ | {"LC_ALL": "C.UTF-8", "MANWIDTH": "120"}
+    shown = subprocess.run([program("man"), "--warnings", "-l", page], capture_output=True, text=True, env=variables)
+    assert (shown.returncode, shown.stderr) == (0, "")
+    sections = dict(re.findall(r"^   hpcferry (.+)\n((?:\n| {4}.*\n)*)", shown.stdout, re.MULTILINE))
+    for name, command in _hpcferry.commands.items():
+        options = [option for option in command.params if isinstance(option, click.Option) and not option.hidden]
+        assert command.hidden or all(flag in sections[name] for option in options for flag in option.opts)
+    assert "--type" in sections["sites add"]
+    assert "hpcferry check fau\n" in shown.stdout
+
+
 def test_the_portable_folder_adds_itself_to_the_menu_and_takes_that_back(frozen):
     script = frozen.path.with_name("add-to-menu")
     user = Path.home()
@@ -80,8 +97,17 @@ def test_the_portable_folder_adds_itself_to_the_menu_and_takes_that_back(frozen)
     run(script)
     assert run("desktop-file-validate", entry) == "" and f'Exec="{frozen.path}" demo' in entry.read_text()
     assert VERSION in run(user / ".local/bin/hpcferry", "--version")
+    assert (entry.parents[1] / "man/man1/hpcferry.1.gz").is_file()
     run(script, "--remove")
     assert not [path for path in user.rglob("*") if not path.is_dir()]
+
+
+def test_the_notices_of_qt_are_shipped_and_cover_each_library_of_qt(frozen):
+    folder = frozen.path.parent
+    notices = (folder / "licences/Qt-third-party.txt").read_text()
+    assert all(name in notices for name in ("PCRE2", "HarfBuzz", "Independent JPEG Group", "XSVG", "Wayland Protocol"))
+    libraries = {path.name.removeprefix("libQt6").partition(".")[0] for path in folder.rglob("libQt6*")}
+    assert {"Core"} < libraries <= {"Core", "Gui", "Widgets", "DBus", "Svg", "XcbQpa", "WaylandClient"}
 
 
 def test_licences_are_shipped_and_unused_parts_are_not(frozen):

@@ -1,11 +1,14 @@
 """The checks of the Windows and macOS packages that can run on Linux. A script stands in for Apple's programs."""
 
 import json
+import plistlib
 
+import PySide6
 import pytest
 from PySide6.QtGui import QImageReader
 
-from installers.packager import icons, macos, windows
+from installers.packager import icons, macos, qt_notices, windows
+from installers.packager.product import ROOT
 from installers.packager.tools import BuildFailed
 from tests.rig.trees import write
 
@@ -29,6 +32,26 @@ def test_the_icons_hold_pictures_up_to_the_largest_size(write_icon, largest, tmp
     pictures = [reader.read() for number in range(reader.imageCount()) if reader.jumpToImage(number)]
     picture = max(pictures, key=lambda image: image.width())
     assert (picture.width(), picture.pixelColor(largest // 2, largest // 10).name()) == (largest, "#2677b5")
+
+
+def test_qt_is_not_newer_than_its_third_party_notices():
+    assert PySide6.__version_info__[:2] <= qt_notices.CHECKED_FOR_QT, qt_notices.__doc__
+
+
+def test_the_app_gives_a_reason_for_each_permission_that_macos_asks_for():
+    plist = plistlib.loads(plistlib.dumps(macos.info_plist()))
+    places = ("DesktopFolder", "DocumentsFolder", "DownloadsFolder", "NetworkVolumes", "RemovableVolumes")
+    for permission in ("AppleEvents", "LocalNetwork", "FileProviderDomain", *places):
+        assert plist[f"NS{permission}UsageDescription"].startswith("HPC Ferry ")
+    # Without this entitlement, a signed app cannot even ask whether it may open Terminal.
+    assert plistlib.loads(macos.ENTITLEMENTS.read_bytes())["com.apple.security.automation.apple-events"] is True
+
+
+def test_the_finder_starts_the_main_program_with_a_window_on_the_macos_that_the_manual_names():
+    plist = macos.info_plist()
+    assert (plist["CFBundleExecutable"], plist["LSBackgroundOnly"]) == ("hpcferry", False)
+    assert all(part.isdecimal() for part in plist["CFBundleVersion"].split("."))
+    assert f"macOS {plist['LSMinimumSystemVersion']} or newer" in (ROOT / "docs/installing.md").read_text("utf-8")
 
 
 @pytest.fixture
