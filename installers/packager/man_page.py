@@ -65,7 +65,7 @@ def _usage(context: click.Context) -> str:
 def _help(context: click.Context) -> Iterator[str]:
     yield from _paragraphs(context.command.help)
     for option in context.command.params:
-        if record := option.get_help_record(context):
+        if isinstance(option, click.Option) and (record := option.get_help_record(context)):
             yield f".TP\n.B {_escaped(record[0])}\n{_escaped(record[1])}"
     yield from _paragraphs(context.command.epilog)
 
