@@ -8,8 +8,9 @@ msys* | cygwin*) bin=Scripts python=python ;;
 *) bin=bin python=python3 ;;
 esac
 programs=$venv/$bin
-# The temporary folder of macOS has a long path, which leaves too few letters for the sockets of the tests.
-[[ $OSTYPE != darwin* ]] || export PYTEST_DEBUG_TEMPROOT=/tmp
+# On macOS, pytest's usual folder has too long a path for sockets. It is also named after the account that the tests
+# log in as, so a center would put its trash there.
+[[ $OSTYPE != darwin* ]] || export PYTEST_ADDOPTS="--basetemp=/tmp/hpcferry-tests-$UID ${PYTEST_ADDOPTS-}"
 
 qt_packages=(
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4
