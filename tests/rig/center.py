@@ -351,9 +351,12 @@ class Center:
 
     def freeze_connections(self):
         """Makes the present connections silent for good, as after a sleep. New connections work."""
-        for pid in _descendants(self._sshd.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP)
+        frozen = set()
+        while new := set(_descendants(self._sshd.pid)) - frozen:  # sshd starts a process just after a login
+            for pid in new:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+            frozen |= new
 
     def drop_connections(self, only=None):
         """Kills the processes of all sessions, or only some of them, and returns their ids."""

@@ -47,6 +47,7 @@ mon data avail crit = 0
 paxos propose interval = 0.02
 paxos min wait = 0.005
 osd data = {top}/osd
+osd class dir = {classes}
 osd objectstore = memstore
 memstore device bytes = 17179869184
 osd pool default size = 1
@@ -81,7 +82,11 @@ def _start_ceph(top, start):
     port, tls_port, monitor, fsid, osd = free_port(), free_port(), free_port(), uuid.uuid4(), str(uuid.uuid4())
     certificate, key = tls_certificate(top)
     tls = f"ssl_certificate={certificate} ssl_private_key={key}"
-    config = _CEPH_CONFIG.format(top=top, fsid=fsid, monitor=monitor, port=port, tls_port=tls_port, tls=tls)
+    # Debian 13's Ceph looks for its plugins under a relative path.
+    classes = next(Path("/usr").glob("lib*/*/rados-classes"), "/usr/lib64/rados-classes")
+    config = _CEPH_CONFIG.format(
+        top=top, fsid=fsid, monitor=monitor, port=port, tls_port=tls_port, tls=tls, classes=classes
+    )
     (top / "ceph.conf").write_text(config)
     os.environ["CEPH_CONF"] = str(top / "ceph.conf")
 

@@ -71,7 +71,7 @@ def test_a_jump_that_is_forbidden_is_named(ferry, centers):
 @BOTH_TRANSPORTS
 @pytest.mark.parametrize("why", ["busy", *(["penalty"] if openssh_version() >= (9, 8) else [])])
 def test_a_server_that_turns_logins_away_is_not_blamed_on_the_network(ferry, centers, stack, why):
-    a = centers.start("a", sshd="MaxStartups 1" if why == "busy" else "PerSourcePenalties noauth:60")
+    a = centers.start("a", sshd="MaxStartups 1" if why == "busy" else "PerSourcePenalties noauth:60\nLogLevel VERBOSE")
     if why == "busy":
         stack.enter_context(a.kept_busy())
     else:
