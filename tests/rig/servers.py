@@ -51,8 +51,12 @@ class Proftpd(Center):
         (private / "users").write_text((private / "passwd").read_text().splitlines()[0] + "\n")
         (private / "users").chmod(0o600)
         (private / "log").touch()
+        modules = "".join(  # Debian 12 has all but the last built in
+            f"<IfModule !mod_{name}.c>\nLoadModule mod_{name}.c\n</IfModule>\n"
+            for name in ("delay", "ls", "xfer", "sftp")
+        )
         (private / "proftpd.conf").write_text(
-            f"ModulePath /usr/lib/proftpd\nLoadModule mod_sftp.c\nDefaultAddress 127.0.0.1\nSocketBindTight on\n"
+            f"ModulePath /usr/lib/proftpd\n{modules}DefaultAddress 127.0.0.1\nSocketBindTight on\n"
             f"Port {self.port}\nUseIPv6 off\nUseReverseDNS off\nPidFile {private}/pid\nScoreboardFile {private}/board\n"
             f"SystemLog {private}/log\nTransferLog none\nWtmpLog off\nDelayEngine off\nDelayTable none\nRootLogin on\n"
             f"AuthOrder mod_auth_file.c\nAuthUserFile {private}/users\nRequireValidShell off\nUseFtpUsers off\n"
