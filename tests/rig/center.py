@@ -81,6 +81,16 @@ def keygen(path, kind="ed25519", passphrase=""):
     return Path(f"{path}.pub").read_text()
 
 
+def sftp_filter(folder, script):
+    """Returns the command with which a center runs a script that builds on faulty_sftp.py.
+
+    The scripts are copied into `folder`. Under sudo, a center cannot enter a checkout in the user's private home.
+    """
+    for file in {script, _HERE / "faulty_sftp.py"}:
+        shutil.copy(file, folder)
+    return f"exec {os.path.realpath(sys.executable)} -ESB {folder / script.name}"
+
+
 def eventually(condition, seconds=45):
     """Waits until the condition is true, and returns its value.
 
@@ -136,7 +146,7 @@ class Center:
         server = sftp_server()
         if faults is not None:
             self.set_faults(**faults)
-            sshd += f"\nSubsystem sftp exec {sys.executable} -IS {_HERE}/faulty_sftp.py {server} {self._private}"
+            sshd += f"\nSubsystem sftp {sftp_filter(self._private, _HERE / 'faulty_sftp.py')} {server} {self._private}"
         elif "Subsystem" not in sshd:
             sshd += f"\nSubsystem sftp {'internal-sftp' if ON_LINUX else server}"
         environment = self._account(shell, "PasswordAuthentication yes" in sshd) | (environment or {})
@@ -348,9 +358,12 @@ class Center:
 
     def freeze_connections(self):
         """Makes the present connections silent for good, as after a sleep. New connections work."""
-        for pid in _descendants(self._sshd.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGSTOP)
+        frozen = set()
+        while new := set(_descendants(self._sshd.pid)) - frozen:  # sshd starts a process just after a login
+            for pid in new:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+            frozen |= new
 
     def drop_connections(self, only=None):
         """Kills the processes of all sessions, or only some of them, and returns their ids."""
