@@ -9,6 +9,7 @@ import contextlib
 import os
 from pathlib import Path
 
+import shiboken6
 from PySide6.QtWidgets import QApplication
 
 from hpcferry.demo.centers import practice_centers
@@ -21,18 +22,27 @@ from tests.rig.screens import TOURS, until
 IMAGES = Path(__file__).parents[1] / "docs/images"
 
 
-def main(all_into, theme):
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    _app = QApplication([])
-    apply_theme(theme)
+def screens_of(tour):
+    """Each tour gets a new demo, as it does in the tests."""
     with practice_centers() as demo, contextlib.closing(Bridge(demo.ssh_config, demo.home)) as bridge:
         window = Window(bridge, {}, demo.start, demo=demo.networks)
         window.resize(1280, 720)
         window.show()
         until(lambda: all(pane.location for pane in window.panes))
-        for tour in TOURS:
-            for name, widget in tour(window):
-                path = (all_into or IMAGES) / f"{name}.png"
+        yield from tour(window)
+    shiboken6.delete(window)
+
+
+def main(all_into, theme, tours):
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    folder = all_into or IMAGES
+    folder.mkdir(parents=True, exist_ok=True)
+    _app = QApplication([])
+    apply_theme(theme)
+    for tour in TOURS:
+        if not tours or tour.__name__ in tours:
+            for name, widget in screens_of(tour):
+                path = folder / f"{name}.png"
                 if all_into or path.exists():
                     assert widget.grab().save(str(path))
 
@@ -41,4 +51,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all-into", type=Path)
     parser.add_argument("--theme", type=Theme, default=Theme.LIGHT)
+    parser.add_argument("tours", nargs="*", help="names from tests/rig/screens.py; by default, all")
     main(**vars(parser.parse_args()))

@@ -18,11 +18,11 @@ from tests.rig.user import User, words
 
 
 def request_of(user):
-    return user.until(lambda: next(iter(user.window.agent.requests.values()), None))
+    return user.until(lambda: next(iter(user.window.lower_panel.agent.requests.values()), None))
 
 
 def answers(user):
-    history = user.window.agent.history
+    history = user.window.lower_panel.agent.history
     return [history.topLevelItem(index).text(1) for index in range(history.topLevelItemCount())]
 
 
@@ -38,7 +38,7 @@ def test_a_direct_copy_is_allowed_in_the_panel_but_not_by_an_accidental_click(op
     user.click("Start")
     card = request_of(user)
     assert card.text.text().endswith("with key made for this transfer; expected for the transfer <b>run.")
-    assert user.window.tabs.tabText(1) == "Agent (1)"
+    assert user.window.lower_panel.tabs.tabText(1) == "Login requests (1)"
     assert not card.isAncestorOf(QApplication.focusWidget())
     for button in (card.mine, card.allow_button):
         QTest.mouseClick(button, Qt.MouseButton.LeftButton)
@@ -47,7 +47,7 @@ def test_a_direct_copy_is_allowed_in_the_panel_but_not_by_an_accidental_click(op
     assert not (card.mine.isChecked() or card.allow_button.isEnabled())
     user.click(card.mine)
     user.click(card.allow_button)
-    user.until(lambda: "You can close this computer" in words(user.window.banner))
+    user.until(lambda: "You can close this computer" in words(user.window.lower_panel.banner))
     assert user.job(1, JobState.RUNNING).route.text().startswith("Copy directly: a → b, into")
     user.quit()
     a.release()
@@ -69,7 +69,7 @@ def test_when_a_direct_copy_is_impossible_the_window_says_why_and_offers_to_stre
     assert names(b.root) == []
     user.select(user.left, "f")
     user.press("Shift+F5")
-    user.click("Stream it")
+    user.click("Send through this computer")
     assert user.job(2, JobState.DONE).route.text().count("this computer") == 1
     assert names(b.root) == ["f"]
 
@@ -78,7 +78,7 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     demo = stack.enter_context(practice_centers())
     user = User(qtbot, Window(Bridge(demo.ssh_config, demo.home), {}, demo.start, demo=demo.networks))
     stack.callback(user.quit)
-    panel = user.window.agent
+    panel = user.window.lower_panel.agent
     user.press("Ctrl+G")
     user.click("Show examples", within=panel)
     assert request_of(user).text.text() == (
@@ -87,14 +87,14 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     user.press("Ctrl+G", "Space")
     user.until(lambda: answers(user) == ["refused", "denied"])
     user.until(lambda: "Refused: lakeside asks to log in as root at hilltop" in words(panel))
-    user.click("Cut the connection to lakeside", within=panel)
+    user.click("Disconnect from lakeside", within=panel)
     user.until(lambda: user.window.bridge.state_of("lakeside") is SiteState.DISCONNECTED and not panel.alarms)
 
 
 def test_keys_are_added_with_a_lifetime_and_removed(open_window, centers, stack, tmp_path, monkeypatch):
     monkeypatch.setenv("SSH_AUTH_SOCK", str(start_agent(stack, tmp_path)))
     user = open_window()
-    keys = user.window.agent.keys
+    keys = user.window.lower_panel.agent.keys
     user.press("Ctrl+G")
     user.until(lambda: "holds no keys" in words(keys))
     keys.ask_lifetime(str(centers.key))
@@ -107,5 +107,5 @@ def test_keys_are_added_with_a_lifetime_and_removed(open_window, centers, stack,
     keys.list.setCurrentRow(0)
     user.click(keys.remove_button)
     user.until(lambda: keys.list.count() == 0)
-    user.click("Terminal logins", within=keys)
+    user.click("Approve terminal logins", within=keys)
     assert 'agent.sock"' in words(user.dialog())

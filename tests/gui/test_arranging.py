@@ -5,6 +5,8 @@ from PySide6.QtCore import Qt
 
 from hpcferry.gui.panes.folder_model import MODIFIED, NAME, SIZE, FolderModel
 from hpcferry.model.files.entries import Entry, Kind
+from tests.rig.trees import write
+from tests.rig.user import rows
 
 ENTRIES = [
     Entry(b"f%05d" % number, Kind.FOLDER if number % 7 == 0 else Kind.FILE, number * 31 % 100, number * 17 % 50, 0o644)
@@ -40,3 +42,12 @@ def test_the_rows_of_the_previous_folder_go_at_once(qtbot, model):
     model.set_entries(ENTRIES[1:], is_other_folder=True, when_shown=lambda: shown.append(len(model.rows)))
     assert model.rows == []
     qtbot.waitUntil(lambda: shown == [len(ENTRIES) - 1])
+
+
+def test_a_link_to_a_folder_is_listed_among_the_folders(open_window, tmp_path):
+    write(tmp_path / "here/a")
+    write(tmp_path / "here/z/file")
+    for link, target in (("b", "a"), ("c", "missing"), ("d", "z")):
+        (tmp_path / "here" / link).symlink_to(target)
+    user = open_window(tmp_path / "here", tmp_path)
+    user.until(lambda: rows(user.left) == ["d", "z", "a", "b", "c"])

@@ -34,12 +34,12 @@ def test_far_sites_are_proposed_four_logins_and_one_approval_covers_the_chosen_n
     dialog.findChild(QSpinBox).setValue(2)
     assert "Approve these 2 logins" in dialog.findChild(QCheckBox).text()
     user.click("Start")
-    card = user.until(lambda: next(iter(user.window.agent.requests.values()), None))
+    card = user.until(lambda: next(iter(user.window.lower_panel.agent.requests.values()), None))
     assert card.text.text().endswith("login 1 of 2. Allowing this one allows all 2.")
     user.click(card.mine)
     user.click("Allow 2 logins", within=card)
     assert user.job(1, JobState.DONE).status.request.logins == 2
-    history = user.window.agent.history
+    history = user.window.lower_panel.agent.history
     user.until(lambda: history.topLevelItemCount() == 2)
     answers = sorted(history.topLevelItem(index).text(1) for index in range(2))
     assert answers == ["allowed, login 1 of 2", "approved ahead, login 2 of 2"]

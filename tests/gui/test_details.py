@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from hpcferry.model.jobs.pace import Pace
+from hpcferry.model.jobs.pace import Bandwidth, Pace
 from hpcferry.model.jobs.status import JobState
 from tests.rig.trees import MIB, noise, write
 
@@ -20,12 +20,13 @@ def test_a_click_on_a_job_shows_its_files_which_can_be_searched_and_exported(ope
     write(a.root / "run/secret", mode=0)
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
-    row, height = user.job(1, JobState.RUNNING), user.window.jobs.height()
+    row, height = user.job(1, JobState.RUNNING), user.window.lower_panel.jobs.height()
     QTest.mouseClick(row.title, Qt.MouseButton.LeftButton)
-    panel = row.details
+    panel = user.details
     user.until(lambda: ["run/<b>big", "8.4 MB", "Sending · 2.1 MB (25%)"] in cells(panel.table))
     user.until(lambda: "the destination (b)" in panel.limit.text())
-    assert panel.summary.text().startswith("8.4 MB in 3 files") and user.window.jobs.height() > height
+    assert panel.graph.isVisible() and panel.x() > row.width()
+    assert panel.summary.text().startswith("8.4 MB in 3 files") and user.window.lower_panel.jobs.height() > height
 
     b.set_faults()
     user.job(1, JobState.INCOMPLETE)
@@ -44,7 +45,12 @@ def test_a_click_on_a_job_shows_its_files_which_can_be_searched_and_exported(ope
         user.until(lambda count=count: f"list of {count} file" in panel.note.text())
         assert len((tmp_path / f"list{count}.csv").read_bytes().splitlines()) == 1 + count
     user.click(row.details_button)
-    user.until(lambda: not row.details and user.window.jobs.height() < user.window.jobs.content_height() + 10)
+    user.until(
+        lambda: (
+            not user.details
+            and user.window.lower_panel.jobs.height() < user.window.lower_panel.jobs.content_height() + 10
+        )
+    )
 
 
 def test_the_window_looks_into_a_job_of_another_program_and_pauses_it(open_window, ferry, tmp_path):
@@ -52,8 +58,52 @@ def test_the_window_looks_into_a_job_of_another_program_and_pauses_it(open_windo
     user = open_window(tmp_path, tmp_path)
     row = user.job(1, JobState.RUNNING)
     user.click(row.details_button)
-    user.until(lambda: row.details.limit.text() == "Limited by a speed limit that you have set.")
+    user.until(lambda: user.details.limit.text() == "Limited by a speed limit that you have set.")
     user.click(row.pause_button)
     user.job(1, JobState.PAUSED)
     assert ferry.end().status.state is JobState.PAUSED
-    user.until(lambda: [path for path, *_ in cells(row.details.table)] == ["big"] and row.details.tabs.currentIndex())
+    user.until(lambda: [path for path, *_ in cells(user.details.table)] == ["big"] and user.details.tabs.currentIndex())
+
+
+def test_finished_files_are_listed_in_natural_order(open_window, tmp_path):
+    for name in ("f10", "f9", "F2"):
+        write(tmp_path / "from/run" / name)
+    (tmp_path / "to").mkdir()
+    user = open_window(tmp_path / "from", tmp_path / "to")
+    user.drag("run", user.left, user.right)
+    user.click(user.job(1, JobState.DONE).details_button)
+    assert [path for path, *_ in user.until(lambda: cells(user.details.table))] == ["run/F2", "run/f9", "run/f10"]
+
+
+def test_a_job_that_copies_nothing_says_why(open_window, tmp_path):
+    write(tmp_path / "from/old")
+    (tmp_path / "from/empty").mkdir()
+    (tmp_path / "to").mkdir()
+    user = open_window(tmp_path / "from", tmp_path / "to")
+    results = []
+    for job, names in enumerate((["old"], ["old"], ["empty"], ["old", "new"]), 1):
+        write(tmp_path / "from/new")
+        user.left.navigator.refresh()
+        user.select(user.left, *names)
+        user.press("F5")
+        results.append(user.job(job, JobState.DONE).detail.text())
+    assert results[1:] == [
+        "Nothing to copy: the destination already has the file, judged by size and time",
+        "Nothing to copy: no files were found",
+        "1 file copied and verified, 1 already there. “Already there” is judged by size and time.",
+    ]
+
+
+def test_progress_does_not_make_the_window_measure_its_lower_panel_again(open_window, tmp_path):
+    write(tmp_path / "from/big", noise(16 * MIB))
+    (tmp_path / "to").mkdir()
+    user = open_window(tmp_path / "from", tmp_path / "to")
+    lower = user.window.lower_panel
+    user.window.bridge.engine.set_bandwidth(Bandwidth("2 MB/s")).result()
+    user.drag("big", user.left, user.right)
+    row = user.job(1, JobState.RUNNING)
+    user.until(lambda: row.status.progress.fraction > 0.2)
+    changes = []
+    lower.height_changed.connect(lambda: changes.append(row.status.state))
+    user.until(lambda: row.status.progress.fraction > 0.4)
+    assert JobState.RUNNING not in changes

@@ -24,7 +24,7 @@ def test_the_window_explains_the_temporary_addresses_and_verifies_what_the_cente
     assert "a fetches the files straight from s3. It does not get your secret key." in explanation
     assert "works for 12 hours" in explanation
     user.click("Start")
-    user.until(lambda: "addresses work for at least 6 hours" in words(user.window.banner))
+    user.until(lambda: "addresses work for at least 6 hours" in words(user.window.lower_panel.banner))
     relay.release()
     assert user.job(1, JobState.DONE).detail.text() == "1 file copied and verified"
     assert (a.root / "f").read_bytes() == b"data"

@@ -23,9 +23,9 @@ def test_a_job_whose_folder_has_gone_can_be_resumed_regardless_and_shows_what_it
     b.set_faults()
     shutil.rmtree(a.root / "run/sub")
     user.click(row.resume_button)
-    user.until(lambda: "may not be mounted" in words(user.window.banner))
+    user.until(lambda: "may not be mounted" in words(user.window.lower_panel.banner))
     assert row.reason.text().endswith("resume regardless.") and row.status.progress.bytes_done >= MIB
-    user.click(user.window.banner.regardless_button)
+    user.click(user.window.lower_panel.banner.regardless_button)
     row = user.job(1, JobState.DONE)
     assert row.detail.text() == "1 file copied and verified, 1 left out because the source is gone"
     user.click(row.left_out_button)

@@ -108,8 +108,8 @@ def test_the_first_button_says_where_a_copy_goes_and_the_lower_panel_fits_its_jo
     for job in (1, 2):
         user.click(window.toolbar.copy_button)
         user.job(job, JobState.DONE)
-    user.until(lambda: abs(window.jobs.height() - window.jobs.content_height()) < 10)
-    assert not window.jobs.verticalScrollBar().isVisible()
+    user.until(lambda: abs(window.lower_panel.jobs.height() - window.lower_panel.jobs.content_height()) < 10)
+    assert not window.lower_panel.jobs.verticalScrollBar().isVisible()
     with_jobs = window.lower_panel.height()
     user.click(window.lower_panel.clear_button)
     user.until(lambda: window.lower_panel.height() < with_jobs - 40)

@@ -52,11 +52,11 @@ def test_an_offline_pane_remembers_folders_across_restarts_and_allows_a_drag(ope
     user.until(lambda: rows(user.left) == ["f"])
     user.press("Ctrl+L")
     user.enter("../unseen")
-    user.until(lambda: user.left.summary.text() == "Not seen yet")
+    user.until(lambda: user.left.summary.text() == "Not connected")
     user.press("Backspace")
     user.drag("run", user.left, user.right)
     assert not user.window.commands[Command.DELETE].isEnabled()
-    banner = user.window.banner
+    banner = user.window.lower_panel.banner
     user.until(lambda: "Switch to the A VPN" in words(banner))
     assert banner.picture.accessibleName() == "The data is on a"
     assert user.until(lambda: notifications) == [banner.message.text()]
@@ -106,7 +106,7 @@ def test_the_demos_pretend_vpn_makes_a_hop(qtbot, stack, quick_probes):
     user.window.pretend_vpn.box.setCurrentText("Lakeside only")
     user.drag("bathymetry.nc", user.left, user.right)
     user.click("Start")
-    user.until(lambda: "Switch to the Hilltop VPN" in words(user.window.banner))
+    user.until(lambda: "Switch to the Hilltop VPN" in words(user.window.lower_panel.banner))
     user.window.pretend_vpn.box.setCurrentText("Hilltop only")
     user.job(1, JobState.DONE)
     source, copy = demo.home.parent.rglob("bathymetry.nc")

@@ -51,6 +51,7 @@ def test_a_double_click_opens_data_in_its_program_and_asks_first_if_it_is_large(
     user.select(user.left, "latest.nc")
     user.press("Return")
     user.until(lambda: "read-only copy" in words(user.left))
+    assert user.job(1, JobState.DONE).route.text() == "Download: a → this computer, to open it"
     copy = Path(opened()[0][1])
     assert (copy.read_bytes(), copy.stat().st_mode & 0o777) == (NETCDF, 0o400)
     user.select(user.left, "large.nc")

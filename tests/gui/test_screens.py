@@ -10,13 +10,20 @@ from PySide6.QtWidgets import QAbstractButton, QComboBox, QLabel, QLineEdit, QPu
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.program.manual import anchor_of, page_for
 from hpcferry.gui.transfers.route_label import RouteLabel
 from hpcferry.gui.widgets import ElidedLabel, Paragraph
 from hpcferry.gui.window import Window
+from hpcferry.system.shipped import manual_folder
 from tests.rig.screens import TOURS, settle
 from tests.rig.user import User
 
 ROOM_AROUND_A_PLACEHOLDER = 16
+
+
+def has_too_wide_a_word(label):
+    area = label.fontMetrics().boundingRect(label.rect(), Qt.TextFlag.TextWordWrap, label.text())
+    return label.textFormat() is Qt.TextFormat.PlainText and area.width() > label.width()
 
 
 def cut_text(widget):
@@ -27,7 +34,9 @@ def cut_text(widget):
         case RouteLabel():
             return None
         case QLabel() if widget.wordWrap():
-            return widget.heightForWidth(widget.width()) > widget.height() and widget.text()
+            return (
+                widget.heightForWidth(widget.width()) > widget.height() or has_too_wide_a_word(widget)
+            ) and widget.text()
         case QLabel() | QAbstractButton():
             return widget.sizeHint().width() > widget.width() and widget.text()
         case QLineEdit() if not widget.text():
@@ -43,7 +52,17 @@ def lacks_name(widget):
     return not QAccessible.queryAccessibleInterface(widget).text(QAccessible.Text.Name)
 
 
+def is_in_the_manual(page):
+    file, _, anchor = page.partition("#")
+    lines = (manual_folder() / file).read_text("utf-8").splitlines()
+    return not anchor or anchor in [anchor_of(line.lstrip("# ")) for line in lines if line.startswith("#")]
+
+
 def faults_in(screen):
+    if screen.width() > 1280 or screen.height() > 720:
+        yield f"larger than a small screen: {screen.size().toTuple()}"
+    if not is_in_the_manual(page_for(screen)):
+        yield f"no such page in the manual: {page_for(screen)}"
     for widget in screen.findChildren(QWidget):
         if widget.isVisible() and widget.window() is screen:
             if text := cut_text(widget):
@@ -61,13 +80,13 @@ def test_no_text_is_cut_off_and_each_control_has_a_name(qtbot, stack, quick_prob
     user.until(lambda: user.left.location and user.right.location)
     faults = [f"{name}: {fault}" for name, screen in tour(user.window) for fault in faults_in(screen)]
     assert not faults, "\n".join(faults)
-    assert user.window.size().toTuple() == (1280, 720)
 
 
 def test_the_check_finds_cut_text_and_a_missing_name(qtbot):
     screen = QWidget()
     qtbot.addWidget(screen)
-    for widget in (ElidedLabel("a long hint"), Paragraph("many words " * 9), QPushButton("A long label"), QLineEdit()):
+    labels = ElidedLabel("a long hint"), Paragraph("many words " * 9), Paragraph("one_long_word")
+    for widget in (*labels, QPushButton("A long label"), QLineEdit()):
         widget.setParent(screen)
         widget.setFixedSize(40, 20)
     screen.show()
@@ -75,6 +94,7 @@ def test_the_check_finds_cut_text_and_a_missing_name(qtbot):
     assert [fault[:12] for fault in faults_in(screen)] == [
         "cut off: a l",
         "cut off: man",
+        "cut off: one",
         "cut off: A l",
         "no name: QLi",
     ]

@@ -43,7 +43,7 @@ def test_the_window_ten_commands_and_a_job_from_cron_need_one_code(open_window, 
     assert names(tmp_path / "backup/run") == ["f", "later"]
     assert (coded.root / "in/local").exists()
     assert coded.logins == 1
-    assert "logged in until the window closes" in command("sites").stdout
+    assert "logged in until you quit HPC Ferry" in command("sites").stdout
 
 
 def test_the_window_uses_a_login_in_the_background_and_can_end_it(open_window, command, coded, home, tmp_path):

@@ -184,7 +184,7 @@ def test_a_bookmark_is_added_followed_and_removed(open_window, a, b):
 def test_a_broken_sites_file_is_reported(open_window, home, tmp_path):
     write(home / "sites.toml", b"[sites.x\n")
     user = open_window(tmp_path, tmp_path)
-    assert "line 1" in user.until(lambda: words(user.window.banner))
+    assert "line 1" in user.until(lambda: words(user.window.lower_panel.banner))
 
 
 @pytest.mark.parametrize("keeping", list(SecretStorage))
@@ -213,9 +213,9 @@ def test_a_login_that_nobody_answers_waits_behind_a_button(open_window, centers,
         patch.setattr("hpcferry.ssh.prompter.ANSWER_SECONDS", 0.3)
         a.drop_connections()
         a.set_faults()
-        user.until(lambda: "nobody answered" in words(user.window.banner))
-    user.click("Log in now", within=user.window.banner)
+        user.until(lambda: "nobody answered" in words(user.window.lower_panel.banner))
+    user.click("Log in now", within=user.window.lower_panel.banner)
     user.dialog()
     user.enter(PASSWORD)
     user.job(1, JobState.DONE)
-    assert user.window.banner.isHidden()
+    assert user.window.lower_panel.banner.isHidden()

@@ -1,7 +1,7 @@
 """On a laptop's screen, what matters stays in view."""
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QApplication, QToolBar
+from PySide6.QtWidgets import QApplication, QMenu, QToolBar
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.folder_model import GROUP, MODIFIED, NAME, PERMISSIONS
@@ -25,16 +25,20 @@ def test_the_details_of_a_job_fit_below_the_panes(open_window, tmp_path):
     user.drag("run", user.left, user.right)
     row = user.job(1, JobState.DONE)
     user.click(row.details_button)
-    table, view = row.details.table, user.window.jobs.viewport()
+    table, jobs = user.details.table, user.window.lower_panel.jobs
     user.until(lambda: table.viewport().height() >= 5 * table.verticalHeader().defaultSectionSize())
-    user.until(lambda: view.rect().contains(table.mapTo(view, table.rect().bottomLeft())))
-    user.window.banner.show_warning("This takes some of the room.")
-    user.until(lambda: user.window.banner.y() < user.window.tabs.y() and 0 <= view.height() - row.height() < 10)
+    user.window.lower_panel.banner.show_warning("This takes some of the room.")
+    user.until(lambda: user.window.rect().contains(table.mapTo(user.window, table.rect().bottomLeft())))
+    user.window.resize(720, 640)
+    user.until(jobs.isHidden)
+    user.click(user.details.close_button)
+    assert jobs.isVisible() and row.details_button.hasFocus()
+    user.click(row.details_button)
     assert user.window.height() == 640
 
     user.drag("notes", user.left, user.right)
     user.job(2, JobState.DONE)
-    user.until(lambda: not row.details)
+    user.until(lambda: not user.details)
 
 
 def test_a_folder_that_is_kept_up_to_date_stays_above_finished_jobs(open_window, tmp_path):
@@ -45,9 +49,9 @@ def test_a_folder_that_is_kept_up_to_date_stays_above_finished_jobs(open_window,
     user.drag("notes", user.left, user.right)
     finished = user.job(2, JobState.DONE)
     user.until(lambda: watching.y() < finished.y())
-    assert watching.cancel_button.toolTip() == "Stop keeping up to date"
+    assert watching.cancel_button.toolTip().startswith("Stop keeping up to date")
     user.click(watching.details_button)
-    user.until(lambda: len(watching.details.table.rows) == 1)
+    user.until(lambda: len(user.details.table.rows) == 1)
 
 
 def test_a_job_that_waits_for_a_site_shows_its_waiting_files_and_can_try_now(open_window, centers, tmp_path):
@@ -62,7 +66,7 @@ def test_a_job_that_waits_for_a_site_shows_its_waiting_files_and_can_try_now(ope
     assert row.try_button.isVisibleTo(row)
     assert not row.resume_button.isVisibleTo(row)
     row.chosen.emit()
-    assert row.details.tabs.tabText(row.details.tabs.currentIndex()).startswith("Waiting")
+    assert user.details.tabs.tabText(user.details.tabs.currentIndex()).startswith("Waiting")
     center.cut_off(False)
     row.try_button.click()
     user.job(1, JobState.DONE)
@@ -98,4 +102,15 @@ def test_a_right_click_offers_only_what_can_be_done(open_window, tmp_path):
         menu = user.until(QApplication.activePopupWidget)
         assert user.window.commands[Command.COPY] in menu.actions()
         assert (user.window.commands[Command.VIEW] in menu.actions()) == can_be_viewed
+        in_submenus = [action for submenu in menu.findChildren(QMenu) for action in submenu.actions()]
+        assert {user.window.commands[Command.WATCH], user.window.commands[Command.PERMISSIONS]} <= set(in_submenus)
+        assert len([action for action in menu.actions() if not action.isSeparator()]) <= 12
         menu.close()
+
+
+def test_a_message_leaves_the_rows_of_a_pane_where_they_are(open_window, tmp_path):
+    user = open_on_a_run(open_window, tmp_path)
+    top = user.left.table.y()
+    user.left.open_path(b"/no/such/folder")
+    user.until(lambda: user.left.messages.isVisible() and user.left.messages.y() > user.left.table.geometry().bottom())
+    assert user.left.table.y() == top

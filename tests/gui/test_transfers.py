@@ -24,7 +24,7 @@ def test_a_drag_copies_into_the_pane_or_into_a_folder_in_it(open_window, a, b, o
     assert a.logins == 1
     assert b.logins == 1
     user.click(user.window.lower_panel.clear_button)
-    user.until(lambda: not user.window.jobs.rows)
+    user.until(lambda: not user.window.lower_panel.jobs.rows)
 
 
 def test_a_drop_from_the_desktop_uploads_and_never_tells_the_desktop_to_delete(open_window, a, b):
@@ -66,7 +66,7 @@ def test_dropping_onto_an_earlier_copy_offers_to_update_it_and_conflicts_show_bo
     write(b.root / "run/edited too", b"B" * 22, mtime=LONG_AGO + 9)
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
-    user.click("Update")
+    user.click("Merge")
     text = user.until(lambda: "There now" in (text := words(user.dialog())) and text)
     assert "11 B" in text and "22 B" in text and text.count("2020-09-1") == 2 and "(newer)" in text
     user.click("Do the same")
@@ -82,7 +82,7 @@ def test_pause_resume_and_cancel(open_window, centers, b, home):
     user.drag("big", user.left, user.right)
     row = user.job(1, JobState.RUNNING)
     user.until(lambda: "2.1 MB of 8.4 MB" in row.detail.text() and "left" in row.detail.text())
-    assert row.percent.text() == "24%" and row.graph.isVisible()
+    assert row.percent.text() == "24%"
     user.press("Ctrl+J", "Backtab", "Backtab", "Return")
     assert user.job(1, JobState.PAUSED).resume_button.hasFocus()
     user.press("Space", "Escape")
@@ -125,15 +125,15 @@ def test_the_banner_quotes_a_server_that_takes_no_login(open_window, centers, a)
     user.until(lambda: "write" in dict(b.requests))
     with b.kept_busy() as earlier:
         b.drop_connections(only=earlier)
-        user.until(lambda: "b takes no login now. It says" in words(user.window.banner))
-    assert "VPN" not in words(user.window.banner)
+        user.until(lambda: "b takes no login now. It says" in words(user.window.lower_panel.banner))
+    assert "VPN" not in words(user.window.lower_panel.banner)
 
 
 def test_the_banner_asks_for_space_and_disappears_when_the_job_resumes(open_window, centers, a):
     b = centers.start("b", faults={"quota": MIB})
     write(a.root / "big", noise(3 * MIB))
     user = open_window(a.at(), b.at())
-    banner = user.window.banner
+    banner = user.window.lower_panel.banner
     assert banner.isHidden()
     user.drag("big", user.left, user.right)
     user.until(lambda: "quota" in words(banner))

@@ -27,7 +27,7 @@ def test_a_rename_and_a_deletion_are_undone_in_turn_and_logged(open_window, a, t
     assert names(a.root) == ["run"]
     assert not user.window.commands[Command.UNDO].isEnabled()
     for text in ("Renamed: ", "Moved to the trash: ", "Restored from the trash: ", "Renamed back: "):
-        assert text + a.at() in user.window.log.toPlainText()
+        assert text + a.at() in user.window.lower_panel.log.toPlainText()
 
 
 def test_the_trash_is_seen_restored_from_and_emptied(open_window, a, tmp_path):

@@ -29,6 +29,10 @@ class User:
         window.show()
         self._activate(window)
 
+    @property
+    def details(self):
+        return self.window.lower_panel.transfers.details
+
     def _activate(self, window):
         window.activateWindow()  # there is no window manager to do it
         self.until(lambda: QApplication.activeWindow() is window)
@@ -113,6 +117,6 @@ class User:
         return self.drop(DraggedFilesMimeData(source.table.dragged_files), target, **options)
 
     def job(self, number, state):
-        jobs = self.window.jobs.rows
+        jobs = self.window.lower_panel.jobs.rows
         self.until(lambda: number in jobs and jobs[number].status.state is state)
         return jobs[number]

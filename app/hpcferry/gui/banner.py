@@ -27,7 +27,7 @@ from hpcferry.model.events import (
 from hpcferry.model.jobs.hop import HopStatus
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.text import shown, time_text
-from hpcferry.wording.progress import LOADS_HINT
+from hpcferry.wording.progress import LOAD_MEANING, LOADS_HINT
 
 
 class Banner(MessageBar):
@@ -83,12 +83,12 @@ class Banner(MessageBar):
 
     def _ask_for_switch(self, need: NeedNetwork) -> None:
         engine = self._bridge.engine
-        remedy = self._resume("Try now", need.job)
+        remedy = self._resume("I have switched", need.job)
         if need.can_switch:
-            remedy = "Switch", lambda: self._bridge.when(engine.switch_vpn())
+            remedy = "Switch the VPN", lambda: self._bridge.when(engine.switch_vpn())
         self._job_id = need.job
         self._job_state = JobState.WAITING
-        self._show(need.message, "", remedy, "vpn", look.accent)
+        self._show(f"{need.message}\n{LOAD_MEANING}", "", remedy, "vpn", look.accent)
         self.picture.show_need(need)
         self._notifier.notify(f"HPC Ferry needs {need.site}", need.message)
 
@@ -99,7 +99,9 @@ class Banner(MessageBar):
             case NeedNetwork(job, site):
                 self._job_id = job
                 self._job_state = JobState.WAITING
-                text = f"{site} does not answer. Check your network or VPN; the transfer goes on once it does."
+                text = (
+                    f"{site} does not answer. Check your network or VPN. The transfer continues when the site answers."
+                )
                 if event.refusal:
                     text = f"{event.refusal} The transfer tries again by itself."
                 self.show_warning(
@@ -109,7 +111,7 @@ class Banner(MessageBar):
             case NeedLogin(job, error):
                 self._job_id = job
                 self._job_state = JobState.WAITING
-                advice = "The transfer goes on once you log in." if isinstance(error, Unanswered) else error.advice
+                advice = "The transfer continues when you log in." if isinstance(error, Unanswered) else error.advice
                 self.show_warning(f"{error.message} {advice}", self._resume("Log in now", job))
                 self._notifier.notify(f"HPC Ferry needs a login to {error.site}", error.message)
             case NeedRoom(job, message):
@@ -119,7 +121,9 @@ class Banner(MessageBar):
             case Detached(job, direct):
                 self._job_id = job
                 self._job_state = JobState.RUNNING
-                advice = direct.caveat or "You can close this computer; it is verified at the next start."
+                advice = (
+                    direct.caveat or "You can close this computer. The files are verified when HPC Ferry runs again."
+                )
                 self.show_success(f"The transfer runs {direct.where}. {advice}")
             case EditSaved(place):
                 self._job_id = None

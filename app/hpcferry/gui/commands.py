@@ -16,9 +16,13 @@ class _Entry:
 
 
 class Command(enum.Enum):
-    COPY = _Entry("&File", "&Copy", ("F5",), "content-copy", "Copy to the other pane")
+    COPY = _Entry("&File", "&Copy to the other pane", ("F5",), "content-copy")
     MOVE = _Entry(
-        "&File", "&Move", ("F6",), "file-move-outline", "Copy to the other pane, and then delete the originals"
+        "&File",
+        "&Move to the other pane…",
+        ("F6",),
+        "file-move-outline",
+        "Copy to the other pane, verify the copies, and then delete the originals",
     )
     COPY_WITH_OPTIONS = _Entry("&File", "Copy wit&h options…", ("Ctrl+F5",))
     COPY_DIRECTLY = _Entry(
@@ -29,7 +33,7 @@ class Command(enum.Enum):
         "Copy from center to center, not through this computer",
     )
     MOVE_DIRECTLY = _Entry("&File", "Mo&ve directly between centers…", ("Shift+F6",))
-    COPY_BY_THIRD_SITE = _Entry("&File", "Copy by way of a &third site…")
+    COPY_BY_THIRD_SITE = _Entry("&File", "Copy &by way of a third site…")
     MOVE_BY_THIRD_SITE = _Entry("&File", "Move by &way of a third site…")
     DOWNLOAD = _Entry("&File", "Down&load to…")
     OPEN = _Entry("&File", "Open with the s&ystem's program", ("Shift+F3",), starts_group=True)
@@ -43,12 +47,12 @@ class Command(enum.Enum):
     RENAME = _Entry("&File", "&Rename", ("F2",), "pencil-outline")
     DELETE = _Entry(
         "&File",
-        "&Delete",
+        "Move to &trash…",
         ("F8", "Del", "Ctrl+Backspace"),
         "delete-outline",
-        "Move to the trash, or ask before deleting where there is no trash",
+        "Remove the selected files. You are asked first, and told whether you can get them back.",
     )
-    DELETE_PERMANENTLY = _Entry("&File", "Delete perm&anently", ("Shift+Del", "Shift+F8"))
+    DELETE_PERMANENTLY = _Entry("&File", "Delete perm&anently…", ("Shift+Del", "Shift+F8"))
     SETTINGS = _Entry("&File", "&Settings…", ("Ctrl+,",), starts_group=True)
     QUIT = _Entry("&File", "&Quit", ("Ctrl+Q",))
     UNDO = _Entry("&Edit", "&Undo", ("Ctrl+Z",))
@@ -57,13 +61,13 @@ class Command(enum.Enum):
     PASTE = _Entry("&Edit", "&Paste", ("Ctrl+V",), only_in_pane=True)
     COPY_PATH = _Entry("&Edit", "Copy p&ath", ("Ctrl+Shift+C",), starts_group=True)
     REFRESH = _Entry("&View", "Re&fresh", ("Ctrl+R",))
-    FILTER = _Entry("&View", "F&ilter", ("Ctrl+F",))
+    FILTER = _Entry("&View", "F&ilter this folder by name", ("Ctrl+F",))
     HIDDEN = _Entry("&View", "&Hidden files", ("Ctrl+.", "Ctrl+H"))
     OWNERS = _Entry("&View", "&Owner and group", ("Ctrl+Shift+O",))
     SIDEBAR = _Entry("&View", "&Sidebar", ("Ctrl+Shift+B",), starts_group=True)
-    PLACES = _Entry("&View", "P&laces", ("Ctrl+D",))
+    PLACES = _Entry("&View", "Go to the p&laces", ("Ctrl+D",))
     TRANSFERS = _Entry("&View", "&Transfers", ("Ctrl+J",))
-    AGENT = _Entry("&View", "&Agent", ("Ctrl+G",))
+    AGENT = _Entry("&View", "Login &requests", ("Ctrl+G",))
     NEW_TAB = _Entry("&View", "New ta&b", ("Ctrl+T",), starts_group=True)
     CLOSE_TAB = _Entry("&View", "&Close tab", ("Ctrl+W",))
     NEXT_TAB = _Entry("&View", "Ne&xt tab", ("Ctrl+PgDown",))
@@ -74,13 +78,13 @@ class Command(enum.Enum):
     HOME = _Entry("&Go", "&Home folder", ("Alt+Home", "Ctrl+Shift+H"))
     PATH = _Entry("&Go", "Type a &path", ("Ctrl+L",), starts_group=True)
     BOOKMARKS = _Entry("&Go", "Book&marks", ("Ctrl+B",))
-    TRASH = _Entry("&Go", "&Trash of this site…", starts_group=True)
+    TRASH = _Entry("&Go", "Open the &trash of this site…", starts_group=True)
     COMPARE = _Entry(
         "&Tools",
         "&Compare…",
         ("F9",),
         "compare-horizontal",
-        "Compare the two folders, and sync them",
+        "Show how the two folders differ. You can then choose to sync them.",
         starts_group=True,
     )
     WATCH = _Entry(
@@ -90,10 +94,17 @@ class Command(enum.Enum):
         "sync",
         "Copy to the other pane, and keep copying what is added or changed here. It never deletes.",
     )
-    FIND = _Entry("&Tools", "&Find…", ("Ctrl+Shift+F",), "magnify", "Find files by name below this folder")
-    SIZES = _Entry("&Tools", "Folder &sizes", ("Ctrl+Shift+S",))
+    FIND = _Entry(
+        "&Tools", "&Find…", ("Ctrl+Shift+F",), "magnify", "Find files by name in this folder and its subfolders"
+    )
+    SIZES = _Entry("&Tools", "Measure folder &sizes", ("Ctrl+Shift+S",))
     MIGRATE = _Entry(
-        "&Tools", "&Migrate…", ("Ctrl+Shift+M",), "truck-outline", "Copy a whole account", starts_group=True
+        "&Tools",
+        "&Migrate an account…",
+        ("Ctrl+Shift+M",),
+        "truck-outline",
+        "Copy a whole account to another center",
+        starts_group=True,
     )
     SPEED_TEST = _Entry("&Tools", "Speed &test…")
     FILTERS = _Entry("&Tools", "F&ilters…", starts_group=True)
@@ -103,7 +114,7 @@ class Command(enum.Enum):
     SITE = _Entry("&Sites", "&Choose a site", ("Ctrl+K",))
     SITES = _Entry("&Sites", "&Sites…", ("Ctrl+Shift+K",), "server", "Add, edit and test sites", starts_group=True)
     NEW_SITE = _Entry("&Sites", "&Add a site…")
-    PRESET = _Entry("&Sites", "Add one from a &preset…")
+    PRESET = _Entry("&Sites", "Add a site from a &preset…")
     IMPORT = _Entry("&Sites", "&Import from rclone, AWS, s3cmd or mc…")
     TEST = _Entry("&Sites", "&Test connection…")
     LOGINS = _Entry("&Sites", "&Logins…")

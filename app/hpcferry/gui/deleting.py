@@ -8,15 +8,22 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.undo import Step, UndoSteps, trash_step
-from hpcferry.gui.widgets import HintLabel, bold, breakable
+from hpcferry.gui.widgets import HintLabel, bold
 from hpcferry.model.errors import FerryError, Refused
 from hpcferry.model.files.locations import Location, site_label
 from hpcferry.model.files.search import Totals
 from hpcferry.model.files.trash import QUOTA_NOTE, Disposal, DisposalChoice, Trashed, amount_text
+from hpcferry.model.sites.ssh import SshSite
 from hpcferry.model.text import counted, items_text, shown
 
 _MOST_NAMES_SHOWN = 8
-_IN_SYSTEM_TRASH = "You can restore from the trash of this computer in your file manager."
+_IN_SYSTEM_TRASH = "To get files back from the trash of this computer, use your file manager."
+_IN_TRASH_OF_SITE = "To get files back, use Undo, or Go > Open the trash of this site."
+
+
+def may_have_trash(pane: Pane) -> bool:
+    """This computer and SSH sites can have a trash. Whether it can be used is found out before each deletion."""
+    return pane.saved_site is None or isinstance(pane.saved_site, SshSite)
 
 
 class Deleting:
@@ -50,9 +57,11 @@ class Deleting:
             )
 
         where = f" at {folder.site}" if folder.site else ""
-        dialog = DecisionDialog(pane, "Delete", f"Move {items_text(names)} to the trash{where}?", "delete-outline")
+        dialog = DecisionDialog(
+            pane, "Move to trash", f"Move {items_text(names)} to the trash{where}?", "delete-outline", page="trash.md"
+        )
         self._describe(dialog, folder, names)
-        hint = f"{QUOTA_NOTE} Shift+Delete skips the trash." if folder.site else _IN_SYSTEM_TRASH
+        hint = f"{_IN_TRASH_OF_SITE} {QUOTA_NOTE}" if folder.site else _IN_SYSTEM_TRASH
         dialog.body.addWidget(HintLabel(hint))
         dialog.add_choice("Move to &trash", lambda: True, default=True)
         dialog.add_cancel()
@@ -90,7 +99,7 @@ class Deleting:
             self._end(pane, error)
 
         heading = f"Delete {what} from {site_label(folder.site)} permanently?"
-        dialog = DecisionDialog(pane, "Delete", heading, "delete-alert-outline", look.bad)
+        dialog = DecisionDialog(pane, "Delete", heading, "delete-alert-outline", look.bad, page="trash.md")
         self._describe(dialog, folder, names)
         dialog.say(f"{why} This cannot be undone.".strip())
         dialog.add_choice("&Delete permanently", lambda: True)
@@ -100,7 +109,7 @@ class Deleting:
     def _describe(self, dialog: DecisionDialog, folder: Location, names: Sequence[bytes]) -> None:
         if len(names) > 1:
             more = ", …" if len(names) > _MOST_NAMES_SHOWN else ""
-            dialog.say(breakable(", ".join(map(shown, names[:_MOST_NAMES_SHOWN]))) + more)
+            dialog.say(", ".join(map(shown, names[:_MOST_NAMES_SHOWN])) + more)
         show_amount(dialog, self._bridge, self._changes.count(folder, names))
 
     def _end(self, pane: Pane, error: FerryError | None) -> None:

@@ -14,7 +14,7 @@ from hpcferry.gui.panes.pane import Pane
 from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.tools.opening import ask_where_to_download
 from hpcferry.gui.undo import UndoSteps, rename_step
-from hpcferry.gui.widgets import HintLabel
+from hpcferry.gui.widgets import HintLabel, place_label
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location, site_label
@@ -53,15 +53,21 @@ class FileActions:
             start()
             return
         what = items_text([paths.basename(path) for path in files.paths])
-        dialog = DecisionDialog(self._panes[0].window(), "Move", f"Move {what} to {folder}?", "file-move-outline")
-        dialog.say(f"Each file is deleted from {site_label(files.site)} once its copy is verified by checksum.")
+        dialog = DecisionDialog(
+            self._panes[0].window(), "Move", f"Move {what} to {site_label(folder.site)}?", "file-move-outline"
+        )
+        dialog.body.addWidget(place_label(f"into {folder}"))
+        dialog.say(
+            "Each file is copied, and its copy is verified by checksum. Only then is the original deleted from "
+            f"{site_label(files.site)}."
+        )
         dialog.add_choice("&Move", lambda: True, default=True)
         dialog.add_cancel()
         dialog.ask(start)
 
     def copy_to_pane(self, pane: Pane, files: DraggedFiles) -> None:
         if not (folder := pane.location):
-            pane.messages.show_warning("Open the folder here that the files should be copied to.")
+            pane.messages.show_warning("First open the folder that should receive the files in this pane.")
         elif not files.can_go_to(folder):
             pane.messages.show_warning(
                 "Files cannot be copied to where they are, or into themselves. Open another folder."
@@ -79,7 +85,7 @@ class FileActions:
     ) -> None:
         what = items_text([paths.basename(path) for path in files.paths])
         heading = f"{action.value.capitalize()} {what} to {folder.site} by way of a third site"
-        dialog = third_site_dialog(self._panes[0].window(), heading, third_sites)
+        dialog = third_site_dialog(self._panes[0].window(), heading, third_sites, is_move=action is Action.MOVE)
         dialog.ask(lambda via: self.transfer(action, files, folder, Route.DIRECT, str(via)))
 
     def download(self, files: DraggedFiles) -> None:
@@ -120,7 +126,9 @@ class FileActions:
             dialog.body.addWidget(HintLabel(BUCKET_NAME_ADVICE))
             dialog.ask(make)
         elif folder:
-            _name_dialog(pane, "New folder", f"New folder in {folder}", "folder-plus-outline", "", "Create").ask(make)
+            dialog = _name_dialog(pane, "New folder", "Name the new folder", "folder-plus-outline", "", "Create")
+            dialog.body.insertWidget(1, place_label(f"in {folder}"))
+            dialog.ask(make)
 
     def rename(self, pane: Pane) -> None:
         if not (folder := pane.location) or len(selected := pane.table.selected) != 1 or pane.explains_unreadable():

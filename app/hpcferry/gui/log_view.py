@@ -34,6 +34,7 @@ class LogView(QPlainTextEdit):
         self.setMaximumBlockCount(5000)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setAccessibleName("Log")
+        self.setPlaceholderText("Connections, results and errors are noted here while the window is open.")
         bridge.happened.connect(self._happened)
         bridge.failed.connect(self.add_error)
 

@@ -1,6 +1,6 @@
-"""The lower part of the window: the banner, and tabs for transfers, the agent, saved jobs, the history and the log."""
+"""The lower part of the window: the banner, and tabs for transfers, login requests, saved jobs, history and log."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtWidgets import QTabWidget, QVBoxLayout, QWidget
@@ -16,11 +16,13 @@ from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.routine.lists import HistoryTab, SavedTab
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.transfers.job_list import JobList
+from hpcferry.gui.transfers.tab import TransfersTab
 from hpcferry.gui.widgets import ElidedLabel, ignore_height_of_hidden_pages, row, text_button
 from hpcferry.model.events import Detached, Event
 
 _PAGE_HEIGHT = 250  # for the tabs other than the transfers
-_DETAILS_HEIGHT = 400
+_DETAILS_HEIGHT = 290
+_REQUESTS = "Login requests"
 
 
 class LowerPanel(QWidget):
@@ -32,6 +34,7 @@ class LowerPanel(QWidget):
         self._notifier = notifier
         self.banner = Banner(bridge, notifier)
         self.jobs = JobList(bridge, directory.color_of)
+        self.transfers = TransfersTab(bridge, self.jobs)
         self.log = LogView(bridge)
         self.agent = AgentPanel(bridge, notifier, practice=list(practice))
         self.clear_button = text_button("Clear finished", self.jobs.clear_finished)
@@ -42,6 +45,7 @@ class LowerPanel(QWidget):
         self._lay_out()
         self.jobs.changed.connect(self._count_jobs)
         self.jobs.height_changed.connect(self.height_changed)
+        self.jobs.selection_changed.connect(self.height_changed)
         self.jobs.route_offered.connect(self._show_route_offer)
         bridge.job_started.connect(self._show_new_job)
         bridge.saved_jobs_changed.connect(lambda: self.tabs.setCurrentWidget(self.saved))
@@ -53,8 +57,8 @@ class LowerPanel(QWidget):
 
     def _lay_out(self) -> None:
         for page, title, manual_page in (
-            (self.jobs, "Transfers", "transfers.md"),
-            (self.agent, "Agent", "agent.md"),
+            (self.transfers, "Transfers", "transfers.md"),
+            (self.agent, _REQUESTS, "agent.md"),
             (self.saved, "Saved jobs", "routine.md#saved-jobs"),
             (self.history, "History", "routine.md#history"),
             (self.log, "Log", "troubleshooting.md"),
@@ -65,6 +69,7 @@ class LowerPanel(QWidget):
         self.tabs.tabBar().setAccessibleName("Lower panel")
         ignore_height_of_hidden_pages(self.tabs)
         self.clear_button.setFlat(True)
+        self.clear_button.setToolTip("Remove the jobs that have ended from this list. No file is touched.")
         corner = QWidget()
         corner.setLayout(row(self.clear_button, ElidedLabel("For new transfers", look.muted), self.filter_chooser))
         self.tabs.setCornerWidget(corner)
@@ -79,9 +84,9 @@ class LowerPanel(QWidget):
         if not self.banner.isHidden():
             around += self.banner.height() + look.GAP
         page = self.tabs.currentWidget()
-        if page is not self.jobs:
+        if page is not self.transfers:
             return around + _PAGE_HEIGHT, page is self.agent and bool(self.agent.requests)
-        if self.jobs.shows_details:
+        if self.transfers.details:
             return around + _DETAILS_HEIGHT, True
         return around + self.jobs.content_height(), False
 
@@ -90,26 +95,33 @@ class LowerPanel(QWidget):
             self.height_changed.emit()
         return super().event(event)
 
-    def focus_tab(self, page: QWidget, focus: Callable[[], None]) -> None:
+    def focus_transfers(self) -> None:
         self.show()
-        self.tabs.setCurrentWidget(page)
-        focus()
+        self.tabs.setCurrentWidget(self.transfers)
+        if self.jobs.isHidden():
+            self.jobs.select(None)
+        self.jobs.take_focus()
+
+    def focus_agent(self) -> None:
+        self.show()
+        self.tabs.setCurrentWidget(self.agent)
+        self.agent.take_focus()
 
     def _tab_changed(self) -> None:
-        self.clear_button.setVisible(self.tabs.currentWidget() is self.jobs)
+        self.clear_button.setVisible(self.tabs.currentWidget() is self.transfers)
         explain_with(self.tabs, page_for(self.tabs.currentWidget()))
         self.height_changed.emit()
 
     def _show_new_job(self) -> None:
         if not self.agent.requests:
-            self.tabs.setCurrentWidget(self.jobs)
+            self.tabs.setCurrentWidget(self.transfers)
 
     def _show_agent(self, waiting: int, is_new: bool) -> None:
-        """Shows the number of waiting requests on the Agent tab, and opens the tab if a request is new.
+        """Shows the number of waiting requests on their tab, and opens the tab if a request is new.
 
         The keyboard focus does not move, so that nothing the user is typing goes to the panel.
         """
-        self.tabs.setTabText(self.tabs.indexOf(self.agent), f"Agent ({waiting})" if waiting else "Agent")
+        self.tabs.setTabText(self.tabs.indexOf(self.agent), f"{_REQUESTS} ({waiting})" if waiting else _REQUESTS)
         if is_new:
             self.show()
             self.tabs.setCurrentWidget(self.agent)
@@ -118,6 +130,7 @@ class LowerPanel(QWidget):
     def _show_route_offer(self, title: str, text: str) -> None:
         """Brings the offer into view, unless the agent panel waits for an answer. The keyboard focus does not move."""
         self._show_new_job()
+        self.jobs.select(None)  # the offer needs the whole width
         if not self.isActiveWindow():
             self._notifier.notify(f"There is a faster route for {title}", text)
 
@@ -129,4 +142,4 @@ class LowerPanel(QWidget):
 
     def _happened(self, event: Event) -> None:
         if isinstance(event, Detached) and self.tabs.currentWidget() is self.agent and not self.agent.waiting:
-            self.tabs.setCurrentWidget(self.jobs)
+            self.tabs.setCurrentWidget(self.transfers)

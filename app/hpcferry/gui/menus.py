@@ -10,16 +10,24 @@ from hpcferry.gui import look
 from hpcferry.gui.commands import Command
 from hpcferry.gui.widgets import without_mnemonics
 
-_CONTEXT_MENU = (
-    (Command.COPY, Command.MOVE, Command.COPY_WITH_OPTIONS, Command.WATCH),
-    (Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
-    (Command.CUT, Command.COPY_TO_CLIPBOARD, Command.PASTE, Command.COPY_PATH),
-    (Command.OPEN, Command.VIEW, Command.EDIT, Command.DOWNLOAD, Command.FILE_MANAGER, Command.TERMINAL),
-    (Command.PERMISSIONS, Command.GROUP, Command.SIZES, Command.NEW_TAB),
-    (Command.NEW_FOLDER, Command.RENAME, Command.DELETE, Command.TRASH),
-    (Command.REFRESH,),
+_Groups = Sequence[Sequence[Command]]
+
+_WAYS_TO_COPY = (
+    (Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE),
+    (Command.WATCH, Command.DOWNLOAD),
 )
-_WAYS_TO_COPY = ((Command.COPY_WITH_OPTIONS, Command.COPY_DIRECTLY, Command.COPY_BY_THIRD_SITE), (Command.DOWNLOAD,))
+_RARER_COMMANDS = (
+    (Command.OPEN, Command.NEW_TAB, Command.FILE_MANAGER, Command.TERMINAL),
+    (Command.PERMISSIONS, Command.GROUP, Command.SIZES, Command.COPY_PATH),
+    (Command.TRASH, Command.REFRESH),
+)
+# Each group of the right-click menu has its commands, and then the title and the contents of a submenu.
+_CONTEXT_MENU: Sequence[tuple[Sequence[Command], str, _Groups]] = (
+    ((Command.COPY, Command.MOVE), "Other &ways to copy", _WAYS_TO_COPY),
+    ((Command.VIEW, Command.EDIT, Command.RENAME, Command.DELETE), "", ()),
+    ((Command.CUT, Command.COPY_TO_CLIPBOARD, Command.PASTE), "", ()),
+    ((Command.NEW_FOLDER,), "M&ore", _RARER_COMMANDS),
+)
 _TOOLBAR = (Command.MOVE, Command.COMPARE, Command.WATCH, Command.NEW_FOLDER, Command.DELETE)
 _CHECKABLE = (Command.HIDDEN, Command.OWNERS, Command.MIGRATE, Command.SIDEBAR)
 # On macOS these go to the application's menu. Qt would otherwise guess that from the text of each command.
@@ -57,13 +65,21 @@ def add_commands(window: QMainWindow, handlers: Mapping[Command, Callable[[], ob
 
 def show_context_menu(window: QWidget, actions: Mapping[Command, QAction], point: QPoint) -> None:
     """Offers only what can be done with the selection. With all commands, the menu would fill a small screen."""
-    possible = [[command for command in group if actions[command].isEnabled()] for group in _CONTEXT_MENU]
-    menu = _menu(window, actions, possible)
+
+    def possible(group: Sequence[Command]) -> list[Command]:
+        return [command for command in group if actions[command].isEnabled()]
+
+    menu = QMenu(window)
+    for commands, title, groups in _CONTEXT_MENU:
+        menu.addSeparator()
+        menu.addActions([actions[command] for command in possible(commands)])
+        if any(inside := [possible(group) for group in groups]):
+            menu.addMenu(_menu(menu, actions, inside)).setText(title)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     menu.popup(point)
 
 
-def _menu(parent: QWidget, actions: Mapping[Command, QAction], groups: Sequence[Sequence[Command]]) -> QMenu:
+def _menu(parent: QWidget, actions: Mapping[Command, QAction], groups: _Groups) -> QMenu:
     menu = QMenu(parent)
     for group in groups:
         menu.addSeparator()
@@ -77,7 +93,9 @@ class Toolbar(QToolBar):
     def __init__(self, actions: Mapping[Command, QAction]) -> None:
         super().__init__("Commands")
         self._copy = actions[Command.COPY]
-        self._fitted_to = 0, ""
+        self._delete = actions[Command.DELETE]
+        self._fitted_to = 0, "", ""
+        actions[Command.MOVE].setIconText("Move")
         self.setIconSize(QSize(look.ICON, look.ICON))
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.copy_button = QToolButton()
@@ -108,7 +126,7 @@ class Toolbar(QToolBar):
 
     def _fit_buttons(self) -> None:
         """In a narrow window, the last buttons lose their text. Qt would hide them."""
-        if (room := (self.width(), self.copy_button.text())) == self._fitted_to:
+        if (room := (self.width(), self.copy_button.text(), self._delete.text())) == self._fitted_to:
             return
         self._fitted_to = room
         buttons = [each for each in map(self.widgetForAction, self.actions()[1:]) if isinstance(each, QToolButton)]

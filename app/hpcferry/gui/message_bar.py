@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.painting import fill_rounded
-from hpcferry.gui.widgets import Paragraph, Symbol, icon_button, row, text_button
+from hpcferry.gui.widgets import Paragraph, Symbol, breakable, link_button, row, text_button
 from hpcferry.model.errors import FerryError
 
 Remedy = tuple[str, Callable[[], object]]  # a button's text, and what it does
@@ -28,9 +28,10 @@ class MessageBar(QWidget):
         self._detail.setAccessibleName("Details")
         self._detail.setFixedHeight(80)
         self._more = text_button("Details", lambda: self._detail.setVisible(self._detail.isHidden()))
-        dismiss = icon_button("close", "Dismiss", self.hide)
+        dismiss = link_button("Hide", self.hide)
+        dismiss.setToolTip("Hide this message. Nothing else changes.")
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(10, 6, 6, 6)
+        layout.setContentsMargins(10, 8, 8, 8)
         beside = () if narrow else (self._more, self.button)
         self.top_row = row(self._symbol, self.message, *beside, dismiss, grow=self.message, spacing=8)
         layout.addLayout(self.top_row)
@@ -54,7 +55,7 @@ class MessageBar(QWidget):
         self._color = color
         self._remedy = remedy
         self._symbol.set_icon(look.icon(icon, color))
-        self.message.setText(text)
+        self.message.setText(breakable(text))
         self._detail.setPlainText(detail)
         self._detail.hide()
         self._more.setVisible(bool(detail))

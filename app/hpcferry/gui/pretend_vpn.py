@@ -16,7 +16,7 @@ class PretendVpn(QWidget):
         super().__init__()
         self.box = QComboBox()
         self.box.setAccessibleName("Simulated VPN")
-        self.box.setToolTip("With only one center in reach, a transfer travels in loads.")
+        self.box.setToolTip("Choose one center only, to practise a transfer between two VPNs.")
         self.box.addItems(list(networks))
         self.box.currentTextChanged.connect(lambda name: networks[name]())
         layout = QVBoxLayout(self)

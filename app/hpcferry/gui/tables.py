@@ -1,15 +1,18 @@
-"""A read-only table for any kind of row. It stays fast with very many rows."""
+"""The look that all tables share, and a read-only table for any kind of row, which stays fast with very many rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt
 from PySide6.QtGui import QFocusEvent, QIcon, QPainter, QPaintEvent
-from PySide6.QtWidgets import QHeaderView, QTableView
+from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from hpcferry.gui import look
+from hpcferry.gui.painting import fill_rounded
 from hpcferry.gui.widgets import tooltip
+from hpcferry.model.files.entries import Entry, Kind
+from hpcferry.model.files.search import in_natural_order
 
 Row = TypeVar("Row")
 Role = Qt.ItemDataRole
@@ -24,6 +27,7 @@ class Column(Generic[Row]):
     widest: str = ""  # sample text that sets the width; if empty, the column shares the remaining width
     right: bool = False
     icon: Callable[[Row], QIcon] | None = None
+    tip: Callable[[Row], str] | None = None  # by default, the tooltip is the cell's whole text
 
 
 class _Model(QAbstractTableModel):
@@ -66,29 +70,71 @@ class _Model(QAbstractTableModel):
         if role == Role.DisplayRole:
             return self._indented(index.column(), column.text(row))
         if role == Role.ToolTipRole:
-            return tooltip(column.text(row))
+            return tooltip((column.tip or column.text)(row))
         if role == Role.DecorationRole and column.icon:
             return column.icon(row)
         return self._alignment(index.column()) if role == Role.TextAlignmentRole else None
 
 
-class Table(QTableView, Generic[Row]):
-    def __init__(self, name: str, columns: Sequence[Column[Row]], placeholder: str = "") -> None:
+class Cell(QStyledItemDelegate):
+    """Draws a cell without a background or a focus frame, because `RowTable` draws both around the whole row."""
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> None:
+        super().initStyleOption(option, index)
+        option.state &= ~(QStyle.StateFlag.State_HasFocus | QStyle.StateFlag.State_Selected)
+
+
+class RowTable(QTableView):
+    """A table in which whole rows are selected. While it has no rows, it shows `placeholder`."""
+
+    def __init__(self, placeholder: str = "") -> None:
         super().__init__()
-        self._model = _Model(columns)
         self.placeholder = placeholder
-        self.setModel(self._model)
-        self.setAccessibleName(name)
+        self.setItemDelegate(Cell(self))
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
-        self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setTabKeyNavigation(False)
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 10)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 12)
+        self.horizontalHeader().setHighlightSections(False)
+
+    def row_area(self, row: int) -> QRect:
+        return QRect(0, self.rowViewportPosition(row), self.viewport().width(), self.rowHeight(row))
+
+    def currentChanged(
+        self, current: QModelIndex | QPersistentModelIndex, previous: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        super().currentChanged(current, previous)
+        self.viewport().update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        model, area = self.model(), self.viewport().rect()
+        last = self.rowAt(area.bottom())
+        with QPainter(self.viewport()) as painter:
+            for row in range(max(0, self.rowAt(0)), last + 1 if last >= 0 else model.rowCount()):
+                if self.selectionModel().isSelected(model.index(row, 0)):
+                    fill_rounded(painter, self.row_area(row).adjusted(0, 1, 0, 0), look.selection())
+            if not model.rowCount():
+                painter.setPen(look.muted())
+                painter.drawText(area, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.placeholder)
+            elif self.hasFocus() and self.currentIndex().isValid():
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(look.faded(look.accent(), 0.7))
+                frame = self.row_area(self.currentIndex().row()).toRectF().adjusted(0.5, 1.5, -0.5, -0.5)
+                painter.drawRoundedRect(frame, look.RADIUS, look.RADIUS)
+        super().paintEvent(event)
+
+
+class Table(RowTable, Generic[Row]):
+    def __init__(self, name: str, columns: Sequence[Column[Row]], placeholder: str = "") -> None:
+        super().__init__(placeholder)
+        self._model = _Model(columns)
+        self.setModel(self._model)
+        self.setAccessibleName(name)
+        self.setSelectionMode(self.SelectionMode.SingleSelection)
         header = self.horizontalHeader()
-        header.setHighlightSections(False)
         header.setSectionsClickable(False)
         for index, column in enumerate(columns):
             if column.widest:
@@ -134,9 +180,9 @@ class Table(QTableView, Generic[Row]):
         if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason) and not self.chosen:
             self.selectRow(0)
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if not self.rows:
-            with QPainter(self.viewport()) as painter:
-                painter.setPen(look.muted())
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+
+def in_order_of_paths(rows: Sequence[Row], path_of: Callable[[Row], bytes]) -> list[Row]:
+    """Sorts rows as a pane sorts names, so that run9 comes before run10."""
+    entries = in_natural_order([Entry(path_of(row), Kind.FILE, 0, 0, 0) for row in rows])
+    places = {entry.name: place for place, entry in enumerate(entries)}
+    return sorted(rows, key=lambda row: places[path_of(row)])

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.panes.pane import Pane
+from hpcferry.gui.widgets import breakable
 from hpcferry.model.errors import ConnectError, FerryError
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
@@ -58,7 +59,7 @@ class UndoSteps(QObject):
 
     def _withdraw_offer(self, step: Step) -> None:
         for pane, (offered, text) in self._offers.items():
-            if offered is step and pane.messages.message.text() == text:
+            if offered is step and pane.messages.message.text() == breakable(text):
                 pane.messages.hide()
 
     def forget(self, gone: Collection[Location]) -> None:

@@ -35,7 +35,11 @@ def without_mnemonics(text: str) -> str:
 
 def breakable(text: str) -> str:
     """Inserts zero-width spaces into long names, so that they can wrap. A label cuts off a word that is too wide."""
-    return re.sub(r"[^\s/]{40,}", lambda name: re.sub(r"[\w.]{8}", "\\g<0>\u200b", name[0]), text)
+
+    def with_breaks(word: re.Match[str]) -> str:
+        return re.sub(r"[^_-]{1,20}[_-]?|[_-]", "\\g<0>\u200b", word[0]) if word[1] else word[0]
+
+    return re.sub(r"SHA256:\S+|([^\s/]{40,})", with_breaks, text)  # a fingerprint must stay as it is, to be compared
 
 
 def bold(font: QFont, scale: float = 1.0) -> QFont:
@@ -56,6 +60,12 @@ class Paragraph(QLabel):
         self.setText(text)
 
 
+class Heading(Paragraph):
+    def __init__(self, text: str = "", scale: float = 1.15) -> None:
+        super().__init__(breakable(text))
+        self.setFont(bold(self.font(), scale))
+
+
 class HintLabel(Paragraph):
     def __init__(self, text: str, color: look.Color = look.muted) -> None:
         self._color = color
@@ -67,6 +77,11 @@ class HintLabel(Paragraph):
         """Qt would propose a narrow block, and a form would then keep its height although the text needs one line."""
         width = min(self.fontMetrics().horizontalAdvance(self.text()) + 2, _WIDEST_HINT)
         return QSize(width, self.heightForWidth(width))
+
+    def set_color(self, color: look.Color) -> None:
+        if color is not self._color:
+            self._color = color
+            self._tint()
 
     def _tint(self) -> None:
         palette = QPalette()
@@ -147,6 +162,11 @@ class Symbol(QWidget):
             self._icon.paint(painter, self.rect())
 
 
+def place_label(text: str) -> ElidedLabel:
+    """Returns a quiet line for a path, which loses its middle if it is too long."""
+    return ElidedLabel(text, look.muted, Qt.TextElideMode.ElideMiddle)
+
+
 def busy_bar(width: int = 60) -> QProgressBar:
     bar = QProgressBar(maximum=0, textVisible=False)
     bar.setAccessibleName("Working")
@@ -169,6 +189,15 @@ def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
     button = QPushButton(text, autoDefault=True)  # so that Enter presses it outside a dialog too
     button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     button.clicked.connect(lambda: pressed())
+    return button
+
+
+def link_button(text: str, pressed: Callable[[], object]) -> QPushButton:
+    """Returns a low button that looks like a link, for a command that stands beside a line of text."""
+    button = text_button(text, pressed)
+    button.setObjectName("inline")
+    button.setAutoDefault(False)
+    button.setCursor(Qt.CursorShape.PointingHandCursor)
     return button
 
 

@@ -11,7 +11,7 @@ from hpcferry.gui import look
 from hpcferry.gui.availability import available
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.commands import Command
-from hpcferry.gui.deleting import Deleting
+from hpcferry.gui.deleting import Deleting, may_have_trash
 from hpcferry.gui.dialogs.compare import ask_how_to_compare
 from hpcferry.gui.dialogs.copy_options import CopyOptionsDialog
 from hpcferry.gui.dialogs.questions import QuestionDialogs
@@ -86,17 +86,9 @@ class Window(QMainWindow):
         self.closing = CloseHandler(self, bridge, notifier, self.logins)
         practice_sites = [place.site for place in start if demo and place.site]
         self.lower_panel = lower = LowerPanel(bridge, notifier, self.directory, practice_sites)
-        self.banner, self.jobs, self.agent, self.tabs, self.log = (
-            lower.banner,
-            lower.jobs,
-            lower.agent,
-            lower.tabs,
-            lower.log,
-        )
-        self.saved, self.history, self.filter_chooser = lower.saved, lower.history, lower.filter_chooser
         self.levels = Levels(self.stage, lower, lower.wanted_height)
         self._undo = UndoSteps(bridge, self.panes)
-        self._files = FileActions(bridge, self.panes, self.filter_chooser, self._undo)
+        self._files = FileActions(bridge, self.panes, lower.filter_chooser, self._undo)
         self._deleting = Deleting(bridge, self.panes, self._undo)
         self._tools = PaneTools(bridge)
         self._site_dialog: SiteDialog | None = None
@@ -176,8 +168,8 @@ class Window(QMainWindow):
             Command.FILTER: lambda: self.active.open_filter(),
             Command.HIDDEN: lambda: self.active.hidden_button.click(),
             Command.OWNERS: lambda: self.active.table.show_owners(not self.active.table.shows_owners),
-            Command.TRANSFERS: lambda: self.lower_panel.focus_tab(self.jobs, self.jobs.take_focus),
-            Command.AGENT: lambda: self.lower_panel.focus_tab(self.agent, self.agent.take_focus),
+            Command.TRANSFERS: self.lower_panel.focus_transfers,
+            Command.AGENT: self.lower_panel.focus_agent,
             Command.NEW_TAB: lambda: self.active.open_tab(),
             Command.CLOSE_TAB: lambda: self.active.tabs.close_tab(self.active.tabs.currentIndex()),
             Command.NEXT_TAB: lambda: self.active.tabs.step(1),
@@ -212,7 +204,7 @@ class Window(QMainWindow):
         for pane in self.panes:
             pane.changed.connect(self._enable_commands)
             pane.navigator.arrived.connect(self._note_sites)
-            pane.navigator.failed.connect(self.log.add_error)
+            pane.navigator.failed.connect(self.lower_panel.log.add_error)
             pane.connect_page.command_wanted.connect(lambda command: self.commands[command].trigger())
             pane.table.dropped.connect(self._files.transfer)
             pane.table.dropped_outside.connect(self._files.download)
@@ -263,6 +255,7 @@ class Window(QMainWindow):
             self.commands[command].setEnabled(possible)
         self.commands[Command.HIDDEN].setChecked(pane.hidden_button.isChecked())
         self.commands[Command.OWNERS].setChecked(pane.table.shows_owners)
+        self.commands[Command.DELETE].setText(Command.DELETE.value.text if may_have_trash(pane) else "&Delete…")
         there = self.other.location
         destination = site_label(there.site) if there else ""
         self.toolbar.show_destination(destination, is_on_the_right=pane is self.panes[0])
@@ -274,7 +267,9 @@ class Window(QMainWindow):
 
     def _send_with_options(self) -> None:
         if (files := self.active.table.dragged_files) and (folder := self.other.location):
-            request = Request(Action.COPY, files.site, files.paths, folder, filter_sets=self.filter_chooser.names)
+            request = Request(
+                Action.COPY, files.site, files.paths, folder, filter_sets=self.lower_panel.filter_chooser.names
+            )
             CopyOptionsDialog(self, self.bridge, request).open()
 
     def _keep_up_to_date(self) -> None:
@@ -320,7 +315,7 @@ class Window(QMainWindow):
             vpns = [site.vpn for site in self.directory.saved.values() if site.vpn]
             is_demo = bool(self.pretend_vpn)
             dialog = SettingsDialog(self, self.bridge, settings, vpn_names=vpns, folder=folder, is_demo=is_demo)
-            dialog.finished.connect(self.filter_chooser.reload)
+            dialog.finished.connect(self.lower_panel.filter_chooser.reload)
             dialog.open_at(section)
 
         self.bridge.when(self.bridge.engine.settings(), show)
@@ -365,7 +360,7 @@ class Window(QMainWindow):
 
     def _copy_diagnostics(self) -> None:
         message = "The diagnostics are on the clipboard. They name your sites and paths, but no secret."
-        help.copy_diagnostics(self.bridge, lambda: self.banner.show_success(message))
+        help.copy_diagnostics(self.bridge, lambda: self.lower_panel.banner.show_success(message))
 
     # Following the progress of jobs
 
@@ -375,7 +370,9 @@ class Window(QMainWindow):
 
     def _watch_arrivals(self) -> None:
         """Lets a pane show files as they arrive in its folder."""
-        running = [status.request.destination for status in self.jobs.statuses if status.state is JobState.RUNNING]
+        running = [
+            status.request.destination for status in self.lower_panel.jobs.statuses if status.state is JobState.RUNNING
+        ]
         for pane in self.panes:
             here = pane.location
             navigator = pane.navigator
@@ -417,7 +414,7 @@ class Window(QMainWindow):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
             self.directory.reload()
-            self.filter_chooser.reload()
+            self.lower_panel.filter_chooser.reload()
         super().changeEvent(event)
 
     def saved_layout(self) -> dict[str, Any]:

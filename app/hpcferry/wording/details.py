@@ -36,7 +36,7 @@ _STEPS = {
     Step.COPYING_AT_SITE: "Being copied by the site itself",
     Step.VERIFYING: "Verifying",
     Step.FINISHING: "Finishing",
-    Step.DELETING: "Making sure of the copy, to delete the original",
+    Step.DELETING: "Checking the copy before the original is deleted",
     Step.AT_CENTER: "Handed to the center, which sends it",
     Step.UNCHECKED: "Sent, but not checked yet",
     Step.IN_CACHE: "In the cache",

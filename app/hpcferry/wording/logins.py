@@ -13,14 +13,14 @@ def until_text(until: float) -> str:
 
 
 def state_text(login: SharedLogin) -> str:
-    end = f"until {until_text(login.until)}" if login.until else "until the window closes"
+    end = f"until {until_text(login.until)}" if login.until else "until you quit HPC Ferry"
     match login.state:
         case LoginState.CONNECTED if login.held_by is HeldBy.BACKGROUND and not login.until:
             return "logging in"
         case LoginState.CONNECTED:
             return f"logged in {end}"
         case LoginState.LOST:
-            return "connection lost; the next use logs in again"
+            return "connection lost; you are logged in again when the site is needed"
         case LoginState.OTHER_VERSION:
             return "held by another version of HPC Ferry; log out, and log in again"
         case LoginState.NO_ANSWER:

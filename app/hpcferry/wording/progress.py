@@ -1,13 +1,40 @@
-"""The line of text that says what a running job is doing."""
+"""The line of text that says what a job is doing, or how it has ended."""
 
 from hpcferry.model.events import ChangesSent
+from hpcferry.model.files import paths
 from hpcferry.model.files.locations import site_label
 from hpcferry.model.jobs.hop import HopStage, HopStatus, Phase, Side
-from hpcferry.model.jobs.request import Action
+from hpcferry.model.jobs.request import Action, Request
 from hpcferry.model.jobs.status import JobStatus, Progress
 from hpcferry.model.text import counted, duration_text, size_text
 
-LOADS_HINT = "If no network of yours reaches both sites, the files can be carried in loads, one network at a time."
+LOAD_MEANING = "A load is as much of the data as fits into the cache on this computer."
+LOADS_HINT = (
+    "If no network of yours reaches both sites, the files can be carried in loads. "
+    "This computer then fetches a part of the data, and delivers it after you have switched the network."
+)
+
+
+def result_text(status: JobStatus) -> str:
+    """Sums up a job that ran to its end, and says how it has recognized the files that were already there."""
+    request, outcomes = status.request, status.outcomes
+    if not outcomes or not request.action.writes:
+        return status.outcome
+    if not outcomes.total and not status.progress.files_deleted:
+        return f"Nothing to {request.action.value}: no files were found"
+    if not outcomes.already_there:
+        return status.outcome
+    evidence = "checksum" if request.is_move or request.by_checksum else "size and time"
+    if outcomes.already_there == outcomes.total and not (request.is_move or status.progress.files_deleted):
+        files = "the file" if outcomes.total == 1 else f"all {outcomes.total:,} files"
+        return f"Nothing to copy: the destination already has {files}, judged by {evidence}"
+    return f"{status.outcome}. “Already there” is judged by {evidence}."
+
+
+def is_copy_to_open(request: Request) -> bool:
+    """Whether the job downloads a file into HPC Ferry's own folder, only so that another program can open it."""
+    is_single_download = bool(request.target_name) and request.action is Action.COPY and not request.destination.site
+    return is_single_download and paths.basename(paths.parent(request.destination.path)) == b"opened"
 
 
 def amounts_text(status: JobStatus) -> str:
@@ -30,7 +57,7 @@ def changes_text(changes: ChangesSent) -> str:
 def activity_text(status: JobStatus) -> str:
     files = counted(status.progress.files_total, "file")
     if status.stands_back:
-        return f"Lets another job go first · {amounts_text(status)}"
+        return f"Waits while another job goes first · {amounts_text(status)}"
     if status.stage and status.scanning and not status.progress.files_total:
         return f"{status.stage}…"
     if status.stage:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from hpcferry.gui import look
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, row, text_button, without_mnemonics
+from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, breakable, row, text_button, without_mnemonics
 from hpcferry.model.agent import AgentRecord
 from hpcferry.model.questions import AllowLogin
 
@@ -20,12 +20,12 @@ class _AgentCard(QWidget):
     def __init__(self, icon: str, color: look.Color, text: str, note: str) -> None:
         super().__init__()
         self._color = color
-        self.text = Paragraph(text)
+        self.text = Paragraph(breakable(text))
         self.note = Paragraph(note)
         self.text.setFont(bold(self.font()))
         self.setAccessibleName(f"{text} {note}")
         self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(10, 8, 8, 8)
+        self._grid.setContentsMargins(look.MARGIN, 10, look.MARGIN, 10)
         self._grid.setHorizontalSpacing(10)
         self._grid.setVerticalSpacing(4)
         self._grid.addWidget(Symbol(26, look.icon(icon, color)), 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
@@ -80,19 +80,19 @@ class RequestCard(_AgentCard):
         armed = now - self._last_moved >= ARMING_SECONDS
         self.mine.setEnabled(armed)
         self.allow_button.setEnabled(armed and self.mine.isChecked())
-        self._countdown.setText(f"Denied in {max(0, math.ceil(self._deadline - now))} s")
+        self._countdown.setText(f"Denied automatically in {max(0, math.ceil(self._deadline - now))} s")
 
 
 class AlarmCard(_AgentCard):
     def __init__(self, record: AgentRecord, cut: Callable[[], None], dismiss: Callable[[], None]) -> None:
         super().__init__("shield-alert", look.bad, "", record.warning)
-        buttons = row(text_button("Dismiss", dismiss))
+        buttons = row(text_button("Hide this warning", dismiss))
         if record.site:
-            buttons.insertWidget(0, text_button(without_mnemonics(f"Cut the connection to {record.site}"), cut))
+            buttons.insertWidget(0, text_button(without_mnemonics(f"Disconnect from {record.site}"), cut))
         buttons.insertStretch(0)
         self._grid.addLayout(buttons, 2, 1)
         self.show_record(record)
 
     def show_record(self, record: AgentRecord) -> None:
-        self.text.setText(f"{record.answer.capitalize()}: {record.text}.")
+        self.text.setText(breakable(f"{record.answer.capitalize()}: {record.text}."))
         self.setAccessibleName(f"{self.text.text()} {self.note.text()}")

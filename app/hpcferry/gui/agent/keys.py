@@ -24,24 +24,27 @@ class KeyList(QWidget):
         self._engine = bridge.engine
         self._keys: list[AgentKey] = []
         self._issued: list[IssuedKey] = []
-        heading = ElidedLabel("Keys in your agent")
+        heading = ElidedLabel("Keys in your SSH agent")
         self.note = HintLabel("")
         self.list = QListWidget()
         heading.setFont(bold(self.font()))
         self.list.setAccessibleName("Keys")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.hide()
         self.list.setMinimumHeight(20)  # with a banner above the tabs, there is little room
-        self.add_button = icon_button("plus", "Add a key for a while", self._choose_file)
-        self.remove_button = icon_button("minus", "Remove this key", self._remove)
+        self.add_button = icon_button("plus", "Add a key to the agent for a limited time", self._choose_file)
+        self.remove_button = icon_button("minus", "Remove this key from the agent", self._remove)
         self.remove_button.setEnabled(False)
         self.list.currentRowChanged.connect(lambda index: self.remove_button.setEnabled(index >= 0))
-        self.buttons = row(text_button("Terminal logins…", self._explain_socket))
+        self.terminal_button = text_button("Approve terminal logins here…", self._explain_socket)
+        self.buttons = row(self.terminal_button)
         self.buttons.addStretch()
         column = QVBoxLayout(self)
-        column.setContentsMargins(10, 4, 8, 8)
+        column.setContentsMargins(2 * look.GAP, 4, 0, 0)
         column.addLayout(row(heading, self.add_button, self.remove_button, grow=heading, spacing=2))
         column.addWidget(self.note)
         column.addWidget(self.list, 1)
+        column.addStretch()
         column.addLayout(self.buttons)
 
     def refresh(self) -> None:
@@ -49,7 +52,7 @@ class KeyList(QWidget):
             if problem:
                 self.note.setText(str(problem))
             else:
-                self.note.setText("" if keys else "Your agent holds no keys.")
+                self.note.setText("" if keys else "Your SSH agent holds no keys.")
             self.note.setVisible(bool(self.note.text()))
             self.add_button.setEnabled(not problem)
             self._show(keys, self._issued)
@@ -63,6 +66,7 @@ class KeyList(QWidget):
         self._keys = keys
         self._issued = issued
         self.list.clear()
+        self.list.setVisible(bool(keys or issued))
         for key in keys:
             self._add(f"{key.name}\n{key.fingerprint}", f"{key.kind} {key.fingerprint}", look.ink)
         for issued_key in issued:
@@ -89,8 +93,10 @@ class KeyList(QWidget):
         dialog.open()
 
     def ask_lifetime(self, file: str) -> None:
-        dialog = DecisionDialog(self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus")
-        dialog.say("The agent drops it again after:")
+        dialog = DecisionDialog(
+            self.window(), "Add a key", f"Add {shown(Path(file).stem)} to your agent", "key-plus", page="agent.md"
+        )
+        dialog.say("The agent forgets the key after this time:")
         box = QComboBox(editable=True)
         problem = ElidedLabel(color=look.bad)
         box.setAccessibleName("Lifetime")
@@ -118,10 +124,17 @@ class KeyList(QWidget):
 
     def _explain_socket(self) -> None:
         def explain(line: str) -> None:
-            dialog = DecisionDialog(self.window(), "Terminal logins", "Guard your terminal logins too", "console")
-            dialog.say("In your SSH config, write this in place of “ForwardAgent yes”:")
+            dialog = DecisionDialog(
+                self.window(),
+                "Terminal logins",
+                "Approve logins from your terminal here too",
+                "console",
+                page="agent.md#terminal-logins",
+            )
+            dialog.say("With “ssh -A” or “ForwardAgent yes”, a center can use your keys without asking you.")
+            dialog.say("To be asked each time, put this line into your SSH config instead:")
             dialog.say(shown(line)).setFont(bold(self.font()))
-            dialog.say("While HPC Ferry is open, each use of the forwarded agent is then shown here for you to allow.")
+            dialog.say("The requests then appear under Login requests. This works only while HPC Ferry is open.")
             dialog.add_choice("&Copy and close", lambda: QApplication.clipboard().setText(line), default=True)
             dialog.add_cancel("Close")
             dialog.open()

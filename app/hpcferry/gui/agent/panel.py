@@ -1,4 +1,4 @@
-"""The Agent tab. It shows the requests of centers to use a key, both waiting and past, and the user's keys."""
+"""The tab “Login requests”. It shows the waiting and past requests to use a key, and the user's keys."""
 
 import functools
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
 
+from hpcferry.gui import look
 from hpcferry.gui.agent.cards import AlarmCard, RequestCard
 from hpcferry.gui.agent.history import MOST_SHOWN, AgentHistoryView
 from hpcferry.gui.agent.keys import KeyList
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.notify import Notifier
-from hpcferry.gui.widgets import HintLabel, text_button
+from hpcferry.gui.widgets import Heading, HintLabel, Symbol, text_button
 from hpcferry.model.agent import AgentRecord
 from hpcferry.model.events import AgentUsed, Asked, Event, Withdrawn
 from hpcferry.model.questions import AllowLogin
@@ -20,8 +21,25 @@ from hpcferry.model.questions import AllowLogin
 _REFRESH_MILLISECONDS = 5000
 
 
+def _explanation() -> QWidget:
+    hint = HintLabel(
+        "In a direct transfer, one center logs in to the other center as you. You allow or deny that login here. "
+        "Your key stays on this computer."
+    )
+    page = QWidget()
+    column = QVBoxLayout(page)
+    column.setContentsMargins(80, 0, 80, 0)
+    column.addStretch()
+    column.addWidget(Symbol(36, look.icon("shield-key-outline", look.muted)), 0, Qt.AlignmentFlag.AlignHCenter)
+    for label in (Heading("No center has asked to use your key", 1), hint):
+        label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        column.addWidget(label)
+    column.addStretch()
+    return page
+
+
 class AgentPanel(QWidget):
-    """The Agent tab. In the demo, `practice` holds the names of the two practice centers. Otherwise it is empty."""
+    """In the demo, `practice` holds the names of the two practice centers. Otherwise it is empty."""
 
     wants_attention = Signal(int, bool)  # the number of cards, and whether a card was just added
 
@@ -34,16 +52,13 @@ class AgentPanel(QWidget):
         self.alarms: dict[str, tuple[str, AlarmCard]] = {}  # by site: the ID of the shown record, and its card
         self.history = AgentHistoryView()
         self.keys = KeyList(bridge)
-        self._empty = HintLabel(
-            "If one center must log in to another as you, you approve that here. Your key stays on this computer."
-        )
-        self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._empty = _explanation()
         self._lay_out()
         if len(practice) == 2:
             rehearse = functools.partial(self._engine.rehearse_login, practice[0], practice[1], "run42")
             self.keys.buttons.insertWidget(0, text_button("Show examples", lambda: bridge.when(rehearse())))
         bridge.happened.connect(self._happened)
-        # A failure is ignored here. The user sees the reason when they press “Terminal logins”.
+        # A failure is ignored here. The user sees the reason when they press “Approve terminal logins here”.
         bridge.when(self._engine.serve_guard(), failed=lambda _: None)
         timer = QTimer(self)
         timer.timeout.connect(self._refresh)  # no event reports an expired key, or a change by another program
@@ -51,7 +66,7 @@ class AgentPanel(QWidget):
 
     def _lay_out(self) -> None:
         self._cards = QVBoxLayout()
-        self._cards.setContentsMargins(8, 8, 8, 0)
+        self._cards.setContentsMargins(0, 6, 0, 0)
         content = QWidget()
         column = QVBoxLayout(content)
         column.setContentsMargins(0, 0, 0, 0)
@@ -64,7 +79,7 @@ class AgentPanel(QWidget):
         self._area.setFrameShape(QFrame.Shape.NoFrame)
         self._area.setBackgroundRole(QPalette.ColorRole.Base)
         self._area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.keys.setFixedWidth(330)
+        self.keys.setFixedWidth(360)
         sides = QHBoxLayout(self)
         sides.setContentsMargins(0, 0, 0, 0)
         sides.setSpacing(0)
@@ -76,7 +91,7 @@ class AgentPanel(QWidget):
         return len(self.requests) + len(self.alarms)
 
     def take_focus(self) -> None:
-        fallback = self.history if self.history.isVisible() else self.keys.list
+        fallback = self.history if self.history.isVisible() else self.keys.terminal_button
         next(iter(self.requests.values()), fallback).setFocus()
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -3,14 +3,22 @@
 import dataclasses
 from collections.abc import Callable
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QCheckBox, QRadioButton, QTabBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QRadioButton, QSizePolicy, QTabBar, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.migration.page import remark
-from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import HintLabel, Paragraph, row, text_button
+from hpcferry.gui.tables import Column, Table, in_order_of_paths
+from hpcferry.gui.widgets import (
+    ElidedLabel,
+    HintLabel,
+    place_label,
+    row,
+    text_button,
+    without_mnemonics,
+)
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry
 from hpcferry.model.files.locations import Location, site_label
@@ -42,21 +50,29 @@ _TABS = {
 
 def ask_how_to_compare(parent: QWidget, first: Location, second: Location, start: Callable[[Request], object]) -> None:
     places = [first, second]
-    dialog = DecisionDialog(parent, "Compare", "Compare these folders", "compare-horizontal")
-    direction = Paragraph()
+    dialog = DecisionDialog(parent, "Compare", "Compare these folders", "compare-horizontal", page="sync.md")
+    labels = [ElidedLabel(cut=Qt.TextElideMode.ElideMiddle) for _ in places]
+    direction = QFormLayout()
+    direction.setVerticalSpacing(4)
+    for title, label in zip(("Source", "Destination"), labels, strict=True):
+        label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        direction.addRow(ElidedLabel(title, look.muted), label)
 
     def show_direction() -> None:
-        direction.setText(f"From: {places[0]}\nTo: {places[1]}")
+        for label, place in zip(labels, places, strict=True):
+            label.setText(str(place))
 
     def swap() -> None:
         places.reverse()
         show_direction()
 
     show_direction()
-    dialog.body.addLayout(row(direction, text_button("S&wap direction", swap), grow=direction))
-    quick = QRadioButton("By size and &time")
-    by_checksum = QRadioButton("By c&hecksum, which reads the files")
-    direct = QCheckBox("If I then sync, send &directly from center to center", dialog)
+    top = row(text_button("S&wap direction", swap))
+    top.insertLayout(0, direction, 1)
+    dialog.body.addLayout(top)
+    quick = QRadioButton("By size and &time, which is quick")
+    by_checksum = QRadioButton("By c&hecksum, which reads all files and finds every difference")
+    direct = QCheckBox("If I sync afterwards, send the files &directly from center to center", dialog)
     quick.setChecked(True)
     direct.setVisible(bool(first.site and second.site and first.site != second.site))
     for widget in (
@@ -112,8 +128,14 @@ class ComparisonDialog(DecisionDialog):
             if comparison.needs_sync(deleting=True)
             else f"No differences. {comparison.summary}."
         )
-        super().__init__(parent, "Compare", heading, "compare-horizontal", size=(1000, 560))
-        self.say(f"From {source} to {copy}{request.remarks}")
+        super().__init__(parent, "Compare", heading, "compare-horizontal", size=(1000, 560), page="sync.md")
+        places = QVBoxLayout()
+        places.setSpacing(2)
+        places.addWidget(place_label(f"From {source}"))
+        places.addWidget(place_label(f"to {copy}"))
+        self.body.addLayout(places)
+        if request.remarks:
+            self.say(f"Options: {request.remarks.removeprefix(', ')}.")
         self.tabs = QTabBar(expanding=False, drawBase=False)
         self._changes = []
         for title, changes in _TABS.items():
@@ -129,9 +151,9 @@ class ComparisonDialog(DecisionDialog):
                 Column("Size", lambda difference: size_text(difference.size), "99.9 MB", right=True),
                 Column("At the source", lambda difference: _time(difference.source), "2000-00-00 00:00"),
                 Column("At the destination", lambda difference: _time(difference.copy), "2000-00-00 00:00"),
-                Column("Note", _note, "other time or permissions"),
+                Column("Note", _note, "only at the destination, 99 files"),
             ],
-            "None",
+            "No files are in this list.",
         )
         pages = QVBoxLayout()
         pages.setSpacing(0)
@@ -139,14 +161,16 @@ class ComparisonDialog(DecisionDialog):
         pages.addWidget(self.table, 1)
         self.body.addLayout(pages, 1)
         if comparison.files[Change.SAME] > MOST_ALIKE_KEPT:
-            self.body.addWidget(HintLabel(f"Of those that are the same, the first {MOST_ALIKE_KEPT:,} are listed."))
+            self.body.addWidget(
+                HintLabel(f"Of the files that are the same, only the first {MOST_ALIKE_KEPT:,} are listed.")
+            )
         extras = comparison.files[Change.EXTRA]
         in_the_way = comparison.in_the_way
         deletable = []
         if extras:
-            deletable.append(f"the {counted(extras, 'file')} that only {site} has")
+            deletable.append(f"the {counted(extras, 'file')} that only the destination has")
         if in_the_way:
-            deletable.append(f"{counted(in_the_way, 'file')} in the way")
+            deletable.append(f"{counted(in_the_way, 'file')} in the way of new items")
         self.delete = QCheckBox(f"Also &delete {' and '.join(deletable)}. This cannot be undone.", self)
         self.delete.setVisible(bool(deletable) and not request.watch)
         self.delete.setChecked(request.delete_extras)
@@ -159,11 +183,14 @@ class ComparisonDialog(DecisionDialog):
             self.body.addLayout(remark(look.icon("alert-outline", look.caution), warning))
         self.body.addWidget(self.delete)
         if request.watch:
-            self.say(f"Keeping it up to date replaces the changed files on {site}, unless they are newer there.")
-            self.say("It copies in this direction only, never deletes, and works while HPC Ferry is open.")
+            self.say(f"The copy on {site} gets all new and changed files, except where its own file is newer.")
+            self.say("This goes on while HPC Ferry is open. Nothing is copied back, and nothing is deleted.")
         elif (changed := comparison.files[Change.CHANGED]) and request.on_conflict is OnConflict.OVERWRITE:
-            self.say(f"A sync replaces {counted(changed, 'changed file')} on {site}, even if the file there is newer.")
-        verb = "&Keep up to date" if request.watch else f"&Sync to {site}"
+            self.say(
+                f"A sync copies what is new to {site}, and replaces {counted(changed, 'changed file')} there, "
+                "even if the file at the destination is newer. The source is not changed."
+            )
+        verb = "&Keep up to date" if request.watch else f"&Sync to {without_mnemonics(site)}"
         self.sync_button = self.add_choice(verb, lambda: SyncChoice(self.delete.isChecked()))
         self.add_cancel("Cancel" if request.watch else "Close", default=True)
         self.tabs.currentChanged.connect(self._update)
@@ -172,7 +199,7 @@ class ComparisonDialog(DecisionDialog):
 
     def _update(self) -> None:
         rows = self._comparison.of(*self._changes[self.tabs.currentIndex()])
-        self.table.set_rows(sorted(rows, key=lambda difference: difference.path))
+        self.table.set_rows(in_order_of_paths(rows, lambda difference: difference.path))
         self.sync_button.setEnabled(self._comparison.needs_sync(deleting=self.delete.isChecked()))
 
 
@@ -182,4 +209,4 @@ def _note(difference: Difference) -> str:
     return ", ".join(filter(None, (_WORDS[difference.change], difference.remark)))
 
 
-_WORDS = WORDS | {Change.EXTRA: "only there"}
+_WORDS = WORDS | {Change.EXTRA: "only at the destination"}

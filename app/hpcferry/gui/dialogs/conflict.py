@@ -3,12 +3,11 @@
 They ask what to do when a file or folder already exists, whether to follow links, and whether to write in place.
 """
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.widgets import ElidedLabel, bold, breakable
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, bold, place_label
 from hpcferry.model.files import paths
 from hpcferry.model.files.entries import Entry, Kind
 from hpcferry.model.files.locations import Location, site_label
@@ -22,10 +21,21 @@ _MOST_LINKS_SHOWN = 5
 def conflict_dialog(parent: QWidget, question: ResolveConflict) -> DecisionDialog:
     folder, name = paths.split(question.target.path)
     heading = f"“{shown(name)}” already exists on {site_label(question.target.site)}"
-    dialog = DecisionDialog(parent, "Name already taken", heading, "file-compare", look.caution)
-    dialog.body.addWidget(ElidedLabel(f"in {Location(None, folder)}", look.muted, Qt.TextElideMode.ElideMiddle))
+    dialog = DecisionDialog(
+        parent,
+        "Name already taken",
+        heading,
+        "file-compare",
+        look.caution,
+        (640, 0),
+        page="window.md#if-a-name-is-taken",
+    )
+    dialog.body.addWidget(place_label(f"in {Location(None, folder)}"))
     dialog.body.addLayout(_comparison(question))
-    for_all = QCheckBox("Do the same for &all conflicts in this transfer")
+    dialog.body.addWidget(
+        HintLabel("“Skip” keeps what is at the destination. “Keep both” gives the new copy another name.")
+    )
+    for_all = QCheckBox("Do the same for &all other names that are taken in this transfer")
     dialog.body.addWidget(for_all)
 
     def offer(text: str, choice: OnConflict, *, default: bool = False) -> None:
@@ -37,14 +47,19 @@ def conflict_dialog(parent: QWidget, question: ResolveConflict) -> DecisionDialo
         offer("&Replace", OnConflict.OVERWRITE)
         if question.incoming.kind is question.existing.kind:
             offer("Replace if &newer", OnConflict.NEWER)
-    dialog.add_cancel("Pause")
+    dialog.add_cancel("Pause the transfer")
     return dialog
 
 
 def _comparison(question: ResolveConflict) -> QGridLayout:
     grid = QGridLayout()
     grid.setHorizontalSpacing(18)
-    sides = (("There now", question.existing, question.incoming), ("Arriving", question.incoming, question.existing))
+    grid.setVerticalSpacing(3)
+    grid.setContentsMargins(0, 4, 0, 6)
+    sides = (
+        ("At the destination", question.existing, question.incoming),
+        ("At the source", question.incoming, question.existing),
+    )
     for column, (title, entry, other) in enumerate(sides):
         heading = ElidedLabel(title)
         heading.setFont(bold(heading.font()))
@@ -68,11 +83,11 @@ def links_dialog(parent: QWidget, question: FollowLinks) -> DecisionDialog:
     heading = (
         f"{names} is a link to data in another place" if is_single else f"{names} are links to data in other places"
     )
-    dialog = DecisionDialog(parent, "Copy a link", heading, "link-variant")
+    dialog = DecisionDialog(parent, "Copy a link", heading, "link-variant", page="links-and-groups.md#links")
     lines = [f"{shown(paths.basename(entry.link))} → {shown(entry.real)}" for entry in links[:_MOST_LINKS_SHOWN]]
     if len(links) > _MOST_LINKS_SHOWN:
         lines.append(f"and {len(links) - _MOST_LINKS_SHOWN:,} more")
-    dialog.say(breakable("\n".join(lines)))
+    dialog.say("\n".join(lines))
     dialog.say("A link by itself holds no data, and may lead to nothing at the destination.")
     dialog.add_choice("Copy the &data", lambda: True, default=True)
     dialog.add_choice("Copy only the &link" if is_single else "Copy only the &links", lambda: False)
@@ -81,7 +96,14 @@ def links_dialog(parent: QWidget, question: FollowLinks) -> DecisionDialog:
 
 
 def in_place_dialog(parent: QWidget, question: WriteInPlace) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "Write in place", question.reason.rstrip("."), "alert-outline", look.caution)
+    dialog = DecisionDialog(
+        parent,
+        "Write in place",
+        question.reason.rstrip("."),
+        "alert-outline",
+        look.caution,
+        page="data-promises.md#servers-with-unusual-manners",
+    )
     dialog.say(question.meaning)
     dialog.add_choice("&Write in place", lambda: True)
     dialog.add_cancel(default=True)
@@ -89,14 +111,19 @@ def in_place_dialog(parent: QWidget, question: WriteInPlace) -> DecisionDialog:
 
 
 def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> DecisionDialog:
-    verb = "is" if len(question.folders) == 1 else "are"
-    heading = f"{items_text(question.folders)} {verb} already on {site_label(question.destination.site)}"
-    dialog = DecisionDialog(parent, "Update the earlier copy", heading, "folder-sync-outline")
-    dialog.say(
-        "Updating sends what is missing there and replaces files that are older there. "
-        "It asks about any other difference, and deletes nothing there."
+    verb = "exists" if len(question.folders) == 1 else "exist"
+    heading = f"{items_text(question.folders)} already {verb} on {site_label(question.destination.site)}"
+    dialog = DecisionDialog(
+        parent, "Merge folders", heading, "folder-sync-outline", page="window.md#if-a-name-is-taken"
     )
-    dialog.add_choice("&Update", lambda: OnConflict.UPDATE, default=True)
-    dialog.add_choice("&Ask for each file", lambda: OnConflict.ASK)
+    dialog.say(
+        "Merging puts your files into the folder that is there:\n"
+        "•  Files that are missing there are added.\n"
+        "•  Files that are older there are replaced.\n"
+        "•  You are asked about any other file that differs.\n"
+        "•  Files that exist only there stay."
+    )
+    dialog.add_choice("&Merge", lambda: OnConflict.UPDATE, default=True)
+    dialog.add_choice("Merge, but &ask before replacing", lambda: OnConflict.ASK)
     dialog.add_cancel()
     return dialog

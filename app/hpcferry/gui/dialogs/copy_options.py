@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
-    QDialog,
     QFileDialog,
     QFormLayout,
     QHBoxLayout,
@@ -22,10 +21,11 @@ from PySide6.QtWidgets import (
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.conflict_choice import ConflictChoice
+from hpcferry.gui.dialogs.list_dialog import ListDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.routine.filters import FilterChooser
 from hpcferry.gui.tools.search import Results
-from hpcferry.gui.widgets import ElidedLabel, HintLabel, bold, row, text_button
+from hpcferry.gui.widgets import HintLabel, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files.permissions import LIKE_DESTINATION
 from hpcferry.model.files.search import Totals
@@ -37,8 +37,11 @@ from hpcferry.model.text import counted, size_text
 
 _TYPING_MILLISECONDS = 400  # the preview waits this long after a change, so that it does not start for each letter
 _ROUTES = {"Automatic": Route.AUTO, "Through this computer": Route.STREAM}
-_ROUTES_BETWEEN_SITES = _ROUTES | {"In loads, one network at a time": Route.HOP, "Directly": Route.DIRECT}
-_LINKS = {"Copy only the link, not its data": False, "Copy what they lead to": True}
+_ROUTES_BETWEEN_SITES = _ROUTES | {
+    "In parts (loads), one VPN at a time": Route.HOP,
+    "Directly between the centers": Route.DIRECT,
+}
+_LINKS = {"Copy only the link, not its data": False, "Copy the data that a link leads to": True}
 _PERMISSIONS = {
     "Same as the originals": "",
     "Like the destination folder": LIKE_DESTINATION,
@@ -72,22 +75,22 @@ def _looks_like_several(pattern: str) -> bool:
     return sum("*" in part for part in re.split(r"[,; ]+", pattern)) > 1
 
 
-class CopyOptionsDialog(QDialog):
+class CopyOptionsDialog(ListDialog):
     """`request` is the plain copy that the options are added to."""
 
     def __init__(self, parent: QWidget, bridge: Bridge, request: Request) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Copy with options")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(980, 540)
+        heading, place = f"Copy {request.title}", f"into {request.destination}"
+        super().__init__(
+            parent, "Copy with options", heading, (1000, 540), page="window.md#copy-with-options", place=place
+        )
         self._bridge = bridge
         self._plain = request
-        self.only = _pattern_box("All files. Or one pattern per line, such as *.nc")
-        self.leave_out = _pattern_box("Nothing. Or one pattern per line, such as *.tmp")
+        self.only = _pattern_box("One pattern per line, such as *.nc")
+        self.leave_out = _pattern_box("One pattern per line, such as *.tmp")
         self.list_file = QLineEdit(placeholderText="A file with one path per line")
         self.filter = FilterChooser(bridge, request.filter_sets)
         self.filter.setMaximumWidth(self.maximumWidth())
-        self.filter.setToolTip("To make a filter: Tools > Filters")
+        self.filter.setToolTip("To make a filter: Settings > Filters")
         self.conflicts = ConflictChoice(policies_for(Action.COPY), OnConflict.ASK)
         self.links = _choice(_LINKS)
         self.permissions = _choice(_PERMISSIONS)
@@ -142,9 +145,6 @@ class CopyOptionsDialog(QDialog):
             self.route.setCurrentIndex(0)
 
     def _lay_out(self) -> None:
-        plain = self._plain
-        heading = ElidedLabel(f"Copy {plain.title} to {plain.destination}", cut=Qt.TextElideMode.ElideMiddle)
-        heading.setFont(bold(self.font(), 1.15))
         preview = QVBoxLayout()
         preview.addWidget(
             HintLabel("These files will be copied, except where a copy with the same size and time exists.")
@@ -156,13 +156,9 @@ class CopyOptionsDialog(QDialog):
         sides.addLayout(preview, 5)
         buttons = row(self.copy_button, text_button("Cancel", self.reject))
         buttons.insertStretch(0)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(20, 16, 20, 16)
-        column.setSpacing(12)
-        column.addWidget(heading)
-        column.addLayout(sides, 1)
-        column.addWidget(self.messages)
-        column.addLayout(buttons)
+        self.column.addLayout(sides, 1)
+        self.column.addWidget(self.messages)
+        self.column.addLayout(buttons)
         self.copy_button.setDefault(True)
 
     def _choose_list(self) -> None:

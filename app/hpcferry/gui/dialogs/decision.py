@@ -7,8 +7,9 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
+from hpcferry.gui.program.manual import explain_with
 from hpcferry.gui.tab_order import step_focus
-from hpcferry.gui.widgets import Paragraph, Symbol, bold, breakable
+from hpcferry.gui.widgets import Heading, Paragraph, Symbol, breakable
 
 _WIDTH = 560
 
@@ -24,9 +25,15 @@ class DecisionDialog(QDialog):
         icon: str,
         color: look.Color = look.accent,
         size: tuple[int, int] = (_WIDTH, 0),
+        *,
+        page: str = "",
     ) -> None:
-        """`size` is a width and a height. If the height is 0, the dialog is as high as its content needs."""
+        """`size` is a width and a height. If the height is 0, the dialog is as high as its content needs.
+
+        Help opens the manual at `page`, or else at the page of `parent`.
+        """
         super().__init__(parent)
+        explain_with(self, page)
         self._size = size
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -35,8 +42,7 @@ class DecisionDialog(QDialog):
         if height:
             self.resize(QSize(width, height).boundedTo(self.screen().availableSize() * 0.9))
         self._answer: object = None
-        self.heading = Paragraph(breakable(heading))
-        self.heading.setFont(bold(self.font(), 1.15))
+        self.heading = Heading(heading)
         self.body = QVBoxLayout()
         self.body.setSpacing(10)
         self.body.addWidget(self.heading)
@@ -50,7 +56,7 @@ class DecisionDialog(QDialog):
         self.finished.connect(self._report)
 
     def say(self, text: str) -> Paragraph:
-        paragraph = Paragraph(text)
+        paragraph = Paragraph(breakable(text))
         self.body.addWidget(paragraph)
         return paragraph
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLabel, QRadioButton, QSpinB
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.widgets import HintLabel, row, without_mnemonics
+from hpcferry.gui.widgets import HintLabel, row
 from hpcferry.model.jobs.direct import DirectChoice, DirectOffer, RunsOn, ThirdSite, Way
 from hpcferry.model.questions import ConfirmDirect, ConfirmDirectWithStore, StreamInstead
 from hpcferry.model.text import shown
@@ -18,17 +18,23 @@ from hpcferry.model.text import shown
 _WAYS = {
     Way.SINGLE_PURPOSE_KEY: (
         "With a single-&purpose key (safer)",
-        "Made for this transfer and kept here. It opens one folder at {others}, in one direction, and gives no shell.",
+        "The key is made for this transfer, and stays on this computer. It gives access to only one folder at "
+        "{others}, in one direction, and cannot run commands.",
     ),
     Way.OWN_KEY: (
         "With my own &key",
-        "The key stays here. While the transfer runs, {starter}'s administrators could act as you at {others}.",
+        "Your key stays on this computer. But while the transfer runs, the administrators of {starter} could act "
+        "as you at {others}.",
     ),
-    Way.SLURM: ("As a Slurm &job", "{starter} logs in by its own means, and your agent is not forwarded."),
+    Way.SLURM: (
+        "As a Slurm &job",
+        "The transfer runs on compute nodes. {starter} logs in by its own means, and cannot use your keys.",
+    ),
 }
 _THIRD_SITE_MEANING = (
-    "A third site that reaches both sides, such as your group's workstation, can pass the data on. "
-    "It stores no file and gets no key, and you can close this computer meanwhile."
+    "A third site, such as your group's workstation, can read the files from the source and send them to the "
+    "destination. It must be able to reach both. It stores no file and gets no key. "
+    "You can close this computer while the files are sent."
 )
 
 
@@ -61,21 +67,21 @@ def direct_dialog(parent: QWidget, question: ConfirmDirect) -> DecisionDialog:
     logins.count.valueChanged.connect(update)
     for button in buttons.values():
         button.toggled.connect(lambda is_checked: update() if is_checked else None)
-    dialog.add_choice("&Start", choice)
+    dialog.add_choice("&Start the direct transfer", choice)
     _add_ways_out(dialog, DirectChoice(None), is_switch=question.is_switch)
     return dialog
 
 
 def _confirming_dialog(parent: QWidget, question: ConfirmDirect | ConfirmDirectWithStore, how: str) -> DecisionDialog:
     what = f"the rest of {question.request.title}" if question.is_switch else question.request.title
-    return DecisionDialog(parent, "Direct transfer", f"Send {what} {how}?", "transit-skip")
+    return DecisionDialog(parent, "Direct transfer", f"Send {what} {how}?", "transit-skip", page="direct.md")
 
 
 def _add_ways_out(dialog: DecisionDialog, streaming: object, *, is_switch: bool) -> None:
     if is_switch:
-        dialog.add_cancel("Keep s&treaming", default=True)
+        dialog.add_cancel("Keep sending &through this computer", default=True)
     else:
-        dialog.add_choice("S&tream instead", lambda: streaming)
+        dialog.add_choice("Send &through this computer", lambda: streaming)
         dialog.add_cancel(default=True)
 
 
@@ -99,8 +105,8 @@ def _add_ways(dialog: DecisionDialog, question: ConfirmDirect) -> dict[Way, QRad
 
 def _approval_text(logins: int) -> str:
     if logins == 1:
-        return "&Approve this one login now, so that I need not wait for its request"
-    return f"&Approve these {logins} logins now, so that I need not wait for them"
+        return "&Approve this login now, and do not ask me again when it happens"
+    return f"&Approve these {logins} logins now, and do not ask me again when they happen"
 
 
 class _LoginsField(QWidget):
@@ -128,19 +134,24 @@ def _logins_advice(offer: DirectOffer) -> str:
     approval = "One approval for each side covers them all." if offer.relays_from else "One approval covers them all."
     if offer.helpful_logins > 1:
         return f"The sites seem far apart, so {offer.helpful_logins} logins are probably faster than one. {approval}"
-    return f"The sites are close, so one login is probably enough. More can help on a very fast line. {approval}"
+    return f"The sites are close, so one login is probably enough. More can help on a very fast network. {approval}"
 
 
 def store_dialog(parent: QWidget, question: ConfirmDirectWithStore) -> DecisionDialog:
     offer = question.offer
     dialog = _confirming_dialog(parent, question, "directly")
     dialog.say(offer.summary)
-    dialog.say("This computer renews the addresses while it is connected. It checks each file before it gets its name.")
-    with_slurm = QCheckBox(f"Run it as a Slurm &job, and not on the login node of {without_mnemonics(offer.center)}")
+    dialog.say(
+        "This computer renews the addresses while it is connected. "
+        "A file gets its final name only after this computer has checked it."
+    )
+    with_slurm = QCheckBox("Run it as a Slurm &job, and not on the center's login node")
     with_slurm.setChecked(question.request.way is Way.SLURM)
     if offer.offers_slurm:
         dialog.body.addWidget(with_slurm)
-    dialog.add_choice("&Start", lambda: RunsOn.SLURM if with_slurm.isChecked() else RunsOn.LOGIN_NODE)
+    dialog.add_choice(
+        "&Start the direct transfer", lambda: RunsOn.SLURM if with_slurm.isChecked() else RunsOn.LOGIN_NODE
+    )
     _add_ways_out(dialog, RunsOn.THIS_COMPUTER, is_switch=question.is_switch)
     return dialog
 
@@ -148,11 +159,11 @@ def store_dialog(parent: QWidget, question: ConfirmDirectWithStore) -> DecisionD
 def stream_dialog(parent: QWidget, question: StreamInstead, third_sites: Sequence[str]) -> DecisionDialog:
     request = question.request
     heading = f"{request.title} cannot be sent {f'by way of {request.via}' if request.via else 'directly'}"
-    dialog = DecisionDialog(parent, "Direct transfer", heading, "transit-skip", look.caution)
+    dialog = DecisionDialog(parent, "Direct transfer", heading, "transit-skip", look.caution, page="direct.md")
     for reason in question.reasons:
         dialog.say(reason)
-    dialog.say("It can stream through this computer instead, with the logins that you have.")
-    dialog.add_choice("&Stream it", lambda: True, default=True)
+    dialog.say("The files can go through this computer instead. HPC Ferry must then stay open until they have arrived.")
+    dialog.add_choice("&Send through this computer", lambda: True, default=True)
     untried = [name for name in third_sites if name != request.via]
     if question.third_site_may_help and untried:
         dialog.say(_THIRD_SITE_MEANING)
@@ -162,16 +173,18 @@ def stream_dialog(parent: QWidget, question: StreamInstead, third_sites: Sequenc
     return dialog
 
 
-def third_site_dialog(parent: QWidget, heading: str, third_sites: Sequence[str]) -> DecisionDialog:
+def third_site_dialog(parent: QWidget, heading: str, third_sites: Sequence[str], *, is_move: bool) -> DecisionDialog:
     """Its answer is the name of the chosen site."""
-    dialog = DecisionDialog(parent, "Direct transfer", heading, "transit-skip")
+    dialog = DecisionDialog(parent, "Direct transfer", heading, "transit-skip", page="direct.md")
     dialog.say(_THIRD_SITE_MEANING)
+    if is_move:
+        dialog.say("The originals are deleted later, when this computer has verified the copies.")
     if third_sites:
         sites = _add_third_sites(dialog, third_sites)
         sites.setFocus()
         dialog.add_choice("&Continue", sites.currentData, default=True)
     else:
-        dialog.say("None of your other sites can do that. Add the SSH host under Sites, and then try again.")
+        dialog.say("You have no other SSH site that can do this. Add the SSH host under Sites, and then try again.")
     dialog.add_cancel("Cancel" if third_sites else "Close")
     return dialog
 

@@ -7,19 +7,26 @@ from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import ElidedLabel
 from hpcferry.model.files.locations import site_label
 from hpcferry.model.questions import ConfirmHop, SwitchAway
+from hpcferry.wording.progress import LOAD_MEANING
 
 
 def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
     request = question.request
     dialog = DecisionDialog(
-        parent, "Carry it in loads", f"{request.action.value.capitalize()} {request.title} in loads?", "ferry"
+        parent,
+        "Carry it in loads",
+        f"{request.action.value.capitalize()} {request.title} in loads?",
+        "ferry",
+        page="hopping.md",
     )
     dialog.say(
         f"{site_label(request.source_site)} and {site_label(request.destination.site)} cannot be reached at the same "
-        "time. The data goes through a cache on this computer, and you are told when to switch."
+        "time. So the data travels in parts, which are called loads."
     )
+    dialog.say(f"{LOAD_MEANING} HPC Ferry fetches a load, asks you to switch the VPN, and then delivers that load.")
     grid = QGridLayout()
     grid.setHorizontalSpacing(16)
+    grid.setVerticalSpacing(5)
     grid.setColumnStretch(1, 1)
     for number, (name, text) in enumerate(question.plan.rows):
         grid.addWidget(ElidedLabel(name, look.muted), number, 0)
@@ -34,8 +41,11 @@ def switch_dialog(parent: QWidget, question: SwitchAway) -> DecisionDialog:
     heading = (
         f"Switch to the {question.vpn} VPN now?" if question.vpn else f"Leave the VPN now, to reach {question.site}?"
     )
-    dialog = DecisionDialog(parent, "Switch the VPN", heading, "vpn", look.caution)
-    dialog.say(f"These may lose their network, and then wait until it is back: {', '.join(question.running[:8])}.")
+    dialog = DecisionDialog(parent, "Switch the VPN", heading, "vpn", look.caution, page="hopping.md")
+    dialog.say(
+        "These transfers may lose their network, and will then wait until it is back: "
+        f"{', '.join(question.running[:8])}."
+    )
     dialog.add_choice("&Switch", lambda: True)
     dialog.add_cancel("Not now", default=True)
     return dialog

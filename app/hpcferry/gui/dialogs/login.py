@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices, QFontDatabase
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
@@ -19,27 +19,36 @@ from hpcferry.model.questions import (
 
 _WRAPS_AT = 420  # pixels
 _NOT_IN_KEYRING = {
-    SecretStorage.NEVER: "This is used once, and not kept.",
-    SecretStorage.UNTIL_QUIT: "This computer has no keyring, so it is kept only until HPC Ferry quits.",
+    SecretStorage.NEVER: "What you enter is used once, and is not saved.",
+    SecretStorage.UNTIL_QUIT: "This computer has no keyring, so what you enter is forgotten when HPC Ferry quits.",
 }
 
 
 def host_key_dialog(parent: QWidget, question: TrustHostKey) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "New host", f"Is this really {question.site}?", "shield-key-outline")
-    dialog.say(f"This is your first connection to {question.address}. Its {question.key_type} key has the fingerprint")
+    dialog = DecisionDialog(
+        parent, "New host", f"Is this really {question.site}?", "shield-key-outline", page="sites.md"
+    )
+    dialog.say(
+        f"This is your first connection to {question.address}. Its {question.key_type} key has this fingerprint:"
+    )
     font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
     font.setPointSizeF(dialog.font().pointSizeF())
     fingerprint = dialog.say(question.fingerprint)
     fingerprint.setFont(font)
     fingerprint.setMinimumWidth(fingerprint.fontMetrics().horizontalAdvance(question.fingerprint) + 4)
-    dialog.say("Compare it with the one that the center publishes. If you trust it, it is added to your known hosts.")
+    dialog.say(
+        "Connect only if the center publishes the same fingerprint. The key is then added to your known hosts, "
+        "and you are not asked again."
+    )
     dialog.add_choice("&Trust and connect", lambda: True)
     dialog.add_cancel(default=True)
     return dialog
 
 
 def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
-    dialog = DecisionDialog(parent, question.action, question.heading or f"Log in to {question.site}", "key-outline")
+    dialog = DecisionDialog(
+        parent, question.action, question.heading or f"Log in to {question.site}", "key-outline", page="sites.md"
+    )
     if question.instructions:
         message_box = QPlainTextEdit()
         message_box.setPlainText(question.instructions)
@@ -62,7 +71,7 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
         fields.append(field)
     fields[0].setFocus()
     about_codes = " (codes are never kept)" if len(fields) > 1 else ""
-    box = QCheckBox(f"&Remember it in this computer's keyring{about_codes}", dialog)
+    box = QCheckBox(f"&Remember in this computer's keyring{about_codes}", dialog)
     box.setVisible(question.keeping is SecretStorage.KEYRING)
     dialog.body.addWidget(
         box if question.keeping is SecretStorage.KEYRING else HintLabel(_NOT_IN_KEYRING[question.keeping])
@@ -75,14 +84,15 @@ def secrets_dialog(parent: QWidget, question: GiveSecrets) -> DecisionDialog:
 
 
 def browser_dialog(parent: QWidget, question: LogInWithBrowser) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline")
+    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline", page="sites.md")
     dialog.say("Open this page in your web browser, log in, and grant access. This dialog then closes by itself.")
     address = QLineEdit(question.url)
     address.setReadOnly(True)
     address.setCursorPosition(0)
     address.setAccessibleName("Address of the login page")
     button = QPushButton("&Open in the web browser")
-    problem = HintLabel("No web browser could be started. Copy the address into yours.", look.bad)
+    button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+    problem = HintLabel("No web browser could be started. Copy the address into your browser.", look.bad)
     button.clicked.connect(lambda: problem.setVisible(not QDesktopServices.openUrl(QUrl(question.url))))
     for widget in (address, button, problem, HintLabel(question.meaning)):
         dialog.body.addWidget(widget)
@@ -94,7 +104,7 @@ def browser_dialog(parent: QWidget, question: LogInWithBrowser) -> DecisionDialo
 
 
 def confirm_dialog(parent: QWidget, question: Confirm) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline")
+    dialog = DecisionDialog(parent, "Log in", f"Log in to {question.site}", "key-outline", page="sites.md")
     dialog.say(question.text)
     if question.only_tells:
         dialog.say("Touch your security key now.")
@@ -106,10 +116,10 @@ def confirm_dialog(parent: QWidget, question: Confirm) -> DecisionDialog:
 
 def renew_dialog(parent: QWidget, question: RenewCertificate) -> DecisionDialog:
     dialog = DecisionDialog(
-        parent, "Certificate", f"Renew your certificate for {question.site}?", "certificate-outline"
+        parent, "Certificate", f"Renew your certificate for {question.site}?", "certificate-outline", page="sites.md"
     )
     dialog.say(question.reason)
     dialog.say(f"This runs the site's renew command: {question.command}")
     dialog.add_choice("&Renew", lambda: True, default=True)
-    dialog.add_choice("&Log in without it", lambda: False)
+    dialog.add_choice("&Log in without renewing", lambda: False)
     return dialog

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCharFormat, QTextCursor
-from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QDialogButtonBox, QTextEdit, QWidget
 
-from hpcferry.gui.widgets import Paragraph, bold
+from hpcferry.gui.dialogs.list_dialog import ListDialog
+from hpcferry.gui.widgets import HintLabel, bold
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
 from hpcferry.model.text import counted, shown
@@ -14,7 +14,7 @@ from hpcferry.model.text import counted, shown
 _MOST_SHOWN = 2000
 
 
-class OutcomesDialog(QDialog):
+class OutcomesDialog(ListDialog):
     def __init__(
         self,
         parent: QWidget,
@@ -23,27 +23,28 @@ class OutcomesDialog(QDialog):
         entries: list[FileOutcome],
         retry: Callable[[], object] | None = None,
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Failed files" if outcome is Outcome.FAILED else "Left out")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(720, 380)
+        name = "Failed files" if outcome is Outcome.FAILED else "Left out"
+        super().__init__(parent, name, _heading(title, outcome, entries), (720, 400), page="transfers.md#the-files")
         self._entries = entries
-        more = f" The first {_MOST_SHOWN:,} are shown; “Copy list” takes all." if len(entries) > _MOST_SHOWN else ""
         self.list = QTextEdit()
         self.list.setReadOnly(True)
         self.list.setAccessibleName("Files and reasons")
         self._fill()
         buttons = QDialogButtonBox()
-        buttons.addButton("Close", QDialogButtonBox.ButtonRole.RejectRole).clicked.connect(self.reject)
+        close = buttons.addButton("Close", QDialogButtonBox.ButtonRole.RejectRole)
+        close.clicked.connect(self.reject)
         buttons.addButton("Copy list", QDialogButtonBox.ButtonRole.ActionRole).clicked.connect(self._copy)
         if retry:
             button = buttons.addButton("Retry these", QDialogButtonBox.ButtonRole.AcceptRole)
             button.clicked.connect(lambda: retry())
             button.clicked.connect(self.accept)
-        layout = QVBoxLayout(self)
-        layout.addWidget(Paragraph(_heading(title, outcome, entries) + more))
-        layout.addWidget(self.list)
-        layout.addWidget(buttons)
+        self.column.addWidget(self.list, 1)
+        if outcome is Outcome.LEFT_OUT and any(entry.kind is Kind.FOLDER for entry in entries):
+            self.column.addWidget(HintLabel("If a folder is listed, everything in it was left out."))
+        if len(entries) > _MOST_SHOWN:
+            self.column.addWidget(HintLabel(f"The first {_MOST_SHOWN:,} are shown. “Copy list” copies all of them."))
+        self.column.addWidget(buttons)
+        close.setDefault(True)
 
     def _fill(self) -> None:
         cursor = QTextCursor(self.list.document())
@@ -63,9 +64,7 @@ class OutcomesDialog(QDialog):
 def _heading(title: str, outcome: Outcome, entries: list[FileOutcome]) -> str:
     if outcome is Outcome.FAILED:
         return f"{counted(len(entries), 'file')} of {title} failed."
-    has_folder = any(entry.kind is Kind.FOLDER for entry in entries)
-    heading = f"{counted(len(entries), 'item')} of {title} {'was' if len(entries) == 1 else 'were'} left out."
-    return f"{heading} A folder stands for all that is in it." if has_folder else heading
+    return f"{counted(len(entries), 'item')} of {title} {'was' if len(entries) == 1 else 'were'} left out."
 
 
 def _path(entry: FileOutcome) -> str:

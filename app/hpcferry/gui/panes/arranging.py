@@ -22,20 +22,22 @@ class Arrangement:
     filter: str
     key: Callable[[Entry], Any] | None  # None keeps the order of the names
     descending: bool
+    links_to_folders: frozenset[bytes]  # the names of the links that are listed among the folders
 
 
 def arranged(entries: list[Entry], how: Arrangement, shown: list[Entry]) -> Generator[None, None, list[Entry]]:
     """Yields after each step. Returns the rows with the folders first, or `shown` itself if it has the same rows."""
     folders: list[list[Entry]] = []
     others: list[list[Entry]] = []
+    links = how.links_to_folders
     for piece in _pieces(iter(entries) if how.key or not how.descending else reversed(entries)):
         rows = piece if how.shows_hidden else [entry for entry in piece if not entry.name.startswith(b".")]
         if how.filter:
             rows = named_like(how.filter, rows)
         if how.key:
             rows.sort(key=how.key, reverse=how.descending)
-        folders.append([entry for entry in rows if entry.kind is _FOLDER])
-        others.append([entry for entry in rows if entry.kind is not _FOLDER])
+        folders.append([entry for entry in rows if entry.kind is _FOLDER or (links and entry.name in links)])
+        others.append([entry for entry in rows if entry.kind is not _FOLDER and not (links and entry.name in links)])
         yield
     rows = []
     is_as_shown = True

@@ -31,9 +31,9 @@ class BookmarkButton(QToolButton):
         self.setAccessibleName("Bookmarks")
         self.clicked.connect(self._pop_up)
 
-    def show_place(self, here: Location | None, bookmarks: tuple[str, ...]) -> None:
+    def show_place(self, here: Location | None, bookmarks: list[bytes]) -> None:
         self._here = here
-        self._bookmarks = [path.encode("utf-8", "surrogateescape") for path in bookmarks]
+        self._bookmarks = bookmarks
         marked = here is not None and here.path in self._bookmarks
         self.setIcon(look.icon("star", look.accent) if marked else look.icon("star-outline"))
         self.setVisible(bool(here and here.site))

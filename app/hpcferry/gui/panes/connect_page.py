@@ -19,8 +19,9 @@ from hpcferry.gui.commands import Command
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, Symbol, bold, busy_bar, row, text_button
 
 _LOWEST_WITH_EMBLEM = 420
+_MOST_SITES_IN_VIEW = 6
 _BUTTONS = {
-    Command.PRESET: ("A center's preset…", "server-plus"),
+    Command.PRESET: ("Add from a preset…", "server-plus"),
     Command.NEW_SITE: ("Add a site…", "plus"),
     Command.MIGRATE: ("Migrate an account…", "truck-outline"),
     Command.DEMO: ("Try the demo", "play-circle-outline"),
@@ -58,7 +59,8 @@ class ConnectPage(_CenteredPage):
         self.hosts.setAccessibleName("Known sites")
         self.hosts.setIconSize(QSize(look.ICON, look.ICON))
         self.hosts.setMinimumHeight(40)
-        self.hosts.setMaximumHeight(170)
+        self.hosts.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.hosts.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.field = QLineEdit()
         self.field.setPlaceholderText("user@host or user@host:port")
         self.field.setAccessibleName("Site to connect to")
@@ -93,6 +95,7 @@ class ConnectPage(_CenteredPage):
         for site in sites:
             self.hosts.addItem(QListWidgetItem(icon_of(site), site))
         self.hosts.setVisible(bool(sites))
+        self.hosts.setMaximumHeight(min(len(sites), _MOST_SITES_IN_VIEW) * (look.ICON + 10) + 10)
         self._hint.setText(
             "Choose a site, or type your login as you would for ssh."
             if sites
@@ -113,7 +116,7 @@ class ConnectPage(_CenteredPage):
 class WaitingPage(_CenteredPage):
     def __init__(self, cancel: Callable[[], None]) -> None:
         super().__init__()
-        self.text = ElidedLabel()
+        self.text = ElidedLabel(cut=Qt.TextElideMode.ElideMiddle)
         self.text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.cancel = text_button("Cancel", cancel)
         self.column.addStretch()

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Collection
 
-from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
+from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QSize, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QResizeEvent
+from PySide6.QtWidgets import QHeaderView, QStyleOptionViewItem
 
 from hpcferry.gui import look
 from hpcferry.gui.panes.folder_model import (
@@ -20,6 +20,7 @@ from hpcferry.gui.panes.folder_model import (
     Index,
     link_text,
 )
+from hpcferry.gui.tables import Cell, RowTable
 from hpcferry.model.files.entries import Entry
 
 Select = QItemSelectionModel.SelectionFlag
@@ -33,9 +34,10 @@ _WIDEST = {
     GROUP: "project00",
 }
 _NARROWEST_NAMES = 190
+_ROOMY_NAMES = 260  # the permissions are shown unasked only if the names keep this much room
 
 
-class FileTable(QTableView):
+class FileTable(RowTable):
     opened = Signal(object)  # an Entry
     left_by_tab = Signal()
     back_wanted = Signal()
@@ -45,18 +47,12 @@ class FileTable(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self.folder = FolderModel()
-        self.placeholder = ""
         self._width_of_columns = 0  # the table's width when its columns were last chosen
         self._marking = False  # true after rows were marked with Space or Insert; arrow keys then keep the selection
         self._saved_view: tuple[set[bytes], bytes | None, int] = (set(), None, 0)
         self.setModel(self.folder)
-        self.setItemDelegate(_Cell(self))
-        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setItemDelegate(_FileCell(self))
         self.setSelectionMode(self.SelectionMode.ExtendedSelection)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setTabKeyNavigation(False)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
         self.setIconSize(QSize(look.ICON, look.ICON))
         self.setObjectName("files")
         self._set_up_headers()
@@ -67,9 +63,6 @@ class FileTable(QTableView):
     def _set_up_headers(self) -> None:
         metrics = self.fontMetrics()
         header = self.horizontalHeader()
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(metrics.height() + 12)
-        header.setHighlightSections(False)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         for column, widest in _WIDEST.items():
             header.resizeSection(column, metrics.horizontalAdvance(widest) + 14 + _GAP)
@@ -85,11 +78,12 @@ class FileTable(QTableView):
 
     def _make_room_for_names(self) -> None:
         """Hides the least needed columns of a narrow pane, so that the names can still be read."""
-        least_needed = (MODIFIED, PERMISSIONS, SIZE) if self.shows_owners else (PERMISSIONS, MODIFIED)
+        least_needed = (MODIFIED, SIZE, PERMISSIONS) if self.shows_owners else (PERMISSIONS, MODIFIED)
         for column in (SIZE, MODIFIED, PERMISSIONS):
             self.setColumnHidden(column, False)
         for column in least_needed:
-            if self.width() - sum(map(self.columnWidth, _WIDEST)) < _NARROWEST_NAMES:
+            needed = _ROOMY_NAMES if column == PERMISSIONS and not self.shows_owners else _NARROWEST_NAMES
+            if self.width() - sum(map(self.columnWidth, _WIDEST)) < needed:
                 self.setColumnHidden(column, True)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -192,30 +186,10 @@ class FileTable(QTableView):
         elif event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
             super().keyPressEvent(event)
 
-    def currentChanged(self, current: Index, previous: Index) -> None:
-        super().currentChanged(current, previous)
-        self.viewport().update()
 
-    def row_area(self, row: int) -> QRect:
-        return QRect(0, self.rowViewportPosition(row), self.viewport().width(), self.rowHeight(row))
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        with QPainter(self.viewport()) as painter:
-            if not self.folder.rows:
-                painter.setPen(look.muted())
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
-            elif self.hasFocus() and self.currentIndex().isValid():
-                painter.setPen(look.faded(look.accent(), 0.7))
-                painter.drawRect(self.row_area(self.currentIndex().row()).adjusted(0, 0, -1, -1))
-
-
-class _Cell(QStyledItemDelegate):
-    """Draws a cell without a focus frame, because the table draws one frame around the whole current row."""
-
+class _FileCell(Cell):
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         super().initStyleOption(option, index)
-        option.state &= ~QStyle.StateFlag.State_HasFocus
         if index.column() > SIZE:
             option.text = INDENT + option.text
         elif index.column() == NAME and isinstance(folder := index.model(), FolderModel):

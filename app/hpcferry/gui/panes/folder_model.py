@@ -25,6 +25,7 @@ _HEADERS = ("{}", "{}\u2009", *[INDENT + "{}"] * 4)  # the thin space pads "Size
 _ROOT = QModelIndex()
 # Looking up an enum member takes longer than all the other work on a row, so it is looked up only once.
 _FILE = Kind.FILE
+_MOST_SORTED_LINKS = 50  # finding out where a link leads costs a few requests
 _ARRANGING_SECONDS = 0.02  # the longest time between two turns of the event loop
 _TEXTS: tuple[Callable[[Entry], str], ...] = (
     lambda entry: shown(entry.name),
@@ -59,6 +60,7 @@ class FolderModel(QAbstractTableModel):
         self.link_targets: dict[bytes, LinkTarget] = {}  # by the name of the link
         self._links_in_view: set[bytes] = set()  # their targets have been asked for since the last listing
         self._links_to_ask_for: list[bytes] = []
+        self._sorted_links: list[Entry] = []  # the links that are sorted by what they lead to
         self.has_permissions = True
         self.shows_hidden = False
         self.filter = ""
@@ -80,6 +82,10 @@ class FolderModel(QAbstractTableModel):
             self.link_targets.clear()
         if is_other_folder and len(entries) > ROWS_IN_A_STEP:
             self._show([])  # a command must never act on the rows of another folder
+        links = [entry for entry in entries if entry.kind is Kind.LINK] if len(entries) <= ROWS_IN_A_STEP else []
+        self._sorted_links = links if len(links) <= _MOST_SORTED_LINKS else []
+        for link in self._sorted_links:
+            self.target_of(link)
         self._arrange()
 
     def set_total(self, name: bytes, totals: Totals | None) -> None:
@@ -91,11 +97,13 @@ class FolderModel(QAbstractTableModel):
 
     def set_link_targets(self, targets: dict[bytes, LinkTarget]) -> None:
         self.link_targets |= targets
+        if self._sorted_links:
+            self._arrange()
         if self.rows:
             self.dataChanged.emit(self.index(0, NAME), self.index(len(self.rows) - 1, NAME))
 
     def target_of(self, entry: Entry) -> LinkTarget | None:
-        """Returns where a link leads, once that is known. Only the links that are looked at cost a request."""
+        """Returns where a link leads, once that is known. The first call for a link asks the site."""
         if entry.kind is not Kind.LINK:
             return None
         if entry.name not in self._links_in_view:
@@ -137,7 +145,9 @@ class FolderModel(QAbstractTableModel):
 
     def _arrange(self) -> None:
         key = self._size_for_sorting if self._column == SIZE else _SORT_KEYS.get(self._column)
-        how = Arrangement(self.shows_hidden, self.filter, key, self._descending)
+        targets = ((link.name, self.link_targets.get(link.name)) for link in self._sorted_links)
+        links_to_folders = frozenset(name for name, target in targets if target and target.kind is Kind.FOLDER)
+        how = Arrangement(self.shows_hidden, self.filter, key, self._descending, links_to_folders)
         self._arranging = arranged(self.entries, how, self.rows)
         self._go_on_arranging()
         self.arranging_changed.emit()

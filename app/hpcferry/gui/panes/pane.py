@@ -24,7 +24,7 @@ from hpcferry.gui.panes.site_chooser import SiteChooser
 from hpcferry.gui.panes.summary import placeholder_text, summary_text
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.logins import KnownLogins
-from hpcferry.gui.widgets import ElidedLabel, busy_bar, icon_button, ignore_height_of_hidden_pages, row
+from hpcferry.gui.widgets import ElidedLabel, busy_bar, icon_button, ignore_height_of_hidden_pages, link_button, row
 from hpcferry.model.errors import BadInput, ConnectError, FerryError, LoginFailed
 from hpcferry.model.events import Event, Listing, SiteChanged, SiteState
 from hpcferry.model.files import paths
@@ -34,7 +34,7 @@ from hpcferry.model.sites.checks import Step
 from hpcferry.model.sites.site import Site
 from hpcferry.model.text import shown, size_text
 
-_DRAG_HINT = "Drop outside of the window to download."
+_DRAG_HINT = "To download, drop the files outside this window."
 
 
 class Pane(QWidget):
@@ -71,7 +71,7 @@ class Pane(QWidget):
         self.bookmark_button = BookmarkButton(bridge)
         self.filter = self._make_filter()
         self.filter_button = icon_button("filter-variant", "Filter this folder by name", self._toggle_filter)
-        self.stop_button = icon_button("close", "Stop opening the folder", self.navigator.stop)
+        self.stop_button = link_button("Stop", self.navigator.stop)
         self.summary = ElidedLabel(color=look.muted)
         self.free_space = ElidedLabel(color=look.muted)
         self._slow_listing_timer = QTimer(self, singleShot=True, interval=400)  # a quick listing shows no message
@@ -112,8 +112,8 @@ class Pane(QWidget):
         layout.addWidget(self.tabs)
         layout.addLayout(top)
         layout.addWidget(self.filter)
-        layout.addWidget(self.messages)
         layout.addLayout(self._pages, 1)
+        layout.addWidget(self.messages)  # below the rows, so that they stay where the user is about to click
         layout.addLayout(row(*bottom, grow=self.summary, spacing=look.MARGIN))
 
     def _wire_up(self) -> None:
@@ -388,8 +388,7 @@ class Pane(QWidget):
             self.path_bar.set_path(self.navigator.here.path)
         self.free_space.setVisible(browsing)
         here = self.location
-        saved = self._directory.saved.get(here.site or "") if here else None
-        self.bookmark_button.show_place(here, saved.bookmarks if saved else ())
+        self.bookmark_button.show_place(here, self._directory.bookmarks_of(here.site if here else None))
         self._summarize()
 
     def _apply_hidden(self) -> None:
@@ -429,7 +428,7 @@ class Pane(QWidget):
         elif self._activity:
             text = self._activity
         elif self.navigator.is_partial:
-            text = "These are the first of very many" + (
+            text = "This folder is very large. Only its first items are shown" + (
                 ". Listing the rest…" if self.navigator.pending_location else ""
             )
         else:

@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QSizePolicy
 
 from hpcferry.gui import look
 from hpcferry.gui.painting import chip_width, paint_chip
-from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.sites.directory import STATE_COLORS, KnownSites
 from hpcferry.gui.widgets import Chooser, ElidedLabel, bold, tooltip
 from hpcferry.model.events import SiteState
-from hpcferry.wording.logins import until_text
+from hpcferry.wording.sites import connection_text, site_title
 
 _ARROW = 14
 _OTHER_SITE = "Connect…"
@@ -37,7 +37,7 @@ class SiteChooser(Chooser):
     def set_sites(self, sites: list[str]) -> None:
         self._sites = [None, *sites]
         self.clear()
-        self.addItem(look.icon("laptop"), "This computer")
+        self.addItem(look.icon("laptop"), site_title(None))
         for site in sites:
             self.addItem(self._directory.colored_icon(site), site)
         self.addItem(look.icon("plus"), _OTHER_SITE)
@@ -47,12 +47,8 @@ class SiteChooser(Chooser):
         """`until` is when the site's login ends, if `hpcferry login` keeps it."""
         if site not in self._sites:
             self.set_sites([name for name in (*self._sites, site) if name])
-        text = state.value if state else ""
-        if vpn and state is SiteState.DISCONNECTED:
-            text = "needs its VPN"
-        elif until and state is SiteState.CONNECTED:
-            text = f"connected until {until_text(until)}"
-        self.state.color = look.good if state is SiteState.CONNECTED else look.caution
+        text = connection_text(state, vpn, until) if state else ""
+        self.state.color = STATE_COLORS[state] if state else look.muted
         self._show(self._sites.index(site), self._directory.color_of(site), text)
 
     def show_nothing(self) -> None:

@@ -26,7 +26,7 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
     if not offline:
         return text
     if not offline.seen:
-        return "Not seen yet"
+        return "Not connected"
     day, _, hour = time_text(offline.seen).partition(" ")
     is_today = time_text(time.time()).startswith(day)
     when = f"at {hour}" if is_today else f"on {day} at {hour}"
@@ -35,7 +35,7 @@ def summary_text(folder: FolderModel, selected: list[Entry], offline: Listing | 
 
 def placeholder_text(folder: FolderModel, offline: Listing | None, *, shows_buckets: bool) -> str:
     if offline and not offline.seen:
-        return "This folder is out of reach, and has not been seen yet.\nYou can drop onto it, or type a path."
+        return "This folder cannot be listed until its site answers.\nYou can still drop files here, or type a path."
     if folder.is_arranging:
         return ""
     if folder.filter:

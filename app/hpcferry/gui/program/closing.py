@@ -74,11 +74,18 @@ class CloseHandler(QObject):
         heading = f"{counted(count, 'transfer')} {'is' if count == 1 else 'are'} still running"
         lent = ", ".join(self._lent_sites)
         dialog = DecisionDialog(
-            self._window, "HPC Ferry", heading if count else "The window's login is in use", "progress-clock"
+            self._window,
+            "HPC Ferry",
+            heading if count else "The window's login is in use",
+            "progress-clock",
+            page="window.md#closing-the-window",
         )
-        always = QCheckBox("Al&ways do this")
+        always = QCheckBox("Al&ways do this when I close the window")
         if count:
-            dialog.say("If you quit, sending stops. Nothing is lost, and it continues when you start HPC Ferry again.")
+            dialog.say(
+                "If you quit, sending stops. Nothing is lost, and sending continues when you start HPC Ferry again."
+            )
+            dialog.say("In the background, sending continues for as long as this computer stays on.")
         if lent:
             dialog.say(
                 f"A command or a scheduled job is using this window's login to {lent}. If you quit, it must log in by "

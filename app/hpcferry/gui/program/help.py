@@ -16,26 +16,11 @@ from hpcferry.model.errors import Refused
 from hpcferry.system.programs import own_command, version_of
 
 _IN_A_PANE = {
-    "Other pane": ("Tab",),
-    "Back to the pane": ("Esc",),
+    "Go to the other pane": ("Tab",),
+    "Go back to the pane": ("Esc",),
     "Open": ("Return",),
-    "Mark": ("Space", "Ins"),
+    "Add to the selection": ("Space", "Ins"),
     "Select all": ("Ctrl+A",),
-}
-# The pages of the manual for dialogs, by their titles.
-_DIALOG_PAGES = {
-    "Compare": "sync.md",
-    "Copy with options": "window.md#copy-with-options",
-    "Copy a link": "links-and-groups.md#links",
-    "Group": "links-and-groups.md#owners-and-groups",
-    "Delete": "trash.md",
-    "Direct transfer": "direct.md",
-    "Carry it in loads": "hopping.md",
-    "Switch the VPN": "hopping.md",
-    "Logins": "logins.md",
-    "Terminal logins": "agent.md#terminal-logins",
-    "Write in place": "data-promises.md#servers-with-unusual-manners",
-    **dict.fromkeys(("Sites", "Log in", "New host", "New key", "Add a site"), "sites.md"),
 }
 
 
@@ -48,12 +33,14 @@ def show_manual(window: QWidget) -> None:
     focused = QApplication.focusWidget()
     parent = focused.window() if focused else window
     if not isinstance(parent, ManualDialog):
-        ManualDialog(parent, _DIALOG_PAGES.get(parent.windowTitle()) or page_for(focused)).show()
+        ManualDialog(parent, page_for(focused)).show()
 
 
 def show_keys(parent: QWidget) -> None:
     keys = _IN_A_PANE | {command.value.text.replace("&", "").rstrip("…"): command.value.keys for command in Command}
-    dialog = DecisionDialog(parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(580, 620))
+    dialog = DecisionDialog(
+        parent, "Keys", "Keyboard shortcuts", "keyboard-outline", size=(680, 600), page="window.md#keys"
+    )
     table = Table[str]("Keys", [Column("Command", str), Column("Keys", lambda name: _native(keys[name]))])
     table.set_rows([name for name in keys if keys[name]])
     dialog.body.addWidget(table, 1)
@@ -64,7 +51,7 @@ def show_keys(parent: QWidget) -> None:
 
 def show_about(parent: QWidget, bridge: Bridge) -> None:
     dialog = DecisionDialog(parent, "About", f"HPC Ferry {version_of('hpcferry')}", "ferry")
-    dialog.say("Moves research data between supercomputing centers that cannot talk to each other.")
+    dialog.say("Transfers research data between supercomputing centers, and verifies the copies.")
     parts = f"Qt {qVersion()} and paramiko, both under the LGPL, and Material Design Icons"
     dialog.body.addWidget(HintLabel(f"It is free software under the MIT licence, built with {parts}."))
     dialog.add_choice("Copy &diagnostics", lambda: copy_diagnostics(bridge))

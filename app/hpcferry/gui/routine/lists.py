@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices, QIcon, QShowEvent
-from PySide6.QtWidgets import QFrame, QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -16,11 +16,15 @@ from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.transfers.job_row import STATE_ICONS
 from hpcferry.gui.widgets import row, text_button
 from hpcferry.model.events import RunEnded
+from hpcferry.model.files.locations import site_label
+from hpcferry.model.jobs.request import Request
 from hpcferry.model.jobs.saved import PastRun, SavedStatus
 from hpcferry.model.text import shown, time_text
+from hpcferry.wording.progress import is_copy_to_open
 
 _REFRESH_MILLISECONDS = 10_000
 _SAMPLE_TIME = "2000-00-00 00:00"
+_SAMPLE_SITES = "this computer → dresden"
 _MOST_RUNS = 1000
 
 
@@ -28,15 +32,26 @@ def _state_icon(run: PastRun | None) -> QIcon:
     return look.icon(*STATE_ICONS[run.state]) if run else look.icon("calendar-blank-outline", look.muted)
 
 
+def _job_text(request: Request) -> str:
+    verb = "Keep up to date:" if request.watch else request.action.value.capitalize()
+    return f"{verb} {request.title}"
+
+
+def _sites_text(request: Request) -> str:
+    return f"{site_label(request.source_site)} → {site_label(request.destination.site)}"
+
+
+def _job_tip(request: Request) -> str:
+    return _job_text(request) if is_copy_to_open(request) else request.description
+
+
 class _ListTab(QWidget):
     def __init__(self, bridge: Bridge, table: Table[Any], fetch: Callable[[], None], *buttons: QPushButton) -> None:
         super().__init__()
         self._fetch = fetch
-        table.setFrameShape(QFrame.Shape.NoFrame)
         self.setFocusProxy(table)
         below = row(*buttons)
         below.addStretch()
-        below.setContentsMargins(6, 0, 6, 6)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(table, 1)
@@ -67,7 +82,10 @@ class SavedTab(_ListTab):
                     "a name of this length",
                     icon=lambda saved: _state_icon(saved.last_run),
                 ),
-                Column("Job", lambda saved: saved.job.request.description),
+                Column(
+                    "Job", lambda saved: _job_text(saved.job.request), tip=lambda saved: _job_tip(saved.job.request)
+                ),
+                Column("Sites", lambda saved: _sites_text(saved.job.request), _SAMPLE_SITES),
                 Column("Schedule", lambda saved: shown(saved.job.schedule) or "none", "weekdays 18:30"),
                 Column("Next run", lambda saved: time_text(saved.next_run) if saved.next_run else "", _SAMPLE_TIME),
                 Column(
@@ -76,14 +94,14 @@ class SavedTab(_ListTab):
                     _SAMPLE_TIME,
                 ),
             ],
-            "To save a job, use the ⋮ beside a finished transfer, or the History tab.",
+            "A saved job runs again with a click, or on a schedule.\nTo save one, click ⋮ beside a finished transfer.",
         )
         buttons = (
             text_button("Run now", self._run),
             text_button("Change…", self._change),
             text_button("Remove", self._remove),
         )
-        super().__init__(bridge, self.table, self._list, *buttons, text_button("Edit all as text", self._open_file))
+        super().__init__(bridge, self.table, self._list, *buttons, text_button("Open the jobs file", self._open_file))
         self._buttons = buttons
         self.table.on_choice(self._enable_buttons)
         bridge.saved_jobs_changed.connect(self.refresh)
@@ -134,7 +152,13 @@ class HistoryTab(_ListTab):
             "History",
             [
                 Column("Ended", lambda run: time_text(run.ended), _SAMPLE_TIME, icon=_state_icon),
-                Column("Job", lambda run: run.request.description),
+                Column(
+                    "Job",
+                    lambda run: _job_text(run.request),
+                    "Compare a folder with a long name",
+                    tip=lambda run: _job_tip(run.request),
+                ),
+                Column("Sites", lambda run: _sites_text(run.request), _SAMPLE_SITES),
                 Column("Result", lambda run: run.result),
             ],
             "Jobs are listed here once they have ended.",

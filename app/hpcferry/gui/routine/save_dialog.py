@@ -22,7 +22,11 @@ _ASKING = (OnConflict.ASK, OnConflict.UPDATE)
 
 def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool) -> None:
     dialog = DecisionDialog(
-        parent, "Saved job", "Save this job" if is_new else f"Change the saved job {shown(job.name)}", "calendar-clock"
+        parent,
+        "Saved job",
+        "Save this job" if is_new else f"Change the saved job {shown(job.name)}",
+        "calendar-clock",
+        page="routine.md#saved-jobs",
     )
     text = job.request.description
     dialog.say(f"{text[0].upper()}{text[1:]}.")
@@ -46,7 +50,7 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
         form.addRow("If a name is &taken", conflicts)
     dialog.body.addLayout(form)
     asking_note = HintLabel(
-        "A run by the schedule does not ask. It leaves such a file alone, and reports it as failed."
+        "A scheduled run cannot ask you. It keeps the existing file, and reports the new file as failed."
     )
     dialog.body.addWidget(asking_note)
     asking_note.setVisible(policy in _ASKING)

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QListWidget,
     QListWidgetItem,
     QPushButton,
-    QStackedLayout,
     QVBoxLayout,
     QWidget,
 )
@@ -25,9 +24,13 @@ from hpcferry.gui.settings.section import Section
 from hpcferry.gui.settings.speed_limit import SpeedLimitSection
 from hpcferry.gui.settings.vpns_and_cache import VpnAndCacheSection
 from hpcferry.gui.tab_order import step_focus
-from hpcferry.gui.widgets import text_button
+from hpcferry.gui.widgets import row, text_button
 from hpcferry.model.files.locations import Location
 from hpcferry.model.settings import Settings
+
+_WIDTH = 860
+_LOWEST = 280
+_ROOM_FOR_A_MESSAGE = 44
 
 
 class SettingsDialog(QDialog):
@@ -45,7 +48,7 @@ class SettingsDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(QSize(980, 600).boundedTo(self.screen().availableSize() * 0.9))
+        self.resize(min(_WIDTH, self.screen().availableSize().width()), _LOWEST)
         self.sections: list[Section] = [
             GeneralSection(bridge, settings, is_demo=is_demo),
             SpeedLimitSection(bridge, settings),
@@ -55,21 +58,25 @@ class SettingsDialog(QDialog):
             EditorSection(bridge, settings),
         ]
         self._warned_about: dict[Section, object] = {}
-        self._pages = QStackedLayout()
+        self._pages = QVBoxLayout()
         self.titles = QListWidget()
         self.titles.setObjectName("sections")
         self.titles.setIconSize(QSize(look.ICON, look.ICON))
         self.titles.setAccessibleName("Sections")
         self.titles.setFixedWidth(self.fontMetrics().horizontalAdvance(VpnAndCacheSection.title) + 80)
         self.titles.ensurePolished()  # otherwise the rows are laid out before they have their padding
+        footer = row()
+        footer.addStretch()
         for section in self.sections:
             self.titles.addItem(QListWidgetItem(look.icon(section.icon), section.title))
             self._pages.addWidget(section)
+            footer.addWidget(section.buttons)
+        footer.addWidget(text_button("Close", self.reject))
         right = QVBoxLayout()
-        right.setContentsMargins(2 * look.GAP, 2 * look.GAP, 2 * look.GAP, look.MARGIN)
+        right.setContentsMargins(20, 20, 20, 16)
         right.addLayout(self._pages, 1)
-        right.addWidget(text_button("Close", self.reject), 0, Qt.AlignmentFlag.AlignRight)
-        both = QHBoxLayout(self)
+        right.addLayout(footer)
+        self._both = both = QHBoxLayout(self)
         both.setContentsMargins(0, 0, 0, 0)
         both.addWidget(self.titles)
         both.addLayout(right, 1)
@@ -79,19 +86,31 @@ class SettingsDialog(QDialog):
 
     @property
     def section(self) -> Section:
-        return self.sections[self._pages.currentIndex()]
+        return self.sections[self.titles.currentRow()]
 
     def open_at(self, kind: type[Section]) -> None:
         self.titles.setCurrentRow([type(section) for section in self.sections].index(kind))
         self.open()
         self.section.setFocus()
 
-    def _show_section(self, number: int) -> None:
-        self._pages.setCurrentIndex(number)
+    def _show_section(self) -> None:
         explain_with(self, self.section.manual_page)
         for section in self.sections:
+            if section is not self.section:
+                section.hide()
+            section.buttons.setVisible(section is self.section)
             if section.save_button:
                 section.save_button.setDefault(section is self.section)
+        self.section.show()
+        self._fit_height()
+
+    def _fit_height(self) -> None:
+        """Makes the dialog as high as its section, and keeps its lower edge on the screen."""
+        self._both.activate()
+        self.resize(self.width(), max(_LOWEST, self.heightForWidth(self.width()) + _ROOM_FOR_A_MESSAGE))
+        screen = self.screen().availableGeometry()
+        if self.isVisible() and (excess := self.frameGeometry().bottom() - screen.bottom()) > 0:
+            self.move(self.x(), max(screen.top(), self.y() - excess))
 
     def reject(self) -> None:
         """Closes the dialog. If there are changes that are not saved, the first attempt shows them instead."""

@@ -4,9 +4,11 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFormLayout
 
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.settings.section import Section
 from hpcferry.gui.tools.editing import EDITOR_HINT, editor_box
+from hpcferry.gui.widgets import HintLabel
 from hpcferry.model.settings import Settings
 from hpcferry.system.programs import editor_line
 
@@ -22,6 +24,8 @@ class EditorSection(Section):
         self.command.setCurrentText(settings.editor)
         form = QFormLayout()
         form.addRow("&Command", self.command)
+        form.addRow("", HintLabel("For example: code, gedit or notepad"))
+        form.setVerticalSpacing(look.GAP)
         self.body.addLayout(form)
         self.setFocusProxy(self.command)
         self.add_save_button()

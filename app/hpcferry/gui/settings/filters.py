@@ -1,20 +1,20 @@
 """Edits the named filters, and tries a filter on a folder."""
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QComboBox,
     QFormLayout,
     QHBoxLayout,
+    QLabel,
     QLineEdit,
     QPlainTextEdit,
+    QSizePolicy,
     QVBoxLayout,
 )
 
-from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.settings.section import Section
 from hpcferry.gui.tools.search import Results
-from hpcferry.gui.widgets import ElidedLabel, row, text_button
+from hpcferry.gui.widgets import place_label, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.filters import LIMITS, Rules, patterns_in
@@ -22,10 +22,10 @@ from hpcferry.model.settings import Settings
 from hpcferry.model.text import counted, shown, size_text
 
 _LABELS = (
-    ("Or if &larger than", "10 GB"),
-    ("Or if s&maller than", "1 kB"),
-    ("Or if &older than", "1 year"),
-    ("Or if ne&wer than", "10 min"),
+    ("&larger than", "10 GB"),
+    ("s&maller than", "1 kB"),
+    ("&older than", "1 year"),
+    ("ne&wer than", "10 min"),
 )
 
 
@@ -35,44 +35,52 @@ class FilterSection(Section):
     manual_page = "sync.md#filters"
 
     def __init__(self, bridge: Bridge, settings: Settings, folder: Location | None) -> None:
-        super().__init__(bridge, "A filter names the files that a transfer leaves out. Choose it above the transfers.")
+        super().__init__(
+            bridge,
+            "A filter says which files a transfer leaves out. To use it, choose it in the list above the transfers.",
+        )
         self._known = dict(settings.filters)
         self._folder = folder
         self.name = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
         self.patterns = QPlainTextEdit(
-            placeholderText="As in a .gitignore file:\n*.tmp\ncore.*\n__pycache__/", tabChangesFocus=True
+            placeholderText="One pattern per line, as in .gitignore:\n*.tmp\ncore.*\n__pycache__/", tabChangesFocus=True
         )
         self.limits = [QLineEdit(placeholderText=f"such as {example}") for _, example in _LABELS]
-        self.results = Results(bridge, "Try the filter to see what it leaves out.")
+        self.results = Results(bridge, "The files that the filter would leave out appear here. Nothing is changed.")
         self.remove_button = text_button("&Remove", self._remove)
         if field := self.name.lineEdit():
-            field.setPlaceholderText("its name")
+            field.setPlaceholderText("such as No caches")
         self._lay_out()
         self.name.currentTextChanged.connect(self._name_changed)
         self.name.addItems(list(self._known))
         self._name_changed(self.name.currentText())
 
     def _lay_out(self) -> None:
-        form = QFormLayout()
-        form.addRow("&Name", self.name)
-        form.addRow("Leave out if n&amed", self.patterns)
-        for (label, _), field in zip(_LABELS, self.limits, strict=True):
-            form.addRow(label, field)
-        where = ElidedLabel(
-            f"In {self._folder}" if self._folder else "Open a folder to try it on.",
-            look.muted,
-            Qt.TextElideMode.ElideMiddle,
-        )
-        try_button = text_button("&Try it", self._try)
-        try_button.setEnabled(bool(self._folder))
-        right = QVBoxLayout()
-        right.addLayout(row(where, try_button, grow=where))
-        right.addWidget(self.results, 1)
+        name = QFormLayout()
+        name.addRow("&Name", self.name)
+        label = QLabel("Leave out files with these n&ames")
+        label.setBuddy(self.patterns)
+        names = QVBoxLayout()
+        names.addWidget(label)
+        names.addWidget(self.patterns, 1)
+        limits = QFormLayout()
+        limits.addRow(QLabel("Also leave out files that are"))
+        for (text, _), field in zip(_LABELS, self.limits, strict=True):
+            limits.addRow(text, field)
         sides = QHBoxLayout()
-        sides.setSpacing(16)
-        sides.addLayout(form, 1)
-        sides.addLayout(right, 1)
+        for part in (names, limits):
+            part.setSpacing(6)
+            sides.addLayout(part, 1)
+        sides.setSpacing(24)
+        where = place_label(f"on {self._folder}" if self._folder else "To try it, first open a folder in a pane.")
+        try_button = text_button("&Try the filter", self._try)
+        try_button.setEnabled(bool(self._folder))
+        self.patterns.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)  # as high as the limits
+        self.results.setFixedHeight(190)
+        self.body.addLayout(name)
         self.body.addLayout(sides)
+        self.body.addLayout(row(try_button, where, grow=where))
+        self.body.addWidget(self.results)
         self.add_save_button(self.remove_button)
         self.setFocusProxy(self.name)
 

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.message_bar import MessageBar
-from hpcferry.gui.widgets import HintLabel, Paragraph, bold, row, text_button
+from hpcferry.gui.widgets import Heading, HintLabel, row, text_button
 from hpcferry.model.errors import BadInput
 
 
@@ -25,24 +25,21 @@ class Section(QWidget):
         self.bridge = bridge
         self.messages = MessageBar()
         self.save_button: QPushButton | None = None
+        self.buttons = QWidget()  # the dialog shows them beside its own button
         self._saved_values: object = None
-        heading = Paragraph(self.title)
-        heading.setFont(bold(self.font(), 1.3))
         self.body = QVBoxLayout()
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(look.MARGIN)
-        self._column.addWidget(heading)
-        self._column.addWidget(HintLabel(purpose))
-        self._column.addLayout(self.body)
-        self._column.addWidget(self.messages)
-        self._column.addStretch()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(look.MARGIN)
+        column.addWidget(Heading(self.title, 1.3))
+        column.addWidget(HintLabel(purpose))
+        column.addLayout(self.body)
+        column.addWidget(self.messages)
+        column.addStretch()
 
     def add_save_button(self, *other_buttons: QPushButton) -> None:
         self.save_button = text_button("&Save", self._save_if_valid)
-        buttons = row(self.save_button, *other_buttons)
-        buttons.addStretch()
-        self._column.insertLayout(self._column.indexOf(self.messages), buttons)
+        self.buttons.setLayout(row(*other_buttons, self.save_button))
         self.mark_saved()
 
     def values(self) -> object:

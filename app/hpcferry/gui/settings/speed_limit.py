@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QFormLayout, QLineEdit
 
+from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.settings.section import Section
 from hpcferry.gui.widgets import HintLabel
@@ -23,6 +24,7 @@ class SpeedLimitSection(Section):
         form.addRow("", HintLabel("For example: 20 MB/s, or 100 Mbit/s"))
         form.addRow("&When", self.hours)
         form.addRow("", HintLabel("For example: weekdays 08:00-18:00"))
+        form.setVerticalSpacing(look.GAP)
         self.body.addLayout(form)
         self.setFocusProxy(self.rate)
         self.add_save_button()

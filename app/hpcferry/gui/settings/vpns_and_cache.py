@@ -9,15 +9,13 @@ from PySide6.QtWidgets import (
     QComboBox,
     QFileDialog,
     QFormLayout,
-    QGroupBox,
     QLineEdit,
-    QWidget,
 )
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.settings.section import Section
-from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
+from hpcferry.gui.widgets import Heading, HintLabel, row, text_button
 from hpcferry.model.errors import BadInput
 from hpcferry.model.settings import Settings, Vpn
 from hpcferry.model.text import shown, size_text
@@ -35,9 +33,11 @@ class VpnAndCacheSection(Section):
         self._vpns = {vpn.name: vpn for vpn in (*map(settings.vpn, named), *settings.vpns.values())}
         self._stored = dict(self._vpns)
         self._presets = presets.presets()
-        self.folder = QLineEdit(settings.cache_folder, placeholderText="with HPC Ferry's other files")
+        self.folder = QLineEdit(
+            settings.cache_folder, placeholderText="in the folder where HPC Ferry keeps its own data"
+        )
         self.limit = QLineEdit(settings.cache_limit, placeholderText="half of the free space")
-        self._use = ElidedLabel(color=look.muted)
+        self._use = HintLabel("")
         self._note = HintLabel("")
         self.vpn = QComboBox()
         self.preset = QComboBox()
@@ -47,8 +47,11 @@ class VpnAndCacheSection(Section):
         self.automatic = QCheckBox("Switch to this VPN without &asking, and disconnect the other VPN")
         self.vpn.addItems(list(self._vpns))
         self.preset.addItems(["My own commands", *(preset.title for preset in self._presets)])
-        self.body.addWidget(self._cache_box())
-        self.body.addWidget(self._vpn_box())
+        form = QFormLayout()
+        form.setVerticalSpacing(look.GAP)
+        self._add_cache_rows(form)
+        self._add_vpn_rows(form)
+        self.body.addLayout(form)
         self.add_save_button()
         self.setFocusProxy(self.folder)
         self._show_vpn()
@@ -59,21 +62,20 @@ class VpnAndCacheSection(Section):
             change.connect(self._take_vpn)
         self.when_done(bridge.engine.cache_use(), self._show_use)
 
-    def _cache_box(self) -> QWidget:
-        box = QGroupBox("Cache")
-        form = QFormLayout(box)
+    def _add_cache_rows(self, form: QFormLayout) -> None:
+        form.addRow(Heading("Cache", 1))
         self.folder.setAccessibleName("Cache folder")
         form.addRow("Folder", row(self.folder, text_button("Choose…", self._choose_folder), grow=self.folder))
-        form.addRow("&Limit", self.limit)
+        form.addRow("Size &limit", self.limit)
         form.addRow("", self._use)
-        return box
 
-    def _vpn_box(self) -> QWidget:
-        box = QGroupBox("Switching between VPNs")
-        form = QFormLayout(box)
+    def _add_vpn_rows(self, form: QFormLayout) -> None:
+        heading = Heading("Switching between VPNs", 1)
+        heading.setContentsMargins(0, look.MARGIN, 0, 0)
+        form.addRow(heading)
         if not self._vpns:
             form.addRow(HintLabel("No site has a VPN yet. You can set the VPN of a site under Sites."))
-            return box
+            return
         self.profile.setAccessibleName("Profile")
         self.preset.setAccessibleName("VPN program")
         form.addRow("&VPN", self.vpn)
@@ -82,12 +84,14 @@ class VpnAndCacheSection(Section):
         form.addRow("Command to c&onnect", self.connect_command)
         form.addRow("Command to &disconnect", self.disconnect_command)
         form.addRow("", self.automatic)
-        return box
 
     def _show_use(self, use: tuple[Path, int, int]) -> None:
         folder, used, limit = use
         self._use.setText(
-            f"{size_text(used)} of {size_text(limit)} used" if limit else f"{shown(str(folder))} cannot be found"
+            f"{size_text(used)} of {size_text(limit)} used. A larger cache needs fewer VPN switches. "
+            "To put the cache on a larger disk, choose a folder there."
+            if limit
+            else f"{shown(str(folder))} cannot be found"
         )
 
     def _choose_folder(self) -> None:
@@ -108,9 +112,11 @@ class VpnAndCacheSection(Section):
 
     def _apply_preset(self) -> None:
         preset = self._presets[self.preset.currentIndex() - 1] if self.preset.currentIndex() else None
-        self.profile.setEnabled(preset is not None)
+        self.profile.setVisible(preset is not None)
         self.profile.setPlaceholderText(preset.asks_for if preset else "")
-        self._note.setText(preset.note if preset else "Without commands, you are asked to switch.")
+        self._note.setText(
+            preset.note if preset else "Without commands, HPC Ferry asks you to switch the VPN yourself."
+        )
         if preset and self.profile.text().strip():
             connect, disconnect = presets.commands(preset.key, self.profile.text())
             self.connect_command.setText(connect)
@@ -131,7 +137,9 @@ class VpnAndCacheSection(Section):
         engine = self.bridge.engine
         folder, limit, vpns = self.values()
         if incomplete := next((vpn for vpn in vpns if vpn.automatic and not vpn.connect), None):
-            raise BadInput(f"{incomplete.name} has no command to connect.", "Give one, or untick the box.")
+            raise BadInput(
+                f"{incomplete.name} has no command to connect.", "Type a command, or turn off switching without asking."
+            )
         changed = [vpn for vpn in vpns if vpn != self._stored[vpn.name]]
 
         def next_step(_: object) -> None:

@@ -1,6 +1,5 @@
 """The sidebar itself: a list of places, and the buttons below it."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from PySide6.QtCore import QPoint, Qt, Signal
@@ -13,12 +12,13 @@ from hpcferry.gui.commands import Command
 from hpcferry.gui.panes.navigator import HOME
 from hpcferry.gui.sidebar.areas import KnownAreas
 from hpcferry.gui.sidebar.rows import ROW_ROLE, Row, RowDelegate, RowKind, area_row
-from hpcferry.gui.sites.directory import KnownSites
+from hpcferry.gui.sites.directory import STATE_COLORS, KnownSites
 from hpcferry.gui.widgets import ElidedLabel, icon_button, row, tooltip
 from hpcferry.model.events import Event, SiteChanged, SiteState
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
+from hpcferry.wording.sites import connection_text, site_title
 
 _KINDS = {"s3": "S3", "webdav": "WebDAV"}
 _BUTTONS = {
@@ -126,7 +126,7 @@ class Sidebar(QWidget):
         here = [place.path for place in self._open_places if place.site == site]
         home, color = Location(site, HOME), self._directory.color_of(site)
         if not site:
-            yield Row(RowKind.SITE, home, "This computer", color, "laptop", is_open=bool(here))
+            yield Row(RowKind.SITE, home, site_title(None), color, "laptop", is_open=bool(here))
             return
         uses = self.areas.of_site.get(site, [])
         tops = {use.area.place.path for use in uses}
@@ -135,8 +135,7 @@ class Sidebar(QWidget):
         yield Row(RowKind.SITE, home, site, color, icon, *self._state_of(site), is_open=None in open_tops)
         for use in uses:
             yield area_row(use, color, is_open=use.area.place.path in open_tops)
-        saved = self._directory.saved.get(site)
-        for path in map(os.fsencode, saved.bookmarks if saved and (here or uses) else ()):
+        for path in self._directory.bookmarks_of(site) if here or uses else ():
             name = shown(paths.basename(path) or path)
             yield Row(RowKind.FOLDER, Location(site, path), name, color, "star-outline", hint=shown(path))
         if site not in self.areas.of_site and self._bridge.state_of(site) is SiteState.CONNECTED:
@@ -145,11 +144,10 @@ class Sidebar(QWidget):
 
     def _state_of(self, site: str) -> tuple[str, look.Color]:
         state, saved = self._bridge.state_of(site), self._directory.saved.get(site)
-        if state is not SiteState.DISCONNECTED:
-            return state.value, look.good if state is SiteState.CONNECTED else look.muted
-        if saved and saved.vpn:
-            return ("needs its VPN", look.caution) if site in self._tried else ("uses a VPN", look.muted)
-        return _KINDS.get(saved.kind, "") if saved else "", look.muted
+        vpn = saved.vpn if saved else ""
+        if site in self._tried:
+            return connection_text(state, vpn), STATE_COLORS[state]
+        return "uses a VPN" if vpn else _KINDS.get(saved.kind if saved else "", ""), look.muted
 
     def _choose(self, line: Row, pane: int | None) -> None:
         site = line.place.site

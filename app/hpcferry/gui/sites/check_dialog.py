@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QApplication, QDialog, QGridLayout, QVBoxLayout, Q
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, busy_bar, row, text_button
+from hpcferry.gui.program.manual import explain_with
+from hpcferry.gui.widgets import ElidedLabel, Heading, Paragraph, Symbol, busy_bar, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.sites.checks import CheckResult, Finding, Step
 from hpcferry.model.sites.site import Site
@@ -25,12 +26,12 @@ class _StepRow:
     """The widgets that show one step of the test."""
 
     def __init__(self, step: Step) -> None:
-        self.symbol = Symbol(18)
         self.title = ElidedLabel(step.title, look.muted)
         self.title.setMinimumWidth(self.title.sizeHint().width() + 10)
         self.text = Paragraph()
         self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.text.setFixedWidth(_TEXT_WIDTH)
+        self.symbol = Symbol(self.text.fontMetrics().height() + 2)
 
     def set_visible(self, visible: bool) -> None:
         for widget in (self.symbol, self.title, self.text):
@@ -41,12 +42,12 @@ class CheckDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, site: Site, make_key: Callable[[], object]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Test connection")
+        explain_with(self, "troubleshooting.md")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._bridge = bridge
         self._site = site
         self._report = ""
-        self.heading = Paragraph()
-        self.heading.setFont(bold(self.font(), 1.15))
+        self.heading = Heading()
         self._rows = {step: _StepRow(step) for step in dict.fromkeys((*site.check_steps, *Step))}
         self._busy = busy_bar()
         grid = QGridLayout()
@@ -105,7 +106,11 @@ class CheckDialog(QDialog):
             f"{finding.step.title}: {finding.verdict.value}. {finding.text}\n" for finding in findings
         )
         failed = next((finding.step for finding in findings if finding.verdict is CheckResult.FAILED), None)
-        self._finish(f"{self._site.name}: the {failed.value} step failed" if failed else f"{self._site.name} works")
+        self._finish(
+            f"{self._site.name}: the {failed.value} step failed"
+            if failed
+            else f"The connection to {self._site.name} works"
+        )
         self._key_button.setVisible(failed is Step.LOGIN and self._site.key_file_setting() is not None)
 
     def _failed(self, error: FerryError) -> None:

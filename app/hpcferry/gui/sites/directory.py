@@ -8,12 +8,14 @@ from PySide6.QtGui import QIcon
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.model.errors import FerryError
+from hpcferry.model.events import SiteState
 from hpcferry.model.jobs.third_sites import third_sites
 from hpcferry.model.sites.kinds import settings_of
 from hpcferry.model.sites.site import Site
 
 _MAX_TYPED_NAMES = 12
 _ICONS = {"s3": "database-outline", "webdav": "cloud-outline"}  # by the kind of site
+STATE_COLORS = {SiteState.CONNECTED: look.good, SiteState.CONNECTING: look.muted, SiteState.DISCONNECTED: look.caution}
 
 
 class KnownSites(QObject):
@@ -35,6 +37,10 @@ class KnownSites(QObject):
 
     def third_sites(self, source: str | None, destination: str | None) -> list[str]:
         return third_sites((source, destination), self.names, self.saved)
+
+    def bookmarks_of(self, site: str | None) -> list[bytes]:
+        saved = self.saved.get(site or "")
+        return [path.encode("utf-8", "surrogateescape") for path in saved.bookmarks] if saved else []
 
     def icon_of(self, name: str) -> str:
         site = self.saved.get(name)

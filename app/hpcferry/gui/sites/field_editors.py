@@ -53,7 +53,10 @@ def _text_editor(field: TextField, make_key: Callable[[], object]) -> FieldEdito
     line_edit.setAccessibleName(field.label.replace("&", ""))
     buttons = []
     if isinstance(field, KeyFileField):
-        buttons = [text_button("Choose…", lambda: _choose_key_file(line_edit)), text_button("New key…", make_key)]
+        buttons = [
+            text_button("Choose…", lambda: _choose_key_file(line_edit)),
+            text_button("Make a new key…", make_key),
+        ]
     elif isinstance(field, FileField):
         buttons = [text_button("Choose…", lambda: _choose_file(line_edit))]
     holder = QWidget()

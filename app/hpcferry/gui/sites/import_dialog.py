@@ -24,7 +24,14 @@ _SYMBOLS = {
 
 class ImportDialog(DecisionDialog):
     def __init__(self, parent: QWidget, found: FoundRemotes) -> None:
-        super().__init__(parent, _TITLE, "Import from rclone, AWS, s3cmd and mc", "import", size=(720, 520))
+        super().__init__(
+            parent,
+            _TITLE,
+            "Import from rclone, AWS, s3cmd and mc",
+            "import",
+            size=(720, min(520, 200 + 60 * len(found.remotes))),
+            page="sites.md#importing-from-other-tools",
+        )
         self._boxes: list[tuple[QCheckBox, Remote]] = []
         self.say("No server is contacted, and the other tools' settings stay as they are.")
         self.body.addWidget(self._list_of(sorted(found.remotes, key=lambda remote: not remote.can_be_imported)), 1)
@@ -56,6 +63,7 @@ class ImportDialog(DecisionDialog):
         area = QScrollArea(widgetResizable=True)
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         area.setAccessibleName("Remotes")
+        area.setObjectName("card")
         area.setWidget(content)
         return area
 
@@ -91,7 +99,9 @@ def offer_import(
         if found.remotes:
             ImportDialog(parent, found).ask(save)
             return
-        dialog = DecisionDialog(parent, _TITLE, "There is nothing to import", "import")
+        dialog = DecisionDialog(
+            parent, _TITLE, "There is nothing to import", "import", page="sites.md#importing-from-other-tools"
+        )
         dialog.say(NOTHING_FOUND)
         dialog.add_cancel("Close", default=True)
         dialog.open()

@@ -21,10 +21,11 @@ def make_key(
         made(key)
         _public_key_dialog(parent, key).open()
 
-    dialog = DecisionDialog(parent, "New key", f"Make a key for {site}", "key-plus")
+    dialog = DecisionDialog(parent, "New key", f"Make a new SSH key for {site}", "key-plus", page="sites.md")
+    dialog.say("The key is saved on this computer, and this site will use it. Your other keys are not changed.")
     dialog.say("A passphrase protects the key if this computer is lost. Many centers require one.")
     first = QLineEdit(placeholderText="Passphrase")
-    second = QLineEdit(placeholderText="Once more")
+    second = QLineEdit(placeholderText="The same passphrase again")
     for field in (first, second):
         field.setEchoMode(QLineEdit.EchoMode.Password)
         field.setAccessibleName(field.placeholderText())
@@ -36,7 +37,7 @@ def make_key(
 
     def check() -> None:
         button.setEnabled(first.text() == second.text())
-        problem.setText("" if first.text().startswith(second.text()) else "The two differ.")
+        problem.setText("" if first.text().startswith(second.text()) else "The two passphrases differ.")
 
     for field in (first, second):
         field.textChanged.connect(check)
@@ -45,14 +46,17 @@ def make_key(
 
 
 def _public_key_dialog(parent: QWidget, key: NewKey) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "New key", "Paste this into the center's portal", "key-outline")
+    dialog = DecisionDialog(parent, "New key", "Give this public key to the center", "key-outline", page="sites.md")
     text = QPlainTextEdit(key.public, readOnly=True, tabChangesFocus=True)
     text.setAccessibleName("Public key")
     text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     text.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
     text.setFixedHeight(4 * text.fontMetrics().lineSpacing() + 12)
     dialog.body.addWidget(text)
-    dialog.say(f"It can take a while until the center knows it. The private half stays here, in {shown(key.file)}.")
+    dialog.say(
+        "Paste it into the center's web portal. It can take a while until the center accepts the key. "
+        f"The private key stays on this computer, in {shown(key.file)}."
+    )
     dialog.add_choice("&Copy and close", lambda: QApplication.clipboard().setText(key.public), default=True)
     dialog.add_cancel("Close")
     return dialog

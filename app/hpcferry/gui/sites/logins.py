@@ -1,9 +1,10 @@
 """The shared logins as the window knows them, and the dialog that lists and ends them."""
 
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
-from PySide6.QtWidgets import QDialog, QVBoxLayout, QWidget
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QWidget
 
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.list_dialog import ListDialog
 from hpcferry.gui.message_bar import MessageBar
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import HintLabel, row, text_button
@@ -14,7 +15,7 @@ from hpcferry.wording.logins import state_text
 _RELOAD_MILLISECONDS = 3000
 _HINT = (
     "Commands and scheduled jobs use these logins, so they ask for no password or code.\n"
-    "To stay logged in after you close the window, run “hpcferry login SITE” in a terminal."
+    "To stay logged in after you quit HPC Ferry, run “hpcferry login SITE” in a terminal."
 )
 
 
@@ -62,11 +63,9 @@ def _holder_text(login: SharedLogin) -> str:
     return "this window" if login.is_held_here else "another window"
 
 
-class LoginsDialog(QDialog):
+class LoginsDialog(ListDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, logins: KnownLogins) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Logins")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Logins", "Where you are logged in", (920, 340), page="logins.md")
         self._bridge = bridge
         self._logins = logins
         columns = [
@@ -82,15 +81,11 @@ class LoginsDialog(QDialog):
         close = text_button("Close", self.reject)
         buttons = row(self._log_out_button, close)
         buttons.insertStretch(1)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(20, 20, 20, 16)
-        layout.setSpacing(12)
-        layout.addWidget(self.table, 1)
-        layout.addWidget(HintLabel(_HINT))
-        layout.addWidget(self._messages)
-        layout.addLayout(buttons)
+        self.column.addWidget(self.table, 1)
+        self.column.addWidget(HintLabel(_HINT))
+        self.column.addWidget(self._messages)
+        self.column.addLayout(buttons)
         close.setDefault(True)
-        self.resize(920, 320)
         self.table.on_choice(lambda: self._log_out_button.setEnabled(self.table.chosen is not None))
         logins.changed.connect(self._show_logins)
         self._show_logins()

@@ -31,7 +31,8 @@ class PresetDialog(DecisionDialog):
     """Its answer is the preset, and the user's own settings."""
 
     def __init__(self, parent: QWidget, presets: list[Preset]) -> None:
-        super().__init__(parent, "Add a site", "Add a site from a preset", "server-plus")
+        super().__init__(parent, "Add a site", "Add a site from a preset", "server-plus", page="sites.md")
+        self.say("A preset has the address and other settings of a well-known center.")
         self._presets = presets
         self.center = QComboBox()
         self.user = QLineEdit()  # for a store, it takes the access key or the user's part of the URL

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable
 
-from PySide6.QtCore import QUrl, Signal
+from PySide6.QtCore import QSize, Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import (
     QCheckBox,
@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QListWidget,
     QListWidgetItem,
     QPushButton,
-    QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
@@ -22,6 +21,7 @@ from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.program.manual import explain_with
 from hpcferry.gui.sites.check_dialog import CheckDialog
 from hpcferry.gui.sites.directory import KnownSites
 from hpcferry.gui.sites.import_dialog import offer_import
@@ -43,6 +43,7 @@ class SiteDialog(QDialog):
     def __init__(self, parent: QWidget, bridge: Bridge, directory: KnownSites) -> None:
         super().__init__(parent)
         self.setWindowTitle("Sites")
+        explain_with(self, "sites.md")
         self._bridge = bridge
         self._engine = bridge.engine
         self._directory = directory
@@ -53,6 +54,7 @@ class SiteDialog(QDialog):
         self.list.setAccessibleName("Sites")
         self.add_button = icon_button("plus", "Add a site", lambda: self._leave(self._begin_new))
         self.preset_button = text_button("Presets…", lambda: self._leave(self.offer_presets))
+        self.preset_button.setToolTip("Add a center whose address HPC Ferry already knows")
         self.import_button = text_button("Import…", lambda: self._leave(self.offer_import))
         self.import_button.setToolTip("Import sites from rclone, AWS, s3cmd or mc")
         self.duplicate_button = icon_button("content-duplicate", "Duplicate this site", self._duplicate)
@@ -68,20 +70,21 @@ class SiteDialog(QDialog):
     def _lay_out(self) -> None:
         tools = row(self.add_button, self.remove_button, self.duplicate_button, spacing=2)
         tools.addStretch()
-        sources = row(self.preset_button, self.import_button)
-        for button in (self.preset_button, self.import_button):
-            button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        tools.addLayout(row(self.preset_button, self.import_button))
         left = QVBoxLayout()
-        self.list.setFixedWidth(190)
+        left.setSpacing(4)
+        self.list.setFixedWidth(270)
+        self.list.setIconSize(QSize(look.ICON, look.ICON))
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         left.addWidget(self.list)
         left.addLayout(tools)
-        left.addLayout(sources)
         sides = QHBoxLayout()
-        sides.setSpacing(12)
+        sides.setSpacing(20)
         sides.addLayout(left)
         sides.addWidget(self.form, 1)
         buttons = row(
-            text_button("Edit all as te&xt", self._open_file),
+            text_button("Open the sites &file", self._open_file),
             text_button("T&est connection", lambda: self._with_site(self._test)),
             self.save_button,
             text_button("&Connect", lambda: self._save(self._connect)),
@@ -89,7 +92,7 @@ class SiteDialog(QDialog):
         )
         buttons.insertStretch(1)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(14, 14, 14, 14)
+        layout.setContentsMargins(20, 20, 20, 16)
         layout.setSpacing(10)
         layout.addLayout(sides, 1)
         layout.addWidget(self.messages)
@@ -97,7 +100,7 @@ class SiteDialog(QDialog):
         for button in self.findChildren(QPushButton):
             button.setAutoDefault(False)
         self.save_button.setDefault(True)
-        self.resize(840, 540)
+        self.resize(940, 520)
 
     def open_on(self, name: str | None, *, to_make_key: bool = False) -> None:
         """Opens the dialog on the named site, or on an empty form if `name` is None."""
@@ -131,7 +134,9 @@ class SiteDialog(QDialog):
             saved = name in self._directory.saved
             icon = self._directory.colored_icon(name) if saved else look.icon("console", look.muted)
             item = QListWidgetItem(icon, name)
-            item.setToolTip("" if saved else "Not saved here: from your SSH config, or typed lately")
+            item.setToolTip(
+                "" if saved else "This site is not saved. It is from your SSH config, or you have typed it recently."
+            )
             self.list.addItem(item)
             if name == self._current:
                 self.list.setCurrentItem(item)
@@ -288,7 +293,11 @@ class SiteDialog(QDialog):
 
     def _forget(self, site: Site) -> None:
         def tell(count: int) -> None:
-            self.messages.show_success(f"Forgot {counted(count, 'secret')}." if count else "None was saved.")
+            self.messages.show_success(
+                f"Removed {counted(count, 'secret')} from this computer."
+                if count
+                else "Nothing was saved for this site."
+            )
 
         self._bridge.when(self._engine.forget_secrets(site), tell, self._failed)
 

@@ -43,7 +43,9 @@ class SiteForm(QWidget):
         column.setContentsMargins(0, 0, 0, 0)
         self.kind_chooser = QComboBox(self)
         self.kind_chooser.setAccessibleName("Type")
+        self.kind_chooser.setFixedWidth(180)
         chooser_row = QFormLayout()
+        chooser_row.setHorizontalSpacing(14)
         chooser_row.addRow("T&ype", self.kind_chooser)
         column.addLayout(chooser_row)
         self._stack = QStackedLayout()
@@ -128,9 +130,10 @@ class _KindTabs(QTabWidget):
         self._bookmarks.textChanged.connect(form.edited.emit)
         first_page, *other_pages = kind.form_pages
         first_rows = self._add_page(first_page.title, (_NAME, *first_page.fields, _VPN))
-        first_rows.addRow(
-            "", text_button(f"Forget saved {'keys' if kind.has_buckets else 'passwords'}", form.forget_wanted.emit)
-        )
+        secret = "secret key" if kind.has_buckets else "passwords"
+        forget = text_button(f"Remove the saved {secret} from this computer", form.forget_wanted.emit)
+        forget.setToolTip("This affects only this site. You are asked again at the next login.")
+        first_rows.addRow("", forget)
         for page in other_pages:
             self._add_page(page.title, page.fields)
         self._add_bookmarks_page()
@@ -150,7 +153,7 @@ class _KindTabs(QTabWidget):
         page = QWidget()
         rows = QFormLayout()
         column = QVBoxLayout(page)
-        column.setContentsMargins(14, 16, 14, 10)
+        column.setContentsMargins(0, 16, 0, 0)
         column.addLayout(rows)
         column.addStretch(1)
         rows.setHorizontalSpacing(14)
@@ -169,6 +172,7 @@ class _KindTabs(QTabWidget):
     def _add_bookmarks_page(self) -> None:
         page = QWidget()
         column = QVBoxLayout(page)
-        column.addWidget(HintLabel("One folder on each line. The star in a pane adds the folder on show."))
+        column.setContentsMargins(0, 16, 0, 0)
+        column.addWidget(HintLabel("One folder on each line. You can also add a folder with the star in its pane."))
         column.addWidget(self._bookmarks)
         self.addTab(page, "Bookmarks")

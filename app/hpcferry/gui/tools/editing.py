@@ -22,7 +22,7 @@ from hpcferry.model.text import shown, size_text, time_text
 from hpcferry.system.programs import editor_line
 
 # Known editors are offered instead of the system's default action, which would run a file that is a program.
-EDITOR_HINT = "Choose an editor that has a window of its own. Each save replaces the file at the site."
+EDITOR_HINT = "Choose an editor that opens its own window. Each time you save, the file at the site is replaced."
 _EDITORS = ("code", "gnome-text-editor", "gedit", "kate", "mousepad", "xed", "subl", "gvim", "emacs", "notepad")
 
 
@@ -31,7 +31,7 @@ def edit(parent: QWidget, bridge: Bridge, file: Location) -> None:
         try:
             program, *arguments = editor_line(editor, copy)
             if not QProcess.startDetached(program, arguments, str(copy.parent))[0]:
-                raise Refused(f"{shown(program)} could not be started.", "Choose another under Tools > Editor.")
+                raise Refused(f"{shown(program)} could not be started.", "Choose another under Settings > Editor.")
         except (BadInput, Refused) as error:
             bridge.failed.emit(error)
 
@@ -65,7 +65,7 @@ def _choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Ca
     for widget in (box, hint, problem):
         dialog.body.addWidget(widget)
     box.setFocus()
-    button = dialog.add_choice("&Use it", lambda: box.currentText().strip(), default=True)
+    button = dialog.add_choice("&Use this editor", lambda: box.currentText().strip(), default=True)
 
     def check(text: str) -> None:
         try:
@@ -84,12 +84,14 @@ def _choose_editor(parent: QWidget, bridge: Bridge, settings: Settings, then: Ca
 def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> DecisionDialog:
     place = question.place
     now = question.now
-    what = "changed" if now else "vanished"
+    what = "changed" if now else "been removed"
     heading = f"“{shown(paths.basename(place.path))}” has {what} at {place.site} since you opened it"
     dialog = DecisionDialog(parent, "Changed meanwhile", heading, "file-compare", look.caution)
     if now:
-        dialog.say(f"It now has {size_text(now.size)}, and is from {time_text(now.mtime, seconds=True)}.")
+        dialog.say(
+            f"The file there now has {size_text(now.size)}, and was changed at {time_text(now.mtime, seconds=True)}."
+        )
         dialog.add_choice("&Keep both", lambda: OnConflict.RENAME)
-    dialog.add_choice("&Replace it with mine" if now else "&Save it anew", lambda: OnConflict.OVERWRITE)
+    dialog.add_choice("&Replace it with mine" if now else "&Save it again", lambda: OnConflict.OVERWRITE)
     dialog.add_cancel("Do not save", default=True)
     return dialog

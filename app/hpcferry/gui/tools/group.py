@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QWidget
 
+from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
 from hpcferry.gui.widgets import ElidedLabel, HintLabel
 from hpcferry.model.files.entries import Entry, Group, Kind
@@ -21,7 +22,9 @@ class GroupChoice:
 def group_dialog(parent: QWidget, entries: Sequence[Entry], groups: Sequence[Group]) -> DecisionDialog:
     """Returns a dialog whose answer is a `GroupChoice`."""
     heading = f"Group of {items_text([entry.name for entry in entries])}"
-    dialog = DecisionDialog(parent, "Group", heading, "account-group-outline")
+    dialog = DecisionDialog(
+        parent, "Group", heading, "account-group-outline", page="links-and-groups.md#owners-and-groups"
+    )
     owners = [entry.owners for entry in entries if entry.owners]
     now = sorted({each.group.name for each in owners})
     box = QComboBox(editable=True)
@@ -31,6 +34,8 @@ def group_dialog(parent: QWidget, entries: Sequence[Entry], groups: Sequence[Gro
     form.addRow("Owner", ElidedLabel(", ".join(sorted({each.user for each in owners}))))
     form.addRow("Group now", ElidedLabel(", ".join(now)))
     form.addRow("New &group", box)
+    problem = ElidedLabel(color=look.bad)
+    form.addRow("", problem)
     dialog.body.addLayout(form)
     inside = QCheckBox("Also for everything &inside", dialog)
     for_new_files = QCheckBox("Also for files that are made there &later", dialog)
@@ -47,7 +52,15 @@ def group_dialog(parent: QWidget, entries: Sequence[Entry], groups: Sequence[Gro
         "&Apply", lambda: GroupChoice(box.currentText(), inside.isChecked(), for_new_files.isChecked()), default=True
     )
     dialog.add_cancel()
-    button.setEnabled(bool(box.currentText()))
-    box.currentTextChanged.connect(lambda text: button.setEnabled(bool(text.strip())))
+
+    def check() -> None:
+        name = box.currentText().strip()
+        is_known = (name.isascii() and name.isdecimal()) or any(group.name == name for group in groups)
+        is_begun = any(group.name.startswith(name) for group in groups)
+        button.setEnabled(is_known)
+        problem.setText("" if is_known or is_begun else "Choose one of your groups, or type a group's number.")
+
+    check()
+    box.currentTextChanged.connect(check)
     box.setFocus()
     return dialog

@@ -42,7 +42,9 @@ def ask_permissions(
     if any(entry.kind is Kind.FOLDER for entry in entries):
         dialog.body.addWidget(inside)
         dialog.body.addWidget(
-            HintLabel("“Run or open” lets users run a program or open a folder. Data files inside do not get it.")
+            HintLabel(
+                "“Run or open” lets users run a program or open a folder. Data files inside do not become programs."
+            )
         )
     else:
         inside.hide()

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QStackedLayout
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.program.manual import explain_with
 from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
@@ -95,18 +96,19 @@ class Preview(QDialog):
         self.setWindowTitle(shown(paths.basename(file.path)).replace("[*]", "[*][*]"))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(860, 560)
+        explain_with(self, "window.md#viewing-and-editing")
         self.text = QPlainTextEdit(readOnly=True)
         self.picture = _Picture()
         self.status = ElidedLabel("Reading…", look.muted)
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.text.setAccessibleName("Contents")
         self.text.setTabChangesFocus(True)
-        self.follow = QCheckBox("&Follow the end")
+        self.follow = QCheckBox("&Show new lines as they are written")
         self._page_buttons = [
-            icon_button("page-first", "Start", lambda: self._show_page(0)),
-            icon_button("chevron-left", "Earlier", lambda: self._show_page(max(0, self._offset - PAGE))),
-            icon_button("chevron-right", "Later", lambda: self._show_page(self._offset + PAGE)),
-            icon_button("page-last", "End", lambda: self._show_page(-PAGE)),
+            icon_button("page-first", "First page", lambda: self._show_page(0)),
+            icon_button("chevron-left", "Previous page", lambda: self._show_page(max(0, self._offset - PAGE))),
+            icon_button("chevron-right", "Next page", lambda: self._show_page(self._offset + PAGE)),
+            icon_button("page-last", "Last page", lambda: self._show_page(-PAGE)),
         ]
         self._lay_out()
         self.follow.toggled.connect(self._follow_end)

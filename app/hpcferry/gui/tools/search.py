@@ -5,11 +5,13 @@ from concurrent.futures import Future
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDrag, QHideEvent, QIcon
-from PySide6.QtWidgets import QDialog, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
+from hpcferry.gui.dialogs.list_dialog import ListDialog
 from hpcferry.gui.panes.dragged_files import DraggedFiles, DraggedFilesMimeData
+from hpcferry.gui.panes.file_icons import file_icon
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
 from hpcferry.model.errors import FerryError
@@ -31,7 +33,7 @@ def _icon(found: Found) -> QIcon:
         return look.icon("alert-outline", look.caution)
     if found.entry.kind is Kind.LINK:
         return look.icon("link-variant")
-    return look.icon("folder", look.accent) if found.entry.kind is Kind.FOLDER else look.icon("file-outline")
+    return look.icon("folder", look.accent) if found.entry.kind is Kind.FOLDER else file_icon(found.path)
 
 
 class _FoundTable(Table[Found]):
@@ -139,7 +141,7 @@ class Results(QWidget):
             self.stop()
 
 
-class FindDialog(QDialog):
+class FindDialog(ListDialog):
     def __init__(
         self,
         parent: QWidget,
@@ -148,17 +150,14 @@ class FindDialog(QDialog):
         go_to: Callable[[Location, bytes], None],
         copy: Callable[[DraggedFiles], object],
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Find")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(760, 460)
+        super().__init__(parent, "Find", "Find files by name", (780, 500), page="window.md#panes", place=f"in {folder}")
         self._files = bridge.engine.files
         self._folder = folder
         self._go_to = go_to
         self._copy = copy
-        self.field = QLineEdit(placeholderText="Any part of a name, or a whole one with * and ?")
+        self.field = QLineEdit(placeholderText="A part of a name, or a pattern such as *.nc")
         self.field.setAccessibleName("Name")
-        self.results = Results(bridge, "This folder and all below it are searched.")
+        self.results = Results(bridge, "This folder and all its subfolders will be searched.")
         self.results.table.allow_dragging(folder)
         find = text_button("&Find", self._find)
         self.show_button = text_button("&Show in the pane", self._show)
@@ -168,11 +167,9 @@ class FindDialog(QDialog):
         self.results.table.on_choice(self._enable_buttons)
         hint = HintLabel("You can also drag results to a pane.")
         buttons = row(hint, self.copy_button, self.show_button, text_button("Close", self.reject), grow=hint)
-        column = QVBoxLayout(self)
-        column.addWidget(ElidedLabel(f"In {folder}", cut=Qt.TextElideMode.ElideMiddle))
-        column.addLayout(row(self.field, find, grow=self.field))
-        column.addWidget(self.results, 1)
-        column.addLayout(buttons)
+        self.column.addLayout(row(self.field, find, grow=self.field))
+        self.column.addWidget(self.results, 1)
+        self.column.addLayout(buttons)
         self.field.setFocus()
 
     def _enable_buttons(self) -> None:

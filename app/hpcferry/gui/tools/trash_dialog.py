@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QDialog, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.deleting import show_amount
 from hpcferry.gui.dialogs.decision import DecisionDialog
+from hpcferry.gui.dialogs.list_dialog import ListDialog
 from hpcferry.gui.message_bar import MessageBar
+from hpcferry.gui.panes.file_icons import file_icon
 from hpcferry.gui.tables import Column, Table
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, row, text_button
 from hpcferry.model.errors import FerryError
@@ -24,28 +26,25 @@ from hpcferry.model.text import counted, items_text, shown, size_text, time_text
 
 
 def _icon(item: TrashItem) -> QIcon:
-    return look.icon("folder", look.accent) if item.kind is Kind.FOLDER else look.icon("file-outline")
+    return look.icon("folder", look.accent) if item.kind is Kind.FOLDER else file_icon(item.name)
 
 
 def _came_from(item: TrashItem) -> str:
     folder = shown(paths.parent(item.origin.path))
-    return folder if item.came_from else f"Not known; goes to {folder}"
+    return folder if item.came_from else f"Not known. It will be restored to {folder}"
 
 
-class TrashDialog(QDialog):
+class TrashDialog(ListDialog):
     left_trash = Signal(object)  # the items that were restored or deleted
 
     def __init__(self, parent: QWidget, bridge: Bridge, near: Location) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Trash", f"Trash at {near.site}", (880, 460), page="trash.md")
         self._bridge = bridge
         self._changes = bridge.engine.changes
         self._near = near
         self._amounts: dict[TrashItem, Totals] = {}
         self._counting = Future[list[Totals]]()
         self._is_busy = True
-        self.setWindowTitle(f"Trash at {near.site}")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.resize(880, 460)
         self.messages = MessageBar()
         self.status = ElidedLabel(color=look.muted)
         self.table = Table[TrashItem](
@@ -65,12 +64,11 @@ class TrashDialog(QDialog):
         self._restore_button.setDefault(True)
         buttons = row(self._restore_button, self._delete_button, self._empty_button, text_button("Close", self.reject))
         buttons.insertStretch(2)
-        column = QVBoxLayout(self)
-        column.addWidget(HintLabel(f"{QUOTA_NOTE}\n{PURGE_NOTE}"))
-        column.addWidget(self.messages)
-        column.addWidget(self.table, 1)
-        column.addWidget(self.status)
-        column.addLayout(buttons)
+        self.column.addWidget(HintLabel(f"{QUOTA_NOTE}\n{PURGE_NOTE}"))
+        self.column.addWidget(self.messages)
+        self.column.addWidget(self.table, 1)
+        self.column.addWidget(self.status)
+        self.column.addLayout(buttons)
         self.table.on_choice(self._enable_buttons)
         self.table.setFocus()
         self.finished.connect(lambda: self._counting.cancel())
@@ -114,7 +112,7 @@ class TrashDialog(QDialog):
             self.table.viewport().update()
 
         self._is_busy = False
-        self.table.placeholder = "Nothing can be shown" if contents.problems else "The trash is empty"
+        self.table.placeholder = "The trash cannot be read" if contents.problems else "The trash is empty"
         self.table.set_rows(contents.items, lambda item: item.place)
         self.table.viewport().update()
         self._enable_buttons()
@@ -146,7 +144,13 @@ class TrashDialog(QDialog):
                 owner=self,
             )
 
-        dialog = DecisionDialog(self, "Delete", f"Delete {what} permanently?", "delete-alert-outline", look.bad)
+        dialog = DecisionDialog(
+            self,
+            "Delete",
+            f"Delete {what} from the trash at {self._near.site} permanently?",
+            "delete-alert-outline",
+            look.bad,
+        )
         show_amount(dialog, self._bridge, self._changes.count_all_in_trash(self._near.site, items))
         dialog.say("This cannot be undone.")
         dialog.add_choice("&Delete permanently", lambda: True)

@@ -1,16 +1,27 @@
-"""The details of one job, below its row: its size and time, what limits it, and its files."""
+"""The details of one job, beside the list of jobs: its size and time, what limits it, and its files."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QMenu, QPushButton, QSizePolicy, QTabBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QFileDialog,
+    QFrame,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QTabBar,
+    QVBoxLayout,
+)
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
-from hpcferry.gui.tables import Column, Table
-from hpcferry.gui.widgets import ElidedLabel, row
+from hpcferry.gui.tables import Column, Table, in_order_of_paths
+from hpcferry.gui.transfers.meters import RateGraph, RecentRates
+from hpcferry.gui.widgets import ElidedLabel, HintLabel, Paragraph, bold, breakable, icon_button, row
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files.entries import Kind
 from hpcferry.model.jobs.details import JobDetails
@@ -42,9 +53,10 @@ _ICONS = {
 }
 
 
-class JobDetailsPanel(QWidget):
-    def __init__(self, bridge: Bridge, status: JobStatus) -> None:
+class JobDetailsPanel(QFrame):
+    def __init__(self, bridge: Bridge, status: JobStatus, rates: RecentRates, close: Callable[[], None]) -> None:
         super().__init__()
+        self.setObjectName("details")
         self._bridge = bridge
         self._status = status
         self._short_paths = ShortPaths(status.request)
@@ -52,17 +64,21 @@ class JobDetailsPanel(QWidget):
         self._export_note = ""
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._refresh)
-        self.summary = ElidedLabel(color=look.muted)
-        self.limit = ElidedLabel()
-        self.note = ElidedLabel(color=look.muted)
-        self.tabs = QTabBar(expanding=False, drawBase=False, usesScrollButtons=False)
+        self._title = ElidedLabel(status.request.title, cut=Qt.TextElideMode.ElideMiddle)
+        self._title.setFont(bold(self.font(), 1.1))
+        self.graph = RateGraph(rates)
+        self.close_button = icon_button("close", "Hide details", close)
+        self.summary = HintLabel("")
+        self.limit = Paragraph()
+        self.note = HintLabel("")
+        self.tabs = QTabBar(expanding=False, drawBase=False)
         self.tabs.setAccessibleName("Which files to show")
         for title in _TABS:
             self.tabs.addTab(title)
         self.tabs.setCurrentIndex(_first_tab(status))
         self.search = QLineEdit(placeholderText="Search, such as *.nc", clearButtonEnabled=True)
         self.search.setAccessibleName("Search the files of this job")
-        self.search.setMaximumWidth(220)
+        self.search.setFixedWidth(170)
         self.export_button = QPushButton("Export as CSV")
         self.export_menu = QMenu(self)
         self.export_menu.addAction("&All files of this job…", lambda: self._choose_file(FileQuery()))
@@ -75,20 +91,26 @@ class JobDetailsPanel(QWidget):
         ]
         self.table = Table("Files of this job", columns)
         self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)  # it takes what is left
+        self.table.horizontalHeader().hide()
         self._lay_out()
+        self.show_status(status)
         self.tabs.currentChanged.connect(self._show_other_files)
         self.search.textChanged.connect(self._search_soon)
         self._refresh()
 
     def _lay_out(self) -> None:
-        tools = row(self.tabs, self.search, self.export_button)
-        tools.insertStretch(1)
+        facts = QVBoxLayout()
+        facts.setSpacing(2)
+        facts.addWidget(self.summary)
+        facts.addWidget(self.limit)
+        facts_and_graph = row(self.graph)
+        facts_and_graph.insertLayout(0, facts, 1)
         column = QVBoxLayout(self)
-        column.setContentsMargins(0, 2, 0, 0)
-        column.setSpacing(4)
-        column.addWidget(self.summary)
-        column.addWidget(self.limit)
-        column.addLayout(tools)
+        column.setContentsMargins(look.MARGIN, look.GAP, look.GAP, look.GAP)
+        column.setSpacing(6)
+        column.addLayout(row(self._title, self.search, self.export_button, self.close_button, grow=self._title))
+        column.addLayout(facts_and_graph)
+        column.addWidget(self.tabs)
         column.addWidget(self.table, 1)
         column.addWidget(self.note)
         self.limit.hide()
@@ -96,6 +118,8 @@ class JobDetailsPanel(QWidget):
 
     def show_status(self, status: JobStatus) -> None:
         before, self._status = self._status, status
+        self.graph.setVisible(status.state is JobState.RUNNING and not status.elsewhere)
+        self.graph.update()
         if status.request.sources != before.request.sources:
             self._short_paths = ShortPaths(status.request)
         if status.state is not before.state:
@@ -163,16 +187,21 @@ class JobDetailsPanel(QWidget):
             self.tabs.setTabText(index, f"{title} ({count:,}{more})")
 
     def _show_files(self, files: list[JobFile], query: FileQuery) -> None:
-        self.table.placeholder = "No file in this list matches the search." if query.search.strip() else "No files."
+        self.table.placeholder = (
+            "No file in this list matches the search." if query.search.strip() else "No files are in this list."
+        )
         position = self.table.verticalScrollBar().value()
-        self.table.set_rows(files[:MOST_SHOWN], key=lambda file: file.path)
+        rows = files[:MOST_SHOWN]
+        if self.tabs.currentIndex() != _UNDER_WAY:  # that list has the largest files first
+            rows = in_order_of_paths(rows, lambda file: file.path)
+        self.table.set_rows(rows, key=lambda file: file.path)
         self.table.verticalScrollBar().setValue(position)
         self.table.viewport().update()
         too_many = f"The first {MOST_SHOWN:,} are shown. Search for the others, or export the list."
         self._show_note(self._export_note or (too_many if len(files) > MOST_SHOWN else ""))
 
     def _show_note(self, text: str) -> None:
-        self.note.setText(text)
+        self.note.setText(breakable(text))
         self.note.setVisible(bool(text))
 
     def _path_text(self, file: JobFile) -> str:

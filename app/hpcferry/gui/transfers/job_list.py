@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
+from PySide6.QtCore import QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QPalette, QResizeEvent
-from PySide6.QtWidgets import QAbstractButton, QApplication, QFrame, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QAbstractButton, QFrame, QScrollArea, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -18,12 +18,12 @@ _SPACING = 6
 _EMPTY_HEIGHT = 56
 _FINISHED_SHOWN = 50
 _POLL_MILLISECONDS = 3000
-_LOWEST_OPEN_ROW = 190
 
 
 class JobList(QScrollArea):
     changed = Signal()
     height_changed = Signal()
+    selection_changed = Signal()
     route_offered = Signal(str, str)  # the job's title, and the two times
 
     def __init__(self, bridge: Bridge, color_of: Callable[[str | None], look.Color]) -> None:
@@ -50,7 +50,6 @@ class JobList(QScrollArea):
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setAccessibleName("Transfers")
-        self.changed.connect(self.height_changed)
         bridge.happened.connect(self._happened)
         bridge.job_started.connect(self._show_new_job)
         bridge.when(bridge.engine.jobs(), self._start)
@@ -72,17 +71,16 @@ class JobList(QScrollArea):
 
     def select(self, job: int | None) -> None:
         """Opens the details of this job, and closes those of any other."""
-        before, self._selected = self._selected, job
-        for number, row in self.rows.items():
-            if number in (before, job):
-                row.show_details(wanted=number == job)
-                row.setMinimumHeight(0)
-        self.height_changed.emit()
-        self._fit_details()
+        if row := self.selected:
+            row.set_selected(False)
+        self._selected = job
+        if row := self.selected:
+            row.set_selected(True)
+        self.selection_changed.emit()
 
     @property
-    def shows_details(self) -> bool:
-        return self._selected is not None
+    def selected(self) -> JobRow | None:
+        return self.rows.get(self._selected or 0)
 
     def content_height(self) -> int:
         if self._column.hasHeightForWidth():  # a row has text that wraps
@@ -93,23 +91,14 @@ class JobList(QScrollArea):
         return QSize(super().minimumSizeHint().width(), _EMPTY_HEIGHT)
 
     def _show_new_job(self) -> None:
-        """Closes open details, which fill the list and would hide the job that the user has just started."""
+        """Closes open details, which in a narrow window would hide the job that the user has just started."""
         self.select(None)
         self.verticalScrollBar().setValue(0)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        self._fit_details()
-
-    def _fit_details(self) -> None:
-        """Lets the selected job fill the list, and scrolls to it."""
-        if (row := self.rows.get(self._selected or 0)) and row.details:
-            row.setMinimumHeight(max(self.viewport().height() - _SPACING, _LOWEST_OPEN_ROW))
-            QTimer.singleShot(0, row, lambda: self._scroll_to(row))
-
-    def _scroll_to(self, row: JobRow) -> None:
-        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)  # the row's place must be up to date
-        self.verticalScrollBar().setValue(row.y() - _SPACING)
+        if row := self.selected:
+            QTimer.singleShot(0, row, lambda: self.ensureWidgetVisible(row, 0, 0))  # once the rows have their places
 
     @property
     def statuses(self) -> list[JobStatus]:
@@ -162,7 +151,6 @@ class JobList(QScrollArea):
             self._show(event.status)
 
     def _show(self, status: JobStatus) -> None:
-        is_new = status.id not in self.rows
         if row := self.rows.get(status.id):
             if row.status == status and not status.state.active:
                 return
@@ -171,16 +159,16 @@ class JobList(QScrollArea):
         else:
             row = JobRow(self._bridge, status, lambda: self.statuses, self._color_of)
             row.chosen.connect(lambda job=status.id: self.select(None if job == self._selected else job))
+            row.height_changed.connect(self.height_changed)
             moved = True
             self.rows[status.id] = row
             self._empty.hide()
+            self.height_changed.emit()
             self.verticalScrollBar().setValue(0)
         if moved:
             self._column.removeWidget(row)
             rows_above = sum(_sort_key(other) > _sort_key(status) for other in self.statuses)
             self._column.insertWidget(rows_above, row)
-            if not is_new:
-                self._fit_details()  # open details stay in view when rows change places
         if status.faster_route and status.id not in self._offered:
             self._offered.add(status.id)
             self.route_offered.emit(status.request.title, times_text(status.faster_route))
@@ -195,6 +183,7 @@ class JobList(QScrollArea):
             self._column.removeWidget(row)
             row.deleteLater()
             self._empty.setVisible(not self.rows)
+            self.height_changed.emit()
             self.changed.emit()
 
 

@@ -3,25 +3,35 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QApplication, QHBoxLayout, QMenu, QPushButton, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.dialogs.outcomes import OutcomesDialog
 from hpcferry.gui.routine.job_menu import fill_menu
-from hpcferry.gui.transfers.details import JobDetailsPanel
-from hpcferry.gui.transfers.meters import ProgressBar, RateGraph
+from hpcferry.gui.transfers.meters import ProgressBar, RecentRates
 from hpcferry.gui.transfers.offer_bar import OfferBar
 from hpcferry.gui.transfers.pace import fill_pace_menu
 from hpcferry.gui.transfers.route_label import RouteLabel
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
+from hpcferry.gui.widgets import (
+    ElidedLabel,
+    HintLabel,
+    Paragraph,
+    Symbol,
+    bold,
+    breakable,
+    icon_button,
+    link_button,
+    row,
+)
 from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.outcomes import FileOutcome, Outcome
 from hpcferry.model.jobs.request import Route
 from hpcferry.model.jobs.status import JobState, JobStatus
 from hpcferry.model.text import counted, shown
-from hpcferry.wording.progress import LOADS_HINT, activity_text, amounts_text
+from hpcferry.wording.progress import LOADS_HINT, activity_text, amounts_text, is_copy_to_open, result_text
+from hpcferry.wording.sites import site_title
 
 STATE_ICONS = {
     JobState.RUNNING: ("arrow-right-circle-outline", look.accent),
@@ -33,11 +43,13 @@ STATE_ICONS = {
     JobState.FAILED: ("alert-circle-outline", look.bad),
     JobState.CANCELLED: ("close-circle-outline", look.muted),
 }
+_ROOM_FOR_THE_STATE = 360
 _PARTLY_DONE = ("filter-check-outline", look.caution)
 
 
 class JobRow(QWidget):
     chosen = Signal()  # the user wants to open or close the details
+    height_changed = Signal()
 
     def __init__(
         self,
@@ -52,56 +64,82 @@ class JobRow(QWidget):
         self._bridge = bridge
         engine = bridge.engine
         job = status.id
-        self.details: JobDetailsPanel | None = None
+        self._is_selected = False
         self.details_button = icon_button("chevron-right", "Show details", self.chosen.emit)
         self._symbol = Symbol(24)
         self.title = ElidedLabel(cut=Qt.TextElideMode.ElideMiddle)  # it may end in "and 4 more"
         self.percent = ElidedLabel()
-        self.detail = ElidedLabel(color=look.muted)
+        self.detail = HintLabel("")
+        self.detail.setTextInteractionFlags(Qt.TextInteractionFlag.NoTextInteraction)  # a click opens the details
         self.route = RouteLabel()
         self.title.setFont(bold(self.font()))
         self.title.setMaximumWidth(320)
         self.percent.setFixedWidth(self.fontMetrics().horizontalAdvance("100% "))
-        # A message that ends in advice must not be cut off, so it goes in this wrapping label instead of `detail`.
-        self.reason = Paragraph()
+        self.reason = Paragraph()  # why the job has stopped, in text that can be copied
         self.bar = ProgressBar()
-        self.graph = RateGraph()
-        self.failures_button = text_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
-        self.left_out_button = text_button(
+        self.rates = RecentRates()
+        self.failures_button = link_button("", lambda: bridge.when(engine.failures(job), self._show_failures))
+        self.left_out_button = link_button(
             "Show what was left out", lambda: bridge.when(engine.outcomes(job, Outcome.LEFT_OUT), self._show_left_out)
         )
-        self.slurm_button = text_button("Copy job id", self._copy_slurm_id)
-        self.slurm_button.setToolTip("As an option for sbatch, so that a job of yours waits for this transfer")
-        self.look_button = text_button("Look now", self._resume)
-        self.loads_button = text_button("Carry in loads", lambda: bridge.when(engine.resume(job, in_loads=True)))
+        self.slurm_button = link_button("Copy Slurm job ID", self._copy_slurm_id)
+        self.slurm_button.setToolTip(
+            "Copies an option for sbatch, which makes your own Slurm job wait for this transfer"
+        )
+        self.look_button = link_button("Look now", self._resume)
+        self.look_button.setToolTip("Look for new and changed files now")
+        self.loads_button = link_button("Carry in loads", lambda: bridge.when(engine.resume(job, in_loads=True)))
         self.loads_button.setToolTip(LOADS_HINT)
         self.pause_button = icon_button("pause", "Pause", self._pause)
         self.resume_button = icon_button("play", "Resume", self._resume)
-        self.try_button = text_button("Try now", self._resume)
-        self.retry_button = icon_button("reload", "Retry", self._resume)
-        cancel = "Stop keeping up to date" if status.request.watch else "Cancel"
-        self.cancel_button = icon_button("close", cancel, lambda: bridge.when(engine.cancel(job)))
+        self.try_button = link_button("Try now", self._resume)
+        self.retry_button = link_button("Retry", self._resume)
+        self.cancel_button = link_button(
+            "Stop" if status.request.watch else "Cancel", lambda: bridge.when(engine.cancel(job))
+        )
+        effect = "Stop keeping up to date" if status.request.watch else "End this job for good"
+        self.cancel_button.setToolTip(f"{effect}. Files that have arrived are kept.")
         self.more_button = icon_button("dots-vertical", "More", self._show_menu)
         self.menu = QMenu(self)
         self.offer = OfferBar(
             lambda: bridge.when(engine.accept_faster_route(job)), lambda: bridge.when(engine.decline_faster_route(job))
         )
-        text = QVBoxLayout()
-        text.setSpacing(5)
-        text.addLayout(row(self.title, self.route, grow=self.route, spacing=12))
-        text.addWidget(self.bar)
-        text.addLayout(row(self.percent, self.detail, grow=self.detail, spacing=8))
-        text.addWidget(self.reason)
-        buttons = self.failures_button, self.pause_button, self.resume_button, self.retry_button, self.cancel_button
-        offers = self.slurm_button, self.left_out_button, self.look_button, self.loads_button, self.try_button
-        layout = row(self._symbol, self.graph, *offers, *buttons, self.more_button, spacing=8)
-        layout.insertLayout(1, text, 1)
-        layout.insertWidget(0, self.details_button)
-        self._whole = whole = QVBoxLayout(self)
-        whole.setContentsMargins(look.GAP, look.GAP, look.GAP, look.GAP)
-        whole.addLayout(layout)
-        whole.addWidget(self.offer)
+        self._lay_out()
         self.show_status(status)
+
+    def _lay_out(self) -> None:
+        offers = self.slurm_button, self.failures_button, self.left_out_button, self.look_button, self.loads_button
+        self._commands = QWidget()
+        self._commands.setLayout(row(*offers, self.try_button, self.retry_button, self.cancel_button, spacing=2))
+        self._are_commands_below = False
+        buttons = self.pause_button, self.resume_button, self.more_button, self.details_button
+        top = row(self.title, self.route, *buttons, grow=self.route, spacing=0)
+        top.insertSpacing(1, look.GAP)
+        words = QVBoxLayout()
+        words.addWidget(self.detail)
+        words.addWidget(self.reason)
+        self._status_line = row(self.percent, self._commands)
+        self._status_line.insertLayout(1, words, 1)
+        self._text = QVBoxLayout()
+        self._text.setSpacing(3)
+        self._text.addLayout(top)
+        self._text.addWidget(self.bar)
+        self._text.addLayout(self._status_line)
+        self._text.addWidget(self.offer)
+        whole = QHBoxLayout(self)
+        whole.setContentsMargins(look.MARGIN, 6, look.MARGIN, 6)
+        whole.setSpacing(10)
+        whole.addWidget(self._symbol, 0, Qt.AlignmentFlag.AlignTop)
+        whole.addLayout(self._text, 1)
+
+    def _place_commands(self) -> None:
+        """The commands stand beside the job's state, or below it if they would leave it too little room."""
+        self._commands.setHidden(all(button.isHidden() for button in self._commands.findChildren(QPushButton)))
+        are_below = self.width() - self._commands.sizeHint().width() < _ROOM_FOR_THE_STATE
+        if are_below != self._are_commands_below:
+            self._are_commands_below = are_below
+            (self._status_line if are_below else self._text).removeWidget(self._commands)
+            (self._text if are_below else self._status_line).addWidget(self._commands, 0, Qt.AlignmentFlag.AlignRight)
 
     def show_status(self, status: JobStatus) -> None:
         self.status = status
@@ -131,34 +169,36 @@ class JobRow(QWidget):
             source = Location(request.source_site, request.sources[0])
             between = f"→ {request.via} →" if request.via in request.stops else "→"
             way = f"{source} {between if request.action.writes else 'with'} {copy}"
+        if is_copy_to_open(request):
+            verb, into = "Download", "to open it"
+            way = f"{' → '.join(request.stops)}, {into}"
         pace = f" · {status.pace}" if state.unfinished and str(status.pace) else ""
         sites = request.source_site, *([request.via] if request.via in request.stops else []), request.destination.site
         self.route.show_route(
             f"{verb}: {way}{request.remarks}{pace}",
-            [(site or "This computer", self._color_of(site)) for site in sites],
-            f"{verb} {way if request.action.compares else into}{request.remarks}{pace}",
+            [(site_title(site), self._color_of(site)) for site in sites],
+            verb,
+            f"{way if request.action.compares else into}{request.remarks}{pace}",
         )
         fraction = 1 if state is JobState.DONE else status.progress.fraction
         self.bar.setValue(int(1000 * fraction))
         self.bar.update()
         self.percent.setText(f"{int(100 * fraction)}%")
-        self.detail.color = look.caution if state is JobState.WAITING and not status.is_watching else look.muted
-        self.detail.setText(status_text(status))
+        self.detail.set_color(look.caution if state is JobState.WAITING and not status.is_watching else look.muted)
+        text = breakable(status_text(status))
         has_advice = state is JobState.FAILED or (state is JobState.PAUSED and bool(status.message))
-        self.reason.setText(self.detail.text() if has_advice else "")
+        self.reason.setText(text if has_advice else "")
         self.reason.setVisible(has_advice)
         self.detail.setHidden(state is JobState.FAILED)
         if has_advice and state is JobState.PAUSED:
-            self.detail.setText(f"Paused · {amounts_text(status)}" if status.progress.files_total else "Paused")
+            text = f"Paused · {amounts_text(status)}" if status.progress.files_total else "Paused"
+        self.detail.setText(text)
         for meter in (self.bar, self.percent):
             meter.setVisible(state.unfinished and not status.is_watching)
         self.offer.show_offer(status.faster_route)
-        if self.details:
-            self.details.show_status(status)
         ours = not status.elsewhere
-        self.graph.setVisible(state is JobState.RUNNING and ours)
         if state.active:
-            self.graph.add(status.rate)
+            self.rates.add(status.rate)
         self.failures_button.setText(f"Show {counted(status.progress.files_failed, 'failed file')}")
         self.failures_button.setVisible(bool(status.progress.files_failed))
         self.slurm_button.setVisible(bool(status.direct and status.direct.can_be_waited_for))
@@ -169,31 +209,28 @@ class JobRow(QWidget):
         self.loads_button.setVisible(status.may_need_loads)
         self.retry_button.setVisible(self._can_retry)
         self.cancel_button.setVisible(state.unfinished and ours)
+        self._place_commands()
         # If the focused button was just hidden, Qt would move the focus to Cancel, and the next key could press that.
         if focus and self.isAncestorOf(focus) and not focus.isWindow() and not focus.isVisibleTo(self):
             swapped = {self.pause_button: self.resume_button, self.resume_button: self.pause_button}
             successors = (new for old, new in swapped.items() if old is focus and not new.isHidden())
             next(successors, self.more_button).setFocus()
 
-    def show_details(self, *, wanted: bool) -> None:
-        if wanted and not self.details:
-            self.details = JobDetailsPanel(self._bridge, self.status)
-            self._whole.addWidget(self.details, 1)
-        elif self.details and not wanted:
-            if (focus := self.window().focusWidget()) and self.details.isAncestorOf(focus):
-                self.details_button.setFocus()
-            self.details.hide()
-            self.details.deleteLater()
-            self.details = None
-        name = "Hide details" if wanted else "Show details"
-        self.details_button.setIcon(look.icon("chevron-down" if wanted else "chevron-right"))
+    def set_selected(self, is_selected: bool) -> None:
+        self._is_selected = is_selected
+        name = "Hide details" if is_selected else "Show details"
+        self.details_button.setIcon(look.icon("chevron-left" if is_selected else "chevron-right"))
         self.details_button.setToolTip(name)
         self.details_button.setAccessibleName(name)
         self.update()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._place_commands()
+        if self.height() != event.oldSize().height():
+            self.height_changed.emit()
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        is_above_details = not self.details or event.position().y() < self.details.y()
-        if event.button() == Qt.MouseButton.LeftButton and is_above_details:
+        if event.button() == Qt.MouseButton.LeftButton:
             self.chosen.emit()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -237,7 +274,7 @@ class JobRow(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(look.accent() if self.details else look.line())
+            painter.setPen(look.accent() if self._is_selected else look.line())
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), look.GAP, look.GAP)
 
 
@@ -247,7 +284,7 @@ def status_text(status: JobStatus) -> str:
     if status.state is JobState.RUNNING:
         return status.message or activity_text(status)
     if status.state in (JobState.DONE, JobState.INCOMPLETE):
-        return status.outcome
+        return result_text(status)
     if status.state is JobState.CANCELLED and status.request.watch:
         return f"No longer kept up to date. {status.message or 'The copies stay.'}"
     if status.state is JobState.CANCELLED:

@@ -27,20 +27,24 @@ class ProgressBar(QProgressBar):
             paint_bar(painter, self.rect(), self.value() / self.maximum(), self.color())
 
 
-class RateGraph(QWidget):
+class RecentRates:
     def __init__(self) -> None:
-        super().__init__()
-        self._rates: collections.deque[float] = collections.deque(maxlen=_SAMPLES)
+        self.samples: collections.deque[float] = collections.deque(maxlen=_SAMPLES)
         self._last = 0.0
-        self.setFixedSize(120, 32)
-        self.setAccessibleName("Rate over the last 20 seconds")
-        self.setToolTip(self.accessibleName())
 
     def add(self, rate: float) -> None:
         if (now := time.monotonic()) - self._last >= _SAMPLE_SECONDS:
             self._last = now
-            self._rates.append(rate)
-            self.update()
+            self.samples.append(rate)
+
+
+class RateGraph(QWidget):
+    def __init__(self, rates: RecentRates) -> None:
+        super().__init__()
+        self._rates = rates.samples
+        self.setFixedSize(110, 32)
+        self.setAccessibleName("Speed over the last 20 seconds")
+        self.setToolTip(self.accessibleName())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if len(self._rates) < 2:

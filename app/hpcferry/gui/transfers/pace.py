@@ -27,7 +27,7 @@ def fill_pace_menu(menu: QMenu, bridge: Bridge, status: JobStatus, all_jobs: Seq
     can_be_paced = status.request.route is not Route.DIRECT
     menu.clear()
     add_priority_action("Send &first", max(others) + 1, possible=own.priority <= max(others))
-    add_priority_action("&Share the line", 0, possible=bool(own.priority))
+    add_priority_action("Send at the &same time as the others", 0, possible=bool(own.priority))
     add_priority_action("Send &last", min(others) - 1, possible=own.priority >= min(others))
     menu.addSeparator()
     now = f"{size_text(own.limit)}/s" if own.limit else ""

@@ -11,6 +11,8 @@ from hpcferry.gui.painting import chip_width, paint_chip
 from hpcferry.gui.widgets import tooltip
 
 _ARROW = 22
+_NARROWEST = 230
+_NARROWEST_REMARK = 200
 
 
 class RouteLabel(QLabel):
@@ -20,9 +22,13 @@ class RouteLabel(QLabel):
         super().__init__()
         self._sites: Sequence[tuple[str, look.Color]] = ()
         self._remark = ""
+        self._verb = ""
         self.setTextFormat(Qt.TextFormat.PlainText)
 
-    def show_route(self, text: str, sites: Sequence[tuple[str, look.Color]], remark: str) -> None:
+    def show_route(self, text: str, sites: Sequence[tuple[str, look.Color]], verb: str, rest: str) -> None:
+        """The verb and the rest follow the sites, as far as there is room."""
+        remark = f"{verb} {rest}"
+        self._verb = verb
         if (text, sites, remark) != (self.text(), self._sites, self._remark):
             self._sites, self._remark = sites, remark
             self.setText(text)
@@ -30,23 +36,28 @@ class RouteLabel(QLabel):
             self.update()
 
     def sizeHint(self) -> QSize:
-        return QSize(super().sizeHint().width(), self.fontMetrics().height() + 4)
+        chips = sum(chip_width(self.fontMetrics(), name) + _ARROW for name, _ in self._sites)
+        return QSize(chips, self.fontMetrics().height() + 4)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(40, self.sizeHint().height())
+        return QSize(min(self.sizeHint().width(), _NARROWEST), self.sizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         metrics, left, height = self.fontMetrics(), 0, self.sizeHint().height()
         top = (self.height() - height) // 2
+        count = max(1, len(self._sites))
+        widest = (self.width() - _ARROW * (count - 1)) // count
         with QPainter(self) as painter:
             for name, color in self._sites:
                 if left:
                     look.icon("arrow-right", look.muted).paint(painter, QRect(left + 4, top, _ARROW - 8, height))
                     left += _ARROW
-                width = chip_width(metrics, name)
+                width = min(chip_width(metrics, name), widest)
                 paint_chip(painter, QRect(left, top, width, height), name, color())
                 left += width
             rest = self.rect().adjusted(left + look.MARGIN, 0, 0, 0)
             painter.setPen(look.muted())
             fitted = metrics.elidedText(self._remark, Qt.TextElideMode.ElideMiddle, rest.width())
+            if rest.width() < _NARROWEST_REMARK and fitted != self._remark:
+                fitted = self._verb if metrics.horizontalAdvance(self._verb) <= rest.width() else ""
             painter.drawText(rest, Qt.AlignmentFlag.AlignVCenter, fitted)
