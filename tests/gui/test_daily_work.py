@@ -37,7 +37,7 @@ def test_a_pane_shows_where_links_lead_and_a_copy_can_follow_them(open_window, a
     user.press("Ctrl+F5")
     dialog = user.dialog()
     user.until(lambda: dialog.results.status.text() == "1 file, 0 B.")
-    dialog.links.setCurrentText("Copy what they lead to")
+    dialog.links.setCurrentText("Copy the data that a link leads to")
     user.until(lambda: dialog.results.status.text() == "1 file, 4 B.")
     dialog.permissions.setCurrentText("Like the destination folder")
     user.click("Copy")
@@ -109,7 +109,7 @@ def test_keeping_up_to_date_asks_before_it_first_replaces_a_file(open_window, tm
     user = open_window(tmp_path / "from", tmp_path / "to")
     user.select(user.left, "run")
     user.press("Shift+F9")
-    assert "replaces the changed files" in words(user.dialog())
+    assert "gets all new and changed files" in words(user.dialog())
     user.click("Keep up to date")
     user.until(lambda: (tmp_path / "to/run/file").read_bytes() == b"new")
 

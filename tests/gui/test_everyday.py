@@ -43,13 +43,13 @@ def test_two_panes_are_compared_and_synced_and_the_job_is_saved_and_run_again(op
     user.dialog().findChild(QComboBox).setCurrentText("daily 02:00")
     user.click("Save")
     saved = user.window.lower_panel.saved
-    user.until(lambda: cells(saved.table, 4) == ["none yet"])
+    user.until(lambda: cells(saved.table, 5) == ["none yet"])
     write(a.root / "run/later")
     saved.table.selectRow(0)
     user.click("Run now", within=saved)
     user.job(2, JobState.DONE)
     user.window.lower_panel.tabs.setCurrentWidget(saved)
-    user.until(lambda: cells(saved.table, 4) != ["none yet"] and "later" in rows(user.right))
+    user.until(lambda: cells(saved.table, 5) != ["none yet"] and "later" in rows(user.right))
     history = user.window.lower_panel.history
     user.window.lower_panel.tabs.setCurrentWidget(history)
     user.until(lambda: len(history.table.rows) == 2)
@@ -168,7 +168,7 @@ def test_a_preview_reads_only_what_it_shows_and_follows_a_log(open_window, cente
     user.until(lambda: text.toPlainText().endswith("<b>last\\x1b\n"))
     assert [kind for kind, _ in a.requests].count("read") == 1
     assert len(text.toPlainText()) == PAGE + 3
-    user.click("Follow")
+    user.click("Show new lines")
     with log.open("ab") as file:
         file.write(b"done\n")
     user.until(lambda: text.toPlainText().endswith("done\n"))

@@ -59,7 +59,7 @@ def test_an_offline_pane_remembers_folders_across_restarts_and_allows_a_drag(ope
     banner = user.window.lower_panel.banner
     user.until(lambda: "Switch to the A VPN" in words(banner))
     assert banner.picture.accessibleName() == "The data is on a"
-    assert user.until(lambda: notifications) == [banner.message.text()]
+    assert user.until(lambda: notifications) == banner.message.text().splitlines()[:1]
     net.switch("a")
     assert "4 B in 1 file" in words(user.dialog())
     user.click("Start")

@@ -116,7 +116,7 @@ def test_the_first_start_offers_hosts_presets_the_wizard_and_help(open_window, b
     user.click(" Migrate", user.right)
     user.until(lambda: user.window.stage.in_wizard and user.window.stage.wizard.isEnabled())
     user.click("Close", user.window.stage.wizard)
-    user.click(" A center's preset", user.right)
+    user.click(" Add from a preset", user.right)
     user.until(lambda: "not been tried" in words(user.dialog()))
     user.press("Escape")
     user.press("Escape")

@@ -72,7 +72,8 @@ def faults_in(screen):
 
 
 @pytest.mark.parametrize("tour", TOURS)
-def test_no_text_is_cut_off_and_each_control_has_a_name(qtbot, stack, quick_probes, tour):
+def test_no_text_is_cut_off_and_each_control_has_a_name(qtbot, stack, quick_probes, monkeypatch, tour):
+    monkeypatch.setattr("tests.rig.screens.MANY_JOBS", 20)  # more jobs would only repeat the same row
     demo = stack.enter_context(practice_centers())
     user = User(qtbot, Window(Bridge(demo.ssh_config, demo.home), {}, demo.start, demo=demo.networks))
     stack.callback(user.quit)

@@ -195,7 +195,7 @@ def test_the_login_dialog_says_what_becomes_of_a_secret(open_window, tmp_path, k
     dialog.ask(answers.append)
     assert dialog.heading.minimumSizeHint().width() < dialog.heading.width()
     assert dialog.findChild(QCheckBox).isVisible() == (keeping is SecretStorage.KEYRING)
-    assert ("until HPC Ferry quits" in words(dialog)) == (keeping is SecretStorage.UNTIL_QUIT)
+    assert ("when HPC Ferry quits" in words(dialog)) == (keeping is SecretStorage.UNTIL_QUIT)
     if keeping is SecretStorage.KEYRING:
         user.click("Remember")
     user.click("Log in")

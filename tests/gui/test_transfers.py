@@ -67,7 +67,7 @@ def test_dropping_onto_an_earlier_copy_offers_to_update_it_and_conflicts_show_bo
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
     user.click("Merge")
-    text = user.until(lambda: "There now" in (text := words(user.dialog())) and text)
+    text = user.until(lambda: "At the destination" in (text := words(user.dialog())) and text)
     assert "11 B" in text and "22 B" in text and text.count("2020-09-1") == 2 and "(newer)" in text
     user.click("Do the same")
     user.click("Skip")
@@ -83,7 +83,7 @@ def test_pause_resume_and_cancel(open_window, centers, b, home):
     row = user.job(1, JobState.RUNNING)
     user.until(lambda: "2.1 MB of 8.4 MB" in row.detail.text() and "left" in row.detail.text())
     assert row.percent.text() == "24%"
-    user.press("Ctrl+J", "Backtab", "Backtab", "Return")
+    user.press("Ctrl+J", "Backtab", "Return")
     assert user.job(1, JobState.PAUSED).resume_button.hasFocus()
     user.press("Space", "Escape")
     assert user.left.table.hasFocus()

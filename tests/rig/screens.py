@@ -44,6 +44,7 @@ DIALOGS = {
     Command.KEYS: None,
     Command.ABOUT: None,
 }
+MANY_JOBS = 200
 LONG_SITE = "national-supercomputing-center-of-the-north"
 LONG_NAME = b"simulation_output_with_parameters_0.25deg_1990_2020_ensemble_member_017_restart.nc"
 
@@ -229,6 +230,7 @@ def transfers(window):
     until(lambda: lower.banner.picture.isVisible() and row.status.hop.asks_for_switch)
     yield "hop", window
     window.pretend_vpn.box.setCurrentIndex(0)
+    window.bridge.engine.cancel(row.status.id).result()
     until(lambda: not row.status.state.active)
     lower.jobs.clear_finished()
     window.panes[1].chooser.other_wanted.emit()
@@ -276,9 +278,11 @@ def _crowded_screens(window):
         file = write(Path(folder) / LONG_NAME.decode(), noise(8 * MIB))
         engine.submit(Request(Action.COPY, None, (bytes(file),), left.location))
         sources = (bytes(write(Path(folder) / "notes.txt")),)
-        for number in range(196):
+        for number in range(MANY_JOBS - 4):
             engine.submit(Request(Action.COPY, None, sources, Location.local(Path(folder) / str(number))))
-        until(lambda: 197 in lower.jobs.rows and not any(status.state.active for status in lower.jobs.statuses))
+        until(
+            lambda: MANY_JOBS - 3 in lower.jobs.rows and not any(status.state.active for status in lower.jobs.statuses)
+        )
     left.navigator.refresh(LONG_NAME)
     until(lambda: left.table.selected)
     failed = copy(window, LONG_NAME + b".missing")

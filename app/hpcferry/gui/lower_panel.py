@@ -43,7 +43,7 @@ class LowerPanel(QWidget):
         self.filter_chooser = FilterChooser(bridge)
         self.tabs = QTabWidget()
         self._lay_out()
-        self.jobs.changed.connect(self._count_jobs)
+        self.jobs.states_changed.connect(self._count_jobs)
         self.jobs.height_changed.connect(self.height_changed)
         self.jobs.selection_changed.connect(self.height_changed)
         self.jobs.route_offered.connect(self._show_route_offer)

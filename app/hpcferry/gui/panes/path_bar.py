@@ -1,7 +1,7 @@
 """Shows a pane's path as breadcrumb buttons, or as a text field in which the user can type a path."""
 
 from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QLineEdit, QMenu, QSizePolicy, QStackedLayout, QToolButton, QWidget
 
 from hpcferry.gui import look
@@ -82,7 +82,8 @@ class PathBar(QWidget):
 
     def _label(self, path: bytes) -> str:
         name = shown(paths.basename(path) or path)
-        return without_mnemonics(self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _WIDEST_CRUMB))
+        width = min(_WIDEST_CRUMB, self.width() - _ROOM_TO_CLICK - look.MARGIN)
+        return without_mnemonics(QFontMetrics(bold(self.font())).elidedText(name, Qt.TextElideMode.ElideMiddle, width))
 
     def _crumb(self, path: bytes) -> QToolButton:
         crumb = _flat_button(self._label(path))

@@ -21,9 +21,10 @@ _POLL_MILLISECONDS = 3000
 
 
 class JobList(QScrollArea):
-    changed = Signal()
+    states_changed = Signal()  # a job has come, gone, or changed its state
     height_changed = Signal()
     selection_changed = Signal()
+    selected_job_changed = Signal(object)  # its new JobStatus
     route_offered = Signal(str, str)  # the job's title, and the two times
 
     def __init__(self, bridge: Bridge, color_of: Callable[[str | None], look.Color]) -> None:
@@ -154,13 +155,14 @@ class JobList(QScrollArea):
         if row := self.rows.get(status.id):
             if row.status == status and not status.state.active:
                 return
+            has_new_state = row.status.state is not status.state
             moved = _sort_key(row.status) != _sort_key(status)
             row.show_status(status)
         else:
             row = JobRow(self._bridge, status, lambda: self.statuses, self._color_of)
             row.chosen.connect(lambda job=status.id: self.select(None if job == self._selected else job))
             row.height_changed.connect(self.height_changed)
-            moved = True
+            has_new_state = moved = True
             self.rows[status.id] = row
             self._empty.hide()
             self.height_changed.emit()
@@ -173,7 +175,10 @@ class JobList(QScrollArea):
             self._offered.add(status.id)
             self.route_offered.emit(status.request.title, times_text(status.faster_route))
             QTimer.singleShot(0, row, lambda: self.ensureWidgetVisible(row, 0, 0))  # once the row has grown
-        self.changed.emit()
+        if status.id == self._selected:
+            self.selected_job_changed.emit(status)
+        if has_new_state:
+            self.states_changed.emit()
 
     def _remove(self, job: int) -> None:
         self._changed_since_poll.add(job)
@@ -184,7 +189,7 @@ class JobList(QScrollArea):
             row.deleteLater()
             self._empty.setVisible(not self.rows)
             self.height_changed.emit()
-            self.changed.emit()
+            self.states_changed.emit()
 
 
 def _sort_key(status: JobStatus) -> tuple[bool, int, int]:

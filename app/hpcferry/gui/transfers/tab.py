@@ -8,6 +8,7 @@ from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.transfers.details import JobDetailsPanel
 from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.widgets import row
+from hpcferry.model.jobs.status import JobStatus
 
 _NARROWEST_FOR_BOTH = 980
 
@@ -22,7 +23,7 @@ class TransfersTab(QWidget):
         self._sides.addWidget(jobs, 1)
         self.setLayout(self._sides)
         jobs.selection_changed.connect(self._show_selected_job)
-        jobs.changed.connect(self._show_status)
+        jobs.selected_job_changed.connect(self._show_status)
 
     def _show_selected_job(self) -> None:
         before, self.details = self.details, None
@@ -41,9 +42,9 @@ class TransfersTab(QWidget):
             selected.details_button.setFocus()
             self._jobs.select(None)
 
-    def _show_status(self) -> None:
-        if self.details and (selected := self._jobs.selected):
-            self.details.show_status(selected.status)
+    def _show_status(self, status: JobStatus) -> None:
+        if self.details:
+            self.details.show_status(status)
 
     def _make_room(self) -> None:
         """In a narrow window, the details take the place of the list."""
