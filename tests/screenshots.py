@@ -6,7 +6,9 @@ QT_SCALE_FACTOR=2 python -m tests.screenshots --all-into FOLDER --theme dark
 
 import argparse
 import contextlib
+import json
 import os
+import tempfile
 from pathlib import Path
 
 import shiboken6
@@ -22,6 +24,16 @@ from tests.rig.screens import TOURS, until
 IMAGES = Path(__file__).parents[1] / "docs/images"
 
 
+def start_qt():
+    """Starts Qt on a screen of 1280 by 720 points that nobody sees, unless QT_QPA_PLATFORM names a real one."""
+    scale = float(os.environ.get("QT_SCALE_FACTOR", 1))
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder) / "screen.json"
+        config.write_text(json.dumps({"screens": [{"width": int(1280 * scale), "height": int(720 * scale)}]}))
+        os.environ.setdefault("QT_QPA_PLATFORM", f"offscreen:configfile={config}")
+        return QApplication([])
+
+
 def screens_of(tour):
     """Each tour gets a new demo, as it does in the tests."""
     with practice_centers() as demo, contextlib.closing(Bridge(demo.ssh_config, demo.home)) as bridge:
@@ -34,10 +46,9 @@ def screens_of(tour):
 
 
 def main(all_into, theme, tours):
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     folder = all_into or IMAGES
     folder.mkdir(parents=True, exist_ok=True)
-    _app = QApplication([])
+    _app = start_qt()
     apply_theme(theme)
     for tour in TOURS:
         if not tours or tour.__name__ in tours:

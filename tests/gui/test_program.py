@@ -121,7 +121,9 @@ def test_the_first_start_offers_hosts_presets_the_wizard_and_help(open_window, b
     user.press("Escape")
     user.press("Escape")
     user.press("F1")
-    assert {"Other pane", "Copy", "Migrate"} < set(user.dialog().findChild(Table).rows)
+    assert {"Go to the other pane", "Copy to the other pane", "Migrate an account"} < set(
+        user.dialog().findChild(Table).rows
+    )
     user.press("Escape")
     user.window.commands[Command.ABOUT].trigger()
     user.until(lambda: "HPC Ferry 0." in words(user.dialog()))

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from PySide6.QtWidgets import QApplication, QDialog, QPushButton, QTabWidget
+from PySide6.QtWidgets import QApplication, QDialog, QLabel, QPushButton, QTabWidget
 
 from hpcferry.gui.commands import Command
 from hpcferry.gui.program.failures import ErrorReporter
@@ -49,14 +49,14 @@ LONG_SITE = "national-supercomputing-center-of-the-north"
 LONG_NAME = b"simulation_output_with_parameters_0.25deg_1990_2020_ensemble_member_017_restart.nc"
 
 
-def until(condition, then_seconds=0.15):
+def until(condition, then_turns=12):
+    """Waits for the condition, and then lets the event loop turn a few times, so that layouts and timers catch up."""
     deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "the window never got there"
         QApplication.processEvents()
         time.sleep(0.01)
-    deadline = time.monotonic() + then_seconds
-    while time.monotonic() < deadline:
+    for _ in range(then_turns):
         QApplication.processEvents()
         time.sleep(0.01)
     return result
@@ -70,9 +70,20 @@ def dialog_of(parent):
     return until(lambda: next((dialog for dialog in parent.findChildren(QDialog) if dialog.isVisible()), None))
 
 
+def is_working(screen):
+    """Whether a label such as "Reading…" is on show."""
+    return any(label.isVisible() and label.text().endswith("…") for label in screen.findChildren(QLabel))
+
+
+def is_idle(window):
+    return not any(status.state.active for status in window.lower_panel.jobs.statuses)
+
+
 def opened(name, parent):
     """Yields the dialog that is about to open, and then closes it."""
     dialog = dialog_of(parent)
+    if is_working(dialog):
+        until(lambda: not is_working(dialog))
     yield name, dialog
     dialog.reject()
 
@@ -96,8 +107,6 @@ def dialogs_of_commands(window, commands):
     for command, selected in commands.items():
         window.panes[0].table.reset_view(selected)
         window.commands[command].trigger()
-        if command is Command.TEST:
-            until(lambda: "works" in dialog_of(window).heading.text())
         yield from opened(command.name.lower().replace("_", " "), window)
 
 
@@ -107,8 +116,7 @@ def comparison(window):
     press_default(dialog_of(window))
     dialog_of(window).resize(1000, 540)
     yield from opened("compare", window)
-    jobs = window.lower_panel.jobs
-    until(lambda: not any(status.state.active for status in jobs.statuses))
+    until(lambda: is_idle(window))
 
 
 def dialogs(window):
@@ -126,7 +134,6 @@ def dialogs(window):
     left = window.panes[0]
     window.bridge.engine.changes.move_to_trash(left.location, [b"thesis-2019"]).result()
     window.commands[Command.TRASH].trigger()
-    until(lambda: "item" in dialog_of(window).status.text())
     yield from opened("trash", window)
     with tempfile.TemporaryDirectory() as folder:  # the demo's centers have no groups
         (Path(folder) / "run42").mkdir()
@@ -207,8 +214,9 @@ def transfers(window):
     window.bridge.engine.cancel(row.status.id).result()
     until(lambda: not row.status.state.active)
     offer = FasterRoute(DirectPath("lakeside", "hilltop"), DirectRate(50e6, Basis.ASSUMPTION), 18_000, 2100)
-    row.show_status(dataclasses.replace(running, faster_route=offer))
-    settle()
+    while not row.offer.isVisible():  # reading the journal takes this made-up offer away again
+        row.show_status(dataclasses.replace(running, faster_route=offer))
+        settle()
     yield "offer of a faster route", window
     save(window, window.bridge, done.status.request)
     yield "save a job", dialog_of(window)
@@ -234,7 +242,7 @@ def transfers(window):
     until(lambda: not row.status.state.active)
     lower.jobs.clear_finished()
     window.panes[1].chooser.other_wanted.emit()
-    settle()
+    until(lambda: not lower.jobs.rows)
     yield "connecting", window
 
 
@@ -244,16 +252,11 @@ def login_requests(window):
     yield from opened("terminal logins", window)
     window.bridge.engine.rehearse_login("lakeside", "hilltop", "run42")
     card = until(lambda: next(iter(agent.requests.values()), None))
+    until(card.mine.isEnabled)
     yield "login request", window
     card.deny_button.click()
     until(lambda: agent.alarms)
     yield "login warning", window
-    while agent.requests:
-        next(iter(agent.requests.values())).deny_button.click()
-        settle()
-    for _, alarm in list(agent.alarms.values()):
-        alarm.findChildren(QPushButton)[-1].click()
-    window.lower_panel.focus_transfers()
 
 
 def crowd(window):
@@ -278,11 +281,10 @@ def _crowded_screens(window):
         file = write(Path(folder) / LONG_NAME.decode(), noise(8 * MIB))
         engine.submit(Request(Action.COPY, None, (bytes(file),), left.location))
         sources = (bytes(write(Path(folder) / "notes.txt")),)
-        for number in range(MANY_JOBS - 4):
+        for number in range(2, MANY_JOBS - 2):
             engine.submit(Request(Action.COPY, None, sources, Location.local(Path(folder) / str(number))))
-        until(
-            lambda: MANY_JOBS - 3 in lower.jobs.rows and not any(status.state.active for status in lower.jobs.statuses)
-        )
+            if number % 10 == 0 or number == MANY_JOBS - 3:
+                until(lambda number=number: number in lower.jobs.rows and is_idle(window), 0)
     left.navigator.refresh(LONG_NAME)
     until(lambda: left.table.selected)
     failed = copy(window, LONG_NAME + b".missing")

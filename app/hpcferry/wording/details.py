@@ -12,7 +12,7 @@ from hpcferry.model.text import counted, duration_text, size_text, time_text
 
 _NOTABLE_PAUSE_SECONDS = 60
 _CAUSES = {
-    Cause.LINE: "this computer's line",
+    Cause.LINE: "this computer's connection",
     Cause.CACHE: "the disk of the cache",
     Cause.PROCESSOR: "this computer's processor",
     Cause.SPEED_LIMIT: "a speed limit that you have set",

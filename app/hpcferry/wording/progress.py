@@ -8,7 +8,7 @@ from hpcferry.model.jobs.request import Action, Request
 from hpcferry.model.jobs.status import JobStatus, Progress
 from hpcferry.model.text import counted, duration_text, size_text
 
-LOAD_MEANING = "A load is as much of the data as fits into the cache on this computer."
+LOAD_MEANING = "A load is a part of the data that fits into this computer's cache."
 LOADS_HINT = (
     "If no network of yours reaches both sites, the files can be carried in loads. "
     "This computer then fetches a part of the data, and delivers it after you have switched the network."

@@ -54,6 +54,7 @@ def ask_how_to_compare(parent: QWidget, first: Location, second: Location, start
     labels = [ElidedLabel(cut=Qt.TextElideMode.ElideMiddle) for _ in places]
     direction = QFormLayout()
     direction.setVerticalSpacing(4)
+    direction.setHorizontalSpacing(look.MARGIN)
     for title, label in zip(("Source", "Destination"), labels, strict=True):
         label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         direction.addRow(ElidedLabel(title, look.muted), label)
@@ -187,9 +188,11 @@ class ComparisonDialog(DecisionDialog):
             self.say("This goes on while HPC Ferry is open. Nothing is copied back, and nothing is deleted.")
         elif (changed := comparison.files[Change.CHANGED]) and request.on_conflict is OnConflict.OVERWRITE:
             self.say(
-                f"A sync copies what is new to {site}, and replaces {counted(changed, 'changed file')} there, "
+                f"A sync copies the new files to {site}. It also replaces {counted(changed, 'changed file')} there, "
                 "even if the file at the destination is newer. The source is not changed."
             )
+        elif comparison.files[Change.NEW] and not changed:
+            self.say(f"A sync copies the new files to {site}. The source is not changed.")
         verb = "&Keep up to date" if request.watch else f"&Sync to {without_mnemonics(site)}"
         self.sync_button = self.add_choice(verb, lambda: SyncChoice(self.delete.isChecked()))
         self.add_cancel("Cancel" if request.watch else "Close", default=True)

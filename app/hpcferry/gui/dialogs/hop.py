@@ -21,7 +21,7 @@ def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
     )
     dialog.say(
         f"{site_label(request.source_site)} and {site_label(request.destination.site)} cannot be reached at the same "
-        "time. So the data travels in parts, which are called loads."
+        "time. So the data travels in loads."
     )
     dialog.say(f"{LOAD_MEANING} HPC Ferry fetches a load, asks you to switch the VPN, and then delivers that load.")
     grid = QGridLayout()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtWidgets import (
     QDialog,
     QHBoxLayout,
@@ -30,6 +30,7 @@ from hpcferry.model.settings import Settings
 
 _WIDTH = 860
 _LOWEST = 280
+_HIGHEST = 630  # with the title bar
 _ROOM_FOR_A_MESSAGE = 44
 
 
@@ -90,11 +91,21 @@ class SettingsDialog(QDialog):
 
     def open_at(self, kind: type[Section]) -> None:
         self.titles.setCurrentRow([type(section) for section in self.sections].index(kind))
+        self._leave_room_to_grow()
         self.open()
         self.section.setFocus()
 
+    def _leave_room_to_grow(self) -> None:
+        """Places the dialog so that its highest section fits the screen. It then never has to jump."""
+        screen = self.screen().availableGeometry()
+        area = QRect(0, 0, self.width(), _HIGHEST)
+        area.moveCenter((self.parentWidget() or self).frameGeometry().center())
+        area.moveBottom(min(area.bottom(), screen.bottom()))
+        self.move(max(area.left(), screen.left()), max(area.top(), screen.top()))
+
     def _show_section(self) -> None:
         explain_with(self, self.section.manual_page)
+        self.titles.setFocus()  # otherwise the focus would go to Close when its section is hidden
         for section in self.sections:
             if section is not self.section:
                 section.hide()
@@ -105,12 +116,9 @@ class SettingsDialog(QDialog):
         self._fit_height()
 
     def _fit_height(self) -> None:
-        """Makes the dialog as high as its section, and keeps its lower edge on the screen."""
+        """Makes the dialog as high as its section."""
         self._both.activate()
         self.resize(self.width(), max(_LOWEST, self.heightForWidth(self.width()) + _ROOM_FOR_A_MESSAGE))
-        screen = self.screen().availableGeometry()
-        if self.isVisible() and (excess := self.frameGeometry().bottom() - screen.bottom()) > 0:
-            self.move(self.x(), max(screen.top(), self.y() - excess))
 
     def reject(self) -> None:
         """Closes the dialog. If there are changes that are not saved, the first attempt shows them instead."""

@@ -10,7 +10,7 @@ from hpcferry.gui.transfers.job_list import JobList
 from hpcferry.gui.widgets import row
 from hpcferry.model.jobs.status import JobStatus
 
-_NARROWEST_FOR_BOTH = 980
+_NARROWEST_FOR_BOTH = 920
 
 
 class TransfersTab(QWidget):
@@ -20,7 +20,7 @@ class TransfersTab(QWidget):
         self._jobs = jobs
         self.details: JobDetailsPanel | None = None
         self._sides = row(spacing=look.GAP)
-        self._sides.addWidget(jobs, 1)
+        self._sides.addWidget(jobs, 12)
         self.setLayout(self._sides)
         jobs.selection_changed.connect(self._show_selected_job)
         jobs.selected_job_changed.connect(self._show_status)
@@ -30,7 +30,7 @@ class TransfersTab(QWidget):
         if selected := self._jobs.selected:
             self.details = JobDetailsPanel(self._bridge, selected.status, selected.rates, self._close_details)
             self.details.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-            self._sides.addWidget(self.details, 1)
+            self._sides.addWidget(self.details, 13)
         self._make_room()
         if before:
             before.hide()
@@ -48,7 +48,10 @@ class TransfersTab(QWidget):
 
     def _make_room(self) -> None:
         """In a narrow window, the details take the place of the list."""
-        self._jobs.setHidden(bool(self.details) and self.width() < _NARROWEST_FOR_BOTH)
+        is_too_narrow = self.width() < _NARROWEST_FOR_BOTH
+        if self.details and is_too_narrow and (focus := self.window().focusWidget()) and self._jobs.isAncestorOf(focus):
+            self.details.close_button.setFocus()
+        self._jobs.setHidden(bool(self.details) and is_too_narrow)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._make_room()
