@@ -3,6 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from hpcferry.gui.widgets import link_button
 from hpcferry.model.jobs.pace import Bandwidth, Pace
 from hpcferry.model.jobs.status import JobState
 from tests.rig.trees import MIB, noise, write
@@ -107,3 +108,14 @@ def test_progress_does_not_make_the_window_measure_its_lower_panel_again(open_wi
     lower.height_changed.connect(lambda: changes.append(row.status.state))
     user.until(lambda: row.status.progress.fraction > 0.4)
     assert JobState.RUNNING not in changes
+
+
+def test_the_second_half_of_a_double_click_does_not_press_a_button_that_has_moved_under_the_pointer(qtbot):
+    presses = []
+    button = link_button("Cancel", lambda: presses.append(1))
+    qtbot.addWidget(button)
+    QTest.mouseDClick(button, Qt.MouseButton.LeftButton)
+    QTest.mouseRelease(button, Qt.MouseButton.LeftButton)
+    assert not presses
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+    assert presses

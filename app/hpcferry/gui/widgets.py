@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QFont, QIcon, QKeyEvent, QPainter, QPaintEvent, QPalette, QWheelEvent
+from PySide6.QtGui import QFont, QIcon, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPalette, QWheelEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QHBoxLayout,
@@ -192,11 +192,17 @@ def text_button(text: str, pressed: Callable[[], object]) -> QPushButton:
     return button
 
 
+class _LinkButton(QPushButton):
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """Does nothing. The first click may have hit something else, and have moved this button under the pointer."""
+
+
 def link_button(text: str, pressed: Callable[[], object]) -> QPushButton:
     """Returns a low button that looks like a link, for a command that stands beside a line of text."""
-    button = text_button(text, pressed)
+    button = _LinkButton(text, autoDefault=False)
     button.setObjectName("inline")
-    button.setAutoDefault(False)
+    button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+    button.clicked.connect(lambda: pressed())
     button.setCursor(Qt.CursorShape.PointingHandCursor)
     return button
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QPlainTextEdit, QStackedLayout
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
 from hpcferry.gui.program.manual import explain_with
-from hpcferry.gui.widgets import ElidedLabel, Paragraph, Symbol, bold, icon_button, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, Heading, Paragraph, Symbol, icon_button, row, text_button
 from hpcferry.model.errors import FerryError
 from hpcferry.model.files import paths
 from hpcferry.model.files.file_types import format_of, is_program
@@ -50,8 +50,7 @@ class _NotTextPage(QWidget):
 
     def __init__(self, open_with_system: Callable[[], object], show_bytes: Callable[[], object]) -> None:
         super().__init__()
-        self._heading = Paragraph()
-        self._heading.setFont(bold(self.font(), 1.15))
+        self._heading = Heading()
         self._advice = Paragraph()
         self._open_button = text_button("", open_with_system)
         buttons = row(self._open_button, text_button("Show the &bytes", show_bytes))

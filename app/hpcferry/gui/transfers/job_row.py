@@ -97,7 +97,7 @@ class JobRow(QWidget):
         self.cancel_button = link_button(
             "Stop" if status.request.watch else "Cancel", lambda: bridge.when(engine.cancel(job))
         )
-        effect = "Stop keeping up to date" if status.request.watch else "End this job for good"
+        effect = "Stop keeping up to date" if status.request.watch else "End this job, so that it cannot be resumed"
         self.cancel_button.setToolTip(f"{effect}. Files that have arrived are kept.")
         self.more_button = icon_button("dots-vertical", "More", self._show_menu)
         self.menu = QMenu(self)
