@@ -65,7 +65,7 @@ def test_closing_a_comparison_changes_nothing(open_window, a, b):
     user.click("Swap")
     user.click("Compare")
     user.click("Close")
-    assert user.job(1, JobState.DONE).detail.text() == "1 only at the destination (4 B)"
+    assert user.job(1, JobState.DONE).detail.text() == "Only compared: 1 only at the destination (4 B)"
     assert names(a.root) == ["f"]
 
 

@@ -204,6 +204,7 @@ def transfers(window):
     lower.jobs.select(None)
     settle()
     yield "transfers", window
+    window.bridge.engine.set_pace(row.status.id, limit=100_000).result()  # the next screens need a running job
     window.close()
     yield from opened("closing", window)
     row.more_button.click()

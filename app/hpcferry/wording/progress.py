@@ -18,6 +18,8 @@ LOADS_HINT = (
 def result_text(status: JobStatus) -> str:
     """Sums up a job that ran to its end, and says how it has recognized the files that were already there."""
     request, outcomes = status.request, status.outcomes
+    if request.only_shows:
+        return f"Only compared: {status.outcome}"
     if not outcomes or not request.action.writes:
         return status.outcome
     if not outcomes.total and not status.progress.files_deleted:

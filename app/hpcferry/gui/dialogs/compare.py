@@ -5,7 +5,15 @@ from collections.abc import Callable
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QRadioButton, QSizePolicy, QTabBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QGridLayout,
+    QRadioButton,
+    QSizePolicy,
+    QTabBar,
+    QVBoxLayout,
+    QWidget,
+)
 
 from hpcferry.gui import look
 from hpcferry.gui.dialogs.decision import DecisionDialog
@@ -27,6 +35,7 @@ from hpcferry.model.jobs.conflicts import OnConflict
 from hpcferry.model.jobs.request import Action, Request, Route
 from hpcferry.model.questions import ReviewComparison
 from hpcferry.model.text import counted, modified_text, shown, size_text
+from hpcferry.wording.sites import site_title
 
 _ICONS = {
     Change.NEW: ("plus-circle-outline", look.good),
@@ -51,17 +60,21 @@ _TABS = {
 def ask_how_to_compare(parent: QWidget, first: Location, second: Location, start: Callable[[Request], object]) -> None:
     places = [first, second]
     dialog = DecisionDialog(parent, "Compare", "Compare these folders", "compare-horizontal", page="sync.md")
-    labels = [ElidedLabel(cut=Qt.TextElideMode.ElideMiddle) for _ in places]
-    direction = QFormLayout()
-    direction.setVerticalSpacing(4)
+    labels = [(ElidedLabel(cut=Qt.TextElideMode.ElideMiddle), place_label("")) for _ in places]
+    direction = QGridLayout()
+    direction.setVerticalSpacing(2)
     direction.setHorizontalSpacing(look.MARGIN)
-    for title, label in zip(("Source", "Destination"), labels, strict=True):
-        label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        direction.addRow(ElidedLabel(title, look.muted), label)
+    direction.setColumnStretch(1, 1)
+    for number, title in enumerate(("Source", "Destination")):
+        direction.addWidget(ElidedLabel(title, look.muted), 2 * number, 0)
+        for line, label in enumerate(labels[number], 2 * number):
+            label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+            direction.addWidget(label, line, 1)
 
     def show_direction() -> None:
-        for label, place in zip(labels, places, strict=True):
-            label.setText(str(place))
+        for (site, path), place in zip(labels, places, strict=True):
+            site.setText(site_title(place.site))
+            path.setText(shown(place.path))
 
     def swap() -> None:
         places.reverse()
