@@ -24,7 +24,7 @@ from hpcferry.wording.progress import is_copy_to_open
 
 _REFRESH_MILLISECONDS = 10_000
 _SAMPLE_TIME = "2000-00-00 00:00"
-_SAMPLE_SITES = "this computer → dresden"
+_SAMPLE_SITES = "this computer → this computer"
 _MOST_RUNS = 1000
 
 
