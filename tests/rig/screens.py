@@ -49,14 +49,14 @@ LONG_SITE = "national-supercomputing-center-of-the-north"
 LONG_NAME = b"simulation_output_with_parameters_0.25deg_1990_2020_ensemble_member_017_restart.nc"
 
 
-def until(condition, then_turns=12):
+def until(condition, then_seconds=0.12):
     """Waits for the condition, and then lets the event loop turn a few times, so that layouts and timers catch up."""
     deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "the window never got there"
         QApplication.processEvents()
         time.sleep(0.01)
-    for _ in range(then_turns):
+    for _ in range(round(100 * then_seconds)):  # counting turns gives a busy computer more time
         QApplication.processEvents()
         time.sleep(0.01)
     return result
