@@ -42,16 +42,16 @@ def test_two_panes_are_compared_and_synced_and_the_job_is_saved_and_run_again(op
     job.menu.close()
     user.dialog().findChild(QComboBox).setCurrentText("daily 02:00")
     user.click("Save")
-    saved = user.window.saved
-    user.until(lambda: cells(saved.table, 4) == ["none yet"])
+    saved = user.window.lower_panel.saved
+    user.until(lambda: cells(saved.table, 5) == ["none yet"])
     write(a.root / "run/later")
     saved.table.selectRow(0)
     user.click("Run now", within=saved)
     user.job(2, JobState.DONE)
-    user.window.tabs.setCurrentWidget(saved)
-    user.until(lambda: cells(saved.table, 4) != ["none yet"] and "later" in rows(user.right))
-    history = user.window.history
-    user.window.tabs.setCurrentWidget(history)
+    user.window.lower_panel.tabs.setCurrentWidget(saved)
+    user.until(lambda: cells(saved.table, 5) != ["none yet"] and "later" in rows(user.right))
+    history = user.window.lower_panel.history
+    user.window.lower_panel.tabs.setCurrentWidget(history)
     user.until(lambda: len(history.table.rows) == 2)
     history.table.selectRow(0)
     user.click("Verify the copy", within=history)
@@ -65,7 +65,7 @@ def test_closing_a_comparison_changes_nothing(open_window, a, b):
     user.click("Swap")
     user.click("Compare")
     user.click("Close")
-    assert user.job(1, JobState.DONE).detail.text() == "1 only at the destination (4 B)"
+    assert user.job(1, JobState.DONE).detail.text() == "Only compared: 1 only at the destination (4 B)"
     assert names(a.root) == ["f"]
 
 
@@ -82,14 +82,14 @@ def test_a_filter_is_tried_saved_and_chosen(open_window, a, b):
     user.click("Save")
     user.until(lambda: "not a length of time" in words(dialog))
     dialog.limits[2].clear()
-    user.click("Try it")
+    user.click("Try the filter")
     user.until(lambda: "would leave out 1 file, 4 B" in words(dialog))
     assert cells(dialog.results.table) == ["x.tmp"]
     user.click("Save")
     user.until(lambda: "Saved." in words(dialog))
     user.click("Close")
-    user.until(lambda: user.window.filter_chooser.count() == 2)
-    user.window.filter_chooser.setCurrentIndex(1)
+    user.until(lambda: user.window.lower_panel.filter_chooser.count() == 2)
+    user.window.lower_panel.filter_chooser.setCurrentIndex(1)
     user.drag("run", user.left, user.right)
     assert "with the filter lean" in user.job(1, JobState.DONE).route.text()
     assert names(b.root / "run") == ["keep"]
@@ -168,7 +168,7 @@ def test_a_preview_reads_only_what_it_shows_and_follows_a_log(open_window, cente
     user.until(lambda: text.toPlainText().endswith("<b>last\\x1b\n"))
     assert [kind for kind, _ in a.requests].count("read") == 1
     assert len(text.toPlainText()) == PAGE + 3
-    user.click("Follow")
+    user.click("Show new lines")
     with log.open("ab") as file:
         file.write(b"done\n")
     user.until(lambda: text.toPlainText().endswith("done\n"))
@@ -186,8 +186,8 @@ def test_each_save_is_sent_and_a_conflicting_change_asks_the_user(open_window, a
     user.select(user.left, "job.sh")
     user.press("F4")
     user.dialog().findChild(QComboBox).setCurrentText(str(editor))
-    user.click("Use it")
-    user.until(lambda: file.read_bytes() == b"two" and "Saved to a:" in words(user.window.banner))
+    user.click("Use this editor")
+    user.until(lambda: file.read_bytes() == b"two" and "Saved to a:" in words(user.window.lower_panel.banner))
     write(file, b"theirs", mtime=LONG_AGO)
     next(home.glob("edits/*/job.sh")).write_bytes(b"mine")
     assert "has changed at a since you opened it" in words(user.dialog())

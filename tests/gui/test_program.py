@@ -116,12 +116,14 @@ def test_the_first_start_offers_hosts_presets_the_wizard_and_help(open_window, b
     user.click(" Migrate", user.right)
     user.until(lambda: user.window.stage.in_wizard and user.window.stage.wizard.isEnabled())
     user.click("Close", user.window.stage.wizard)
-    user.click(" A center's preset", user.right)
+    user.click(" Add from a preset", user.right)
     user.until(lambda: "not been tried" in words(user.dialog()))
     user.press("Escape")
     user.press("Escape")
     user.press("F1")
-    assert {"Other pane", "Copy", "Migrate"} < set(user.dialog().findChild(Table).rows)
+    assert {"Go to the other pane", "Copy to the other pane", "Migrate an account"} < set(
+        user.dialog().findChild(Table).rows
+    )
     user.press("Escape")
     user.window.commands[Command.ABOUT].trigger()
     user.until(lambda: "HPC Ferry 0." in words(user.dialog()))

@@ -12,7 +12,7 @@ from hpcferry.model.text import counted, duration_text, size_text, time_text
 
 _NOTABLE_PAUSE_SECONDS = 60
 _CAUSES = {
-    Cause.LINE: "this computer's line",
+    Cause.LINE: "this computer's connection",
     Cause.CACHE: "the disk of the cache",
     Cause.PROCESSOR: "this computer's processor",
     Cause.SPEED_LIMIT: "a speed limit that you have set",
@@ -36,7 +36,7 @@ _STEPS = {
     Step.COPYING_AT_SITE: "Being copied by the site itself",
     Step.VERIFYING: "Verifying",
     Step.FINISHING: "Finishing",
-    Step.DELETING: "Making sure of the copy, to delete the original",
+    Step.DELETING: "Checking the copy before the original is deleted",
     Step.AT_CENTER: "Handed to the center, which sends it",
     Step.UNCHECKED: "Sent, but not checked yet",
     Step.IN_CACHE: "In the cache",
