@@ -39,8 +39,8 @@ def test_an_invalid_name_at_the_destination_changes_nothing_there(ferry, centers
     [
         ({"list_without_end": [1000, 10]}, "more than 20,000 entries"),
         ({"list_without_end": [10, 50_000]}, "more than 8 MiB"),
-        ({"list_without_end": [0, 0]}, "without anything new"),
-        ({"list_in_circles": 1000}, "without anything new"),
+        ({"list_without_end": [0, 0]}, "adds no new names"),
+        ({"list_in_circles": 1000}, "adds no new names"),
     ],
     ids=["new names", "huge names", "empty replies", "the same names"],
 )

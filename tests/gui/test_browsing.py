@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel
 
@@ -112,6 +113,7 @@ def test_new_folder_rename_and_delete_at_a_site(open_window, a, b):
     assert names(a.root) == ["taken"]
 
 
+@pytest.mark.needs_linux("a trash in the test's own home folder")
 def test_deleting_on_this_computer_uses_the_trash(open_window, tmp_path):
     file = write(tmp_path / "user/work/draft.txt")
     user = open_window(file.parent, tmp_path)

@@ -71,6 +71,7 @@ def test_the_path_bar_completes_names_and_knows_variables(open_window, a, tmp_pa
     write(a.home / ".profile", f"export WORK={a.root}\n".encode())
     for name in ("run41/file", "run42/output/file", "readme"):
         write(a.root / name)
+    (a.root / "removed").symlink_to("nothing")
     user = open_window("a:~", tmp_path)
     user.left.take_focus()
     user.press("Ctrl+L")

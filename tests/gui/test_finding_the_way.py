@@ -1,7 +1,10 @@
 """The sidebar, the toolbar, the lower panel, the settings and the manual."""
 
 import json
+import sys
+from pathlib import Path
 
+import pytest
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtTest import QTest
 
@@ -79,6 +82,18 @@ def test_the_sidebar_works_by_keyboard_and_stays_hidden_after_a_restart(open_win
     assert user.window.sidebar.isHidden()
 
 
+@pytest.mark.needs_unix("disks that are mounted in a folder")
+def test_a_disk_is_in_the_sidebar_while_it_is_plugged_in(open_window, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcferry.system.disks.mount_folders", lambda: [tmp_path / "media"])
+    user = open_window(tmp_path, tmp_path)
+    write(tmp_path / "media/Field data/core.csv")
+    user.until(lambda: sidebar_row(user, "Field data"))
+    user.press("Ctrl+D", "Down", "Return")
+    user.until(lambda: rows(user.left) == ["core.csv"])
+    (tmp_path / "media/Field data").rename(tmp_path / "unplugged")
+    user.until(lambda: not sidebar_row(user, "Field data"))
+
+
 def test_each_site_keeps_a_color_of_its_own(open_window, a, b, home):
     user = open_window(a.at(), b.at())
     user.until(lambda: sidebar_row(user, "b"))
@@ -149,9 +164,9 @@ def test_settings_that_are_not_saved_are_shown_before_the_dialog_closes(open_win
     user.until(lambda: "Saved." in words(dialog))
     assert 'limit = "1,5 MB/s"' in (home / "settings.toml").read_text()
     dialog.titles.setCurrentRow(len(dialog.sections) - 1)
-    dialog.section.command.setCurrentText("true --wait")
+    dialog.section.command.setCurrentText(editor := f'"{Path(sys.executable).as_posix()}" --wait')
     user.click("Save")
-    user.until(lambda: user.window.bridge.engine.settings().result().editor == "true --wait")
+    user.until(lambda: user.window.bridge.engine.settings().result().editor == editor)
 
 
 def test_help_opens_the_manual_at_the_page_for_the_screen_and_follows_its_links(open_window):

@@ -92,6 +92,7 @@ def test_a_job_can_be_put_first_and_limited_while_it_runs(user):
     user.until(lambda: "goes first, at most 1.5 MB/s" in first.route.text() and first.y() < second.y())
 
 
+@pytest.mark.needs_linux("an autostart folder in the test's own home folder")
 def test_settings_apply_at_once_and_the_start_at_login_ends_quietly_with_no_job(open_window, home, tmp_path, stack):
     stack.callback(apply_theme, Theme.SYSTEM)
     user = open_window()

@@ -34,6 +34,8 @@ def example_questions(site, other, name):
         "conflict": questions.ResolveConflict(1, source, folder.child(name), new, old),
         "merge": questions.UpdateEarlierCopy((name,), folder),
         "link": questions.FollowLinks((FollowedLink(source.path, b"/pool/era5/" + name),)),
+        "names on Windows": questions.SubstituteNames(name + b"_12:00", "Windows does not allow “:” in a name."),
+        "no links": questions.LinksNotPossible("Windows allows links only in Developer Mode.", name, True),
         "write in place": questions.WriteInPlace(f"{other} does not allow renaming files."),
         "plan of a hop": questions.ConfirmHop(1, request, HopPlan(10**12, 4655, 2 * 10**11, 5, 9, 5, 400_000, False)),
         "switch the VPN": questions.SwitchAway(other, "Campus", (request.title,)),

@@ -152,7 +152,7 @@ class FileCopy:
     async def _look_at_source_again(self) -> None:
         now = await self._source.files.stat(self._item.source)
         if now.kind is not Kind.FILE:
-            raise FileError(self._item.source, "It is no longer a plain file.", "Retry to copy it as it is now.")
+            raise FileError(self._item.source, "It is no longer a regular file.", "Retry to copy it as it is now.")
         if not now.unchanged_since(self._entry):
             self._checkpoints.forget_all()
         self._tally.resize(self._item, now.size - self._entry.size)

@@ -17,7 +17,7 @@ _README = """This is a practice center. Its files are made up, and vanish when t
 
 Drag a run to the other pane to copy it. Hold Shift to move it.
 Drop run41 onto the other side to see an earlier copy being updated.
-In the Agent tab, "Show examples" shows a center asking for your key.
+Under "Login requests", "Show examples" shows a center asking for your key.
 "Migrate" copies this whole account to the other center.
 Choose "harbor" at the top of a pane to practise with an S3 store.
 """

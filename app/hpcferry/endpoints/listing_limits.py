@@ -27,4 +27,4 @@ class ListingLimits:
         if self._name_bytes > MAX_NAME_MIB << 20:
             raise FileError(self._folder, f"Its names take more than {MAX_NAME_MIB} MiB.", "Split the folder.")
         if self._listed - distinct > MAX_REPEATS:
-            raise FileError(self._folder, "The server's listing goes on without anything new.", "Tell the center.")
+            raise FileError(self._folder, "The server's listing never ends, and adds no new names.", "Tell the center.")

@@ -24,6 +24,7 @@ from hpcferry.model.jobs.filters import Rules
 from hpcferry.system.local_paths import for_other_programs
 
 T = TypeVar("T")
+_MOST_LINKS_FOLLOWED = 50  # when a path is completed; further links are offered wherever they lead
 
 
 class Files:
@@ -93,14 +94,22 @@ class Files:
         return self._run_at(folder, lambda endpoint, path: explore.link_targets(endpoint, path, names))
 
     def subfolders(self, folder: Location) -> Future[list[bytes]]:
-        """Returns the names of the folders and links in a folder. It never logs in, since the user is only typing."""
+        """Returns the names of the folders in a folder, and of the links to folders. It never logs in."""
 
         async def work() -> list[bytes]:
             if not self._sites.is_connected(folder.site):
                 return []
             endpoint = await self._sites.for_browsing(folder.site, self._config)
-            entries = await endpoint.list_roughly(await endpoint.resolve(folder.path))
-            return [entry.name for entry in entries if entry.kind in (Kind.FOLDER, Kind.LINK)]
+            path = await endpoint.resolve(folder.path)
+            entries = await endpoint.list_roughly(path)
+            links = [entry.name for entry in entries if entry.kind is Kind.LINK]
+            targets = await explore.link_targets(endpoint, path, links[:_MOST_LINKS_FOLLOWED])
+            dead_ends = {name for name, target in targets.items() if target.kind is not Kind.FOLDER}
+            return [
+                entry.name
+                for entry in entries
+                if entry.kind in (Kind.FOLDER, Kind.LINK) and entry.name not in dead_ends
+            ]
 
         return self._loop.command(work)
 

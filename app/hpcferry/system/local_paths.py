@@ -20,7 +20,7 @@ def expand_local(path: bytes) -> bytes:
     if not os.path.isabs(folder := os.path.expanduser(os.path.expandvars(word))):
         raise Refused(
             f"The path begins with {shown(word)}, but this computer does not know it.",
-            f"Give the whole path. For a new folder of that very name, write ./{shown(word)}.",
+            f"Give the whole path. For a new folder with exactly that name, write ./{shown(word)}.",
         )
     start, rest = Location.local(os.fsdecode(folder)).path, path[len(word) :]
     return start.rstrip(b"/") + rest if rest else start

@@ -65,7 +65,7 @@ def test_a_listing_that_never_ends_fails(ferry, bucket, proxy, monkeypatch):
     proxy.fault = lambda seen: (
         Answer(200, (page % len(proxy.requests)).encode()) if seen.query.get("max-keys") == "1000" else None
     )
-    with pytest.raises(FileError, match="without anything new"):
+    with pytest.raises(FileError, match="adds no new names"):
         ferry.list(bucket.at("run"))
 
 

@@ -147,7 +147,7 @@ class FileSystem(Endpoint):
         try:
             await self.recover_aside(target, aside)
         except FileError as error:
-            raise FileError(aside, "The old file is kept under this name.", "Retry to put it in order.") from error
+            raise FileError(aside, "The old file is kept under this name.", "Retry the job to repair this.") from error
         rules.asides.clear_aside(target)
         if failure:
             raise failure

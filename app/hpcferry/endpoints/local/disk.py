@@ -117,7 +117,7 @@ def scan_completely(path: bytes) -> list[Entry]:
     # A file that was just deleted is gone from a second listing. A file whose data is lost is still listed.
     still_listed = errors.keys() & os.listdir(folder) if errors else ()
     for name in still_listed:
-        reason = f"Its folder holds it, but it cannot be examined: {errors[name].strerror}. Check this disk."
+        reason = f"It is listed in its folder, but cannot be examined: {errors[name].strerror}. Check this disk."
         entries.append(Unreadable.named(_true_name(name, listed), reason))
     return entries
 

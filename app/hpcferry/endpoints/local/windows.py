@@ -25,7 +25,8 @@ def change(call: Callable[[], None], target: bytes) -> None:
     new file for a moment, so the call is tried again, unless the other program has written to the target.
     """
     with contextlib.suppress(PermissionError):
-        return call()
+        call()
+        return
     before = _size_and_time(target)
     with made_writable(target):
         when_free(call, lambda: _size_and_time(target) == before)

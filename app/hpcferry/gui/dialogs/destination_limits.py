@@ -7,9 +7,13 @@ from hpcferry.gui.widgets import breakable
 from hpcferry.model.questions import InsteadOfLinks, LinksNotPossible, SubstituteNames
 from hpcferry.model.text import shown
 
+_PAGE = "windows-and-macos.md"
+
 
 def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "Names on Windows", "Windows cannot hold some of these names", "form-textbox")
+    dialog = DecisionDialog(
+        parent, "Names on Windows", "Windows cannot hold some of these names", "form-textbox", page=_PAGE
+    )
     dialog.say(breakable(f"One of them is “{shown(question.example)}”. {question.problem}"))
     dialog.say(question.meaning)
     dialog.add_choice("Use &substitutes", lambda: True, default=True)
@@ -18,7 +22,7 @@ def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
 
 
 def no_links_dialog(parent: QWidget, question: LinksNotPossible) -> DecisionDialog:
-    dialog = DecisionDialog(parent, "Links", "The links cannot be copied", "link-variant-off")
+    dialog = DecisionDialog(parent, "Links", "The links cannot be copied", "link-variant-off", page=_PAGE)
     dialog.say(breakable(f"{question.explanation} One of them is {shown(question.example)}."))
     dialog.say("A link holds no data. It only leads to a file or folder in another place.")
     if question.can_copy_data:

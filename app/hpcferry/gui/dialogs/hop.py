@@ -14,7 +14,7 @@ def plan_dialog(parent: QWidget, question: ConfirmHop) -> DecisionDialog:
     request = question.request
     dialog = DecisionDialog(
         parent,
-        "Carry it in loads",
+        "Carry in loads",
         f"{request.action.value.capitalize()} {request.title} in loads?",
         "ferry",
         page="hopping.md",

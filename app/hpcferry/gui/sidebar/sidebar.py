@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMenu, QPushButton, QVBoxLayout, QWidget
 
@@ -18,6 +18,7 @@ from hpcferry.model.events import Event, SiteChanged, SiteState
 from hpcferry.model.files import paths
 from hpcferry.model.files.locations import Location
 from hpcferry.model.text import shown
+from hpcferry.system.disks import disks
 from hpcferry.wording.sites import connection_text, site_title
 
 _KINDS = {"s3": "S3", "webdav": "WebDAV"}
@@ -50,6 +51,7 @@ class Sidebar(QWidget):
         self._directory = directory
         self._open_places: Sequence[Location] = ()
         self._tried: set[str] = set()
+        self._disks = disks()
         self.rows: list[Row] = []
         self.areas = KnownAreas(bridge, self)
         self.menu = QMenu(self)
@@ -67,6 +69,9 @@ class Sidebar(QWidget):
         directory.changed.connect(self._refresh)
         self.areas.changed.connect(self._refresh)
         bridge.happened.connect(self._happened)
+        timer = QTimer(self)
+        timer.timeout.connect(self._look_for_disks)
+        timer.start(2000)
         self._refresh()
 
     def _lay_out(self, commands: Mapping[Command, QAction], extra: QWidget | None) -> None:
@@ -103,6 +108,11 @@ class Sidebar(QWidget):
             self._tried.add(event.site)
             self._refresh()
 
+    def _look_for_disks(self) -> None:
+        if (found := disks()) != self._disks:
+            self._disks = found
+            self._refresh()
+
     def _refresh(self) -> None:
         rows = [line for site in (None, *self._directory.names) for line in self._rows_of(site)]
         if rows == self.rows:
@@ -127,6 +137,8 @@ class Sidebar(QWidget):
         home, color = Location(site, HOME), self._directory.color_of(site)
         if not site:
             yield Row(RowKind.SITE, home, site_title(None), color, "laptop", is_open=bool(here))
+            for name, top in self._disks.items():
+                yield Row(RowKind.FOLDER, Location.local(top), shown(name), color, "harddisk", hint=shown(top))
             return
         uses = self.areas.of_site.get(site, [])
         tops = {use.area.place.path for use in uses}

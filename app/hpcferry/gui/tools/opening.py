@@ -18,6 +18,7 @@ from hpcferry.model.files.locations import Location
 from hpcferry.model.jobs.request import Request
 from hpcferry.model.jobs.status import JobState
 from hpcferry.model.text import items_text, shown
+from hpcferry.system.local_paths import for_other_programs
 
 _USUAL_FOLDERS = {
     "&Desktop": QStandardPaths.StandardLocation.DesktopLocation,
@@ -76,7 +77,7 @@ class Opening:
     def show_in_file_manager(self, pane: Pane) -> None:
         if (folder := pane.location) and not folder.site:
             selected = pane.table.selected
-            self._show(pane, Path(os.fsdecode(folder.child(selected[0].name).path if selected else folder.path)))
+            self._show(pane, for_other_programs(folder.child(selected[0].name).path if selected else folder.path))
 
     def open_terminal(self, pane: Pane) -> None:
         if folder := pane.location:

@@ -101,7 +101,7 @@ class HopPlan:
 
     @property
     def rows(self) -> list[tuple[str, str]]:
-        basis = "at the rates seen last time" if self.measured else "on a typical home line"
+        basis = "at the speeds measured last time" if self.measured else "with a typical home internet connection"
         return [
             ("To carry", f"{size_text(self.size)} in {counted(self.files, 'file')}"),
             ("Cache", f"{size_text(self.cache)}, so up to {counted(self.loads, 'load')}"),

@@ -42,7 +42,7 @@ _ADVANCED_PAGE = FormPage(
         SwitchField(
             "direct_uploads",
             "Let centers upload to this store &directly",
-            hint="On Ceph before 19.2.6 and 20.2.4, they could read all that your key can.",
+            hint="On Ceph before 19.2.6 and 20.2.4, a center could then read all that your key can.",
         ),
     ),
 )

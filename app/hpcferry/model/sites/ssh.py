@@ -67,7 +67,7 @@ _ADVANCED_PAGE = FormPage(
             "max_connections",
             "C&onnections",
             MOST_CONNECTIONS,
-            hint="Maximum number. More than one is opened only if that is faster and needs no login code.",
+            hint="The maximum. A second connection is opened only if it is faster and needs no one-time code.",
         ),
         NumberField(
             "max_channels",
