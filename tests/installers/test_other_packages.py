@@ -10,6 +10,7 @@ from PySide6.QtGui import QImageReader
 from installers.packager import icons, macos, qt_notices, windows
 from installers.packager.product import ROOT
 from installers.packager.tools import BuildFailed
+from tests.rig.systems import require_unix
 from tests.rig.trees import write
 
 APPLE = {
@@ -20,6 +21,7 @@ APPLE = {
 }
 
 
+@pytest.mark.needs_linux("makensis")
 def test_the_windows_installer_compiles_without_warnings_and_asks_for_no_administrator(tmp_path):
     write(tmp_path / "frozen/hpcferry/hpcferry.exe")
     (installer,) = windows.pack(tmp_path / "frozen", tmp_path, quick=True)
@@ -57,6 +59,7 @@ def test_the_finder_starts_the_main_program_with_a_window_on_the_macos_that_the_
 @pytest.fixture
 def pack_for_macos(tmp_path, monkeypatch):
     """Returns a function that packs for macOS, and that returns the first two words of each command that ran."""
+    require_unix("shell scripts that stand in for Apple's programs")
 
     def pack(variables, verdict="Accepted"):
         answer = json.dumps({"id": "1", "status": verdict})

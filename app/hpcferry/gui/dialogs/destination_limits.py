@@ -12,7 +12,7 @@ _PAGE = "windows-and-macos.md"
 
 def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
     dialog = DecisionDialog(
-        parent, "Names on Windows", "Windows cannot hold some of these names", "form-textbox", page=_PAGE
+        parent, "Names on Windows", "Windows does not allow some of these names", "form-textbox", page=_PAGE
     )
     dialog.say(breakable(f"One of them is “{shown(question.example)}”. {question.problem}"))
     dialog.say(question.meaning)
