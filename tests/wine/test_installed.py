@@ -46,11 +46,15 @@ def contents(top):
     return {path.relative_to(top): (int(path.stat().st_mtime), path.read_bytes()) for path in files}
 
 
+def listed(program, place):
+    return [line.split(maxsplit=4)[-1] for line in program("ls", place).splitlines()]
+
+
 def installed(folder, name, *arguments, **variables):
-    """Returns one of the installed programs, with no Python on its PATH."""
+    """Returns one of the installed programs."""
     line = shlex.join([str(WINE), str(INSTALLED / name), *arguments])
     script = write(folder / "start", f'#!/bin/sh\nexec {line} "$@"\n'.encode(), mode=0o755)
-    return Program(script, folder, DISPLAY=DISPLAY, QT_QPA_PLATFORM="windows", WITHOUT_PYTHON=1, **variables)
+    return Program(script, folder, DISPLAY=DISPLAY, QT_QPA_PLATFORM="windows", **variables)
 
 
 @pytest.fixture(scope="module")
@@ -62,11 +66,7 @@ def installation():
 
 @pytest.fixture
 def program(installation, centers, tmp_path, home):
-    start = (
-        f'#!/bin/sh\nWITHOUT_PYTHON=1 exec "{WINE}" "{INSTALLED}/hpcferry.exe" -F \'{on_z(centers.ssh_config)}\' "$@"\n'
-    )
-    script = write(tmp_path / "hpcferry", start.encode(), mode=0o755)
-    return Program(script, tmp_path, DISPLAY=DISPLAY, HPCFERRY_HOME=on_z(home), QT_QPA_PLATFORM="windows")
+    return installed(tmp_path, "hpcferry.exe", "-F", on_z(centers.ssh_config), HPCFERRY_HOME=on_z(home))
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_awkward_names_are_downloaded_and_uploaded_unchanged(program, fau, dresd
     assert "--substitute-names" in program.errors
     program("copy", fau.at("run"), "here", "--substitute-names")
     assert {"what\uf03f", "结果 ü.nc"} <= set(names(tmp_path / "here/run"))
-    assert {"what?/", "结果 ü.nc/"} <= set(program("ls", r"here\run").splitlines())
+    assert {"what?/", "结果 ü.nc/"} <= set(listed(program, r"here\run"))
     program("move", on_z(tmp_path / "here/run"), dresden.at())
     assert contents(dresden.root) == contents(fau.root)
     assert names(tmp_path / "here") == []
@@ -158,7 +158,7 @@ def test_one_code_serves_later_commands(program, centers, tmp_path):
     write(center.root / "f", b"data")
     try:
         program("login", "codes", **answering(tmp_path, center.next_code()))
-        assert program("ls", center.at()).split() == ["f"]
+        assert listed(program, center.at()) == ["f"]
         program("copy", center.at("f"), ".")
     finally:
         program("logout")
@@ -171,7 +171,7 @@ def test_the_credential_store_keeps_a_secret_key(program, bucket, home, tmp_path
     save_site(home, "s3", type="s3", url=bucket.server.url, access_key=KEYS[0])
     bucket.put("f")
     program("check", "s3", "--remember", **answering(tmp_path, KEYS[1]))
-    assert program("ls", bucket.at()).split() == ["f"]
+    assert listed(program, bucket.at()) == ["f"]
     assert "hpcferry" in wine("reg", "query", r"HKCU\Software\Wine\Credential Manager")
     assert not any(KEYS[1].encode() in file.read_bytes() for file in home.rglob("*") if file.is_file())
 
