@@ -54,7 +54,7 @@ def test_a_put_that_goes_wrong_keeps_the_old_file(command, centers, faults, word
 @BOTH_TRANSPORTS
 def test_a_put_survives_a_lost_connection_and_leaves_nothing_when_interrupted(command, a, trouble):
     data = noise(40 * MIB)
-    with command.start("put", a.at("f"), stdin=subprocess.PIPE, text=False) as process:
+    with command.start("put", a.at("f"), stdin=subprocess.PIPE, encoding=None) as process:
         process.stdin.write(data[: 33 * MIB])
         process.stdin.flush()
         eventually(lambda: [path for path in drafts(a.root) if path.stat().st_size > MIB])
@@ -71,7 +71,7 @@ def test_a_put_survives_a_lost_connection_and_leaves_nothing_when_interrupted(co
 @pytest.mark.parametrize("trouble", ["changed", "closed"])
 def test_cat_fails_if_the_file_changes_and_ends_quietly_if_nobody_reads(command, a, trouble):
     write(a.root / "f", noise(MIB))
-    with command.start("cat", a.at("f"), text=False) as process:
+    with command.start("cat", a.at("f"), encoding=None) as process:
         process.stdout.read(1)
         write(a.root / "f", noise(MIB, 1))
         if trouble == "changed":

@@ -14,7 +14,7 @@ def disks() -> dict[str, str]:
         in_use = ctypes.windll.kernel32.GetLogicalDrives()
         letters = [letter for bit, letter in enumerate(string.ascii_uppercase) if in_use >> bit & 1]
         return {f"Drive {letter}:": f"{letter}:/" for letter in letters}
-    found = {}
+    found: dict[str, str] = {}
     for folder in mount_folders():
         with contextlib.suppress(OSError):
             found |= {name: str(folder / name) for name in sorted(os.listdir(folder)) if not name.startswith(".")}

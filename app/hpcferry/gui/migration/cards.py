@@ -90,7 +90,7 @@ class SiteLabel(RouteLabel):
 
     def show_site(self, site: str | None, path: str = "") -> None:
         name = site_label(site)
-        self.show_route(f"{name}:{path}" if path else name, [(name, self._known_sites.color_of(site))], path)
+        self.show_route(f"{name}:{path}" if path else name, [(name, self._known_sites.color_of(site))], "", path)
 
 
 def titled(icon: QIcon, title: str, *beside: QWidget) -> QHBoxLayout:

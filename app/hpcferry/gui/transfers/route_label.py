@@ -27,7 +27,7 @@ class RouteLabel(QLabel):
 
     def show_route(self, text: str, sites: Sequence[tuple[str, look.Color]], verb: str, rest: str) -> None:
         """The verb and the rest follow the sites, as far as there is room."""
-        remark = f"{verb} {rest}"
+        remark = f"{verb} {rest}" if verb else rest
         self._verb = verb
         if (text, sites, remark) != (self.text(), self._sites, self._remark):
             self._sites, self._remark = sites, remark
@@ -58,6 +58,6 @@ class RouteLabel(QLabel):
             rest = self.rect().adjusted(left + look.MARGIN, 0, 0, 0)
             painter.setPen(look.muted())
             fitted = metrics.elidedText(self._remark, Qt.TextElideMode.ElideMiddle, rest.width())
-            if rest.width() < _NARROWEST_REMARK and fitted != self._remark:
+            if self._verb and rest.width() < _NARROWEST_REMARK and fitted != self._remark:
                 fitted = self._verb if metrics.horizontalAdvance(self._verb) <= rest.width() else ""
             painter.drawText(rest, Qt.AlignmentFlag.AlignVCenter, fitted)
