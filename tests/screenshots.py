@@ -20,6 +20,7 @@ from hpcferry.gui.styling import apply_theme
 from hpcferry.gui.window import Window
 from hpcferry.model.settings import Theme
 from tests.rig.screens import TOURS, until
+from tests.rig.wizard_screens import migration_tour
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
 
@@ -34,6 +35,12 @@ def start_qt():
         return QApplication([])
 
 
+def whole_wizard(window, demo):
+    top = demo.ssh_config.parent
+    for name, screen in migration_tour(window, top / "lakeside", top / "hilltop"):
+        yield f"wizard, {name}", screen
+
+
 def screens_of(tour):
     """Each tour gets a new demo, as it does in the tests."""
     with practice_centers() as demo, contextlib.closing(Bridge(demo.ssh_config, demo.home)) as bridge:
@@ -41,7 +48,7 @@ def screens_of(tour):
         window.resize(1280, 720)
         window.show()
         until(lambda: all(pane.location for pane in window.panes))
-        yield from tour(window)
+        yield from tour(window, demo) if tour is whole_wizard else tour(window)
     shiboken6.delete(window)
 
 
@@ -50,7 +57,7 @@ def main(all_into, theme, tours):
     folder.mkdir(parents=True, exist_ok=True)
     _app = start_qt()
     apply_theme(theme)
-    for tour in TOURS:
+    for tour in (*TOURS, whole_wizard):
         if not tours or tour.__name__ in tours:
             for name, widget in screens_of(tour):
                 path = folder / f"{name}.png"

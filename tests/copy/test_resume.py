@@ -7,6 +7,7 @@ import pytest
 
 from hpcferry.model.errors import Refused
 from hpcferry.model.events import NeedNetwork, RunEnded, SiteChanged, SiteState
+from hpcferry.model.jobs.pace import Pace
 from hpcferry.model.jobs.request import Action, Verify
 from hpcferry.model.jobs.status import JobState
 from tests.rig.center import eventually
@@ -26,8 +27,10 @@ def a(centers):
 
 
 def start_and_pause(ferry, a, b, **options):
-    job = ferry.start(a.at("run"), b.at(), **options)
-    eventually(lambda: checkpointed(ferry.home) == 3 * MIB and knows_a_source_inode(ferry.home))
+    job = ferry.start(a.at("run"), b.at(), pace=Pace(limit=50_000), **options)
+    eventually(lambda: knows_a_source_inode(ferry.home))  # the stalled server would not let the job learn it
+    ferry.engine.set_pace(job, limit=0).result()
+    eventually(lambda: checkpointed(ferry.home) == 3 * MIB)
     assert ferry.pause(job).status.state is JobState.PAUSED
     a.set_faults()
     return job

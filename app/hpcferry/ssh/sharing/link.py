@@ -207,7 +207,9 @@ class Link(asyncio.BufferedProtocol):
             self._send(farewell=farewell)
         self.closed = True
         if self._transport and not self._disconnected.is_set():
-            self._transport.close()
+            # After a farewell, the other side closes first. A write to a closed link would stop it from reading.
+            if not farewell:
+                self._transport.close()
             self._hanging_up = asyncio.create_task(self._hang_up())
         for task in list(self._answering.values()):
             task.cancel()
