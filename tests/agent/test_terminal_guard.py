@@ -46,7 +46,7 @@ def test_a_terminal_login_is_named_through_hashed_known_hosts_and_asked_about(fe
     result = subprocess.run(onward_login_command(centers, ferry.engine.serve_guard().result(), b), capture_output=True)
     assert result.stdout == (b"inside\n" if allowed else b"")
     assert [(question.text, question.doubt) for question in login_questions(ferry)] == [
-        ("a asks to log in as researcher at b with key test; not for a transfer", "")
+        ("a asks to log in to b as user researcher, with the key “test”. This login is not for a transfer", "")
     ]
 
 
@@ -72,9 +72,9 @@ def test_an_unknown_or_unproven_destination_is_called_that(ferry, centers, conne
         assert caller.reply() == FAILURE
     assert connect_to_guard().call(sign_request(key.blob, login_data(key.blob, b"s", "u", None))) == FAILURE
     unknown, named, unproven = login_questions(ferry)
-    assert "as 'x_at_ZIB\\\\x1b[2J' at an unknown host (SHA256:" in unknown.text
-    assert " at login.example.org with " in named.text
-    assert "at a host that cannot be verified" in unproven.text and "could be a login to any host" in unproven.doubt
+    assert "to an unknown host (SHA256:" in unknown.text and "as user 'x_at_ZIB\\\\x1b[2J'" in unknown.text
+    assert " to login.example.org as " in named.text
+    assert "to a host that cannot be verified" in unproven.text and "could be a login to any host" in unproven.doubt
 
 
 def test_forgeries_and_all_that_is_no_login_are_refused_and_recorded(new_ferry, ferry, centers, b, connect_to_guard):

@@ -29,7 +29,9 @@ def test_a_terminal_is_asked_and_then_warned_and_offered_to_disconnect(command, 
     a.around_login(after="ssh-add -D")
     a.hold_rsync()
     with Terminal([*command.start_of_line, *line]) as terminal:
-        terminal.wait_for("a asks to log in as researcher at b with key id; expected for the transfer f.")
+        terminal.wait_for(
+            "a asks to log in to b as user researcher, with the key “id”. The transfer f needs this login."
+        )
         terminal.answer("denies it:", "allow")
         terminal.wait_for("\x1b[31mRefused: a asks to remove keys")
         terminal.answer("Cut the connection to a?", "y")

@@ -41,7 +41,8 @@ def test_each_entry_has_one_outcome_also_after_a_retry(ferry, centers, route, ac
     left_out = dict.fromkeys(("taken", "x.tmp", "cache"), "left out")
     assert ferry.outcomes(ended) == {"new": "copied", "same": "already there", "closed": "failed", **left_out}
     assert ended.status.outcome.endswith(
-        ", 1 already there, 1 file and 1 folder left out by the filter lean, 1 left out because the name is taken, "
+        ", 1 already there, 1 file and 1 folder left out by the filter lean, 1 left out because a different "
+        "item has the same name, "
         "1 failed"
     )
     (a.root / "run/closed").chmod(0o600)
@@ -62,7 +63,7 @@ def test_the_command_lists_the_outcomes(command, a, b):
     assert listed["new"].items() >= {"outcome": "copied", "checked": "checksum", "source_deleted": False}.items()
     assert listed["same"].items() >= {"outcome": "already_there", "checked": None}.items()
     assert command("jobs", 1, "--files", "--outcome", "left-out").stdout.splitlines() == [
-        f"left out      {a.root}/run/taken  (because the name is taken)",
+        f"left out      {a.root}/run/taken  (because a different item has the same name)",
         f"left out      {a.root}/run/x.tmp  (by the pattern *.tmp)",
     ]
     wrong = command("jobs", 1, "--files", "--outcome", "lost")

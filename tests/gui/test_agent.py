@@ -37,7 +37,7 @@ def test_a_direct_copy_is_allowed_in_the_panel_but_not_by_an_accidental_click(op
     assert "a sends the files straight to b" in words(user.dialog())
     user.click("Start")
     card = request_of(user)
-    assert card.text.text().endswith("with key made for this transfer; expected for the transfer <b>run.")
+    assert card.text.text().endswith("with the key “made for this transfer”. The transfer <b>run needs this login.")
     assert user.window.lower_panel.tabs.tabText(1) == "Login requests (1)"
     assert not card.isAncestorOf(QApplication.focusWidget())
     for button in (card.mine, card.allow_button):
@@ -47,7 +47,7 @@ def test_a_direct_copy_is_allowed_in_the_panel_but_not_by_an_accidental_click(op
     assert not (card.mine.isChecked() or card.allow_button.isEnabled())
     user.click(card.mine)
     user.click(card.allow_button)
-    user.until(lambda: "You can close this computer" in words(user.window.lower_panel.banner))
+    user.until(lambda: "You can switch off this computer" in words(user.window.lower_panel.banner))
     assert user.job(1, JobState.RUNNING).route.text().startswith("Copy directly: a → b, into")
     user.quit()
     a.release()
@@ -82,11 +82,11 @@ def test_the_demo_shows_an_expected_and_an_unexpected_request(qtbot, stack):
     user.press("Ctrl+G")
     user.click("Show examples", within=panel)
     assert request_of(user).text.text() == (
-        "lakeside asks to log in as demo at hilltop with key laptop; expected for the transfer run42."
+        "lakeside asks to log in to hilltop as user demo, with the key “laptop”. The transfer run42 needs this login."
     )
     user.press("Ctrl+G", "Space")
     user.until(lambda: answers(user) == ["refused", "denied"])
-    user.until(lambda: "Refused: lakeside asks to log in as root at hilltop" in words(panel))
+    user.until(lambda: "Refused: lakeside asks to log in to hilltop as user root" in words(panel))
     user.click("Disconnect from lakeside", within=panel)
     user.until(lambda: user.window.bridge.state_of("lakeside") is SiteState.DISCONNECTED and not panel.alarms)
 
@@ -107,5 +107,5 @@ def test_keys_are_added_with_a_lifetime_and_removed(open_window, centers, stack,
     keys.list.setCurrentRow(0)
     user.click(keys.remove_button)
     user.until(lambda: keys.list.count() == 0)
-    user.click("Approve terminal logins", within=keys)
+    user.click("Protect terminal logins", within=keys)
     assert 'agent.sock"' in words(user.dialog())

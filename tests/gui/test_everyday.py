@@ -139,7 +139,7 @@ def test_find_sizes_copy_path_and_permissions(open_window, a, b):
     assert QApplication.clipboard().text() == str(a.root / "run")
     assert user.left.summary.text().startswith("1 selected, 1.5 kB")
     user.press("Alt+Return")
-    for name in ("Everyone else: Read", "Everyone else: Run or open"):
+    for name in ("All other users: Read", "All other users: Run or open"):
         user.click(check_box(user.dialog(), name))
     user.click("Also for everything")
     user.click("Apply")

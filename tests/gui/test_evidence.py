@@ -51,7 +51,7 @@ def test_a_site_that_forbids_renaming_is_written_to_in_place_after_asking(open_w
     user = open_window(a.at(), b.at())
     user.drag("run", user.left, user.right)
     assert "b does not allow renaming files" in words(user.dialog())
-    user.click("Write in place")
+    user.click("Copy anyway")
     user.job(1, JobState.DONE)
     assert snapshot(b.root / "run") == snapshot(a.root / "run")
 

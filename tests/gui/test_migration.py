@@ -219,13 +219,13 @@ def test_link_targets_are_added_or_dismissed_singly_or_all_at_once(open_window, 
     assert "Links lead to 4 locations" in words(wizard.page)
     user.click(wizard.page.links_button)
     table = user.dialog().table
-    user.click("Dismiss")
+    user.click("Do not copy")
     user.until(lambda: table.rows[0].is_dismissed)
     table.selectRow(1)
     user.click("Add")
     user.until(lambda: "a-three" in wizard.guide.progress.surveys and not wizard.guide.busy)
     assert [row.is_dismissed for row in table.rows] == [True, False, False]
-    user.click("Dismiss all")
+    user.click("Copy none")
     user.until(lambda: "You chose not to copy 3 locations" in words(wizard.page))
     (a.root / "new").symlink_to(write(tmp_path / "project/file"))
     wizard.guide.engine.survey(find=False, again=True)

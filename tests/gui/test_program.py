@@ -38,7 +38,7 @@ def user(open_window, a, b):
 
 def test_closing_asks_while_a_job_runs_and_can_remember_the_answer(user, home):
     assert not user.window.close()
-    user.click("Cancel")
+    user.click("Keep the window open")
     assert user.window.isVisible()
     assert user.quits == []
     user.window.close()

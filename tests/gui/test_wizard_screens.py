@@ -1,6 +1,6 @@
 """Every screen of the migration wizard can be read, even with long names."""
 
-from PySide6.QtWidgets import QScrollArea
+from PySide6.QtWidgets import QListWidget, QScrollArea
 
 from hpcferry.demo.centers import practice_centers
 from hpcferry.gui.bridge import Bridge
@@ -29,5 +29,7 @@ def test_no_text_is_cut_off_and_no_page_is_too_wide(qtbot, stack, quick_probes, 
         faults += [f"{name}: {fault}" for fault in faults_in(screen)]
         areas = user.window.stage.wizard.findChildren(QScrollArea)
         faults += [f"{name}: too wide" for area in areas if area.horizontalScrollBar().isVisible()]
+        if user.window.stage.wizard.findChild(QListWidget, "steps").verticalScrollBar().isVisible():
+            faults.append(f"{name}: the steps do not fit")
     assert not faults, "\n".join(faults)
     assert user.window.size().toTuple() == (1280, 720)

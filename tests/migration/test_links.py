@@ -8,7 +8,7 @@ from hpcferry.model.migration.advice import outside_data
 from tests.rig.account import report_of
 from tests.rig.trees import names, write
 
-LINKED = "1 location that links lead to, neither added nor dismissed"
+LINKED = "1 location behind links, for which you must decide whether to copy the data"
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_dismissing_needs_no_new_check_and_holds_only_for_that_place(small, scra
     small.run()
     small.prove()
     small.plan(f'[migration]\ndismissed_links = ["a:{scratch}/"]')
-    assert small.progress.verdict.safe and "Dismissed" in report_of(small.path)
+    assert small.progress.verdict.safe and "Do not copy" in report_of(small.path)
     small.plan()
     assert small.progress.verdict.doubts == [LINKED]
     small.plan(f'[migration]\ndismissed_links = ["a:{scratch}"]')

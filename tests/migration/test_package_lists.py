@@ -150,7 +150,7 @@ def test_the_report_and_the_command_open_with_the_total_and_what_is_left_to_do(s
         "left_out_size": 21,
         "skipped_areas": 0,
     }
-    assert [step.split()[0] for step in proof["to_do"]] == ["Catch", "Read", "Rebuild", "Correct"]
+    assert [step.split()[0] for step in proof["to_do"]] == ["Copy", "Read", "Rebuild", "Correct"]
     assert proof["package_lists"][0]["packages"] == 1
     for text, details in ((report_of(small.path), "How it was checked"), (result.stdout, "The report is")):
         places = [text.index(said) for said in ("Arrived and verified: 2 files", *proof["to_do"], details)]

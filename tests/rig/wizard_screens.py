@@ -84,7 +84,7 @@ def migration_tour(window, old_disk, new_disk, sites=("lakeside", "hilltop"), pr
     yield "proof, not safe", window
     yield from look_into("empty folders", "Review empty")
     yield from look_into("changed copies", "Review changed")
-    for review, answer in (("losses", "Confirm"), ("copies", "Confirm"), ("links", "Dismiss all")):
+    for review, answer in (("losses", "Confirm"), ("copies", "Confirm"), ("links", "Copy none")):
         getattr(wizard.page, f"{review}_button").click()
         dialog = dialog_of(window)
         _click(dialog, answer)

@@ -189,7 +189,8 @@ class Guard(abc.ABC):
         return await self._services.names.name_of(key) or f"an unknown host ({fingerprint(plain_key(key))})"
 
     async def _describe_login(self, connection: GuardConnection, login: SignLogin, key: str) -> str:
-        return f"asks to log in as {_shown_user(login.user)} at {await self._destination(connection)} with {key}"
+        host = await self._destination(connection)
+        return f"asks to log in to {host} as user {_shown_user(login.user)}, with the key “{key}”"
 
     async def _ask(
         self, connection: GuardConnection, login: SignLogin, text: str, cancelled: asyncio.Event, covers: int = 1

@@ -83,7 +83,7 @@ class JobGuard(Guard):
 
     @property
     def _warning(self) -> str:
-        warning = f"Someone at {self.site} may be misusing your agent."
+        warning = f"Someone at {self.site} may be trying to misuse your key."
         if self.has_signed:
             others = " and ".join(expected.other for expected in self._announced.logins)
             return (
@@ -106,7 +106,7 @@ class JobGuard(Guard):
         return next(iter([*begun, *with_room, *fitting]), None)
 
     async def _permits(self, connection: GuardConnection, login: SignLogin, key: GuardedKey) -> bool:
-        description = await self._describe_login(connection, login, f"key {key.name}")
+        description = await self._describe_login(connection, login, key.name)
         this_login = (connection, login.session_id, login.user, login.host_key)
         expected = self._expected_for(connection, login, key)
         if expected and key.blob not in expected.tried_keys.get(this_login, {key.blob}):
@@ -119,18 +119,18 @@ class JobGuard(Guard):
         facts = LoginFacts(proof, bool(expected), is_used_up, self._announced.approved_ahead)
         action = judge(facts)
         if action is Handling.REFUSE_OTHER or not expected:
-            await self._refuse(connection, f"{description}; no transfer expects that", self._warning)
+            await self._refuse(connection, f"{description}. No transfer needs this login", self._warning)
             return False
         title = self._announced.title
         if action is Handling.REFUSE_FURTHER:
             self.misused.set()
             needs = "no second login" if expected.count == 1 else f"only {expected.count} logins"
-            await self._refuse(connection, f"{description}; the transfer {title} needs {needs}", self._warning)
+            await self._refuse(connection, f"{description}. The transfer {title} needs {needs}", self._warning)
             return False
         expected.tried_keys[this_login] = {key.blob}
-        text = f"{self.site} {description}; expected for the transfer {title}"
+        text = f"{self.site} {description}. The transfer {title} needs this login"
         if expected.count > 1:
-            text += f"; login {len(expected.tried_keys)} of {expected.count}"
+            text += f". It is login {len(expected.tried_keys)} of {expected.count}"
         async with expected.turn:
             ruling = await self._rule(expected, connection, login, text, signs=action is Handling.SIGN)
             expected.ruling = expected.ruling or ruling

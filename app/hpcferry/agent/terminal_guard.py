@@ -60,7 +60,7 @@ class TerminalGuard(Guard):
         if len(origin.unapproved_times) > _MAX_UNAPPROVED:
             origin.flooding.set()
         if not origin.flooding.is_set():
-            text = f"{who} {await self._describe_login(connection, login, f'key {key.name}')}; not for a transfer"
+            text = f"{who} {await self._describe_login(connection, login, key.name)}. This login is not for a transfer"
             ruling = await self._ask(connection, login, text, origin.flooding)
             if ruling is not Ruling.REFUSED:
                 if ruling.signs and now in origin.unapproved_times:

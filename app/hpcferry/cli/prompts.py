@@ -111,7 +111,7 @@ def _send_to_browser(question: LogInWithBrowser) -> None:
 
 
 def _instead_of_links(question: LinksNotPossible) -> InsteadOfLinks | None:
-    say(f"{question.explanation} One of them is {shown(question.example)}.")
+    say(f"{question.explanation} One of the links is {shown(question.example)}.")
     choices = {"l": InsteadOfLinks.LEAVE_OUT}
     menu = "[l]eave them out, or report them as [f]ailed? "
     if question.can_copy_data:

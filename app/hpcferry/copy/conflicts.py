@@ -220,4 +220,4 @@ async def _keeps_edited_copy(deliveries: Deliveries, item: Item, existing: Entry
         raise FileError(item.source, *DAMAGED)
     both_changed = delivery and not delivery.source_is_unchanged(item.entry)
     reason = "It has changed at both centers" if both_changed else "Something else has this name at the destination"
-    raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and catch up again.")
+    raise FileError(item.source, f"{reason}, and was left alone.", "Rename one of them, and copy the changes again.")

@@ -121,9 +121,7 @@ class Banner(MessageBar):
             case Detached(job, direct):
                 self._job_id = job
                 self._job_state = JobState.RUNNING
-                advice = (
-                    direct.caveat or "You can close this computer. The files are verified when HPC Ferry runs again."
-                )
+                advice = direct.caveat or "You can switch off this computer. HPC Ferry verifies the files later."
                 self.show_success(f"The transfer runs {direct.where}. {advice}")
             case EditSaved(place):
                 self._job_id = None

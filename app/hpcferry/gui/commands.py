@@ -91,7 +91,7 @@ class Command(enum.Enum):
         "&Tools",
         "&Keep up to date",
         ("Shift+F9",),
-        "sync",
+        "arrow-right-circle-outline",
         "Copy to the other pane, and keep copying what is added or changed here. It never deletes.",
     )
     FIND = _Entry(

@@ -58,7 +58,8 @@ class FileActions:
         )
         dialog.body.addWidget(place_label(f"into {folder}"))
         dialog.say(
-            "Each file is copied, and its copy is verified by checksum. Only then is the original deleted from "
+            "Each file is copied, and its copy is verified by checksum. "
+            "Only then is the original permanently deleted from "
             f"{site_label(files.site)}."
         )
         dialog.add_choice("&Move", lambda: True, default=True)

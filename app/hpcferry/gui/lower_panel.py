@@ -71,18 +71,27 @@ class LowerPanel(QWidget):
         self.clear_button.setFlat(True)
         self.clear_button.setToolTip("Remove the jobs that have ended from this list. No file is touched.")
         corner = QWidget()
-        corner.setLayout(row(self.clear_button, ElidedLabel("For new transfers", look.muted), self.filter_chooser))
+        corner.setLayout(row(self.clear_button, ElidedLabel("New transfers use", look.muted), self.filter_chooser))
         self.tabs.setCornerWidget(corner)
         column = QVBoxLayout(self)
         column.setContentsMargins(look.MARGIN, look.GAP, look.MARGIN, look.GAP)
         column.addWidget(self.banner)
         column.addWidget(self.tabs, 1)
+        column.addStretch()
+
+    def show_tabs(self, wanted: bool = True) -> None:
+        """Without its tabs, the panel appears only while the banner has something to say."""
+        self.tabs.setVisible(wanted)
+        self.setVisible(wanted or not self.banner.isHidden())
+        self.height_changed.emit()
 
     def wanted_height(self) -> tuple[int, bool]:
         """Returns the height that shows all of the open tab, and whether the user must be able to see much of it."""
         around = self.tabs.tabBar().sizeHint().height() + 2 * look.GAP + 2
         if not self.banner.isHidden():
             around += self.banner.height() + look.GAP
+        if self.tabs.isHidden():
+            return self.banner.height() + 2 * look.GAP, False
         page = self.tabs.currentWidget()
         if page is not self.transfers:
             return around + _PAGE_HEIGHT, page is self.agent and bool(self.agent.requests)
@@ -92,18 +101,20 @@ class LowerPanel(QWidget):
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.LayoutRequest:  # such as when the banner comes or goes
+            if self.tabs.isHidden() and self.banner.isHidden():
+                self.hide()
             self.height_changed.emit()
         return super().event(event)
 
     def focus_transfers(self) -> None:
-        self.show()
+        self.show_tabs()
         self.tabs.setCurrentWidget(self.transfers)
         if self.jobs.isHidden():
             self.jobs.select(None)
         self.jobs.take_focus()
 
     def focus_agent(self) -> None:
-        self.show()
+        self.show_tabs()
         self.tabs.setCurrentWidget(self.agent)
         self.agent.take_focus()
 
@@ -123,7 +134,7 @@ class LowerPanel(QWidget):
         """
         self.tabs.setTabText(self.tabs.indexOf(self.agent), f"{_REQUESTS} ({waiting})" if waiting else _REQUESTS)
         if is_new:
-            self.show()
+            self.show_tabs()
             self.tabs.setCurrentWidget(self.agent)
             self.height_changed.emit()
 

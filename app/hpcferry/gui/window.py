@@ -350,7 +350,7 @@ class Window(QMainWindow):
         self.sidebar.take_focus()
 
     def _stage_changed(self) -> None:
-        self.lower_panel.setVisible(self.stage.shows_transfers or not self.lower_panel.banner.isHidden())
+        self.lower_panel.show_tabs(self.stage.shows_transfers)
         self.toolbar.setHidden(self.stage.in_wizard)
         self._place_sidebar()
         self.commands[Command.MIGRATE].setChecked(self.stage.in_wizard)

@@ -75,7 +75,7 @@ async def prove(session: MigrationSession, scheduler: Scheduler) -> Verdict:
                     findings.skipped.append((str(part.source), "You chose not to copy it."))
         await session.reload()
         if session.plan.fingerprint != plan.fingerprint:
-            raise Refused("The plan was changed while it was being checked.", "Catch up, and check again.")
+            raise Refused("The plan was changed while it was being checked.", "Copy the changes, and check again.")
         manifest = report.manifest(checksum for part_proof in part_proofs for checksum in part_proof.checksums)
         findings.manifest = await session.at(
             plan.new_site, "Saving the manifest", lambda there: _upload_manifest(session, there, manifest)

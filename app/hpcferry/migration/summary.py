@@ -60,12 +60,13 @@ def _steps_for_safety(
         (
             sum(len(result.missing) for result in parts),
             "missing or different item",
-            "Catch up to send {}, and check again. If a different copy stays, rename or delete that copy first.",
+            "Copy the changes to send {}, and check again. "
+            "If a different copy stays, rename or delete that copy first.",
         ),
         (
             sum(len(result.changed) for result in parts),
             "new or changed item",
-            "Stop your work at the old center, catch up to send {}, and check again.",
+            "Stop your work at the old center, copy the changes to send {}, and check again.",
         ),
         (
             len(findings.uninspected) + sum(len(result.uninspected) for result in parts),
@@ -82,11 +83,11 @@ def _steps_for_safety(
             "folder",
             "Review {} with few or no files left at the old center. A disk may not be mounted.",
         ),
-        (blank_areas(findings, plan, progress), "area", "Catch up and check again: nothing was proven for {}."),
+        (blank_areas(findings, plan, progress), "area", "Copy the changes and check again: nothing was proven for {}."),
         (
             sum(not data.is_dismissed for data in outside_data(plan, progress)),
             "location",
-            "Decide about {} that links lead to: add that data to the plan, or dismiss it.",
+            "Decide about {} that links lead to: add that data to the plan, or choose not to copy it.",
         ),
         (
             sum(not copy.confirmed for copy in findings.changed_copies),

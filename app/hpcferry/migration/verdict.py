@@ -62,7 +62,7 @@ def _doubts(findings: Findings, plan: MigrationPlan, progress: MigrationProgress
         (sum(bool(loss.files) for _, loss in losses), "folder", "whose files are gone from the source"),
         (sum(not loss.files for _, loss in losses), "area", "with no files to copy"),
         (summary.blank_areas(findings, plan, progress), "area", "with nothing proven"),
-        (links, "location", "that links lead to, neither added nor dismissed"),
+        (links, "location", "behind links, for which you must decide whether to copy the data"),
     ]
     return [f"{counted(count, noun)} {what}" for count, noun, what in counts if count]
 

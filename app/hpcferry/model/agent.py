@@ -44,7 +44,7 @@ class AgentRecord:
     @property
     def which_login(self) -> str:
         """Such as "login 2 of 4", if the request was one of several that a transfer had announced."""
-        found = re.search(r"; (login \d of \d)$", self.text)
+        found = re.search(r"\. It is (login \d of \d)$", self.text)
         return found[1] if found and not self.warning else ""
 
 

@@ -59,8 +59,14 @@ def test_only_the_needed_key_is_offered_and_the_agent_cannot_be_changed_or_misus
         (Ruling.REFUSED, "a asks to add a key to your agent"),
         (Ruling.REFUSED, "a asks to remove keys from your agent"),
         (Ruling.REFUSED, "a asks to sign something that is not an SSH login"),
-        (Ruling.REFUSED, "a asks to log in as researcher at third with key test; no transfer expects that"),
-        (Ruling.APPROVED_AHEAD, "a asks to log in as researcher at b with key test; expected for the transfer f"),
+        (
+            Ruling.REFUSED,
+            "a asks to log in to third as user researcher, with the key “test”. No transfer needs this login",
+        ),
+        (
+            Ruling.APPROVED_AHEAD,
+            "a asks to log in to b as user researcher, with the key “test”. The transfer f needs this login",
+        ),
     ]
 
 

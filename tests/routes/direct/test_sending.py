@@ -52,7 +52,8 @@ def test_a_thousand_files_take_one_approval_and_do_not_pass_this_computer(ferry,
     assert snapshot(b.root / "in/run42") == snapshot(a.root / "run42")
     starter, other = ("a", "b") if pushes else ("b", "a")
     assert [question.text for question in login_questions(ferry)] == [
-        f"{starter} asks to log in as researcher at {other} with key id; expected for the transfer run42"
+        f"{starter} asks to log in to {other} as user researcher, with the key “id”. "
+        "The transfer run42 needs this login"
     ]
     opened = [path for center in (a, b) for kind, path in center.requests if kind == "open"]
     assert opened and not [path for path in opened if "/run42/" in path and ".hpcferry" not in path]

@@ -23,7 +23,7 @@ def test_one_answer_allows_all_the_announced_logins_and_each_is_counted(ferry, a
     assert direct(ferry, a.at("run"), b.at(), answers=[OWN_KEY, True], logins=3).status.state is JobState.DONE
     [question] = login_questions(ferry)
     assert "login 1 of 3. Allowing this one allows all 3" in question.text
-    assert [text.rpartition("; ")[2] for text in history(ferry)] == [f"login {number} of 3" for number in (1, 2, 3)]
+    assert [text.rpartition("It is ")[2] for text in history(ferry)] == [f"login {number} of 3" for number in (1, 2, 3)]
     assert (b.logins - before, alarms(ferry), snapshot(b.root / "run")) == (3, [], snapshot(a.root / "run"))
 
 

@@ -57,4 +57,4 @@ async def secret_from_command(site: WebDavSite) -> str:
         problem = f"failed with status {result.returncode}." if result.returncode else "printed nothing."
         problem = f"{problem} {shown_lines(result.stderr[-500:])}".strip()
     advice = "Try the command in a terminal, or correct it in the site's settings."
-    raise LoginFailed(site.name, f"The secret command of {site.name} {problem}", advice)
+    raise LoginFailed(site.name, f"The password command of {site.name} {problem}", advice)

@@ -30,7 +30,7 @@ from hpcferry.system.tasks import in_thread
 _FILES_AT_ONCE = 16
 _REQUESTS_AT_ONCE = 16
 _STREAMS_AT_ONCE = 4
-_ADVICE_FOR_SCRIPTS = "Run “hpcferry check SITE --remember” in a terminal, or give the site a secret command."
+_ADVICE_FOR_SCRIPTS = "Run “hpcferry check SITE --remember” in a terminal, or give the site a password command."
 
 
 async def log_in(site: WebDavSite, address: str, services: LoginServices, probe_timeout: float | None) -> WebLogin:

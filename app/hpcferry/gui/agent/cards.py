@@ -53,7 +53,7 @@ class RequestCard(_AgentCard):
         super().__init__("shield-key-outline", color, f"{question.text}.", question.doubt)
         self._deadline = time.monotonic() + question.seconds
         self._last_moved = time.monotonic()
-        self.mine = QCheckBox("I started this login" if question.covers == 1 else "I started this transfer")
+        self.mine = QCheckBox("I expect this request")
         self._countdown = ElidedLabel(color=look.muted)
         allow_text = "Allow once" if question.covers == 1 else f"Allow {question.covers} logins"
         self.allow_button = text_button(allow_text, lambda: answer(True))

@@ -36,7 +36,7 @@ class KeyList(QWidget):
         self.remove_button = icon_button("minus", "Remove this key from the agent", self._remove)
         self.remove_button.setEnabled(False)
         self.list.currentRowChanged.connect(lambda index: self.remove_button.setEnabled(index >= 0))
-        self.terminal_button = text_button("Approve terminal logins here…", self._explain_socket)
+        self.terminal_button = text_button("Protect terminal logins…", self._explain_socket)
         self.buttons = row(self.terminal_button)
         self.buttons.addStretch()
         column = QVBoxLayout(self)

@@ -58,7 +58,7 @@ class AgentPanel(QWidget):
             rehearse = functools.partial(self._engine.rehearse_login, practice[0], practice[1], "run42")
             self.keys.buttons.insertWidget(0, text_button("Show examples", lambda: bridge.when(rehearse())))
         bridge.happened.connect(self._happened)
-        # A failure is ignored here. The user sees the reason when they press “Approve terminal logins here”.
+        # A failure is ignored here. The user sees the reason when they press “Protect terminal logins”.
         bridge.when(self._engine.serve_guard(), failed=lambda _: None)
         timer = QTimer(self)
         timer.timeout.connect(self._refresh)  # no event reports an expired key, or a change by another program

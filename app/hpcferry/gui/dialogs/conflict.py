@@ -28,14 +28,14 @@ def conflict_dialog(parent: QWidget, question: ResolveConflict) -> DecisionDialo
         "file-compare",
         look.caution,
         (640, 0),
-        page="window.md#if-a-name-is-taken",
+        page="window.md#if-a-file-exists",
     )
     dialog.body.addWidget(place_label(f"in {Location(None, folder)}"))
     dialog.body.addLayout(_comparison(question))
     dialog.body.addWidget(
         HintLabel("“Skip” keeps what is at the destination. “Keep both” gives the new copy another name.")
     )
-    for_all = QCheckBox("Do the same for &all other names that are taken in this transfer")
+    for_all = QCheckBox("Do the same for &all other files of this transfer that already exist")
     dialog.body.addWidget(for_all)
 
     def offer(text: str, choice: OnConflict, *, default: bool = False) -> None:
@@ -57,8 +57,8 @@ def _comparison(question: ResolveConflict) -> QGridLayout:
     grid.setVerticalSpacing(3)
     grid.setContentsMargins(0, 4, 0, 6)
     sides = (
-        ("At the destination", question.existing, question.incoming),
         ("At the source", question.incoming, question.existing),
+        ("At the destination", question.existing, question.incoming),
     )
     for column, (title, entry, other) in enumerate(sides):
         heading = ElidedLabel(title)
@@ -105,7 +105,7 @@ def in_place_dialog(parent: QWidget, question: WriteInPlace) -> DecisionDialog:
         page="data-promises.md#servers-with-unusual-manners",
     )
     dialog.say(question.meaning)
-    dialog.add_choice("&Write in place", lambda: True)
+    dialog.add_choice("&Copy anyway", lambda: True)
     dialog.add_cancel(default=True)
     return dialog
 
@@ -113,13 +113,11 @@ def in_place_dialog(parent: QWidget, question: WriteInPlace) -> DecisionDialog:
 def update_dialog(parent: QWidget, question: UpdateEarlierCopy) -> DecisionDialog:
     verb = "exists" if len(question.folders) == 1 else "exist"
     heading = f"{items_text(question.folders)} already {verb} on {site_label(question.destination.site)}"
-    dialog = DecisionDialog(
-        parent, "Merge folders", heading, "folder-sync-outline", page="window.md#if-a-name-is-taken"
-    )
+    dialog = DecisionDialog(parent, "Merge folders", heading, "folder-sync-outline", page="window.md#if-a-file-exists")
     dialog.say(
         "Merging puts your files into the folder that is there:\n"
         "•  Files that are missing there are added.\n"
-        "•  Files that are older there are replaced.\n"
+        "•  Files that are older there are replaced, and cannot be restored.\n"
         "•  You are asked about any other file that differs.\n"
         "•  Files that exist only there stay."
     )

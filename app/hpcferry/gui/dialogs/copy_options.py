@@ -126,7 +126,7 @@ class CopyOptionsDialog(ListDialog):
             label.setBuddy(self.list_file)
             form.addRow(label, row(self.list_file, text_button("C&hoose…", self._choose_list), grow=self.list_file))
         form.addRow("Saved &filter", self.filter)
-        form.addRow("If a &name is taken", self.conflicts)
+        form.addRow("If a file e&xists", self.conflicts)
         form.addRow("Lin&ks", self.links)
         form.addRow("&Permissions", self.permissions)
         form.addRow("&Route", self.route)

@@ -23,7 +23,7 @@ def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
 
 def no_links_dialog(parent: QWidget, question: LinksNotPossible) -> DecisionDialog:
     dialog = DecisionDialog(parent, "Links", "The links cannot be copied", "link-variant-off", page=_PAGE)
-    dialog.say(breakable(f"{question.explanation} One of them is {shown(question.example)}."))
+    dialog.say(breakable(f"{question.explanation} One of the links is {shown(question.example)}."))
     dialog.say("A link holds no data. It only leads to a file or folder in another place.")
     if question.can_copy_data:
         dialog.add_choice("Copy the &data that they lead to", lambda: InsteadOfLinks.COPY_DATA)

@@ -18,7 +18,8 @@ from hpcferry.model.text import shown
 _WAYS = {
     Way.SINGLE_PURPOSE_KEY: (
         "With a single-&purpose key (safer)",
-        "The key is made for this transfer, and stays on this computer. It gives access to only one folder at "
+        "The key is made for this transfer. It stays on this computer, and is needed only to log in. "
+        "It gives access to only one folder at "
         "{others}, in one direction, and cannot run commands.",
     ),
     Way.OWN_KEY: (
@@ -28,13 +29,14 @@ _WAYS = {
     ),
     Way.SLURM: (
         "As a Slurm &job",
-        "The transfer runs on compute nodes. {starter} logs in by its own means, and cannot use your keys.",
+        "The transfer runs on compute nodes. "
+        "{starter} needs a key of its own, and cannot use the keys on this computer.",
     ),
 }
 _THIRD_SITE_MEANING = (
     "A third site, such as your group's workstation, can read the files from the source and send them to the "
     "destination. It must be able to reach both. It stores no file and gets no key. "
-    "You can close this computer while the files are sent."
+    "Once the transfer has started, you can switch off this computer."
 )
 
 

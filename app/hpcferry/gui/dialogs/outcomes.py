@@ -33,7 +33,7 @@ class OutcomesDialog(ListDialog):
         buttons = QDialogButtonBox()
         close = buttons.addButton("Close", QDialogButtonBox.ButtonRole.RejectRole)
         close.clicked.connect(self.reject)
-        buttons.addButton("Copy list", QDialogButtonBox.ButtonRole.ActionRole).clicked.connect(self._copy)
+        buttons.addButton("Copy list to clipboard", QDialogButtonBox.ButtonRole.ActionRole).clicked.connect(self._copy)
         if retry:
             button = buttons.addButton("Retry these", QDialogButtonBox.ButtonRole.AcceptRole)
             button.clicked.connect(lambda: retry())
@@ -42,7 +42,7 @@ class OutcomesDialog(ListDialog):
         if outcome is Outcome.LEFT_OUT and any(entry.kind is Kind.FOLDER for entry in entries):
             self.column.addWidget(HintLabel("If a folder is listed, everything in it was left out."))
         if len(entries) > _MOST_SHOWN:
-            self.column.addWidget(HintLabel(f"The first {_MOST_SHOWN:,} are shown. “Copy list” copies all of them."))
+            self.column.addWidget(HintLabel(f"The first {_MOST_SHOWN:,} are shown. The clipboard gets all of them."))
         self.column.addWidget(buttons)
         close.setDefault(True)
 

@@ -34,7 +34,7 @@ _TIPS = (
     (
         "clock-alert-outline",
         "Avoid temporary storage",
-        "Centers delete old files in scratch folders and workspaces. HPC Ferry never suggests such storage.",
+        "Centers delete old files in some storage areas. HPC Ferry suggests no area where it knows of such a rule.",
     ),
 )
 

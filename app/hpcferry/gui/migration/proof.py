@@ -103,6 +103,8 @@ class ProofPage(Page):
         guide = self.guide
         if verdict and verdict.safe:
             text = f"All that you chose to copy has arrived. Checked on {time_text(verdict.when)}."
+            if verdict.notes or verdict.to_do:
+                text += " Read the rest of this page before you give up the old account."
             return "shield-check", look.good, "Safe to leave the old center", text
         if verdict:
             text = f"Keep the old account until the problems below are solved. Checked on {time_text(verdict.when)}."
@@ -112,7 +114,7 @@ class ProofPage(Page):
         elif guide.is_sending:
             return "shield-sync-outline", look.accent, "Checking…", "Keep HPC Ferry open until the result appears here."
         elif not guide.plan.is_placed:
-            text = "An area has no destination yet. Choose one under “Where it goes”, and then catch up."
+            text = "An area has no destination yet. Choose one under “Where it goes”, and then copy the changes."
         elif guide.progress.checks:
             return "pause-circle-outline", look.muted, "The proof is paused", "Click Resume to check the rest."
         else:
@@ -138,12 +140,12 @@ class ProofPage(Page):
         for doubt in verdict.doubts:
             text = f"{doubt[0].upper()}{doubt[1:]}."
             self._doubts.addLayout(remark(look.icon("alert-circle-outline", look.bad), text))
-        if verdict.to_do:
-            steps = (numbered(number, step) for number, step in enumerate(verdict.to_do, 1))
-            self._results.addWidget(Card(heading("What is left to do"), *steps))
         if verdict.notes:
             notes = (remark(look.icon("information-outline", look.muted), note) for note in verdict.notes)
             self._results.addWidget(Card(heading("Please note"), *notes))
+        if verdict.to_do:
+            steps = (numbered(number, step) for number, step in enumerate(verdict.to_do, 1))
+            self._results.addWidget(Card(heading("What is left to do"), *steps))
         if verdict.manifest:
             self._results.addWidget(self._manifest_card(verdict.manifest))
 

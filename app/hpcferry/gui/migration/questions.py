@@ -56,13 +56,13 @@ def _ask_about_losses(parent: QWidget, guide: WizardState) -> None:
     heading = "These folders are empty, or have lost most of their files"
     dialog = DecisionDialog(parent, "Empty folders", heading, "folder-alert-outline", look.caution, _SIZE)
     dialog.say(
-        "The cause may be a disk that is not available (not mounted). If so, ask the old center, and catch up "
+        "The cause may be a disk that is not available (not mounted). If so, ask the old center, and copy again "
         "when the disk is back. Confirm only if you deleted or moved the files, or if there never were any. "
         "Nothing is deleted at the new center."
     )
     dialog.body.addWidget(table, 1)
     dialog.add_cancel(default=True)
-    dialog.add_choice("&Confirm: no files are missing", lambda: True)
+    dialog.add_choice("&Confirm: I expected this", lambda: True)
     dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_losses(losses), failed=guide.failed.emit))
 
 
@@ -82,11 +82,11 @@ def _ask_about_copies(parent: QWidget, guide: WizardState, copies: Sequence[Chan
     dialog = DecisionDialog(parent, "Changed copies", heading, "file-alert-outline", look.caution, _SIZE)
     dialog.say(
         "These copies were changed after they arrived, so only the old center still has the originals. Confirm only "
-        "if you made the changes and do not need the originals. Otherwise, delete the copies and click Catch up."
+        "if you made the changes and do not need the originals. To keep both, rename the copies and click Copy changes."
     )
     dialog.body.addWidget(table, 1)
     dialog.add_cancel(default=True)
-    dialog.add_choice("&Confirm: I changed them", lambda: True).setEnabled(bool(copies))
+    dialog.add_choice("&Confirm: I do not need the originals", lambda: True).setEnabled(bool(copies))
     dialog.ask(lambda _: guide.bridge.when(guide.engine.confirm_copies(copies), failed=guide.failed.emit))
 
 
@@ -108,12 +108,12 @@ class LinksDialog(DecisionDialog):
         self.table = Table("Data behind links", columns, "All data that the links lead to is in the plan.")
         self.say(
             "A link is copied, but the data that it leads to is not. Add that data to the plan to copy it too. For a "
-            "file, this adds its whole folder. Dismiss the data to leave it at the old center."
+            "file, this adds its whole folder. Data that you do not copy stays at the old center."
         )
         self._add = self._button("&Add to the plan", self._add_areas, self._chosen)
-        self._dismiss = self._button("&Dismiss: do not copy", self._dismiss_places, self._chosen)
+        self._dismiss = self._button("&Do not copy", self._dismiss_places, self._chosen)
         self._add_all = self._button("Add a&ll", self._add_areas, self._undecided)
-        self._dismiss_all = self._button("Di&smiss all", self._dismiss_places, self._undecided)
+        self._dismiss_all = self._button("Copy &none of them", self._dismiss_places, self._undecided)
         buttons = row(self._add, self._dismiss, self._add_all, self._dismiss_all)
         buttons.insertStretch(2)
         self.body.addWidget(self.table, 1)

@@ -25,7 +25,7 @@ _STATE_TEXTS = {
     JobState.CANCELLED: "Cancelled",
 }
 _KEEP_OPEN = (
-    "Keep HPC Ferry open and this computer awake. Sending stops when you close the program. "
+    "During the copying, keep this computer awake. Sending stops when you close the program. "
     "Only a direct transfer between two centers continues without this computer."
 )
 _TIPS = (
@@ -37,7 +37,8 @@ _TIPS = (
     (
         "sync",
         "You can keep working",
-        "If you change files at the old center, click Catch up afterwards. It copies only what has changed.",
+        "Click Copy changes after you have worked at the old center. "
+        "It replaces no file that you edited at the new one.",
     ),
     (
         "shield-check-outline",
@@ -144,7 +145,7 @@ class RunPage(Page):
         if part.name in progress.unsent:
             return _AreaState(JobState.INCOMPLETE, "Not copied completely")
         if self._plan_has_changed:
-            return _AreaState(None, "Needs a catch-up")
+            return _AreaState(None, "Has changes to copy")
         is_in_doubt = len(self._jobs) < len(progress.jobs) or (progress.verdict and not progress.verdict.safe)
         return area._replace(state=None) if is_in_doubt else area
 
@@ -170,7 +171,7 @@ class RunPage(Page):
         if progress.run_open:
             self.button.setText("&Resume")
         else:
-            self.button.setText("&Catch up" if progress.runs else "Sta&rt copying")
+            self.button.setText("&Copy changes" if progress.runs else "Sta&rt copying")
         set_primary(self.button, primary=not self.is_finished)
         self.button.setVisible(not guide.is_sending)
         self.losses_button.setVisible(bool(progress.losses(guide.plan)) and not guide.is_sending)
@@ -191,14 +192,14 @@ class RunPage(Page):
             text = "HPC Ferry first checks the free space again. Then it copies the areas that are listed below."
             return "truck-outline", look.accent, f"Ready to copy {guide.amount_text}", text
         if states - {JobState.DONE, None}:
-            text = "The areas below show what went wrong. Solve that, and then click Catch up."
+            text = "The areas below show what went wrong. Solve that, and then click Copy changes."
             return "alert-outline", look.caution, "Some data may not have arrived", text
         if self._plan_has_changed:
-            return "sync", look.accent, "The plan has changed", "Click Catch up to copy what the new plan adds."
+            return "sync", look.accent, "The plan has changed", "Click Copy changes to copy what the new plan adds."
         if progress.verdict and not progress.verdict.safe:
-            text = "The page Proof lists what is left to do. Catch up copies the files that are new or missing."
+            text = "The page Proof lists what is left to do. Click Copy changes to send new or missing files."
             return "alert-outline", look.caution, "The proof has found problems", text
-        next_step = "Click Catch up if you have changed files at the old center since the last run. If not, click Next."
+        next_step = "If you have changed files at the old center meanwhile, click Copy changes. If not, click Next."
         if states == {JobState.DONE}:
             return "check-circle-outline", look.good, "Everything that you chose has been copied", next_step
         return "information-outline", look.muted, "The last run has ended", next_step

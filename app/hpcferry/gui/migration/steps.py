@@ -24,7 +24,7 @@ class StepsPanel(QWidget):
         self._pages = pages
         self._shown: object = None
         self.list = QListWidget()
-        self.list.setObjectName("sections")
+        self.list.setObjectName("steps")
         self.list.setAccessibleName("Steps")
         self.list.setIconSize(QSize(22, 22))
         self.list.addItems([page.title for page in pages])

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 from hpcferry.gui import look
 from hpcferry.gui.widgets import ElidedLabel, HintLabel, Symbol, row, tooltip
 from hpcferry.model.files import paths
-from hpcferry.model.migration.survey import Node
+from hpcferry.model.migration.survey import Hint, Node
 from hpcferry.model.text import counted, shown, size_text, time_text
 from hpcferry.model.units.durations import DAY
 
@@ -21,7 +21,7 @@ _NEW, _OLD, _LEFT_OUT = 0.48, 0.14, 0.25  # the opacity of a box
 _LEGEND: dict[str, tuple[str, look.Color]] = {
     "Changed recently": ("square", lambda: look.faded(look.accent(), _NEW)),
     "Years old": ("square", lambda: look.faded(look.accent(), _OLD)),
-    "Rarely needed": ("square", lambda: look.faded(look.caution(), _NEW)),
+    "Caches and similar": ("square", lambda: look.faded(look.caution(), _NEW)),
     "Left out": ("texture", look.muted),
 }
 
@@ -130,7 +130,7 @@ class Treemap(QWidget):
                 if is_left_out:
                     painter.fillRect(area, QBrush(look.faded(look.ink(), _LEFT_OUT), Qt.BrushStyle.BDiagPattern))
                 else:
-                    color = look.caution() if tile.node.hint else look.accent()
+                    color = look.accent() if tile.node.hint in (None, Hint.STALE) else look.caution()
                     painter.fillRect(area, look.faded(color, max(_OLD, _NEW - 0.11 * max(0, years))))
                 if area.width() > 44 and area.height() > metrics.height() + 2:
                     text = f"{tile.name}  {size_text(tile.node.size)}"

@@ -80,7 +80,7 @@ class CloseHandler(QObject):
             "progress-clock",
             page="window.md#closing-the-window",
         )
-        always = QCheckBox("Al&ways do this when I close the window")
+        always = QCheckBox("&Remember my choice")
         if count:
             dialog.say(
                 "If you quit, sending stops. Nothing is lost, and sending continues when you start HPC Ferry again."
@@ -94,7 +94,7 @@ class CloseHandler(QObject):
         dialog.body.addWidget(always)
         dialog.add_choice("Continue in the &background", lambda: OnClose.TRAY, default=True)
         dialog.add_choice("&Quit", lambda: OnClose.QUIT)
-        dialog.add_cancel()
+        dialog.add_cancel("Keep the window open")
         dialog.decided.connect(decided)
         dialog.open()
 

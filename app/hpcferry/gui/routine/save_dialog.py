@@ -47,7 +47,7 @@ def ask_to_save(parent: QWidget, bridge: Bridge, job: SavedJob, *, is_new: bool)
         policy = OnConflict.NEWER
     conflicts = ConflictChoice(policies_for(job.request.action), policy)
     if job.request.action.writes:
-        form.addRow("If a name is &taken", conflicts)
+        form.addRow("If a file exis&ts", conflicts)
     dialog.body.addLayout(form)
     asking_note = HintLabel(
         "A scheduled run cannot ask you. It keeps the existing file, and reports the new file as failed."

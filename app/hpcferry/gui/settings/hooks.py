@@ -10,10 +10,10 @@ from hpcferry.gui.widgets import HintLabel, row, text_button
 from hpcferry.model.settings import Hook, Settings
 
 _LABELS = {
-    Hook.FINISHED: "When a job finishes",
-    Hook.FAILED: "When a job fails",
+    Hook.FINISHED: "When a transfer finishes",
+    Hook.FAILED: "When a transfer fails",
     Hook.OUT_OF_SPACE: "When a disk is full",
-    Hook.NEED_NETWORK: "When a job needs another VPN",
+    Hook.NEED_NETWORK: "When a transfer needs another VPN",
 }
 
 

@@ -93,5 +93,6 @@ def edited_meanwhile_dialog(parent: QWidget, question: EditedMeanwhile) -> Decis
         )
         dialog.add_choice("&Keep both", lambda: OnConflict.RENAME)
     dialog.add_choice("&Replace it with mine" if now else "&Save it again", lambda: OnConflict.OVERWRITE)
-    dialog.add_cancel("Do not save", default=True)
+    dialog.say("If you do not upload your version, it stays in your editor and on this computer.")
+    dialog.add_cancel("Do not upload", default=True)
     return dialog

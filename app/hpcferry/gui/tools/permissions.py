@@ -25,7 +25,7 @@ def ask_permissions(
         dialog.say(note)
     grid = QGridLayout()
     boxes: dict[int, QCheckBox] = {}
-    for row, who in enumerate(("You", "Your group", "Everyone else")):
+    for row, who in enumerate(("You", "Your group", "All other users")):
         grid.addWidget(ElidedLabel(who, look.muted), row, 0)
         for column, what in enumerate(("Read", "Write", "Run or open")):
             bit = 0o400 >> (3 * row + column)

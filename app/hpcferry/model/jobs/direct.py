@@ -126,7 +126,8 @@ class DirectStatus:
         if not self.alone_seconds:
             return ""
         return (
-            f"If you close this computer, the temporary addresses work for at least {_hours_text(self.alone_seconds)}. "
+            "If you switch off this computer, the temporary addresses work for at least "
+            f"{_hours_text(self.alone_seconds)}. "
             "The files get their names only when this computer has checked them."
         )
 

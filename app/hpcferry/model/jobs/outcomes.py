@@ -9,7 +9,7 @@ from hpcferry.model.text import counted
 # These reasons follow the words "left out". Filters provide their own reasons.
 EMPTY_FOLDER = "because the destination cannot keep an empty folder"
 NO_LINKS = "because the destination cannot keep links"
-NAME_TAKEN = "because the name is taken"
+NAME_TAKEN = "because a different item has the same name"
 REMOVED = "because the source is gone"
 TEMPORARY = "as part of an unfinished transfer"
 

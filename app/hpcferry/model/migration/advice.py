@@ -105,7 +105,7 @@ class OutsideData:
 
     @property
     def state(self) -> str:
-        return "Dismissed" if self.is_dismissed else "Not decided"
+        return "Do not copy" if self.is_dismissed else "Not decided"
 
 
 def outside_data(plan: MigrationPlan, progress: MigrationProgress) -> list[OutsideData]:

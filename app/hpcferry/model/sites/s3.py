@@ -30,7 +30,7 @@ _LOGIN_PAGE = FormPage(
             hint="You are asked for the secret key when you test the connection or connect.",
         ),
         TextField("profile", "AWS &profile", "none", hint="Takes both keys from your AWS settings instead."),
-        SwitchField("anonymous", "Use no key: the data is pu&blic"),
+        SwitchField("anonymous", "Read pu&blic data without a key"),
     ),
 )
 _ADVANCED_PAGE = FormPage(
@@ -42,7 +42,8 @@ _ADVANCED_PAGE = FormPage(
         SwitchField(
             "direct_uploads",
             "Let centers upload to this store &directly",
-            hint="On Ceph before 19.2.6 and 20.2.4, a center could then read all that your key can.",
+            hint="Warning: on some older stores, a center could then read all your data. Ask whether your store runs "
+            "Ceph before 19.2.6 or 20.2.4.",
         ),
     ),
 )

@@ -81,7 +81,11 @@ _DIRECT_PAGE = FormPage(
     "Direct transfers",
     (
         SwitchField("outgoing_ssh", "This center allows out&going SSH"),
-        SwitchField("agent_forwarding", "This center allows agent for&warding"),
+        SwitchField(
+            "agent_forwarding",
+            "This center allows agent for&warding",
+            hint="These two switches give no access by themselves.",
+        ),
         TextField(
             "direct_host",
             "&Address",

@@ -42,7 +42,7 @@ _ADVANCED_PAGE = FormPage(
     (
         TextField(
             "secret_command",
-            "Secret c&ommand",
+            "Password c&ommand",
             "none",
             hint="Runs on this computer and prints the password or the token, so that you are not asked for it.",
         ),
