@@ -94,7 +94,7 @@ def test_a_resumed_file_with_a_wrong_byte_is_never_called_verified(ferry, center
 
 @pytest.mark.parametrize(
     ("how", "status", "state"),
-    [(signal.SIGKILL, -9, "interrupted"), (signal.SIGINT, 130, "paused"), (signal.SIGTERM, 130, "paused")],
+    [("SIGKILL", -9, "interrupted"), ("SIGINT", 130, "paused"), ("SIGTERM", 130, "paused")],
 )
 @pytest.mark.parametrize("again", ["resume", "the same command"])
 @BOTH_TRANSPORTS
@@ -102,7 +102,7 @@ def test_a_killed_command_goes_on_inside_the_file(command, a, b, home, how, stat
     line = ("copy", "--json", a.at("run"), b.at())
     process = command.start(*line)
     eventually(lambda: checkpointed(home) == 3 * MIB)
-    process.send_signal(how)
+    process.send_signal(signal.Signals[how])
     assert command.finish(process).returncode == status
     assert [job["state"] for job in command("jobs", "--json").events] == [state]
     a.set_faults()

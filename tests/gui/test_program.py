@@ -42,7 +42,7 @@ def test_closing_asks_while_a_job_runs_and_can_remember_the_answer(user, home):
     assert user.window.isVisible()
     assert user.quits == []
     user.window.close()
-    user.click("Always")
+    user.click("Remember")
     user.click("Quit")
     user.until(lambda: user.quits)
     assert 'on_close = "quit"' in (home / "settings.toml").read_text()

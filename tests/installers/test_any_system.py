@@ -38,7 +38,7 @@ def contents(top):
 
 def test_it_knows_its_version_and_its_presets(program):
     assert VERSION in program("--version")
-    assert "WireGuard" in program("vpns", "presets")
+    assert "Cisco" in program("vpns", "presets")
 
 
 def test_a_stream_arrives(program, demo, run):

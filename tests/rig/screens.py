@@ -1,6 +1,7 @@
 """A tour through the window's screens, on the demo's centers."""
 
 import dataclasses
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -47,6 +48,8 @@ DIALOGS = {
 MANY_JOBS = 200
 LONG_SITE = "national-supercomputing-center-of-the-north"
 LONG_NAME = b"simulation_output_with_parameters_0.25deg_1990_2020_ensemble_member_017_restart.nc"
+ON_WINDOWS = sys.platform == "win32"
+LONG_FOLDER = LONG_NAME[:20] if ON_WINDOWS else LONG_NAME[:-3]  # there, the demo's centers hold only short paths
 
 
 def until(condition, then_seconds=0.12):
@@ -138,7 +141,8 @@ def dialogs(window):
     with tempfile.TemporaryDirectory() as folder:  # the demo's centers have no groups
         (Path(folder) / "run42").mkdir()
         open_folder(left, Location.local(folder))
-        yield from dialogs_of_commands(window, {Command.GROUP: b"run42"})
+        if not ON_WINDOWS:
+            yield from dialogs_of_commands(window, {Command.GROUP: b"run42"})
     ErrorReporter(window, window.bridge).hook(ValueError, ValueError("an example"))
     yield from opened("unexpected error", window)
 
@@ -249,8 +253,9 @@ def transfers(window):
 
 def login_requests(window):
     agent = window.lower_panel.agent
-    agent.keys.terminal_button.click()
-    yield from opened("terminal logins", window)
+    if not ON_WINDOWS:
+        agent.keys.terminal_button.click()
+        yield from opened("terminal logins", window)
     window.bridge.engine.rehearse_login("lakeside", "hilltop", "run42")
     card = until(lambda: next(iter(agent.requests.values()), None))
     until(card.mine.isEnabled)
@@ -276,12 +281,12 @@ def _crowded_screens(window):
     for pane, name in ((left, site), (right, other)):
         open_folder(pane, Location(name, b"~"))
         for _ in range(2):
-            engine.changes.make_folder(pane.location, LONG_NAME[:-3]).result()
-            open_folder(pane, pane.location.child(LONG_NAME[:-3]))
+            engine.changes.make_folder(pane.location, LONG_FOLDER).result()
+            open_folder(pane, pane.location.child(LONG_FOLDER))
     with tempfile.TemporaryDirectory() as folder:
         file = write(Path(folder) / LONG_NAME.decode(), noise(8 * MIB))
-        engine.submit(Request(Action.COPY, None, (bytes(file),), left.location))
-        sources = (bytes(write(Path(folder) / "notes.txt")),)
+        engine.submit(Request(Action.COPY, None, (Location.local(file).path,), left.location))
+        sources = (Location.local(write(Path(folder) / "notes.txt")).path,)
         for number in range(2, MANY_JOBS - 2):
             engine.submit(Request(Action.COPY, None, sources, Location.local(Path(folder) / str(number))))
             if number % 10 == 0 or number == MANY_JOBS - 3:

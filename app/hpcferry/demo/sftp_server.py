@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from hpcferry.demo.open_files import open_file
 from hpcferry.ssh import sftp_packets
 from hpcferry.ssh.sftp_packets import Attributes, Malformed, Packet, PacketType, Status, header, string, u32, u64
 
@@ -101,11 +102,11 @@ class SftpServer:
         path = self._resolved_path(request)
         wanted = request.u32()
         mode = request.attributes().mode
-        flags = getattr(os, "O_BINARY", 0) | (os.O_RDWR if wanted & sftp_packets.OPEN_WRITE else os.O_RDONLY)
+        flags = os.O_RDWR if wanted & sftp_packets.OPEN_WRITE else os.O_RDONLY
         flags |= os.O_CREAT if wanted & sftp_packets.OPEN_CREATE else 0
         flags |= os.O_EXCL if wanted & sftp_packets.OPEN_EXCLUSIVE else 0
         handle = u64(next(self._numbers))
-        self._files[handle] = os.open(path, flags, (mode or 0o666) & 0o777)
+        self._files[handle] = open_file(path, flags, (mode or 0o666) & 0o777)
         return PacketType.HANDLE, string(handle)
 
     def _close(self, request: Packet) -> None:

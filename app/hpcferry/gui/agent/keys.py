@@ -3,6 +3,7 @@
 It also explains how logins from a terminal can use the socket of the agent guard.
 """
 
+import sys
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -38,6 +39,8 @@ class KeyList(QWidget):
         self.list.currentRowChanged.connect(lambda index: self.remove_button.setEnabled(index >= 0))
         self.terminal_button = text_button("Protect terminal logins…", self._explain_socket)
         self.buttons = row(self.terminal_button)
+        if sys.platform == "win32":  # there, the guard has no socket for terminals
+            self.terminal_button.hide()
         self.buttons.addStretch()
         column = QVBoxLayout(self)
         column.setContentsMargins(2 * look.GAP, 4, 0, 0)

@@ -107,8 +107,8 @@ def _add_ways(dialog: DecisionDialog, question: ConfirmDirect) -> dict[Way, QRad
 
 def _approval_text(logins: int) -> str:
     if logins == 1:
-        return "&Approve this login now, and do not ask me again when it happens"
-    return f"&Approve these {logins} logins now, and do not ask me again when they happen"
+        return "&Approve this login now, so that I am not asked later"
+    return f"&Approve these {logins} logins now, so that I am not asked later"
 
 
 class _LoginsField(QWidget):
