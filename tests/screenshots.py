@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -27,6 +28,8 @@ IMAGES = Path(__file__).parents[1] / "docs/images"
 
 def start_qt():
     """Starts Qt on a screen of 1280 by 720 points that nobody sees, unless QT_QPA_PLATFORM names a real one."""
+    if sys.platform == "win32":  # only the real screen has the system's fonts and sizes
+        return QApplication([])
     scale = float(os.environ.get("QT_SCALE_FACTOR", 1))
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "screen.json"

@@ -130,3 +130,11 @@ def test_an_editor_that_fails_or_does_not_wait_sends_nothing(command, a, home, t
     (kept,) = home.glob("edits/*/*")
     assert (result.returncode, file.read_bytes()) == (1, b"old")
     assert said in result.stderr and str(kept) in result.stderr
+
+
+@pytest.mark.parametrize(("name", "place"), [("cat", "big"), ("ls", ".")])
+def test_a_command_ends_quietly_if_its_reader_has_gone(command, tmp_path, name, place):
+    write(tmp_path / "big", noise(MIB))
+    with command.start(name, place, cwd=tmp_path) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 130)

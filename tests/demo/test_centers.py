@@ -37,6 +37,12 @@ def test_a_folder_moves_between_the_practice_centers(demo, ferry):
     assert not ferry.questions
 
 
+def test_a_practice_center_has_a_trash(ferry):
+    home = ferry.list("lakeside:~").location
+    ferry.engine.changes.move_to_trash(home, [b"README.txt"]).result()
+    assert [item.name for item in ferry.engine.changes.trash_contents(home).result().items] == [b"README.txt"]
+
+
 def test_a_center_is_confined_to_its_folder(demo, ferry, tmp_path):
     write(tmp_path / "outside/secret")
     (demo.home.parent / "hilltop/way-out").symlink_to(tmp_path / "outside")

@@ -45,6 +45,11 @@ def cut_text(widget):
     return None
 
 
+def is_covered_by_a_button(label):
+    buttons = label.parent().findChildren(QAbstractButton, options=Qt.FindChildOption.FindDirectChildrenOnly)
+    return any(button.isVisible() and button.geometry().intersects(label.geometry()) for button in buttons)
+
+
 def lacks_name(widget):
     is_control = isinstance(widget, QAbstractButton) or widget.focusPolicy() & Qt.FocusPolicy.TabFocus
     if not is_control or widget.focusProxy() or isinstance(widget.parent(), QComboBox | QLineEdit):
@@ -67,6 +72,8 @@ def faults_in(screen):
         if widget.isVisible() and widget.window() is screen:
             if text := cut_text(widget):
                 yield f"cut off: {text}"
+            if isinstance(widget, QLabel) and widget.text() and is_covered_by_a_button(widget):
+                yield f"covered by a button: {widget.text()}"
             if lacks_name(widget):
                 yield f"no name: {type(widget).__name__} in {type(widget.parent()).__name__}"
 
@@ -87,15 +94,17 @@ def test_the_check_finds_cut_text_and_a_missing_name(qtbot):
     screen = QWidget()
     qtbot.addWidget(screen)
     labels = ElidedLabel("a long hint"), Paragraph("many words " * 9), Paragraph("one_long_word")
-    for widget in (*labels, QPushButton("A long label"), QLineEdit()):
+    for number, widget in enumerate((*labels, QPushButton("A long label"), QLineEdit())):
         widget.setParent(screen)
         widget.setFixedSize(40, 20)
+        widget.move(0, min(number, 2) * 20)
     screen.show()
     settle()
     assert [fault[:12] for fault in faults_in(screen)] == [
         "cut off: a l",
         "cut off: man",
         "cut off: one",
+        "covered by a",
         "cut off: A l",
         "no name: QLi",
     ]

@@ -54,7 +54,7 @@ def installed(folder, name, *arguments, **variables):
     """Returns one of the installed programs."""
     line = shlex.join([str(WINE), str(INSTALLED / name), *arguments])
     script = write(folder / "start", f'#!/bin/sh\nexec {line} "$@"\n'.encode(), mode=0o755)
-    return Program(script, folder, DISPLAY=DISPLAY, QT_QPA_PLATFORM="windows", **variables)
+    return Program(script, folder, DISPLAY=DISPLAY, **variables)
 
 
 @pytest.fixture(scope="module")

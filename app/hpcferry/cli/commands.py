@@ -23,6 +23,7 @@ from hpcferry.cli import (
 )
 from hpcferry.cli.agent_commands import agent
 from hpcferry.cli.check_command import check
+from hpcferry.cli.closed_pipe import is_closed_pipe
 from hpcferry.cli.completion import complete_if_asked, completion
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.hop_commands import cache, vpns
@@ -203,11 +204,11 @@ def run_command_line(arguments: list[str], open_window: OpenWindow, open_demo: C
         return Exit.USAGE
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output when it exits, and would report the broken pipe again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.INTERRUPTED
     except Exception as caught:
+        if is_closed_pipe(caught):
+            # Python flushes standard output when it exits, and would report the broken pipe again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Exit.INTERRUPTED
         failure = as_ferry_error(caught)
         text_report.print_error(failure)
         return exit_status.for_error(failure)

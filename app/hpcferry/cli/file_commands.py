@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from hpcferry.cli import json_report
+from hpcferry.cli.closed_pipe import is_closed_pipe
 from hpcferry.cli.exit_status import Exit
 from hpcferry.cli.program import Program, json_option
 from hpcferry.cli.prompts import say
@@ -54,7 +55,7 @@ def cat(program: Program, location: str, tail: str | None) -> None:
         try:
             driver.wait(driver.engine.files.read_to_stream(place, write, size))
         except Refused:
-            if write_errors and isinstance(write_errors[0], BrokenPipeError):
+            if write_errors and is_closed_pipe(write_errors[0]):
                 raise write_errors[0] from None
             raise
 

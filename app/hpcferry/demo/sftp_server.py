@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hpcferry.demo.open_files import open_file
+from hpcferry.demo.disk import mode_of, open_file, set_mode
 from hpcferry.ssh import sftp_packets
 from hpcferry.ssh.sftp_packets import Attributes, Malformed, Packet, PacketType, Status, header, string, u32, u64
 
@@ -144,7 +144,7 @@ class SftpServer:
         if wanted.mtime is not None:
             os.utime(path, (wanted.mtime, wanted.mtime))
         if wanted.mode is not None:
-            path.chmod(wanted.mode & ~stat.S_ISUID & 0o7777)
+            set_mode(path, wanted.mode & ~stat.S_ISUID & 0o7777)
 
     def _rename(self, request: Packet) -> None:
         old = self._entry_path(request)
@@ -175,7 +175,7 @@ class SftpServer:
 
 
 def _attributes(status: os.stat_result) -> bytes:
-    return Attributes(status.st_size, status.st_mode, max(0, int(status.st_mtime))).encode()
+    return Attributes(status.st_size, mode_of(status), max(0, int(status.st_mtime))).encode()
 
 
 def _name_response(name: bytes) -> _Response:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QDialog, QGridLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QGridLayout, QSizePolicy, QVBoxLayout, QWidget
 
 from hpcferry.gui import look
 from hpcferry.gui.bridge import Bridge
@@ -125,5 +125,7 @@ class CheckDialog(QDialog):
         self._again_button.setEnabled(not running)
         self._copy_button.setEnabled(not running)
         for step_row in self._rows.values():  # Qt's grid does not measure wrapped text again when the text changes.
-            step_row.text.setMinimumHeight(0)
-            step_row.text.setMinimumHeight(max(0, step_row.text.heightForWidth(_TEXT_WIDTH)))
+            text = step_row.text
+            text.setMinimumHeight(0)
+            text.setFixedHeight(max(0, text.heightForWidth(_TEXT_WIDTH)))
+            text.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)

@@ -50,7 +50,7 @@ _ADVANCED_PAGE = FormPage(
             "the transfer host",
             hint="A login node that computes checksums, if the host offers only SFTP.",
         ),
-        TextField("shell_vpn", "Its V&PN", "the same as the transfer host"),
+        TextField("shell_vpn", "Shell host's V&PN", "the same as the transfer host"),
         TextField(
             "renew_command", "&Renew command", "none", hint="Runs on this computer when your certificate has expired."
         ),
