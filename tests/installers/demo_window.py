@@ -7,10 +7,14 @@ from tests.rig.center import eventually
 
 
 @contextlib.contextmanager
-def open_demo(program, **variables):
-    """Starts the demo, and yields its process once both panes have listed their centers."""
-    temp = program.folder / "temp"
-    temp.mkdir()
+def open_demo(program, temp=None, **variables):
+    """Starts the demo, and yields its process once both panes have listed their centers.
+
+    `temp` is the folder for temporary files, if the program cannot be given another.
+    """
+    if not temp:
+        temp = variables["TMPDIR"] = program.folder / "temp"
+        temp.mkdir()
 
     def listed():
         assert process.poll() is None, program.errors
@@ -20,6 +24,6 @@ def open_demo(program, **variables):
                 return {"lakeside", "hilltop"} <= {site for (site,) in journal.execute("SELECT site FROM listings")}
         return False
 
-    with program.running("demo", TMPDIR=temp, **variables) as process:
+    with program.running("demo", **variables) as process:
         eventually(listed, 120)
         yield process

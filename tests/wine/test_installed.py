@@ -192,7 +192,8 @@ def test_the_openssh_transport_logs_in_although_it_cannot_read_a_log_file(progra
 
 
 def test_the_window_opens_on_the_demo(installation, tmp_path):
-    with open_demo(installed(tmp_path, "hpcferry-window.exe")) as process:
+    temp = USERS_FILES / "Local/Temp"  # Debian's Wine crashes if TMPDIR is set
+    with open_demo(installed(tmp_path, "hpcferry-window.exe"), temp) as process:
         assert process.poll() is None
 
 
