@@ -13,6 +13,7 @@ from hpcferry.model.files.manners import Manners
 from hpcferry.model.files.segments import segments_of, total
 from hpcferry.system.tasks import all_of
 from tests.endpoints.kinds import MEMORY, ON_ALL, ON_ALL_WITH_FOLDERS, ON_ALL_WITH_RENAME, STORES, WEBDAV, Blocking
+from tests.rig.center import eventually
 from tests.rig.systems import require_unix
 from tests.rig.trees import LONG_AGO, MIB, noise
 
@@ -150,6 +151,8 @@ class TestEveryEndpoint:
         content = noise(in_three_parts(kind))
         first = Sender(endpoint, top + b"/f", content)
         sent = first.send(first.plan.missing[:1])
+        if kind == "wsgidav":  # it may begin to store a request that was cut off only after the next request
+            eventually(lambda: names(endpoint, top))
         endpoint.discard_upload(top + b"/f", first.upload.inner.token)
         assert names(endpoint, top) == []
         second = Sender(endpoint, top + b"/f", content, first.upload.inner.token, sent)

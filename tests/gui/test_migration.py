@@ -244,7 +244,7 @@ def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_
     assert page.losses_button.isVisible()
     write(b.root / "work/edited", b"", mtime=LONG_AGO + 60)
     page = press_on_page(user, wizard, "Proof")
-    assert "Not safe to leave yet" in words(page) and "(1 now empty), and not confirmed" in words(page)
+    user.until(lambda: "Not safe to leave yet" in words(page) and "(1 now empty), and not confirmed" in words(page))
     jobs = set(wizard.guide.jobs)
     user.click(page.losses_button)
     assert [loss.path for _, loss in user.dialog().findChild(Table).rows] == [b"old"]
@@ -254,7 +254,7 @@ def test_deleted_files_and_changed_copies_are_shown_and_confirmed_without_a_new_
     assert [str(copy.place) for copy in user.dialog().findChild(Table).rows] == [b.at("work/edited")]
     user.click("Confirm")
     user.until(lambda: "Safe to leave" in words(page))
-    assert "1 copy changed at the new center (1 now empty), as you confirmed" in words(page)
+    user.until(lambda: "1 copy changed at the new center (1 now empty), as you confirmed" in words(page))
     assert set(wizard.guide.jobs) == jobs
 
 

@@ -191,6 +191,7 @@ class Center:
             "LD_PRELOAD": "libnss_wrapper.so",
             "NSS_WRAPPER_PASSWD": str(self._private / "passwd"),
             "NSS_WRAPPER_GROUP": str(self._private / "group"),
+            "UID_WRAPPER": "1",  # without this, newer versions of nss_wrapper give the account no groups
         }
 
     def _with_own_home(self, settings, shell):

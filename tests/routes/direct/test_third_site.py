@@ -53,7 +53,7 @@ def test_the_login_at_each_side_is_asked_about(ferry, a, b, c):
     before = snapshot(a.root / "run")
     ended = direct(ferry, a.at("run"), b.at(), answers=[OWN_KEY, True, True], via="c", action=Action.MOVE)
     assert (ended.status.outcome, names(a.root), snapshot(b.root / "run")) == ("2 files moved and verified", [], before)
-    assert [" at a " in question.text for question in login_questions(ferry)] == [True, False]
+    assert [" to a " in question.text for question in login_questions(ferry)] == [True, False]
 
 
 def test_single_purpose_keys_serve_at_both_sides(ferry, a, b, c):
