@@ -28,12 +28,12 @@ def ferry(demo):
 
 
 def test_a_folder_moves_between_the_practice_centers(demo, ferry):
-    source = demo.home.parent / "lakeside/lustre/ocean/demo"
-    folders = [path for path in source.iterdir() if path.is_dir()]
-    smallest = min(folders, key=lambda folder: sum(path.lstat().st_size for path in folder.rglob("*")) or 1 << 60)
-    before = snapshot(smallest)
-    assert ferry.move(f"lakeside:{smallest.name}", "hilltop:in").status.state is JobState.DONE
-    assert snapshot(demo.home.parent / "hilltop/data/workspaces/demo/in" / smallest.name) == before
+    source = demo.home.parent / "lakeside/lustre/ocean/demo/many"
+    for number in range(80):
+        write(source / f"{number}.csv", b"%d" % number)
+    before = snapshot(source)
+    assert ferry.move("lakeside:many", "hilltop:in").status.state is JobState.DONE
+    assert snapshot(demo.home.parent / "hilltop/data/workspaces/demo/in/many") == before
     assert not ferry.questions
 
 
