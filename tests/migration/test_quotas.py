@@ -64,8 +64,6 @@ def group_folder(path):
 
 def test_the_quotas_of_the_user_and_of_the_folders_group_are_found_below_the_mount_point(a, room_in, stack):
     disk = mount_with_quotas(stack, a.root / "my disk")
-    # Newer versions of quota ask the kernel for the user's groups, and nss_wrapper does not tell the kernel.
-    a.wrap("quota", f'exec setpriv --groups {OTHER_GROUP} "$real" "$@"')
     (disk / "own").mkdir()
     subprocess.run([program("setquota"), "-u", str(os.getuid()), "9000", "9500", "0", "0", disk], check=True)
     subprocess.run([program("setquota"), "-g", str(OTHER_GROUP), "0", "2000", "50", "60", disk], check=True)

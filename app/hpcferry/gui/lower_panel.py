@@ -87,11 +87,11 @@ class LowerPanel(QWidget):
 
     def wanted_height(self) -> tuple[int, bool]:
         """Returns the height that shows all of the open tab, and whether the user must be able to see much of it."""
+        if self.tabs.isHidden():
+            return self.banner.height() + 2 * look.GAP, False
         around = self.tabs.tabBar().sizeHint().height() + 2 * look.GAP + 2
         if not self.banner.isHidden():
             around += self.banner.height() + look.GAP
-        if self.tabs.isHidden():
-            return self.banner.height() + 2 * look.GAP, False
         page = self.tabs.currentWidget()
         if page is not self.transfers:
             return around + _PAGE_HEIGHT, page is self.agent and bool(self.agent.requests)

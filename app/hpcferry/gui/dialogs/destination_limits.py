@@ -3,7 +3,6 @@
 from PySide6.QtWidgets import QWidget
 
 from hpcferry.gui.dialogs.decision import DecisionDialog
-from hpcferry.gui.widgets import breakable
 from hpcferry.model.questions import InsteadOfLinks, LinksNotPossible, SubstituteNames
 from hpcferry.model.text import shown
 
@@ -14,7 +13,7 @@ def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
     dialog = DecisionDialog(
         parent, "Names on Windows", "Windows does not allow some of these names", "form-textbox", page=_PAGE
     )
-    dialog.say(breakable(f"One of them is “{shown(question.example)}”. {question.problem}"))
+    dialog.say(f"One of them is “{shown(question.example)}”. {question.problem}")
     dialog.say(question.meaning)
     dialog.add_choice("Use &substitutes", lambda: True, default=True)
     dialog.add_choice("&Do not copy these files", lambda: False)
@@ -23,7 +22,7 @@ def names_dialog(parent: QWidget, question: SubstituteNames) -> DecisionDialog:
 
 def no_links_dialog(parent: QWidget, question: LinksNotPossible) -> DecisionDialog:
     dialog = DecisionDialog(parent, "Links", "The links cannot be copied", "link-variant-off", page=_PAGE)
-    dialog.say(breakable(f"{question.explanation} One of the links is {shown(question.example)}."))
+    dialog.say(f"{question.explanation} One of the links is {shown(question.example)}.")
     dialog.say("A link holds no data. It only leads to a file or folder in another place.")
     if question.can_copy_data:
         dialog.add_choice("Copy the &data that they lead to", lambda: InsteadOfLinks.COPY_DATA)

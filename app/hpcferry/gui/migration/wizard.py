@@ -21,7 +21,7 @@ from hpcferry.gui.migration.survey import SurveyPage
 from hpcferry.gui.migration.wizard_state import WizardState
 from hpcferry.gui.notify import Notifier
 from hpcferry.gui.program.manual import explain_with
-from hpcferry.gui.widgets import ElidedLabel, breakable, busy_bar, row, text_button
+from hpcferry.gui.widgets import ElidedLabel, busy_bar, row, text_button
 from hpcferry.model.errors import FerryError, NoRoom, Refused
 from hpcferry.model.events import Event, MigrationStep
 from hpcferry.model.text import shown
@@ -178,7 +178,7 @@ class Wizard(QWidget):
         dialog = DecisionDialog(self, "Migrate", "Begin a new migration?", "truck-outline")
         dialog.say("The wizard then starts with an empty plan. Files that you have already copied stay where they are.")
         dialog.say("The wizard cannot return to the current plan. You can still run it with “hpcferry migrate”:")
-        dialog.say(breakable(shown(str(self.guide.file))))
+        dialog.say(shown(str(self.guide.file)))
         dialog.add_choice("&Begin a new migration", lambda: True)
         dialog.add_cancel(default=True)
         dialog.ask(begin)
